@@ -1,0 +1,95 @@
+//! The 64 bytes that tell the hardware how to start a kernel.
+
+use coxa_isa::WaveSize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KernelDescriptor([u8; Self::SIZE]);
+
+/// The values that a kernel can ask to find in its first scalar registers, in their order there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UserSgpr {
+    ScratchDescriptor,
+    DispatchPacket,
+    Queue,
+    Kernarg,
+    DispatchId,
+    FlatScratchInit,
+    ScratchSize,
+}
+
+impl KernelDescriptor {
+    pub const SIZE: usize = 64;
+
+    pub fn new(bytes: [u8; Self::SIZE]) -> Self {
+        Self(bytes)
+    }
+
+    fn word(&self, offset: usize) -> u32 {
+        u32::from_le_bytes(std::array::from_fn(|index| self.0[offset + index]))
+    }
+
+    fn field(&self, offset: usize, first_bit: u32, width: u32) -> u32 {
+        self.word(offset) >> first_bit & ((1 << width) - 1)
+    }
+
+    pub fn static_lds_bytes(&self) -> u32 {
+        self.word(0)
+    }
+
+    pub fn scratch_bytes_per_lane(&self) -> u32 {
+        self.word(4)
+    }
+
+    /// Where the code starts, relative to the descriptor.
+    pub fn entry_offset(&self) -> i64 {
+        i64::from(self.word(20)) << 32 | i64::from(self.word(16))
+    }
+
+    /// The first value of the MODE register: rounding, denormals, DX10 clamp, IEEE and fp16 overflow.
+    pub fn initial_mode(&self) -> u32 {
+        self.field(48, 12, 8)
+            | self.field(48, 21, 1) << 8
+            | self.field(48, 23, 1) << 9
+            | self.field(48, 26, 1) << 23
+    }
+
+    pub fn user_sgprs(&self) -> impl Iterator<Item = UserSgpr> {
+        use UserSgpr::*;
+        let enabled = self.word(56);
+        let all =
+            [ScratchDescriptor, DispatchPacket, Queue, Kernarg, DispatchId, FlatScratchInit, ScratchSize];
+        all.into_iter().filter(move |&sgpr| enabled >> sgpr as u32 & 1 != 0)
+    }
+
+    /// The register at which the workgroup IDs start.
+    pub fn user_sgpr_count(&self) -> u32 {
+        self.field(52, 1, 5)
+    }
+
+    pub fn wants_workgroup_id(&self, axis: usize) -> bool {
+        self.field(52, 7 + axis as u32, 1) != 0
+    }
+
+    pub fn wants_workgroup_info(&self) -> bool {
+        self.field(52, 10, 1) != 0
+    }
+
+    /// How many of the work-item ID's three axes the kernel reads.
+    pub fn work_item_axes(&self) -> u32 {
+        (self.field(52, 11, 2) + 1).min(3)
+    }
+
+    pub fn wave_size(&self) -> WaveSize {
+        if self.field(56, 10, 1) != 0 { WaveSize::Wave32 } else { WaveSize::Wave64 }
+    }
+
+    pub fn uses_dynamic_stack(&self) -> bool {
+        self.field(56, 11, 1) != 0
+    }
+
+    /// The dwords of the kernel's arguments that follow the user SGPRs.
+    pub fn preloaded_kernarg_dwords(&self) -> std::ops::Range<u32> {
+        let first = self.field(56, 23, 9);
+        first..first + self.field(56, 16, 7)
+    }
+}
