@@ -1,0 +1,53 @@
+//! What the engine is asked to do, and how.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use crate::Program;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    /// Interprets until compiling would pay, then compiles in the background.
+    #[default]
+    Auto,
+    Interpret,
+    /// Waits for the compiler, and fails if it does.
+    Compile,
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub mode: Mode,
+    /// Keeps every wave in lockstep, instead of running it in strips.
+    pub whole_waves: bool,
+    /// `None` for as many as the process may use.
+    pub threads: Option<usize>,
+    /// Shows the user one line.
+    pub warn: fn(&str),
+    /// Told of each compilation when it ends: the kernel's name and the time it took.
+    pub compiled: fn(&str, std::time::Duration),
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { mode: Mode::Auto, whole_waves: false, threads: None, warn: |_| (), compiled: |_, _| () }
+    }
+}
+
+pub struct Launch<'a> {
+    pub program: &'a Arc<Program>,
+    /// Where the code object's image was written.
+    pub image_base: u64,
+    /// The explicit and hidden arguments, 16-byte aligned, with 64 readable bytes after them.
+    pub kernarg: u64,
+    /// In work-items. It need not be a multiple of `block`.
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_lds_bytes: u32,
+    /// Each work-item's stack, for a kernel whose need is not known ahead of time.
+    pub stack_bytes: u32,
+    /// Ends the launch soon after it is set, even one that is stuck in a loop.
+    pub cancel: &'a AtomicBool,
+    /// Called, from any worker, when a wave sends an interrupt: a hostcall is waiting.
+    pub interrupt: &'a (dyn Fn() + Sync),
+}
