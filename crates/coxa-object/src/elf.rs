@@ -1,0 +1,136 @@
+//! The header, notes and symbols of a code object.
+
+use coxa_isa::Target;
+use object::LittleEndian as Le;
+use object::elf::{self, FileHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionTable, Sym, SymbolTable};
+
+use crate::error::{ObjectError, Result};
+
+pub(crate) type Header = FileHeader64<Le>;
+pub(crate) const ELF_MAGIC: &[u8] = b"\x7fELF";
+
+const ELFOSABI_AMDGPU_HSA: u8 = 64;
+const NT_AMDGPU_METADATA: u32 = 32;
+/// How many times over a file's names may be shared. It bounds the memory that they take.
+const MAX_NAME_SHARING: usize = 16;
+
+/// A function or variable. Its address counts from the start of the image.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Symbol {
+    pub name: String,
+    pub address: u64,
+    pub size: u64,
+}
+
+/// What the first bytes of a code object say.
+pub(crate) struct Identity {
+    pub target: Target,
+    pub version: u8,
+}
+
+impl Identity {
+    pub fn read(bytes: &[u8]) -> Result<Self> {
+        if !bytes.starts_with(ELF_MAGIC) {
+            return Err(ObjectError::unrecognized(bytes));
+        }
+        let header = Header::parse(bytes)?;
+        header.endian()?;
+        if header.e_machine(Le) != elf::EM_AMDGPU {
+            return Err(ObjectError::Unrecognized("it is an ELF file, but not for an AMD GPU".into()));
+        }
+        let unsupported = |text: String| Err(ObjectError::Unsupported(text));
+        if header.e_ident.os_abi != ELFOSABI_AMDGPU_HSA {
+            return unsupported("the code object was not built for amdgcn-amd-amdhsa".into());
+        }
+        let version = header.e_ident.abi_version.saturating_add(2);
+        if !(3..=6).contains(&version) {
+            return unsupported(format!(
+                "code object version {version} is not supported; versions 3 to 6 are"
+            ));
+        }
+        if header.e_type(Le) != elf::ET_DYN {
+            return unsupported("the code object has not been linked; link it with `ld.lld -shared`".into());
+        }
+        let machine = header.e_flags(Le) as u8;
+        match Target::from_elf_machine(machine) {
+            Some(target) => Ok(Self { target, version }),
+            None => unsupported(format!(
+                "the code object's processor (EF_AMDGPU_MACH {machine:#x}) is not supported"
+            )),
+        }
+    }
+}
+
+pub(crate) struct ElfFile<'a> {
+    pub bytes: &'a [u8],
+    pub segments: &'a [elf::ProgramHeader64<Le>],
+    pub sections: SectionTable<'a, Header>,
+}
+
+/// The symbols that a code object defines, each list sorted by address.
+#[derive(Default)]
+pub(crate) struct Symbols {
+    pub functions: Vec<Symbol>,
+    /// Data that the host can look up by name: variables and kernel descriptors.
+    pub exported_data: Vec<Symbol>,
+}
+
+impl<'a> ElfFile<'a> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self> {
+        let header = Header::parse(bytes)?;
+        Ok(Self {
+            bytes,
+            segments: header.program_headers(Le, bytes)?,
+            sections: header.sections(Le, bytes)?,
+        })
+    }
+
+    pub fn metadata_notes(&self) -> Result<Vec<&'a [u8]>> {
+        let mut found = Vec::new();
+        let mut unread = self.bytes.len();
+        for segment in self.segments {
+            let Some(mut notes) = segment.notes(Le, self.bytes)? else { continue };
+            unread = unread
+                .checked_sub(segment.p_filesz(Le) as usize)
+                .ok_or_else(|| ObjectError::damaged_object("its notes overlap"))?;
+            while let Some(note) = notes.next()? {
+                if note.name() == b"AMDGPU" && note.n_type(Le) == NT_AMDGPU_METADATA {
+                    found.push(note.desc());
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    pub fn symbol_table(&self, section_type: u32) -> Result<SymbolTable<'a, Header>> {
+        Ok(self.sections.symbols(Le, self.bytes, section_type)?)
+    }
+
+    pub fn symbols(&self) -> Result<Symbols> {
+        // The full table repeats the dynamic one, and is absent from a stripped file.
+        let mut table = self.symbol_table(elf::SHT_SYMTAB)?;
+        if table.is_empty() {
+            table = self.symbol_table(elf::SHT_DYNSYM)?;
+        }
+        let mut symbols = Symbols::default();
+        let mut name_budget = self.bytes.len().saturating_mul(MAX_NAME_SHARING);
+        for symbol in table.iter().filter(|symbol| !symbol.is_undefined(Le) && !symbol.is_absolute(Le)) {
+            let is_descriptor = || table.symbol_name(Le, symbol).is_ok_and(|name| name.ends_with(b".kd"));
+            let list = match symbol.st_type() {
+                elf::STT_FUNC => &mut symbols.functions,
+                elf::STT_OBJECT if !symbol.is_local() || is_descriptor() => &mut symbols.exported_data,
+                _ => continue,
+            };
+            let name = table.symbol_name(Le, symbol)?;
+            name_budget = name_budget
+                .checked_sub(name.len())
+                .ok_or_else(|| ObjectError::damaged_object("its symbols' names overlap"))?;
+            let name = String::from_utf8_lossy(name).into_owned();
+            list.push(Symbol { name, address: symbol.st_value(Le), size: symbol.st_size(Le) });
+        }
+        symbols.functions.sort_by_key(|symbol| symbol.address);
+        symbols.exported_data.sort_by_key(|symbol| symbol.address);
+        Ok(symbols)
+    }
+}

@@ -1,0 +1,65 @@
+//! Why a container or code object cannot be used.
+
+pub(crate) const SPIR_V: &str = "SPIR-V is not supported; build with --offload-arch=gfxNNN";
+pub(crate) const BITCODE: &str =
+    "LLVM bitcode must be linked first, by hipcc --hip-link or hiprtcLinkComplete";
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ObjectError {
+    /// The bytes are some other kind of file.
+    #[error("not a code object or offload bundle: {0}")]
+    Unrecognized(String),
+    #[error("damaged {container}: {reason}")]
+    Damaged { container: &'static str, reason: String },
+    /// A valid file of a kind that Coxa does not read.
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("{what} is {bytes} bytes, over the limit of {limit}")]
+    TooLarge { what: &'static str, bytes: u64, limit: u64 },
+    #[error("the code object uses `{0}` but does not define it; link it with the code that does")]
+    UndefinedSymbol(String),
+    /// A bundle in which nothing is machine code for a known processor.
+    #[error("the bundle holds no code that Coxa can run: {0}")]
+    NoUsableCode(String),
+}
+
+pub(crate) type Result<T> = std::result::Result<T, ObjectError>;
+
+impl ObjectError {
+    pub(crate) fn damaged(container: &'static str, reason: impl ToString) -> Self {
+        Self::Damaged { container, reason: reason.to_string() }
+    }
+
+    pub(crate) fn damaged_object(reason: impl ToString) -> Self {
+        Self::damaged("code object", reason)
+    }
+
+    /// Names what `bytes` seem to be, for a file that starts with no magic number of ours.
+    pub(crate) fn unrecognized(bytes: &[u8]) -> Self {
+        match bytes {
+            [] => Self::Unrecognized("it is empty".into()),
+            [0x03, 0x02, 0x23, 0x07, ..] => Self::Unsupported(SPIR_V.into()),
+            [b'K', b'P', b'A', b'K', ..] => Self::kpack(),
+            [b'B', b'C', 0xc0, 0xde, ..] => Self::Unsupported(BITCODE.into()),
+            _ => Self::Unrecognized(format!(
+                "it starts with \"{}\"",
+                bytes[..bytes.len().min(8)].escape_ascii()
+            )),
+        }
+    }
+
+    /// The refusal of a fat binary whose code lies in a separate kpack archive.
+    pub fn kpack() -> Self {
+        Self::Unsupported("kpack archives are not supported; use a build that embeds its code objects".into())
+    }
+
+    pub(crate) fn check_size(what: &'static str, bytes: u64, limit: u64) -> Result<usize> {
+        usize::try_from(bytes).ok().filter(|_| bytes <= limit).ok_or(Self::TooLarge { what, bytes, limit })
+    }
+}
+
+impl From<object::Error> for ObjectError {
+    fn from(error: object::Error) -> Self {
+        Self::damaged_object(error)
+    }
+}

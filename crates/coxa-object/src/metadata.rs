@@ -1,0 +1,170 @@
+//! The MessagePack notes that describe a code object's kernels.
+
+use rmp::decode;
+
+use crate::error::{ObjectError, Result};
+use crate::kernel::{Argument, ArgumentKind, KernelKind};
+
+/// How deeply a value that Coxa skips may nest. Compilers use four levels.
+const MAX_NESTING: usize = 64;
+/// The largest argument block. HIP's own limit is 4 KiB.
+const MAX_KERNARG_BYTES: u64 = 1 << 20;
+const LARGEST_WORKGROUP: u32 = 1024;
+
+#[derive(Default)]
+pub(crate) struct Metadata<'a> {
+    pub kernels: Vec<KernelMetadata<'a>>,
+    pub printf_formats: Vec<String>,
+}
+
+#[derive(Default)]
+pub(crate) struct KernelMetadata<'a> {
+    pub name: &'a str,
+    pub descriptor_symbol: &'a str,
+    pub arguments: Vec<Argument>,
+    pub kernarg_bytes: u32,
+    pub max_workgroup_size: u32,
+    pub required_workgroup_size: Option<[u32; 3]>,
+    pub vector_registers: u32,
+    pub scalar_registers: u32,
+    pub kind: KernelKind,
+}
+
+impl<'a> Metadata<'a> {
+    /// Adds what one note holds. A code object linked from several has a note for each.
+    pub fn read_note(&mut self, note: &'a [u8]) -> Result<()> {
+        Reader(note).map(|reader, key| match key {
+            "amdhsa.kernels" => reader.array(|reader| {
+                self.kernels.push(read_kernel(reader)?);
+                Ok(())
+            }),
+            "amdhsa.printf" => reader.array(|reader| {
+                self.printf_formats.push(String::from_utf8_lossy(reader.bytes()?).into_owned());
+                Ok(())
+            }),
+            _ => reader.skip(),
+        })
+    }
+}
+
+fn read_kernel<'a>(reader: &mut Reader<'a>) -> Result<KernelMetadata<'a>> {
+    let mut kernel = KernelMetadata::default();
+    reader.map(|reader, key| {
+        match key {
+            ".name" => kernel.name = reader.string()?,
+            ".symbol" => kernel.descriptor_symbol = reader.string()?,
+            ".kernarg_segment_size" => kernel.kernarg_bytes = reader.number()?,
+            ".max_flat_workgroup_size" => kernel.max_workgroup_size = reader.number()?,
+            ".vgpr_count" => kernel.vector_registers = reader.number()?,
+            ".sgpr_count" => kernel.scalar_registers = reader.number()?,
+            ".reqd_workgroup_size" => kernel.required_workgroup_size = read_shape(reader)?,
+            ".kind" => {
+                kernel.kind = match reader.string()? {
+                    "init" => KernelKind::Init,
+                    "fini" => KernelKind::Fini,
+                    _ => KernelKind::Normal,
+                }
+            }
+            ".args" => reader.array(|reader| {
+                kernel.arguments.push(read_argument(reader)?);
+                Ok(())
+            })?,
+            _ => reader.skip()?,
+        }
+        Ok(())
+    })?;
+    if kernel.name.is_empty() || kernel.descriptor_symbol.is_empty() {
+        return Err(damaged("a kernel has no `.name` or no `.symbol`"));
+    }
+    if kernel.max_workgroup_size == 0 || kernel.max_workgroup_size > LARGEST_WORKGROUP {
+        kernel.max_workgroup_size = LARGEST_WORKGROUP;
+    }
+    // Kernels written in assembly sometimes state a block that ends before their last argument.
+    let ends = kernel.arguments.iter().map(|argument| u64::from(argument.offset) + u64::from(argument.size));
+    let block = ends.fold(u64::from(kernel.kernarg_bytes), u64::max);
+    kernel.kernarg_bytes =
+        ObjectError::check_size("a kernel's argument block", block, MAX_KERNARG_BYTES)? as u32;
+    Ok(kernel)
+}
+
+fn read_shape(reader: &mut Reader<'_>) -> Result<Option<[u32; 3]>> {
+    let mut sizes = Vec::new();
+    reader.array(|reader| reader.number().map(|size| sizes.push(size)))?;
+    let shape: [u32; 3] =
+        sizes.try_into().map_err(|_| damaged("a workgroup size does not have three axes"))?;
+    Ok(Some(shape).filter(|shape| !shape.contains(&0)))
+}
+
+fn read_argument(reader: &mut Reader<'_>) -> Result<Argument> {
+    let (mut offset, mut size, mut kind_name) = (None, None, None);
+    reader.map(|reader, key| {
+        match key {
+            ".offset" => offset = Some(reader.number()?),
+            ".size" => size = Some(reader.number()?),
+            ".value_kind" => kind_name = Some(reader.string()?),
+            _ => reader.skip()?,
+        }
+        Ok(())
+    })?;
+    let (Some(offset), Some(size), Some(kind_name)) = (offset, size, kind_name) else {
+        return Err(damaged("an argument lacks its `.offset`, `.size` or `.value_kind`"));
+    };
+    let kind = ArgumentKind::from_name(kind_name).ok_or_else(|| {
+        ObjectError::Unsupported(format!(
+            "kernel arguments of kind `{}` are not supported",
+            kind_name.escape_debug()
+        ))
+    })?;
+    if let ArgumentKind::Hidden(hidden) = kind
+        && let Some(expected) = hidden.size().filter(|&expected| expected != size)
+    {
+        return Err(damaged(format!("`{kind_name}` is {size} bytes, not {expected}")));
+    }
+    Ok(Argument { offset, size, kind })
+}
+
+fn damaged(reason: impl ToString) -> ObjectError {
+    ObjectError::damaged("kernel metadata", reason)
+}
+
+/// A cursor that borrows its strings, since one library can describe tens of thousands of kernels.
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn map(&mut self, mut value: impl FnMut(&mut Self, &'a str) -> Result<()>) -> Result<()> {
+        let length = decode::read_map_len(&mut self.0).map_err(|_| damaged("expected a map"))?;
+        (0..length).try_for_each(|_| {
+            let key = self.string()?;
+            value(self, key)
+        })
+    }
+
+    fn array(&mut self, mut element: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        let length = decode::read_array_len(&mut self.0).map_err(|_| damaged("expected an array"))?;
+        (0..length).try_for_each(|_| element(self))
+    }
+
+    fn number(&mut self) -> Result<u32> {
+        decode::read_int(&mut self.0).map_err(|_| damaged("expected a 32-bit unsigned number"))
+    }
+
+    fn bytes(&mut self) -> Result<&'a [u8]> {
+        let length = decode::read_str_len(&mut self.0).map_err(|_| damaged("expected a string"))?;
+        self.take(length as usize)
+    }
+
+    fn string(&mut self) -> Result<&'a str> {
+        std::str::from_utf8(self.bytes()?).map_err(|_| damaged("a name is not UTF-8"))
+    }
+
+    fn skip(&mut self) -> Result<()> {
+        let length = decode::MessageLen::with_limits(MAX_NESTING, self.0.len())
+            .incremental_len(self.0)
+            .map_err(|_| damaged(format!("a value is cut short or nests more than {MAX_NESTING} deep")))?;
+        self.take(length).map(drop)
+    }
+
+    fn take(&mut self, length: usize) -> Result<&'a [u8]> {
+        self.0.split_off(..length).ok_or_else(|| damaged("it ends inside a value"))
+    }
+}
