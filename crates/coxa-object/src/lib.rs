@@ -1,17 +1,24 @@
 //! Offload bundles and AMDGPU code objects. Part of Coxa's implementation, with no stable API.
 #![forbid(unsafe_code)]
 
+mod bundle;
 mod code_object;
+mod compressed;
 mod descriptor;
 mod elf;
 mod error;
+mod extent;
+mod host_file;
 mod image;
 mod kernel;
 mod metadata;
 
+pub use bundle::{Bundle, Entry, Fit};
 pub use bytes::Bytes;
 pub use code_object::CodeObject;
 pub use descriptor::{KernelDescriptor, UserSgpr};
 pub use elf::Symbol;
 pub use error::ObjectError;
+pub use extent::container_length;
+pub use host_file::find_containers;
 pub use kernel::{Argument, ArgumentKind, Hidden, Kernel, KernelKind};

@@ -1,0 +1,213 @@
+//! Offload bundles, which hold a code object for each target, and the choice among them.
+
+use std::ops::Range;
+
+use bytes::Bytes;
+use coxa_isa::Target;
+
+use crate::CodeObject;
+use crate::compressed::{self, COMPRESSED_MAGIC};
+use crate::elf::Identity;
+use crate::error::{ObjectError, Result, SPIR_V};
+use crate::extent::{MAX_CONTAINER_BYTES, Source};
+
+pub(crate) const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+const MAX_ENTRIES: u64 = 4096;
+const MAX_ID_BYTES: u64 = 4096;
+
+/// The device code of one fat binary or module file.
+#[derive(Clone, Debug)]
+pub struct Bundle {
+    entries: Vec<Entry>,
+}
+
+/// The code for one target. Its bytes are not looked at until it is loaded.
+#[derive(Clone)]
+pub struct Entry {
+    name: String,
+    target: Option<Target>,
+    bytes: Bytes,
+    /// Whether `bytes` keep a decompressed copy of every other entry alive.
+    shares_heap: bool,
+}
+
+/// How well an entry suits a device, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    Exact,
+    /// The generic target of the device's family.
+    Generic,
+    SameWaveSize,
+    /// Host code that picks launch shapes from `warpSize` may pick wrong ones.
+    OtherWaveSize,
+}
+
+impl Bundle {
+    /// Reads the table of a bundle or a compressed bundle. A bare code object is a bundle of one.
+    pub fn parse(bytes: impl Into<Bytes>) -> Result<Self> {
+        let mut bytes = bytes.into();
+        let is_compressed = bytes.starts_with(COMPRESSED_MAGIC);
+        if is_compressed {
+            bytes = compressed::decompress(&bytes)?.into();
+        }
+        if !bytes.starts_with(BUNDLE_MAGIC) {
+            let target = Identity::read(&bytes)?.target;
+            let entry = Entry { name: target.name().into(), target: Some(target), bytes, shares_heap: false };
+            return Ok(Self { entries: vec![entry] });
+        }
+        let mut entries = Vec::new();
+        for (id, range) in Table::read(&mut Source::slice(&bytes))?.rows {
+            if range.is_empty() || id.starts_with("host-") {
+                continue;
+            }
+            if range.end > bytes.len() {
+                let reason =
+                    format!("entry `{id}` ends at byte {}, but there are {}", range.end, bytes.len());
+                return Err(damaged(reason));
+            }
+            let name = target_id(&id).to_owned();
+            let target = Target::from_name(name.split(':').next().unwrap_or_default());
+            entries.push(Entry { name, target, bytes: bytes.slice(range), shares_heap: is_compressed });
+        }
+        Ok(Self { entries })
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The known processors that the bundle has code for. One can repeat, with other features.
+    pub fn targets(&self) -> impl Iterator<Item = Target> {
+        self.entries.iter().filter_map(Entry::target)
+    }
+
+    /// Picks the entry for `device`: its own, its family's, else the nearest, keeping the wave size if it can.
+    pub fn choose(&self, device: Target) -> Result<(&Entry, Fit)> {
+        let rank = |entry: &Entry| {
+            let target = entry.target?;
+            let distance = target.version().abs_diff(device.version());
+            Some((Fit::of(target, device), distance, entry.name.contains("xnack+")))
+        };
+        let ranked = self.entries.iter().filter_map(|entry| Some((entry, rank(entry)?)));
+        let best = ranked.min_by_key(|&(_, rank)| rank);
+        best.map(|(entry, (fit, ..))| (entry, fit)).ok_or_else(|| self.nothing_usable())
+    }
+
+    fn nothing_usable(&self) -> ObjectError {
+        let names: Vec<_> = self.entries.iter().map(Entry::name).collect();
+        ObjectError::NoUsableCode(match names.join(", ") {
+            list if list.is_empty() => "it has no device code at all".into(),
+            list if self.entries.iter().any(Entry::is_spir_v) => format!("it has only {list}, and {SPIR_V}"),
+            list => format!("it has only {list}; build with an --offload-arch from gfx803 to gfx1201"),
+        })
+    }
+}
+
+impl Entry {
+    /// The processor and its features, as the bundle spells them: `gfx90a:xnack-`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// `None` for SPIR-V and for processors that Coxa does not know.
+    pub fn target(&self) -> Option<Target> {
+        self.target
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn load(&self) -> Result<CodeObject> {
+        if self.is_spir_v() {
+            return Err(ObjectError::Unsupported(SPIR_V.into()));
+        }
+        if self.target.is_none() {
+            return Err(ObjectError::Unsupported(format!("the processor {} is not supported", self.name)));
+        }
+        CodeObject::parse(if self.shares_heap {
+            Bytes::copy_from_slice(&self.bytes)
+        } else {
+            self.bytes.clone()
+        })
+    }
+
+    fn is_spir_v(&self) -> bool {
+        self.name.contains("spirv")
+    }
+}
+
+impl std::fmt::Debug for Entry {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "Entry({}, {} bytes)", self.name, self.bytes.len())
+    }
+}
+
+impl Fit {
+    fn of(code: Target, device: Target) -> Self {
+        if code == device {
+            Self::Exact
+        } else if generic_family(device) == Some(code.name()) {
+            Self::Generic
+        } else if code.native_wave_size() == device.native_wave_size() {
+            Self::SameWaveSize
+        } else {
+            Self::OtherWaveSize
+        }
+    }
+}
+
+fn generic_family(device: Target) -> Option<&'static str> {
+    match device.version() {
+        0x900..=0x906 | 0x909 | 0x90c => Some("gfx9-generic"),
+        0x942 | 0x950 => Some("gfx9-4-generic"),
+        0x1010..=0x101f => Some("gfx10-1-generic"),
+        0x1030..=0x103f => Some("gfx10-3-generic"),
+        0x1100..=0x11ff => Some("gfx11-generic"),
+        0x1200..=0x120f => Some("gfx12-generic"),
+        _ => None,
+    }
+}
+
+/// The end of an ID such as `hipv4-amdgcn-amd-amdhsa--gfx90a:xnack-`. Old compilers wrote one hyphen.
+fn target_id(id: &str) -> &str {
+    id.split_once("-amd-amdhsa-").map_or(id, |(_, rest)| rest.trim_start_matches('-'))
+}
+
+/// The header of an uncompressed bundle.
+pub(crate) struct Table {
+    rows: Vec<(String, Range<usize>)>,
+    /// Where the header or the last entry ends.
+    pub end: usize,
+}
+
+impl Table {
+    pub fn read(source: &mut Source<impl FnMut(usize, &mut [u8]) -> bool>) -> Result<Self> {
+        let cut_short = || damaged("its table of entries is cut short");
+        let count = source.u64_at(BUNDLE_MAGIC.len()).ok_or_else(cut_short)?;
+        if count > MAX_ENTRIES {
+            return Err(damaged(format!("it claims {count} entries, over the limit of {MAX_ENTRIES}")));
+        }
+        let mut rows = Vec::new();
+        let mut position = BUNDLE_MAGIC.len() + 8;
+        for _ in 0..count {
+            let [Some(offset), Some(size), Some(id_length)] =
+                [0, 8, 16].map(|at| source.u64_at(position + at))
+            else {
+                return Err(cut_short());
+            };
+            let mut id = vec![0; ObjectError::check_size("a bundle entry's ID", id_length, MAX_ID_BYTES)?];
+            source.fill(position + 24, &mut id).ok_or_else(cut_short)?;
+            position += 24 + id.len();
+            let end =
+                ObjectError::check_size("the bundle", offset.saturating_add(size), MAX_CONTAINER_BYTES)?;
+            rows.push((id.escape_ascii().to_string(), offset as usize..end));
+        }
+        let ends = rows.iter().filter(|(_, range)| !range.is_empty()).map(|(_, range)| range.end);
+        Ok(Self { end: ends.fold(position, usize::max), rows })
+    }
+}
+
+fn damaged(reason: impl ToString) -> ObjectError {
+    ObjectError::damaged("offload bundle", reason)
+}
