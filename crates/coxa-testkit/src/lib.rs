@@ -1,0 +1,19 @@
+//! Builds and runs HIP programs for Coxa's tests. Every function panics, with the tool's output, on failure.
+//!
+//! ```no_run
+//! use coxa_testkit::{Build, Coxa, Hipcc};
+//!
+//! let program = Build::file("tests/programs/sgemm.hip").hipcc(Hipcc::Hip5).target("gfx90a").executable();
+//! Coxa::run(program).engine("interpret").finish().assert_passed();
+//! ```
+#![forbid(unsafe_code)]
+
+mod build;
+mod cache;
+mod command;
+mod tools;
+
+pub use build::{Build, assemble};
+pub use command::{Coxa, ENGINES, Outcome};
+pub use tempfile::{TempDir, tempdir};
+pub use tools::{Hipcc, llvm_tool, output_of, toolchain_folder};

@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# Shared by the scripts in this folder. Sourcing it moves to the top of the checkout.
+
+cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
+toolchain=$(realpath -m "${HIP_TOOLCHAIN:-$HOME/.cache/hip-toolchain}")
+target_folder=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+export toolchain target_folder
+
+say() { echo "==> $*" >&2; }
+die() { echo "error: $*" >&2 && exit 1; }
+
+as_root() {
+    if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+is_installed() { [[ $(dpkg-query -Wf '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+update_package_lists() {
+    [[ -z ${package_lists_are_fresh:-} ]] || return 0
+    command -v apt-get >/dev/null || die "this needs Debian or Ubuntu; docs/install.md covers other systems"
+    # One unreachable third-party source should not stop the rest.
+    as_root apt-get update -qq || say "Some package lists could not be updated"
+    package_lists_are_fresh=1
+}
+
+is_installable() {
+    is_installed "$1" || { update_package_lists && apt-get install --simulate -qq "$1" &>/dev/null; }
+}
+
+# Installs those of the named system packages that are missing, and says so.
+need_packages() {
+    local package missing=()
+    for package; do is_installed "$package" || missing+=("$package"); done
+    ((${#missing[@]})) || return 0
+    say "Installing system packages: ${missing[*]}"
+    update_package_lists
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# usage: unpack_from_debian SUITE FOLDER PACKAGE...
+# Unpacks packages of any Debian release without installing them or changing the system's sources.
+unpack_from_debian() (
+    suite=$1 folder=$2
+    shift 2
+    say "Unpacking from Debian $suite: $*"
+    need_packages debian-archive-keyring
+    # shellcheck disable=SC2016 # apt expands this
+    mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}
+    state=$(mktemp -d)
+    trap 'rm -rf "$state"' EXIT
+    mkdir -p "$state/lists/partial" "$folder"
+    cd "$state" || exit
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+        "${mirror:-http://deb.debian.org/debian} $suite main" >sources.list
+    apt=(apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=-
+        -o Dir::State::Lists="$state/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$state"
+        -o Acquire::Languages=none -o APT::Sandbox::User="$(id -un)")
+    "${apt[@]}" update
+    "${apt[@]}" download "$@"
+    for package in *.deb; do dpkg-deb --extract "$package" "$folder"; done
+)
+
+# usage: python_environment FOLDER REQUIREMENT...
+# Makes a virtual environment, unless FOLDER already has one with these requirements.
+python_environment() {
+    local folder=$1
+    shift
+    [[ $(cat "$folder/requirements" 2>/dev/null) != "$*" ]] || return 0
+    python3 -c 'import ensurepip' 2>/dev/null || need_packages python3 python3-venv
+    say "Installing Python packages into $folder: $*"
+    python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
+    echo "$*" >"$folder/requirements"
+}
+
+# Coxa compiles kernels with any LLVM from 19 on. Takes the one on this machine, else the newest on offer.
+need_llvm() {
+    local version
+    for version in {24..19}; do
+        command -v "clang-$version" >/dev/null && command -v "ld.lld-$version" >/dev/null && return 0
+    done
+    for version in {22..19}; do
+        if is_installable "clang-$version"; then
+            need_packages "clang-$version" "lld-$version" "llvm-$version"
+            return
+        fi
+    done
+    say "This system offers no LLVM 19 or later, so Coxa will interpret kernels"
+}

@@ -1,0 +1,6 @@
+// The wave size of the target being compiled, for hipcc6.
+#if defined(__GFX10__) || defined(__GFX11__) || defined(__GFX12__)
+#define HIPCC6_NATIVE_WAVE 32
+#else
+#define HIPCC6_NATIVE_WAVE 64
+#endif
