@@ -1,0 +1,117 @@
+//! Adds instructions to a function, simplifying each as it comes.
+
+use std::cell::{Cell, Ref, RefCell, RefMut};
+
+use crate::{Access, Args, Block, Expr, Function, Input, Op, Terminator, Type, Value, fold};
+
+/// It is used through shared references, so that expressions can nest.
+pub struct Builder {
+    function: RefCell<Function>,
+    block: Cell<Block>,
+    origin: Cell<u32>,
+}
+
+impl Builder {
+    pub fn new(function: Function) -> Self {
+        Self { function: RefCell::new(function), block: Cell::new(Block::ENTRY), origin: Cell::new(0) }
+    }
+
+    pub fn finish(self) -> Function {
+        self.function.into_inner()
+    }
+
+    /// The borrow must end before anything more is built.
+    pub fn function(&self) -> Ref<'_, Function> {
+        self.function.borrow()
+    }
+
+    pub fn function_mut(&self) -> RefMut<'_, Function> {
+        self.function.borrow_mut()
+    }
+
+    pub fn block(&self) -> Block {
+        self.block.get()
+    }
+
+    /// New instructions go at the end of `block`.
+    pub fn move_to(&self, block: Block) {
+        self.block.set(block);
+    }
+
+    pub fn set_origin(&self, origin: u32) {
+        self.origin.set(origin);
+    }
+
+    pub fn add_block(&self) -> Block {
+        self.function_mut().add_block(self.origin.get())
+    }
+
+    pub fn terminate(&self, terminator: Terminator) {
+        self.function_mut().terminate(self.block(), terminator);
+    }
+
+    pub fn expr(&self, value: Value) -> Expr<'_> {
+        Expr::new(self, value)
+    }
+
+    pub fn emit<'b>(&'b self, op: Op, ty: Type, args: &[Expr<'b>]) -> Expr<'b> {
+        fold::simplify(self, op, ty, args).unwrap_or_else(|| {
+            let args: Args = args.iter().map(|arg| arg.value).collect();
+            let mut function = self.function_mut();
+            let value = function.create(self.block(), self.origin.get(), op, ty, &args);
+            function[self.block()].body.push(value);
+            self.expr(value)
+        })
+    }
+
+    /// Emits an operation that takes and gives nothing.
+    pub fn effect(&self, op: Op) {
+        self.emit(op, Type::Void, &[]);
+    }
+
+    pub fn constant(&self, ty: Type, bits: u64) -> Expr<'_> {
+        self.expr(self.function_mut().constant(ty, bits))
+    }
+
+    pub fn bool(&self, value: bool) -> Expr<'_> {
+        self.constant(Type::Bool, value.into())
+    }
+
+    pub fn u32(&self, bits: u32) -> Expr<'_> {
+        self.constant(Type::I32, bits.into())
+    }
+
+    pub fn u64(&self, bits: u64) -> Expr<'_> {
+        self.constant(Type::I64, bits)
+    }
+
+    /// The nearest float as wide as `ty`.
+    pub fn float(&self, ty: Type, value: f64) -> Expr<'_> {
+        let bits = match ty {
+            Type::I16 => half::f16::from_f64(value).to_bits().into(),
+            Type::I32 => (value as f32).to_bits().into(),
+            _ => value.to_bits(),
+        };
+        self.constant(ty, bits)
+    }
+
+    pub fn undefined(&self, ty: Type) -> Expr<'_> {
+        self.expr(self.function_mut().floating(Op::Undefined, ty))
+    }
+
+    pub fn input(&self, input: Input) -> Expr<'_> {
+        self.expr(self.function_mut().floating(Op::Input(input), input.ty()))
+    }
+
+    pub fn pattern(&self, ty: Type, lanes: &[u64]) -> Expr<'_> {
+        self.expr(self.function_mut().pattern(ty, lanes))
+    }
+
+    pub fn load<'b>(&'b self, access: Access, ty: Type, mask: Expr<'b>, address: Expr<'b>) -> Expr<'b> {
+        self.emit(Op::Load(access), ty, &[mask, address])
+    }
+
+    pub fn store<'b>(&'b self, access: Access, mask: Expr<'b>, address: Expr<'b>, values: &[Expr<'b>]) {
+        self.emit(Op::Store(access), Type::Void, &[&[mask, address], values].concat());
+    }
+}

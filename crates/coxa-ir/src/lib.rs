@@ -1,0 +1,33 @@
+//! The form in which Coxa holds a kernel between lifting and running it, and the passes over that form.
+//! Part of Coxa's implementation, with no stable API.
+//!
+//! A function describes one wave. A value is either uniform or different in each lane, which
+//! [`analysis::Uniformity`] works out. Every branch is uniform, as in the hardware.
+#![forbid(unsafe_code)]
+
+pub mod analysis;
+mod bounds;
+mod builder;
+mod evaluate;
+mod expr;
+mod fold;
+mod function;
+mod op;
+pub mod passes;
+mod rewrite;
+mod text;
+mod verify;
+
+pub use bounds::Bounds;
+pub use builder::Builder;
+pub use evaluate::evaluate;
+pub use expr::{Expr, IntoExpr};
+pub use function::*;
+pub use op::*;
+pub use rewrite::Rewriter;
+pub use verify::verify;
+
+/// The high half of a flat address that points into LDS.
+pub const SHARED_APERTURE: u32 = 0x1000_0000;
+/// The high half of a flat address that points into scratch.
+pub const PRIVATE_APERTURE: u32 = 0x2000_0000;

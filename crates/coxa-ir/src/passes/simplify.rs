@@ -1,0 +1,140 @@
+//! Folds every instruction again, shares equal ones, and removes phis that choose nothing.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::{blocks, dead_code};
+use crate::analysis::{Flow, Uniformity};
+use crate::{Args, Block, Bounds, Expr, Function, Op, Rewriter, Type, Value, fold};
+
+const MAX_ROUNDS: usize = 8;
+
+pub fn simplify(function: &mut Function) {
+    for _ in 0..MAX_ROUNDS {
+        let reshaped = blocks::tidy(function);
+        dead_code::remove(function);
+        if !(round(function) || reshaped) {
+            return;
+        }
+    }
+    blocks::tidy(function);
+    dead_code::remove(function);
+}
+
+/// Says whether another round could find more: a phi or a branch sees a change only then.
+fn round(function: &mut Function) -> bool {
+    let mut uniformity = Uniformity::new(function);
+    let rewriter = Rewriter::new(function);
+    let sources = phi_sources(&rewriter.builder.function(), &rewriter.flow);
+    for (phi, source) in sources {
+        rewriter.replace(phi, source);
+    }
+    let mut known = Known::default();
+    for &block in &rewriter.flow.order {
+        let phis = rewriter.builder.function()[block].phis.clone();
+        for phi in phis.into_iter().filter(|&phi| rewriter.resolve(phi) == phi) {
+            refresh_phi(&rewriter, phi);
+            if let Some(earlier) = known.find_or_add(&rewriter, phi) {
+                rewriter.replace(phi, earlier);
+            }
+        }
+        rewriter.walk_block(block, |expr| {
+            let builder = expr.builder;
+            if let Some(simpler) = fold::simplify(builder, expr.op(), expr.ty(), &expr.args()) {
+                return Some(simpler);
+            }
+            uniformity.extend(&builder.function());
+            if let Some(simpler) = of_uniform_value(expr, &uniformity) {
+                return Some(simpler);
+            }
+            refresh_bounds(&mut builder.function_mut(), expr.value);
+            let earlier = if expr.op().is_pure() { known.find_or_add(&rewriter, expr.value) } else { None };
+            earlier.map(|earlier| builder.expr(earlier))
+        });
+    }
+    rewriter.finish(function)
+}
+
+fn refresh_bounds(function: &mut Function, value: Value) {
+    let inst = &function[value];
+    function[value].bounds = Bounds::of(function, inst.op, inst.ty, &inst.args);
+}
+
+fn refresh_phi(rewriter: &Rewriter, phi: Value) {
+    let mut function = rewriter.builder.function_mut();
+    function[phi].args.iter_mut().for_each(|arg| *arg = rewriter.resolve(*arg));
+    let block = function[phi].block;
+    let in_loop = function[block].predecessors.iter().any(|&from| rewriter.flow.retreats(from, block));
+    let bounds = function[phi].args.iter().map(|&arg| function[arg].bounds).reduce(Bounds::either);
+    function[phi].bounds = bounds.filter(|_| !in_loop).unwrap_or(Bounds::any(function[phi].ty));
+}
+
+/// Reading a uniform value from another lane changes nothing.
+fn of_uniform_value<'b>(expr: Expr<'b>, uniformity: &Uniformity) -> Option<Expr<'b>> {
+    let uniform = |index: usize| Some(expr.arg(index)).filter(|arg| uniformity.is_uniform(arg.value));
+    match expr.op() {
+        Op::FirstLane => uniform(1),
+        Op::ReadLane | Op::Shuffle => uniform(0),
+        Op::Any if !expr.arg(1).is_all_ones() => {
+            uniform(1).map(|condition| condition & expr.arg(0).any(expr.builder.bool(true)))
+        }
+        Op::Any => uniform(0),
+        _ => None,
+    }
+}
+
+/// The instructions seen so far, by what they compute.
+#[derive(Default)]
+struct Known(FxHashMap<Key, SmallVec<[Value; 1]>>);
+
+/// Phis are equal only within a block.
+type Key = (Op, Type, Args, Option<Block>);
+
+impl Known {
+    fn find_or_add(&mut self, rewriter: &Rewriter, value: Value) -> Option<Value> {
+        let function = rewriter.builder.function();
+        let inst = &function[value];
+        let mut args = inst.args.clone();
+        if matches!(inst.op, Op::Binary(op) if op.commutes()) {
+            args.sort();
+        }
+        let equals =
+            self.0.entry((inst.op, inst.ty, args, (inst.op == Op::Phi).then_some(inst.block))).or_default();
+        let dominating = |earlier: &Value| rewriter.flow.dominates(function[*earlier].block, inst.block);
+        let earlier = equals.iter().rev().take(16).copied().find(dominating);
+        if earlier.is_none() {
+            equals.push(value);
+        }
+        earlier
+    }
+}
+
+/// Finds the phis that can only ever hold one other value, even through cycles of phis, by assuming so
+/// until shown otherwise.
+fn phi_sources(function: &Function, flow: &Flow) -> Vec<(Value, Value)> {
+    let phis: Vec<Value> =
+        flow.order.iter().flat_map(|&block| function[block].phis.iter().copied()).collect();
+    let mut source: Vec<Option<Value>> =
+        (0..function.insts.len() as u32).map(|index| Some(Value(index))).collect();
+    phis.iter().for_each(|phi| source[phi.index()] = None);
+    // This settles in a few sweeps more than loops are deep. If it does not, nothing is known.
+    for _ in 0..64 {
+        let mut changed = false;
+        for &phi in &phis {
+            let mut incoming = function[phi].args.iter().filter_map(|arg| source[arg.index()]);
+            let first = incoming.next();
+            let only = if incoming.all(|other| Some(other) == first) { first } else { Some(phi) };
+            if source[phi.index()] != Some(phi) && source[phi.index()] != only {
+                source[phi.index()] = only;
+                changed = true;
+            }
+        }
+        if !changed {
+            return phis
+                .into_iter()
+                .filter_map(|phi| Some((phi, source[phi.index()].filter(|&only| only != phi)?)))
+                .collect();
+        }
+    }
+    Vec::new()
+}

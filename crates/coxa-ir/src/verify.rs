@@ -1,0 +1,152 @@
+//! Checks the rules that the passes and the engines rely on.
+
+use crate::analysis::{Flow, Uniformity};
+use crate::{Binary, Block, Function, Math, Op, Type, Unary, Value};
+
+/// Says which rule the function breaks, and where.
+pub fn verify(function: &Function) -> Result<(), String> {
+    let flow = Flow::new(function);
+    let uniformity = Uniformity::new(function);
+    let mut place = vec![None; function.insts.len()];
+    for block in function.block_ids() {
+        function[block]
+            .values()
+            .enumerate()
+            .for_each(|(index, value)| place[value.index()] = Some((block, index)));
+    }
+    let available = |value: Value, block: Block, index: usize| {
+        function[value].op.is_floating()
+            || place[value.index()].is_some_and(|(home, at)| {
+                if home == block { at < index } else { flow.dominates(home, block) }
+            })
+    };
+    for &block in &flow.order {
+        check_edges(function, block)?;
+        let data = &function[block];
+        for (index, value) in data.values().enumerate() {
+            let inst = &function[value];
+            let arrives = |(&arg, &from): (&Value, &Block)| {
+                !flow.is_reachable(from) || available(arg, from, usize::MAX)
+            };
+            let defined = if inst.op == Op::Phi {
+                inst.args.len() == data.predecessors.len()
+                    && inst.args.iter().zip(&data.predecessors).all(arrives)
+            } else {
+                inst.args.iter().all(|&arg| available(arg, block, index))
+            };
+            let must_be_uniform =
+                if matches!(inst.op, Op::ReadLane | Op::WriteLane) { &inst.args[1..] } else { &[] };
+            let fault = if inst.block != block || (inst.op == Op::Phi) != (index < data.phis.len()) {
+                "is out of place"
+            } else if !defined {
+                "uses a value that is not defined there"
+            } else if !is_well_typed(function, value) {
+                "has the wrong types"
+            } else if !must_be_uniform.iter().all(|&arg| uniformity.is_uniform(arg)) {
+                "needs uniform arguments"
+            } else {
+                continue;
+            };
+            let types: Vec<String> = inst.args.iter().map(|&arg| function[arg].ty.to_string()).collect();
+            return Err(format!(
+                "`{}` ({}) in {block}, from {:#x}, {fault}",
+                function.line(value),
+                types.join(", "),
+                inst.origin
+            ));
+        }
+        if let Some(condition) = data.terminator.condition()
+            && !(available(condition, block, usize::MAX)
+                && function[condition].ty == Type::Bool
+                && uniformity.is_uniform(condition))
+        {
+            return Err(format!(
+                "{block} branches on {condition}, which is not a uniform boolean defined there"
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn check_edges(function: &Function, block: Block) -> Result<(), String> {
+    let listed_once =
+        |to: &Block| function[*to].predecessors.iter().filter(|&&from| from == block).count() == 1;
+    let leads_here =
+        |from: &Block| function[*from].terminator.successors().iter().filter(|&&to| to == block).count() == 1;
+    let data = &function[block];
+    let consistent = data.terminator.successors().iter().all(listed_once)
+        && data.predecessors.iter().all(leads_here)
+        && (block != Block::ENTRY || data.predecessors.is_empty());
+    if consistent { Ok(()) } else { Err(format!("the edges of {block} disagree with their other ends")) }
+}
+
+fn is_well_typed(function: &Function, value: Value) -> bool {
+    use Type::*;
+    let inst = &function[value];
+    let (ty, mask) = (inst.ty, function.mask_type());
+    let args: Vec<Type> = inst.args.iter().map(|&arg| function[arg].ty).collect();
+    let all = |count: usize, wanted: Type| args.len() == count && args.iter().all(|&arg| arg == wanted);
+    let scalar = (Bool..=I64).contains(&ty);
+    let wide = matches!(ty, I32 | I64);
+    if let Some(space) = inst.op.space()
+        && !args.starts_with(&[Bool, space.address_type()])
+    {
+        return false;
+    }
+    match (inst.op, args.as_slice()) {
+        (Op::Phi, _) => scalar && all(args.len(), ty),
+        (Op::Unary(op), &[from]) => match op {
+            Unary::Not => scalar && from == ty,
+            Unary::ZeroExtend | Unary::SignExtend => scalar && from < ty,
+            Unary::Truncate => (I8..from).contains(&ty),
+            Unary::High => (from, ty) == (I64, I32),
+            Unary::FloatConvert => matches!((from, ty), (I32, I16 | I64) | (I16 | I64, I32)),
+            Unary::SignedToFloat | Unary::UnsignedToFloat => from == I32 && wide,
+            Unary::FloatToSigned | Unary::FloatToUnsigned => matches!(from, I32 | I64) && ty == I32,
+            _ => wide && from == ty,
+        },
+        (Op::Binary(op), _) => match op {
+            Binary::Pack => all(2, I32) && ty == I64,
+            Binary::And | Binary::Or | Binary::Xor => scalar && all(2, ty),
+            Binary::MulHighSigned | Binary::MulHighUnsigned => ty == I32 && all(2, ty),
+            Binary::FloatAdd | Binary::FloatSub | Binary::FloatMul | Binary::FloatDiv => wide && all(2, ty),
+            _ => (I8..=I64).contains(&ty) && all(2, ty),
+        },
+        (Op::Compare(op), &[from, _]) => {
+            let least = if op as u8 >= crate::Compare::FloatEqual as u8 { I32 } else { I8 };
+            ty == Bool && all(2, from) && (least..=I64).contains(&from)
+        }
+        (Op::Fma, _) => wide && all(3, ty),
+        (Op::Select | Op::Merge, &[Bool, a, b]) => scalar && a == ty && b == ty,
+        (Op::Math(op), &[from @ (I32 | I64), ref rest @ ..]) => match op {
+            Math::FloatMin | Math::FloatMax | Math::Carry => all(2, from),
+            Math::Ldexp | Math::Class => rest == [I32],
+            Math::DivScale | Math::DivScaleFlag | Math::DivFixup => all(3, from),
+            Math::DivFmas => rest == [from, from, Bool],
+            Math::AddWithCarry | Math::SubWithBorrow => rest == [from, Bool],
+            _ => rest.is_empty(),
+        },
+        (Op::Ballot, [Bool]) => ty == mask,
+        (Op::LaneBit, &[from]) => from == mask && ty == Bool,
+        (Op::Any, [Bool, Bool]) => ty == Bool,
+        (Op::Differs, &[a, b, Bool]) => a == mask && b == mask && ty == Bool,
+        (Op::FirstLane, [Bool, I32])
+        | (Op::ReadLane | Op::Shuffle, [I32, I32])
+        | (Op::WriteLane, [I32, I32, I32]) => ty == I32,
+        (Op::Load(_), [_, _]) => matches!(ty, I8 | I16 | I32 | Words(2..)),
+        (Op::Part(first), &[from @ Words(_)]) => wide && u32::from(first) * 4 + ty.bytes() <= from.bytes(),
+        (Op::Store(_), [_, _, I8 | I16]) => ty == Void,
+        (Op::Store(_), [_, _, values @ ..]) => {
+            !values.is_empty() && values.iter().all(|stored| matches!(stored, I32 | I64))
+        }
+        (Op::Atomic(_, op), [_, _, operands @ ..]) => {
+            wide && *operands == vec![ty; 1 + usize::from(op.has_second_operand())]
+        }
+        (Op::Fence(_) | Op::Barrier | Op::Yield | Op::Interrupt | Op::Meet, []) => ty == Void,
+        (Op::Clock, []) => ty == I64,
+        (Op::Address { .. }, &[actual, Bool, base, offsets]) => {
+            actual == ty && base == ty && (offsets == ty || offsets == I32)
+        }
+        _ => false,
+    }
+}

@@ -1,0 +1,8 @@
+//! What a workgroup holds while it runs on the CPU: the contract between the scheduler, the interpreter
+//! and compiled code. Part of Coxa's implementation, with no stable API.
+
+mod context;
+mod request;
+
+pub use context::{Context, Layout, Sweep, point};
+pub use request::{Request, Service};

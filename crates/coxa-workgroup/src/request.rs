@@ -1,0 +1,61 @@
+//! What compiled code leaves to the runtime: rare operations, and accesses that no fast path fits.
+
+use coxa_ir::{Atomic, Space};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Service {
+    /// Fills `data`, with zeros above a value narrower than a dword.
+    Load {
+        space: Space,
+        bytes: u8,
+    },
+    Store {
+        space: Space,
+        bytes: u8,
+    },
+    /// Takes the operand from `data[0..2]` and any second one from `data[2..4]`. Leaves the old value in
+    /// `data[0..2]`. The upper dwords are unused when `bytes` is 4.
+    Atomic {
+        space: Space,
+        bytes: u8,
+        op: Atomic,
+    },
+    Interrupt,
+    /// Leaves the time in `addresses[0]`.
+    Clock,
+}
+
+#[repr(C, align(64))]
+pub struct Request {
+    /// For each lane of the strip. A 32-bit address is extended with zeros.
+    pub addresses: [u64; 64],
+    /// For each dword of the value, and for each lane.
+    pub data: [[u32; 64]; 16],
+    /// The lanes that take part.
+    pub mask: u64,
+}
+
+impl Service {
+    pub fn encode(self) -> u32 {
+        u32::from_le_bytes(match self {
+            Self::Load { space, bytes } => [0, space as u8, bytes, 0],
+            Self::Store { space, bytes } => [1, space as u8, bytes, 0],
+            Self::Atomic { space, bytes, op } => [2, space as u8, bytes, op as u8],
+            Self::Interrupt => [3, 0, 0, 0],
+            Self::Clock => [4, 0, 0, 0],
+        })
+    }
+
+    pub fn decode(code: u32) -> Option<Self> {
+        let [kind, space, bytes, op] = code.to_le_bytes();
+        let space = *Space::ALL.get(usize::from(space))?;
+        Some(match kind {
+            0 => Self::Load { space, bytes },
+            1 => Self::Store { space, bytes },
+            2 => Self::Atomic { space, bytes, op: *Atomic::ALL.get(usize::from(op))? },
+            3 => Self::Interrupt,
+            4 => Self::Clock,
+            _ => return None,
+        })
+    }
+}
