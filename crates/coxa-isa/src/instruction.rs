@@ -1,5 +1,7 @@
 //! A decoded instruction, in a form that hides which generation's encoding it came from.
 
+use crate::Syntax;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction {
     /// LLVM's name on this target, without `_e32`, `_e64`, `_dpp` or `_sdwa`.
@@ -10,6 +12,7 @@ pub struct Instruction {
     /// In bytes, with any literal.
     pub size: u8,
     pub form: Form,
+    pub syntax: Syntax,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -135,6 +138,15 @@ pub enum Extension {
         abid: u8,
         blgp: u8,
     },
+    /// `v_mfma_scale_*`. The formats of the two sources are in `cbsz` and `blgp`, and `op_sel` and
+    /// `op_sel_hi` pick a byte of each scale.
+    ScaledMatrix {
+        cbsz: u8,
+        blgp: u8,
+        scales: [Operand; 2],
+    },
+    /// The Boolean function of `v_bitop3_*`.
+    TruthTable(u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

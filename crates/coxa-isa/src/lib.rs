@@ -1,8 +1,16 @@
 //! AMDGPU targets and their machine code. Part of Coxa's implementation, with no stable API.
 #![forbid(unsafe_code)]
 
+mod decode;
+mod encoding;
 mod instruction;
+mod known;
+mod print;
+mod row;
+mod table;
 mod target;
 
+pub use decode::{DecodeError, Decoder, Syntax};
 pub use instruction::*;
+pub use known::KnownInstruction;
 pub use target::{Generation, Target, WaveSize};

@@ -1,0 +1,150 @@
+//! The scalar memory, LDS, flat and buffer encodings.
+
+use super::operand::LITERAL;
+use super::{DecodeError, Reader};
+use crate::encoding::{Kind, Role};
+use crate::{Buffer, CachePolicy, Flat, Generation, Lds, Operand, ScalarMemory};
+
+/// In a flat instruction's scalar address: there is none.
+const OFF: u32 = 0x7f;
+
+impl Reader {
+    pub(super) fn scalar_memory(&self) -> Result<ScalarMemory, DecodeError> {
+        let (syntax, row) = (self.syntax, self.syntax.row);
+        let mut memory = ScalarMemory {
+            data: match row.slot(Role::Data0) {
+                Some(slot) if slot.is_immediate() => Some(Operand::Integer(syntax.get(Role::Data0) as i8)),
+                _ => self.scalar_operand(Role::Data0)?,
+            },
+            base: self.scalar_operand(Role::Base)?,
+            cache: self.cache_policy(),
+            ..ScalarMemory::default()
+        };
+        let generation = self.decoder.target.generation();
+        if memory.base.is_none() && !row.operation.contains("_pc_rel") {
+            return Ok(memory);
+        }
+        let register = if generation >= Generation::Gfx10 || syntax.is_set(Role::HasScalarOffset) {
+            Some(syntax.get(Role::ScalarOffset))
+        } else {
+            (!syntax.is_set(Role::HasOffset)).then(|| syntax.get(Role::Offset) & 0x7f)
+        };
+        let register = register.map(|code| self.scalar_register(code as u8, 1)).transpose()?;
+        memory.register_offset = register.filter(|&register| register != Operand::Null);
+        if generation == Generation::Gfx8 && syntax.is_set(Role::HasOffset) {
+            memory.offset = syntax.get(Role::Offset) as i32;
+        } else if generation >= Generation::Gfx10 || syntax.is_set(Role::HasOffset) {
+            memory.offset = self.signed_offset();
+        }
+        Ok(memory)
+    }
+
+    pub(super) fn lds(&self) -> Result<Lds, DecodeError> {
+        Ok(Lds {
+            dst: self.data_operand(Role::Dst, 0)?,
+            address: match self.syntax.row.slot(Role::Address) {
+                // The GWS instructions keep their data in the address field.
+                Some(_) if self.syntax.row.operation.starts_with("ds_gws") => {
+                    self.data_operand(Role::Address, 0)?
+                }
+                slot => slot.map(|_| Operand::Vgpr(self.syntax.get(Role::Address) as u8)),
+            },
+            data: [self.data_operand(Role::Data0, 0)?, self.data_operand(Role::Data1, 0)?],
+            offset: self.syntax.get(Role::Offset) as u16,
+            gds: self.syntax.is_set(Role::Gds),
+        })
+    }
+
+    pub(super) fn flat(&self) -> Result<Flat, DecodeError> {
+        let (syntax, row) = (self.syntax, self.syntax.row);
+        let generation = self.decoder.target.generation();
+        let base = syntax.get(Role::Base);
+        let scalar_address = if base == OFF { None } else { self.scalar_operand(Role::Base)? };
+        let scalar_address = scalar_address.filter(|&operand| operand != Operand::Null);
+        let has_address = match row.operation.starts_with("scratch") {
+            true if syntax.has_field(Role::HasAddress) => syntax.is_set(Role::HasAddress),
+            // On gfx10 only `null` asks for a vector address, and OFF for no address at all.
+            true => scalar_address.is_none() && !(generation == Generation::Gfx10 && base == OFF),
+            false => true,
+        };
+        let address = row.slot(Role::Address).filter(|_| has_address).map(|slot| {
+            let registers = if scalar_address.is_some() { 1 } else { slot.registers(self.decoder.wave) };
+            self.vector_register(syntax.get(Role::Address), registers, false)
+        });
+        let cache = self.cache_policy();
+        let to_lds = syntax.is_set(Role::Lds) || row.operation.contains("_lds_");
+        let has_result = !to_lds && (!row.is_atomic() || cache.bits & 1 != 0);
+        let is_signed = generation == Generation::Gfx12 || !row.operation.starts_with("flat");
+        Ok(Flat {
+            dst: if has_result { self.data_operand(Role::Dst, 0)? } else { None },
+            address: address.transpose()?,
+            scalar_address,
+            data: self.data_operand(Role::Data0, 0)?,
+            offset: if is_signed { self.signed_offset() } else { syntax.get(Role::Offset) as i32 },
+            to_lds,
+            cache,
+        })
+    }
+
+    pub(super) fn buffer(&mut self) -> Result<Buffer, DecodeError> {
+        let (syntax, row) = (self.syntax, self.syntax.row);
+        let cache = self.cache_policy();
+        if row.slot(Role::Base).is_none() {
+            return Ok(Buffer { cache, ..Buffer::default() });
+        }
+        let (indexed, has_offset) = (syntax.is_set(Role::Indexed), syntax.is_set(Role::HasOffset));
+        let address_registers = u8::from(indexed) + u8::from(has_offset);
+        let address = (address_registers != 0)
+            .then(|| self.vector_register(syntax.get(Role::Address), address_registers, false));
+        let to_lds = syntax.is_set(Role::Lds) || row.operation.contains("_lds_");
+        let texture_fail_enable = syntax.is_set(Role::Tfe) && !row.is_atomic() && !to_lds;
+        if syntax.get(Role::ScalarOffset) == LITERAL {
+            return Err(self.invalid("a literal that its encoding cannot hold"));
+        }
+        let is_typed = syntax.encoding.kind == Kind::Mtbuf || row.operation.starts_with("tbuffer");
+        Ok(Buffer {
+            data: if to_lds { None } else { self.data_operand(Role::Data0, texture_fail_enable.into())? },
+            address: address.transpose()?,
+            descriptor: self.scalar_operand(Role::Base)?,
+            scalar_offset: Some(self.source(syntax.get(Role::ScalarOffset), 1)?),
+            offset: syntax.get(Role::Offset),
+            indexed,
+            has_offset,
+            returns: row.is_atomic() && cache.bits & 1 != 0,
+            to_lds,
+            texture_fail_enable,
+            format: is_typed.then(|| syntax.get(Role::Format) as u8),
+            cache,
+        })
+    }
+
+    fn scalar_operand(&self, role: Role) -> Result<Option<Operand>, DecodeError> {
+        let registers = self.syntax.row.slot(role).map(|slot| slot.registers(self.decoder.wave));
+        registers.map(|registers| self.scalar_register(self.syntax.get(role) as u8, registers)).transpose()
+    }
+
+    fn data_operand(&self, role: Role, extra_registers: u8) -> Result<Option<Operand>, DecodeError> {
+        let registers =
+            self.syntax.row.slot(role).map(|slot| slot.registers(self.decoder.wave) + extra_registers);
+        let is_accumulator = self.syntax.is_set(Role::Acc);
+        registers
+            .map(|registers| self.vector_register(self.syntax.get(role), registers, is_accumulator))
+            .transpose()
+    }
+
+    fn signed_offset(&self) -> i32 {
+        let unused = 32 - self.syntax.encoding.field(Role::Offset).width();
+        (self.syntax.get(Role::Offset) << unused) as i32 >> unused
+    }
+
+    fn cache_policy(&self) -> CachePolicy {
+        let bits = self.syntax.get(Role::Cache) as u8;
+        let coherent_bits = match (self.decoder.target.generation(), self.syntax.encoding.kind) {
+            (Generation::Gfx12, Kind::Smem) => 0b1100,
+            (Generation::Gfx12, _) => 0b11000,
+            (_, Kind::Smem) => 0b11,
+            _ => 0b101,
+        };
+        CachePolicy { coherent: bits & coherent_bits != 0, bits }
+    }
+}

@@ -1,0 +1,144 @@
+//! From bytes to an [`Instruction`].
+
+mod memory;
+mod operand;
+mod scalar;
+mod vector;
+
+use std::fmt;
+
+use crate::encoding::{Encoding, Kind, Role};
+use crate::row::Row;
+use crate::table::Table;
+use crate::{Form, Instruction, Target, WaveSize};
+
+pub(crate) use operand::NAMED_PAIRS;
+pub(crate) use vector::matrix_source_registers;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum DecodeError {
+    #[error("the code ends inside an instruction")]
+    Truncated,
+    #[error("the word {word:#010x} is not an instruction of {target}")]
+    Unknown { word: u32, target: Target },
+    #[error("{mnemonic} has {problem}")]
+    Invalid { mnemonic: &'static str, problem: &'static str },
+}
+
+/// Decodes and prints the instructions of one target. Making one is cheap.
+#[derive(Clone, Copy)]
+pub struct Decoder {
+    pub(crate) target: Target,
+    pub(crate) wave: WaveSize,
+    pub(crate) table: &'static Table,
+}
+
+/// What the printer needs beyond an instruction's meaning.
+#[derive(Clone, Copy)]
+pub struct Syntax {
+    pub(crate) row: &'static Row,
+    pub(crate) encoding: &'static Encoding,
+    pub(crate) word: u128,
+}
+
+impl Syntax {
+    pub(crate) fn get(&self, role: Role) -> u32 {
+        self.encoding.field(role).get(self.word)
+    }
+
+    pub(crate) fn is_set(&self, role: Role) -> bool {
+        self.get(role) != 0
+    }
+
+    pub(crate) fn has_field(&self, role: Role) -> bool {
+        self.encoding.field(role).width() != 0
+    }
+}
+
+impl PartialEq for Syntax {
+    fn eq(&self, other: &Self) -> bool {
+        self.encoding.kind == other.encoding.kind
+    }
+}
+
+impl fmt::Debug for Syntax {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.encoding.kind.fmt(formatter)
+    }
+}
+
+impl Decoder {
+    /// Targets before gfx10 have only wave64, and ignore `wave`.
+    pub fn new(target: Target, wave: WaveSize) -> Self {
+        let wave = if target.native_wave_size() == WaveSize::Wave64 { WaveSize::Wave64 } else { wave };
+        Self { target, wave, table: Table::of(target) }
+    }
+
+    /// Decodes the instruction at the start of `code`.
+    pub fn decode(&self, code: &[u8]) -> Result<Instruction, DecodeError> {
+        let mut bytes = [0; 16];
+        let available = code.len().min(bytes.len());
+        bytes[..available].copy_from_slice(&code[..available]);
+        let word = u128::from_le_bytes(bytes);
+        let needed = self.table.encoding_of(word as u32).map_or(4, |encoding| encoding.size);
+        if available < usize::from(needed) {
+            return Err(DecodeError::Truncated);
+        }
+        let instruction = self.decode_word(word)?;
+        if code.len() < usize::from(instruction.size) { Err(DecodeError::Truncated) } else { Ok(instruction) }
+    }
+
+    fn decode_word(&self, word: u128) -> Result<Instruction, DecodeError> {
+        let encoding = self.table.encoding_of(word as u32).ok_or(self.unknown(word))?;
+        let mut reader = self.reader(encoding, word)?;
+        let form = match encoding.kind {
+            _ if reader.syntax.row.is_graphics => {
+                reader.size += 4 * reader.syntax.get(Role::ExtraWords) as u8;
+                Form::Graphics
+            }
+            Kind::Sop1 | Kind::Sop2 | Kind::Sopc | Kind::Sopk | Kind::Sopp => Form::Scalar(reader.scalar()?),
+            Kind::Smem => Form::ScalarMemory(reader.scalar_memory()?),
+            Kind::Ds => Form::Lds(reader.lds()?),
+            Kind::Flat => Form::Flat(reader.flat()?),
+            Kind::Mubuf | Kind::Mtbuf => Form::Buffer(reader.buffer()?),
+            Kind::Vopd => return reader.dual(),
+            _ if reader.syntax.row.operation == "v_mfma_ld_scale_b32" => return reader.scaled_matrix(),
+            _ => Form::Vector(reader.vector()?),
+        };
+        Ok(reader.finish(form))
+    }
+
+    fn reader(&self, encoding: &'static Encoding, word: u128) -> Result<Reader, DecodeError> {
+        let kind = if encoding.kind == Kind::VopdX { Kind::Vopd } else { encoding.kind };
+        let row = self.table.row(kind, encoding.field(Role::Op).get(word)).ok_or(self.unknown(word))?;
+        Ok(Reader { decoder: *self, syntax: Syntax { row, encoding, word }, size: encoding.size })
+    }
+
+    fn unknown(&self, word: u128) -> DecodeError {
+        DecodeError::Unknown { word: word as u32, target: self.target }
+    }
+}
+
+/// An instruction whose opcode is known and whose operands are being read.
+struct Reader {
+    decoder: Decoder,
+    syntax: Syntax,
+    size: u8,
+}
+
+impl Reader {
+    fn invalid(&self, problem: &'static str) -> DecodeError {
+        DecodeError::Invalid { mnemonic: self.syntax.row.mnemonic, problem }
+    }
+
+    /// Takes the word that follows the encoding's own. All operands that are literals share it.
+    fn trailing_word(&mut self) -> u32 {
+        self.size = self.syntax.encoding.size + 4;
+        (self.syntax.word >> (8 * self.syntax.encoding.size)) as u32
+    }
+
+    fn finish(&self, form: Form) -> Instruction {
+        let Row { mnemonic, operation, .. } = *self.syntax.row;
+        Instruction { mnemonic, operation, size: self.size, form, syntax: self.syntax }
+    }
+}

@@ -1,0 +1,72 @@
+//! From an [`Instruction`] to the text that LLVM's disassembler gives for it.
+
+mod immediate;
+mod memory;
+mod operand;
+mod vector;
+
+use std::fmt::Display;
+
+use crate::decode::Syntax;
+use crate::encoding::Role;
+use crate::{Decoder, Form, Instruction, Scalar};
+
+impl Decoder {
+    /// LLVM's text for an instruction that this decoder made. A graphics instruction is only named.
+    pub fn print(&self, instruction: &Instruction) -> String {
+        let text = instruction.mnemonic.to_owned();
+        let mut printer = Printer { decoder: *self, syntax: instruction.syntax, text, operands: 0 };
+        match &instruction.form {
+            Form::Scalar(scalar) => printer.scalar(scalar),
+            Form::ScalarMemory(memory) => printer.scalar_memory(memory),
+            Form::Vector(vector) => printer.vector(vector),
+            Form::Dual(halves) => return format!("{} :: {}", self.print(&halves[0]), self.print(&halves[1])),
+            Form::Lds(lds) => printer.lds(lds),
+            Form::Flat(flat) => printer.flat(flat),
+            Form::Buffer(buffer) => printer.buffer(buffer),
+            Form::Graphics => {}
+        }
+        printer.text
+    }
+}
+
+struct Printer {
+    decoder: Decoder,
+    syntax: Syntax,
+    text: String,
+    operands: usize,
+}
+
+impl Printer {
+    fn push_operand(&mut self, text: impl Display) {
+        self.text += &format!("{} {text}", if self.operands == 0 { "" } else { "," });
+        self.operands += 1;
+    }
+
+    fn push_modifier(&mut self, is_present: bool, text: impl Display) {
+        if is_present {
+            self.text += &format!(" {text}");
+        }
+    }
+
+    /// `name:value`, unless the value is zero.
+    fn push_number(&mut self, name: &str, value: impl Into<i64>) {
+        let value = value.into();
+        self.push_modifier(value != 0, format_args!("{name}:{value}"));
+    }
+
+    fn scalar(&mut self, scalar: &Scalar) {
+        let mut sources = scalar.src.iter().copied();
+        for slot in self.syntax.row.slots() {
+            if slot.is_immediate() {
+                if scalar.immediate != 0 || !self.syntax.row.operation.starts_with("s_endpgm") {
+                    self.push_operand(self.immediate(slot.element, scalar.immediate));
+                }
+            } else if let Some(operand) =
+                if slot.role == Role::Dst { scalar.dst } else { sources.next().flatten() }
+            {
+                self.push_operand(self.operand(operand, slot, slot.registers(self.decoder.wave)));
+            }
+        }
+    }
+}

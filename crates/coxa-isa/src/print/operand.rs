@@ -1,0 +1,83 @@
+//! Registers and constants.
+
+use super::Printer;
+use crate::decode::NAMED_PAIRS;
+use crate::encoding::Role;
+use crate::row::{Element, Slot};
+use crate::{InlineFloat, Operand, sgpr};
+
+const FLOAT_TEXTS: [&str; 9] = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"];
+const F16_BITS: [u32; 9] = [0x3800, 0xb800, 0x3c00, 0xbc00, 0x4000, 0xc000, 0x4400, 0xc400, 0x3118];
+const BF16_BITS: [u32; 9] = [0x3f00, 0xbf00, 0x3f80, 0xbf80, 0x4000, 0xc000, 0x4080, 0xc080, 0x3e22];
+const INVERSE_TWO_PI_F32: u32 = 0x3e22_f983;
+
+impl Printer {
+    pub(super) fn operand(&self, operand: Operand, slot: Slot, registers: u8) -> String {
+        let name = match operand {
+            Operand::Sgpr(number) => return scalar_register(number, registers),
+            Operand::Vgpr(number) => return register_range("v", number, registers),
+            Operand::Agpr(number) => return register_range("a", number, registers),
+            Operand::Integer(value) => return value.to_string(),
+            Operand::Literal(value) => return self.literal(value, slot),
+            Operand::Float(value) => match slot.element {
+                Element::I16 => return format!("{:#x}", F16_BITS[value as usize]),
+                Element::B64 | Element::F64 if value == InlineFloat::InverseTwoPi => "0.15915494309189532",
+                _ => FLOAT_TEXTS[value as usize],
+            },
+            Operand::Null => "null",
+            Operand::Scc => "src_scc",
+            Operand::Vccz => "src_vccz",
+            Operand::Execz => "src_execz",
+            Operand::SharedBase => "src_shared_base",
+            Operand::SharedLimit => "src_shared_limit",
+            Operand::PrivateBase => "src_private_base",
+            Operand::PrivateLimit => "src_private_limit",
+            Operand::Graphics(name) => name,
+        };
+        name.to_owned()
+    }
+
+    /// A literal that an inline constant could have expressed is wrapped, so that it assembles the same.
+    fn literal(&self, value: u32, slot: Slot) -> String {
+        let is_small = |value: i32| (-16..=64).contains(&value);
+        let float_32 = BF16_BITS[..8].iter().position(|&bits| bits << 16 == value);
+        let float_32 = float_32.or((value == INVERSE_TWO_PI_F32).then_some(8));
+        let low = value & 0xffff;
+        if slot.role == Role::Literal {
+            return match float_32 {
+                _ if !self.syntax.row.operation.starts_with("s_setreg") => format!("{value:#x}"),
+                Some(index) => FLOAT_TEXTS[index].to_owned(),
+                None if is_small(value as i32) => (value as i32).to_string(),
+                None => format!("{value:#x}"),
+            };
+        }
+        let (is_inlinable, shown) = match slot.element {
+            Element::F64 => (value == 0, value),
+            Element::B64 => (value <= 64, value),
+            Element::I16 => (is_small(value as i32) || float_32.is_some(), low),
+            Element::F16 => (is_small((low as i16).into()) || F16_BITS.contains(&low), low),
+            Element::Bf16 => (is_small((low as i16).into()) || BF16_BITS.contains(&low), low),
+            Element::PackedF16 => (is_small(value as i32) || F16_BITS.contains(&value), value),
+            Element::PackedBf16 => (is_small(value as i32) || BF16_BITS.contains(&value), value),
+            _ => (is_small(value as i32) || float_32.is_some(), value),
+        };
+        if is_inlinable { format!("lit({value:#x})") } else { format!("{shown:#x}") }
+    }
+}
+
+fn register_range(file: &str, first: u8, registers: u8) -> String {
+    match registers {
+        0 | 1 => format!("{file}{first}"),
+        _ => format!("{file}[{first}:{}]", u32::from(first) + u32::from(registers) - 1),
+    }
+}
+
+fn scalar_register(number: u8, registers: u8) -> String {
+    match NAMED_PAIRS.iter().find(|pair| pair.0 == number & !1) {
+        Some((_, name)) if registers > 1 => (*name).to_owned(),
+        Some((_, name)) => format!("{name}_{}", if number & 1 == 0 { "lo" } else { "hi" }),
+        None if number == sgpr::M0 => "m0".to_owned(),
+        None if number >= sgpr::TTMP0 => register_range("ttmp", number - sgpr::TTMP0, registers),
+        None => register_range("s", number, registers),
+    }
+}

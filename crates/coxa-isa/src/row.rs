@@ -1,0 +1,194 @@
+//! One line of an opcode table. `tables/README.md` describes the columns.
+
+use crate::WaveSize;
+use crate::encoding::{Kind, Role, named};
+
+named!(
+    /// Decides how an operand's constants are written. Those from `Decimal` on are for immediates.
+    Element {
+        B32 = "b32", B64 = "b64", F64 = "f64", I16 = "i16", F16 = "f16", Bf16 = "bf16",
+        PackedF16 = "pk_f16", PackedBf16 = "pk_bf16", Mask = "mask",
+        Decimal = "decimal", Hex = "hex", Number = "number", HardwareRegister = "hwreg", Message = "message",
+        Counters = "counters", Dependencies = "dependencies", Delay = "delay", IndexMode = "index_mode",
+        Version = "version",
+    }
+);
+
+/// An operand of an instruction.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Slot {
+    pub role: Role,
+    pub element: Element,
+    /// How many elements it has in wave32 and in wave64.
+    counts: [u8; 2],
+    /// Whether a vector field names a scalar register here.
+    pub is_scalar: bool,
+    pub is_accumulator: bool,
+    /// Whether it names half of a vector register.
+    pub is_half: bool,
+}
+
+impl Slot {
+    pub const fn new(role: Role, element: Element) -> Self {
+        Self { role, element, counts: [1, 1], is_scalar: false, is_accumulator: false, is_half: false }
+    }
+
+    fn parse(role: Role, text: &str) -> Option<Self> {
+        let (file, rest) = text.split_once('.').filter(|(file, _)| file.len() == 1).unwrap_or(("v", text));
+        let (rest, is_half) = rest.strip_suffix(".l").map_or((rest, false), |rest| (rest, true));
+        let (element, counts) = match Element::from_name(rest) {
+            Some(element) => (element, "1"),
+            None => {
+                rest.split_once('x').and_then(|(name, counts)| Some((Element::from_name(name)?, counts)))?
+            }
+        };
+        let (in_wave32, in_wave64) = counts.split_once('/').unwrap_or((counts, counts));
+        let counts = [in_wave32.parse().ok()?, in_wave64.parse().ok()?];
+        Some(Self { role, element, counts, is_scalar: file == "s", is_accumulator: file == "a", is_half })
+    }
+
+    pub fn registers(self, wave: WaveSize) -> u8 {
+        let is_wave64 = wave == WaveSize::Wave64;
+        let is_wide =
+            matches!(self.element, Element::B64 | Element::F64) || self.element == Element::Mask && is_wave64;
+        self.counts[usize::from(is_wave64)] << u8::from(is_wide)
+    }
+
+    pub fn is_immediate(self) -> bool {
+        self.element as u8 >= Element::Decimal as u8
+    }
+
+    /// This operand's bit in `neg`, `abs` and `op_sel`.
+    pub fn modifier_bit(self) -> u8 {
+        match self.role {
+            Role::Src0 => 1,
+            Role::Src1 => 2,
+            Role::Src2 => 4,
+            Role::Dst => 8,
+            _ => 0,
+        }
+    }
+}
+
+/// How the `op_sel` field is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Selector {
+    /// It shows only as `.h` on the operands.
+    #[default]
+    Hidden,
+    List(u8),
+    Byte,
+    IndexKey,
+    LaneFlags,
+}
+
+#[derive(Debug)]
+pub(crate) struct Row {
+    pub kind: Kind,
+    pub opcode: u16,
+    pub mnemonic: &'static str,
+    pub operation: &'static str,
+    /// In assembly order.
+    slots: [Option<Slot>; 5],
+    /// For each VOP3 or VOP3P modifier, which of its bits the instruction has.
+    modifiers: [u8; Role::COUNT],
+    pub selector: Selector,
+    /// Whether `neg` and `abs` negate the low and high halves.
+    pub negates_halves: bool,
+    /// The opcode of the VOP3 form of a VOP1, VOP2 or VOPC instruction.
+    pub long_opcode: Option<u16>,
+    /// Whether LLVM writes `_e32` and `_e64`.
+    pub suffixed: [bool; 2],
+    /// Whether the short and the long form can take a DPP word.
+    pub dpp: [bool; 2],
+    pub sdwa: bool,
+    pub is_graphics: bool,
+}
+
+impl Row {
+    pub fn parse(kind: Kind, opcode: u16, mut words: impl Iterator<Item = &'static str>) -> Option<Self> {
+        let name = words.next()?;
+        let (mnemonic, operation) = name.split_once('=').unwrap_or((name, name));
+        let mut row = Self {
+            kind,
+            opcode,
+            mnemonic,
+            operation,
+            slots: [None; 5],
+            modifiers: [0; Role::COUNT],
+            selector: Selector::Hidden,
+            negates_halves: false,
+            long_opcode: None,
+            suffixed: [false; 2],
+            dpp: [false; 2],
+            sdwa: false,
+            is_graphics: false,
+        };
+        words.try_for_each(|word| row.add(word))?;
+        Some(row)
+    }
+
+    fn add(&mut self, word: &str) -> Option<()> {
+        let (name, value) =
+            word.split_once([':', '=']).map_or((word, None), |(name, value)| (name, Some(value)));
+        match name {
+            "e64" => (self.long_opcode, self.suffixed) = (Some(parse_hex(value?)?), [true; 2]),
+            "suffixed" => self.suffixed = [true; 2],
+            "bare32" => self.suffixed[0] = false,
+            "bare64" => self.suffixed[1] = false,
+            "dpp" => self.dpp[0] = true,
+            "vop3_dpp" => self.dpp[1] = true,
+            "sdwa" => self.sdwa = true,
+            "graphics" => self.is_graphics = true,
+            _ => match Role::from_name(name) {
+                Some(role) if role as u8 <= Role::ScalarOffset as u8 => {
+                    let slot =
+                        value.map_or(Some(Slot::new(role, Element::B32)), |text| Slot::parse(role, text))?;
+                    *self.slots.iter_mut().find(|slot| slot.is_none())? = Some(slot);
+                }
+                role => {
+                    let role = role.or_else(|| self.respelled_modifier(name))?;
+                    self.modifiers[role as usize] =
+                        value.map_or(Ok(u8::MAX), |bits| u8::from_str_radix(bits, 2)).ok()?;
+                }
+            },
+        }
+        Some(())
+    }
+
+    /// The field behind a modifier that this instruction spells its own way.
+    fn respelled_modifier(&mut self, name: &str) -> Option<Role> {
+        self.selector = match name {
+            "neg_lo" | "neg_hi" => {
+                self.negates_halves = true;
+                return Some(if name == "neg_lo" { Role::Neg } else { Role::Abs });
+            }
+            "byte_sel" => Selector::Byte,
+            "index_key" => Selector::IndexKey,
+            "lane_flags" => Selector::LaneFlags,
+            "op_sel0" => Selector::Hidden,
+            _ => Selector::List(name.strip_prefix("op_sel")?.parse().ok()?),
+        };
+        Some(Role::OpSel)
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        self.slots.iter().map_while(|slot| *slot)
+    }
+
+    pub fn slot(&self, role: Role) -> Option<Slot> {
+        self.slots().find(|slot| slot.role == role)
+    }
+
+    pub fn modifier_mask(&self, role: Role) -> u8 {
+        self.modifiers[role as usize]
+    }
+
+    pub fn is_atomic(&self) -> bool {
+        self.operation.contains("_atomic_")
+    }
+}
+
+pub(crate) fn parse_hex(text: &str) -> Option<u16> {
+    u16::from_str_radix(text.strip_prefix("0x")?, 16).ok()
+}
