@@ -1,0 +1,90 @@
+//! An `LD_AUDIT` library that makes the dynamic loader open Coxa's libraries in place of AMD's.
+//!
+//! `LD_LIBRARY_PATH` loses to a program's `DT_RPATH`, and does nothing for a library opened by its full
+//! path, as Python wheels do. The loader asks an audit library about both. See rtld-audit(7).
+
+use std::ffi::{CStr, CString, OsStr, c_char, c_uint};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::Path;
+use std::sync::LazyLock;
+
+/// The libraries in this one's folder that stand in for AMD's.
+static REPLACEMENTS: LazyLock<Vec<Replacement>> = LazyLock::new(|| replacements().unwrap_or_default());
+
+struct Replacement {
+    file_name: String,
+    path: CString,
+}
+
+/// The first version of the interface has all that is needed.
+#[unsafe(no_mangle)]
+pub extern "C" fn la_version(_loader_version: c_uint) -> c_uint {
+    1
+}
+
+/// Called with the name that was asked for, and then with each path at which the loader would look for it.
+///
+/// # Safety
+/// `name` must be a C string.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn la_objsearch(
+    name: *const c_char,
+    _cookie: *mut usize,
+    _stage: c_uint,
+) -> *const c_char {
+    // SAFETY: the caller's promise.
+    let wanted = unsafe { CStr::from_ptr(name) };
+    let Some(file_name) = plain_name(wanted.to_bytes()) else { return name };
+    let found = REPLACEMENTS.iter().find(|replacement| replacement.file_name == file_name);
+    found.map_or(name, |replacement| replacement.path.as_ptr())
+}
+
+/// The soname behind a path such as `torch/lib/libamdhip64-1a2b3c4d.so.6.4.43484`, where wheel builders
+/// have added a hash.
+///
+/// A name with no slash is left to the search, whose first path is then replaced. The loader thereby keeps
+/// the library under the name that symbol versions refer to.
+fn plain_name(path: &[u8]) -> Option<String> {
+    let slash = path.iter().rposition(|&byte| byte == b'/')?;
+    let (stem, version) = str::from_utf8(&path[slash + 1..]).ok()?.split_once(".so")?;
+    let is_hash = |suffix: &str| suffix.len() == 8 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let stem = stem.rsplit_once('-').filter(|(_, suffix)| is_hash(suffix)).map_or(stem, |(stem, _)| stem);
+    let major = version.match_indices('.').nth(1).map_or(version, |(end, _)| &version[..end]);
+    Some(format!("{stem}.so{major}"))
+}
+
+fn replacements() -> Option<Vec<Replacement>> {
+    // SAFETY: all of the structure's fields are pointers, which may be null.
+    let mut own: libc::Dl_info = unsafe { std::mem::zeroed() };
+    // SAFETY: the address is in this library, and `own` is writable.
+    if unsafe { libc::dladdr(la_version as *const _, &mut own) } == 0 {
+        return None;
+    }
+    // SAFETY: on success the loader gives the library's path, which lives as long as the library.
+    let own_path = Path::new(OsStr::from_bytes(unsafe { CStr::from_ptr(own.dli_fname) }.to_bytes()));
+    let replacement = |entry: std::fs::DirEntry| {
+        let path = CString::new(entry.path().into_os_string().into_vec()).ok()?;
+        Some(Replacement { file_name: entry.file_name().into_string().ok()?, path })
+    };
+    Some(own_path.parent()?.read_dir().ok()?.flatten().filter_map(replacement).collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::plain_name;
+
+    #[test]
+    fn paths_reduce_to_sonames() {
+        for (path, wanted) in [
+            ("/opt/rocm/lib/libamdhip64.so", Some("libamdhip64.so")),
+            ("./libamdhip64.so.5", Some("libamdhip64.so.5")),
+            ("/opt/rocm/lib/libamdhip64.so.6.4.43484", Some("libamdhip64.so.6")),
+            ("/wheel.libs/libhiprtc-0a1b2c3d.so.7.0.1", Some("libhiprtc.so.7")),
+            ("/opt/rocm/lib/libhiprtc-builtins.so.6", Some("libhiprtc-builtins.so.6")),
+            ("libamdhip64.so.6", None),
+            ("/a.so/file", None),
+        ] {
+            assert_eq!(plain_name(path.as_bytes()).as_deref(), wanted, "{path}");
+        }
+    }
+}

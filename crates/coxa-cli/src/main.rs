@@ -1,0 +1,37 @@
+//! The `coxa` command.
+
+mod commands;
+mod environment;
+mod options;
+mod overlay;
+mod unpack;
+
+use std::io;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+const EXAMPLES: &str = "\
+Examples:
+  coxa run ./program                       run a HIP program on the CPU
+  coxa run --gfx gfx1100 python3 train.py  the same for Python, as a Radeon RX 7900
+  coxa inspect librocrand.so               see whether every kernel in a file can run
+  eval \"$(coxa env)\"                       use Coxa for everything that this shell starts";
+
+/// Runs HIP programs without an AMD GPU
+#[derive(Parser)]
+#[command(name = "coxa", version, after_help = EXAMPLES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: commands::Command,
+}
+
+fn main() -> ExitCode {
+    Arguments::parse().command.execute().unwrap_or_else(|error| {
+        // A reader such as `head` has seen all that it wants.
+        if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
+            eprintln!("coxa: error: {error:#}");
+        }
+        ExitCode::FAILURE
+    })
+}

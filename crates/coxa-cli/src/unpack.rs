@@ -1,0 +1,139 @@
+//! Writes the libraries and tools that the command carries to a folder of the user's.
+
+use std::env;
+use std::ffi::CString;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{bail, ensure};
+
+include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
+
+const TARGET_LISTER: &[u8] = include_bytes!("../tools/rocm_agent_enumerator");
+const TOOLS: &[(&str, &[u8])] = &[
+    ("amdgpu-arch", TARGET_LISTER),
+    ("hipconfig", include_bytes!("../tools/hipconfig")),
+    ("rocm_agent_enumerator", TARGET_LISTER),
+];
+
+const AUDIT_LIBRARY: &str = "lib/libcoxa_audit.so";
+/// glibc silently ignores a longer entry in `LD_AUDIT`.
+const LONGEST_AUDIT_PATH: usize = 254;
+
+/// The files of this build of Coxa. They are outside the cache, since `coxa env` hands out their paths.
+pub struct Installation(PathBuf);
+
+impl Installation {
+    /// Uses the first place that works, and repairs any file that is missing or cut short.
+    pub fn unpack() -> anyhow::Result<Self> {
+        let mut hasher = DefaultHasher::new();
+        (LIBRARIES_HASH, TOOLS).hash(&mut hasher);
+        let build = format!("{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish());
+        let mut failures = String::new();
+        for parent in parent_folders() {
+            let installation = Self(parent.join(&build));
+            match installation.write(&parent) {
+                Ok(()) => return Ok(installation),
+                Err(error) => failures += &format!("\n  {}: {error:#}", parent.display()),
+            }
+        }
+        bail!("cannot unpack Coxa's libraries; set XDG_DATA_HOME to a writable folder{failures}")
+    }
+
+    /// Whether any build of Coxa was unpacked at `folder`.
+    pub fn is_at(folder: &Path) -> bool {
+        folder.is_absolute() && folder.join(AUDIT_LIBRARY).exists() && folder.join("tools").exists()
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn libraries(&self) -> PathBuf {
+        self.0.join("lib")
+    }
+
+    pub fn tools(&self) -> PathBuf {
+        self.0.join("tools")
+    }
+
+    pub fn audit_library(&self) -> PathBuf {
+        self.0.join(AUDIT_LIBRARY)
+    }
+
+    fn write(&self, parent: &Path) -> anyhow::Result<()> {
+        let audit_path = self.audit_library().into_os_string();
+        ensure!(audit_path.len() <= LONGEST_AUDIT_PATH, "the path is too long for the dynamic loader");
+        let is_special = |byte| b":;$".contains(byte);
+        ensure!(
+            !audit_path.as_bytes().iter().any(is_special),
+            "the dynamic loader cannot take `:`, `;` or `$`"
+        );
+        DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
+        ensure!(is_private(parent)?, "another user can write there");
+        ensure!(allows_execution(parent)?, "it is mounted noexec");
+        for (folder, files) in [(self.libraries(), LIBRARIES), (self.tools(), TOOLS)] {
+            fs::create_dir_all(&folder)?;
+            write_missing(&folder, files)?;
+        }
+        Ok(())
+    }
+}
+
+fn parent_folders() -> impl Iterator<Item = PathBuf> {
+    let data_home = env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let data_home = data_home.or_else(|| Some(env::home_dir()?.join(".local/share")));
+    let temporary =
+        [env::temp_dir(), "/var/tmp".into()].map(|folder| folder.join(format!("coxa-{}", user_id())));
+    data_home.map(|folder| folder.join("coxa")).into_iter().chain(temporary).filter(|path| path.is_absolute())
+}
+
+fn write_missing(folder: &Path, files: &[(&str, &[u8])]) -> io::Result<()> {
+    let is_missing = |(name, contents): &&(&str, &[u8])| {
+        !fs::metadata(folder.join(name)).is_ok_and(|file| file.len() == contents.len() as u64)
+    };
+    if !files.iter().any(|file| is_missing(&file)) {
+        return Ok(());
+    }
+    // Many processes start at once under MPI. One writes, and each file appears whole.
+    let lock = File::create(folder.with_file_name(".lock"))?;
+    lock.lock()?;
+    let unfinished = folder.with_file_name(".unfinished");
+    for (name, contents) in files.iter().filter(is_missing) {
+        let written = File::create(&unfinished).and_then(|mut file| {
+            file.write_all(contents)?;
+            file.set_permissions(Permissions::from_mode(0o755))
+        });
+        if written.is_err() {
+            fs::remove_file(&unfinished).ok();
+        }
+        written.and_then(|()| fs::rename(&unfinished, folder.join(name)))?;
+    }
+    Ok(())
+}
+
+/// Whoever can write there, or redirect a link to it, can run code as this user.
+fn is_private(folder: &Path) -> io::Result<bool> {
+    let (link, folder) = (fs::symlink_metadata(folder)?, fs::metadata(folder)?);
+    let is_trusted = |owner| owner == user_id() || owner == 0;
+    Ok(is_trusted(link.uid()) && is_trusted(folder.uid()) && folder.mode() & 0o002 == 0)
+}
+
+fn allows_execution(folder: &Path) -> io::Result<bool> {
+    let path = CString::new(folder.as_os_str().as_bytes())?;
+    // SAFETY: the structure holds only integers, and both pointers are valid for the call.
+    let (status, file_system) = unsafe {
+        let mut file_system: libc::statvfs = std::mem::zeroed();
+        (libc::statvfs(path.as_ptr(), &mut file_system), file_system)
+    };
+    if status == 0 { Ok(file_system.f_flag & libc::ST_NOEXEC == 0) } else { Err(io::Error::last_os_error()) }
+}
+
+fn user_id() -> u32 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::geteuid() }
+}

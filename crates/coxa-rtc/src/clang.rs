@@ -1,0 +1,59 @@
+//! Finds the clangs on this machine, and their versions, without running them.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use crate::rocm::{Rocm, children};
+
+/// The versions whose suffixed names, such as `clang-19`, are looked for.
+const VERSIONS: std::ops::RangeInclusive<u32> = 14..=30;
+
+/// A clang with a linker beside it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Clang {
+    pub path: PathBuf,
+    pub linker: PathBuf,
+    pub version: u32,
+}
+
+impl Clang {
+    /// The one that `COXA_CLANG` names, which is then the only choice. Otherwise the installation's own,
+    /// then the system's from oldest to newest.
+    pub fn candidates(rocm: Option<&Rocm>) -> Vec<Self> {
+        let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
+        if let Some(named) = env::var_os("COXA_CLANG").filter(|name| !name.is_empty()) {
+            let on_path = folders.iter().map(|folder| folder.join(&named));
+            return [PathBuf::from(&named)]
+                .into_iter()
+                .chain(on_path)
+                .find_map(Self::at)
+                .into_iter()
+                .collect();
+        }
+        let names: Vec<_> =
+            VERSIONS.map(|version| format!("clang-{version}")).chain(["clang".into()]).collect();
+        let on_path = folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
+        let packaged = VERSIONS.map(|version| PathBuf::from(format!("/usr/lib/llvm-{version}/bin/clang")));
+        let mut system: Vec<_> = on_path.chain(packaged).filter_map(Self::at).collect();
+        system.sort_by_key(|clang| clang.version);
+
+        let own_folders = ["llvm/bin", "lib/llvm/bin", "bin", "../llvm/bin"];
+        let separate = rocm.filter(|rocm| !rocm.is_system()).into_iter();
+        let own = separate.flat_map(|rocm| own_folders.map(|folder| rocm.root.join(folder).join("clang")));
+        own.filter_map(Self::at).chain(system).collect()
+    }
+
+    fn at(path: PathBuf) -> Option<Self> {
+        let path = path.canonicalize().ok()?;
+        let folder = path.parent()?;
+        let linker = Some(folder.join("ld.lld")).filter(|linker| linker.exists())?;
+        Some(Self { version: version_of(folder.parent()?)?, linker, path })
+    }
+}
+
+/// Clang's own headers are in a folder named after its version.
+fn version_of(prefix: &Path) -> Option<u32> {
+    let folders = ["lib/clang", "lib64/clang"].iter().flat_map(|part| children(&prefix.join(part)));
+    let with_headers = folders.filter(|folder| folder.join("include").is_dir());
+    with_headers.filter_map(|folder| folder.file_name()?.to_str()?.split('.').next()?.parse().ok()).max()
+}

@@ -1,0 +1,113 @@
+//! Finds installations of ROCm, or of the parts of it that a distribution packages.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::{env, fmt};
+
+use crate::bitcode::producer_version;
+
+/// A file in the `ROCM_PATH` that `coxa run` makes, which is only a view of another installation.
+pub const OVERLAY_MARKER: &str = ".coxa-overlay";
+
+/// A folder laid out like `/opt/rocm`, which may lack any part.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Rocm {
+    pub root: PathBuf,
+}
+
+/// The bitcode of the math and runtime functions that kernels call.
+#[derive(Clone, Debug, Hash)]
+pub(crate) struct DeviceLibraries {
+    pub folder: PathBuf,
+    pub llvm_version: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct HipVersion([u32; 3]);
+
+impl Rocm {
+    /// The installation that the user's variables name.
+    pub fn named() -> Option<Self> {
+        let roots = ["ROCM_PATH", "HIP_PATH", "ROCM_HOME", "COXA_ROCM"].into_iter().filter_map(env::var_os);
+        roots.filter_map(|root| Self::at(root.as_ref())).next()
+    }
+
+    /// Those in the usual places that have HIP's headers, in the order in which other tools look.
+    pub fn installed() -> Vec<Self> {
+        let test_toolchain = env::var_os("HIP_TOOLCHAIN")
+            .map(PathBuf::from)
+            .or_else(|| Some(env::home_dir()?.join(".cache/hip-toolchain")));
+        let roots = [
+            Some("/opt/rocm".into()),
+            env::var_os("CONDA_PREFIX").map(PathBuf::from),
+            Some("/usr/local".into()),
+            Some("/usr".into()),
+            test_toolchain.map(|folder| folder.join("rocm6")),
+        ];
+        roots
+            .iter()
+            .flatten()
+            .filter_map(|root| Self::at(root))
+            .filter(|rocm| rocm.version().is_some())
+            .collect()
+    }
+
+    fn at(root: &Path) -> Option<Self> {
+        let root = root.canonicalize().ok()?;
+        (root.is_dir() && !root.join(OVERLAY_MARKER).exists()).then_some(Self { root })
+    }
+
+    /// Whether its files are mixed in with the rest of the system's.
+    pub fn is_system(&self) -> bool {
+        self.root.starts_with("/usr") && self.root.components().count() <= 3
+    }
+
+    pub fn version(&self) -> Option<HipVersion> {
+        let header = fs::read_to_string(self.root.join("include/hip/hip_version.h")).ok()?;
+        let number = |part| {
+            let (_, rest) = header.split_once(&format!("#define HIP_VERSION_{part}"))?;
+            rest.split_whitespace().next()?.parse().ok()
+        };
+        Some(HipVersion([number("MAJOR")?, number("MINOR")?, number("PATCH")?]))
+    }
+
+    pub(crate) fn device_libraries(&self) -> Vec<DeviceLibraries> {
+        let mut parents: Vec<_> = ["", "lib", "lib/x86_64-linux-gnu"].map(|part| self.root.join(part)).into();
+        // Newer packages put them in the resource folder of the clang that built them.
+        let is_llvm =
+            |path: &PathBuf| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with("llvm"));
+        for llvm in ["lib", "lib64"].iter().flat_map(|part| children(&self.root.join(part))).filter(is_llvm) {
+            parents.extend(children(&llvm.join("lib/clang")).into_iter().flat_map(|it| [it.join("lib"), it]));
+        }
+        parents.extend(children(&self.root.join("lib/clang")));
+        parents.iter().filter_map(|parent| DeviceLibraries::at(parent.join("amdgcn/bitcode"))).collect()
+    }
+}
+
+impl DeviceLibraries {
+    fn at(folder: PathBuf) -> Option<Self> {
+        let mut start = [0; 128];
+        File::open(folder.join("ocml.bc")).ok()?.read_exact(&mut start).ok()?;
+        Some(Self { llvm_version: producer_version(&start)?, folder })
+    }
+
+    /// The library that tells the others which processor they run on.
+    pub fn for_processor(&self, processor: &str) -> PathBuf {
+        self.folder.join(format!("oclc_isa_version_{}.bc", processor.trim_start_matches("gfx")))
+    }
+}
+
+impl fmt::Display for HipVersion {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [major, minor, patch] = self.0;
+        write!(formatter, "{major}.{minor}.{patch}")
+    }
+}
+
+pub(crate) fn children(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> =
+        fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect();
+    paths.sort();
+    paths
+}
