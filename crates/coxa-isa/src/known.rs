@@ -42,8 +42,14 @@ impl Decoder {
         }
         word | match row.kind {
             Kind::Vop3p if row.negates_halves => encoding.field(Role::OpSelHi).place(7),
-            Kind::Smem if self.target.generation() < Generation::Gfx10 => {
-                encoding.field(Role::HasOffset).place(1)
+            Kind::Smem if row.slot(Role::Base).is_some() => encoding.field(Role::HasOffset).place(1),
+            Kind::Flat if row.slot(Role::Base).is_none() => {
+                let null = match self.target.generation() {
+                    Generation::Gfx8 | Generation::Gfx9 => 0,
+                    Generation::Gfx10 => 125,
+                    _ => 124,
+                };
+                encoding.field(Role::Base).place(null)
             }
             // The first half is a move to v1.
             Kind::Vopd => {

@@ -7,7 +7,8 @@ named!(
     /// Decides how an operand's constants are written. Those from `Decimal` on are for immediates.
     Element {
         B32 = "b32", B64 = "b64", F64 = "f64", I16 = "i16", F16 = "f16", Bf16 = "bf16",
-        PackedF16 = "pk_f16", PackedBf16 = "pk_bf16", Mask = "mask",
+        PackedF16 = "pk_f16", PackedBf16 = "pk_bf16", SplatF16 = "splat_f16",
+        Mask = "mask",
         Decimal = "decimal", Hex = "hex", Number = "number", HardwareRegister = "hwreg", Message = "message",
         Counters = "counters", Dependencies = "dependencies", Delay = "delay", IndexMode = "index_mode",
         Version = "version",

@@ -172,6 +172,8 @@ class Prober:
 
         if "0.15915494309" in inline:
             return "f64" if takes_literal and not is_inline(1) else "b64"
+        if is_inline(0x38003800) and not is_inline(0x3800):
+            return "splat_f16"
         element = "f16" if is_inline(0x3800) else "bf16" if is_inline(0x3F00) else "b32"
         return element if element == "b32" or is_inline(0xFFFF) else f"pk_{element}"
 

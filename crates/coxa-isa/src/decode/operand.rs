@@ -64,7 +64,8 @@ impl Reader {
         // The first register of the group that the code is in, the code's place there, and the group's size.
         let (first, index, count) = match code {
             _ if code < general => (0, code, 106),
-            _ if code == null => return Ok(Operand::Null),
+            _ if code == null && generation >= Generation::Gfx10 => return Ok(Operand::Null),
+            _ if code == null => return Err(self.invalid("a reserved operand number")),
             _ if code == m0 => (sgpr::M0, 0, 1),
             102..=103 => (sgpr::FLAT_SCRATCH, code & 1, 2),
             104..=105 => (sgpr::XNACK_MASK, code & 1, 2),

@@ -131,8 +131,7 @@ fn version(value: u16) -> String {
     }
     let mut text = match value & 0xff {
         0 => "UC_VERSION_GFX7".to_owned(),
-        1 => "UC_VERSION_GFX8".to_owned(),
-        2 => "UC_VERSION_GFX9".to_owned(),
+
         4 => "UC_VERSION_GFX10".to_owned(),
         6 => "UC_VERSION_GFX11".to_owned(),
         9 => "UC_VERSION_GFX12".to_owned(),

@@ -9,6 +9,7 @@ use crate::{InlineFloat, Operand, sgpr};
 const FLOAT_TEXTS: [&str; 9] = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"];
 const F16_BITS: [u32; 9] = [0x3800, 0xb800, 0x3c00, 0xbc00, 0x4000, 0xc000, 0x4400, 0xc400, 0x3118];
 const BF16_BITS: [u32; 9] = [0x3f00, 0xbf00, 0x3f80, 0xbf80, 0x4000, 0xc000, 0x4080, 0xc080, 0x3e22];
+const F64_HIGH_BITS: [u32; 8] = [0x3fe0, 0xbfe0, 0x3ff0, 0xbff0, 0x4000, 0xc000, 0x4010, 0xc010];
 const INVERSE_TWO_PI_F32: u32 = 0x3e22_f983;
 
 impl Printer {
@@ -52,12 +53,19 @@ impl Printer {
             };
         }
         let (is_inlinable, shown) = match slot.element {
-            Element::F64 => (value == 0, value),
+            Element::F64 if value == 0 => return "0".to_owned(),
+            Element::F64 => match F64_HIGH_BITS.iter().position(|&bits| bits << 16 == value) {
+                Some(index) => return FLOAT_TEXTS[index].to_owned(),
+                None => (false, value),
+            },
             Element::B64 => (value <= 64, value),
             Element::I16 => (is_small(value as i32) || float_32.is_some(), low),
             Element::F16 => (is_small((low as i16).into()) || F16_BITS.contains(&low), low),
             Element::Bf16 => (is_small((low as i16).into()) || BF16_BITS.contains(&low), low),
             Element::PackedF16 => (is_small(value as i32) || F16_BITS.contains(&value), value),
+            Element::SplatF16 => {
+                (is_small(value as i32) || value >> 16 == low && F16_BITS.contains(&low), value)
+            }
             Element::PackedBf16 => (is_small(value as i32) || BF16_BITS.contains(&value), value),
             _ => (is_small(value as i32) || float_32.is_some(), value),
         };

@@ -107,7 +107,6 @@ impl Printer {
         let sources = vector.src.iter().flatten().count() as u8;
         let op_sel = vector.op_sel;
         match row.selector {
-            Selector::Hidden | Selector::IndexKey if op_sel == 0 => {}
             Selector::Hidden => {}
             // The destination's bit comes last, however many sources there are.
             Selector::List(count) => self.push_list("op_sel", op_sel & 7 | op_sel >> 3 << (count - 1), count),
@@ -120,7 +119,7 @@ impl Printer {
             }
         }
         let high_mask = row.modifier_mask(Role::OpSelHi) & 7;
-        let usual = if row.negates_halves { high_mask } else { 0 };
+        let usual = if row.operation.contains("_mix") { 0 } else { high_mask };
         let is_unusual = high_mask != 0 && vector.op_sel_hi != usual;
         self.push_modifier(
             is_unusual,

@@ -1,0 +1,250 @@
+//! The decoder and printer give LLVM 22's size and text.
+//!
+//! The sweep walks at random from an instance of every opcode, keeping each change that LLVM accepts.
+//! `COXA_SWEEP_STEPS` sets the length of each walk, and adds the targets that repeat another's table.
+
+mod llvm;
+
+use std::collections::BTreeMap;
+
+use coxa_isa::{DecodeError, Decoder, Form, Generation, Target, WaveSize};
+use llvm::Disassembler;
+
+const QUICK_STEPS: u32 = 12;
+const QUICK_TARGETS: [&str; 13] = [
+    "gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1013", "gfx1030",
+    "gfx1100", "gfx1150", "gfx1201",
+];
+
+/// SplitMix64.
+struct Random(u64);
+
+impl Random {
+    fn next(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+
+    fn word(&mut self) -> u128 {
+        u128::from(self.next()) << 64 | u128::from(self.next())
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.next() as usize % choices.len()]
+    }
+
+    /// Changes a run of bits, or puts in a value that random bits would seldom hit.
+    fn mutate(&mut self, word: u128, size: usize) -> u128 {
+        let (lowest, width, value) = match self.next() % 8 {
+            0 => (self.pick(&[0, 32]), 9, self.pick(&[0xe9, 0xea, 0xf9, 0xfa, 0xff])),
+            1 => (
+                self.pick(&[0, 8, 32, 41, 48, 50, 57]),
+                8,
+                self.pick(&[106, 124, 125, 126, 127, 240, 248, 255]),
+            ),
+            2 => (
+                self.pick(&[32, 64]),
+                32,
+                self.pick(&[0, 1, 0x3800, 0x3f00, 0xffff, 0x3f80_0000, 0xffff_ffff]),
+            ),
+            _ => (self.next() % (8 * size.min(16) as u64), 1 + self.next() % 9, self.next()),
+        };
+        let mask = ((1u128 << width) - 1) << lowest;
+        word & !mask | u128::from(value) << lowest & mask
+    }
+}
+
+struct Comparison {
+    target: Target,
+    decoder: Decoder,
+    llvm: Disassembler,
+    agreed: usize,
+    /// One disagreement for each mnemonic.
+    failures: BTreeMap<String, String>,
+}
+
+impl Comparison {
+    fn new(target: Target, wave: WaveSize) -> Self {
+        let (decoder, llvm) = (Decoder::new(target, wave), Disassembler::new(target, wave));
+        Self { target, decoder, llvm, agreed: 0, failures: BTreeMap::new() }
+    }
+
+    fn theirs(&self, word: u128) -> Option<(String, usize)> {
+        // LLVM crashes on a literal in a place that cannot hold one, on reserved SDWA values, and on
+        // an f8f6f4 product whose sources are not vector registers.
+        let code = padded(word);
+        let crashes = match self.decoder.decode(&code) {
+            Err(DecodeError::Invalid { mnemonic, problem }) => {
+                problem.contains("SDWA") || mnemonic.ends_with("f8f6f4") || self.has_literal_field(word)
+            }
+            Ok(ours) if ours.mnemonic.ends_with("f8f6f4") => {
+                [40, 49].iter().any(|bit| word >> (8 * (ours.size - 8) + bit) & 1 == 0)
+            }
+            Ok(ours) => {
+                let is_fragile =
+                    ["barrier", "mk_f16", "ak_f16"].iter().any(|part| ours.mnemonic.contains(part));
+                (ours.form == Form::Graphics || is_fragile) && self.has_literal_field(word)
+            }
+            Err(_) => false,
+        };
+        let theirs = if crashes { None } else { self.llvm.decode(&code) };
+        theirs.filter(|(text, _)| !is_llvm_mistake(self.target, word, text))
+    }
+
+    fn has_literal_field(&self, word: u128) -> bool {
+        [0, 32, 41, 50, 56].iter().any(|lowest| word >> lowest & 0xff == 0xff)
+    }
+
+    fn difference(&self, code: &[u8], (text, size): &(String, usize)) -> Option<String> {
+        let ours = self.decoder.decode(code).map(|instruction| {
+            let printed = self.decoder.print(&instruction);
+            let is_same = if instruction.form == Form::Graphics {
+                text.starts_with(&printed)
+            } else {
+                printed == *text
+            };
+            (is_same && usize::from(instruction.size) == *size, printed, instruction.size)
+        });
+        let bytes = &code[..*size];
+        (!matches!(ours, Ok((true, ..))))
+            .then(|| format!("{} {bytes:02x?}\n  LLVM: {text}\n  Coxa: {ours:?}", self.target))
+    }
+
+    /// Compares one word, and returns its size if LLVM accepts it.
+    fn check(&mut self, mut word: u128) -> Option<usize> {
+        let mut theirs = self.theirs(word)?;
+        if self.difference(&padded(word), &theirs).is_some() {
+            // Bits that LLVM ignores are not its to vouch for, so the verdict is on the word without them.
+            for bit in 0..128 {
+                let cleared = word & !(1 << bit);
+                // A stray bit can also make it leave out the `.l` of every 16-bit operand.
+                let is_same = |other: &(String, usize)| {
+                    other.0.replace(".l", "") == theirs.0.replace(".l", "") && other.1 == theirs.1
+                };
+                if let Some(same) = (cleared != word).then(|| self.theirs(cleared)).flatten().filter(is_same)
+                {
+                    (word, theirs) = (cleared, same);
+                }
+            }
+        }
+        self.record(&padded(word), &theirs);
+        Some(theirs.1)
+    }
+
+    fn record(&mut self, code: &[u8], theirs: &(String, usize)) {
+        match self.difference(code, theirs) {
+            Some(report) => {
+                drop(self.failures.insert(theirs.0.split(' ').next().unwrap().to_owned(), report))
+            }
+            None => self.agreed += 1,
+        }
+    }
+
+    fn sweep(&mut self, steps: u32) {
+        let mut random = Random(self.target.version().into());
+        for known in self.decoder.known_instructions() {
+            let mut word = u128::from_le_bytes(known.example);
+            let size = self.check(word);
+            let needs_more = known.is_graphics
+                || known.mnemonic.starts_with("v_dual")
+                || ["_gws_", "_gs_reg", "ordered_count", "store_lds"]
+                    .iter()
+                    .any(|part| known.mnemonic.contains(part));
+            if size.is_none() && !needs_more {
+                self.failures.insert(
+                    known.mnemonic.into(),
+                    format!(
+                        "{} {word:x}\n  LLVM: {} rejected\n  Coxa: {}",
+                        self.target, known.mnemonic, known.mnemonic
+                    ),
+                );
+            }
+            let mut size = size.unwrap_or(8);
+            for _ in 0..steps {
+                let changed = random.mutate(word, size);
+                if let Some(new_size) = self.check(changed) {
+                    (word, size) = (changed, new_size);
+                }
+            }
+            // Words that owe nothing to the tables, and so can find what they lack.
+            for _ in 0..steps / 4 {
+                let leading_bits = random.word() & 0xffff_0000;
+                self.check(leading_bits | random.word() & random.word() & random.word());
+            }
+        }
+    }
+}
+
+/// Image instructions can be longer than a word.
+fn padded(word: u128) -> Vec<u8> {
+    [word.to_le_bytes(), [0; 16]].concat()
+}
+
+/// Whether LLVM has read something into the word that the target does not have.
+fn is_llvm_mistake(target: Target, word: u128, text: &str) -> bool {
+    let generation = target.generation();
+    let has = |part| text.contains(part);
+    let ends_past_v255 = text
+        .split(']')
+        .filter_map(|part| part.rsplit_once(':')?.1.parse::<u32>().ok())
+        .any(|last| last > 255);
+    let from_gfx1250 = has("src_flat_scratch_base") || has(" nv") || has("scale_offset");
+    // It takes some small immediates for the numbers of inline constants.
+    let second_word = (word >> 32) as u32;
+    let misread_immediate = (has("mk_f") || has("ak_f"))
+        && [second_word, (word >> 64) as u32].iter().any(|word| (128..256).contains(&(word & 0xffff)))
+        || has("dpp8")
+            && [second_word, (word >> 64) as u32].iter().any(|word| (128..256).contains(&(word >> 8)));
+    ends_past_v255
+        || from_gfx1250
+        || misread_immediate
+        || text.starts_with("v_")
+            && text.split(' ').nth(1).is_some_and(|destination| destination.starts_with("src_"))
+        || generation < Generation::Gfx10 && has("null")
+        || generation == Generation::Gfx8 && has("flat_") && has("offset:")
+        || target.cdna() < 2
+            && !text.starts_with("v_")
+            && (has(" a[") || text.split(' ').any(|part| part.starts_with('a')))
+        || generation >= Generation::Gfx10 && word as u32 >> 26 == 0b110100 && has("v_")
+}
+
+fn waves(target: Target) -> &'static [WaveSize] {
+    &[WaveSize::Wave64, WaveSize::Wave32][..if target.generation() >= Generation::Gfx10 { 2 } else { 1 }]
+}
+
+#[test]
+fn swept_encodings_agree() {
+    let long_steps = std::env::var("COXA_SWEEP_STEPS").ok().map(|steps| steps.parse().unwrap());
+    let (mut agreed, mut failures) = (0, Vec::new());
+    for &target in Target::ALL {
+        for &wave in waves(target) {
+            let mut comparison = Comparison::new(target, wave);
+            let quick_steps = if QUICK_TARGETS.contains(&target.name()) { QUICK_STEPS } else { 0 };
+            comparison.sweep(long_steps.unwrap_or(quick_steps));
+            agreed += comparison.agreed;
+            failures.extend(comparison.failures.into_values());
+        }
+    }
+    println!("{agreed} instructions agree");
+    assert!(failures.is_empty(), "{} disagreements:\n{}", failures.len(), failures.join("\n"));
+    assert!(agreed > 100_000);
+}
+
+#[test]
+fn any_bytes_decode_or_fail_without_a_panic() {
+    let mut random = Random(1);
+    for &target in Target::ALL {
+        let decoder = Decoder::new(target, random.pick(waves(target)));
+        for _ in 0..4000 {
+            let code = random.word().to_le_bytes();
+            if let Ok(instruction) = decoder.decode(&code) {
+                assert!(decoder.print(&instruction).starts_with(instruction.mnemonic));
+                let shorter = &code[..usize::from(instruction.size.min(16)) - 1];
+                assert!(decoder.decode(shorter).map_or(true, |other| other.size < instruction.size));
+            }
+        }
+        assert_eq!(decoder.decode(&[]), Err(DecodeError::Truncated));
+    }
+}
