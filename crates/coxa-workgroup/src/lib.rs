@@ -2,7 +2,9 @@
 //! and compiled code. Part of Coxa's implementation, with no stable API.
 
 mod context;
+mod memory;
 mod request;
 
 pub use context::{Context, Layout, Sweep, point};
+pub use memory::{Memory, Refusal, lanes_of};
 pub use request::{Request, Service};
