@@ -3,8 +3,19 @@
 
 mod bitcode;
 mod clang;
+mod compile;
+mod error;
+mod headers;
+mod link;
+mod memo;
+mod names;
+mod options;
 mod rocm;
 mod toolchain;
 
+pub use compile::{Compiled, Program};
+pub use error::RtcError;
+pub use headers::Header;
+pub use link::{InputKind, Linker};
 pub use rocm::{OVERLAY_MARKER, Rocm};
 pub use toolchain::{MissingToolchain, Toolchain};

@@ -1,6 +1,8 @@
 //! Picks a clang, HIP headers and device libraries that work together.
 
+use std::ffi::OsString;
 use std::fmt;
+use std::path::Path;
 
 use crate::clang::Clang;
 use crate::rocm::{DeviceLibraries, HipVersion, Rocm};
@@ -64,6 +66,21 @@ impl Toolchain {
             };
         }
         Err(reason)
+    }
+
+    /// Points clang at the headers and device libraries, wherever it would look by itself.
+    pub(crate) fn clang_arguments(&self) -> Vec<OsString> {
+        let option = |name: &str, path: &Path| [name.as_ref(), path.as_os_str()].join("=".as_ref());
+        // The system's include folder must stay behind clang's own.
+        let include = if self.rocm.is_system() { "-idirafter" } else { "-isystem" };
+        vec![
+            option("--rocm-path", &self.rocm.root),
+            option("--hip-path", &self.rocm.root),
+            option("--hip-device-lib-path", &self.libraries.folder),
+            format!("--hip-version={}", self.hip_version).into(),
+            include.into(),
+            self.rocm.root.join("include").into(),
+        ]
     }
 }
 

@@ -1,0 +1,132 @@
+//! A private temporary folder, and the compilers that work in it.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{fmt, io, mem, ptr};
+
+use tempfile::TempDir;
+
+/// A compiler needs none of Coxa's libraries, and gets ROCm's paths as options.
+const WITHHELD_VARIABLES: [&str; 5] =
+    ["LD_AUDIT", "LD_PRELOAD", "ROCM_PATH", "HIP_PATH", "HIP_DEVICE_LIB_PATH"];
+/// LLVM follows an error with a plea for a bug report and its own stack, which help no caller.
+const CRASH_REPORT: &str = "PLEASE submit a bug report";
+
+/// The folder is removed when this is dropped.
+pub struct Workspace(TempDir);
+
+#[derive(Debug)]
+pub enum ToolError {
+    /// The tool could not be started, or its files could not be used.
+    System(io::Error),
+    /// It refused its input or died. This is its log.
+    Failed(String),
+}
+
+impl Workspace {
+    pub fn new() -> io::Result<Self> {
+        tempfile::Builder::new().prefix("coxa-").tempdir().map(Self)
+    }
+
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    pub fn file(&self, name: &str) -> PathBuf {
+        self.path().join(name)
+    }
+
+    /// Runs `tool ARGUMENTS -o output` in the caller's folder, and returns what it printed.
+    ///
+    /// This works in a process that ignores SIGCHLD or reaps every child itself. The exit status is lost
+    /// there, so the run counts as a success if it left its output.
+    pub fn run(
+        &self,
+        tool: &Path,
+        arguments: impl IntoIterator<Item: AsRef<OsStr>>,
+        output: &Path,
+    ) -> Result<String, ToolError> {
+        // The reader of a pipe would also wait for any process that the program forks meanwhile.
+        let log_path = self.file("log");
+        let log = File::create(&log_path)?;
+        let mut command = Command::new(tool);
+        command.args(arguments).arg("-o").arg(output).env("TMPDIR", self.path());
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        for variable in WITHHELD_VARIABLES {
+            command.env_remove(variable);
+        }
+        restore_child_signal(&mut command);
+        let in_context =
+            |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", tool.display()));
+        let failure = command.spawn().map_err(in_context)?.wait().ok().filter(|status| !status.success());
+
+        let log =
+            String::from_utf8_lossy(&fs::read(log_path)?).replace(&format!("{}/", self.path().display()), "");
+        let log = log.split(CRASH_REPORT).next().unwrap_or_default().to_owned();
+        match failure {
+            None if output.exists() => Ok(log),
+            None => Err(ToolError::Failed(format!("{log}{} wrote no output\n", tool.display()))),
+            Some(status) if status.code() == Some(1) && !log.is_empty() => Err(ToolError::Failed(log)),
+            Some(status) => Err(ToolError::Failed(format!("{log}{} ended with {status}\n", tool.display()))),
+        }
+    }
+}
+
+/// An ignored signal stays ignored in a child, and clang could not then wait for its linker.
+fn restore_child_signal(command: &mut Command) {
+    // SAFETY: the first call only reads the disposition, and `signal` is safe between fork and exec.
+    unsafe {
+        let mut current: libc::sigaction = mem::zeroed();
+        libc::sigaction(libc::SIGCHLD, ptr::null(), &mut current);
+        // The hook makes the start a full fork, which is slow in a large process.
+        if current.sa_sigaction == libc::SIG_IGN {
+            command.pre_exec(|| {
+                libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+                Ok(())
+            });
+        }
+    }
+}
+
+impl From<io::Error> for ToolError {
+    fn from(error: io::Error) -> Self {
+        Self::System(error)
+    }
+}
+
+impl fmt::Display for ToolError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::System(error) => error.fmt(formatter),
+            Self::Failed(log) => formatter.write_str(log.trim_end()),
+        }
+    }
+}
+
+impl std::error::Error for ToolError {}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The script gets `-o` as `$0` and the output as `$1`.
+    fn run_script(script: &str) -> Result<String, String> {
+        let workspace = Workspace::new().unwrap();
+        workspace.run("/bin/sh".as_ref(), ["-c", script], &workspace.file("out")).map_err(|it| it.to_string())
+    }
+
+    #[test]
+    fn the_log_does_not_name_the_temporary_folder() {
+        assert_eq!(run_script(r#"echo "wrote $1" >&2; touch "$1""#).unwrap(), "wrote out\n");
+    }
+
+    #[test]
+    fn each_kind_of_failure_is_told_apart() {
+        assert_eq!(run_script("echo refused; exit 1").unwrap_err(), "refused");
+        assert_eq!(run_script("true").unwrap_err(), "/bin/sh wrote no output");
+        assert!(run_script(r#"touch "$1"; kill -KILL $$"#).unwrap_err().contains("SIGKILL"));
+    }
+}
