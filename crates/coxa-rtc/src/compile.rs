@@ -5,12 +5,12 @@ use std::fs;
 use std::path::Path;
 
 use coxa_isa::Target;
-use coxa_tools::Workspace;
 
 use crate::error::{Result, RtcError};
 use crate::headers::{self, Header};
 use crate::memo::Memo;
 use crate::options::Options;
+use crate::workspace::Workspace;
 use crate::{Toolchain, names};
 
 const BUILT_IN_HEADER: &str = include_str!("hiprtc_runtime.h");
@@ -49,7 +49,7 @@ impl Program {
         let library = toolchain.libraries.for_processor(options.processor.name());
         let tools = [toolchain.clang.path.as_os_str(), library.as_os_str()];
         let files = options.for_clang.iter().map(OsString::as_os_str).chain(tools);
-        let memo = Memo::new((self, &options, &toolchain, BUILT_IN_HEADER), files);
+        let memo = Memo::new(&self.name, (self, &options, &toolchain, BUILT_IN_HEADER), files);
         if let Some(compiled) = memo.recall() {
             return Ok(compiled);
         }

@@ -2,8 +2,6 @@
 
 use std::io;
 
-use coxa_tools::ToolError;
-
 use crate::MissingToolchain;
 
 #[derive(Debug, thiserror::Error)]
@@ -19,15 +17,6 @@ pub enum RtcError {
     Rejected(String),
     #[error("cannot use a temporary folder (TMPDIR moves it) or start the compiler: {0}")]
     System(#[from] io::Error),
-}
-
-impl From<ToolError> for RtcError {
-    fn from(error: ToolError) -> Self {
-        match error {
-            ToolError::System(error) => Self::System(error),
-            ToolError::Failed(log) => Self::Rejected(log),
-        }
-    }
 }
 
 pub(crate) type Result<T> = std::result::Result<T, RtcError>;

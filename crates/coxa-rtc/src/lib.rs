@@ -1,5 +1,4 @@
 //! Compiles and links HIP device code at run time. Part of Coxa's implementation, with no stable API.
-#![forbid(unsafe_code)]
 
 mod bitcode;
 mod clang;
@@ -12,6 +11,7 @@ mod names;
 mod options;
 mod rocm;
 mod toolchain;
+mod workspace;
 
 pub use compile::{Compiled, Program};
 pub use error::RtcError;

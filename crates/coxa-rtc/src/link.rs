@@ -5,7 +5,6 @@ use std::fs;
 
 use coxa_isa::{Target, WaveSize};
 use coxa_object::{Bundle, Fit};
-use coxa_tools::{ToolError, Workspace};
 use object::read::archive::ArchiveFile;
 
 use crate::Toolchain;
@@ -14,6 +13,7 @@ use crate::clang::Clang;
 use crate::error::{Result, RtcError};
 use crate::options::Options;
 use crate::rocm::{DeviceLibraries, Rocm};
+use crate::workspace::Workspace;
 
 /// The settings that clang gives the device libraries when it has no options.
 const DEVICE_LIBRARIES: [&str; 6] = [
@@ -110,8 +110,8 @@ impl Linker {
         }
         arguments.extend(["--start-lib".into()].into_iter().chain(optional).chain(["--end-lib".into()]));
         workspace.run(&clang.linker, arguments, &output).map_err(|error| match error {
-            ToolError::Failed(log) => RtcError::Rejected(log + &self.versions(&clang)),
-            error => error.into(),
+            RtcError::Rejected(log) => RtcError::Rejected(log + &self.versions(&clang)),
+            error => error,
         })?;
         Ok(fs::read(output)?)
     }

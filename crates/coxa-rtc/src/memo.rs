@@ -5,32 +5,34 @@ use std::hash::Hash;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::LazyLock;
 use std::{env, fs};
 
-use coxa_tools::{Cache, Key};
+use coxa_llvm::{Cache, Key};
 
 use crate::Compiled;
-
-static CACHE: LazyLock<Option<Cache>> = LazyLock::new(Cache::of_user);
 
 /// The variables through which clang takes search paths and options.
 const CLANG_VARIABLES: [&str; 4] = ["CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "CCC_OVERRIDE_OPTIONS"];
 
 /// An entry is a list of fields, each after its length: the included files, their state, the output, the log
 /// and the lowered names.
-pub(crate) struct Memo(Key);
+pub(crate) struct Memo {
+    cache: Cache,
+    key: Key,
+    label: String,
+}
 
 impl Memo {
     /// `files` are the tools, and any options, since one may name a file that clang reads but does not include.
-    pub fn new<'a>(inputs: impl Hash, files: impl Iterator<Item = &'a OsStr>) -> Self {
+    pub fn new<'a>(name: &str, inputs: impl Hash, files: impl Iterator<Item = &'a OsStr>) -> Self {
         let files = files.map(|file| file.as_bytes().strip_prefix(b"@").unwrap_or(file.as_bytes()));
         let variables: [Option<OsString>; 4] = CLANG_VARIABLES.map(env::var_os);
-        Self(Key::new("hiprtc", (env!("CARGO_PKG_VERSION"), inputs, state_of(files), variables)))
+        let key = Key::of((inputs, state_of(files), variables));
+        Self { cache: Cache::from_environment(), key, label: format!("hiprtc {name}") }
     }
 
     pub fn recall(&self) -> Option<Compiled> {
-        let entry = CACHE.as_ref()?.get(self.0)?;
+        let entry = self.cache.get(self.key, &self.label)?;
         let mut rest = &entry[..];
         let mut fields = std::iter::from_fn(|| {
             let length = u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?);
@@ -50,7 +52,7 @@ impl Memo {
 
     /// `rule` is the Makefile rule that clang wrote. What lies in `workspace` is part of the key already.
     pub fn store(&self, compiled: &Compiled, rule: &Path, workspace: &Path) {
-        let (Some(cache), Ok(rule)) = (&*CACHE, fs::read(rule)) else { return };
+        let Ok(rule) = fs::read(rule) else { return };
         let mut included = prerequisites(&rule);
         included.retain(|file| !file.starts_with(workspace.as_os_str().as_bytes()));
         let (names, state) = (included.join(&0), state_of(included.iter().map(Vec::as_slice)));
@@ -60,8 +62,7 @@ impl Memo {
             entry.extend((field.len() as u64).to_le_bytes());
             entry.extend(field);
         }
-        // A cache that is full or read-only only costs the next caller time.
-        cache.put(self.0, &entry).ok();
+        self.cache.put(self.key, &self.label, &entry);
     }
 }
 

@@ -75,7 +75,6 @@ impl Toolchain {
         let include = if self.rocm.is_system() { "-idirafter" } else { "-isystem" };
         vec![
             option("--rocm-path", &self.rocm.root),
-            option("--hip-path", &self.rocm.root),
             option("--hip-device-lib-path", &self.libraries.folder),
             format!("--hip-version={}", self.hip_version).into(),
             include.into(),

@@ -5,9 +5,11 @@ use std::fs::{self, File};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::{fmt, io, mem, ptr};
+use std::{io, mem, ptr};
 
 use tempfile::TempDir;
+
+use crate::RtcError;
 
 /// A compiler needs none of Coxa's libraries, and gets ROCm's paths as options.
 const WITHHELD_VARIABLES: [&str; 5] =
@@ -16,15 +18,7 @@ const WITHHELD_VARIABLES: [&str; 5] =
 const CRASH_REPORT: &str = "PLEASE submit a bug report";
 
 /// The folder is removed when this is dropped.
-pub struct Workspace(TempDir);
-
-#[derive(Debug)]
-pub enum ToolError {
-    /// The tool could not be started, or its files could not be used.
-    System(io::Error),
-    /// It refused its input or died. This is its log.
-    Failed(String),
-}
+pub(crate) struct Workspace(TempDir);
 
 impl Workspace {
     pub fn new() -> io::Result<Self> {
@@ -48,7 +42,7 @@ impl Workspace {
         tool: &Path,
         arguments: impl IntoIterator<Item: AsRef<OsStr>>,
         output: &Path,
-    ) -> Result<String, ToolError> {
+    ) -> Result<String, RtcError> {
         // The reader of a pipe would also wait for any process that the program forks meanwhile.
         let log_path = self.file("log");
         let log = File::create(&log_path)?;
@@ -68,9 +62,9 @@ impl Workspace {
         let log = log.split(CRASH_REPORT).next().unwrap_or_default().to_owned();
         match failure {
             None if output.exists() => Ok(log),
-            None => Err(ToolError::Failed(format!("{log}{} wrote no output\n", tool.display()))),
-            Some(status) if status.code() == Some(1) && !log.is_empty() => Err(ToolError::Failed(log)),
-            Some(status) => Err(ToolError::Failed(format!("{log}{} ended with {status}\n", tool.display()))),
+            None => Err(RtcError::Rejected(format!("{log}{} wrote no output\n", tool.display()))),
+            Some(status) if status.code() == Some(1) && !log.is_empty() => Err(RtcError::Rejected(log)),
+            Some(status) => Err(RtcError::Rejected(format!("{log}{} ended with {status}\n", tool.display()))),
         }
     }
 }
@@ -91,23 +85,6 @@ fn restore_child_signal(command: &mut Command) {
     }
 }
 
-impl From<io::Error> for ToolError {
-    fn from(error: io::Error) -> Self {
-        Self::System(error)
-    }
-}
-
-impl fmt::Display for ToolError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::System(error) => error.fmt(formatter),
-            Self::Failed(log) => formatter.write_str(log.trim_end()),
-        }
-    }
-}
-
-impl std::error::Error for ToolError {}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -125,8 +102,8 @@ mod tests {
 
     #[test]
     fn each_kind_of_failure_is_told_apart() {
-        assert_eq!(run_script("echo refused; exit 1").unwrap_err(), "refused");
-        assert_eq!(run_script("true").unwrap_err(), "/bin/sh wrote no output");
+        assert_eq!(run_script("echo refused; exit 1").unwrap_err(), "refused\n");
+        assert_eq!(run_script("true").unwrap_err(), "/bin/sh wrote no output\n");
         assert!(run_script(r#"touch "$1"; kill -KILL $$"#).unwrap_err().contains("SIGKILL"));
     }
 }
