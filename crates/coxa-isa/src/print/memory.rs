@@ -92,7 +92,7 @@ impl Printer {
                     [0, 2, 4, 6].map(|shift| format!(",{}", pattern >> shift & 3)).concat()
                 )
             }
-            0x8000.. => return pattern.to_string(),
+            0x8100.. => return pattern.to_string(),
             _ if (and, or) == (31, 0) && xor.is_power_of_two() => format!("SWAP,{xor}"),
             _ if (and, or) == (31, 0) && xor != 0 && (xor + 1).is_power_of_two() => {
                 format!("REVERSE,{}", xor + 1)

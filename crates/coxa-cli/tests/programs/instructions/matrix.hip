@@ -1,0 +1,136 @@
+// Matrix instructions against a triple loop. The elements are small whole numbers, so every sum is exact.
+#include "wave.h"
+
+BOTH inline int a_at(u32 block, u32 row, u32 k) { return int(input_of(block * 7919 + row * 131 + k) % 7) - 3; }
+BOTH inline int b_at(u32 block, u32 k, u32 column) { return int(input_of(block * 104729 + column * 257 + k + 5) % 5) - 2; }
+BOTH inline int c_at(u32 block, u32 row, u32 column) { return int(block * 100 + row * 3) - int(column); }
+
+// Formats that builtins take as integers.
+struct Bf16 {
+  i16 bits;
+  Bf16() = default;
+  BOTH Bf16(int value) : bits(bits_of(float(value)) >> 16) {}
+};
+
+struct Fp8 {
+  u8 bits;
+  Fp8() = default;
+  BOTH Fp8(int value) {
+    u32 magnitude = value < 0 ? -value : value, one = CDNA == 3 ? 0x40 : 0x38;
+    bits = value == 0 ? 0 : (value < 0) << 7 | (one + (magnitude > 1) * 8 + (magnitude == 3) * 4);
+  }
+};
+
+template <class T, u32 COUNT> struct Fragment {
+  T elements[COUNT];
+  template <class As> __device__ As as() const { return BITS_AS(As, *this); }
+};
+
+struct Place {
+  u32 block, row, column;
+};
+
+// A square product of `BLOCKS` independent blocks. A lane holds `RUN` consecutive values of k.
+template <u32 SIZE, u32 DEPTH, u32 BLOCKS, u32 LANES, u32 ROW_RUN> struct Layout {
+  static constexpr u32 RUN = SIZE * DEPTH * BLOCKS / LANES, RESULTS = SIZE * SIZE * BLOCKS / LANES;
+  static BOTH u32 block(u32 lane) { return lane / SIZE % BLOCKS; }
+  static BOTH u32 first_k(u32 lane) { return lane / (SIZE * BLOCKS) * RUN; }
+
+  // Rows come in runs of ROW_RUN, which go round the lanes before they go on to further registers.
+  static BOTH Place place(u32 lane, u32 index) {
+    u32 row = (index / ROW_RUN * (LANES / SIZE) + lane / SIZE) * ROW_RUN + index % ROW_RUN;
+    return {row / SIZE, row % SIZE, lane % SIZE};
+  }
+};
+
+template <u32 SIZE, u32 DEPTH, u32 BLOCKS> using Mfma = Layout<SIZE, DEPTH, BLOCKS, 64, 4>;
+using MfmaDouble = Layout<16, 4, 1, 64, 1>;
+using Wmma12 = Layout<16, 16, 1, 32, 8>;
+
+// Both halves of a gfx11 wave hold all of A and B.
+struct Wmma11 : Layout<16, 16, 1, 32, 1> {
+  static constexpr u32 RUN = 16;
+  static BOTH u32 first_k(u32) { return 0; }
+};
+
+template <class> struct Dimensions;
+template <u32 S, u32 D, u32 B, u32 L, u32 R> struct Dimensions<Layout<S, D, B, L, R>> {
+  static constexpr u32 SIZE = S, DEPTH = D;
+};
+template <> struct Dimensions<Wmma11> : Dimensions<Wmma12> {};
+
+// A hash of the lane's results.
+template <class L, class Element, class Operand, class Sum, class Multiply>
+__device__ u32 on_device(u32 lane, Multiply multiply) {
+  Fragment<Element, L::RUN> a, b;
+  u32 line = lane % Dimensions<L>::SIZE;
+  for (u32 index = 0; index < L::RUN; index++) {
+    a.elements[index] = a_at(L::block(lane), line, L::first_k(lane) + index);
+    b.elements[index] = b_at(L::block(lane), L::first_k(lane) + index, line);
+  }
+  Vec<Sum, L::RESULTS> sums;
+  for (u32 index = 0; index < L::RESULTS; index++) {
+    Place place = L::place(lane, index);
+    sums[index] = c_at(place.block, place.row, place.column);
+  }
+  sums = multiply(a.template as<Operand>(), b.template as<Operand>(), sums);
+  u32 hash = 0;
+  for (u32 index = 0; index < L::RESULTS; index++) hash = hash * 31 + int(sums[index]);
+  return hash;
+}
+
+template <class L> u32 on_host(u32 lane) {
+  u32 hash = 0;
+  for (u32 index = 0; index < L::RESULTS; index++) {
+    auto [block, row, column] = L::place(lane, index);
+    int sum = c_at(block, row, column);
+    for (u32 k = 0; k < Dimensions<L>::DEPTH; k++) sum += a_at(block, row, k) * b_at(block, k, column);
+    hash = hash * 31 + sum;
+  }
+  return hash;
+}
+
+#define UNWRAP(...) __VA_ARGS__
+#define PRODUCT(on_this_target, L, Element, Operand, Sum, call) \
+  MATCH_IF(on_this_target, \
+           (on_device<UNWRAP L, Element, Operand, Sum>(lane.id(), [](auto a, auto b, auto c) { return __builtin_amdgcn_##call; })), \
+           on_host<UNWRAP L>(lane.id()))
+
+struct Products {
+  template <class Out> static BOTH void run(Lane lane, Out& out) {
+    using Halves4 = Vec<f16, 4>;
+    using Halves8 = Vec<f16, 8>;
+    using Halves16 = Vec<f16, 16>;
+    using Shorts4 = Vec<i16, 4>;
+    using Shorts8 = Vec<i16, 8>;
+    using Shorts16 = Vec<i16, 16>;
+    using Ints2 = Vec<int, 2>;
+    using Ints4 = Vec<int, 4>;
+    PRODUCT(CDNA, (Mfma<16, 4, 1>), float, float, float, mfma_f32_16x16x4f32(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA, (Mfma<32, 1, 2>), float, float, float, mfma_f32_32x32x1f32(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA, (Mfma<4, 4, 16>), f16, Halves4, float, mfma_f32_4x4x4f16(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA, (Mfma<16, 16, 1>), f16, Halves4, float, mfma_f32_16x16x16f16(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA, (Mfma<32, 8, 1>), f16, Halves4, float, mfma_f32_32x32x8f16(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA, (Mfma<16, 4, 4>), i8, int, int, mfma_i32_16x16x4i8(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA >= 2, (Mfma<16, 16, 1>), Bf16, Shorts4, float, mfma_f32_16x16x16bf16_1k(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA >= 2, (MfmaDouble), double, double, double, mfma_f64_16x16x4f64(a, b, c, 0, 0, 0));
+#if __clang_major__ > 15
+    PRODUCT(CDNA >= 3, (Mfma<16, 32, 1>), i8, long, int, mfma_i32_16x16x32_i8(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA >= 3, (Mfma<16, 32, 1>), Fp8, long, float, mfma_f32_16x16x32_fp8_fp8(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA >= 4, (Mfma<16, 32, 1>), f16, Halves8, float, mfma_f32_16x16x32_f16(a, b, c, 0, 0, 0));
+    PRODUCT(GFX == 11, (Wmma11), f16, Halves16, float, wmma_f32_16x16x16_f16_w32(a, b, c));
+    PRODUCT(GFX == 11, (Wmma11), Bf16, Shorts16, float, wmma_f32_16x16x16_bf16_w32(a, b, c));
+    PRODUCT(GFX == 11, (Wmma11), i8, Ints4, int, wmma_i32_16x16x16_iu8_w32(true, a, true, b, c, false));
+    PRODUCT(GFX == 12, (Wmma12), f16, Halves8, float, wmma_f32_16x16x16_f16_w32_gfx12(a, b, c));
+    PRODUCT(GFX == 12, (Wmma12), f16, Halves8, f16, wmma_f16_16x16x16_f16_w32_gfx12(a, b, c));
+    PRODUCT(GFX == 12, (Wmma12), Bf16, Shorts8, float, wmma_f32_16x16x16_bf16_w32_gfx12(a, b, c));
+    PRODUCT(GFX == 12, (Wmma12), i8, Ints2, int, wmma_i32_16x16x16_iu8_w32_gfx12(true, a, true, b, c, false));
+    PRODUCT(GFX == 12, (Wmma12), Fp8, Ints2, float, wmma_f32_16x16x16_fp8_fp8_w32_gfx12(a, b, c));
+#endif
+  }
+};
+
+int main() {
+  CHECK_WAVE(Products, 64);
+  return finish("matrix");
+}
