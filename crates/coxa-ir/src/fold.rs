@@ -281,11 +281,11 @@ fn store_pairs<'b>(access: Access, args: &[Expr<'b>]) -> Option<Expr<'b>> {
 
 fn across_lanes<'b>(op: Op, ty: Type, args: &[Expr<'b>]) -> Option<Expr<'b>> {
     let builder = args.first()?.builder;
-    let lane_number =
-        |lane: Expr<'_>| Some(lane.constant()? % u64::from(builder.function().signature.wave_lanes));
+    let every_lane = || u64::MAX >> (64 - builder.function().lanes);
+    let lane_number = |lane: Expr<'_>| Some(lane.constant()? % u64::from(builder.function().lanes));
     Some(match (op, args) {
-        (Op::Ballot, &[bit]) if bit.op() == Op::LaneBit => bit.arg(0),
-        (Op::Ballot, &[bit]) => builder.constant(ty, bit.constant()?.wrapping_neg()),
+        (Op::Ballot, &[bit]) if bit.op() == Op::LaneBit => bit.arg(0) & every_lane(),
+        (Op::Ballot, &[bit]) => builder.constant(ty, bit.constant()? * every_lane()),
         (Op::LaneBit, &[mask]) if mask.op() == Op::Ballot => mask.arg(0),
         (Op::LaneBit, &[mask]) if mask.op() == Op::Undefined => builder.undefined(ty),
         (Op::LaneBit, &[mask]) if mask.is_zero() || mask.is_all_ones() => builder.bool(!mask.is_zero()),

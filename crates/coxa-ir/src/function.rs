@@ -127,6 +127,7 @@ pub struct Function {
     pub signature: Signature,
     /// The lanes that run together: a wave's, or a strip's once the function is cut into strips.
     pub lanes: u32,
+    pub in_strips: bool,
     pub insts: Vec<Inst>,
     /// The entry block has no predecessor.
     pub blocks: Vec<BlockData>,

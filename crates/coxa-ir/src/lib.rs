@@ -15,6 +15,7 @@ mod function;
 mod op;
 pub mod passes;
 mod rewrite;
+pub mod strips;
 mod text;
 mod verify;
 

@@ -1,11 +1,17 @@
 //! Facts about a function, which hold until it changes.
 
+mod bdd;
 mod flow;
 mod loops;
+mod mask_facts;
+mod steadiness;
 mod uniformity;
 mod uses;
 
+pub(crate) use bdd::Bdd;
 pub use flow::Flow;
 pub use loops::{Loop, Loops};
+pub(crate) use mask_facts::MaskFacts;
+pub use steadiness::Steadiness;
 pub use uniformity::Uniformity;
 pub use uses::Uses;

@@ -1,7 +1,7 @@
 //! Which values are the same in every lane, active or not.
 
 use super::Uses;
-use crate::{Coherence, Function, Input, Op, Value};
+use crate::{Coherence, Function, Input, Op, Space, Value};
 
 pub struct Uniformity {
     varying: Vec<bool>,
@@ -10,7 +10,8 @@ pub struct Uniformity {
 impl Uniformity {
     /// Branches are uniform, so a value varies only by its operation or through an argument.
     pub fn new(function: &Function) -> Self {
-        let mut varying: Vec<bool> = function.insts.iter().map(|inst| always_varies(inst.op)).collect();
+        let mut varying: Vec<bool> =
+            function.insts.iter().map(|inst| always_varies(function, inst.op)).collect();
         Uses::new(function).spread(&mut varying, |user| !always_uniform(function[user].op));
         Self { varying }
     }
@@ -20,8 +21,9 @@ impl Uniformity {
         for inst in &function.insts[self.varying.len()..] {
             let through_argument =
                 inst.args.iter().any(|arg| self.varying.get(arg.index()).is_none_or(|&varies| varies));
-            let varies =
-                always_varies(inst.op) || inst.op == Op::Phi || through_argument && !always_uniform(inst.op);
+            let varies = always_varies(function, inst.op)
+                || inst.op == Op::Phi
+                || through_argument && !always_uniform(inst.op);
             self.varying.push(varies);
         }
     }
@@ -31,11 +33,16 @@ impl Uniformity {
     }
 }
 
-fn always_varies(op: Op) -> bool {
+fn always_varies(function: &Function, op: Op) -> bool {
     match op {
+        // Strips can read different values from one address, as they read it at different times.
+        Op::Load(access) if function.in_strips => access.space == Space::Scratch,
         Op::Load(access) => access.coherence != Coherence::Invariant,
         Op::Input(input) => matches!(input, Input::WorkItemId(_) | Input::LaneId | Input::Launched),
-        _ => matches!(op, Op::LaneBit | Op::WriteLane | Op::Shuffle | Op::Atomic(..) | Op::Pattern(_)),
+        _ => matches!(
+            op,
+            Op::LaneBit | Op::WriteLane | Op::Shuffle | Op::Atomic(..) | Op::Pattern(_) | Op::Address { .. }
+        ),
     }
 }
 

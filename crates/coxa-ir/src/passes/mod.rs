@@ -2,16 +2,75 @@
 
 mod blocks;
 mod dead_code;
+mod division;
 mod expand;
+mod induction;
+mod lane_spills;
+mod mask_logic;
+mod masks;
+mod merges;
+mod narrow;
+mod pairs;
 mod simplify;
+mod specialize;
 
 pub use expand::expand;
 pub use simplify::simplify;
 
 use crate::Function;
 
+type Pass = (&'static str, fn(&mut Function));
+
+/// They make masks into booleans, and have nothing to do a second time.
+const MASK_PASSES: &[Pass] = &[
+    ("simplify", |_| ()),
+    ("lane spills", lane_spills::forward),
+    ("uniform pairs", |function| pairs::join(function, pairs::Scope::Uniform)),
+    ("masks", masks::make_booleans),
+];
+
+const LANE_PASSES: &[Pass] = &[
+    ("mask logic", mask_logic::simplify),
+    ("merges", merges::bypass),
+    ("mask logic", mask_logic::simplify),
+    ("merges", merges::bypass),
+    ("narrow", narrow::narrow),
+    ("pairs", |function| pairs::join(function, pairs::Scope::All)),
+    ("pairs", |function| pairs::join(function, pairs::Scope::All)),
+    ("division", division::recognize),
+];
+
 /// The passes that suit every device. They keep the meaning of a whole wave.
 pub fn optimize(function: &mut Function) {
-    simplify(function);
-    dead_code::compact(function);
+    run(function, MASK_PASSES);
+    run(function, LANE_PASSES);
+}
+
+/// Optimises an optimised function further, for launches whose workgroups all have this size.
+pub fn specialize(function: &mut Function, block: [u32; 3]) {
+    specialize::specialize(function, block);
+    run(function, LANE_PASSES);
+}
+
+/// Prepares loops for the analysis of strides.
+pub(crate) fn split_induction(function: &mut Function) {
+    // An inner loop's split can uncover an outer one's.
+    run(function, &[("induction", induction::split as fn(&mut Function)); 2]);
+}
+
+/// Uses what cutting into strips has made uniform.
+pub(crate) fn refine_strips(function: &mut Function) {
+    run(
+        function,
+        &[("affine", |_| ()), ("mask logic", mask_logic::simplify), ("induction", induction::split)],
+    );
+}
+
+pub(crate) fn run(function: &mut Function, passes: &[Pass]) {
+    for (name, pass) in passes {
+        pass(function);
+        debug_assert_eq!(crate::verify(function), Ok(()), "after the pass `{name}`");
+        simplify(function);
+        dead_code::compact(function);
+    }
 }

@@ -4,8 +4,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{blocks, dead_code};
-use crate::analysis::{Flow, Uniformity};
-use crate::{Args, Block, Bounds, Expr, Function, Op, Rewriter, Type, Value, fold};
+use crate::analysis::{Flow, Steadiness, Uniformity};
+use crate::{Args, Binary, Block, Bounds, Expr, Function, Op, Rewriter, Type, Value, fold};
 
 const MAX_ROUNDS: usize = 8;
 
@@ -25,6 +25,7 @@ pub fn simplify(function: &mut Function) {
 fn round(function: &mut Function) -> bool {
     let mut uniformity = Uniformity::new(function);
     let rewriter = Rewriter::new(function);
+    let steadiness = Steadiness::new(&rewriter.builder.function(), &rewriter.flow);
     let sources = phi_sources(&rewriter.builder.function(), &rewriter.flow);
     for (phi, source) in sources {
         rewriter.replace(phi, source);
@@ -44,7 +45,7 @@ fn round(function: &mut Function) -> bool {
                 return Some(simpler);
             }
             uniformity.extend(&builder.function());
-            if let Some(simpler) = of_uniform_value(expr, &uniformity) {
+            if let Some(simpler) = of_uniform_value(expr, &uniformity, &steadiness) {
                 return Some(simpler);
             }
             refresh_bounds(&mut builder.function_mut(), expr.value);
@@ -63,20 +64,47 @@ fn refresh_bounds(function: &mut Function, value: Value) {
 fn refresh_phi(rewriter: &Rewriter, phi: Value) {
     let mut function = rewriter.builder.function_mut();
     function[phi].args.iter_mut().for_each(|arg| *arg = rewriter.resolve(*arg));
-    let block = function[phi].block;
-    let in_loop = function[block].predecessors.iter().any(|&from| rewriter.flow.retreats(from, block));
-    let bounds = function[phi].args.iter().map(|&arg| function[arg].bounds).reduce(Bounds::either);
-    function[phi].bounds = bounds.filter(|_| !in_loop).unwrap_or(Bounds::any(function[phi].ty));
+    let inst = &function[phi];
+    let on_edge = |(&arg, &from): (&Value, &Block)| {
+        if rewriter.flow.retreats(from, inst.block) {
+            bounds_of_step(&function, phi, arg)
+        } else {
+            function[arg].bounds
+        }
+    };
+    let bounds = inst.args.iter().zip(&function[inst.block].predecessors).map(on_edge).reduce(Bounds::either);
+    let halves = inst.args.iter().any(|&arg| function[arg].op == Op::Binary(Binary::ShiftRight));
+    let bounds =
+        bounds.map(|bounds| Bounds::up_to(bounds.max, if halves { 0 } else { bounds.trailing_zeros() }));
+    function[phi].bounds = bounds.unwrap_or(Bounds::any(inst.ty)).both(Bounds::any(inst.ty));
+}
+
+/// What a loop's next value adds to the bounds of its phi. Its own bounds may rest on the phi's, so they are no use.
+fn bounds_of_step(function: &Function, phi: Value, next: Value) -> Bounds {
+    let inst = &function[next];
+    let stepped = inst.args.first() == Some(&phi);
+    match (inst.op, inst.args.last().and_then(|&step| function.constant_of(step))) {
+        (Op::Binary(Binary::ShiftRight), _) if stepped => Bounds::within(0),
+        (Op::Binary(Binary::Add), Some(step)) if stepped => Bounds::up_to(u64::MAX, step.trailing_zeros()),
+        _ => Bounds::any(inst.ty),
+    }
 }
 
 /// Reading a uniform value from another lane changes nothing.
-fn of_uniform_value<'b>(expr: Expr<'b>, uniformity: &Uniformity) -> Option<Expr<'b>> {
+fn of_uniform_value<'b>(
+    expr: Expr<'b>,
+    uniformity: &Uniformity,
+    steadiness: &Steadiness,
+) -> Option<Expr<'b>> {
     let uniform = |index: usize| Some(expr.arg(index)).filter(|arg| uniformity.is_uniform(arg.value));
+    let steady = |index: usize| {
+        uniform(index).filter(|arg| expr.builder.function().in_strips || steadiness.is_steady(arg.value))
+    };
     match expr.op() {
-        Op::FirstLane => uniform(1),
-        Op::ReadLane | Op::Shuffle => uniform(0),
+        Op::FirstLane => steady(1),
+        Op::ReadLane | Op::Shuffle => steady(0),
         Op::Any if !expr.arg(1).is_all_ones() => {
-            uniform(1).map(|condition| condition & expr.arg(0).any(expr.builder.bool(true)))
+            steady(1).map(|condition| condition & expr.arg(0).any(expr.builder.bool(true)))
         }
         Op::Any => uniform(0),
         _ => None,

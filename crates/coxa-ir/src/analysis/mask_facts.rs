@@ -1,0 +1,274 @@
+//! Each `Bool`, in any one lane, as a boolean function of the comparisons that it was made from.
+//!
+//! This is what shows that EXEC after an `if` or a loop is EXEC before it. An atom stands for the latest
+//! result of an instruction that logic cannot see into, or for the edge by which a block was entered.
+
+use rustc_hash::FxHashMap;
+
+use super::Flow;
+use super::bdd::{Bdd, Diagrams};
+use crate::{Binary, Block, Function, Op, Terminator, Type, Unary, Value};
+
+/// A guess about a loop's phi, from the strongest to the weakest, which its back edges must bear out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Guess {
+    /// The lanes that entered the loop and are no longer in its EXEC.
+    Departed,
+    /// Some of the lanes that it started with or, if it started with none, of those that entered the loop.
+    Subset,
+    Anything,
+}
+
+const MAX_GUESSING_ROUNDS: usize = 4;
+
+/// The atoms that a block's phis brought in, which follow `last`, and what they equal on each edge.
+#[derive(Clone, Default)]
+struct Entry {
+    last: u32,
+    atoms: Vec<EntryAtom>,
+}
+
+#[derive(Clone, Copy)]
+enum EntryAtom {
+    /// True on the edge with this index.
+    Edge(usize),
+    Phi(Value),
+}
+
+pub struct MaskFacts {
+    pub diagrams: Diagrams,
+    functions: Vec<Option<Bdd>>,
+    /// For each value, the latest atom that exists once it does.
+    horizon: Vec<u32>,
+    entries: Vec<Entry>,
+}
+
+impl MaskFacts {
+    pub fn new(function: &Function, flow: &Flow) -> Self {
+        let mut guesses = FxHashMap::default();
+        for round in 0.. {
+            let first_guess = if round < MAX_GUESSING_ROUNDS { Guess::Departed } else { Guess::Anything };
+            if round == MAX_GUESSING_ROUNDS {
+                guesses.values_mut().for_each(|guess| *guess = Guess::Anything);
+            }
+            let mut facts = Self::of_floating_values(function);
+            let mut claims = Vec::new();
+            for &block in &flow.order {
+                facts.enter(
+                    function,
+                    flow,
+                    block,
+                    &mut |phi| *guesses.entry(phi).or_insert(first_guess),
+                    &mut claims,
+                );
+                function[block].body.iter().for_each(|&value| facts.define(function, value));
+            }
+            claims.retain(|claim| !facts.bears_out(function, claim));
+            if claims.is_empty() {
+                return facts;
+            }
+            for Claim { phi, exec, .. } in claims {
+                guesses.insert(phi, if exec.is_some() { Guess::Subset } else { Guess::Anything });
+            }
+        }
+        unreachable!("the last round claims nothing")
+    }
+
+    fn of_floating_values(function: &Function) -> Self {
+        let mut diagrams = Diagrams::default();
+        let of_floating = |inst: &crate::Inst| match inst.op {
+            _ if inst.ty != Type::Bool => None,
+            Op::Const(bits) => Some(if bits == 0 { Bdd::FALSE } else { Bdd::TRUE }),
+            op => op.is_floating().then(|| diagrams.new_atom()),
+        };
+        let functions: Vec<Option<Bdd>> = function.insts.iter().map(of_floating).collect();
+        let horizon = vec![diagrams.atoms(); functions.len()];
+        Self { diagrams, functions, horizon, entries: vec![Entry::default(); function.blocks.len()] }
+    }
+
+    /// Panics unless the value is a `Bool` that the analysis saw.
+    pub fn of(&self, value: Value) -> Bdd {
+        self.functions[value.index()].expect("a boolean that was analysed")
+    }
+
+    /// Lanes that include `lanes`, described by what is known where `value` is defined.
+    pub fn as_seen_from(&mut self, value: Value, lanes: Bdd) -> Bdd {
+        self.diagrams.forget_after(lanes, self.horizon[value.index()])
+    }
+
+    /// Lanes that include `lanes` of a phi of `block`, described by what is known at the end of a predecessor.
+    pub fn before_edge(&mut self, function: &Function, block: Block, edge: usize, lanes: Bdd) -> Bdd {
+        let entry = &self.entries[block.index()];
+        let on_edge = |atom: &EntryAtom| match *atom {
+            EntryAtom::Edge(index) => {
+                if index == edge {
+                    Bdd::TRUE
+                } else {
+                    Bdd::FALSE
+                }
+            }
+            EntryAtom::Phi(phi) => self.of(function[phi].args[edge]),
+        };
+        let (last, values): (u32, Vec<Bdd>) = (entry.last, entry.atoms.iter().map(on_edge).collect());
+        let lanes = self.diagrams.substitute(lanes, last, &values).unwrap_or(Bdd::TRUE);
+        let empty = self.mask_on_edge(function, function[block].predecessors[edge], block, false);
+        self.diagrams.without(lanes, empty.unwrap_or(Bdd::FALSE)).unwrap_or(lanes)
+    }
+
+    /// The mask that the nearest vote on the way to an edge found to have some lane, or to have none.
+    pub fn mask_on_edge(
+        &mut self,
+        function: &Function,
+        mut from: Block,
+        mut to: Block,
+        has_lane: bool,
+    ) -> Option<Bdd> {
+        loop {
+            if let Terminator::Branch(condition, targets) = function[from].terminator
+                && function[condition].op == Op::Any
+            {
+                let [mask, condition] = [0, 1].map(|index| self.of(function[condition].args[index]));
+                return self.diagrams.and(mask, condition).filter(|_| (targets[0] == to) == has_lane);
+            }
+            let &[before] = function[from].predecessors.as_slice() else { return None };
+            (from, to) = (before, from);
+        }
+    }
+
+    fn define(&mut self, function: &Function, value: Value) {
+        let inst = &function[value];
+        if inst.ty == Type::Bool {
+            let arg = |index: usize| self.of(inst.args[index]);
+            let known = match inst.op {
+                Op::Unary(Unary::Not) => Some([arg(0), Bdd::FALSE, Bdd::TRUE]),
+                Op::Binary(Binary::And) => Some([arg(0), arg(1), Bdd::FALSE]),
+                Op::Binary(Binary::Or) => Some([arg(0), Bdd::TRUE, arg(1)]),
+                Op::Binary(Binary::Xor) => {
+                    let (a, b) = (arg(0), arg(1));
+                    self.diagrams.not(b).map(|not_b| [a, not_b, b])
+                }
+                Op::Select | Op::Merge => Some([arg(0), arg(1), arg(2)]),
+                _ => None,
+            };
+            let known = known
+                .and_then(|[condition, then, otherwise]| self.diagrams.choose(condition, then, otherwise));
+            self.functions[value.index()] = Some(known.unwrap_or_else(|| self.diagrams.new_atom()));
+        }
+        self.horizon[value.index()] = self.diagrams.atoms();
+    }
+
+    fn entry_atom(&mut self, block: Block, atom: EntryAtom) -> Bdd {
+        self.entries[block.index()].atoms.push(atom);
+        self.diagrams.new_atom()
+    }
+
+    fn enter(
+        &mut self,
+        function: &Function,
+        flow: &Flow,
+        block: Block,
+        guess: &mut dyn FnMut(Value) -> Guess,
+        claims: &mut Vec<Claim>,
+    ) {
+        self.entries[block.index()].last = self.diagrams.atoms();
+        let data = &function[block];
+        let phis: Vec<Value> =
+            data.phis.iter().copied().filter(|&phi| function[phi].ty == Type::Bool).collect();
+        if data.predecessors.iter().any(|&from| flow.retreats(from, block)) {
+            self.enter_loop(function, flow, block, &phis, guess, claims);
+        } else if !phis.is_empty() {
+            self.enter_join(function, block, &phis);
+        }
+        data.phis.iter().for_each(|phi| self.horizon[phi.index()] = self.diagrams.atoms());
+    }
+
+    /// A phi is a choice by edge. An edge taken only when a mask is empty matters only outside that mask.
+    fn enter_join(&mut self, function: &Function, block: Block, phis: &[Value]) {
+        let edges = function[block].predecessors.iter().enumerate();
+        let mut edges: Vec<(usize, Option<Bdd>)> =
+            edges.map(|(index, &from)| (index, self.mask_on_edge(function, from, block, false))).collect();
+        edges.sort_by_key(|(_, empty)| empty.is_some());
+        let mut selectors = Vec::new();
+        for &(index, empty) in &edges[1..] {
+            let taken = self.entry_atom(block, EntryAtom::Edge(index));
+            selectors
+                .push((index, self.diagrams.without(taken, empty.unwrap_or(Bdd::FALSE)).unwrap_or(taken)));
+        }
+        for &phi in phis {
+            let args = &function[phi].args;
+            let chosen =
+                selectors.iter().try_fold(self.of(args[edges[0].0]), |otherwise, &(index, selector)| {
+                    self.diagrams.choose(selector, self.of(args[index]), otherwise)
+                });
+            self.functions[phi.index()] =
+                Some(chosen.unwrap_or_else(|| self.entry_atom(block, EntryAtom::Phi(phi))));
+        }
+    }
+
+    fn enter_loop(
+        &mut self,
+        function: &Function,
+        flow: &Flow,
+        header: Block,
+        phis: &[Value],
+        guess: &mut dyn FnMut(Value) -> Guess,
+        claims: &mut Vec<Claim>,
+    ) {
+        let predecessors = &function[header].predecessors;
+        let (back, entering): (Vec<usize>, Vec<usize>) =
+            (0..predecessors.len()).partition(|&edge| flow.retreats(predecessors[edge], header));
+        let reducible = back.iter().all(|&edge| flow.dominates(header, predecessors[edge]));
+        let initial = |facts: &Self, phi: Value| {
+            let on = |edge: usize| facts.of(function[phi].args[edge]);
+            Some(on(entering[0])).filter(|&first| reducible && entering.iter().all(|&edge| on(edge) == first))
+        };
+        let exec = loop_exec(function, header, back[0]).filter(|&phi| guess(phi) != Guess::Anything);
+        let entered = exec.and_then(|phi| initial(self, phi));
+        for phi in exec.into_iter().chain(phis.iter().copied().filter(|&phi| Some(phi) != exec)) {
+            let start = initial(self, phi).filter(|_| guess(phi) != Guess::Anything);
+            let within = if start == Some(Bdd::FALSE) { entered } else { start };
+            let departs = start == Some(Bdd::FALSE) && guess(phi) == Guess::Departed;
+            let exec = exec.filter(|&exec| departs && exec != phi);
+            let departed =
+                exec.zip(within).and_then(|(exec, within)| self.diagrams.without(within, self.of(exec)));
+            let known = departed.unwrap_or_else(|| {
+                let atom = self.entry_atom(header, EntryAtom::Phi(phi));
+                within.and_then(|within| self.diagrams.and(within, atom)).unwrap_or(atom)
+            });
+            self.functions[phi.index()] = Some(known);
+            claims.extend(within.map(|within| Claim {
+                phi,
+                within,
+                exec: exec.filter(|_| departed.is_some()),
+            }));
+        }
+    }
+
+    fn bears_out(&mut self, function: &Function, claim: &Claim) -> bool {
+        function[claim.phi].args.iter().enumerate().all(|(edge, &arg)| match claim.exec {
+            Some(exec) => {
+                self.diagrams.without(claim.within, self.of(function[exec].args[edge])) == Some(self.of(arg))
+            }
+            None => self.diagrams.implies(self.of(arg), claim.within),
+        })
+    }
+}
+
+/// That a phi stays inside `within`, and is all of it that is not in `exec` if that is given.
+struct Claim {
+    phi: Value,
+    within: Bdd,
+    exec: Option<Value>,
+}
+
+/// The phi that holds the mask for which a loop goes round again.
+fn loop_exec(function: &Function, header: Block, back_edge: usize) -> Option<Value> {
+    let mut latch = function[header].predecessors[back_edge];
+    while function[latch].terminator.condition().is_none() {
+        let &[before] = function[latch].predecessors.as_slice() else { return None };
+        latch = before;
+    }
+    let vote = &function[function[latch].terminator.condition()?];
+    let carries_mask = |phi: &Value| vote.op == Op::Any && function[*phi].args[back_edge] == vote.args[0];
+    function[header].phis.iter().copied().find(carries_mask)
+}

@@ -1,0 +1,51 @@
+//! Forwards the scalar registers that a compiler spilled to the lanes of a vector register.
+
+use rustc_hash::FxHashMap;
+
+use crate::analysis::Uses;
+use crate::{Expr, Function, Op, Rewriter, Type, Value};
+
+pub fn forward(function: &mut Function) {
+    let mut holds_spills: Vec<bool> = function.insts.iter().map(|inst| inst.op == Op::WriteLane).collect();
+    if !holds_spills.contains(&true) {
+        return;
+    }
+    Uses::new(function).spread(&mut holds_spills, |user| function[user].op == Op::Phi);
+    let rewriter = Rewriter::new(function);
+    let mut reader = Reader { holds_spills, phis: FxHashMap::default(), unfilled: Vec::new() };
+    rewriter.walk(|expr| {
+        let (vector, lane) = (expr.op() == Op::ReadLane).then(|| (expr.arg(0), expr.arg(1)))?;
+        lane.constant().map(|_| reader.read(vector, lane))
+    });
+    while let Some((scalar, vector, lane)) = reader.unfilled.pop() {
+        rewriter.fill_phi(scalar, |edge| reader.read(rewriter.current_arg(vector, edge), lane));
+    }
+    rewriter.finish(function);
+}
+
+struct Reader<'b> {
+    holds_spills: Vec<bool>,
+    /// For a vector's phi and a lane, the phi of that lane alone.
+    phis: FxHashMap<(Value, Value), Value>,
+    unfilled: Vec<(Value, Expr<'b>, Expr<'b>)>,
+}
+
+impl<'b> Reader<'b> {
+    fn read(&mut self, vector: Expr<'b>, lane: Expr<'b>) -> Expr<'b> {
+        let read = vector.read_lane(lane);
+        if read.op() != Op::ReadLane || read.arg(1) != lane {
+            return read;
+        }
+        let vector = read.arg(0);
+        if vector.op() != Op::Phi || self.holds_spills.get(vector.value.index()) != Some(&true) {
+            return read;
+        }
+        let scalar = *self.phis.entry((vector.value, lane.value)).or_insert_with(|| {
+            let block = vector.block();
+            let scalar = lane.builder.function_mut().add_phi(block, Type::I32);
+            self.unfilled.push((scalar, vector, lane));
+            scalar
+        });
+        lane.builder.expr(scalar)
+    }
+}

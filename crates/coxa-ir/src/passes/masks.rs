@@ -1,0 +1,77 @@
+//! Cancels `Ballot` against `LaneBit`, through logic and phis, so that masks become booleans in each lane.
+
+use rustc_hash::FxHashMap;
+
+use crate::analysis::Uses;
+use crate::{Binary, Expr, Function, Op, Rewriter, Type, Unary, Value};
+
+pub fn make_booleans(function: &mut Function) {
+    let mut from_ballot: Vec<bool> = function.insts.iter().map(|inst| inst.op == Op::Ballot).collect();
+    Uses::new(function).spread(&mut from_ballot, |user| is_transparent(function, user));
+    let is_vote = |function: &Function, value: Value| {
+        function[value].op == Op::Differs
+            && function[value].args[..2].iter().any(|arg| from_ballot[arg.index()])
+    };
+    let mut pending = Vec::new();
+    for value in function.values() {
+        if function[value].op == Op::LaneBit || is_vote(function, value) {
+            pending.extend(function[value].args.iter().take(2));
+        }
+    }
+    let mut wanted = vec![false; function.insts.len()];
+    while let Some(value) = pending.pop() {
+        if is_transparent(function, value) && !std::mem::replace(&mut wanted[value.index()], true) {
+            pending.extend(function[value].args.iter().filter(|&&arg| function[arg].ty != Type::Bool));
+        }
+    }
+
+    let phis: Vec<Value> =
+        function.values().filter(|&value| wanted[value.index()] && function[value].op == Op::Phi).collect();
+    let mut bits =
+        Bits(phis.iter().map(|&phi| (phi, function.add_phi(function[phi].block, Type::Bool))).collect());
+    let votes: Vec<bool> =
+        (0..function.insts.len() as u32).map(|index| is_vote(function, Value(index))).collect();
+    let rewriter = Rewriter::new(function);
+    rewriter.walk(|expr| match expr.op() {
+        Op::LaneBit => bits.0.get(&expr.arg(0).value).map(|&bit| expr.builder.expr(bit)),
+        Op::Differs if votes[expr.value.index()] => {
+            let (differ, exec) = (bits.of(expr.arg(0)) ^ bits.of(expr.arg(1)), expr.arg(2));
+            // The second term is nearly always false, and the first then needs only the active lanes.
+            Some(exec.any(differ) | expr.builder.bool(true).any(differ & !exec))
+        }
+        Op::Differs => Some(expr.arg(0).differs(expr.arg(1))),
+        op if wanted[expr.value.index()] => {
+            let args: Vec<Expr<'_>> = expr.args().into_iter().map(|arg| bits.of(arg)).collect();
+            bits.0.insert(expr.value, expr.builder.emit(op, Type::Bool, &args).value);
+            None
+        }
+        _ => None,
+    });
+    for phi in phis {
+        rewriter
+            .fill_phi(bits.0[&phi], |edge| bits.of(rewriter.current_arg(rewriter.builder.expr(phi), edge)));
+    }
+    rewriter.finish(function);
+}
+
+/// Whether each bit of a mask comes from the same bit of its arguments.
+fn is_transparent(function: &Function, value: Value) -> bool {
+    function[value].ty == function.mask_type()
+        && matches!(
+            function[value].op,
+            Op::Phi | Op::Select | Op::Unary(Unary::Not) | Op::Binary(Binary::And | Binary::Or | Binary::Xor)
+        )
+}
+
+/// The boolean that stands for each mask.
+struct Bits(FxHashMap<Value, Value>);
+
+impl Bits {
+    fn of<'b>(&self, mask: Expr<'b>) -> Expr<'b> {
+        match self.0.get(&mask.value) {
+            Some(&bit) => mask.builder.expr(bit),
+            None if mask.ty() == Type::Bool => mask,
+            None => mask.lane_bit(),
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Fixes the size of the workgroups, for launches in which every one of them is whole.
+
+use crate::{Binary, Coherence, Compare, Expr, Function, Input, Op, Signature, Type, Unary};
+
+/// Where the dispatch packet keeps the workgroup's size, in 16 bits an axis, and the grid's, in 32.
+const PACKET_BLOCK: u32 = 4;
+const PACKET_GRID: u32 = 12;
+
+pub fn specialize(function: &mut Function, block: [u32; 3]) {
+    let whole_waves = block.iter().product::<u32>() % function.signature.wave_lanes == 0;
+    function.substitute(|expr| match expr.op() {
+        Op::Input(Input::WorkgroupSize(axis)) => Some(expr.builder.u32(block[usize::from(axis)])),
+        Op::Input(Input::WorkItemId(axis)) if block[usize::from(axis)] == 1 => Some(expr.builder.u32(0)),
+        Op::Input(Input::Launched) if whole_waves => Some(expr.builder.bool(true)),
+        _ => None,
+    });
+    for (axis, size) in block.into_iter().enumerate() {
+        if let Some(&id) = function.floating.get(&(Op::Input(Input::WorkItemId(axis as u8)), Type::I32))
+            && whole_waves
+        {
+            function[id].bounds = crate::Bounds::up_to(u64::from(size) - 1, 0);
+        }
+    }
+    let signature = function.signature.clone();
+    // Each round uncovers the next: the test for an edge, the address that it chooses, the size read there.
+    loop {
+        super::simplify(function);
+        if !function.rewrite(|expr| {
+            known_size(expr, &signature, block).or_else(|| edge_test(expr, &signature, block))
+        }) {
+            return;
+        }
+    }
+}
+
+/// The input and offset from which a value was loaded.
+fn launch_field(value: Expr<'_>) -> Option<(Input, u32)> {
+    let (load, skipped) = match value.op() {
+        Op::Part(dword) => (value.arg(0), u32::from(dword) * 4),
+        _ => (value, 0),
+    };
+    matches!(load.op(), Op::Load(access) if access.coherence == Coherence::Invariant).then_some(())?;
+    let (base, offset) = load.arg(1).with_constant(Binary::Add).unwrap_or((load.arg(1), 0));
+    let Op::Input(input) = base.op() else { return None };
+    Some((input, u32::try_from(offset).ok()?.checked_add(skipped)?))
+}
+
+/// Recognises a read of the launch's workgroup size: a 16-bit load, or one or both halves of a dword.
+fn known_size<'b>(expr: Expr<'b>, signature: &Signature, block: [u32; 3]) -> Option<Expr<'b>> {
+    let size_in = |value: Expr<'b>, skipped: u32| {
+        let (input, offset) = launch_field(value)?;
+        let place = |axis: usize| match input {
+            Input::Kernarg => signature.block_size_offsets[axis],
+            Input::DispatchPacket => Some(PACKET_BLOCK + 2 * axis as u32),
+            _ => None,
+        };
+        (0..3).find(|&axis| place(axis) == Some(offset + skipped)).map(|axis| u64::from(block[axis]))
+    };
+    let size = match (expr.op(), expr.ty()) {
+        (Op::Load(_), Type::I16) => size_in(expr, 0)?,
+        (Op::Load(_) | Op::Part(_), Type::I32) => size_in(expr, 0)? | size_in(expr, 2)? << 16,
+        (Op::Unary(Unary::Truncate), Type::I16) => size_in(expr.arg(0), 0)?,
+        _ => {
+            let (dword, _) = expr.with_constant(Binary::And).filter(|&(_, bits)| bits == 0xffff)?;
+            size_in(dword, 0)?
+        }
+    };
+    Some(expr.builder.constant(expr.ty(), size))
+}
+
+/// Recognises the two ways in which `blockDim` asks whether this workgroup is at the grid's edge.
+fn edge_test<'b>(expr: Expr<'b>, signature: &Signature, block: [u32; 3]) -> Option<Expr<'b>> {
+    let axis_of = |id: Expr<'_>| {
+        if let Op::Input(Input::WorkgroupId(axis)) = id.op() { Some(usize::from(axis)) } else { None }
+    };
+    let counts = |id: Expr<'_>, count: Expr<'_>| {
+        Some(launch_field(count)? == (Input::Kernarg, signature.block_count_offsets[axis_of(id)?]?))
+    };
+    match expr.op() {
+        Op::Compare(Compare::LessUnsigned) => {
+            counts(expr.arg(0), expr.arg(1))?.then(|| expr.builder.bool(true))
+        }
+        Op::Compare(Compare::LessEqualUnsigned) => {
+            counts(expr.arg(1), expr.arg(0))?.then(|| expr.builder.bool(false))
+        }
+        Op::Binary(Binary::MinUnsigned) => {
+            let (left, size) = expr.with_constant(Binary::MinUnsigned)?;
+            let (grid, start) = left.as_binary(Binary::Sub)?;
+            let shifted = || start.with_constant(Binary::ShiftLeft).map(|(id, count)| (id, 1 << count));
+            let (id, factor) = start.with_constant(Binary::Mul).or_else(shifted).unwrap_or((start, 1));
+            let axis = axis_of(id)?;
+            let whole = factor == size
+                && size == block[axis].into()
+                && launch_field(grid)? == (Input::DispatchPacket, PACKET_GRID + 4 * axis as u32);
+            whole.then(|| expr.arg(1))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,78 @@
+//! Cuts a wave into strips of consecutive lanes, which run by themselves between the points where they meet.
+//!
+//! Afterwards "uniform" means the same across a strip, and `Ballot`, `LaneBit`, `Any`, `ReadLane` and
+//! `Shuffle` see the strip's lanes alone. `FirstLane`, `WriteLane` and the work-item inputs are gone.
+
+mod addresses;
+mod affine;
+mod alias;
+mod exchange;
+mod lockstep;
+mod spin;
+mod tables;
+mod votes;
+mod work_items;
+
+use crate::passes::{self, run};
+use crate::{Function, Op};
+
+pub use lockstep::insert_meets;
+pub use spin::insert_yields;
+pub use votes::votes;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plan {
+    /// A power of two, at most a wave. [`cut`] needs at least 8.
+    pub lanes: u32,
+    /// The size of every workgroup, if the function is specialised to one.
+    pub block: Option<[u32; 3]>,
+    /// Whether a wave's strips run one after another in ascending order, between meeting points.
+    pub in_order: bool,
+    /// Whether work-items are numbered along y first. Only a kernel that [`ignores_lane_order`] allows it.
+    pub transposed: bool,
+}
+
+impl Plan {
+    /// The most work-items in a workgroup, rounded up to a multiple of `unit`.
+    fn items(&self, unit: u32) -> usize {
+        self.block.map_or(1024, |block| block.iter().product::<u32>()).next_multiple_of(unit) as usize
+    }
+}
+
+/// Whether nothing that an optimised kernel does depends on which work-items share a wave.
+pub fn ignores_lane_order(function: &Function) -> bool {
+    use crate::{Coherence, Input, Space};
+    let sees_lanes = |value| match function[value].op {
+        Op::Any => !crate::analysis::Steadiness::is_mask_test(function, value),
+        Op::Load(access) | Op::Store(access) => {
+            access.space == Space::Lds || access.coherence == Coherence::Volatile
+        }
+        Op::Input(input) => matches!(input, Input::LaneId | Input::WaveId),
+        Op::Ballot | Op::LaneBit | Op::FirstLane | Op::ReadLane | Op::WriteLane | Op::Shuffle => true,
+        op => op.suspends() || matches!(op, Op::Atomic(..) | Op::Fence(_)),
+    };
+    function.signature.max_workgroup_size > function.signature.wave_lanes
+        && !function
+            .values()
+            .any(|value| sees_lanes(value) || function[value].args.iter().any(|&arg| sees_lanes(arg)))
+        && !spin::has_spin_loop(function)
+}
+
+/// Takes an optimised function.
+pub fn cut(function: &mut Function, plan: &Plan) {
+    insert_yields(function);
+    passes::split_induction(function);
+    exchange::lower(function, plan);
+    function.in_strips = true;
+    work_items::lower(function, plan);
+    run(function, &[("work-items", |_| ())]);
+    // A load from a uniform address is uniform, which can make further addresses so.
+    for _ in 0..4 {
+        let changed = affine::rewrite(function);
+        passes::refine_strips(function);
+        if !changed {
+            break;
+        }
+    }
+    run(function, &[("addresses", addresses::annotate)]);
+}
