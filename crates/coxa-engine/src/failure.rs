@@ -1,6 +1,7 @@
 //! Why a kernel could not be prepared, or did not run to its end.
 
 use std::fmt;
+use std::panic::{self, AssertUnwindSafe};
 
 /// Prints as a clause that follows the kernel's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,6 +14,8 @@ pub struct Failure {
 pub enum FailureKind {
     #[error("accessed {}", address.map_or("an invalid address".into(), |address| format!("the invalid address {address:#x}")))]
     BadAddress { address: Option<u64> },
+    #[error("made a {bytes}-byte atomic access at {address:#x}, which is not a multiple of {bytes}")]
+    MisalignedAtomic { address: u64, bytes: u32 },
     /// `s_trap`, which `abort` and a failed `assert` reach.
     #[error("{0}")]
     Trap(String),
@@ -49,3 +52,11 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+/// Turns a panic in `work` into a failure of this kernel alone.
+pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref().copied());
+        Err(FailureKind::Internal(text.unwrap_or("a panic").into()).into())
+    })
+}

@@ -34,6 +34,15 @@ impl Default for Settings {
     }
 }
 
+/// What of a launch decides which code runs it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    /// In work-items.
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_lds_bytes: u32,
+}
+
 pub struct Launch<'a> {
     pub program: &'a Arc<Program>,
     /// Where the code object's image was written.
@@ -46,8 +55,15 @@ pub struct Launch<'a> {
     pub dynamic_lds_bytes: u32,
     /// Each work-item's stack, for a kernel whose need is not known ahead of time.
     pub stack_bytes: u32,
-    /// Ends the launch soon after it is set, even one that is stuck in a loop.
+    /// Ends the launch soon after it is set, even one that is stuck in a loop. The engine sets it when
+    /// a workgroup fails, so each launch needs its own.
     pub cancel: &'a AtomicBool,
     /// Called, from any worker, when a wave sends an interrupt: a hostcall is waiting.
     pub interrupt: &'a (dyn Fn() + Sync),
+}
+
+impl Launch<'_> {
+    pub(crate) fn shape(&self) -> Shape {
+        Shape { grid: self.grid, block: self.block, dynamic_lds_bytes: self.dynamic_lds_bytes }
+    }
 }

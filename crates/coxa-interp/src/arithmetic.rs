@@ -38,8 +38,7 @@ operation! {
         let result = wave.place(step.result);
         let (a, b, c) = (wave.place(step.args[0]), wave.place(step.args[1]), wave.place(step.args[2]));
         for group in 0..step.groups as usize {
-            let (a, b, c): (Group<From::Lane>, Group<From::Lane>, Group<From::Lane>) =
-                (*a.group(group), *b.group(group), *c.group(group));
+            let [a, b, c]: [Group<From::Lane>; 3] = [*a.group(group), *b.group(group), *c.group(group)];
             let mut lanes = Group::<To::Lane>::default();
             for lane in 0..GROUP {
                 let args = [a[lane].into(), b[lane].into(), c[lane].into()];

@@ -49,7 +49,13 @@ impl Interpreter {
     /// # Safety
     ///
     /// The context's buffers must fit [`Self::layout`]. The kernel follows whatever addresses it computes.
-    pub unsafe fn sweep(&self, context: *mut Context, first: u32, end: u32, limit: u32) -> Result<u32, Refused> {
+    pub unsafe fn sweep(
+        &self,
+        context: *mut Context,
+        first: u32,
+        end: u32,
+        limit: u32,
+    ) -> Result<u32, Refused> {
         let mut least = point::DONE;
         for index in first..end {
             // SAFETY: the caller's promise covers the points and the waves.

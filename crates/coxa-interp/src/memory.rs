@@ -36,7 +36,8 @@ impl<R: Region> Addresses<R> {
         let first: u64 = self.0[0].into();
         let mut difference = 0;
         for lane in 0..GROUP {
-            difference |= R::Address::truncate(first.wrapping_add(stride * lane as u64)).into() ^ self.0[lane].into();
+            difference |=
+                R::Address::truncate(first.wrapping_add(stride * lane as u64)).into() ^ self.0[lane].into();
         }
         difference == 0
     }
@@ -50,7 +51,9 @@ impl<R: Region> Addresses<R> {
             Space::Lds if first + 64 <= memory.lds_bytes.into() && self.step_by(4) => {
                 memory.lds.wrapping_add(first as usize)
             }
-            Space::Scratch if first.is_multiple_of(4) && first < memory.scratch_bytes.into() && self.step_by(0) => {
+            Space::Scratch
+                if first.is_multiple_of(4) && first < memory.scratch_bytes.into() && self.step_by(0) =>
+            {
                 memory.scratch_byte(group * GROUP, first)
             }
             _ => return None,
@@ -61,7 +64,10 @@ impl<R: Region> Addresses<R> {
 
 /// Each group that has a lane in the step's mask: its index, its part of the mask, and its addresses.
 #[inline(always)]
-unsafe fn active_groups<R: Region>(step: &Step, wave: &Wave) -> impl Iterator<Item = (usize, u64, Addresses<R>)> {
+unsafe fn active_groups<R: Region>(
+    step: &Step,
+    wave: &Wave,
+) -> impl Iterator<Item = (usize, u64, Addresses<R>)> {
     // SAFETY: the caller's step is an access to `R`.
     let (mask, addresses) = (unsafe { wave.mask(step.args[0]) }, wave.place(step.args[1]));
     (0..step.groups as usize).filter_map(move |group| {

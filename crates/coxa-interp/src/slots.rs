@@ -92,9 +92,14 @@ fn spans(function: &Function, flow: &Flow) -> Vec<Option<Span>> {
             function[value].args.iter().chain([&value]).for_each(|&used| touch(used, defined[value.index()]));
         }
         data.terminator.condition().into_iter().for_each(|condition| touch(condition, span.end));
-        for (edge, &from) in data.predecessors.iter().enumerate().filter(|&(_, &from)| flow.is_reachable(from)) {
+        for (edge, &from) in
+            data.predecessors.iter().enumerate().filter(|&(_, &from)| flow.is_reachable(from))
+        {
             let leaves = blocks[from.index()].end;
-            data.phis.iter().flat_map(|&phi| [phi, function[phi].args[edge]]).for_each(|value| touch(value, leaves));
+            data.phis
+                .iter()
+                .flat_map(|&phi| [phi, function[phi].args[edge]])
+                .for_each(|value| touch(value, leaves));
             if flow.retreats(from, block) {
                 back_edges.push(Span { start: span.start, end: leaves });
             }

@@ -76,7 +76,8 @@ impl Translator<'_> {
 
     /// Arguments that are not given repeat the last.
     fn push(&mut self, run: Run, given: &[Operand], detail: u32) -> &mut Step {
-        let args = std::array::from_fn(|index| given.get(index).or(given.last()).copied().unwrap_or_default());
+        let args =
+            std::array::from_fn(|index| given.get(index).or(given.last()).copied().unwrap_or_default());
         let (result, groups, origin) = (Operand::default(), self.wave_groups(), self.origin);
         self.output.steps.push(Step { run, result, args, groups, detail, origin });
         self.output.steps.last_mut().expect("a step was just added")
@@ -143,7 +144,12 @@ impl Translator<'_> {
                 let plane_bytes = self.groups_of(inst.args[0]) * size_of::<Line>() as u32;
                 let halves = [0, 1].map(|half| args[0].after((u32::from(first) + half) * plane_bytes));
                 let pack = arithmetic_loop(Op::Binary(Binary::Pack), Type::I32, Type::I64);
-                self.define(value, if inst.ty == Type::I64 { pack } else { lanes::copy(inst.ty) }, &halves, 0);
+                self.define(
+                    value,
+                    if inst.ty == Type::I64 { pack } else { lanes::copy(inst.ty) },
+                    &halves,
+                    0,
+                );
             }
             Op::Load(access) => {
                 let bytes = inst.ty.bytes();
@@ -262,5 +268,6 @@ impl Translator<'_> {
 }
 
 fn arithmetic_loop(op: Op, from: Type, to: Type) -> Run {
-    arithmetic::find(op, from, to).unwrap_or_else(|| panic!("the interpreter has no `{op}` from {from} to {to}"))
+    arithmetic::find(op, from, to)
+        .unwrap_or_else(|| panic!("the interpreter has no `{op}` from {from} to {to}"))
 }

@@ -183,7 +183,8 @@ impl Cache {
             let extension = name.rsplit('.').next().unwrap_or_default();
             key.len() == 32 && u128::from_str_radix(key, 16).is_ok() && [ENTRY, PART].contains(&extension)
         };
-        let listing = self.folder().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
+        let listing =
+            self.folder().and_then(|folder| fs::read_dir(folder).ok()).into_iter().flatten().flatten();
         let ours = listing.filter(|file| file.file_name().to_str().is_some_and(is_ours));
         ours.filter_map(|file| Some((file.path(), file.metadata().ok()?))).collect()
     }

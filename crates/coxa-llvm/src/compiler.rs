@@ -82,15 +82,21 @@ impl Compiler {
             let status = command.spawn()?.wait().ok();
             Ok((status, contents(&result)?, contents(&messages)?))
         };
-        let (status, bytes, messages) =
-            run().map_err(|error| CompileError(format!("{} could not be run: {error}", self.path.display())))?;
-        let succeeded = status.map_or(output == Output::Object || messages.is_empty(), |status| status.success());
+        let (status, bytes, messages) = run()
+            .map_err(|error| CompileError(format!("{} could not be run: {error}", self.path.display())))?;
+        let succeeded =
+            status.map_or(output == Output::Object || messages.is_empty(), |status| status.success());
         if succeeded && output.is_whole(&bytes) {
             return Ok(bytes);
         }
         let messages = String::from_utf8_lossy(&messages);
-        let said = messages.lines().filter(|line| !line.trim().is_empty()).take(2).map(|line| format!(": {:.300}", line.trim()));
-        let ended = status.filter(|status| !status.success()).map_or("no output".into(), |status| status.to_string());
+        let said = messages
+            .lines()
+            .filter(|line| !line.trim().is_empty())
+            .take(2)
+            .map(|line| format!(": {:.300}", line.trim()));
+        let ended =
+            status.filter(|status| !status.success()).map_or("no output".into(), |status| status.to_string());
         Err(CompileError(format!("{} failed ({ended}){}", self.path.display(), said.collect::<String>())))
     }
 
@@ -103,13 +109,17 @@ impl Compiler {
         }
         command.args(["-cc1", if output == Output::Object { "-emit-obj" } else { "-S" }]);
         command.args(["-O2", "-disable-llvm-passes", "-mrelocation-model", "pic", "-pic-level", "2"]);
-        if let Some(triple) = text.split_once("target triple = \"").and_then(|(_, rest)| rest.split('"').next()) {
+        if let Some(triple) =
+            text.split_once("target triple = \"").and_then(|(_, rest)| rest.split('"').next())
+        {
             command.args(["-triple", triple]);
         }
         for flag in flags {
             match flag.split_once('=') {
                 Some(("-mcpu", name)) => command.args(["-target-cpu", name]),
-                Some(("-mattr", list)) => command.args(list.split(',').flat_map(|name| ["-target-feature", name])),
+                Some(("-mattr", list)) => {
+                    command.args(list.split(',').flat_map(|name| ["-target-feature", name]))
+                }
                 _ => command.args(["-mllvm", flag]),
             };
         }

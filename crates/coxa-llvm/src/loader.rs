@@ -67,7 +67,8 @@ impl LoadedObject {
     pub fn bytes_of(&self, symbol: &str) -> Option<&[u8]> {
         let &(address, size) = self.symbols.get(symbol)?;
         // SAFETY: the range is in the mapping, which is readable and never changes.
-        (address + size <= self.start + self.length).then(|| unsafe { std::slice::from_raw_parts(address as _, size) })
+        (address + size <= self.start + self.length)
+            .then(|| unsafe { std::slice::from_raw_parts(address as _, size) })
     }
 
     fn map(length: usize) -> io::Result<Self> {
@@ -93,7 +94,10 @@ impl LoadedObject {
             let inside = section.map(|offset| self.start + offset + symbol.address() as usize);
             let Some(address) = inside.or_else(|| library_calls::address(name)) else { continue };
             image[stub..stub + STUB_BYTES].copy_from_slice(&relocate::stub(HOST, address as u64));
-            targets.insert(symbol.index(), [inside.unwrap_or(self.start + stub + STUB_JUMP_OFFSET), self.start + stub]);
+            targets.insert(
+                symbol.index(),
+                [inside.unwrap_or(self.start + stub + STUB_JUMP_OFFSET), self.start + stub],
+            );
             if symbol.is_global() && inside.is_some() {
                 self.symbols.insert(name.into(), (address, symbol.size() as usize));
             }
@@ -106,11 +110,16 @@ impl LoadedObject {
                     return Err(LoadError::Unsupported("a relocation with no symbol".into()));
                 };
                 let Some(addresses) = targets.get(&index) else {
-                    return Err(LoadError::Unsupported(format!("`{}`", file.symbol_by_index(index)?.name()?)));
+                    return Err(LoadError::Unsupported(format!(
+                        "`{}`",
+                        file.symbol_by_index(index)?.name()?
+                    )));
                 };
-                let [symbol, table_entry] = addresses.map(|address| (address as u64).wrapping_add_signed(relocation.addend()));
+                let [symbol, table_entry] =
+                    addresses.map(|address| (address as u64).wrapping_add_signed(relocation.addend()));
                 let offset = section_offset + offset as usize;
-                let (bytes, place) = (image.get_mut(offset..).unwrap_or_default(), (self.start + offset) as u64);
+                let (bytes, place) =
+                    (image.get_mut(offset..).unwrap_or_default(), (self.start + offset) as u64);
                 relocate::apply(HOST, r_type, bytes, place, Targets { symbol, table_entry })
                     .ok_or_else(|| LoadError::Unsupported(format!("a relocation of type {r_type}")))?;
             }

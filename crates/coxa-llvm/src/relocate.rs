@@ -38,7 +38,10 @@ pub fn apply(architecture: Architecture, kind: u32, bytes: &mut [u8], place: u64
         }
         (Architecture::X86_64, elf::R_X86_64_PC32 | elf::R_X86_64_PLT32)
         | (Architecture::Aarch64, elf::R_AARCH64_PREL32) => *bytes.first_chunk_mut()? = near(to.symbol)?,
-        (Architecture::X86_64, elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX) => {
+        (
+            Architecture::X86_64,
+            elf::R_X86_64_GOTPCREL | elf::R_X86_64_GOTPCRELX | elf::R_X86_64_REX_GOTPCRELX,
+        ) => {
             *bytes.first_chunk_mut()? = near(to.table_entry)?;
         }
         (Architecture::Aarch64, _) => {
@@ -55,11 +58,14 @@ fn aarch64_field(kind: u32, place: u64, to: Targets) -> Option<u32> {
         (-1 << (bits - 1)..1 << (bits - 1)).contains(&value).then_some(value as u32 & ((1 << bits) - 1))
     };
     let page = |target: u64| {
-        fitted((target >> 12) as i64 - (place >> 12) as i64, 21).map(|pages| (pages & 3) << 29 | pages >> 2 << 5)
+        fitted((target >> 12) as i64 - (place >> 12) as i64, 21)
+            .map(|pages| (pages & 3) << 29 | pages >> 2 << 5)
     };
     let low = |target: u64, scale: u32| Some((target as u32 & 0xfff) >> scale << 10);
     match kind {
-        elf::R_AARCH64_CALL26 | elf::R_AARCH64_JUMP26 => fitted(to.symbol.wrapping_sub(place) as i64 >> 2, 26),
+        elf::R_AARCH64_CALL26 | elf::R_AARCH64_JUMP26 => {
+            fitted(to.symbol.wrapping_sub(place) as i64 >> 2, 26)
+        }
         elf::R_AARCH64_ADR_PREL_PG_HI21 => page(to.symbol),
         elf::R_AARCH64_ADR_GOT_PAGE => page(to.table_entry),
         elf::R_AARCH64_ADD_ABS_LO12_NC | elf::R_AARCH64_LDST8_ABS_LO12_NC => low(to.symbol, 0),

@@ -18,14 +18,17 @@ pub fn find() -> Result<Compiler, CompileError> {
         };
     }
     ["llc", "clang"].into_iter().find_map(find_tool).ok_or_else(|| {
-        CompileError(format!("no llc or clang of LLVM {OLDEST} or later was found; install one, or set COXA_LLC"))
+        CompileError(format!(
+            "no llc or clang of LLVM {OLDEST} or later was found; install one, or set COXA_LLC"
+        ))
     })
 }
 
 /// Trusts a version in the name, since asking costs as much as compiling a small kernel.
 fn find_tool(tool: &str) -> Option<Compiler> {
-    let folders: Vec<PathBuf> =
-        env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(|folder| folder.is_absolute()).collect();
+    let folders: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .filter(|folder| folder.is_absolute())
+        .collect();
     let numbered = (OLDEST..=NEWEST_TRIED).rev().find_map(|major| {
         let packaged = PathBuf::from(format!("/usr/lib/llvm-{major}/bin/{tool}"));
         let mut paths = folders.iter().map(|folder| folder.join(format!("{tool}-{major}"))).chain([packaged]);

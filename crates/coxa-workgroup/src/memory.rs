@@ -99,7 +99,11 @@ impl Memory {
     }
 
     #[inline(always)]
-    pub unsafe fn write<const BYTES: usize>(&self, at: (Space, usize, u64), value: u64) -> Result<(), Refusal> {
+    pub unsafe fn write<const BYTES: usize>(
+        &self,
+        at: (Space, usize, u64),
+        value: u64,
+    ) -> Result<(), Refusal> {
         let value = value.to_le_bytes();
         self.pieces(at, BYTES, |place, offset, length| {
             // SAFETY: as in `read`.
@@ -134,7 +138,9 @@ impl Memory {
                     let (Ok(old) | Err(old)) = cell.fetch_update(SeqCst, SeqCst, update);
                     Ok(old.into())
                 }
-                (_, Type::I64) => self.read::<8>(at).and_then(|old| self.write::<8>(at, apply(old)).map(|()| old)),
+                (_, Type::I64) => {
+                    self.read::<8>(at).and_then(|old| self.write::<8>(at, apply(old)).map(|()| old))
+                }
                 _ => self.read::<4>(at).and_then(|old| self.write::<4>(at, apply(old)).map(|()| old)),
             }
         }
@@ -152,11 +158,15 @@ impl Memory {
                     Service::Load { space, bytes: 2 } => data[0][lane] = self.read::<2>(at(space))? as u32,
                     Service::Load { space, bytes } => {
                         let planes = &mut data[..usize::from(bytes / 4)];
-                        self.load_dwords(at(space), planes.len(), |dword, value| planes[dword][lane] = value)?;
+                        self.load_dwords(at(space), planes.len(), |dword, value| {
+                            planes[dword][lane] = value
+                        })?;
                     }
                     Service::Store { space, bytes: 1 } => self.write::<1>(at(space), data[0][lane].into())?,
                     Service::Store { space, bytes: 2 } => self.write::<2>(at(space), data[0][lane].into())?,
-                    Service::Store { space, bytes } => self.store_dwords(at(space), usize::from(bytes / 4), |dword| data[dword][lane])?,
+                    Service::Store { space, bytes } => {
+                        self.store_dwords(at(space), usize::from(bytes / 4), |dword| data[dword][lane])?
+                    }
                     Service::Atomic { space, bytes, op } => {
                         let ty = if bytes == 8 { Type::I64 } else { Type::I32 };
                         let operands = [0, 2].map(|dword| pair(&data[dword..], lane) & ty.all_ones());
@@ -187,7 +197,8 @@ impl Memory {
                 take(dword, pair as u32);
                 take(dword + 1, (pair >> 32) as u32);
             }
-            (paired..count).try_for_each(|dword| self.read::<4>(at(dword)).map(|value| take(dword, value as u32)))
+            (paired..count)
+                .try_for_each(|dword| self.read::<4>(at(dword)).map(|value| take(dword, value as u32)))
         }
     }
 

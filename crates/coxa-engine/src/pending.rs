@@ -1,0 +1,34 @@
+//! Stands in for the lifter and the code generator until they exist.
+
+pub mod coxa_lift {
+    pub fn lift(_: &coxa_object::CodeObject, _: usize) -> Result<coxa_ir::Function, &'static str> {
+        Err("cannot run: this build has no lifter")
+    }
+}
+
+pub mod coxa_codegen {
+    pub mod cpu {
+        pub const SWEEP_SYMBOL: &str = "sweep";
+        #[derive(Clone, Hash)]
+        pub struct Host;
+        impl Host {
+            pub fn detect() -> Self {
+                Self
+            }
+        }
+        #[derive(Hash)]
+        pub struct Options {
+            pub host: Host,
+            pub block: Option<[u32; 3]>,
+            pub dynamic_lds: bool,
+            pub whole_waves: bool,
+        }
+        pub struct Module {
+            pub text: String,
+            pub layout: coxa_workgroup::Layout,
+        }
+        pub fn emit(_: &coxa_ir::Function, _: &Options) -> Module {
+            Module { text: String::new(), layout: Default::default() }
+        }
+    }
+}

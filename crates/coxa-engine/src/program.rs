@@ -1,0 +1,142 @@
+//! Chooses between the interpreter and compiled code, and decides when to compile.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use crate::code::Code;
+use crate::source::{Assumptions, Source};
+use crate::{Failure, FailureKind, Mode, Shape, pool};
+
+/// After this many block shapes, a kernel's further shapes share generic code.
+const SPECIALISED_SHAPES: usize = 6;
+
+/// Compiling starts when slower code has taken this fraction of what it will. That is less than all of it
+/// because later runs of the program gain too.
+const PAYBACK_DIVISOR: u32 = 4;
+
+/// A kernel, with whatever has been translated from it.
+pub struct Program {
+    source: Source,
+    mode: Mode,
+    interpreted: OnceLock<Result<Code, Failure>>,
+    specialised: [OnceLock<Box<Variant>>; SPECIALISED_SHAPES],
+    generic: Variant,
+}
+
+/// The code for one kind of launch, and how such launches have gone.
+#[derive(Default)]
+pub(crate) struct Variant {
+    assumptions: Option<Assumptions>,
+    cached: OnceLock<Option<Code>>,
+    compiled: OnceLock<Result<Code, Failure>>,
+    /// The [`pool::generation`] in which a background compilation started.
+    compiling_in: AtomicU32,
+    /// Summed over threads and launches.
+    slow_nanoseconds: AtomicU64,
+    /// What a workgroup took lately, or zero before the first.
+    pub workgroup_nanoseconds: AtomicU64,
+}
+
+impl Variant {
+    fn ready(&self, source: &Source) -> Option<&Code> {
+        let cached = self.cached.get_or_init(|| source.cached(self.assumptions)).as_ref();
+        cached.or_else(|| self.compiled.get()?.as_ref().ok())
+    }
+
+    /// Whether no better code will come.
+    pub fn is_settled(&self) -> bool {
+        self.compiled.get().is_some() || self.cached.get().is_some_and(Option::is_some)
+    }
+}
+
+impl Program {
+    pub(crate) fn new(source: Source) -> Self {
+        let mode = source.translator.settings.mode;
+        Self {
+            source,
+            mode,
+            interpreted: OnceLock::new(),
+            specialised: Default::default(),
+            generic: Variant::default(),
+        }
+    }
+
+    pub(crate) fn reference(source: Source) -> Result<Self, Failure> {
+        let interpreted = Ok(source.interpreted(false)?).into();
+        Ok(Self { mode: Mode::Interpret, interpreted, ..Self::new(source) })
+    }
+
+    pub(crate) fn variant(&self, shape: &Shape) -> &Variant {
+        if (0..3).any(|axis| !shape.grid[axis].is_multiple_of(shape.block[axis])) {
+            return &self.generic;
+        }
+        let assumptions = Some(Assumptions { block: shape.block, dynamic_lds: shape.dynamic_lds_bytes > 0 });
+        let new = || Box::new(Variant { assumptions, ..Variant::default() });
+        let mut variants = self.specialised.iter().map(|slot| &**slot.get_or_init(new));
+        variants.find(|variant| variant.assumptions == assumptions).unwrap_or(&self.generic)
+    }
+
+    /// The best code that there is now.
+    pub(crate) fn code<'p>(&'p self, variant: &'p Variant) -> Result<&'p Code, Failure> {
+        if self.mode != Mode::Interpret
+            && let Some(code) = variant.ready(&self.source).or_else(|| self.generic.ready(&self.source))
+        {
+            return Ok(code);
+        }
+        let code = match self.mode {
+            Mode::Compile => variant.compiled.get_or_init(|| self.source.compile(variant.assumptions)),
+            _ => self.interpreted.get_or_init(|| self.source.interpreted(true)),
+        };
+        code.as_ref().map_err(Clone::clone)
+    }
+
+    /// Counts time `spent` running a variant, and starts to compile it if that and the time `expected` for the
+    /// rest of the launch make it worth while. Returns how long that should take, while it is under way.
+    pub(crate) fn charge(
+        self: &Arc<Self>,
+        variant: &Variant,
+        spent: Duration,
+        expected: Duration,
+    ) -> Option<Duration> {
+        if self.mode == Mode::Interpret || variant.is_settled() {
+            return None;
+        }
+        let before =
+            Duration::from_nanos(variant.slow_nanoseconds.fetch_add(spent.as_nanos() as u64, Relaxed));
+        let cost = self.source.compile_time();
+        if before + spent + expected < cost / PAYBACK_DIVISOR {
+            return None;
+        }
+        let generation = pool::generation();
+        if variant.compiling_in.swap(generation, Relaxed) != generation {
+            let (program, assumptions) = (self.clone(), variant.assumptions);
+            if let Err(error) = pool::spawn("coxa-compiler", 64 << 20, move || program.compile(assumptions)) {
+                self.settle(
+                    variant,
+                    Err(FailureKind::Compile(format!("no thread could be started: {error}")).into()),
+                );
+            }
+        }
+        Some(cost)
+    }
+
+    fn compile(&self, assumptions: Option<Assumptions>) {
+        let mut specialised = self.specialised.iter().filter_map(OnceLock::get).map(Box::as_ref);
+        let variant = specialised.find(|variant| variant.assumptions == assumptions).unwrap_or(&self.generic);
+        self.settle(variant, self.source.compile(assumptions));
+    }
+
+    fn settle(&self, variant: &Variant, code: Result<Code, Failure>) {
+        if let Err(failure) = &code
+            && self.generic.ready(&self.source).is_none()
+        {
+            let name = self.source.name();
+            self.source
+                .translator
+                .warn_once(&format!("kernel {name} stays interpreted, which is slower. It {failure}"));
+        }
+        _ = variant.compiled.set(code);
+    }
+}

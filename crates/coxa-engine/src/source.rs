@@ -1,0 +1,173 @@
+//! The way from a kernel in a code object to code: lifting, the passes, the compiler and the cache.
+
+use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
+use std::time::{Duration, Instant};
+
+use crate::pending::coxa_codegen::cpu::{self, Host, Options};
+use coxa_ir::{Function, passes};
+use coxa_llvm::{Cache, Compiler, Key};
+use coxa_object::CodeObject;
+
+use crate::code::Code;
+use crate::failure::catch_panic;
+use crate::float_mode::StandardFloats;
+use crate::{Failure, FailureKind, Settings};
+
+/// A point on the way from machine code to the CPU's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Lifted,
+    Optimized,
+    /// For any launch shape.
+    Llvm,
+}
+
+/// What code may assume of its launch, besides that every workgroup is whole.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Assumptions {
+    pub block: [u32; 3],
+    pub dynamic_lds: bool,
+}
+
+/// What all the kernels of an engine share.
+pub struct Translator {
+    pub settings: Settings,
+    cache: Cache,
+    host: Host,
+    /// A code object can hold thousands of kernels, so it is hashed once.
+    digests: Mutex<Vec<(Weak<CodeObject>, Key)>>,
+    warned: Once,
+}
+
+impl Translator {
+    pub fn new(settings: Settings, cache: Cache) -> Self {
+        Self { settings, cache, host: Host::detect(), digests: Mutex::default(), warned: Once::new() }
+    }
+
+    fn digest(&self, object: &Arc<CodeObject>) -> Key {
+        // Never waits: in a forked child, the holder may be gone.
+        let Ok(mut digests) = self.digests.try_lock() else { return Key::of(object.bytes()) };
+        digests.retain(|(known, _)| known.strong_count() > 0);
+        let known =
+            digests.iter().find(|(known, _)| known.as_ptr() == Arc::as_ptr(object)).map(|&(_, key)| key);
+        known.unwrap_or_else(|| {
+            let key = Key::of(object.bytes());
+            digests.push((Arc::downgrade(object), key));
+            key
+        })
+    }
+
+    pub fn warn_once(&self, line: &str) {
+        self.warned.call_once(|| (self.settings.warn)(line));
+    }
+}
+
+pub struct Source {
+    pub translator: Arc<Translator>,
+    object: Arc<CodeObject>,
+    kernel: usize,
+    optimized: OnceLock<Result<Function, Failure>>,
+}
+
+impl Source {
+    pub fn new(
+        translator: &Arc<Translator>,
+        object: &Arc<CodeObject>,
+        kernel: usize,
+    ) -> Result<Self, Failure> {
+        if kernel >= object.kernels().len() {
+            return Err(FailureKind::Internal(format!("the code object has no kernel {kernel}")).into());
+        }
+        Ok(Self {
+            translator: translator.clone(),
+            object: object.clone(),
+            kernel,
+            optimized: OnceLock::new(),
+        })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.object.kernels()[self.kernel].name
+    }
+
+    fn lift(&self) -> Result<Function, Failure> {
+        crate::pending::coxa_lift::lift(&self.object, self.kernel)
+            .map_err(|error| FailureKind::IllegalInstruction(error.to_string()).into())
+    }
+
+    fn optimized(&self) -> Result<&Function, Failure> {
+        let optimize = || {
+            let mut function = self.lift()?;
+            passes::optimize(&mut function);
+            Ok(function)
+        };
+        self.optimized.get_or_init(|| translating(optimize)).as_ref().map_err(Clone::clone)
+    }
+
+    pub fn interpreted(&self, optimize: bool) -> Result<Code, Failure> {
+        translating(|| {
+            let mut function = if optimize { self.optimized()?.clone() } else { self.lift()? };
+            passes::expand(&mut function, |_, _| false);
+            if cfg!(debug_assertions) {
+                coxa_ir::verify(&function).map_err(FailureKind::Internal)?;
+            }
+            Ok(Code::interpreted(&function))
+        })
+    }
+
+    pub fn text(&self, stage: Stage) -> Result<String, Failure> {
+        translating(|| match stage {
+            Stage::Lifted => Ok(self.lift()?.to_string()),
+            Stage::Optimized => Ok(self.optimized()?.to_string()),
+            Stage::Llvm => Ok(cpu::emit(self.optimized()?, &self.options(None)).text),
+        })
+    }
+
+    fn options(&self, assumptions: Option<Assumptions>) -> Options {
+        Options {
+            host: self.translator.host.clone(),
+            block: assumptions.map(|assumptions| assumptions.block),
+            dynamic_lds: assumptions.is_none_or(|assumptions| assumptions.dynamic_lds),
+            whole_waves: self.translator.settings.whole_waves,
+        }
+    }
+
+    /// The key and the label of a cache entry.
+    fn entry(&self, options: &Options) -> (Key, String) {
+        let key = Key::of((self.translator.digest(&self.object), self.kernel, options));
+        let block = options.block.map_or("any block".into(), |[x, y, z]| format!("block {x}x{y}x{z}"));
+        (key, format!("{} ({}, {block})", self.name(), self.object.target()))
+    }
+
+    pub fn cached(&self, assumptions: Option<Assumptions>) -> Option<Code> {
+        let (key, label) = self.entry(&self.options(assumptions));
+        Code::load(&self.translator.cache.get(key, &label)?, &label).ok()
+    }
+
+    pub fn compile(&self, assumptions: Option<Assumptions>) -> Result<Code, Failure> {
+        let (started, options) = (Instant::now(), self.options(assumptions));
+        let (function, (key, label)) = (self.optimized()?, self.entry(&options));
+        let failed = |error: coxa_llvm::CompileError| FailureKind::Compile(error.to_string());
+        let compiler = Compiler::find().map_err(failed)?;
+        let text = translating(|| Ok(Code::self_describing(function, cpu::emit(function, &options))))?;
+        let object = self.translator.cache.compile_object((key, &label), compiler, &text).map_err(failed)?;
+        let code = Code::load(&object, &label)?;
+        (self.translator.settings.compiled)(self.name(), started.elapsed());
+        Ok(code)
+    }
+
+    /// A guess at the time that [`Self::compile`] takes.
+    pub fn compile_time(&self) -> Duration {
+        const START_UP: Duration = Duration::from_millis(40);
+        const EACH_VALUE: Duration = Duration::from_micros(100);
+        let lifted = self.optimized.get().and_then(|function| function.as_ref().ok());
+        let guessed = self.object.kernels()[self.kernel].code_size as usize / 4;
+        START_UP + EACH_VALUE * lifted.map_or(guessed, |function| function.insts.len()) as u32
+    }
+}
+
+/// Constants are folded with this thread's floats.
+fn translating<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+    let _floats = StandardFloats::enter();
+    catch_panic(work)
+}
