@@ -88,3 +88,30 @@ need_llvm() {
     done
     say "This system offers no LLVM 19 or later, so Coxa will interpret kernels"
 }
+
+# Leaves the path of the command in $COXA, after making a release build unless it is set already.
+need_coxa() {
+    if [[ -z ${COXA:-} ]]; then
+        say "Building Coxa"
+        cargo build --release
+        COXA=$target_folder/release/coxa
+    fi
+    export COXA
+}
+
+# usage: run_each FUNCTION NAME...
+# Calls the function with each name, going on after a failure, and fails at the end if any did.
+run_each() {
+    local name failed=()
+    for name in "${@:2}"; do
+        say "$name"
+        # In a condition, `set -e` would be off inside the function.
+        set +e
+        (set -e && "$1" "$name")
+        # shellcheck disable=SC2181
+        (($? == 0)) || failed+=("$name")
+        set -e
+    done
+    ((${#failed[@]} == 0)) || die "failed: ${failed[*]}"
+    say "All passed, in $SECONDS seconds"
+}
