@@ -1,0 +1,106 @@
+//! Launches kernels whose arguments are a pointer to words and one number.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use coxa_engine::{Engine, Failure, Launch, Mode, Program, Settings};
+use coxa_llvm::Cache;
+use coxa_object::CodeObject;
+use coxa_testkit::Build;
+
+/// One of each wave size.
+pub const TARGETS: [&str; 2] = ["gfx90a", "gfx1100"];
+
+/// Builtins in place of HIP's headers, which take seconds to parse and need hidden arguments.
+pub const PRELUDE: &str = include_str!("prelude.h");
+
+pub fn compile(source: &str, target: &str, optimization: &str) -> Arc<CodeObject> {
+    let build = Build::source([PRELUDE, source].concat()).target(target).flag(optimization).flag("-nogpuinc");
+    Arc::new(CodeObject::parse(build.code_object()).unwrap())
+}
+
+pub fn engine(mode: Mode, threads: usize) -> Engine {
+    Engine::with_cache(Settings { mode, threads: Some(threads), ..Settings::default() }, Cache::at(None))
+}
+
+pub struct Kernel<'e> {
+    engine: &'e Engine,
+    program: Arc<Program>,
+    image: Vec<u8>,
+    pub cancel: AtomicBool,
+}
+
+impl<'e> Kernel<'e> {
+    pub fn new(engine: &'e Engine, object: &Arc<CodeObject>, name: &str) -> Self {
+        Self::of(engine, object, engine.prepare(object, object.kernel_index(name).unwrap()).unwrap())
+    }
+
+    pub fn reference(engine: &'e Engine, object: &Arc<CodeObject>, name: &str) -> Self {
+        Self::of(
+            engine,
+            object,
+            engine.prepare_reference(object, object.kernel_index(name).unwrap()).unwrap(),
+        )
+    }
+
+    fn of(engine: &'e Engine, object: &CodeObject, program: Arc<Program>) -> Self {
+        let mut image = vec![0; object.image_size()];
+        let base = image.as_ptr() as u64;
+        object.write_image(&mut image, base);
+        Self { engine, program, image, cancel: false.into() }
+    }
+
+    /// `grid` is in work-items.
+    pub fn run(
+        &self,
+        grid: [u32; 3],
+        block: [u32; 3],
+        words: &[AtomicU32],
+        number: u32,
+    ) -> Result<(), Failure> {
+        let mut kernarg = [0u128; 32];
+        kernarg[0] = u128::from(number) << 64 | words.as_ptr() as u128;
+        self.cancel.store(false, Ordering::Relaxed);
+        let launch = Launch {
+            program: &self.program,
+            image_base: self.image.as_ptr() as u64,
+            kernarg: kernarg.as_ptr() as u64,
+            grid,
+            block,
+            dynamic_lds_bytes: 0,
+            stack_bytes: 1024,
+            cancel: &self.cancel,
+            interrupt: &|| (),
+        };
+        // SAFETY: the tests' kernels keep to `words`, or fault.
+        unsafe { self.engine.run(&launch) }
+    }
+
+    /// Runs `groups` workgroups of `items` each on `words`, and returns what they become.
+    pub fn map(&self, [groups, items]: [u32; 2], words: &[u32], number: u32) -> Result<Vec<u32>, Failure> {
+        let words = shared(words);
+        self.run([groups * items, 1, 1], [items, 1, 1], &words, number).map(|()| plain(words))
+    }
+}
+
+pub fn shared(words: &[u32]) -> Vec<AtomicU32> {
+    words.iter().copied().map(AtomicU32::new).collect()
+}
+
+pub fn plain(words: Vec<AtomicU32>) -> Vec<u32> {
+    words.into_iter().map(AtomicU32::into_inner).collect()
+}
+
+/// Calls `test` with a kernel of `kernels.hip`, for each target and each engine.
+pub fn each_form(name: &str, threads: usize, test: impl Fn(&Kernel<'_>)) {
+    for target in TARGETS {
+        for mode in [Mode::Interpret, Mode::Compile] {
+            println!("{name} for {target}, {mode:?}");
+            test(&Kernel::new(&engine(mode, threads), &kernels(target), name));
+        }
+    }
+}
+
+pub fn kernels(target: &str) -> Arc<CodeObject> {
+    compile(include_str!("kernels.hip"), target, "-O2")
+}

@@ -1,0 +1,8 @@
+//! Runs real kernels on the engine alone, with no runtime above it.
+
+mod failures;
+mod harness;
+mod progress;
+mod random;
+mod random_source;
+mod tiering;
