@@ -1,7 +1,7 @@
 //! The list of a target's instructions.
 
 use crate::encoding::{Kind, Role};
-use crate::row::{Element, Row};
+use crate::row::{Element, Row, Slot};
 use crate::{Decoder, Generation};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -10,48 +10,87 @@ pub struct KnownInstruction {
     pub operation: &'static str,
     /// Whether it is an image, export or interpolation instruction.
     pub is_graphics: bool,
-    /// Bytes that start with an instance of it, with registers for operands and no modifiers.
-    /// A VOPD instruction is the second half there.
-    pub example: [u8; 16],
+    /// For each of its encodings, bytes that start with a plain instance of it. Operands are registers that
+    /// do not overlap, from `s16` and `v40` up. A VOPD instruction is the second half of its pair.
+    pub examples: Vec<[u8; 16]>,
 }
 
 impl Decoder {
     /// Every instruction of the target, once however many encodings it has.
     pub fn known_instructions(&self) -> impl Iterator<Item = KnownInstruction> + use<> {
         let decoder = *self;
-        self.table.rows.iter().map(move |row| KnownInstruction {
-            mnemonic: row.mnemonic,
-            operation: row.operation,
-            is_graphics: row.is_graphics,
-            example: decoder.example(row).to_le_bytes(),
+        self.table.rows.iter().map(move |row| {
+            let forms =
+                [(row.kind, row.opcode)].into_iter().chain(row.long_opcode.map(|long| (Kind::Vop3, long)));
+            let mut examples: Vec<_> =
+                forms.map(|(kind, opcode)| decoder.example(row, kind, opcode)).collect();
+            if row.operation == "v_mfma_ld_scale_b32" {
+                examples = decoder.scaled_products(row.opcode);
+            }
+            KnownInstruction {
+                mnemonic: row.mnemonic,
+                operation: row.operation,
+                is_graphics: row.is_graphics,
+                examples: examples.into_iter().map(u128::to_le_bytes).collect(),
+            }
         })
     }
 
-    fn example(&self, row: &Row) -> u128 {
-        let encoding = self.table.encoding(row.kind);
-        let mut word = u128::from(encoding.prefix) | encoding.field(Role::Op).place(row.opcode.into());
-        for (index, slot) in (1..).zip(row.slots().filter(|slot| !slot.is_immediate())) {
-            let field = encoding.field(slot.role);
-            let is_lane_number =
-                row.operation.contains("lane") && !row.operation.contains("swap") && index > 2;
-            let is_scalar = slot.element == Element::Mask
-                || row.operation.starts_with("v_s_")
-                || row.operation == "v_writelane_b32"
-                || is_lane_number && !row.operation.contains("_var_");
-            word |= field.place(16 * index + if field.width() == 9 && !is_scalar { 256 } else { 0 });
+    /// The scale prefix means nothing alone, so its examples are the products that it can lead.
+    fn scaled_products(&self, prefix_opcode: u16) -> Vec<u128> {
+        let encoding = self.table.encoding(Kind::Vop3p);
+        let place = |role, value| encoding.field(role).place(value);
+        let scales = place(Role::Src0, 256 + 200) | place(Role::Src1, 256 + 201);
+        let prefix = u128::from(encoding.prefix) | place(Role::Op, prefix_opcode.into()) | scales;
+        let products = self.table.rows.iter().filter(|row| row.operation.ends_with("f8f6f4"));
+        products
+            .map(|row| prefix | (self.example(row, row.kind, row.opcode) | place(Role::Abid, 1)) << 64)
+            .collect()
+    }
+
+    fn example(&self, row: &Row, kind: Kind, opcode: u16) -> u128 {
+        let encoding = self.table.encoding(kind);
+        let place = |role, value| encoding.field(role).place(value);
+        let mut word = u128::from(encoding.prefix) | place(Role::Op, opcode.into());
+        for (index, slot) in (0..).zip(row.slots().filter(|slot| !slot.is_immediate())) {
+            word |= place(
+                slot.role,
+                match encoding.field(slot.role).width() {
+                    32 => 0x4049_3e0d,
+                    _ if names_scalar_register(row, slot) => 16 * (index + 1),
+                    9 => 256 + 40 * (index + 1),
+                    _ => 40 * (index + 1),
+                },
+            );
         }
-        word | match row.kind {
-            Kind::Vop3p if row.negates_halves => encoding.field(Role::OpSelHi).place(7),
-            Kind::Smem if row.slot(Role::Base).is_some() => encoding.field(Role::HasOffset).place(1),
-            Kind::Flat if row.slot(Role::Base).is_none() => {
-                let null = match self.target.generation() {
+        let has = |role| row.slot(role).is_some();
+        let generation = self.target.generation();
+        let cannot_return = self.target.cdna() == 1 && row.operation.contains("add_f");
+        let returns = place(Role::Cache, (row.is_atomic() && !cannot_return).into());
+        word | match kind {
+            Kind::Vop3p if !row.operation.contains("_mix") && !row.operation.contains("mfma") => {
+                place(Role::OpSelHi, 7)
+            }
+            Kind::Vop3 if row.kind == Kind::Vopc && !has(Role::Dst) => place(Role::Dst, 126),
+            Kind::Smem if has(Role::Base) && generation >= Generation::Gfx10 => place(Role::Offset, 8),
+            Kind::Smem if has(Role::Base) => place(Role::HasOffset, 1) | place(Role::Offset, 8) | returns,
+            Kind::Ds if row.operation.contains("_2addr") => place(Role::Offset, 0x201),
+            Kind::Ds if has(Role::Address) => place(Role::Offset, 16),
+            Kind::Mubuf | Kind::Mtbuf if has(Role::Address) => {
+                place(Role::HasOffset, 1) | place(Role::Offset, 16) | returns
+            }
+            Kind::Flat => {
+                let null = match generation {
                     Generation::Gfx8 | Generation::Gfx9 => 0,
                     Generation::Gfx10 => 125,
                     _ => 124,
                 };
-                encoding.field(Role::Base).place(null)
+                let is_scratch = row.operation.starts_with("scratch");
+                let offset = place(Role::Offset, if has(Role::Address) { 16 } else { 0 });
+                let base = place(Role::Base, if has(Role::Base) { 0 } else { null });
+                base | offset | returns | place(Role::HasAddress, is_scratch.into())
             }
-            // The first half is a move to v1.
+            // The first half moves s0 to v1.
             Kind::Vopd => {
                 let first = self.table.encoding(Kind::VopdX);
                 first.field(Role::Op).place(8) | first.field(Role::Dst).place(1)
@@ -59,4 +98,17 @@ impl Decoder {
             _ => 0,
         }
     }
+}
+
+fn names_scalar_register(row: &Row, slot: Slot) -> bool {
+    let is_scalar_unit = row.operation.starts_with("s_") || row.operation.starts_with("v_s_");
+    let is_lane_operand = match row.operation {
+        "v_writelane_b32" => slot.role != Role::Dst,
+        "v_readlane_b32" | "v_permlane16_b32" | "v_permlanex16_b32" => {
+            matches!(slot.role, Role::Src1 | Role::Src2)
+        }
+        _ => false,
+    };
+    let is_scalar_field = matches!(slot.role, Role::Base | Role::ScalarOffset);
+    is_scalar_unit || is_lane_operand || is_scalar_field || slot.is_scalar || slot.element == Element::Mask
 }

@@ -45,9 +45,11 @@ def _seeds(encoding: Encoding, word: int, no_base: int) -> list[int]:
         shift = 8 if encoding.size == 8 else 22
         ray_bits = (0, 1 << 12 | 1 << 15, 1 << 7 | 1 << 15, 1 << 4)
         return [word | mask << shift | bits for mask in (1, 3, 15) for bits in ray_bits]
+    if encoding.name == "interp":
+        return [word, word | VGPR << 32 | VGPR << 41 | VGPR << 50]
     if encoding.name.startswith("vop"):
-        choices = itertools.product((0, EXEC), *[(VGPR, 0)] * 3)
-        return [put(word, dst=dst, src0=a, src1=b, src2=c) for dst, a, b, c in choices]
+        choices = itertools.product((0, 7), (0, EXEC), *[(VGPR, 0)] * 3)
+        return [put(word, op_sel_hi=high, dst=dst, src0=a, src1=b, src2=c) for high, dst, a, b, c in choices]
     if encoding.name == "flat":
         choices = itertools.product((1, 0), (0, 1), (no_base, 0))
         seeds = [put(word, cache=cache, has_address=flag, base=base) for cache, flag, base in choices]
@@ -179,13 +181,13 @@ class Prober:
 
     def _modifiers(self, encoding: Encoding, word: int, has_mask: bool) -> list[str]:
         """The modifiers that change the text, each with a mask of its bits unless it has all of them."""
-        text = self._text(encoding, word)
+        text = self._text(encoding, word, self.wave64)
         masks: dict[str, int] = {}
         widths: dict[str, int] = {}
         for name in MODIFIERS:
             bits = encoding.fields[name].bits if name in encoding.fields else []
             for index, bit in enumerate(bits):
-                changed = self._text(encoding, word | 1 << bit)
+                changed = self._text(encoding, word | 1 << bit, self.wave64)
                 if changed and changed != text and not (has_mask and 8 <= bit < 15):
                     if flag := _modifier_name(name, text, changed):
                         masks[flag] = masks.get(flag, 0) | 1 << index

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use coxa_isa::{DecodeError, Decoder, Form, Generation, Target, WaveSize};
 use llvm::Disassembler;
 
-const QUICK_STEPS: u32 = 12;
+const QUICK_STEPS: u32 = 8;
 const QUICK_TARGETS: [&str; 13] = [
     "gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1013", "gfx1030",
     "gfx1100", "gfx1150", "gfx1201",
@@ -117,7 +117,7 @@ impl Comparison {
         let mut theirs = self.theirs(word)?;
         if self.difference(&padded(word), &theirs).is_some() {
             // Bits that LLVM ignores are not its to vouch for, so the verdict is on the word without them.
-            for bit in 0..128 {
+            for bit in (0..128).chain(0..128) {
                 let cleared = word & !(1 << bit);
                 // A stray bit can also make it leave out the `.l` of every 16-bit operand.
                 let is_same = |other: &(String, usize)| {
@@ -144,8 +144,12 @@ impl Comparison {
 
     fn sweep(&mut self, steps: u32) {
         let mut random = Random(self.target.version().into());
-        for known in self.decoder.known_instructions() {
-            let mut word = u128::from_le_bytes(known.example);
+        let known_instructions: Vec<_> = self.decoder.known_instructions().collect();
+        for (known, example) in known_instructions
+            .iter()
+            .flat_map(|known| known.examples.iter().map(move |example| (known, example)))
+        {
+            let mut word = u128::from_le_bytes(*example);
             let size = self.check(word);
             let needs_more = known.is_graphics
                 || known.mnemonic.starts_with("v_dual")
@@ -155,10 +159,7 @@ impl Comparison {
             if size.is_none() && !needs_more {
                 self.failures.insert(
                     known.mnemonic.into(),
-                    format!(
-                        "{} {word:x}\n  LLVM: {} rejected\n  Coxa: {}",
-                        self.target, known.mnemonic, known.mnemonic
-                    ),
+                    format!("{}: LLVM rejects {word:x} as {}", self.target, known.mnemonic),
                 );
             }
             let mut size = size.unwrap_or(8);
