@@ -1,0 +1,55 @@
+//! Defines each [`Math`] operation by simpler ones, so that every engine computes the same bits.
+
+mod division;
+mod fields;
+mod transcendental;
+
+use crate::{Expr, Function, Math, Op, Type};
+
+/// Replaces each `Math` operation for which `native` is false.
+pub fn expand(function: &mut Function, native: impl Fn(Math, Type) -> bool) {
+    while function.rewrite(|expr| match expr.op() {
+        Op::Math(op) if !native(op, expr.arg(0).ty()) => Some(definition(op, expr)),
+        _ => None,
+    }) {}
+}
+
+fn definition(op: Math, expr: Expr<'_>) -> Expr<'_> {
+    let (a, b, c) = (expr.arg(0), || expr.arg(1), || expr.arg(2));
+    match op {
+        Math::FloatMin => extreme(a, b(), false),
+        Math::FloatMax => extreme(a, b(), true),
+        Math::Reciprocal => transcendental::reciprocal(a),
+        Math::ReciprocalSqrt => transcendental::reciprocal_sqrt(a),
+        Math::ApproximateSqrt => transcendental::sqrt(a),
+        Math::Exp2 => transcendental::exp2(a),
+        Math::Log2 => transcendental::log2(a),
+        Math::Sin => transcendental::sine(a.fabs(), 0) ^ a.sign(),
+        Math::Cos => transcendental::sine(a, 1),
+        Math::Ldexp => fields::ldexp(a, b()),
+        Math::FrexpMantissa => fields::frexp(a).0,
+        Math::FrexpExponent => fields::frexp(a).1,
+        Math::Class => fields::is_in_classes(a, b()),
+        Math::FlushDenormal => fields::flush(a),
+        Math::DivScale => division::scale(a, b(), c()).0,
+        Math::DivScaleFlag => division::scale(a, b(), c()).1,
+        Math::DivFmas => division::scaled_fma(a, b(), c(), expr.arg(3)),
+        Math::DivFixup => division::fix_up(a, b(), c()),
+        Math::Carry => (a + b()).lt_unsigned(a),
+        Math::AddWithCarry => a + b() + c().resize(a.ty()),
+        Math::SubWithBorrow => a - b() - c().resize(a.ty()),
+    }
+}
+
+/// The greater or the lesser float. Against a constant, it is one comparison and one choice.
+fn extreme<'b>(a: Expr<'b>, b: Expr<'b>, is_max: bool) -> Expr<'b> {
+    let (a, b) = if a.constant().is_some() { (b, a) } else { (a, b) };
+    let (lesser, greater) = if is_max { (b, a) } else { (a, b) };
+    if let Some(bits) = b.constant() {
+        let loses_ties = bits == if is_max { a.ty().sign_bit() } else { 0 };
+        return ((if loses_ties { lesser.fle(greater) } else { lesser.flt(greater) }) | b.is_nan()).select(a, b);
+    }
+    // Equal numbers differ at most in the sign of zero.
+    let tie = if is_max { a & b } else { a | b };
+    (lesser.flt(greater) | b.is_nan()).select(a, b).unless(a.feq(b), tie)
+}
