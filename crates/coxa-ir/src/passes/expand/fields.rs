@@ -28,7 +28,9 @@ pub(super) fn flush(float: Expr<'_>) -> Expr<'_> {
 pub(super) fn ldexp<'b>(float: Expr<'b>, exponent: Expr<'b>) -> Expr<'b> {
     let bias = bias(float);
     let power = |exponent| power_of_two(float, exponent);
-    let is_normal = |exponent: &Expr<'_>| exponent.constant().is_some_and(|bits| (1 - bias..=bias).contains(&(bits as i32)));
+    let is_normal = |exponent: &Expr<'_>| {
+        exponent.constant().is_some_and(|bits| (1 - bias..=bias).contains(&(bits as i32)))
+    };
     if exponent.op() == Op::Select && exponent.args()[1..].iter().all(is_normal) {
         return float.fmul(exponent.arg(0).select(power(exponent.arg(1)), power(exponent.arg(2))));
     }
@@ -54,9 +56,12 @@ pub(super) fn frexp(float: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
 
 /// Bits 0 and 1 are the signalling and quiet NaNs. The rest run from minus infinity to plus infinity.
 pub(super) fn is_in_classes<'b>(float: Expr<'b>, classes: Expr<'b>) -> Expr<'b> {
-    let choose = |first: Expr<'b>, if_first: u32, otherwise: u32| first.select(classes.has(1 << if_first), classes.has(1 << otherwise));
+    let choose = |first: Expr<'b>, if_first: u32, otherwise: u32| {
+        first.select(classes.has(1 << if_first), classes.has(1 << otherwise))
+    };
     let wants = |distance: u32| choose(float.lt_signed(0), 5 - distance, 6 + distance);
     let (zero, tiny, finite) = (float.feq(0.0), is_tiny(float), float.is_finite());
-    let as_number = finite.select(tiny.select(zero.select(wants(0), wants(1)), wants(2)), wants(3) & float.is_infinite());
+    let as_number =
+        finite.select(tiny.select(zero.select(wants(0), wants(1)), wants(2)), wants(3) & float.is_infinite());
     as_number | float.is_nan() & choose(float.has(1u64 << (float.fraction_bits() - 1)), 1, 0)
 }

@@ -47,7 +47,8 @@ fn extreme<'b>(a: Expr<'b>, b: Expr<'b>, is_max: bool) -> Expr<'b> {
     let (lesser, greater) = if is_max { (b, a) } else { (a, b) };
     if let Some(bits) = b.constant() {
         let loses_ties = bits == if is_max { a.ty().sign_bit() } else { 0 };
-        return ((if loses_ties { lesser.fle(greater) } else { lesser.flt(greater) }) | b.is_nan()).select(a, b);
+        return ((if loses_ties { lesser.fle(greater) } else { lesser.flt(greater) }) | b.is_nan())
+            .select(a, b);
     }
     // Equal numbers differ at most in the sign of zero.
     let tie = if is_max { a & b } else { a | b };

@@ -11,7 +11,15 @@ use crate::{Expr, IntoExpr, Math, Type, Unary};
 const EXP2: [f64; 6] = [LN_2, 0.240226479, 0.0555033247, 0.00961843737, 0.00133988748, 0.000153533585];
 /// (log2(1 + x) / x - log2(e)) / x, for 1 + x between the square roots of a half and of two.
 const LOG2: [f64; 9] = [
-    -0.721347352, 0.480898234, -0.360696612, 0.288567616, -0.239618319, 0.204598445, -0.191054242, 0.186181684, -0.109974518,
+    -0.721347352,
+    0.480898234,
+    -0.360696612,
+    0.288567616,
+    -0.239618319,
+    0.204598445,
+    -0.191054242,
+    0.186181684,
+    -0.109974518,
 ];
 /// (sin(2πx) / x - 2π) / x² and (cos(2πx) - 1) / x², in powers of x², for x within an eighth of zero.
 const SINE: [f64; 3] = [-41.3416732, 81.5939369, -75.4533922];
@@ -64,8 +72,12 @@ pub(super) fn exp2(x: Expr<'_>) -> Expr<'_> {
 pub(super) fn log2(x: Expr<'_>) -> Expr<'_> {
     let exponent = (x - FRAC_1_SQRT_2).shr_signed(23);
     let excess = (x - (exponent << 23)).fsub(1.0);
-    let logarithm = with_leading_term(excess, LOG2_E, excess, &LOG2).fadd(exponent.unary(Unary::SignedToFloat));
-    x.flt(f64::INFINITY).select(logarithm, x).unless(x.flt(0.0), f64::NAN).unless(is_tiny(x), f64::NEG_INFINITY)
+    let logarithm =
+        with_leading_term(excess, LOG2_E, excess, &LOG2).fadd(exponent.unary(Unary::SignedToFloat));
+    x.flt(f64::INFINITY)
+        .select(logarithm, x)
+        .unless(x.flt(0.0), f64::NAN)
+        .unless(is_tiny(x), f64::NEG_INFINITY)
 }
 
 /// The sine of an angle in turns, plus this many quarter turns.
@@ -74,7 +86,9 @@ pub(super) fn sine(angle: Expr<'_>, quarters: u32) -> Expr<'_> {
     let shifted = fraction.fma(4.0, ROUNDER);
     let rest = shifted.fsub(ROUNDER).fma(-0.25, fraction);
     let (square, quadrant) = (rest.fmul(rest), shifted + quarters);
-    let size = quadrant.has(1).select(polynomial(square, &COSINE).fma(square, 1.0), with_leading_term(rest, TAU, square, &SINE));
+    let size = quadrant
+        .has(1)
+        .select(polynomial(square, &COSINE).fma(square, 1.0), with_leading_term(rest, TAU, square, &SINE));
     // Adding zero makes an exact zero positive.
     (size ^ (quadrant << 30).sign()).fadd(0.0)
 }

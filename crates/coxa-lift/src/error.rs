@@ -1,0 +1,38 @@
+//! Why a kernel cannot be translated.
+
+use std::fmt;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LiftError {
+    #[error("the code object has no kernel number {0}")]
+    NoSuchKernel(usize),
+    /// The problems are in order of address, and there is at least one.
+    #[error("kernel {kernel} cannot be translated: {}", summary(problems))]
+    Untranslatable { kernel: String, problems: Vec<Problem> },
+    #[error("kernel {kernel} cannot be translated: {reason}")]
+    Unsupported { kernel: String, reason: String },
+}
+
+/// A place that the kernel can reach, and that has no translation.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Problem {
+    /// In the code object.
+    pub address: u32,
+    /// The kernel or function that holds the address, and the offset into it: `scale+0x1c`.
+    pub place: String,
+    /// A clause that names the instruction and says what is wrong.
+    pub reason: String,
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "at {}, {}", self.place, self.reason)
+    }
+}
+
+fn summary(problems: &[Problem]) -> String {
+    match problems {
+        [first, rest @ ..] if !rest.is_empty() => format!("{first} (and {} more)", rest.len()),
+        _ => problems.iter().map(Problem::to_string).collect(),
+    }
+}

@@ -1,0 +1,218 @@
+//! The code that can be reached from one entry without following calls.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use coxa_isa::{Decoder, Instruction};
+use coxa_object::CodeObject;
+use rustc_hash::FxHashMap;
+
+use super::tracking::State;
+use super::{Destination, Transfer};
+
+/// Where a routine starts, and the scalar register that holds its return address there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) struct Entry {
+    pub address: u32,
+    pub link: Option<u8>,
+}
+
+pub(super) struct Step {
+    pub instruction: Instruction,
+    /// With a computed destination replaced by what is known of it.
+    pub transfer: Option<Transfer>,
+}
+
+#[derive(Default)]
+pub(super) struct Routine {
+    pub steps: FxHashMap<u32, Step>,
+    /// How many edges lead to each address that starts a block.
+    pub arrivals: FxHashMap<u32, u32>,
+    /// The code addresses that it computes, other than those of functions.
+    pub labels: BTreeSet<u32>,
+}
+
+/// The code object, and how to read one kernel's instructions from it.
+pub(super) struct Code<'o> {
+    pub object: &'o CodeObject,
+    pub decoder: Decoder,
+    pub lanes: u32,
+}
+
+impl Code<'_> {
+    /// The instruction at an address, or a clause that says why there is none.
+    pub fn fetch(&self, address: u32) -> Result<Instruction, String> {
+        let bytes = self.object.code_at(address.into()).filter(|bytes| !bytes.is_empty());
+        let instruction = self.decoder.decode(bytes.ok_or("execution runs past the end of the code")?);
+        match instruction.map_err(|error| error.to_string())? {
+            padding if padding.operation == "s_code_end" => Err("execution runs into `s_code_end`".into()),
+            instruction => Ok(instruction),
+        }
+    }
+
+    pub fn contains(&self, address: u32) -> bool {
+        address.is_multiple_of(4)
+            && self.object.code_at(address.into()).is_some_and(|bytes| !bytes.is_empty())
+    }
+
+    fn is_function(&self, address: u32) -> bool {
+        self.object.functions().binary_search_by_key(&address.into(), |function| function.address).is_ok()
+    }
+}
+
+impl Step {
+    pub fn next(&self, address: u32) -> u32 {
+        address.wrapping_add(self.instruction.size.into())
+    }
+}
+
+impl Routine {
+    /// Gives up, with `None`, at more than `limit` instructions.
+    pub fn discover(code: &Code<'_>, entry: Entry, limit: usize) -> Option<Self> {
+        let mut routine = Self::default();
+        let mut resolved = BTreeMap::new();
+        let mut roots = vec![entry.address];
+        // Each round can learn of more code, from which the next may learn that a jump is not fixed after all.
+        loop {
+            routine.decode(code, roots, limit)?;
+            routine.count_arrivals(entry);
+            let is_computed = |(&address, step): (&u32, &Step)| {
+                matches!(Transfer::of(&step.instruction, address)?.destination()?, Destination::Computed(_))
+                    .then_some(())
+            };
+            if routine.steps.iter().find_map(is_computed).is_none() {
+                return Some(routine);
+            }
+            let labels = routine.labels.len();
+            let changed = routine.resolve(code, entry, &mut resolved);
+            if !changed && labels == routine.labels.len() {
+                return Some(routine);
+            }
+            roots = resolved.keys().flat_map(|&address| routine.successors(address)).collect();
+        }
+    }
+
+    fn decode(&mut self, code: &Code<'_>, mut pending: Vec<u32>, limit: usize) -> Option<()> {
+        while let Some(address) = pending.pop() {
+            if !self.steps.contains_key(&address)
+                && code.contains(address)
+                && let Ok(instruction) = code.fetch(address)
+            {
+                self.steps
+                    .insert(address, Step { transfer: Transfer::of(&instruction, address), instruction });
+                pending.extend(self.successors(address));
+                (self.steps.len() <= limit).then_some(())?;
+            }
+        }
+        Some(())
+    }
+
+    fn successors(&self, address: u32) -> smallvec::SmallVec<[u32; 2]> {
+        let step = &self.steps[&address];
+        match step.transfer {
+            None | Some(Transfer::Call { .. }) => [step.next(address)].into_iter().collect(),
+            Some(Transfer::Branch { target, .. }) => [target, step.next(address)].into(),
+            Some(Transfer::Jump(Destination::Fixed(target))) => [target].into_iter().collect(),
+            Some(Transfer::Jump(Destination::Computed(_))) => self.labels.iter().copied().collect(),
+            Some(_) => Default::default(),
+        }
+    }
+
+    fn count_arrivals(&mut self, entry: Entry) {
+        let mut arrivals = FxHashMap::from_iter([(entry.address, 2)]);
+        let mut falls = Vec::with_capacity(self.steps.len());
+        for (&address, step) in &self.steps {
+            // A return or a computed jump can arrive by any number of edges.
+            let edges = match step.transfer {
+                None => {
+                    falls.push(step.next(address));
+                    continue;
+                }
+                Some(Transfer::Call { .. } | Transfer::Jump(Destination::Computed(_))) => 2,
+                Some(_) => 1,
+            };
+            self.successors(address).into_iter().for_each(|to| *arrivals.entry(to).or_default() += edges);
+        }
+        for next in falls {
+            arrivals.entry(next).and_modify(|count| *count += 1);
+        }
+        self.arrivals = arrivals;
+    }
+
+    /// Works out the computed destinations, and says whether any differs from what the last round found.
+    fn resolve(&mut self, code: &Code<'_>, entry: Entry, resolved: &mut BTreeMap<u32, Destination>) -> bool {
+        let mut states = FxHashMap::from_iter([(entry.address, State::on_entry(entry.link))]);
+        let mut pending = BTreeSet::from([entry.address]);
+        let mut found = BTreeMap::new();
+        while let Some(mut address) = pending.pop_first() {
+            let mut state = states[&address].clone();
+            while let Some(step) = self.steps.get(&address) {
+                let encoded = Transfer::of(&step.instruction, address).and_then(Transfer::destination);
+                if let Some(Destination::Computed(operand)) = encoded {
+                    found.insert(address, (operand, state.destination(operand)));
+                }
+                let computed = state.step(code.object, &step.instruction, address, code.lanes);
+                self.labels
+                    .extend(computed.filter(|&label| code.contains(label) && !code.is_function(label)));
+                if step.transfer.is_none() && !self.arrivals.contains_key(&step.next(address)) {
+                    address = step.next(address);
+                    continue;
+                }
+                for to in self.successors(address) {
+                    let is_new = !states.contains_key(&to);
+                    if states.entry(to).or_insert_with(|| state.clone()).meet(&state) || is_new {
+                        pending.insert(to);
+                    }
+                }
+                break;
+            }
+        }
+        let mut changed = false;
+        for (address, (operand, now)) in found {
+            let before = resolved.get(&address).copied();
+            let now =
+                if before.is_none_or(|before| before == now) { now } else { Destination::Computed(operand) };
+            changed |= resolved.insert(address, now) != Some(now);
+            if let Some(Step {
+                transfer: Some(Transfer::Jump(destination) | Transfer::Call { destination, .. }),
+                ..
+            }) = self.steps.get_mut(&address)
+            {
+                *destination = now;
+            }
+        }
+        changed
+    }
+
+    /// The routines that it calls directly, once for each call, in a fixed order.
+    pub fn callees(&self) -> Vec<Entry> {
+        let callee = |step: &Step| match step.transfer? {
+            Transfer::Call { destination: Destination::Fixed(address), link } => {
+                Some(Entry::called(address, link))
+            }
+            _ => None,
+        };
+        let mut callees: Vec<Entry> = self.steps.values().filter_map(callee).collect();
+        callees.sort();
+        callees
+    }
+
+    pub fn has_unknown_destination(&self) -> bool {
+        self.steps.values().filter_map(|step| step.transfer).any(|transfer| match transfer {
+            Transfer::Call { destination, .. } => !matches!(destination, Destination::Fixed(_)),
+            _ => matches!(transfer, Transfer::Jump(Destination::Computed(_))),
+        })
+    }
+}
+
+impl Entry {
+    /// The register in which the calling convention passes the return address.
+    const USUAL_LINK: u8 = 30;
+
+    pub fn called(address: u32, link: coxa_isa::Operand) -> Self {
+        Self { address, link: if let coxa_isa::Operand::Sgpr(number) = link { Some(number) } else { None } }
+    }
+
+    pub fn of_function(address: u32) -> Self {
+        Self { address, link: Some(Self::USUAL_LINK) }
+    }
+}

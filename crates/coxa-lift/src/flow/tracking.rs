@@ -1,0 +1,207 @@
+//! Follows code addresses through scalar registers and their spills, to learn where jumps go.
+
+use coxa_isa::{Form, Instruction, Operand, Scalar, ScalarMemory, Vector};
+use coxa_object::CodeObject;
+use rustc_hash::FxHashMap;
+
+use super::Destination;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Known {
+    Constant(u32),
+    /// The low half of the pointer to this address in the image.
+    Low(u32),
+    /// The high half of a pointer into the image.
+    High,
+    /// A half of the return address.
+    Return(u8),
+}
+
+/// Something with a dword for each lane, in which compilers park scalar registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Holder {
+    Vector(u8),
+    Accumulator(u8),
+    /// At an offset from a scalar register, or from zero.
+    Stack(Option<u8>, i32),
+}
+
+impl Holder {
+    fn of(operand: Option<Operand>) -> Option<Self> {
+        match operand? {
+            Operand::Vgpr(number) => Some(Self::Vector(number)),
+            Operand::Agpr(number) => Some(Self::Accumulator(number)),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+pub(super) struct State {
+    scalars: FxHashMap<u8, Known>,
+    lanes: FxHashMap<(Holder, u32), Known>,
+}
+
+fn scalar_number(operand: Option<Operand>) -> Option<u8> {
+    if let Some(Operand::Sgpr(number)) = operand { Some(number) } else { None }
+}
+
+impl State {
+    pub fn on_entry(link: Option<u8>) -> Self {
+        let mut state = Self::default();
+        state.set(link.map(Operand::Sgpr), &[Some(Known::Return(0)), Some(Known::Return(1))]);
+        state
+    }
+
+    /// Keeps what `other` agrees with, and says whether anything was lost.
+    pub fn meet(&mut self, other: &Self) -> bool {
+        let before = self.scalars.len() + self.lanes.len();
+        self.scalars.retain(|place, known| other.scalars.get(place) == Some(known));
+        self.lanes.retain(|place, known| other.lanes.get(place) == Some(known));
+        self.scalars.len() + self.lanes.len() < before
+    }
+
+    pub fn destination(&self, operand: Operand) -> Destination {
+        match [0, 1].map(|half| self.get(Some(operand), half)) {
+            [Some(Known::Low(address)), Some(Known::High)] => Destination::Fixed(address),
+            [Some(Known::Return(0)), Some(Known::Return(1))] => Destination::Caller(operand),
+            _ => Destination::Computed(operand),
+        }
+    }
+
+    fn get(&self, operand: Option<Operand>, dword: u8) -> Option<Known> {
+        match operand? {
+            Operand::Sgpr(number) => self.scalars.get(&(number + dword)).copied(),
+            Operand::Integer(value) if dword == 0 => Some(Known::Constant(i32::from(value) as u32)),
+            Operand::Literal(bits) if dword == 0 => Some(Known::Constant(bits)),
+            _ => None,
+        }
+    }
+
+    fn set(&mut self, operand: Option<Operand>, values: &[Option<Known>]) {
+        let Some(first) = scalar_number(operand) else { return };
+        for (number, &value) in (first..).zip(values) {
+            match value {
+                Some(known) => self.scalars.insert(number, known),
+                None => self.scalars.remove(&number),
+            };
+        }
+    }
+
+    /// Steps over an instruction, and gives the address in the image that it computes, if any.
+    /// A call is taken to keep every register but its link.
+    pub fn step(
+        &mut self,
+        object: &CodeObject,
+        instruction: &Instruction,
+        address: u32,
+        lanes: u32,
+    ) -> Option<u32> {
+        let operation = instruction.operation;
+        match &instruction.form {
+            Form::Scalar(scalar) => return self.scalar(operation, scalar, address),
+            Form::ScalarMemory(memory) => return self.scalar_load(object, operation, memory),
+            Form::Vector(vector) => self.vector(operation, vector, lanes),
+            Form::Buffer(buffer) if buffer.address.is_none() => {
+                let slot = Holder::Stack(scalar_number(buffer.scalar_offset), buffer.offset as i32);
+                self.spill(operation, slot, buffer.data);
+            }
+            Form::Flat(flat) if flat.address.is_none() => {
+                let slot = Holder::Stack(scalar_number(flat.scalar_address), flat.offset);
+                self.spill(operation, slot, flat.dst.or(flat.data));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn scalar(&mut self, operation: &str, scalar: &Scalar, address: u32) -> Option<u32> {
+        use Known::*;
+        let [a, b] = [0, 1].map(|index| self.get(scalar.src[index], 0));
+        let result = match (operation, a, b) {
+            _ if operation.starts_with("s_cmp") || operation.starts_with("s_setreg") => return None,
+            ("s_getpc_b64", ..) => [Some(Low(address.wrapping_add(4))), Some(High)],
+            ("s_mov_b32" | "s_mov_b64", ..) => [a, self.get(scalar.src[0], 1)],
+            ("s_movk_i32", ..) => [Some(Constant(i32::from(scalar.immediate as i16) as u32)), None],
+            ("s_add_u32" | "s_add_i32", Some(Constant(a)), Some(Constant(b))) => {
+                [Some(Constant(a.wrapping_add(b))), None]
+            }
+            ("s_abs_i32", Some(Constant(a)), _) => [Some(Constant((a as i32).unsigned_abs())), None],
+            ("s_add_u32", Some(Low(a)), Some(Constant(b)))
+            | ("s_add_u32", Some(Constant(a)), Some(Low(b))) => [Some(Low(a.wrapping_add(b))), None],
+            ("s_sub_u32", Some(Low(a)), Some(Constant(b))) => [Some(Low(a.wrapping_sub(b))), None],
+            ("s_addc_u32" | "s_subb_u32", Some(High), Some(Constant(0 | u32::MAX)))
+            | ("s_sext_i32_i16", Some(High), _) => [Some(High), None],
+            _ => [None; 2],
+        };
+        let is_wide = operation.contains("64") && !operation.contains("_i32_");
+        self.set(scalar.dst, &result[..1 + usize::from(is_wide)]);
+        match result[0] {
+            Some(Low(address)) if operation != "s_getpc_b64" => Some(address),
+            _ => None,
+        }
+    }
+
+    fn scalar_load(&mut self, object: &CodeObject, operation: &str, memory: &ScalarMemory) -> Option<u32> {
+        let pointer = match memory.base.map(|base| self.destination(base)) {
+            Some(Destination::Fixed(base))
+                if operation == "s_load_b64" && memory.register_offset.is_none() =>
+            {
+                let slot = u64::from(base.wrapping_add_signed(memory.offset));
+                // The program can write to a named variable, but not to the GOT.
+                let is_variable = object
+                    .variables()
+                    .iter()
+                    .any(|variable| slot.wrapping_sub(variable.address) < variable.size);
+                object
+                    .relocated_pointer(slot)
+                    .filter(|_| !is_variable)
+                    .and_then(|target| u32::try_from(target).ok())
+            }
+            _ => None,
+        };
+        let bits = operation.rsplit_once("_b").and_then(|(_, bits)| bits.parse().ok()).unwrap_or(64usize);
+        self.set(memory.data, &[None; 16][..(bits / 32).min(16)]);
+        self.set(memory.data, &[Some(Known::Low(pointer?)), Some(Known::High)]);
+        pointer
+    }
+
+    fn vector(&mut self, operation: &str, vector: &Vector, lanes: u32) {
+        let lane = match self.get(vector.src[1], 0) {
+            Some(Known::Constant(lane)) => Some(lane % lanes),
+            _ => None,
+        };
+        match (operation, Holder::of(vector.dst), lane) {
+            ("v_writelane_b32", Some(holder), Some(lane)) => {
+                match self.get(vector.src[0], 0).filter(|known| !matches!(known, Known::Constant(_))) {
+                    Some(known) => self.lanes.insert((holder, lane), known),
+                    None => self.lanes.remove(&(holder, lane)),
+                };
+            }
+            ("v_readlane_b32", _, Some(lane)) => {
+                let known =
+                    Holder::of(vector.src[0]).and_then(|holder| self.lanes.get(&(holder, lane)).copied());
+                self.set(vector.dst, &[known]);
+            }
+            (_, Some(holder), _) => {
+                let is_copy = operation == "v_mov_b32" || operation.starts_with("v_accvgpr");
+                self.copy(holder, Holder::of(vector.src[0]).filter(|_| is_copy));
+            }
+            _ => self.set(vector.dst, &[None]),
+        }
+        self.set(vector.mask_dst, &[None; 2][..lanes as usize / 32]);
+    }
+
+    fn spill(&mut self, operation: &str, slot: Holder, data: Option<Operand>) {
+        let Some(register) = Holder::of(data) else { return };
+        let (to, from) = if operation.contains("_store_") { (slot, register) } else { (register, slot) };
+        self.copy(to, operation.ends_with("_b32").then_some(from));
+    }
+
+    fn copy(&mut self, to: Holder, from: Option<Holder>) {
+        let held = self.lanes.iter().filter(|((holder, _), _)| Some(*holder) == from);
+        let copies: Vec<_> = held.map(|(&(_, lane), &known)| ((to, lane), known)).collect();
+        self.lanes.retain(|(holder, _), _| *holder != to);
+        self.lanes.extend(copies);
+    }
+}

@@ -1,0 +1,37 @@
+//! Translates a kernel's machine code into IR. Part of Coxa's implementation, with no stable API.
+//!
+//! `flow` finds the code and joins it into one function. `scalar`, `vector` and `memory` say what each
+//! instruction means, in terms of the registers that `wave` holds.
+#![forbid(unsafe_code)]
+
+mod bits;
+mod error;
+mod flow;
+mod memory;
+mod mode;
+mod number;
+mod registers;
+mod scalar;
+mod start;
+mod vector;
+mod wave;
+
+use coxa_ir::{Builder, Function, Signature};
+use coxa_isa::{Instruction, Target, WaveSize};
+use coxa_object::CodeObject;
+
+pub use error::{LiftError, Problem};
+
+/// Translates the kernel at this index of [`CodeObject::kernels`], with all that it calls.
+pub fn lift(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
+    let kernel = object.kernels().get(kernel_index).ok_or(LiftError::NoSuchKernel(kernel_index))?;
+    flow::link(&flow::Program::discover(object, kernel)?)
+}
+
+/// Whether a kernel that has this instruction can be translated.
+pub fn can_lift(instruction: &Instruction, target: Target, wave_size: WaveSize) -> bool {
+    let signature = Signature { wave_lanes: wave_size.lanes(), ..Signature::default() };
+    let builder = Builder::new(Function::new(signature));
+    let wave = wave::Wave::new(&builder, wave::Setting::of_any_kernel(target));
+    flow::Transfer::of(instruction, 0).is_some() || wave.execute(instruction, 0)
+}

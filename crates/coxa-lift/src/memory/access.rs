@@ -1,0 +1,205 @@
+//! What a memory operation moves, whichever encoding it has.
+
+use coxa_ir::{Access, Atomic, Coherence, Expr, Op, Space, Type};
+use coxa_isa::{CachePolicy, Operand};
+use smallvec::SmallVec;
+
+use crate::bits;
+use crate::number::{Class, Number};
+use crate::wave::Wave;
+
+pub(super) type Dwords<'b> = SmallVec<[Expr<'b>; 4]>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Action {
+    Load(Shape),
+    Store(Shape),
+    Atomic(Atomic, Type),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Shape {
+    pub bytes: u32,
+    is_signed: bool,
+    /// For the `d16` forms, the first bit of the half of the register that they use.
+    half: Option<u32>,
+}
+
+/// Where the lanes of a mask go. One instruction can have several, for different lanes.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'b> {
+    pub space: Space,
+    pub mask: Expr<'b>,
+    pub address: Expr<'b>,
+}
+
+pub(super) fn coherence(cache: CachePolicy) -> Coherence {
+    if cache.coherent { Coherence::Volatile } else { Coherence::Plain }
+}
+
+impl Action {
+    /// Reads a name such as `load_d16_hi_u8` or `atomic_add_f32`.
+    pub fn parse(name: &str) -> Option<Self> {
+        let (verb, rest) = name.split_once('_')?;
+        match verb {
+            "load" => Shape::parse(rest).map(Self::Load),
+            "store" => Shape::parse(rest).map(Self::Store),
+            "atomic" => Self::atomic(rest),
+            _ => None,
+        }
+    }
+
+    pub fn atomic(name: &str) -> Option<Self> {
+        use Class::*;
+        if name == "pk_add_bf16" {
+            return Some(Self::Atomic(Atomic::PackedBfloatAdd, Type::I32));
+        }
+        let (stem, number) = Number::split(name)?;
+        let op = match (stem, number.class) {
+            ("pk_add", Float) => Atomic::PackedHalfAdd,
+            ("swap" | "storexchg", _) => Atomic::Swap,
+            ("cmpswap" | "cmpstore" | "cmpst", Float) => Atomic::FloatCompareSwap,
+            ("cmpswap" | "cmpstore" | "cmpst", _) => Atomic::CompareSwap,
+            ("add", Float) => Atomic::FloatAdd,
+            ("min", Float) => Atomic::FloatMin,
+            ("max", Float) => Atomic::FloatMax,
+            ("min", Signed) => Atomic::MinSigned,
+            ("max", Signed) => Atomic::MaxSigned,
+            ("min", _) => Atomic::MinUnsigned,
+            ("max", _) => Atomic::MaxUnsigned,
+            ("add", _) => Atomic::Add,
+            ("sub", _) => Atomic::Sub,
+            ("rsub", _) => Atomic::ReverseSub,
+            ("csub" | "sub_clamp", _) => Atomic::SubClamp,
+            ("cond_sub", _) => Atomic::SubIfNoBorrow,
+            ("and", _) => Atomic::And,
+            ("or", _) => Atomic::Or,
+            ("xor", _) => Atomic::Xor,
+            ("mskor", _) => Atomic::MaskOr,
+            ("inc", _) => Atomic::Increment,
+            ("dec", _) => Atomic::Decrement,
+            _ => return None,
+        };
+        Some(Self::Atomic(op, number.ty.max(Type::I32)))
+    }
+
+    pub fn bytes(self) -> u32 {
+        match self {
+            Self::Load(shape) | Self::Store(shape) => shape.bytes,
+            Self::Atomic(_, ty) => ty.bytes(),
+        }
+    }
+
+    /// The dwords that it takes from its data operand.
+    pub fn inputs<'b>(self, wave: &Wave<'b>, data: Option<Operand>) -> Option<Dwords<'b>> {
+        let (count, first_bit) = match self {
+            Self::Load(_) => return Some(Dwords::new()),
+            Self::Store(shape) => (shape.bytes.div_ceil(4), shape.half.unwrap_or(0)),
+            Self::Atomic(op, ty) => ((ty.bytes() / 4) << u32::from(op.has_second_operand()), 0),
+        };
+        let data = data?;
+        Some((0..count).map(|index| wave.dword(data, index) >> first_bit).collect())
+    }
+
+    /// Carries it out at one place, and gives the dwords that it read.
+    pub fn perform<'b>(self, place: Place<'b>, coherence: Coherence, inputs: &[Expr<'b>]) -> Dwords<'b> {
+        let Place { space, mask, address } = place;
+        // Nothing else can reach a lane's scratch.
+        let access = if space == Space::Scratch { Access::plain(space) } else { Access { space, coherence } };
+        let builder = mask.builder;
+        match self {
+            Self::Load(shape) => {
+                let loaded = builder.load(access, shape.ty(), mask, address);
+                match shape.bytes {
+                    ..4 if shape.is_signed => [loaded.resize_signed(Type::I32)].into_iter().collect(),
+                    ..4 => [loaded.low()].into_iter().collect(),
+                    bytes => (0..bytes / 4).map(|index| loaded.part(index, Type::I32)).collect(),
+                }
+            }
+            Self::Store(shape) => {
+                let values: Dwords<'b> =
+                    inputs.iter().map(|input| input.resize(shape.ty().min(Type::I32))).collect();
+                builder.store(access, mask, address, &values);
+                Dwords::new()
+            }
+            Self::Atomic(op, ty) => {
+                let operands = inputs.chunks(ty.bytes() as usize / 4).map(|dwords| match *dwords {
+                    [low, high] => low.pack(high),
+                    _ => dwords[0],
+                });
+                let args: Dwords<'b> = [mask, address].into_iter().chain(operands).collect();
+                let old = builder.emit(Op::Atomic(space, op), ty, &args);
+                [old.low()].into_iter().chain((ty == Type::I64).then(|| old.high())).collect()
+            }
+        }
+    }
+
+    /// Carries it out at each place. A lane that is in none reads what the first gives.
+    pub fn perform_at<'b>(
+        self,
+        places: &[Place<'b>],
+        coherence: Coherence,
+        inputs: &[Expr<'b>],
+    ) -> Dwords<'b> {
+        let mut results = self.perform(places[0], coherence, inputs);
+        for &place in &places[1..] {
+            choose(&mut results, place.mask, &self.perform(place, coherence, inputs));
+        }
+        results
+    }
+
+    pub fn write_results<'b>(self, wave: &Wave<'b>, destination: Option<Operand>, results: &[Expr<'b>]) {
+        let Some(destination) = destination else { return };
+        for (index, &result) in (0..).zip(results) {
+            let value = match self {
+                Self::Load(Shape { half: Some(first), .. }) => {
+                    bits::insert(wave.dword(destination, 0), result, first, 16)
+                }
+                _ => result,
+            };
+            wave.write_dword(destination, index, value);
+        }
+    }
+}
+
+/// Takes `others` in place of `results` in the lanes of the mask.
+pub(super) fn choose<'b>(results: &mut [Expr<'b>], mask: Expr<'b>, others: &[Expr<'b>]) {
+    results.iter_mut().zip(others).for_each(|(result, &other)| *result = mask.select(other, *result));
+}
+
+/// Puts what a load gave into LDS, lane after lane from the address in M0.
+pub(super) fn copy_to_lds<'b>(wave: &Wave<'b>, offset: u32, dwords: &[Expr<'b>]) {
+    let stride = 4 * dwords.len().next_power_of_two() as u32;
+    let address = wave.m0().field(0, 18) + wave.lane() * stride + offset;
+    wave.builder.store(Access::plain(Space::Lds), wave.exec(), address, dwords);
+}
+
+impl Shape {
+    pub const fn dwords(count: u32) -> Self {
+        Self { bytes: 4 * count, is_signed: false, half: None }
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut shape = Self::dwords(0);
+        for word in text.split('_') {
+            match word {
+                "d16" => shape.half = Some(0),
+                "hi" => shape.half = Some(16),
+                _ => {
+                    shape.bytes = word.strip_prefix(['b', 'u', 'i'])?.parse::<u32>().ok()? / 8;
+                    shape.is_signed = word.starts_with('i');
+                }
+            }
+        }
+        Some(shape)
+    }
+
+    fn ty(self) -> Type {
+        match self.bytes {
+            1 => Type::I8,
+            2 => Type::I16,
+            4 => Type::I32,
+            bytes => Type::Words((bytes / 4) as u8),
+        }
+    }
+}

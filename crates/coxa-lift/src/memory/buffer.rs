@@ -1,0 +1,185 @@
+//! The `buffer_*` instructions, which reach memory through a descriptor.
+
+use coxa_ir::{Coherence, Expr, Function, Op, Scope, Space, Type, Value};
+use coxa_isa::{Buffer, Generation, Operand};
+use rustc_hash::FxHashSet;
+
+use super::access::{Action, Dwords, Place, Shape, choose, coherence, copy_to_lds};
+use crate::number::Number;
+use crate::wave::Wave;
+
+/// The bit of a descriptor's last word that adds the lane's number to the index. It marks scratch.
+const ADD_LANE: u32 = 1 << 23;
+/// What a kernel is given: base 0, swizzled, and with no limit.
+pub(crate) const SCRATCH_DESCRIPTOR: [u32; 4] = [0, 1 << 31, u32::MAX, ADD_LANE | 0x6_0000];
+
+pub(super) struct Descriptor<'b>([Expr<'b>; 4]);
+
+impl<'b> Descriptor<'b> {
+    pub fn read(wave: &Wave<'b>, operand: Operand) -> Self {
+        Self([0, 1, 2, 3].map(|index| wave.dword(operand, index)))
+    }
+
+    pub fn base(&self) -> Expr<'b> {
+        self.0[0].pack(self.0[1] & 0xffff)
+    }
+
+    pub fn stride(&self) -> Expr<'b> {
+        self.0[1].field(16, 14)
+    }
+
+    pub fn records(&self) -> Expr<'b> {
+        self.0[2]
+    }
+
+    fn is_swizzled(&self, generation: Generation) -> Expr<'b> {
+        self.0[1].has(if generation >= Generation::Gfx11 { 3u32 << 30 } else { 1 << 31 })
+    }
+}
+
+pub(crate) fn lift(wave: &Wave<'_>, operation: &str, buffer: &Buffer) -> Option<()> {
+    let (builder, name) = (wave.builder, operation.strip_prefix("buffer_")?);
+    if let Some(scope) = fence_scope(wave, name, buffer) {
+        builder.effect(Op::Fence(scope));
+        return Some(());
+    }
+    let action = Action::parse(&name.replace("load_lds", "load")).filter(|_| !buffer.texture_fail_enable)?;
+    let descriptor = Descriptor::read(wave, buffer.descriptor?);
+    let address_part = |is_present: bool, index: u32| match buffer.address {
+        Some(address) if is_present => wave.dword(address, index),
+        _ => builder.u32(0),
+    };
+    let element = Element {
+        wave,
+        index: buffer.indexed.then(|| address_part(true, 0)),
+        offset: address_part(buffer.has_offset, buffer.indexed.into()) + buffer.offset,
+        scalar_offset: wave.read(buffer.scalar_offset?, Number::U32),
+        descriptor,
+    };
+    let results = element.perform(action, coherence(buffer.cache), &action.inputs(wave, buffer.data)?);
+    match action {
+        Action::Load(_) if buffer.to_lds => copy_to_lds(wave, buffer.offset, &results),
+        Action::Atomic(..) if !buffer.returns => {}
+        _ => action.write_results(wave, buffer.data, &results),
+    }
+    Some(())
+}
+
+fn fence_scope(wave: &Wave<'_>, name: &str, buffer: &Buffer) -> Option<Scope> {
+    Some(match name {
+        "gl0_inv" => Scope::Workgroup,
+        "gl1_inv" | "wbinvl1" | "wbinvl1_vol" => Scope::Device,
+        // CDNA3 gives the scope in `sc0` and `sc1`.
+        "inv" | "wbl2" if wave.setting.target.cdna() >= 3 => match buffer.cache.bits & 0b101 {
+            0b101 => Scope::System,
+            0b100 => Scope::Device,
+            _ => Scope::Workgroup,
+        },
+        "invl2" | "wbl2" => Scope::System,
+        _ => return None,
+    })
+}
+
+/// The part of a buffer that an instruction names.
+struct Element<'a, 'b> {
+    wave: &'a Wave<'b>,
+    descriptor: Descriptor<'b>,
+    index: Option<Expr<'b>>,
+    offset: Expr<'b>,
+    /// The range check leaves it out.
+    scalar_offset: Expr<'b>,
+}
+
+impl<'b> Element<'_, 'b> {
+    fn perform(&self, action: Action, coherence: Coherence, inputs: &[Expr<'b>]) -> Dwords<'b> {
+        let (wave, builder) = (self.wave, self.wave.builder);
+        let [base, _, _, flags] = self.descriptor.0;
+        let is_scratch = if wave.setting.presumes_scratch && flags.op() == Op::Phi {
+            wave.presumed_scratch.borrow_mut().push(flags.value);
+            builder.bool(true)
+        } else if wave.setting.has_scratch_descriptor {
+            flags.has(ADD_LANE)
+        } else {
+            builder.bool(false)
+        };
+        // The base and the scalar offset count the bytes of a whole wave.
+        let address = ((base + self.scalar_offset) >> wave.lanes.trailing_zeros()) + self.offset;
+        let scratch = Place { space: Space::Scratch, mask: wave.exec() & is_scratch, address };
+        let from_scratch = action.perform(scratch, coherence, inputs);
+        if is_scratch.is_all_ones() {
+            return from_scratch;
+        }
+        let is_swizzled =
+            self.descriptor.is_swizzled(wave.generation()) & self.descriptor.stride().differs(0);
+        wave.require(is_scratch | !is_swizzled, "is not supported with a swizzled buffer other than scratch");
+        let mut results = self.perform_in_range(action, wave.exec() & !is_scratch, coherence, inputs);
+        choose(&mut results, is_scratch, &from_scratch);
+        results
+    }
+
+    /// Out of range, a load gives zero and a store does nothing. That is decided for each dword.
+    fn perform_in_range(
+        &self,
+        action: Action,
+        mask: Expr<'b>,
+        coherence: Coherence,
+        inputs: &[Expr<'b>],
+    ) -> Dwords<'b> {
+        let (builder, descriptor) = (self.wave.builder, &self.descriptor);
+        let index =
+            self.index.unwrap_or(builder.u32(0)) + descriptor.0[3].has(ADD_LANE).select(self.wave.lane(), 0);
+        let record = index.resize(Type::I64) * descriptor.stride().resize(Type::I64);
+        let address =
+            descriptor.base() + self.scalar_offset.resize(Type::I64) + record + self.offset.resize(Type::I64);
+        let fits = self.fits(index, action.bytes());
+        let mut results =
+            action.perform(Place { space: Space::Global, mask: mask & fits, address }, coherence, inputs);
+        results.iter_mut().for_each(|result| *result = fits.select(*result, 0));
+        let single = match action {
+            Action::Load(_) => Action::Load(Shape::dwords(1)),
+            Action::Store(_) => Action::Store(Shape::dwords(1)),
+            Action::Atomic(..) => return results,
+        };
+        for dword in 0..(action.bytes() as usize / 4).saturating_sub(1) {
+            let is_left = !fits & self.fits(index, 4 * dword as u32 + 4);
+            let place =
+                Place { space: Space::Global, mask: mask & is_left, address: address + 4 * dword as u32 };
+            let read = single.perform(place, coherence, inputs.get(dword..=dword).unwrap_or_default());
+            choose(results.get_mut(dword..).unwrap_or_default(), is_left, &read);
+        }
+        results
+    }
+
+    /// Whether this many bytes from the offset are in range.
+    fn fits(&self, index: Expr<'b>, bytes: u32) -> Expr<'b> {
+        let (records, stride) = (self.descriptor.records(), self.descriptor.stride());
+        let ends_by = |offset: Expr<'b>, limit: Expr<'b>| {
+            offset.lt_unsigned(limit.max_unsigned(bytes - 1) - (bytes - 1))
+        };
+        let (is_record, in_bytes) = (index.lt_unsigned(records), ends_by(self.offset, records));
+        match self.wave.generation() {
+            Generation::Gfx8 => ends_by(index * stride + self.offset, records),
+            Generation::Gfx9 if self.index.is_some() => stride.equals(0).select(in_bytes, is_record),
+            Generation::Gfx9 => in_bytes,
+            _ => {
+                let rule = self.descriptor.0[3].field(28, 2);
+                let structured = is_record & (rule.has(1) | ends_by(self.offset, stride));
+                rule.has(2).select(rule.has(1).select(in_bytes, records.differs(0)), structured)
+            }
+        }
+    }
+}
+
+/// Whether each of these values is, on every path, the last word of a scratch descriptor.
+pub(crate) fn are_scratch_descriptors(function: &Function, mut pending: Vec<Value>) -> bool {
+    let mut seen = FxHashSet::default();
+    while let Some(value) = pending.pop() {
+        match function[value].op {
+            Op::Phi if seen.insert(value) => pending.extend(&function[value].args),
+            Op::Phi | Op::Undefined => {}
+            Op::Const(bits) if bits as u32 & ADD_LANE != 0 => {}
+            _ => return false,
+        }
+    }
+    true
+}

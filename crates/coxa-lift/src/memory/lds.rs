@@ -1,0 +1,85 @@
+//! The `ds_*` instructions that touch LDS.
+
+use coxa_ir::{Atomic, Coherence, Expr, Space, Type, Unary};
+use coxa_isa::{Generation, Lds, Operand};
+
+use super::access::{Action, Dwords, Place, Shape};
+use super::swizzle;
+use crate::wave::Wave;
+
+pub(crate) fn lift(wave: &Wave<'_>, operation: &str, lds: &Lds) -> Option<()> {
+    let name = operation.strip_prefix("ds_").filter(|_| !lds.gds)?;
+    match name {
+        "nop" => Some(()),
+        "append" | "consume" => count_lanes(wave, name, lds),
+        _ if name.contains("_src2_") => between_locations(wave, &name.replace("_src2", ""), lds),
+        _ => swizzle::lift(wave, name, lds).or_else(|| access(wave, name, lds)),
+    }
+}
+
+fn action_of(name: &str) -> Option<Action> {
+    Action::parse(name).or_else(|| Action::atomic(name))
+}
+
+fn perform<'b>(action: Action, mask: Expr<'b>, address: Expr<'b>, inputs: &[Expr<'b>]) -> Dwords<'b> {
+    action.perform(Place { space: Space::Lds, mask, address }, Coherence::Plain, inputs)
+}
+
+fn access(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
+    let words = name.split('_').filter(|word| !matches!(*word, "rtn" | "2addr" | "stride64" | "addtid"));
+    let action = action_of(&words.collect::<Vec<_>>().join("_"))?;
+    let base = match lds.address {
+        _ if name.contains("addtid") => (wave.m0() & 0xffff) + (wave.lane() << 2),
+        address => wave.dword(address?, 0),
+    };
+    let mut results = Dwords::new();
+    if name.contains("2addr") {
+        let unit = action.bytes() * if name.contains("stride64") { 64 } else { 1 };
+        for (offset, data) in lds.offset.to_le_bytes().into_iter().zip(lds.data) {
+            results.extend(perform(
+                action,
+                wave.exec(),
+                base + u32::from(offset) * unit,
+                &action.inputs(wave, data)?,
+            ));
+        }
+    } else {
+        let inputs = match (action, lds.data) {
+            (Action::Atomic(op, ty), [Some(first), Some(second)]) if op.has_second_operand() => {
+                // The older compare-and-store takes the expected value first.
+                let operands = if name.starts_with("cmpst_") { [second, first] } else { [first, second] };
+                let dwords =
+                    |operand: Operand| (0..ty.bytes() / 4).map(move |index| wave.dword(operand, index));
+                operands.into_iter().flat_map(dwords).collect()
+            }
+            _ => action.inputs(wave, lds.data[0])?,
+        };
+        results = perform(action, wave.exec(), base + u32::from(lds.offset), &inputs);
+    }
+    action.write_results(wave, lds.dst, &results);
+    Some(())
+}
+
+/// Adds or subtracts the number of active lanes, and gives each of them the old count.
+fn count_lanes(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
+    let (exec, op) = (wave.exec(), if name == "append" { Atomic::Add } else { Atomic::Sub });
+    let base = if wave.generation() >= Generation::Gfx12 { wave.builder.u32(0) } else { wave.m0() & 0xffff };
+    let is_first = exec & wave.lane().equals(exec.first_lane(wave.lane()));
+    let count = exec.ballot().unary(Unary::CountOnes).low();
+    let old = perform(Action::Atomic(op, Type::I32), is_first, base + u32::from(lds.offset), &[count]);
+    lds.dst.map(|destination| wave.write(destination, exec.first_lane(old[0])))
+}
+
+/// The `src2` forms take their operand from a second location, a signed number of dwords from the first.
+fn between_locations(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
+    let (action, operand) = (action_of(name)?, wave.dword(lds.address?, 0));
+    let (address, distance) = if lds.offset >> 15 != 0 {
+        (operand.field(0, 17), operand.shr_signed(17))
+    } else {
+        (operand, wave.builder.u32(lds.offset.into()).signed_field(0, 15))
+    };
+    let inputs =
+        perform(Action::Load(Shape::dwords(action.bytes() / 4)), wave.exec(), address + (distance << 2), &[]);
+    perform(action, wave.exec(), address, &inputs);
+    Some(())
+}

@@ -1,0 +1,8 @@
+//! Loads, stores and atomics. Each encoding works out where an access goes, and `access` carries it out.
+
+mod access;
+pub(crate) mod buffer;
+pub(crate) mod flat;
+pub(crate) mod lds;
+pub(crate) mod scalar;
+mod swizzle;

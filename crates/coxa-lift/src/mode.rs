@@ -1,0 +1,71 @@
+//! The MODE register, and what it does to floats.
+
+use coxa_ir::{Expr, Math, Type};
+
+use crate::registers::Register;
+use crate::wave::Wave;
+
+/// Two bits for binary32, then two for the other widths.
+pub(crate) const ROUNDING: u32 = 0;
+/// Whether inputs and whether outputs keep denormals: for binary32, then for the other widths.
+pub(crate) const DENORMALS: u32 = 4;
+pub(crate) const DX10_CLAMP: u32 = 8;
+pub(crate) const IEEE: u32 = 9;
+pub(crate) const HALF_OVERFLOW: u32 = 23;
+/// The mode that compilers ask for from gfx9 on.
+pub(crate) const USUAL: u32 = 0xf << DENORMALS | 1 << DX10_CLAMP | 1 << IEEE;
+
+/// Zero of the same sign in place of a denormal.
+pub(crate) fn flush(value: Expr<'_>) -> Expr<'_> {
+    if value.ty() == Type::I16 {
+        value.unless(!value.has(0x7c00), value.sign())
+    } else {
+        value.math(Math::FlushDenormal, &[])
+    }
+}
+
+/// Where a width's two bits are within the rounding field and within the denormal field.
+fn pair(ty: Type) -> u32 {
+    if ty == Type::I32 { 0 } else { 2 }
+}
+
+impl<'b> Wave<'b> {
+    pub fn mode_bit(&self, bit: u32) -> Expr<'b> {
+        match self.setting.fixed_mode {
+            Some(mode) => self.builder.bool(mode >> bit & 1 != 0),
+            None => self.get(Register::ModeBit(bit as u8)),
+        }
+    }
+
+    pub fn mode_field(&self, first: u32, width: u32) -> Expr<'b> {
+        let with_bit = |field: Expr<'b>, bit: u32| field | self.mode_bit(first + bit).low() << bit;
+        (0..width).fold(self.builder.u32(0), with_bit)
+    }
+
+    pub fn set_mode_field(&self, first: u32, width: u32, value: Expr<'b>) {
+        for bit in 0..width {
+            self.set(Register::ModeBit((first + bit) as u8), value.has(1u32 << bit));
+        }
+    }
+
+    /// 0 is to nearest even, 1 upward, 2 downward and 3 toward zero.
+    pub fn rounding(&self, ty: Type) -> Expr<'b> {
+        self.mode_field(ROUNDING + pair(ty), 2)
+    }
+
+    pub fn keeps_denormal_results(&self, ty: Type) -> Expr<'b> {
+        self.mode_bit(DENORMALS + pair(ty) + 1)
+    }
+
+    pub fn flush_input(&self, value: Expr<'b>) -> Expr<'b> {
+        flush_unless(self.mode_bit(DENORMALS + pair(value.ty())), value)
+    }
+
+    pub fn flush_output(&self, value: Expr<'b>) -> Expr<'b> {
+        flush_unless(self.keeps_denormal_results(value.ty()), value)
+    }
+}
+
+fn flush_unless<'b>(keeps: Expr<'b>, value: Expr<'b>) -> Expr<'b> {
+    if keeps.is_all_ones() { value } else { keeps.select(value, flush(value)) }
+}

@@ -1,0 +1,114 @@
+//! The state in which a wave starts.
+
+use coxa_ir::{Access, Coherence, Expr, Input, Signature, Space, Type};
+use coxa_isa::{Generation, Operand, Target, WaveSize, sgpr};
+use coxa_object::{ArgumentKind, Hidden, Kernel, UserSgpr};
+
+use crate::memory::buffer::SCRATCH_DESCRIPTOR;
+use crate::mode;
+use crate::registers::Register;
+use crate::wave::Wave;
+
+pub(crate) fn wave_size(target: Target, kernel: &Kernel) -> WaveSize {
+    if target.generation() < Generation::Gfx10 { WaveSize::Wave64 } else { kernel.descriptor.wave_size() }
+}
+
+pub(crate) fn initial_mode(target: Target, kernel: &Kernel) -> u32 {
+    let mode = kernel.descriptor.initial_mode();
+    // gfx12 has neither bit, and always clamps NaN to zero.
+    if target.generation() == Generation::Gfx12 {
+        mode & !(1 << mode::IEEE) | 1 << mode::DX10_CLAMP
+    } else {
+        mode
+    }
+}
+
+pub(crate) fn hidden_offset(kernel: &Kernel, hidden: Hidden) -> Option<u32> {
+    let argument = kernel.arguments.iter().find(|argument| argument.kind == ArgumentKind::Hidden(hidden));
+    argument.map(|argument| argument.offset)
+}
+
+pub(crate) fn signature(target: Target, kernel: &Kernel) -> Signature {
+    Signature {
+        name: kernel.name.clone(),
+        entry: kernel.entry as u32,
+        wave_lanes: wave_size(target, kernel).lanes(),
+        max_workgroup_size: kernel.max_workgroup_size,
+        static_lds_bytes: kernel.descriptor.static_lds_bytes(),
+        scratch_bytes: kernel.descriptor.scratch_bytes_per_lane(),
+        dynamic_stack: kernel.descriptor.uses_dynamic_stack(),
+        kernarg_bytes: kernel.kernarg_bytes,
+        block_count_offsets: [0, 1, 2].map(|axis| hidden_offset(kernel, Hidden::BlockCount(axis))),
+        block_size_offsets: [0, 1, 2].map(|axis| hidden_offset(kernel, Hidden::GroupSize(axis))),
+    }
+}
+
+pub(crate) fn set_registers(wave: &Wave<'_>, kernel: &Kernel) {
+    let builder = wave.builder;
+    wave.set(Register::Exec, builder.input(Input::Launched));
+    wave.set_mode_field(0, 32, builder.u32(initial_mode(wave.setting.target, kernel)));
+    wave.write(Operand::Sgpr(sgpr::FLAT_SCRATCH), builder.u64(0));
+    set_scalars(wave, 0, user_values(wave, kernel));
+    set_scalars(wave, kernel.descriptor.user_sgpr_count(), system_values(wave, kernel));
+    if wave.generation() == Generation::Gfx12 {
+        let [x, y, z] = [0, 1, 2].map(|axis| builder.input(Input::WorkgroupId(axis)));
+        let yz = if kernel.descriptor.wants_workgroup_id(2) { y | z << 16 } else { y };
+        set_scalars(wave, u32::from(sgpr::TTMP0) + 7, vec![yz, builder.input(Input::WaveId) << 25, x]);
+    }
+    let ids = [0, 1, 2].map(|axis| {
+        let is_wanted = u32::from(axis) < kernel.descriptor.work_item_axes();
+        if is_wanted { builder.input(Input::WorkItemId(axis)) } else { builder.u32(0) }
+    });
+    if wave.setting.target.packs_work_item_ids() {
+        wave.set(Register::Vector(0), ids[0] | (ids[1] | ids[2] << 10) << 10);
+    } else {
+        let wanted = (0..kernel.descriptor.work_item_axes() as u8).zip(ids);
+        wanted.for_each(|(axis, id)| wave.set(Register::Vector(axis), id));
+    }
+    wave.commit();
+}
+
+fn set_scalars<'b>(wave: &Wave<'b>, first: u32, values: Vec<Expr<'b>>) {
+    (first..).zip(values).for_each(|(number, value)| wave.set(Register::Scalar(number as u8), value));
+}
+
+/// Arguments that the kernel asks to have preloaded are left out: the code at its entry loads them.
+fn user_values<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Vec<Expr<'b>> {
+    let builder = wave.builder;
+    let pointer = |input| vec![builder.input(input).low(), builder.input(input).high()];
+    let values = |sgpr| match sgpr {
+        UserSgpr::ScratchDescriptor => SCRATCH_DESCRIPTOR.map(|word| builder.u32(word)).to_vec(),
+        UserSgpr::DispatchPacket => pointer(Input::DispatchPacket),
+        UserSgpr::Queue => pointer(Input::Queue),
+        UserSgpr::Kernarg => pointer(Input::Kernarg),
+        UserSgpr::DispatchId | UserSgpr::FlatScratchInit => vec![builder.u32(0); 2],
+        UserSgpr::ScratchSize => {
+            let invariant = Access { space: Space::Global, coherence: Coherence::Invariant };
+            vec![builder.load(
+                invariant,
+                Type::I32,
+                builder.bool(true),
+                builder.input(Input::DispatchPacket) + 24,
+            )]
+        }
+    };
+    kernel.descriptor.user_sgprs().flat_map(values).collect()
+}
+
+fn system_values<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Vec<Expr<'b>> {
+    let builder = wave.builder;
+    let axes = (0..3).filter(|&axis| kernel.descriptor.wants_workgroup_id(axis.into()));
+    let mut values: Vec<_> = axes.map(|axis| builder.input(Input::WorkgroupId(axis))).collect();
+    if kernel.descriptor.wants_workgroup_info() {
+        let [x, y, z] = [0, 1, 2].map(|axis| builder.input(Input::WorkgroupSize(axis)));
+        let (index, count) =
+            (builder.input(Input::WaveId), (x * y * z + (wave.lanes - 1)).div_unsigned(wave.lanes));
+        let place = if wave.setting.target.version() >= 0x1030 { index << 20 } else { builder.u32(0) };
+        values.push(index.equals(0).low() << 31 | place | index << 6 | count);
+    }
+    if !wave.setting.target.has_architected_scratch() {
+        // The wave's offset into scratch.
+        values.push(builder.u32(0));
+    }
+    values
+}

@@ -1,0 +1,209 @@
+//! A vector instruction's sources and destination, with every modifier applied.
+
+use coxa_ir::{Expr, Type};
+use coxa_isa::{Extension, Field, Generation, Operand, UnusedBits, Vector};
+
+use super::dpp::Movement;
+use crate::number::Number;
+use crate::wave::{Wave, is_per_lane};
+use crate::{bits, mode};
+
+/// The destination's bit in `op_sel` and in [`Wave::indexed_operands`].
+const DESTINATION: u8 = 1 << 3;
+
+pub(super) struct Alu<'a, 'b> {
+    pub wave: &'a Wave<'b>,
+    /// The operation without `v_`.
+    pub name: &'a str,
+    pub vector: &'a Vector,
+    movement: Option<Movement<'b>>,
+}
+
+/// The first bit and the width.
+fn span(field: Field) -> (u32, u32) {
+    match field {
+        Field::Byte(index) => (8 * u32::from(index), 8),
+        Field::Word(index) => (16 * u32::from(index), 16),
+        Field::Dword => (0, 32),
+    }
+}
+
+impl<'a, 'b> Alu<'a, 'b> {
+    pub fn new(wave: &'a Wave<'b>, name: &'a str, vector: &'a Vector) -> Self {
+        Self { wave, name, vector, movement: Movement::of(wave, vector.extension) }
+    }
+
+    pub fn operand(&self, index: usize) -> Operand {
+        self.vector.src[index].unwrap_or(Operand::Null)
+    }
+
+    pub fn destination(&self) -> Operand {
+        self.vector.dst.unwrap_or(Operand::Null)
+    }
+
+    /// A source after register indexing and DPP alone.
+    pub fn whole(&self, index: usize, number: Number) -> Expr<'b> {
+        let (wave, operand) = (self.wave, self.operand(index));
+        let value = match operand {
+            _ if wave.indexed_operands.get() >> index & 1 == 0 || !is_per_lane(operand) => {
+                wave.read(operand, number)
+            }
+            _ if number.ty == Type::I64 => wave.refuse(number.ty),
+            _ => wave.read_relative(operand, wave.m0() & 0xff).resize(number.ty),
+        };
+        self.movement.filter(|_| index == 0).map_or(value, |movement| movement.fetch(value))
+    }
+
+    /// A source, or the part of it that SDWA or `op_sel` picks.
+    pub fn bits(&self, index: usize, number: Number) -> Expr<'b> {
+        // A constant for a narrow operand fills the low bits of its dword.
+        let dword = || match self.operand(index) {
+            Operand::Float(_) => self.whole(index, number).low(),
+            _ => self.whole(index, Number::U32),
+        };
+        match self.vector.extension {
+            Extension::Sdwa(sdwa) if index < 2 && sdwa.src[index] != Field::Dword => {
+                let (first, width) = span(sdwa.src[index]);
+                let extract = if sdwa.sign_extend[index] { Expr::signed_field } else { Expr::field };
+                extract(dword(), first, width).resize(number.ty)
+            }
+            _ if number.ty == Type::I16 && self.vector.op_sel >> index & 1 != 0 => {
+                (dword() >> 16).resize(number.ty)
+            }
+            _ => self.whole(index, number),
+        }
+    }
+
+    pub fn dword(&self, index: usize) -> Expr<'b> {
+        self.bits(index, Number::U32)
+    }
+
+    /// Applies the `abs` and `neg` of source `index`.
+    pub fn with_sign(&self, index: usize, value: Expr<'b>) -> Expr<'b> {
+        let value = if self.vector.abs >> index & 1 != 0 { value.fabs() } else { value };
+        if self.vector.neg >> index & 1 != 0 { value.fneg() } else { value }
+    }
+
+    /// A float source, even if it is denormal.
+    pub fn exact_float(&self, index: usize, ty: Type) -> Expr<'b> {
+        self.with_sign(index, self.bits(index, Number::float(ty)))
+    }
+
+    pub fn float(&self, index: usize, ty: Type) -> Expr<'b> {
+        self.wave.flush_input(self.exact_float(index, ty))
+    }
+
+    /// A float or an integer source.
+    pub fn source(&self, index: usize, number: Number) -> Expr<'b> {
+        if number.is_float() { self.float(index, number.ty) } else { self.bits(index, number) }
+    }
+
+    /// What the destination holds before the instruction.
+    pub fn accumulator(&self, ty: Type) -> Expr<'b> {
+        if ty == Type::I16 && self.vector.op_sel & DESTINATION != 0 {
+            (self.wave.dword(self.destination(), 0) >> 16).resize(ty)
+        } else {
+            self.wave.read(self.destination(), Number::unsigned(ty))
+        }
+    }
+
+    /// Whether a 16-bit result leaves the other half of its register alone, instead of clearing it.
+    fn keeps_other_half(&self) -> bool {
+        const FROM_GFX9: [&str; 8] = ["mad", "mac", "fma", "div_fixup", "min3", "max3", "med3", "bitop3"];
+        match self.wave.generation() {
+            _ if !is_per_lane(self.destination()) => false,
+            Generation::Gfx8 => false,
+            Generation::Gfx9 if self.name.contains("legacy") => false,
+            Generation::Gfx9 => {
+                self.name.ends_with("_nc_i16") || FROM_GFX9.iter().any(|stem| self.name.starts_with(stem))
+            }
+            _ => true,
+        }
+    }
+
+    /// Writes a result of 16, 32 or 64 bits, to the part of the destination that SDWA or `op_sel` picks.
+    pub fn write(&self, value: Expr<'b>) -> Option<()> {
+        let old = || self.wave.dword(self.destination(), 0);
+        self.write_whole(match self.vector.extension {
+            Extension::Sdwa(sdwa) if sdwa.dst != Field::Dword => {
+                let (first, width) = span(sdwa.dst);
+                match sdwa.unused {
+                    UnusedBits::Pad => value.low().field(0, width) << first,
+                    UnusedBits::SignExtend => value.low().signed_field(0, width) << first,
+                    UnusedBits::Preserve => bits::insert(old(), value, first, width),
+                }
+            }
+            Extension::Sdwa(_) => value.low(),
+            _ if value.ty() != Type::I16 => value,
+            _ if self.vector.op_sel & DESTINATION != 0 => bits::halves(old(), value),
+            _ if self.keeps_other_half() => old() & 0xffff_0000u32 | value.low(),
+            _ => value.low(),
+        })
+    }
+
+    /// Writes one or two whole registers, in the lanes that DPP leaves enabled.
+    pub fn write_whole(&self, value: Expr<'b>) -> Option<()> {
+        let (wave, destination) = (self.wave, self.vector.dst?);
+        let value = match self.movement {
+            Some(movement) => {
+                movement.is_enabled.select(value, wave.read(destination, Number::unsigned(value.ty())))
+            }
+            None => value,
+        };
+        if wave.indexed_operands.get() & DESTINATION == 0 {
+            wave.write(destination, value);
+        } else {
+            (value.ty() == Type::I32).then(|| wave.write_relative(destination, wave.m0() & 0xff, value))?;
+        }
+        Some(())
+    }
+
+    /// Applies the output modifier, the clamp and the denormal mode to a float result.
+    pub fn finish_float(&self, mut value: Expr<'b>) -> Expr<'b> {
+        let wave = self.wave;
+        if self.vector.output_modifier != 0 {
+            let factor = [2.0, 4.0, 0.5][usize::from(self.vector.output_modifier - 1)];
+            let scaled = mode::flush(value.fmul(factor)).fadd(0.0);
+            let is_ignored = wave.mode_bit(mode::IEEE) | wave.keeps_denormal_results(value.ty());
+            value = scaled.unless(is_ignored & u32::from(wave.generation() < Generation::Gfx11), value);
+        }
+        if self.vector.clamp {
+            value =
+                value.fmax(0.0).fmin(1.0).unless(value.is_nan() & !wave.mode_bit(mode::DX10_CLAMP), value);
+        }
+        wave.flush_output(value)
+    }
+
+    pub fn write_float(&self, value: Expr<'b>) -> Option<()> {
+        self.write(self.finish_float(value))
+    }
+
+    /// For a result that has been rounded to nearest, which must be what the mode asks for.
+    pub fn require_nearest_rounding(&self, ty: Type) {
+        let wave = self.wave;
+        wave.require(wave.rounding(ty).equals(0), "is not supported in a directed rounding mode");
+        if ty == Type::I16 {
+            wave.require(
+                !wave.mode_bit(mode::HALF_OVERFLOW),
+                "is not supported with binary16 overflow clamping",
+            );
+        }
+    }
+
+    pub fn write_rounded(&self, value: Expr<'b>) -> Option<()> {
+        self.require_nearest_rounding(value.ty());
+        self.write_float(value)
+    }
+
+    /// Whether the condition holds in a lane that DPP leaves enabled.
+    pub fn enabled(&self, condition: Expr<'b>) -> Expr<'b> {
+        self.movement.map_or(condition, |movement| condition & movement.is_enabled)
+    }
+
+    /// Writes a compare's result or a carry.
+    pub fn write_mask(&self, condition: Expr<'b>) {
+        if let Some(destination) = self.vector.mask_dst.filter(|&operand| operand != Operand::Null) {
+            self.wave.write_mask(destination, self.enabled(condition));
+        }
+    }
+}

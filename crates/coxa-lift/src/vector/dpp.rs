@@ -1,0 +1,97 @@
+//! DPP: the first source comes from another lane.
+
+use coxa_ir::{Expr, Type};
+use coxa_isa::{Dpp, DppControl, Extension};
+
+use crate::wave::Wave;
+
+#[derive(Clone, Copy)]
+pub(super) struct Movement<'b> {
+    /// The lane that each lane reads.
+    source: Expr<'b>,
+    /// The lanes that give their value. The others give zero.
+    gives: Expr<'b>,
+    /// The lanes whose source is not past an edge.
+    is_in_range: Expr<'b>,
+    /// The lanes that write a result, if they are active.
+    pub is_enabled: Expr<'b>,
+}
+
+impl<'b> Movement<'b> {
+    pub fn of(wave: &Wave<'b>, extension: Extension) -> Option<Self> {
+        match extension {
+            Extension::Dpp(dpp) => Some(Self::in_rows(wave, dpp)),
+            Extension::Dpp8 { selectors, fetch_inactive } => {
+                let lane = wave.lane();
+                let source = lane & !7 | wave.builder.u32(selectors) >> ((lane & 7) * 3) & 7;
+                Some(Self::new(wave, source, wave.builder.bool(true), fetch_inactive, true))
+            }
+            _ => None,
+        }
+    }
+
+    /// A lane whose source is out of range or inactive reads zero if `reads_zero`, and is disabled otherwise.
+    pub fn new(
+        wave: &Wave<'b>,
+        source: Expr<'b>,
+        is_in_range: Expr<'b>,
+        fetch_inactive: bool,
+        reads_zero: bool,
+    ) -> Self {
+        let all = wave.builder.bool(true);
+        let active = if fetch_inactive { all } else { wave.exec() };
+        if reads_zero {
+            Self { source, gives: active, is_in_range, is_enabled: all }
+        } else {
+            let is_enabled = is_in_range & active.low().shuffle(source).differs(0);
+            Self { source, gives: all, is_in_range: all, is_enabled }
+        }
+    }
+
+    fn in_rows(wave: &Wave<'b>, dpp: Dpp) -> Self {
+        let (builder, lane) = (wave.builder, wave.lane());
+        let (row, column, all) = (lane & !15, lane & 15, builder.bool(true));
+        let (source, is_in_range) = match dpp.control {
+            DppControl::QuadPermute(selectors) => (quad_permutation(lane, selectors), all),
+            DppControl::RowShiftLeft(count) => {
+                (lane + u32::from(count), column.lt_unsigned(16 - u32::from(count)))
+            }
+            DppControl::RowShiftRight(count) => {
+                (lane - u32::from(count), !column.lt_unsigned(u32::from(count)))
+            }
+            DppControl::RowRotateRight(count) => (row | (lane - u32::from(count)) & 15, all),
+            DppControl::WaveShiftLeft => (lane + 1, lane.differs(wave.lanes - 1)),
+            DppControl::WaveRotateLeft => (lane + 1, all),
+            DppControl::WaveShiftRight => (lane - 1, lane.differs(0)),
+            DppControl::WaveRotateRight => (lane - 1, all),
+            DppControl::RowMirror => (lane ^ 15, all),
+            DppControl::RowHalfMirror => (lane ^ 7, all),
+            DppControl::RowBroadcast15 => (row - 1, lane.gt_unsigned(15)),
+            DppControl::RowBroadcast31 => (builder.u32(31), lane.gt_unsigned(31)),
+            DppControl::RowShare(column) => (row | u32::from(column), all),
+            DppControl::RowXor(mask) => (lane ^ u32::from(mask), all),
+        };
+        let is_chosen = |mask: u8, index: Expr<'b>| {
+            if mask == 15 { all } else { (builder.u32(mask.into()) >> index).has(1) }
+        };
+        let mut movement = Self::new(wave, source, is_in_range, dpp.fetch_inactive, dpp.bound_control);
+        movement.is_enabled = movement.is_enabled
+            & is_chosen(dpp.row_mask, lane >> 4)
+            & is_chosen(dpp.bank_mask, lane.field(2, 2));
+        movement
+    }
+
+    pub fn fetch(self, value: Expr<'b>) -> Expr<'b> {
+        let dword =
+            |dword: Expr<'b>| self.is_in_range.select(self.gives.select(dword, 0).shuffle(self.source), 0);
+        match value.ty() {
+            Type::I64 => dword(value.low()).pack(dword(value.high())),
+            ty => dword(value.low()).resize(ty),
+        }
+    }
+}
+
+/// The lane that each lane reads, given two bits for each lane of a quad.
+pub(crate) fn quad_permutation(lane: Expr<'_>, selectors: u8) -> Expr<'_> {
+    lane & !3 | lane.builder.u32(selectors.into()) >> ((lane & 3) << 1) & 3
+}

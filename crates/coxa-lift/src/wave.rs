@@ -1,0 +1,345 @@
+//! The state of a wave as instructions see it: operands to read and to write.
+
+use std::cell::{Cell, RefCell};
+
+use coxa_ir::{
+    Block, Builder, Expr, Op, PRIVATE_APERTURE, SHARED_APERTURE, Terminator, TrapKind, Type, Value,
+};
+use coxa_isa::{Form, Generation, InlineFloat, Instruction, Operand, Target, sgpr};
+
+use crate::number::{Class, Number};
+use crate::registers::{Register, Registers};
+use crate::{memory, mode, scalar, vector};
+
+/// What holds throughout a kernel.
+#[derive(Clone, Copy)]
+pub(crate) struct Setting {
+    pub target: Target,
+    /// The MODE register, unless the kernel changes it.
+    pub fixed_mode: Option<u32>,
+    pub flat_reaches_lds: bool,
+    pub flat_reaches_scratch: bool,
+    pub vector_registers: u32,
+    pub has_scratch_descriptor: bool,
+    /// Whether to take a buffer descriptor that comes from another block for the scratch descriptor,
+    /// and check that afterwards. It saves building, for each spill, a global access that would fold away.
+    pub presumes_scratch: bool,
+}
+
+impl Setting {
+    pub fn of_any_kernel(target: Target) -> Self {
+        Self {
+            target,
+            fixed_mode: Some(mode::USUAL),
+            flat_reaches_lds: true,
+            flat_reaches_scratch: true,
+            vector_registers: 256,
+            has_scratch_descriptor: true,
+            presumes_scratch: false,
+        }
+    }
+}
+
+/// Writes take effect when their instruction ends, so every read sees the state before it.
+pub(crate) struct Wave<'b> {
+    pub builder: &'b Builder,
+    pub setting: Setting,
+    pub lanes: u32,
+    /// The type of a lane mask.
+    pub mask_type: Type,
+    /// Which operands `s_set_gpr_idx_on` has made relative to M0: a bit for each source, then the destination.
+    pub indexed_operands: Cell<u8>,
+    /// The last words of the descriptors that were presumed to be the scratch descriptor.
+    pub presumed_scratch: RefCell<Vec<Value>>,
+    /// The conditions that must hold while the current instruction runs, and what it means if one does not.
+    requirements: RefCell<Vec<(Expr<'b>, &'static str)>>,
+    registers: RefCell<Registers>,
+    writes: RefCell<Vec<(Register, Value)>>,
+    is_refused: Cell<bool>,
+}
+
+impl<'b> Wave<'b> {
+    pub fn new(builder: &'b Builder, setting: Setting) -> Self {
+        let function = builder.function();
+        Self {
+            builder,
+            setting,
+            lanes: function.lanes,
+            mask_type: function.mask_type(),
+            indexed_operands: Cell::default(),
+            presumed_scratch: RefCell::default(),
+            requirements: RefCell::default(),
+            registers: RefCell::default(),
+            writes: RefCell::default(),
+            is_refused: Cell::default(),
+        }
+    }
+
+    /// Builds an instruction that does not transfer control, and says whether it has a translation.
+    pub fn execute(&self, instruction: &Instruction, address: u32) -> bool {
+        self.builder.set_origin(address);
+        let is_known = self.dispatch(instruction, address).is_some();
+        self.commit();
+        !self.is_refused.take() && is_known
+    }
+
+    fn dispatch(&self, instruction: &Instruction, address: u32) -> Option<()> {
+        let operation = instruction.operation;
+        match &instruction.form {
+            Form::Scalar(operands) => scalar::lift(self, operation, operands, address),
+            Form::Vector(operands) => vector::lift(self, operation, operands),
+            Form::Dual(halves) => halves.iter().try_for_each(|half| self.dispatch(half, address)),
+            Form::ScalarMemory(operands) => memory::scalar::lift(self, operation, operands),
+            Form::Lds(operands) => memory::lds::lift(self, operation, operands),
+            Form::Flat(operands) => memory::flat::lift(self, operation, operands),
+            Form::Buffer(operands) => memory::buffer::lift(self, operation, operands),
+            Form::Graphics => None,
+        }
+    }
+
+    pub fn commit(&self) {
+        for (register, value) in self.writes.borrow_mut().drain(..) {
+            self.registers.borrow_mut().write(self.builder.block(), register, value);
+        }
+    }
+
+    /// Marks the current instruction as having no translation, and gives a stand-in value.
+    pub fn refuse(&self, ty: Type) -> Expr<'b> {
+        self.is_refused.set(true);
+        self.builder.undefined(ty)
+    }
+
+    /// Refuses the instruction unless a uniform condition holds: now if it is a constant, else when it runs.
+    /// `otherwise` is a clause that follows the instruction's text.
+    pub fn require(&self, condition: Expr<'b>, otherwise: &'static str) {
+        if !condition.is_all_ones() {
+            self.requirements.borrow_mut().push((condition, otherwise));
+        }
+    }
+
+    pub fn take_requirements(&self) -> Vec<(Expr<'b>, &'static str)> {
+        self.requirements.take()
+    }
+
+    /// Makes a block that only the current one will lead to.
+    pub fn add_successor(&self) -> Block {
+        let block = self.builder.add_block();
+        self.registers.borrow_mut().set_only_predecessor(block, self.builder.block());
+        block
+    }
+
+    pub fn trap(&self, kind: TrapKind, message: String) {
+        let trap: Terminator = self.builder.function_mut().add_trap(kind, message);
+        self.builder.terminate(trap);
+    }
+
+    pub fn fill_phis(&self) {
+        self.registers.borrow_mut().fill_phis(&mut self.builder.function_mut());
+    }
+
+    pub fn generation(&self) -> Generation {
+        self.setting.target.generation()
+    }
+
+    pub fn get(&self, register: Register) -> Expr<'b> {
+        let block = self.builder.block();
+        let value = self.registers.borrow_mut().read(&mut self.builder.function_mut(), block, register);
+        self.builder.expr(value)
+    }
+
+    pub fn set(&self, register: Register, value: Expr<'b>) {
+        self.writes.borrow_mut().push((register, value.value));
+    }
+
+    pub fn exec(&self) -> Expr<'b> {
+        self.get(Register::Exec)
+    }
+
+    pub fn scc(&self) -> Expr<'b> {
+        self.get(Register::Scc)
+    }
+
+    pub fn m0(&self) -> Expr<'b> {
+        self.get(Register::Scalar(sgpr::M0))
+    }
+
+    pub fn lane(&self) -> Expr<'b> {
+        self.builder.input(coxa_ir::Input::LaneId)
+    }
+
+    pub fn is_any_lane_active(&self) -> Expr<'b> {
+        self.exec().any(self.builder.bool(true))
+    }
+
+    /// Whether two scalar values differ. Those as wide as the wave may be masks, which makes it a vote.
+    pub fn differs(&self, a: Expr<'b>, b: Expr<'b>) -> Expr<'b> {
+        if a.ty() == self.mask_type {
+            self.builder.emit(Op::Differs, Type::Bool, &[a, b, self.exec()])
+        } else {
+            a.differs(b)
+        }
+    }
+
+    pub fn is_nonzero(&self, value: Expr<'b>) -> Expr<'b> {
+        self.differs(value, self.builder.constant(value.ty(), 0))
+    }
+
+    pub fn is_vcc_nonzero(&self) -> Expr<'b> {
+        self.is_nonzero(self.read(Operand::Sgpr(sgpr::VCC), Number::unsigned(self.mask_type)))
+    }
+}
+
+/// Reading operands.
+impl<'b> Wave<'b> {
+    /// The register `index` places after the operand's first, if it names one.
+    fn register(&self, operand: Operand, index: u32) -> Option<Register> {
+        let after = |first: u8| u8::try_from(u32::from(first) + index).ok();
+        match operand {
+            Operand::Sgpr(first) => after(first).map(Register::Scalar),
+            Operand::Vgpr(first) => after(first).map(Register::Vector),
+            Operand::Agpr(first) => after(first).map(Register::Accumulator),
+            _ => None,
+        }
+    }
+
+    /// One dword of an operand that spans registers. A constant is the same in each.
+    pub fn dword(&self, operand: Operand, index: u32) -> Expr<'b> {
+        const EXEC_HIGH: u8 = sgpr::EXEC + 1;
+        match self.register(operand, index) {
+            Some(Register::Scalar(sgpr::EXEC)) => self.exec().ballot().low(),
+            Some(Register::Scalar(EXEC_HIGH)) => self.exec().ballot().resize(Type::I64).high(),
+            Some(register) => self.get(register),
+            None => self.special(operand, Number::U32),
+        }
+    }
+
+    /// The operand, or its low bits. The format decides what a constant means.
+    pub fn read(&self, operand: Operand, number: Number) -> Expr<'b> {
+        match (operand, number.ty) {
+            (Operand::Sgpr(sgpr::EXEC), ty) => self.exec().ballot().resize(ty),
+            _ if self.register(operand, 0).is_none() => self.special(operand, number),
+            (_, Type::I64) => self.dword(operand, 0).pack(self.dword(operand, 1)),
+            (_, ty) => self.dword(operand, 0).resize(ty),
+        }
+    }
+
+    /// Reads an operand that must be the same in every lane.
+    pub fn read_uniform(&self, operand: Operand, number: Number) -> Expr<'b> {
+        if is_per_lane(operand) { self.refuse(number.ty) } else { self.read(operand, number) }
+    }
+
+    /// This lane's bit of a mask.
+    pub fn read_mask(&self, operand: Operand) -> Expr<'b> {
+        self.read_uniform(operand, Number::unsigned(self.mask_type)).lane_bit()
+    }
+
+    fn special(&self, operand: Operand, Number { class, ty }: Number) -> Expr<'b> {
+        let builder = self.builder;
+        let aperture = |high: u32, low: u32| {
+            // Before gfx11, compilers read an aperture's high half as a 32-bit operand.
+            let is_high_half = ty != Type::I64 && self.generation() < Generation::Gfx11;
+            builder
+                .constant(ty, if is_high_half { high.into() } else { u64::from(high) << 32 | u64::from(low) })
+        };
+        match operand {
+            Operand::Null => builder.constant(ty, 0),
+            Operand::Integer(value) => builder.constant(ty, i64::from(value) as u64),
+            Operand::Float(value) if ty < Type::I32 && class != Class::Float => {
+                inline_float(builder, value, Type::I32).resize(ty)
+            }
+            Operand::Float(value) => inline_float(builder, value, ty),
+            Operand::Literal(bits) => match class {
+                Class::Float if ty == Type::I64 => builder.u64(u64::from(bits) << 32),
+                Class::Signed => builder.constant(ty, i64::from(bits as i32) as u64),
+                _ => builder.constant(ty, bits.into()),
+            },
+            Operand::Scc => self.scc().resize(ty),
+            Operand::Vccz => (!self.is_vcc_nonzero()).resize(ty),
+            Operand::Execz => (!self.is_any_lane_active()).resize(ty),
+            Operand::SharedBase => aperture(SHARED_APERTURE, 0),
+            Operand::SharedLimit => aperture(SHARED_APERTURE, u32::MAX),
+            Operand::PrivateBase => aperture(PRIVATE_APERTURE, 0),
+            Operand::PrivateLimit => aperture(PRIVATE_APERTURE, u32::MAX),
+            Operand::Graphics(_) | Operand::Sgpr(_) | Operand::Vgpr(_) | Operand::Agpr(_) => self.refuse(ty),
+        }
+    }
+}
+
+/// Writing operands.
+impl<'b> Wave<'b> {
+    /// Writes one dword of an operand: of a vector register, in the active lanes.
+    pub fn write_dword(&self, operand: Operand, index: u32, value: Expr<'b>) {
+        match self.register(operand, index) {
+            Some(Register::Scalar(number)) if number & !1 == sgpr::EXEC => {
+                let half = |at: u8| if at == number { value } else { self.dword(Operand::Sgpr(at), 0) };
+                let mask = half(sgpr::EXEC).pack(half(sgpr::EXEC + 1)).resize(self.mask_type);
+                self.set(Register::Exec, mask.lane_bit());
+            }
+            Some(register @ Register::Scalar(_)) => self.set(register, value),
+            Some(register) => self.set(register, self.exec().merge(value, self.get(register))),
+            None if operand == Operand::Null => {}
+            None => drop(self.refuse(Type::I32)),
+        }
+    }
+
+    /// Writes an `I32` or an `I64`.
+    pub fn write(&self, operand: Operand, value: Expr<'b>) {
+        if operand == Operand::Sgpr(sgpr::EXEC) && value.ty() >= self.mask_type {
+            return self.set(Register::Exec, value.resize(self.mask_type).lane_bit());
+        }
+        self.write_dword(operand, 0, value.low());
+        if value.ty() == Type::I64 {
+            self.write_dword(operand, 1, value.high());
+        }
+    }
+
+    /// Writes the mask of the active lanes in which the condition holds.
+    pub fn write_mask(&self, operand: Operand, condition: Expr<'b>) {
+        self.write(operand, self.exec().merge(condition, self.builder.bool(false)).ballot());
+    }
+}
+
+/// Operands whose register number is the sum of the one named and a uniform index.
+impl<'b> Wave<'b> {
+    /// Each register that the operand can stand for, with the condition on which it does.
+    pub fn candidates(&self, operand: Operand, index: Expr<'b>) -> Vec<(Operand, Expr<'b>)> {
+        let (name, first, count): (fn(u8) -> Operand, _, _) = match operand {
+            Operand::Sgpr(first) => (Operand::Sgpr, first, sgpr::VCC.into()),
+            Operand::Vgpr(first) => (Operand::Vgpr, first, self.setting.vector_registers),
+            _ => return vec![(operand, self.builder.bool(true))],
+        };
+        let candidate = |number: u32| (name(number as u8), index.equals(number - u32::from(first)));
+        (first.into()..count).map(candidate).filter(|(_, is_chosen)| !is_chosen.is_zero()).collect()
+    }
+
+    pub fn read_relative(&self, operand: Operand, index: Expr<'b>) -> Expr<'b> {
+        let choose = |others: Expr<'b>, (one, is_chosen)| others.unless(is_chosen, self.dword(one, 0));
+        self.candidates(operand, index).into_iter().fold(self.builder.u32(0), choose)
+    }
+
+    pub fn write_relative(&self, operand: Operand, index: Expr<'b>, value: Expr<'b>) {
+        for (one, is_chosen) in self.candidates(operand, index) {
+            self.write(one, is_chosen.select(value, self.dword(one, 0)));
+        }
+    }
+}
+
+pub(crate) fn is_per_lane(operand: Operand) -> bool {
+    matches!(operand, Operand::Vgpr(_) | Operand::Agpr(_))
+}
+
+fn inline_float(builder: &Builder, value: InlineFloat, ty: Type) -> Expr<'_> {
+    let value = match value {
+        InlineFloat::Half => 0.5,
+        InlineFloat::MinusHalf => -0.5,
+        InlineFloat::One => 1.0,
+        InlineFloat::MinusOne => -1.0,
+        InlineFloat::Two => 2.0,
+        InlineFloat::MinusTwo => -2.0,
+        InlineFloat::Four => 4.0,
+        InlineFloat::MinusFour => -4.0,
+        // The hardware's constant is one step below the nearest binary64.
+        InlineFloat::InverseTwoPi => f64::from_bits(0x3fc4_5f30_6dc9_c882),
+    };
+    builder.float(ty, value)
+}
