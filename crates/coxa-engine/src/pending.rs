@@ -1,10 +1,4 @@
-//! Stands in for the lifter and the code generator until they exist.
-
-pub mod coxa_lift {
-    pub fn lift(_: &coxa_object::CodeObject, _: usize) -> Result<coxa_ir::Function, &'static str> {
-        Err("cannot run: this build has no lifter")
-    }
-}
+//! Stands in for the code generator until it exists.
 
 pub mod coxa_codegen {
     pub mod cpu {

@@ -91,7 +91,7 @@ impl Source {
     }
 
     fn lift(&self) -> Result<Function, Failure> {
-        crate::pending::coxa_lift::lift(&self.object, self.kernel)
+        coxa_lift::lift(&self.object, self.kernel)
             .map_err(|error| FailureKind::IllegalInstruction(error.to_string()).into())
     }
 
