@@ -42,7 +42,7 @@ impl Plan {
 /// Whether nothing that an optimised kernel does depends on which work-items share a wave.
 pub fn ignores_lane_order(function: &Function) -> bool {
     use crate::{Coherence, Input, Space};
-    let sees_lanes = |value| match function[value].op {
+    let sees_lanes = |value: crate::Value| match function[value].op {
         Op::Any => !crate::analysis::Steadiness::is_mask_test(function, value),
         Op::Load(access) | Op::Store(access) => {
             access.space == Space::Lds || access.coherence == Coherence::Volatile
