@@ -1,0 +1,88 @@
+//! The API list, one file for each family of calls.
+
+pub mod arguments;
+pub mod array;
+mod context;
+pub mod copy;
+pub mod copy_box;
+pub mod copy_forms;
+mod device;
+mod errors;
+pub mod event;
+pub mod fill;
+mod function;
+mod graph;
+mod interop;
+mod ipc;
+pub mod launch;
+mod launch_many;
+mod managed;
+mod memory;
+pub mod module;
+mod pointer;
+mod pool;
+mod properties;
+mod property_layouts;
+mod registration;
+mod rtc;
+pub mod stream;
+pub mod stream_values;
+mod tools;
+mod virtual_memory;
+
+use crate::Entry;
+
+const FAMILIES: &[&[Entry]] = &[
+    array::ENTRIES,
+    context::ENTRIES,
+    copy::ENTRIES,
+    copy_box::ENTRIES,
+    device::ENTRIES,
+    errors::ENTRIES,
+    event::ENTRIES,
+    fill::ENTRIES,
+    function::ENTRIES,
+    graph::ENTRIES,
+    interop::EXTERNAL,
+    interop::GRAPHICS,
+    interop::SURFACES,
+    interop::TEXTURES,
+    ipc::ENTRIES,
+    launch::ENTRIES,
+    launch_many::ENTRIES,
+    managed::ENTRIES,
+    memory::ENTRIES,
+    module::ENTRIES,
+    pointer::ENTRIES,
+    pool::ENTRIES,
+    properties::ENTRIES,
+    registration::ENTRIES,
+    rtc::ENTRIES,
+    stream::ENTRIES,
+    stream_values::ENTRIES,
+    tools::ENTRIES,
+    virtual_memory::ENTRIES,
+];
+
+const COUNT: usize = {
+    let (mut count, mut family) = (0, 0);
+    while family < FAMILIES.len() {
+        count += FAMILIES[family].len();
+        family += 1;
+    }
+    count
+};
+
+/// Every entry point. This is the library's one export, which the thin libraries jump through.
+#[unsafe(export_name = "coxa_hip_entries")]
+pub static ENTRIES: [Entry; COUNT] = {
+    let mut all = [FAMILIES[0][0]; COUNT];
+    let (mut filled, mut family) = (0, 0);
+    while family < FAMILIES.len() {
+        let rest = all.split_at_mut(filled).1;
+        rest.split_at_mut(FAMILIES[family].len()).0.copy_from_slice(FAMILIES[family]);
+        filled += FAMILIES[family].len();
+        family += 1;
+    }
+    all
+};

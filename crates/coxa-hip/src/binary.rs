@@ -1,0 +1,215 @@
+//! Device code as the program gave it, loaded on each device at its first use there.
+
+use std::ffi::CString;
+use std::sync::Arc;
+use std::time::Duration;
+
+use coxa_object::{Bundle, ObjectError, container_length};
+use coxa_runtime::memory::{self, Lender};
+use coxa_runtime::{Allocation, Command, Context, Function, Lock, MemoryKind, Module, Result, Transfer};
+use coxa_runtime::{display_name, ensure, error};
+use rustc_hash::FxHashMap;
+
+use crate::caller::{self, Address, Pointer, Text};
+
+const FAT_BINARY_MAGIC: u32 = 0x4849_5046;
+const KPACK_MAGIC: u32 = 0x4b50_4948;
+/// How long the unloading of a program waits for kernels that may never end.
+const UNLOAD_PATIENCE: Duration = Duration::from_secs(5);
+
+pub enum Source {
+    /// The wrapper that a program registered. It stays mapped until the program unregisters it.
+    Registered(Address),
+    Copied(Bundle),
+}
+
+pub struct Binary {
+    source: Source,
+    /// The one device of a module. Other code runs on any.
+    home: Option<&'static Context>,
+    /// By device, with the generation of the device that each belongs to.
+    modules: Lock<FxHashMap<usize, (u64, Arc<Module>)>>,
+    /// The address and size of each `__managed__` variable, which all devices share.
+    managed: Lock<FxHashMap<String, (Address, u64)>>,
+}
+
+impl Binary {
+    pub fn new(source: Source, home: Option<&'static Context>) -> Self {
+        Self { source, home, modules: Lock::default(), managed: Lock::default() }
+    }
+
+    pub fn home(&self) -> Option<&'static Context> {
+        self.home
+    }
+
+    /// A registered binary's result borrows the program's memory, so it is not for keeping.
+    pub fn bundle(&self) -> Result<Bundle> {
+        match &self.source {
+            Source::Copied(bundle) => Ok(bundle.clone()),
+            Source::Registered(wrapper) => borrow_bundle(*wrapper),
+        }
+    }
+
+    pub fn module(&self, context: &'static Context) -> Result<Arc<Module>> {
+        if let Some(home) = self.home {
+            let (home, other) = (home.index(), context.index());
+            ensure!(
+                home == other,
+                InvalidDevice,
+                "the module was loaded on device {home}, not device {other}"
+            );
+        }
+        let mut modules = self.modules.lock();
+        let generation = context.generation();
+        if let Some((_, module)) = modules.get(&context.index()).filter(|(loaded, _)| *loaded == generation) {
+            return Ok(module.clone());
+        }
+        let bundle = match &self.source {
+            Source::Copied(bundle) => bundle.clone(),
+            Source::Registered(_) => copy_code_for(context, &self.bundle()?)?,
+        };
+        let module = Module::load(context, &bundle)?;
+        self.bind_managed_variables(&module)?;
+        module.initialize()?;
+        modules.insert(context.index(), (generation, module.clone()));
+        Ok(module)
+    }
+
+    /// The address and size of a variable.
+    pub fn variable(&self, context: &'static Context, name: &str) -> Result<(Address, u64)> {
+        let module = self.module(context)?;
+        let managed = self.managed.lock().get(name).copied();
+        managed.map_or_else(|| module.variable(name), Ok)
+    }
+
+    pub fn add_managed_variable(&self, name: String, address: Address, bytes: u64) {
+        self.managed.lock().insert(name, (address, bytes));
+    }
+
+    /// Lets queued kernels end, and runs the destructors of the device's global objects.
+    pub fn unload(&self) -> Result<()> {
+        let modules = std::mem::take(&mut *self.modules.lock());
+        let mut outcome = Ok(());
+        for (generation, module) in modules.into_values() {
+            let context = module.context();
+            let is_idle = match self.source {
+                Source::Registered(_) => context.wait_idle_for(UNLOAD_PATIENCE),
+                Source::Copied(_) => context.wait_idle().is_ok(),
+            };
+            if is_idle && generation == context.generation() {
+                outcome = outcome.and(module.finalize());
+            }
+        }
+        // A program's own variables stay, since its destructors may still read them.
+        if matches!(self.source, Source::Copied(_)) {
+            for (_, (address, _)) in self.managed.lock().drain() {
+                outcome = outcome.and(memory::get(address).and_then(|variable| memory::release(&variable)));
+            }
+        }
+        outcome
+    }
+
+    /// The code reaches `x` through a pointer of that name. `x.managed` holds its first value.
+    fn bind_managed_variables(&self, module: &Module) -> Result<()> {
+        let mut managed = self.managed.lock();
+        let context = module.context();
+        let copy =
+            |target, source, bytes| context.run_aside(Command::Copy(Transfer::linear(target, source, bytes)));
+        for symbol in module.object().variables().iter().filter(|symbol| symbol.size > 0) {
+            let Some(name) = symbol.name.strip_suffix(".managed").filter(|&name| !managed.contains_key(name))
+            else {
+                continue;
+            };
+            let address = context.device().allocate(MemoryKind::Managed, symbol.size)?;
+            memory::insert(managed_variable(context, address, symbol.size))?;
+            managed.insert(name.to_owned(), (address, symbol.size));
+            copy(address, module.variable(&symbol.name)?.0, symbol.size)?;
+        }
+        for (name, (address, _)) in managed.iter() {
+            if let Ok((pointer, 8)) = module.variable(name) {
+                copy(pointer, std::ptr::from_ref(address) as u64, 8)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub fn managed_variable(context: &'static Context, address: Address, bytes: u64) -> Allocation {
+    Allocation {
+        made_by: "__managed__",
+        owner: Some(Arc::new(Lender("a __managed__ variable"))),
+        ..Allocation::new(context, MemoryKind::Managed, address, bytes)
+    }
+}
+
+/// Reads the table of a bundle, a code object or a fat binary's wrapper. The result borrows the caller's memory.
+pub fn borrow_bundle(mut address: Address) -> Result<Bundle> {
+    match Pointer::<u32>::new(address).read()? {
+        FAT_BINARY_MAGIC => address = Pointer::<Address>::new(address + 8).read()?,
+        KPACK_MAGIC => return Err(ObjectError::kpack().into()),
+        _ => {}
+    }
+    let read =
+        |offset, buffer: &mut [u8]| caller::read_bytes(address.saturating_add(offset as u64), buffer).is_ok();
+    let mut length = container_length(read)? as u64;
+    // Only a plain bundle is left unread here; a large library's would take long to page in.
+    if Pointer::<[u8; 2]>::new(address).read()? != *b"__" {
+        length = caller::readable_length(address, length);
+    }
+    // SAFETY: parsing reads only what was found readable, and entries are then read through the guard.
+    Ok(Bundle::parse(unsafe { std::slice::from_raw_parts(address as *const u8, length as usize) })?)
+}
+
+/// A bundle that owns the one entry which suits a device.
+pub fn copy_code_for(context: &Context, bundle: &Bundle) -> Result<Bundle> {
+    let bytes = bundle.choose(context.properties().target)?.0.bytes();
+    let copy = Pointer::<u8>::new(bytes.as_ptr() as u64).read_list(bytes.len());
+    Ok(Bundle::parse(copy.map_err(|cause| error!(InvalidImage, "the image is cut short: {cause}"))?)?)
+}
+
+pub enum KernelName {
+    /// Read only when it is needed: a library registers thousands.
+    Registered(Text),
+    Owned(CString),
+}
+
+/// A kernel of a binary, on no particular device.
+pub struct KernelReference {
+    pub binary: Arc<Binary>,
+    name: KernelName,
+    /// With the generation of its device.
+    latest: Lock<Option<(u64, Function)>>,
+}
+
+impl KernelReference {
+    pub fn new(binary: Arc<Binary>, name: KernelName) -> Arc<Self> {
+        Arc::new(Self { binary, name, latest: Lock::new(None) })
+    }
+
+    /// The mangled name, which lasts as long as the kernel.
+    pub fn name(&self) -> Text {
+        match &self.name {
+            KernelName::Registered(text) => *text,
+            KernelName::Owned(name) => Text(name.as_ptr() as u64),
+        }
+    }
+
+    pub fn on(&self, context: &'static Context) -> Result<Function> {
+        let generation = context.generation();
+        if let Some((loaded, function)) = &*self.latest.lock()
+            && *loaded == generation
+            && function.context() == context
+        {
+            return Ok(function.clone());
+        }
+        let name = self.name().name()?;
+        let function = self.binary.module(context).and_then(|module| {
+            let missing =
+                |_| error!(InvalidDeviceFunction, "its {} code lacks the kernel", module.object().target());
+            module.function(&name).map_err(missing)
+        });
+        let function = function.map_err(|error| error.about_kernel(display_name(&name)))?;
+        *self.latest.lock() = Some((generation, function.clone()));
+        Ok(function)
+    }
+}

@@ -1,0 +1,112 @@
+//! Opens the devices that the environment asks for. Part of Coxa's implementation, with no stable API.
+
+mod settings;
+mod visibility;
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Once, OnceLock};
+use std::time::{Duration, Instant};
+
+use coxa_cpu::CpuDevice;
+use coxa_isa::Target;
+use coxa_runtime::trace::{self, Track};
+use coxa_runtime::{
+    Context, Device, Lock, Result, diagnostics, display_name, ensure, error, preferred_target,
+};
+
+pub use settings::{Settings, variable};
+
+static CONTEXTS: OnceLock<Vec<&'static Context>> = OnceLock::new();
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// The process's devices, one or more, opened at the first call that succeeds.
+///
+/// `carried` lists the processors that the program has code for, and is asked only if the user named none.
+pub fn contexts(carried: impl FnOnce() -> Vec<Target>) -> Result<&'static [&'static Context]> {
+    static OPENING: Lock<()> = Lock::new(());
+    check_not_forked()?;
+    if let Some(contexts) = CONTEXTS.get() {
+        return Ok(contexts);
+    }
+    watch_for_fork();
+    let _alone = OPENING.lock();
+    if let Some(contexts) = CONTEXTS.get() {
+        return Ok(contexts);
+    }
+    let opened = open(carried)?;
+    Ok(CONTEXTS.get_or_init(|| opened))
+}
+
+/// The devices, if they have been opened.
+pub fn open_contexts() -> &'static [&'static Context] {
+    CONTEXTS.get().map_or(&[], Vec::as_slice)
+}
+
+/// Fails in a child that was forked with the devices open. It has none of their threads, and may have copied
+/// locks that those held, so it must touch none of the runtime's state.
+pub fn check_not_forked() -> Result<()> {
+    ensure!(
+        !is_forked(),
+        NotInitialized,
+        "this process was forked after its parent had used HIP; fork before the first HIP call, or exec \
+         (in Python, use the `spawn` start method)"
+    );
+    Ok(())
+}
+
+pub fn is_forked() -> bool {
+    FORKED.load(Relaxed)
+}
+
+fn watch_for_fork() {
+    extern "C" fn in_child() {
+        FORKED.store(true, Relaxed);
+    }
+    static WATCHING: Once = Once::new();
+    // SAFETY: the handler only stores a flag, and this library is never unloaded.
+    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
+}
+
+fn open(carried: impl FnOnce() -> Vec<Target>) -> Result<Vec<&'static Context>> {
+    let settings = Settings::from_environment()?;
+    if let Some(path) = settings.trace.as_ref().filter(|_| !trace::is_on()) {
+        trace::start(path)
+            .map_err(|cause| error!(OperatingSystem, "COXA_TRACE: {}: {cause}", path.display()))?;
+    }
+    let target = settings.target.unwrap_or_else(|| preferred_target(&carried()));
+    let devices = visibility::filter(open_devices(&settings, target)?)?;
+    let contexts = devices.into_iter().enumerate();
+    contexts.map(|(index, device)| Context::new(index, device, settings.launches_block)).collect()
+}
+
+fn open_devices(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>> {
+    match settings.device.as_str() {
+        "cpu" => open_cpu(settings, target),
+        other => Err(error!(NoDevice, "COXA_DEVICE is `{other}`, and this build has only `cpu`")),
+    }
+}
+
+fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>> {
+    let engine = coxa_engine::Settings {
+        mode: settings.engine,
+        whole_waves: settings.whole_waves,
+        threads: settings.threads,
+        warn: |line| diagnostics::print_warning(line),
+        compiled: trace_compilation,
+    };
+    let devices = CpuDevice::open(coxa_cpu::Options {
+        engine,
+        target,
+        device_count: settings.device_count.unwrap_or(1),
+        memory_bytes: settings.memory_bytes,
+        timeout: settings.timeout,
+    })?;
+    Ok(devices.into_iter().map(|device| Box::new(device) as Box<dyn Device>).collect())
+}
+
+fn trace_compilation(kernel: &str, duration: Duration) {
+    if let Some(start) = Instant::now().checked_sub(duration).filter(|_| trace::is_on()) {
+        trace::span(Track::Thread, "compile", &format!("compile {}", display_name(kernel)), "", start);
+    }
+}

@@ -1,0 +1,151 @@
+//! What a back end provides. Ordering, checks, handles and graphs are the runtime's, whatever the device.
+//!
+//! All memory lies in one address space, the process's, though the host may be unable to touch it.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use coxa_isa::Target;
+use coxa_object::{CodeObject, Symbol};
+
+use crate::{Fill, Launch, MemoryKind, Result, Shape, Transfer, ValueWait};
+
+/// What a device reports of itself.
+#[derive(Clone, Debug)]
+pub struct Properties {
+    pub name: String,
+    pub uuid: [u8; 16],
+    /// Domain, bus and device.
+    pub pci_address: [u32; 3],
+    /// The processor that programs are told they run on.
+    pub target: Target,
+    pub memory_bytes: u64,
+    pub cache_bytes: u32,
+    pub multiprocessors: u32,
+    pub threads_per_multiprocessor: u32,
+    pub blocks_per_multiprocessor: u32,
+    pub lds_bytes_per_block: u32,
+    pub lds_bytes_per_multiprocessor: u32,
+    /// The rate of the counter that `clock64` reads.
+    pub clock_kilohertz: u32,
+    /// The rate of the counter that `wall_clock64` reads.
+    pub wall_clock_kilohertz: u32,
+    /// The high halves of the flat addresses that point into LDS and into scratch.
+    pub shared_aperture: u32,
+    pub private_aperture: u32,
+    /// Whether a kernel that runs too long is stopped.
+    pub has_timeout: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryUse {
+    pub free_bytes: u64,
+    pub total_bytes: u64,
+}
+
+pub trait Device: Any + Send + Sync {
+    fn properties(&self) -> &Properties;
+
+    fn memory_use(&self) -> Result<MemoryUse>;
+
+    /// Returns `bytes` of memory, more than zero, aligned to 256 bytes or better.
+    fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<u64>;
+
+    /// Takes back what [`allocate`](Self::allocate) gave. No queued work uses it.
+    fn free(&self, kind: MemoryKind, address: u64, bytes: u64);
+
+    /// Lets kernels reach the program's own memory, at the same addresses.
+    fn register_host(&self, _address: u64, _bytes: u64) -> Result<()> {
+        Ok(())
+    }
+
+    fn unregister_host(&self, _address: u64) {}
+
+    fn can_access_peer(&self, peer: &dyn Device) -> bool;
+
+    fn set_peer_access(&self, _peer: &dyn Device, _enabled: bool) -> Result<()> {
+        Ok(())
+    }
+
+    /// Places the object's variables in device memory. Its kernels can wait for their first launch.
+    fn load(&self, object: &Arc<CodeObject>) -> Result<Box<dyn LoadedCode>>;
+
+    /// A lower `priority` is more urgent; it is -1, 0 or 1.
+    fn create_queue(&self, priority: i32) -> Result<Box<dyn Queue>>;
+
+    /// Clears an error that sticks to the device. Its memory, modules and queues have been dropped.
+    fn reset(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// A code object on a device. Dropping it frees its memory; no queued work uses it by then.
+pub trait LoadedCode: Send + Sync {
+    fn variable_address(&self, variable: &Symbol) -> Result<u64>;
+
+    /// Translates the kernel with this index. The runtime keeps the result, or the error.
+    fn prepare(&self, kernel: usize) -> Result<Box<dyn DeviceKernel>>;
+}
+
+/// A kernel in the form that its device's queues run.
+pub trait DeviceKernel: Any + Send + Sync {
+    /// Refuses, at the launch call, what would fail later: a shape beyond the device, or code it cannot compile.
+    fn check_launch(&self, shape: &Shape) -> Result<()>;
+
+    /// The blocks that fit a multiprocessor, where that is fewer than [`Properties`] implies.
+    fn resident_blocks(&self, _block_threads: u32, _dynamic_lds_bytes: u32) -> Option<u32> {
+        None
+    }
+}
+
+/// Does one stream's work, in the order it is given. One thread at a time gives it work, though another may
+/// call [`finish`](Self::finish) or [`is_idle`](Self::is_idle) meanwhile.
+///
+/// A *synchronous* queue has done the work when a method returns, and the runtime supplies the threads that
+/// make the stream asynchronous; it leaves the provided methods alone. An *asynchronous* queue only passes
+/// work to its hardware, so the runtime calls it from the program's own thread; it overrides them all.
+pub trait Queue: Send + Sync {
+    /// [`Launch::kernel`] gives this device's own [`DeviceKernel`].
+    fn launch(&self, launch: &Launch) -> Result<()>;
+
+    /// Either side may be any kind of memory, or the program's own.
+    fn copy(&self, transfer: &Transfer) -> Result<()>;
+
+    fn fill(&self, fill: &Fill) -> Result<()>;
+
+    fn wait_value(&self, wait: &ValueWait) -> Result<()>;
+
+    fn is_asynchronous(&self) -> bool {
+        false
+    }
+
+    /// Marks the work given so far.
+    fn fence(&self) -> Result<Option<Box<dyn Fence>>> {
+        Ok(None)
+    }
+
+    /// Holds later work until a fence of another queue, perhaps another device's, has passed.
+    fn wait_fence(&self, fence: &dyn Fence) -> Result<()> {
+        fence.wait()
+    }
+
+    /// Blocks until the work given so far is done.
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_idle(&self) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+/// A point in an asynchronous queue.
+pub trait Fence: Any + Send + Sync {
+    fn has_passed(&self) -> Result<bool>;
+
+    fn wait(&self) -> Result<()>;
+
+    /// Both fences are of one device and have passed. Zero if `earlier` was in fact later.
+    fn time_since(&self, earlier: &dyn Fence) -> Result<Duration>;
+}

@@ -1,0 +1,42 @@
+//! Memory, streams, events and modules over any [`Device`]. Part of Coxa's implementation, with no stable API.
+
+mod advice;
+pub mod capture;
+mod code;
+mod command;
+mod context;
+mod device;
+pub mod diagnostics;
+mod error;
+mod event;
+mod function;
+mod handles;
+mod launch;
+mod marker;
+pub mod memory;
+mod module;
+mod observer;
+mod scheduler;
+mod services;
+mod stream;
+mod sync;
+mod target_choice;
+pub mod trace;
+
+pub use advice::{Advice, Location};
+pub use code::Code;
+pub use command::{Command, Comparison, Extent, Fill, HostFunction, Region, Transfer, ValueWait};
+pub use context::{Context, Preferences};
+pub use device::{Device, DeviceKernel, Fence, LoadedCode, MemoryUse, Properties, Queue};
+pub use error::{Error, Result};
+pub use event::Event;
+pub use function::{Function, display_name};
+pub use handles::Handles;
+pub use launch::{Cooperation, Launch, Shape};
+pub use marker::Marker;
+pub use memory::{Allocation, MemoryKind};
+pub use module::Module;
+pub use observer::{Observer, observe};
+pub use stream::{Stream, StreamKind, StreamOptions};
+pub use sync::{Lock, SharedLock, spawn};
+pub use target_choice::preferred_target;

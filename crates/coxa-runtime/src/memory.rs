@@ -1,0 +1,282 @@
+//! The table of all memory that devices can reach, by address.
+
+use std::any::Any;
+use std::collections::{BTreeMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use crate::advice::AdviceMap;
+use crate::diagnostics::current_call;
+use crate::{Context, Extent, Lock, Region, Result, SharedLock, ensure, error, observer};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// The host must not touch it.
+    Device,
+    Pinned,
+    Managed,
+    /// The program's own memory, opened to devices.
+    Registered,
+}
+
+pub struct Allocation {
+    /// Unique in the process.
+    pub id: u64,
+    pub address: u64,
+    pub bytes: u64,
+    pub kind: MemoryKind,
+    pub context: &'static Context,
+    pub flags: u32,
+    pub made_by: &'static str,
+    /// `None` for memory that came straight from the device.
+    pub owner: Option<Arc<dyn Owner>>,
+    pub synchronous_operations: AtomicBool,
+    pub advice: Lock<AdviceMap>,
+}
+
+/// Something that lends out memory: a module, an array, a pool, a mapping.
+pub trait Owner: Any + Send + Sync {
+    /// Answers `hipFree`: refuses, or takes the memory back and [`remove`]s it.
+    fn free(&self, allocation: &Arc<Allocation>) -> Result<()>;
+}
+
+/// An owner that keeps its memory. The text completes "the memory belongs to".
+pub struct Lender(pub &'static str);
+
+impl Owner for Lender {
+    fn free(&self, allocation: &Arc<Allocation>) -> Result<()> {
+        Err(error!(InvalidValue, "the memory at {:#x} belongs to {}", allocation.address, self.0))
+    }
+}
+
+impl Allocation {
+    pub fn new(context: &'static Context, kind: MemoryKind, address: u64, bytes: u64) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(1);
+        Self {
+            id: NEXT_ID.fetch_add(1, Relaxed),
+            address,
+            bytes,
+            kind,
+            context,
+            flags: 0,
+            made_by: current_call(),
+            owner: None,
+            synchronous_operations: AtomicBool::new(false),
+            advice: Lock::default(),
+        }
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address + self.bytes
+    }
+
+    /// Checks that `bytes` from `address`, which is inside, do not pass the end.
+    pub fn check_holds(&self, address: u64, bytes: u64) -> Result<()> {
+        let room = self.end() - address;
+        ensure!(
+            bytes <= room,
+            InvalidValue,
+            "{bytes} bytes from {address:#x} run {} past the end of {}",
+            bytes - room,
+            self.summary()
+        );
+        Ok(())
+    }
+
+    fn summary(&self) -> Summary {
+        Summary { address: self.address, bytes: self.bytes, made_by: self.made_by }
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Summary {
+    address: u64,
+    bytes: u64,
+    made_by: &'static str,
+}
+
+impl Summary {
+    fn place(&self, address: u64) -> String {
+        match address - self.address {
+            0 => format!("the start of {self}"),
+            offset if offset < self.bytes => format!("{offset} bytes into {self}"),
+            offset => format!("{} bytes past the end of {self}", offset - self.bytes),
+        }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "a {}-byte {} allocation", self.bytes, self.made_by)
+    }
+}
+
+struct Table {
+    live: BTreeMap<u64, Arc<Allocation>>,
+    /// The latest frees, with the call that made each.
+    freed: VecDeque<(Summary, &'static str)>,
+}
+
+const HISTORY_LENGTH: usize = 256;
+/// How far from an allocation a stray address is still described by it.
+const NEARBY_BYTES: u64 = 64 << 10;
+
+static TABLE: SharedLock<Table> = SharedLock::new(Table { live: BTreeMap::new(), freed: VecDeque::new() });
+/// Bounds on all allocations ever made, which spare most launch arguments the look-up.
+static LOWEST: AtomicU64 = AtomicU64::new(u64::MAX);
+static HIGHEST: AtomicU64 = AtomicU64::new(0);
+
+/// The allocation that holds `address`.
+pub fn find(address: u64) -> Option<Arc<Allocation>> {
+    if address < LOWEST.load(Relaxed) || address >= HIGHEST.load(Relaxed) {
+        return None;
+    }
+    TABLE
+        .read()
+        .live
+        .range(..=address)
+        .next_back()
+        .map(|(_, below)| below)
+        .filter(|below| address < below.end())
+        .cloned()
+}
+
+/// As [`find`], for a call that takes no other memory.
+pub fn get(address: u64) -> Result<Arc<Allocation>> {
+    find(address).ok_or_else(|| error!(InvalidValue, "{}", explain_unknown(address)))
+}
+
+/// The allocation that holds a box of memory, or `None` if the box starts outside them all.
+pub fn find_box(region: Region, extent: Extent) -> Result<Option<Arc<Allocation>>> {
+    ensure!(region.address != 0, InvalidValue, "the pointer is null");
+    let Some(span) = region.span(extent) else {
+        return Err(error!(InvalidValue, "the size overflows the address space"));
+    };
+    let allocation = find(region.address);
+    allocation.iter().try_for_each(|allocation| allocation.check_holds(region.address, span))?;
+    Ok(allocation)
+}
+
+/// Says where an address lies among the live and the lately freed allocations, if it is near one.
+pub fn describe(address: u64) -> Option<String> {
+    let table = TABLE.read();
+    let below = table.live.range(..=address).next_back().map(|(_, below)| below.summary());
+    let within = |summary: &Summary, margin| address.wrapping_sub(summary.address) < summary.bytes + margin;
+    if let Some(live) = below.filter(|below| within(below, 0)) {
+        return Some(live.place(address));
+    }
+    if let Some((freed, call)) = table.freed.iter().rfind(|(freed, _)| within(freed, 0)) {
+        return Some(format!("{} that {call} has freed", freed.place(address)));
+    }
+    let past = below
+        .filter(|below| within(below, NEARBY_BYTES))
+        .map(|below| (address - below.address - below.bytes, below.place(address)));
+    let before =
+        table.live.range(address..address.saturating_add(NEARBY_BYTES)).next().map(|(start, above)| {
+            (start - address, format!("{} bytes before {}", start - address, above.summary()))
+        });
+    past.into_iter().chain(before).min().map(|(_, place)| place)
+}
+
+/// Says what an address is that no allocation holds.
+pub fn explain_unknown(address: u64) -> String {
+    match describe(address) {
+        _ if address == 0 => "the pointer is null".into(),
+        Some(place) => format!("{address:#x} is {place}"),
+        None => format!("{address:#x} is not in memory that HIP allocated or registered"),
+    }
+}
+
+/// Adds memory to the table, unless part of it is there already.
+pub fn insert(allocation: Allocation) -> Result<Arc<Allocation>> {
+    let allocation = Arc::new(allocation);
+    let mut table = TABLE.write();
+    if let Some((_, other)) = table.live.range(..allocation.end()).next_back() {
+        ensure!(
+            other.end() <= allocation.address,
+            HostMemoryAlreadyRegistered,
+            "{} bytes from {:#x} overlap {} at {:#x}",
+            allocation.bytes,
+            allocation.address,
+            other.summary(),
+            other.address
+        );
+    }
+    LOWEST.fetch_min(allocation.address, Relaxed);
+    HIGHEST.fetch_max(allocation.end(), Relaxed);
+    table.live.insert(allocation.address, allocation.clone());
+    drop(table);
+    observer::notify(|observer| observer.allocated(&allocation));
+    Ok(allocation)
+}
+
+/// Takes memory out of the table. Of several threads that try, one succeeds.
+pub fn remove(allocation: &Allocation) -> Result<()> {
+    let mut table = TABLE.write();
+    let is_live = table.live.get(&allocation.address).is_some_and(|live| live.id == allocation.id);
+    ensure!(is_live, InvalidValue, "{} at {:#x} was freed already", allocation.summary(), allocation.address);
+    table.live.remove(&allocation.address);
+    if table.freed.len() == HISTORY_LENGTH {
+        table.freed.pop_front();
+    }
+    table.freed.push_back((allocation.summary(), current_call()));
+    drop(table);
+    observer::notify(|observer| observer.freed(allocation));
+    Ok(())
+}
+
+/// Takes `bytes`, more than zero, from the device.
+pub fn allocate(
+    context: &'static Context,
+    kind: MemoryKind,
+    bytes: u64,
+    flags: u32,
+) -> Result<Arc<Allocation>> {
+    let address = context.device().allocate(kind, bytes)?;
+    insert(Allocation { flags, ..Allocation::new(context, kind, address, bytes) })
+        .inspect_err(|_| context.device().free(kind, address, bytes))
+}
+
+/// Opens the program's own memory to devices, as [`MemoryKind::Registered`] or, with an owner, as any kind.
+pub fn register(allocation: Allocation) -> Result<Arc<Allocation>> {
+    let allocation = insert(allocation)?;
+    if let Err(error) = allocation.context.device().register_host(allocation.address, allocation.bytes) {
+        remove(&allocation)?;
+        return Err(error);
+    }
+    Ok(allocation)
+}
+
+/// Waits for the device, then gives the memory back to where it came from.
+pub fn free(allocation: &Arc<Allocation>) -> Result<()> {
+    if let Some(owner) = &allocation.owner {
+        return owner.free(allocation);
+    }
+    allocation.context.wait_idle()?;
+    release(allocation)
+}
+
+/// Gives memory that no queued work uses back to the device.
+pub fn release(allocation: &Allocation) -> Result<()> {
+    remove(allocation)?;
+    let device = allocation.context.device();
+    match allocation.kind {
+        MemoryKind::Registered => device.unregister_host(allocation.address),
+        kind => device.free(kind, allocation.address, allocation.bytes),
+    }
+    Ok(())
+}
+
+/// Every live allocation, in order of address.
+pub fn all() -> Vec<Arc<Allocation>> {
+    TABLE.read().live.values().cloned().collect()
+}
+
+pub(crate) fn free_all(context: &Context) {
+    for allocation in all().iter().filter(|allocation| allocation.context == context) {
+        // What an owner keeps, or another thread has just freed, is not for a reset to free.
+        let _ = free(allocation);
+    }
+}

@@ -1,0 +1,44 @@
+//! Lets a checker follow allocations, the order between streams, and errors.
+
+use std::sync::OnceLock;
+
+use crate::{Allocation, Command, Error, Marker, Stream};
+
+/// Each method is called on the thread that causes the event, and must not call back into the runtime's streams.
+///
+/// A stream's commands are numbered from 1. All order between streams, that of the legacy default stream
+/// included, appears as [`Command::Wait`]; all order through the host appears as `host_waited` and `submitted`.
+pub trait Observer: Send + Sync {
+    fn allocated(&self, _allocation: &Allocation) {}
+
+    fn freed(&self, _allocation: &Allocation) {}
+
+    fn submitted(&self, _stream: &Stream, _sequence: u64, _command: &Command) {}
+
+    /// Called just before the command is given to the device, on the thread that gives it.
+    fn starting(&self, _stream: &Stream, _sequence: u64, _command: &Command) {}
+
+    /// The calling thread has learnt that the work before `marker` is done.
+    fn host_waited(&self, _marker: &Marker) {}
+
+    fn call_failed(&self, _call: &str, _error: &Error) {}
+}
+
+static OBSERVER: OnceLock<Box<dyn Observer>> = OnceLock::new();
+
+/// Installs the process's one observer, and says whether there was none before.
+pub fn observe(observer: Box<dyn Observer>) -> bool {
+    OBSERVER.set(observer).is_ok()
+}
+
+impl dyn Observer {
+    pub fn installed() -> Option<&'static dyn Observer> {
+        OBSERVER.get().map(Box::as_ref)
+    }
+}
+
+pub(crate) fn notify(event: impl FnOnce(&dyn Observer)) {
+    if let Some(observer) = <dyn Observer>::installed() {
+        event(observer);
+    }
+}

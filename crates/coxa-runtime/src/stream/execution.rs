@@ -1,0 +1,291 @@
+//! Running a stream's commands, on whichever thread is free to: the scheduler's, or one that waits for them.
+
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::{Arc, MutexGuard};
+use std::time::{Duration, Instant};
+
+use super::{Failure, State, Stream};
+use crate::marker::Stamp;
+use crate::sync::sleep;
+use crate::trace::{self, Track};
+use crate::{Command, Marker, Result, diagnostics, ensure, error, observer, scheduler};
+
+/// How long a waiting thread spins before it sleeps: about what sleeping and waking would cost.
+const SPIN_TIME: Duration = Duration::from_micros(30);
+
+/// A thread that submits more commands than this ahead of the device waits, so that memory stays flat.
+const BACKLOG_LIMIT: u64 = 4096;
+
+/// A stream that stands still this long may be waiting for the submitting thread, which is then let go.
+const STALL_TIME: Duration = Duration::from_millis(50);
+
+thread_local! {
+    /// The stream whose host function this thread is in.
+    static HOSTING: Cell<Option<u64>> = const { Cell::new(None) };
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Driver {
+    /// One of the program's threads, which does not run host functions.
+    Program,
+    Scheduler,
+}
+
+/// Why a thread stopped running a stream.
+pub(crate) enum Stop {
+    Done,
+    /// Another thread has it, or must take it.
+    Elsewhere,
+    Blocked(Marker),
+}
+
+/// Fails if this thread is in a host function of a stream that `holds_up` the work it is about to wait for.
+pub(super) fn refuse_host_function(holds_up: impl Fn(u64) -> bool) -> Result<()> {
+    ensure!(
+        !HOSTING.get().is_some_and(holds_up),
+        IllegalState,
+        "a host function cannot wait for queued work, which may be waiting for it; make this call outside it"
+    );
+    Ok(())
+}
+
+impl Stream {
+    pub(crate) fn has_issued(&self, sequence: u64) -> bool {
+        self.issued.load(Acquire) >= sequence
+    }
+
+    /// Runs commands on this thread, up to and including number `last`.
+    pub(crate) fn drive(self: &Arc<Self>, last: u64) -> Stop {
+        self.drive_locked(self.state.lock(), last, Driver::Program)
+    }
+
+    /// Says whether the scheduler, which holds this stream, has anything to do for it. If not, it lets go.
+    pub(crate) fn needs_scheduler(&self) -> bool {
+        let mut state = self.state.lock();
+        state.scheduled = !state.running && !state.waiting.is_empty();
+        state.scheduled
+    }
+
+    /// Runs all that can run now, for the scheduler.
+    pub(crate) fn serve(self: &Arc<Self>) {
+        let mut state = self.state.lock();
+        state.scheduled = false;
+        self.drive_locked(state, u64::MAX, Driver::Scheduler);
+    }
+
+    pub(super) fn drive_locked<'a>(
+        self: &'a Arc<Self>,
+        mut state: MutexGuard<'a, State>,
+        last: u64,
+        driver: Driver,
+    ) -> Stop {
+        let stop = loop {
+            let sequence = self.issued.load(Relaxed) + 1;
+            match state.waiting.front() {
+                _ if sequence > last => break Stop::Done,
+                _ if state.running => break Stop::Elsewhere,
+                Some(Command::Wait(marker)) if !marker.is_issued() => break Stop::Blocked(marker.clone()),
+                Some(Command::Host(_)) if driver == Driver::Program => break Stop::Elsewhere,
+                _ => {}
+            }
+            let Some(command) = state.waiting.pop_front() else { break Stop::Done };
+            state.running = true;
+            drop(state);
+            self.execute(sequence, command);
+            state = self.state.lock();
+            state.running = false;
+            state = self.advance(state, sequence);
+        };
+        self.hand_over(state);
+        stop
+    }
+
+    /// Makes sure that some thread will come for the commands that wait.
+    pub(super) fn hand_over(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+        if state.running || state.scheduled {
+            return;
+        }
+        let blocker = match state.waiting.front() {
+            None => return,
+            Some(Command::Wait(marker)) if !marker.is_issued() => Some(marker.clone()),
+            Some(_) => None,
+        };
+        let awaited = state.wake_at.is_some() || !state.dependents.is_empty();
+        state.scheduled = true;
+        drop(state);
+        if let Some(marker) = blocker {
+            let mut theirs = marker.stream.state.lock();
+            if !marker.is_issued() {
+                theirs.dependents.insert((marker.sequence, self.id), self.clone());
+                return;
+            }
+        }
+        scheduler::schedule(self.clone(), awaited);
+    }
+
+    /// Counts a command as issued, and wakes the threads and streams that waited for it.
+    fn advance<'a>(&'a self, mut state: MutexGuard<'a, State>, sequence: u64) -> MutexGuard<'a, State> {
+        if !self.asynchronous {
+            self.finished.store(sequence, SeqCst);
+        }
+        self.issued.store(sequence, SeqCst);
+        if state.wake_at.take_if(|&mut count| count <= sequence).is_some() {
+            self.progress.notify_all();
+        }
+        while let Some(dependent) = state.dependents.first_entry().filter(|entry| entry.key().0 <= sequence) {
+            let dependent = dependent.remove();
+            drop(state);
+            scheduler::schedule(dependent, true);
+            state = self.state.lock();
+        }
+        state
+    }
+
+    fn execute(&self, sequence: u64, command: Command) {
+        let outcome = catch_unwind(AssertUnwindSafe(|| {
+            observer::notify(|observer| observer.starting(self, sequence, &command));
+            let start = trace::is_on().then(Instant::now);
+            let outcome = self.perform(sequence, &command);
+            if let Some(start) = start {
+                self.trace(&command, start);
+            }
+            outcome
+        }));
+        if let Err(error) = outcome.unwrap_or_else(|_| Err(error!(Unknown, "queued work met a bug in Coxa")))
+        {
+            // Printed now, since the program may never ask.
+            if !error.is_quiet() {
+                diagnostics::print_error(&error);
+            }
+            let failure = Failure { error: error.quiet(), reported: AtomicBool::new(false) };
+            self.add_failure(sequence, Arc::new(failure));
+        }
+    }
+
+    fn perform(&self, sequence: u64, command: &Command) -> Result<()> {
+        match command {
+            Command::Launch(launch) => launch.run_on(&*self.queue),
+            Command::Copy(transfer) => self.queue.copy(transfer),
+            Command::Fill(fill) => self.queue.fill(fill),
+            Command::WaitValue(wait) => self.queue.wait_value(wait),
+            Command::Host(function) => {
+                let finished = self.queue.finish();
+                let earlier = self.failure_before(sequence).map(|failure| failure.error.code());
+                let outer = HOSTING.replace(Some(self.id));
+                let outcome = function(earlier.or(finished.as_ref().err().map(|error| error.code())));
+                HOSTING.set(outer);
+                finished.and(outcome)
+            }
+            Command::Wait(marker) => {
+                if let Some(failure) = marker.stream.failure_before(marker.sequence) {
+                    self.add_failure(sequence, failure);
+                }
+                marker.fence().map_or(Ok(()), |fence| self.queue.wait_fence(fence))
+            }
+            Command::Stamp(slot) => {
+                let fence = self.queue.fence()?;
+                slot.get_or_init(|| Stamp { time: Instant::now(), fence });
+                Ok(())
+            }
+        }
+    }
+
+    fn trace(&self, command: &Command, start: Instant) {
+        let (category, name, details) = match command {
+            Command::Launch(launch) => {
+                ("kernel", launch.function().display_name(), launch.shape().to_string())
+            }
+            Command::Copy(transfer) => ("copy", "copy".into(), format!("{} bytes", transfer.extent.bytes())),
+            Command::Fill(fill) => ("copy", "fill".into(), format!("{} bytes", fill.extent.bytes())),
+            Command::WaitValue(wait) => ("wait", "wait for value".into(), format!("at {:#x}", wait.address)),
+            Command::Host(_) => ("host", "host function".into(), String::new()),
+            Command::Wait(_) | Command::Stamp(_) => return,
+        };
+        trace::span(Track::Stream(self.id), category, &name, &details, start);
+    }
+
+    fn add_failure(&self, sequence: u64, failure: Arc<Failure>) {
+        let mut state = self.state.lock();
+        if state.failure.as_ref().is_none_or(|(_, earlier)| earlier.reported.load(SeqCst)) {
+            state.failure = Some((sequence, failure));
+            self.has_failure.store(true, SeqCst);
+        }
+    }
+
+    /// The failure, among the first `count` commands, that no call has returned yet.
+    fn failure_before(&self, count: u64) -> Option<Arc<Failure>> {
+        if !self.has_failure.load(SeqCst) {
+            return None;
+        }
+        let mut state = self.state.lock();
+        state.failure.take_if(|(_, failure)| failure.reported.load(SeqCst));
+        self.has_failure.store(state.failure.is_some(), SeqCst);
+        state.failure.as_ref().filter(|(sequence, _)| *sequence <= count).map(|(_, failure)| failure.clone())
+    }
+
+    pub(crate) fn report_failure_before(&self, count: u64) -> Result<()> {
+        match self.failure_before(count) {
+            Some(failure) if !failure.reported.swap(true, SeqCst) => Err(failure.error.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Waits while other threads issue the first `count` commands.
+    pub(crate) fn await_issue(&self, count: u64) -> Result<()> {
+        refuse_host_function(|stream| stream == self.id)?;
+        scheduler::hurry();
+        let start = Instant::now();
+        while !self.has_issued(count) && start.elapsed() < SPIN_TIME {
+            std::hint::spin_loop();
+        }
+        // Returning after a while lets the caller take over if the scheduler cannot start a thread.
+        self.sleep_until(count, STALL_TIME);
+        Ok(())
+    }
+
+    fn sleep_until(&self, count: u64, limit: Duration) {
+        if self.has_issued(count) {
+            return;
+        }
+        let mut state = self.state.lock();
+        if !self.has_issued(count) {
+            state.wake_at = Some(state.wake_at.map_or(count, |other| other.min(count)));
+            drop(sleep(&self.progress, state, limit));
+        }
+    }
+
+    pub(super) fn limit_backlog(&self, sequence: u64) {
+        let issued = self.issued.load(Relaxed);
+        if sequence.saturating_sub(issued) < BACKLOG_LIMIT {
+            return;
+        }
+        let limit = BACKLOG_LIMIT << self.state.lock().backlog_doublings;
+        if sequence - issued >= limit {
+            scheduler::hurry();
+            self.sleep_until(sequence - limit / 2, STALL_TIME);
+            if self.issued.load(Relaxed) == issued {
+                self.state.lock().backlog_doublings += 1;
+            }
+        }
+    }
+
+    /// Waits for, or with `block` false asks about, the first `count` commands, which have been issued.
+    pub(crate) fn confirm(&self, marker: &Marker, block: bool) -> Result<bool> {
+        if self.finished.load(SeqCst) >= marker.sequence {
+            return Ok(true);
+        }
+        let done = match (marker.fence(), block) {
+            (Some(fence), true) => fence.wait().map(|()| true),
+            (Some(fence), false) => fence.has_passed(),
+            (None, true) => self.queue.finish().map(|()| true),
+            (None, false) => self.queue.is_idle(),
+        }?;
+        if done {
+            self.finished.fetch_max(marker.sequence, SeqCst);
+        }
+        Ok(done)
+    }
+}

@@ -1,0 +1,259 @@
+//! A queue of commands that run in order, apart from the program's threads.
+
+mod execution;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Condvar, OnceLock};
+
+use execution::Driver;
+pub(crate) use execution::Stop;
+
+use crate::{Command, Context, Error, Lock, Marker, Observer, Queue, Result};
+use crate::{capture, observer, scheduler, trace};
+
+/// How a stream is ordered against the legacy default stream of its device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum StreamKind {
+    Legacy,
+    /// Waits for the legacy stream's earlier work, and holds up its later work.
+    #[default]
+    Blocking,
+    NonBlocking,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct StreamOptions {
+    pub kind: StreamKind,
+    /// From -1, the most urgent, to 1.
+    pub priority: i32,
+    /// Kept for `hipExtStreamGetCUMask`. It does not limit where kernels run.
+    pub compute_unit_mask: Vec<u32>,
+}
+
+pub struct Stream {
+    id: u64,
+    context: &'static Context,
+    options: StreamOptions,
+    queue: Box<dyn Queue>,
+    pub(crate) asynchronous: bool,
+    /// Counts of commands: accepted, given to the queue, and known to be done.
+    submitted: AtomicU64,
+    issued: AtomicU64,
+    finished: AtomicU64,
+    /// How many of the legacy stream's commands this one already waits for, and the reverse.
+    follows_legacy: AtomicU64,
+    precedes_legacy: AtomicU64,
+    /// Whether the context lists it among those that may have work.
+    pub(crate) listed: AtomicBool,
+    has_failure: AtomicBool,
+    state: Lock<State>,
+    progress: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    waiting: VecDeque<Command>,
+    /// A thread is executing a command. It answers for the rest when it stops.
+    running: bool,
+    /// The scheduler holds the stream, or another stream does, among its `dependents`.
+    scheduled: bool,
+    /// The first count of issued commands for which a thread sleeps.
+    wake_at: Option<u64>,
+    /// The streams held up by this one, by the count that they wait for and their ID.
+    dependents: BTreeMap<(u64, u64), Arc<Stream>>,
+    /// How often the limit on `waiting` has been doubled.
+    backlog_doublings: u32,
+    /// The first failure not yet reported, and the command at which it entered this stream.
+    failure: Option<(u64, Arc<Failure>)>,
+}
+
+/// An error in queued work. It spreads to the streams that wait for that work, and is returned once.
+struct Failure {
+    error: Error,
+    reported: AtomicBool,
+}
+
+impl Stream {
+    pub fn new(context: &'static Context, options: StreamOptions) -> Result<Arc<Self>> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let queue = context.device().create_queue(options.priority)?;
+        let id = NEXT_ID.fetch_add(1, Relaxed);
+        trace::name_stream(id, context.index());
+        Ok(Arc::new(Self {
+            id,
+            context,
+            options,
+            asynchronous: queue.is_asynchronous(),
+            queue,
+            submitted: AtomicU64::new(0),
+            issued: AtomicU64::new(0),
+            finished: AtomicU64::new(0),
+            follows_legacy: AtomicU64::new(0),
+            precedes_legacy: AtomicU64::new(0),
+            listed: AtomicBool::new(false),
+            has_failure: AtomicBool::new(false),
+            state: Lock::default(),
+            progress: Condvar::new(),
+        }))
+    }
+
+    /// Unique in the process.
+    pub fn id(&self) -> u64 {
+        self.id
+    }
+
+    pub fn context(&self) -> &'static Context {
+        self.context
+    }
+
+    pub fn options(&self) -> &StreamOptions {
+        &self.options
+    }
+
+    /// Queues a command, or adds it to the graph that the stream is capturing.
+    ///
+    /// The command reads and writes whatever addresses it holds, so the caller answers for those.
+    pub fn submit(self: &Arc<Self>, command: Command) -> Result<()> {
+        let Some(command) = capture::intercept(self, command)? else { return Ok(()) };
+        scheduler::start()?;
+        let blocks = self.context.launches_block() && matches!(command, Command::Launch(_));
+        let sequence = self.append(command);
+        if blocks {
+            return self.marker_at(sequence).synchronize();
+        }
+        self.limit_backlog(sequence);
+        Ok(())
+    }
+
+    /// Queues a command and waits for it. A capturing stream refuses.
+    pub fn run(self: &Arc<Self>, command: Command) -> Result<()> {
+        capture::check_stream_wait(self)?;
+        self.join_implicitly();
+        // Nothing may fail between queueing and the end of the wait: the command can hold borrowed memory.
+        if !self.is_finished() || matches!(command, Command::Host(_)) {
+            execution::refuse_host_function(|_| true)?;
+            scheduler::start()?;
+        }
+        self.marker_at(self.push(command, false)).synchronize()
+    }
+
+    /// For calls that need not wait for their work, though programs count on it to start at once, as a GPU's does.
+    pub fn start(self: &Arc<Self>, command: Command) -> Result<()> {
+        capture::check_stream_wait(self)?;
+        self.join_implicitly();
+        if self.is_finished() && !self.asynchronous { self.run(command) } else { self.submit(command) }
+    }
+
+    /// Queues a note of the time, and returns that point. It ignores capture.
+    pub fn mark(self: &Arc<Self>) -> Result<Marker> {
+        scheduler::start()?;
+        self.join_implicitly();
+        Ok(self.stamp())
+    }
+
+    /// Waits for the work submitted so far, and returns its first failure.
+    pub fn synchronize(self: &Arc<Self>) -> Result<()> {
+        self.end_for_host()?.synchronize()
+    }
+
+    /// Says whether the work submitted so far is done, or returns its first failure.
+    pub fn query(self: &Arc<Self>) -> Result<bool> {
+        self.end_for_host()?.query()
+    }
+
+    /// The point after the work submitted so far. Another stream can wait for it.
+    pub fn end(self: &Arc<Self>) -> Marker {
+        if self.asynchronous && !self.is_finished() {
+            self.stamp()
+        } else {
+            self.marker_at(self.submitted.load(SeqCst))
+        }
+    }
+
+    /// Whether all work is known to be done, with no failure left to report.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.is_finished() && !self.has_failure.load(SeqCst)
+    }
+
+    /// As [`end`](Self::end), but only the host can wait for it.
+    pub(crate) fn unstamped_end(self: &Arc<Self>) -> Marker {
+        self.marker_at(self.submitted.load(SeqCst))
+    }
+
+    fn end_for_host(self: &Arc<Self>) -> Result<Marker> {
+        capture::check_stream_wait(self)?;
+        if self.options.kind == StreamKind::Legacy {
+            self.join_implicitly();
+        }
+        Ok(self.unstamped_end())
+    }
+
+    fn is_finished(&self) -> bool {
+        self.finished.load(SeqCst) >= self.submitted.load(SeqCst)
+    }
+
+    fn marker_at(self: &Arc<Self>, sequence: u64) -> Marker {
+        Marker { stream: self.clone(), sequence, stamp: None }
+    }
+
+    fn stamp(self: &Arc<Self>) -> Marker {
+        let stamp = Arc::new(OnceLock::new());
+        let sequence = self.push(Command::Stamp(stamp.clone()), true);
+        Marker { stream: self.clone(), sequence, stamp: Some(stamp) }
+    }
+
+    fn append(self: &Arc<Self>, command: Command) -> u64 {
+        self.join_implicitly();
+        self.push(command, true)
+    }
+
+    /// Queues the waits that order the legacy stream and the blocking streams.
+    fn join_implicitly(self: &Arc<Self>) {
+        match self.options.kind {
+            StreamKind::NonBlocking => {}
+            StreamKind::Blocking => self.follow(self.context.legacy_stream(), &self.follows_legacy),
+            StreamKind::Legacy => {
+                for other in self.context.active_streams() {
+                    if other.options.kind == StreamKind::Blocking {
+                        self.follow(&other, &other.precedes_legacy);
+                    }
+                }
+            }
+        }
+    }
+
+    fn follow(self: &Arc<Self>, other: &Arc<Self>, followed: &AtomicU64) {
+        // An observer needs the edge even when the work happens to be done.
+        let matters = !other.is_settled() || <dyn Observer>::installed().is_some();
+        if matters && followed.load(SeqCst) < other.submitted.load(SeqCst) {
+            let end = other.end();
+            let sequence = end.sequence;
+            self.push(Command::Wait(end), true);
+            followed.fetch_max(sequence, SeqCst);
+        }
+    }
+
+    /// Returns the command's number. Unless `unattended`, the caller goes on to wait for the command.
+    fn push(self: &Arc<Self>, command: Command, unattended: bool) -> u64 {
+        let mut state = self.state.lock();
+        let sequence = self.submitted.load(Relaxed) + 1;
+        observer::notify(|observer| observer.submitted(self, sequence, &command));
+        // These take no time, and leaving them to another thread would make an idle stream look busy.
+        let is_instant = state.waiting.is_empty() && matches!(command, Command::Stamp(_) | Command::Wait(_));
+        state.waiting.push_back(command);
+        self.submitted.store(sequence, SeqCst);
+        if self.asynchronous || is_instant {
+            self.drive_locked(state, sequence, Driver::Program);
+        } else if unattended {
+            self.hand_over(state);
+        } else {
+            drop(state);
+        }
+        if self.options.kind != StreamKind::Legacy && !self.listed.load(SeqCst) {
+            self.context.list_stream(self);
+        }
+        sequence
+    }
+}
