@@ -193,10 +193,12 @@ impl<'b> Affine<'b> {
             {
                 self.without_wrap(0, bits)?
             }
-            (Binary::ShiftRight | Binary::ShiftRightSigned, Some(count))
-                if self.is_disjoint() || u64::from(self.offset_bits().trailing_zeros()) >= count =>
-            {
-                self.without_wrap(if op == Binary::ShiftRight { 0 } else { ty.sign_bit() }, ty.all_ones())?
+            (Binary::ShiftRight | Binary::ShiftRightSigned, Some(count)) => {
+                let bias = if op == Binary::ShiftRight { 0 } else { ty.sign_bit() };
+                let no_carry_in = |form: &Self| {
+                    form.is_disjoint() || u64::from(form.offset_bits().trailing_zeros()) >= count
+                };
+                self.without_wrap(bias, ty.all_ones()).filter(no_carry_in)?
             }
             (Binary::And, Some(_)) if self.is_disjoint() => self,
             (Binary::Mul | Binary::ShiftLeft, Some(_)) => self,
