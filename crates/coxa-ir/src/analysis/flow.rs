@@ -32,7 +32,8 @@ impl Flow {
         )
     }
 
-    fn of_graph(root: Block, successors: &[&[Block]]) -> Self {
+    /// For any graph, given as each block's successors.
+    pub fn of_graph(root: Block, successors: &[&[Block]]) -> Self {
         let count = successors.len();
         let order = reverse_postorder(root, successors);
         let mut position = vec![UNREACHED; count];

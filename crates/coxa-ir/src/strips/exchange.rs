@@ -48,6 +48,7 @@ fn by_ballots_and_reads(expr: Expr<'_>, wave: u32) -> Option<Expr<'_>> {
     let lane_id = || expr.builder.input(Input::LaneId);
     match expr.op() {
         Op::FirstLane => Some(expr.arg(1).read_lane(expr.arg(0).ballot().unary(Unary::TrailingZeros).low())),
+        Op::Shuffle => Some(expr.arg(0).shuffle(expr.arg(1) & (wave - 1))),
         Op::WriteLane => Some(lane_id().equals(expr.arg(1) & (wave - 1)).select(expr.arg(2), expr.arg(0))),
         _ => None,
     }
@@ -163,6 +164,10 @@ fn pass_through_memory(
                     slots.insert(value.value, slot);
                 }
                 builder.effect(Op::Meet);
+            }
+            if expr.op() == Op::Shuffle && !crossing.contains(&expr.value) {
+                let lanes = builder.function().lanes;
+                return Some(expr.arg(0).shuffle(expr.arg(1) & (lanes - 1)));
             }
             if expr.op() == Op::LaneBit {
                 return Some((expr.arg(0) >> first_lane(builder)).lane_bit());

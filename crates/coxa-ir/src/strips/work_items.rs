@@ -5,14 +5,17 @@ use rustc_hash::FxHashMap;
 
 use super::Plan;
 use super::tables::Tables;
-use crate::{Expr, Function, Input, Op, Type, Unary, Value, passes};
+use crate::{Bounds, Expr, Function, Input, Op, Type, Unary, Value, passes};
 
 pub fn lower(function: &mut Function, plan: &Plan) {
-    function.substitute(|input| definition(input, plan));
-    passes::simplify(function);
     // Strips past the last work-item run only to meet the others.
     let unit =
         if function.contains(|op| op == Op::Meet) { function.signature.wave_lanes } else { plan.lanes };
+    let start = function.floating(Op::Input(Input::StripStart), Type::I32);
+    function[start].bounds =
+        Bounds::up_to(plan.items(unit) as u64 - u64::from(plan.lanes), plan.lanes.trailing_zeros());
+    function.substitute(|input| definition(input, plan));
+    passes::simplify(function);
     let tables = Tables::new(function, plan, plan.items(unit));
     let mut first_lanes: FxHashMap<Value, Value> = FxHashMap::default();
     function.rewrite(|expr| {

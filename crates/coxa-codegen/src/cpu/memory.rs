@@ -1,0 +1,318 @@
+//! Loads and stores: picks, from what is known of the address, the fastest way that is always right.
+
+use std::mem::offset_of;
+
+use coxa_ir::{Coherence, Op, Space, Type, Value};
+use coxa_workgroup::Context;
+
+use super::runs::Run;
+use super::sweep::{Emitter, ZEROS};
+use crate::llvm::{Odds, Operand, Ty};
+
+/// How many lanes are tested together for lying side by side. Rows of a workgroup are rarely shorter.
+const TESTED_LANES: u32 = 8;
+
+/// One load or store.
+pub struct Transfer {
+    pub value: Value,
+    pub space: Space,
+    /// A vector of `i1`.
+    pub mask: Operand,
+    /// For each lane.
+    pub bytes: u32,
+    /// The type of the pieces in which it is done.
+    pub element: Ty,
+    /// The byte offset of each piece.
+    pub pieces: Vec<u32>,
+    /// For a store, a vector for each piece. Empty for a load.
+    pub stored: Vec<Operand>,
+}
+
+impl Transfer {
+    pub fn is_store(&self) -> bool {
+        !self.stored.is_empty()
+    }
+}
+
+/// The address of each lane: `base + index * scale`, with each further dword `dword_stride` bytes on.
+#[derive(Clone, Copy)]
+pub struct Scattered {
+    pub base: Operand,
+    pub index: Operand,
+    pub scale: u32,
+    pub dword_stride: u32,
+}
+
+impl Emitter<'_> {
+    pub fn write_access(&self, value: Value) {
+        let (function, writer) = (self.function, &self.writer);
+        let inst = &function[value];
+        let (Op::Load(access) | Op::Store(access)) = inst.op else {
+            unreachable!("called for loads and stores")
+        };
+        let parts = self.parts(value);
+        let bytes = function.access_bytes(value);
+        // Other threads must see each lane's part of such an access whole.
+        let indivisible =
+            access.coherence == Coherence::Volatile && access.space == Space::Global && bytes > 4;
+        let scalar =
+            self.uniformity.is_uniform(inst.args[1]) && access.space != Space::Scratch && !indivisible;
+        if scalar
+            && (inst.ty != Type::Void || parts.iter().all(|&(part, _)| self.uniformity.is_uniform(part)))
+        {
+            return self.write_scalar_access(value, access, &parts);
+        }
+
+        let doubles = access.space != Space::Scratch
+            && bytes % 8 == 0
+            && parts.iter().all(|&(part, offset)| function[part].ty == Type::I64 && offset % 8 == 0);
+        let element = if doubles { Ty::I64 } else { Ty::integer(8 * bytes.min(4)) };
+        let mut transfer = Transfer {
+            value,
+            space: access.space,
+            mask: self.vector(inst.args[0]),
+            bytes,
+            element,
+            pieces: Vec::new(),
+            stored: Vec::new(),
+        };
+        let is_split = |part: Value| function[part].ty.bits() > element.bits();
+        for &(part, offset) in &parts {
+            transfer.pieces.extend(if is_split(part) { vec![offset, offset + 4] } else { vec![offset] });
+            if inst.ty == Type::Void {
+                let whole = self.vector(part);
+                transfer.stored.extend(if is_split(part) {
+                    vec![writer.resize(whole, 32), writer.high_half(whole)]
+                } else {
+                    vec![whole]
+                });
+            }
+        }
+        let mut loaded =
+            if indivisible { self.transfer_by_service(&transfer) } else { self.transfer(&transfer) }
+                .into_iter();
+        for (part, _) in parts {
+            let Some(first) = loaded.next() else { break };
+            let whole = if is_split(part) {
+                writer.pack(first, loaded.next().expect("both halves were loaded"))
+            } else {
+                first
+            };
+            self.define(
+                part,
+                if self.uniformity.is_uniform(part) {
+                    writer.extract(whole, Ty::I32.constant(0))
+                } else {
+                    whole
+                },
+            );
+        }
+    }
+
+    /// The values that an access reads or writes, with their byte offsets.
+    fn parts(&self, access: Value) -> Vec<(Value, u32)> {
+        let function = self.function;
+        match function[access].ty {
+            Type::Void => {
+                let place = |offset: &mut u32, &stored: &Value| {
+                    Some((stored, std::mem::replace(offset, *offset + function[stored].ty.bytes())))
+                };
+                function[access].args[2..].iter().scan(0, place).collect()
+            }
+            Type::Words(_) => {
+                let place = |&part: &Value| {
+                    if let Op::Part(dword) = function[part].op {
+                        Some((part, 4 * u32::from(dword)))
+                    } else {
+                        None
+                    }
+                };
+                self.uses.of(access).iter().filter_map(place).collect()
+            }
+            _ => vec![(access, 0)],
+        }
+    }
+
+    /// With no lane active, or outside LDS, it reads zeros or writes to a spare place, which needs no branch.
+    fn write_scalar_access(&self, value: Value, access: coxa_ir::Access, parts: &[(Value, u32)]) {
+        let (inst, writer) = (&self.function[value], &self.writer);
+        let (address, bytes) = (self.own(inst.args[1]), self.function.access_bytes(value));
+        let inside = self.is_inside(access.space, address, self.function[inst.args[1]].bounds.max, bytes);
+        let happens = writer.both(self.any(self.condition(inst.args[0])), inside);
+        let spare = if inst.ty == Type::Void { self.request_addresses() } else { ZEROS };
+        let pointer = writer.select(happens, self.pointer(access.space, address), spare);
+        for &(part, offset) in parts {
+            let (ty, pointer) =
+                (Ty::integer(self.function[part].ty.bits()), writer.offset(pointer, offset.into()));
+            match (inst.ty, access.coherence) {
+                (Type::Void, _) => writer.store(self.own(part), pointer, 1),
+                (_, Coherence::Volatile) => self.define(part, writer.load_volatile(ty, pointer, 1)),
+                _ => self.define(part, writer.load(ty, pointer, 1)),
+            }
+        }
+    }
+
+    /// Where a uniform address points.
+    pub fn pointer(&self, space: Space, address: Operand) -> Operand {
+        let writer = &self.writer;
+        let base = match space {
+            Space::Global => return writer.to_pointer(address, 0),
+            Space::Lds => self.field(Ty::POINTER, offset_of!(Context, lds)),
+            Space::Exchange => {
+                let wave = writer.with_constant(
+                    "udiv",
+                    self.strip,
+                    (self.function.signature.wave_lanes / self.lanes).into(),
+                );
+                writer.index(
+                    self.field(Ty::POINTER, offset_of!(Context, exchange)),
+                    writer.resize(wave, 64),
+                    self.function.exchange_bytes,
+                )
+            }
+            Space::Scratch => unreachable!("scratch is interleaved"),
+        };
+        writer.index(base, writer.resize(address, 64), 1)
+    }
+
+    /// Whether `bytes` from an address, or from each of a vector of them, need no check or pass it.
+    /// `max` is the most that the address can be.
+    pub fn is_inside(&self, space: Space, address: Operand, max: u64, bytes: u32) -> Operand {
+        let (writer, signature) = (&self.writer, &self.function.signature);
+        let (least_size, grows, field) = match space {
+            Space::Lds => {
+                (signature.static_lds_bytes, self.options.dynamic_lds, offset_of!(Context, lds_bytes))
+            }
+            Space::Scratch => (signature.scratch_bytes, true, offset_of!(Context, scratch_bytes)),
+            Space::Global | Space::Exchange => return address.ty.with_bits(1).constant(1),
+        };
+        if max + u64::from(bytes) <= least_size.into() {
+            return address.ty.with_bits(1).constant(1);
+        }
+        let size = if grows { self.field(Ty::I32, field) } else { Ty::I32.constant(least_size.into()) };
+        let end = writer.intrinsic("usub.sat", &[size, Ty::I32.constant(u64::from(bytes) - 1)]);
+        writer.compare("icmp ult", address, address.ty.lanes.map_or(end, |lanes| writer.splat(end, lanes)))
+    }
+
+    /// The address of each lane, computed in full.
+    pub fn actual_address(&self, address: Value) -> Operand {
+        let (inst, writer) = (&self.function[address], &self.writer);
+        match inst.op {
+            Op::Address { scale } if self.function.constant_of(inst.args[1]) == Some(1) => {
+                let (base, offsets) = (self.vector(inst.args[2]), self.vector(inst.args[3]));
+                writer.binary(
+                    "add",
+                    base,
+                    writer.with_constant("mul", writer.cast("sext", offsets, base.ty), scale.into()),
+                )
+            }
+            Op::Address { .. } => self.vector(inst.args[0]),
+            _ => self.vector(address),
+        }
+    }
+
+    /// Gives the lanes' addresses, and the mask without the lanes that are outside LDS.
+    pub fn scattered(&self, space: Space, address: Value, bytes: u32, mask: Operand) -> (Scattered, Operand) {
+        let inst = &self.function[address];
+        let at = |base: Operand, index: Operand, scale: u32| Scattered {
+            base: self.pointer(space, base),
+            index,
+            scale,
+            dword_stride: 4,
+        };
+        match inst.op {
+            Op::Address { scale }
+                if space == Space::Global && self.function.constant_of(inst.args[1]) == Some(1) =>
+            {
+                (at(self.own(inst.args[2]), self.vector(inst.args[3]), scale.into()), mask)
+            }
+            _ => {
+                let index = self.actual_address(address);
+                let inside = self.is_inside(space, index, inst.bounds.max, bytes);
+                (at(index.ty.one_lane().constant(0), index, 1), self.writer.both(mask, inside))
+            }
+        }
+    }
+
+    /// Gives a vector for each piece of a load.
+    fn transfer(&self, transfer: &Transfer) -> Vec<Operand> {
+        if transfer.space == Space::Scratch {
+            return self.transfer_scratch(transfer);
+        }
+        let address = self.function[transfer.value].args[1];
+        let inst = &self.function[address];
+        let wrapped = matches!(inst.op, Op::Address { .. });
+        if wrapped && let Some(offsets) = self.function.pattern_of(inst.args[3]) {
+            return self.transfer_strided(
+                transfer,
+                inst.args[1],
+                inst.args[2],
+                offsets.into_iter().map(|offset| inst.ty.signed(offset)).collect(),
+            );
+        }
+        let (scattered, mask) = self.scattered(transfer.space, address, transfer.bytes, transfer.mask);
+        if wrapped && transfer.bytes.is_multiple_of(scattered.scale) {
+            return self.transfer_testing_stride(transfer, scattered);
+        }
+        self.transfer_scattered(transfer, scattered, mask)
+    }
+
+    fn transfer_strided(
+        &self,
+        transfer: &Transfer,
+        guard: Value,
+        base: Value,
+        offsets: Vec<i64>,
+    ) -> Vec<Operand> {
+        let writer = &self.writer;
+        let least = offsets.iter().copied().min().unwrap_or(0);
+        let Some(offsets) = offsets
+            .into_iter()
+            .map(|offset| u32::try_from(offset.abs_diff(least)).ok().filter(|&offset| offset < 1 << 30))
+            .collect::<Option<Vec<u32>>>()
+        else {
+            return self.transfer_by_service(transfer);
+        };
+        let span = offsets.iter().copied().max().unwrap_or(0) + transfer.bytes;
+        let start = writer.with_constant("add", self.own(base), least as u64);
+        let max = u64::try_from(least)
+            .map_or(u32::MAX.into(), |least| self.function[base].bounds.max.saturating_add(least));
+        let fits = writer.both(self.own(guard), self.is_inside(transfer.space, start, max, span));
+        self.choose(fits, Odds::NearlyAlways, |fits| match fits {
+            true => self.transfer_strip(transfer, self.pointer(transfer.space, start), &offsets),
+            false => self.transfer_by_service(transfer),
+        })
+    }
+
+    /// For an index that the compiler could not follow, which is often consecutive all the same.
+    fn transfer_testing_stride(&self, transfer: &Transfer, scattered: Scattered) -> Vec<Operand> {
+        let (writer, index) = (&self.writer, scattered.index);
+        let steps =
+            (0..self.lanes).map(|lane| u64::from(lane % TESTED_LANES * transfer.bytes / scattered.scale));
+        let firsts = writer.shuffle(index, (0..self.lanes).map(|lane| lane - lane % TESTED_LANES));
+        let steps = writer.vector(index.ty.one_lane(), steps);
+        let mut consecutive = writer.compare("icmp eq", writer.binary("sub", index, firsts), steps);
+        if index.ty.bits() == 32 {
+            consecutive = writer.both(consecutive, writer.compare("icmp sge", index, firsts));
+        }
+        self.choose(self.all(consecutive), Odds::Unknown, |consecutive| {
+            if !consecutive {
+                return self.transfer_scattered(transfer, scattered, transfer.mask);
+            }
+            let run = |first_lane: u32| Run {
+                pointer: writer.index(
+                    scattered.base,
+                    writer.extract(index, Ty::I32.constant(first_lane.into())),
+                    scattered.scale,
+                ),
+                first_lane,
+                offsets: (0..TESTED_LANES).map(|lane| lane * transfer.bytes).collect(),
+            };
+            self.transfer_runs(
+                transfer,
+                &(0..self.lanes).step_by(TESTED_LANES as usize).map(run).collect::<Vec<_>>(),
+                scattered,
+            )
+        })
+    }
+}

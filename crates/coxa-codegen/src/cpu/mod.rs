@@ -1,0 +1,42 @@
+//! SIMD code for the CPU: one function that runs a workgroup's strips, as `coxa_workgroup::Sweep` describes.
+
+mod atomics;
+mod frames;
+mod host;
+mod lane_loop;
+mod memory;
+mod plan;
+mod runs;
+mod scratch;
+mod sweep;
+mod values;
+
+use coxa_ir::Function;
+use coxa_workgroup::Layout;
+
+pub use host::{Host, Simd};
+pub use plan::in_strips;
+
+pub const SWEEP_SYMBOL: &str = "coxa_sweep";
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Options {
+    pub host: Host,
+    /// The size of every workgroup. With `None`, the code runs any.
+    pub block: Option<[u32; 3]>,
+    /// Whether a launch may add to the kernel's own LDS.
+    pub dynamic_lds: bool,
+    pub whole_waves: bool,
+}
+
+pub struct Module {
+    pub text: String,
+    pub layout: Layout,
+}
+
+/// Takes a function that is optimised, and not yet expanded.
+pub fn emit(function: &Function, options: &Options) -> Module {
+    let mut function = in_strips(function, options);
+    frames::prepare(&mut function);
+    sweep::write(&function, options)
+}

@@ -1,0 +1,80 @@
+//! Chooses how wide a kernel's strips are, and along which axis they lie.
+
+use coxa_ir::analysis::{Flow, Loops, Uniformity};
+use coxa_ir::strips::{self, Plan};
+use coxa_ir::{Function, Op, Space, Value, passes};
+
+use super::Options;
+
+/// Rough costs, in instructions on one strip.
+const MEETING_COST: u64 = 30;
+const SCATTERED_ACCESS_COST: u64 = 16;
+/// How many times a loop is taken to go round.
+const ROUNDS: u64 = 8;
+
+/// The function from which code is generated.
+pub fn in_strips(function: &Function, options: &Options) -> Function {
+    let mut function = function.clone();
+    if let Some(block) = options.block {
+        passes::specialize(&mut function, block);
+    }
+    let wave = function.signature.wave_lanes;
+    let cut = |lanes: u32, transposed: bool| {
+        let mut function = function.clone();
+        strips::cut(&mut function, &Plan { lanes, block: options.block, in_order: true, transposed });
+        function
+    };
+    // Two registers hide the latency of a chain of operations, and leave enough for the rest.
+    let items: u32 = options.block.map_or(wave, |block| block.iter().product());
+    let lanes = (2 * options.host.register_lanes()).min(items.next_power_of_two()).clamp(8, wave);
+    let lanes = std::env::var("LANES").map_or(lanes, |lanes| lanes.parse::<u32>().unwrap().min(wave));
+    let mut best = cut(if options.whole_waves { wave } else { lanes }, false);
+    let cost = Cost::of(&best);
+    if cost.meetings > cost.work && std::env::var("LANES").is_err() {
+        best = cut(wave, false);
+    } else if cost.scattered > 0
+        && !options.whole_waves
+        && options.block.is_some_and(|[_, y, _]| y % lanes == 0)
+        && strips::ignores_lane_order(&function)
+    {
+        best = Some(cut(lanes, true))
+            .filter(|transposed| Cost::of(transposed).scattered < cost.scattered)
+            .unwrap_or(best);
+    }
+    passes::expand(&mut best, |_, _| false);
+    passes::simplify(&mut best);
+    best
+}
+
+#[derive(Default)]
+struct Cost {
+    work: u64,
+    meetings: u64,
+    scattered: u64,
+}
+
+impl Cost {
+    fn of(function: &Function) -> Self {
+        let depths = Loops::new(function, &Flow::new(function)).depths(function);
+        let uniformity = Uniformity::new(function);
+        let mut cost = Self::default();
+        for value in function.values() {
+            let times = ROUNDS.pow(depths[function[value].block.index()].min(4));
+            match function[value].op {
+                Op::Meet => cost.meetings += times * MEETING_COST,
+                _ if is_scattered(function, value) => cost.scattered += times * SCATTERED_ACCESS_COST,
+                _ => cost.work += times * u64::from(!uniformity.is_uniform(value)),
+            }
+        }
+        cost.work += cost.scattered;
+        cost
+    }
+}
+
+fn is_scattered(function: &Function, value: Value) -> bool {
+    let inst = &function[value];
+    inst.op.space() == Some(Space::Global) && {
+        let address = &function[inst.args[1]];
+        matches!(address.op, Op::Address { .. }) && !function[address.args[3]].op.is_floating()
+    }
+}

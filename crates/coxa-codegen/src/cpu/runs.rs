@@ -1,0 +1,149 @@
+//! Accesses whose lanes are at known distances from each other, as vector moves and shuffles.
+
+use coxa_ir::Space;
+
+use super::memory::{Scattered, Transfer};
+use super::sweep::Emitter;
+use crate::llvm::{Odds, Operand, Ty};
+
+/// A load may read up to this many times the bytes that its lanes want, and pick theirs out.
+const MAX_OVERREAD: u32 = 4;
+
+/// Consecutive lanes, and the distance of each from `pointer`. The least distance is zero.
+pub struct Run {
+    pub pointer: Operand,
+    pub first_lane: u32,
+    pub offsets: Vec<u32>,
+}
+
+fn span(offsets: &[u32], transfer: &Transfer) -> u32 {
+    let (least, most) =
+        offsets.iter().fold((u32::MAX, 0), |(least, most), &offset| (least.min(offset), most.max(offset)));
+    most - least + transfer.bytes
+}
+
+/// Whether the lanes fill their span, in some order.
+fn is_dense(offsets: &[u32], transfer: &Transfer) -> bool {
+    let mut sorted = offsets.to_vec();
+    sorted.sort_unstable();
+    sorted.windows(2).all(|pair| pair[1] - pair[0] == transfer.bytes)
+}
+
+/// Whether one vector move can serve the lanes.
+fn is_one_move(offsets: &[u32], transfer: &Transfer) -> bool {
+    let aligned =
+        offsets.iter().all(|offset| offset.abs_diff(offsets[0]) % (transfer.element.bits() / 8) == 0);
+    let compact =
+        aligned && span(offsets, transfer) <= MAX_OVERREAD * transfer.bytes.min(16) * offsets.len() as u32;
+    is_dense(offsets, transfer) || compact && !transfer.is_store()
+}
+
+impl Emitter<'_> {
+    /// Uses the longest runs that are one move each, or else a move for each lane.
+    pub fn transfer_strip(&self, transfer: &Transfer, pointer: Operand, offsets: &[u32]) -> Vec<Operand> {
+        let writer = &self.writer;
+        let lengths = (2..=self.lanes.ilog2()).rev().map(|power| 1usize << power);
+        let tight = |run: &[u32]| {
+            is_one_move(run, transfer) && span(run, transfer) <= transfer.bytes * run.len() as u32
+        };
+        let length = (lengths.clone().find(|&length| offsets.chunks(length).all(tight)))
+            .or_else(|| {
+                lengths.clone().find(|&length| offsets.chunks(length).all(|run| is_one_move(run, transfer)))
+            })
+            .unwrap_or(1);
+        let run = |(first_lane, offsets): (u32, &[u32])| {
+            let least = offsets.iter().copied().min().unwrap_or(0);
+            Run {
+                pointer: writer.offset(pointer, least.into()),
+                first_lane,
+                offsets: offsets.iter().map(|offset| offset - least).collect(),
+            }
+        };
+        let runs: Vec<Run> = (0..).step_by(length).zip(offsets.chunks(length)).map(run).collect();
+        let index = writer.vector(Ty::I32, offsets.iter().map(|&offset| offset.into()));
+        self.transfer_runs(transfer, &runs, Scattered { base: pointer, index, scale: 1, dword_stride: 4 })
+    }
+
+    /// `scattered` is the same addresses, for masks that the runs cannot honour.
+    pub fn transfer_runs(&self, transfer: &Transfer, runs: &[Run], scattered: Scattered) -> Vec<Operand> {
+        let moves = |masked: bool| self.move_runs(transfer, runs, masked);
+        let dense = runs.iter().all(|run| run.offsets.len() > 1 && is_dense(&run.offsets, transfer));
+        // No other thread uses a workgroup's own memory, and all of it is there to be read.
+        let private = transfer.space != Space::Global;
+        let maskable = dense && (private || self.options.host.has_masked_moves(transfer.element.bits()));
+        if private && !transfer.is_store() {
+            moves(false)
+        } else if maskable && (private || !transfer.is_store()) {
+            moves(!transfer.mask.is_true())
+        } else {
+            // Masked stores are slow on some processors.
+            self.choose(self.all(transfer.mask), Odds::Mostly, |full| match (full, maskable) {
+                (true, _) | (_, true) => moves(!full),
+                _ => self.transfer_scattered(transfer, scattered, transfer.mask),
+            })
+        }
+    }
+
+    fn move_runs(&self, transfer: &Transfer, runs: &[Run], masked: bool) -> Vec<Operand> {
+        if transfer.is_store() {
+            runs.iter().for_each(|run| self.store_run(transfer, run, masked));
+            return Vec::new();
+        }
+        let (writer, size) = (&self.writer, transfer.element.bits() / 8);
+        if runs[0].offsets.len() == 1 && transfer.pieces.len() == 1 {
+            let insert = |vector: Operand, run: &Run| {
+                let lane =
+                    writer.load(transfer.element, writer.offset(run.pointer, transfer.pieces[0].into()), 1);
+                writer.insert(vector, lane, run.first_lane)
+            };
+            return vec![runs.iter().fold(transfer.element.times(self.lanes).poison(), insert)];
+        }
+        let spans: Vec<Operand> = runs.iter().map(|run| self.load_span(transfer, run, masked)).collect();
+        let piece = |&piece: &u32| {
+            let pick = |(run, &span): (&Run, &Operand)| {
+                writer.shuffle(span, run.offsets.iter().map(|offset| (offset + piece) / size))
+            };
+            writer.concatenate(&runs.iter().zip(&spans).map(pick).collect::<Vec<_>>())
+        };
+        transfer.pieces.iter().map(piece).collect()
+    }
+
+    fn load_span(&self, transfer: &Transfer, run: &Run, masked: bool) -> Operand {
+        let ty = transfer.element.times(8 * span(&run.offsets, transfer) / transfer.element.bits());
+        if !masked {
+            return self.writer.load(ty, run.pointer, 1);
+        }
+        let args =
+            [run.pointer, Ty::I32.constant(1), self.mask_in_memory_order(transfer, run), ty.constant(0)];
+        self.writer.call(&format!("llvm.masked.load.{}.p0", ty.suffix()), ty, &args)
+    }
+
+    fn store_run(&self, transfer: &Transfer, run: &Run, masked: bool) {
+        let writer = &self.writer;
+        let sources = elements(transfer, run).into_iter().map(|(lane, piece)| piece * self.lanes + lane);
+        let values = writer.shuffle(writer.concatenate(&transfer.stored), sources);
+        if !masked {
+            return writer.store(values, run.pointer, 1);
+        }
+        let mask = self.mask_in_memory_order(transfer, run);
+        if transfer.space == Space::Global {
+            let args = [values, run.pointer, Ty::I32.constant(1), mask];
+            writer.call(&format!("llvm.masked.store.{}.p0", values.ty.suffix()), Ty::VOID, &args);
+        } else {
+            writer.store(writer.select(mask, values, writer.load(values.ty, run.pointer, 1)), run.pointer, 1);
+        }
+    }
+
+    fn mask_in_memory_order(&self, transfer: &Transfer, run: &Run) -> Operand {
+        let lanes = elements(transfer, run).into_iter().map(|(lane, _)| lane);
+        self.narrow_mask(self.writer.shuffle(self.widen_mask(transfer.mask), lanes))
+    }
+}
+
+/// For each element of a dense run in memory, its lane in the strip and its place in that lane's value.
+fn elements(transfer: &Transfer, run: &Run) -> Vec<(u32, u32)> {
+    let mut lanes: Vec<(u32, u32)> = run.offsets.iter().copied().zip(run.first_lane..).collect();
+    lanes.sort_unstable();
+    let count = 8 * transfer.bytes / transfer.element.bits();
+    lanes.into_iter().flat_map(|(_, lane)| (0..count).map(move |piece| (lane, piece))).collect()
+}

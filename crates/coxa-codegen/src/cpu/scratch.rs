@@ -1,0 +1,84 @@
+//! Private memory. Its dwords are interleaved, so that a uniform address is one vector in memory.
+
+use std::mem::offset_of;
+
+use coxa_ir::Space;
+use coxa_workgroup::Context;
+
+use super::memory::{Scattered, Transfer};
+use super::sweep::Emitter;
+use crate::llvm::{Odds, Operand, Ty};
+
+impl Emitter<'_> {
+    /// An access that is misaligned, or past the end of the stack, is left to the runtime.
+    pub fn transfer_scratch(&self, transfer: &Transfer) -> Vec<Operand> {
+        let writer = &self.writer;
+        let source = self.function[transfer.value].args[1];
+        let (address, bounds) = (self.own(source), self.function[source].bounds);
+        let mut fits = self.is_inside(Space::Scratch, address, bounds.max, transfer.bytes);
+        let misalignment = u64::from(transfer.bytes.min(4) - 1);
+        if bounds.bits & misalignment != 0 {
+            fits = writer.both(
+                fits,
+                writer.compare(
+                    "icmp eq",
+                    writer.with_constant("and", address, misalignment),
+                    address.ty.constant(0),
+                ),
+            );
+        }
+        if address.ty.lanes.is_some() {
+            fits = self.all(writer.select(transfer.mask, fits, fits.ty.constant(1)));
+        }
+        self.choose(fits, Odds::NearlyAlways, |fits| {
+            if !fits {
+                return self.transfer_by_service(transfer);
+            }
+            let size = writer.resize(self.field(Ty::I32, offset_of!(Context, scratch_bytes)), 64);
+            let start = writer.binary("mul", size, writer.resize(self.strip, 64));
+            let base = writer.index(self.field(Ty::POINTER, offset_of!(Context, scratch)), start, self.lanes);
+            let (row, byte) =
+                (writer.with_constant("and", address, !3), writer.with_constant("and", address, 3));
+            if address.ty.lanes.is_none() {
+                return self.transfer_rows(transfer, writer.index(base, row, self.lanes), byte);
+            }
+            let column = writer.binary(
+                "add",
+                byte,
+                writer.vector(Ty::I32, (0..self.lanes).map(|lane| u64::from(4 * lane))),
+            );
+            let index = writer.binary("add", writer.with_constant("mul", row, self.lanes.into()), column);
+            self.transfer_scattered(
+                transfer,
+                Scattered { base, index, scale: 1, dword_stride: 4 * self.lanes },
+                transfer.mask,
+            )
+        })
+    }
+
+    /// `byte` is where in its dword a narrower value starts.
+    fn transfer_rows(&self, transfer: &Transfer, first_row: Operand, byte: Operand) -> Vec<Operand> {
+        let (writer, ty, bits) = (&self.writer, Ty::I32.times(self.lanes), transfer.element.bits());
+        let shifted = |op: &str, value: Operand| match bits {
+            32 => value,
+            _ => writer.binary(op, value, writer.splat(writer.with_constant("shl", byte, 3), self.lanes)),
+        };
+        let mut loaded = Vec::new();
+        for (index, &piece) in transfer.pieces.iter().enumerate() {
+            let row = writer.offset(first_row, (piece * self.lanes).into());
+            let old = writer.load(ty, row, 32);
+            let Some(&stored) = transfer.stored.get(index) else {
+                loaded.push(writer.resize(shifted("lshr", old), bits));
+                continue;
+            };
+            let mut new = shifted("shl", writer.resize(stored, 32));
+            if bits < 32 {
+                let kept =
+                    writer.with_constant("xor", shifted("shl", ty.constant((1 << bits) - 1)), u64::MAX);
+                new = writer.binary("or", new, writer.binary("and", old, kept));
+            }
+            writer.store(writer.select(transfer.mask, new, old), row, 32);
+        }
+        loaded
+    }
+}

@@ -1,0 +1,9 @@
+//! What the code generators share: LLVM's text, and arithmetic in it.
+
+mod arithmetic;
+mod operand;
+mod writer;
+
+pub use arithmetic::arithmetic;
+pub use operand::{Operand, Ty};
+pub use writer::{Label, Odds, Writer};
