@@ -2,15 +2,22 @@
 
 use std::fmt;
 
+use crate::flow::MAX_INSTRUCTIONS;
+
+/// Prints as a clause that follows the kernel's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LiftError {
-    #[error("the code object has no kernel number {0}")]
+    #[error("is not in the code object, which has no kernel number {0}")]
     NoSuchKernel(usize),
     /// The problems are in order of address, and there is at least one.
-    #[error("kernel {kernel} cannot be translated: {}", summary(problems))]
-    Untranslatable { kernel: String, problems: Vec<Problem> },
-    #[error("kernel {kernel} cannot be translated: {reason}")]
-    Unsupported { kernel: String, reason: String },
+    #[error("cannot be translated: {}", summary(problems))]
+    Untranslatable { problems: Vec<Problem> },
+    #[error(
+        "cannot be translated: with all that it may call, it has more than {MAX_INSTRUCTIONS} instructions"
+    )]
+    TooLarge,
+    #[error("cannot be translated: its code is more than 4 GiB into the code object")]
+    TooFar,
 }
 
 /// A place that the kernel can reach, and that has no translation.

@@ -9,8 +9,16 @@ use crate::mode;
 use crate::registers::Register;
 use crate::wave::Wave;
 
+const MAX_USER_SGPRS: usize = 32;
+
 pub(crate) fn wave_size(target: Target, kernel: &Kernel) -> WaveSize {
     if target.generation() < Generation::Gfx10 { WaveSize::Wave64 } else { kernel.descriptor.wave_size() }
+}
+
+/// A kernel that has arguments preloaded starts with a stub for firmware that cannot do that.
+pub(crate) fn first_instruction(kernel: &Kernel) -> u32 {
+    let stub_bytes = if kernel.descriptor.preloaded_kernarg_dwords().is_empty() { 0 } else { 256 };
+    (kernel.entry as u32).wrapping_add(stub_bytes)
 }
 
 pub(crate) fn initial_mode(target: Target, kernel: &Kernel) -> u32 {
@@ -46,7 +54,7 @@ pub(crate) fn signature(target: Target, kernel: &Kernel) -> Signature {
 pub(crate) fn set_registers(wave: &Wave<'_>, kernel: &Kernel) {
     let builder = wave.builder;
     wave.set(Register::Exec, builder.input(Input::Launched));
-    wave.set_mode_field(0, 32, builder.u32(initial_mode(wave.setting.target, kernel)));
+    wave.set_mode_field(0, 32, builder.u32(wave.setting.initial_mode));
     wave.write(Operand::Sgpr(sgpr::FLAT_SCRATCH), builder.u64(0));
     set_scalars(wave, 0, user_values(wave, kernel));
     set_scalars(wave, kernel.descriptor.user_sgpr_count(), system_values(wave, kernel));
@@ -72,27 +80,29 @@ fn set_scalars<'b>(wave: &Wave<'b>, first: u32, values: Vec<Expr<'b>>) {
     (first..).zip(values).for_each(|(number, value)| wave.set(Register::Scalar(number as u8), value));
 }
 
-/// Arguments that the kernel asks to have preloaded are left out: the code at its entry loads them.
 fn user_values<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Vec<Expr<'b>> {
     let builder = wave.builder;
     let pointer = |input| vec![builder.input(input).low(), builder.input(input).high()];
+    let invariant = Access { space: Space::Global, coherence: Coherence::Invariant };
+    let load = |input, offset: u32| {
+        builder.load(invariant, Type::I32, builder.bool(true), builder.input(input) + offset)
+    };
     let values = |sgpr| match sgpr {
         UserSgpr::ScratchDescriptor => SCRATCH_DESCRIPTOR.map(|word| builder.u32(word)).to_vec(),
         UserSgpr::DispatchPacket => pointer(Input::DispatchPacket),
         UserSgpr::Queue => pointer(Input::Queue),
         UserSgpr::Kernarg => pointer(Input::Kernarg),
         UserSgpr::DispatchId | UserSgpr::FlatScratchInit => vec![builder.u32(0); 2],
-        UserSgpr::ScratchSize => {
-            let invariant = Access { space: Space::Global, coherence: Coherence::Invariant };
-            vec![builder.load(
-                invariant,
-                Type::I32,
-                builder.bool(true),
-                builder.input(Input::DispatchPacket) + 24,
-            )]
-        }
+        UserSgpr::ScratchSize => vec![load(Input::DispatchPacket, 24)],
     };
-    kernel.descriptor.user_sgprs().flat_map(values).collect()
+    let preloaded =
+        kernel.descriptor.preloaded_kernarg_dwords().take_while(|dword| 4 * dword < kernel.kernarg_bytes);
+    let all = kernel
+        .descriptor
+        .user_sgprs()
+        .flat_map(values)
+        .chain(preloaded.map(|dword| load(Input::Kernarg, 4 * dword)));
+    all.take(MAX_USER_SGPRS).collect()
 }
 
 fn system_values<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Vec<Expr<'b>> {

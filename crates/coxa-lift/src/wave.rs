@@ -15,8 +15,9 @@ use crate::{memory, mode, scalar, vector};
 #[derive(Clone, Copy)]
 pub(crate) struct Setting {
     pub target: Target,
-    /// The MODE register, unless the kernel changes it.
-    pub fixed_mode: Option<u32>,
+    pub initial_mode: u32,
+    /// The bits of MODE that some instruction writes.
+    pub changing_mode_bits: u32,
     pub flat_reaches_lds: bool,
     pub flat_reaches_scratch: bool,
     pub vector_registers: u32,
@@ -30,7 +31,8 @@ impl Setting {
     pub fn of_any_kernel(target: Target) -> Self {
         Self {
             target,
-            fixed_mode: Some(mode::USUAL),
+            initial_mode: mode::USUAL,
+            changing_mode_bits: 0,
             flat_reaches_lds: true,
             flat_reaches_scratch: true,
             vector_registers: 256,

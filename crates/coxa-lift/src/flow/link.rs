@@ -3,18 +3,17 @@
 //! The IR has no calls. A callee is copied into its caller, or else has one copy whose return, like any
 //! jump through a pointer, searches the addresses that it may go to. The stack is the program's own.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use coxa_ir::{Block, Builder, Expr, Function, Input, Terminator, TrapKind, Type};
+use coxa_ir::{Block, Builder, Function, Input, Terminator, TrapKind};
 use coxa_isa::Operand;
 use rustc_hash::FxHashMap;
 
 use super::program::{MAX_INSTRUCTIONS, Program};
 use super::routine::{Entry, Routine, Step};
+use super::search::{Search, SearchKind};
 use super::{Destination, Flag, Transfer};
 use crate::memory::buffer;
-use crate::number::Number;
-use crate::registers::Register;
 use crate::wave::{Setting, Wave};
 use crate::{LiftError, Problem, start};
 
@@ -53,7 +52,7 @@ fn attempt(program: &Program<'_>, setting: Setting) -> Result<Option<Function>, 
     linker.lift_pending()?;
     if !linker.problems.is_empty() {
         let problems = linker.problems.into_iter().collect();
-        return Err(LiftError::Untranslatable { kernel: program.kernel.name.clone(), problems });
+        return Err(LiftError::Untranslatable { problems });
     }
     // The rest is reached only by guesses, so its problems are left as traps.
     linker.join_computed_jumps()?;
@@ -65,15 +64,15 @@ fn attempt(program: &Program<'_>, setting: Setting) -> Result<Option<Function>, 
 
 /// One translation of a routine.
 #[derive(Clone, Copy)]
-struct Instance<'p> {
-    routine: &'p Routine,
-    exit: usize,
+pub(super) struct Instance<'p> {
+    pub routine: &'p Routine,
+    pub exit: usize,
 }
 
 /// A way back from a routine.
 #[derive(Default)]
-struct Exit {
-    sites: Vec<Site>,
+pub(super) struct Exit {
+    pub sites: Vec<Site>,
     /// Whether it has only the site that it was made for.
     is_direct: bool,
     /// Until something returns, the code after the calls is not lifted: there may be none.
@@ -81,43 +80,26 @@ struct Exit {
 }
 
 /// The exit of every function that is called through a pointer.
-const POINTER_EXIT: usize = 0;
+pub(super) const POINTER_EXIT: usize = 0;
 
 #[derive(Clone, Copy)]
-struct Site {
+pub(super) struct Site {
     /// The return address less the image's base. Its high half tells the copies of one call apart.
-    key: u64,
-    copy: usize,
-    address: u32,
+    pub key: u64,
+    pub copy: usize,
+    pub address: u32,
 }
 
-/// A block that will go on to the address in [`Register::JumpTarget`].
-struct Search {
-    block: Block,
-    /// The instruction that jumps.
-    address: u32,
-    copy: usize,
-    kind: SearchKind,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum SearchKind {
-    Return,
-    Call,
-    /// A tail call, a jump to a label, or a return that was not recognised.
-    Jump,
-}
-
-struct Linker<'p, 'b> {
-    program: &'p Program<'p>,
-    wave: &'p Wave<'b>,
-    copies: Vec<Instance<'p>>,
+pub(super) struct Linker<'p, 'b> {
+    pub program: &'p Program<'p>,
+    pub wave: &'p Wave<'b>,
+    pub copies: Vec<Instance<'p>>,
     shared_copies: FxHashMap<Entry, usize>,
-    exits: Vec<Exit>,
+    pub exits: Vec<Exit>,
     /// By copy and address.
-    blocks: FxHashMap<(usize, u32), Block>,
-    pending: Vec<(usize, u32, Block)>,
-    searches: Vec<Search>,
+    pub blocks: FxHashMap<(usize, u32), Block>,
+    pub pending: Vec<(usize, u32, Block)>,
+    pub searches: Vec<Search>,
     /// How many copies of the call that returns to each address there are.
     calls_at: FxHashMap<u32, u64>,
     problems: BTreeSet<Problem>,
@@ -125,19 +107,19 @@ struct Linker<'p, 'b> {
 }
 
 /// Lifting blocks.
-impl<'p, 'b> Linker<'p, 'b> {
+impl Linker<'_, '_> {
     fn add_exit(&mut self) -> usize {
         self.exits.push(Exit::default());
         self.exits.len() - 1
     }
 
-    fn add_copy(&mut self, entry: Entry, exit: usize) -> usize {
+    pub fn add_copy(&mut self, entry: Entry, exit: usize) -> usize {
         self.copies.push(Instance { routine: &self.program.routines[&entry], exit });
         self.copies.len() - 1
     }
 
     /// The block for an address, which the current block is about to lead to.
-    fn block_at(&mut self, copy: usize, address: u32) -> Block {
+    pub fn block_at(&mut self, copy: usize, address: u32) -> Block {
         *self.blocks.entry((copy, address)).or_insert_with(|| {
             let is_only_way = self.copies[copy].routine.arrivals.get(&address) == Some(&1);
             let block = if is_only_way { self.wave.add_successor() } else { self.wave.builder.add_block() };
@@ -152,12 +134,12 @@ impl<'p, 'b> Linker<'p, 'b> {
         self.wave.builder.terminate(Terminator::Jump(block));
     }
 
-    fn lift_pending(&mut self) -> Result<(), LiftError> {
+    pub fn lift_pending(&mut self) -> Result<(), LiftError> {
         while let Some((copy, address, block)) = self.pending.pop() {
             self.wave.builder.move_to(block);
             self.lift_block(copy, address);
             if self.lifted > 2 * MAX_INSTRUCTIONS {
-                return Err(self.program.too_large());
+                return Err(LiftError::TooLarge);
             }
         }
         Ok(())
@@ -219,11 +201,11 @@ impl<'p, 'b> Linker<'p, 'b> {
         }
     }
 
-    fn about(&self, step: &Step, clause: &str) -> String {
+    pub fn about(&self, step: &Step, clause: &str) -> String {
         format!("`{}` {clause}", self.program.code.decoder.print(&step.instruction))
     }
 
-    fn problem(&self, address: u32, reason: String) -> Problem {
+    pub fn problem(&self, address: u32, reason: String) -> Problem {
         Problem { address, place: self.program.place(address), reason }
     }
 
@@ -238,12 +220,12 @@ impl<'p, 'b> Linker<'p, 'b> {
     }
 }
 
-fn stopped(problem: &Problem) -> String {
+pub(super) fn stopped(problem: &Problem) -> String {
     format!("cannot go on: {problem}")
 }
 
 /// Branches, calls and returns.
-impl<'b> Linker<'_, 'b> {
+impl Linker<'_, '_> {
     fn transfer(&mut self, copy: usize, step: &Step, address: u32, transfer: Transfer) {
         let (wave, builder) = (self.wave, self.wave.builder);
         let target = match (transfer, transfer.destination()) {
@@ -329,112 +311,6 @@ impl<'b> Linker<'_, 'b> {
         if !std::mem::replace(&mut self.exits[exit].is_taken, true) {
             for site in self.exits[exit].sites.clone() {
                 self.block_at(site.copy, site.address);
-            }
-        }
-    }
-
-    /// Leaves the current block open, since not every address that it may go to is known yet.
-    fn search(&mut self, copy: usize, address: u32, operand: Operand, kind: SearchKind) {
-        let wave = self.wave;
-        wave.set(Register::JumpTarget, wave.read(operand, Number::unsigned(Type::I64)));
-        wave.set(Register::JumpSource, wave.builder.u32(address));
-        wave.commit();
-        self.searches.push(Search { block: wave.builder.block(), address, copy, kind });
-    }
-}
-
-/// Jumps through pointers.
-impl<'b> Linker<'_, 'b> {
-    fn join_computed_jumps(&mut self) -> Result<(), LiftError> {
-        let mut functions = BTreeMap::new();
-        if self.searches.iter().any(|search| search.kind != SearchKind::Return) {
-            for &address in &self.program.guesses {
-                let copy = self.add_copy(Entry::of_function(address), POINTER_EXIT);
-                functions.insert(u64::from(address), self.block_at(copy, address));
-            }
-        }
-        let mut done = 0;
-        while done < self.searches.len() || !self.pending.is_empty() {
-            for index in std::mem::replace(&mut done, self.searches.len())..self.searches.len() {
-                self.labels(index);
-            }
-            self.lift_pending()?;
-        }
-        // A function that was reached by a tail call returns to where its caller would have.
-        let jumps = self.searches.iter().filter(|search| search.kind == SearchKind::Jump);
-        let exits: BTreeSet<usize> = jumps.map(|search| self.copies[search.copy].exit).collect();
-        let inherited: Vec<Site> =
-            exits.into_iter().flat_map(|exit| self.exits[exit].sites.clone()).collect();
-        self.exits[POINTER_EXIT].sites.extend(inherited);
-        // Searches with the same targets share one tree, or edges would grow with their product.
-        let mut groups: BTreeMap<(SearchKind, usize), Vec<usize>> = BTreeMap::new();
-        for (index, search) in self.searches.iter().enumerate() {
-            let owner = match search.kind {
-                SearchKind::Return => self.copies[search.copy].exit,
-                SearchKind::Call => 0,
-                SearchKind::Jump => search.copy,
-            };
-            groups.entry((search.kind, owner)).or_default().push(index);
-        }
-        for ((kind, _), members) in groups {
-            let mut targets = if kind == SearchKind::Return { BTreeMap::new() } else { functions.clone() };
-            targets.extend(self.labels(members[0]));
-            if kind != SearchKind::Call {
-                let sites = &self.exits[self.copies[self.searches[members[0]].copy].exit].sites;
-                targets.extend(sites.iter().map(|site| (site.key, self.blocks[&(site.copy, site.address)])));
-            }
-            self.build_tree(&members, &Vec::from_iter(targets));
-        }
-        Ok(())
-    }
-
-    /// The blocks of its own routine that a search may go to.
-    fn labels(&mut self, search: usize) -> Vec<(u64, Block)> {
-        let Search { copy, kind, .. } = self.searches[search];
-        let labels = self.copies[copy].routine.labels.iter().filter(|_| kind == SearchKind::Jump);
-        labels.map(|&label| (label.into(), self.block_at(copy, label))).collect()
-    }
-
-    fn build_tree(&self, members: &[usize], targets: &[(u64, Block)]) {
-        let (wave, builder) = (self.wave, self.wave.builder);
-        builder.set_origin(self.searches[members[0]].address);
-        let (root, miss) = (builder.add_block(), builder.add_block());
-        let mut traps = BTreeMap::new();
-        for &member in members {
-            let Search { block, address, copy, .. } = self.searches[member];
-            builder.move_to(block);
-            builder.terminate(Terminator::Jump(root));
-            traps.entry(u64::from(address)).or_insert_with(|| {
-                let (trap, step) = (builder.add_block(), &self.copies[copy].routine.steps[&address]);
-                let problem =
-                    self.problem(address, self.about(step, "jumps to an address where no function starts"));
-                builder.move_to(trap);
-                wave.trap(TrapKind::Illegal, stopped(&problem));
-                trap
-            });
-        }
-        builder.move_to(root);
-        self.bisect(wave.get(Register::JumpTarget) - builder.input(Input::ImageBase), targets, Some(miss));
-        builder.move_to(miss);
-        self.bisect(wave.get(Register::JumpSource), &Vec::from_iter(traps), None);
-    }
-
-    /// Goes to the block that the key names. Without `miss`, it must name one.
-    fn bisect(&self, key: Expr<'b>, targets: &[(u64, Block)], miss: Option<Block>) {
-        let builder = self.wave.builder;
-        match (targets, miss) {
-            (&[(only, block)], Some(miss)) => {
-                builder.terminate(Terminator::Branch(key.equals(only).value, [block, miss]))
-            }
-            (&[(_, block)], None) | (&[], Some(block)) => builder.terminate(Terminator::Jump(block)),
-            _ => {
-                let (lower, upper) = targets.split_at(targets.len() / 2);
-                let blocks = [self.wave.add_successor(), self.wave.add_successor()];
-                builder.terminate(Terminator::Branch(key.lt_unsigned(upper[0].0).value, blocks));
-                for (block, half) in blocks.into_iter().zip([lower, upper]) {
-                    builder.move_to(block);
-                    self.bisect(key, half, miss);
-                }
             }
         }
     }

@@ -3,12 +3,13 @@
 mod link;
 mod program;
 mod routine;
+mod search;
 mod tracking;
 
 use coxa_isa::{Form, Instruction, Operand};
 
 pub(crate) use link::link;
-pub(crate) use program::Program;
+pub(crate) use program::{MAX_INSTRUCTIONS, Program};
 
 /// The `s_trap` number of a breakpoint, which does nothing without a debugger.
 const DEBUG_TRAP: u16 = 3;

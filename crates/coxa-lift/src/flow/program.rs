@@ -9,10 +9,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::routine::{Code, Entry, Routine};
 use crate::scalar::system::{self, HardwareField};
 use crate::wave::Setting;
-use crate::{LiftError, start};
+use crate::{LiftError, mode, start};
 
 /// For a kernel and all that it calls.
-pub(super) const MAX_INSTRUCTIONS: usize = 1 << 20;
+pub(crate) const MAX_INSTRUCTIONS: usize = 1 << 20;
 /// The most instructions that the second and later copies of one routine may add.
 const COPY_BUDGET: usize = 2000;
 
@@ -37,27 +37,17 @@ impl<'o> Program<'o> {
                 lanes: wave_size.lanes(),
             },
             kernel,
-            entry: Entry { address: kernel.entry as u32, link: None },
+            entry: Entry { address: start::first_instruction(kernel), link: None },
             routines: FxHashMap::default(),
             shared: FxHashSet::default(),
             guesses: BTreeSet::new(),
         };
         if u32::try_from(kernel.entry).is_err() {
-            return Err(program.unsupported("its code is more than 4 GiB into the code object".into()));
+            return Err(LiftError::TooFar);
         }
-        program.find_routines().ok_or_else(|| program.too_large())?;
+        program.find_routines().ok_or(LiftError::TooLarge)?;
         program.choose_shared();
         Ok(program)
-    }
-
-    fn unsupported(&self, reason: String) -> LiftError {
-        LiftError::Unsupported { kernel: self.kernel.name.clone(), reason }
-    }
-
-    pub(super) fn too_large(&self) -> LiftError {
-        self.unsupported(format!(
-            "with all that it may call, it has more than {MAX_INSTRUCTIONS} instructions"
-        ))
     }
 
     fn find_routines(&mut self) -> Option<()> {
@@ -130,7 +120,8 @@ impl<'o> Program<'o> {
         let has_scratch_descriptor = has_scratch && has_sgpr(UserSgpr::ScratchDescriptor);
         Setting {
             target,
-            fixed_mode: (!seen.changes_mode).then(|| start::initial_mode(target, kernel)),
+            initial_mode: start::initial_mode(target, kernel),
+            changing_mode_bits: seen.mode_bits,
             flat_reaches_lds: seen.shared_aperture || loads_aperture(Hidden::SharedBase),
             flat_reaches_scratch: has_scratch
                 && (seen.private_aperture || loads_aperture(Hidden::PrivateBase)),
@@ -160,7 +151,7 @@ impl<'o> Program<'o> {
 /// What some instruction of the program does.
 #[derive(Default)]
 struct Seen {
-    changes_mode: bool,
+    mode_bits: u32,
     shared_aperture: bool,
     private_aperture: bool,
 }
@@ -171,9 +162,10 @@ impl Seen {
             Form::Scalar(scalar) => {
                 let field = HardwareField::new(scalar.immediate);
                 match instruction.operation {
-                    "s_denorm_mode" | "s_round_mode" => self.changes_mode = true,
-                    "s_setreg_b32" | "s_setreg_imm32_b32" => {
-                        self.changes_mode |= field.register == system::MODE
+                    "s_round_mode" => self.mode_bits |= 0xf << mode::ROUNDING,
+                    "s_denorm_mode" => self.mode_bits |= 0xf << mode::DENORMALS,
+                    "s_setreg_b32" | "s_setreg_imm32_b32" if field.register == system::MODE => {
+                        self.mode_bits |= u32::MAX >> (32 - field.width) << field.first;
                     }
                     "s_getreg_b32" if field.register == system::APERTURES => {
                         self.private_aperture |= field.first < 16;

@@ -190,11 +190,6 @@ impl<'a, 'b> Alu<'a, 'b> {
         }
     }
 
-    pub fn write_rounded(&self, value: Expr<'b>) -> Option<()> {
-        self.require_nearest_rounding(value.ty());
-        self.write_float(value)
-    }
-
     /// Whether the condition holds in a lane that DPP leaves enabled.
     pub fn enabled(&self, condition: Expr<'b>) -> Expr<'b> {
         self.movement.map_or(condition, |movement| condition & movement.is_enabled)

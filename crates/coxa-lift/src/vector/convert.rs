@@ -19,11 +19,12 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
     let widened = || source().to_float(from.ty.max(Type::I32));
     let floor = || source().unary(Unary::Floor);
     match stem {
-        "cvt" if to.is_float() => {
-            let result =
-                if from.is_float() { source().to_float(to.ty) } else { to_float(source(), from, to.ty) };
-            if to.ty > from.ty { alu.write_float(result) } else { alu.write_rounded(result) }
+        "cvt" if to.is_float() && !from.is_float() => {
+            let (nearest, exact) = (to_float(source(), from, to.ty), || to_float(source(), from, Type::I64));
+            alu.write_float(alu.wave.round(nearest, || exact().fsub(nearest.to_float(Type::I64))))
         }
+        "cvt" if to.is_float() && to.ty > from.ty => alu.write_float(source().to_float(to.ty)),
+        "cvt" if to.is_float() => alu.write_float(alu.wave.float_narrow(source(), to.ty)),
         "cvt" if from.is_float() => alu.write(to_integer(widened(), to)),
         "cvt" => alu.write(from.extend(source(), to.ty)),
         "cvt_floor" => alu.write(to_integer(floor(), to)),

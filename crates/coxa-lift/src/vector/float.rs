@@ -10,10 +10,8 @@ use crate::number::Number;
 pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
     let (stem, number) = Number::split(alu.name).filter(|(_, number)| number.is_float())?;
     let stem = stem.strip_suffix("_legacy").unwrap_or(stem);
-    if let Some(result) = rounded(alu, stem, number.ty) {
-        return alu.write_rounded(result);
-    }
-    let result = exact(alu, stem, number.ty)
+    let result = rounded(alu, stem, number.ty)
+        .or_else(|| exact(alu, stem, number.ty))
         .or_else(|| approximate(alu, stem, number.ty))
         .or_else(|| ordering(alu, stem, number))
         .or_else(|| cube(alu, stem));
@@ -24,26 +22,27 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
 fn rounded<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> {
     let (stem, zero_wins) = stem.strip_suffix("_dx9_zero").map_or((stem, false), |stem| (stem, true));
     let (a, b, c) = (|| alu.float(0, ty), || alu.float(1, ty), || alu.float(2, ty));
-    let accumulator = || alu.wave.flush_input(alu.accumulator(ty));
+    let wave = alu.wave;
+    let accumulator = || wave.flush_input(alu.accumulator(ty));
     // In DirectX 9, zero times anything is zero.
     let factors = |a: Expr<'b>, b: Expr<'b>| {
         if zero_wins { [a, b].map(|factor| factor.unless(a.feq(0.0) | b.feq(0.0), 0)) } else { [a, b] }
     };
     let fused = |addend: Expr<'b>| {
         let [a, b] = factors(a(), b());
-        a.fma(b, addend)
+        wave.float_fma(a, b, addend)
     };
     let unfused = |addend: Expr<'b>| {
         let [a, b] = factors(flush(a()), flush(b()));
-        flush(flush(a.fmul(b)).fadd(flush(addend)))
+        flush(wave.float_add(flush(wave.float_multiply(a, b)), flush(addend)))
     };
     Some(match stem {
-        "add" => a().fadd(b()),
-        "sub" => a().fsub(b()),
-        "subrev" => b().fsub(a()),
+        "add" => wave.float_add(a(), b()),
+        "sub" => wave.float_subtract(a(), b()),
+        "subrev" => wave.float_subtract(b(), a()),
         "mul" => {
             let [a, b] = factors(a(), b());
-            a.fmul(b)
+            wave.float_multiply(a, b)
         }
         "fma" | "fmaak" | "fmamk" => fused(c()),
         "fmac" => fused(accumulator()),
@@ -51,10 +50,14 @@ fn rounded<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> {
         "mac" => unfused(accumulator()),
         "ldexp" if ty == Type::I16 => {
             let exponent = alu.bits(1, Number::unsigned(ty)).resize_signed(Type::I32).clamp_signed(-64, 64);
-            a().to_float(Type::I32).math(Math::Ldexp, &[exponent]).to_float(ty)
+            wave.float_narrow(a().to_float(Type::I32).math(Math::Ldexp, &[exponent]), ty)
         }
-        "ldexp" => a().math(Math::Ldexp, &[alu.dword(1)]),
+        "ldexp" => {
+            let nearest = a().math(Math::Ldexp, &[alu.dword(1)]);
+            wave.round(nearest, || a().fsub(nearest.math(Math::Ldexp, &[-alu.dword(1)])))
+        }
         "div_fmas" => {
+            alu.require_nearest_rounding(ty);
             let [a, b, c] = [0, 1, 2].map(|index| alu.exact_float(index, ty));
             a.math(Math::DivFmas, &[b, c, alu.wave.read_mask(Operand::Sgpr(sgpr::VCC))])
         }

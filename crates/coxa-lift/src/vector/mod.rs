@@ -8,6 +8,7 @@ mod float;
 mod integer;
 mod lanes;
 mod pairs;
+mod rounding;
 mod two_over_pi;
 
 use coxa_isa::Vector;

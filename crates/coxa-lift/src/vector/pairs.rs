@@ -1,6 +1,6 @@
 //! The packed operations on pairs of 32-bit registers.
 
-use coxa_ir::{Expr, Type};
+use coxa_ir::Expr;
 use coxa_isa::Operand;
 
 use super::Alu;
@@ -19,12 +19,11 @@ pub(super) fn lift<'b>(alu: &Alu<'_, 'b>) -> Option<()> {
             if negations >> index & 1 != 0 { value.fneg() } else { value }
         };
         let result = match alu.name {
-            "pk_add_f32" => source(0).fadd(source(1)),
-            "pk_mul_f32" => source(0).fmul(source(1)),
-            "pk_fma_f32" => source(0).fma(source(1), source(2)),
+            "pk_add_f32" => wave.float_add(source(0), source(1)),
+            "pk_mul_f32" => wave.float_multiply(source(0), source(1)),
+            "pk_fma_f32" => wave.float_fma(source(0), source(1), source(2)),
             _ => return None,
         };
-        alu.require_nearest_rounding(Type::I32);
         Some(alu.finish_float(result))
     };
     let halves = match alu.name {
