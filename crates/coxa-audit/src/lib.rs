@@ -34,15 +34,16 @@ pub unsafe extern "C" fn la_objsearch(
 ) -> *const c_char {
     // SAFETY: the caller's promise.
     let wanted = unsafe { CStr::from_ptr(name) };
-    let Some(file_name) = plain_name(wanted.to_bytes()) else { return name };
-    let found = REPLACEMENTS.iter().find(|replacement| replacement.file_name == file_name);
+    let soname = plain_name(wanted.to_bytes());
+    let file_name = soname.as_ref().map_or(wanted.to_bytes(), |soname| soname.as_bytes());
+    let found = REPLACEMENTS.iter().find(|replacement| replacement.file_name.as_bytes() == file_name);
     found.map_or(name, |replacement| replacement.path.as_ptr())
 }
 
 /// The soname behind a path such as `torch/lib/libamdhip64-1a2b3c4d.so.6.4.43484`, where wheel builders
 /// have added a hash.
 ///
-/// A name with no slash is left to the search, whose first path is then replaced. The loader thereby keeps
+/// Such a name with no slash is left to the search, whose first path is then replaced. The loader thereby keeps
 /// the library under the name that symbol versions refer to.
 fn plain_name(path: &[u8]) -> Option<String> {
     let slash = path.iter().rposition(|&byte| byte == b'/')?;

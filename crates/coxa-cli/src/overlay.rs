@@ -17,16 +17,15 @@ const SYSTEM_LIBRARIES: &str = "lib/x86_64-linux-gnu";
 const ROCM_LIBRARY_PREFIXES: [&str; 7] =
     ["libamd", "libhip", "libhsa", "libMIOpen", "librccl", "libroc", "roc"];
 
-pub fn prepare(installation: &Installation, base: Option<&Rocm>) -> io::Result<PathBuf> {
+pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     base.hash(&mut hasher);
     let overlay = installation.folder().join(format!("rocm-{:08x}", hasher.finish() as u32));
 
     // The marker records the state of the base, so that what is installed there later gets a link too.
     let folders =
-        base.iter().flat_map(|base| ["", "bin", "lib", SYSTEM_LIBRARIES].map(|part| base.root.join(part)));
-    let times: Vec<_> =
-        folders.map(|folder| fs::metadata(folder).and_then(|it| it.modified()).ok()).collect();
+        ["", "bin", "lib", SYSTEM_LIBRARIES].map(|part| base.root.join(part));
+    let times = folders.map(|folder| fs::metadata(folder).and_then(|it| it.modified()).ok());
     let state = format!("{times:?}");
     let marker = overlay.join(OVERLAY_MARKER);
     let recorded = fs::read_to_string(&marker);
@@ -41,11 +40,10 @@ pub fn prepare(installation: &Installation, base: Option<&Rocm>) -> io::Result<P
 }
 
 /// The first link to get a name keeps it.
-fn link_all(installation: &Installation, base: Option<&Rocm>, overlay: &Path) -> io::Result<()> {
+fn link_all(installation: &Installation, Rocm { root }: &Rocm, overlay: &Path) -> io::Result<()> {
     let (bin, lib) = (overlay.join("bin"), overlay.join("lib"));
     link_entries(&installation.tools(), &bin, |_| true)?;
     link_entries(&installation.libraries(), &lib, |_| true)?;
-    let Some(Rocm { root }) = base else { return Ok(()) };
     link(root, &overlay.join(".base"))?;
     link_entries(root, overlay, |_| true)?;
     link_entries(&root.join("bin"), &bin, |_| true)?;

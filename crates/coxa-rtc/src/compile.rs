@@ -43,7 +43,7 @@ impl Compiled {
 
 impl Program {
     /// Compiles for `device` unless an option names another target. Results are cached.
-    pub fn compile(&self, options: &[OsString], device: Target) -> Result<Compiled> {
+    pub fn compile(&self, options: &[OsString], device: impl FnOnce() -> Target) -> Result<Compiled> {
         let options = Options::parse(options, device)?;
         let toolchain = Toolchain::find(options.processor.name())?;
         let library = toolchain.libraries.for_processor(options.processor.name());

@@ -48,7 +48,7 @@ struct Module {
 
 impl Linker {
     /// Links for `device` unless an option names another target. Other options go to the code generator.
-    pub fn new(options: &[OsString], device: Target) -> Result<Self> {
+    pub fn new(options: &[OsString], device: impl FnOnce() -> Target) -> Result<Self> {
         Ok(Self { options: Options::parse(options, device)?, modules: Vec::new() })
     }
 

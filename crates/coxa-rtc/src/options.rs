@@ -20,7 +20,7 @@ pub(crate) struct Options {
 
 impl Options {
     /// The first option that names a target wins, and with none it is `device`.
-    pub fn parse(options: &[OsString], device: Target) -> Result<Self> {
+    pub fn parse(options: &[OsString], device: impl FnOnce() -> Target) -> Result<Self> {
         let (mut target_id, mut for_clang) = (None, Vec::new());
         for option in options {
             let text = option.to_string_lossy();
@@ -31,11 +31,11 @@ impl Options {
                 None => for_clang.push(option.clone()),
             }
         }
-        let target_id = target_id.unwrap_or_else(|| device.name().into());
+        let target_id = target_id.unwrap_or_else(|| device().name().into());
         let processor =
             Target::from_name(target_id.split(':').next().unwrap_or_default()).ok_or_else(|| {
                 RtcError::InvalidOption(format!(
-                    "`{target_id}` is not a target that Coxa runs; the device is {device}"
+                    "`{target_id}` is not a target that Coxa runs; leave the option out to compile for the device"
                 ))
             })?;
         Ok(Self { processor, target_id, for_clang })

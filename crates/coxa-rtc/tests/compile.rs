@@ -19,7 +19,7 @@ fn program(source: &str) -> Program {
 }
 
 fn compile(program: &Program, options: &[&str]) -> Result<Compiled, RtcError> {
-    program.compile(&options.iter().map(OsString::from).collect::<Vec<_>>(), device())
+    program.compile(&options.iter().map(OsString::from).collect::<Vec<_>>(), device)
 }
 
 fn kernel_names(code: Vec<u8>) -> Vec<String> {
@@ -129,7 +129,7 @@ const HELPER: &str = "__device__ float helper(float x) { return __builtin_fabsf(
 fn linker_with_caller() -> Linker {
     let caller = compile(&program(CALLER), &["-fgpu-rdc"]).unwrap();
     assert!(caller.is_bitcode());
-    let mut linker = Linker::new(&[], device()).unwrap();
+    let mut linker = Linker::new(&[], device).unwrap();
     linker.add(InputKind::Bitcode, "caller", &caller.output).unwrap();
     linker
 }

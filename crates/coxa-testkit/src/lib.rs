@@ -11,9 +11,11 @@
 mod build;
 mod cache;
 mod command;
+mod setup;
 mod tools;
 
 pub use build::{Build, assemble};
 pub use command::{Coxa, ENGINES, Outcome};
+pub use setup::{Setup, for_each_setup};
 pub use tempfile::{TempDir, tempdir};
 pub use tools::{Hipcc, llvm_tool, output_of, toolchain_folder};
