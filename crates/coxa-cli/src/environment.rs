@@ -22,7 +22,10 @@ pub fn for_programs(options: &RuntimeOptions) -> anyhow::Result<Variables> {
     let installation = Installation::unpack()?;
     let named = Rocm::named();
     // A distribution's libraries can be there without its headers.
-    let base = named.clone().or_else(|| Rocm::installed().into_iter().next()).unwrap_or(Rocm { root: "/usr".into() });
+    let base = named
+        .clone()
+        .or_else(|| Rocm::installed().into_iter().next())
+        .unwrap_or(Rocm { root: "/usr".into() });
     let prefix = overlay::prepare(&installation, &base)
         .with_context(|| format!("cannot lay out a ROCm folder in {}", installation.folder().display()))?;
 

@@ -1,6 +1,8 @@
 //! The `coxa` command.
 
 mod commands;
+mod device_code;
+mod emit;
 mod environment;
 mod options;
 mod overlay;

@@ -23,8 +23,7 @@ pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> 
     let overlay = installation.folder().join(format!("rocm-{:08x}", hasher.finish() as u32));
 
     // The marker records the state of the base, so that what is installed there later gets a link too.
-    let folders =
-        ["", "bin", "lib", SYSTEM_LIBRARIES].map(|part| base.root.join(part));
+    let folders = ["", "bin", "lib", SYSTEM_LIBRARIES].map(|part| base.root.join(part));
     let times = folders.map(|folder| fs::metadata(folder).and_then(|it| it.modified()).ok());
     let state = format!("{times:?}");
     let marker = overlay.join(OVERLAY_MARKER);

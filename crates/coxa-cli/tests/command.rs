@@ -17,7 +17,8 @@ fn kernels() -> PathBuf {
 
 #[test]
 fn options_end_at_the_program_whose_status_and_signals_are_its_own() {
-    let options = ["--gfx", "gfx1100", "--devices=2", "sh", "-c", r#"echo "$COXA_GFX $COXA_DEVICES" "$@"; exit 7"#];
+    let options =
+        ["--gfx", "gfx1100", "--devices=2", "sh", "-c", r#"echo "$COXA_GFX $COXA_DEVICES" "$@"; exit 7"#];
     let outcome = Coxa::subcommand("run").args(options).args(["sh", "--gfx", "--help", "--"]).finish();
     assert_eq!(outcome.assert_exited_with(7).assert_no_diagnosis().stdout, "gfx1100 2 --gfx --help --\n");
     assert_eq!(shell("kill -USR1 $$").finish().status.signal(), Some(libc::SIGUSR1));
@@ -35,12 +36,20 @@ fn what_cannot_be_run_gets_the_status_that_a_shell_gives() {
 fn coxa_wins_over_an_rpath_and_a_full_path() {
     let folder = tempdir().unwrap();
     let cc = |arguments: &[&str]| output_of(Command::new("cc").current_dir(&folder).args(arguments));
-    fs::write(folder.path().join("other.c"), "int hipRuntimeGetVersion(int* it) { return *it = 0; }").unwrap();
+    fs::write(folder.path().join("other.c"), "int hipRuntimeGetVersion(int* it) { return *it = 0; }")
+        .unwrap();
     fs::copy("tests/programs/loader/version.c", folder.path().join("version.c")).unwrap();
     for (file, major) in [("libamdhip64.so.5", 5), ("libamdhip64-0123abcd.so.7.1.2", 7)] {
         cc(&["-shared", "other.c", "-o", file, &format!("-Wl,-soname,{file}")]);
         cc(&["version.c", "-ldl", "-o", "plain"]);
-        cc(&["version.c", "-ldl", "-o", "linked", "-Wl,--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN", file]);
+        cc(&[
+            "version.c",
+            "-ldl",
+            "-o",
+            "linked",
+            "-Wl,--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN",
+            file,
+        ]);
         let [plain, linked, other] = ["plain", "linked", file].map(|name| folder.path().join(name));
         assert_eq!(output_of(&mut Command::new(&linked)), b"HIP 0\n");
 
@@ -55,7 +64,8 @@ fn coxa_wins_over_an_rpath_and_a_full_path() {
 fn a_library_with_fixed_thread_storage_still_loads() {
     let folder = tempdir().unwrap();
     let cc = |arguments: &[&str]| output_of(Command::new("cc").current_dir(&folder).args(arguments));
-    fs::write(folder.path().join("a.c"), "__thread char big[8000]; int main() { return big[7999]; }").unwrap();
+    fs::write(folder.path().join("a.c"), "__thread char big[8000]; int main() { return big[7999]; }")
+        .unwrap();
     cc(&["-shared", "-fPIC", "-ftls-model=initial-exec", "a.c", "-o", "liba.so"]);
     cc(&["-L.", "-la", "-Wl,-rpath,$ORIGIN", "-o", "a"]);
     Coxa::run(folder.path().join("a")).finish().assert_succeeded();
@@ -82,7 +92,8 @@ fn rocm_path_shows_coxa_over_the_real_rocm() {
 fn the_system_hipcc_still_compiles_under_coxa() {
     let folder = tempdir().unwrap();
     let hipcc = Hipcc::Hip5.command();
-    let run = Coxa::run(hipcc.get_program()).args(["--genco", "tests/programs/launch/module-kernels.hip", "-o"]);
+    let run =
+        Coxa::run(hipcc.get_program()).args(["--genco", "tests/programs/launch/module-kernels.hip", "-o"]);
     run.arg(folder.path().join("out.co")).finish().assert_succeeded();
 }
 
@@ -106,14 +117,19 @@ fn env_can_be_evaluated_twice_from_an_odd_folder_and_repairs_its_files() {
 fn a_home_that_cannot_hold_the_libraries_falls_back_to_a_temporary_folder() {
     let folder = tempdir().unwrap();
     for data_home in [Path::new("/dev/null"), &folder.path().join("with:colon")] {
-        let outcome = shell("echo $LD_AUDIT").env("XDG_DATA_HOME", data_home).env("TMPDIR", folder.path()).finish();
+        let outcome =
+            shell("echo $LD_AUDIT").env("XDG_DATA_HOME", data_home).env("TMPDIR", folder.path()).finish();
         outcome.assert_succeeded().assert_stdout_has(&format!("{}/coxa-", folder.path().display()));
     }
 }
 
 #[test]
 fn info_says_what_is_there_and_what_is_missing() {
-    Coxa::subcommand("info").finish().assert_succeeded().assert_stdout_has("GiB, as gfx90a").assert_stdout_has("LLVM 2");
+    Coxa::subcommand("info")
+        .finish()
+        .assert_succeeded()
+        .assert_stdout_has("GiB, as gfx90a")
+        .assert_stdout_has("LLVM 2");
     let bare = Coxa::subcommand("info").env("COXA_LLC", "/nowhere").env("COXA_CLANG", "/nowhere").finish();
     assert_eq!(bare.assert_succeeded().stdout.matches("missing: ").count(), 2, "{bare}");
 }
@@ -121,13 +137,19 @@ fn info_says_what_is_there_and_what_is_missing() {
 #[test]
 fn inspect_lists_kernels_and_prints_each_form() {
     let inspect = |arguments: &[&str]| Coxa::subcommand("inspect").args(arguments).arg(kernels()).finish();
-    inspect(&[]).assert_succeeded().assert_stdout_has("can run     mirror").assert_stdout_has("gfx1100: 2 of 2");
+    inspect(&[])
+        .assert_succeeded()
+        .assert_stdout_has("can run     mirror")
+        .assert_stdout_has("gfx1100: 2 of 2");
     assert_eq!(inspect(&["--quiet", "--gfx", "gfx942"]).stdout, "gfx90a: 2 of 2 kernels can run\n");
-    for (form, text) in [("asm", "s_endpgm"), ("lifted", "; mirror"), ("ir", "; mirror"), ("llvm", "define ")] {
+    for (form, text) in [("asm", "s_endpgm"), ("lifted", "; mirror"), ("ir", "; mirror"), ("llvm", "define ")]
+    {
         let outcome = inspect(&["--emit", form, "--kernel", "mirr"]);
         assert!(!outcome.assert_succeeded().assert_stdout_has(text).stdout.contains("affine"));
     }
-    inspect(&["--kernel", "absent"]).assert_exited_with(1).assert_stderr_has("no kernel's name contains `absent`");
+    inspect(&["--kernel", "absent"])
+        .assert_exited_with(1)
+        .assert_stderr_has("no kernel's name contains `absent`");
 }
 
 #[test]
@@ -155,25 +177,34 @@ fn inspect_names_what_cannot_run() {
         Coxa::subcommand("inspect").arg(folder.path().join("file")).finish()
     };
     let object = assemble("gfx906", source, &[]);
-    inspect(&object).assert_exited_with(1).assert_stdout_has("CANNOT RUN  odd").assert_stdout_has("0xffffffff");
+    inspect(&object)
+        .assert_exited_with(1)
+        .assert_stdout_has("CANNOT RUN  odd")
+        .assert_stdout_has("0xffffffff");
     inspect(&object[..500]).assert_exited_with(1).assert_stderr_has("damaged code object");
     inspect(b"").assert_exited_with(1).assert_stderr_has("it is empty");
-    inspect(&fs::read("/bin/sh").unwrap()).assert_exited_with(1).assert_stderr_has("holds no HIP device code");
+    inspect(&fs::read("/bin/sh").unwrap())
+        .assert_exited_with(1)
+        .assert_stderr_has("holds no HIP device code");
 }
 
 #[test]
 fn precompile_fills_the_cache_that_launches_use_and_clear_empties_it() {
     let cache = tempdir().unwrap();
     let finish = |command: Coxa| command.env("COXA_CACHE", cache.path()).finish();
-    finish(Coxa::subcommand("precompile").arg(kernels())).assert_succeeded().assert_stdout_has("2 of 2 kernels");
+    finish(Coxa::subcommand("precompile").arg(kernels()))
+        .assert_succeeded()
+        .assert_stdout_has("2 of 2 kernels");
     finish(Coxa::subcommand("cache").arg("list")).assert_stdout_has("affine").assert_stdout_has("2 entries");
 
-    let program = Build::file("tests/programs/launch/module.hip").target("gfx90a").target("gfx1100").executable();
+    let program =
+        Build::file("tests/programs/launch/module.hip").target("gfx90a").target("gfx1100").executable();
     finish(Coxa::run(program).arg(kernels()).engine("compile").env("COXA_LLC", "/nowhere")).assert_passed();
 
     finish(Coxa::subcommand("cache").arg("clear")).assert_succeeded();
     assert_eq!(fs::read_dir(cache.path()).unwrap().count(), 0);
-    let unwritable = Coxa::subcommand("precompile").arg(kernels()).env("COXA_CACHE", "/dev/null/cache").finish();
+    let unwritable =
+        Coxa::subcommand("precompile").arg(kernels()).env("COXA_CACHE", "/dev/null/cache").finish();
     unwritable.assert_exited_with(1).assert_stderr_has("cannot write to the cache");
 }
 

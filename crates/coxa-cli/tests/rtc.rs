@@ -20,7 +20,10 @@ fn a_compiled_kernel_runs_in_child_graphs() {
 #[test]
 fn a_source_error_gives_the_log_with_the_system_toolchain_too() {
     Coxa::run(source("compile-error").executable()).finish().assert_passed();
-    Coxa::run(source("compile-error").hipcc(Hipcc::Hip5).executable()).env("ROCM_PATH", "/usr").finish().assert_passed();
+    Coxa::run(source("compile-error").hipcc(Hipcc::Hip5).executable())
+        .env("ROCM_PATH", "/usr")
+        .finish()
+        .assert_passed();
 }
 
 #[test]
@@ -35,7 +38,8 @@ fn odd_paths_and_a_cache_that_cannot_be_written_do_no_harm() {
 
 #[test]
 fn a_missing_compiler_gives_the_command_that_installs_it() {
-    let outcome = Coxa::run(source("compile-error").executable()).env("COXA_CLANG", "/nowhere/clang").finish();
+    let outcome =
+        Coxa::run(source("compile-error").executable()).env("COXA_CLANG", "/nowhere/clang").finish();
     outcome.assert_exited_with(1).assert_stderr_has("sudo apt install hipcc");
 }
 

@@ -21,7 +21,9 @@ fn buffered_printf_prints_the_same() {
 
 #[test]
 fn a_failed_assert_prints_its_condition_and_is_an_error() {
-    for_each_setup(|setup| _ = setup.run(source("assert")).finish().assert_passed().assert_stdout_has("hipErrorAssert"));
+    for_each_setup(|setup| {
+        _ = setup.run(source("assert")).finish().assert_passed().assert_stdout_has("hipErrorAssert")
+    });
 }
 
 #[test]

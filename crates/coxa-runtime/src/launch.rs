@@ -209,8 +209,7 @@ impl Launch {
     }
 
     pub(crate) fn run_on(&self, queue: &dyn Queue) -> Result<()> {
-        let outcome = queue.launch(self);
-        self.function.context().services.after_launch(self, queue, outcome)
+        self.function.context().services.run(self, queue)
     }
 
     fn check(&self) -> Result<()> {

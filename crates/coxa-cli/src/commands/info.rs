@@ -2,11 +2,13 @@
 
 use std::ffi::{CStr, c_int};
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::{env, fmt};
 
 use anyhow::{Context, ensure};
 use clap::ValueEnum;
+use coxa_llvm::{Cache, Compiler};
 use coxa_rtc::Toolchain;
 use libloading::Library;
 
@@ -33,10 +35,17 @@ impl Info {
             row(&mut output, &kind, probe(&kind)?)?;
         }
         writeln!(output, "\nTools")?;
+        row(&mut output, "compiler", found_or_missing(Compiler::find()))?;
         let processor = env::var("COXA_GFX").unwrap_or_else(|_| "gfx90a".into());
         row(&mut output, "hiprtc", found_or_missing(Toolchain::find(&processor)))?;
         writeln!(output, "\nFolders")?;
         row(&mut output, "libraries", installation.libraries().display())?;
+        let cache = Cache::from_environment();
+        row(
+            &mut output,
+            "cache",
+            found_or_missing(cache.folder().map(Path::display).ok_or("set COXA_CACHE")),
+        )?;
         Ok(ExitCode::SUCCESS)
     }
 }
@@ -56,9 +65,10 @@ fn probe(kind: &str) -> anyhow::Result<String> {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
     let diagnosis = String::from_utf8_lossy(&output.stderr);
-    let words: Vec<_> =
-        diagnosis.split("coxa: error: ").nth(1).unwrap_or(&diagnosis).split_whitespace().collect();
-    Ok(format!("none: {}", words.join(" ").trim_start_matches("hipGetDeviceCount: ")))
+    // The runtime's diagnosis comes first, and starts with the call and its arguments.
+    let first = diagnosis.split("coxa: error: ").nth(1).unwrap_or(&diagnosis);
+    let reason = first.split_once("): ").map_or(first, |(_, reason)| reason);
+    Ok(format!("none: {}", reason.split_whitespace().collect::<Vec<_>>().join(" ")))
 }
 
 /// The start of HIP 6's `hipDeviceProp_t`, padded to its full size.

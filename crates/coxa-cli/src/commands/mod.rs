@@ -1,8 +1,11 @@
 //! The subcommands, a file each.
 
+mod cache;
 mod completions;
 mod env;
 mod info;
+mod inspect;
+mod precompile;
 mod run;
 
 use std::process::ExitCode;
@@ -15,6 +18,12 @@ pub enum Command {
     Info(info::Info),
     /// Print the variables that `run` sets, for programs that something else starts
     Env(env::Env),
+    /// List the targets and kernels in a file, and whether each can run
+    Inspect(inspect::Inspect),
+    /// Compile a file's kernels into the cache ahead of time
+    Precompile(precompile::Precompile),
+    /// Show or clear the cache of compiled kernels
+    Cache(cache::Cache),
     /// Print a shell's completion script
     Completions(completions::Completions),
 }
@@ -25,6 +34,9 @@ impl Command {
             Self::Run(command) => command.execute(),
             Self::Info(command) => command.execute(),
             Self::Env(command) => command.execute(),
+            Self::Inspect(command) => command.execute(),
+            Self::Precompile(command) => command.execute(),
+            Self::Cache(command) => command.execute(),
             Self::Completions(command) => command.execute(),
         }
     }

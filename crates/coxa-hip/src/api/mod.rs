@@ -25,6 +25,7 @@ mod properties;
 mod property_layouts;
 mod registration;
 mod rtc;
+mod rtc_link;
 pub mod stream;
 pub mod stream_values;
 mod tools;
@@ -58,6 +59,7 @@ const FAMILIES: &[&[Entry]] = &[
     properties::ENTRIES,
     registration::ENTRIES,
     rtc::ENTRIES,
+    rtc_link::ENTRIES,
     stream::ENTRIES,
     stream_values::ENTRIES,
     tools::ENTRIES,

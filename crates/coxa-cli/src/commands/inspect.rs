@@ -1,0 +1,158 @@
+//! `coxa inspect`.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::ensure;
+use coxa_object::{Bundle, Bytes, CodeObject, Entry, Kernel, ObjectError};
+use coxa_runtime::display_name;
+
+use crate::device_code::{Selection, containers, map_in_parallel, progress_bar};
+use crate::emit::Form;
+
+const EXAMPLES: &str = "\
+The exit status is 1 if anything selected cannot run.
+
+Examples:
+  coxa inspect ./program
+  coxa inspect --quiet /opt/rocm/lib/librocsparse.so
+  coxa inspect --gfx gfx1100 --kernel gemm --emit asm ./program";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Inspect {
+    /// Print each kernel in this form, instead of listing it
+    #[arg(long, value_enum, value_name = "FORM")]
+    emit: Option<Form>,
+
+    /// List only what cannot run, and the totals
+    #[arg(long, short, conflicts_with = "emit")]
+    quiet: bool,
+
+    #[command(flatten)]
+    selection: Selection,
+
+    /// A program, shared library, object file, offload bundle or code object
+    file: PathBuf,
+}
+
+#[derive(Default)]
+struct Tally {
+    /// By target: how many kernels can run, and how many there are.
+    kernels: BTreeMap<String, (usize, usize)>,
+    unusable_containers: usize,
+}
+
+impl Inspect {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let containers = containers(&self.file)?;
+        let progress = progress_bar("fat binaries");
+        progress.set_length(containers.len() as u64);
+        let mut tally = Tally::default();
+        for (index, container) in containers.iter().enumerate() {
+            let place =
+                if containers.len() > 1 { format!(", fat binary {}", index + 1) } else { String::new() };
+            let place = format!("{}{place}", self.file.display());
+            let mut text = Vec::new();
+            let outcome = self.inspect_container(container, &place, &mut tally, &mut text);
+            progress.suspend(|| {
+                if let Err(error) = outcome {
+                    tally.unusable_containers += 1;
+                    eprintln!("coxa: error: {place}: {error}");
+                }
+                io::stdout().write_all(&text)
+            })?;
+            progress.inc(1);
+        }
+        drop(progress);
+        self.conclude(&tally)
+    }
+
+    fn inspect_container(
+        &self,
+        container: &Bytes,
+        place: &str,
+        tally: &mut Tally,
+        text: &mut Vec<u8>,
+    ) -> anyhow::Result<()> {
+        let bundle = Bundle::parse(container.clone())?;
+        let chosen =
+            bundle.choose(self.selection.gfx.unwrap_or_else(|| coxa_runtime::preferred_target(&[])))?.0;
+        let entries =
+            if self.selection.gfx.is_some() { std::slice::from_ref(chosen) } else { bundle.entries() };
+        let mut outcome: Result<(), ObjectError> = Ok(());
+        for entry in entries {
+            match entry.load() {
+                Ok(object) => self.inspect_object(&Arc::new(object), entry, place, tally, text)?,
+                // The runtime never picks such an entry while the bundle has another.
+                Err(error) if entry.target().is_none() => {
+                    writeln!(text, "{place}, {}: passed over: {error}", entry.name())?
+                }
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+        }
+        Ok(outcome?)
+    }
+
+    fn inspect_object(
+        &self,
+        object: &Arc<CodeObject>,
+        entry: &Entry,
+        place: &str,
+        tally: &mut Tally,
+        text: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        let indexes = self.selection.kernels(object);
+        let results = map_in_parallel(&indexes, |&index| match self.emit {
+            Some(form) => form.of_kernel(object, index),
+            None => Ok(coxa_lift::lift(object, index).map(|_| describe(&object.kernels()[index]))?),
+        });
+        let (runnable, all) = tally.kernels.entry(entry.name().into()).or_default();
+        *runnable += results.iter().flatten().count();
+        *all += results.len();
+
+        let comment = if self.emit.is_some() { "; " } else { "" };
+        let mut shown =
+            indexes.iter().zip(results).filter(|(_, result)| !self.quiet || result.is_err()).peekable();
+        if shown.peek().is_some() {
+            writeln!(text, "{comment}{place}, {}, code object v{}", entry.name(), object.version())?;
+        }
+        for (&index, result) in shown {
+            let name = display_name(&object.kernels()[index].name);
+            match (result, self.emit) {
+                (Ok(listing), Some(_)) => writeln!(text, "\n; {name}\n{listing}")?,
+                (Ok(description), None) => writeln!(text, "  can run     {name}\n{:14}{description}", "")?,
+                (Err(error), _) => {
+                    writeln!(text, "{comment}  CANNOT RUN  {name}\n{comment}{:14}{error}", "")?
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn conclude(&self, tally: &Tally) -> anyhow::Result<ExitCode> {
+        if let (Some(text), 0) = (&self.selection.kernel, tally.unusable_containers) {
+            ensure!(tally.kernels.values().any(|&(_, all)| all > 0), "no kernel's name contains `{text}`");
+        }
+        for (target, (runnable, all)) in tally.kernels.iter().filter(|_| self.emit.is_none()) {
+            writeln!(io::stdout(), "{target}: {runnable} of {all} kernels can run")?;
+        }
+        let can_all_run = tally.kernels.values().all(|(runnable, all)| runnable == all);
+        Ok(if can_all_run && tally.unusable_containers == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn describe(kernel: &Kernel) -> String {
+    let descriptor = &kernel.descriptor;
+    format!(
+        "wave{}, up to {} threads; bytes: {} code, {} shared, {} scratch per thread",
+        descriptor.wave_size().lanes(),
+        kernel.max_workgroup_size,
+        kernel.code_size,
+        descriptor.static_lds_bytes(),
+        descriptor.scratch_bytes_per_lane(),
+    )
+}
