@@ -139,7 +139,7 @@ impl Writer<'_> {
 
     fn statement(&mut self, together: bool, depth: u32) -> String {
         let templates = match self.random.next() % 8 {
-            0..3 if together && depth > 0 => TOGETHER_STATEMENTS,
+            0..2 if together && depth > 0 => TOGETHER_STATEMENTS,
             2..5 if depth > 0 => NESTING_STATEMENTS,
             5 if self.observes_wave && depth > 0 => LANE_STATEMENTS,
             _ => PLAIN_STATEMENTS,
