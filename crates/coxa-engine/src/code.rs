@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use crate::pending::coxa_codegen::cpu::{Module, SWEEP_SYMBOL};
+use coxa_codegen::cpu::{Module, SWEEP_SYMBOL};
 use coxa_interp::Interpreter;
 use coxa_ir::{Function, Trap, TrapKind};
 use coxa_llvm::LoadedObject;

@@ -9,7 +9,6 @@ mod fault_upkeep;
 mod float_mode;
 mod launch;
 mod packet;
-mod pending;
 mod pool;
 mod program;
 mod resident;

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
-use crate::pending::coxa_codegen::cpu::{self, Host, Options};
+use coxa_codegen::cpu::{self, Host, Options};
 use coxa_ir::{Function, passes};
 use coxa_llvm::{Cache, Compiler, Key};
 use coxa_object::CodeObject;
