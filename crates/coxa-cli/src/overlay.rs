@@ -12,10 +12,28 @@ use coxa_rtc::{OVERLAY_MARKER, Rocm};
 
 use crate::unpack::Installation;
 
-/// Debian keeps ROCm's libraries here, among all the others.
-const SYSTEM_LIBRARIES: &str = "lib/x86_64-linux-gnu";
-const ROCM_LIBRARY_PREFIXES: [&str; 7] =
-    ["libamd", "libhip", "libhsa", "libMIOpen", "librccl", "libroc", "roc"];
+/// Each folder of the base that is linked entry by entry, and where to. Debian has the last.
+const MERGED_FOLDERS: [(&str, &str); 4] =
+    [("bin", "bin"), ("include", "include"), ("lib", "lib"), ("lib/x86_64-linux-gnu", "lib")];
+
+/// How the names of ROCm's files start, after any `lib`. Nothing else is taken from the system's folders: a
+/// second way to the C library's headers would upset the order in which compilers search them.
+const ROCM_PREFIXES: [&str; 14] = [
+    "amd",
+    "clang",
+    "cmake",
+    "half",
+    "hip",
+    "hsa",
+    "ld.lld",
+    "lld",
+    "llvm",
+    "miopen",
+    "rccl",
+    "roc",
+    "thrust",
+    "x86_64-linux-gnu",
+];
 
 pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
@@ -23,7 +41,7 @@ pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> 
     let overlay = installation.folder().join(format!("rocm-{:08x}", hasher.finish() as u32));
 
     // The marker records the state of the base, so that what is installed there later gets a link too.
-    let folders = ["", "bin", "lib", SYSTEM_LIBRARIES].map(|part| base.root.join(part));
+    let folders = MERGED_FOLDERS.map(|(part, _)| base.root.join(part));
     let times = folders.map(|folder| fs::metadata(folder).and_then(|it| it.modified()).ok());
     let state = format!("{times:?}");
     let marker = overlay.join(OVERLAY_MARKER);
@@ -39,17 +57,19 @@ pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> 
 }
 
 /// The first link to get a name keeps it.
-fn link_all(installation: &Installation, Rocm { root }: &Rocm, overlay: &Path) -> io::Result<()> {
-    let (bin, lib) = (overlay.join("bin"), overlay.join("lib"));
-    link_entries(&installation.tools(), &bin, |_| true)?;
-    link_entries(&installation.libraries(), &lib, |_| true)?;
-    link(root, &overlay.join(".base"))?;
-    link_entries(root, overlay, |_| true)?;
-    link_entries(&root.join("bin"), &bin, |_| true)?;
-    link_entries(&root.join("lib"), &lib, |_| true)?;
-    link_entries(&root.join(SYSTEM_LIBRARIES), &lib, |name| {
-        ROCM_LIBRARY_PREFIXES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix))
-    })
+fn link_all(installation: &Installation, base: &Rocm, overlay: &Path) -> io::Result<()> {
+    link_entries(&installation.tools(), &overlay.join("bin"), |_| true)?;
+    link_entries(&installation.libraries(), &overlay.join("lib"), |_| true)?;
+    let is_rocm = |name: &OsStr| {
+        let name = name.to_string_lossy().to_lowercase();
+        !base.is_system()
+            || ROCM_PREFIXES.iter().any(|prefix| name.trim_start_matches("lib").starts_with(prefix))
+    };
+    for (from, into) in MERGED_FOLDERS {
+        link_entries(&base.root.join(from), &overlay.join(into), is_rocm)?;
+    }
+    link(&base.root, &overlay.join(".base"))?;
+    link_entries(&base.root, overlay, |_| true)
 }
 
 fn link_entries(from: &Path, into: &Path, is_wanted: impl Fn(&OsStr) -> bool) -> io::Result<()> {

@@ -1,12 +1,10 @@
 //! The MessagePack notes that describe a code object's kernels.
 
-use rmp::decode;
+use rmp::{Marker, decode};
 
 use crate::error::{ObjectError, Result};
 use crate::kernel::{Argument, ArgumentKind, KernelKind};
 
-/// How deeply a value that Coxa skips may nest. Compilers use four levels.
-const MAX_NESTING: usize = 64;
 /// The largest argument block. HIP's own limit is 4 KiB.
 const MAX_KERNARG_BYTES: u64 = 1 << 20;
 const LARGEST_WORKGROUP: u32 = 1024;
@@ -157,14 +155,60 @@ impl<'a> Reader<'a> {
         std::str::from_utf8(self.bytes()?).map_err(|_| damaged("a name is not UTF-8"))
     }
 
+    /// Counts the values still to pass instead of recursing, so any depth is safe.
     fn skip(&mut self) -> Result<()> {
-        let length = decode::MessageLen::with_limits(MAX_NESTING, self.0.len())
-            .incremental_len(self.0)
-            .map_err(|_| damaged(format!("a value is cut short or nests more than {MAX_NESTING} deep")))?;
-        self.take(length).map(drop)
+        let mut pending: u64 = 1;
+        while pending > 0 {
+            let (bytes, values) = match Marker::from_u8(self.take(1)?[0]) {
+                Marker::FixPos(_) | Marker::FixNeg(_) | Marker::Null | Marker::True | Marker::False => (0, 0),
+                Marker::U8 | Marker::I8 => (1, 0),
+                Marker::U16 | Marker::I16 => (2, 0),
+                Marker::U32 | Marker::I32 | Marker::F32 => (4, 0),
+                Marker::U64 | Marker::I64 | Marker::F64 => (8, 0),
+                Marker::FixStr(length) => (length.into(), 0),
+                Marker::Str8 | Marker::Bin8 => (self.length(1)?, 0),
+                Marker::Str16 | Marker::Bin16 => (self.length(2)?, 0),
+                Marker::Str32 | Marker::Bin32 => (self.length(4)?, 0),
+                Marker::FixArray(length) => (0, length.into()),
+                Marker::Array16 => (0, self.length(2)?),
+                Marker::Array32 => (0, self.length(4)?),
+                Marker::FixMap(length) => (0, 2 * u64::from(length)),
+                Marker::Map16 => (0, 2 * self.length(2)?),
+                Marker::Map32 => (0, 2 * self.length(4)?),
+                _ => return Err(damaged("it holds a kind of value that metadata never has")),
+            };
+            self.take(bytes as usize)?;
+            pending = (pending - 1).saturating_add(values);
+        }
+        Ok(())
+    }
+
+    fn length(&mut self, width: usize) -> Result<u64> {
+        Ok(self.take(width)?.iter().fold(0, |length, &byte| length << 8 | u64::from(byte)))
     }
 
     fn take(&mut self, length: usize) -> Result<&'a [u8]> {
         self.0.split_off(..length).ok_or_else(|| damaged("it ends inside a value"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_unknown_value(value: &[u8]) -> Result<()> {
+        Metadata::default().read_note(&[b"\x81\xa1x", value].concat())
+    }
+
+    #[test]
+    fn an_unknown_value_of_any_depth_is_skipped() {
+        assert_eq!(read_unknown_value(&[&[0x91; 1 << 20][..], b"\x81\xa1k\xcd\x01\x02"].concat()), Ok(()));
+    }
+
+    #[test]
+    fn a_false_length_is_an_error() {
+        for marker in [0xc6, 0xc9, 0xdb, 0xdd, 0xdf] {
+            assert!(read_unknown_value(&[marker, 0xff, 0xff, 0xff, 0xff, 0]).is_err());
+        }
     }
 }

@@ -87,7 +87,8 @@ macro_rules! rtc_api {
             $crate::api::rtc::with_status(stringify!($name), COLUMN, &describe, &|| $body)
         }
         let parameters = parameters!($($argument: $type),*);
-        $crate::Entry { returns_error: false, ..$crate::Entry::new(stringify!($name), $version, parameters, columns!(function, 0)) }
+        let entry = $crate::Entry::new(stringify!($name), $version, parameters, columns!(function, 0));
+        $crate::Entry { returns_error: false, ..entry }
     }};
 }
 pub(super) use rtc_api;
@@ -127,31 +128,15 @@ pub const ENTRIES: &[Entry] = &[
         minor.check_writable()?;
         Ok(major.write(VERSION.0).and_then(|()| minor.write(VERSION.1))?)
     }),
-    rtc_api!(
-        hiprtcCreateProgram,
-        "4.2",
-        |program: Pointer<ProgramHandle>,
-         source: Text,
-         name: Text,
-         header_count: i32,
-         headers: Pointer<Text>,
-         header_names: Pointer<Text>| {
-            program.check_writable().map_err(invalid_program)?;
-            let input = coxa_rtc::Program {
-                name: if name.0 == 0 {
-                    "CompileSource".into()
-                } else {
-                    String::from_utf8_lossy(&name.bytes()?).into()
-                },
-                source: source.bytes_up_to(MOST_SOURCE_BYTES)?,
-                headers: read_headers(header_count, headers, header_names)?,
-                name_expressions: Vec::new(),
-            };
-            Ok(program.write(ProgramHandle(
-                PROGRAMS.insert(Arc::new(Lock::new(Program { input, ..Program::default() }))),
-            ))?)
-        }
-    ),
+    rtc_api!(hiprtcCreateProgram, "4.2", |program: Pointer<ProgramHandle>,
+                                          source: Text,
+                                          name: Text,
+                                          count: i32,
+                                          headers: Pointer<Text>,
+                                          names: Pointer<Text>| {
+        program.check_writable().map_err(invalid_program)?;
+        Ok(program.write(create(source, name, read_headers(count, headers, names)?)?)?)
+    }),
     rtc_api!(hiprtcDestroyProgram, "4.2", |program: Pointer<ProgramHandle>| {
         PROGRAMS.remove(program.read()?.0).map(drop).map_err(invalid_program)
     }),
@@ -183,6 +168,14 @@ pub const ENTRIES: &[Entry] = &[
         program.with(|program| Ok(bitcode.write_list(program.output(Form::Bitcode)?)?))
     }),
 ];
+
+fn create(source: Text, name: Text, headers: Vec<Header>) -> Result<ProgramHandle> {
+    let name =
+        if name.0 == 0 { "CompileSource".into() } else { String::from_utf8_lossy(&name.bytes()?).into() };
+    let source = source.bytes_up_to(MOST_SOURCE_BYTES)?;
+    let input = coxa_rtc::Program { name, source, headers, name_expressions: Vec::new() };
+    Ok(ProgramHandle(PROGRAMS.insert(Arc::new(Lock::new(Program { input, ..Program::default() })))))
+}
 
 enum Form {
     Code,

@@ -42,7 +42,8 @@ pub const ENTRIES: &[Entry] = link_apis! {
     |count: u32, options: Pointer<u32>, values: Pointer<Address>, link: Pointer<LinkHandle>|
         create(count, options, values, link);
     hiprtcLinkAddData, hipLinkAddData,
-    |link: LinkHandle, kind: u32, data: Pointer<u8>, bytes: usize, name: Text, _count: u32, _options: Address, _values: Address|
+    |link: LinkHandle, kind: u32, data: Pointer<u8>, bytes: usize, name: Text,
+     _count: u32, _options: Address, _values: Address|
         link.add(kind, name, || data.read_list(bytes));
     hiprtcLinkAddFile, hipLinkAddFile,
     |link: LinkHandle, kind: u32, path: Text, _count: u32, _options: Address, _values: Address|
