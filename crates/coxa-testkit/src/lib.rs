@@ -8,12 +8,14 @@
 //! ```
 #![forbid(unsafe_code)]
 
+mod assembly;
 mod build;
 mod cache;
 mod command;
 mod setup;
 mod tools;
 
+pub use assembly::assembly_kernel;
 pub use build::{Build, assemble};
 pub use command::{Coxa, ENGINES, Outcome};
 pub use setup::{Setup, for_each_setup};

@@ -2,6 +2,7 @@
 
 mod failures;
 mod harness;
+mod machine_code;
 mod progress;
 mod random;
 mod random_source;
