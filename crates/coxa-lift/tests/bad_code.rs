@@ -93,7 +93,7 @@ fn damaged_instructions_give_valid_ir_or_an_error() {
         for _ in 0..1500 {
             let mut code = Vec::new();
             while code.len() < 32 {
-                let mut bytes = known[random(known.len())].example;
+                let mut bytes = known[random(known.len())].examples.iter().max_by_key(|_| random(8)).copied().unwrap();
                 (0..random(12)).for_each(|_| bytes[random(8)] ^= 1 << random(8));
                 if let Ok(instruction) = decoder.decode(&bytes)
                     && can_lift(&instruction, target, target.native_wave_size())
