@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod bits;
+mod element;
 mod error;
 mod flow;
 mod memory;

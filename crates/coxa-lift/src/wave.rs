@@ -284,6 +284,14 @@ impl<'b> Wave<'b> {
         }
     }
 
+    /// Writes one dword of a vector operand, whatever EXEC is.
+    pub fn write_in_all_lanes(&self, operand: Operand, index: u32, value: Expr<'b>) {
+        match self.register(operand, index).filter(|_| is_per_lane(operand)) {
+            Some(register) => self.set(register, value),
+            None => drop(self.refuse(Type::I32)),
+        }
+    }
+
     /// Writes an `I32` or an `I64`.
     pub fn write(&self, operand: Operand, value: Expr<'b>) {
         if operand == Operand::Sgpr(sgpr::EXEC) && value.ty() >= self.mask_type {

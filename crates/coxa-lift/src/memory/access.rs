@@ -175,8 +175,12 @@ pub(super) fn copy_to_lds<'b>(wave: &Wave<'b>, offset: u32, dwords: &[Expr<'b>])
 }
 
 impl Shape {
+    pub const fn bytes(bytes: u32) -> Self {
+        Self { bytes, is_signed: false, half: None }
+    }
+
     pub const fn dwords(count: u32) -> Self {
-        Self { bytes: 4 * count, is_signed: false, half: None }
+        Self::bytes(4 * count)
     }
 
     fn parse(text: &str) -> Option<Self> {

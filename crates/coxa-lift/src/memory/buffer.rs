@@ -5,6 +5,7 @@ use coxa_isa::{Buffer, Generation, Operand};
 use rustc_hash::FxHashSet;
 
 use super::access::{Action, Dwords, Place, Shape, choose, coherence, copy_to_lds};
+use super::format;
 use crate::number::Number;
 use crate::wave::Wave;
 
@@ -38,13 +39,12 @@ impl<'b> Descriptor<'b> {
 }
 
 pub(crate) fn lift(wave: &Wave<'_>, operation: &str, buffer: &Buffer) -> Option<()> {
-    let (builder, name) = (wave.builder, operation.strip_prefix("buffer_")?);
+    let (builder, name) = (wave.builder, operation.split_once("buffer_")?.1);
     if let Some(scope) = fence_scope(wave, name, buffer) {
         builder.effect(Op::Fence(scope));
         return Some(());
     }
-    let action = Action::parse(&name.replace("load_lds", "load")).filter(|_| !buffer.texture_fail_enable)?;
-    let descriptor = Descriptor::read(wave, buffer.descriptor?);
+    let descriptor = Descriptor::read(wave, buffer.descriptor.filter(|_| !buffer.texture_fail_enable)?);
     let address_part = |is_present: bool, index: u32| match buffer.address {
         Some(address) if is_present => wave.dword(address, index),
         _ => builder.u32(0),
@@ -56,6 +56,10 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: &str, buffer: &Buffer) -> Option<
         scalar_offset: wave.read(buffer.scalar_offset?, Number::U32),
         descriptor,
     };
+    if name.contains("format") {
+        return format::lift(wave, name, buffer, &element);
+    }
+    let action = Action::parse(&name.replace("load_lds", "load"))?;
     let results = element.perform(action, coherence(buffer.cache), &action.inputs(wave, buffer.data)?);
     match action {
         Action::Load(_) if buffer.to_lds => copy_to_lds(wave, buffer.offset, &results),
@@ -81,7 +85,7 @@ fn fence_scope(wave: &Wave<'_>, name: &str, buffer: &Buffer) -> Option<Scope> {
 }
 
 /// The part of a buffer that an instruction names.
-struct Element<'a, 'b> {
+pub(super) struct Element<'a, 'b> {
     wave: &'a Wave<'b>,
     descriptor: Descriptor<'b>,
     index: Option<Expr<'b>>,
@@ -117,6 +121,33 @@ impl<'b> Element<'_, 'b> {
         results
     }
 
+    /// The descriptor's last word.
+    pub fn flags(&self) -> Expr<'b> {
+        self.descriptor.0[3]
+    }
+
+    /// Where `condition` holds, carries out an access that is in range or out of it as a whole.
+    pub fn perform_whole(
+        &self,
+        action: Action,
+        condition: Expr<'b>,
+        coherence: Coherence,
+        inputs: &[Expr<'b>],
+    ) -> Dwords<'b> {
+        self.wave.require(
+            !self.descriptor.is_swizzled(self.wave.generation()),
+            "is not supported with a swizzled buffer",
+        );
+        let fits = self.fits(self.record_number(), action.bytes());
+        let results = self.perform_in_range(action, self.wave.exec() & condition & fits, coherence, inputs);
+        results.into_iter().map(|dword| fits.select(dword, 0)).collect()
+    }
+
+    fn record_number(&self) -> Expr<'b> {
+        self.index.unwrap_or(self.wave.builder.u32(0))
+            + self.flags().has(ADD_LANE).select(self.wave.lane(), 0)
+    }
+
     /// Out of range, a load gives zero and a store does nothing. That is decided for each dword.
     fn perform_in_range(
         &self,
@@ -125,9 +156,7 @@ impl<'b> Element<'_, 'b> {
         coherence: Coherence,
         inputs: &[Expr<'b>],
     ) -> Dwords<'b> {
-        let (builder, descriptor) = (self.wave.builder, &self.descriptor);
-        let index =
-            self.index.unwrap_or(builder.u32(0)) + descriptor.0[3].has(ADD_LANE).select(self.wave.lane(), 0);
+        let (descriptor, index) = (&self.descriptor, self.record_number());
         let record = index.resize(Type::I64) * descriptor.stride().resize(Type::I64);
         let address =
             descriptor.base() + self.scalar_offset.resize(Type::I64) + record + self.offset.resize(Type::I64);

@@ -3,7 +3,8 @@
 use coxa_ir::{Expr, Op, PRIVATE_APERTURE, SHARED_APERTURE, Scope, Space, Type};
 use coxa_isa::{Flat, Operand};
 
-use super::access::{Action, Place, coherence, copy_to_lds};
+use super::access::{Action, Place, Shape, coherence, copy_to_lds};
+use super::transpose;
 use crate::number::Number;
 use crate::wave::Wave;
 
@@ -15,10 +16,11 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: &str, flat: &Flat) -> Option<()> 
         wave.builder.effect(Op::Fence(scope));
         return Some(());
     }
-    let action = Action::parse(&name.replace("_lds", "").replace("_addtid", ""))?;
     let read =
         |operand: Option<Operand>, ty| wave.read(operand.unwrap_or(Operand::Null), Number::unsigned(ty));
-    let (mask, offset) = (wave.exec(), i64::from(flat.offset));
+    // A transposing load uses the addresses of the first 32 lanes alone.
+    let mask = if name.contains("_tr_") { wave.exec() & wave.lane().lt_unsigned(32) } else { wave.exec() };
+    let offset = i64::from(flat.offset);
     let places = match segment {
         "scratch" => {
             let address = read(flat.scalar_address, Type::I32) + read(flat.address, Type::I32) + offset;
@@ -35,11 +37,34 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: &str, flat: &Flat) -> Option<()> 
         }
         _ => by_aperture(wave, read(flat.address, Type::I64), offset),
     };
-    let results = action.perform_at(&places, coherence(flat.cache), &action.inputs(wave, flat.data)?);
+    if name.ends_with("_block") {
+        return move_block(wave, flat, places[0]);
+    }
+    let transposition = transpose::parse(name);
+    let plain = transposition.as_ref().map_or(name, |(load, _)| load);
+    let action = Action::parse(&plain.replace("_lds", "").replace("_addtid", ""))?;
+    let mut results = action.perform_at(&places, coherence(flat.cache), &action.inputs(wave, flat.data)?);
+    if let Some((_, width)) = transposition {
+        results = transpose::in_rows_of_8(wave, &results, width).into();
+    }
     if flat.to_lds {
         matches!(action, Action::Load(_)).then(|| copy_to_lds(wave, flat.offset as u32, &results))?;
     }
     action.write_results(wave, flat.dst, &results);
+    Some(())
+}
+
+/// Loads or stores those of 32 registers whose bit in M0 is set.
+fn move_block<'b>(wave: &Wave<'b>, flat: &Flat, first: Place<'b>) -> Option<()> {
+    let registers = flat.dst.or(flat.data)?;
+    let action = if flat.dst.is_some() { Action::Load } else { Action::Store }(Shape::dwords(1));
+    for index in 0..32u32 {
+        let (is_chosen, old) = (wave.m0().has(1u32 << index), wave.dword(registers, index));
+        let place = Place { mask: first.mask & is_chosen, address: first.address + 4 * index, ..first };
+        if let Some(&loaded) = action.perform(place, coherence(flat.cache), &[old]).first() {
+            wave.write_dword(registers, index, is_chosen.select(loaded, old));
+        }
+    }
     Some(())
 }
 

@@ -4,7 +4,7 @@ use coxa_ir::{Atomic, Coherence, Expr, Space, Type, Unary};
 use coxa_isa::{Generation, Lds, Operand};
 
 use super::access::{Action, Dwords, Place, Shape};
-use super::swizzle;
+use super::{swizzle, transpose};
 use crate::wave::Wave;
 
 pub(crate) fn lift(wave: &Wave<'_>, operation: &str, lds: &Lds) -> Option<()> {
@@ -12,6 +12,8 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: &str, lds: &Lds) -> Option<()> {
     match name {
         "nop" => Some(()),
         "append" | "consume" => count_lanes(wave, name, lds),
+        "condxchg32_rtn_b64" => exchange_marked(wave, lds),
+        _ if name.contains("_tr_") => load_transposed(wave, name, lds),
         _ if name.contains("_src2_") => between_locations(wave, &name.replace("_src2", ""), lds),
         _ => swizzle::lift(wave, name, lds).or_else(|| access(wave, name, lds)),
     }
@@ -57,6 +59,27 @@ fn access(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
         results = perform(action, wave.exec(), base + u32::from(lds.offset), &inputs);
     }
     action.write_results(wave, lds.dst, &results);
+    Some(())
+}
+
+fn load_transposed(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
+    let (load, width) = transpose::parse(name)?;
+    let action = Action::parse(&load)?;
+    let rows = perform(action, wave.exec(), wave.dword(lds.address?, 0) + u32::from(lds.offset), &[]);
+    action.write_results(wave, lds.dst, &transpose::in_rows_of_16(wave, &rows, width));
+    Some(())
+}
+
+/// Exchanges each of two dwords whose sign bit is set, storing it without that bit.
+fn exchange_marked(wave: &Wave<'_>, lds: &Lds) -> Option<()> {
+    let address = (wave.dword(lds.address?, 0) + u32::from(lds.offset)) & 0xfff8;
+    for index in 0..2u32 {
+        let dword = wave.dword(lds.data[0]?, index);
+        let inputs = [dword.shr_signed(31), dword & dword.shr_signed(31) & i32::MAX];
+        let old =
+            perform(Action::Atomic(Atomic::MaskOr, Type::I32), wave.exec(), address + 4 * index, &inputs);
+        wave.write_dword(lds.dst?, index, old[0]);
+    }
     Some(())
 }
 

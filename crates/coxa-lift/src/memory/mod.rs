@@ -3,6 +3,8 @@
 mod access;
 pub(crate) mod buffer;
 pub(crate) mod flat;
+mod format;
 pub(crate) mod lds;
 pub(crate) mod scalar;
 mod swizzle;
+mod transpose;

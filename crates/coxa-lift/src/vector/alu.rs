@@ -93,6 +93,17 @@ impl<'a, 'b> Alu<'a, 'b> {
         self.wave.flush_input(self.exact_float(index, ty))
     }
 
+    /// A bfloat16 source, as a binary32.
+    pub fn bfloat(&self, index: usize) -> Expr<'b> {
+        self.with_sign(
+            index,
+            match self.operand(index) {
+                Operand::Float(_) => self.dword(index) & 0xffff_0000u32,
+                _ => self.bits(index, Number::unsigned(Type::I16)).low() << 16,
+            },
+        )
+    }
+
     /// A float or an integer source.
     pub fn source(&self, index: usize, number: Number) -> Expr<'b> {
         if number.is_float() { self.float(index, number.ty) } else { self.bits(index, number) }

@@ -8,6 +8,10 @@ use crate::mode::flush;
 use crate::number::Number;
 
 pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
+    alu.write(result(alu)?)
+}
+
+pub(super) fn result<'b>(alu: &Alu<'_, 'b>) -> Option<Expr<'b>> {
     let (stem, number) = Number::split(alu.name).filter(|(_, number)| number.is_float())?;
     let stem = stem.strip_suffix("_legacy").unwrap_or(stem);
     let result = rounded(alu, stem, number.ty)
@@ -15,12 +19,13 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
         .or_else(|| approximate(alu, stem, number.ty))
         .or_else(|| ordering(alu, stem, number))
         .or_else(|| cube(alu, stem));
-    alu.write_float(result?)
+    Some(alu.finish_float(result?))
 }
 
 /// The operations whose result depends on the rounding mode.
 fn rounded<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> {
-    let (stem, zero_wins) = stem.strip_suffix("_dx9_zero").map_or((stem, false), |stem| (stem, true));
+    let (stem, zero_wins) =
+        stem.strip_suffix("_dx9_zero").map_or((stem, stem == "mullit"), |stem| (stem, true));
     let (a, b, c) = (|| alu.float(0, ty), || alu.float(1, ty), || alu.float(2, ty));
     let wave = alu.wave;
     let accumulator = || wave.flush_input(alu.accumulator(ty));
@@ -43,6 +48,11 @@ fn rounded<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> {
         "mul" => {
             let [a, b] = factors(a(), b());
             wave.float_multiply(a, b)
+        }
+        // The specular term of a lighting equation.
+        "mullit" => {
+            let (lowest, [x, y]) = (f64::from(f32::MIN), factors(a(), b()));
+            wave.float_multiply(x, y).unless(!(b().fgt(lowest) & c().fgt(0.0)), lowest)
         }
         "fma" | "fmaak" | "fmamk" => fused(c()),
         "fmac" => fused(accumulator()),

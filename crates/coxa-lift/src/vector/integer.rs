@@ -8,15 +8,18 @@ use crate::bits;
 use crate::number::{Class, Number};
 
 pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
-    let result = match Number::split(alu.name) {
-        Some((_, number)) if number.is_float() => return None,
+    alu.write(result(alu)?)
+}
+
+pub(super) fn result<'b>(alu: &Alu<'_, 'b>) -> Option<Expr<'b>> {
+    match Number::split(alu.name) {
+        Some((_, number)) if number.is_float() => None,
         Some((stem, number)) => arithmetic(alu, stem, number)
             .or_else(|| bitwise(alu, stem, number))
             .or_else(|| ordering(stem, number, |index| alu.bits(index, number)))
             .or_else(|| bytewise(alu)),
         None => product_of_24_bits(alu),
-    };
-    alu.write(result?)
+    }
 }
 
 fn arithmetic<'b>(alu: &Alu<'_, 'b>, stem: &str, number: Number) -> Option<Expr<'b>> {
@@ -114,9 +117,14 @@ fn bitwise<'b>(alu: &Alu<'_, 'b>, stem: &str, number: Number) -> Option<Expr<'b>
             truth_table(table.into(), &[a(), b(), c()], alu.wave.builder.constant(number.ty, 0))
         }
         "clz_i32" | "ctz_i32" | "cls" => bits::scan(stem, a())?,
-        "prng" => a() << 1 ^ a().shr_signed(31) & 197,
+        "prng" => next_random(a()),
         _ => return None,
     })
+}
+
+/// One step of the shift register that stochastic rounding draws from.
+pub(super) fn next_random(state: Expr<'_>) -> Expr<'_> {
+    state << 1 ^ state.shr_signed(31) & 197
 }
 
 /// The low dword of `high` and `low` together, shifted right by less than 32.

@@ -3,12 +3,16 @@
 mod alu;
 mod compare;
 mod convert;
+mod dot;
 mod dpp;
 mod float;
 mod integer;
 mod lanes;
-mod pairs;
+mod matrix;
+mod pack;
+mod packed;
 mod rounding;
+mod small_float;
 mod two_over_pi;
 
 use coxa_isa::Vector;
@@ -19,8 +23,18 @@ use alu::Alu;
 pub(crate) use dpp::quad_permutation;
 pub(crate) use lanes::relative_indices;
 
-const FAMILIES: &[fn(&Alu<'_, '_>) -> Option<()>] =
-    &[compare::lift, lanes::lift, pairs::lift, convert::lift, float::lift, integer::lift];
+const FAMILIES: &[fn(&Alu<'_, '_>) -> Option<()>] = &[
+    compare::lift,
+    lanes::lift,
+    convert::lift,
+    float::lift,
+    integer::lift,
+    packed::lift,
+    pack::lift,
+    small_float::lift,
+    dot::lift,
+    matrix::lift,
+];
 
 pub(crate) fn lift(wave: &Wave<'_>, operation: &str, vector: &Vector) -> Option<()> {
     // `v_s_*` are the same operations on scalar registers.

@@ -1,0 +1,48 @@
+//! The loads that transpose a tile of a matrix between the lanes that read it.
+
+use coxa_ir::Expr;
+
+use crate::element::pack_fields;
+use crate::wave::Wave;
+
+/// Splits `load_tr_b128` or `load_b64_tr_b8` into the plain load and the width of an element.
+pub(super) fn parse(name: &str) -> Option<(String, u32)> {
+    let (load, rest) = name.split_once("_tr_b")?;
+    let number: u32 = rest.parse().ok()?;
+    // A global load always reads eight elements for each lane.
+    Some(if load == "load" { (format!("load_b{number}"), number / 8) } else { (load.to_owned(), number) })
+}
+
+/// From LDS: 16 lanes read a tile with rows of 16 elements, and each gets a column.
+pub(super) fn in_rows_of_16<'b>(wave: &Wave<'b>, dwords: &[Expr<'b>], width: u32) -> Vec<Expr<'b>> {
+    let (lane, count) = (wave.lane(), 32 * dwords.len() as u32 / width);
+    let first = lane & !15 | (lane & 15) >> count.trailing_zeros();
+    gather(dwords, width, (0..count).map(|row| first + row * 16 / count), lane & (count - 1))
+}
+
+/// From global memory: 8 lanes read a square tile. In wave64 the upper lanes take the second half of a column.
+pub(super) fn in_rows_of_8<'b>(wave: &Wave<'b>, dwords: &[Expr<'b>], width: u32) -> Vec<Expr<'b>> {
+    let (lane, count) = (wave.lane(), 8 * 32 / wave.lanes);
+    let first = (lane & 24) + (lane >> 5 << 2);
+    gather(dwords, width, (0..count).map(|row| first + row), lane & 7)
+}
+
+/// Packs the element at `column` of each of these lanes.
+fn gather<'b>(
+    dwords: &[Expr<'b>],
+    width: u32,
+    lanes: impl Iterator<Item = Expr<'b>>,
+    column: Expr<'b>,
+) -> Vec<Expr<'b>> {
+    let (bit, zero) = (column * width, column.builder.u32(0));
+    let element = |lane: Expr<'b>| {
+        let row: Vec<_> = dwords.iter().map(|dword| dword.shuffle(lane)).collect();
+        let dword_at = |at: Expr<'b>| {
+            (0u32..).zip(&row).fold(zero, |held, (index, &dword)| held.unless(at.equals(index), dword))
+        };
+        let low = dword_at(bit >> 5) >> bit;
+        let crossing = if 32 % width == 0 { zero } else { dword_at((bit >> 5) + 1) << 1 << !bit };
+        (low | crossing).field(0, width)
+    };
+    pack_fields(lanes.map(element), width)
+}

@@ -1,0 +1,90 @@
+//! Dot products of the fields of two dwords.
+
+use coxa_ir::{Expr, Type};
+use coxa_isa::Operand;
+
+use super::Alu;
+use crate::element::{Element, Rounding, SmallFloat};
+use crate::number::Number;
+
+pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
+    let mut words = alu.name.strip_prefix("dot")?.split('_');
+    let (accumulates, sum_format, first_format) =
+        (words.next()?.ends_with("acc"), words.next()?, words.next()?);
+    let formats = [first_format, words.next().unwrap_or(first_format)];
+    let element = |index: usize| {
+        Element::parse(formats[index], alu.wave.setting.target, alu.vector.neg >> index & 1 != 0)
+    };
+    let product = Product {
+        alu,
+        elements: [element(0)?, element(1)?],
+        has_selectors: !accumulates && sum_format.ends_with("32"),
+    };
+    let addend = || if accumulates { alu.accumulator(Type::I32) } else { alu.dword(2) };
+    if product.elements[0].is_integer() {
+        let number = Number::parse(sum_format)?;
+        let widen = |value| number.extend(value, if alu.vector.clamp { Type::I64 } else { Type::I32 });
+        let sum = product.terms().fold(widen(addend()), |sum, (a, b)| sum + widen(a) * widen(b));
+        return alu.write(if alu.vector.clamp { number.saturate(sum) } else { sum });
+    }
+    let addend = match sum_format {
+        "f16" => alu.exact_float(2, Type::I16).to_float(Type::I32),
+        "bf16" => alu.bfloat(2),
+        _ if accumulates => addend(),
+        // Compilers negate it by setting both `neg_lo` and `neg_hi`.
+        _ if product.elements[0].bits() == 16 => negate_if(addend(), alu.vector.neg & 4),
+        _ => alu.with_sign(2, addend()),
+    };
+    let sum = product.terms().fold(addend, |sum, (a, b)| a.fma(b, sum));
+    match SmallFloat::parse(sum_format, alu.wave.setting.target) {
+        Some(format) => {
+            alu.write(format.narrow(sum, Rounding::NearestEven, sum.builder.bool(false)).resize(Type::I16))
+        }
+        None => alu.write_float(sum),
+    }
+}
+
+fn negate_if(value: Expr<'_>, bit: u8) -> Expr<'_> {
+    if bit == 0 { value } else { value.fneg() }
+}
+
+struct Product<'a, 'b> {
+    alu: &'a Alu<'a, 'b>,
+    elements: [Element; 2],
+    /// Whether it is encoded in VOP3P, where each 16-bit half has a selector and a sign of its own.
+    has_selectors: bool,
+}
+
+impl<'b> Product<'_, 'b> {
+    fn terms(&self) -> impl Iterator<Item = (Expr<'b>, Expr<'b>)> {
+        (0..32 / self.elements[0].bits()).map(|field| (self.factor(0, field), self.factor(1, field)))
+    }
+
+    fn factor(&self, source: usize, field: u32) -> Expr<'b> {
+        let (alu, vector, element) = (self.alu, self.alu.vector, self.elements[source]);
+        let dword = |_| match (alu.operand(source), element) {
+            (Operand::Float(_), Element::Small(format)) if format.bits() == 16 => {
+                let low = if format == SmallFloat::F16 {
+                    alu.whole(source, Number::float(Type::I16)).low()
+                } else {
+                    alu.dword(source) >> 16
+                };
+                if alu.name.contains("acc") { low | low << 16 } else { low }
+            }
+            _ => alu.dword(source),
+        };
+        if element.bits() != 16 {
+            return element.get(dword, field);
+        }
+        if !self.has_selectors {
+            return alu.with_sign(source, element.get(dword, field));
+        }
+        let (selectors, signs) =
+            if field == 0 { (vector.op_sel, vector.neg) } else { (vector.op_sel_hi, vector.abs) };
+        let value = element.get(dword, u32::from(selectors >> source & 1));
+        match signs >> source & 1 {
+            1 if element.is_integer() => alu.wave.refuse(Type::I32),
+            sign => negate_if(value, sign),
+        }
+    }
+}

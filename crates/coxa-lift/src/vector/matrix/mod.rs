@@ -1,0 +1,247 @@
+//! MFMA, WMMA and their sparse forms. Each lane fetches the row and the column of each of its results.
+//!
+//! They ignore EXEC. Sums are taken in order, in binary32 or binary64, with one rounding for each term.
+
+mod layout;
+
+use coxa_ir::{Expr, Math, Type};
+use coxa_isa::{Extension, Generation, Operand};
+use rustc_hash::FxHashMap;
+
+use super::Alu;
+use crate::bits;
+use crate::element::{Element, Rounding, SmallFloat, pack_fields};
+use crate::number::{Class, Number};
+use crate::wave::is_per_lane;
+use layout::{Family, Layout};
+
+/// The formats that `cbsz` and `blgp` select in an `f8f6f4` product.
+const SELECTED_FORMATS: [&str; 5] = ["fp8", "bf8", "fp6", "bf6", "fp4"];
+/// This many consecutive elements share a scale.
+const SCALE_BLOCK: u32 = 32;
+
+struct Product<'a, 'b> {
+    alu: &'a Alu<'a, 'b>,
+    layout: Layout,
+    factors: [Element; 2],
+    sum: Element,
+    /// CDNA's `cbsz`, `abid` and `blgp`, where they choose lanes.
+    broadcast: (u32, u32, u32),
+    /// As WMMA has them: a bit for each source, for even elements and for odd ones.
+    signs: [u8; 2],
+    /// Which of the sets of indices in its register a sparse product uses.
+    index_set: u32,
+}
+
+pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
+    let product = Product::parse(alu)?;
+    let factors = [product.elements_of(0), product.elements_of(1)];
+    let mut columns = FxHashMap::default();
+    let results =
+        (0..product.layout.results_per_lane()).map(|index| product.result(index, &factors, &mut columns));
+    let dwords = product.pack(results.collect());
+    let destination = alu.vector.dst?;
+    (0..).zip(dwords).for_each(|(index, dword)| alu.wave.write_in_all_lanes(destination, index, dword));
+    Some(())
+}
+
+impl<'a, 'b> Product<'a, 'b> {
+    /// Reads a name such as `mfma_f32_32x32x4_2b_f16` or `swmmac_f32_16x16x32_fp8_bf8`.
+    fn parse(alu: &'a Alu<'a, 'b>) -> Option<Self> {
+        let (vector, target) = (alu.vector, alu.wave.setting.target);
+        let mut words = alu.name.split('_').filter(|&word| word != "scale").peekable();
+        let kind = words.next().filter(|kind| ["mfma", "smfmac", "wmma", "swmmac"].contains(kind))?;
+        let sum = Element::parse(words.next()?, target, true)?;
+        let (size, depth) =
+            words.next().and_then(|shape| Some((shape.split_once('x')?.0, shape.rsplit_once('x')?.1)))?;
+        let blocks = words.next_if(|word| word.ends_with('b')).map_or("1", |word| word.trim_end_matches('b'));
+        let family = match target.generation() {
+            Generation::Gfx11 => Family::Gfx11,
+            Generation::Gfx12 => Family::Gfx12,
+            _ => Family::Cdna,
+        };
+        let [size, depth, blocks] = [size.parse().ok()?, depth.parse().ok()?, blocks.parse().ok()?];
+        let layout =
+            Layout { family, lanes: alu.wave.lanes, size, depth, blocks, is_sparse: kind.starts_with('s') };
+        let (cbsz, abid, blgp) = match vector.extension {
+            Extension::Matrix { cbsz, abid, blgp } => (cbsz, abid, blgp),
+            Extension::ScaledMatrix { cbsz, blgp, .. } => (cbsz, 0, blgp),
+            _ => (0, 0, 0),
+        };
+        let first = words.next()?;
+        let selected = |index: u8| SELECTED_FORMATS.get(usize::from(index)).copied();
+        let names = if first == "f8f6f4" {
+            [selected(cbsz)?, selected(blgp)?]
+        } else {
+            [first, words.next().unwrap_or(first)]
+        };
+        let factor = |index: usize| Element::parse(names[index], target, vector.neg >> index & 1 != 0);
+        let mut product = Self {
+            alu,
+            layout,
+            factors: [factor(0)?, factor(1)?],
+            sum,
+            broadcast: (0, 0, 0),
+            signs: if sum.is_integer() { [0; 2] } else { [vector.neg, vector.abs] },
+            index_set: vector.op_sel.into(),
+        };
+        match kind {
+            "smfmac" => product.index_set = if cbsz & 3 == 0 { abid.into() } else { 0 },
+            "mfma" if sum == Element::Double && target.cdna() >= 3 => product.signs = [blgp, blgp & 3],
+            "mfma" if sum == Element::Double || first == "f8f6f4" => {}
+            "mfma" => product.broadcast = (cbsz.into(), abid.into(), blgp.into()),
+            _ => {}
+        }
+        let has_blocks_to_broadcast = 1 << product.broadcast.0 <= blocks;
+        (has_blocks_to_broadcast && is_per_lane(alu.operand(0)) && is_per_lane(alu.operand(1)))
+            .then_some(product)
+    }
+
+    /// What this lane holds of a factor, widened, and for a sparse one with its zeros filled in.
+    fn elements_of(&self, source: usize) -> Vec<Expr<'b>> {
+        let (alu, element) = (self.alu, self.factors[source]);
+        let stored = |index: u32| {
+            let value = element.get(|at| alu.wave.dword(alu.operand(source), at), index);
+            if self.signs[index as usize % 2] >> source & 1 == 0 { value } else { value.fneg() }
+        };
+        let count = self.layout.deal(element, source == 0).elements_per_lane(self.layout.depth);
+        if source == 1 || !self.layout.is_sparse {
+            return (0..count).map(stored).collect();
+        }
+        // Two of every four are stored, and two bits for each say where it goes.
+        let indices = alu.dword(2) >> (self.index_set * count % 32);
+        let expand = |pair: u32| {
+            let values =
+                [0, 1].map(|which| (indices.field(4 * pair + 2 * which, 2), stored(2 * pair + which)));
+            (0..4).map(move |place: u32| {
+                values.iter().fold(alu.wave.builder.u32(0), |held, &(index, value)| {
+                    held.unless(index.equals(place), value)
+                })
+            })
+        };
+        (0..count / 4).flat_map(expand).collect()
+    }
+
+    /// `columns` keeps the elements of B that have been fetched, which a lane's results in one block share.
+    fn result(
+        &self,
+        index: u32,
+        factors: &[Vec<Expr<'b>>; 2],
+        columns: &mut FxHashMap<(u32, u32), Expr<'b>>,
+    ) -> Expr<'b> {
+        let (layout, lane, builder) = (self.layout, self.alu.wave.lane(), self.alu.wave.builder);
+        let (block, row) = layout.place(lane, index, self.sum == Element::Double);
+        let (cbsz, abid, blgp) = self.broadcast;
+        let block_of_a = block >> cbsz << cbsz | abid & ((1 << cbsz) - 1);
+        let own_copy = if layout.family == Family::Gfx11 { lane & !15 } else { builder.u32(0) };
+        let first_lanes =
+            [own_copy + row + block_of_a * layout.size, (lane & (layout.size - 1)) + block * layout.size];
+        let fetch = |source: usize, k: u32| {
+            let (group, element) = layout.deal(self.factors[source], source == 0).locate(k);
+            let (value, from) =
+                (factors[source][element as usize], first_lanes[source] + group * layout.group_lanes());
+            match source {
+                0 => shuffle(value, from),
+                _ if layout.family == Family::Gfx11 => value,
+                _ => shuffle(value, permute_lane(from, blgp)),
+            }
+        };
+        let column_number = index / (layout.results_per_lane() / layout.blocks).max(4);
+        let mut add_terms = |sum: Expr<'b>, first: u32, count: u32| {
+            (first..first + count).fold(sum, |sum, k| {
+                let (a, b) = (fetch(0, k), *columns.entry((column_number, k)).or_insert_with(|| fetch(1, k)));
+                if self.sum.is_integer() { sum + a * b } else { a.fma(b, sum) }
+            })
+        };
+        let (addend, zero) = (self.addend(index), builder.u32(0));
+        match self.alu.vector.extension {
+            Extension::ScaledMatrix { scales, .. } => {
+                (0..layout.depth / SCALE_BLOCK).fold(addend, |sum, part| {
+                    let [a, b] = [0, 1].map(|source| {
+                        self.scale(source, scales[source]).shuffle(first_lanes[source] + part * layout.size)
+                    });
+                    let scaled =
+                        add_terms(zero, part * SCALE_BLOCK, SCALE_BLOCK).math(Math::Ldexp, &[a + b - 254]);
+                    sum.fadd(scaled.unless(a.equals(255) | b.equals(255), f64::NAN))
+                })
+            }
+            _ if self.alu.vector.clamp && self.sum.is_integer() => {
+                let total = add_terms(zero, 0, layout.depth).resize_signed(Type::I64)
+                    + addend.resize_signed(Type::I64);
+                Number { class: Class::Signed, ty: Type::I32 }.saturate(total)
+            }
+            _ => add_terms(addend, 0, layout.depth),
+        }
+    }
+
+    /// The biased exponent by which this lane's part of a factor is scaled.
+    fn scale(&self, source: usize, operand: Operand) -> Expr<'b> {
+        let (vector, dword) = (self.alu.vector, self.alu.wave.dword(operand, 0));
+        let byte = vector.op_sel >> source & 1 | (vector.op_sel_hi >> source & 1) << 1;
+        if matches!(operand, Operand::Float(_)) {
+            dword.exponent_field()
+        } else {
+            dword.field(8 * u32::from(byte), 8)
+        }
+    }
+
+    /// On gfx11 a 16-bit sum has a register to itself, and this is the half that it uses.
+    fn half_of_own_register(&self) -> Option<u32> {
+        (self.layout.family == Family::Gfx11 && self.sum.bits() == 16)
+            .then_some(u32::from(self.alu.vector.op_sel >> 2 & 1))
+    }
+
+    fn addend(&self, index: u32) -> Expr<'b> {
+        let wave = self.alu.wave;
+        let operand = if self.layout.is_sparse { self.alu.destination() } else { self.alu.operand(2) };
+        let value = match operand {
+            Operand::Float(_) if self.sum != Element::Double => wave.dword(operand, 0),
+            _ if !is_per_lane(operand) && self.sum == Element::Double => {
+                wave.read(operand, Number::float(Type::I64))
+            }
+            _ if !is_per_lane(operand) => self.sum.get(|_| wave.dword(operand, 0), 0),
+            _ => {
+                let index = self.half_of_own_register().map_or(index, |half| 2 * index + half);
+                self.sum.get(|at| wave.dword(operand, at), index)
+            }
+        };
+        let value = if self.signs[1] & 4 == 0 { value } else { value.fabs() };
+        if self.signs[0] & 4 == 0 { value } else { value.fneg() }
+    }
+
+    fn pack(&self, results: Vec<Expr<'b>>) -> Vec<Expr<'b>> {
+        let narrow = |format: SmallFloat, sum: Expr<'b>| {
+            format.narrow(sum, Rounding::NearestEven, sum.builder.bool(false))
+        };
+        let old = |index: u32| self.alu.wave.dword(self.alu.destination(), index);
+        match (self.sum, self.half_of_own_register()) {
+            (Element::Small(format), Some(half)) => (0..)
+                .zip(results)
+                .map(|(index, sum)| bits::insert(old(index), narrow(format, sum), 16 * half, 16))
+                .collect(),
+            (Element::Small(format), None) => {
+                pack_fields(results.into_iter().map(|sum| narrow(format, sum)), 16)
+            }
+            (Element::Double, _) => results.into_iter().flat_map(|sum| [sum.low(), sum.high()]).collect(),
+            _ => results,
+        }
+    }
+}
+
+fn shuffle<'b>(value: Expr<'b>, lane: Expr<'b>) -> Expr<'b> {
+    if value.ty() == Type::I64 {
+        value.low().shuffle(lane).pack(value.high().shuffle(lane))
+    } else {
+        value.shuffle(lane)
+    }
+}
+
+/// The lane that `blgp` reads B from, in place of this one.
+fn permute_lane(lane: Expr<'_>, blgp: u32) -> Expr<'_> {
+    match blgp {
+        0 => lane,
+        1 | 2 => lane & 31 | (32 * (blgp - 1)),
+        3 => (lane + 16) & 63,
+        _ => lane & 15 | (16 * (blgp - 4)),
+    }
+}
