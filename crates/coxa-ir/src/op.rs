@@ -104,9 +104,9 @@ pub enum Op {
     Pattern(u32),
     /// In strips: waits for the other strips of the wave.
     Meet,
-    /// In strips: actual address, uniform condition, uniform base, offsets. It is the actual address,
-    /// which the condition promises is the base plus the offsets: a `Pattern`, or an `I32` that is
-    /// sign-extended and multiplied by `scale`.
+    /// In strips: actual address, uniform condition, offsets, and a uniform base for each equal row of lanes.
+    /// It is the actual address, which the condition promises is the row's base plus the offsets: a
+    /// `Pattern`, or integers that are sign-extended and multiplied by `scale`.
     Address {
         scale: u8,
     },

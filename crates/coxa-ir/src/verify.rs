@@ -144,8 +144,8 @@ fn is_well_typed(function: &Function, value: Value) -> bool {
         }
         (Op::Fence(_) | Op::Barrier | Op::Yield | Op::Interrupt | Op::Meet, []) => ty == Void,
         (Op::Clock, []) => ty == I64,
-        (Op::Address { .. }, &[actual, Bool, base, offsets]) => {
-            actual == ty && base == ty && (offsets == ty || offsets == I32)
+        (Op::Address { .. }, &[actual, Bool, offsets, ref bases @ ..]) => {
+            actual == ty && bases.iter().all(|&base| base == ty) && (offsets == ty || offsets == I32)
         }
         _ => false,
     }

@@ -128,7 +128,7 @@ impl Homes {
             let inst = &function[value];
             let is_address = |op: Op| matches!(op, Op::Address { .. });
             let slow_user = |&user: &Value| {
-                only_slow[user.index()] || is_address(function[user].op) && function[user].args[3] != value
+                only_slow[user.index()] || is_address(function[user].op) && function[user].args[2] != value
             };
             let varies = inst.op.is_arithmetic() && !uniformity.is_uniform(value);
             only_slow[value.index()] = varies && uses.of(value).iter().all(slow_user);

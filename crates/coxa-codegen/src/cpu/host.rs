@@ -33,18 +33,20 @@ impl Host {
         Self { simd, features, tune }
     }
 
+    /// `COXA_SIMD` can hold it to `avx2` or `sse`.
     #[cfg(target_arch = "x86_64")]
     pub fn detect() -> Self {
         macro_rules! has {
             ($($feature:tt),*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
         }
-        if !has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt") {
+        let limit = std::env::var("COXA_SIMD").unwrap_or_default();
+        if limit == "sse" || !has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt") {
             let features = [("sse4.2", has!("sse4.2")), ("popcnt", has!("popcnt")), ("avx", has!("avx"))];
             let features =
                 features.into_iter().filter_map(|(name, present)| present.then_some(name)).collect();
             return Self { features, ..Self::with(Simd::Sse) };
         }
-        let wide = has!("avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd");
+        let wide = limit != "avx2" && has!("avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd");
         let host = Self::with(if wide { Simd::Avx512 } else { Simd::Avx2 });
         // Only AMD's processors have SSE4a.
         if has!("sse4a") { Self { tune: if wide { "znver4" } else { "znver3" }, ..host } } else { host }

@@ -9,8 +9,8 @@ use super::runs::Run;
 use super::sweep::{Emitter, ZEROS};
 use crate::llvm::{Odds, Operand, Ty};
 
-/// How many lanes are tested together for lying side by side. Rows of a workgroup are rarely shorter.
-const TESTED_LANES: u32 = 8;
+/// The fewest lanes that are tested together for lying side by side.
+const MIN_TESTED_LANES: u32 = 8;
 
 /// One load or store.
 pub struct Transfer {
@@ -199,7 +199,10 @@ impl Emitter<'_> {
         let (inst, writer) = (&self.function[address], &self.writer);
         match inst.op {
             Op::Address { scale } if self.function.constant_of(inst.args[1]) == Some(1) => {
-                let (base, offsets) = (self.vector(inst.args[2]), self.vector(inst.args[3]));
+                let row_lanes = self.lanes / (inst.args.len() as u32 - 3);
+                let rows: Vec<Operand> =
+                    inst.args[3..].iter().map(|&base| writer.splat(self.own(base), row_lanes)).collect();
+                let (base, offsets) = (writer.concatenate(&rows), self.vector(inst.args[2]));
                 writer.binary(
                     "add",
                     base,
@@ -222,9 +225,11 @@ impl Emitter<'_> {
         };
         match inst.op {
             Op::Address { scale }
-                if space == Space::Global && self.function.constant_of(inst.args[1]) == Some(1) =>
+                if space == Space::Global
+                    && inst.args.len() == 4
+                    && self.function.constant_of(inst.args[1]) == Some(1) =>
             {
-                (at(self.own(inst.args[2]), self.vector(inst.args[3]), scale.into()), mask)
+                (at(self.own(inst.args[3]), self.vector(inst.args[2]), scale.into()), mask)
             }
             _ => {
                 let index = self.actual_address(address);
@@ -242,11 +247,11 @@ impl Emitter<'_> {
         let address = self.function[transfer.value].args[1];
         let inst = &self.function[address];
         let wrapped = matches!(inst.op, Op::Address { .. });
-        if wrapped && let Some(offsets) = self.function.pattern_of(inst.args[3]) {
+        if wrapped && let Some(offsets) = self.function.pattern_of(inst.args[2]) {
             return self.transfer_strided(
                 transfer,
                 inst.args[1],
-                inst.args[2],
+                &inst.args[3..],
                 offsets.into_iter().map(|offset| inst.ty.signed(offset)).collect(),
             );
         }
@@ -261,35 +266,51 @@ impl Emitter<'_> {
         &self,
         transfer: &Transfer,
         guard: Value,
-        base: Value,
+        bases: &[Value],
         offsets: Vec<i64>,
     ) -> Vec<Operand> {
         let writer = &self.writer;
-        let least = offsets.iter().copied().min().unwrap_or(0);
-        let Some(offsets) = offsets
-            .into_iter()
-            .map(|offset| u32::try_from(offset.abs_diff(least)).ok().filter(|&offset| offset < 1 << 30))
-            .collect::<Option<Vec<u32>>>()
-        else {
-            return self.transfer_by_service(transfer);
-        };
-        let span = offsets.iter().copied().max().unwrap_or(0) + transfer.bytes;
-        let start = writer.with_constant("add", self.own(base), least as u64);
-        let max = u64::try_from(least)
-            .map_or(u32::MAX.into(), |least| self.function[base].bounds.max.saturating_add(least));
-        let fits = writer.both(self.own(guard), self.is_inside(transfer.space, start, max, span));
-        self.choose(fits, Odds::NearlyAlways, |fits| match fits {
-            true => self.transfer_strip(transfer, self.pointer(transfer.space, start), &offsets),
-            false => self.transfer_by_service(transfer),
+        let mut fits = self.own(guard);
+        let mut rows = Vec::new();
+        for (&base, offsets) in bases.iter().zip(offsets.chunks(offsets.len() / bases.len())) {
+            let least = offsets.iter().copied().min().unwrap_or(0);
+            let distance = |offset: &i64| {
+                u32::try_from(offset.abs_diff(least)).ok().filter(|&distance| distance < 1 << 30)
+            };
+            let Some(offsets) = offsets.iter().map(distance).collect::<Option<Vec<u32>>>() else {
+                return self.transfer_by_service(transfer);
+            };
+            let span = offsets.iter().copied().max().unwrap_or(0) + transfer.bytes;
+            let start = writer.with_constant("add", self.own(base), least as u64);
+            let max = u64::try_from(least)
+                .map_or(u32::MAX.into(), |least| self.function[base].bounds.max.saturating_add(least));
+            fits = writer.both(fits, self.is_inside(transfer.space, start, max, span));
+            rows.push(Run {
+                pointer: self.pointer(transfer.space, start),
+                first_lane: (rows.len() * offsets.len()) as u32,
+                offsets,
+            });
+        }
+        self.choose(fits, Odds::NearlyAlways, |fits| {
+            if fits {
+                self.transfer_rows_of_lanes(transfer, &rows)
+            } else {
+                self.transfer_by_service(transfer)
+            }
         })
     }
 
     /// For an index that the compiler could not follow, which is often consecutive all the same.
     fn transfer_testing_stride(&self, transfer: &Transfer, scattered: Scattered) -> Vec<Operand> {
         let (writer, index) = (&self.writer, scattered.index);
-        let steps =
-            (0..self.lanes).map(|lane| u64::from(lane % TESTED_LANES * transfer.bytes / scattered.scale));
-        let firsts = writer.shuffle(index, (0..self.lanes).map(|lane| lane - lane % TESTED_LANES));
+        let tested = self
+            .options
+            .block
+            .map_or(self.lanes, |[x, _, _]| 1 << x.trailing_zeros())
+            .clamp(MIN_TESTED_LANES, self.options.host.register_lanes().max(MIN_TESTED_LANES))
+            .min(self.lanes);
+        let steps = (0..self.lanes).map(|lane| u64::from(lane % tested * transfer.bytes / scattered.scale));
+        let firsts = writer.shuffle(index, (0..self.lanes).map(|lane| lane - lane % tested));
         let steps = writer.vector(index.ty.one_lane(), steps);
         let mut consecutive = writer.compare("icmp eq", writer.binary("sub", index, firsts), steps);
         if index.ty.bits() == 32 {
@@ -306,12 +327,12 @@ impl Emitter<'_> {
                     scattered.scale,
                 ),
                 first_lane,
-                offsets: (0..TESTED_LANES).map(|lane| lane * transfer.bytes).collect(),
+                offsets: (0..tested).map(|lane| lane * transfer.bytes).collect(),
             };
             self.transfer_runs(
                 transfer,
-                &(0..self.lanes).step_by(TESTED_LANES as usize).map(run).collect::<Vec<_>>(),
-                scattered,
+                &(0..self.lanes).step_by(tested as usize).map(run).collect::<Vec<_>>(),
+                &|| scattered,
             )
         })
     }

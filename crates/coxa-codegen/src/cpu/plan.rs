@@ -18,6 +18,7 @@ pub fn in_strips(function: &Function, options: &Options) -> Function {
     if let Some(block) = options.block {
         passes::specialize(&mut function, block);
     }
+    passes::flatten(&mut function);
     let wave = function.signature.wave_lanes;
     let cut = |lanes: u32, transposed: bool| {
         let mut function = function.clone();
@@ -34,7 +35,7 @@ pub fn in_strips(function: &Function, options: &Options) -> Function {
         best = cut(wave, false);
     } else if cost.scattered > 0
         && !options.whole_waves
-        && options.block.is_some_and(|[_, y, _]| y % lanes == 0)
+        && options.block.is_some_and(|[_, y, _]| y > 1)
         && strips::ignores_lane_order(&function)
     {
         best = Some(cut(lanes, true))
@@ -75,6 +76,6 @@ fn is_scattered(function: &Function, value: Value) -> bool {
     let inst = &function[value];
     inst.op.space() == Some(Space::Global) && {
         let address = &function[inst.args[1]];
-        matches!(address.op, Op::Address { .. }) && !function[address.args[3]].op.is_floating()
+        matches!(address.op, Op::Address { .. }) && !function[address.args[2]].op.is_floating()
     }
 }

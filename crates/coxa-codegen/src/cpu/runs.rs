@@ -40,32 +40,61 @@ fn is_one_move(offsets: &[u32], transfer: &Transfer) -> bool {
 
 impl Emitter<'_> {
     /// Uses the longest runs that are one move each, or else a move for each lane.
-    pub fn transfer_strip(&self, transfer: &Transfer, pointer: Operand, offsets: &[u32]) -> Vec<Operand> {
+    pub fn transfer_rows_of_lanes(&self, transfer: &Transfer, rows: &[Run]) -> Vec<Operand> {
         let writer = &self.writer;
-        let lengths = (2..=self.lanes.ilog2()).rev().map(|power| 1usize << power);
+        let lengths = (2..=rows[0].offsets.len().ilog2()).rev().map(|power| 1usize << power);
+        let every = |length: usize, suits: &dyn Fn(&[u32]) -> bool| {
+            rows.iter().all(|row| row.offsets.chunks(length).all(suits))
+        };
         let tight = |run: &[u32]| {
             is_one_move(run, transfer) && span(run, transfer) <= transfer.bytes * run.len() as u32
         };
-        let length = (lengths.clone().find(|&length| offsets.chunks(length).all(tight)))
-            .or_else(|| {
-                lengths.clone().find(|&length| offsets.chunks(length).all(|run| is_one_move(run, transfer)))
-            })
-            .unwrap_or(1);
-        let run = |(first_lane, offsets): (u32, &[u32])| {
-            let least = offsets.iter().copied().min().unwrap_or(0);
-            Run {
-                pointer: writer.offset(pointer, least.into()),
-                first_lane,
-                offsets: offsets.iter().map(|offset| offset - least).collect(),
-            }
+        let broadcast = |run: &[u32]| {
+            !transfer.is_store()
+                && span(run, transfer) == transfer.bytes
+                && run.len() as u32 >= self.options.host.register_lanes()
         };
-        let runs: Vec<Run> = (0..).step_by(length).zip(offsets.chunks(length)).map(run).collect();
-        let index = writer.vector(Ty::I32, offsets.iter().map(|&offset| offset.into()));
-        self.transfer_runs(transfer, &runs, Scattered { base: pointer, index, scale: 1, dword_stride: 4 })
+        let suitable: [&dyn Fn(&[u32]) -> bool; 4] =
+            [&broadcast, &|run| is_dense(run, transfer), &tight, &|run| is_one_move(run, transfer)];
+        let length = suitable
+            .iter()
+            .find_map(|suits| lengths.clone().find(|&length| every(length, suits)))
+            .unwrap_or(1);
+        let mut runs = Vec::new();
+        for row in rows {
+            for (first_lane, offsets) in (row.first_lane..).step_by(length).zip(row.offsets.chunks(length)) {
+                let least = offsets.iter().copied().min().unwrap_or(0);
+                runs.push(Run {
+                    pointer: writer.offset(row.pointer, least.into()),
+                    first_lane,
+                    offsets: offsets.iter().map(|offset| offset - least).collect(),
+                });
+            }
+        }
+        self.transfer_runs(transfer, &runs, &|| match rows {
+            [row] => {
+                let index = writer.vector(Ty::I32, row.offsets.iter().map(|&offset| offset.into()));
+                Scattered { base: row.pointer, index, scale: 1, dword_stride: 4 }
+            }
+            _ => {
+                self.scattered(
+                    transfer.space,
+                    self.function[transfer.value].args[1],
+                    transfer.bytes,
+                    transfer.mask,
+                )
+                .0
+            }
+        })
     }
 
-    /// `scattered` is the same addresses, for masks that the runs cannot honour.
-    pub fn transfer_runs(&self, transfer: &Transfer, runs: &[Run], scattered: Scattered) -> Vec<Operand> {
+    /// `scattered` gives the same addresses, for masks that the runs cannot honour.
+    pub fn transfer_runs(
+        &self,
+        transfer: &Transfer,
+        runs: &[Run],
+        scattered: &dyn Fn() -> Scattered,
+    ) -> Vec<Operand> {
         let moves = |masked: bool| self.move_runs(transfer, runs, masked);
         let dense = runs.iter().all(|run| run.offsets.len() > 1 && is_dense(&run.offsets, transfer));
         // No other thread uses a workgroup's own memory, and all of it is there to be read.
@@ -79,7 +108,7 @@ impl Emitter<'_> {
             // Masked stores are slow on some processors.
             self.choose(self.all(transfer.mask), Odds::Mostly, |full| match (full, maskable) {
                 (true, _) | (_, true) => moves(!full),
-                _ => self.transfer_scattered(transfer, scattered, transfer.mask),
+                _ => self.transfer_scattered(transfer, scattered(), transfer.mask),
             })
         }
     }

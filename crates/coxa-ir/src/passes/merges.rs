@@ -89,11 +89,24 @@ impl Demand<'_> {
                 let mask = mask(&self.facts);
                 self.facts.diagrams.without(wanted, mask).unwrap_or(wanted)
             }
+            // Only one side may rely on the other: were both wrong where both are false, so could the result be.
+            (Op::Binary(Binary::And), _)
+                if inst.ty == Type::Bool && self.is_later(inst.args[index], inst.args[1 - index]) =>
+            {
+                let other = self.facts.of(inst.args[1 - index]);
+                self.facts.diagrams.and(wanted, other).unwrap_or(wanted)
+            }
             (Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Any | Op::FirstLane, 1..) => mask(&self.facts),
             (Op::Math(_) | Op::Part(_) | Op::WriteLane, _) | (Op::Shuffle, 1) => wanted,
             (op, _) if op.is_arithmetic() => wanted,
             _ => Bdd::TRUE,
         }
+    }
+
+    /// EXEC is known before the conditions that narrow it. Values are numbered in order, floating ones last.
+    fn is_later(&self, value: Value, than: Value) -> bool {
+        let rank = |value: Value| (!self.function[value].op.is_floating(), value);
+        rank(value) > rank(than)
     }
 
     /// A simpler value that equals `value` in `lanes`.

@@ -4,6 +4,7 @@ mod blocks;
 mod dead_code;
 mod division;
 mod expand;
+mod flatten;
 mod induction;
 mod lane_spills;
 mod mask_logic;
@@ -13,6 +14,7 @@ mod narrow;
 mod pairs;
 mod simplify;
 mod specialize;
+mod undefined_phis;
 
 pub use expand::expand;
 pub use simplify::simplify;
@@ -34,6 +36,7 @@ const LANE_PASSES: &[Pass] = &[
     ("merges", merges::bypass),
     ("mask logic", mask_logic::simplify),
     ("merges", merges::bypass),
+    ("undefined phis", undefined_phis::remove),
     ("narrow", narrow::narrow),
     ("pairs", |function| pairs::join(function, pairs::Scope::All)),
     ("pairs", |function| pairs::join(function, pairs::Scope::All)),
@@ -50,6 +53,13 @@ pub fn optimize(function: &mut Function) {
 pub fn specialize(function: &mut Function, block: [u32; 3]) {
     specialize::specialize(function, block);
     run(function, LANE_PASSES);
+}
+
+/// Optimises an optimised function further, for a device on which a branch costs more than a few instructions.
+pub fn flatten(function: &mut Function) {
+    if flatten::flatten(function) {
+        run(function, LANE_PASSES);
+    }
 }
 
 /// Prepares loops for the analysis of strides.

@@ -193,8 +193,15 @@ impl<'r> Joiner<'r> {
 
     /// Two dwords stored side by side may as well be two floats, so this asks for a sign that they are not.
     fn holds_i64(&mut self, low: Expr<'r>, high: Expr<'r>) -> bool {
-        let is_high = |half: &Expr<'_>| half.op() == Op::Unary(Unary::High);
-        let chosen = matches!(high.op(), Op::Phi | Op::Select | Op::Merge) && high.args().iter().any(is_high);
-        self.scope == Scope::All && (chosen || is_high(&high)) && self.affinity(low, high) > 1
+        self.scope == Scope::All && comes_from_high_half(high, 4) && self.affinity(low, high) > 1
+    }
+}
+
+fn comes_from_high_half(value: Expr<'_>, depth: u32) -> bool {
+    match value.op() {
+        Op::Phi | Op::Select | Op::Merge if depth > 0 => {
+            value.args().into_iter().any(|arg| comes_from_high_half(arg, depth - 1))
+        }
+        op => op == Op::Unary(Unary::High),
     }
 }

@@ -5,8 +5,8 @@ use crate::{Binary, Expr, Function, Op, Rewriter, Space, Type, Unary};
 
 const MAX_DEPTH: u32 = 8;
 
-pub fn annotate(function: &mut Function) {
-    let mut forms = Forms::new(function);
+pub fn annotate(function: &mut Function, rows: u32) {
+    let mut forms = Forms::new(function, rows);
     let rewriter = Rewriter::new(function);
     rewriter.walk(|expr| {
         forms.define(expr);
@@ -14,16 +14,17 @@ pub fn annotate(function: &mut Function) {
         let (builder, actual) =
             (expr.builder, Some(expr.arg(1)).filter(|&address| forms.was_varying(address))?);
         let ty = actual.ty();
-        let (guard, base, offsets, scale) = match forms.of(actual) {
-            Some(form) => (form.guard, form.base, builder.pattern(ty, &form.offsets), 1),
+        let (guard, bases, offsets, scale) = match forms.of(actual) {
+            Some(form) => (form.guard(), form.bases(), form.offsets(), 1),
             None if space == Space::Global => {
                 let Indexed { base, index, scale } = indexed(actual, &mut forms, 0);
-                (builder.bool(true), base, index, scale)
+                (builder.bool(true), vec![base], index, scale)
             }
             None => return None,
         };
         let actual = if guard.is_all_ones() { builder.undefined(ty) } else { actual };
-        let address = builder.emit(Op::Address { scale }, ty, &[actual, guard, base, offsets]);
+        let address =
+            builder.emit(Op::Address { scale }, ty, &[vec![actual, guard, offsets], bases].concat());
         builder.function_mut()[expr.value].args[1] = address.value;
         None
     });

@@ -1,27 +1,34 @@
-//! Follows integers that are something uniform plus a constant for each lane.
+//! Follows integers that are, in each row of a strip, something uniform plus a constant for each lane.
+//! A strip has several rows when the workgroup is narrower than it.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::analysis::Uniformity;
 use crate::{Binary, Expr, Function, IntoExpr, Op, Rewriter, Space, Type, Unary, Value};
 
-/// `base + offsets`, provided that `guard` holds. A guard fails only where a sum wraps within a strip.
+/// `base + offsets`, provided that `guard` holds. A guard fails only where a sum wraps within a row.
 #[derive(Clone)]
-pub struct Affine<'b> {
-    pub base: Expr<'b>,
-    pub offsets: Vec<u64>,
-    pub guard: Expr<'b>,
+struct Affine<'b> {
+    base: Expr<'b>,
+    offsets: Vec<u64>,
+    guard: Expr<'b>,
 }
 
+/// One form for the whole strip, or one for each row.
+#[derive(Clone)]
+pub struct Form<'b>(SmallVec<[Affine<'b>; 1]>);
+
 pub struct Forms<'b> {
-    pub uniformity: Uniformity,
-    forms: FxHashMap<Value, Affine<'b>>,
+    uniformity: Uniformity,
+    rows: usize,
+    forms: FxHashMap<Value, Form<'b>>,
 }
 
 /// Computes each such integer from its uniform part, and loads from a uniform address once for the strip.
 /// Says whether a load became uniform.
 pub fn rewrite(function: &mut Function) -> bool {
-    let mut forms = Forms::new(function);
+    let mut forms = Forms::new(function, 1);
     let mut changed = false;
     let rewriter = Rewriter::new(function);
     rewriter.walk(|expr| {
@@ -35,7 +42,7 @@ pub fn rewrite(function: &mut Function) -> bool {
             });
         }
         let new = match forms.define(expr) {
-            Some(form) if form.guard.is_all_ones() => form.base + builder.pattern(expr.ty(), &form.offsets),
+            Some(form) if form.guard().is_all_ones() => form.bases()[0] + form.offsets(),
             _ => forms.gather_uniform_terms(expr)?,
         };
         forms.define(new);
@@ -46,9 +53,38 @@ pub fn rewrite(function: &mut Function) -> bool {
     changed
 }
 
+impl<'b> Form<'b> {
+    pub fn guard(&self) -> Expr<'b> {
+        self.0.iter().skip(1).fold(self.0[0].guard, |all, row| all & row.guard)
+    }
+
+    pub fn bases(&self) -> Vec<Expr<'b>> {
+        self.0.iter().map(|row| row.base).collect()
+    }
+
+    pub fn offsets(&self) -> Expr<'b> {
+        let base = self.0[0].base;
+        base.builder.pattern(
+            base.ty(),
+            &self.0.iter().flat_map(|row| row.offsets.iter().copied()).collect::<Vec<_>>(),
+        )
+    }
+
+    /// The form in one of `rows` equal parts of the strip.
+    fn row(&self, row: usize, rows: usize) -> Option<Affine<'b>> {
+        let [whole] = self.0.as_slice() else { return (self.0.len() == rows).then(|| self.0[row].clone()) };
+        let offsets = whole.offsets.chunks(whole.offsets.len() / rows).nth(row)?;
+        let first = if rows == 1 { 0 } else { offsets[0] };
+        Some(
+            Affine { offsets: offsets.to_vec(), ..whole.clone() }
+                .map(whole.base + first, |offset| offset.wrapping_sub(first)),
+        )
+    }
+}
+
 impl<'b> Forms<'b> {
-    pub fn new(function: &Function) -> Self {
-        Self { uniformity: Uniformity::new(function), forms: FxHashMap::default() }
+    pub fn new(function: &Function, rows: u32) -> Self {
+        Self { uniformity: Uniformity::new(function), rows: rows as usize, forms: FxHashMap::default() }
     }
 
     /// An old value keeps the answer that it had before its arguments were replaced.
@@ -57,48 +93,35 @@ impl<'b> Forms<'b> {
         !self.uniformity.is_uniform(expr.value)
     }
 
-    pub fn of(&mut self, expr: Expr<'b>) -> Option<Affine<'b>> {
+    pub fn of(&mut self, expr: Expr<'b>) -> Option<Form<'b>> {
         let builder = expr.builder;
-        let guard = builder.bool(true);
+        let exact = |base: Expr<'b>, offsets: Vec<u64>| {
+            Form([Affine { base, offsets, guard: builder.bool(true) }].into())
+        };
         if !self.was_varying(expr) {
-            return Some(Affine { base: expr, offsets: vec![0; builder.function().lanes as usize], guard });
+            let lanes = builder.function().lanes as usize;
+            return Some(exact(expr, vec![0; lanes]));
         }
         let pattern = builder.function().pattern_of(expr.value);
-        pattern
-            .map(|offsets| Affine { base: 0.like(expr), offsets, guard })
-            .or_else(|| self.forms.get(&expr.value).cloned())
+        pattern.map(|offsets| exact(0.like(expr), offsets)).or_else(|| self.forms.get(&expr.value).cloned())
     }
 
     /// Finds the form of a varying instruction from those of its arguments.
-    pub fn define(&mut self, expr: Expr<'b>) -> Option<Affine<'b>> {
+    pub fn define(&mut self, expr: Expr<'b>) -> Option<Form<'b>> {
         if !expr.op().is_arithmetic()
             || !matches!(expr.ty(), Type::I32 | Type::I64)
             || !self.was_varying(expr)
         {
             return None;
         }
-        let form = match expr.op() {
-            Op::Unary(op) if expr.arg(0).ty() >= Type::I32 => self.of(expr.arg(0))?.convert(op, expr.ty())?,
-            Op::Binary(op) => {
-                let disjoint = expr.arg(0).bounds().bits & expr.arg(1).bounds().bits == 0;
-                let op = if disjoint && matches!(op, Binary::Or | Binary::Xor) { Binary::Add } else { op };
-                let (left, right) = (self.of(expr.arg(0))?, self.of(expr.arg(1))?);
-                if op.commutes() && left.is_uniform() {
-                    right.binary(op, left)?
-                } else {
-                    left.binary(op, right)?
-                }
-            }
-            Op::Select | Op::Merge if !self.was_varying(expr.arg(0)) => {
-                let (condition, a, b) = (expr.arg(0), self.of(expr.arg(1))?, self.of(expr.arg(2))?);
-                (a.offsets == b.offsets).then(|| Affine {
-                    base: condition.select(a.base, b.base),
-                    guard: condition.select(a.guard, b.guard),
-                    ..a
-                })?
-            }
-            _ => return None,
+        let args: Vec<Form<'b>> = expr.args().into_iter().map(|arg| self.of(arg)).collect::<Option<_>>()?;
+        let in_rows = |rows: usize| {
+            let in_row = |row: usize| {
+                Affine::of(expr, args.iter().map(|arg| arg.row(row, rows)).collect::<Option<_>>()?)
+            };
+            (0..rows).map(in_row).collect::<Option<_>>().map(Form)
         };
+        let form = in_rows(1).or_else(|| in_rows(self.rows))?;
         self.forms.insert(expr.value, form.clone());
         Some(form)
     }
@@ -117,6 +140,30 @@ impl<'b> Forms<'b> {
 }
 
 impl<'b> Affine<'b> {
+    fn of(expr: Expr<'b>, mut args: SmallVec<[Self; 3]>) -> Option<Self> {
+        let last = args.pop()?;
+        match expr.op() {
+            Op::Unary(op) if last.base.ty() >= Type::I32 => last.convert(op, expr.ty()),
+            Op::Binary(op) => {
+                let disjoint = expr.arg(0).bounds().bits & expr.arg(1).bounds().bits == 0;
+                let op = if disjoint && matches!(op, Binary::Or | Binary::Xor) { Binary::Add } else { op };
+                let first = args.pop()?;
+                if op.commutes() && first.is_uniform() && !last.is_uniform() {
+                    last.binary(op, first)
+                } else {
+                    first.binary(op, last)
+                }
+            }
+            Op::Select | Op::Merge => {
+                let (then, condition) = (args.pop()?, args.pop().filter(Self::is_uniform)?.base);
+                let (base, guard) =
+                    (condition.select(then.base, last.base), condition.select(then.guard, last.guard));
+                (then.offsets == last.offsets).then_some(Self { base, guard, ..then })
+            }
+            _ => None,
+        }
+    }
+
     fn is_uniform(&self) -> bool {
         self.offsets.iter().all(|&offset| offset == 0)
     }

@@ -32,7 +32,16 @@ pub struct Plan {
     pub transposed: bool,
 }
 
+/// Shorter rows than this are left to gathers.
+const MIN_ROW_LANES: u32 = 4;
+
 impl Plan {
+    /// How many rows of the workgroup one strip holds.
+    fn rows(&self) -> u32 {
+        let width = self.block.map_or(0, |block| block[usize::from(self.transposed)]);
+        if width >= MIN_ROW_LANES && self.lanes.is_multiple_of(width) { self.lanes / width } else { 1 }
+    }
+
     /// The most work-items in a workgroup, rounded up to a multiple of `unit`.
     fn items(&self, unit: u32) -> usize {
         self.block.map_or(1024, |block| block.iter().product::<u32>()).next_multiple_of(unit) as usize
@@ -74,5 +83,6 @@ pub fn cut(function: &mut Function, plan: &Plan) {
             break;
         }
     }
-    run(function, &[("addresses", addresses::annotate)]);
+    addresses::annotate(function, plan.rows());
+    run(function, &[("addresses", |_| ())]);
 }

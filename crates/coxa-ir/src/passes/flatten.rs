@@ -1,0 +1,44 @@
+//! Removes the branch by which a wave with no active lane skips a few cheap instructions. On a CPU it costs
+//! more than it saves, and hides what the instructions compute behind phis.
+
+use crate::analysis::Steadiness;
+use crate::{Binary, Block, Function, Math, Op, Terminator, Unary};
+
+/// In simple instructions.
+const MAX_COST: u32 = 24;
+
+/// Says whether it removed any.
+pub fn flatten(function: &mut Function) -> bool {
+    let before = function.blocks.len();
+    loop {
+        let skips: Vec<(Block, [Block; 2])> =
+            function.block_ids().filter_map(|block| Some((block, cheap_skip(function, block)?))).collect();
+        if skips.is_empty() {
+            return function.blocks.len() < before;
+        }
+        for (block, [skipped, join]) in skips {
+            function.remove_edge(block, join);
+            function[block].terminator = Terminator::Jump(skipped);
+        }
+        super::simplify(function);
+    }
+}
+
+fn cheap_skip(function: &Function, block: Block) -> Option<[Block; 2]> {
+    let Terminator::Branch(test, [skipped, join]) = function[block].terminator else { return None };
+    let data = &function[skipped];
+    let total: u32 = data.body.iter().map(|&value| cost(function[value].op)).sum::<Option<u32>>()?;
+    let plain = data.terminator == Terminator::Jump(join) && data.predecessors.len() == 1;
+    (plain && total <= MAX_COST && Steadiness::is_mask_test(function, test)).then_some([skipped, join])
+}
+
+fn cost(op: Op) -> Option<u32> {
+    match op {
+        Op::Binary(Binary::FloatDiv) | Op::Unary(Unary::Sqrt) => Some(8),
+        Op::Math(
+            Math::Carry | Math::AddWithCarry | Math::SubWithBorrow | Math::FloatMin | Math::FloatMax,
+        ) => Some(2),
+        Op::Math(_) => Some(16),
+        _ => op.is_arithmetic().then_some(1),
+    }
+}
