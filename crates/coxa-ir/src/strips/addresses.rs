@@ -6,8 +6,8 @@ use crate::{Binary, Expr, Function, Op, Rewriter, Space, Type, Unary};
 const MAX_DEPTH: u32 = 8;
 
 pub fn annotate(function: &mut Function, rows: u32) {
-    let mut forms = Forms::new(function, rows);
     let rewriter = Rewriter::new(function);
+    let mut forms = Forms::new(&rewriter.builder.function(), rows);
     rewriter.walk(|expr| {
         forms.define(expr);
         let space = expr.op().space().filter(|&space| space != Space::Scratch)?;

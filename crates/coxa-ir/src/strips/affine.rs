@@ -28,9 +28,9 @@ pub struct Forms<'b> {
 /// Computes each such integer from its uniform part, and loads from a uniform address once for the strip.
 /// Says whether a load became uniform.
 pub fn rewrite(function: &mut Function) -> bool {
-    let mut forms = Forms::new(function, 1);
-    let mut changed = false;
     let rewriter = Rewriter::new(function);
+    let mut forms = Forms::new(&rewriter.builder.function(), 1);
+    let mut changed = false;
     rewriter.walk(|expr| {
         let builder = expr.builder;
         if matches!(expr.op(), Op::Load(access) if access.space != Space::Scratch)
