@@ -9,6 +9,12 @@ use crate::{
 
 /// Gives a simpler value that equals the instruction, if there is one. It builds nothing otherwise.
 pub(crate) fn simplify<'b>(builder: &'b Builder, op: Op, ty: Type, args: &[Expr<'b>]) -> Option<Expr<'b>> {
+    if let (Op::Unary(Unary::ZeroExtend | Unary::SignExtend | Unary::Truncate | Unary::FloatConvert), &[same]) =
+        (op, args)
+        && same.ty() == ty
+    {
+        return Some(same);
+    }
     if op.is_arithmetic() {
         if let Some(constant) = constant(builder, op, ty, args) {
             return Some(constant);
@@ -67,7 +73,6 @@ fn unary(op: Unary, ty: Type, a: Expr<'_>) -> Option<Expr<'_>> {
     use Unary::*;
     let inner = |index: usize| a.arg(index);
     Some(match (op, a.op()) {
-        (ZeroExtend | SignExtend | Truncate | FloatConvert, _) if a.ty() == ty => a,
         (Truncate | High, Op::Undefined) => a.builder.undefined(ty),
         (Not, Op::Unary(Not)) | (FloatNegate, Op::Unary(FloatNegate)) => inner(0),
         (FloatAbs, Op::Unary(FloatAbs | FloatNegate)) => inner(0).fabs(),
