@@ -2,10 +2,11 @@
 
 use std::marker::PhantomData;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr;
 
 use coxa_engine::catch_fault;
-use coxa_runtime::{Error, Extent, Region, Result, ensure, error, memory};
+use coxa_runtime::{Error, Extent, Lock, Region, Result, ensure, error, memory};
 
 /// Memory that the call does not itself read or write, or some other opaque pointer.
 pub type Address = u64;
@@ -319,9 +320,25 @@ pub fn readable_length(address: Address, bytes: u64) -> u64 {
     length.min(bytes)
 }
 
-/// Checks that something is mapped at a function pointer, which is all that can be known of it.
+/// Checks that a function pointer leads to executable memory, which is all that can be known of it.
 pub fn check_function(address: Address) -> Result<()> {
-    probe(address, 1, Access::Read).map_err(|error| error.about("the function"))
+    /// Read again only for an address outside them all.
+    static EXECUTABLE: Lock<Vec<Range<u64>>> = Lock::new(Vec::new());
+    probe(address, 1, Access::Read).map_err(|error| error.about("the function"))?;
+    let mut known = EXECUTABLE.lock();
+    let is_among = |ranges: &[Range<u64>]| ranges.iter().any(|range| range.contains(&address));
+    if !is_among(&known) {
+        let Ok(maps) = std::fs::read("/proc/self/maps") else { return Ok(()) };
+        *known = String::from_utf8_lossy(&maps).lines().filter_map(executable_range).collect();
+    }
+    ensure!(is_among(&known), InvalidValue, "the function {address:#x} is data, not code");
+    Ok(())
+}
+
+fn executable_range(line: &str) -> Option<Range<u64>> {
+    let (range, permissions) = line.split_once(' ')?;
+    let (start, end) = range.split_once('-').filter(|_| permissions.as_bytes().get(2) == Some(&b'x'))?;
+    Some(u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?)
 }
 
 #[cold]

@@ -37,7 +37,9 @@ fn layout_in_headers(hipcc: Hipcc, name: &str) -> (usize, BTreeMap<String, usize
     );
     std::fs::write(&source, text).unwrap();
     let mut command = hipcc.command();
-    command.args(["-x", "c", "-fsyntax-only", "-Xclang", "-fdump-record-layouts"]).arg(&source);
+    command
+        .args(["-x", "c", "-D__HIP_PLATFORM_AMD__", "-fsyntax-only", "-Xclang", "-fdump-record-layouts"])
+        .arg(&source);
     let dump = String::from_utf8(output_of(&mut command)).unwrap();
     let lines = dump.rsplit_once("| struct probe").unwrap().1.lines();
     let (mut size, mut fields) = (0, BTreeMap::new());

@@ -15,8 +15,8 @@ const END: u64 = 3;
 pub enum Arguments {
     /// `kernelParams`: a pointer to each.
     Pointers(Pointer<Address>),
-    /// Laid out as the kernel has them. The size is the caller's word for it, where it gave one.
-    Packed(Address, Option<usize>),
+    /// Laid out as the kernel has them.
+    Packed(Address),
 }
 
 impl Arguments {
@@ -26,12 +26,12 @@ impl Arguments {
             return Ok(Self::Pointers(pointers));
         }
         ensure!(pointers.is_null(), InvalidValue, "both kernelParams and extra are given; pass one");
-        let (mut buffer, mut size) = (None, None);
+        let (mut buffer, mut has_size) = (None, false);
         for pair in 0..3 {
             match extra.at(2 * pair).read()? {
                 BUFFER_POINTER if buffer.is_none() => buffer = Some(extra.at(2 * pair + 1).read()?),
-                BUFFER_SIZE if size.is_none() => size = Some(extra.at(2 * pair + 1).read()?),
-                END if buffer.is_some() && size.is_some() => break,
+                BUFFER_SIZE if !has_size => has_size = true,
+                END if buffer.is_some() && has_size => break,
                 _ => {
                     return Err(error!(
                         InvalidValue,
@@ -41,15 +41,14 @@ impl Arguments {
                 }
             }
         }
-        // AMD's runtime never reads the size, and some programs point at a narrower integer or at nothing.
-        let size = size.and_then(|size| Pointer::<u32>::new(size).read().ok());
-        Ok(Self::Packed(buffer.unwrap_or(0), size.map(|size| size as usize)))
+        // AMD's runtime never reads the size, and programs that pass a wrong one work there.
+        Ok(Self::Packed(buffer.unwrap_or(0)))
     }
 
     pub fn write(self, kernel: &Kernel, block: &mut [u8]) -> Result<()> {
         match self {
             Self::Pointers(list) => write_each(list, kernel, block),
-            Self::Packed(buffer, size) => write_packed(buffer, size, kernel, block),
+            Self::Packed(buffer) => write_packed(buffer, kernel, block),
         }
     }
 }
@@ -77,7 +76,7 @@ fn write_each(list: Pointer<Address>, kernel: &Kernel, block: &mut [u8]) -> Resu
     Ok(())
 }
 
-fn write_packed(buffer: Address, size: Option<usize>, kernel: &Kernel, block: &mut [u8]) -> Result<()> {
+fn write_packed(buffer: Address, kernel: &Kernel, block: &mut [u8]) -> Result<()> {
     let ends = kernel.explicit_arguments().map(|argument| (argument.offset + argument.size) as usize);
     let needed = ends.max().unwrap_or(0);
     ensure!(
@@ -85,12 +84,8 @@ fn write_packed(buffer: Address, size: Option<usize>, kernel: &Kernel, block: &m
         InvalidValue,
         "the buffer in extra is device memory; it must be the host's"
     );
-    read_bytes(buffer, &mut block[..needed]).map_err(|error| match size {
-        Some(size) if size < needed => {
-            error!(InvalidValue, "extra holds {size} bytes, and the kernel takes {needed}")
-        }
-        _ => error.about("the buffer in extra"),
-    })
+    read_bytes(buffer, &mut block[..needed])
+        .map_err(|error| error.about(format_args!("the {needed} bytes of arguments in extra")))
 }
 
 fn is_on_device(address: Address) -> bool {

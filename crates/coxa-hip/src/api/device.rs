@@ -71,7 +71,7 @@ pub const ENTRIES: &[Entry] = &[
 /// The latest release of the caller's major whose API is served.
 pub fn hip_version() -> i32 {
     let (major, minor, patch) = match call::major() {
-        Major::Hip5 => (5, 2, 21153),
+        Major::Hip5 => (5, 7, 31921),
         Major::Hip6 => (6, 4, 43484),
         Major::Hip7 => (7, 2, 53211),
     };

@@ -78,7 +78,7 @@ pub const ENTRIES: &[Entry] = &[
     api!(hipLaunchByPtr, "4.2", |kernel: KernelKey| {
         let (configuration, mut packed) = pop()?;
         packed.resize(MOST_SET_UP_BYTES, 0);
-        let arguments = Arguments::Packed(packed.as_ptr() as u64, Some(packed.len()));
+        let arguments = Arguments::Packed(packed.as_ptr() as u64);
         configuration.request(Callee::Kernel(kernel), arguments)?.submit()
     }),
     api!(

@@ -4,7 +4,7 @@ use coxa_runtime::{Allocation, Code, MemoryKind, Result, capture, ensure, error,
 
 use crate::Entry;
 use crate::caller::{self, Access, Address, Pointer};
-use crate::thread::current_context;
+use crate::thread::{contexts, current_context};
 use crate::types::{PitchedPointer, Volume};
 
 pub const PITCH_ALIGNMENT: usize = 256;
@@ -129,6 +129,9 @@ fn free(address: Address) -> Result<()> {
         InvalidValue,
         "registered memory needs hipHostUnregister"
     );
+    if allocation.kind != MemoryKind::Device {
+        contexts()?.iter().try_for_each(|context| context.wait_idle())?;
+    }
     memory::free(&allocation)
 }
 
