@@ -118,13 +118,9 @@ impl Arena {
         let packed = address >= self.packed_from;
         // Packed memory stays accessible: holes would cost the mappings that packing saves.
         let protection = if packed { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
-        let pointer = address as *mut c_void;
-        // SAFETY: the range is the arena's, and its user is done with it.
-        if unsafe { libc::mmap(pointer, length as usize, protection, RESERVE | libc::MAP_FIXED, -1, 0) }
-            != pointer
-        {
-            // SAFETY: as above. The pages go back to the system, but their addresses are not used again.
-            unsafe { libc::madvise(pointer, length as usize, libc::MADV_DONTNEED) };
+        if !clear(address, length, protection) {
+            // SAFETY: the range is the arena's. The pages go back to the system, but their addresses are not used again.
+            unsafe { libc::madvise(address as *mut c_void, length as usize, libc::MADV_DONTNEED) };
             return;
         }
         let mut state = self.state.lock();
@@ -150,6 +146,13 @@ impl Arena {
         let size = self.addresses.end - self.addresses.start;
         error!(OutOfMemory, "no range of {bytes} bytes is left in the {size} bytes of device address space")
     }
+}
+
+/// Puts fresh pages in a range of the arena that its user is done with, and says whether that worked.
+pub(crate) fn clear(address: u64, length: u64, protection: c_int) -> bool {
+    let pointer = address as *mut c_void;
+    // SAFETY: nothing in Rust refers to the arena's memory.
+    unsafe { libc::mmap(pointer, length as usize, protection, RESERVE | libc::MAP_FIXED, -1, 0) == pointer }
 }
 
 fn gap() -> u64 {

@@ -5,6 +5,7 @@ mod code;
 mod host;
 mod queue;
 mod ranges;
+mod sharing;
 mod transfer;
 mod watchdog;
 
@@ -17,7 +18,9 @@ use std::time::Duration;
 use coxa_engine::Engine;
 use coxa_isa::Target;
 use coxa_object::CodeObject;
-use coxa_runtime::{Device, LoadedCode, MemoryKind, MemoryUse, Properties, Queue, Result, error};
+use coxa_runtime::shared_file::Ticket;
+use coxa_runtime::virtual_memory::Mapper;
+use coxa_runtime::{Allocation, Device, LoadedCode, MemoryKind, MemoryUse, Properties, Queue, Result, error};
 
 pub use arena::Arena;
 use watchdog::Watchdog;
@@ -40,12 +43,13 @@ struct Machine {
     watchdog: Option<Arc<Watchdog>>,
     /// Pinned and managed memory, which count against no one device.
     host_memory: Budget,
+    sharing: sharing::Sharing,
 }
 
 pub struct CpuDevice {
     machine: Arc<Machine>,
     properties: Properties,
-    memory: Budget,
+    memory: Arc<Budget>,
 }
 
 impl CpuDevice {
@@ -57,11 +61,12 @@ impl CpuDevice {
             arena: Arena::reserve_address_space()?,
             watchdog: options.timeout.map(Watchdog::start).transpose()?,
             host_memory: Budget::new(memory_bytes),
+            sharing: Default::default(),
         });
         let device = |ordinal| Self {
             properties: properties(&options, &machine.engine, ordinal, memory_bytes),
             machine: machine.clone(),
-            memory: Budget::new(memory_bytes),
+            memory: Arc::new(Budget::new(memory_bytes)),
         };
         Ok((0..options.device_count).map(device).collect())
     }
@@ -115,8 +120,25 @@ impl Device for CpuDevice {
     }
 
     fn free(&self, kind: MemoryKind, address: u64, bytes: u64) {
+        self.machine.sharing.forget(address);
         self.machine.arena.free(address, bytes);
         self.budget(kind).give_back(bytes);
+    }
+
+    fn mapper(&self) -> &dyn Mapper {
+        self
+    }
+
+    fn export(&self, allocation: &Allocation, wait_idle: &dyn Fn() -> Result<()>) -> Result<Ticket> {
+        self.machine.export(allocation, wait_idle)
+    }
+
+    fn import(&self, ticket: &Ticket) -> Result<(u64, u64)> {
+        self.machine.import(ticket)
+    }
+
+    fn close_import(&self, address: u64, bytes: u64) {
+        self.machine.arena.free(address, bytes);
     }
 
     fn can_access_peer(&self, peer: &dyn Device) -> bool {

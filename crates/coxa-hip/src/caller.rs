@@ -176,7 +176,11 @@ impl<T: Plain> Pointer<T> {
     }
 
     pub fn check_writable(self) -> Result<()> {
-        probe(self.0, size_of::<T>() as u64, Access::Write)
+        self.check_list_writable(1)
+    }
+
+    pub fn check_list_writable(self, length: usize) -> Result<()> {
+        probe(self.0, length.saturating_mul(size_of::<T>()) as u64, Access::Write)
     }
 
     /// An empty list may be null.

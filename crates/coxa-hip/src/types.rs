@@ -1,10 +1,10 @@
 //! The structures that several families of calls share.
 
-use coxa_runtime::{Location, Result, error};
+use coxa_runtime::{Access, Code, Context, Location, Result, ensure, error};
 
 use crate::api::array::ArrayHandle;
 use crate::caller::Address;
-use crate::thread::context_at;
+use crate::thread::{context_at, contexts};
 use crate::{Major, call};
 
 c_structs! {
@@ -49,6 +49,11 @@ c_structs! {
         r#type: u32,
         id: i32,
     }
+
+    struct AccessRequest = "hipMemAccessDesc" {
+        location: MemoryLocation,
+        flags: u32,
+    }
 }
 
 impl From<Dim3> for [u32; 3] {
@@ -57,7 +62,56 @@ impl From<Dim3> for [u32; 3] {
     }
 }
 
+/// `hipMemAllocationTypePinned`, `hipMemLocationTypeDevice` and `hipMemHandleTypePosixFileDescriptor`.
+pub const PINNED: u32 = 1;
+const ON_DEVICE: u32 = 1;
+pub const FILE_DESCRIPTOR: u32 = 1;
+
+/// Reads a `hipMemAllocationHandleType`.
+pub fn wants_export(handle_type: u32) -> Result<bool> {
+    ensure!(
+        handle_type <= FILE_DESCRIPTOR,
+        NotSupported,
+        "handles of type {handle_type} do not exist on Linux"
+    );
+    Ok(handle_type == FILE_DESCRIPTOR)
+}
+
+/// `hipMemAccessFlags`.
+pub fn access_number(access: Access) -> u32 {
+    match access {
+        Access::None => 0,
+        Access::Read => 1,
+        Access::ReadWrite => 3,
+    }
+}
+
+impl AccessRequest {
+    pub fn resolve(&self) -> Result<(&'static Context, Access)> {
+        ensure!(self.location.r#type == ON_DEVICE, InvalidValue, "the location must be a device");
+        let all = [Access::None, Access::Read, Access::ReadWrite];
+        let access = all.into_iter().find(|&access| access_number(access) == self.flags);
+        let context = context_at(self.location.id)?;
+        Ok((
+            context,
+            access.ok_or_else(|| error!(InvalidValue, "{} is not a hipMemAccessFlags", self.flags))?,
+        ))
+    }
+}
+
 impl MemoryLocation {
+    pub fn of(context: &Context) -> Self {
+        Self { r#type: ON_DEVICE, id: context.index() as i32 }
+    }
+
+    /// The device for memory of a `hipMemAllocationType`.
+    pub fn for_allocation(self, kind: u32) -> Result<&'static Context> {
+        ensure!(kind == PINNED, InvalidValue, "the type must be hipMemAllocationTypePinned");
+        ensure!(self.r#type == ON_DEVICE, InvalidValue, "the location must be a device");
+        contexts()?;
+        context_at(self.id).map_err(|error| error.with_code(Code::InvalidValue))
+    }
+
     pub fn resolve(self) -> Result<Location> {
         match self.r#type {
             1 => Ok(Location::Device(context_at(self.id)?.index())),

@@ -43,14 +43,18 @@ fn code_must_end_by_itself() {
 #[test]
 fn a_problem_in_a_callee_names_the_callee() {
     let code = format!("{CALL}\ns_endpgm\n.type callee,@function\ncallee: s_nop 0\n.long 0xffffffff");
-    assert_eq!(problems("gfx906", &code), ["at callee+0x4, the word 0xffffffff is not an instruction of gfx906"]);
+    assert_eq!(
+        problems("gfx906", &code),
+        ["at callee+0x4, the word 0xffffffff is not an instruction of gfx906"]
+    );
 }
 
 #[test]
 fn what_cannot_be_reached_is_no_problem() {
     let after_the_end = "s_endpgm\n.long 0xffffffff";
     let after_a_call_that_never_returns = format!("{CALL}\n.long 0xffffffff\ncallee: s_trap 2");
-    let in_a_guess = "s_swappc_b64 s[30:31], s[0:1]\ns_endpgm\n.type other,@function\nother: .long 0xffffffff";
+    let in_a_guess =
+        "s_swappc_b64 s[30:31], s[0:1]\ns_endpgm\n.type other,@function\nother: .long 0xffffffff";
     for code in [after_the_end, &after_a_call_that_never_returns, in_a_guess] {
         assert_eq!(problems("gfx906", code), [""; 0], "{code}");
     }
@@ -58,8 +62,20 @@ fn what_cannot_be_reached_is_no_problem() {
 
 #[test]
 fn calls_that_double_at_each_depth_stay_small() {
-    let level = |depth| format!("f{depth}: s_call_b64 s[{0}:{1}], f{2}\ns_call_b64 s[{0}:{1}], f{2}\ns_setpc_b64 s[{3}:{4}]\n", 2 * depth + 2, 2 * depth + 3, depth + 1, 2 * depth, 2 * depth + 1);
-    let code = format!("s_call_b64 s[0:1], f0\ns_endpgm\n{}f40: s_setpc_b64 s[80:81]", String::from_iter((0..40).map(level)));
+    let level = |depth| {
+        format!(
+            "f{depth}: s_call_b64 s[{0}:{1}], f{2}\ns_call_b64 s[{0}:{1}], f{2}\ns_setpc_b64 s[{3}:{4}]\n",
+            2 * depth + 2,
+            2 * depth + 3,
+            depth + 1,
+            2 * depth,
+            2 * depth + 1
+        )
+    };
+    let code = format!(
+        "s_call_b64 s[0:1], f0\ns_endpgm\n{}f40: s_setpc_b64 s[80:81]",
+        String::from_iter((0..40).map(level))
+    );
     let function = lift(&CodeObject::parse(assembly_kernel("gfx906", &code, &[])).unwrap(), 0).unwrap();
     assert!(function.blocks.len() < 50_000, "{} blocks", function.blocks.len());
 }
@@ -85,7 +101,8 @@ fn damaged_instructions_give_valid_ir_or_an_error() {
     for name in ["gfx803", "gfx906", "gfx950", "gfx1030", "gfx1100", "gfx1201"] {
         let target = Target::from_name(name).unwrap();
         let decoder = Decoder::new(target, target.native_wave_size());
-        let is_cheap = |operation: &str| !["mfma", "wmma", "mmac"].iter().any(|matrix| operation.contains(matrix));
+        let is_cheap =
+            |operation: &str| !["mfma", "wmma", "mmac"].iter().any(|matrix| operation.contains(matrix));
         let known = Vec::from_iter(decoder.known_instructions().filter(|known| is_cheap(known.operation)));
         let template = assembly_kernel(name, ".ascii \"mark\"\n.rept 64\ns_endpgm\n.endr", &[]);
         let start = template.windows(4).position(|window| window == MARK).unwrap();
@@ -93,7 +110,8 @@ fn damaged_instructions_give_valid_ir_or_an_error() {
         for _ in 0..1500 {
             let mut code = Vec::new();
             while code.len() < 32 {
-                let mut bytes = known[random(known.len())].examples.iter().max_by_key(|_| random(8)).copied().unwrap();
+                let mut bytes =
+                    known[random(known.len())].examples.iter().max_by_key(|_| random(8)).copied().unwrap();
                 (0..random(12)).for_each(|_| bytes[random(8)] ^= 1 << random(8));
                 if let Ok(instruction) = decoder.decode(&bytes)
                     && can_lift(&instruction, target, target.native_wave_size())

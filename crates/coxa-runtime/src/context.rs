@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use crate::services::Services;
 use crate::{Command, Device, Lock, Marker, Observer, Properties, Result};
-use crate::{Stream, StreamKind, StreamOptions, ensure, error, memory};
+use crate::{Stream, StreamKind, StreamOptions, ensure, error, memory, pool};
 
 const DEFAULT_STACK_BYTES: u32 = 1024;
 /// The most scratch that a work-item can address on the hardware.
@@ -164,6 +164,7 @@ impl Context {
         self.resets.fetch_add(1, Relaxed);
         self.services.reset();
         memory::free_all(self);
+        pool::reclaim()?;
         self.peers.lock().clear();
         *self.preferences() = Preferences::default();
         self.stack_bytes.store(DEFAULT_STACK_BYTES, Relaxed);

@@ -9,7 +9,9 @@ use std::time::Duration;
 use coxa_isa::Target;
 use coxa_object::{CodeObject, Symbol};
 
-use crate::{Fill, Launch, MemoryKind, Result, Shape, Transfer, ValueWait};
+use crate::shared_file::Ticket;
+use crate::virtual_memory::Mapper;
+use crate::{Allocation, Fill, Launch, MemoryKind, Result, Shape, Transfer, ValueWait};
 
 /// What a device reports of itself.
 #[derive(Clone, Debug)]
@@ -61,6 +63,17 @@ pub trait Device: Any + Send + Sync {
     }
 
     fn unregister_host(&self, _address: u64) {}
+
+    fn mapper(&self) -> &dyn Mapper;
+
+    /// Lets other processes open an allocation of device memory. `wait_idle` is for a device that must move it.
+    /// The ticket's last word is the runtime's, and must be 0.
+    fn export(&self, allocation: &Allocation, wait_idle: &dyn Fn() -> Result<()>) -> Result<Ticket>;
+
+    /// Returns the address and size that another process's allocation has here.
+    fn import(&self, ticket: &Ticket) -> Result<(u64, u64)>;
+
+    fn close_import(&self, address: u64, bytes: u64);
 
     fn can_access_peer(&self, peer: &dyn Device) -> bool;
 

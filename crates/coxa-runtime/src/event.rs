@@ -2,17 +2,42 @@
 
 use std::sync::Arc;
 
-use crate::{Command, Context, Lock, Marker, Result, Stream, capture, ensure, error};
+use crate::capture::{self, Point};
+use crate::shared_event::SharedEvent;
+use crate::shared_file::Ticket;
+use crate::{Command, Context, Lock, Marker, Result, Stream, ensure, error};
 
 pub struct Event {
     context: &'static Context,
     timed: bool,
-    latest: Lock<Option<Marker>>,
+    latest: Lock<Option<Recording>>,
+    shared: Option<Arc<SharedEvent>>,
+}
+
+#[derive(Clone)]
+enum Recording {
+    Queued(Marker),
+    Captured(Point),
 }
 
 impl Event {
     pub fn new(context: &'static Context, timed: bool) -> Self {
-        Self { context, timed, latest: Lock::new(None) }
+        Self { context, timed, latest: Lock::new(None), shared: None }
+    }
+
+    /// An event that other processes can open with its [`ticket`](Self::ticket).
+    pub fn new_shared(context: &'static Context) -> Result<Self> {
+        Ok(Self { shared: SharedEvent::create()?.into(), ..Self::new(context, false) })
+    }
+
+    pub fn open(context: &'static Context, ticket: &Ticket) -> Result<Self> {
+        Ok(Self { shared: SharedEvent::open(ticket)?.into(), ..Self::new(context, false) })
+    }
+
+    pub fn ticket(&self) -> Result<Ticket> {
+        // The code is AMD's.
+        let unshared = || error!(InvalidConfiguration, "the event was created without hipEventInterprocess");
+        self.shared.as_ref().ok_or_else(unshared)?.ticket()
     }
 
     pub fn context(&self) -> &'static Context {
@@ -20,37 +45,49 @@ impl Event {
     }
 
     pub fn record(&self, stream: &Arc<Stream>) -> Result<()> {
-        if capture::record_event(self, stream)? {
-            return Ok(());
-        }
-        let (own, other) = (self.context.index(), stream.context().index());
-        ensure!(
-            own == other,
-            InvalidHandle,
-            "the event is of device {own}, but the stream of device {other}"
-        );
-        let marker = stream.mark()?;
-        let _earlier = self.latest.lock().replace(marker);
+        let recording = match capture::point(stream)? {
+            Some(point) => Recording::Captured(point),
+            None => {
+                let (own, other) = (self.context.index(), stream.context().index());
+                ensure!(
+                    own == other,
+                    InvalidHandle,
+                    "the event is of device {own}, but the stream of device {other}"
+                );
+                self.shared.as_ref().map_or(Ok(()), |shared| shared.record(stream))?;
+                Recording::Queued(stream.mark()?)
+            }
+        };
+        let _earlier = self.latest.lock().replace(recording);
         Ok(())
     }
 
     /// Holds the stream's later work until the work before the latest recording is done.
     pub fn hold(&self, stream: &Arc<Stream>) -> Result<()> {
-        if capture::wait_event(stream, self)? {
-            return Ok(());
+        let latest = self.latest.lock().clone();
+        match latest {
+            Some(Recording::Captured(point)) => return capture::follow(stream, &point),
+            // As on AMD's runtime, a capturing stream waits itself, and its graph does not.
+            Some(Recording::Queued(marker)) if capture::is_capturing(stream) => {
+                stream.enqueue(Command::Wait(marker))?
+            }
+            Some(Recording::Queued(marker)) => stream.submit(Command::Wait(marker))?,
+            None => {}
         }
-        self.marker().map_or(Ok(()), |marker| stream.submit(Command::Wait(marker)))
+        match self.pending_elsewhere() {
+            Some((shared, number)) => stream.enqueue(Command::Host(Arc::new(move |_| shared.wait(number)))),
+            None => Ok(()),
+        }
     }
 
     pub fn synchronize(&self) -> Result<()> {
-        capture::check_event_wait(self)?;
-        self.marker().map_or(Ok(()), |marker| marker.synchronize())
+        self.marker()?.map_or(Ok(()), |marker| marker.synchronize())?;
+        self.pending_elsewhere().map_or(Ok(()), |(shared, number)| shared.wait(number))
     }
 
     /// An event that was never recorded counts as done.
     pub fn query(&self) -> Result<bool> {
-        capture::check_event_wait(self)?;
-        self.marker().map_or(Ok(true), |marker| marker.query())
+        Ok(self.marker()?.map_or(Ok(true), |marker| marker.query())? && self.pending_elsewhere().is_none())
     }
 
     pub fn milliseconds_since(&self, start: &Event) -> Result<f64> {
@@ -63,14 +100,24 @@ impl Event {
         stop.milliseconds_since(&start)
     }
 
-    /// The latest recording.
-    pub fn marker(&self) -> Option<Marker> {
-        self.latest.lock().clone()
+    /// The latest recording, for the host to wait for.
+    fn marker(&self) -> Result<Option<Marker>> {
+        let latest = self.latest.lock().clone();
+        match latest {
+            Some(Recording::Queued(marker)) => Ok(Some(marker)),
+            Some(Recording::Captured(point)) => capture::check_event_wait(&point).map(|()| None),
+            None => Ok(None),
+        }
     }
 
     fn timed_marker(&self, role: &str) -> Result<Marker> {
-        capture::check_event_wait(self)?;
+        let marker = self.marker()?;
         ensure!(self.timed, InvalidHandle, "the {role} event was created with hipEventDisableTiming");
-        self.marker().ok_or_else(|| error!(InvalidHandle, "the {role} event was never recorded"))
+        marker.ok_or_else(|| error!(InvalidHandle, "the {role} event was never recorded"))
+    }
+
+    fn pending_elsewhere(&self) -> Option<(Arc<SharedEvent>, u64)> {
+        let shared = self.shared.as_ref()?;
+        shared.pending().map(|number| (shared.clone(), number))
     }
 }

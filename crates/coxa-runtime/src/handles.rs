@@ -93,6 +93,12 @@ impl<T: Clone> Handles<T> {
         handles.into_iter().filter_map(|handle| table.remove(handle)).collect()
     }
 
+    /// Whether the handle is, or once was, good.
+    pub fn has_issued(&self, handle: u64) -> bool {
+        let serial = handle.wrapping_sub(self.first_handle());
+        (1..=self.table.read().issued).contains(&serial) && serial % SERIAL_STEP == 0
+    }
+
     pub fn all(&self) -> Vec<T> {
         self.table.read().live.values().cloned().collect()
     }
@@ -108,12 +114,12 @@ impl<T: Clone> Handles<T> {
         if handle == 0 {
             return Error::new(self.null, format_args!("the {kind} is null"));
         }
+        let has_issued = self.has_issued(handle);
         let table = self.table.read();
-        let serial = handle.wrapping_sub(self.first_handle());
         let other_kind = KINDS.get(((handle ^ MARK) >> KIND_SHIFT) as usize).filter(|&&other| other != kind);
         let story = if let Some((_, call)) = table.destroyed.iter().rfind(|&&(gone, _)| gone == handle) {
             format!("was destroyed by {call}")
-        } else if (1..=table.issued).contains(&serial) && serial % SERIAL_STEP == 0 {
+        } else if has_issued {
             "was destroyed earlier".into()
         } else if let Some(other) = other_kind {
             format!("is a handle of another kind ({other}); check the order of the arguments")

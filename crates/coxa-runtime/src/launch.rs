@@ -153,6 +153,15 @@ impl Launch {
         Ok(launch)
     }
 
+    /// The same launch, with all its blocks resident at once or not.
+    pub fn with_cooperation(&self, is_cooperative: bool) -> Result<Self> {
+        let cooperation = is_cooperative.then(|| Cooperation::alone(&self.shape));
+        Self::new(self.function.clone(), self.shape, cooperation, |_, block| {
+            block.copy_from_slice(&self.kernarg()[..block.len()]);
+            Ok(())
+        })
+    }
+
     pub fn function(&self) -> &Function {
         &self.function
     }

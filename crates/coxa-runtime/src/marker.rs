@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use crate::stream::Stop;
-use crate::{Fence, Result, Stream, error, observer, scheduler};
+use crate::{Fence, Result, Stream, error, observer, pool, scheduler};
 
 /// The point after the first `sequence` commands of a stream.
 #[derive(Clone)]
@@ -32,6 +32,7 @@ impl Marker {
     /// Waits for the work before this point, and returns its first failure.
     pub fn synchronize(&self) -> Result<()> {
         self.wait()?;
+        pool::release_excess();
         self.stream.report_failure_before(self.sequence)
     }
 

@@ -9,7 +9,9 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use crate::advice::AdviceMap;
 use crate::diagnostics::current_call;
-use crate::{Context, Extent, Lock, Region, Result, SharedLock, ensure, error, observer};
+use crate::{
+    Context, Extent, Lock, Marker, Region, Result, SharedLock, Stream, ensure, error, observer, pool,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
@@ -40,6 +42,16 @@ pub struct Allocation {
 pub trait Owner: Any + Send + Sync {
     /// Answers `hipFree`: refuses, or takes the memory back and [`remove`]s it.
     fn free(&self, allocation: &Arc<Allocation>) -> Result<()>;
+
+    /// Answers `hipFreeAsync`.
+    fn free_after(&self, allocation: &Arc<Allocation>, _stream: &Arc<Stream>) -> Result<()> {
+        self.free(allocation)
+    }
+
+    /// Whether `bytes` from `address`, which run past the allocation's end, may be used as one piece.
+    fn reaches(&self, _address: u64, _bytes: u64) -> bool {
+        false
+    }
 }
 
 /// An owner that keeps its memory. The text completes "the memory belongs to".
@@ -76,13 +88,24 @@ impl Allocation {
     pub fn check_holds(&self, address: u64, bytes: u64) -> Result<()> {
         let room = self.end() - address;
         ensure!(
-            bytes <= room,
+            bytes <= room || self.owner.as_ref().is_some_and(|owner| owner.reaches(address, bytes)),
             InvalidValue,
             "{bytes} bytes from {address:#x} run {} past the end of {}",
             bytes - room,
             self.summary()
         );
         Ok(())
+    }
+
+    /// Checks that a call which frees the allocation was given its start.
+    pub fn check_start(&self, address: u64) -> Result<()> {
+        let start = self.address;
+        ensure!(address == start, InvalidValue, "{}; pass its start, {start:#x}", explain_unknown(address));
+        Ok(())
+    }
+
+    pub fn owner_as<T: Owner>(&self) -> Option<&T> {
+        (self.owner.as_deref()? as &dyn Any).downcast_ref()
     }
 
     fn summary(&self) -> Summary {
@@ -214,6 +237,11 @@ pub fn insert(allocation: Allocation) -> Result<Arc<Allocation>> {
 
 /// Takes memory out of the table. Of several threads that try, one succeeds.
 pub fn remove(allocation: &Allocation) -> Result<()> {
+    remove_after(allocation, None)
+}
+
+/// As [`remove`], for memory that the work before a point may still use.
+pub(crate) fn remove_after(allocation: &Allocation, after: Option<&Marker>) -> Result<()> {
     let mut table = TABLE.write();
     let is_live = table.live.get(&allocation.address).is_some_and(|live| live.id == allocation.id);
     ensure!(is_live, InvalidValue, "{} at {:#x} was freed already", allocation.summary(), allocation.address);
@@ -223,7 +251,7 @@ pub fn remove(allocation: &Allocation) -> Result<()> {
     }
     table.freed.push_back((allocation.summary(), current_call()));
     drop(table);
-    observer::notify(|observer| observer.freed(allocation));
+    observer::notify(|observer| observer.freed(allocation, after));
     Ok(())
 }
 
@@ -234,7 +262,8 @@ pub fn allocate(
     bytes: u64,
     flags: u32,
 ) -> Result<Arc<Allocation>> {
-    let address = context.device().allocate(kind, bytes)?;
+    let take = || context.device().allocate(kind, bytes);
+    let address = take().or_else(|_| pool::reclaim().and_then(|()| take()))?;
     insert(Allocation { flags, ..Allocation::new(context, kind, address, bytes) })
         .inspect_err(|_| context.device().free(kind, address, bytes))
 }
@@ -267,6 +296,10 @@ pub fn release(allocation: &Allocation) -> Result<()> {
         kind => device.free(kind, allocation.address, allocation.bytes),
     }
     Ok(())
+}
+
+pub(crate) fn any_within(address: u64, bytes: u64) -> bool {
+    TABLE.read().live.range(address..address + bytes).next().is_some()
 }
 
 /// Every live allocation, in order of address.

@@ -11,7 +11,8 @@ use crate::{Allocation, Command, Error, Marker, Stream};
 pub trait Observer: Send + Sync {
     fn allocated(&self, _allocation: &Allocation) {}
 
-    fn freed(&self, _allocation: &Allocation) {}
+    /// A stream-ordered free takes effect `after` a point, and any other at once.
+    fn freed(&self, _allocation: &Allocation, _after: Option<&Marker>) {}
 
     fn submitted(&self, _stream: &Stream, _sequence: u64, _command: &Command) {}
 

@@ -20,7 +20,9 @@ pub fn assembly_kernel(target: &str, code: &str, settings: &[(&str, u32)]) -> Ve
     all.extend(["gfx90a", "gfx942", "gfx950"].contains(&target).then_some(("accum_offset", 32)));
     all.extend(settings.iter().copied());
     let is_wave64 = all.get("wavefront_size32") == Some(&0);
-    let mut source = format!(".globl main\n.p2align 8\n.type main,@function\nmain:\n{code}\n.rodata\n.p2align 6\n.amdhsa_kernel main\n");
+    let mut source = format!(
+        ".globl main\n.p2align 8\n.type main,@function\nmain:\n{code}\n.rodata\n.p2align 6\n.amdhsa_kernel main\n"
+    );
     for (name, value) in all {
         writeln!(source, ".amdhsa_{name} {value}").expect("a string grows");
     }

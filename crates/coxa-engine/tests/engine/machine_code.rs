@@ -9,7 +9,13 @@ use coxa_testkit::assembly_kernel;
 use crate::harness::{Kernel, engine};
 
 /// Runs `main` on 64 words, and checks that both engines agree.
-fn run(target: &str, code: &str, settings: &[(&str, u32)], shape: [u32; 2], number: u32) -> Result<Vec<u32>, Failure> {
+fn run(
+    target: &str,
+    code: &str,
+    settings: &[(&str, u32)],
+    shape: [u32; 2],
+    number: u32,
+) -> Result<Vec<u32>, Failure> {
     let object = Arc::new(CodeObject::parse(assembly_kernel(target, code, settings)).unwrap());
     let words = Vec::from_iter(100..164);
     let (interpreter, compiler) = (engine(Mode::Interpret, 1), engine(Mode::Compile, 1));
@@ -111,7 +117,10 @@ fn a_call_through_a_bad_pointer_names_the_call() {
     let body = "s_call_b64 s[30:31], even\naddress_of 4, 5, odd\ns_add_u32 s4, s4, s10\ns_swappc_b64 s[30:31], s[4:5]";
     assert_eq!(lanes(body, EVEN_AND_ODD, 0), each_lane(|lane| (lane + 100) * 2));
     let wanted = "cannot go on: at main+0x2c, `s_swappc_b64 s[30:31], s[4:5]` jumps to an address where no function starts";
-    assert_eq!(lanes(body, EVEN_AND_ODD, 2).unwrap_err().kind, FailureKind::IllegalInstruction(wanted.into()));
+    assert_eq!(
+        lanes(body, EVEN_AND_ODD, 2).unwrap_err().kind,
+        FailureKind::IllegalInstruction(wanted.into())
+    );
 }
 
 #[test]
@@ -120,7 +129,10 @@ fn a_buffer_is_checked_a_dword_at_a_time() {
         buffer_load_dwordx4 v[4:7], v31, s[8:11], 0 offen
         v_add3_u32 v1, v4, v5, v6
         v_add_u32 v1, v1, v7";
-    assert_eq!(lanes(body, "", 42), each_lane(|lane| (lane..lane + 4).filter(|&word| word < 10).map(|word| word + 100).sum()));
+    assert_eq!(
+        lanes(body, "", 42),
+        each_lane(|lane| (lane..lane + 4).filter(|&word| word < 10).map(|word| word + 100).sum())
+    );
 }
 
 #[test]

@@ -22,6 +22,12 @@ thread_local! {
     static STACK: RefCell<ManuallyDrop<SmallVec<[&'static Context; 4]>>> = RefCell::default();
 }
 
+impl ContextHandle {
+    pub fn resolve(self) -> Result<&'static Context> {
+        CONTEXTS.get(self.0)
+    }
+}
+
 pub const ENTRIES: &[Entry] = &[
     api!(hipCtxCreate, "4.2", |context: Pointer<ContextHandle>, flags: u32, device: i32| {
         context.write_with(|| {

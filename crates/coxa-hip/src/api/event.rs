@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
-use coxa_runtime::{Code, Event, Handles, Result, ensure};
+use coxa_runtime::graph::Operation;
+use coxa_runtime::{Code, Event, Handles, Result, capture, ensure};
 
 use crate::Entry;
+use crate::api::graph::other_nodes;
 use crate::api::stream::{StreamHandle, ready};
 use crate::caller::Pointer;
 use crate::thread::current_context;
@@ -41,7 +43,9 @@ pub const ENTRIES: &[Entry] = &[
             InvalidValue,
             "the flags must be hipEventRecordDefault or hipEventRecordExternal"
         );
-        event.resolve()?.record(&stream.resolve()?)
+        let (resolved, stream) = (event.resolve()?, stream.resolve()?);
+        let node = || other_nodes::event_content(event, Operation::RecordEvent);
+        if flags == 1 && capture::take(&stream, node)? { Ok(()) } else { resolved.record(&stream) }
     }),
     api!(hipEventSynchronize, "4.2", |event: EventHandle| event.resolve()?.synchronize()),
     api!(hipEventQuery, "4.2", |event: EventHandle| ready(event.resolve()?.query()?)),
@@ -60,5 +64,10 @@ fn create(result: Pointer<EventHandle>, flags: u32) -> Result<()> {
         InvalidValue,
         "hipEventInterprocess needs hipEventDisableTiming"
     );
-    result.write_with(|| Ok(EventHandle(EVENTS.insert(Arc::new(Event::new(current_context()?, timed))))))
+    result.write_with(|| {
+        let context = current_context()?;
+        let event =
+            if flags & INTERPROCESS == 0 { Event::new(context, timed) } else { Event::new_shared(context)? };
+        Ok(EventHandle(EVENTS.insert(Arc::new(event))))
+    })
 }

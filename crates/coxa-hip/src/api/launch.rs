@@ -5,12 +5,13 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use coxa_runtime::{Code, Command, Context, Cooperation, Error, Function, Launch, Result, Shape, Stream};
-use coxa_runtime::{ensure, error};
+use coxa_runtime::{capture, ensure, error};
 use smallvec::SmallVec;
 
 use crate::Entry;
 use crate::api::arguments::Arguments;
 use crate::api::event::EventHandle;
+use crate::api::graph::kernel_nodes;
 use crate::api::module::{FunctionHandle, KernelKey};
 use crate::api::stream::StreamHandle;
 use crate::caller::{Address, Pointer, read_bytes};
@@ -312,15 +313,22 @@ impl Request {
     }
 
     /// Checks everything, and reads the arguments.
-    pub fn command(&self) -> Result<Command> {
+    pub fn launch(&self) -> Result<Arc<Launch>> {
         let function = self.callee.on(self.stream.context())?;
         let write = |kernel: &_, block: &mut [u8]| self.arguments.write(kernel, block);
         let launch = Launch::new(function, self.shape, self.cooperation.clone(), write);
-        Ok(Command::Launch(Arc::new(launch.map_err(|error| self.callee.adjust(error))?)))
+        Ok(Arc::new(launch.map_err(|error| self.callee.adjust(error))?))
+    }
+
+    pub fn submit_launch(&self, launch: Arc<Launch>) -> Result<()> {
+        let (Callee::Kernel(KernelKey(key)) | Callee::Function(FunctionHandle(key))) = self.callee;
+        let is_captured =
+            capture::take(&self.stream, || Ok(kernel_nodes::content(launch.clone(), KernelKey(key))))?;
+        if is_captured { Ok(()) } else { self.stream.submit(Command::Launch(launch)) }
     }
 
     fn submit(&self) -> Result<()> {
-        self.stream.submit(self.command()?)
+        self.submit_launch(self.launch()?)
     }
 
     /// Either event may be null.
@@ -330,9 +338,9 @@ impl Request {
                 .then(|| event.resolve().map_err(|error| error.with_code(Code::InvalidValue)))
                 .transpose()
         };
-        let (start, stop, command) = (resolve(start)?, resolve(stop)?, self.command()?);
+        let (start, stop, launch) = (resolve(start)?, resolve(stop)?, self.launch()?);
         start.iter().try_for_each(|event| event.record(&self.stream))?;
-        self.stream.submit(command)?;
+        self.submit_launch(launch)?;
         stop.iter().try_for_each(|event| event.record(&self.stream))
     }
 }

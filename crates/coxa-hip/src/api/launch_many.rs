@@ -111,11 +111,13 @@ fn join(mut requests: Vec<Request>) -> Vec<Request> {
 
 fn submit(requests: Vec<Request>, flags: u32) -> Result<()> {
     ensure!(flags <= NO_WAIT_BEFORE | NO_WAIT_AFTER, InvalidValue, "{flags:#x} holds an unknown flag");
-    let commands = requests.iter().map(Request::command).collect::<Result<Vec<_>>>()?;
+    let launches = requests.iter().map(Request::launch).collect::<Result<Vec<_>>>()?;
+    let is_captured = requests.iter().any(|request| coxa_runtime::capture::is_capturing(&request.stream));
+    let flags = if is_captured { NO_WAIT_BEFORE | NO_WAIT_AFTER } else { flags };
     if flags & NO_WAIT_BEFORE == 0 {
         meet(&requests)?;
     }
-    requests.iter().zip(commands).try_for_each(|(request, command)| request.stream.submit(command))?;
+    requests.iter().zip(launches).try_for_each(|(request, launch)| request.submit_launch(launch))?;
     if flags & NO_WAIT_AFTER == 0 {
         requests.iter().try_for_each(|request| request.stream.synchronize())?;
     }

@@ -123,7 +123,7 @@ fn free(address: Address) -> Result<()> {
         return Ok(());
     }
     let allocation = memory::get(address)?;
-    check_start(&allocation, address)?;
+    allocation.check_start(address)?;
     ensure!(
         allocation.kind != MemoryKind::Registered,
         InvalidValue,
@@ -133,17 +133,6 @@ fn free(address: Address) -> Result<()> {
         contexts()?.iter().try_for_each(|context| context.wait_idle())?;
     }
     memory::free(&allocation)
-}
-
-fn check_start(allocation: &Allocation, address: Address) -> Result<()> {
-    ensure!(
-        address == allocation.address,
-        InvalidValue,
-        "{}; pass its start, {:#x}",
-        memory::explain_unknown(address),
-        allocation.address
-    );
-    Ok(())
 }
 
 fn register(address: Address, bytes: u64, flags: u32) -> Result<()> {
@@ -163,6 +152,6 @@ fn unregister(address: Address) -> Result<()> {
     let allocation = memory::find(address).filter(|allocation| allocation.kind == MemoryKind::Registered);
     let allocation =
         allocation.ok_or_else(|| error!(HostMemoryNotRegistered, "{}", memory::explain_unknown(address)))?;
-    check_start(&allocation, address).map_err(|error| error.with_code(Code::HostMemoryNotRegistered))?;
+    allocation.check_start(address).map_err(|error| error.with_code(Code::HostMemoryNotRegistered))?;
     memory::free(&allocation)
 }

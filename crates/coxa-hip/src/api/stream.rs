@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::sync::Arc;
 
+use coxa_runtime::graph::Operation;
 use coxa_runtime::{Code, Command, Context, Handles, HostFunction, Lock, Result};
-use coxa_runtime::{Stream, StreamKind, StreamOptions, ensure, error};
+use coxa_runtime::{Stream, StreamKind, StreamOptions, capture, ensure, error};
 
 use crate::api::event::EventHandle;
+use crate::api::graph::other_nodes::{self, HostParameters};
 use crate::caller::{Address, Pointer, check_function};
 use crate::thread::{self, current_context};
 use crate::{Entry, call};
@@ -21,6 +23,7 @@ pub static STREAMS: Handles<Arc<Stream>> =
 static SYNCHRONIZATION_POLICIES: Lock<BTreeMap<u64, i32>> = Lock::new(BTreeMap::new());
 
 const NON_BLOCKING: u32 = 1;
+const WAIT_EXTERNAL: u32 = 1;
 const MOST_URGENT: i32 = -1;
 const LEAST_URGENT: i32 = 1;
 
@@ -70,9 +73,13 @@ pub const ENTRIES: &[Entry] = &[
     api!(hipStreamQuery, "4.2", twin = "5.2", |stream: StreamHandle| ready(stream.resolve()?.query()?)),
     api!(hipStreamWaitEvent, "4.2", twin = "5.2", |stream: StreamHandle, event: EventHandle, flags: u32| {
         let stream = stream.resolve().map_err(|error| error.with_code(Code::InvalidHandle))?;
-        let event = event.resolve()?;
-        ensure!(flags == 0, InvalidValue, "the flags must be 0 outside a capture");
-        event.hold(&stream)
+        let resolved = event.resolve()?;
+        let node = || other_nodes::event_content(event, Operation::WaitEvent);
+        if flags == WAIT_EXTERNAL && capture::take(&stream, node)? {
+            return Ok(());
+        }
+        ensure!(flags == 0, InvalidValue, "the flags must be 0, or hipEventWaitExternal in a capture");
+        resolved.hold(&stream)
     }),
     api!(hipDeviceGetStreamPriorityRange, "4.2", |least: Pointer<i32>, greatest: Pointer<i32>| {
         least.write_unless_null(LEAST_URGENT)?;
@@ -115,7 +122,9 @@ pub const ENTRIES: &[Entry] = &[
         set_policy(&*target.resolve()?, policy_of(&*source.resolve()?))
     }),
     api!(hipLaunchHostFunc, "5.3", twin = "5.3", |stream: StreamHandle, function: Address, data: Address| {
-        stream.resolve()?.submit(Command::Host(host_function(function, data)?))
+        let (stream, checked) = (stream.resolve()?, host_function(function, data)?);
+        let node = || other_nodes::host_content(HostParameters { r#fn: function, user_data: data });
+        if capture::take(&stream, node)? { Ok(()) } else { stream.submit(Command::Host(checked)) }
     }),
     api!(
         hipStreamAddCallback,
@@ -148,6 +157,7 @@ fn create(
 
 /// The stream's queued work still runs.
 fn forget(stream: &Arc<Stream>) {
+    capture::abandon(stream);
     SYNCHRONIZATION_POLICIES.lock().remove(&stream.id());
 }
 

@@ -1,8 +1,11 @@
 //! Streams that wait for, and write, words of memory.
 
-use coxa_runtime::{Command, Comparison, Extent, Fill, Region, Result, ValueWait, ensure, error, memory};
+use coxa_runtime::{
+    Command, Comparison, Extent, Fill, Region, Result, ValueWait, capture, ensure, error, memory,
+};
 
 use crate::Entry;
+use crate::api::graph::other_nodes::{self, BatchParameters};
 use crate::api::stream::StreamHandle;
 use crate::caller::{Address, Pointer};
 
@@ -37,6 +40,10 @@ pub const ENTRIES: &[Entry] = &[
                                       operations: Pointer<BatchOperation>,
                                       flags: u32| {
         let stream = stream.resolve()?;
+        let parameters = BatchParameters { ctx: 0, count, param_array: operations, flags };
+        if capture::take(&stream, || other_nodes::batch_content(parameters))? {
+            return Ok(());
+        }
         batch(count, operations, flags)?.into_iter().try_for_each(|command| stream.submit(command))
     }),
 ];

@@ -10,6 +10,7 @@ use std::sync::{Arc, Condvar, OnceLock};
 use execution::Driver;
 pub(crate) use execution::Stop;
 
+use crate::graph::Operation;
 use crate::{Command, Context, Error, Lock, Marker, Observer, Queue, Result};
 use crate::{capture, observer, scheduler, trace};
 
@@ -116,7 +117,23 @@ impl Stream {
     ///
     /// The command reads and writes whatever addresses it holds, so the caller answers for those.
     pub fn submit(self: &Arc<Self>, command: Command) -> Result<()> {
-        let Some(command) = capture::intercept(self, command)? else { return Ok(()) };
+        if capture::take(self, || Ok(Operation::from(command.clone()).into()))? {
+            return Ok(());
+        }
+        self.enqueue(command)
+    }
+
+    /// Drops `resources` once the work submitted so far is done.
+    pub(crate) fn release_in_order(self: &Arc<Self>, resources: impl Send + 'static) -> Result<()> {
+        let resources = Lock::new(Some(resources));
+        self.enqueue(Command::Host(Arc::new(move |_| {
+            drop(resources.lock().take());
+            Ok(())
+        })))
+    }
+
+    /// As [`submit`](Self::submit), but it ignores capture.
+    pub(crate) fn enqueue(self: &Arc<Self>, command: Command) -> Result<()> {
         scheduler::start()?;
         let blocks = self.context.launches_block() && matches!(command, Command::Launch(_));
         let sequence = self.append(command);

@@ -1,0 +1,130 @@
+//! A graph and its children as one list, in which every step comes after those it depends on.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use smallvec::{SmallVec, smallvec};
+
+use super::user_object::Hold;
+use super::{Content, Graph, Kind, NodeId, Operation, Record, Slot};
+use crate::{Result, error};
+
+pub(super) struct Step {
+    /// `None` for the step that ends a child graph.
+    pub node: Option<NodeId>,
+    pub kind: Kind,
+    pub content: Content,
+    pub dependencies: SmallVec<[usize; 2]>,
+    /// How many of the next steps belong to this one, if it starts a child graph.
+    pub inner_steps: usize,
+    pub is_enabled: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Steps {
+    pub list: Vec<Step>,
+    pub holds: Vec<Hold>,
+}
+
+/// A graph that is part of the way into the list.
+struct Level {
+    remaining: std::vec::IntoIter<(Slot, Record)>,
+    /// By slot, the step after which the node is done.
+    ends: Vec<usize>,
+    leaves: SmallVec<[usize; 2]>,
+    /// For a child: the step that starts it, and its node's slot and whether that is a leaf.
+    parent: Option<(usize, Slot, bool)>,
+}
+
+impl Level {
+    fn finish(&mut self, slot: Slot, is_leaf: bool, step: usize) {
+        self.ends[slot as usize] = step;
+        self.leaves.extend(is_leaf.then_some(step));
+    }
+}
+
+impl Steps {
+    pub fn of(graph: &Graph) -> Result<Self> {
+        let mut steps = Self::default();
+        let mut outer: Vec<Level> = Vec::new();
+        let mut level = steps.enter(graph, None)?;
+        loop {
+            let index = steps.list.len();
+            let Some((slot, node)) = level.remaining.next() else {
+                let (Some((start, slot, is_leaf)), Some(parent)) = (level.parent, outer.pop()) else {
+                    return Ok(steps);
+                };
+                let dependencies = if level.leaves.is_empty() { smallvec![start] } else { level.leaves };
+                steps.list[start].inner_steps = index - start;
+                steps.push(None, Kind::Empty, Operation::Empty.into(), dependencies);
+                level = parent;
+                level.finish(slot, is_leaf, index);
+                continue;
+            };
+            let dependencies = match level.parent {
+                Some((start, ..)) if node.dependencies.is_empty() => smallvec![start],
+                _ => node.dependencies.iter().map(|&earlier| level.ends[earlier as usize]).collect(),
+            };
+            let (kind, is_leaf) = (node.content.kind(), node.dependents.is_empty());
+            if let Operation::Child(child) = &node.content.operation {
+                steps.push(Some(node.id), kind, Operation::Empty.into(), dependencies);
+                let inner = steps.enter(child, Some((index, slot, is_leaf)))?;
+                outer.push(std::mem::replace(&mut level, inner));
+            } else {
+                steps.push(Some(node.id), kind, node.content, dependencies);
+                level.finish(slot, is_leaf, index);
+            }
+        }
+    }
+
+    fn push(
+        &mut self,
+        node: Option<NodeId>,
+        kind: Kind,
+        content: Content,
+        dependencies: SmallVec<[usize; 2]>,
+    ) {
+        self.list.push(Step { node, kind, content, dependencies, inner_steps: 0, is_enabled: true });
+    }
+
+    /// Sorts one graph's nodes. Of those that are ready, the oldest goes first.
+    fn enter(&mut self, graph: &Graph, parent: Option<(usize, Slot, bool)>) -> Result<Level> {
+        let body = graph.0.body.lock();
+        self.holds.extend(body.holds.iter().cloned());
+        let mut unmet: Vec<usize> =
+            body.nodes.iter().map(|node| node.as_ref().map_or(0, |node| node.dependencies.len())).collect();
+        let mut roots = body.in_order().filter(|(_, node)| node.dependencies.is_empty()).peekable();
+        let mut released: BinaryHeap<Reverse<(NodeId, Slot)>> = BinaryHeap::new();
+        let mut sorted = Vec::with_capacity(body.nodes.len());
+        while let Some(slot) = {
+            let oldest = released.peek().map(|&Reverse((id, _))| id);
+            let root = roots.next_if(|(_, root)| oldest.is_none_or(|oldest| root.id < oldest));
+            root.map(|(slot, _)| slot).or_else(|| released.pop().map(|Reverse((_, slot))| slot))
+        } {
+            for &later in &body.at(slot).dependents {
+                unmet[later as usize] -= 1;
+                if unmet[later as usize] == 0 {
+                    released.push(Reverse((body.at(later).id, later)));
+                }
+            }
+            sorted.push((slot, body.at(slot).clone()));
+        }
+        if let Some(mut slot) = unmet.iter().position(|&count| count > 0) {
+            // Walking back through the unsorted nodes, the first that comes twice is on a cycle.
+            let mut seen = vec![false; unmet.len()];
+            while !std::mem::replace(&mut seen[slot], true) {
+                let earlier = body.at(slot as Slot).dependencies.iter().map(|&earlier| earlier as usize);
+                slot = earlier.into_iter().find(|&earlier| unmet[earlier] > 0).unwrap_or(slot);
+            }
+            let node = body.at(slot as Slot);
+            let (kind, handle) = (node.content.kind().name(), node.id.0);
+            return Err(error!(InvalidValue, "the graph has a cycle through the {kind} node {handle:#x}"));
+        }
+        Ok(Level {
+            remaining: sorted.into_iter(),
+            ends: vec![0; unmet.len()],
+            leaves: SmallVec::new(),
+            parent,
+        })
+    }
+}

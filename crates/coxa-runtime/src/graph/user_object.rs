@@ -1,0 +1,78 @@
+//! Objects of the program's that live as long as the graphs that use them.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use super::Graph;
+use crate::{Lock, Result, ensure, error};
+
+pub struct UserObject {
+    references: AtomicU64,
+    destructor: Lock<Option<Box<dyn FnOnce() + Send>>>,
+}
+
+impl UserObject {
+    pub fn new(references: u64, destructor: impl FnOnce() + Send + 'static) -> Arc<Self> {
+        Arc::new(Self { references: references.into(), destructor: Lock::new(Some(Box::new(destructor))) })
+    }
+
+    pub fn retain(&self, count: u64) -> Result<()> {
+        let retained = self.references.fetch_update(SeqCst, SeqCst, |now| (now > 0).then(|| now + count));
+        retained.map(drop).map_err(|_| error!(InvalidValue, "the user object has been destroyed"))
+    }
+
+    /// The last release runs the destructor.
+    pub fn release(&self, count: u64) -> Result<()> {
+        let before = self.references.fetch_update(SeqCst, SeqCst, |now| now.checked_sub(count));
+        let before = before
+            .map_err(|now| error!(InvalidValue, "the user object has {now} references, not {count}"))?;
+        let destructor = self.destructor.lock().take_if(|_| before == count);
+        destructor.into_iter().for_each(|destructor| destructor());
+        Ok(())
+    }
+}
+
+/// References that a graph owns.
+pub(super) struct Hold {
+    object: Arc<UserObject>,
+    count: u64,
+}
+
+impl Clone for Hold {
+    fn clone(&self) -> Self {
+        Self { object: self.object.clone(), count: self.object.retain(self.count).map_or(0, |()| self.count) }
+    }
+}
+
+impl Drop for Hold {
+    fn drop(&mut self) {
+        // It fails only if the program has released references that were the graph's.
+        let _ = self.object.release(self.count);
+    }
+}
+
+impl Graph {
+    /// Takes over `count` of the caller's references.
+    pub fn hold(&self, object: &Arc<UserObject>, count: u64) {
+        let holds = &mut self.0.body.lock().holds;
+        match holds.iter_mut().find(|hold| Arc::ptr_eq(&hold.object, object)) {
+            Some(hold) => hold.count += count,
+            None => holds.push(Hold { object: object.clone(), count }),
+        }
+    }
+
+    pub fn release(&self, object: &Arc<UserObject>, count: u64) -> Result<()> {
+        let mut body = self.0.body.lock();
+        let hold = body.holds.iter_mut().find(|hold| Arc::ptr_eq(&hold.object, object));
+        let held = hold.as_ref().map_or(0, |hold| hold.count);
+        ensure!(
+            count <= held,
+            InvalidValue,
+            "the graph has {held} references to the user object, not {count}"
+        );
+        hold.into_iter().for_each(|hold| hold.count -= count);
+        drop(body);
+        object.release(count)
+    }
+}
