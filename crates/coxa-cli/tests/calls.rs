@@ -21,10 +21,5 @@ fn relocatable_device_code_calls_across_translation_units() {
 
 #[test]
 fn device_constructors_run_first() {
-    passes_everywhere(Build::file("tests/programs/calls/constructors.hip"));
-}
-
-#[test]
-fn arithmetic_follows_the_rounding_mode() {
-    passes_everywhere(Build::file("tests/programs/instructions/rounding.hip"));
+    passes_everywhere(Build::file("tests/programs/calls/constructors.hip").flag("-fgpu-allow-device-init"));
 }

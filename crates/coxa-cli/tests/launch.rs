@@ -44,7 +44,7 @@ fn a_bad_address_ends_the_kernel_and_not_the_process() {
     for_each_setup(|setup| {
         let outcome = setup.run(source("launch/bad-address")).finish();
         outcome.assert_passed().assert_stdout_has("hipErrorIllegalAddress");
-        outcome.assert_stderr_has("store").assert_stderr_has("0x1000");
+        outcome.assert_stderr_has("store").assert_stderr_has("the invalid address 0x10");
     });
 }
 

@@ -131,7 +131,7 @@ fn visibility_variables_pick_and_order_devices() {
 #[test]
 fn modules_and_libraries_run_their_constructors_and_destructors() {
     Coxa::run(source("modules").executable())
-        .arg(source("module_code").bundle_file())
+        .arg(source("module_code").flag("-fgpu-allow-device-init").bundle_file())
         .finish()
         .assert_passed();
 }
@@ -178,7 +178,7 @@ fn the_trace_is_json_with_calls_copies_kernels_and_compilations() {
         String::from_utf8(output_of(Command::new("python3").args(["-c", list]).arg(&trace))).unwrap();
     let events: BTreeSet<&str> = events.lines().collect();
     for wanted in [
-        "call hipMalloc",
+        "call hipMemcpy",
         "call __hipUnregisterFatBinary",
         "copy copy",
         "kernel count",

@@ -23,6 +23,7 @@ pub const RESIDENT_LIMIT: usize = 1024;
 const WORTH_SHARING_NANOSECONDS: u64 = 20_000;
 /// A thread claims neighbouring workgroups, as many as take about this long.
 const CHUNK_NANOSECONDS: u64 = 250_000;
+const TURNS_PER_PAUSE: usize = 32;
 const COMPILER_POLL: Duration = Duration::from_micros(500);
 
 struct Dispatch<'l> {
@@ -70,6 +71,8 @@ impl Dispatch<'_> {
             dispatch: self,
             claimed: 0..0,
             parked: VecDeque::new(),
+            cursor: 0,
+            resumed: 0,
             pace: self.variant.workgroup_nanoseconds.load(Relaxed),
             has_waited: false,
         };
@@ -115,8 +118,10 @@ impl Dispatch<'_> {
 struct Worker<'d> {
     dispatch: &'d Dispatch<'d>,
     claimed: Range<u64>,
-    /// Workgroups that have used up a turn, and may be waiting for others.
+    /// Workgroups that have used up a turn, and may be waiting for others. The oldest is first.
     parked: VecDeque<Resident<'d>>,
+    cursor: usize,
+    resumed: usize,
     /// Nanoseconds for a workgroup, or zero if that is not known.
     pace: u64,
     has_waited: bool,
@@ -126,7 +131,7 @@ impl<'d> Worker<'d> {
     fn work(&mut self, invite: &mut dyn FnMut(usize)) -> Result<(), Failure> {
         let dispatch = self.dispatch;
         let started = Instant::now();
-        let (mut last, mut turn) = (started, Turn::Finished);
+        let (mut last, mut turn, mut is_oldests_turn) = (started, Turn::Finished, false);
         while !self.claimed.is_empty() || !self.parked.is_empty() || dispatch.unclaimed() > 0 {
             if dispatch.launch.cancel.load(Relaxed) {
                 let oldest = self.parked.front();
@@ -134,8 +139,9 @@ impl<'d> Worker<'d> {
                     oldest.map_or(FailureKind::Cancelled(String::new()), |oldest| oldest.cancellation(None));
                 return Err(Failure { kind, workgroup: oldest.map(Resident::id) });
             }
-            let may_start =
-                (turn == Turn::Unfinished || self.parked.is_empty()) && self.parked.len() < RESIDENT_LIMIT;
+            // Workgroups mostly wait for earlier ones, so the oldest has every other turn.
+            is_oldests_turn = !self.parked.is_empty() && (!is_oldests_turn || turn == Turn::Finished);
+            let may_start = !is_oldests_turn && self.parked.len() < RESIDENT_LIMIT;
             let new = if may_start && self.claim() { self.new_resident()? } else { None };
             let expected = self
                 .pace
@@ -147,11 +153,11 @@ impl<'d> Worker<'d> {
 
             let first = self.claimed.start;
             turn = match new {
-                Some(resident) => self.attempt(resident, |resident, claimed| {
+                Some(resident) => self.attempt(resident, self.parked.len(), |resident, claimed| {
                     // SAFETY: the caller of `run` accepts what the kernel does.
                     unsafe { dispatch.run_in_order(resident, claimed) }
                 })?,
-                None => self.resume()?,
+                None => self.resume(is_oldests_turn)?,
             };
             let now = Instant::now();
             let spent = now - std::mem::replace(&mut last, now);
@@ -187,18 +193,26 @@ impl<'d> Worker<'d> {
         }
     }
 
-    fn resume(&mut self) -> Result<Turn, Failure> {
-        let Some(resident) = self.parked.pop_front() else { return Ok(Turn::Finished) };
-        // What it waits for may need this core.
-        thread::yield_now();
+    /// Gives a turn to the oldest parked workgroup, or to the next of the others.
+    fn resume(&mut self, oldest: bool) -> Result<Turn, Failure> {
+        let count = self.parked.len();
+        self.cursor = if oldest { self.cursor } else { self.cursor % count.max(1) + 1 };
+        let place = if oldest { 0 } else { self.cursor % count.max(1) };
+        let Some(resident) = self.parked.remove(place) else { return Ok(Turn::Finished) };
+        self.resumed += 1;
+        if self.resumed % count.min(TURNS_PER_PAUSE) == 0 {
+            // What it waits for may need this core.
+            thread::yield_now();
+        }
         // SAFETY: it was started, and the caller of `run` accepts what the kernel does.
-        self.attempt(resident, |resident, _| unsafe { resident.take_turn() })
+        self.attempt(resident, place, |resident, _| unsafe { resident.take_turn() })
     }
 
-    /// Runs kernel code, and parks the workgroup if it does not finish.
+    /// Runs kernel code, and parks the workgroup at `place` if it does not finish.
     fn attempt(
         &mut self,
         mut resident: Resident<'d>,
+        place: usize,
         run: impl FnOnce(&mut Resident<'d>, &mut Range<u64>) -> Turn,
     ) -> Result<Turn, Failure> {
         // SAFETY: `run` holds nothing, and after a fault only the workgroup's ID is read.
@@ -207,7 +221,7 @@ impl<'d> Worker<'d> {
             Ok(Turn::Failed(point)) => resident.failure(point),
             Ok(Turn::Finished) => return Ok(Turn::Finished),
             Ok(Turn::Unfinished) => {
-                self.parked.push_back(resident);
+                self.parked.insert(place, resident);
                 return Ok(Turn::Unfinished);
             }
         };

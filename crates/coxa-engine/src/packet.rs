@@ -1,5 +1,7 @@
 //! The HSA structures that a kernel may read.
 
+use std::sync::atomic::AtomicU32;
+
 use crate::code::Needs;
 use crate::{Launch, PRIVATE_APERTURE, SHARED_APERTURE};
 
@@ -15,7 +17,8 @@ pub struct DispatchPacket {
     lds_bytes: u32,
     kernel_object: u64,
     kernarg: u64,
-    unused: [u64; 10],
+    unused: [u64; 2],
+    pub grid_barriers: [AtomicU32; 16],
 }
 
 impl DispatchPacket {

@@ -91,7 +91,8 @@ impl<'l> Resident<'l> {
             set!((*header); launch: launch, code: code, refused: None);
             set!((*header).context;
                 kernarg: launch.kernarg, dispatch_packet: ptr::from_ref(packet) as u64, queue: QUEUE.as_ptr() as u64,
-                image_base: launch.image_base, lds_bytes: lds_bytes, scratch_bytes: scratch_bytes, lds: lds,
+                image_base: launch.image_base, grid_barriers: packet.grid_barriers.as_ptr() as u64,
+                lds_bytes: lds_bytes, scratch_bytes: scratch_bytes, lds: lds,
                 scratch: scratch, frames: frames, exchange: exchange, points: points.cast(), stop: launch.cancel,
                 serve: serve);
         }

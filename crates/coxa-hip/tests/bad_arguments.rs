@@ -58,15 +58,26 @@ fn make(name: &str, arguments: &[u64]) -> u64 {
 
 /// A new object for a type of handle, with the call that destroys it.
 fn new_object(type_name: &str) -> Option<(u64, &'static str)> {
+    static GRAPH: LazyLock<u64> = LazyLock::new(|| make("hipGraphCreate", &[0]));
     let description = [4u64, 4, 1 << 32 | 3, 0, 0];
+    let on_device: [u64; 11] = std::array::from_fn(|word| (word < 2).into());
     Some(match type_name {
         "StreamHandle" => (make("hipStreamCreate", &[]), "hipStreamDestroy"),
         "EventHandle" => (make("hipEventCreate", &[]), "hipEventDestroy"),
         "ArrayHandle" => (make("hipArrayCreate", &[description.as_ptr() as u64]), "hipArrayDestroy"),
         "ModuleHandle" => (make("hipModuleLoad", &[MODULE.as_ptr() as u64]), "hipModuleUnload"),
         "LibraryHandle" => (make("hipLibraryLoadFromFile", &[MODULE.as_ptr() as u64]), "hipLibraryUnload"),
+        "GraphHandle" => (make("hipGraphCreate", &[0]), "hipGraphDestroy"),
+        "NodeHandle" => (make("hipGraphAddEmptyNode", &[*GRAPH, 0, 0]), "hipGraphDestroyNode"),
+        "ExecutableHandle" => (make("hipGraphInstantiate", &[*GRAPH]), "hipGraphExecDestroy"),
+        "PoolHandle" => (make("hipMemPoolCreate", &[on_device.as_ptr() as u64]), "hipMemPoolDestroy"),
+        "MemoryHandle" => (make("hipMemCreate", &[1 << 16, on_device.as_ptr() as u64, 0]), "hipMemRelease"),
         _ => return None,
     })
+}
+
+fn is_pointer(type_name: &str) -> bool {
+    type_name.starts_with("Pointer") || matches!(type_name, "Nodes" | "AnyParameters")
 }
 
 extern "C" fn do_nothing() {}
@@ -108,7 +119,7 @@ impl Fixture {
             ("ContextHandle", _) => make("hipCtxGetCurrent", &[]),
             ("Dim3", _) => number << 32 | number,
             (_, "extra") => 0,
-            (pointer, _) if pointer.starts_with("Pointer") => self.buffer(0),
+            (pointer, _) if is_pointer(pointer) => self.buffer(0),
             (other, _) => self.object(other).unwrap_or(number),
         }
     }
@@ -148,7 +159,7 @@ impl Bad {
                 [&wild(false)[..], &[(Self::FreedMemory, false), (Self::BufferOfGarbage, false)]].concat()
             }
             "Text" => wild(is_used).into(),
-            pointer if pointer.starts_with("Pointer") => {
+            pointer if is_pointer(pointer) => {
                 [&wild(false)[..], &[(Self::ReadOnlyMemory, false), (Self::BufferOfGarbage, false)]].concat()
             }
             handle if handle.ends_with("Handle") && parameter.bytes == 8 || handle == "KernelKey" => {

@@ -176,6 +176,7 @@ pub fn input(input: Input) -> Option<(Run, u32)> {
         Input::DispatchPacket => field!(u64, dispatch_packet, 0u8),
         Input::Queue => field!(u64, queue, 0u8),
         Input::ImageBase => field!(u64, image_base, 0u8),
+        Input::GridBarriers => field!(u64, grid_barriers, 0u8),
         Input::WorkgroupId(axis) => field!(u32, workgroup_id, axis),
         Input::WorkgroupSize(axis) => field!(u32, workgroup_size, axis),
         Input::WorkItemId(axis) => (run_of::<WorkItemId>(), axis.into()),

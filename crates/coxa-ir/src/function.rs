@@ -261,6 +261,27 @@ impl Function {
         }
     }
 
+    /// Moves an instruction and all that follows it into a new block, to which its old block jumps.
+    pub fn split_block_at(&mut self, value: Value) -> Block {
+        let (old, new) = (self[value].block, self.add_block(self[value].origin));
+        let position = self[old].body.iter().position(|&other| other == value).expect("it is in its block");
+        let body = self[old].body.split_off(position);
+        body.iter().for_each(|&moved| self[moved].block = new);
+        let terminator = std::mem::replace(&mut self[old].terminator, Terminator::Jump(new));
+        for &successor in terminator.successors() {
+            let index = self.edge_index(old, successor);
+            self[successor].predecessors[index] = new;
+        }
+        self[new] = BlockData {
+            predecessors: vec![old],
+            phis: Vec::new(),
+            body,
+            terminator,
+            origin: self[new].origin,
+        };
+        new
+    }
+
     /// Puts a new, empty block on an edge.
     pub fn split_edge(&mut self, from: Block, to: Block) -> Block {
         let middle = self.add_block(self[to].origin);

@@ -95,6 +95,8 @@ pub enum Op {
     Barrier,
     /// Lets other waves run.
     Yield,
+    /// Uniform address and goal: waits until the count there reaches the goal. Lifting leaves none.
+    Await,
     /// Tells the host that a hostcall is waiting.
     Interrupt,
     /// A counter that runs at 100 MHz.
@@ -120,6 +122,8 @@ pub enum Input {
     /// An `amd_queue_t`, from which gfx8 code reads the apertures.
     Queue,
     ImageBase,
+    /// Eight counters in global memory, for barriers across the grid. They start at zero.
+    GridBarriers,
     WorkgroupId(u8),
     WorkItemId(u8),
     LaneId,
@@ -136,7 +140,9 @@ pub enum Input {
 impl Input {
     pub fn ty(self) -> Type {
         match self {
-            Self::Kernarg | Self::DispatchPacket | Self::Queue | Self::ImageBase => Type::I64,
+            Self::Kernarg | Self::DispatchPacket | Self::Queue | Self::ImageBase | Self::GridBarriers => {
+                Type::I64
+            }
             Self::Launched => Type::Bool,
             _ => Type::I32,
         }
@@ -385,7 +391,7 @@ impl Op {
     pub fn has_effect(self) -> bool {
         match self {
             Self::Load(access) => access.coherence == Coherence::Volatile,
-            Self::Store(_) | Self::Atomic(..) | Self::Fence(_) | Self::Interrupt => true,
+            Self::Store(_) | Self::Atomic(..) | Self::Fence(_) | Self::Interrupt | Self::Await => true,
             _ => self.suspends(),
         }
     }

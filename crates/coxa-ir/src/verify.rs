@@ -142,6 +142,7 @@ fn is_well_typed(function: &Function, value: Value) -> bool {
         (Op::Atomic(_, op), [_, _, operands @ ..]) => {
             wide && *operands == vec![ty; 1 + usize::from(op.has_second_operand())]
         }
+        (Op::Await, [I64, I32]) => ty == Void,
         (Op::Fence(_) | Op::Barrier | Op::Yield | Op::Interrupt | Op::Meet, []) => ty == Void,
         (Op::Clock, []) => ty == I64,
         (Op::Address { .. }, &[actual, Bool, offsets, ref bases @ ..]) => {

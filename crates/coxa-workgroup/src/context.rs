@@ -49,6 +49,7 @@ pub struct Context {
     pub dispatch_packet: u64,
     pub queue: u64,
     pub image_base: u64,
+    pub grid_barriers: u64,
     pub workgroup_id: [u32; 3],
     pub workgroup_size: [u32; 3],
     pub lds_bytes: u32,

@@ -28,10 +28,9 @@ pub fn in_strips(function: &Function, options: &Options) -> Function {
     // Two registers hide the latency of a chain of operations, and leave enough for the rest.
     let items: u32 = options.block.map_or(wave, |block| block.iter().product());
     let lanes = (2 * options.host.register_lanes()).min(items.next_power_of_two()).clamp(8, wave);
-    let lanes = std::env::var("LANES").map_or(lanes, |lanes| lanes.parse::<u32>().unwrap().min(wave));
     let mut best = cut(if options.whole_waves { wave } else { lanes }, false);
     let cost = Cost::of(&best);
-    if cost.meetings > cost.work && std::env::var("LANES").is_err() {
+    if cost.meetings > cost.work {
         best = cut(wave, false);
     } else if cost.scattered > 0
         && !options.whole_waves

@@ -220,6 +220,7 @@ impl Emitter<'_> {
             Input::DispatchPacket => offset_of!(Context, dispatch_packet),
             Input::Queue => offset_of!(Context, queue),
             Input::ImageBase => offset_of!(Context, image_base),
+            Input::GridBarriers => offset_of!(Context, grid_barriers),
             Input::WorkgroupId(axis) => offset_of!(Context, workgroup_id) + 4 * usize::from(axis),
             Input::WorkgroupSize(axis) => offset_of!(Context, workgroup_size) + 4 * usize::from(axis),
             Input::StripStart => return self.writer.with_constant("mul", self.strip, self.lanes.into()),

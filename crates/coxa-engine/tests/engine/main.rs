@@ -2,6 +2,7 @@
 
 mod failures;
 mod harness;
+mod instructions;
 mod machine_code;
 mod progress;
 mod random;

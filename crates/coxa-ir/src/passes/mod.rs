@@ -1,5 +1,6 @@
 //! The passes, a file each, and the order in which they run.
 
+mod awaits;
 mod blocks;
 mod dead_code;
 mod division;
@@ -16,6 +17,7 @@ mod simplify;
 mod specialize;
 mod undefined_phis;
 
+pub use awaits::lower_awaits;
 pub use expand::expand;
 pub use simplify::simplify;
 

@@ -1,6 +1,6 @@
 //! The `ds_*` instructions that touch LDS.
 
-use coxa_ir::{Atomic, Coherence, Expr, Space, Type, Unary};
+use coxa_ir::{Atomic, Coherence, Expr, Input, Op, Scope, Space, Type, Unary};
 use coxa_isa::{Generation, Lds, Operand};
 
 use super::access::{Action, Dwords, Place, Shape};
@@ -8,6 +8,9 @@ use super::{swizzle, transpose};
 use crate::wave::Wave;
 
 pub(crate) fn lift(wave: &Wave<'_>, operation: &str, lds: &Lds) -> Option<()> {
+    if operation == "ds_gws_barrier" {
+        return grid_barrier(wave, lds);
+    }
     let name = operation.strip_prefix("ds_").filter(|_| !lds.gds)?;
     match name {
         "nop" => Some(()),
@@ -17,6 +20,24 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: &str, lds: &Lds) -> Option<()> {
         _ if name.contains("_src2_") => between_locations(wave, &name.replace("_src2", ""), lds),
         _ => swizzle::lift(wave, name, lds).or_else(|| access(wave, name, lds)),
     }
+}
+
+/// Waits for as many waves, anywhere in the grid, as the operand says and one more.
+fn grid_barrier(wave: &Wave<'_>, lds: &Lds) -> Option<()> {
+    let (builder, exec) = (wave.builder, wave.exec());
+    let waves = exec.first_lane(wave.dword(lds.address.or(lds.data[0])?, 0)).field(0, 31) + 1;
+    let number = ((wave.m0() >> 16) + u32::from(lds.offset)) & 7;
+    let counter = builder.input(Input::GridBarriers) + (number << 2).resize(Type::I64);
+    let (all, is_first) = (builder.bool(true), wave.lane().equals(0));
+    let arrived =
+        builder.emit(Op::Atomic(Space::Global, Atomic::Add), Type::I32, &[is_first, counter, builder.u32(1)]);
+    builder.emit(
+        Op::Await,
+        Type::Void,
+        &[counter, (all.first_lane(arrived).div_unsigned(waves) + 1) * waves],
+    );
+    builder.effect(Op::Fence(Scope::Device));
+    Some(())
 }
 
 fn action_of(name: &str) -> Option<Action> {

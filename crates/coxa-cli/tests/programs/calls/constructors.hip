@@ -1,10 +1,14 @@
-// Device constructors run before the first kernel, in order of priority.
+// The constructors of device variables run before the first kernel, in order of priority.
 #include "check.h"
 
 __device__ int order;
 
-__attribute__((constructor(200))) __device__ void second() { order = order * 10 + 2; }
-__attribute__((constructor(101))) __device__ void first() { order = order * 10 + 1; }
+struct Digit {
+  __device__ explicit Digit(int digit) { order = order * 10 + digit; }
+};
+
+__device__ Digit second __attribute__((init_priority(200))) (2);
+__device__ Digit first __attribute__((init_priority(101))) (1);
 
 __global__ void read_order(int* result) { *result = order; }
 

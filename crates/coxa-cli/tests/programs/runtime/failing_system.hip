@@ -1,4 +1,4 @@
-// Makes each request for a thread or a mapping fail in turn. The call that needed it gives an error, or
+// Makes each request for a thread, a file or a mapping fail in turn. The call that needed it gives an error, or
 // manages without; tried again, it works.
 #include "check.h"
 
@@ -27,6 +27,10 @@ extern "C" int mprotect(void* at, size_t length, int protection) noexcept {
 extern "C" int pthread_create(pthread_t* thread, const pthread_attr_t* options, void* (*work)(void*),
                               void* data) noexcept {
   return refuses() ? EAGAIN : ORIGINAL(pthread_create)(thread, options, work, data);
+}
+
+extern "C" int memfd_create(const char* name, unsigned flags) noexcept {
+  return refuses() ? -1 : ORIGINAL(memfd_create)(name, flags);
 }
 
 template <class Call> void persist(Call call) {
@@ -61,6 +65,20 @@ static void use_everything() {
   });
   persist([&] { return hipMemcpy(host, device, 4 << 20, hipMemcpyDeviceToHost); });
   REQUIRE(calls == 1 && host[499] == 502, "%d calls, and the last cell is %d", calls, host[499]);
+  hipIpcMemHandle_t shared;
+  persist([&] { return hipIpcGetMemHandle(&shared, device); });
+  persist([&] { return hipEventCreateWithFlags(&event, hipEventInterprocess | hipEventDisableTiming); });
+  void *pooled, *range;
+  persist([&] { return hipMallocAsync(&pooled, 64, stream); });
+  hipMemAllocationProp properties{hipMemAllocationTypePinned, hipMemHandleTypePosixFileDescriptor, {hipMemLocationTypeDevice, 0}};
+  hipMemGenericAllocationHandle_t physical;
+  persist([&] { return hipMemAddressReserve(&range, 1 << 21, 0, nullptr, 0); });
+  persist([&] { return hipMemCreate(&physical, 1 << 21, &properties, 0); });
+  persist([&] { return hipMemMap(range, 1 << 21, 0, physical, 0); });
+  hipMemAccessDesc access{properties.location, hipMemAccessFlagsProtReadWrite};
+  persist([&] { return hipMemSetAccess(range, 1 << 21, &access, 1); });
+  persist([&] { return hipMemcpy(range, device, 1 << 21, hipMemcpyDeviceToDevice); });
+  device_holds("memory that was shared and copied", (int*)range, {3, 4, 5});
   for (void* memory : {device, host, managed}) OK(hipFree(memory));
 }
 

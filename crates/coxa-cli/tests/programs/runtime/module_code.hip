@@ -4,11 +4,15 @@ __device__ int* farewell;
 __device__ int greeting;
 __managed__ int shared_total = 40;
 
-__device__ __attribute__((constructor)) void greet() { greeting = 2; }
+struct Visitor {
+  __device__ Visitor() { greeting = 2; }
 
-__device__ __attribute__((destructor)) void leave() {
-  if (farewell) *farewell = 77;
-}
+  __device__ ~Visitor() {
+    if (farewell) *farewell = 77;
+  }
+};
+
+__device__ Visitor visitor;
 
 extern "C" __global__ void add(int* last_word) {
   farewell = last_word;

@@ -1,0 +1,43 @@
+//! Programs that compare what each family of instructions computes with the host's answers.
+//!
+//! `COXA_EVERY_TARGET=1` runs each on all targets, at both levels, on both engines. Otherwise each program
+//! takes a share of those, so that together they cover them all.
+
+use coxa_testkit::{Build, Coxa, ENGINES};
+
+const TARGETS: [&str; 8] =
+    ["gfx803", "gfx906", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"];
+
+fn check(name: &str, usual: &[(&'static str, &'static str)]) {
+    let every = TARGETS.iter().flat_map(|&target| [(target, "-O0"), (target, "-O3")]);
+    let is_long = std::env::var_os("COXA_EVERY_TARGET").is_some();
+    for (target, level) in if is_long { every.collect() } else { usual.to_vec() } {
+        let source = Build::file(format!("tests/programs/instructions/{name}.hip"));
+        let program = source.target(target).flag(level).executable();
+        for engine in ENGINES {
+            Coxa::run(&program).engine(engine).finish().assert_passed().assert_no_diagnosis();
+        }
+    }
+}
+
+macro_rules! programs {
+    ($($name:ident: $($target:literal $level:literal),+;)*) => {$(
+        #[test]
+        fn $name() {
+            check(stringify!($name), &[$(($target, $level)),+]);
+        }
+    )*};
+}
+
+programs! {
+    atomics: "gfx90a" "-O3", "gfx1201" "-O3";
+    control: "gfx803" "-O3", "gfx1100" "-O0";
+    floats: "gfx1030" "-O3";
+    integers: "gfx906" "-O3";
+    lanes: "gfx942" "-O3", "gfx1100" "-O3";
+    lockstep: "gfx90a" "-O3", "gfx1100" "-O3";
+    math: "gfx90a" "-O3";
+    matrix: "gfx950" "-O3", "gfx1100" "-O3";
+    memory: "gfx90a" "-O0", "gfx1201" "-O3";
+    rounding: "gfx1100" "-O3";
+}

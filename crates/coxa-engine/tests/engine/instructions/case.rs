@@ -1,0 +1,283 @@
+//! One instruction, with random states to run it from.
+
+use std::collections::BTreeSet;
+
+use coxa_isa::{Decoder, Form, Generation, Instruction, KnownInstruction, Operand, Target, WaveSize, sgpr};
+
+use super::model::{ACCUMULATORS, LANE_BYTES, Number, SCALARS, Wave, register};
+use crate::random_source::Random;
+
+pub const WINDOW_BYTES: usize = 64 * LANE_BYTES;
+/// Ends inside a lane's access, so that some of its dwords are in range.
+const BUFFER_BYTES: u32 = 27 * LANE_BYTES as u32 + 24;
+/// For 1 to 4 components: 8_SNORM, 16_16_FLOAT, 32_32_32_UINT and 8_8_8_8_UNORM, before gfx10, on it and after.
+const FORMATS: [[u32; 3]; 4] = [[0x11, 2, 2], [0x75, 29, 29], [0x4d, 72, 58], [0x0a, 56, 42]];
+
+pub struct Case {
+    pub target: Target,
+    pub lanes: usize,
+    pub bytes: Vec<u8>,
+    pub instruction: Instruction,
+    pub text: String,
+    /// What it can read or write, numbered as in the model.
+    pub registers: BTreeSet<usize>,
+}
+
+impl Case {
+    /// Each encoding of the instruction: as it is, with random modifiers, and with a constant source.
+    pub fn all_of(
+        known: &KnownInstruction,
+        target: Target,
+        wave: WaveSize,
+        random: &mut Random,
+    ) -> Vec<Self> {
+        let decoder = Decoder::new(target, wave);
+        let decode = |word: u128| decoder.decode(&word.to_le_bytes()).ok();
+        let mut words = Vec::new();
+        for example in known.examples.iter().map(|&bytes| u128::from_le_bytes(bytes)) {
+            let Some(plain) = decode(example) else { continue };
+            words.push(example | useful_immediate(&plain, target, random));
+            let Form::Vector(vector) = &plain.form else { continue };
+            let is_long = example >> 31 & 1 != 0;
+            let keeps_operands = |word: &u128| {
+                decode(*word).is_some_and(|other| {
+                    matches!(other.form, Form::Vector(other) if other.mask_dst == vector.mask_dst && other.output_modifier == 0)
+                        && other.mnemonic == plain.mnemonic
+                })
+            };
+            let modifier_bits = (8..16)
+                .chain(59..64)
+                .flat_map(|bit| [bit, bit + 64])
+                .filter(|&bit| is_long && bit < 8 * plain.size);
+            let flips = modifier_bits.filter(|_| random.below(3) == 0);
+            let modified =
+                flips.fold(example, |word, bit| Some(word ^ 1 << bit).filter(keeps_operands).unwrap_or(word));
+            let (field, constant) = (if is_long { 32 } else { 0 }, [133, 195, 240, 245][random.below(4)]);
+            let takes_constant =
+                !known.operation.contains("accvgpr_") && !known.operation.contains("qsad") && plain.size < 16;
+            words.extend((modified != example).then_some(modified));
+            words.extend(
+                (takes_constant && !is_long).then_some(example & !(511 << field) | constant << field),
+            );
+            words.extend(
+                (takes_constant && is_long && known.examples.len() == 1)
+                    .then_some(example & !(511 << field) | constant << field),
+            );
+        }
+        let case = |word: u128| {
+            let instruction = decode(word)?;
+            let (text, bytes) =
+                (decoder.print(&instruction), word.to_le_bytes()[..instruction.size.into()].to_vec());
+            let registers = registers_in(&text, if known.operation.contains("rel") { 12 } else { 0 });
+            Some(Self { target, lanes: wave.lanes() as usize, bytes, instruction, text, registers })
+        };
+        words
+            .into_iter()
+            .filter_map(case)
+            .filter(|case| case.state(0, random).after(&case.instruction).is_some())
+            .collect()
+    }
+
+    pub fn uses_lds(&self) -> bool {
+        matches!(self.instruction.form, Form::Lds(_)) || self.text.contains("_lds_")
+    }
+
+    pub fn uses_memory(&self) -> bool {
+        !matches!(self.instruction.form, Form::Scalar(_) | Form::Vector(_) | Form::Dual(_))
+    }
+
+    /// `base` is where its global memory will be.
+    pub fn state(&self, base: u64, random: &mut Random) -> Wave {
+        let operation = self.instruction.operation;
+        let values = Values::for_operation(operation, self.target);
+        let mut window = |is_used: bool| -> Vec<u8> {
+            (0..usize::from(is_used) * WINDOW_BYTES / 8)
+                .flat_map(|_| values.pair(random).to_le_bytes())
+                .collect()
+        };
+        let (global, lds) = (window(self.uses_memory()), window(self.uses_lds()));
+        let mut wave = Wave {
+            target: self.target,
+            lanes: self.lanes,
+            registers: self.registers.iter().map(|&number| (number, [0; 64])).collect(),
+            scc: random.below(2) == 0,
+            branches: false,
+            global,
+            base,
+            lds,
+            tolerance: None,
+            open_lanes: BTreeSet::new(),
+        };
+        let mut pairs = [0; 64];
+        for (&number, lanes) in &mut wave.registers {
+            if number % 2 == 0 || !self.registers.contains(&(number - 1)) {
+                pairs = if number >= SCALARS {
+                    [values.pair(random); 64]
+                } else {
+                    [(); 64].map(|()| values.pair(random))
+                };
+            }
+            *lanes = pairs.map(|pair| (pair >> (number % 2 * 32)) as u32);
+        }
+        let dense = random.wide() | random.wide();
+        let exec = if operation.contains("_tr_") {
+            u64::MAX
+        } else {
+            [dense, dense, dense, dense, u64::MAX, 0][random.below(6)]
+        };
+        let is_bound = self.target.generation() == Generation::Gfx8
+            && matches!(&self.instruction.form, Form::Lds(lds) if lds.address.is_some());
+        let mut set = |operand: Option<Operand>, dwords: usize, value: &dyn Fn(usize) -> u128| {
+            for (index, first) in (0..dwords).filter_map(|index| Some((index, register(operand?)?))) {
+                wave.registers
+                    .insert(first + index, std::array::from_fn(|lane| (value(lane) >> (32 * index)) as u32));
+            }
+        };
+        let m0 = if is_bound { u32::MAX as usize } else { 4 * random.below(4) };
+        set(Some(Operand::Sgpr(sgpr::EXEC)), self.lanes / 32, &|_| exec.into());
+        set(Some(Operand::Sgpr(sgpr::M0)), 1, &|_| m0 as u128);
+        self.aim(base.into(), &mut set);
+        wave
+    }
+
+    /// Points each lane's address at memory of its own.
+    fn aim(&self, base: u128, set: &mut impl FnMut(Option<Operand>, usize, &dyn Fn(usize) -> u128)) {
+        let operation = self.instruction.operation;
+        let own = |lane: usize| (lane * LANE_BYTES) as u128;
+        let descriptor = |bytes: u32| {
+            let format = format_code(operation, self.target);
+            let format = if self.target.generation() < Generation::Gfx10 {
+                (format & 15) << 15 | format >> 4 << 12
+            } else {
+                format << 12 | 3 << 28
+            };
+            u128::from(format | 0xfac) << 96 | u128::from(bytes) << 64 | base
+        };
+        match &self.instruction.form {
+            Form::Lds(_) if operation.contains("permute") || operation.contains("swizzle") => {}
+            Form::Lds(lds) if operation.contains("stride64") || operation.contains("src2") => {
+                set(lds.address, 1, &|lane| lane as u128 * if operation.ends_with("64") { 8 } else { 4 });
+            }
+            Form::Lds(lds) => set(lds.address, 1, &own),
+            Form::ScalarMemory(memory) => {
+                set(memory.base, if operation.contains("buffer") { 4 } else { 2 }, &|_| descriptor(40));
+                set(memory.register_offset, 1, &|_| 8);
+            }
+            Form::Flat(flat) if operation.starts_with("scratch") => {
+                set(flat.scalar_address, 1, &|_| 8);
+                set(flat.address, 1, &|lane| 4 * (lane as u128 % 3));
+            }
+            Form::Flat(flat) if flat.scalar_address.is_some() => {
+                set(flat.scalar_address, 2, &|_| base);
+                set(flat.address, 1, &own);
+            }
+            Form::Flat(flat) => set(flat.address, 2, &|lane| base + own(lane)),
+            Form::Buffer(buffer) => {
+                set(buffer.descriptor, 4, &|_| descriptor(BUFFER_BYTES));
+                set(buffer.scalar_offset, 1, &|_| 0);
+                set(buffer.address, 1, &own);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Every buffer has a valid format, whether or not the instruction uses it.
+fn format_code(operation: &str, target: Target) -> u32 {
+    let components = operation.rsplit_once("format_").map_or(1, |(_, letters)| letters.len());
+    FORMATS[components - 1][(target.generation() as usize).saturating_sub(1).min(2)]
+}
+
+/// The bits that give an instruction something to do, where zero would not.
+fn useful_immediate(instruction: &Instruction, target: Target, random: &mut Random) -> u128 {
+    let operation = instruction.operation;
+    match &instruction.form {
+        Form::Scalar(_)
+            if operation.contains("branch") && !operation.contains("join") && !operation.contains("fork") =>
+        {
+            1
+        }
+        Form::Scalar(scalar)
+            if scalar.src[0].is_none() && (operation.contains("cmpk") || operation.ends_with("k_i32")) =>
+        {
+            [1, 0xffff, random.below(1 << 16) as u128][random.below(3)]
+        }
+        Form::Lds(_) if operation.contains("src2") => 256,
+        Form::Lds(_) if operation.contains("swizzle") => random.below(1 << 15) as u128,
+        Form::Buffer(buffer) if buffer.format.is_some() => {
+            u128::from(format_code(operation, target))
+                << if target.generation() == Generation::Gfx12 { 55 } else { 19 }
+        }
+        _ => 0,
+    }
+}
+
+/// The registers in an instruction's text, each with `reach` more after it, and those that any may use.
+fn registers_in(text: &str, reach: usize) -> BTreeSet<usize> {
+    let range = |word: &str| {
+        let file = [("v", 0), ("a", ACCUMULATORS), ("s", SCALARS)]
+            .into_iter()
+            .find(|(letter, _)| word.starts_with(letter))?
+            .1;
+        let (first, last) = word[1..].split_once(':').unwrap_or((&word[1..], &word[1..]));
+        Some(file + first.parse::<usize>().ok()?..=file + last.parse::<usize>().ok()? + reach)
+    };
+    let text = text.replace(['[', ']'], "");
+    let implicit = [sgpr::VCC, sgpr::VCC + 1, sgpr::M0, sgpr::EXEC, sgpr::EXEC + 1]
+        .map(|number| SCALARS + usize::from(number));
+    text.split([' ', ',', '|', '-', '.']).filter_map(range).flatten().chain(implicit).collect()
+}
+
+/// Draws register contents that are interesting in the formats of an operation.
+struct Values {
+    formats: Vec<Number>,
+    /// Small whole numbers, whose sums do not depend on their order.
+    are_whole: bool,
+}
+
+impl Values {
+    fn for_operation(operation: &str, target: Target) -> Self {
+        let mut formats = Number::split(&operation.replace("xf32", "f32"), target.cdna() == 3).1;
+        formats.retain(|format| format.bits <= 64 && 64 % format.bits == 0);
+        let is_matrix = operation.contains("mma") || operation.contains("mfma");
+        Self { are_whole: is_matrix && formats[0].is_float(), formats }
+    }
+
+    fn pair(&self, random: &mut Random) -> u64 {
+        let format = *self.formats.get(random.below(self.formats.len() + 1)).unwrap_or(&Number::unsigned(32));
+        if self.are_whole {
+            return self.exact_in_every_format(random);
+        }
+        let element = |random: &mut Random| match random.below(8) {
+            0 => [0, 1, format.sign_bit(), format.sign_bit() - 1, format.mask()][random.below(5)],
+            1 if format.is_float() => {
+                format.encode([f64::INFINITY, -f64::INFINITY, 1.0, -1.0, 0.5][random.below(5)])
+            }
+            1 | 2 => format.encode(random.below(80) as f64 / 2.0 - 8.0),
+            3..6 if format.is_float() => {
+                format.encode(random.wide() as i64 as f64 / 2f64.powi(55 + random.below(12) as i32))
+            }
+            3 => random.wide() >> random.below(64),
+            _ => random.wide(),
+        };
+        (0..64 / format.bits)
+            .fold(0, |pair, index| pair | (element(random) & format.mask()) << (index * format.bits))
+    }
+
+    fn exact_in_every_format(&self, random: &mut Random) -> u64 {
+        let format = self.formats[self.formats.len() - 1];
+        (0..64 / format.bits).fold(0, |pair, index| {
+            pair | format.encode(random.below(7) as f64 - 3.0) << (index * format.bits)
+        })
+    }
+}
+
+impl Random {
+    fn wide(&mut self) -> u64 {
+        u64::from(self.next()) << 32 | u64::from(self.next())
+    }
+
+    fn below(&mut self, limit: usize) -> usize {
+        self.next() as usize % limit
+    }
+}

@@ -1,0 +1,112 @@
+//! Conversions.
+
+use coxa_isa::Operand;
+
+use super::number::{Class, Number, Top};
+use super::vector::Lane;
+use super::{Wave, value};
+
+/// Gives the result and its format, or nothing once it has written several results itself.
+pub fn execute(
+    lane: &Lane<'_>,
+    stem: &str,
+    numbers: &[Number],
+    next: &mut Wave,
+) -> Option<Option<(Number, u64)>> {
+    let (to, from, dword) = (numbers[0], numbers[numbers.len() - 1], Number::unsigned(32));
+    let is_small = |number: Number| number.is_float() && number != Number::float(number.bits.max(16));
+    if is_small(to) || is_small(from) || stem == "cvt_sr" || stem == "cvt_pk" && to.is_float() {
+        return small_floats(lane, stem, to, from, next).map(|()| None);
+    }
+    (to.is_float() || !lane.vector.clamp).then_some(())?;
+    let source = |index: usize| lane.float(index, from);
+    let normalized = |value: f64| {
+        let least = if to.class == Class::Signed { -1.0 } else { 0.0 };
+        to.encode((value.clamp(least, 1.0) * to.saturate(i128::MAX) as f64).round_ties_even())
+    };
+    let pair = |convert: &dyn Fn(usize) -> u64, bits: u32| {
+        Some(Some((Number::unsigned(2 * bits), convert(1) << bits | convert(0))))
+    };
+    let with_byte = |old: u64| {
+        let first = 8 * (lane.whole(1, dword) & 3);
+        Some(Some((dword, old & !(255 << first) | to.encode(source(0).round_ties_even()) << first)))
+    };
+    let half = if stem == "pack" { from } else { to };
+    next.tolerance = half.is_float().then_some((half, 0));
+    let value = match stem {
+        "cvt" | "cvt_off" => source(0) / if stem == "cvt" { 1.0 } else { 16.0 },
+        "cvt_floor" => source(0).floor(),
+        "cvt_nearest" => (source(0) + 0.5).floor(),
+        "frexp_exp" => value::frexp(source(0)).1.into(),
+        "cvt_norm" => return Some(Some((to, normalized(source(0))))),
+        "cvt_pk_norm" => return pair(&|index| normalized(source(index)), 16),
+        "cvt_pk" if to.bits == 8 => return with_byte(lane.whole(2, dword)),
+        "cvt_pkaccum" => return with_byte(lane.wave.read(lane.vector.dst?, dword, lane.lane)),
+        "cvt_pk" => return pair(&|index| to.encode(source(index)), 16),
+        "pack" => return pair(&|index| from.encode(lane.clamped(source(index))), 16),
+        "cvt_pk_rtz" => {
+            let finite = |value: f64| if value.is_finite() { value.clamp(-65504.0, 65504.0) } else { value };
+            return pair(&|index| to.encode_with(finite(lane.clamped(source(index))), f64::trunc), 16);
+        }
+        "sat_pk" => return pair(&|index| to.saturate(from.integer(lane.whole(0, dword) >> (16 * index))), 8),
+        "ashr_pk" => {
+            return pair(&|index| to.saturate(source(index) as i128 >> (lane.whole(2, dword) % 32)), 8);
+        }
+        _ => {
+            (lane.whole(0, dword) >> (8 * stem.strip_prefix("cvt_ubyte")?.parse::<u32>().ok()?) & 255) as f64
+        }
+    };
+    Some(Some((to, to.encode(lane.clamped(value)))))
+}
+
+fn small_floats(lane: &Lane<'_>, stem: &str, to: Number, from: Number, next: &mut Wave) -> Option<()> {
+    let (vector, wave, op_sel) = (lane.vector, lane.wave, usize::from(lane.vector.op_sel));
+    matches!(vector.src[0], Some(Operand::Vgpr(_))).then_some(())?;
+    let (is_scaled, is_stochastic) = (stem.contains("scale"), stem.contains("_sr"));
+    let count = if stem.ends_with("pk") {
+        2
+    } else if stem.contains("pk") {
+        32
+    } else {
+        1
+    };
+    let takes_two_sources = stem.ends_with("2xpk16") || count == 2 && from.bits == 32 && !is_stochastic;
+    let first_source = match count * from.bits as usize {
+        8 if is_scaled => op_sel & 3,
+        8 => [0, 2, 1, 3][op_sel & 3],
+        16 => op_sel & 1,
+        _ => 0,
+    } * count;
+    let first_result = match count * to.bits as usize {
+        8 => op_sel >> 2,
+        16 => op_sel >> 3,
+        _ => 0,
+    } * count;
+    let scale = match lane.whole(vector.src.iter().flatten().count() - 1, Number::F32) >> 23 & 255 {
+        _ if !is_scaled => 1.0,
+        255 => f64::NAN,
+        exponent => 2f64.powi((exponent as i32 - 127) * if to.bits < from.bits { -1 } else { 1 }),
+    };
+    let Class::Float { fraction, top, .. } = to.class else { return None };
+    let mut random = lane.whole(1, Number::unsigned(32));
+    next.tolerance = (to.bits >= 8).then_some((to, 0));
+    for index in 0..count {
+        let (source, field) =
+            if takes_two_sources { (index % 2, index / 2) } else { (0, first_source + index) };
+        let code = lane.signed(source, from, wave.field(vector.src[source]?, from.bits, field, lane.lane));
+        let value = lane.clamped(Number::F32.round(from.decode(code) * scale));
+        if value.is_nan() && top == Top::Finite {
+            next.open_lanes.insert(lane.lane);
+        }
+        let dropped = 2f64.powi(23 - fraction as i32);
+        let noise = (random as f64 / 2f64.powi(32) * dropped).floor() / dropped;
+        let code = if is_stochastic {
+            to.encode_with(value, |places| (places + noise).floor())
+        } else {
+            to.encode(value)
+        };
+        next.set_field(vector.dst?, to.bits, first_result + index, lane.lane, code);
+        random = value::integer("prng", 32, [random.into(), 0, 0])? as u64 & 0xffff_ffff;
+    }
+    Some(())
+}

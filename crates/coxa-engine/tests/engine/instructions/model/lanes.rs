@@ -1,0 +1,91 @@
+//! Moves between lanes and between registers.
+
+use coxa_isa::{Lds, Operand, Vector};
+
+use super::number::Number;
+use super::{Wave, vector};
+
+pub fn execute(wave: &Wave, stem: &str, number: Number, vector: &Vector, next: &mut Wave) -> Option<()> {
+    let (destination, source) = (vector.dst?, vector.src[0]?);
+    let read = |index: usize, lane: usize| {
+        wave.read(vector.src[index].unwrap_or(Operand::Null), Number::unsigned(32), lane)
+    };
+    let chosen_lane = read(1, 0) as usize % wave.lanes;
+    if stem == "writelane" {
+        next.write(destination, 32, chosen_lane, read(0, 0));
+        return Some(());
+    }
+    let (Operand::Vgpr(source_number), 0) = (source, vector.neg | vector.abs) else { return None };
+    match stem {
+        "readlane" => next.write(destination, 32, 0, read(0, chosen_lane)),
+        "readfirstlane" => next.write(destination, 32, 0, read(0, wave.active_lanes().next().unwrap_or(0))),
+        _ => {}
+    }
+    let Operand::Vgpr(destination_number) = destination else { return Some(()) };
+    for lane in wave.active_lanes() {
+        let mut copy = |to: Operand, from: Operand, from_lane: usize| {
+            next.write(to, number.bits, lane, wave.field(from, number.bits, 0, from_lane));
+        };
+        match stem {
+            "permlane64" => {
+                copy(if wave.lanes == 64 { destination } else { Operand::Null }, source, lane ^ 32)
+            }
+            "permlane16_swap" | "permlane32_swap" if vector.op_sel == 0 => {
+                let distance = stem[8..10].parse::<usize>().ok()?;
+                let (to, from) =
+                    if lane & distance == 0 { (source, destination) } else { (destination, source) };
+                copy(to, from, lane ^ distance);
+            }
+            "permlane16" | "permlanex16" | "permlane16_var" | "permlanex16_var" => {
+                let column = if stem.ends_with("var") {
+                    read(1, lane)
+                } else {
+                    (read(2, 0) << 32 | read(1, 0)) >> (lane % 16 * 4)
+                };
+                let from = (lane & !15 ^ if stem.contains('x') { 16 } else { 0 }) + column as usize % 16;
+                match (wave.exec() >> from & 1 != 0, vector.op_sel) {
+                    (true, _) | (_, 1 | 3) => copy(destination, source, from),
+                    (_, 2) => next.write(destination, 32, lane, 0),
+                    _ => {}
+                }
+            }
+            _ if stem.starts_with("swap") || stem.starts_with("movrel") => {
+                let [from, to] = if stem == "swap" { [0, 0] } else { vector::relative_indices(wave, stem) };
+                let (from, to) =
+                    (Operand::Vgpr(source_number + from), Operand::Vgpr(destination_number + to));
+                copy(to, from, lane);
+                copy(if stem.starts_with("swap") { from } else { Operand::Null }, to, lane);
+            }
+            _ => return None,
+        }
+    }
+    Some(())
+}
+
+/// The `ds_*` instructions that use the crossbar and no memory.
+pub fn permute(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
+    let (destination, address, offset) = (lds.dst?, lds.address?, usize::from(lds.offset));
+    let named_lane = |lane: usize| (wave.dword(address, 0, lane) as usize + offset) / 4 % wave.lanes;
+    // From gfx10 on, a wave64 permutes as two halves.
+    let span = if wave.target.generation() >= coxa_isa::Generation::Gfx10 { 32 } else { 64 };
+    let within_half = |lane: usize| lane / span * span + named_lane(lane) % span;
+    for lane in wave.active_lanes() {
+        let from = match name {
+            "swizzle_b32" if offset < 0x8000 => {
+                Some(lane & 32 | (lane & offset | offset >> 5) & 31 ^ offset >> 10)
+            }
+            "swizzle_b32" => return None,
+            "permute_b32" => wave.active_lanes().filter(|&sender| within_half(sender) == lane).last(),
+            _ if wave.target.generation() == coxa_isa::Generation::Gfx12 => Some(named_lane(lane)),
+            _ => Some(within_half(lane)),
+        };
+        let from = from.filter(|from| name.contains("_fi_") || wave.exec() >> from & 1 != 0);
+        next.write(
+            destination,
+            32,
+            lane,
+            from.map_or(0, |from| wave.dword(lds.data[0].unwrap_or(address), 0, from).into()),
+        );
+    }
+    Some(())
+}

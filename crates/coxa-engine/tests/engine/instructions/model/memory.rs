@@ -1,0 +1,317 @@
+//! Loads, stores and atomics.
+
+use coxa_isa::{Buffer, Form, Generation, Instruction, Lds, Operand};
+
+use super::number::Number;
+use super::{LANE_BYTES, Wave, lanes, value};
+
+const U32: Number = Number::unsigned(32);
+const U64: Number = Number::unsigned(64);
+/// Those that hold these words change nothing that one wave can see.
+const INVISIBLE: [&str; 7] = ["inv", "_wb", "prefetch", "atc_probe", "discard", "ds_nop", "_gl0"];
+
+/// One lane's access.
+struct Access<'a> {
+    wave: &'a Wave,
+    lane: usize,
+    is_lds: bool,
+    address: usize,
+    /// Where a buffer ends.
+    limit: usize,
+    result: Option<Operand>,
+    data: Option<Operand>,
+    /// What a compare-and-swap expects, or the bits that `mskor` sets.
+    second: Option<Operand>,
+}
+
+fn after(operand: Option<Operand>, registers: u32) -> Option<Operand> {
+    match operand? {
+        Operand::Vgpr(first) => Some(Operand::Vgpr(first + registers as u8)),
+        Operand::Sgpr(first) => Some(Operand::Sgpr(first + registers as u8)),
+        _ => None,
+    }
+}
+
+pub fn execute(wave: &Wave, instruction: &Instruction, next: &mut Wave) -> Option<()> {
+    let operation = instruction.operation;
+    if INVISIBLE.iter().any(|word| operation.contains(word)) {
+        return Some(());
+    }
+    let name = operation.split_once('_')?.1.trim_start_matches("buffer_").trim_start_matches("atomic_");
+    let registers = Number::split(name, false).1.last().map_or(1, |number| number.bits.div_ceil(32));
+    let read = |operand: Option<Operand>, number, lane| {
+        wave.read(operand.unwrap_or(Operand::Null), number, lane) as usize
+    };
+    let access = |lane, address, result, data| Access {
+        wave,
+        lane,
+        is_lds: false,
+        address,
+        limit: usize::MAX,
+        result,
+        data,
+        second: after(data, registers),
+    };
+    let records = |descriptor| read(after(descriptor, 2), U32, 0);
+    match &instruction.form {
+        Form::Lds(lds) => return local(wave, name, lds, next),
+        Form::ScalarMemory(memory) if memory.base.is_some() && !name.starts_with("scratch") => {
+            let address = memory.offset as usize + read(memory.register_offset, U32, 0);
+            let limit = if operation.contains("buffer") { records(memory.base) } else { usize::MAX };
+            Access { limit, ..access(0, address, memory.data, memory.data) }.perform(name, next)?;
+        }
+        Form::Flat(flat) => {
+            for lane in wave.active_lanes() {
+                let place = |lane: usize| match flat.scalar_address {
+                    _ if operation.starts_with("scratch") => lane * LANE_BYTES + read(flat.scalar_address, U32, 0) + read(flat.address, U32, lane),
+                    _ if name.contains("addtid") => 4 * lane,
+                    Some(_) => read(flat.address, U32, lane),
+                    None => read(flat.address, U64, lane) - wave.base as usize,
+                } + flat.offset as usize;
+                let access = access(lane, place(lane), flat.dst, flat.data);
+                match name {
+                    "load_tr_b64" | "load_tr_b128" => {
+                        let sources =
+                            (0..256 / wave.lanes).map(|row| place(lane & 24 | (lane / 32 * 4 + row)));
+                        access.gather(registers * 4, lane % 8, sources, next)?;
+                    }
+                    _ if flat.to_lds => access.copy_to_lds(name, flat.offset as usize, next)?,
+                    _ => access.perform(name, next)?,
+                }
+            }
+        }
+        Form::Buffer(buffer) if buffer.data.is_some() => {
+            for lane in wave.active_lanes() {
+                let address = read(buffer.address, U32, lane) + buffer.offset as usize;
+                let access = Access {
+                    limit: records(buffer.descriptor),
+                    ..access(lane, address, buffer.data, buffer.data)
+                };
+                let is_silent = operation.contains("atomic") && !buffer.returns;
+                match name {
+                    _ if name.contains("format") => access.formatted(name, buffer, next)?,
+                    _ => {
+                        Access { result: buffer.data.filter(|_| !is_silent), ..access }.perform(name, next)?
+                    }
+                }
+            }
+        }
+        _ => return None,
+    }
+    Some(())
+}
+
+fn local(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
+    if name.contains("permute") || name.contains("swizzle") {
+        return lanes::permute(wave, name, lds, next);
+    }
+    let (offset, bits) =
+        (usize::from(lds.offset), Number::split(name, false).1.last().map_or(32, |number| number.bits));
+    let plain = ["_rtn", "_2addr", "_stride64", "_src2"]
+        .iter()
+        .fold(name.to_owned(), |name, word| name.replace(word, ""));
+    let base = |lane: usize| {
+        lds.address.map_or(wave.m0() + 4 * lane, |address| wave.dword(address, 0, lane) as usize)
+    };
+    for lane in wave.active_lanes() {
+        let [data, second] = if name.starts_with("cmpst_") { [lds.data[1], lds.data[0]] } else { lds.data };
+        let access = Access {
+            wave,
+            lane,
+            is_lds: true,
+            address: base(lane) + offset,
+            limit: usize::MAX,
+            result: lds.dst,
+            data,
+            second,
+        };
+        if name.contains("2addr") {
+            let unit = bits as usize / 8 * if name.contains("stride64") { 64 } else { 1 };
+            for (index, step) in [offset & 255, offset >> 8].into_iter().enumerate() {
+                let (address, result) = (base(lane) + step * unit, after(lds.dst, index as u32 * bits / 32));
+                Access { address, result, data: lds.data[index], ..access }.perform(&plain, next)?;
+            }
+        } else if name.contains("_src2_") {
+            let operand = Access { address: base(lane) + 4 * offset, ..access }.load(0, bits);
+            Access { address: base(lane), ..access }.atomic(
+                &plain.replace("store", "swap"),
+                [operand, 0],
+                next,
+            )?;
+        } else if name.contains("_tr_") {
+            let count = if bits == 6 { 16 } else { 64 / bits as usize };
+            let sources =
+                (0..count).map(|row| base(lane & !15 | (lane % 16 / count + row * 16 / count)) + offset);
+            access.gather(bits, lane % count, sources, next)?;
+        } else if matches!(name, "append" | "consume") {
+            let access = Access {
+                address: offset + if wave.target.generation() == Generation::Gfx12 { 0 } else { wave.m0() },
+                ..access
+            };
+            access.atomic(
+                if name == "append" { "add_u32" } else { "sub_u32" },
+                [wave.exec().count_ones().into(), 0],
+                next,
+            )?;
+        } else if name.starts_with("condxchg") {
+            for index in 0..2 {
+                let (old, new) = (access.load(4 * index, 32), wave.field(data?, 32, index, lane));
+                access.store(4 * index, 32, if new >> 31 == 0 { old } else { new & 0x7fff_ffff }, next);
+                next.set_field(lds.dst?, 32, index, lane, old);
+            }
+        } else {
+            access.perform(&plain, next)?;
+        }
+    }
+    Some(())
+}
+
+impl Access<'_> {
+    fn fits(&self, offset: usize, bits: u32) -> bool {
+        self.address + offset + bits as usize / 8 <= self.limit
+    }
+
+    fn load(&self, offset: usize, bits: u32) -> u64 {
+        let bytes = &(if self.is_lds { &self.wave.lds } else { &self.wave.global })[self.address + offset..];
+        let value = bytes[..bits as usize / 8].iter().rfold(0, |value, &byte| value << 8 | u64::from(byte));
+        if self.fits(offset, bits) { value } else { 0 }
+    }
+
+    fn store(&self, offset: usize, bits: u32, value: u64, next: &mut Wave) {
+        let (bytes, count) = (if self.is_lds { &mut next.lds } else { &mut next.global }, bits as usize / 8);
+        if self.fits(offset, bits) {
+            bytes[self.address + offset..][..count].copy_from_slice(&value.to_le_bytes()[..count]);
+        }
+    }
+
+    fn perform(&self, name: &str, next: &mut Wave) -> Option<()> {
+        let (wave, lane, is_block) = (self.wave, self.lane, name.ends_with("block"));
+        let number = if is_block { Number::unsigned(256) } else { *Number::split(name, false).1.last()? };
+        if !name.starts_with("load_") && !name.starts_with("store_") {
+            let read = |operand: Option<Operand>| wave.read(operand.unwrap_or(Operand::Null), number, lane);
+            return self.atomic(name, [read(self.data), read(self.second)], next);
+        }
+        let (piece, half) =
+            (Number { bits: number.bits.min(32), ..number }, usize::from(name.contains("_hi")));
+        for index in
+            (0..number.bits.div_ceil(32) as usize).filter(|index| !is_block || wave.m0() >> index & 1 != 0)
+        {
+            if name.starts_with("store") {
+                self.store(
+                    4 * index,
+                    piece.bits,
+                    wave.field(self.data?, 32, index, lane) >> (16 * half),
+                    next,
+                );
+            } else {
+                let value = piece.integer(self.load(4 * index, piece.bits)) as u64;
+                next.set_field(
+                    self.result?,
+                    if name.contains("d16") { 16 } else { 32 },
+                    index + half,
+                    lane,
+                    value,
+                );
+            }
+        }
+        Some(())
+    }
+
+    fn atomic(&self, name: &str, [data, second]: [u64; 2], next: &mut Wave) -> Option<()> {
+        let (stem, numbers) = Number::split(name, false);
+        let (number, bits) = (numbers[0], numbers[0].bits.max(32));
+        let old = self.load(0, bits);
+        let (a, b) = (number.integer(old), number.integer(data));
+        let float = |stem: &str, first: u32| {
+            let sources = [old >> first, data >> first, 0].map(|code| number.decode(code));
+            Some(number.encode(value::float(stem, number, sources)?.0) << first)
+        };
+        let new = match stem.as_str() {
+            "swap" | "storexchg" => data,
+            "cmpswap" | "cmpst" | "cmpstore" => {
+                [old, data][usize::from(value::order(number, old, second).is_some_and(|order| order.is_eq()))]
+            }
+            "pk_add" => float("add", 0)? | float("add", 16)?,
+            _ if number.is_float() => float(&stem, 0)?,
+            "inc" => [old.wrapping_add(1), 0][usize::from(a >= b)],
+            "dec" => [old.wrapping_sub(1), data][usize::from(a == 0 || a > b)],
+            "rsub" => (b - a) as u64,
+            "csub" | "sub_clamp" => old.saturating_sub(data),
+            "cond_sub" => old.checked_sub(data).unwrap_or(old),
+            "mskor" => old & !data | second,
+            _ => value::integer(&stem, bits, [a, b, 0])? as u64,
+        };
+        next.tolerance = number.is_float().then_some((number, 0));
+        self.store(0, bits, new, next);
+        next.write(self.result.unwrap_or(Operand::Null), bits, self.lane, old);
+        Some(())
+    }
+
+    fn copy_to_lds(&self, name: &str, offset: usize, next: &mut Wave) -> Option<()> {
+        let number = *Number::split(name, false).1.last()?;
+        let (piece, dwords) =
+            (Number { bits: number.bits.min(32), ..number }, number.bits.div_ceil(32) as usize);
+        let address = self.wave.m0() + offset + self.lane * if dwords == 1 { 4 } else { 16 };
+        for offset in (0..4 * dwords).step_by(4) {
+            Access { is_lds: true, address, ..*self }.store(
+                offset,
+                32,
+                piece.integer(self.load(offset, piece.bits)) as u64,
+                next,
+            );
+        }
+        Some(())
+    }
+
+    /// Takes the element at `column` from each address. A transposing load needs every lane.
+    fn gather(
+        &self,
+        bits: u32,
+        column: usize,
+        addresses: impl Iterator<Item = usize>,
+        next: &mut Wave,
+    ) -> Option<()> {
+        (self.wave.active_lanes().count() == self.wave.lanes).then_some(())?;
+        let first = column * bits as usize;
+        for (index, address) in addresses.enumerate() {
+            let element = Access { address, ..*self }.load(first / 8, 32) >> (first % 8);
+            next.set_field(self.result?, bits, index, self.lane, element);
+        }
+        Some(())
+    }
+
+    /// The format is the one that the test pairs with this many components.
+    fn formatted(&self, name: &str, buffer: &Buffer, next: &mut Wave) -> Option<()> {
+        let count = name.rsplit('_').next()?.len();
+        let (stored, unit) = [("i8", 127.0), ("f16", 1.0), ("u32", 1.0), ("u8", 255.0)][count - 1];
+        let (stored, bits) = (Number::parse(stored, false)?, if name.contains("d16") { 16 } else { 32 });
+        let held = if stored == U32 { Number::unsigned(bits) } else { Number::float(bits) };
+        let fits = self.fits(0, stored.bits * count as u32);
+        let spacing = if bits == 16 && self.wave.target.generation() == Generation::Gfx8 { 2 } else { 1 };
+        next.tolerance = Some((if name.starts_with("load") { held } else { stored }, 0))
+            .filter(|(number, _)| number.is_float());
+        for index in 0..count {
+            let (offset, field) =
+                (index * stored.bits as usize / 8, index * spacing + usize::from(name.contains("_hi")));
+            if name.starts_with("load") {
+                let value = if fits { stored.decode(self.load(offset, stored.bits)) / unit } else { 0.0 };
+                next.set_field(
+                    buffer.data?,
+                    bits,
+                    field,
+                    self.lane,
+                    held.encode(if unit > 1.0 { value.max(-1.0) } else { value }),
+                );
+            } else if fits {
+                let value = held.decode(self.wave.field(buffer.data?, bits, field, self.lane));
+                let value = if unit > 1.0 {
+                    Number::F32.round(value.clamp(-1.0, 1.0) * unit).round_ties_even()
+                } else {
+                    value
+                };
+                self.store(offset, stored.bits, stored.encode(value), next);
+            }
+        }
+        Some(())
+    }
+}
