@@ -200,7 +200,7 @@ impl<'d> Worker<'d> {
         let place = if oldest { 0 } else { self.cursor % count.max(1) };
         let Some(resident) = self.parked.remove(place) else { return Ok(Turn::Finished) };
         self.resumed += 1;
-        if self.resumed % count.min(TURNS_PER_PAUSE) == 0 {
+        if self.resumed.is_multiple_of(count.min(TURNS_PER_PAUSE)) {
             // What it waits for may need this core.
             thread::yield_now();
         }

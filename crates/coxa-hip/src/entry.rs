@@ -146,6 +146,7 @@ macro_rules! api {
         api!($name, $version, $(twin = $twin,)? | | $body)
     };
     ($name:ident, $version:literal, $(twin = $twin:literal,)? |$($argument:ident: $type:ty),*| $body:expr) => {{
+        #[allow(clippy::too_many_arguments, reason = "the signature is HIP's")]
         fn enter(column: u8, $($argument: $type),*) -> i32 {
             let describe = || $crate::call::describe(&[$((stringify!($argument), &$argument)),*]);
             $crate::call::with_status(stringify!($name), column, &describe, &|| $body)

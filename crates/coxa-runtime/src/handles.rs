@@ -96,7 +96,7 @@ impl<T: Clone> Handles<T> {
     /// Whether the handle is, or once was, good.
     pub fn has_issued(&self, handle: u64) -> bool {
         let serial = handle.wrapping_sub(self.first_handle());
-        (1..=self.table.read().issued).contains(&serial) && serial % SERIAL_STEP == 0
+        (1..=self.table.read().issued).contains(&serial) && serial.is_multiple_of(SERIAL_STEP)
     }
 
     pub fn all(&self) -> Vec<T> {

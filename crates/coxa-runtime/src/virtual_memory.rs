@@ -62,7 +62,7 @@ struct Mapping {
 fn check_granular(context: &Context, what: &str, value: u64) -> Result<()> {
     let granularity = context.device().mapper().granularity();
     ensure!(
-        value > 0 && value % granularity == 0,
+        value > 0 && value.is_multiple_of(granularity),
         InvalidValue,
         "the {what}, {value:#x}, must be a multiple of the granularity, {granularity:#x}, and not 0"
     );

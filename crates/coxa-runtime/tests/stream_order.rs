@@ -158,6 +158,20 @@ impl Device for TestDevice {
 
     fn free(&self, _: MemoryKind, _: u64, _: u64) {}
 
+    fn mapper(&self) -> &dyn virtual_memory::Mapper {
+        unreachable!("streams do not ask")
+    }
+
+    fn export(&self, _: &Allocation, _: &dyn Fn() -> Result<()>) -> Result<shared_file::Ticket> {
+        unused()
+    }
+
+    fn import(&self, _: &shared_file::Ticket) -> Result<(u64, u64)> {
+        unused()
+    }
+
+    fn close_import(&self, _: u64, _: u64) {}
+
     fn can_access_peer(&self, _: &dyn Device) -> bool {
         false
     }
@@ -237,6 +251,7 @@ fn run_random_calls(context: &'static Context, seed: u64) {
         _ => new_stream(context, kind),
     });
     let events = [(); 3].map(|()| Event::new(context, true));
+    let mut recorded = [false; 3];
     let mut model = Model::default();
     for _ in 0..300 {
         let (index, which) = (random(streams.len()), random(events.len()));
@@ -254,10 +269,11 @@ fn run_random_calls(context: &'static Context, seed: u64) {
             }
             21..26 => {
                 event.record(stream).unwrap();
+                recorded[which] = true;
                 model.enter(index);
                 model.events[which] = model.streams[index];
             }
-            26..32 if event.marker().is_some() => {
+            26..32 if recorded[which] => {
                 event.hold(stream).unwrap();
                 model.enter(index);
                 model.streams[index] = merged(model.streams[index], model.events[which]);

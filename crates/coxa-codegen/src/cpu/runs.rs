@@ -54,7 +54,8 @@ impl Emitter<'_> {
                 && span(run, transfer) == transfer.bytes
                 && run.len() as u32 >= self.options.host.register_lanes()
         };
-        let suitable: [&dyn Fn(&[u32]) -> bool; 4] =
+        type Test<'t> = &'t dyn Fn(&[u32]) -> bool;
+        let suitable: [Test; 4] =
             [&broadcast, &|run| is_dense(run, transfer), &tight, &|run| is_one_move(run, transfer)];
         let length = suitable
             .iter()

@@ -142,7 +142,7 @@ fn write_attribute(
     let allocation = holder(address, bytes)?;
     let applies = attribute == COHERENCY_MODE || allocation.kind == MemoryKind::Managed;
     ensure!(applies, InvalidValue, "{}, not managed memory", memory::explain_unknown(address));
-    let fits = room == 4 || (attribute == ACCESSED_BY && room > 0 && room % 4 == 0);
+    let fits = room == 4 || (attribute == ACCESSED_BY && room > 0 && room.is_multiple_of(4));
     ensure!(fits, InvalidValue, "{room} bytes is not the size of that attribute");
     let pieces = allocation.advice(address, bytes as u64);
     // A range has a property only if all its pages agree.

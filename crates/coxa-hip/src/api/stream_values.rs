@@ -70,7 +70,7 @@ pub fn batch(count: u32, operations: Pointer<BatchOperation>, flags: u32) -> Res
 fn check_word(address: Address, word_bytes: u8) -> Result<()> {
     memory::get(address)?.check_holds(address, word_bytes.into())?;
     ensure!(
-        address % u64::from(word_bytes) == 0,
+        address.is_multiple_of(u64::from(word_bytes)),
         InvalidValue,
         "{address:#x} is not {word_bytes}-byte aligned"
     );
