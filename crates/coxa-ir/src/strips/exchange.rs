@@ -7,16 +7,15 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::tables::Tables;
 use super::{Plan, lockstep, votes};
 use crate::analysis::Steadiness;
-use crate::{
-    Access, Block, Builder, Coherence, Expr, Function, Input, Op, Rewriter, Space, Type, Unary, Value,
-};
+use crate::{Access, Block, Builder, Expr, Function, Input, Op, Rewriter, Space, Type, Unary, Value};
 
 /// The most values that one meeting passes.
 const MAX_PUBLISHED: usize = 32;
 /// How deep an expression is moved up so that its value can pass at an earlier meeting.
 const MAX_HOISTED_DEPTH: u32 = 5;
 
-const READ: Access = Access { space: Space::Exchange, coherence: Coherence::Invariant };
+/// Not invariant: a later meeting puts other values at the same addresses.
+const READ: Access = Access::plain(Space::Exchange);
 
 pub fn lower(function: &mut Function, plan: &Plan) {
     let wave = function.signature.wave_lanes;
