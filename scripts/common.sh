@@ -89,6 +89,13 @@ need_llvm() {
     say "This system offers no LLVM 19 or later, so Coxa will interpret kernels"
 }
 
+# The headers of rocPRIM that go with hipcc6, under $toolchain/rocprim/usr/include.
+need_rocprim() {
+    [[ ! -d $toolchain/rocprim ]] || return 0
+    unpack_from_debian "${HIP_SUITE:-forky}" "$toolchain/rocprim.new" 'librocprim-dev=6.4.*'
+    mv "$toolchain/rocprim.new" "$toolchain/rocprim"
+}
+
 # Leaves the path of the command in $COXA, after making a release build unless it is set already.
 need_coxa() {
     if [[ -z ${COXA:-} ]]; then

@@ -1,0 +1,132 @@
+"""Coxa's benchmark. `scripts/bench` starts it, and docs/performance.md has the method."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from chart import bars
+from harness import BENCH, COXA_RUN, Side, Timing, build, build_hip, build_hip_kernels, build_kernels, print_table, take_turns
+
+TARGETS = ["gfx90a", "gfx1100"]
+
+
+def coxa_sides(kernels: str) -> dict[str, Side]:
+    return {target: Side([*COXA_RUN, build_hip_kernels(kernels, target)]) for target in TARGETS}
+
+
+def measure_peaks() -> tuple[float, float]:
+    program = build("c++", BENCH / "peak.cpp", "-march=native", "-ffp-contract=fast", "-pthread")
+    bandwidth, arithmetic = map(float, subprocess.check_output([program]).split())
+    print(f"\nNative code reaches {bandwidth / 1e9:.1f} GB/s and {arithmetic / 1e9:.0f} GFLOP/s.")
+    return bandwidth, arithmetic
+
+
+def share(timing: Timing, peaks: tuple[float, float]) -> str:
+    """Of whichever peak it comes nearer to."""
+    shares = [(timing.bytes / peaks[0], "bandwidth"), (timing.flops / peaks[1], "arithmetic")]
+    seconds, limit = max(shares)
+    return f"{1000 * seconds / timing.best_ms:.0%} of {limit}" if seconds else ""
+
+
+def against_pocl(options: argparse.Namespace) -> None:
+    program = build_kernels("portable", "c++", "-DBENCH_OPENCL", "-lOpenCL")
+    pocl = Side([program], OCL_ICD_VENDORS=os.environ["POCL_ICD"])
+    print(subprocess.check_output([program, "--device"], env=os.environ | pocl.variables, text=True).strip())
+    coxa, names = coxa_sides("portable"), pocl.names()
+    take_turns(options.rounds, [(side, name) for name in names for side in [*coxa.values(), pocl]])
+    peaks = measure_peaks()
+    ratios = {
+        target: {name: side.timings[name].best_ms / pocl.timings[name].best_ms for name in names}
+        for target, side in coxa.items()
+    }
+    rows = []
+    for name in names:
+        theirs, ours = pocl.timings[name], [side.timings[name] for side in coxa.values()]
+        firsts = " / ".join(f"{timing.first_ms:.0f}" for timing in [*ours, theirs])
+        own_ratios = [f"{ratios[target][name]:.2f}" for target in TARGETS]
+        rows.append([name, f"{theirs.best_ms:.2f}", *own_ratios, share(ours[0], peaks), firsts])
+    kernels = [name for name in names if not name.startswith("launch_")]
+    means = [statistics.geometric_mean(ratios[target][name] for name in kernels) for target in TARGETS]
+    rows.append(["geometric mean", "", *(f"{mean:.2f}" for mean in means), "", ""])
+    first = f"First result, ms ({' / '.join(TARGETS)} / PoCL)"
+    print_table(["Kernel", "PoCL, ms", *TARGETS, f"Share of peak ({TARGETS[0]})", first], rows)
+    if options.chart:
+        options.chart.write_text(bars("Coxa's time over PoCL's; shorter is better", ratios))
+
+
+def waves(options: argparse.Namespace) -> None:
+    peers = {"reduce_shuffle": "reduce", "gemm_matrix": "sgemm_tiled", "radix_sort": ""}
+    portable, peaks, rows = coxa_sides("portable"), measure_peaks(), []
+    for target, side in coxa_sides("waves").items():
+        for name, peer in peers.items():
+            take_turns(options.rounds, [(side, name)] + [(portable[target], peer)] * bool(peer))
+            timing = side.timings[name]
+            ratio = f"{timing.best_ms / portable[target].timings[peer].best_ms:.2f} of {peer}" if peer else ""
+            rows.append([name, target, f"{timing.best_ms:.2f}", ratio, share(timing, peaks)])
+    print_table(["Kernel", "Target", "ms", "Against", "Share of peak"], rows)
+
+
+def cores(options: argparse.Namespace) -> None:
+    rows = []
+    for target in TARGETS:
+        sides = [Side([*COXA_RUN, build_hip_kernels("portable", target)], COXA_THREADS=count) for count in "12"]
+        take_turns(options.rounds, [(side, "nbody") for side in sides])
+        one, two = (side.timings["nbody"].best_ms for side in sides)
+        rows.append([target, f"{one / two:.2f}"])
+    print_table(["nbody", "Speed on two cores over one"], rows)
+
+
+def startup(_: argparse.Namespace) -> None:
+    def cost(command: list[str]) -> tuple[float, float]:
+        # GNU time, because a child of Python starts with Python's peak memory.
+        start = time.perf_counter()
+        report = subprocess.run(["time", "-f%M", *command], check=True, capture_output=True).stderr
+        return 1000 * (time.perf_counter() - start), int(report) * 1024 / 1e6
+
+    with tempfile.TemporaryDirectory() as folder:
+        empty = Path(folder) / "empty.cpp"
+        empty.write_text("#include <iostream>\nint main() {}\n")
+        subprocess.check_call(["c++", empty, "-o", f"{folder}/empty"])
+        commands = [[f"{folder}/empty"], [*COXA_RUN, build_hip("trivial.hip")]]
+        runs = [[cost(command) for command in commands] for _ in range(21)]
+    added = [statistics.median(ours[column] - alone[column] for alone, ours in runs) for column in (0, 1)]
+    print_table(["A program with one launch, over an empty one", "ms", "MB"], [["added", *(f"{x:.1f}" for x in added)]])
+
+
+def scaling(options: argparse.Namespace) -> None:
+    def cost(kind: str, count: int) -> list[float]:
+        command = [*COXA_RUN, build_hip("scaling.hip"), kind, str(count)]
+        runs = [subprocess.check_output(command).split() for _ in range(options.rounds)]
+        return [min(float(run[column]) for run in runs) for column in (0, 1)]
+
+    rows = []
+    for kind, count in {"graph-nodes": 20_000, "streams": 10_000, "allocations": 20_000, "launches": 100_000}.items():
+        (small_seconds, small_bytes), (seconds, grown) = cost(kind, count), cost(kind, 10 * count)
+        ratios = [f"{seconds / small_seconds:.1f}", f"{grown / max(small_bytes, 4096):.1f}"]
+        rows.append([kind, f"{10 * count:,}", f"{seconds:.2f}", f"{grown / 1e6:.1f}", *ratios])
+    print_table(["What", "Count", "Seconds", "MB", "Time over a tenth's", "Memory over a tenth's"], rows)
+
+
+def main() -> None:
+    parts = {"pocl": against_pocl, "waves": waves, "cores": cores, "startup": startup, "scaling": scaling}
+    parser = argparse.ArgumentParser(prog="scripts/bench", description="Measures Coxa on the CPU.")
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default all")
+    parser.add_argument("--rounds", type=int, default=3, help="turns for each side, of which the best counts")
+    parser.add_argument("--chart", type=Path, help="where to write the ratios to PoCL as SVG")
+    options = parser.parse_args()
+    if options.rounds < 1 or not set(options.parts) <= set(parts):
+        parser.error(f"it needs a round or more, and parts among {', '.join(parts)}")
+    for name in options.parts or parts:
+        parts[name](options)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except subprocess.CalledProcessError as error:
+        sys.exit(str(error))
