@@ -29,7 +29,8 @@ pub struct Needs {
     pub wave_lanes: u32,
     static_lds_bytes: u32,
     fixed_scratch_bytes: u32,
-    pub dynamic_stack: bool,
+    /// What [`Signature::stack_factor`](coxa_ir::Signature::stack_factor) gives.
+    pub stack_factor: u32,
     pub traps: Vec<Trap>,
 }
 
@@ -72,7 +73,7 @@ impl Needs {
             wave_lanes: signature.wave_lanes,
             static_lds_bytes: signature.static_lds_bytes,
             fixed_scratch_bytes: signature.scratch_bytes,
-            dynamic_stack: signature.dynamic_stack,
+            stack_factor: signature.stack_factor(),
             traps: function.traps.clone(),
         }
     }
@@ -82,14 +83,13 @@ impl Needs {
     }
 
     pub fn scratch_bytes(&self, launch: &Launch<'_>) -> u32 {
-        let stack = if self.dynamic_stack { launch.stack_bytes } else { 0 };
-        self.fixed_scratch_bytes.saturating_add(stack).saturating_add(3) & !3
+        coxa_ir::scratch_bytes(self.fixed_scratch_bytes, self.stack_factor, launch.stack_bytes)
     }
 
     /// A line of numbers, and a line for each trap.
     fn encode(&self) -> Vec<u8> {
         let Layout { lanes, frame_bytes, exchange_bytes, ref point_origins, meets } = self.layout;
-        let Self { wave_lanes, static_lds_bytes, fixed_scratch_bytes, dynamic_stack, .. } = *self;
+        let Self { wave_lanes, static_lds_bytes, fixed_scratch_bytes, stack_factor, .. } = *self;
         let fixed = [
             lanes,
             frame_bytes,
@@ -98,7 +98,7 @@ impl Needs {
             wave_lanes,
             static_lds_bytes,
             fixed_scratch_bytes,
-            dynamic_stack.into(),
+            stack_factor,
         ];
         let numbers = fixed.iter().chain(point_origins).map(|number| format!("{number} "));
         let traps = self.traps.iter().map(|trap| {
@@ -112,7 +112,7 @@ impl Needs {
         let numbers: Vec<u32> =
             lines.next()?.split_whitespace().map(|text| text.parse().ok()).collect::<Option<_>>()?;
         let (&[lanes, frame_bytes, exchange_bytes, meets], rest) = numbers.split_first_chunk()?;
-        let (&[wave_lanes, static_lds_bytes, fixed_scratch_bytes, dynamic_stack], origins) =
+        let (&[wave_lanes, static_lds_bytes, fixed_scratch_bytes, stack_factor], origins) =
             rest.split_first_chunk()?;
         let trap = |line: &str| {
             let (kind, message) = line.split_at_checked(1)?;
@@ -132,7 +132,7 @@ impl Needs {
             wave_lanes,
             static_lds_bytes,
             fixed_scratch_bytes,
-            dynamic_stack: dynamic_stack != 0,
+            stack_factor,
             traps: lines.map(trap).collect::<Option<_>>()?,
         })
     }

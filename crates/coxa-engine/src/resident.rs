@@ -221,7 +221,7 @@ impl<'l> Resident<'l> {
                     FailureKind::MisalignedAtomic { address, bytes }
                 }
                 Refusal::StackOverflow { offset } => {
-                    let fix = if self.code.needs.dynamic_stack {
+                    let fix = if self.code.needs.stack_factor > 0 {
                         "raise it with hipDeviceSetLimit(hipLimitStackSize, ...)"
                     } else {
                         "a local array may be indexed out of bounds"

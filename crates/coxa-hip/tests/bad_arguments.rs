@@ -87,6 +87,7 @@ extern "C" fn do_nothing() {}
 struct Fixture {
     buffers: Vec<Vec<u64>>,
     objects: Vec<(u64, &'static str)>,
+    files: Vec<(coxa_testkit::TempDir, CString)>,
 }
 
 impl Fixture {
@@ -97,6 +98,15 @@ impl Fixture {
 
     fn object(&mut self, type_name: &str) -> Option<u64> {
         new_object(type_name).inspect(|&object| self.objects.push(object)).map(|(handle, _)| handle)
+    }
+
+    /// A copy, because some calls write to their path.
+    fn copy_of_module(&mut self) -> u64 {
+        let folder = coxa_testkit::tempdir().unwrap();
+        let path = folder.path().join("module");
+        std::fs::copy(MODULE.to_str().unwrap(), &path).unwrap();
+        self.files.push((folder, CString::new(path.as_os_str().as_bytes()).unwrap()));
+        self.files.last().unwrap().1.as_ptr() as u64
     }
 
     fn device_memory(&mut self) -> u64 {
@@ -111,7 +121,7 @@ impl Fixture {
         match (parameter.type_name, parameter.name) {
             ("Address", "function" | "callback") => do_nothing as *const () as u64,
             ("Address", _) => self.device_memory(),
-            ("Text", "path") => MODULE.as_ptr() as u64,
+            ("Text", "path") => self.copy_of_module(),
             ("Text", _) => c"idle".as_ptr() as u64,
             ("FunctionHandle" | "KernelKey", _) => {
                 make("hipModuleGetFunction", &[self.object("ModuleHandle").unwrap(), c"idle".as_ptr() as u64])
@@ -127,6 +137,14 @@ impl Fixture {
 
 impl Drop for Fixture {
     fn drop(&mut self) {
+        const PER_THREAD_STREAM: u64 = 2;
+        let streams = self.objects.iter().filter(|(_, destroy)| *destroy == "hipStreamDestroy");
+        for stream in streams.map(|&(stream, _)| stream).chain([PER_THREAD_STREAM]) {
+            let mut word = 0u64;
+            if call("hipStreamIsCapturing", &[stream, &raw mut word as u64]) == 0 && word != 0 {
+                call("hipStreamEndCapture", &[stream, &raw mut word as u64]);
+            }
+        }
         assert!(matches!(call("hipDeviceSynchronize", &[]), 0 | TIMED_OUT));
         for &(handle, destroy) in &self.objects {
             // The call under test may have destroyed it.

@@ -115,11 +115,27 @@ pub struct Signature {
     pub static_lds_bytes: u32,
     pub scratch_bytes: u32,
     pub dynamic_stack: bool,
+    /// Whether it takes addresses from a stack pointer that counts the bytes of all lanes, as LLVM's `alloca`
+    /// does on targets with buffer scratch. Its scratch must then be as many times larger as a wave has lanes.
+    pub has_unscaled_stack: bool,
     pub kernarg_bytes: u32,
     /// For each axis, the offset of the hidden argument that counts the whole workgroups.
     pub block_count_offsets: [Option<u32>; 3],
     /// For each axis, the offset of the 16-bit hidden argument that holds the launch's workgroup size.
     pub block_size_offsets: [Option<u32>; 3],
+}
+
+impl Signature {
+    /// How many times over it needs the stack that the program allows: 0 if its need is known.
+    pub fn stack_factor(&self) -> u32 {
+        if self.has_unscaled_stack { self.wave_lanes } else { self.dynamic_stack.into() }
+    }
+}
+
+/// Each work-item's scratch, in whole dwords.
+pub fn scratch_bytes(fixed_bytes: u32, stack_factor: u32, stack_bytes: u32) -> u32 {
+    let with_stack = fixed_bytes.saturating_add(stack_bytes).saturating_mul(stack_factor);
+    with_stack.max(fixed_bytes).saturating_add(3) & !3
 }
 
 #[derive(Clone, Debug, Default)]

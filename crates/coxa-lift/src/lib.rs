@@ -26,7 +26,9 @@ pub use error::{LiftError, Problem};
 /// Translates the kernel at this index of [`CodeObject::kernels`], with all that it calls.
 pub fn lift(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
     let kernel = object.kernels().get(kernel_index).ok_or(LiftError::NoSuchKernel(kernel_index))?;
-    let mut function = flow::link(&flow::Program::discover(object, kernel)?)?;
+    let program = flow::Program::discover(object, kernel)?;
+    let mut function = flow::link(&program)?;
+    function.signature.has_unscaled_stack = program.has_unscaled_stack();
     coxa_ir::passes::lower_awaits(&mut function);
     Ok(function)
 }

@@ -45,6 +45,7 @@ pub(crate) fn signature(target: Target, kernel: &Kernel) -> Signature {
         static_lds_bytes: kernel.descriptor.static_lds_bytes(),
         scratch_bytes: kernel.descriptor.scratch_bytes_per_lane(),
         dynamic_stack: kernel.descriptor.uses_dynamic_stack(),
+        has_unscaled_stack: false,
         kernarg_bytes: kernel.kernarg_bytes,
         block_count_offsets: [0, 1, 2].map(|axis| hidden_offset(kernel, Hidden::BlockCount(axis))),
         block_size_offsets: [0, 1, 2].map(|axis| hidden_offset(kernel, Hidden::GroupSize(axis))),

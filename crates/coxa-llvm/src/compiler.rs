@@ -13,6 +13,9 @@ use object::Object;
 
 use crate::search;
 
+/// Beyond this much text, LLVM's optimising register allocator takes minutes and gigabytes.
+const MOST_OPTIMIZED_BYTES: usize = 8 << 20;
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct CompileError(pub(crate) String);
@@ -102,13 +105,14 @@ impl Compiler {
 
     fn command(&self, text: &str, output: Output, flags: &[&str]) -> Command {
         let mut command = child_command(&self.path);
+        let level = if text.len() > MOST_OPTIMIZED_BYTES { "-O0" } else { "-O2" };
         if !self.path.file_name().is_some_and(|name| name.to_string_lossy().contains("clang")) {
             let kind = if output == Output::Object { "-filetype=obj" } else { "-filetype=asm" };
-            command.args(["-O2", kind, "-relocation-model=pic", "-o", "-", "-"]).args(flags);
+            command.args([level, kind, "-relocation-model=pic", "-o", "-", "-"]).args(flags);
             return command;
         }
         command.args(["-cc1", if output == Output::Object { "-emit-obj" } else { "-S" }]);
-        command.args(["-O2", "-disable-llvm-passes", "-mrelocation-model", "pic", "-pic-level", "2"]);
+        command.args([level, "-disable-llvm-passes", "-mrelocation-model", "pic", "-pic-level", "2"]);
         if let Some(triple) =
             text.split_once("target triple = \"").and_then(|(_, rest)| rest.split('"').next())
         {

@@ -214,8 +214,8 @@ struct Model {
 impl Model {
     /// Applies the rule of the legacy stream, as each new command does.
     fn enter(&mut self, stream: usize) {
-        for other in 0..KINDS.len() {
-            let pair = [KINDS[stream], KINDS[other]];
+        for (other, kind) in KINDS.into_iter().enumerate() {
+            let pair = [KINDS[stream], kind];
             if pair.contains(&StreamKind::Legacy) && pair.contains(&StreamKind::Blocking) {
                 self.streams[stream] = merged(self.streams[stream], self.streams[other]);
             }
@@ -366,10 +366,10 @@ fn a_stream_that_waits_for_the_submitter_takes_any_backlog() {
     let stream = new_stream(new_context(false), StreamKind::Blocking);
     let (gate, step) = (Arc::new(OnceLock::new()), Arc::new(Step::default()));
     let closed = gate.clone();
-    stream.submit(Command::Host(Arc::new(move |_| Ok(*closed.wait())))).unwrap();
+    stream.submit(Command::Host(Arc::new(move |_| Clone::clone(closed.wait())))).unwrap();
     (0..20_000).for_each(|_| stream.submit(step.on_device()).unwrap());
     assert!(!stream.query().unwrap());
-    gate.set(()).unwrap();
+    gate.set(Ok(())).unwrap();
     stream.synchronize().unwrap();
     assert!(step.done.load(SeqCst));
 }

@@ -135,6 +135,25 @@ impl<'o> Program<'o> {
         }
     }
 
+    /// Whether it has buffer scratch, and moves the stack pointer otherwise than a frame's start and end do.
+    pub fn has_unscaled_stack(&self) -> bool {
+        const STACK_POINTER: Option<Operand> = Some(Operand::Sgpr(32));
+        let is_foreign =
+            |source| matches!(source, Some(Operand::Sgpr(number)) if !(32..=34).contains(&number));
+        let allocates = |instruction: &Instruction| match &instruction.form {
+            Form::Scalar(scalar) => scalar.dst == STACK_POINTER && scalar.src.into_iter().any(is_foreign),
+            Form::Vector(vector) => {
+                instruction.operation == "v_readfirstlane_b32" && vector.dst == STACK_POINTER
+            }
+            _ => false,
+        };
+        let descriptor = &self.kernel.descriptor;
+        let mut steps = self.routines.values().flat_map(|routine| routine.steps.values());
+        descriptor.uses_dynamic_stack()
+            && descriptor.user_sgprs().any(|sgpr| sgpr == UserSgpr::ScratchDescriptor)
+            && steps.any(|step| allocates(&step.instruction))
+    }
+
     /// Names an address by the kernel or function that holds it.
     pub(super) fn place(&self, address: u32) -> String {
         let address = u64::from(address);

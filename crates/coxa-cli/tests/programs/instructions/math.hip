@@ -16,7 +16,7 @@ template <class T> struct Exponential {
     WITHIN(2, cbrt);
     WITHIN2(16, pow);
     WITHIN2(4, hypot);
-    NEAR(2, rsqrt(a), 1 / sqrtl(a));
+    NEAR(2, T(sizeof(T) == 4 ? rsqrtf(a) : rsqrt(a)), 1 / sqrtl(a));
   }
 };
 

@@ -138,7 +138,8 @@ static void updates() {
   OK(hipGraphAddChildGraphNode(&child, graph, nullptr, 0, build(1, 2)));
   Node last = Append(cell, 3).add(graph, {child});
   hipGraphExec_t executable = instantiate(graph);
-  OK(hipGraphKernelNodeSetParams(last, &Append(cell, 9).parameters));
+  Append nine(cell, 9);
+  OK(hipGraphKernelNodeSetParams(last, &nine.parameters));
   run(executable), expect(cell, 123);
   OK(hipGraphExecChildGraphNodeSetParams(executable, child, build(4, 5)));
   run(executable), expect(cell, 453);

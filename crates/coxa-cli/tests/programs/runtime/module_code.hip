@@ -6,11 +6,11 @@ __managed__ int shared_total = 40;
 
 struct Visitor {
   __device__ Visitor() { greeting = 2; }
-
-  __device__ ~Visitor() {
-    if (farewell) *farewell = 77;
-  }
 };
+
+__attribute__((destructor)) __device__ void leave() {
+  if (farewell) *farewell = 77;
+}
 
 __device__ Visitor visitor;
 

@@ -1,4 +1,4 @@
-//! Keeps the tables in `docs/instructions.md` true. `COXA_UPDATE_DOCS=1` rewrites them.
+//! Keeps the tables in `docs/instructions.md` true. `UPDATE_DOCS=1` rewrites them.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -13,8 +13,7 @@ const MARKER: &str = "<!-- A test generates the rest of this page. -->\n";
 /// Mnemonics, each with the targets on which something holds of it.
 type Listing = BTreeMap<&'static str, Vec<&'static str>>;
 
-fn is_lifted(known: &KnownInstruction, target: Target) -> bool {
-    let wave = target.native_wave_size();
+fn is_lifted(known: &KnownInstruction, target: Target, wave: WaveSize) -> bool {
     known.examples.iter().all(|example| {
         Decoder::new(target, wave)
             .decode(example)
@@ -40,7 +39,7 @@ fn tables() -> String {
         .collect();
         let compute: Vec<_> = known.iter().filter(|known| !known.is_graphics).collect();
         let (lifted, rest): (Vec<&KnownInstruction>, Vec<_>) =
-            compute.iter().partition(|known| is_lifted(known, target));
+            compute.iter().partition(|known| is_lifted(known, target, waves[0]));
         rest.iter().for_each(|known| unlifted.entry(known.mnemonic).or_default().push(name));
         let untested: Vec<_> = lifted.iter().filter(|known| !executed.contains(known.mnemonic)).collect();
         untested.iter().for_each(|known| unexecuted.entry(known.mnemonic).or_default().push(name));
@@ -82,12 +81,9 @@ fn list(listing: Listing) -> String {
 fn the_manual_has_the_current_counts() {
     let page = fs::read_to_string(PAGE).unwrap();
     let current = format!("{}{MARKER}{}", page.split_once(MARKER).unwrap().0, tables());
-    if std::env::var_os("COXA_UPDATE_DOCS").is_some() {
+    if std::env::var_os("UPDATE_DOCS").is_some() {
         fs::write(PAGE, &current).unwrap();
     } else {
-        assert!(
-            page == current,
-            "docs/instructions.md is out of date; run this test with COXA_UPDATE_DOCS=1"
-        );
+        assert!(page == current, "docs/instructions.md is out of date; run this test with UPDATE_DOCS=1");
     }
 }

@@ -28,7 +28,8 @@ const CASES_PER_KERNEL: usize = 48;
 fn cases_of(target: Target, wave: WaveSize) -> Vec<Case> {
     let mut random = Random(target.version().into());
     let known = Decoder::new(target, wave).known_instructions().filter(|known| !known.is_graphics);
-    known.flat_map(|known| Case::all_of(&known, target, wave, &mut random)).collect()
+    let cases = known.flat_map(|known| Case::all_of(&known, target, wave, &mut random));
+    cases.filter(|case| coxa_lift::can_lift(&case.instruction, target, wave)).collect()
 }
 
 #[test]

@@ -66,7 +66,7 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
     {
         let (lane, item) = result_place(wave, &shape, sum, vector.op_sel, [block, row, column]);
         let term = |k: usize| {
-            let block_of_a = block >> cbsz << cbsz | abid % (1 << cbsz);
+            let block_of_a = (block >> cbsz << cbsz) | (abid % (1 << cbsz));
             let (a_lane, a_item) = factor_place(wave, &shape, formats[0], true, [block_of_a, row, k], lane);
             let (b_lane, b_item) = factor_place(wave, &shape, formats[1], false, [block, column, k], lane);
             let b_lane = [b_lane, b_lane % 32, b_lane % 32 + 32, (b_lane + 16) % 64]

@@ -23,9 +23,7 @@ pub fn float(stem: &str, number: Number, [a, b, c]: [f64; 3]) -> Option<(f64, u6
             (x as f32).mul_add(y as f32, c as f32).into()
         }
         "fma" | "fmac" | "fmaak" | "fmamk" => x.mul_add(y, c),
-        "mad" | "mac" | "madak" | "madmk"
-            if is_dx9 && flush(a) * flush(b) == 0.0 || is_dx9 && (flush(a) == 0.0 || flush(b) == 0.0) =>
-        {
+        "mad" | "mac" | "madak" | "madmk" if is_dx9 && (flush(a) == 0.0 || flush(b) == 0.0) => {
             flush(0.0 + flush(c))
         }
         "mad" | "mac" | "madak" | "madmk" => flush(flush(flush(x) * flush(y)) + flush(c)),
