@@ -21,7 +21,9 @@ def bars(title: str, series: dict[str, dict[str, float]]) -> str:
         shapes.append(f'<text x="{LEFT + 80 * index}" y="40" fill="{COLOURS[index]}">&#9632; {label}</text>')
         for row, name in enumerate(names):
             y, length = TOP + ROW * row + 12 * index, ratios[name] * scale
-            shapes.append(f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="11" fill="{COLOURS[index]}"/>')
+            shapes.append(
+                f'<rect x="{LEFT}" y="{y}" width="{length:.0f}" height="11" fill="{COLOURS[index]}"/>'
+            )
             shapes.append(f'<text x="{LEFT + length + 4:.0f}" y="{y + 10}">{ratios[name]:.2f}</text>')
     size = f'width="{LEFT + WIDTH + 50}" height="{bottom + 24}"'
     opening = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="11">'

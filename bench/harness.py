@@ -29,7 +29,9 @@ def build(compiler: str, source: Path, *flags: str) -> str:
 
 
 def build_hip(name: str) -> str:
-    return build(HIPCC, BENCH / name, "--offload-arch=gfx90a", f"-I{BENCH.parent}/crates/coxa-testkit/include")
+    return build(
+        HIPCC, BENCH / name, "--offload-arch=gfx90a", f"-I{BENCH.parent}/crates/coxa-testkit/include"
+    )
 
 
 def build_kernels(kernels: str, compiler: str, *flags: str) -> str:
@@ -37,7 +39,9 @@ def build_kernels(kernels: str, compiler: str, *flags: str) -> str:
 
 
 def build_hip_kernels(kernels: str, target: str) -> str:
-    return build_kernels(kernels, HIPCC, f"--offload-arch={target}", f"-isystem{TOOLCHAIN}/rocprim/usr/include")
+    return build_kernels(
+        kernels, HIPCC, f"--offload-arch={target}", f"-isystem{TOOLCHAIN}/rocprim/usr/include"
+    )
 
 
 @dataclass
@@ -66,7 +70,9 @@ class Side:
         cache = f"{self.caches.name}/{name}"
         variables = os.environ | self.variables | {"COXA_CACHE": cache, "POCL_CACHE_DIR": cache}
         start = time.perf_counter()
-        with subprocess.Popen([*self.command, name], env=variables, stdout=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(
+            [*self.command, name], env=variables, stdout=subprocess.PIPE, text=True
+        ) as process:
             assert process.stdout
             process.stdout.readline()
             opened_ms = 1000 * (time.perf_counter() - start)
@@ -74,7 +80,9 @@ class Side:
         if process.returncode or not rows:
             raise SystemExit(f"{name} failed or gave a wrong result: {' '.join(self.command)}")
         _, first, best, _, moved, flops = rows[0]
-        timing = self.timings.setdefault(name, Timing(opened_ms + float(first), float(best), float(moved), float(flops)))
+        timing = self.timings.setdefault(
+            name, Timing(opened_ms + float(first), float(best), float(moved), float(flops))
+        )
         timing.best_ms = min(timing.best_ms, float(best))
 
 

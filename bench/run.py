@@ -10,7 +10,18 @@ import time
 from pathlib import Path
 
 from chart import bars
-from harness import BENCH, COXA_RUN, Side, Timing, build, build_hip, build_hip_kernels, build_kernels, print_table, take_turns
+from harness import (
+    BENCH,
+    COXA_RUN,
+    Side,
+    Timing,
+    build,
+    build_hip,
+    build_hip_kernels,
+    build_kernels,
+    print_table,
+    take_turns,
+)
 
 TARGETS = ["gfx90a", "gfx1100"]
 
@@ -74,7 +85,9 @@ def waves(options: argparse.Namespace) -> None:
 def cores(options: argparse.Namespace) -> None:
     rows = []
     for target in TARGETS:
-        sides = [Side([*COXA_RUN, build_hip_kernels("portable", target)], COXA_THREADS=count) for count in "12"]
+        sides = [
+            Side([*COXA_RUN, build_hip_kernels("portable", target)], COXA_THREADS=count) for count in "12"
+        ]
         take_turns(options.rounds, [(side, "nbody") for side in sides])
         one, two = (side.timings["nbody"].best_ms for side in sides)
         rows.append([target, f"{one / two:.2f}"])
@@ -95,7 +108,10 @@ def startup(_: argparse.Namespace) -> None:
         commands = [[f"{folder}/empty"], [*COXA_RUN, build_hip("trivial.hip")]]
         runs = [[cost(command) for command in commands] for _ in range(21)]
     added = [statistics.median(ours[column] - alone[column] for alone, ours in runs) for column in (0, 1)]
-    print_table(["A program with one launch, over an empty one", "ms", "MB"], [["added", *(f"{x:.1f}" for x in added)]])
+    print_table(
+        ["A program with one launch, over an empty one", "ms", "MB"],
+        [["added", *(f"{x:.1f}" for x in added)]],
+    )
 
 
 def scaling(options: argparse.Namespace) -> None:
@@ -105,7 +121,12 @@ def scaling(options: argparse.Namespace) -> None:
         return [min(float(run[column]) for run in runs) for column in (0, 1)]
 
     rows = []
-    for kind, count in {"graph-nodes": 20_000, "streams": 10_000, "allocations": 20_000, "launches": 100_000}.items():
+    for kind, count in {
+        "graph-nodes": 20_000,
+        "streams": 10_000,
+        "allocations": 20_000,
+        "launches": 100_000,
+    }.items():
         (small_seconds, small_bytes), (seconds, grown) = cost(kind, count), cost(kind, 10 * count)
         ratios = [f"{seconds / small_seconds:.1f}", f"{grown / max(small_bytes, 4096):.1f}"]
         rows.append([kind, f"{10 * count:,}", f"{seconds:.2f}", f"{grown / 1e6:.1f}", *ratios])

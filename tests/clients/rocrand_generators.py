@@ -24,7 +24,13 @@ def generate(kind: int, distribution: str, element: Any, parameters: list[Any]) 
     size = ctypes.c_size_t(ctypes.sizeof(host))
     call(hip.hipMalloc, ctypes.byref(device), size)
     call(rocrand.rocrand_create_generator, ctypes.byref(generator), kind)
-    call(getattr(rocrand, f"rocrand_generate{distribution}"), generator, device, ctypes.c_size_t(COUNT), *parameters)
+    call(
+        getattr(rocrand, f"rocrand_generate{distribution}"),
+        generator,
+        device,
+        ctypes.c_size_t(COUNT),
+        *parameters,
+    )
     call(hip.hipMemcpy, host, device, size, DEVICE_TO_HOST)
     call(rocrand.rocrand_destroy_generator, generator)
     call(hip.hipFree, device)

@@ -56,7 +56,9 @@ def main() -> None:
     call(sparse.rocsparse_dcsrmv_analysis, *shape, *matrix, info)
     for analysis in (None, info):
         product = upload(ctypes.c_double, [7] * ROWS)
-        call(sparse.rocsparse_dcsrmv, *shape, one, *matrix, analysis, upload(ctypes.c_double, x), zero, product)
+        call(
+            sparse.rocsparse_dcsrmv, *shape, one, *matrix, analysis, upload(ctypes.c_double, x), zero, product
+        )
         report(download(product) == y, f"rocSPARSE SpMV {'with' if analysis else 'without'} analysis")
 
     shape, size = [handle, NO_TRANSPOSE, ROWS, starts[-1]], ctypes.c_size_t()

@@ -226,11 +226,14 @@ fn sweep(export: &Export, major: Major, number: u64, faults: &mut Vec<String>) -
     if entry.returns_error && (good_status == PANICKED || is_refused && good_status != NOT_SUPPORTED) {
         faults.push(format!("{} gave {good_status}", export.name));
     }
+    // These only keep their arguments, which the launch that follows checks.
+    let refuses =
+        good_status == 0 && !matches!(entry.name, "__hipPushCallConfiguration" | "hipConfigureCall");
     let mut calls = 1;
     for (index, parameter) in entry.parameters.iter().enumerate() {
         for (bad, must_refuse) in Bad::all_for(parameter) {
             let status = try_call(export, major, number, Some((index, bad)));
-            if entry.returns_error && (status == PANICKED || must_refuse && good_status == 0 && status == 0) {
+            if entry.returns_error && (status == PANICKED || must_refuse && refuses && status == 0) {
                 faults.push(format!("{} gave {status} for {}={bad:x?}", export.name, parameter.name));
             }
             calls += 1;

@@ -86,7 +86,13 @@ def names(prober: Prober, encodings: dict[str, Encoding], rows: list[Row]) -> li
                 lines.append(f"{kind} {value:#05x} {match[1]}")
 
     collect("hwreg", "s_getreg_b32", "immediate", range(64), r"hwreg\((HW_\w+)", 31 << 11)
-    collect("message", "s_sendmsg", "immediate", range(256 if "vopd" in encodings else 1024), r"sendmsg\((MSG_.*)\)")
+    collect(
+        "message",
+        "s_sendmsg",
+        "immediate",
+        range(256 if "vopd" in encodings else 1024),
+        r"sendmsg\((MSG_.*)\)",
+    )
     collect("format", "tbuffer_load_format_x", "format", range(128), r"format:(\[.*\])")
     return lines
 

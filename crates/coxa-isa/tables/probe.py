@@ -215,7 +215,12 @@ def _modifier_name(name: str, before: str, after: str) -> str | None:
     spellings = {
         "neg": {"neg_lo:": "neg_lo", " -": "neg", " neg(": "neg"},
         "abs": {"neg_hi:": "neg_hi", "|": "abs"},
-        "op_sel": {"byte_sel:": "byte_sel", "index_key:": "index_key", "fi:": "lane_flags", "bound_ctrl": "lane_flags"},
+        "op_sel": {
+            "byte_sel:": "byte_sel",
+            "index_key:": "index_key",
+            "fi:": "lane_flags",
+            "bound_ctrl": "lane_flags",
+        },
         "omod": {"mul:": "omod"},
         "blgp": {"blgp:": "blgp", "neg:": "blgp"},
     }.get(name, {f"{name}:" if name != "clamp" else name: name})

@@ -120,7 +120,8 @@ impl<'a, 'b> Alu<'a, 'b> {
 
     /// Whether a 16-bit result leaves the other half of its register alone, instead of clearing it.
     fn keeps_other_half(&self) -> bool {
-        const FROM_GFX9: [&str; 8] = ["mad", "mac", "fma", "div_fixup", "min3", "max3", "med3", "bitop3"];
+        const FROM_GFX9: [&str; 9] =
+            ["ashr_pk", "mad", "mac", "fma", "div_fixup", "min3", "max3", "med3", "bitop3"];
         match self.wave.generation() {
             _ if !is_per_lane(self.destination()) => false,
             Generation::Gfx8 => false,

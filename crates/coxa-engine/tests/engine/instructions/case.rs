@@ -113,6 +113,8 @@ impl Case {
             if number % 2 == 0 || !self.registers.contains(&(number - 1)) {
                 pairs = if number >= SCALARS {
                     [values.pair(random); 64]
+                } else if values.are_whole && self.holds_sums(number) {
+                    [(); 64].map(|()| whole_numbers(values.formats[0], random))
                 } else {
                     [(); 64].map(|()| values.pair(random))
                 };
@@ -138,6 +140,14 @@ impl Case {
         set(Some(Operand::Sgpr(sgpr::M0)), 1, &|_| m0 as u128);
         self.aim(base.into(), &mut set);
         wave
+    }
+
+    /// Whether a register of a matrix instruction is in C or D.
+    fn holds_sums(&self, number: usize) -> bool {
+        let Form::Vector(vector) = &self.instruction.form else { return false };
+        let addend = vector.src[2].filter(|_| !self.instruction.operation.starts_with("v_s"));
+        let mut firsts = [vector.dst, addend].into_iter().flatten().filter_map(register);
+        firsts.any(|first| (first..first + 32).contains(&number))
     }
 
     /// Points each lane's address at memory of its own.
@@ -246,7 +256,7 @@ impl Values {
     fn pair(&self, random: &mut Random) -> u64 {
         let format = *self.formats.get(random.below(self.formats.len() + 1)).unwrap_or(&Number::unsigned(32));
         if self.are_whole {
-            return self.exact_in_every_format(random);
+            return whole_numbers(self.formats[self.formats.len() - 1], random);
         }
         let element = |random: &mut Random| match random.below(8) {
             0 => [0, 1, format.sign_bit(), format.sign_bit() - 1, format.mask()][random.below(5)],
@@ -263,13 +273,11 @@ impl Values {
         (0..64 / format.bits)
             .fold(0, |pair, index| pair | (element(random) & format.mask()) << (index * format.bits))
     }
+}
 
-    fn exact_in_every_format(&self, random: &mut Random) -> u64 {
-        let format = self.formats[self.formats.len() - 1];
-        (0..64 / format.bits).fold(0, |pair, index| {
-            pair | format.encode(random.below(7) as f64 - 3.0) << (index * format.bits)
-        })
-    }
+fn whole_numbers(format: Number, random: &mut Random) -> u64 {
+    (0..64 / format.bits)
+        .fold(0, |pair, index| pair | format.encode(random.below(7) as f64 - 3.0) << (index * format.bits))
 }
 
 impl Random {

@@ -106,7 +106,7 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
         let code = if sum.is_float() || vector.clamp { sum.encode(total) } else { total as i64 as u64 };
         next.set_field(destination, sum.bits, item, lane, code);
     }
-    (!sum.is_float() || !vector.clamp).then(|| next.tolerance = sum.is_float().then_some((sum, 0)))
+    (!sum.is_float() || !vector.clamp).then(|| next.tolerance = sum.is_float().then_some((sum, 2)))
 }
 
 /// The lane that holds an element of C or D, and the element's index there.

@@ -58,7 +58,8 @@ pub fn execute(wave: &Wave, instruction: &Instruction, next: &mut Wave) -> Optio
         Form::ScalarMemory(memory) if memory.base.is_some() && !name.starts_with("scratch") => {
             let address = memory.offset as usize + read(memory.register_offset, U32, 0);
             let limit = if operation.contains("buffer") { records(memory.base) } else { usize::MAX };
-            Access { limit, ..access(0, address, memory.data, memory.data) }.perform(name, next)?;
+            let result = memory.data.filter(|_| memory.cache.coherent || !operation.contains("atomic"));
+            Access { limit, ..access(0, address, result, memory.data) }.perform(name, next)?;
         }
         Form::Flat(flat) => {
             for lane in wave.active_lanes() {
