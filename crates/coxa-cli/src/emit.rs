@@ -7,7 +7,7 @@ use coxa_engine::{Engine, Settings, Stage};
 use coxa_isa::Decoder;
 use coxa_object::CodeObject;
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Form {
     /// The AMDGPU machine code
     Asm,
@@ -17,6 +17,8 @@ pub enum Form {
     Ir,
     /// The LLVM IR for this machine's CPU
     Llvm,
+    /// The PTX for an NVIDIA GPU, as one module for each code object
+    Ptx,
 }
 
 impl Form {
@@ -24,6 +26,7 @@ impl Form {
         static ENGINE: LazyLock<Engine> = LazyLock::new(|| Engine::new(Settings::default()));
         let stage = match self {
             Self::Asm => return Ok(disassemble(object, index)?),
+            Self::Ptx => return Ok(coxa_nvidia::emit_ptx(object, index)?),
             Self::Lifted => Stage::Lifted,
             Self::Ir => Stage::Optimized,
             Self::Llvm => Stage::Llvm,

@@ -2,4 +2,5 @@
 #![forbid(unsafe_code)]
 
 pub mod cpu;
+pub mod gpu;
 mod llvm;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::time::Duration;
 
 use coxa_engine::catch_fault;
 use coxa_runtime::{Fill, Launch, Queue, Result, Transfer, ValueWait};
@@ -65,9 +64,7 @@ impl Queue for CpuQueue {
     }
 
     fn wait_value(&self, wait: &ValueWait) -> Result<()> {
-        const LONGEST_PAUSE: Duration = Duration::from_millis(1);
-        let mut pause = Duration::from_micros(1);
-        loop {
+        wait.poll(|| {
             // SAFETY: the address is aligned, and the closure holds nothing if it has gone since it was checked.
             let word = unsafe {
                 catch_fault(|| match wait.word_bytes {
@@ -75,11 +72,7 @@ impl Queue for CpuQueue {
                     _ => AtomicU64::from_ptr(wait.address as *mut u64).load(Acquire),
                 })
             };
-            if wait.accepts(word.map_err(|fault| transfer::fault_error("a wait for a value", fault))?) {
-                return Ok(());
-            }
-            std::thread::sleep(pause);
-            pause = LONGEST_PAUSE.min(pause + pause / 4);
-        }
+            word.map_err(|fault| transfer::fault_error("a wait for a value", fault))
+        })
     }
 }

@@ -25,7 +25,7 @@ pub use fault::{Fault, catch_fault, claim_fault_signals};
 pub use fault_upkeep::keep_fault_signals;
 pub use launch::{Launch, Mode, Settings, Shape};
 pub use program::Program;
-pub use source::Stage;
+pub use source::{Stage, translating};
 
 use pool::Pool;
 use source::{Source, Translator};

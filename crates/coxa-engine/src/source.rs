@@ -166,8 +166,8 @@ impl Source {
     }
 }
 
-/// Constants are folded with this thread's floats.
-fn translating<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
+/// Runs passes, which fold constants with this thread's floats, and turns a panic into a failure.
+pub fn translating<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
     let _floats = StandardFloats::enter();
     catch_panic(work)
 }

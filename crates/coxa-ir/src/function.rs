@@ -144,6 +144,8 @@ pub struct Function {
     /// The lanes that run together: a wave's, or a strip's once the function is cut into strips.
     pub lanes: u32,
     pub in_strips: bool,
+    /// Whether each lane is a thread that takes branches by itself.
+    pub branches_diverge: bool,
     pub insts: Vec<Inst>,
     /// The entry block has no predecessor.
     pub blocks: Vec<BlockData>,

@@ -17,6 +17,7 @@ pub mod passes;
 mod rewrite;
 pub mod strips;
 mod text;
+pub mod threads;
 mod verify;
 
 pub use bounds::Bounds;

@@ -97,6 +97,8 @@ pub enum Op {
     Yield,
     /// Uniform address and goal: waits until the count there reaches the goal. Lifting leaves none.
     Await,
+    /// Waits for the wave's stores to land, which is all that some release fences compile to. Lifting leaves none.
+    AwaitStores,
     /// Tells the host that a hostcall is waiting.
     Interrupt,
     /// A counter that runs at 100 MHz.
@@ -391,7 +393,8 @@ impl Op {
     pub fn has_effect(self) -> bool {
         match self {
             Self::Load(access) => access.coherence == Coherence::Volatile,
-            Self::Store(_) | Self::Atomic(..) | Self::Fence(_) | Self::Interrupt | Self::Await => true,
+            Self::Store(_) | Self::Atomic(..) | Self::Fence(_) | Self::Interrupt => true,
+            Self::Await | Self::AwaitStores => true,
             _ => self.suspends(),
         }
     }

@@ -7,6 +7,7 @@ use crate::{Binary, Block, Function, Math, Op, Type, Unary, Value};
 pub fn verify(function: &Function) -> Result<(), String> {
     let flow = Flow::new(function);
     let uniformity = Uniformity::new(function);
+    let is_uniform = |value: Value| function.branches_diverge || uniformity.is_uniform(value);
     let mut place = vec![None; function.insts.len()];
     for block in function.block_ids() {
         function[block]
@@ -42,7 +43,7 @@ pub fn verify(function: &Function) -> Result<(), String> {
                 "uses a value that is not defined there"
             } else if !is_well_typed(function, value) {
                 "has the wrong types"
-            } else if !must_be_uniform.iter().all(|&arg| uniformity.is_uniform(arg)) {
+            } else if !must_be_uniform.iter().all(|&arg| is_uniform(arg)) {
                 "needs uniform arguments"
             } else {
                 continue;
@@ -58,7 +59,7 @@ pub fn verify(function: &Function) -> Result<(), String> {
         if let Some(condition) = data.terminator.condition()
             && !(available(condition, block, usize::MAX)
                 && function[condition].ty == Type::Bool
-                && uniformity.is_uniform(condition))
+                && is_uniform(condition))
         {
             return Err(format!(
                 "{block} branches on {condition}, which is not a uniform boolean defined there"
@@ -143,7 +144,9 @@ fn is_well_typed(function: &Function, value: Value) -> bool {
             wide && *operands == vec![ty; 1 + usize::from(op.has_second_operand())]
         }
         (Op::Await, [I64, I32]) => ty == Void,
-        (Op::Fence(_) | Op::Barrier | Op::Yield | Op::Interrupt | Op::Meet, []) => ty == Void,
+        (Op::Fence(_) | Op::Barrier | Op::Yield | Op::Interrupt | Op::Meet | Op::AwaitStores, []) => {
+            ty == Void
+        }
         (Op::Clock, []) => ty == I64,
         (Op::Address { .. }, &[actual, Bool, offsets, ref bases @ ..]) => {
             actual == ty && bases.iter().all(|&base| base == ty) && (offsets == ty || offsets == I32)

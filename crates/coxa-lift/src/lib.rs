@@ -18,16 +18,31 @@ mod vector;
 mod wave;
 
 use coxa_ir::{Builder, Function, Signature};
-use coxa_isa::{Instruction, Target, WaveSize};
+use coxa_isa::{Generation, Instruction, Target, WaveSize};
 use coxa_object::CodeObject;
 
 pub use error::{LiftError, Problem};
 
 /// Translates the kernel at this index of [`CodeObject::kernels`], with all that it calls.
 pub fn lift(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
+    translate(object, kernel_index, false)
+}
+
+/// As [`lift`], for a machine that may reorder a thread's stores: it also has the fences that only a wait shows.
+pub fn lift_with_releases(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
+    let mut function = translate(object, kernel_index, true)?;
+    coxa_ir::passes::infer_releases(&mut function, object.target().generation() < Generation::Gfx10);
+    Ok(function)
+}
+
+fn translate(
+    object: &CodeObject,
+    kernel_index: usize,
+    marks_store_waits: bool,
+) -> Result<Function, LiftError> {
     let kernel = object.kernels().get(kernel_index).ok_or(LiftError::NoSuchKernel(kernel_index))?;
     let program = flow::Program::discover(object, kernel)?;
-    let mut function = flow::link(&program)?;
+    let mut function = flow::link(&program, marks_store_waits)?;
     function.signature.has_unscaled_stack = program.has_unscaled_stack();
     coxa_ir::passes::lower_awaits(&mut function);
     Ok(function)

@@ -25,6 +25,7 @@ pub(crate) struct Setting {
     /// Whether to take a buffer descriptor that comes from another block for the scratch descriptor,
     /// and check that afterwards. It saves building, for each spill, a global access that would fold away.
     pub presumes_scratch: bool,
+    pub marks_store_waits: bool,
 }
 
 impl Setting {
@@ -38,6 +39,7 @@ impl Setting {
             vector_registers: 256,
             has_scratch_descriptor: true,
             presumes_scratch: false,
+            marks_store_waits: false,
         }
     }
 }

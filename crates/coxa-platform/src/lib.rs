@@ -75,7 +75,7 @@ fn open(carried: impl FnOnce() -> Vec<Target>) -> Result<Vec<&'static Context>> 
             .map_err(|cause| error!(OperatingSystem, "COXA_TRACE: {}: {cause}", path.display()))?;
     }
     let target = settings.target.unwrap_or_else(|| preferred_target(&carried()));
-    let devices = visibility::filter(open_devices(&settings, target)?)?;
+    let devices = visibility::filter(open_devices(&settings, target)?, settings.device == "nvidia")?;
     let contexts = devices.into_iter().enumerate();
     contexts.map(|(index, device)| Context::new(index, device, settings.launches_block)).collect()
 }
@@ -83,7 +83,10 @@ fn open(carried: impl FnOnce() -> Vec<Target>) -> Result<Vec<&'static Context>> 
 fn open_devices(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>> {
     match settings.device.as_str() {
         "cpu" => open_cpu(settings, target),
-        other => Err(error!(NoDevice, "COXA_DEVICE is `{other}`, and this build has only `cpu`")),
+        "nvidia" => open_nvidia(settings, target),
+        other => {
+            Err(error!(NoDevice, "COXA_DEVICE is `{other}`, and this build has only `cpu` and `nvidia`"))
+        }
     }
 }
 
@@ -103,6 +106,17 @@ fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>>
         timeout: settings.timeout,
     })?;
     Ok(devices.into_iter().map(|device| Box::new(device) as Box<dyn Device>).collect())
+}
+
+fn open_nvidia(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>> {
+    if settings.timeout.is_some() || settings.memory_bytes.is_some() || settings.whole_waves {
+        diagnostics::print_warning("--timeout, --memory and --whole-waves apply only to the CPU");
+    }
+    let devices = coxa_nvidia::open(target, trace_compilation)?;
+    let (found, wanted) =
+        (devices.len(), settings.device_count.map_or(devices.len(), |count| count as usize));
+    ensure!(wanted <= found, NoDevice, "COXA_DEVICES is {wanted}, and the NVIDIA driver has {found}");
+    Ok(devices.into_iter().take(wanted).map(|device| Box::new(device) as Box<dyn Device>).collect())
 }
 
 fn trace_compilation(kernel: &str, duration: Duration) {

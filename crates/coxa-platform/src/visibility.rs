@@ -5,9 +5,10 @@ use std::env;
 use coxa_runtime::{Device, Result, error};
 
 /// `ROCR_VISIBLE_DEVICES` picks first. `HIP_VISIBLE_DEVICES`, or else `CUDA_VISIBLE_DEVICES`, picks from that.
-pub(crate) fn filter(mut devices: Vec<Box<dyn Device>>) -> Result<Vec<Box<dyn Device>>> {
+/// NVIDIA's driver has applied its own variable already.
+pub(crate) fn filter(mut devices: Vec<Box<dyn Device>>, are_nvidia: bool) -> Result<Vec<Box<dyn Device>>> {
     let set = |name: &'static str| env::var_os(name).map(|list| (name, list.to_string_lossy().into_owned()));
-    let upper = set("HIP_VISIBLE_DEVICES").or_else(|| set("CUDA_VISIBLE_DEVICES"));
+    let upper = set("HIP_VISIBLE_DEVICES").or_else(|| set("CUDA_VISIBLE_DEVICES").filter(|_| !are_nvidia));
     for (name, list) in set("ROCR_VISIBLE_DEVICES").into_iter().chain(upper) {
         let uuids: Vec<[u8; 16]> = devices.iter().map(|device| device.properties().uuid).collect();
         let mut slots: Vec<_> = devices.into_iter().map(Some).collect();

@@ -1,6 +1,7 @@
 //! The work that a stream, a capture or a graph holds.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use crate::marker::Stamp;
 use crate::{Code, Launch, Marker, Result};
@@ -115,7 +116,18 @@ pub enum Comparison {
 }
 
 impl ValueWait {
-    pub fn accepts(&self, word: u64) -> bool {
+    /// Reads the word, less and less often, until it passes.
+    pub fn poll(&self, read: impl Fn() -> Result<u64>) -> Result<()> {
+        const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+        let mut pause = Duration::from_micros(1);
+        while !self.accepts(read()?) {
+            std::thread::sleep(pause);
+            pause = LONGEST_PAUSE.min(pause + pause / 4);
+        }
+        Ok(())
+    }
+
+    fn accepts(&self, word: u64) -> bool {
         let word = word & self.mask;
         match self.comparison {
             Comparison::AtLeast => word >= self.value,

@@ -128,6 +128,16 @@ impl Context {
         }
     }
 
+    /// Answers the hostcalls that a device took from [`Launch::ready_hostcalls`](crate::Launch::ready_hostcalls).
+    pub fn serve_hostcalls(&'static self, chain: u64) {
+        self.services.serve(self, Some(chain));
+    }
+
+    /// Whether a kernel has printed a failed assertion since this was last asked.
+    pub fn take_assertion(&self) -> bool {
+        self.services.take_assertion()
+    }
+
     /// Runs a command now, in no order with the program's streams.
     pub fn run_aside(&'static self, command: Command) -> Result<()> {
         Stream::new(self, StreamOptions { kind: StreamKind::NonBlocking, ..Default::default() })?.run(command)

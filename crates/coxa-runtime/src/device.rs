@@ -106,8 +106,18 @@ pub trait DeviceKernel: Any + Send + Sync {
     /// Refuses, at the launch call, what would fail later: a shape beyond the device, or code it cannot compile.
     fn check_launch(&self, shape: &Shape) -> Result<()>;
 
+    /// The same for what depends on the arguments.
+    fn check_arguments(&self, _launch: &Launch) -> Result<()> {
+        Ok(())
+    }
+
     /// The blocks that fit a multiprocessor, where that is fewer than [`Properties`] implies.
-    fn resident_blocks(&self, _block_threads: u32, _dynamic_lds_bytes: u32) -> Option<u32> {
+    fn resident_blocks(
+        &self,
+        _block_threads: u32,
+        _dynamic_lds_bytes: u32,
+        _stack_bytes: u32,
+    ) -> Option<u32> {
         None
     }
 }

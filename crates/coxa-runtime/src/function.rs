@@ -65,8 +65,9 @@ impl Function {
         let lds_bytes = descriptor.static_lds_bytes() + dynamic_lds_bytes as u32;
         let by_threads = properties.threads_per_multiprocessor / threads.next_multiple_of(self.wave_lanes());
         let by_lds = properties.lds_bytes_per_multiprocessor.checked_div(lds_bytes);
-        let by_device =
-            self.prepared().ok().and_then(|kernel| kernel.resident_blocks(threads, dynamic_lds_bytes as u32));
+        let by_device = self.prepared().ok().and_then(|kernel| {
+            kernel.resident_blocks(threads, dynamic_lds_bytes as u32, self.context().stack_bytes())
+        });
         [by_lds, by_device]
             .into_iter()
             .flatten()

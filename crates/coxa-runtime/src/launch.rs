@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 
 use coxa_object::{ArgumentKind, Hidden, Kernel};
 
-use crate::{DeviceKernel, Function, Queue, Result, ensure, error};
+use crate::{DeviceKernel, Function, Queue, Result, ensure, error, services};
 
 /// Kernels load arguments in wide pieces, which may run this far past the last one.
 const KERNARG_PADDING: usize = 64;
@@ -146,10 +146,11 @@ impl Launch {
     ) -> Result<Self> {
         let stack_bytes = function.context().stack_bytes();
         let mut launch = Self { function, shape, cooperation, stack_bytes, kernarg: Box::default() };
-        match launch.check().and_then(|()| launch.pack(write_arguments)) {
-            Ok(kernarg) => launch.kernarg = kernarg,
-            Err(error) => return Err(error.about_kernel(launch.function.display_name())),
-        }
+        let outcome = launch.check().and_then(|()| launch.pack(write_arguments)).and_then(|kernarg| {
+            launch.kernarg = kernarg;
+            launch.function.prepared()?.check_arguments(&launch)
+        });
+        outcome.map_err(|error| error.about_kernel(launch.function.display_name()))?;
         Ok(launch)
     }
 
@@ -194,13 +195,7 @@ impl Launch {
     /// memory, with its address at the returned offset of the arguments.
     pub fn grid_sync(&self) -> Option<(usize, [u64; 6])> {
         let cooperation = self.cooperation.as_ref()?;
-        let is_slot = |kind| kind == ArgumentKind::Hidden(Hidden::MultigridSync);
-        let slot = self
-            .function
-            .kernel()
-            .arguments
-            .iter()
-            .find(|argument| is_slot(argument.kind) && argument.size == 8)?;
+        let offset = self.hidden_pointer_offset(Hidden::MultigridSync)?;
         let block = [
             cooperation.barrier.as_ptr() as u64,
             u64::from(cooperation.grid_index) | u64::from(cooperation.grid_count) << 32,
@@ -209,12 +204,28 @@ impl Launch {
             0,
             self.shape.block_count(),
         ];
-        Some((slot.offset as usize, block))
+        Some((offset, block))
     }
 
     /// Serves the hostcalls that the kernel has posted. A device calls it, from any thread, when a wave asks.
     pub fn serve_hostcalls(&self) {
-        self.function.context().services.serve(self);
+        self.function.context().services.serve(self.function.context(), None);
+    }
+
+    /// The address of the stack on which the kernel posts hostcalls, if it makes any. A device that shares no
+    /// atomics with the host empties the stack itself, and gives what it took to [`Context::serve_hostcalls`].
+    ///
+    /// [`Context::serve_hostcalls`]: crate::Context::serve_hostcalls
+    pub fn ready_hostcalls(&self) -> Option<u64> {
+        let buffer = self.kernarg()[self.hidden_pointer_offset(Hidden::HostcallBuffer)?..].first_chunk()?;
+        Some(u64::from_le_bytes(*buffer) + services::READY_STACK_OFFSET)
+    }
+
+    fn hidden_pointer_offset(&self, hidden: Hidden) -> Option<usize> {
+        let mut arguments = self.function.kernel().arguments.iter();
+        let slot =
+            arguments.find(|argument| argument.kind == ArgumentKind::Hidden(hidden) && argument.size == 8)?;
+        Some(slot.offset as usize)
     }
 
     pub(crate) fn run_on(&self, queue: &dyn Queue) -> Result<()> {

@@ -11,6 +11,7 @@ use coxa_object::{ArgumentKind, Hidden};
 
 use self::buffered::PrintfBuffer;
 use self::heap::Heap;
+pub(crate) use self::hostcall::READY_STACK_OFFSET;
 use self::hostcall::{HostcallBuffer, Payload};
 use self::messages::Messages;
 use crate::diagnostics::print_warning;
@@ -52,13 +53,13 @@ impl Services {
         }
     }
 
-    /// A wave of `launch` has posted a hostcall.
-    pub fn serve(&self, launch: &Launch) {
+    /// Serves a chain of hostcalls, or with `None` all that are on the ready stack.
+    pub fn serve(&self, context: &'static Context, chain: Option<u64>) {
         let Hostcalls { buffer: Some(buffer), messages } = &mut *self.hostcalls.lock() else { return };
-        buffer.serve_ready(|service, lanes| {
+        buffer.serve_ready(chain, |service, lanes| {
             match service {
                 PRINTF => messages.receive(lanes),
-                DEVICE_MEMORY => self.heap.serve(launch.function().context(), lanes),
+                DEVICE_MEMORY => self.heap.serve(context, lanes),
                 CALL_HOST_FUNCTION => lanes.for_each(call_host_function),
                 _ => print_warning(format_args!(
                     "a kernel asked for hostcall service {service}, which Coxa lacks"
@@ -80,13 +81,11 @@ impl Services {
             queue.launch(launch)
         };
         // An assertion is a message and then a trap like any other.
-        outcome.map_err(|error| {
-            if self.hostcalls.lock().messages.take_assertion() {
-                error.with_code(Code::Assert)
-            } else {
-                error
-            }
-        })
+        outcome.map_err(|error| if self.take_assertion() { error.with_code(Code::Assert) } else { error })
+    }
+
+    pub fn take_assertion(&self) -> bool {
+        self.hostcalls.lock().messages.take_assertion()
     }
 
     /// The device is idle, and all its memory is about to be freed.

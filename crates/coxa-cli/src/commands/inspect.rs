@@ -114,7 +114,8 @@ impl Inspect {
         *runnable += results.iter().flatten().count();
         *all += results.len();
 
-        let comment = if self.emit.is_some() { "; " } else { "" };
+        let comment = self.emit.map_or("", |form| if form == Form::Ptx { "// " } else { "; " });
+        let mut modules = Vec::new();
         let mut shown =
             indexes.iter().zip(results).filter(|(_, result)| !self.quiet || result.is_err()).peekable();
         if shown.peek().is_some() {
@@ -123,6 +124,7 @@ impl Inspect {
         for (&index, result) in shown {
             let name = display_name(&object.kernels()[index].name);
             match (result, self.emit) {
+                (Ok(module), Some(Form::Ptx)) => modules.push(module),
                 (Ok(listing), Some(_)) => writeln!(text, "\n; {name}\n{listing}")?,
                 (Ok(description), None) => writeln!(text, "  can run     {name}\n{:14}{description}", "")?,
                 (Err(error), _) => {
@@ -130,7 +132,7 @@ impl Inspect {
                 }
             }
         }
-        Ok(())
+        write!(text, "{}", coxa_nvidia::join_modules(&modules))
     }
 
     fn conclude(&self, tally: &Tally) -> anyhow::Result<ExitCode> {

@@ -5,5 +5,5 @@ mod operand;
 mod writer;
 
 pub use arithmetic::arithmetic;
-pub use operand::{Operand, Ty};
+pub use operand::{Element, Operand, Ty};
 pub use writer::{Label, Odds, Writer};

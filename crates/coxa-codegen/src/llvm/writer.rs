@@ -199,6 +199,32 @@ impl Writer {
         self.assign(ty, format_args!("call {ty} @{name}({})", list(args)))
     }
 
+    /// Inline assembly that only computes its result.
+    pub fn pure_assembly(&self, ty: Ty, text: &str, constraints: &str, args: &[Operand]) -> Operand {
+        self.assign(
+            ty,
+            format_args!(
+                "call {ty} asm \"{text}\", \"{constraints}\"({}) nounwind willreturn memory(none)",
+                list(args)
+            ),
+        )
+    }
+
+    /// Inline assembly that stays where it is, in the order of memory accesses and in the flow of control.
+    pub fn assembly(&self, ty: Ty, text: &str, constraints: &str, args: &[Operand]) -> Operand {
+        let constraints =
+            list([constraints, "~{memory}"].into_iter().filter(|part| !part.is_empty())).replace(' ', "");
+        let call = format!(
+            "call {ty} asm sideeffect \"{text}\", \"{constraints}\"({}) convergent nounwind",
+            list(args)
+        );
+        if ty == Ty::VOID {
+            self.line(format_args!("{call}"));
+            return ty.poison();
+        }
+        self.assign(ty, format_args!("{call}"))
+    }
+
     /// Calls `llvm.NAME`, for the type of the first argument, which is also that of the result.
     pub fn intrinsic(&self, name: &str, args: &[Operand]) -> Operand {
         self.call(&format!("llvm.{name}.{}", args[0].ty.suffix()), args[0].ty, args)

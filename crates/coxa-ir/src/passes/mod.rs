@@ -13,12 +13,14 @@ mod masks;
 mod merges;
 mod narrow;
 mod pairs;
+mod releases;
 mod simplify;
 mod specialize;
 mod undefined_phis;
 
 pub use awaits::lower_awaits;
 pub use expand::expand;
+pub use releases::infer_releases;
 pub use simplify::simplify;
 
 use crate::Function;

@@ -43,7 +43,8 @@ pub fn lower(function: &mut Function, plan: &Plan) {
     pass_through_memory(function, &crossing, &groups);
 }
 
-fn by_ballots_and_reads(expr: Expr<'_>, wave: u32) -> Option<Expr<'_>> {
+/// Leaves `Ballot`, `Any`, `ReadLane` and `Shuffle` as the only operations that cross lanes.
+pub fn by_ballots_and_reads(expr: Expr<'_>, wave: u32) -> Option<Expr<'_>> {
     let lane_id = || expr.builder.input(Input::LaneId);
     match expr.op() {
         Op::FirstLane => Some(expr.arg(1).read_lane(expr.arg(0).ballot().unary(Unary::TrailingZeros).low())),

@@ -16,9 +16,11 @@ mod work_items;
 use crate::passes::{self, run};
 use crate::{Function, Op};
 
-pub use lockstep::insert_meets;
-pub use spin::insert_yields;
-pub use votes::votes;
+pub(crate) use exchange::by_ballots_and_reads;
+pub(crate) use lockstep::meeting_sites;
+pub(crate) use spin::insert_yields;
+pub(crate) use tables::Tables;
+pub(crate) use votes::votes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan {

@@ -17,8 +17,8 @@ use crate::memory::buffer;
 use crate::wave::{Setting, Wave};
 use crate::{LiftError, Problem, start};
 
-pub(crate) fn link(program: &Program<'_>) -> Result<Function, LiftError> {
-    let mut setting = program.setting();
+pub(crate) fn link(program: &Program<'_>, marks_store_waits: bool) -> Result<Function, LiftError> {
+    let mut setting = Setting { marks_store_waits, ..program.setting() };
     loop {
         match attempt(program, setting)? {
             Some(function) => return Ok(function),

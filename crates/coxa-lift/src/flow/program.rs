@@ -132,6 +132,7 @@ impl<'o> Program<'o> {
             },
             has_scratch_descriptor,
             presumes_scratch: has_scratch_descriptor,
+            marks_store_waits: false,
         }
     }
 

@@ -56,6 +56,15 @@ fn does_nothing(name: &str) -> bool {
     NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
 
+fn awaits_stores(wave: &Wave<'_>, name: &str, immediate: u16) -> bool {
+    match name {
+        "waitcnt" => wave.generation() < Generation::Gfx10 && immediate & 0xc00f == 0,
+        "waitcnt_vscnt" | "wait_storecnt" => immediate == 0,
+        "wait_storecnt_dscnt" => immediate >> 8 == 0,
+        _ => false,
+    }
+}
+
 pub(crate) fn clock<'b>(wave: &Wave<'b>) -> Expr<'b> {
     wave.builder.emit(Op::Clock, Type::I64, &[])
 }
@@ -66,6 +75,9 @@ pub(super) fn lift(wave: &Wave<'_>, name: &str, scalar: &Scalar) -> Option<()> {
     let set_m0 = |value| wave.write(Operand::Sgpr(sgpr::M0), value);
     let signals_workgroup = scalar.src[0] == Some(Operand::Integer(WORKGROUP_BARRIER));
     match name {
+        _ if wave.setting.marks_store_waits && awaits_stores(wave, name, immediate) => {
+            builder.effect(Op::AwaitStores)
+        }
         _ if does_nothing(name) => {}
         "barrier" => builder.effect(Op::Barrier),
         // A wave is counted when it waits, which can only be later than its signal.

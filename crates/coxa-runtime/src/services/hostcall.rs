@@ -14,6 +14,7 @@ const LANES: usize = 64;
 /// The device library never checks for an empty free stack, so there is a packet for every resident wave.
 const FEWEST_PACKETS: u64 = 2048;
 const WAITING_FOR_HOST: u32 = 1;
+pub(crate) const READY_STACK_OFFSET: u64 = std::mem::offset_of!(Control, ready_stack) as u64;
 
 /// One lane's request. The reply replaces the first two words.
 pub(super) type Payload = [u64; 8];
@@ -99,9 +100,14 @@ impl HostcallBuffer {
     }
 
     /// Gives each waiting packet's service and active lanes to `serve`, oldest first, and releases its wave.
-    pub fn serve_ready(&mut self, mut serve: impl FnMut(u32, &mut dyn Iterator<Item = &mut Payload>)) {
+    pub fn serve_ready(
+        &mut self,
+        chain: Option<u64>,
+        mut serve: impl FnMut(u32, &mut dyn Iterator<Item = &mut Payload>),
+    ) {
         // SAFETY: the buffer lives until the device is reset, which drops `self` first.
-        let mut link = unsafe { &(*(self.address as *const Control)).ready_stack }.swap(0, Acquire);
+        let stack = unsafe { &(*(self.address as *const Control)).ready_stack };
+        let mut link = chain.unwrap_or_else(|| stack.swap(0, Acquire));
         let mut ready = Vec::new();
         while link != 0 && (ready.len() as u64) < self.packets {
             let index = link % self.packets;

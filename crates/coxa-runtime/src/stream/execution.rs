@@ -89,6 +89,10 @@ impl Stream {
                 _ if state.running => break Stop::Elsewhere,
                 Some(Command::Wait(marker)) if !marker.is_issued() => break Stop::Blocked(marker.clone()),
                 Some(Command::Host(_)) if driver == Driver::Program => break Stop::Elsewhere,
+                // The thread that submits to an asynchronous queue runs its commands, and must not wait in one.
+                Some(Command::WaitValue(_)) if driver == Driver::Program && self.asynchronous => {
+                    break Stop::Elsewhere;
+                }
                 _ => {}
             }
             let Some(command) = state.waiting.pop_front() else { break Stop::Done };

@@ -1,0 +1,199 @@
+//! The kernel's start, where a thread finds its work-items, and its blocks.
+
+use std::cell::RefCell;
+use std::mem::offset_of;
+
+use coxa_ir::analysis::{Flow, Uniformity, Uses};
+use coxa_ir::threads::{Alignments, Threads, launch_place};
+use coxa_ir::{Function, Input, Op, Terminator, Value};
+use rustc_hash::FxHashMap;
+
+use super::{Header, Layout, Options, STACK_OVERFLOW, WARP, launch, parameter_bytes};
+use crate::llvm::{Element, Label, Odds, Operand, Ty, Writer};
+
+pub const GENERIC_SPACE: u32 = 0;
+pub const GLOBAL_SPACE: u32 = 1;
+const SHARED_SPACE: u32 = 3;
+const LOCAL_SPACE: u32 = 5;
+
+pub struct Emitter<'f> {
+    pub writer: Writer,
+    pub threads: &'f Threads,
+    pub function: &'f Function,
+    pub options: &'f Options,
+    pub symbol: &'f str,
+    pub uniformity: Uniformity,
+    pub uses: Uses,
+    pub alignments: Alignments,
+    /// Generic if some address may point into the parameter.
+    pub global_space: u32,
+    pub lds: Operand,
+    /// For each of the thread's lanes.
+    pub scratch: Vec<Operand>,
+    pub overflow: Label,
+    /// By value and lane. A uniform value has only lane 0, and a load of several dwords an operand for each.
+    pub defined: RefCell<FxHashMap<(Value, usize), Vec<Operand>>>,
+}
+
+pub fn write(threads: &Threads, symbol: &str, options: &Options, layout: Layout) -> String {
+    let (function, writer) = (&threads.function, Writer::new());
+    let pointer = |space| Ty::scalar(Element::Pointer(space));
+    let scratch = |_| {
+        let memory =
+            writer.assign(Ty::POINTER, format_args!("alloca [{} x i8], align 16", options.scratch_bytes + 4));
+        writer.cast("addrspacecast", memory, pointer(LOCAL_SPACE))
+    };
+    let mut emitter = Emitter {
+        scratch: (0..threads.lanes).map(scratch).collect(),
+        lds: writer.assign(
+            pointer(SHARED_SPACE),
+            format_args!("getelementptr i8, ptr addrspace(3) @{symbol}_lds, i32 0"),
+        ),
+        overflow: writer.label(),
+        writer,
+        threads,
+        function,
+        options,
+        symbol,
+        uniformity: Uniformity::new(function),
+        uses: Uses::new(function),
+        alignments: Alignments::new(function, &options.zeros),
+        global_space: GLOBAL_SPACE,
+        defined: RefCell::default(),
+    };
+    if emitter.takes_parameter_address() {
+        emitter.global_space = GENERIC_SPACE;
+    }
+    emitter.write_start(layout);
+    emitter.write_blocks();
+    emitter.writer.start(emitter.overflow);
+    emitter.trap(STACK_OVERFLOW);
+
+    let most =
+        Some(function.signature.max_workgroup_size).filter(|most| (1..1024).contains(most)).unwrap_or(1024);
+    // The bound caps registers, so that every legal block launches.
+    let most_threads = layout.threads_for(options.block.map_or(most, |block| block.iter().product()));
+    let bytes = parameter_bytes(&function.signature);
+    let signature = format!(
+        "define ptx_kernel void @{symbol}(ptr byval([{bytes} x i8]) align 16 %launch) convergent nounwind"
+    );
+    format!(
+        "target triple = \"nvptx64-nvidia-cuda\"\n@{symbol}_lds = external addrspace(3) global [0 x i8], align 16\n{}\
+         !nvvm.annotations = !{{!3}}\n!3 = !{{ptr @{symbol}, !\"kernel\", i32 1, !\"maxntidx\", i32 {most_threads}}}\n",
+        emitter.writer.finish(&signature)
+    )
+}
+
+impl Emitter<'_> {
+    /// The offset from which a load can be read straight out of the parameter.
+    pub fn parameter_offset(&self, load: Value) -> Option<u32> {
+        let (input, offset) = launch_place(self.function, load)?;
+        let (offset, bytes) =
+            (offset.checked_add(launch::start_of(input))?, self.function.access_bytes(load));
+        let is_inside = offset <= parameter_bytes(&self.function.signature) - bytes;
+        (is_inside && offset.is_multiple_of(bytes.min(4))).then_some(offset)
+    }
+
+    fn takes_parameter_address(&self) -> bool {
+        let is_direct = |&user: &Value| self.parameter_offset(user).is_some();
+        let escapes = |user: &Value| {
+            !is_direct(user)
+                && (self.function[*user].op.has_effect() || !self.uses.of(*user).iter().all(is_direct))
+        };
+        self.inputs().any(|(value, input)| {
+            matches!(input, Input::Kernarg | Input::DispatchPacket | Input::Queue)
+                && self.uses.of(value).iter().any(escapes)
+        })
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = (Value, Input)> {
+        (0..).zip(&self.function.insts).filter_map(|(index, inst)| match inst.op {
+            Op::Input(input) => Some((Value(index), input)),
+            _ => None,
+        })
+    }
+
+    /// Defines the inputs, and ends the threads that a workgroup at the grid's edge has no use for.
+    fn write_start(&self, layout: Layout) {
+        let (writer, wave) = (&self.writer, u64::from(self.function.signature.wave_lanes));
+        let ids = ["ctaid.x", "ctaid.y", "ctaid.z"].map(|name| self.special_register(name));
+        let [x, y, z] = [0, 1, 2].map(|axis| self.workgroup_size(axis, ids[axis]));
+        let plane = writer.binary("mul", x, y);
+        let count = writer.binary("mul", plane, z);
+        let thread = self.special_register("tid.x");
+        let first = match self.threads.lanes {
+            1 => thread,
+            _ => writer.binary("add", thread, writer.with_constant("and", thread, !u64::from(WARP - 1))),
+        };
+        if self.options.block.is_none() {
+            let start = writer.with_constant("and", first, !u64::from(layout.items - 1));
+            writer
+                .require(writer.compare("icmp ult", start, count), || writer.line(format_args!("ret void")));
+        }
+        let is_line = self.options.block.is_some_and(|[_, y, z]| y * z == 1);
+        for (value, input) in self.inputs() {
+            self.define(value, |lane| {
+                let item = writer.with_constant("add", first, u64::from(WARP) * lane as u64);
+                vec![match input {
+                    Input::Kernarg | Input::DispatchPacket | Input::Queue => {
+                        writer.with_constant("add", self.parameter_address(), launch::start_of(input).into())
+                    }
+                    Input::ImageBase => self.parameter(Ty::I64, offset_of!(Header, image_base)),
+                    Input::GridBarriers => self.parameter(Ty::I64, offset_of!(Header, grid_barriers)),
+                    Input::WorkgroupId(axis) => ids[usize::from(axis)],
+                    Input::WorkgroupSize(axis) => [x, y, z][usize::from(axis)],
+                    Input::WorkItemId(0) if is_line => item,
+                    Input::WorkItemId(0) => writer.binary("urem", item, x),
+                    Input::WorkItemId(1) => writer.binary("urem", writer.binary("udiv", item, x), y),
+                    Input::WorkItemId(_) => writer.binary("udiv", item, plane),
+                    Input::LaneId => writer.with_constant("and", item, wave - 1),
+                    Input::WaveId => writer.with_constant("udiv", item, wave),
+                    Input::Launched => writer.compare("icmp ult", item, count),
+                    Input::StripStart => unreachable!("threads are not strips"),
+                }]
+            });
+        }
+    }
+
+    fn workgroup_size(&self, axis: usize, id: Operand) -> Operand {
+        let writer = &self.writer;
+        if let Some(block) = self.options.block {
+            return Ty::I32.constant(block[axis].into());
+        }
+        let whole = writer.resize(self.parameter(Ty::integer(16), offset_of!(Header, block) + 2 * axis), 32);
+        let grid = self.parameter(Ty::I32, offset_of!(Header, grid) + 4 * axis);
+        writer.intrinsic("umin", &[whole, writer.binary("sub", grid, writer.binary("mul", id, whole))])
+    }
+
+    fn write_blocks(&self) {
+        let (function, writer, flow) = (self.function, &self.writer, Flow::new(self.function));
+        let labels: Vec<Label> = function.blocks.iter().map(|_| writer.label()).collect();
+        let mut ends = vec![None; labels.len()];
+        writer.jump(labels[0]);
+        for &block in &flow.order {
+            let data = &function[block];
+            writer.start(labels[block.index()]);
+            data.phis.iter().for_each(|&phi| self.define(phi, |_| vec![writer.local(self.type_of(phi))]));
+            data.body.iter().for_each(|&value| self.write_instruction(value));
+            ends[block.index()] = Some(writer.current());
+            match data.terminator {
+                Terminator::Jump(to) => writer.jump(labels[to.index()]),
+                Terminator::Branch(condition, targets) => {
+                    writer.branch(self.get(condition, 0), Odds::Unknown, targets.map(|to| labels[to.index()]))
+                }
+                Terminator::Return => writer.line(format_args!("ret void")),
+                Terminator::Trap(trap) => self.trap(trap),
+            }
+        }
+        for &block in &flow.order {
+            for (&phi, lane) in
+                function[block].phis.iter().flat_map(|phi| self.lanes_of(*phi).map(move |lane| (phi, lane)))
+            {
+                let edges = function[phi].args.iter().zip(&function[block].predecessors);
+                let incoming =
+                    edges.filter_map(|(&arg, from)| ends[from.index()].map(|end| (self.get(arg, lane), end)));
+                writer.phi(labels[block.index()], self.get(phi, lane), incoming);
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! What is written as PTX, because LLVM's names for it change between releases or it has none.
+
+use std::mem::offset_of;
+
+use coxa_ir::{Math, Scope, Signature, Type};
+
+use super::body::Emitter;
+use super::{Header, Mailbox, parameter_bytes};
+use crate::llvm::{Odds, Operand, Ty};
+
+/// The most bytes of parameters before PTX 8.1.
+const SHORT_PARAMETERS: u32 = 4096;
+
+/// For `llc`, given a compute capability such as 86. The driver compiles PTX for any later GPU.
+pub fn compiler_flags(signature: &Signature, capability: u32) -> [String; 3] {
+    let target = [90, 80, 75].into_iter().find(|&target| target <= capability).unwrap_or(70);
+    let version = if parameter_bytes(signature) > SHORT_PARAMETERS { 81 } else { 78 };
+    [format!("-mcpu=sm_{target}"), format!("-mattr=+ptx{version}"), "-nvptx-fma-level=0".into()]
+}
+
+/// A name that PTX accepts. A mangled one stays as it is, so that profilers can demangle it.
+pub fn symbol(name: &str) -> String {
+    let escape = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || byte == b'_' {
+            char::from(byte).into()
+        } else {
+            format!("${byte:02x}")
+        }
+    };
+    String::from(if name.starts_with("_Z") { "" } else { "hip_" })
+        + &name.bytes().map(escape).collect::<String>()
+}
+
+/// One module with the kernels of several that have the same target.
+pub fn join_modules(modules: &[String]) -> String {
+    let is_heading =
+        |line: &&str| [".version", ".target", ".address_size"].iter().any(|word| line.starts_with(word));
+    let headings = modules.iter().map(|module| module.lines().filter(is_heading).collect::<Vec<_>>());
+    let bodies = modules.iter().flat_map(|module| module.lines().filter(|line| !is_heading(line)));
+    headings.max().unwrap_or_default().into_iter().chain(bodies).flat_map(|line| [line, "\n"]).collect()
+}
+
+/// The approximations that are as good as AMD's. NVIDIA's logarithm, sine and cosine are not.
+fn instruction(op: Math, ty: Type) -> Option<&'static str> {
+    Some(match (op, ty) {
+        (Math::FloatMin, Type::I32) => "min.f32 $0, $1, $2;",
+        (Math::FloatMax, Type::I32) => "max.f32 $0, $1, $2;",
+        (Math::Reciprocal, Type::I32) => "rcp.approx.ftz.f32 $0, $1;",
+        (Math::ReciprocalSqrt, Type::I32) => "rsqrt.approx.ftz.f32 $0, $1;",
+        (Math::ApproximateSqrt, Type::I32) => "sqrt.approx.ftz.f32 $0, $1;",
+        (Math::Exp2, Type::I32) => "ex2.approx.ftz.f32 $0, $1;",
+        _ => return None,
+    })
+}
+
+pub fn has_instruction(op: Math, ty: Type) -> bool {
+    instruction(op, ty).is_some()
+}
+
+impl Emitter<'_> {
+    pub fn math(&self, op: Math, args: &[Operand]) -> Operand {
+        let text = instruction(op, Type::I32).expect("the other operations were expanded");
+        self.writer.pure_assembly(Ty::I32, text, &format!("=r{}", ",r".repeat(args.len())), args)
+    }
+
+    pub fn special_register(&self, name: &str) -> Operand {
+        self.writer.call(&format!("llvm.nvvm.read.ptx.sreg.{name}"), Ty::I32, &[])
+    }
+
+    /// An integer at an offset that is a multiple of its size.
+    pub fn parameter(&self, ty: Ty, offset: usize) -> Operand {
+        let text =
+            format!("ld.param.u{} $0, [{}_param_0+{offset}];", ty.bits(), self.symbol.replace('$', "$$"));
+        let (register, constraint) = if ty == Ty::I64 { (ty, "=l") } else { (Ty::I32, "=r") };
+        self.writer.resize(self.writer.pure_assembly(register, &text, constraint, &[]), ty.bits())
+    }
+
+    /// A generic address.
+    pub fn parameter_address(&self) -> Operand {
+        let text =
+            format!("{{ mov.u64 $0, {}_param_0; cvta.param.u64 $0, $0; }}", self.symbol.replace('$', "$$"));
+        self.writer.pure_assembly(Ty::I64, &text, "=l", &[])
+    }
+
+    pub fn ballot(&self, condition: Operand) -> Operand {
+        self.writer.assembly(Ty::I32, "vote.sync.ballot.b32 $0, $1, -1;", "=r,b", &[condition])
+    }
+
+    /// A dword from the thread of this warp that the low five bits of `thread` name.
+    pub fn shuffle(&self, dword: Operand, thread: Operand) -> Operand {
+        self.writer.assembly(Ty::I32, "shfl.sync.idx.b32 $0, $1, $2, 31, -1;", "=r,r,r", &[dword, thread])
+    }
+
+    pub fn meet(&self) {
+        self.statement("bar.warp.sync -1;");
+    }
+
+    pub fn barrier(&self) {
+        self.statement("barrier.sync 0;");
+    }
+
+    pub fn fence(&self, scope: Scope) {
+        self.statement(["fence.acq_rel.cta;", "fence.acq_rel.gpu;", "fence.acq_rel.sys;"][scope as usize]);
+    }
+
+    /// The fence keeps a loop's loads inside it.
+    pub fn pause(&self) {
+        self.statement("fence.acq_rel.cta; nanosleep.u32 32;");
+    }
+
+    pub fn clock(&self) -> Operand {
+        self.writer.with_constant(
+            "udiv",
+            self.writer.assembly(Ty::I64, "mov.u64 $0, %globaltimer;", "=l", &[]),
+            10,
+        )
+    }
+
+    /// Takes all the hostcalls that are ready, and posts them as one chain.
+    pub fn interrupt(&self) {
+        let writer = &self.writer;
+        let is_set = |word: Operand| writer.compare("icmp ne", word, Ty::I64.constant(0));
+        let stack = self.parameter(Ty::I64, offset_of!(Header, ready_hostcalls));
+        self.fence(Scope::System);
+        let chain = writer.choose(is_set(stack), Odds::Unknown, |is_there| {
+            let take = || writer.assembly(Ty::I64, "atom.sys.global.exch.b64 $0, [$1], 0;", "=l,l", &[stack]);
+            vec![if is_there { take() } else { stack }]
+        })[0];
+        writer.choose(is_set(chain), Odds::Unknown, |is_some| {
+            if is_some {
+                let posted = self.in_mailbox(offset_of!(Mailbox, posted));
+                let number =
+                    writer.assembly(Ty::I32, "atom.sys.global.add.u32 $0, [$1], 1;", "=r,l", &[posted]);
+                let place = writer.resize(writer.with_constant("and", number, Mailbox::RING as u64 - 1), 64);
+                let ring = self.in_mailbox(offset_of!(Mailbox, hostcalls));
+                self.post(writer.binary("add", ring, writer.with_constant("shl", place, 3)), chain);
+            }
+            Vec::new()
+        });
+    }
+
+    /// Ends the block, and with it everything on the GPU.
+    pub fn trap(&self, index: u32) {
+        let kernel =
+            self.writer.with_constant("shl", self.parameter(Ty::I64, offset_of!(Header, kernel_number)), 32);
+        self.post(
+            self.in_mailbox(offset_of!(Mailbox, trap)),
+            self.writer.with_constant("or", kernel, index.into()),
+        );
+        self.statement("trap;");
+        self.writer.line(format_args!("ret void"));
+    }
+
+    fn in_mailbox(&self, offset: usize) -> Operand {
+        self.writer.with_constant("add", self.parameter(Ty::I64, offset_of!(Header, mailbox)), offset as u64)
+    }
+
+    fn post(&self, address: Operand, word: Operand) {
+        let text = "fence.acq_rel.sys; st.volatile.global.u64 [$0], $1; fence.sc.sys;";
+        self.writer.assembly(Ty::VOID, text, "l,l", &[address, word]);
+    }
+
+    fn statement(&self, text: &str) {
+        self.writer.assembly(Ty::VOID, text, "", &[]);
+    }
+}

@@ -1,0 +1,96 @@
+//! Turns masks back into branches. A thread that has passed the test of a mask is in that mask, so beyond the
+//! test the mask is a constant, and so is all that it was made from.
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use crate::analysis::Flow;
+use crate::{Binary, Block, Function, Op, Terminator, Type, Unary, Value, passes};
+
+/// Each round can settle the masks of loops one deeper.
+const MAX_ROUNDS: usize = 8;
+
+pub fn apply(function: &mut Function) {
+    function.branches_diverge = true;
+    function.rewrite(|expr| (expr.op() == Op::Any).then(|| expr.arg(0) & expr.arg(1)));
+    for _ in 0..MAX_ROUNDS {
+        let changed = round(function);
+        passes::run(function, &[("branch facts", |_| ())]);
+        if !changed {
+            return;
+        }
+    }
+}
+
+/// For each boolean, the blocks from which on it is known, and what it is there.
+#[derive(Default)]
+struct Facts(FxHashMap<Value, SmallVec<[(Block, bool); 2]>>);
+
+impl Facts {
+    fn at(&self, flow: &Flow, value: Value, block: Block) -> Option<bool> {
+        self.0.get(&value)?.iter().find(|(from, _)| flow.dominates(*from, block)).map(|&(_, truth)| truth)
+    }
+
+    fn learn(&mut self, function: &Function, flow: &Flow, block: Block, value: Value, truth: bool) {
+        let mut pending = vec![(value, truth)];
+        while let Some((value, truth)) = pending.pop() {
+            let inst = &function[value];
+            if function.constant_of(value).is_some() || self.at(flow, value, block).is_some() {
+                continue;
+            }
+            self.0.entry(value).or_default().push((block, truth));
+            match (inst.op, truth) {
+                (Op::Unary(Unary::Not), _) => pending.push((inst.args[0], !truth)),
+                (Op::Binary(Binary::And), true) | (Op::Binary(Binary::Or), false) => {
+                    pending.extend(inst.args.iter().map(|&arg| (arg, truth)));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+fn round(function: &mut Function) -> bool {
+    let mut branches = Vec::new();
+    for block in function.block_ids() {
+        if let Terminator::Branch(condition, targets) = function[block].terminator {
+            for (target, truth) in targets.into_iter().zip([true, false]) {
+                let is_own = function[target].predecessors.len() == 1;
+                branches.push((
+                    if is_own { target } else { function.split_edge(block, target) },
+                    condition,
+                    truth,
+                ));
+            }
+        }
+    }
+    let flow = Flow::new(function);
+    branches.retain(|&(block, ..)| flow.is_reachable(block));
+    branches.sort_by_key(|&(block, ..)| flow.position(block));
+    let mut facts = Facts::default();
+    branches
+        .into_iter()
+        .for_each(|(block, condition, truth)| facts.learn(function, &flow, block, condition, truth));
+
+    let constants = [0, 1].map(|bits| function.constant(Type::Bool, bits));
+    let mut changed = false;
+    let mut settle = |value: &mut Value, block: Block| {
+        if let Some(truth) = facts.at(&flow, *value, block) {
+            *value = constants[usize::from(truth)];
+            changed = true;
+        }
+    };
+    for &block in &flow.order {
+        let data = &mut function.blocks[block.index()];
+        for value in data.values() {
+            let inst = &mut function.insts[value.index()];
+            for (index, arg) in inst.args.iter_mut().enumerate() {
+                settle(arg, if inst.op == Op::Phi { data.predecessors[index] } else { block });
+            }
+        }
+        if let Terminator::Branch(condition, _) = &mut data.terminator {
+            settle(condition, block);
+        }
+    }
+    changed
+}

@@ -1,0 +1,121 @@
+//! Turns a wave into the threads of a GPU, which branch by themselves between the points where they meet.
+//!
+//! Afterwards `Any` sees a thread's own lanes. `Ballot`, `ReadLane`, `Shuffle` and `Meet` see the whole wave,
+//! and all its threads reach them together. `FirstLane` and `WriteLane` are gone.
+
+mod alignment;
+mod branch_facts;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::analysis::Steadiness;
+use crate::strips::{self, Plan, Tables};
+use crate::{Function, Input, Math, Op, Scope, Type, Unary, Value, passes};
+
+pub use alignment::{Alignments, base_arguments, launch_place};
+
+pub struct Threads {
+    pub function: Function,
+    /// If 2, a thread holds a lane from each half of its wave.
+    pub lanes: u32,
+    /// Whether a wave's threads see each other. If so it needs them all, even those with no work-item.
+    pub meet: bool,
+    /// For a shuffle between two-lane threads, the half of the wave that each half reads, where that is known.
+    pub source_halves: FxHashMap<Value, [Option<usize>; 2]>,
+}
+
+/// Takes an optimised function. `warp` threads run together, and `native` names the operations that they have.
+pub fn prepare(
+    function: &Function,
+    block: Option<[u32; 3]>,
+    warp: u32,
+    native: impl Fn(Math, Type) -> bool,
+) -> Threads {
+    let mut function = function.clone();
+    if let Some(block) = block {
+        passes::specialize(&mut function, block);
+    }
+    let plan = Plan { lanes: 1, block, in_order: false, transposed: false };
+    let wave = function.signature.wave_lanes;
+    strips::insert_yields(&mut function);
+    function.rewrite(|expr| strips::by_ballots_and_reads(expr, wave));
+    drop_implied_fences(&mut function);
+    let meet = arrange_meetings(&mut function, &plan);
+    let lanes = if meet { wave.div_ceil(warp) } else { 1 };
+    if !meet {
+        function
+            .substitute(|input| (input.op() == Op::Input(Input::Launched)).then(|| input.builder.bool(true)));
+    }
+    // Integer division goes wrong if this reciprocal is ever too large.
+    function.rewrite(|expr| {
+        let of_integer =
+            || matches!(expr.arg(0).op(), Op::Unary(Unary::SignedToFloat | Unary::UnsignedToFloat));
+        (expr.op() == Op::Math(Math::Reciprocal) && of_integer())
+            .then(|| expr.builder.float(expr.ty(), 1.0).fdiv(expr.arg(0)))
+    });
+    passes::expand(&mut function, native);
+    passes::run(&mut function, &[("threads", |_| ())]);
+    if lanes == 1 {
+        branch_facts::apply(&mut function);
+    }
+    let source_halves = if lanes == 2 { source_halves(&function, &plan) } else { FxHashMap::default() };
+    Threads { function, lanes, meet, source_halves }
+}
+
+/// Says whether there are any.
+fn arrange_meetings(function: &mut Function, plan: &Plan) -> bool {
+    let crosses = |&value: &Value| match function[value].op {
+        Op::Any => !Steadiness::is_mask_test(function, value),
+        op => matches!(op, Op::Ballot | Op::ReadLane | Op::Shuffle),
+    };
+    let crossing: FxHashSet<Value> = function.values().filter(crosses).collect();
+    // A shuffle brings threads together, but does not order their accesses.
+    let sites = strips::meeting_sites(function, plan, &|_| false);
+    let votes = strips::votes(function, &|value| crossing.contains(&value) || sites.contains(&value));
+    function.rewrite(|expr| {
+        if sites.contains(&expr.value) {
+            expr.builder.effect(Op::Meet);
+        }
+        let voted = votes.contains(&expr.value) || expr.op() == Op::Any && crossing.contains(&expr.value);
+        voted.then(|| (expr.arg(0) & expr.arg(1)).ballot().differs(0))
+    });
+    !(crossing.is_empty() && sites.is_empty() && votes.is_empty())
+}
+
+/// A barrier orders the workgroup's accesses by itself, and a fence straight after another adds nothing.
+fn drop_implied_fences(function: &mut Function) {
+    let insts = &function.insts;
+    for block in &mut function.blocks {
+        let mut fenced = None;
+        block.body.retain(|value| match insts[value.index()].op {
+            Op::Fence(scope) if fenced >= Some(scope as u8) => false,
+            op => {
+                fenced = match op {
+                    Op::Fence(scope) => Some(scope as u8),
+                    Op::Barrier => Some(Scope::Workgroup as u8),
+                    _ => fenced.filter(|_| op.is_pure()),
+                };
+                true
+            }
+        });
+    }
+}
+
+fn source_halves(function: &Function, plan: &Plan) -> FxHashMap<Value, [Option<usize>; 2]> {
+    let shuffles: Vec<Value> = function.values().filter(|&value| function[value].op == Op::Shuffle).collect();
+    if shuffles.is_empty() {
+        return FxHashMap::default();
+    }
+    let items = plan.block.map_or(1024, |block| block.iter().product::<u32>()).next_multiple_of(64);
+    let tables = Tables::new(function, plan, items as usize);
+    let halves = |shuffle: Value| {
+        let table = tables.of(function[shuffle].args[1])?;
+        let of_half = |half: usize| {
+            let mut sources =
+                table.chunks(32).skip(half).step_by(2).flatten().map(|&lane| lane as usize / 32 % 2);
+            sources.next().filter(|&first| sources.all(|other| other == first))
+        };
+        Some((shuffle, [0, 1].map(of_half)))
+    };
+    shuffles.into_iter().filter_map(halves).collect()
+}

@@ -1,0 +1,149 @@
+//! Memory that a program maps itself, or shares with other processes.
+
+use std::fs::File;
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+use coxa_runtime::shared_file::{self, Ticket};
+use coxa_runtime::virtual_memory::{Backing, Mapper};
+use coxa_runtime::{Access, Allocation, Result, ensure, error};
+
+use crate::NvidiaDevice;
+use crate::driver::{AllocationProperties, IpcHandle};
+use crate::gpu::{Gpu, call};
+
+const MEMORY_MARK: u64 = u64::from_le_bytes(*b"on a GPU");
+const ON_DEVICE: i32 = 1;
+const FILE_DESCRIPTOR: i32 = 1;
+
+impl NvidiaDevice {
+    /// CUDA's handle would fill a ticket, so it goes in a file that the ticket names.
+    pub(crate) fn export_allocation(&self, allocation: &Allocation) -> Result<Ticket> {
+        let ticket = |file: &File| shared_file::ticket(file, [MEMORY_MARK, allocation.bytes, 0, 0]);
+        let mut exported = self.exported.lock();
+        if let Some(file) = exported.get(&allocation.address) {
+            return ticket(file);
+        }
+        let (file, mut handle) = (shared_file::create()?, IpcHandle([0; 64]));
+        // SAFETY: the result goes to a local.
+        unsafe { call!(self.gpu, cuIpcGetMemHandle(&mut handle, allocation.address)) }?;
+        file.write_all_at(&handle.0, 0).map_err(shared_file::failure)?;
+        ticket(exported.entry(allocation.address).or_insert(file))
+    }
+
+    pub(crate) fn import_allocation(&self, ticket: &Ticket) -> Result<(u64, u64)> {
+        const LAZY_PEER_ACCESS: u32 = 1;
+        let ([.., mark, bytes, _, _], mut handle, mut address) = (*ticket, IpcHandle([0; 64]), 0);
+        ensure!(
+            mark == MEMORY_MARK,
+            InvalidValue,
+            "the handle is not from hipIpcGetMemHandle on an NVIDIA GPU"
+        );
+        shared_file::open(ticket)?
+            .read_exact_at(&mut handle.0, 0)
+            .map_err(|cause| error!(InvalidHandle, "{cause}"))?;
+        // SAFETY: the result goes to a local.
+        unsafe { call!(self.gpu, cuIpcOpenMemHandle_v2(&mut address, handle, LAZY_PEER_ACCESS)) }
+            .map(|()| (address, bytes))
+    }
+
+    fn allocation_properties(&self, is_exportable: bool) -> AllocationProperties {
+        const PINNED: i32 = 1;
+        let handle_types = if is_exportable { FILE_DESCRIPTOR } else { 0 };
+        AllocationProperties {
+            kind: PINNED,
+            handle_types,
+            location: [ON_DEVICE, self.gpu.device],
+            rest: [0; 2],
+        }
+    }
+}
+
+impl Mapper for NvidiaDevice {
+    fn granularity(&self) -> u64 {
+        let mut bytes = 2 << 20;
+        // SAFETY: the result goes to a local. If this fails, so will the call that uses the answer.
+        _ = unsafe {
+            call!(self.gpu, cuMemGetAllocationGranularity(&mut bytes, &self.allocation_properties(false), 0))
+        };
+        bytes
+    }
+
+    fn reserve(&self, bytes: u64, alignment: u64) -> Result<u64> {
+        let mut address = 0;
+        // SAFETY: the result goes to a local.
+        unsafe { call!(self.gpu, cuMemAddressReserve(&mut address, bytes, alignment, 0, 0)) }
+            .map(|()| address)
+    }
+
+    fn unreserve(&self, address: u64, bytes: u64) {
+        // SAFETY: the runtime has checked the range.
+        _ = unsafe { call!(self.gpu, cuMemAddressFree(address, bytes)) };
+    }
+
+    fn create(&self, bytes: u64, is_exportable: bool) -> Result<Box<dyn Backing>> {
+        let mut handle = 0;
+        // SAFETY: the result goes to a local.
+        unsafe {
+            call!(self.gpu, cuMemCreate(&mut handle, bytes, &self.allocation_properties(is_exportable), 0))
+        }?;
+        Ok(Box::new(Physical { gpu: self.gpu.clone(), handle, bytes: Some(bytes) }))
+    }
+
+    fn import(&self, file: BorrowedFd<'_>) -> Result<Box<dyn Backing>> {
+        let mut handle = 0;
+        // SAFETY: the result goes to a local.
+        unsafe {
+            call!(
+                self.gpu,
+                cuMemImportFromShareableHandle(&mut handle, file.as_raw_fd() as u64, FILE_DESCRIPTOR)
+            )
+        }?;
+        Ok(Box::new(Physical { gpu: self.gpu.clone(), handle, bytes: None }))
+    }
+
+    fn unmap(&self, address: u64, bytes: u64) -> Result<()> {
+        // SAFETY: the runtime has checked the range, and waited for the device.
+        unsafe { call!(self.gpu, cuMemUnmap(address, bytes)) }
+    }
+
+    fn set_access(&self, address: u64, bytes: u64, access: Access, _widest: Access) -> Result<()> {
+        let description = [ON_DEVICE, self.gpu.device, [0, 1, 3][access as usize]];
+        // SAFETY: the runtime has checked the range.
+        unsafe { call!(self.gpu, cuMemSetAccess(address, bytes, &description, 1)) }
+    }
+}
+
+struct Physical {
+    gpu: Arc<Gpu>,
+    handle: u64,
+    bytes: Option<u64>,
+}
+
+impl Backing for Physical {
+    fn bytes(&self) -> Option<u64> {
+        self.bytes
+    }
+
+    fn map(&self, address: u64, bytes: u64) -> Result<()> {
+        // SAFETY: the runtime has checked the range.
+        unsafe { call!(self.gpu, cuMemMap(address, bytes, 0, self.handle, 0)) }
+    }
+
+    fn export(&self) -> Result<OwnedFd> {
+        let mut descriptor = -1;
+        // SAFETY: the result goes to a local, and is a new descriptor.
+        unsafe {
+            call!(self.gpu, cuMemExportToShareableHandle(&mut descriptor, self.handle, FILE_DESCRIPTOR, 0))
+                .map(|()| OwnedFd::from_raw_fd(descriptor))
+        }
+    }
+}
+
+impl Drop for Physical {
+    fn drop(&mut self) {
+        // SAFETY: the handle is this one's own.
+        _ = unsafe { call!(self.gpu, cuMemRelease(self.handle)) };
+    }
+}
