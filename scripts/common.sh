@@ -89,6 +89,15 @@ need_llvm() {
     say "This system offers no LLVM 19 or later, so Coxa will interpret kernels"
 }
 
+# usage: conda_environment FOLDER PACKAGE
+# Installs a package of conda-forge, unless FOLDER is there.
+conda_environment() {
+    [[ ! -d $1 ]] || return 0
+    command -v micromamba >/dev/null || die "$2 comes from conda-forge, so micromamba is needed"
+    say "Installing from conda-forge into $1: $2"
+    micromamba create --yes --quiet --prefix "$1" --channel conda-forge "$2"
+}
+
 # The headers of rocPRIM that go with hipcc6, under $toolchain/rocprim/usr/include.
 need_rocprim() {
     [[ ! -d $toolchain/rocprim ]] || return 0

@@ -14,9 +14,9 @@ use crate::unpack::Installation;
 pub type Variables = Vec<(&'static str, OsString)>;
 
 /// With an audit library, glibc lays out thread-local storage before it loads the program's libraries, and
-/// those that need a fixed place (jemalloc, the sanitizers) must fit in what it kept spare.
+/// those that need a fixed place (jemalloc, rustc, the sanitizers) must fit in what it kept spare.
 const SPARE_THREAD_STORAGE: &str = "glibc.rtld.optional_static_tls";
-const SPARE_THREAD_STORAGE_BYTES: u32 = 16 << 10;
+const SPARE_THREAD_STORAGE_BYTES: u32 = 64 << 10;
 
 pub fn for_programs(options: &RuntimeOptions) -> anyhow::Result<Variables> {
     let installation = Installation::unpack()?;

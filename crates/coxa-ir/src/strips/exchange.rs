@@ -87,9 +87,12 @@ fn group(
     for (index, &value) in old.iter().enumerate() {
         if crossing.contains(&value) && index >= served {
             let mut published = Vec::new();
-            for (later, &member) in
-                old.iter().enumerate().skip(index).filter(|(_, member)| crossing.contains(member))
-            {
+            // Lockstep counts on the next crossing instruction to order such an access with those after it.
+            let is_ordered = |op: Op| {
+                !op.is_pure() && op.space().map_or(op.has_effect(), |space| space != Space::Scratch)
+            };
+            let reach = old[index..].iter().take_while(|&&value| !is_ordered(function[value].op)).count();
+            for (later, &member) in (index..).zip(&old[index..][..reach]).filter(|(_, member)| crossing.contains(member)) {
                 let passed = function[member].args[0];
                 if !published.contains(&passed) {
                     let mut moved = Vec::new();

@@ -90,7 +90,7 @@ pub(super) struct Element<'a, 'b> {
     descriptor: Descriptor<'b>,
     index: Option<Expr<'b>>,
     offset: Expr<'b>,
-    /// The range check leaves it out.
+    /// It counts against a limit in bytes, and not against one in records.
     scalar_offset: Expr<'b>,
 }
 
@@ -185,9 +185,10 @@ impl<'b> Element<'_, 'b> {
         let ends_by = |offset: Expr<'b>, limit: Expr<'b>| {
             offset.lt_unsigned(limit.max_unsigned(bytes - 1) - (bytes - 1))
         };
-        let (is_record, in_bytes) = (index.lt_unsigned(records), ends_by(self.offset, records));
+        let room = records.max_unsigned(self.scalar_offset) - self.scalar_offset;
+        let (is_record, in_bytes) = (index.lt_unsigned(records), ends_by(self.offset, room));
         match self.wave.generation() {
-            Generation::Gfx8 => ends_by(index * stride + self.offset, records),
+            Generation::Gfx8 => ends_by(index * stride + self.offset, room),
             Generation::Gfx9 if self.index.is_some() => stride.equals(0).select(in_bytes, is_record),
             Generation::Gfx9 => in_bytes,
             _ => {

@@ -56,6 +56,34 @@ struct WithinWave {
     return cells[threadIdx.x / lane.wave];
   }
 
+  // As a radix sort ranks: all read a counter, they vote, and one of them writes it. The votes need no counter.
+  static __device__ u32 ranked(Lane lane) {
+    __shared__ u32 counters[GROUP_SIZE / 32][4];
+    u32 *own = counters[threadIdx.x / lane.wave], ranks = 0;
+    if (lane.id() < 4) own[lane.id()] = 0;
+    __syncthreads();
+#pragma unroll
+    for (u32 step = 0; step < 4; step++) {
+      u32 digit = lane.value() >> 2 * step & 3, before = own[digit];
+      u64 low = __ballot(digit & 1), high = __ballot(digit & 2);
+      u64 peers = (digit & 1 ? low : ~low) & (digit & 2 ? high : ~high) & ~0ull >> (64 - lane.wave);
+      wave_sync();
+      own[digit] = before + __popcll(peers);
+      wave_sync();
+      ranks = ranks << 8 | before;
+    }
+    return ranks;
+  }
+
+  static u32 ranks_of(Lane lane) {
+    u32 counters[4] = {}, ranks = 0;
+    for (u32 step = 0; step < 4; step++) {
+      ranks = ranks << 8 | counters[lane.value() >> 2 * step & 3];
+      for (u32 other = 0; other < lane.wave; other++) counters[lane.value_in(other) >> 2 * step & 3]++;
+    }
+    return ranks;
+  }
+
   static __device__ void wave_sync() {
     __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "wavefront");
     __builtin_amdgcn_wave_barrier();
@@ -70,6 +98,7 @@ struct WithinWave {
   template <class Out> static BOTH void run(Lane lane, Out& out) {
     MATCH(volatile_sum(lane), wave_sum(lane));
     MATCH(rotated_in_place(lane), lane.value_in((lane.id() + 3) % lane.wave));
+    MATCH(ranked(lane), ranks_of(lane));
     MATCH(told_by_last_lane(lane), lane.value_in(lane.wave - 1));
   }
 };
