@@ -32,12 +32,12 @@ macro_rules! programs {
 programs! {
     atomics: "gfx90a" "-O3", "gfx1201" "-O3";
     control: "gfx803" "-O3", "gfx90a" "-O3", "gfx1100" "-O0";
-    floats: "gfx1030" "-O3";
+    floats: "gfx1100" "-O3";
     integers: "gfx906" "-O3";
     lanes: "gfx942" "-O3", "gfx1100" "-O3";
     lockstep: "gfx90a" "-O3", "gfx1100" "-O3";
     math: "gfx90a" "-O3";
     matrix: "gfx950" "-O3", "gfx1100" "-O3";
     memory: "gfx90a" "-O0", "gfx1201" "-O3";
-    rounding: "gfx1100" "-O3";
+    rounding: "gfx1030" "-O3";
 }

@@ -58,17 +58,6 @@ impl Slot {
     pub fn is_immediate(self) -> bool {
         self.element as u8 >= Element::Decimal as u8
     }
-
-    /// This operand's bit in `neg`, `abs` and `op_sel`.
-    pub fn modifier_bit(self) -> u8 {
-        match self.role {
-            Role::Src0 => 1,
-            Role::Src1 => 2,
-            Role::Src2 => 4,
-            Role::Dst => 8,
-            _ => 0,
-        }
-    }
 }
 
 /// How the `op_sel` field is written.
@@ -107,6 +96,24 @@ pub(crate) struct Row {
 }
 
 impl Row {
+    /// An operand's bit in `neg`, `abs` and `op_sel`. A literal between two sources counts as one.
+    pub fn modifier_bit(&self, slot: Slot) -> u8 {
+        let follows_literal = || {
+            self.slots()
+                .map(|other| other.role)
+                .take_while(|&role| role != slot.role)
+                .any(|role| role == Role::Literal)
+        };
+        match slot.role {
+            Role::Src0 => 1,
+            Role::Src1 if follows_literal() => 4,
+            Role::Src1 => 2,
+            Role::Src2 => 4,
+            Role::Dst => 8,
+            _ => 0,
+        }
+    }
+
     pub fn parse(kind: Kind, opcode: u16, mut words: impl Iterator<Item = &'static str>) -> Option<Self> {
         let name = words.next()?;
         let (mnemonic, operation) = name.split_once('=').unwrap_or((name, name));

@@ -124,6 +124,11 @@ impl GpuKernel {
             LaunchOutOfResources,
             "a thread's stack takes {scratch_bytes} bytes, and the GPU's limit is {MOST_SCRATCH_BYTES}"
         );
+        // Loading can wait for running kernels while it holds a lock that their `malloc` needs.
+        if gpu.served.get().is_some_and(|context| context.has_device_heap()) {
+            // SAFETY: it takes no arguments.
+            unsafe { call!(gpu, cuCtxSynchronize()) }?;
+        }
         let (ptx, layout) = self.source.ptx(&gpu.translator, options, gpu.capability)?;
         let terminated =
             |text: String| CString::new(text).map_err(|_| error!(Unknown, "the kernel's PTX is not text"));

@@ -49,6 +49,7 @@ functions! {
     cuMemFreeHost(u64);
     cuMemHostRegister_v2(u64, u64, u32);
     cuMemHostUnregister(u64);
+    cuPointerGetAttribute(*mut u32, i32, u64);
     cuMemcpyAsync(u64, u64, u64, u64);
     cuMemcpy2DAsync_v2(*const PlaneCopy, u64);
     cuMemsetD8Async(u64, u8, u64, u64);

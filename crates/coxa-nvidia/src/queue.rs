@@ -112,51 +112,37 @@ impl Queue for GpuQueue {
         gpu.suspect(stream, &kernel.source);
         let ([x, y, z], threads) = (shape.blocks(), form.layout.threads_for(shape.block.iter().product()));
         let parameters = [parameter.as_ptr().cast::<c_void>()];
+        let (driver, function, parameters) = (gpu.driver, form.function, parameters.as_ptr());
         // SAFETY: the parameter has the size that the kernel declares. Running the kernel is what the program asked for.
-        unsafe {
-            if grid_state.is_some() {
-                call!(
-                    gpu,
-                    cuLaunchCooperativeKernel(
-                        form.function,
-                        x,
-                        y,
-                        z,
-                        threads,
-                        1,
-                        1,
-                        lds_bytes,
-                        stream,
-                        parameters.as_ptr()
-                    )
-                )
-            } else {
-                call!(
-                    gpu,
-                    cuLaunchKernel(
-                        form.function,
-                        x,
-                        y,
-                        z,
-                        threads,
-                        1,
-                        1,
-                        lds_bytes,
-                        stream,
-                        parameters.as_ptr(),
-                        std::ptr::null()
-                    )
-                )
+        let status = unsafe {
+            match grid_state {
+                Some(_) => (driver.cuLaunchCooperativeKernel)(
+                    function, x, y, z, threads, 1, 1, lds_bytes, stream, parameters,
+                ),
+                None => (driver.cuLaunchKernel)(
+                    function,
+                    x,
+                    y,
+                    z,
+                    threads,
+                    1,
+                    1,
+                    lds_bytes,
+                    stream,
+                    parameters,
+                    std::ptr::null(),
+                ),
             }
-        }
+        };
+        gpu.check("launch", status)
     }
 
     fn copy(&self, transfer: &Transfer) -> Result<()> {
-        if transfer::check_pageable(transfer)? {
-            self.copy_now(transfer)
-        } else {
-            transfer::copy(&self.gpu, self.stream()?, transfer)
+        if !transfer::check_pageable(&self.gpu, transfer)? {
+            return transfer::copy(&self.gpu, self.stream()?, transfer);
         }
+        // The driver would wait for the stream while it holds a lock that a hostcall may need.
+        self.finish().and_then(|()| self.copy_now(transfer))
     }
 
     fn fill(&self, fill: &Fill) -> Result<()> {

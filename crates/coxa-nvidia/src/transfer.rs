@@ -12,8 +12,9 @@ use crate::gpu::{Gpu, call};
 const PAGE_BYTES: u64 = 4096;
 
 /// Says whether either side is the program's own memory, and fails if the driver would crash on it.
-pub fn check_pageable(transfer: &Transfer) -> Result<bool> {
-    Ok(probe(transfer.source, transfer.extent, false)? | probe(transfer.target, transfer.extent, true)?)
+pub fn check_pageable(gpu: &Gpu, transfer: &Transfer) -> Result<bool> {
+    Ok(probe(gpu, transfer.source, transfer.extent, false)?
+        | probe(gpu, transfer.target, transfer.extent, true)?)
 }
 
 pub fn copy(gpu: &Gpu, stream: u64, &Transfer { target, source, extent }: &Transfer) -> Result<()> {
@@ -52,8 +53,12 @@ pub fn copy(gpu: &Gpu, stream: u64, &Transfer { target, source, extent }: &Trans
     Ok(())
 }
 
-fn probe(region: Region, extent: Extent, writes: bool) -> Result<bool> {
-    if memory::find(region.address).is_some() {
+fn probe(gpu: &Gpu, region: Region, extent: Extent, writes: bool) -> Result<bool> {
+    const MEMORY_TYPE: i32 = 2;
+    // SAFETY: the result goes to a temporary. Memory whose free is queued has left the runtime's table already.
+    let is_drivers =
+        || unsafe { call!(gpu, cuPointerGetAttribute(&mut 0, MEMORY_TYPE, region.address)) }.is_ok();
+    if memory::find(region.address).is_some() || is_drivers() {
         return Ok(false);
     }
     let touch = |address: u64| {

@@ -13,6 +13,9 @@ use coxa_runtime::{Result, error};
 /// The least GPU whose threads can wait for each other.
 pub const LEAST_CAPABILITY: u32 = 70;
 
+/// The GPU sets a stack aside for every thread that it can hold, so an unscaled one gets no more than this.
+const MOST_SCALED_STACK_BYTES: u32 = 64 << 10;
+
 pub struct Translator {
     pub cache: Cache,
     /// Told of each compilation when it ends: the kernel's name and the time it took.
@@ -52,11 +55,10 @@ impl Source {
 
     /// For any launch whose stack is this.
     pub fn generic_options(&self, stack_bytes: u32) -> Options {
-        let scratch_bytes = coxa_ir::scratch_bytes(
-            self.signature().scratch_bytes,
-            self.signature().stack_factor(),
-            stack_bytes,
-        );
+        let signature = self.signature();
+        let with_factor = |factor: u32| coxa_ir::scratch_bytes(signature.scratch_bytes, factor, stack_bytes);
+        let scratch_bytes =
+            with_factor(signature.stack_factor()).min(with_factor(1).max(MOST_SCALED_STACK_BYTES));
         Options { block: None, dynamic_lds: true, scratch_bytes, zeros: Vec::new() }
     }
 

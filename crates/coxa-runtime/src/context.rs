@@ -133,6 +133,11 @@ impl Context {
         self.services.serve(self, Some(chain));
     }
 
+    /// Whether a kernel that may call `malloc` has been launched.
+    pub fn has_device_heap(&self) -> bool {
+        self.services.heap.exists()
+    }
+
     /// Whether a kernel has printed a failed assertion since this was last asked.
     pub fn take_assertion(&self) -> bool {
         self.services.take_assertion()

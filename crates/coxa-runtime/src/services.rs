@@ -26,7 +26,7 @@ const DEVICE_MEMORY: u32 = 3;
 pub(crate) struct Services {
     hostcalls: Lock<Hostcalls>,
     printf_buffer: Lock<Option<PrintfBuffer>>,
-    heap: Heap,
+    pub heap: Heap,
 }
 
 #[derive(Default)]

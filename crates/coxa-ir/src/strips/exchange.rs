@@ -88,11 +88,12 @@ fn group(
         if crossing.contains(&value) && index >= served {
             let mut published = Vec::new();
             // Lockstep counts on the next crossing instruction to order such an access with those after it.
-            let is_ordered = |op: Op| {
-                !op.is_pure() && op.space().map_or(op.has_effect(), |space| space != Space::Scratch)
-            };
+            let is_ordered =
+                |op: Op| !op.is_pure() && op.space().map_or(op.has_effect(), |space| space != Space::Scratch);
             let reach = old[index..].iter().take_while(|&&value| !is_ordered(function[value].op)).count();
-            for (later, &member) in (index..).zip(&old[index..][..reach]).filter(|(_, member)| crossing.contains(member)) {
+            for (later, &member) in
+                (index..).zip(&old[index..][..reach]).filter(|(_, member)| crossing.contains(member))
+            {
                 let passed = function[member].args[0];
                 if !published.contains(&passed) {
                     let mut moved = Vec::new();

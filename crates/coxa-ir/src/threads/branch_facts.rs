@@ -4,11 +4,14 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::shortcuts;
 use crate::analysis::Flow;
 use crate::{Binary, Block, Function, Op, Terminator, Type, Unary, Value, passes};
 
 /// Each round can settle the masks of loops one deeper.
 const MAX_ROUNDS: usize = 8;
+/// Each shortcut looks at every instruction. This bounds their product in a round.
+const SHORTCUT_BUDGET: usize = 1 << 21;
 
 pub fn apply(function: &mut Function) {
     function.branches_diverge = true;
@@ -29,6 +32,49 @@ struct Facts(FxHashMap<Value, SmallVec<[(Block, bool); 2]>>);
 impl Facts {
     fn at(&self, flow: &Flow, value: Value, block: Block) -> Option<bool> {
         self.0.get(&value)?.iter().find(|(from, _)| flow.dominates(*from, block)).map(|&(_, truth)| truth)
+    }
+
+    /// What a boolean will be in `block`, on coming by this edge.
+    fn through(
+        &self,
+        function: &Function,
+        flow: &Flow,
+        value: Value,
+        (block, edge): (Block, usize),
+    ) -> Option<bool> {
+        let (inst, from) = (&function[value], function[block].predecessors[edge]);
+        let outside = |value: Value| {
+            function.constant_of(value).map(|bits| bits != 0).or_else(|| self.at(flow, value, from))
+        };
+        let arg = |index: usize| self.through(function, flow, inst.args[index], (block, edge));
+        match inst.op {
+            _ if inst.block != block => outside(value),
+            Op::Phi => outside(inst.args[edge]),
+            Op::Unary(Unary::Not) => arg(0).map(|truth| !truth),
+            Op::Binary(op @ (Binary::And | Binary::Or)) => {
+                let (decisive, sides) = (op == Binary::Or, [arg(0), arg(1)]);
+                if sides.contains(&Some(decisive)) { Some(decisive) } else { sides[0].and(sides[1]) }
+            }
+            _ => None,
+        }
+    }
+
+    /// An edge into `block` that decides its branch, as the blocks before and after.
+    fn shortcut(&self, function: &Function, flow: &Flow, block: Block) -> Option<[Block; 3]> {
+        let Terminator::Branch(condition, targets) = function[block].terminator else { return None };
+        let predecessors = &function[block].predecessors;
+        if !shortcuts::can_bypass(function, block)
+            || predecessors.iter().any(|&from| flow.retreats(from, block))
+        {
+            return None;
+        }
+        predecessors.iter().enumerate().find_map(|(edge, &from)| {
+            Some([
+                from,
+                block,
+                targets[usize::from(!self.through(function, flow, condition, (block, edge))?)],
+            ])
+        })
     }
 
     fn learn(&mut self, function: &Function, flow: &Flow, block: Block, value: Value, truth: bool) {
@@ -91,6 +137,11 @@ fn round(function: &mut Function) -> bool {
         if let Terminator::Branch(condition, _) = &mut data.terminator {
             settle(condition, block);
         }
+    }
+    let found = flow.order.iter().filter_map(|&block| facts.shortcut(function, &flow, block));
+    for [from, block, to] in found.take(SHORTCUT_BUDGET / function.insts.len()).collect::<Vec<_>>() {
+        shortcuts::bypass(function, from, block, to);
+        changed = true;
     }
     changed
 }

@@ -5,6 +5,7 @@
 
 mod alignment;
 mod branch_facts;
+mod shortcuts;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 

@@ -67,7 +67,7 @@ impl Reader {
         for slot in row.slots() {
             let mut code = self.operand_code(slot, &overrides);
             if slot.is_half && !is_long && code >= 256 + 128 {
-                vector.op_sel |= slot.modifier_bit();
+                vector.op_sel |= row.modifier_bit(slot);
                 code -= 128;
             }
             if code == LITERAL && !has_room_for_literal {

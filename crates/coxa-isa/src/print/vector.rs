@@ -76,7 +76,7 @@ impl Printer {
         };
         let registers = matrix_source_registers(self.syntax.row, slot, formats.0, formats.1);
         let mut text = self.operand(operand, slot, registers.unwrap_or(slot.registers(self.decoder.wave)));
-        let bit = slot.modifier_bit();
+        let bit = self.syntax.row.modifier_bit(slot);
         if slot.is_half && matches!(operand, Operand::Vgpr(_)) {
             text += if vector.op_sel & bit == 0 { ".l" } else { ".h" };
         }

@@ -16,7 +16,7 @@ const SLAB_BYTES: u64 = 2 << 20;
 const PAGE_BYTES: u64 = 4096;
 
 #[derive(Default)]
-pub(super) struct Heap {
+pub(crate) struct Heap {
     state: Lock<Option<u64>>,
     /// By the aligned address that the kernel was given.
     blocks: Lock<FxHashMap<u64, Arc<Allocation>>>,
@@ -34,8 +34,12 @@ impl Heap {
         .copied()
     }
 
+    pub fn exists(&self) -> bool {
+        self.state.lock().is_some()
+    }
+
     /// `(0, size)` asks for memory, and gets an address or null. `(address, _)` gives it back.
-    pub fn serve(&self, context: &'static Context, lanes: &mut dyn Iterator<Item = &mut Payload>) {
+    pub(super) fn serve(&self, context: &'static Context, lanes: &mut dyn Iterator<Item = &mut Payload>) {
         for [address, bytes, ..] in lanes {
             if *address == 0 {
                 *address = self.allocate(context, *bytes).unwrap_or(0);

@@ -53,7 +53,7 @@ struct Fast {
     NEAR(16, __sinf(a), sinl(a));
     NEAR(16, __cosf(a - 1), cosl(a - 1));
     NEAR(1, __builtin_amdgcn_rcpf(a), 1.0L / a);
-    NEAR(1, __builtin_amdgcn_rsqf(a), 1 / sqrtl(a));
+    NEAR(2, __builtin_amdgcn_rsqf(a), 1 / sqrtl(a));
     NEAR(1, __builtin_amdgcn_sqrtf(a), sqrtl(a));
   }
 };

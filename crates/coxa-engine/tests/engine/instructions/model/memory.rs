@@ -83,7 +83,9 @@ pub fn execute(wave: &Wave, instruction: &Instruction, next: &mut Wave) -> Optio
         }
         Form::Buffer(buffer) if buffer.data.is_some() => {
             for lane in wave.active_lanes() {
-                let address = read(buffer.address, U32, lane) + read(buffer.scalar_offset, U32, 0) + buffer.offset as usize;
+                let address = read(buffer.address, U32, lane)
+                    + read(buffer.scalar_offset, U32, 0)
+                    + buffer.offset as usize;
                 let access = Access {
                     limit: records(buffer.descriptor),
                     ..access(lane, address, buffer.data, buffer.data)
