@@ -13,11 +13,19 @@ ROUNDS = 2
 def main() -> None:
     cuda = Side([build_kernels("portable", "nvcc", "-arch=native", "-x", "cu"), "--size", "gpu"])
     print(subprocess.check_output([*cuda.command, "--device"], text=True).strip())
-    sides = [Side([*COXA_RUN, "--device", "nvidia", "--gfx", target, sys.argv[1], "--size", "gpu"]) for target in TARGETS]
+    sides = [
+        Side([*COXA_RUN, "--device", "nvidia", "--gfx", target, sys.argv[1], "--size", "gpu"])
+        for target in TARGETS
+    ]
     names = cuda.names()
     take_turns(ROUNDS, [(side, name) for name in names for side in [*sides, cuda]])
-    ratios = {name: [side.timings[name].best_ms / cuda.timings[name].best_ms for side in sides] for name in names}
-    rows = [[name, f"{cuda.timings[name].best_ms:.3f}", *(f"{ratio:.2f}" for ratio in ratios[name])] for name in names]
+    ratios = {
+        name: [side.timings[name].best_ms / cuda.timings[name].best_ms for side in sides] for name in names
+    }
+    rows = [
+        [name, f"{cuda.timings[name].best_ms:.3f}", *(f"{ratio:.2f}" for ratio in ratios[name])]
+        for name in names
+    ]
     columns = zip(*(ratios[name] for name in names if not name.startswith("launch_")), strict=True)
     rows.append(["geometric mean", "", *(f"{statistics.geometric_mean(column):.2f}" for column in columns)])
     print_table(["Kernel", "nvcc, ms", *TARGETS], rows)
