@@ -4,8 +4,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::{fs, io};
 
-const TRANSLATOR: [&str; 9] =
-    ["object", "isa", "ir", "lift", "workgroup", "codegen", "llvm", "engine", "nvidia"];
+const TRANSLATOR: [&str; 10] =
+    ["object", "isa", "ir", "lift", "workgroup", "codegen", "llvm", "engine", "nvidia", "check"];
 
 fn hash_tree(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
     if !path.is_dir() {

@@ -6,6 +6,7 @@ mod emit;
 mod environment;
 mod options;
 mod overlay;
+mod report;
 mod unpack;
 
 use std::io;
@@ -17,6 +18,7 @@ const EXAMPLES: &str = "\
 Examples:
   coxa run ./program                       run a HIP program on the CPU
   coxa run --gfx gfx1100 python3 train.py  the same for Python, as a Radeon RX 7900
+  coxa check ./program                     find its memory errors and races
   coxa inspect librocrand.so               see whether every kernel in a file can run
   eval \"$(coxa env)\"                       use Coxa for everything that this shell starts";
 

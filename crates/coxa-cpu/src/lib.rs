@@ -34,13 +34,23 @@ pub struct Options {
     pub memory_bytes: Option<u64>,
     /// How long one kernel may run.
     pub timeout: Option<Duration>,
+    /// The engine's settings must have its instrumentation.
+    pub checker: Option<Checker>,
 }
+
+/// Is given each launch, as the runtime and the engine see it, and a function that runs it.
+pub type Checker = fn(
+    &coxa_runtime::Launch,
+    coxa_engine::Launch<'_>,
+    &dyn Fn(&coxa_engine::Launch<'_>) -> Result<()>,
+) -> Result<()>;
 
 /// What all CPU devices of the process share.
 struct Machine {
     engine: Engine,
     arena: Arena,
     watchdog: Option<Arc<Watchdog>>,
+    checker: Option<Checker>,
     /// Pinned and managed memory, which count against no one device.
     host_memory: Budget,
     sharing: sharing::Sharing,
@@ -60,6 +70,7 @@ impl CpuDevice {
             engine: Engine::new(options.engine.clone()),
             arena: Arena::reserve_address_space()?,
             watchdog: options.timeout.map(Watchdog::start).transpose()?,
+            checker: options.checker,
             host_memory: Budget::new(memory_bytes),
             sharing: Default::default(),
         });

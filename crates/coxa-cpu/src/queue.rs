@@ -25,11 +25,19 @@ impl CpuQueue {
             stack_bytes: launch.stack_bytes(),
             cancel,
             interrupt: &|| launch.serve_hostcalls(),
+            probe: None,
         };
-        // SAFETY: running the program's kernel, on whatever addresses it computes, is what the program asked for.
-        unsafe { self.0.engine.run(&request) }.map_err(|failure| {
-            kernel_error(&format!("kernel {}", launch.function().display_name()), &failure)
-        })
+        let run = |request: &coxa_engine::Launch<'_>| {
+            // SAFETY: running the program's kernel, on whatever addresses it computes, is what the program asked for.
+            let outcome = unsafe { self.0.engine.run(request) };
+            outcome.map_err(|failure| {
+                kernel_error(&format!("kernel {}", launch.function().display_name()), &failure)
+            })
+        };
+        match self.0.checker {
+            Some(checker) => checker(launch, request, &run),
+            None => run(&request),
+        }
     }
 
     fn run_watched(&self, launch: &Launch, kernarg: &[u8]) -> Result<()> {

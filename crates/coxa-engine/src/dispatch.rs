@@ -60,7 +60,10 @@ pub unsafe fn run(pool: &Pool, launch: &Launch<'_>) -> Result<(), Failure> {
         next: AtomicU64::new(0),
         failure: OnceLock::new(),
     };
-    pool.run(&|| dispatch.take_part(&mut |_| ()), |invite| dispatch.take_part(invite));
+    match launch.probe {
+        Some(_) => dispatch.take_part(&mut |_| ()),
+        None => pool.run(&|| dispatch.take_part(&mut |_| ()), |invite| dispatch.take_part(invite)),
+    }
     dispatch.failure.into_inner().map_or(Ok(()), Err)
 }
 

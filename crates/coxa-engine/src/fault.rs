@@ -65,6 +65,17 @@ pub unsafe fn catch_fault<T, F: FnOnce() -> T>(work: F) -> Result<T, Fault> {
     }
 }
 
+/// Gets the address and the instruction of a fault, in the signal handler. Says whether the access can be tried again.
+type StrayWatcher = fn(u64, u64) -> bool;
+
+static STRAY_WATCHER: OnceLock<StrayWatcher> = OnceLock::new();
+
+/// Shows a checker the faults of the program's own code, before they are passed on.
+pub fn watch_stray_faults(watcher: StrayWatcher) {
+    _ = STRAY_WATCHER.set(watcher);
+    claim_fault_signals();
+}
+
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// A handler installed after Coxa's may pass faults back to the one it replaced. Each installation
@@ -131,6 +142,12 @@ extern "C" fn handle<const LEVEL: usize>(signal: c_int, info: *mut libc::siginfo
         let from_access = !info.is_null() && (*info).si_code > 0;
         let recovery = if from_access { RECOVERY.get() } else { ptr::null_mut() };
         if recovery.is_null() || context.is_null() {
+            let is_mended = |watcher: &StrayWatcher| {
+                watcher((*info).si_addr() as u64, jump::instruction_address(context.cast()))
+            };
+            if from_access && !context.is_null() && STRAY_WATCHER.get().is_some_and(is_mended) {
+                return;
+            }
             return pass_on(LEVEL, signal, info, context, from_access);
         }
         (*recovery).address = ((*info).si_code != libc::SI_KERNEL).then(|| (*info).si_addr() as u64);
@@ -193,6 +210,11 @@ mod jump {
         )
     }
 
+    pub unsafe fn instruction_address(context: *const libc::ucontext_t) -> u64 {
+        // SAFETY: the caller passes a handler's context.
+        unsafe { (*context).uc_mcontext.gregs[libc::REG_RIP as usize] as u64 }
+    }
+
     /// Makes the interrupted thread go on as if `call_saving_registers` had finished its call.
     pub unsafe fn resume_at_saved_registers(context: *mut libc::ucontext_t, saved: *const u64) {
         const DIRECTION_FLAG: i64 = 1 << 10;
@@ -227,6 +249,11 @@ mod jump {
             "ldp x23, x24, [sp, 48]; ldp x25, x26, [sp, 64]; ldp x27, x28, [sp, 80]",
             "ldp x19, x20, [sp, 16]; ldp x21, x22, [sp, 32]; ldp x29, x30, [sp], 160; ret",
         )
+    }
+
+    pub unsafe fn instruction_address(context: *const libc::ucontext_t) -> u64 {
+        // SAFETY: the caller passes a handler's context.
+        unsafe { (*context).uc_mcontext.pc }
     }
 
     /// Makes the interrupted thread go on as if `call_saving_registers` had finished its call.

@@ -22,6 +22,8 @@ pub struct Settings {
     pub whole_waves: bool,
     /// `None` for as many as the process may use.
     pub threads: Option<usize>,
+    /// Adds a checker's probes to each optimised kernel, which was lifted with its landmarks.
+    pub instrument: Option<fn(&mut coxa_ir::Function)>,
     /// Shows the user one line.
     pub warn: fn(&str),
     /// Told of each compilation when it ends: the kernel's name and the time it took.
@@ -30,7 +32,14 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { mode: Mode::Auto, whole_waves: false, threads: None, warn: |_| (), compiled: |_, _| () }
+        Self {
+            mode: Mode::Auto,
+            whole_waves: false,
+            threads: None,
+            instrument: None,
+            warn: |_| (),
+            compiled: |_, _| (),
+        }
     }
 }
 
@@ -60,6 +69,25 @@ pub struct Launch<'a> {
     pub cancel: &'a AtomicBool,
     /// Called, from any worker, when a wave sends an interrupt: a hostcall is waiting.
     pub interrupt: &'a (dyn Fn() + Sync),
+    /// Answers the probes of instrumented code, which runs on the calling thread alone.
+    pub probe: Option<&'a (dyn Fn(Probe<'_>) + Sync)>,
+}
+
+/// A wave's question to a checker.
+pub struct Probe<'p> {
+    pub number: u16,
+    /// The address of the machine instruction.
+    pub origin: u32,
+    /// Tells apart the workgroups that are under way at once.
+    pub resident: usize,
+    pub workgroup: [u32; 3],
+    pub workgroup_size: [u32; 3],
+    pub wave: u32,
+    pub lds: &'p [u8],
+    pub scratch_bytes: u32,
+    /// The addresses of what the engine itself gives kernels to read.
+    pub structures: [std::ops::Range<u64>; 2],
+    pub request: &'p mut coxa_workgroup::Request,
 }
 
 impl Launch<'_> {

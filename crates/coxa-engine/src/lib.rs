@@ -21,9 +21,9 @@ use coxa_object::CodeObject;
 
 pub use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE};
 pub use failure::{Failure, FailureKind};
-pub use fault::{Fault, catch_fault, claim_fault_signals};
+pub use fault::{Fault, catch_fault, claim_fault_signals, watch_stray_faults};
 pub use fault_upkeep::keep_fault_signals;
-pub use launch::{Launch, Mode, Settings, Shape};
+pub use launch::{Launch, Mode, Probe, Settings, Shape};
 pub use program::Program;
 pub use source::{Stage, translating};
 

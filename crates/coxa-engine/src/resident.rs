@@ -12,7 +12,7 @@ use coxa_workgroup::{Context, Memory, Refusal, Request, Service, point};
 use crate::buffer::Buffer;
 use crate::code::{Body, Code};
 use crate::packet::{DispatchPacket, QUEUE};
-use crate::{FailureKind, Launch};
+use crate::{FailureKind, Launch, Probe};
 
 /// A turn ends after this many barriers, or fewer yields, so that a workgroup which is waiting lets others run.
 const TURN_LENGTH: i32 = 1 << 14;
@@ -283,6 +283,37 @@ unsafe extern "C" fn serve(context: *mut Context, service: u32, strip: u32, orig
         None => return false,
         Some(Service::Interrupt) => (header.launch.interrupt)(),
         Some(Service::Clock) => header.context.request.addresses[0] = clock(),
+        Some(Service::Probe(number)) => {
+            let Context {
+                workgroup_id,
+                workgroup_size,
+                lds,
+                lds_bytes,
+                scratch_bytes,
+                dispatch_packet,
+                queue,
+                ..
+            } = header.context;
+            let probe = Probe {
+                number,
+                origin,
+                resident: context as usize,
+                workgroup: workgroup_id,
+                workgroup_size,
+                wave: strip,
+                // SAFETY: the workgroup's memory is live, and its code waits for this call.
+                lds: unsafe { std::slice::from_raw_parts(lds, lds_bytes as usize) },
+                scratch_bytes,
+                structures: [
+                    dispatch_packet..dispatch_packet + size_of::<DispatchPacket>() as u64,
+                    queue..queue + size_of_val(&QUEUE) as u64,
+                ],
+                request: &mut header.context.request,
+            };
+            if let Some(answer) = header.launch.probe {
+                answer(probe);
+            }
+        }
         Some(service) => {
             let needs = &header.code.needs;
             let wave = (strip * needs.layout.lanes) >> needs.wave_lanes.trailing_zeros();

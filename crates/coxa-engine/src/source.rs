@@ -91,7 +91,12 @@ impl Source {
     }
 
     fn lift(&self) -> Result<Function, Failure> {
-        coxa_lift::lift(&self.object, self.kernel)
+        let lift = if self.translator.settings.instrument.is_some() {
+            coxa_lift::lift_with_landmarks
+        } else {
+            coxa_lift::lift
+        };
+        lift(&self.object, self.kernel)
             .map_err(|error| FailureKind::IllegalInstruction(error.to_string()).into())
     }
 
@@ -99,6 +104,7 @@ impl Source {
         let optimize = || {
             let mut function = self.lift()?;
             passes::optimize(&mut function);
+            self.translator.settings.instrument.inspect(|instrument| instrument(&mut function));
             Ok(function)
         };
         self.optimized.get_or_init(|| translating(optimize)).as_ref().map_err(Clone::clone)
@@ -128,13 +134,15 @@ impl Source {
             host: self.translator.host.clone(),
             block: assumptions.map(|assumptions| assumptions.block),
             dynamic_lds: assumptions.is_none_or(|assumptions| assumptions.dynamic_lds),
-            whole_waves: self.translator.settings.whole_waves,
+            whole_waves: self.translator.settings.whole_waves
+                || self.translator.settings.instrument.is_some(),
         }
     }
 
     /// The key and the label of a cache entry.
     fn entry(&self, options: &Options) -> (Key, String) {
-        let key = Key::of((self.translator.digest(&self.object), self.kernel, options));
+        let is_instrumented = self.translator.settings.instrument.is_some();
+        let key = Key::of((self.translator.digest(&self.object), self.kernel, options, is_instrumented));
         let block = options.block.map_or("any block".into(), |[x, y, z]| format!("block {x}x{y}x{z}"));
         (key, format!("{} ({}, {block})", self.name(), self.object.target()))
     }

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use coxa_runtime::trace::{self, Track};
-use coxa_runtime::{Code, Error, Observer, Result, diagnostics, error};
+use coxa_runtime::{Code, Error, Result, diagnostics, error};
 
 use crate::Major;
 use crate::caller::Argument;
@@ -131,7 +131,7 @@ fn report(name: &str, describe: Describe<'_>, error: &Error) {
         let subject = error.kernel().map_or_else(describe, str::to_owned);
         diagnostics::print_error(format_args!("{name}({subject}): {error}"));
     }
-    if let Some(observer) = <dyn Observer>::installed().filter(|_| !coxa_platform::is_forked()) {
+    if let Some(observer) = coxa_platform::observer() {
         observer.call_failed(name, error);
     }
 }

@@ -2,10 +2,10 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use coxa_workgroup::{Service, point};
+use coxa_workgroup::{Request, Service, point};
 
 use crate::lanes::give;
-use crate::step::{Step, Wave, operation};
+use crate::step::{GROUP, Step, Wave, operation};
 
 /// A wave yields after this many back edges, in case it is waiting for another.
 const PATIENCE: i32 = 1 << 14;
@@ -73,5 +73,23 @@ operation! {
     Clock |step, wave| {
         ask(step, wave, Service::Clock);
         give::<u64>(step, wave, (*wave.context).request.addresses[0]);
+    }
+}
+
+operation! {
+    /// The third argument is `Words`. `detail` has the number, then a byte each for the dwords given and got.
+    Probe |step, wave| {
+        let ([low, high, given, got], lanes) = (step.detail.to_le_bytes(), step.groups as usize * GROUP);
+        let (mask, request) = (wave.mask(step.args[0]), &raw mut (*wave.context).request);
+        let row = |operand, index: usize| wave.place(operand).first::<u32>().add(index * lanes);
+        if mask != 0 {
+            (*request).mask = mask;
+            (0..lanes).for_each(|lane| (*request).addresses[lane] = *wave.place(step.args[1]).lane(lane));
+            (0..given.into()).for_each(|index| row(step.args[2], index).copy_to((*request).data[index].as_mut_ptr(), lanes));
+            ask(step, wave, Service::Probe(u16::from_le_bytes([low, high])));
+        }
+        for (index, answer) in (&(*request).data)[Request::ROWS - usize::from(got)..].iter().enumerate() {
+            row(step.result, index).copy_from(if mask == 0 { &[0; 64] } else { answer }.as_ptr(), lanes);
+        }
     }
 }

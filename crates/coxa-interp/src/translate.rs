@@ -168,6 +168,15 @@ impl Translator<'_> {
             Op::Barrier => self.suspend(point::BARRIER),
             Op::Yield => self.suspend(point::YIELD),
             Op::Interrupt => _ = self.push(run_of::<control::Interrupt>(), &[], 0),
+            Op::Probe(number) => {
+                let dwords = self.gather(&inst.args[2..], &args[2..]);
+                let detail = u32::from(number) | (args.len() as u32 - 2) << 16 | (inst.ty.bytes() / 4) << 24;
+                let args = [args[0], args[1], dwords];
+                match inst.ty {
+                    Type::Void => _ = self.push(run_of::<control::Probe>(), &args, detail),
+                    _ => self.define(value, run_of::<control::Probe>(), &args, detail),
+                }
+            }
             Op::Clock => self.define(value, run_of::<control::Clock>(), &[], 0),
             op => {
                 let run = lanes::find(op, function.mask_type());
@@ -176,26 +185,28 @@ impl Translator<'_> {
         }
     }
 
-    /// Gathers the values of a store that is wider than a dword into `Words`.
     fn store(&mut self, value: Value, space: Space, args: &[Operand]) {
         let function = self.function;
         let bytes = function.access_bytes(value);
-        let (mut stored, mut used) = (args[2], 0);
-        if bytes > 4 {
-            stored = self.spare(&mut 0, Type::I32, false);
-            for (&part, &source) in function[value].args[2..].iter().zip(&args[2..]) {
-                let half = |op| arithmetic_loop(Op::Unary(op), Type::I64, Type::I32);
-                let copies = match function[part].ty {
-                    Type::I64 => vec![half(Unary::Truncate), half(Unary::High)],
-                    ty => vec![lanes::copy(ty)],
-                };
-                for run in copies {
-                    let plane = self.spare(&mut used, Type::I32, false);
-                    self.compute(plane, run, &[source]);
-                }
+        let stored = if bytes > 4 { self.gather(&function[value].args[2..], &args[2..]) } else { args[2] };
+        self.push(memory::store(space, bytes), &[args[0], args[1], stored], bytes / 4);
+    }
+
+    /// Copies values into `Words`.
+    fn gather(&mut self, parts: &[Value], sources: &[Operand]) -> Operand {
+        let (words, mut used) = (self.spare(&mut 0, Type::I32, false), 0);
+        for (&part, &source) in parts.iter().zip(sources) {
+            let half = |op| arithmetic_loop(Op::Unary(op), Type::I64, Type::I32);
+            let copies = match self.function[part].ty {
+                Type::I64 => vec![half(Unary::Truncate), half(Unary::High)],
+                ty => vec![lanes::copy(ty)],
+            };
+            for run in copies {
+                let plane = self.spare(&mut used, Type::I32, false);
+                self.compute(plane, run, &[source]);
             }
         }
-        self.push(memory::store(space, bytes), &[args[0], args[1], stored], bytes / 4);
+        words
     }
 
     fn suspend(&mut self, class: u32) {

@@ -101,6 +101,9 @@ pub enum Op {
     AwaitStores,
     /// Tells the host that a hostcall is waiting.
     Interrupt,
+    /// Mask, `I64`, and any dwords: asks a checker, which gives the number its meaning, unless the mask is empty.
+    /// The answer is zero outside the mask.
+    Probe(u16),
     /// A counter that runs at 100 MHz.
     Clock,
 
@@ -114,6 +117,15 @@ pub enum Op {
     Address {
         scale: u8,
     },
+}
+
+/// The probes that the lifter can leave, at what only it can see.
+pub mod landmark {
+    /// Its mask is EXEC.
+    pub const BARRIER: u16 = 0;
+    pub const CALL: u16 = 1;
+    /// At the instruction after a call.
+    pub const RETURN: u16 = 2;
 }
 
 /// What a wave is told when it starts.
@@ -394,7 +406,7 @@ impl Op {
         match self {
             Self::Load(access) => access.coherence == Coherence::Volatile,
             Self::Store(_) | Self::Atomic(..) | Self::Fence(_) | Self::Interrupt => true,
-            Self::Await | Self::AwaitStores => true,
+            Self::Await | Self::AwaitStores | Self::Probe(_) => true,
             _ => self.suspends(),
         }
     }

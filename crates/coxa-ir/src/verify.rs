@@ -147,6 +147,9 @@ fn is_well_typed(function: &Function, value: Value) -> bool {
         (Op::Fence(_) | Op::Barrier | Op::Yield | Op::Interrupt | Op::Meet | Op::AwaitStores, []) => {
             ty == Void
         }
+        (Op::Probe(_), [Bool, I64, dwords @ ..]) => {
+            dwords.iter().all(|&dword| dword == I32) && matches!(ty, Void | I32 | Words(2..))
+        }
         (Op::Clock, []) => ty == I64,
         (Op::Address { .. }, &[actual, Bool, offsets, ref bases @ ..]) => {
             actual == ty && bases.iter().all(|&base| base == ty) && (offsets == ty || offsets == I32)

@@ -22,27 +22,29 @@ use coxa_isa::{Generation, Instruction, Target, WaveSize};
 use coxa_object::CodeObject;
 
 pub use error::{LiftError, Problem};
+use wave::Extras;
 
 /// Translates the kernel at this index of [`CodeObject::kernels`], with all that it calls.
 pub fn lift(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
-    translate(object, kernel_index, false)
+    translate(object, kernel_index, Extras::None)
 }
 
 /// As [`lift`], for a machine that may reorder a thread's stores: it also has the fences that only a wait shows.
 pub fn lift_with_releases(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
-    let mut function = translate(object, kernel_index, true)?;
+    let mut function = translate(object, kernel_index, Extras::StoreWaits)?;
     coxa_ir::passes::infer_releases(&mut function, object.target().generation() < Generation::Gfx10);
     Ok(function)
 }
 
-fn translate(
-    object: &CodeObject,
-    kernel_index: usize,
-    marks_store_waits: bool,
-) -> Result<Function, LiftError> {
+/// As [`lift`], with a probe at each [`coxa_ir::landmark`].
+pub fn lift_with_landmarks(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
+    translate(object, kernel_index, Extras::Landmarks)
+}
+
+fn translate(object: &CodeObject, kernel_index: usize, extras: Extras) -> Result<Function, LiftError> {
     let kernel = object.kernels().get(kernel_index).ok_or(LiftError::NoSuchKernel(kernel_index))?;
     let program = flow::Program::discover(object, kernel)?;
-    let mut function = flow::link(&program, marks_store_waits)?;
+    let mut function = flow::link(&program, extras)?;
     function.signature.has_unscaled_stack = program.has_unscaled_stack();
     coxa_ir::passes::lower_awaits(&mut function);
     Ok(function)

@@ -25,7 +25,15 @@ pub(crate) struct Setting {
     /// Whether to take a buffer descriptor that comes from another block for the scratch descriptor,
     /// and check that afterwards. It saves building, for each spill, a global access that would fold away.
     pub presumes_scratch: bool,
-    pub marks_store_waits: bool,
+    pub extras: Extras,
+}
+
+/// What is lifted besides what the code does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Extras {
+    None,
+    StoreWaits,
+    Landmarks,
 }
 
 impl Setting {
@@ -39,7 +47,7 @@ impl Setting {
             vector_registers: 256,
             has_scratch_descriptor: true,
             presumes_scratch: false,
-            marks_store_waits: false,
+            extras: Extras::None,
         }
     }
 }
@@ -214,6 +222,12 @@ impl<'b> Wave<'b> {
             Some(Register::Scalar(EXEC_HIGH)) => self.exec().ballot().resize(Type::I64).high(),
             Some(register) => self.get(register),
             None => self.special(operand, Number::U32),
+        }
+    }
+
+    pub fn mark(&self, landmark: u16, mask: Expr<'b>) {
+        if self.setting.extras == Extras::Landmarks {
+            self.builder.emit(coxa_ir::Op::Probe(landmark), Type::Void, &[mask, self.builder.u64(0)]);
         }
     }
 

@@ -12,7 +12,7 @@ use coxa_cpu::CpuDevice;
 use coxa_isa::Target;
 use coxa_runtime::trace::{self, Track};
 use coxa_runtime::{
-    Context, Device, Lock, Result, diagnostics, display_name, ensure, error, preferred_target,
+    Context, Device, Lock, Observer, Result, diagnostics, display_name, ensure, error, preferred_target,
 };
 
 pub use settings::{Settings, variable};
@@ -55,6 +55,11 @@ pub fn check_not_forked() -> Result<()> {
     Ok(())
 }
 
+/// The checker, if the environment asks for it. A call can fail before any device is open.
+pub fn observer() -> Option<&'static dyn Observer> {
+    if !is_forked() && coxa_check::is_on() { <dyn Observer>::installed() } else { None }
+}
+
 pub fn is_forked() -> bool {
     FORKED.load(Relaxed)
 }
@@ -70,6 +75,12 @@ fn watch_for_fork() {
 
 fn open(carried: impl FnOnce() -> Vec<Target>) -> Result<Vec<&'static Context>> {
     let settings = Settings::from_environment()?;
+    ensure!(
+        !coxa_check::is_on() || settings.device == "cpu",
+        NoDevice,
+        "`coxa check` runs on the CPU, not on `{}`",
+        settings.device
+    );
     if let Some(path) = settings.trace.as_ref().filter(|_| !trace::is_on()) {
         trace::start(path)
             .map_err(|cause| error!(OperatingSystem, "COXA_TRACE: {}: {cause}", path.display()))?;
@@ -95,6 +106,7 @@ fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>>
         mode: settings.engine,
         whole_waves: settings.whole_waves,
         threads: settings.threads,
+        instrument: coxa_check::is_on().then_some(coxa_check::instrument),
         warn: |line| diagnostics::print_warning(line),
         compiled: trace_compilation,
     };
@@ -104,6 +116,7 @@ fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>>
         device_count: settings.device_count.unwrap_or(1),
         memory_bytes: settings.memory_bytes,
         timeout: settings.timeout,
+        checker: coxa_check::is_on().then_some(coxa_check::run_launch),
     })?;
     Ok(devices.into_iter().map(|device| Box::new(device) as Box<dyn Device>).collect())
 }

@@ -20,6 +20,7 @@ struct Import {
 
 /// As on AMD's runtime, the ticket opens at `offset` into the allocation.
 pub fn export(allocation: &Allocation, offset: u64) -> Result<Ticket> {
+    crate::observer::notify(|observer| observer.exported(allocation));
     let ticket = allocation.context.device().export(allocation, &|| allocation.context.wait_idle())?;
     let mut exported = EXPORTED.lock();
     if exported.len().is_power_of_two() {

@@ -55,7 +55,14 @@ impl Marker {
 
     /// As [`synchronize`](Self::synchronize), but it leaves a failure for a later call to report.
     pub fn wait(&self) -> Result<()> {
-        // This thread has nothing else to do, so it runs the work, and any that holds the work up.
+        observer::notify(|observer| observer.host_waits(true));
+        let outcome = self.drive().and_then(|()| self.stream.confirm(self, true));
+        observer::notify(|observer| observer.host_waits(false));
+        outcome.map(|_| observer::notify(|observer| observer.host_waited(self)))
+    }
+
+    /// This thread has nothing else to do, so it runs the work, and any that holds the work up.
+    fn drive(&self) -> Result<()> {
         let mut blockers: Vec<Marker> = Vec::new();
         while !self.is_issued() {
             while blockers.pop_if(|blocker| blocker.is_issued()).is_some() {}
@@ -66,8 +73,6 @@ impl Marker {
                 Stop::Blocked(blocker) => blockers.push(blocker),
             }
         }
-        self.stream.confirm(self, true)?;
-        observer::notify(|observer| observer.host_waited(self));
         Ok(())
     }
 

@@ -11,6 +11,9 @@ use crate::{Allocation, Command, Error, Marker, Stream};
 pub trait Observer: Send + Sync {
     fn allocated(&self, _allocation: &Allocation) {}
 
+    /// Another process may read and write it from now on.
+    fn exported(&self, _allocation: &Allocation) {}
+
     /// A stream-ordered free takes effect `after` a point, and any other at once.
     fn freed(&self, _allocation: &Allocation, _after: Option<&Marker>) {}
 
@@ -18,6 +21,12 @@ pub trait Observer: Send + Sync {
 
     /// Called just before the command is given to the device, on the thread that gives it.
     fn starting(&self, _stream: &Stream, _sequence: u64, _command: &Command) {}
+
+    /// Called on the same thread when the device has returned from the command.
+    fn finished(&self, _stream: &Stream, _sequence: u64) {}
+
+    /// The calling thread starts, or ceases, to wait for queued work.
+    fn host_waits(&self, _starts: bool) {}
 
     /// The calling thread has learnt that the work before `marker` is done.
     fn host_waited(&self, _marker: &Marker) {}

@@ -173,7 +173,7 @@ impl Memory {
                         let old = self.atomic(at(space), (op, ty), operands)?;
                         [data[0][lane], data[1][lane]] = [old as u32, (old >> 32) as u32];
                     }
-                    Service::Interrupt | Service::Clock => {}
+                    Service::Interrupt | Service::Clock | Service::Probe(_) => {}
                 }
             }
         }

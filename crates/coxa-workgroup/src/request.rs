@@ -23,6 +23,8 @@ pub enum Service {
     Interrupt,
     /// Leaves the time in `addresses[0]`.
     Clock,
+    /// Takes its dwords from the start of `data`, and leaves the answer at its end.
+    Probe(u16),
 }
 
 #[repr(C, align(64))]
@@ -30,9 +32,13 @@ pub struct Request {
     /// For each lane of the strip. A 32-bit address is extended with zeros.
     pub addresses: [u64; 64],
     /// For each dword of the value, and for each lane.
-    pub data: [[u32; 64]; 16],
+    pub data: [[u32; 64]; Self::ROWS],
     /// The lanes that take part.
     pub mask: u64,
+}
+
+impl Request {
+    pub const ROWS: usize = 16;
 }
 
 impl Service {
@@ -43,6 +49,7 @@ impl Service {
             Self::Atomic { space, bytes, op } => [2, space as u8, bytes, op as u8],
             Self::Interrupt => [3, 0, 0, 0],
             Self::Clock => [4, 0, 0, 0],
+            Self::Probe(number) => [5, 0, number as u8, (number >> 8) as u8],
         })
     }
 
@@ -55,6 +62,7 @@ impl Service {
             2 => Self::Atomic { space, bytes, op: *Atomic::ALL.get(usize::from(op))? },
             3 => Self::Interrupt,
             4 => Self::Clock,
+            5 => Self::Probe(u16::from_le_bytes([bytes, op])),
             _ => return None,
         })
     }

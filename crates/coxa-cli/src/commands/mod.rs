@@ -1,6 +1,7 @@
 //! The subcommands, a file each.
 
 mod cache;
+mod check;
 mod completions;
 mod env;
 mod info;
@@ -14,6 +15,8 @@ use std::process::ExitCode;
 pub enum Command {
     /// Run a program with Coxa as its HIP runtime
     Run(run::Run),
+    /// Run a program on the CPU, and report its memory errors, uninitialised values and races
+    Check(check::Check),
     /// Show the devices and tools found, and how to get what is missing
     Info(info::Info),
     /// Print the variables that `run` sets, for programs that something else starts
@@ -32,6 +35,7 @@ impl Command {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(command) => command.execute(),
+            Self::Check(command) => command.execute(),
             Self::Info(command) => command.execute(),
             Self::Env(command) => command.execute(),
             Self::Inspect(command) => command.execute(),

@@ -1,12 +1,12 @@
 //! `coxa run`.
 
 use std::ffi::OsString;
-use std::io::ErrorKind;
+use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use crate::environment::{self, Variables};
+use crate::environment;
 use crate::options::RuntimeOptions;
 
 const EXAMPLES: &str = "\
@@ -32,16 +32,19 @@ pub struct Run {
 }
 
 impl Run {
+    /// Replaces this process, so that the program's streams, signals and exit status are its own.
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        self.execute_with(Variables::new())
+        Ok(self.explain_failure(&self.command()?.exec()))
     }
 
-    /// Replaces this process, so that the program's streams, signals and exit status are its own.
-    pub fn execute_with(self, extra: Variables) -> anyhow::Result<ExitCode> {
-        let variables = environment::for_programs(&self.options)?;
-        let error =
-            Command::new(&self.command[0]).args(&self.command[1..]).envs(variables).envs(extra).exec();
+    pub fn command(&self) -> anyhow::Result<Command> {
+        let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).envs(environment::for_programs(&self.options)?);
+        Ok(command)
+    }
 
+    /// Says why the program could not be started.
+    pub fn explain_failure(&self, error: &io::Error) -> ExitCode {
         let program = Path::new(&self.command[0]);
         let is_missing = error.kind() == ErrorKind::NotFound;
         let is_here = program.parent() == Some(Path::new("")) && program.is_file();
@@ -51,6 +54,6 @@ impl Run {
             String::new()
         };
         eprintln!("coxa: error: cannot run {}: {error}{hint}", program.display());
-        Ok(ExitCode::from(if is_missing { NOT_FOUND } else { NOT_EXECUTABLE }))
+        ExitCode::from(if is_missing { NOT_FOUND } else { NOT_EXECUTABLE })
     }
 }

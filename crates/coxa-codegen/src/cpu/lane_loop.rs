@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use coxa_ir::Value;
+use coxa_ir::{Type, Value};
 use coxa_workgroup::{Context, Request, Service, point};
 
 use super::Simd;
@@ -180,6 +180,29 @@ impl Emitter<'_> {
         } else {
             self.writer.resize(row(offset), element.bits())
         }
+    }
+
+    pub fn write_probe(&self, value: Value, number: u16) {
+        let inst = &self.function[value];
+        let (first, parts) = (
+            4 * Request::ROWS as u32 - inst.ty.bytes(),
+            if inst.ty == Type::Void { Vec::new() } else { self.parts(value) },
+        );
+        let answers = self.choose(self.any(self.condition(inst.args[0])), Odds::Unknown, |is_asked| {
+            if is_asked {
+                self.serve_access(
+                    Service::Probe(number),
+                    value,
+                    (0..).step_by(4).zip(inst.args[2..].iter().map(|&arg| self.vector(arg))),
+                );
+            }
+            let answer = |&(part, offset): &(Value, u32)| {
+                let ty = self.stored_type(part);
+                if is_asked { self.served_value(first + offset, ty.one_lane()) } else { ty.constant(0) }
+            };
+            parts.iter().map(answer).collect()
+        });
+        parts.iter().zip(answers).for_each(|(&(part, _), answer)| self.define(part, answer));
     }
 
     pub fn transfer_by_service(&self, transfer: &Transfer) -> Vec<Operand> {

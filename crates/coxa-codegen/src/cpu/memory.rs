@@ -110,7 +110,7 @@ impl Emitter<'_> {
     }
 
     /// The values that an access reads or writes, with their byte offsets.
-    fn parts(&self, access: Value) -> Vec<(Value, u32)> {
+    pub fn parts(&self, access: Value) -> Vec<(Value, u32)> {
         let function = self.function;
         match function[access].ty {
             Type::Void => {

@@ -130,6 +130,7 @@ impl Emitter<'_> {
             Op::Fence(Scope::Workgroup) | Op::Part(_) | Op::Barrier | Op::Meet | Op::Yield => {}
             Op::Fence(_) => self.writer.line(format_args!("fence seq_cst")),
             Op::Interrupt => self.serve(Service::Interrupt, value),
+            Op::Probe(number) => self.write_probe(value, number),
             Op::Clock => {
                 self.serve(Service::Clock, value);
                 self.define(value, self.writer.load(Ty::I64, self.request_addresses(), 8));

@@ -71,6 +71,7 @@ impl<'e> Kernel<'e> {
             stack_bytes: 1024,
             cancel: &self.cancel,
             interrupt: &|| (),
+            probe: None,
         };
         // SAFETY: the tests' kernels keep to `words`, or fault.
         unsafe { self.engine.run(&launch) }

@@ -38,6 +38,7 @@ fn always_varies(function: &Function, op: Op) -> bool {
         // Strips can read different values from one address, as they read it at different times.
         Op::Load(access) if function.in_strips => access.space == Space::Scratch,
         Op::Load(access) => access.coherence != Coherence::Invariant,
+        Op::Probe(_) => true,
         Op::Phi => function.branches_diverge,
         Op::Input(input) => matches!(input, Input::WorkItemId(_) | Input::LaneId | Input::Launched),
         _ => matches!(

@@ -19,6 +19,7 @@ use crate::{Function, Op};
 pub(crate) use exchange::by_ballots_and_reads;
 pub(crate) use lockstep::meeting_sites;
 pub(crate) use spin::insert_yields;
+pub use spin::polls;
 pub(crate) use tables::Tables;
 pub(crate) use votes::votes;
 

@@ -20,17 +20,27 @@ pub fn has_spin_loop(function: &Function) -> bool {
     !spin_loops(function).is_empty()
 }
 
-fn spin_loops(function: &Function) -> Vec<Loop> {
+/// The reads that some loop repeats until others change what they give.
+pub fn polls(function: &Function) -> FxHashSet<Value> {
     let flow = Flow::new(function);
-    Loops::new(function, &flow).0.into_iter().filter(|each| waits(function, &flow, each)).collect()
+    Loops::new(function, &flow).0.iter().flat_map(|each| polls_of(function, &flow, each)).collect()
 }
 
-/// Whether leaving the loop depends on reading something that only others can change.
-fn waits(function: &Function, flow: &Flow, candidate: &Loop) -> bool {
+fn spin_loops(function: &Function) -> Vec<Loop> {
+    let flow = Flow::new(function);
+    Loops::new(function, &flow)
+        .0
+        .into_iter()
+        .filter(|each| !polls_of(function, &flow, each).is_empty())
+        .collect()
+}
+
+/// The reads of what only others can change, on which leaving the loop depends.
+fn polls_of(function: &Function, flow: &Flow, candidate: &Loop) -> Vec<Value> {
     let changing = changing_values(function, flow, candidate);
     let mut pending: Vec<Value> =
         candidate.exiting(function).filter_map(|block| function[block].terminator.condition()).collect();
-    let mut seen = FxHashSet::default();
+    let (mut seen, mut found) = (FxHashSet::default(), Vec::new());
     while let Some(value) = pending.pop() {
         let inst = &function[value];
         if inst.op.is_floating() || !candidate.blocks.contains(&inst.block) || !seen.insert(value) {
@@ -44,7 +54,7 @@ fn waits(function: &Function, flow: &Flow, candidate: &Loop) -> bool {
             op => matches!(op, Op::Atomic(..) | Op::Clock),
         };
         if polls {
-            return true;
+            found.push(value);
         }
         pending.extend(&inst.args);
         if inst.op == Op::Phi {
@@ -52,7 +62,7 @@ fn waits(function: &Function, flow: &Flow, candidate: &Loop) -> bool {
                 .extend(flow.parent(inst.block).and_then(|parent| function[parent].terminator.condition()));
         }
     }
-    false
+    found
 }
 
 /// The values that an active lane can find different from one round to the next, memory aside.

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use coxa_ir::{Block, Builder, Function, Input, Terminator, TrapKind};
+use coxa_ir::{Block, Builder, Function, Input, Terminator, TrapKind, landmark};
 use coxa_isa::Operand;
 use rustc_hash::FxHashMap;
 
@@ -14,11 +14,11 @@ use super::routine::{Entry, Routine, Step};
 use super::search::{Search, SearchKind};
 use super::{Destination, Flag, Transfer};
 use crate::memory::buffer;
-use crate::wave::{Setting, Wave};
+use crate::wave::{Extras, Setting, Wave};
 use crate::{LiftError, Problem, start};
 
-pub(crate) fn link(program: &Program<'_>, marks_store_waits: bool) -> Result<Function, LiftError> {
-    let mut setting = Setting { marks_store_waits, ..program.setting() };
+pub(crate) fn link(program: &Program<'_>, extras: Extras) -> Result<Function, LiftError> {
+    let mut setting = Setting { extras, ..program.setting() };
     loop {
         match attempt(program, setting)? {
             Some(function) => return Ok(function),
@@ -147,6 +147,11 @@ impl Linker<'_, '_> {
 
     fn lift_block(&mut self, copy: usize, mut address: u32) {
         let routine = self.copies[copy].routine;
+        let before = routine.steps.get(&address.wrapping_sub(4));
+        if before.is_some_and(|step| matches!(step.transfer, Some(Transfer::Call { .. }))) {
+            self.wave.builder.set_origin(address);
+            self.wave.mark(landmark::RETURN, self.wave.builder.bool(true));
+        }
         loop {
             self.wave.builder.set_origin(address);
             let Some(step) = routine.steps.get(&address) else {
@@ -272,6 +277,7 @@ impl Linker<'_, '_> {
 
     fn call(&mut self, copy: usize, step: &Step, address: u32, destination: Destination, link: Operand) {
         let next = step.next(address);
+        self.wave.mark(landmark::CALL, self.wave.builder.bool(true));
         let earlier = self.calls_at.entry(next).or_default();
         let site = Site { key: *earlier << 32 | u64::from(next), copy, address: next };
         *earlier += 1;

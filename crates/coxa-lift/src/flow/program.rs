@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::routine::{Code, Entry, Routine};
 use crate::scalar::system::{self, HardwareField};
-use crate::wave::Setting;
+use crate::wave::{Extras, Setting};
 use crate::{LiftError, mode, start};
 
 /// For a kernel and all that it calls.
@@ -132,7 +132,7 @@ impl<'o> Program<'o> {
             },
             has_scratch_descriptor,
             presumes_scratch: has_scratch_descriptor,
-            marks_store_waits: false,
+            extras: Extras::None,
         }
     }
 

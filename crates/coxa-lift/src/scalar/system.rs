@@ -5,7 +5,7 @@ use coxa_isa::{Generation, Operand, Scalar, sgpr};
 
 use crate::number::Number;
 use crate::registers::Register;
-use crate::wave::Wave;
+use crate::wave::{Extras, Wave};
 use crate::{bits, mode};
 
 pub(crate) const MODE: u16 = 1;
@@ -65,6 +65,11 @@ fn awaits_stores(wave: &Wave<'_>, name: &str, immediate: u16) -> bool {
     }
 }
 
+fn barrier(wave: &Wave<'_>) {
+    wave.mark(coxa_ir::landmark::BARRIER, wave.exec());
+    wave.builder.effect(Op::Barrier);
+}
+
 pub(crate) fn clock<'b>(wave: &Wave<'b>) -> Expr<'b> {
     wave.builder.emit(Op::Clock, Type::I64, &[])
 }
@@ -75,17 +80,17 @@ pub(super) fn lift(wave: &Wave<'_>, name: &str, scalar: &Scalar) -> Option<()> {
     let set_m0 = |value| wave.write(Operand::Sgpr(sgpr::M0), value);
     let signals_workgroup = scalar.src[0] == Some(Operand::Integer(WORKGROUP_BARRIER));
     match name {
-        _ if wave.setting.marks_store_waits && awaits_stores(wave, name, immediate) => {
+        _ if wave.setting.extras == Extras::StoreWaits && awaits_stores(wave, name, immediate) => {
             builder.effect(Op::AwaitStores)
         }
         _ if does_nothing(name) => {}
-        "barrier" => builder.effect(Op::Barrier),
+        "barrier" => barrier(wave),
         // A wave is counted when it waits, which can only be later than its signal.
         "barrier_signal" if signals_workgroup => {}
         "barrier_signal_isfirst" if signals_workgroup => {
             wave.set(Register::Scc, builder.input(Input::WaveId).equals(0))
         }
-        "barrier_wait" if immediate as i16 == WORKGROUP_BARRIER.into() => builder.effect(Op::Barrier),
+        "barrier_wait" if immediate as i16 == WORKGROUP_BARRIER.into() => barrier(wave),
         "sleep" | "sleep_var" => builder.effect(Op::Yield),
         "sendmsg" if immediate & 0xff == MESSAGE_INTERRUPT => builder.effect(Op::Interrupt),
         "sendmsg" if immediate == MESSAGE_FREE_REGISTERS && wave.generation() >= Generation::Gfx11 => {}

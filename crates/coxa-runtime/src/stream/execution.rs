@@ -153,6 +153,7 @@ impl Stream {
             observer::notify(|observer| observer.starting(self, sequence, &command));
             let start = trace::is_on().then(Instant::now);
             let outcome = self.perform(sequence, &command);
+            observer::notify(|observer| observer.finished(self, sequence));
             if let Some(start) = start {
                 self.trace(&command, start);
             }

@@ -1,0 +1,41 @@
+//! Finds the pointer that an address was made from, so that an access which lands in another allocation shows.
+
+use coxa_ir::analysis::Flow;
+use coxa_ir::{Binary, Function, Op, Unary, Value};
+
+const MOST_TERMS: usize = 16;
+
+/// The terms of a sum that could be pointers, if there are no more than two. Each is defined where the address is.
+pub fn candidates(function: &Function, flow: &Flow, address: Value) -> Vec<Value> {
+    let (mut pending, mut found) = (vec![address], Vec::new());
+    for _ in 0..MOST_TERMS {
+        let Some(value) = pending.pop() else { return if found.len() <= 2 { found } else { Vec::new() } };
+        let inst = &function[value];
+        match inst.op {
+            Op::Binary(Binary::Add) => pending.extend(&inst.args),
+            // The difference of two pointers carries one allocation's into another.
+            Op::Binary(Binary::Sub) => break,
+            Op::Const(_)
+            | Op::Unary(Unary::ZeroExtend | Unary::SignExtend)
+            | Op::Binary(Binary::ShiftLeft | Binary::Mul) => {}
+            _ => match start_of_steps(function, flow, value) {
+                Some(start) => pending.push(start),
+                None => found.push(value),
+            },
+        }
+    }
+    Vec::new()
+}
+
+/// For a loop's value that only has things added to it, the value with which it enters.
+fn start_of_steps(function: &Function, flow: &Flow, phi: Value) -> Option<Value> {
+    let inst = Some(&function[phi]).filter(|inst| inst.op == Op::Phi)?;
+    let is_step =
+        |arg: Value| function[arg].op == Op::Binary(Binary::Add) && function[arg].args.contains(&phi);
+    let mut edges = inst
+        .args
+        .iter()
+        .zip(&function[inst.block].predecessors)
+        .filter(|&(&arg, &from)| !(flow.dominates(inst.block, from) && is_step(arg)));
+    edges.next().filter(|_| edges.next().is_none()).map(|(&start, _)| start)
+}

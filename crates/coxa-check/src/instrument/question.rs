@@ -1,0 +1,100 @@
+//! What instrumented code asks, and where it puts the values that go with each question.
+
+use coxa_ir::{Space, landmark};
+
+use crate::shadow::Manner;
+
+/// The rows of an access: two pointers that its address may come from. Then, for a write, the origin of its
+/// uninitialised bits, those bits for each dword, and the dwords.
+pub const BASES_ROW: usize = 0;
+pub const ORIGIN_ROW: usize = 4;
+pub const BITS_ROW: usize = 5;
+
+/// In the first row of an access's answer, which also has the origin of any uninitialised bits that it read.
+/// A read's further rows are those bits.
+pub const ALLOWED: u32 = 1;
+/// In an origin: the bits did not come from there by copying alone.
+pub const COMPUTED: u32 = 1;
+
+pub const MOST_BYTES: u32 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Question {
+    Barrier,
+    Call,
+    Return,
+    /// The one row is the origin of an uninitialised value that decides this.
+    Decides(Outcome),
+    Access(Access),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Branch,
+    Address,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Access {
+    pub space: Space,
+    pub action: Action,
+    pub manner: Manner,
+    pub bytes: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    Read,
+    /// The scalar unit reads whole dwords, however little of them it wants.
+    ScalarRead,
+    Write,
+    /// An atomic that keeps nothing of the old value.
+    Swap,
+    Modify,
+}
+
+impl Action {
+    pub fn writes(self) -> bool {
+        !matches!(self, Self::Read | Self::ScalarRead)
+    }
+
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Self::Swap | Self::Modify)
+    }
+}
+
+const BRANCH: u16 = 3;
+const ADDRESS: u16 = 4;
+
+impl Question {
+    pub fn number(self) -> u16 {
+        match self {
+            Self::Barrier => landmark::BARRIER,
+            Self::Call => landmark::CALL,
+            Self::Return => landmark::RETURN,
+            Self::Decides(Outcome::Branch) => BRANCH,
+            Self::Decides(Outcome::Address) => ADDRESS,
+            Self::Access(Access { space, action, manner, bytes }) => {
+                (bytes as u16) << 8 | (space as u16) << 6 | (manner as u16) << 4 | action as u16
+            }
+        }
+    }
+
+    pub fn of(number: u16) -> Self {
+        let field = |shift: u32, width: u32| usize::from(number >> shift) % (1 << width);
+        match number {
+            landmark::BARRIER => Self::Barrier,
+            landmark::CALL => Self::Call,
+            landmark::RETURN => Self::Return,
+            BRANCH => Self::Decides(Outcome::Branch),
+            ADDRESS => Self::Decides(Outcome::Address),
+            _ => Self::Access(Access {
+                space: Space::ALL[field(6, 2)],
+                action: [Action::Read, Action::ScalarRead, Action::Write, Action::Swap, Action::Modify]
+                    [field(0, 4)],
+                manner: [Manner::Plain, Manner::Update, Manner::Signal][field(4, 2)],
+                bytes: u32::from(number >> 8),
+            }),
+        }
+    }
+}

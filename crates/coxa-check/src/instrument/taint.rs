@@ -1,0 +1,103 @@
+//! How uninitialised bits pass through arithmetic.
+
+use coxa_ir::{Binary, Builder, Expr, Op, Type, Unary};
+
+use super::question::COMPUTED;
+
+/// A value's uninitialised bits, and the read that they came from. Both are uniform if the value is.
+#[derive(Clone, Copy)]
+pub struct Taint<'b> {
+    pub bits: Expr<'b>,
+    pub origin: Expr<'b>,
+}
+
+impl<'b> Taint<'b> {
+    pub fn none(builder: &'b Builder, ty: Type) -> Self {
+        Self { bits: builder.constant(ty, 0), origin: builder.u32(0) }
+    }
+
+    pub fn is_some(self) -> Expr<'b> {
+        if self.bits.ty() == Type::Bool { self.bits } else { self.bits.differs(0) }
+    }
+
+    /// Zero where all is initialised.
+    pub fn cause(self) -> Expr<'b> {
+        self.is_some().select(self.origin, 0)
+    }
+
+    fn map(self, change: impl Fn(Expr<'b>) -> Expr<'b>) -> Self {
+        Self { bits: change(self.bits), origin: change(self.origin) }
+    }
+
+    /// Of a boolean, for the wave as a whole.
+    fn wave_origin(self) -> Expr<'b> {
+        self.bits.first_lane(self.origin)
+    }
+}
+
+/// `a & b` is settled by an initialised zero on either side.
+pub fn of_and<'b>([a, b]: [Expr<'b>; 2], [left, right]: [Taint<'b>; 2]) -> Taint<'b> {
+    Taint {
+        bits: left.bits & (right.bits | b) | a & right.bits,
+        origin: left.origin.max_unsigned(right.origin),
+    }
+}
+
+/// `of` has the taint of each of the instruction's arguments.
+pub fn of_result<'b>(expr: Expr<'b>, of: &[Taint<'b>]) -> Taint<'b> {
+    let (builder, ty) = (expr.builder, expr.ty());
+    let origin = || of.iter().map(|taint| taint.origin).reduce(Expr::max_unsigned).unwrap_or(builder.u32(0));
+    let all_if = |condition: Expr<'b>| {
+        if ty == Type::Bool { condition } else { condition.select(builder.constant(ty, u64::MAX), 0) }
+    };
+    let same = |args: &[Expr<'b>]| Taint { bits: builder.emit(expr.op(), ty, args), origin: origin() };
+    // Adds the taint of what decides how the bits move.
+    let steered = |moved: Taint<'b>, by: Taint<'b>| Taint {
+        bits: moved.bits | all_if(by.is_some()),
+        origin: by.is_some().select(by.origin | COMPUTED, moved.origin),
+    };
+    match expr.op() {
+        Op::Unary(Unary::Not) => of[0],
+        Op::Unary(
+            Unary::ZeroExtend | Unary::SignExtend | Unary::Truncate | Unary::High | Unary::ReverseBits,
+        ) => same(&[of[0].bits]),
+        Op::Binary(Binary::Pack) => same(&[of[0].bits, of[1].bits]),
+        Op::Binary(Binary::And) => of_and([expr.arg(0), expr.arg(1)], [of[0], of[1]]),
+        Op::Binary(Binary::Or) => of_and([!expr.arg(0), !expr.arg(1)], [of[0], of[1]]),
+        Op::Binary(Binary::Xor) => Taint { bits: of[0].bits | of[1].bits, origin: origin() },
+        Op::Binary(Binary::ShiftLeft | Binary::ShiftRight | Binary::ShiftRightSigned) => {
+            steered(same(&[of[0].bits, expr.arg(1)]), of[1])
+        }
+        // A carry goes only upward.
+        Op::Binary(Binary::Add | Binary::Sub | Binary::Mul) => {
+            let bits = of[0].bits | of[1].bits;
+            Taint { bits: bits | (builder.constant(ty, 0) - bits), origin: origin() | COMPUTED }
+        }
+        Op::Select | Op::Merge => {
+            let choose = |then: Expr<'b>, otherwise: Expr<'b>| expr.arg(0).select(then, otherwise);
+            steered(
+                Taint { bits: choose(of[1].bits, of[2].bits), origin: choose(of[1].origin, of[2].origin) },
+                of[0],
+            )
+        }
+        Op::Ballot => Taint { bits: of[0].bits.ballot(), origin: of[0].wave_origin() },
+        Op::LaneBit => Taint { bits: of[0].bits.lane_bit(), origin: of[0].origin },
+        Op::Any => {
+            let lanes = of_and([expr.arg(0), expr.arg(1)], [of[0], of[1]]);
+            Taint { bits: lanes.bits.any(builder.bool(true)), origin: lanes.wave_origin() | COMPUTED }
+        }
+        Op::FirstLane => of[1].map(|value| expr.arg(0).first_lane(value)),
+        Op::ReadLane | Op::Shuffle => {
+            steered(of[0].map(|value| builder.emit(expr.op(), value.ty(), &[value, expr.arg(1)])), of[1])
+        }
+        Op::WriteLane => {
+            let write =
+                |old: Expr<'b>, new: Expr<'b>| builder.emit(Op::WriteLane, ty, &[old, expr.arg(1), new]);
+            Taint { bits: write(of[0].bits, of[2].bits), origin: write(of[0].origin, of[2].origin) }
+        }
+        _ => Taint {
+            bits: all_if(of.iter().fold(builder.bool(false), |any, taint| any | taint.is_some())),
+            origin: origin() | COMPUTED,
+        },
+    }
+}

@@ -1,0 +1,125 @@
+//! Whether an earlier access is ordered before a wave's present one.
+//!
+//! A wave's own accesses always are. A thread that reads a flag is taken to be after everything that had happened
+//! when the flag was written: that hides some races, and invents none.
+
+use std::sync::Arc;
+
+use crate::order::{Operation, Order};
+use crate::shadow::{Cell, Exhausted, Manner, Page, Piece};
+
+/// What a wave knows when it makes an access.
+pub struct View<'v> {
+    pub order: &'v Order,
+    pub operation: &'v Arc<Operation>,
+    pub rivals: &'v [Arc<Operation>],
+    /// The access, with no thread or bytes yet.
+    pub access: Cell,
+    /// Earlier times are of operations that are over, or of other groups' shared memory.
+    pub first_time: u64,
+    pub barrier_time: u64,
+    pub acquired: u64,
+    /// First threads, and counts.
+    pub wave: (u32, u32),
+    pub group: (u32, u32),
+}
+
+/// The other side of a race.
+#[derive(Clone, Copy)]
+pub struct Conflict {
+    pub cell: Cell,
+    pub is_write: bool,
+}
+
+impl View<'_> {
+    #[inline(always)]
+    fn is_before(&self, cell: Cell) -> bool {
+        let (time, within) =
+            (cell.time(), |(first, count): (u32, u32)| cell.thread().wrapping_sub(first) < count);
+        if time <= self.acquired {
+            return true;
+        }
+        if self.rivals.is_empty() {
+            if time < self.first_time {
+                return true;
+            }
+        } else if let Some(verdict) = self.of_another_operation(time) {
+            return verdict;
+        }
+        within(self.wave) || within(self.group) && time <= self.barrier_time
+    }
+
+    #[cold]
+    fn of_another_operation(&self, time: u64) -> Option<bool> {
+        match self.order.owner(time) {
+            Some(owner) if Arc::ptr_eq(owner, self.operation) => None,
+            owner => {
+                Some(owner.is_none_or(|owner| !self.rivals.iter().any(|rival| Arc::ptr_eq(rival, owner))))
+            }
+        }
+    }
+
+    /// A signal can look like a plain access on its other side, and updates commute.
+    #[inline(always)]
+    fn conflicts(&self, cell: Cell, bytes: u8) -> bool {
+        cell.bytes() & bytes != 0
+            && !self.is_before(cell)
+            && matches!(
+                (cell.manner(), self.access.manner()),
+                (Manner::Plain, Manner::Plain | Manner::Update) | (Manner::Update, Manner::Plain)
+            )
+    }
+
+    #[inline(always)]
+    pub fn read(
+        &mut self,
+        page: &mut Page,
+        piece: Piece,
+        thread: u32,
+    ) -> Result<Option<Conflict>, Exhausted> {
+        let (write, earlier) = (page.writes.get(piece.dword), page.reads.get(piece.dword));
+        if self.access.manner() == Manner::Signal {
+            self.acquired = self.acquired.max(write.time());
+            return Ok(None);
+        }
+        // A read that is not before this one can still meet a write that this one cannot.
+        if self.is_before(earlier) {
+            page.reads.set(piece.dword, self.extending(earlier, piece, thread))?;
+        }
+        Ok(self.conflicts(write, piece.bytes()).then_some(Conflict { cell: write, is_write: true }))
+    }
+
+    /// `changes` says whether it writes something other than what was there before the instruction, and
+    /// `differs_from` whether it writes something other than a lane of its own wave.
+    #[inline(always)]
+    pub fn write(
+        &mut self,
+        page: &mut Page,
+        piece: Piece,
+        thread: u32,
+        changes: impl Fn() -> bool,
+        differs_from: impl Fn(u32) -> bool,
+    ) -> Result<Option<Conflict>, Exhausted> {
+        let (write, read, bytes) = (page.writes.get(piece.dword), page.reads.get(piece.dword), piece.bytes());
+        if self.access.manner() == Manner::Signal {
+            self.acquired = self.acquired.max(write.time());
+        }
+        page.writes.set(piece.dword, self.extending(write, piece, thread))?;
+        if write.time() == self.access.time() {
+            let clashes = self.access.manner() == Manner::Plain
+                && write.bytes() & bytes != 0
+                && differs_from(write.thread() - self.wave.0);
+            return Ok(clashes.then_some(Conflict { cell: write, is_write: true }));
+        }
+        let conflict =
+            [(write, true), (read, false)].into_iter().find(|&(cell, _)| self.conflicts(cell, bytes));
+        Ok(conflict.filter(|_| changes()).map(|(cell, is_write)| Conflict { cell, is_write }))
+    }
+
+    /// The lanes of one instruction that touch a dword share its cell.
+    #[inline(always)]
+    fn extending(&self, earlier: Cell, piece: Piece, thread: u32) -> Cell {
+        let is_same = earlier.time() == self.access.time() && earlier.site() == self.access.site();
+        self.access.by(thread, piece.bytes() | if is_same { earlier.bytes() } else { 0 })
+    }
+}

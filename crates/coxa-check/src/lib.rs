@@ -1,0 +1,66 @@
+//! The checks behind `coxa check`. Part of Coxa's implementation, with no stable API.
+//!
+//! `instrument` makes each kernel ask before every access, `kernel` answers, and `observer` follows the runtime.
+//! Findings go to files as [`record`]s, which the command turns into reports.
+
+mod findings;
+mod host;
+mod instrument;
+mod kernel;
+mod observer;
+mod order;
+mod origins;
+pub mod record;
+mod regions;
+mod shadow;
+mod transfers;
+
+use std::env;
+use std::sync::{LazyLock, MutexGuard};
+
+use coxa_runtime::Lock;
+
+use findings::Findings;
+pub use instrument::instrument;
+pub use kernel::run_launch;
+use record::Kind;
+
+/// All that the checker knows. One lock guards it.
+struct State {
+    findings: Findings,
+    regions: regions::Regions,
+    order: order::Order,
+    origins: origins::Origins,
+    /// How many operations are running, and how many of the host's threads are waiting for some.
+    running: usize,
+    waiting: usize,
+    /// Counts what could end a kernel's wait.
+    progress: u64,
+}
+
+static STATE: LazyLock<Option<Lock<State>>> = LazyLock::new(|| {
+    let folder = env::var_os(record::FOLDER_VARIABLE).filter(|folder| !folder.is_empty())?;
+    let names = env::var(record::KINDS_VARIABLE).ok();
+    let is_wanted =
+        |kind: &Kind| names.as_ref().is_none_or(|names| names.split(',').any(|name| name == kind.name()));
+    let findings = Findings::new(folder.into(), Kind::ALL.iter().copied().filter(is_wanted).collect());
+    observer::install();
+    let (regions, order, origins) = Default::default();
+    Some(Lock::new(State { findings, regions, order, origins, running: 0, waiting: 0, progress: 0 }))
+});
+
+/// Whether this process is being checked. The first call starts the checker.
+pub fn is_on() -> bool {
+    STATE.is_some()
+}
+
+fn state() -> MutexGuard<'static, State> {
+    STATE.as_ref().expect("only a checked process has hooks").lock()
+}
+
+impl State {
+    fn report_exhaustion(&mut self) {
+        let summary = "there was no more memory for the checker's shadow, so some accesses went unchecked";
+        self.findings.add(Kind::Incomplete, "shadow", |_| (summary.into(), Vec::new()));
+    }
+}

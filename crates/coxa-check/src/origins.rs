@@ -1,0 +1,39 @@
+//! Where uninitialised values were first read. An origin's number is even and not zero.
+
+use rustc_hash::FxHashMap;
+
+use crate::kernel::Place;
+use crate::record::Note;
+
+pub struct Origin {
+    pub place: Place,
+    /// Such as "shared memory".
+    pub memory: String,
+    pub allocation: Vec<Note>,
+}
+
+#[derive(Default)]
+pub struct Origins {
+    list: Vec<Origin>,
+    numbers: FxHashMap<u64, u32>,
+}
+
+impl Origins {
+    /// The number of the origin that `identity` stands for.
+    pub fn number(&mut self, identity: u64, describe: impl FnOnce() -> Origin) -> u32 {
+        *self.numbers.entry(identity).or_insert_with(|| {
+            self.list.push(describe());
+            2 * self.list.len() as u32
+        })
+    }
+
+    pub fn notes(&self, number: u32, folder: &std::path::Path) -> Vec<Note> {
+        let Some(origin) = (number as usize / 2).checked_sub(1).and_then(|index| self.list.get(index)) else {
+            return Vec::new();
+        };
+        let read = origin
+            .place
+            .note(&format!("it was read from {} that nothing had written, by", origin.memory), folder);
+        [read].into_iter().chain(origin.allocation.iter().cloned()).collect()
+    }
+}

@@ -1,0 +1,229 @@
+//! What is known of each dword of some memory: which bits are initialised, and its last write and read.
+//!
+//! Each of those is kept for a page only once it is needed, and together they take 7 bytes for each byte.
+
+use bytemuck::Zeroable;
+use bytemuck::allocation::try_zeroed_box;
+
+const PAGE_DWORDS: usize = 1024;
+
+/// There was no memory for the shadow.
+pub struct Exhausted;
+
+/// How an access takes part in races.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Manner {
+    Plain,
+    /// An atomic whose result nothing uses.
+    Update,
+    /// A volatile or atomic access through which threads may order each other.
+    Signal,
+}
+
+/// An access to a dword. All zeros stand for none.
+#[derive(Clone, Copy, Default, PartialEq)]
+#[repr(C, packed(4))]
+pub struct Cell {
+    /// From the top: the time, the site and the bytes touched.
+    packed: u64,
+    /// The manner, above the thread's number in its launch.
+    who: u32,
+}
+
+// SAFETY: it is two integers.
+unsafe impl Zeroable for Cell {}
+
+impl Cell {
+    pub const THREAD_BITS: u32 = 30;
+    pub const SITES: u32 = 1 << 14;
+
+    pub fn new(time: u64, site: u32, manner: Manner) -> Self {
+        Self { packed: time << 18 | u64::from(site) << 4, who: (manner as u32) << Self::THREAD_BITS }
+    }
+
+    /// `bytes` has a bit for each byte.
+    #[inline]
+    pub fn by(self, thread: u32, bytes: u8) -> Self {
+        Self { packed: self.packed | u64::from(bytes), who: self.who | thread }
+    }
+
+    pub fn time(self) -> u64 {
+        self.packed >> 18
+    }
+
+    pub fn site(self) -> u32 {
+        (self.packed >> 4) as u32 % Self::SITES
+    }
+
+    pub fn bytes(self) -> u8 {
+        self.packed as u8 & 15
+    }
+
+    pub fn thread(self) -> u32 {
+        self.who % (1 << Self::THREAD_BITS)
+    }
+
+    pub fn manner(self) -> Manner {
+        match self.who >> Self::THREAD_BITS {
+            0 => Manner::Plain,
+            1 => Manner::Update,
+            _ => Manner::Signal,
+        }
+    }
+}
+
+/// A value for each dword of a page, or zeros.
+pub struct Plane<T>(Option<Box<[T; PAGE_DWORDS]>>);
+
+impl<T: Zeroable + Copy> Plane<T> {
+    #[inline]
+    pub fn get(&self, dword: usize) -> T {
+        self.0.as_ref().map_or_else(T::zeroed, |values| values[dword % PAGE_DWORDS])
+    }
+
+    #[inline]
+    pub fn set(&mut self, dword: usize, value: T) -> Result<(), Exhausted> {
+        let values = match &mut self.0 {
+            Some(values) => values,
+            none => none.insert(try_zeroed_box().map_err(|()| Exhausted)?),
+        };
+        values[dword % PAGE_DWORDS] = value;
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+pub struct Page {
+    /// Whether the bits that `flipped` lacks are uninitialised.
+    is_blank: bool,
+    flipped: Plane<u32>,
+    /// For uninitialised bits that were copied here, the read that they came from.
+    pub origins: Plane<u32>,
+    pub writes: Plane<Cell>,
+    pub reads: Plane<Cell>,
+}
+
+impl Page {
+    fn new(is_blank: bool) -> Self {
+        Self { is_blank, flipped: Plane(None), origins: Plane(None), writes: Plane(None), reads: Plane(None) }
+    }
+
+    #[inline]
+    pub fn uninitialized(&self, dword: usize) -> u32 {
+        self.flipped.get(dword) ^ u32::from(self.is_blank).wrapping_neg()
+    }
+
+    /// Writes the bits of `mask`, of which those of `bits` are uninitialised.
+    #[inline]
+    pub fn write(&mut self, dword: usize, mask: u32, bits: u32, origin: u32) -> Result<(), Exhausted> {
+        let changed = (self.uninitialized(dword) ^ bits) & mask;
+        if changed != 0 {
+            self.flipped.set(dword, self.flipped.get(dword) ^ changed)?;
+        }
+        if bits & mask != 0 { self.origins.set(dword, origin) } else { Ok(()) }
+    }
+
+    fn reset(&mut self, is_blank: bool) {
+        (self.is_blank, self.origins) = (is_blank, Plane(None));
+        self.flipped.0.iter_mut().for_each(|bits| bits.fill(0));
+    }
+}
+
+pub struct Shadow {
+    starts_blank: bool,
+    pages: Vec<Option<Box<Page>>>,
+}
+
+/// The part of an access that lies in one dword.
+#[derive(Clone, Copy)]
+pub struct Piece {
+    pub dword: usize,
+    /// Its first byte's place in the dword, and in the access.
+    pub first: u32,
+    pub offset: u64,
+    pub length: u32,
+}
+
+impl Piece {
+    /// A bit for each byte.
+    #[inline]
+    pub fn bytes(self) -> u8 {
+        ((1 << self.length) - 1) << self.first
+    }
+
+    #[inline]
+    pub fn bits(self) -> u32 {
+        u32::MAX >> (32 - 8 * self.length) << (8 * self.first)
+    }
+}
+
+#[inline]
+pub fn pieces(start: u64, bytes: u64) -> impl Iterator<Item = Piece> {
+    (start / 4..(start + bytes).div_ceil(4)).map(move |dword| {
+        let (from, to) = (start.max(4 * dword), (start + bytes).min(4 * dword + 4));
+        Piece {
+            dword: dword as usize,
+            first: from as u32 % 4,
+            offset: from - start,
+            length: (to - from) as u32,
+        }
+    })
+}
+
+/// A range cut at the pages' edges, as starts and lengths.
+pub fn by_pages(start: u64, bytes: u64) -> impl Iterator<Item = (u64, u64)> {
+    const PAGE_BYTES: u64 = 4 * PAGE_DWORDS as u64;
+    (start / PAGE_BYTES..(start + bytes).div_ceil(PAGE_BYTES)).map(move |page| {
+        let from = start.max(page * PAGE_BYTES);
+        (from, (start + bytes).min((page + 1) * PAGE_BYTES) - from)
+    })
+}
+
+impl Shadow {
+    pub fn new(starts_blank: bool) -> Self {
+        Self { starts_blank, pages: Vec::new() }
+    }
+
+    #[inline]
+    pub fn page(&mut self, dword: usize) -> Result<&mut Page, Exhausted> {
+        let index = dword / PAGE_DWORDS;
+        if index >= self.pages.len() {
+            self.pages.try_reserve(index + 1 - self.pages.len()).map_err(|_| Exhausted)?;
+            self.pages.resize_with(index + 1, || None);
+        }
+        Ok(self.pages[index].get_or_insert_with(|| Box::new(Page::new(self.starts_blank))))
+    }
+
+    /// `None` if nothing has touched it.
+    pub fn existing_page(&self, dword: usize) -> Option<&Page> {
+        self.pages.get(dword / PAGE_DWORDS)?.as_deref()
+    }
+
+    /// Whether the page of a dword has only initialised bits, as far as that is quick to tell.
+    pub fn is_whole(&self, dword: usize) -> bool {
+        self.existing_page(dword).map_or(!self.starts_blank, |page| !page.is_blank && page.flipped.is_empty())
+    }
+
+    /// Makes a range within one page uninitialised, or initialised.
+    pub fn assign(&mut self, start: u64, bytes: u64, is_blank: bool) -> Result<(), Exhausted> {
+        let dword = start as usize / 4;
+        if !is_blank && self.is_whole(dword) {
+            return Ok(());
+        }
+        let (page, bits) = (self.page(dword)?, u32::from(is_blank).wrapping_neg());
+        if bytes as usize == 4 * PAGE_DWORDS {
+            (page.is_blank, page.flipped, page.origins) = (is_blank, Plane(None), Plane(None));
+            return Ok(());
+        }
+        pieces(start, bytes).try_for_each(|piece| page.write(piece.dword, piece.bits(), bits, 0))
+    }
+
+    /// Makes all of it uninitialised, or initialised. Its accesses stay.
+    pub fn reset(&mut self, is_blank: bool) {
+        self.starts_blank = is_blank;
+        self.pages.iter_mut().flatten().for_each(|page| page.reset(is_blank));
+    }
+}

@@ -1,0 +1,101 @@
+//! `coxa check`.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::process::ExitStatusExt;
+use std::path::PathBuf;
+use std::process::{Child, ExitCode, ExitStatus};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::Context;
+use coxa_check::record::{FOLDER_VARIABLE, KINDS_VARIABLE, Kind};
+
+use super::run::Run;
+use crate::report::{self, Suppressions, kinds_named};
+
+const EXAMPLES: &str = "\
+Examples:
+  coxa check ./program                     build with -g to get source lines
+  coxa check --only memory,races ./program
+  coxa check --report findings.sarif --suppressions known.txt python3 train.py";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Check {
+    /// The checks to make, with commas between: memory, uninitialized, races, api, or the kinds that reports name
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = kinds_named)]
+    only: Vec<Vec<Kind>>,
+
+    /// Also write the findings as SARIF
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+
+    /// A file of findings to leave out, with a kind and a pattern on each line
+    #[arg(long, value_name = "FILE")]
+    suppressions: Vec<PathBuf>,
+
+    #[command(flatten)]
+    run: Run,
+}
+
+impl Check {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let suppressions = Suppressions::read(&self.suppressions)?;
+        // Made first, so that a bad path does not waste the run.
+        let create =
+            |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
+        let sarif = self.report.as_ref().map(create).transpose()?;
+        let folder = tempfile::Builder::new()
+            .prefix("coxa-check")
+            .tempdir()
+            .context("cannot make a temporary folder")?;
+        let kinds = if self.only.is_empty() { Kind::ALL.into() } else { self.only.concat() };
+        let names: Vec<&str> = kinds.iter().map(|kind| kind.name()).collect();
+
+        let mut command = self.run.command()?;
+        command
+            .env(FOLDER_VARIABLE, std::path::absolute(folder.path())?)
+            .env(KINDS_VARIABLE, names.join(","));
+        let status = match command.spawn() {
+            Ok(child) => wait(child)?,
+            Err(error) => return Ok(self.run.explain_failure(&error)),
+        };
+
+        let (suppressed, reports): (Vec<_>, Vec<_>) =
+            report::gather(folder.path())?.into_iter().partition(|report| suppressions.cover(report));
+        let mut text = report::text(&reports, suppressed.len());
+        if let Some(signal) = status.signal() {
+            text +=
+                &format!("coxa: the program was ended by signal {signal}, so leaks were not looked for\n");
+        }
+        io::stderr().write_all(text.as_bytes())?;
+        sarif
+            .map_or(Ok(()), |file| serde_json::to_writer_pretty(file, &report::sarif(&reports)))
+            .context("cannot write the report")?;
+        Ok(match status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) {
+            0 => u8::from(!reports.is_empty()).into(),
+            code => (code as u8).into(),
+        })
+    }
+}
+
+/// Outlives a request to stop, so that what was found until then is still reported.
+fn wait(mut child: Child) -> io::Result<ExitStatus> {
+    static CHILD: AtomicI32 = AtomicI32::new(0);
+    extern "C" fn pass_on(signal: i32) {
+        // SAFETY: it only sends a signal, to this command's own child.
+        unsafe { libc::kill(CHILD.load(Relaxed), signal) };
+    }
+    let signals = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
+    CHILD.store(child.id() as i32, Relaxed);
+    // SAFETY: the handler is safe to run at any time.
+    let before = signals.map(|signal| unsafe { libc::signal(signal, pass_on as *const () as usize) });
+    let status = child.wait();
+    // SAFETY: these are the handlers that were there.
+    signals
+        .into_iter()
+        .zip(before)
+        .for_each(|(signal, handler)| _ = unsafe { libc::signal(signal, handler) });
+    status
+}

@@ -1,0 +1,71 @@
+//! Reports as SARIF 2.1.0, which editors and code-scanning services read.
+
+use coxa_check::record::Kind;
+use serde_json::{Value, json};
+
+use super::Report;
+use super::symbols::Location;
+
+pub fn sarif(reports: &[Report]) -> Value {
+    let rules: Vec<Value> = Kind::ALL
+        .iter()
+        .map(|kind| json!({ "id": kind.name(), "shortDescription": { "text": kind.meaning() } }))
+        .collect();
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": { "driver": { "name": "coxa check", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
+            "results": reports.iter().map(result).collect::<Vec<_>>(),
+        }],
+    })
+}
+
+fn result(report: &Report) -> Value {
+    let mut places = report.notes.iter().enumerate().map(|(id, (text, locations))| {
+        let mut place = locations.first().map_or(json!({}), location);
+        place["id"] = id.into();
+        place["message"] = json!({ "text": text });
+        place
+    });
+    let stacks =
+        report.notes.iter().filter(|(_, locations)| !locations.is_empty()).map(|(text, locations)| {
+            let frames: Vec<Value> =
+                locations.iter().map(|each| json!({ "location": location(each) })).collect();
+            json!({ "message": { "text": text }, "frames": frames })
+        });
+    json!({
+        "ruleId": report.kind.name(),
+        "level": "error",
+        "message": { "text": report.summary },
+        "occurrenceCount": report.count,
+        "locations": places.next().as_slice(),
+        "relatedLocations": places.collect::<Vec<_>>(),
+        "stacks": stacks.collect::<Vec<_>>(),
+    })
+}
+
+fn location(location: &Location) -> Value {
+    let mut value =
+        json!({ "logicalLocations": [{ "name": location.function.as_ref().unwrap_or(&location.machine) }] });
+    match &location.source {
+        Some((file, line)) => {
+            value["physicalLocation"] =
+                json!({ "artifactLocation": { "uri": uri(file) }, "region": { "startLine": line } })
+        }
+        None => value["properties"] = json!({ "instruction": location.machine }),
+    }
+    value
+}
+
+fn uri(path: &str) -> String {
+    let escape = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"/-._~".contains(&byte) {
+            char::from(byte).into()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    String::from(if path.starts_with('/') { "file://" } else { "" })
+        + &path.bytes().map(escape).collect::<String>()
+}
