@@ -184,7 +184,7 @@ impl Case {
             Form::Flat(flat) => set(flat.address, 2, &|lane| base + own(lane)),
             Form::Buffer(buffer) => {
                 set(buffer.descriptor, 4, &|_| descriptor(BUFFER_BYTES));
-                set(buffer.scalar_offset, 1, &|_| LANE_BYTES as u128);
+                set(buffer.scalar_offset, 1, &|_| 16);
                 set(buffer.address, 1, &own);
             }
             _ => {}
