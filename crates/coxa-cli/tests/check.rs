@@ -9,25 +9,53 @@ const PLANTED: &str = "tests/programs/check/planted.hip";
 
 /// A part, the start of its report, and the comments on the lines that the report must name.
 const BUGS: &[(&str, &str, &[&str])] = &[
-    ("global-overrun", "out-of-bounds: a 1-byte write 0 bytes past the end of a 125-byte hipMalloc", &["put", "fill", "launch"]),
+    (
+        "global-overrun",
+        "out-of-bounds: a 1-byte write 0 bytes past the end of a 125-byte hipMalloc",
+        &["put", "fill", "launch"],
+    ),
     ("global-underrun", "out-of-bounds: a 1-byte write 1 byte before the start of a 125-byte", &["put"]),
     ("other-allocation", "125-byte hipMalloc allocation, which lands in a 128-byte hipMalloc", &["put"]),
-    ("shared-overrun", "out-of-bounds: a 1-byte write at byte 101 of shared memory, of which the block has 101", &["shared-overrun"]),
+    (
+        "shared-overrun",
+        "out-of-bounds: a 1-byte write at byte 101 of shared memory, of which the block has 101",
+        &["shared-overrun"],
+    ),
     ("private-overrun", "of private memory, of which the thread has", &["private-overrun"]),
     ("misaligned", "misaligned: a 4-byte atomic 6 bytes into a 125-byte hipMalloc allocation", &["count-at"]),
-    ("freed", "use-after-free: a 1-byte write 0 bytes into a 128-byte hipMalloc allocation that has been freed", &["put", "free"]),
+    (
+        "freed",
+        "use-after-free: a 1-byte write 0 bytes into a 128-byte hipMalloc allocation that has been freed",
+        &["put", "free"],
+    ),
     ("freed-in-order", "use-after-free: ", &["put"]),
     ("host-memory", "in host memory that is neither pinned nor registered", &["put"]),
-    ("host-access", "host-access: the host touched device memory, 0 bytes into a 1024-byte", &["host-access"]),
+    (
+        "host-access",
+        "host-access: the host touched device memory, 0 bytes into a 1024-byte",
+        &["host-access"],
+    ),
     ("leak", "leak: a 28-byte hipMalloc allocation was never freed", &["blank"]),
-    ("branch", "uninitialized: an uninitialised value decides a branch", &["branch", "branch-origin", "blank"]),
-    ("copy", "uninitialized: hipMemcpy brings the host an uninitialised value, from 480 bytes into", &["copy"]),
+    (
+        "branch",
+        "uninitialized: an uninitialised value decides a branch",
+        &["branch", "branch-origin", "blank"],
+    ),
+    (
+        "copy",
+        "uninitialized: hipMemcpy brings the host an uninitialised value, from 480 bytes into",
+        &["copy"],
+    ),
     ("address", "uninitialized: an uninitialised value decides an address", &["address"]),
     ("output", "uninitialized: an uninitialised value is written to global memory", &["output"]),
     ("shared-race", "of shared memory is not ordered with a ", &["shared-write", "shared-read"]),
     ("wave-race", "is not ordered with a write by another thread of its block", &["scatter"]),
     ("block-race", "is not ordered with a write by another thread of its block", &["scatter"]),
-    ("grid-race", "race: a 4-byte write 0 bytes into a 1024-byte hipMalloc allocation is not ordered with a write by another block", &["scatter"]),
+    (
+        "grid-race",
+        "race: a 4-byte write 0 bytes into a 1024-byte hipMalloc allocation is not ordered with a write by another block",
+        &["scatter"],
+    ),
     ("stream-race", "by a kernel in another stream", &["put", "sum"]),
     ("copy-race", "race: ", &["async-copy", "sum"]),
     ("barrier-waves", "barrier: only 64 of a block's 128 threads reach a barrier", &["meet"]),
@@ -54,11 +82,18 @@ fn finds_each_bug_and_no_other(target: &str, level: &str, engine: &str) {
     for (part, words, comments) in BUGS {
         let outcome = check(&options, &program, &[part, "bug"]);
         outcome.assert_exited_with(1).assert_stdout_has("PASS").assert_stderr_has(words);
-        comments.iter().for_each(|comment| _ = outcome.assert_stderr_has(&format!("planted.hip:{} in ", line_of(comment))));
+        comments.iter().for_each(|comment| {
+            _ = outcome.assert_stderr_has(&format!("planted.hip:{} in ", line_of(comment)))
+        });
         check(&options, &program, &[part]).assert_passed().assert_no_diagnosis();
     }
-    let correct = Coxa::subcommand("check").args(options).arg(build("tests/programs/check/correct.hip", target, level));
-    correct.env(if engine == "compile" { "WITHOUT_SERVICES" } else { "WITH_SERVICES" }, "1").finish().assert_passed().assert_no_diagnosis();
+    let correct =
+        Coxa::subcommand("check").args(options).arg(build("tests/programs/check/correct.hip", target, level));
+    correct
+        .env(if engine == "compile" { "WITHOUT_SERVICES" } else { "WITH_SERVICES" }, "1")
+        .finish()
+        .assert_passed()
+        .assert_no_diagnosis();
 }
 
 #[test]
@@ -84,7 +119,9 @@ fn wave32_unoptimised() {
 #[test]
 fn a_report_reads_as_it_should() {
     let program = build(PLANTED, "gfx90a", "-O3");
-    let text = check(&[], &program, &["freed", "bug"]).stderr.replace(&format!("{}/", program.parent().unwrap().display()), "");
+    let text = check(&[], &program, &["freed", "bug"])
+        .stderr
+        .replace(&format!("{}/", program.parent().unwrap().display()), "");
     let start = format!(
         "coxa: use-after-free: a 1-byte write 0 bytes into a 128-byte hipMalloc allocation that has been freed (128 times)
   by thread (0, 0, 0) of block (0, 0, 0) in kernel fill
@@ -97,7 +134,13 @@ fn a_report_reads_as_it_should() {
         line_of("fill")
     );
     assert!(text.starts_with(&start) && text.ends_with("\ncoxa: 1 finding\n"), "{text}");
-    assert!(text.contains(&format!("  it was freed by hipFree\n    at planted.hip:{} in finish<char>\n", line_of("free"))), "{text}");
+    assert!(
+        text.contains(&format!(
+            "  it was freed by hipFree\n    at planted.hip:{} in finish<char>\n",
+            line_of("free")
+        )),
+        "{text}"
+    );
 }
 
 #[test]
@@ -119,7 +162,9 @@ fn findings_can_be_chosen_suppressed_and_saved() {
     fs::write(&known, "\u{feff}# Known\r\n\r\nleak *\r\nrace planted.hip:* in scatter\r\n").unwrap();
     run(&["--suppressions", &known]).assert_passed().assert_no_diagnosis();
     fs::write(&known, "race another_kernel\nleak\n").unwrap();
-    run(&["--suppressions", &known]).assert_exited_with(1).assert_stderr_has("known:2: a pattern must follow");
+    run(&["--suppressions", &known])
+        .assert_exited_with(1)
+        .assert_stderr_has("known:2: a pattern must follow");
 
     run(&["--only", "races", "--report", &sarif]).assert_exited_with(1);
     let saved: serde_json::Value = serde_json::from_str(&fs::read_to_string(sarif).unwrap()).unwrap();
@@ -132,5 +177,6 @@ fn findings_can_be_chosen_suppressed_and_saved() {
 fn the_programs_own_failure_keeps_its_status() {
     check(&[], Path::new("sh"), &["-c", "exit 7"]).assert_exited_with(7).assert_no_diagnosis();
     check(&[], Path::new("./absent"), &[]).assert_exited_with(127);
-    check(&["--device", "nvidia"], &build(PLANTED, "gfx90a", "-O3"), &["api"]).assert_stderr_has("`coxa check` runs on the CPU");
+    check(&["--device", "nvidia"], &build(PLANTED, "gfx90a", "-O3"), &["api"])
+        .assert_stderr_has("`coxa check` runs on the CPU");
 }

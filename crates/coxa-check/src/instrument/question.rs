@@ -12,7 +12,7 @@ pub const BITS_ROW: usize = 5;
 
 /// In the first row of an access's answer, which also has the origin of any uninitialised bits that it read.
 /// A read's further rows are those bits.
-pub const ALLOWED: u32 = 1;
+pub const ALLOWED: u32 = 1 << 31;
 /// In an origin: the bits did not come from there by copying alone.
 pub const COMPUTED: u32 = 1;
 

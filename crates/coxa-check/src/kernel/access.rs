@@ -118,7 +118,8 @@ impl Run<'_> {
             let first = left.trailing_zeros() as usize;
             let address = lanes.request.addresses[first];
             if self.given.iter().chain(&probe.structures).any(|range| range.contains(&address)) {
-                left &= left - 1;
+                // The counters of a barrier across the grid are among them.
+                (left, is_open) = (left & (left - 1), true);
                 continue;
             }
             let strayed_from = lanes
@@ -205,7 +206,7 @@ impl Lanes<'_> {
 
     fn allow_all(&mut self) {
         let (row, mask) = (self.answer_row(), self.request.mask);
-        self.request.data[row] = std::array::from_fn(|lane| (mask >> lane) as u32 & ALLOWED);
+        self.request.data[row] = std::array::from_fn(|lane| (mask >> lane & 1) as u32 * ALLOWED);
         self.request.data[row + 1..].fill([0; 64]);
     }
 
@@ -362,7 +363,7 @@ impl Lanes<'_> {
                             findings,
                             origins,
                             lane,
-                            self.request.data[row][lane],
+                            self.request.data[row][lane] & !ALLOWED,
                             "is updated by an atomic",
                         );
                     }
