@@ -101,7 +101,7 @@ fn faults_and_bad_input_are_errors() {
     assert!(stream.copy(&values.slice(..2).unwrap(), &values.slice(1..).unwrap()).is_err());
     stream.fill(&values, [0x1234_5678; 3]).unwrap();
     assert_eq!(values.to_vec().unwrap(), [[0x1234_5678; 3]; 3]);
-    assert_eq!(device.upload::<u8>(&[]).unwrap().to_vec().unwrap(), []);
+    assert!(device.upload::<u8>(&[]).unwrap().to_vec().unwrap().is_empty());
 }
 
 #[test]
