@@ -43,6 +43,8 @@ functions! {
     cuCtxDisablePeerAccess(u64);
     cuMemGetInfo_v2(*mut u64, *mut u64);
     cuMemAlloc_v2(*mut u64, u64);
+    cuMemAllocAsync(*mut u64, u64, u64);
+    cuMemFreeAsync(u64, u64);
     cuMemAllocManaged(*mut u64, u64, u32);
     cuMemFree_v2(u64);
     cuMemHostAlloc(*mut u64, u64, u32);

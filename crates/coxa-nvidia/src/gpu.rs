@@ -30,7 +30,7 @@ pub struct Gpu {
     suspects: Lock<VecDeque<(u64, Arc<Source>)>>,
     pub served: OnceLock<&'static Context>,
     pub is_serving: AtomicBool,
-    /// Frees that wait, because the driver would wait for the kernel that asked for them.
+    /// Frees that wait for the next `hipFree`, because the driver would wait for all kernels.
     pub deferred_frees: Lock<Vec<u64>>,
 }
 

@@ -29,6 +29,8 @@ pub use translate::emit_ptx;
 
 /// The flags of host memory that every GPU reaches at the host's address.
 const MAPPED_EVERYWHERE: u32 = 3;
+/// `CU_STREAM_PER_THREAD`.
+const OWN_STREAM: u64 = 2;
 
 pub struct NvidiaDevice {
     gpu: Arc<Gpu>,
@@ -40,6 +42,17 @@ pub struct NvidiaDevice {
 impl NvidiaDevice {
     fn peer(device: &dyn Device) -> Option<&Gpu> {
         (device as &dyn Any).downcast_ref::<Self>().map(|peer| &*peer.gpu)
+    }
+
+    /// For a kernel's `malloc`. A plain allocation can wait for that very kernel.
+    fn allocate_beside_kernels(&self, bytes: u64) -> Result<u64> {
+        let mut address = 0;
+        // SAFETY: the result goes to a local.
+        unsafe {
+            call!(self.gpu, cuMemAllocAsync(&mut address, bytes, OWN_STREAM))?;
+            call!(self.gpu, cuStreamSynchronize(OWN_STREAM))?;
+        }
+        Ok(address)
     }
 
     /// Waits for the GPU, if there is anything to free.
@@ -64,6 +77,9 @@ impl Device for NvidiaDevice {
 
     fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<u64> {
         const ATTACH_GLOBAL: u32 = 1;
+        if hostcalls::is_server() {
+            return self.allocate_beside_kernels(bytes);
+        }
         let attempt = || {
             let mut address = 0;
             // SAFETY: the result goes to a local.
@@ -79,7 +95,7 @@ impl Device for NvidiaDevice {
             .map(|()| address)
         };
         attempt().or_else(|error| {
-            if hostcalls::is_server() || self.gpu.deferred_frees.lock().is_empty() {
+            if self.gpu.deferred_frees.lock().is_empty() {
                 return Err(error.about(format_args!("{bytes} bytes were asked for")));
             }
             self.free_deferred();
@@ -94,10 +110,13 @@ impl Device for NvidiaDevice {
             _ = unsafe { call!(self.gpu, cuMemFreeHost(address)) };
             return;
         }
-        self.gpu.deferred_frees.lock().push(address);
-        if !hostcalls::is_server() {
-            self.free_deferred();
+        if hostcalls::is_server() {
+            // SAFETY: it came from `allocate_beside_kernels`, and has been given back.
+            _ = unsafe { call!(self.gpu, cuMemFreeAsync(address, OWN_STREAM)) };
+            return;
         }
+        self.gpu.deferred_frees.lock().push(address);
+        self.free_deferred();
     }
 
     fn register_host(&self, address: u64, bytes: u64) -> Result<()> {
