@@ -1,4 +1,4 @@
-"""Times a HIP build of the benchmark, on an NVIDIA GPU, against the nvcc build. `scripts/test-nvidia` starts it."""
+"""Times a HIP build of the benchmark against the nvcc build, for `scripts/test-nvidia`."""
 
 import statistics
 import subprocess
