@@ -92,10 +92,9 @@ fn wait(mut child: Child) -> io::Result<ExitStatus> {
     // SAFETY: the handler is safe to run at any time.
     let before = signals.map(|signal| unsafe { libc::signal(signal, pass_on as *const () as usize) });
     let status = child.wait();
-    // SAFETY: these are the handlers that were there.
-    signals
-        .into_iter()
-        .zip(before)
-        .for_each(|(signal, handler)| _ = unsafe { libc::signal(signal, handler) });
+    for (signal, handler) in signals.into_iter().zip(before) {
+        // SAFETY: this is the handler that was there.
+        unsafe { libc::signal(signal, handler) };
+    }
     status
 }
