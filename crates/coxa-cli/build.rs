@@ -8,7 +8,12 @@ use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
 /// The packages to build, and the library that each makes.
-const PACKAGES: [(&str, &str); 2] = [("coxa-hip", "libcoxa_hip.so"), ("coxa-audit", "libcoxa_audit.so")];
+const PACKAGES: [(&str, &str); 4] = [
+    ("coxa-hip", "libcoxa_hip.so"),
+    ("coxa-audit", "libcoxa_audit.so"),
+    ("coxa-kfd", "libcoxa_kfd.so"),
+    ("coxa-hsa", "libcoxa_hsa.a"),
+];
 
 fn main() -> io::Result<()> {
     let out = PathBuf::from(variable("OUT_DIR"));
@@ -61,11 +66,25 @@ fn build_libraries(out: &Path) -> io::Result<Vec<PathBuf>> {
     }
     fs::create_dir(&thin_folder)?;
     run(Command::new(linker).arg(&libraries[0]).arg(&thin_folder))?;
+    link_hsa(&libraries.pop().expect("HSA's is the last"), &thin_folder)?;
     for entry in fs::read_dir(thin_folder)? {
         libraries.push(entry?.path());
     }
     libraries.sort();
     Ok(libraries)
+}
+
+/// Rust cannot give a shared library's symbols the version that HSA's clients ask for.
+fn link_hsa(archive: &Path, folder: &Path) -> io::Result<()> {
+    const NAME: &str = "libhsa-runtime64.so.1";
+    fs::write(folder.join("versions"), "ROCR_1 { global: hsa_*; local: *; };")?;
+    let mut linker = Command::new(env::var_os("CC").unwrap_or("cc".into()));
+    linker.current_dir(folder).args(["-shared", "-o", NAME, "-Wl,--whole-archive"]).arg(archive);
+    linker.arg(format!(
+        "-Wl,--no-whole-archive,-S,--gc-sections,--version-script=versions,-z,nodelete,-soname,{NAME}"
+    ));
+    run(linker.args(["-lgcc_s", "-lpthread", "-lm", "-ldl"]))?;
+    fs::remove_file(folder.join("versions"))
 }
 
 /// Cargo lists a product's sources beside it, as a Makefile rule.

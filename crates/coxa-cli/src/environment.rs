@@ -4,12 +4,12 @@ use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use coxa_rtc::Rocm;
 
 use crate::options::RuntimeOptions;
 use crate::overlay;
-use crate::unpack::Installation;
+use crate::unpack::{AUDIT_NAME, Installation, PROBE_LIBRARY};
 
 pub type Variables = Vec<(&'static str, OsString)>;
 
@@ -20,35 +20,53 @@ const SPARE_THREAD_STORAGE_BYTES: u32 = 64 << 10;
 
 pub fn for_programs(options: &RuntimeOptions) -> anyhow::Result<Variables> {
     let installation = Installation::unpack()?;
-    let named = Rocm::named();
-    // A distribution's libraries can be there without its headers.
-    let base = named
-        .clone()
-        .or_else(|| Rocm::installed().into_iter().next())
-        .unwrap_or(Rocm { root: "/usr".into() });
-    let prefix = overlay::prepare(&installation, &base)
-        .with_context(|| format!("cannot lay out a ROCm folder in {}", installation.folder().display()))?;
-
-    let mut variables = vec![
-        put_first("LD_AUDIT", installation.audit_library())?,
-        put_first("LD_LIBRARY_PATH", installation.libraries())?,
-        put_first("PATH", installation.tools())?,
-        ("GLIBC_TUNABLES", tunables()),
-        ("ROCM_PATH", prefix.clone().into()),
-        ("HIP_PATH", prefix.into()),
-    ];
-    variables.extend(named.map(|rocm| ("COXA_ROCM", rocm.root.into())));
+    let (mut audits, mut libraries, mut tools) = (Vec::new(), Vec::new(), Vec::new());
+    let mut variables = vec![("GLIBC_TUNABLES", tunables())];
+    if options.serves_hip() {
+        let prefix = rocm_folder(&installation)?;
+        variables.extend([("ROCM_PATH", prefix.clone().into()), ("HIP_PATH", prefix.into())]);
+        variables.extend(Rocm::named().map(|rocm| ("COXA_ROCM", rocm.root.into())));
+        audits.push(installation.audit_library());
+        libraries.push(installation.libraries());
+        tools.push(installation.tools());
+    }
+    if options.serves_hsa() {
+        let folder = installation.hsa().context("cannot unpack Coxa's HSA library")?;
+        ensure!(
+            !folder.to_string_lossy().contains(' '),
+            "LD_PRELOAD cannot take the space in {}; set XDG_DATA_HOME",
+            folder.display()
+        );
+        variables.push(put_first("LD_PRELOAD", vec![folder.join(PROBE_LIBRARY)])?);
+        audits.push(folder.join(AUDIT_NAME));
+        libraries.push(folder.clone());
+        tools.push(folder);
+    }
+    variables.extend([
+        put_first("LD_AUDIT", audits)?,
+        put_first("LD_LIBRARY_PATH", libraries)?,
+        put_first("PATH", tools)?,
+    ]);
     variables.extend(options.variables()?);
     Ok(variables)
 }
 
+fn rocm_folder(installation: &Installation) -> anyhow::Result<PathBuf> {
+    // A distribution's libraries can be there without its headers.
+    let base = Rocm::named()
+        .or_else(|| Rocm::installed().into_iter().next())
+        .unwrap_or(Rocm { root: "/usr".into() });
+    overlay::prepare(installation, &base)
+        .with_context(|| format!("cannot lay out a ROCm folder in {}", installation.folder().display()))
+}
+
 /// Puts `ours` at the front of a list of paths, in place of what an outer `coxa run` put there.
-fn put_first(name: &'static str, ours: PathBuf) -> anyhow::Result<(&'static str, OsString)> {
+fn put_first(name: &'static str, ours: Vec<PathBuf>) -> anyhow::Result<(&'static str, OsString)> {
     let unset = if name == "PATH" { "/usr/local/bin:/usr/bin:/bin" } else { "" };
     let current = env::var_os(name).unwrap_or_else(|| unset.into());
     let is_ours = |path: &Path| path.ancestors().take(3).any(Installation::is_at);
     let others = env::split_paths(&current).filter(|path| !current.is_empty() && !is_ours(path));
-    Ok((name, env::join_paths([ours].into_iter().chain(others))?))
+    Ok((name, env::join_paths(ours.into_iter().chain(others))?))
 }
 
 fn tunables() -> OsString {

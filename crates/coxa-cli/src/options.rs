@@ -17,6 +17,10 @@ pub struct RuntimeOptions {
     #[arg(long, value_enum)]
     device: Option<DeviceKind>,
 
+    /// Stand in for HSA, below the system's own HIP runtime; with `--device amd`, below Coxa's [env: COXA_HSA=1]
+    #[arg(long)]
+    hsa: bool,
+
     /// The AMD GPU that the device reports being [default: one that the program has code for, else gfx90a]
     /// [env: COXA_GFX]
     #[arg(long, value_name = "TARGET", value_parser = target_parser(), hide_possible_values = true)]
@@ -56,10 +60,11 @@ pub struct RuntimeOptions {
     hip_version: Option<String>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum DeviceKind {
     Cpu,
     Nvidia,
+    /// It has run only against Coxa's own HSA library, never on an AMD GPU
     Amd,
 }
 
@@ -74,6 +79,15 @@ enum Engine {
 }
 
 impl RuntimeOptions {
+    pub fn serves_hsa(&self) -> bool {
+        self.hsa || std::env::var_os("COXA_HSA").is_some_and(|text| text == "1")
+    }
+
+    pub fn serves_hip(&self) -> bool {
+        let is_named = || std::env::var_os("COXA_DEVICE").is_some_and(|text| text == "amd");
+        !self.serves_hsa() || self.device.map_or_else(is_named, |device| device == DeviceKind::Amd)
+    }
+
     pub fn variables(&self) -> anyhow::Result<Variables> {
         fn text(value: Option<impl ToString>) -> Option<OsString> {
             value.map(|value| value.to_string().into())

@@ -20,6 +20,12 @@ const TOOLS: &[(&str, &[u8])] = &[
     ("rocm_agent_enumerator", TARGET_LISTER),
 ];
 
+/// What `--hsa` adds, in a folder of its own. The audit library steers to what lies beside it, so it is there too.
+const HSA_FILES: &[(&str, &[u8])] = &[("initstate", b"live\n"), ("lsmod", include_bytes!("../tools/lsmod"))];
+pub const HSA_LIBRARY: &str = "libhsa-runtime64.so.1";
+pub const PROBE_LIBRARY: &str = "libcoxa_kfd.so";
+pub const AUDIT_NAME: &str = "libcoxa_audit.so";
+
 const AUDIT_LIBRARY: &str = "lib/libcoxa_audit.so";
 /// glibc silently ignores a longer entry in `LD_AUDIT`.
 const LONGEST_AUDIT_PATH: usize = 254;
@@ -31,7 +37,7 @@ impl Installation {
     /// Uses the first place that works, and repairs any file that is missing or cut short.
     pub fn unpack() -> anyhow::Result<Self> {
         let mut hasher = DefaultHasher::new();
-        (LIBRARIES_HASH, TOOLS).hash(&mut hasher);
+        (LIBRARIES_HASH, TOOLS, HSA_FILES).hash(&mut hasher);
         let build = format!("{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish());
         let mut failures = String::new();
         for parent in parent_folders() {
@@ -61,6 +67,17 @@ impl Installation {
         self.0.join("tools")
     }
 
+    /// Writes the files of `--hsa`, and gives their folder.
+    pub fn hsa(&self) -> io::Result<PathBuf> {
+        let (folder, names) = (self.0.join("hsa"), [HSA_LIBRARY, PROBE_LIBRARY, AUDIT_NAME]);
+        let libraries = LIBRARIES.iter().filter(|(name, _)| names.contains(name));
+        write_missing(&folder, &libraries.chain(HSA_FILES).copied().collect::<Vec<_>>())?;
+        match std::os::unix::fs::symlink(HSA_LIBRARY, folder.join("libhsa-runtime64.so")) {
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+            _ => Ok(folder),
+        }
+    }
+
     pub fn audit_library(&self) -> PathBuf {
         self.0.join(AUDIT_LIBRARY)
     }
@@ -76,11 +93,9 @@ impl Installation {
         DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
         ensure!(is_private(parent)?, "another user can write there");
         ensure!(allows_execution(parent)?, "it is mounted noexec");
-        for (folder, files) in [(self.libraries(), LIBRARIES), (self.tools(), TOOLS)] {
-            fs::create_dir_all(&folder)?;
-            write_missing(&folder, files)?;
-        }
-        Ok(())
+        let libraries = LIBRARIES.iter().filter(|(name, _)| ![HSA_LIBRARY, PROBE_LIBRARY].contains(name));
+        write_missing(&self.libraries(), &libraries.copied().collect::<Vec<_>>())?;
+        Ok(write_missing(&self.tools(), TOOLS)?)
     }
 }
 
@@ -99,6 +114,7 @@ fn write_missing(folder: &Path, files: &[(&str, &[u8])]) -> io::Result<()> {
     if !files.iter().any(|file| is_missing(&file)) {
         return Ok(());
     }
+    fs::create_dir_all(folder)?;
     // Many processes start at once under MPI. One writes, and each file appears whole.
     let lock = File::create(folder.with_file_name(".lock"))?;
     lock.lock()?;

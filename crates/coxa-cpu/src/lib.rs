@@ -136,8 +136,8 @@ impl Device for CpuDevice {
         self.budget(kind).give_back(bytes);
     }
 
-    fn mapper(&self) -> &dyn Mapper {
-        self
+    fn mapper(&self) -> Result<&dyn Mapper> {
+        Ok(self)
     }
 
     fn export(&self, allocation: &Allocation, wait_idle: &dyn Fn() -> Result<()>) -> Result<Ticket> {

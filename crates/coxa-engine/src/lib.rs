@@ -9,6 +9,7 @@ mod fault_upkeep;
 mod float_mode;
 mod launch;
 mod packet;
+mod pages;
 mod pool;
 mod program;
 mod resident;
@@ -24,6 +25,7 @@ pub use failure::{Failure, FailureKind};
 pub use fault::{Fault, catch_fault, claim_fault_signals, watch_stray_faults};
 pub use fault_upkeep::keep_fault_signals;
 pub use launch::{Launch, Mode, Probe, Settings, Shape};
+pub use pages::touch_pages;
 pub use program::Program;
 pub use source::{Stage, translating};
 

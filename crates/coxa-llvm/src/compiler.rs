@@ -60,6 +60,22 @@ impl Compiler {
         self.major
     }
 
+    /// A command for the `lld` of the same release, since an older one may not know the objects.
+    pub fn linker(&self) -> Result<Command, CompileError> {
+        let major = self.major;
+        let beside = self.path.canonicalize().map(|path| path.with_file_name("ld.lld"));
+        let folders: Vec<PathBuf> =
+            std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).collect();
+        let named = |name: String| folders.iter().map(move |folder| folder.join(&name));
+        let mut paths = beside
+            .into_iter()
+            .chain([format!("ld.lld-{major}"), "ld.lld".into()].into_iter().flat_map(named));
+        let found = paths.find(|path| path.is_absolute() && path.is_file());
+        found.map(|path| child_command(&path)).ok_or_else(|| {
+            CompileError(format!("no ld.lld was found; install it, as `apt install lld-{major}` does"))
+        })
+    }
+
     /// Runs the code generator, and no IR passes, on a module that names its own triple and features.
     /// `flags` are `llc`'s, such as `-mcpu=sm_80`.
     pub fn compile(&self, text: &str, output: Output, flags: &[&str]) -> Result<Vec<u8>, CompileError> {

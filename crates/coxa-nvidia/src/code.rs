@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString};
 use std::sync::{Arc, OnceLock};
 
-use coxa_codegen::gpu::{Layout, Options, parameter_bytes};
+use coxa_codegen::gpu::ptx::{Layout, Options, parameter_bytes};
 use coxa_ir::threads::Alignments;
 use coxa_llvm::Key;
 use coxa_object::{CodeObject, Symbol};

@@ -10,87 +10,73 @@ pub type Status = i32;
 
 pub const NOT_READY: Status = 600;
 
-macro_rules! functions {
-    ($($name:ident($($argument:ty),*);)*) => {
-        pub struct Driver {
-            $(pub $name: unsafe extern "C" fn($($argument),*) -> Status,)*
-        }
-
-        impl Driver {
-            fn from_library(library: &'static Library) -> Result<Self, libloading::Error> {
-                // SAFETY: each signature is the one in CUDA's header.
-                unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
-            }
-        }
-    };
-}
-
-functions! {
-    cuInit(u32);
-    cuDriverGetVersion(*mut i32);
-    cuGetErrorString(Status, *mut *const c_char);
-    cuDeviceGetCount(*mut i32);
-    cuDeviceGet(*mut i32, i32);
-    cuDeviceGetAttribute(*mut i32, i32, i32);
-    cuDeviceGetName(*mut u8, i32, i32);
-    cuDeviceGetUuid_v2(*mut [u8; 16], i32);
-    cuDeviceTotalMem_v2(*mut u64, i32);
-    cuDeviceCanAccessPeer(*mut i32, i32, i32);
-    cuDevicePrimaryCtxRetain(*mut u64, i32);
-    cuCtxSetCurrent(u64);
-    cuCtxSynchronize();
-    cuCtxEnablePeerAccess(u64, u32);
-    cuCtxDisablePeerAccess(u64);
-    cuMemGetInfo_v2(*mut u64, *mut u64);
-    cuMemAlloc_v2(*mut u64, u64);
-    cuMemAllocAsync(*mut u64, u64, u64);
-    cuMemFreeAsync(u64, u64);
-    cuMemAllocManaged(*mut u64, u64, u32);
-    cuMemFree_v2(u64);
-    cuMemHostAlloc(*mut u64, u64, u32);
-    cuMemFreeHost(u64);
-    cuMemHostRegister_v2(u64, u64, u32);
-    cuMemHostUnregister(u64);
-    cuPointerGetAttribute(*mut u32, i32, u64);
-    cuMemcpyAsync(u64, u64, u64, u64);
-    cuMemcpy2DAsync_v2(*const PlaneCopy, u64);
-    cuMemsetD8Async(u64, u8, u64, u64);
-    cuMemsetD16Async(u64, u16, u64, u64);
-    cuMemsetD32Async(u64, u32, u64, u64);
-    cuMemsetD2D8Async(u64, u64, u8, u64, u64, u64);
-    cuMemsetD2D16Async(u64, u64, u16, u64, u64, u64);
-    cuMemsetD2D32Async(u64, u64, u32, u64, u64, u64);
-    cuMemGetAllocationGranularity(*mut u64, *const AllocationProperties, i32);
-    cuMemAddressReserve(*mut u64, u64, u64, u64, u64);
-    cuMemAddressFree(u64, u64);
-    cuMemCreate(*mut u64, u64, *const AllocationProperties, u64);
-    cuMemRelease(u64);
-    cuMemMap(u64, u64, u64, u64, u64);
-    cuMemUnmap(u64, u64);
-    cuMemSetAccess(u64, u64, *const [i32; 3], u64);
-    cuMemExportToShareableHandle(*mut i32, u64, i32, u64);
-    cuMemImportFromShareableHandle(*mut u64, u64, i32);
-    cuIpcGetMemHandle(*mut IpcHandle, u64);
-    cuIpcOpenMemHandle_v2(*mut u64, IpcHandle, u32);
-    cuIpcCloseMemHandle(u64);
-    cuStreamCreateWithPriority(*mut u64, u32, i32);
-    cuStreamDestroy_v2(u64);
-    cuStreamQuery(u64);
-    cuStreamSynchronize(u64);
-    cuStreamWaitEvent(u64, u64, u32);
-    cuEventCreate(*mut u64, u32);
-    cuEventDestroy_v2(u64);
-    cuEventRecord(u64, u64);
-    cuEventQuery(u64);
-    cuEventSynchronize(u64);
-    cuEventElapsedTime(*mut f32, u64, u64);
-    cuModuleLoadDataEx(*mut u64, *const c_char, u32, *const i32, *mut u64);
-    cuModuleUnload(u64);
-    cuModuleGetFunction(*mut u64, u64, *const c_char);
-    cuFuncSetAttribute(u64, i32, i32);
-    cuOccupancyMaxActiveBlocksPerMultiprocessor(*mut i32, u64, i32, u64);
-    cuLaunchKernel(u64, u32, u32, u32, u32, u32, u32, u32, u64, *const *const c_void, *const c_void);
-    cuLaunchCooperativeKernel(u64, u32, u32, u32, u32, u32, u32, u32, u64, *const *const c_void);
+coxa_runtime::library_functions! {
+    Driver;
+    cuInit(u32) -> Status;
+    cuDriverGetVersion(*mut i32) -> Status;
+    cuGetErrorString(Status, *mut *const c_char) -> Status;
+    cuDeviceGetCount(*mut i32) -> Status;
+    cuDeviceGet(*mut i32, i32) -> Status;
+    cuDeviceGetAttribute(*mut i32, i32, i32) -> Status;
+    cuDeviceGetName(*mut u8, i32, i32) -> Status;
+    cuDeviceGetUuid_v2(*mut [u8; 16], i32) -> Status;
+    cuDeviceTotalMem_v2(*mut u64, i32) -> Status;
+    cuDeviceCanAccessPeer(*mut i32, i32, i32) -> Status;
+    cuDevicePrimaryCtxRetain(*mut u64, i32) -> Status;
+    cuCtxSetCurrent(u64) -> Status;
+    cuCtxSynchronize() -> Status;
+    cuCtxEnablePeerAccess(u64, u32) -> Status;
+    cuCtxDisablePeerAccess(u64) -> Status;
+    cuMemGetInfo_v2(*mut u64, *mut u64) -> Status;
+    cuMemAlloc_v2(*mut u64, u64) -> Status;
+    cuMemAllocAsync(*mut u64, u64, u64) -> Status;
+    cuMemFreeAsync(u64, u64) -> Status;
+    cuMemAllocManaged(*mut u64, u64, u32) -> Status;
+    cuMemFree_v2(u64) -> Status;
+    cuMemHostAlloc(*mut u64, u64, u32) -> Status;
+    cuMemFreeHost(u64) -> Status;
+    cuMemHostRegister_v2(u64, u64, u32) -> Status;
+    cuMemHostUnregister(u64) -> Status;
+    cuPointerGetAttribute(*mut u32, i32, u64) -> Status;
+    cuMemcpyAsync(u64, u64, u64, u64) -> Status;
+    cuMemcpy2DAsync_v2(*const PlaneCopy, u64) -> Status;
+    cuMemsetD8Async(u64, u8, u64, u64) -> Status;
+    cuMemsetD16Async(u64, u16, u64, u64) -> Status;
+    cuMemsetD32Async(u64, u32, u64, u64) -> Status;
+    cuMemsetD2D8Async(u64, u64, u8, u64, u64, u64) -> Status;
+    cuMemsetD2D16Async(u64, u64, u16, u64, u64, u64) -> Status;
+    cuMemsetD2D32Async(u64, u64, u32, u64, u64, u64) -> Status;
+    cuMemGetAllocationGranularity(*mut u64, *const AllocationProperties, i32) -> Status;
+    cuMemAddressReserve(*mut u64, u64, u64, u64, u64) -> Status;
+    cuMemAddressFree(u64, u64) -> Status;
+    cuMemCreate(*mut u64, u64, *const AllocationProperties, u64) -> Status;
+    cuMemRelease(u64) -> Status;
+    cuMemMap(u64, u64, u64, u64, u64) -> Status;
+    cuMemUnmap(u64, u64) -> Status;
+    cuMemSetAccess(u64, u64, *const [i32; 3], u64) -> Status;
+    cuMemExportToShareableHandle(*mut i32, u64, i32, u64) -> Status;
+    cuMemImportFromShareableHandle(*mut u64, u64, i32) -> Status;
+    cuIpcGetMemHandle(*mut IpcHandle, u64) -> Status;
+    cuIpcOpenMemHandle_v2(*mut u64, IpcHandle, u32) -> Status;
+    cuIpcCloseMemHandle(u64) -> Status;
+    cuStreamCreateWithPriority(*mut u64, u32, i32) -> Status;
+    cuStreamDestroy_v2(u64) -> Status;
+    cuStreamQuery(u64) -> Status;
+    cuStreamSynchronize(u64) -> Status;
+    cuStreamWaitEvent(u64, u64, u32) -> Status;
+    cuEventCreate(*mut u64, u32) -> Status;
+    cuEventDestroy_v2(u64) -> Status;
+    cuEventRecord(u64, u64) -> Status;
+    cuEventQuery(u64) -> Status;
+    cuEventSynchronize(u64) -> Status;
+    cuEventElapsedTime(*mut f32, u64, u64) -> Status;
+    cuModuleLoadDataEx(*mut u64, *const c_char, u32, *const i32, *mut u64) -> Status;
+    cuModuleUnload(u64) -> Status;
+    cuModuleGetFunction(*mut u64, u64, *const c_char) -> Status;
+    cuFuncSetAttribute(u64, i32, i32) -> Status;
+    cuOccupancyMaxActiveBlocksPerMultiprocessor(*mut i32, u64, i32, u64) -> Status;
+    cuLaunchKernel(u64, u32, u32, u32, u32, u32, u32, u32, u64, *const *const c_void, *const c_void) -> Status;
+    cuLaunchCooperativeKernel(u64, u32, u32, u32, u32, u32, u32, u32, u64, *const *const c_void) -> Status;
 }
 
 /// `CUDA_MEMCPY2D`.

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock, Weak};
 
-use coxa_codegen::gpu::Mailbox;
+use coxa_codegen::gpu::ptx::Mailbox;
 use coxa_runtime::{Code, Context, Error, Lock, Result, display_name};
 use rustc_hash::FxHashMap;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::{Duration, Instant};
 
-use coxa_codegen::gpu::Mailbox;
+use coxa_codegen::gpu::ptx::Mailbox;
 use coxa_runtime::{Context, Launch, Result, spawn};
 
 use crate::gpu::Gpu;

@@ -22,7 +22,7 @@ use coxa_runtime::{
 };
 use rustc_hash::FxHashMap;
 
-pub use coxa_codegen::gpu::join_modules;
+pub use coxa_codegen::gpu::ptx::join_modules;
 pub use discovery::open;
 use gpu::{Gpu, call};
 pub use translate::emit_ptx;
@@ -129,8 +129,8 @@ impl Device for NvidiaDevice {
         _ = unsafe { call!(self.gpu, cuMemHostUnregister(address)) };
     }
 
-    fn mapper(&self) -> &dyn Mapper {
-        self
+    fn mapper(&self) -> Result<&dyn Mapper> {
+        Ok(self)
     }
 
     fn export(&self, allocation: &Allocation, _wait_idle: &dyn Fn() -> Result<()>) -> Result<Ticket> {

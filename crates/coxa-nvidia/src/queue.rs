@@ -5,7 +5,7 @@ use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use coxa_codegen::gpu::{Header, parameter_bytes};
+use coxa_codegen::gpu::ptx::{Header, parameter_bytes};
 use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE};
 use coxa_runtime::{Fence, Fill, Launch, Queue, Result, Transfer, ValueWait, error};
 use smallvec::SmallVec;

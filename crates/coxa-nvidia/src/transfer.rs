@@ -1,15 +1,10 @@
 //! Copies and fills.
 
-use std::sync::atomic::AtomicU8;
-use std::sync::atomic::Ordering::Relaxed;
-
-use coxa_engine::catch_fault;
+use coxa_engine::touch_pages;
 use coxa_runtime::{Extent, Fill, Region, Result, Transfer, error, memory};
 
 use crate::driver::{Plane, PlaneCopy};
 use crate::gpu::{Gpu, call};
-
-const PAGE_BYTES: u64 = 4096;
 
 /// Says whether either side is the program's own memory, and fails if the driver would crash on it.
 pub fn check_pageable(gpu: &Gpu, transfer: &Transfer) -> Result<bool> {
@@ -61,31 +56,11 @@ fn probe(gpu: &Gpu, region: Region, extent: Extent, writes: bool) -> Result<bool
     if memory::find(region.address).is_some() || is_drivers() {
         return Ok(false);
     }
-    let touch = |address: u64| {
-        // SAFETY: a fault is caught, and the byte keeps its value.
-        let byte = unsafe { AtomicU8::from_ptr(address as *mut u8) };
-        let value = std::hint::black_box(byte.load(Relaxed));
-        if writes {
-            _ = byte.compare_exchange(value, value, Relaxed, Relaxed);
-        }
-    };
-    let touch_row = |start: u64| {
-        let later_pages =
-            (start.next_multiple_of(PAGE_BYTES)..start + extent.row_bytes).step_by(PAGE_BYTES as usize);
-        [start].into_iter().chain(later_pages).for_each(touch);
-    };
-    // SAFETY: the closure holds nothing.
-    unsafe {
-        catch_fault(|| (0..extent.rows * extent.slices).for_each(|row| touch_row(region.row(extent, row))))
+    let touch = |row: u64| touch_pages(region.row(extent, row), extent.row_bytes, writes);
+    match (0..extent.rows * extent.slices).try_for_each(touch) {
+        Ok(()) => Ok(true),
+        Err(address) => Err(error!(InvalidValue, "a copy reached {address:#x}, which is not mapped for it")),
     }
-    .map(|()| true)
-    .map_err(|fault| {
-        error!(
-            InvalidValue,
-            "a copy reached {:#x}, which is not mapped for it",
-            fault.address.unwrap_or(region.address)
-        )
-    })
 }
 
 pub fn fill(gpu: &Gpu, stream: u64, &Fill { target, extent, value, element_bytes }: &Fill) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use coxa_codegen::gpu::{self, Layout, Options, STACK_OVERFLOW};
+use coxa_codegen::gpu::ptx::{self, Layout, Options, STACK_OVERFLOW};
 use coxa_engine::{FailureKind, translating};
 use coxa_ir::{Function, Signature, passes, threads};
 use coxa_llvm::{Cache, Compiler, Key, Output};
@@ -41,7 +41,7 @@ impl Source {
         };
         let function =
             translating(translate).map_err(|failure| error!(InvalidImage, "the kernel {failure}"))?;
-        let (symbol, bases) = (gpu::symbol(&function.signature.name), threads::base_arguments(&function));
+        let (symbol, bases) = (ptx::symbol(&function.signature.name), threads::base_arguments(&function));
         Ok(Arc::new(Self { function, key: Key::of((digest, kernel)), symbol, bases }))
     }
 
@@ -79,7 +79,7 @@ impl Source {
         options: &Options,
         capability: u32,
     ) -> Result<(String, Layout)> {
-        let flags = gpu::compiler_flags(self.signature(), capability);
+        let flags = ptx::compiler_flags(self.signature(), capability);
         let key = Key::of((self.key, options, &flags));
         let label = format!(
             "{} (PTX, {})",
@@ -92,7 +92,7 @@ impl Source {
         let started = Instant::now();
         let failed = |cause| error!(LaunchFailure, "the kernel could not be compiled: {cause}");
         let compiler = Compiler::find().map_err(failed)?;
-        let module = translating(|| Ok(gpu::emit(&self.function, &self.symbol, options)))
+        let module = translating(|| Ok(ptx::emit(&self.function, &self.symbol, options)))
             .map_err(|failure| error!(Unknown, "the kernel {failure}"))?;
         let ptx = compiler
             .compile(&module.text, Output::Assembly, &flags.each_ref().map(String::as_str))

@@ -144,7 +144,12 @@ impl std::fmt::Debug for Entry {
 }
 
 impl Fit {
-    fn of(code: Target, device: Target) -> Self {
+    /// Whether real hardware would run the code.
+    pub fn is_native(self) -> bool {
+        self <= Self::Generic
+    }
+
+    pub fn of(code: Target, device: Target) -> Self {
         if code == device {
             Self::Exact
         } else if generic_family(device) == Some(code.name()) {

@@ -12,7 +12,7 @@ use crate::elf::{ElfFile, Identity, Symbol, Symbols};
 use crate::error::{ObjectError, Result};
 use crate::image::Image;
 use crate::kernel::Kernel;
-use crate::metadata::{KernelMetadata, Metadata};
+use crate::metadata::{KernelMetadata, Metadata, RawMetadata};
 
 /// A code object whose tables have been checked. Every address counts from the start of its image.
 #[derive(Clone)]
@@ -138,13 +138,33 @@ impl CodeObject {
         self.image.relocated_pointer(address)
     }
 
+    /// Its kernels are in the order of [`kernels`](Self::kernels).
+    pub fn raw_metadata(&self) -> Result<RawMetadata<'_>> {
+        let mut metadata = RawMetadata::default();
+        ElfFile::parse(&self.bytes)?
+            .metadata_notes()?
+            .into_iter()
+            .try_for_each(|note| metadata.read_note(note))?;
+        Ok(metadata)
+    }
+
+    /// The places, in order, whose contents depend on where the image is loaded.
+    pub fn relative_relocations(&self) -> impl Iterator<Item = u64> {
+        self.image.relative_relocations()
+    }
+
+    /// The image is zero from here on.
+    pub fn initialized_size(&self) -> usize {
+        self.image.initialized_size()
+    }
+
     pub fn image_size(&self) -> usize {
         self.image.size
     }
 
     /// Loads the code object into memory that the device sees at `base`.
     ///
-    /// `image` must be [`image_size`](Self::image_size) bytes or more, all zero. Variables that start as
+    /// `image` must be [`initialized_size`](Self::initialized_size) bytes or more, all zero. Variables that start as
     /// zero are not written, so their pages stay uncommitted.
     pub fn write_image(&self, image: &mut [u8], base: u64) {
         self.image.write(&self.bytes, image, base);

@@ -91,6 +91,16 @@ impl Image {
         self.relocations.get(passed).map(|relocation| relocation.address)
     }
 
+    pub fn relative_relocations(&self) -> impl Iterator<Item = u64> {
+        self.relocations.iter().filter(|each| each.is_relative).map(|each| each.address)
+    }
+
+    pub fn initialized_size(&self) -> usize {
+        let segments = self.segments.iter().map(|each| each.address as usize + each.file_range.len());
+        let relocations = self.relocations.iter().map(|each| each.address as usize + each.part.len());
+        segments.chain(relocations).max().unwrap_or(0)
+    }
+
     pub fn write(&self, file: &[u8], image: &mut [u8], base: u64) {
         for segment in &self.segments {
             let contents = &file[segment.file_range.clone()];

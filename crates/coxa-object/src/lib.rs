@@ -22,3 +22,4 @@ pub use error::ObjectError;
 pub use extent::container_length;
 pub use host_file::find_containers;
 pub use kernel::{Argument, ArgumentKind, Hidden, Kernel, KernelKind};
+pub use metadata::{Fields, RawMetadata};

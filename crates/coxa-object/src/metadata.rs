@@ -45,6 +45,32 @@ impl<'a> Metadata<'a> {
     }
 }
 
+/// A map's keys, each with its value as MessagePack.
+pub type Fields<'a> = Vec<(&'a str, &'a [u8])>;
+
+/// A note as it stands, for a tool that writes another.
+#[derive(Default)]
+pub struct RawMetadata<'a> {
+    /// All but the kernels.
+    pub fields: Fields<'a>,
+    pub kernels: Vec<Fields<'a>>,
+}
+
+impl<'a> RawMetadata<'a> {
+    /// Adds what one note holds.
+    pub fn read_note(&mut self, note: &'a [u8]) -> Result<()> {
+        Reader(note).map(|reader, key| match key {
+            "amdhsa.kernels" => reader.array(|reader| {
+                let mut fields = Fields::new();
+                reader.map(|reader, key| reader.raw().map(|value| fields.push((key, value))))?;
+                self.kernels.push(fields);
+                Ok(())
+            }),
+            _ => reader.raw().map(|value| self.fields.push((key, value))),
+        })
+    }
+}
+
 fn read_kernel<'a>(reader: &mut Reader<'a>) -> Result<KernelMetadata<'a>> {
     let mut kernel = KernelMetadata::default();
     reader.map(|reader, key| {
@@ -153,6 +179,11 @@ impl<'a> Reader<'a> {
 
     fn string(&mut self) -> Result<&'a str> {
         std::str::from_utf8(self.bytes()?).map_err(|_| damaged("a name is not UTF-8"))
+    }
+
+    fn raw(&mut self) -> Result<&'a [u8]> {
+        let before = self.0;
+        self.skip().map(|()| &before[..before.len() - self.0.len()])
     }
 
     /// Counts the values still to pass instead of recursing, so any depth is safe.

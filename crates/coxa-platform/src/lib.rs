@@ -24,6 +24,23 @@ static FORKED: AtomicBool = AtomicBool::new(false);
 ///
 /// `carried` lists the processors that the program has code for, and is asked only if the user named none.
 pub fn contexts(carried: impl FnOnce() -> Vec<Target>) -> Result<&'static [&'static Context]> {
+    open_once(|| open(carried))
+}
+
+/// The same for Coxa's HSA library. Under the `amd` device, which is then its client, it uses the CPU.
+pub fn contexts_for_hsa() -> Result<&'static [&'static Context]> {
+    open_once(|| {
+        let mut settings = Settings::from_environment()?;
+        ensure!(!coxa_check::is_on(), NoDevice, "`coxa check` does not work with --hsa");
+        if settings.device == "amd" {
+            settings.device = "cpu".into();
+        }
+        let devices = open_devices(&settings, settings.target.unwrap_or_else(|| preferred_target(&[])))?;
+        to_contexts(visibility::filter(devices, &[visibility::HIP, visibility::CUDA])?, false)
+    })
+}
+
+fn open_once(open: impl FnOnce() -> Result<Vec<&'static Context>>) -> Result<&'static [&'static Context]> {
     static OPENING: Lock<()> = Lock::new(());
     check_not_forked()?;
     if let Some(contexts) = CONTEXTS.get() {
@@ -34,7 +51,7 @@ pub fn contexts(carried: impl FnOnce() -> Vec<Target>) -> Result<&'static [&'sta
     if let Some(contexts) = CONTEXTS.get() {
         return Ok(contexts);
     }
-    let opened = open(carried)?;
+    let opened = open()?;
     Ok(CONTEXTS.get_or_init(|| opened))
 }
 
@@ -86,18 +103,28 @@ fn open(carried: impl FnOnce() -> Vec<Target>) -> Result<Vec<&'static Context>> 
             .map_err(|cause| error!(OperatingSystem, "COXA_TRACE: {}: {cause}", path.display()))?;
     }
     let target = settings.target.unwrap_or_else(|| preferred_target(&carried()));
-    let devices = visibility::filter(open_devices(&settings, target)?, settings.device == "nvidia")?;
-    let contexts = devices.into_iter().enumerate();
-    contexts.map(|(index, device)| Context::new(index, device, settings.launches_block)).collect()
+    let left = match settings.device.as_str() {
+        "nvidia" => visibility::CUDA,
+        "amd" => visibility::HSA,
+        _ => "",
+    };
+    to_contexts(visibility::filter(open_devices(&settings, target)?, &[left])?, settings.launches_block)
+}
+
+fn to_contexts(devices: Vec<Box<dyn Device>>, launches_block: bool) -> Result<Vec<&'static Context>> {
+    devices
+        .into_iter()
+        .enumerate()
+        .map(|(index, device)| Context::new(index, device, launches_block))
+        .collect()
 }
 
 fn open_devices(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>> {
     match settings.device.as_str() {
         "cpu" => open_cpu(settings, target),
-        "nvidia" => open_nvidia(settings, target),
-        other => {
-            Err(error!(NoDevice, "COXA_DEVICE is `{other}`, and this build has only `cpu` and `nvidia`"))
-        }
+        "nvidia" => choose_gpus(settings, coxa_nvidia::open(target, trace_compilation)?),
+        "amd" => choose_gpus(settings, coxa_amd::open(trace_compilation)?),
+        other => Err(error!(NoDevice, "COXA_DEVICE is `{other}`, and must be cpu, nvidia or amd")),
     }
 }
 
@@ -121,14 +148,13 @@ fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>>
     Ok(devices.into_iter().map(|device| Box::new(device) as Box<dyn Device>).collect())
 }
 
-fn open_nvidia(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>> {
+fn choose_gpus(settings: &Settings, devices: Vec<impl Device>) -> Result<Vec<Box<dyn Device>>> {
     if settings.timeout.is_some() || settings.memory_bytes.is_some() || settings.whole_waves {
         diagnostics::print_warning("--timeout, --memory and --whole-waves apply only to the CPU");
     }
-    let devices = coxa_nvidia::open(target, trace_compilation)?;
     let (found, wanted) =
         (devices.len(), settings.device_count.map_or(devices.len(), |count| count as usize));
-    ensure!(wanted <= found, NoDevice, "COXA_DEVICES is {wanted}, and the NVIDIA driver has {found}");
+    ensure!(wanted <= found, NoDevice, "COXA_DEVICES is {wanted}, and the driver has {found}");
     Ok(devices.into_iter().take(wanted).map(|device| Box::new(device) as Box<dyn Device>).collect())
 }
 

@@ -4,12 +4,19 @@ use std::env;
 
 use coxa_runtime::{Device, Result, error};
 
-/// `ROCR_VISIBLE_DEVICES` picks first. `HIP_VISIBLE_DEVICES`, or else `CUDA_VISIBLE_DEVICES`, picks from that.
-/// NVIDIA's driver has applied its own variable already.
-pub(crate) fn filter(mut devices: Vec<Box<dyn Device>>, are_nvidia: bool) -> Result<Vec<Box<dyn Device>>> {
-    let set = |name: &'static str| env::var_os(name).map(|list| (name, list.to_string_lossy().into_owned()));
-    let upper = set("HIP_VISIBLE_DEVICES").or_else(|| set("CUDA_VISIBLE_DEVICES").filter(|_| !are_nvidia));
-    for (name, list) in set("ROCR_VISIBLE_DEVICES").into_iter().chain(upper) {
+/// HSA's variable picks first. HIP's, or else CUDA's, picks from that.
+pub(crate) const HSA: &str = "ROCR_VISIBLE_DEVICES";
+pub(crate) const HIP: &str = "HIP_VISIBLE_DEVICES";
+pub(crate) const CUDA: &str = "CUDA_VISIBLE_DEVICES";
+
+/// `left` names the variables that a driver below, or a runtime above, applies.
+pub(crate) fn filter(mut devices: Vec<Box<dyn Device>>, left: &[&str]) -> Result<Vec<Box<dyn Device>>> {
+    let set = |name: &'static str| {
+        env::var_os(name)
+            .filter(|_| !left.contains(&name))
+            .map(|list| (name, list.to_string_lossy().into_owned()))
+    };
+    for (name, list) in set(HSA).into_iter().chain(set(HIP).or_else(|| set(CUDA))) {
         let uuids: Vec<[u8; 16]> = devices.iter().map(|device| device.properties().uuid).collect();
         let mut slots: Vec<_> = devices.into_iter().map(Some).collect();
         devices = listed(&list, &uuids).filter_map(|index| slots[index].take()).collect();

@@ -64,7 +64,7 @@ pub trait Device: Any + Send + Sync {
 
     fn unregister_host(&self, _address: u64) {}
 
-    fn mapper(&self) -> &dyn Mapper;
+    fn mapper(&self) -> Result<&dyn Mapper>;
 
     /// Lets other processes open an allocation of device memory. `wait_idle` is for a device that must move it.
     /// The ticket's last word is the runtime's, and must be 0.

@@ -133,6 +133,8 @@ pub struct Launch {
     shape: Shape,
     cooperation: Option<Cooperation>,
     stack_bytes: u32,
+    /// Whether this runtime fills the hidden arguments and answers hostcalls.
+    is_served: bool,
     kernarg: Box<[u128]>,
 }
 
@@ -145,13 +147,34 @@ impl Launch {
         write_arguments: impl FnOnce(&Kernel, &mut [u8]) -> Result<()>,
     ) -> Result<Self> {
         let stack_bytes = function.context().stack_bytes();
-        let mut launch = Self { function, shape, cooperation, stack_bytes, kernarg: Box::default() };
-        let outcome = launch.check().and_then(|()| launch.pack(write_arguments)).and_then(|kernarg| {
-            launch.kernarg = kernarg;
-            launch.function.prepared()?.check_arguments(&launch)
+        let launch =
+            Self { function, shape, cooperation, stack_bytes, is_served: true, kernarg: Box::default() };
+        launch.complete(write_arguments)
+    }
+
+    /// For another runtime, which has written the hidden arguments too, and serves the kernel's hostcalls.
+    pub fn as_given(
+        function: Function,
+        shape: Shape,
+        cooperation: Option<Cooperation>,
+        stack_bytes: u32,
+        kernarg: &[u8],
+    ) -> Result<Self> {
+        let launch =
+            Self { function, shape, cooperation, stack_bytes, is_served: false, kernarg: Box::default() };
+        launch.complete(|_, block| {
+            block.copy_from_slice(kernarg);
+            Ok(())
+        })
+    }
+
+    fn complete(mut self, write_arguments: impl FnOnce(&Kernel, &mut [u8]) -> Result<()>) -> Result<Self> {
+        let outcome = self.check().and_then(|()| self.pack(write_arguments)).and_then(|kernarg| {
+            self.kernarg = kernarg;
+            self.function.prepared()?.check_arguments(&self)
         });
-        outcome.map_err(|error| error.about_kernel(launch.function.display_name()))?;
-        Ok(launch)
+        outcome.map_err(|error| error.about_kernel(self.function.display_name()))?;
+        Ok(self)
     }
 
     /// The same launch, with all its blocks resident at once or not.
@@ -222,7 +245,7 @@ impl Launch {
     }
 
     fn hidden_pointer_offset(&self, hidden: Hidden) -> Option<usize> {
-        let mut arguments = self.function.kernel().arguments.iter();
+        let mut arguments = self.function.kernel().arguments.iter().filter(|_| self.is_served);
         let slot =
             arguments.find(|argument| argument.kind == ArgumentKind::Hidden(hidden) && argument.size == 8)?;
         Some(slot.offset as usize)
@@ -248,7 +271,7 @@ impl Launch {
         // SAFETY: any bytes make an integer, and bytes need no alignment.
         let bytes = unsafe { &mut kernarg.align_to_mut::<u8>().1[..length as usize] };
         write_arguments(kernel, bytes)?;
-        for argument in &kernel.arguments {
+        for argument in kernel.arguments.iter().filter(|_| self.is_served) {
             if let ArgumentKind::Hidden(hidden) = argument.kind {
                 let value = self.hidden_value(hidden)?.to_le_bytes();
                 let slot = &mut bytes[argument.offset as usize..][..argument.size as usize];

@@ -14,6 +14,7 @@ pub mod graph;
 mod handles;
 pub mod ipc;
 mod launch;
+mod library;
 mod marker;
 pub mod memory;
 mod module;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use coxa_object::{Bundle, CodeObject, KernelKind};
+use coxa_object::{Bundle, CodeObject, KernelKind, Symbol};
 
 use crate::memory::{self, Lender};
 use crate::{Allocation, Command, Context, DeviceKernel, Function, Launch, LoadedCode, Lock, MemoryKind};
@@ -61,6 +61,16 @@ impl Module {
         self.functions_of_kind(KernelKind::Normal)
     }
 
+    /// With the constructors' and destructors'.
+    pub fn all_functions(self: &Arc<Self>) -> impl Iterator<Item = Function> {
+        (0..self.kernels.len()).map(|index| Function::new(self.clone(), index))
+    }
+
+    /// On a device that lays the image out itself.
+    pub fn image_base(&self) -> Result<u64> {
+        self.code.variable_address(&Symbol { name: String::new(), address: 0, size: 0 })
+    }
+
     /// The address and size of a variable.
     pub fn variable(&self, name: &str) -> Result<(u64, u64)> {
         let Some(symbol) = self.object.variable(name) else {
@@ -84,9 +94,7 @@ impl Module {
     }
 
     fn functions_of_kind(self: &Arc<Self>, kind: KernelKind) -> impl Iterator<Item = Function> {
-        let indices = 0..self.kernels.len();
-        let of_kind = indices.filter(move |&index| self.object.kernels()[index].kind == kind);
-        of_kind.map(|index| Function::new(self.clone(), index))
+        self.all_functions().filter(move |function| function.kernel().kind == kind)
     }
 
     fn run_kernels(self: &Arc<Self>, kind: KernelKind) -> Result<()> {

@@ -60,7 +60,7 @@ struct Mapping {
 }
 
 fn check_granular(context: &Context, what: &str, value: u64) -> Result<()> {
-    let granularity = context.device().mapper().granularity();
+    let granularity = context.device().mapper()?.granularity();
     ensure!(
         value > 0 && value.is_multiple_of(granularity),
         InvalidValue,
@@ -72,12 +72,12 @@ fn check_granular(context: &Context, what: &str, value: u64) -> Result<()> {
 impl Physical {
     pub fn create(context: &'static Context, bytes: u64, is_exportable: bool) -> Result<Arc<Self>> {
         check_granular(context, "size", bytes)?;
-        let backing = context.device().mapper().create(bytes, is_exportable)?;
+        let backing = context.device().mapper()?.create(bytes, is_exportable)?;
         Ok(Arc::new(Self { context, is_exportable, backing }))
     }
 
     pub fn import(context: &'static Context, file: BorrowedFd<'_>) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { context, is_exportable: true, backing: context.device().mapper().import(file)? }))
+        Ok(Arc::new(Self { context, is_exportable: true, backing: context.device().mapper()?.import(file)? }))
     }
 
     pub fn export(&self) -> Result<OwnedFd> {
@@ -121,7 +121,7 @@ pub fn reserve(context: &'static Context, bytes: u64, alignment: u64) -> Result<
     // The code is AMD's.
     check_granular(context, "size", bytes).map_err(|error| error.with_code(crate::Code::OutOfMemory))?;
     ensure!(alignment.count_ones() <= 1, OutOfMemory, "the alignment, {alignment}, is not a power of two");
-    let mapper = context.device().mapper();
+    let mapper = context.device().mapper()?;
     let address = mapper.reserve(bytes, alignment.max(mapper.granularity()))?;
     RESERVED.lock().insert(address, (bytes, context));
     Ok(address)
@@ -139,7 +139,7 @@ pub fn unreserve(address: u64, bytes: u64) -> Result<()> {
         "memory is mapped in the range; hipMemUnmap it first"
     );
     reserved.remove(&address);
-    context.device().mapper().unreserve(address, bytes);
+    context.device().mapper()?.unreserve(address, bytes);
     Ok(())
 }
 
@@ -152,7 +152,7 @@ pub fn unmap(address: u64, bytes: u64) -> Result<()> {
         allocation.context.wait_idle()?;
         let _no_other_thread_maps = RESERVED.lock();
         memory::remove(allocation)?;
-        allocation.context.device().mapper().unmap(allocation.address, allocation.bytes)
+        allocation.context.device().mapper()?.unmap(allocation.address, allocation.bytes)
     })
 }
 
@@ -165,7 +165,7 @@ pub fn set_access(address: u64, bytes: u64, context: &Context, access: Access) -
         let others = all.iter().filter(|(device, _)| **device != context.index());
         let widest = others.map(|(_, &other)| other).fold(access, Access::max);
         let (start, end) = (address.max(allocation.address), allocation.end().min(address + bytes));
-        context.device().mapper().set_access(start, end - start, access, widest)?;
+        context.device().mapper()?.set_access(start, end - start, access, widest)?;
         all.insert(context.index(), access);
     }
     Ok(())

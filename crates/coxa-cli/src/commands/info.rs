@@ -34,6 +34,7 @@ impl Info {
         for kind in DeviceKind::value_variants().iter().map(value_name) {
             row(&mut output, &kind, probe(&kind)?)?;
         }
+        row(&mut output, "", "`amd` has run only against Coxa's own HSA library, never on an AMD GPU")?;
         writeln!(output, "\nTools")?;
         row(&mut output, "compiler", found_or_missing(Compiler::find()))?;
         let processor = env::var("COXA_GFX").unwrap_or_else(|_| "gfx90a".into());

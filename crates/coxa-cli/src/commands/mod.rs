@@ -7,6 +7,7 @@ mod env;
 mod info;
 mod inspect;
 mod precompile;
+mod retarget;
 mod run;
 
 use std::process::ExitCode;
@@ -25,6 +26,8 @@ pub enum Command {
     Inspect(inspect::Inspect),
     /// Compile a file's kernels into the cache ahead of time
     Precompile(precompile::Precompile),
+    /// Translate a code object or bundle for another AMD GPU
+    Retarget(retarget::Retarget),
     /// Show or clear the cache of compiled kernels
     Cache(cache::Cache),
     /// Print a shell's completion script
@@ -40,6 +43,7 @@ impl Command {
             Self::Env(command) => command.execute(),
             Self::Inspect(command) => command.execute(),
             Self::Precompile(command) => command.execute(),
+            Self::Retarget(command) => command.execute(),
             Self::Cache(command) => command.execute(),
             Self::Completions(command) => command.execute(),
         }

@@ -1,8 +1,8 @@
 //! Atomic operations: the GPU's own where it has them, and otherwise a loop around compare-and-swap.
 
-use coxa_ir::{Access, Atomic, Space, Value};
+use coxa_ir::{Atomic, Space, Value};
 
-use super::body::Emitter;
+use super::emitter::{Emitter, Machine};
 use crate::llvm::{Odds, Operand, Ty};
 
 /// The operation's name in `atomicrmw`.
@@ -25,13 +25,20 @@ fn name(op: Atomic) -> Option<&'static str> {
     })
 }
 
-impl Emitter<'_> {
+impl<M> Emitter<'_, M>
+where
+    Self: Machine,
+{
     /// Gives the old value.
     pub fn atomic(&self, value: Value, space: Space, op: Atomic, lane: usize) -> Operand {
         let (writer, args, ty) = (&self.writer, &self.function[value].args, self.type_of(value));
         let (operand, second) = (self.get(args[2], lane), self.get(args[args.len() - 1], lane));
-        let place = self.place(value, Access::plain(space), lane);
-        let (pointer, bytes) = (place.pointer, ty.bits() / 8);
+        let ((pointer, happens, scope), bytes) = (self.atomic_place(value, space, lane), ty.bits() / 8);
+        let compare_and_swap = |expected: Operand, new: Operand| {
+            let pair = writer
+                .assign(ty, format_args!("cmpxchg {pointer}, {expected}, {new} {scope} monotonic monotonic"));
+            writer.assign(ty, format_args!("extractvalue {{ {ty}, i1 }} {pair:#}, 0"))
+        };
         let perform = || match name(op) {
             _ if space == Space::Scratch => {
                 let old = writer.load(ty, pointer, bytes);
@@ -41,35 +48,30 @@ impl Emitter<'_> {
             Some(name) => {
                 let typed = writer.bitcast(operand, if op == Atomic::FloatAdd { ty.as_float() } else { ty });
                 writer.bitcast(
-                    writer.assign(typed.ty, format_args!("atomicrmw {name} {pointer}, {typed} monotonic")),
+                    writer.assign(
+                        typed.ty,
+                        format_args!("atomicrmw {name} {pointer}, {typed} {scope} monotonic"),
+                    ),
                     ty,
                 )
             }
-            None if op == Atomic::CompareSwap => self.compare_and_swap(pointer, second, operand),
+            None if op == Atomic::CompareSwap => compare_and_swap(second, operand),
             None => {
                 let first = writer.load_volatile(ty, pointer, bytes);
                 let (before, [round, done], expected) =
                     (writer.current(), [writer.label(), writer.label()], writer.local(ty));
                 writer.jump(round);
                 writer.start(round);
-                let found =
-                    self.compare_and_swap(pointer, expected, self.updated(op, expected, operand, second));
+                let found = compare_and_swap(expected, self.updated(op, expected, operand, second));
                 writer.phi(round, expected, [(first, before), (found, round)]);
                 writer.branch(writer.compare("icmp eq", found, expected), Odds::Mostly, [done, round]);
                 writer.start(done);
                 found
             }
         };
-        writer.choose(place.happens, Odds::Unknown, |happens| {
-            vec![if happens { perform() } else { ty.constant(0) }]
-        })[0]
-    }
-
-    fn compare_and_swap(&self, pointer: Operand, expected: Operand, new: Operand) -> Operand {
-        let pair = self
-            .writer
-            .assign(new.ty, format_args!("cmpxchg {pointer}, {expected}, {new} monotonic monotonic"));
-        self.writer.assign(new.ty, format_args!("extractvalue {{ {}, i1 }} {pair:#}, 0", new.ty))
+        writer
+            .choose(happens, Odds::Unknown, |happens| vec![if happens { perform() } else { ty.constant(0) }])
+            [0]
     }
 
     /// What [`Atomic::apply`] gives.

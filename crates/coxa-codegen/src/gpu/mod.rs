@@ -1,54 +1,6 @@
-//! Code for an NVIDIA GPU: one kernel, whose one parameter is a [`Header`] followed by the arguments.
+//! Code for GPUs, on which a lane is a thread. `emitter` writes what they have in common.
 
+pub mod amd;
 mod atomics;
-mod body;
-mod launch;
-mod memory;
-mod ptx;
-mod values;
-
-use coxa_ir::{Function, threads};
-
-pub use launch::{Header, Mailbox, STACK_OVERFLOW, parameter_bytes};
-pub use ptx::{compiler_flags, join_modules, symbol};
-
-const WARP: u32 = 32;
-
-/// What code may assume of its launch.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Options {
-    /// The size of every workgroup. With `None`, the code runs any.
-    pub block: Option<[u32; 3]>,
-    pub dynamic_lds: bool,
-    /// For each work-item.
-    pub scratch_bytes: u32,
-    /// Offsets of arguments, each with how many of its low bits are zero.
-    pub zeros: Vec<(u32, u8)>,
-}
-
-/// How work-items are dealt to the threads of a block, which has one dimension.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Layout {
-    /// So many work-items, or fewer at the end, take so many threads.
-    pub items: u32,
-    pub threads: u32,
-}
-
-impl Layout {
-    pub fn threads_for(self, items: u32) -> u32 {
-        items.div_ceil(self.items) * self.threads
-    }
-}
-
-pub struct Module {
-    pub text: String,
-    pub layout: Layout,
-}
-
-/// Takes a function that is optimised, and not yet expanded.
-pub fn emit(function: &Function, symbol: &str, options: &Options) -> Module {
-    let threads = threads::prepare(function, options.block, WARP, ptx::has_instruction);
-    let items = if threads.meet { function.signature.wave_lanes } else { 1 };
-    let layout = Layout { items, threads: items / threads.lanes };
-    Module { text: body::write(&threads, symbol, options, layout), layout }
-}
+mod emitter;
+pub mod ptx;

@@ -46,7 +46,7 @@ pub const ENTRIES: &[Entry] = &[
         "5.1",
         |bytes: Pointer<usize>, properties: Pointer<Properties>, option: u32| {
             ensure!(option <= 1, InvalidValue, "{option} is not a hipMemAllocationGranularity_flags");
-            bytes.write(read_properties(properties)?.0.device().mapper().granularity() as usize)
+            bytes.write(read_properties(properties)?.0.device().mapper()?.granularity() as usize)
         }
     ),
     api!(hipMemAddressReserve, "5.1", |pointer: Pointer<Address>,

@@ -25,13 +25,18 @@ pub struct Threads {
     pub source_halves: FxHashMap<Value, [Option<usize>; 2]>,
 }
 
-/// Takes an optimised function. `warp` threads run together, and `native` names the operations that they have.
-pub fn prepare(
-    function: &Function,
-    block: Option<[u32; 3]>,
-    warp: u32,
-    native: impl Fn(Math, Type) -> bool,
-) -> Threads {
+#[derive(Clone, Copy)]
+pub struct Hardware {
+    /// How many threads run together.
+    pub warp: u32,
+    /// If so, a warp's threads cannot wait for each other, and its approximations are the ones that the code expects.
+    pub is_amd: bool,
+    /// Whether it has an instruction for an operation.
+    pub has: fn(Math, Type) -> bool,
+}
+
+/// Takes an optimised function.
+pub fn prepare(function: &Function, block: Option<[u32; 3]>, hardware: Hardware) -> Threads {
     let mut function = function.clone();
     if let Some(block) = block {
         passes::specialize(&mut function, block);
@@ -41,8 +46,8 @@ pub fn prepare(
     strips::insert_yields(&mut function);
     function.rewrite(|expr| strips::by_ballots_and_reads(expr, wave));
     drop_implied_fences(&mut function);
-    let meet = arrange_meetings(&mut function, &plan);
-    let lanes = if meet { wave.div_ceil(warp) } else { 1 };
+    let meet = arrange_meetings(&mut function, &plan, hardware.is_amd);
+    let lanes = if meet { wave.div_ceil(hardware.warp) } else { 1 };
     if !meet {
         function
             .substitute(|input| (input.op() == Op::Input(Input::Launched)).then(|| input.builder.bool(true)));
@@ -51,10 +56,10 @@ pub fn prepare(
     function.rewrite(|expr| {
         let of_integer =
             || matches!(expr.arg(0).op(), Op::Unary(Unary::SignedToFloat | Unary::UnsignedToFloat));
-        (expr.op() == Op::Math(Math::Reciprocal) && of_integer())
+        (!hardware.is_amd && expr.op() == Op::Math(Math::Reciprocal) && of_integer())
             .then(|| expr.builder.float(expr.ty(), 1.0).fdiv(expr.arg(0)))
     });
-    passes::expand(&mut function, native);
+    passes::expand(&mut function, hardware.has);
     passes::run(&mut function, &[("threads", |_| ())]);
     if lanes == 1 {
         branch_facts::apply(&mut function);
@@ -64,7 +69,7 @@ pub fn prepare(
 }
 
 /// Says whether there are any.
-fn arrange_meetings(function: &mut Function, plan: &Plan) -> bool {
+fn arrange_meetings(function: &mut Function, plan: &Plan, spins_together: bool) -> bool {
     let crosses = |&value: &Value| match function[value].op {
         Op::Any => !Steadiness::is_mask_test(function, value),
         op => matches!(op, Op::Ballot | Op::ReadLane | Op::Shuffle),
@@ -72,7 +77,12 @@ fn arrange_meetings(function: &mut Function, plan: &Plan) -> bool {
     let crossing: FxHashSet<Value> = function.values().filter(crosses).collect();
     // A shuffle brings threads together, but does not order their accesses.
     let sites = strips::meeting_sites(function, plan, &|_| false);
-    let votes = strips::votes(function, &|value| crossing.contains(&value) || sites.contains(&value));
+    let meets = |value: Value| {
+        crossing.contains(&value)
+            || sites.contains(&value)
+            || spins_together && function[value].op == Op::Yield
+    };
+    let votes = strips::votes(function, &meets);
     function.rewrite(|expr| {
         if sites.contains(&expr.value) {
             expr.builder.effect(Op::Meet);

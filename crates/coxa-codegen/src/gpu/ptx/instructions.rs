@@ -2,10 +2,10 @@
 
 use std::mem::offset_of;
 
-use coxa_ir::{Math, Scope, Signature, Type};
+use coxa_ir::{Access, Math, Op, Scope, Signature, Space, Type, Value};
 
-use super::body::Emitter;
-use super::{Header, Mailbox, parameter_bytes};
+use super::{Emitter, Header, Mailbox, parameter_bytes};
+use crate::gpu::emitter::Machine;
 use crate::llvm::{Odds, Operand, Ty};
 
 /// The most bytes of parameters before PTX 8.1.
@@ -57,6 +57,66 @@ pub fn has_instruction(op: Math, ty: Type) -> bool {
     instruction(op, ty).is_some()
 }
 
+impl Machine for Emitter<'_> {
+    fn load(&self, value: Value, access: Access, lane: usize) -> Vec<Operand> {
+        self.read_value(value, access, lane)
+    }
+
+    fn store(&self, value: Value, access: Access, lane: usize) {
+        self.write_value(value, access, lane);
+    }
+
+    fn atomic_place(&self, value: Value, space: Space, lane: usize) -> (Operand, Operand, &'static str) {
+        let place = self.place(value, Access::plain(space), lane);
+        (place.pointer, place.happens, "")
+    }
+
+    fn effect(&self, op: Op) {
+        match op {
+            Op::Fence(scope) => self.fence(scope),
+            Op::Barrier => self.statement("barrier.sync 0;"),
+            Op::Meet => self.statement("bar.warp.sync -1;"),
+            // The fence keeps a loop's loads inside it.
+            Op::Yield => self.statement("fence.acq_rel.cta; nanosleep.u32 32;"),
+            _ => self.interrupt(),
+        }
+    }
+
+    fn special(&self, value: Value, lane: usize) -> Operand {
+        let inst = &self.function[value];
+        match inst.op {
+            Op::Math(op) => self.math(op, &self.args(value, lane)),
+            Op::Clock => self.clock(),
+            Op::Ballot => {
+                let half = |lane| self.ballot(self.get(inst.args[0], lane));
+                if inst.ty == Type::I64 { self.writer.pack(half(0), half(1)) } else { half(0) }
+            }
+            _ => {
+                let known = self.threads.source_halves.get(&value).and_then(|halves| halves[lane]);
+                self.read_lane(inst.args[0], self.get(inst.args[1], lane), known)
+            }
+        }
+    }
+
+    fn lane_number(&self, lane: usize) -> Operand {
+        let threads = self.function.signature.wave_lanes / self.threads.lanes;
+        let first = self.writer.with_constant("and", self.special_register("tid.x"), u64::from(threads) - 1);
+        self.writer.with_constant("add", first, u64::from(threads) * lane as u64)
+    }
+
+    /// Ends the block, and with it everything on the GPU.
+    fn trap(&self, index: u32) {
+        let kernel =
+            self.writer.with_constant("shl", self.parameter(Ty::I64, offset_of!(Header, kernel_number)), 32);
+        self.post(
+            self.in_mailbox(offset_of!(Mailbox, trap)),
+            self.writer.with_constant("or", kernel, index.into()),
+        );
+        self.statement("trap;");
+        self.writer.line(format_args!("ret void"));
+    }
+}
+
 impl Emitter<'_> {
     pub fn math(&self, op: Math, args: &[Operand]) -> Operand {
         let text = instruction(op, Type::I32).expect("the other operations were expanded");
@@ -69,16 +129,21 @@ impl Emitter<'_> {
 
     /// An integer at an offset that is a multiple of its size.
     pub fn parameter(&self, ty: Ty, offset: usize) -> Operand {
-        let text =
-            format!("ld.param.u{} $0, [{}_param_0+{offset}];", ty.bits(), self.symbol.replace('$', "$$"));
+        let text = format!(
+            "ld.param.u{} $0, [{}_param_0+{offset}];",
+            ty.bits(),
+            self.machine.symbol.replace('$', "$$")
+        );
         let (register, constraint) = if ty == Ty::I64 { (ty, "=l") } else { (Ty::I32, "=r") };
         self.writer.resize(self.writer.pure_assembly(register, &text, constraint, &[]), ty.bits())
     }
 
     /// A generic address.
     pub fn parameter_address(&self) -> Operand {
-        let text =
-            format!("{{ mov.u64 $0, {}_param_0; cvta.param.u64 $0, $0; }}", self.symbol.replace('$', "$$"));
+        let text = format!(
+            "{{ mov.u64 $0, {}_param_0; cvta.param.u64 $0, $0; }}",
+            self.machine.symbol.replace('$', "$$")
+        );
         self.writer.pure_assembly(Ty::I64, &text, "=l", &[])
     }
 
@@ -91,21 +156,8 @@ impl Emitter<'_> {
         self.writer.assembly(Ty::I32, "shfl.sync.idx.b32 $0, $1, $2, 31, -1;", "=r,r,r", &[dword, thread])
     }
 
-    pub fn meet(&self) {
-        self.statement("bar.warp.sync -1;");
-    }
-
-    pub fn barrier(&self) {
-        self.statement("barrier.sync 0;");
-    }
-
     pub fn fence(&self, scope: Scope) {
         self.statement(["fence.acq_rel.cta;", "fence.acq_rel.gpu;", "fence.acq_rel.sys;"][scope as usize]);
-    }
-
-    /// The fence keeps a loop's loads inside it.
-    pub fn pause(&self) {
-        self.statement("fence.acq_rel.cta; nanosleep.u32 32;");
     }
 
     pub fn clock(&self) -> Operand {
@@ -139,16 +191,19 @@ impl Emitter<'_> {
         });
     }
 
-    /// Ends the block, and with it everything on the GPU.
-    pub fn trap(&self, index: u32) {
-        let kernel =
-            self.writer.with_constant("shl", self.parameter(Ty::I64, offset_of!(Header, kernel_number)), 32);
-        self.post(
-            self.in_mailbox(offset_of!(Mailbox, trap)),
-            self.writer.with_constant("or", kernel, index.into()),
-        );
-        self.statement("trap;");
-        self.writer.line(format_args!("ret void"));
+    /// `half` is the half of the wave that `source` is in, if that is known.
+    fn read_lane(&self, value: Value, source: Operand, half: Option<usize>) -> Operand {
+        let writer = &self.writer;
+        let from = |half: usize| self.shuffle(self.get(value, half), source);
+        match half.or(source.as_constant().map(|lane| lane as usize / 32 % 2)) {
+            _ if self.lanes_of(value).len() == 1 => from(0),
+            Some(half) => from(half),
+            None => {
+                let is_low =
+                    writer.compare("icmp eq", writer.with_constant("and", source, 32), Ty::I32.constant(0));
+                writer.select(is_low, from(0), from(1))
+            }
+        }
     }
 
     fn in_mailbox(&self, offset: usize) -> Operand {

@@ -1,39 +1,18 @@
-//! The kernel's start, where a thread finds its work-items, and its blocks.
+//! The kernel's start, where a thread finds its work-items.
 
-use std::cell::RefCell;
 use std::mem::offset_of;
 
-use coxa_ir::analysis::{Flow, Uniformity, Uses};
-use coxa_ir::threads::{Alignments, Threads, launch_place};
-use coxa_ir::{Function, Input, Op, Terminator, Value};
-use rustc_hash::FxHashMap;
+use coxa_ir::threads::{Threads, launch_place};
+use coxa_ir::{Input, Value};
 
-use super::{Header, Layout, Options, STACK_OVERFLOW, WARP, launch, parameter_bytes};
-use crate::llvm::{Element, Label, Odds, Operand, Ty, Writer};
+use super::{Emitter, Header, Layout, Options, Ptx, STACK_OVERFLOW, WARP, launch, parameter_bytes};
+use crate::gpu::emitter::Machine;
+use crate::llvm::{Element, Operand, Ty, Writer};
 
 pub const GENERIC_SPACE: u32 = 0;
 pub const GLOBAL_SPACE: u32 = 1;
 const SHARED_SPACE: u32 = 3;
 const LOCAL_SPACE: u32 = 5;
-
-pub struct Emitter<'f> {
-    pub writer: Writer,
-    pub threads: &'f Threads,
-    pub function: &'f Function,
-    pub options: &'f Options,
-    pub symbol: &'f str,
-    pub uniformity: Uniformity,
-    pub uses: Uses,
-    pub alignments: Alignments,
-    /// Generic if some address may point into the parameter.
-    pub global_space: u32,
-    pub lds: Operand,
-    /// For each of the thread's lanes.
-    pub scratch: Vec<Operand>,
-    pub overflow: Label,
-    /// By value and lane. A uniform value has only lane 0, and a load of several dwords an operand for each.
-    pub defined: RefCell<FxHashMap<(Value, usize), Vec<Operand>>>,
-}
 
 pub fn write(threads: &Threads, symbol: &str, options: &Options, layout: Layout) -> String {
     let (function, writer) = (&threads.function, Writer::new());
@@ -43,30 +22,24 @@ pub fn write(threads: &Threads, symbol: &str, options: &Options, layout: Layout)
             writer.assign(Ty::POINTER, format_args!("alloca [{} x i8], align 16", options.scratch_bytes + 4));
         writer.cast("addrspacecast", memory, pointer(LOCAL_SPACE))
     };
-    let mut emitter = Emitter {
+    let machine = Ptx {
         scratch: (0..threads.lanes).map(scratch).collect(),
         lds: writer.assign(
             pointer(SHARED_SPACE),
             format_args!("getelementptr i8, ptr addrspace(3) @{symbol}_lds, i32 0"),
         ),
         overflow: writer.label(),
-        writer,
-        threads,
-        function,
         options,
         symbol,
-        uniformity: Uniformity::new(function),
-        uses: Uses::new(function),
-        alignments: Alignments::new(function, &options.zeros),
         global_space: GLOBAL_SPACE,
-        defined: RefCell::default(),
     };
+    let mut emitter = Emitter::new(writer, threads, &options.zeros, machine);
     if emitter.takes_parameter_address() {
-        emitter.global_space = GENERIC_SPACE;
+        emitter.machine.global_space = GENERIC_SPACE;
     }
     emitter.write_start(layout);
     emitter.write_blocks();
-    emitter.writer.start(emitter.overflow);
+    emitter.writer.start(emitter.machine.overflow);
     emitter.trap(STACK_OVERFLOW);
 
     let most =
@@ -106,13 +79,6 @@ impl Emitter<'_> {
         })
     }
 
-    fn inputs(&self) -> impl Iterator<Item = (Value, Input)> {
-        (0..).zip(&self.function.insts).filter_map(|(index, inst)| match inst.op {
-            Op::Input(input) => Some((Value(index), input)),
-            _ => None,
-        })
-    }
-
     /// Defines the inputs, and ends the threads that a workgroup at the grid's edge has no use for.
     fn write_start(&self, layout: Layout) {
         let (writer, wave) = (&self.writer, u64::from(self.function.signature.wave_lanes));
@@ -125,12 +91,12 @@ impl Emitter<'_> {
             1 => thread,
             _ => writer.binary("add", thread, writer.with_constant("and", thread, !u64::from(WARP - 1))),
         };
-        if self.options.block.is_none() {
+        if self.machine.options.block.is_none() {
             let start = writer.with_constant("and", first, !u64::from(layout.items - 1));
             writer
                 .require(writer.compare("icmp ult", start, count), || writer.line(format_args!("ret void")));
         }
-        let is_line = self.options.block.is_some_and(|[_, y, z]| y * z == 1);
+        let is_line = self.machine.options.block.is_some_and(|[_, y, z]| y * z == 1);
         for (value, input) in self.inputs() {
             self.define(value, |lane| {
                 let item = writer.with_constant("add", first, u64::from(WARP) * lane as u64);
@@ -157,43 +123,11 @@ impl Emitter<'_> {
 
     fn workgroup_size(&self, axis: usize, id: Operand) -> Operand {
         let writer = &self.writer;
-        if let Some(block) = self.options.block {
+        if let Some(block) = self.machine.options.block {
             return Ty::I32.constant(block[axis].into());
         }
         let whole = writer.resize(self.parameter(Ty::integer(16), offset_of!(Header, block) + 2 * axis), 32);
         let grid = self.parameter(Ty::I32, offset_of!(Header, grid) + 4 * axis);
         writer.intrinsic("umin", &[whole, writer.binary("sub", grid, writer.binary("mul", id, whole))])
-    }
-
-    fn write_blocks(&self) {
-        let (function, writer, flow) = (self.function, &self.writer, Flow::new(self.function));
-        let labels: Vec<Label> = function.blocks.iter().map(|_| writer.label()).collect();
-        let mut ends = vec![None; labels.len()];
-        writer.jump(labels[0]);
-        for &block in &flow.order {
-            let data = &function[block];
-            writer.start(labels[block.index()]);
-            data.phis.iter().for_each(|&phi| self.define(phi, |_| vec![writer.local(self.type_of(phi))]));
-            data.body.iter().for_each(|&value| self.write_instruction(value));
-            ends[block.index()] = Some(writer.current());
-            match data.terminator {
-                Terminator::Jump(to) => writer.jump(labels[to.index()]),
-                Terminator::Branch(condition, targets) => {
-                    writer.branch(self.get(condition, 0), Odds::Unknown, targets.map(|to| labels[to.index()]))
-                }
-                Terminator::Return => writer.line(format_args!("ret void")),
-                Terminator::Trap(trap) => self.trap(trap),
-            }
-        }
-        for &block in &flow.order {
-            for (&phi, lane) in
-                function[block].phis.iter().flat_map(|phi| self.lanes_of(*phi).map(move |lane| (phi, lane)))
-            {
-                let edges = function[phi].args.iter().zip(&function[block].predecessors);
-                let incoming =
-                    edges.filter_map(|(&arg, from)| ends[from.index()].map(|end| (self.get(arg, lane), end)));
-                writer.phi(labels[block.index()], self.get(phi, lane), incoming);
-            }
-        }
     }
 }

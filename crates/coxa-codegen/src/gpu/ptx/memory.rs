@@ -2,10 +2,9 @@
 
 use std::mem::offset_of;
 
-use coxa_ir::{Access, Binary, Coherence, Op, Space, Type, Value};
+use coxa_ir::{Access, Binary, Coherence, Op, Space, Value};
 
-use super::Header;
-use super::body::Emitter;
+use super::{Emitter, Header};
 use crate::llvm::{Odds, Operand, Ty};
 
 const WIDEST: u32 = 16;
@@ -57,24 +56,24 @@ impl Emitter<'_> {
             )
         };
         let (pointer, happens) = match access.space {
-            Space::Global => (writer.to_pointer(address, self.global_space), mask),
+            Space::Global => (writer.to_pointer(address, self.machine.global_space), mask),
             Space::Scratch => {
-                let size = self.options.scratch_bytes;
+                let size = self.machine.options.scratch_bytes;
                 let inside = is_inside(size, &|| Ty::I32.constant(size.into()));
                 if !inside.is_true() {
                     writer.require(writer.select(mask, inside, Ty::BOOL.constant(1)), || {
-                        writer.jump(self.overflow)
+                        writer.jump(self.machine.overflow)
                     });
                 }
-                (self.within(self.scratch[lane], source, lane), mask)
+                (self.within(self.machine.scratch[lane], source, lane), mask)
             }
             _ => {
                 let fixed = function.signature.static_lds_bytes;
-                let size = || match self.options.dynamic_lds {
+                let size = || match self.machine.options.dynamic_lds {
                     true => self.parameter(Ty::I32, offset_of!(Header, lds_bytes)),
                     false => Ty::I32.constant(fixed.into()),
                 };
-                (self.within(self.lds, source, lane), writer.both(mask, is_inside(fixed, &size)))
+                (self.within(self.machine.lds, source, lane), writer.both(mask, is_inside(fixed, &size)))
             }
         };
         Place {
@@ -101,7 +100,7 @@ impl Emitter<'_> {
     }
 
     /// Gives each dword, or the one narrower value.
-    pub fn load(&self, value: Value, access: Access, lane: usize) -> Vec<Operand> {
+    pub fn read_value(&self, value: Value, access: Access, lane: usize) -> Vec<Operand> {
         let bytes = self.function.access_bytes(value);
         let (ty, offsets) = (Ty::integer(8 * bytes.min(4)), (0..bytes).step_by(4));
         if let Some(start) = self.parameter_offset(value) {
@@ -115,13 +114,9 @@ impl Emitter<'_> {
         })
     }
 
-    pub fn store(&self, value: Value, access: Access, lane: usize) {
+    pub fn write_value(&self, value: Value, access: Access, lane: usize) {
         let writer = &self.writer;
-        let split = |&stored: &Value| match (self.function[stored].ty, self.get(stored, lane)) {
-            (Type::I64, whole) => vec![writer.resize(whole, 32), writer.high_half(whole)],
-            (_, whole) => vec![whole],
-        };
-        let dwords: Vec<Operand> = self.function[value].args[2..].iter().flat_map(split).collect();
+        let dwords = self.stored_dwords(value, lane);
         let place = self.place(value, access, lane);
         let write = |place: Place| {
             place.pieces().for_each(|(offset, bytes)| {

@@ -1,0 +1,81 @@
+//! A code object that HSA has loaded.
+
+use std::ffi::CString;
+use std::sync::Arc;
+
+use coxa_hsa_abi::attributes::{agent, symbol};
+use coxa_object::CodeObject;
+use coxa_runtime::{Result, error};
+
+use crate::gpu::Gpu;
+use crate::library::{answer, call};
+
+pub struct Executable {
+    gpu: Arc<Gpu>,
+    /// HSA reads its bytes for as long as it is loaded.
+    pub object: Arc<CodeObject>,
+    reader: u64,
+    handle: u64,
+}
+
+impl Executable {
+    pub fn load(gpu: &Arc<Gpu>, object: &Arc<CodeObject>) -> Result<Arc<Self>> {
+        const DEFAULT_ROUNDING: u32 = 0;
+        let (hsa, bytes) = (gpu.hsa, object.bytes());
+        let mut loaded = Self { gpu: gpu.clone(), object: object.clone(), reader: 0, handle: 0 };
+        let profile = hsa.agent_info(gpu.agent, agent::PROFILE)?;
+        // SAFETY: the results go to locals, and the bytes outlive the reader.
+        unsafe {
+            call!(
+                hsa,
+                hsa_code_object_reader_create_from_memory(bytes.as_ptr(), bytes.len(), &mut loaded.reader)
+            )?;
+            call!(hsa, hsa_executable_create_alt(profile, DEFAULT_ROUNDING, 0, &mut loaded.handle))?;
+            call!(hsa, hsa_executable_load_agent_code_object(loaded.handle, gpu.agent, loaded.reader, 0, 0))?;
+            call!(hsa, hsa_executable_freeze(loaded.handle, 0))?;
+        }
+        Ok(Arc::new(loaded))
+    }
+
+    pub fn variable_address(&self, name: &str) -> Result<u64> {
+        self.address(name, symbol::VARIABLE_ADDRESS)
+    }
+
+    pub fn kernel_object(&self, index: usize) -> Result<u64> {
+        self.address(&format!("{}.kd", self.object.kernels()[index].name), symbol::KERNEL_OBJECT)
+    }
+
+    fn address(&self, name: &str, attribute: u32) -> Result<u64> {
+        let terminated =
+            CString::new(name).map_err(|_| error!(InvalidImage, "the name {name:?} has a zero byte"))?;
+        let (hsa, mut found) = (self.gpu.hsa, 0);
+        // SAFETY: the name is a C string, and the results go to locals of the right types.
+        unsafe {
+            call!(
+                hsa,
+                hsa_executable_get_symbol_by_name(
+                    self.handle,
+                    terminated.as_ptr(),
+                    &self.gpu.agent,
+                    &mut found
+                )
+            )
+            .map_err(|error| error.about(name))?;
+            answer(|value| call!(hsa, hsa_executable_symbol_get_info(found, attribute, value)))
+        }
+    }
+}
+
+impl Drop for Executable {
+    fn drop(&mut self) {
+        // SAFETY: both are its own, and none of its kernels is running.
+        unsafe {
+            if self.handle != 0 {
+                _ = call!(self.gpu.hsa, hsa_executable_destroy(self.handle));
+            }
+            if self.reader != 0 {
+                _ = call!(self.gpu.hsa, hsa_code_object_reader_destroy(self.reader));
+            }
+        }
+    }
+}

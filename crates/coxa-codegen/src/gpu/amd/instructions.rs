@@ -1,0 +1,221 @@
+//! The operations that are AMD's own instructions.
+
+use coxa_ir::{Access, Input, Math, Op, Space, Type, Value};
+use coxa_isa::Generation;
+
+use super::Emitter;
+use crate::gpu::emitter::Machine;
+use crate::llvm::{Odds, Operand, Ty};
+
+pub fn has_instruction(op: Math, ty: Type) -> bool {
+    use Math::*;
+    match op {
+        ApproximateSqrt | Exp2 | Log2 | Sin | Cos => ty == Type::I32,
+        FloatMin | FloatMax | Reciprocal | ReciprocalSqrt | Ldexp | FrexpMantissa | FrexpExponent | Class
+        | DivFmas | DivFixup => matches!(ty, Type::I32 | Type::I64),
+        _ => false,
+    }
+}
+
+impl Machine for Emitter<'_> {
+    fn load(&self, value: Value, access: Access, _: usize) -> Vec<Operand> {
+        self.read(value, access)
+    }
+
+    fn store(&self, value: Value, access: Access, _: usize) {
+        self.write(value, access);
+    }
+
+    fn atomic_place(&self, value: Value, space: Space, _: usize) -> (Operand, Operand, &'static str) {
+        let scope =
+            if space == Space::Global { "syncscope(\"one-as\")" } else { "syncscope(\"workgroup-one-as\")" };
+        (self.pointer(value, Access::plain(space)), self.mask(value), scope)
+    }
+
+    fn effect(&self, op: Op) {
+        match op {
+            Op::Fence(scope) => self.fence(["workgroup", "agent", ""][scope as usize], "acq_rel"),
+            Op::Barrier | Op::Yield if self.machine.turns.is_some() => self.end_turn(op == Op::Barrier),
+            Op::Barrier => self.barrier(),
+            Op::Yield => self.pause(),
+            Op::Meet => {
+                self.fence("wavefront", "release");
+                self.instruction("wave.barrier", &[]);
+                self.fence("wavefront", "acquire");
+            }
+            // With no event's number, the driver looks at every signal.
+            _ => self.instruction("s.sendmsg", &[1, 0]),
+        }
+    }
+
+    fn special(&self, value: Value, _: usize) -> Operand {
+        let (writer, args) = (&self.writer, self.args(value, 0));
+        match self.function[value].op {
+            Op::Math(op) => self.math(op, &args),
+            Op::Clock => writer.call("llvm.readsteadycounter", Ty::I64, &[]),
+            Op::Ballot if self.is_paired() => {
+                let (all, is_low) = (self.ballot(args[0]), self.is_in_low_half(self.machine.lane));
+                writer.select(is_low, writer.resize(all, 32), writer.high_half(all))
+            }
+            Op::Ballot => self.ballot(args[0]),
+            _ if self.is_paired() => {
+                let own_half = writer.with_constant("and", self.machine.lane, 32);
+                self.permute(args[0], writer.binary("or", writer.with_constant("and", args[1], 31), own_half))
+            }
+            Op::ReadLane => {
+                let lane = writer.with_constant("and", args[1], u64::from(self.machine.lanes) - 1);
+                writer.intrinsic("amdgcn.readlane", &[args[0], lane])
+            }
+            _ => self.shuffle(args[0], args[1]),
+        }
+    }
+
+    fn lane_number(&self, _: usize) -> Operand {
+        self.writer.with_constant("and", self.machine.lane, u64::from(self.function.signature.wave_lanes) - 1)
+    }
+
+    fn trap(&self, _: u32) {
+        if self.generation() == Generation::Gfx8 {
+            // LLVM would look for the queue among hidden arguments, which the original may lack.
+            self.writer.assembly(Ty::VOID, "s_trap 2", "{s[0:1]}", &[self.structure(Input::Queue)]);
+        } else {
+            self.writer.call("llvm.trap", Ty::VOID, &[]);
+        }
+        self.writer.line(format_args!("ret void"));
+    }
+
+    fn keep(&self, value: Value, operands: &[Operand]) {
+        self.machine.turns.iter().for_each(|turns| turns.keep(&self.writer, value, operands));
+    }
+
+    fn recall(&self, value: Value, index: usize, defined: Operand) -> Operand {
+        let kept = self
+            .machine
+            .turns
+            .as_ref()
+            .and_then(|turns| turns.recall(&self.writer, value, index, defined.ty));
+        kept.unwrap_or(defined)
+    }
+}
+
+impl Emitter<'_> {
+    fn generation(&self) -> Generation {
+        self.machine.options.to.generation()
+    }
+
+    fn is_paired(&self) -> bool {
+        self.machine.lanes > self.function.signature.wave_lanes
+    }
+
+    fn instruction(&self, name: &str, constants: &[u64]) {
+        let args: Vec<Operand> = constants.iter().map(|&bits| Ty::I32.constant(bits)).collect();
+        self.writer.call(&format!("llvm.amdgcn.{name}"), Ty::VOID, &args);
+    }
+
+    fn fence(&self, scope: &str, order: &str) {
+        self.writer.line(format_args!("fence syncscope(\"{scope}\") {order}"));
+    }
+
+    pub fn barrier(&self) {
+        self.fence("workgroup", "release");
+        self.instruction("s.barrier", &[]);
+        self.fence("workgroup", "acquire");
+    }
+
+    /// The fence keeps a loop's loads inside it.
+    pub fn pause(&self) {
+        self.instruction("s.sleep", &[1]);
+        self.fence("workgroup", "acq_rel");
+    }
+
+    /// Over the hardware's wave.
+    pub fn ballot(&self, condition: Operand) -> Operand {
+        let ty = Ty::integer(self.machine.lanes);
+        self.writer.call(&format!("llvm.amdgcn.ballot.{ty}"), ty, &[condition])
+    }
+
+    fn is_in_low_half(&self, lane: Operand) -> Operand {
+        self.writer.compare("icmp eq", self.writer.with_constant("and", lane, 32), Ty::I32.constant(0))
+    }
+
+    fn permute(&self, dword: Operand, lane: Operand) -> Operand {
+        self.writer.call(
+            "llvm.amdgcn.ds.bpermute",
+            Ty::I32,
+            &[self.writer.with_constant("shl", lane, 2), dword],
+        )
+    }
+
+    /// On gfx10 and gfx11, a permute stays within each half of a wave64.
+    fn shuffle(&self, dword: Operand, lane: Operand) -> Operand {
+        let writer = &self.writer;
+        let lane = writer.with_constant("and", lane, u64::from(self.machine.lanes) - 1);
+        let near = self.permute(dword, lane);
+        let is_near = || self.is_in_low_half(writer.binary("xor", lane, self.machine.lane));
+        match (self.machine.lanes, self.generation()) {
+            (64, Generation::Gfx11) => {
+                let far = self.permute(writer.intrinsic("amdgcn.permlane64", &[dword]), lane);
+                writer.select(is_near(), near, far)
+            }
+            (64, Generation::Gfx10) => {
+                let all_near = writer.compare("icmp eq", self.ballot(is_near()), Ty::I64.constant(u64::MAX));
+                let arm =
+                    |all_near| vec![if all_near { near } else { self.shuffle_lane_by_lane(dword, lane) }];
+                writer.choose(all_near, Odds::Unknown, arm)[0]
+            }
+            _ => near,
+        }
+    }
+
+    fn shuffle_lane_by_lane(&self, dword: Operand, lane: Operand) -> Operand {
+        let writer = &self.writer;
+        let (before, round, done) = (writer.current(), writer.label(), writer.label());
+        let (source, so_far) = (writer.local(Ty::I32), writer.local(Ty::I32));
+        writer.jump(round);
+        writer.start(round);
+        let offered = writer.intrinsic("amdgcn.readlane", &[dword, source]);
+        let result = writer.select(writer.compare("icmp eq", lane, source), offered, so_far);
+        let next = writer.with_constant("add", source, 1);
+        writer.phi(round, source, [(Ty::I32.constant(0), before), (next, round)]);
+        writer.phi(round, so_far, [(dword, before), (result, round)]);
+        writer.branch(writer.compare("icmp ult", next, Ty::I32.constant(64)), Odds::Mostly, [round, done]);
+        writer.start(done);
+        result
+    }
+
+    fn math(&self, op: Math, args: &[Operand]) -> Operand {
+        let (writer, ty) = (&self.writer, args[0].ty);
+        let float = |index: usize| writer.bitcast(args[index], ty.as_float());
+        let (a, suffix) = (float(0), ty.as_float().suffix());
+        let quiet = |index: usize| writer.intrinsic("canonicalize", &[float(index)]);
+        // Before gfx10, an angle must be within 256 turns.
+        let angle =
+            || if self.generation() < Generation::Gfx10 { writer.intrinsic("amdgcn.fract", &[a]) } else { a };
+        let result = match op {
+            Math::FloatMin => writer.intrinsic("minnum", &[quiet(0), quiet(1)]),
+            Math::FloatMax => writer.intrinsic("maxnum", &[quiet(0), quiet(1)]),
+            Math::Reciprocal => writer.intrinsic("amdgcn.rcp", &[a]),
+            Math::ReciprocalSqrt => writer.intrinsic("amdgcn.rsq", &[a]),
+            Math::ApproximateSqrt => writer.intrinsic("amdgcn.sqrt", &[a]),
+            Math::Exp2 => writer.intrinsic("amdgcn.exp2", &[a]),
+            Math::Log2 => writer.intrinsic("amdgcn.log", &[a]),
+            Math::Sin | Math::Cos if self.machine.options.from.generation() < Generation::Gfx10 => {
+                writer.intrinsic(if op == Math::Sin { "amdgcn.sin" } else { "amdgcn.cos" }, &[a])
+            }
+            Math::Sin => writer.intrinsic("amdgcn.sin", &[angle()]),
+            Math::Cos => writer.intrinsic("amdgcn.cos", &[angle()]),
+            Math::Ldexp => writer.call(&format!("llvm.ldexp.{suffix}.i32"), a.ty, &[a, args[1]]),
+            Math::FrexpMantissa => writer.intrinsic("amdgcn.frexp.mant", &[a]),
+            Math::FrexpExponent => {
+                return writer.call(&format!("llvm.amdgcn.frexp.exp.i32.{suffix}"), Ty::I32, &[a]);
+            }
+            Math::Class => {
+                return writer.call(&format!("llvm.amdgcn.class.{suffix}"), Ty::BOOL, &[a, args[1]]);
+            }
+            Math::DivFmas => writer.intrinsic("amdgcn.div.fmas", &[a, float(1), float(2), args[3]]),
+            Math::DivFixup => writer.intrinsic("amdgcn.div.fixup", &[a, float(1), float(2)]),
+            _ => unreachable!("the other operations were expanded"),
+        };
+        writer.bitcast(result, ty)
+    }
+}

@@ -1,0 +1,117 @@
+//! Loads and stores. The hardware itself drops those outside LDS.
+
+use coxa_ir::threads::launch_place;
+use coxa_ir::{Access, Coherence, Input, PRIVATE_APERTURE, SHARED_APERTURE, Space, Value};
+
+use super::{CONSTANT_SPACE, Emitter, GLOBAL_SPACE, LDS_SPACE, SCRATCH_SPACE};
+use crate::llvm::{Element, Odds, Operand, Ty, Writer};
+
+/// Where an `amd_queue_t` has them.
+const QUEUE_APERTURES: [(u32, u32); 2] = [(64, SHARED_APERTURE), (68, PRIVATE_APERTURE)];
+
+/// Memory of each thread's own.
+pub fn allocate(writer: &Writer, ty: &str) -> Operand {
+    writer.assign(
+        Ty::scalar(Element::Pointer(SCRATCH_SPACE)),
+        format_args!("alloca {ty}, align 16, addrspace(5)"),
+    )
+}
+
+fn type_of_size(bytes: u32) -> Ty {
+    if bytes > 4 { Ty::I32.times(bytes / 4) } else { Ty::integer(8 * bytes) }
+}
+
+impl Emitter<'_> {
+    /// An access outside scratch ends the kernel.
+    pub fn pointer(&self, value: Value, access: Access) -> Operand {
+        let (function, writer) = (self.function, &self.writer);
+        let (source, bytes) = (function[value].args[1], function.access_bytes(value));
+        let address = self.get(source, 0);
+        match access.space {
+            Space::Global if access.coherence == Coherence::Invariant => {
+                writer.to_pointer(address, CONSTANT_SPACE)
+            }
+            Space::Global => writer.to_pointer(address, GLOBAL_SPACE),
+            Space::Scratch => {
+                let starts = u64::from((self.machine.options.scratch_bytes + 1).saturating_sub(bytes));
+                if function[source].bounds.max >= starts {
+                    let is_inside = writer.compare("icmp ult", address, Ty::I32.constant(starts));
+                    let is_safe = writer.select(self.mask(value), is_inside, Ty::BOOL.constant(1));
+                    writer.require(is_safe, || writer.jump(self.machine.overflow));
+                }
+                writer.index(self.machine.scratch, address, 1)
+            }
+            _ => writer.to_pointer(address, LDS_SPACE),
+        }
+    }
+
+    pub fn mask(&self, access: Value) -> Operand {
+        self.get(self.function[access].args[0], 0)
+    }
+
+    /// Only what is known, since a scalar load, which LLVM may choose, ignores the low bits of its address.
+    fn alignment(&self, value: Value, access: Access) -> u32 {
+        let known = self.alignments.of(self.function[value].args[1]);
+        let was_scalar = access.coherence == Coherence::Invariant;
+        let may_be_atomic = access.coherence == Coherence::Volatile && access.space == Space::Lds;
+        if was_scalar || may_be_atomic { known.max(self.function.access_bytes(value).min(4)) } else { known }
+    }
+
+    pub fn read(&self, value: Value, access: Access) -> Vec<Operand> {
+        let (writer, ty) = (&self.writer, type_of_size(self.function.access_bytes(value)));
+        let (place, alignment) = (launch_place(self.function, value), self.alignment(value, access));
+        let pointer = match place {
+            Some((input, offset)) => writer.offset(self.structure(input), offset.into()),
+            None => self.pointer(value, access),
+        };
+        let whole = writer.choose(self.mask(value), Odds::Unknown, |happens| {
+            vec![match access.coherence {
+                _ if !happens => ty.constant(0),
+                Coherence::Plain => writer.load(ty, pointer, alignment),
+                Coherence::Invariant => writer.load_invariant(ty, pointer, alignment),
+                Coherence::Volatile => writer.load_volatile(ty, pointer, alignment),
+            }]
+        })[0];
+        let part =
+            |index: u32| match place.and_then(|(input, offset)| self.aperture(input, offset + 4 * index)) {
+                Some(aperture) => ty.one_lane().constant(aperture.into()),
+                None if ty.lanes.is_some() => writer.extract(whole, Ty::I32.constant(index.into())),
+                None => whole,
+            };
+        (0..ty.count()).map(part).collect()
+    }
+
+    /// Lifted code has apertures of its own, whatever the hardware's are.
+    fn aperture(&self, input: Input, offset: u32) -> Option<u32> {
+        let known = match input {
+            Input::Queue => &QUEUE_APERTURES[..],
+            Input::Kernarg => &self.machine.options.apertures,
+            _ => &[],
+        };
+        known.iter().find(|&&(place, _)| place == offset).map(|&(_, aperture)| aperture)
+    }
+
+    pub fn write(&self, value: Value, access: Access) {
+        let (writer, options) = (&self.writer, self.machine.options);
+        let whole = match *self.stored_dwords(value, 0) {
+            [only] => only,
+            ref dwords => {
+                (0..).zip(dwords).fold(Ty::I32.times(dwords.len() as u32).poison(), |all, (index, &dword)| {
+                    writer.insert(all, dword, index)
+                })
+            }
+        };
+        // An atomic store looks like any other where caches write through, as CDNA 3's last one does not.
+        let may_be_atomic =
+            access.space == Space::Global && options.to.cdna() >= 3 && options.from.cdna() < 3;
+        let kind =
+            if may_be_atomic || access.coherence == Coherence::Volatile { "store volatile" } else { "store" };
+        let (pointer, alignment) = (self.pointer(value, access), self.alignment(value, access));
+        writer.choose(self.mask(value), Odds::Unknown, |happens| {
+            if happens {
+                writer.line(format_args!("{kind} {whole}, {pointer}, align {alignment}"));
+            }
+            Vec::new()
+        });
+    }
+}

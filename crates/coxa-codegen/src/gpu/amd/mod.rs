@@ -1,0 +1,113 @@
+//! Code for an AMD GPU: one kernel that takes the arguments of the one it came from.
+
+mod instructions;
+mod memory;
+mod start;
+mod turns;
+
+use coxa_ir::threads::{self, Hardware};
+use coxa_ir::{Function, Op};
+use coxa_isa::Target;
+
+use crate::llvm::{Label, Operand, Ty, Writer};
+use turns::Turns;
+
+/// A variable that the linker must supply. It holds the address of the original code object's image.
+pub const IMAGE_BASE: &str = "coxa.image_base";
+
+const GLOBAL_SPACE: u32 = 1;
+const LDS_SPACE: u32 = 3;
+const CONSTANT_SPACE: u32 = 4;
+const SCRATCH_SPACE: u32 = 5;
+
+#[derive(Clone, Debug, Hash)]
+pub struct Options {
+    pub from: Target,
+    pub to: Target,
+    /// The code object version, 4 or later.
+    pub version: u8,
+    /// For each work-item.
+    pub scratch_bytes: u32,
+    /// The offsets of the arguments that tell where the apertures are, each with the value that lifted code expects.
+    pub apertures: Vec<(u32, u32)>,
+}
+
+struct Amd<'f> {
+    options: &'f Options,
+    /// The hardware's wave. If it is wider than the code's, each half of it runs one of those.
+    lanes: u32,
+    /// In the hardware's wave.
+    lane: Operand,
+    scratch: Operand,
+    overflow: Label,
+    turns: Option<Turns>,
+}
+
+type Emitter<'f> = super::emitter::Emitter<'f, Amd<'f>>;
+
+fn hardware_lanes(function: &Function, target: Target) -> u32 {
+    function.signature.wave_lanes.max(target.native_wave_size().lanes())
+}
+
+/// For `llc`. LDS keeps the original's layout, so nothing else may be put there.
+pub fn compiler_flags(target: Target) -> [String; 2] {
+    [format!("-mcpu={target}"), "-disable-promote-alloca-to-lds".into()]
+}
+
+/// A module with these definitions.
+pub fn module(definitions: &str, version: u8) -> String {
+    format!(
+        "target triple = \"amdgcn-amd-amdhsa\"\n{definitions}!llvm.module.flags = !{{!3}}\n\
+         !3 = !{{i32 1, !\"amdhsa_code_object_version\", i32 {version}00}}\n"
+    )
+}
+
+/// Text as LLVM takes it between quotes.
+pub fn quoted(text: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).into(),
+        _ => format!("\\{byte:02x}"),
+    };
+    format!("\"{}\"", text.bytes().map(escape).collect::<String>())
+}
+
+/// Takes a function that is optimised, and not yet expanded.
+pub fn emit(function: &Function, options: &Options) -> String {
+    let (lanes, signature) = (hardware_lanes(function, options.to), &function.signature);
+    let hardware = Hardware { warp: lanes, is_amd: true, has: instructions::has_instruction };
+    let (threads, writer) = (threads::prepare(function, None, hardware), Writer::new());
+    if threads.meet {
+        // Lanes with no work-item hold values too, such as spilled scalar registers.
+        writer.call("llvm.amdgcn.init.exec", Ty::VOID, &[Ty::I64.constant(u64::MAX)]);
+    }
+    let has = |wanted: Op| threads.function.contains(|op| op == wanted);
+    let takes_turns = lanes > signature.wave_lanes && (has(Op::Yield) || has(Op::Barrier) && threads.meet);
+    let machine = Amd {
+        options,
+        lanes,
+        scratch: memory::allocate(&writer, &format!("[{} x i8]", options.scratch_bytes)),
+        turns: takes_turns.then(|| Turns::new(&writer, &threads.function)),
+        lane: start::lane(&writer, lanes),
+        overflow: writer.label(),
+    };
+    let emitter = Emitter::new(writer, &threads, &[], machine);
+    emitter.define_inputs();
+    emitter.taking_turns(|| emitter.write_blocks());
+    emitter.writer.start(emitter.machine.overflow);
+    super::emitter::Machine::trap(&emitter, 0);
+
+    let parameter = match signature.kernarg_bytes {
+        0 => String::new(),
+        bytes => format!("ptr addrspace(4) byref([{bytes} x i8]) align 16 %arguments"),
+    };
+    let name = quoted(&signature.name);
+    let body = emitter.writer.finish(&format!("define protected amdgpu_kernel void @{name}({parameter}) #0"));
+    let unused = start::unused_inputs(&body);
+    let definitions = format!(
+        "@{IMAGE_BASE} = external protected addrspace(4) global i64, align 8\n{body}\
+         attributes #0 = {{ convergent nounwind \"target-features\"=\"+wavefrontsize{lanes}\" \
+         \"amdgpu-flat-work-group-size\"=\"1,{}\" \"amdgpu-lds-size\"=\"{}\" {unused} }}\n",
+        signature.max_workgroup_size, signature.static_lds_bytes,
+    );
+    module(&definitions, options.version)
+}

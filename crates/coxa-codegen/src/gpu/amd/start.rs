@@ -1,0 +1,113 @@
+//! What a kernel is told when it starts.
+
+use coxa_ir::Input;
+
+use super::{CONSTANT_SPACE, Emitter, IMAGE_BASE};
+use crate::gpu::emitter::Machine;
+use crate::llvm::{Element, Operand, Ty, Writer};
+
+const CONSTANT_POINTER: Ty = Ty::scalar(Element::Pointer(CONSTANT_SPACE));
+const AXES: [&str; 3] = ["x", "y", "z"];
+/// Offsets in a dispatch packet.
+const BLOCK: i64 = 4;
+const GRID: i64 = 12;
+
+pub fn lane(writer: &Writer, lanes: u32) -> Operand {
+    let count = |half: &str, below: Operand| {
+        writer.call(&format!("llvm.amdgcn.mbcnt.{half}"), Ty::I32, &[Ty::I32.constant(u64::MAX), below])
+    };
+    let low = count("lo", Ty::I32.constant(0));
+    if lanes == 64 { count("hi", low) } else { low }
+}
+
+/// The attributes that keep LLVM from asking the hardware and the runtime for more than `body` reads.
+pub fn unused_inputs(body: &str) -> String {
+    let ids = AXES.iter().flat_map(|axis| ["workitem", "workgroup"].map(|kind| format!("{kind}-id-{axis}")));
+    let others =
+        ["dispatch-ptr", "queue-ptr", "dispatch-id", "implicitarg-ptr", "lds-kernel-id", "flat-scratch-init"];
+    let is_unused = |name: &String| !body.contains(&format!("@llvm.amdgcn.{}(", name.replace('-', ".")));
+    ids.chain(others.map(String::from))
+        .filter(is_unused)
+        .map(|name| format!("\"amdgpu-no-{name}\" "))
+        .collect()
+}
+
+impl Emitter<'_> {
+    /// The arguments, the dispatch packet or the queue.
+    pub fn structure(&self, input: Input) -> Operand {
+        let name = match input {
+            Input::Kernarg => "kernarg.segment",
+            Input::DispatchPacket => "dispatch",
+            _ => "queue",
+        };
+        self.writer.call(&format!("llvm.amdgcn.{name}.ptr"), CONSTANT_POINTER, &[])
+    }
+
+    pub fn define_inputs(&self) {
+        self.inputs().for_each(|(value, input)| self.define(value, |_| vec![self.input(input)]));
+    }
+
+    fn input(&self, input: Input) -> Operand {
+        let writer = &self.writer;
+        let id = |kind: &str, axis: u8| {
+            writer.call(&format!("llvm.amdgcn.{kind}.id.{}", AXES[usize::from(axis)]), Ty::I32, &[])
+        };
+        let size = |axis: u8| self.input(Input::WorkgroupSize(axis));
+        match input {
+            Input::Kernarg | Input::DispatchPacket | Input::Queue => {
+                writer.cast("ptrtoint", self.structure(input), Ty::I64)
+            }
+            Input::ImageBase => {
+                writer.assign(Ty::I64, format_args!("load i64, {CONSTANT_POINTER} @{IMAGE_BASE}, align 8"))
+            }
+            Input::WorkgroupId(axis) => id("workgroup", axis),
+            // A lane with no work-item has anything here, and the passes rely on ten bits.
+            Input::WorkItemId(axis) if self.threads.meet => {
+                let unknown = writer.pure_assembly(Ty::I32, "", "=v,0", &[id("workitem", axis)]);
+                writer.with_constant("and", unknown, 1023)
+            }
+            Input::WorkItemId(axis) => id("workitem", axis),
+            Input::WorkgroupSize(axis) => {
+                let field = |ty: Ty, first: i64| {
+                    let bytes = ty.bits() / 8;
+                    let offset = first + i64::from(bytes) * i64::from(axis);
+                    writer.load_invariant(
+                        ty,
+                        writer.offset(self.structure(Input::DispatchPacket), offset),
+                        bytes,
+                    )
+                };
+                let whole = writer.resize(field(Ty::integer(16), BLOCK), 32);
+                let before = writer.binary("mul", id("workgroup", axis), whole);
+                writer.intrinsic("umin", &[whole, writer.binary("sub", field(Ty::I32, GRID), before)])
+            }
+            Input::LaneId => self.lane_number(0),
+            Input::WaveId => {
+                writer.with_constant("udiv", self.item(), self.function.signature.wave_lanes.into())
+            }
+            Input::Launched => {
+                let count = writer.binary("mul", writer.binary("mul", size(0), size(1)), size(2));
+                writer.compare("icmp ult", self.item(), count)
+            }
+            Input::GridBarriers | Input::StripStart => unreachable!("a kernel with {input:?} is refused"),
+        }
+    }
+
+    /// The lane's index in its workgroup. The first lane always has a work-item.
+    fn item(&self) -> Operand {
+        let writer = &self.writer;
+        let below = |above: Operand, axis: u8| {
+            let rows = writer.binary("mul", above, self.input(Input::WorkgroupSize(axis)));
+            writer.binary("add", rows, self.input(Input::WorkItemId(axis)))
+        };
+        let own = below(below(self.input(Input::WorkItemId(2)), 1), 0);
+        if !self.threads.meet {
+            return own;
+        }
+        writer.binary(
+            "add",
+            writer.intrinsic("amdgcn.readlane", &[own, Ty::I32.constant(0)]),
+            self.machine.lane,
+        )
+    }
+}

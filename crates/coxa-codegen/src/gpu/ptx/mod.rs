@@ -1,0 +1,69 @@
+//! Code for an NVIDIA GPU: one kernel, whose one parameter is a [`Header`] followed by the arguments.
+
+mod instructions;
+mod launch;
+mod memory;
+mod start;
+
+use coxa_ir::Function;
+use coxa_ir::threads::{self, Hardware};
+
+use crate::llvm::{Label, Operand};
+
+pub use instructions::{compiler_flags, join_modules, symbol};
+pub use launch::{Header, Mailbox, STACK_OVERFLOW, parameter_bytes};
+
+const WARP: u32 = 32;
+
+/// What code may assume of its launch.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Options {
+    /// The size of every workgroup. With `None`, the code runs any.
+    pub block: Option<[u32; 3]>,
+    pub dynamic_lds: bool,
+    /// For each work-item.
+    pub scratch_bytes: u32,
+    /// Offsets of arguments, each with how many of its low bits are zero.
+    pub zeros: Vec<(u32, u8)>,
+}
+
+/// How work-items are dealt to the threads of a block, which has one dimension.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout {
+    /// So many work-items, or fewer at the end, take so many threads.
+    pub items: u32,
+    pub threads: u32,
+}
+
+impl Layout {
+    pub fn threads_for(self, items: u32) -> u32 {
+        items.div_ceil(self.items) * self.threads
+    }
+}
+
+struct Ptx<'f> {
+    options: &'f Options,
+    symbol: &'f str,
+    /// Generic if some address may point into the parameter.
+    global_space: u32,
+    lds: Operand,
+    /// For each of the thread's lanes.
+    scratch: Vec<Operand>,
+    overflow: Label,
+}
+
+type Emitter<'f> = super::emitter::Emitter<'f, Ptx<'f>>;
+
+pub struct Module {
+    pub text: String,
+    pub layout: Layout,
+}
+
+/// Takes a function that is optimised, and not yet expanded.
+pub fn emit(function: &Function, symbol: &str, options: &Options) -> Module {
+    let hardware = Hardware { warp: WARP, is_amd: false, has: instructions::has_instruction };
+    let threads = threads::prepare(function, options.block, hardware);
+    let items = if threads.meet { function.signature.wave_lanes } else { 1 };
+    let layout = Layout { items, threads: items / threads.lanes };
+    Module { text: start::write(&threads, symbol, options, layout), layout }
+}
