@@ -1,5 +1,6 @@
 //! What is done one lane at a time: by a gather, by a loop over the mask, or by the runtime.
 
+use std::cell::RefCell;
 use std::mem::offset_of;
 
 use coxa_ir::{Type, Value};
@@ -78,7 +79,12 @@ impl Emitter<'_> {
                     mask,
                 )
             };
-            return transfer.pieces.iter().map(gather).collect();
+            let is_record = transfer.pieces.len() > 1 && transfer.bytes <= 16 && addresses.dword_stride == 4;
+            let is_whole = if is_record && self.lanes <= 16 { self.all(mask) } else { Ty::BOOL.constant(0) };
+            return self.choose(is_whole, Odds::Mostly, |is_whole| match is_whole {
+                true => self.load_records(transfer, addresses),
+                false => transfer.pieces.iter().map(gather).collect(),
+            });
         }
         for (index, &piece) in transfer.pieces.iter().enumerate() {
             writer.store(
@@ -99,6 +105,19 @@ impl Emitter<'_> {
         });
         let loaded = transfer.pieces.iter().filter(|_| !transfer.is_store());
         loaded.map(|&piece| writer.load(ty, self.request_row(piece), 64)).collect()
+    }
+
+    /// One load for each lane and a transposition cost less than a gather for each piece.
+    fn load_records(&self, transfer: &Transfer, addresses: Scattered) -> Vec<Operand> {
+        let (writer, size) = (&self.writer, transfer.element.bits() / 8);
+        let (count, records) = (transfer.bytes / size, RefCell::new(Vec::new()));
+        self.for_each_lane(Ty::BOOL.constant(1), addresses, |_, pointer| {
+            records.borrow_mut().push(writer.load(transfer.element.times(count), pointer, 1));
+        });
+        let all = writer.concatenate(&records.into_inner());
+        let column =
+            |&piece: &u32| writer.shuffle(all, (0..self.lanes).map(|lane| lane * count + piece / size));
+        transfer.pieces.iter().map(column).collect()
     }
 
     fn gather(&self, ty: Ty, addresses: Scattered, mask: Operand) -> Operand {

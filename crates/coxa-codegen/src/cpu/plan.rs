@@ -2,7 +2,7 @@
 
 use coxa_ir::analysis::{Flow, Loops, Uniformity};
 use coxa_ir::strips::{self, Plan};
-use coxa_ir::{Function, Op, Space, Value, passes};
+use coxa_ir::{Function, Math, Op, Space, Value, passes};
 
 use super::Options;
 
@@ -19,6 +19,10 @@ pub fn in_strips(function: &Function, options: &Options) -> Function {
         passes::specialize(&mut function, block);
     }
     passes::flatten(&mut function);
+    if function.contains(|op| op == Op::Shuffle) {
+        // The lanes that a shuffle reads are known only through plain arithmetic.
+        passes::expand(&mut function, |op, _| !matches!(op, Math::AddWithCarry | Math::SubWithBorrow));
+    }
     let wave = function.signature.wave_lanes;
     let cut = |lanes: u32, transposed: bool| {
         let mut function = function.clone();

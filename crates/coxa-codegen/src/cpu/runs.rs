@@ -103,10 +103,10 @@ impl Emitter<'_> {
         let maskable = dense && (private || self.options.host.has_masked_moves(transfer.element.bits()));
         if private && !transfer.is_store() {
             moves(false)
-        } else if maskable && (private || !transfer.is_store()) {
+        } else if maskable && private {
             moves(!transfer.mask.is_true())
         } else {
-            // Masked stores are slow on some processors.
+            // On some processors masked stores are slow, and masked loads start no prefetch.
             self.choose(self.all(transfer.mask), Odds::Mostly, |full| match (full, maskable) {
                 (true, _) | (_, true) => moves(!full),
                 _ => self.transfer_scattered(transfer, scattered(), transfer.mask),

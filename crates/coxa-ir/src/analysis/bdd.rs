@@ -20,6 +20,9 @@ struct Node {
 /// An operation that would take more steps, or give a taller diagram, gives `None`.
 const MAX_STEPS: u32 = 2000;
 const MAX_HEIGHT: u8 = 48;
+/// Once all operations together have taken this many, only short ones are tried, so that time stays linear.
+const MAX_TOTAL_STEPS: u32 = 1 << 20;
+const SHORT_STEPS: u32 = 32;
 
 pub struct Diagrams {
     nodes: Vec<(Node, u8)>,
@@ -28,6 +31,7 @@ pub struct Diagrams {
     forgotten: FxHashMap<(Bdd, u32), Bdd>,
     atoms: u32,
     steps: u32,
+    total_steps: u32,
 }
 
 impl Default for Diagrams {
@@ -41,6 +45,7 @@ impl Default for Diagrams {
             forgotten,
             atoms: 0,
             steps: 0,
+            total_steps: 0,
         }
     }
 }
@@ -74,7 +79,7 @@ impl Diagrams {
     }
 
     pub fn choose(&mut self, condition: Bdd, then: Bdd, otherwise: Bdd) -> Option<Bdd> {
-        self.steps = 0;
+        self.total_steps = self.total_steps.saturating_add(std::mem::take(&mut self.steps));
         self.choose_within_budget([condition, then, otherwise])
     }
 
@@ -90,7 +95,7 @@ impl Diagrams {
             return Some(known);
         }
         self.steps += 1;
-        if self.steps > MAX_STEPS {
+        if self.steps > if self.total_steps < MAX_TOTAL_STEPS { MAX_STEPS } else { SHORT_STEPS } {
             return None;
         }
         let tops = operands.map(|operand| self.top(operand));

@@ -60,8 +60,15 @@ fn crossing_values(function: &Function, plan: &Plan) -> FxHashSet<Value> {
     let tables =
         function.contains(|op| op == Op::Shuffle).then(|| Tables::new(function, plan, plan.items(wave)));
     let strip_of = |lane: u64| lane as u32 % wave / plan.lanes;
-    let stays =
-        |sources: &[u64]| (0..).zip(sources).all(|(item, &source)| strip_of(item) == strip_of(source));
+    // If each strip reads one lane, but not the same one, a load does that faster than a permute.
+    let broadcasts = |sources: &[u64]| {
+        let strips = || sources.chunks(plan.lanes as usize);
+        strips().all(|strip| strip.iter().all(|&source| source == strip[0]))
+            && strips().any(|strip| !(strip[0] ^ sources[0]).is_multiple_of(plan.lanes.into()))
+    };
+    let stays = |sources: &[u64]| {
+        (0..).zip(sources).all(|(item, &source)| strip_of(item) == strip_of(source)) && !broadcasts(sources)
+    };
     let crosses = |&value: &Value| match function[value].op {
         Op::Shuffle => {
             !tables.as_ref().and_then(|tables| tables.of(function[value].args[1])).is_some_and(stays)
