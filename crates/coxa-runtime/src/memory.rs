@@ -35,6 +35,8 @@ pub struct Allocation {
     /// `None` for memory that came straight from the device.
     pub owner: Option<Arc<dyn Owner>>,
     pub synchronous_operations: AtomicBool,
+    /// Whether a stream of another device has been given a copy of it.
+    pub is_used_elsewhere: AtomicBool,
     pub advice: Lock<AdviceMap>,
 }
 
@@ -76,6 +78,7 @@ impl Allocation {
             made_by: current_call(),
             owner: None,
             synchronous_operations: AtomicBool::new(false),
+            is_used_elsewhere: AtomicBool::new(false),
             advice: Lock::default(),
         }
     }

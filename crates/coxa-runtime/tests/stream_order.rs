@@ -158,7 +158,7 @@ impl Device for TestDevice {
 
     fn free(&self, _: MemoryKind, _: u64, _: u64) {}
 
-    fn mapper(&self) -> &dyn virtual_memory::Mapper {
+    fn mapper(&self) -> Result<&dyn virtual_memory::Mapper> {
         unreachable!("streams do not ask")
     }
 

@@ -168,6 +168,15 @@ impl When {
             BlockingOn(stream) | Async(stream) => stream,
         };
         let (stream, Some(command)) = (stream.resolve()?, command) else { return Ok(()) };
+        if let Command::Copy(transfer) = &command
+            && contexts()?.len() > 1
+        {
+            let sides =
+                [transfer.target, transfer.source].into_iter().filter_map(|side| memory::find(side.address));
+            sides
+                .filter(|side| side.context != stream.context())
+                .for_each(|side| side.is_used_elsewhere.store(true, Relaxed));
+        }
         match (self, reach) {
             (Blocking, Reach::Device) => stream.start(command),
             (Blocking, _) => stream.run(command),

@@ -165,7 +165,7 @@ fn set_limit(context: &Context, limit: u32, bytes: u64) -> Result<()> {
 fn unknown_limit(limit: u32) -> coxa_runtime::Error {
     match limit {
         0x1000..=0x1002 => error!(UnsupportedLimit, "the device has no pool of scratch memory to limit"),
-        _ => error!(InvalidValue, "{limit} is not a hipLimit_t"),
+        _ => error!(UnsupportedLimit, "{limit} is not a hipLimit_t"),
     }
 }
 

@@ -1,5 +1,7 @@
 //! Allocating, registering and freeing linear memory.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use coxa_runtime::{Allocation, Code, MemoryKind, Result, capture, ensure, error, memory};
 
 use crate::Entry;
@@ -129,7 +131,7 @@ fn free(address: Address) -> Result<()> {
         InvalidValue,
         "registered memory needs hipHostUnregister"
     );
-    if allocation.kind != MemoryKind::Device {
+    if allocation.kind != MemoryKind::Device || allocation.is_used_elsewhere.load(Relaxed) {
         contexts()?.iter().try_for_each(|context| context.wait_idle())?;
     }
     memory::free(&allocation)
