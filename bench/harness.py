@@ -51,6 +51,7 @@ class Timing:
     best_ms: float
     bytes: float
     flops: float
+    peak_bytes: float = 0
 
 
 class Side:
@@ -77,12 +78,15 @@ class Side:
             process.stdout.readline()
             opened_ms = 1000 * (time.perf_counter() - start)
             rows = [line.split() for line in process.stdout if line.startswith(f"{name}\t")]
+            _, status, usage = os.wait4(process.pid, 0)
+            process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode or not rows:
             raise SystemExit(f"{name} failed or gave a wrong result: {' '.join(self.command)}")
         _, first, best, _, moved, flops = rows[0]
         timing = self.timings.setdefault(
             name, Timing(opened_ms + float(first), float(best), float(moved), float(flops))
         )
+        timing.peak_bytes = 1024 * usage.ru_maxrss
         timing.best_ms = min(timing.best_ms, float(best))
 
 

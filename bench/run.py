@@ -24,6 +24,8 @@ from harness import (
 )
 
 TARGETS = ["gfx90a", "gfx1100"]
+# Below this, the compiler's own memory hides the shadow.
+LEAST_MEASURED_BYTES = 30e6
 
 
 def coxa_sides(kernels: str) -> dict[str, Side]:
@@ -133,8 +135,61 @@ def scaling(options: argparse.Namespace) -> None:
     print_table(["What", "Count", "Seconds", "MB", "Time over a tenth's", "Memory over a tenth's"], rows)
 
 
+def check(_: argparse.Namespace) -> None:
+    """A finding ends the benchmark, since its kernels are right."""
+    slowdowns: dict[str, list[float]] = {}
+    shadows: dict[str, float] = {}
+    for target in TARGETS:
+        program = build_hip_kernels("portable", target)
+        plain, checked = (
+            Side([COXA_RUN[0], command, program], COXA_ENGINE="compile") for command in ("run", "check")
+        )
+        for name in (name for name in plain.names() if not name.startswith("launch_")):
+            take_turns(1, [(plain, name), (checked, name)])
+            before, after = plain.timings[name], checked.timings[name]
+            slowdowns.setdefault(name, []).append(after.best_ms / before.best_ms)
+            if before.bytes > LEAST_MEASURED_BYTES:
+                shadows[name] = (after.peak_bytes - before.peak_bytes) / before.bytes
+    rows = [
+        [name, *(f"{ratio:.0f}" for ratio in ratios), f"{shadows[name]:.1f}" if name in shadows else ""]
+        for name, ratios in slowdowns.items()
+    ]
+    means = [statistics.geometric_mean(column) for column in zip(*slowdowns.values(), strict=True)]
+    rows.append(["geometric mean", *(f"{mean:.0f}" for mean in means), ""])
+    print_table(["Checked time over plain", *TARGETS, "Memory added, over the memory moved"], rows)
+
+
+def retarget(_: argparse.Namespace) -> None:
+    def instructions(file: str) -> dict[str, int]:
+        counts: dict[str, int] = {}
+        for line in subprocess.check_output(
+            [COXA_RUN[0], "inspect", "--emit", "asm", file], text=True
+        ).splitlines():
+            if line.startswith("; "):
+                name = line[2:]
+            elif line.startswith("  0x") and name != "empty":
+                counts[name] = counts.get(name, 0) + 1
+        return counts
+
+    rows = []
+    for source, target in [("gfx90a", "gfx1100"), ("gfx1100", "gfx90a"), ("gfx1030", "gfx803")]:
+        with tempfile.NamedTemporaryFile() as made:
+            program = build_hip_kernels("portable", source)
+            subprocess.check_call([COXA_RUN[0], "retarget", "--to", target, program, "-o", made.name])
+            ours, native = instructions(made.name), instructions(build_hip_kernels("portable", target))
+        ratios = {name: ours[name] / native[name] for name in native}
+        worst = max(ratios, key=ratios.__getitem__)
+        mean = statistics.geometric_mean(ratios.values())
+        rows.append(
+            [f"{source} to {target}", str(len(ratios)), f"{mean:.2f}", f"{ratios[worst]:.2f} ({worst})"]
+        )
+    print_table(["Instructions over a native build's", "Kernels", "Geometric mean", "Most"], rows)
+
+
 def main() -> None:
-    parts = {"pocl": against_pocl, "waves": waves, "cores": cores, "startup": startup, "scaling": scaling}
+    parts = {"pocl": against_pocl} | {
+        part.__name__: part for part in (waves, cores, startup, scaling, check, retarget)
+    }
     parser = argparse.ArgumentParser(prog="scripts/bench", description="Measures Coxa on the CPU.")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each side, of which the best counts")

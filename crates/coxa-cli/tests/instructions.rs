@@ -14,7 +14,9 @@ fn check(name: &str, usual: &[(&'static str, &'static str)]) {
     for (target, level) in if is_long { every.collect() } else { usual.to_vec() } {
         let source = Build::file(format!("tests/programs/instructions/{name}.hip"));
         let program = source.target(target).flag(level).executable();
-        for engine in ENGINES {
+        // Compiling unoptimised code takes minutes.
+        for engine in ENGINES.into_iter().filter(|&engine| is_long || level != "-O0" || engine == "interpret")
+        {
             Coxa::run(&program).engine(engine).finish().assert_passed().assert_no_diagnosis();
         }
     }

@@ -123,7 +123,12 @@ fn open_devices(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Devic
     match settings.device.as_str() {
         "cpu" => open_cpu(settings, target),
         "nvidia" => choose_gpus(settings, coxa_nvidia::open(target, trace_compilation)?),
-        "amd" => choose_gpus(settings, coxa_amd::open(trace_compilation)?),
+        "amd" => {
+            // With Coxa's own HSA below, the count is how many that shows, of which some may be left out.
+            let devices = coxa_amd::open(trace_compilation)?;
+            let device_count = settings.device_count.map(|count| count.min(devices.len() as u32));
+            choose_gpus(&Settings { device_count, ..settings.clone() }, devices)
+        }
         other => Err(error!(NoDevice, "COXA_DEVICE is `{other}`, and must be cpu, nvidia or amd")),
     }
 }

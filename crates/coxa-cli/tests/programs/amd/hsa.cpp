@@ -1,0 +1,132 @@
+// HSA's C API, through AMD's headers: a kernel behind a barrier and a copy, then each kind of mistake.
+//   usage: hsa MODULE_KERNELS_CODE_OBJECT
+#include <fcntl.h>
+#include <hsa/hsa.h>
+#include <hsa/hsa_ext_amd.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+static void want(bool holds, const char* what, int line) {
+  if (!holds) printf("FAIL: line %d: %s\n", line, what), exit(1);
+}
+#define HOLDS(condition) want(condition, #condition, __LINE__)
+#define OK(call) HOLDS(call == HSA_STATUS_SUCCESS)
+#define GIVES(call, status) HOLDS(call == hsa_status_t(HSA_STATUS_ERROR_##status))
+
+static hsa_agent_t agents[2];
+static hsa_amd_memory_pool_t pools[2];
+
+static hsa_signal_t signal_of(int value) {
+  hsa_signal_t signal;
+  OK(hsa_signal_create(value, 0, nullptr, &signal));
+  return signal;
+}
+
+static long wait_below(hsa_signal_t signal, long value, uint64_t ticks = UINT64_MAX) {
+  return hsa_signal_wait_scacquire(signal, HSA_SIGNAL_CONDITION_LT, value, ticks, HSA_WAIT_STATE_BLOCKED);
+}
+
+// An error takes the signal to minus its status.
+static hsa_queue_t* queue_telling(hsa_signal_t* errors) {
+  auto tell = [](hsa_status_t status, hsa_queue_t*, void* to) { hsa_signal_store_screlease(*(hsa_signal_t*)to, -long(status)); };
+  hsa_queue_t* queue;
+  OK(hsa_queue_create(agents[1], 64, HSA_QUEUE_TYPE_MULTI, tell, errors, 0, 0, &queue));
+  return queue;
+}
+
+template <class Packet> static void submit(hsa_queue_t* queue, Packet packet, uint16_t type) {
+  uint64_t index = hsa_queue_add_write_index_relaxed(queue, 1);
+  Packet* slot = (Packet*)queue->base_address + index % queue->size;
+  packet.header = HSA_PACKET_TYPE_INVALID;
+  *slot = packet;
+  __atomic_store_n(&slot->header, type, __ATOMIC_RELEASE);
+  hsa_signal_store_screlease(queue->doorbell_signal, index);
+}
+
+static long error_of(hsa_kernel_dispatch_packet_t packet, uint16_t type = HSA_PACKET_TYPE_KERNEL_DISPATCH) {
+  hsa_signal_t errors = signal_of(0);
+  hsa_queue_t* queue = queue_telling(&errors);
+  submit(queue, packet, type);
+  long status = -wait_below(errors, 0);
+  OK(hsa_queue_destroy(queue));
+  GIVES(hsa_queue_destroy(queue), INVALID_QUEUE);
+  return status;
+}
+
+static uint64_t load_kernel(const char* path, const char* name) {
+  hsa_code_object_reader_t reader;
+  hsa_executable_t executable;
+  hsa_executable_symbol_t symbol;
+  uint64_t kernel;
+  OK(hsa_code_object_reader_create_from_file(open(path, O_RDONLY), &reader));
+  OK(hsa_executable_create_alt(HSA_PROFILE_BASE, HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT, nullptr, &executable));
+  GIVES(hsa_executable_load_agent_code_object(executable, agents[1], {8}, nullptr, nullptr), INVALID_CODE_OBJECT_READER);
+  OK(hsa_executable_load_agent_code_object(executable, agents[1], reader, nullptr, nullptr));
+  OK(hsa_executable_freeze(executable, nullptr));
+  GIVES(hsa_executable_freeze(executable, nullptr), FROZEN_EXECUTABLE);
+  GIVES(hsa_executable_get_symbol_by_name(executable, "absent", &agents[1], &symbol), INVALID_SYMBOL_NAME);
+  OK(hsa_executable_get_symbol_by_name(executable, name, &agents[1], &symbol));
+  OK(hsa_executable_symbol_get_info(symbol, HSA_EXECUTABLE_SYMBOL_INFO_KERNEL_OBJECT, &kernel));
+  return kernel;
+}
+
+int main(int, char** paths) {
+  char text[64];
+  GIVES(hsa_agent_get_info({1}, HSA_AGENT_INFO_NAME, text), NOT_INITIALIZED);
+  OK(hsa_init());
+  OK(hsa_iterate_agents([](hsa_agent_t agent, void*) {
+    hsa_device_type_t type;
+    OK(hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE, &type));
+    auto first = [](hsa_amd_memory_pool_t pool, void* to) { return *(hsa_amd_memory_pool_t*)to = pool, HSA_STATUS_INFO_BREAK; };
+    HOLDS(hsa_amd_agent_iterate_memory_pools(agents[type] = agent, first, &pools[type]) == HSA_STATUS_INFO_BREAK);
+    return HSA_STATUS_SUCCESS;
+  }, nullptr));
+
+  struct Host { int *in, *out, values[64], results[64]; } *host;
+  OK(hsa_amd_memory_pool_allocate(pools[0], sizeof *host, 0, (void**)&host));
+  OK(hsa_amd_memory_pool_allocate(pools[1], sizeof host->values, 0, (void**)&host->in));
+  OK(hsa_amd_agents_allow_access(1, &agents[1], nullptr, host));
+  host->out = host->results;
+
+  hsa_signal_t gate = signal_of(1), errors = signal_of(0);
+  hsa_barrier_and_packet_t barrier = {};
+  barrier.dep_signal[3] = signal_of(1);
+  hsa_kernel_dispatch_packet_t good = {0, 1, 64, 1, 1, 0, 64, 1, 1, 0, 0, load_kernel(paths[1], "mirror.kd"), host, 0, signal_of(1)};
+  OK(hsa_amd_memory_async_copy(host->in, agents[1], host->values, agents[0], sizeof host->values, 1, &gate, barrier.dep_signal[3]));
+  hsa_queue_t* queue = queue_telling(&errors);
+  submit(queue, barrier, HSA_PACKET_TYPE_BARRIER_AND);
+  submit(queue, good, HSA_PACKET_TYPE_KERNEL_DISPATCH);
+  HOLDS(wait_below(good.completion_signal, 1, 20'000'000) == 1);
+  for (int i = 0; i < 64; i++) host->values[i] = 3 * i;
+  hsa_signal_subtract_screlease(gate, 1);
+  HOLDS(wait_below(good.completion_signal, 1) == 0 && hsa_queue_load_read_index_scacquire(queue) == 2);
+  for (int i = 0; i < 64; i++) HOLDS(host->results[i] == 3 * (63 - i));
+
+  auto bad = good;
+  HOLDS(error_of(bad, 77) == HSA_STATUS_ERROR_INVALID_PACKET_FORMAT);
+  HOLDS(error_of((bad = good, bad.setup = 0, bad)) == HSA_STATUS_ERROR_INCOMPATIBLE_ARGUMENTS);
+  HOLDS(error_of((bad = good, bad.kernel_object = 64, bad)) == HSA_STATUS_ERROR_INVALID_CODE_OBJECT);
+  HOLDS(error_of((bad = good, bad.workgroup_size_x = 0, bad)) == HSA_STATUS_ERROR_INVALID_ARGUMENT);
+  HOLDS(error_of((bad = good, bad.kernarg_address = (void*)64, bad)) == HSA_STATUS_ERROR_INVALID_ARGUMENT);
+  HOLDS(error_of((bad = good, bad.group_segment_size = 1 << 30, bad)) == HSA_STATUS_ERROR_INVALID_ALLOCATION);
+  HOLDS(error_of((bad = good, bad.completion_signal = {64}, bad)) == HSA_STATUS_ERROR_INVALID_SIGNAL);
+  host->out = (int*)64;
+  HOLDS(error_of(good) == HSA_STATUS_ERROR_MEMORY_FAULT);
+
+  GIVES(hsa_agent_get_info({1}, HSA_AGENT_INFO_NAME, text), INVALID_AGENT);
+  GIVES(hsa_agent_get_info(agents[1], HSA_AGENT_INFO_NAME, (void*)64), INVALID_ARGUMENT);
+  GIVES(hsa_isa_get_info_alt({1}, HSA_ISA_INFO_NAME, text), INVALID_ISA);
+  GIVES(hsa_amd_memory_pool_allocate({1}, 8, 0, (void**)text), INVALID_MEMORY_POOL);
+  GIVES(hsa_memory_allocate({1}, 8, (void**)text), INVALID_REGION);
+  GIVES(hsa_executable_destroy({1}), INVALID_EXECUTABLE);
+  GIVES(hsa_executable_symbol_get_info({1}, HSA_EXECUTABLE_SYMBOL_INFO_NAME, text), INVALID_EXECUTABLE_SYMBOL);
+  GIVES(hsa_memory_copy(host->in, (void*)64, 8), INVALID_ARGUMENT);
+  GIVES(hsa_memory_copy(host->in, text, 1 << 20), INVALID_ARGUMENT);
+  OK(hsa_signal_destroy(gate));
+  GIVES(hsa_signal_destroy(gate), INVALID_SIGNAL);
+  HOLDS(hsa_signal_load_relaxed(errors) == 0);
+  OK(hsa_shut_down());
+  puts("PASS: one kernel ran in order, and each mistake had its status");
+}
