@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use coxa_runtime::{Command, Extent, Fill, Region, Transfer, spawn};
+use coxa_hsa_abi::Status;
+use coxa_runtime::{Code, Command, Extent, Fill, Region, Transfer, spawn};
 
 use crate::agents::Agent;
 use crate::caller::{read, read_all, write};
@@ -20,10 +21,13 @@ fn check(transfer: &Transfer) -> Result {
 
 fn copy(agent: Agent, transfer: Transfer) -> Result {
     if transfer.extent.is_empty() {
-        Ok(())
-    } else {
-        Ok(agent.context().run_aside(Command::Copy(transfer))?)
+        return Ok(());
     }
+    // The stream has printed the diagnosis.
+    agent.context().run_aside(Command::Copy(transfer)).map_err(|cause| match cause.code() {
+        Code::IllegalAddress => Status::ERROR_INVALID_ARGUMENT.into(),
+        _ => cause.into(),
+    })
 }
 
 /// Each has a thread, so that one which waits holds up no other.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use coxa_ir::analysis::{Flow, Uniformity, Uses};
 use coxa_ir::threads::{Alignments, Threads};
-use coxa_ir::{Access, Function, Input, Op, Space, Terminator, Type, Value};
+use coxa_ir::{Access, Function, Input, Op, Space, Terminator, Type, Unary, Value};
 use rustc_hash::FxHashMap;
 
 use crate::llvm::{Label, Odds, Operand, Ty, Writer, arithmetic};
@@ -30,6 +30,11 @@ pub trait Machine {
 
     /// Ends the block.
     fn trap(&self, index: u32);
+
+    /// A float that is about to become binary16.
+    fn before_narrowing(&self, float: Operand) -> Operand {
+        float
+    }
 
     /// Hears of each definition, and may keep it where [`Machine::recall`] finds it.
     fn keep(&self, _value: Value, _operands: &[Operand]) {}
@@ -190,6 +195,9 @@ where
                     writer.binary("lshr", mask, writer.resize(self.lane_number(lane), mask.ty.bits())),
                     1,
                 )
+            }
+            op @ Op::Unary(Unary::FloatConvert) if inst.ty == Type::I16 => {
+                arithmetic(writer, op, inst.ty, &[self.before_narrowing(self.get(inst.args[0], lane))])
             }
             op => {
                 assert!(

@@ -84,6 +84,11 @@ impl Machine for Emitter<'_> {
         self.writer.line(format_args!("ret void"));
     }
 
+    /// LLVM would fold a product into a mixed-precision instruction, which loses the sign of a zero.
+    fn before_narrowing(&self, float: Operand) -> Operand {
+        self.writer.pure_assembly(float.ty, "", "=v,0", &[float])
+    }
+
     fn keep(&self, value: Value, operands: &[Operand]) {
         self.machine.turns.iter().for_each(|turns| turns.keep(&self.writer, value, operands));
     }

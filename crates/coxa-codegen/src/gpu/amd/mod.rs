@@ -103,11 +103,9 @@ pub fn emit(function: &Function, options: &Options) -> String {
     let name = quoted(&signature.name);
     let body = emitter.writer.finish(&format!("define protected amdgpu_kernel void @{name}({parameter}) #0"));
     let unused = start::unused_inputs(&body);
-    // LLVM's patterns for the mixed-precision instructions lose the sign of a zero.
-    let features = format!("+wavefrontsize{lanes},-fma-mix-insts,-mad-mix-insts");
     let definitions = format!(
         "@{IMAGE_BASE} = external protected addrspace(4) global i64, align 8\n{body}\
-         attributes #0 = {{ convergent nounwind \"target-features\"=\"{features}\" \
+         attributes #0 = {{ convergent nounwind \"target-features\"=\"+wavefrontsize{lanes}\" \
          \"amdgpu-flat-work-group-size\"=\"1,{}\" \"amdgpu-lds-size\"=\"{}\" {unused} }}\n",
         signature.max_workgroup_size, signature.static_lds_bytes,
     );
