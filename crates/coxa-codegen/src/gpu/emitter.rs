@@ -31,6 +31,9 @@ pub trait Machine {
     /// Ends the block.
     fn trap(&self, index: u32);
 
+    /// Runs before the thread returns.
+    fn before_return(&self) {}
+
     /// A float that is about to become binary16.
     fn before_narrowing(&self, float: Operand) -> Operand {
         float
@@ -152,7 +155,10 @@ where
                 Terminator::Branch(condition, targets) => {
                     writer.branch(self.get(condition, 0), Odds::Unknown, targets.map(|to| labels[to.index()]))
                 }
-                Terminator::Return => writer.line(format_args!("ret void")),
+                Terminator::Return => {
+                    self.before_return();
+                    writer.line(format_args!("ret void"));
+                }
                 Terminator::Trap(trap) => self.trap(trap),
             }
         }

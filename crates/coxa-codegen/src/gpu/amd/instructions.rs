@@ -84,6 +84,11 @@ impl Machine for Emitter<'_> {
         self.writer.line(format_args!("ret void"));
     }
 
+    /// Code that only leads out of the loop of turns would wait until the other wave has left it.
+    fn before_return(&self) {
+        self.end_turn(false);
+    }
+
     /// LLVM would fold a product into a mixed-precision instruction, which loses the sign of a zero.
     fn before_narrowing(&self, float: Operand) -> Operand {
         self.writer.pure_assembly(float.ty, "", "=v,0", &[float])
@@ -108,7 +113,7 @@ impl Emitter<'_> {
         self.machine.options.to.generation()
     }
 
-    fn is_paired(&self) -> bool {
+    pub fn is_paired(&self) -> bool {
         self.machine.lanes > self.function.signature.wave_lanes
     }
 

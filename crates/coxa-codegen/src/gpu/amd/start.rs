@@ -43,7 +43,14 @@ impl Emitter<'_> {
         self.writer.call(&format!("llvm.amdgcn.{name}.ptr"), CONSTANT_POINTER, &[])
     }
 
+    /// Also ends a second wave that has no work-item at all.
     pub fn define_inputs(&self) {
+        if self.threads.meet && self.is_paired() {
+            let (writer, first) = (&self.writer, self.writer.with_constant("and", self.item(), !31));
+            writer.require(writer.compare("icmp ult", first, self.items()), || {
+                writer.line(format_args!("ret void"))
+            });
+        }
         self.inputs().for_each(|(value, input)| self.define(value, |_| vec![self.input(input)]));
     }
 
@@ -52,7 +59,6 @@ impl Emitter<'_> {
         let id = |kind: &str, axis: u8| {
             writer.call(&format!("llvm.amdgcn.{kind}.id.{}", AXES[usize::from(axis)]), Ty::I32, &[])
         };
-        let size = |axis: u8| self.input(Input::WorkgroupSize(axis));
         match input {
             Input::Kernarg | Input::DispatchPacket | Input::Queue => {
                 writer.cast("ptrtoint", self.structure(input), Ty::I64)
@@ -85,12 +91,14 @@ impl Emitter<'_> {
             Input::WaveId => {
                 writer.with_constant("udiv", self.item(), self.function.signature.wave_lanes.into())
             }
-            Input::Launched => {
-                let count = writer.binary("mul", writer.binary("mul", size(0), size(1)), size(2));
-                writer.compare("icmp ult", self.item(), count)
-            }
+            Input::Launched => writer.compare("icmp ult", self.item(), self.items()),
             Input::GridBarriers | Input::StripStart => unreachable!("a kernel with {input:?} is refused"),
         }
+    }
+
+    fn items(&self) -> Operand {
+        let [x, y, z] = [0, 1, 2].map(|axis| self.input(Input::WorkgroupSize(axis)));
+        self.writer.binary("mul", self.writer.binary("mul", x, y), z)
     }
 
     /// The lane's index in its workgroup. The first lane always has a work-item.
