@@ -34,7 +34,8 @@ def coxa_sides(kernels: str) -> dict[str, Side]:
 
 def measure_peaks() -> tuple[float, float]:
     program = build("c++", BENCH / "peak.cpp", "-march=native", "-ffp-contract=fast", "-pthread")
-    bandwidth, arithmetic = map(float, subprocess.check_output([program]).split())
+    runs = [subprocess.check_output([program]).split() for _ in range(3)]
+    bandwidth, arithmetic = (max(float(run[column]) for run in runs) for column in (0, 1))
     print(f"\nNative code reaches {bandwidth / 1e9:.1f} GB/s and {arithmetic / 1e9:.0f} GFLOP/s.")
     return bandwidth, arithmetic
 
@@ -76,6 +77,8 @@ def waves(options: argparse.Namespace) -> None:
     peers = {"reduce_shuffle": "reduce", "gemm_matrix": "sgemm_tiled", "radix_sort": ""}
     portable, peaks, rows = coxa_sides("portable"), measure_peaks(), []
     for target, side in coxa_sides("waves").items():
+        # The sort's kernels take longer to compile than its case runs.
+        side.variables["COXA_ENGINE"] = "compile"
         for name, peer in peers.items():
             take_turns(options.rounds, [(side, name)] + [(portable[target], peer)] * bool(peer))
             timing = side.timings[name]

@@ -1,7 +1,6 @@
 // usage: scaling KIND COUNT. Prints the seconds, and the growth in peak resident bytes, that COUNT of a kind take.
-#include <sys/resource.h>
-
 #include <chrono>
+#include <fstream>
 #include <map>
 
 #include "check.h"
@@ -48,10 +47,14 @@ static void launches(unsigned n) {
   OK(hipDeviceSynchronize());
 }
 
+// getrusage would start from the peak of the process that started this one.
 static double peak_bytes() {
-  rusage usage;
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_maxrss * 1024.0;
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {}
+  double kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024;
 }
 
 int main(int count, char** words) {
