@@ -144,9 +144,8 @@ def check(_: argparse.Namespace) -> None:
     shadows: dict[str, float] = {}
     for target in TARGETS:
         program = build_hip_kernels("portable", target)
-        plain, checked = (
-            Side([COXA_RUN[0], command, program], COXA_ENGINE="compile") for command in ("run", "check")
-        )
+        plain = Side([*COXA_RUN, program], COXA_ENGINE="compile")
+        checked = Side([COXA_RUN[0], "check", program, "--once"], COXA_ENGINE="compile")
         for name in (name for name in plain.names() if not name.startswith("launch_")):
             take_turns(1, [(plain, name), (checked, name)])
             before, after = plain.timings[name], checked.timings[name]

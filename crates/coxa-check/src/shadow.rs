@@ -5,7 +5,7 @@
 use bytemuck::Zeroable;
 use bytemuck::allocation::try_zeroed_box;
 
-const PAGE_DWORDS: usize = 1024;
+pub const PAGE_DWORDS: usize = 1024;
 
 /// There was no memory for the shadow.
 pub struct Exhausted;
@@ -187,7 +187,7 @@ impl Shadow {
         Self { starts_blank, pages: Vec::new() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn page(&mut self, dword: usize) -> Result<&mut Page, Exhausted> {
         let index = dword / PAGE_DWORDS;
         if index >= self.pages.len() {

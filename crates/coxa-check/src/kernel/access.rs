@@ -8,6 +8,7 @@ use super::Run;
 use super::group::Group;
 use super::races::{Conflict, View};
 use super::reports::Reporter;
+use super::sweep::sweep;
 use crate::State;
 use crate::findings::Findings;
 use crate::instrument::question::{ALLOWED, Access, Action, BASES_ROW, BITS_ROW, COMPUTED, ORIGIN_ROW};
@@ -85,6 +86,13 @@ impl Run<'_> {
             } else {
                 (probe.scratch_bytes, false)
             };
+            if is_lds {
+                let inside = lanes.select(left, |lane| lanes.request.addresses[lane] + needed <= size.into());
+                left &=
+                    !sweep(lanes.view.as_ref(), access, lanes.request, &mut group.lds, inside, |address| {
+                        address
+                    })?;
+            }
             for lane in lanes_of(left) {
                 let address = lanes.request.addresses[lane];
                 if address + needed > size.into() {
@@ -151,6 +159,15 @@ impl Run<'_> {
             };
             is_open |= matches!(region.class, Class::Open | Class::Internal);
             let (bases, mut previous) = (lanes.bases(first), None);
+            if region.class != Class::Internal && !region.is_mapping() {
+                let (origin, holds) =
+                    (address - region.offset(address), |address| region.holds(address, needed));
+                let alike = lanes
+                    .select(left, |lane| holds(lanes.request.addresses[lane]) & (lanes.bases(lane) == bases));
+                let offset = |address: u64| address - origin;
+                left &=
+                    !sweep(lanes.view.as_ref(), access, lanes.request, &mut region.shadow, alike, offset)?;
+            }
             for lane in lanes_of(left) {
                 let address = lanes.request.addresses[lane];
                 // With other bases, a lane may have strayed here.
@@ -196,6 +213,12 @@ impl Run<'_> {
 }
 
 impl Lanes<'_> {
+    #[inline(always)]
+    fn select(&self, lanes: u64, test: impl Fn(usize) -> bool) -> u64 {
+        let end = 64 - lanes.leading_zeros() as usize;
+        (0..end.min(64)).fold(0, |chosen, lane| chosen | u64::from(test(lane)) << lane) & lanes
+    }
+
     fn dwords(&self) -> usize {
         self.access.bytes.div_ceil(4) as usize
     }

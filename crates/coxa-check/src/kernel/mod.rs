@@ -5,6 +5,7 @@ mod group;
 mod places;
 mod races;
 mod reports;
+mod sweep;
 
 use std::ops::Range;
 use std::sync::Arc;

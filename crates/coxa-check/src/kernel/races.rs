@@ -34,19 +34,24 @@ pub struct Conflict {
 impl View<'_> {
     #[inline(always)]
     fn is_before(&self, cell: Cell) -> bool {
-        let (time, within) =
-            (cell.time(), |(first, count): (u32, u32)| cell.thread().wrapping_sub(first) < count);
-        if time <= self.acquired {
-            return true;
-        }
         if self.rivals.is_empty() {
-            if time < self.first_time {
-                return true;
-            }
-        } else if let Some(verdict) = self.of_another_operation(time) {
-            return verdict;
+            return self.follows_own(cell);
         }
-        within(self.wave) || within(self.group) && time <= self.barrier_time
+        cell.time() <= self.acquired
+            || self.of_another_operation(cell.time()).unwrap_or_else(|| self.is_nearby(cell))
+    }
+
+    /// Whether it comes after an access, given that no other stream's work is under way.
+    #[inline(always)]
+    pub fn follows_own(&self, cell: Cell) -> bool {
+        (cell.time() <= self.acquired) | (cell.time() < self.first_time) | self.is_nearby(cell)
+    }
+
+    /// Whether an access is this wave's, or its group's before a barrier.
+    #[inline(always)]
+    fn is_nearby(&self, cell: Cell) -> bool {
+        let within = |(first, count): (u32, u32)| cell.thread().wrapping_sub(first) < count;
+        within(self.wave) | within(self.group) & (cell.time() <= self.barrier_time)
     }
 
     #[cold]

@@ -64,7 +64,9 @@ impl Emitter<'_> {
             Some((input, offset)) => writer.offset(self.structure(input), offset.into()),
             None => self.pointer(value, access),
         };
-        let whole = writer.choose(self.mask(value), Odds::Unknown, |happens| {
+        // No read of LDS can fault, so it needs no branch.
+        let mask = if access.space == Space::Lds { Ty::BOOL.constant(1) } else { self.mask(value) };
+        let whole = writer.choose(mask, Odds::Unknown, |happens| {
             vec![match access.coherence {
                 _ if !happens => ty.constant(0),
                 Coherence::Plain => writer.load(ty, pointer, alignment),
