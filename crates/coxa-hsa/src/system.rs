@@ -1,9 +1,7 @@
 //! Starting and stopping, and what the system says of itself.
 
-use std::sync::LazyLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Instant;
 
 use coxa_hsa_abi::Status;
 use coxa_hsa_abi::attributes::system::*;
@@ -25,10 +23,12 @@ pub fn check_started() -> Result {
     Ok(())
 }
 
-/// Never zero, which means that no time was taken.
+/// AMD's HIP runtime mixes these with its own readings of this clock.
 pub fn timestamp() -> u64 {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_nanos() as u64 + 1
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a live local.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * TICKS_PER_SECOND + time.tv_nsec as u64
 }
 
 /// A bit for each.

@@ -16,9 +16,16 @@ use crate::shadow::Manner;
 use question::{ALLOWED, Access, Action, COMPUTED, MOST_BYTES, Outcome, Question};
 use taint::Taint;
 
+/// With each other load of the same place, since compilers move a wait's first look out of its loop.
+fn polls(function: &Function) -> FxHashSet<Value> {
+    let place = |value: Value| matches!(function[value].op, Op::Load(_)).then(|| function[value].args[1]);
+    let polled: FxHashSet<Value> = strips::polls(function).into_iter().filter_map(place).collect();
+    function.values().filter(|&value| place(value).is_some_and(|place| polled.contains(&place))).collect()
+}
+
 /// Takes an optimised function.
 pub fn instrument(function: &mut Function) {
-    let (uses, uniformity, polls) = (Uses::new(function), Uniformity::new(function), strips::polls(function));
+    let (uses, uniformity, polls) = (Uses::new(function), Uniformity::new(function), polls(function));
     let is_probed =
         |value: Value| function[value].op.space().is_some() && launch_place(function, value).is_none();
     let probed: FxHashSet<Value> = function.values().filter(|&value| is_probed(value)).collect();

@@ -52,6 +52,21 @@ __global__ void flag_in_shared(int* out) {
   }
 }
 
+// Its loads look like plain ones, and the first is outside the loop. Unoptimised, nothing shows that they wait.
+__global__ void look_then_wait(int* out) {
+#ifdef __OPTIMIZE__
+  __shared__ int flag;
+  auto look = [] { return __hip_atomic_load(&flag, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP); };
+  if (threadIdx.x == 0) flag = 0;
+  __syncthreads();
+  if (threadIdx.x == N - 1) atomicOr(&flag, 1);
+  if (threadIdx.x > 0) return;
+  int seen = look();
+  while (!seen) __builtin_amdgcn_s_sleep(1), seen = look();
+  *out = seen;
+#endif
+}
+
 __global__ void same_value(int* found) { *found = 1; }
 
 __global__ void neighbouring_bytes(char* bytes) { bytes[threadIdx.x * BLOCKS + blockIdx.x] = blockIdx.x; }
@@ -123,6 +138,7 @@ int main() {
   void* arguments[] = {&data, &out};
   OK(hipLaunchCooperativeKernel((void*)across_the_grid, 2, N, arguments, 0, nullptr));
   flag_in_shared<<<1, N>>>(out);
+  look_then_wait<<<1, N>>>(out);
   same_value<<<BLOCKS, N>>>(out);
   neighbouring_bytes<<<BLOCKS, N>>>((char*)data);
   fill_fields<<<1, N>>>(from);
