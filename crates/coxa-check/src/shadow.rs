@@ -1,6 +1,6 @@
 //! What is known of each dword of some memory: which bits are initialised, and its last write and read.
 //!
-//! Each of those is kept for a page only once it is needed, and together they take 7 bytes for each byte.
+//! Each of those is kept for a page only once it is needed, and together they take 8 bytes for each byte.
 
 use bytemuck::Zeroable;
 use bytemuck::allocation::try_zeroed_box;
