@@ -3,6 +3,7 @@
 //! `instrument` makes each kernel ask before every access, `kernel` answers, and `observer` follows the runtime.
 //! Findings go to files as [`record`]s, which the command turns into reports.
 
+mod cells;
 mod findings;
 mod host;
 mod instrument;

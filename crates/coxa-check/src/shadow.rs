@@ -1,75 +1,30 @@
 //! What is known of each dword of some memory: which bits are initialised, and its last write and read.
 //!
-//! Each of those is kept for a page only once it is needed, and together they take 8 bytes for each byte.
+//! Each of those is kept for a page only once it is needed, and together they take at most 8 bytes for each byte.
+
+use std::ops::Range;
 
 use bytemuck::Zeroable;
 use bytemuck::allocation::try_zeroed_box;
+
+use crate::cells::Cells;
 
 pub const PAGE_DWORDS: usize = 1024;
 
 /// There was no memory for the shadow.
 pub struct Exhausted;
 
-/// How an access takes part in races.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manner {
-    Plain,
-    /// An atomic whose result nothing uses.
-    Update,
-    /// A volatile or atomic access through which threads may order each other.
-    Signal,
+#[inline(always)]
+pub fn allocated<T: Zeroable>(place: &mut Option<Box<T>>) -> Result<&mut T, Exhausted> {
+    match place {
+        Some(value) => Ok(value),
+        none => allocate(none),
+    }
 }
 
-/// An access to a dword. All zeros stand for none.
-#[derive(Clone, Copy, Default, PartialEq)]
-#[repr(C, packed(4))]
-pub struct Cell {
-    /// From the top: the time, the site and the bytes touched.
-    packed: u64,
-    /// The manner, above the thread's number in its launch.
-    who: u32,
-}
-
-// SAFETY: it is two integers.
-unsafe impl Zeroable for Cell {}
-
-impl Cell {
-    pub const THREAD_BITS: u32 = 30;
-    pub const SITES: u32 = 1 << 14;
-
-    pub fn new(time: u64, site: u32, manner: Manner) -> Self {
-        Self { packed: time << 18 | u64::from(site) << 4, who: (manner as u32) << Self::THREAD_BITS }
-    }
-
-    /// `bytes` has a bit for each byte.
-    #[inline]
-    pub fn by(self, thread: u32, bytes: u8) -> Self {
-        Self { packed: self.packed | u64::from(bytes), who: self.who | thread }
-    }
-
-    pub fn time(self) -> u64 {
-        self.packed >> 18
-    }
-
-    pub fn site(self) -> u32 {
-        (self.packed >> 4) as u32 % Self::SITES
-    }
-
-    pub fn bytes(self) -> u8 {
-        self.packed as u8 & 15
-    }
-
-    pub fn thread(self) -> u32 {
-        self.who % (1 << Self::THREAD_BITS)
-    }
-
-    pub fn manner(self) -> Manner {
-        match self.who >> Self::THREAD_BITS {
-            0 => Manner::Plain,
-            1 => Manner::Update,
-            _ => Manner::Signal,
-        }
-    }
+#[cold]
+fn allocate<T: Zeroable>(place: &mut Option<Box<T>>) -> Result<&mut T, Exhausted> {
+    Ok(place.insert(try_zeroed_box().map_err(|()| Exhausted)?))
 }
 
 /// A value for each dword of a page, or zeros.
@@ -83,11 +38,7 @@ impl<T: Zeroable + Copy> Plane<T> {
 
     #[inline]
     pub fn set(&mut self, dword: usize, value: T) -> Result<(), Exhausted> {
-        let values = match &mut self.0 {
-            Some(values) => values,
-            none => none.insert(try_zeroed_box().map_err(|()| Exhausted)?),
-        };
-        values[dword % PAGE_DWORDS] = value;
+        allocated(&mut self.0)?[dword % PAGE_DWORDS] = value;
         Ok(())
     }
 
@@ -102,18 +53,46 @@ pub struct Page {
     flipped: Plane<u32>,
     /// For uninitialised bits that were copied here, the read that they came from.
     pub origins: Plane<u32>,
-    pub writes: Plane<Cell>,
-    pub reads: Plane<Cell>,
+    pub writes: Cells,
+    pub reads: Cells,
 }
 
 impl Page {
     fn new(is_blank: bool) -> Self {
-        Self { is_blank, flipped: Plane(None), origins: Plane(None), writes: Plane(None), reads: Plane(None) }
+        let (writes, reads) = Default::default();
+        Self { is_blank, flipped: Plane(None), origins: Plane(None), writes, reads }
     }
 
     #[inline]
     pub fn uninitialized(&self, dword: usize) -> u32 {
         self.flipped.get(dword) ^ u32::from(self.is_blank).wrapping_neg()
+    }
+
+    /// The range counts from the start of the page.
+    #[inline(always)]
+    pub fn is_initialized(&self, dwords: Range<usize>) -> bool {
+        let (whole, Some(flipped)) = (u32::from(self.is_blank).wrapping_neg(), &self.flipped.0) else {
+            return !self.is_blank;
+        };
+        let mut blank = 0;
+        for bits in &flipped[dwords] {
+            blank |= bits ^ whole;
+        }
+        blank == 0
+    }
+
+    /// The range counts from the start of the page.
+    #[inline(always)]
+    pub fn initialize(&mut self, dwords: Range<usize>) -> Result<(), Exhausted> {
+        if self.is_blank || !self.flipped.is_empty() {
+            let is_last = dwords.end == PAGE_DWORDS;
+            allocated(&mut self.flipped.0)?[dwords].fill(u32::from(self.is_blank).wrapping_neg());
+            // Most output is written in order.
+            if is_last && self.is_initialized(0..1) && self.is_initialized(0..PAGE_DWORDS) {
+                (self.is_blank, self.flipped, self.origins) = (false, Plane(None), Plane(None));
+            }
+        }
+        Ok(())
     }
 
     /// Writes the bits of `mask`, of which those of `bits` are uninitialised.
@@ -190,11 +169,20 @@ impl Shadow {
     #[inline(always)]
     pub fn page(&mut self, dword: usize) -> Result<&mut Page, Exhausted> {
         let index = dword / PAGE_DWORDS;
+        if self.pages.get(index).is_none_or(Option::is_none) {
+            self.add_page(index)?;
+        }
+        self.pages[index].as_deref_mut().ok_or(Exhausted)
+    }
+
+    #[cold]
+    fn add_page(&mut self, index: usize) -> Result<(), Exhausted> {
         if index >= self.pages.len() {
             self.pages.try_reserve(index + 1 - self.pages.len()).map_err(|_| Exhausted)?;
             self.pages.resize_with(index + 1, || None);
         }
-        Ok(self.pages[index].get_or_insert_with(|| Box::new(Page::new(self.starts_blank))))
+        self.pages[index] = Some(Box::new(Page::new(self.starts_blank)));
+        Ok(())
     }
 
     /// `None` if nothing has touched it.

@@ -4,10 +4,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::State;
+use crate::cells::{Cell, Manner};
 use crate::order::{Area, Operation};
 use crate::record::{Kind, Note};
 use crate::regions::{Class, Region, count_bytes};
-use crate::shadow::{Cell, Exhausted, Manner, by_pages, pieces};
+use crate::shadow::{Exhausted, by_pages, pieces};
 
 /// Padding is shorter than this, and follows something that is initialised.
 const PADDING_BYTES: u64 = 16;

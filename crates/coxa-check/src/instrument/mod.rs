@@ -12,8 +12,8 @@ use coxa_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::shadow::Manner;
-use question::{ALLOWED, Access, Action, COMPUTED, MOST_BYTES, Outcome, Question};
+use crate::cells::Manner;
+use question::{ALLOWED, Access, Action, BASES_ROWS, COMPUTED, MOST_BYTES, Outcome, Question};
 use taint::Taint;
 
 /// With each other load of the same place, since compilers move a wait's first look out of its loop.
@@ -237,14 +237,13 @@ impl<'r> Instrumenter<'r> {
             _ => Manner::Signal,
         };
         let mut args = vec![mask, (access.arg(1) + offset).resize(Type::I64)];
-        let mut bases = Vec::new();
         if space == Space::Global {
             let address = access.arg(1).value;
-            bases = bases::candidates(&builder.function(), &self.rewriter.flow, address);
-        }
-        for index in 0..2 {
-            let base = bases.get(index).map_or(builder.u64(0), |&base| builder.expr(base));
-            args.extend([base.low(), base.high()]);
+            let bases = bases::candidates(&builder.function(), &self.rewriter.flow, address);
+            for index in 0..BASES_ROWS / 2 {
+                let base = bases.get(index).map_or(builder.u64(0), |&base| builder.expr(base));
+                args.extend([base.low(), base.high()]);
+            }
         }
         args.extend(rows);
         builder.emit(

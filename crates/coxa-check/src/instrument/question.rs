@@ -1,14 +1,12 @@
 //! What instrumented code asks, and where it puts the values that go with each question.
 
 use coxa_ir::{Space, landmark};
+use coxa_workgroup::Request;
 
-use crate::shadow::Manner;
+use crate::cells::Manner;
 
-/// The rows of an access: two pointers that its address may come from. Then, for a write, the origin of its
-/// uninitialised bits, those bits for each dword, and the dwords.
-pub const BASES_ROW: usize = 0;
-pub const ORIGIN_ROW: usize = 4;
-pub const BITS_ROW: usize = 5;
+/// The first rows of an access to global memory: two pointers that its address may come from.
+pub const BASES_ROWS: usize = 4;
 
 /// In the first row of an access's answer, which also has the origin of any uninitialised bits that it read.
 /// A read's further rows are those bits.
@@ -40,6 +38,20 @@ pub struct Access {
     pub action: Action,
     pub manner: Manner,
     pub bytes: u32,
+}
+
+impl Access {
+    #[inline]
+    pub fn answer_row(self) -> usize {
+        Request::ROWS - 1 - if self.action.writes() { 0 } else { self.bytes.div_ceil(4) as usize }
+    }
+
+    /// From this row a write has the uninitialised bits of each dword, and then the dwords. The row before has the
+    /// origin of those bits.
+    #[inline]
+    pub fn bits_row(self) -> usize {
+        if self.space == Space::Global { BASES_ROWS + 1 } else { 1 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -80,6 +92,7 @@ impl Question {
         }
     }
 
+    #[inline(always)]
     pub fn of(number: u16) -> Self {
         let field = |shift: u32, width: u32| usize::from(number >> shift) % (1 << width);
         match number {

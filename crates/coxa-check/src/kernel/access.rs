@@ -6,16 +6,16 @@ use coxa_workgroup::{Request, lanes_of};
 
 use super::Run;
 use super::group::Group;
+use super::lanes::bases;
 use super::races::{Conflict, View};
 use super::reports::Reporter;
-use super::sweep::sweep;
 use crate::State;
+use crate::cells::Manner;
 use crate::findings::Findings;
-use crate::instrument::question::{ALLOWED, Access, Action, BASES_ROW, BITS_ROW, COMPUTED, ORIGIN_ROW};
+use crate::instrument::question::{ALLOWED, Access, Action, COMPUTED};
 use crate::origins::Origins;
-use crate::record::Kind;
 use crate::regions::{Class, Region};
-use crate::shadow::{Cell, Exhausted, Manner, Shadow, pieces};
+use crate::shadow::{Exhausted, Shadow, pieces};
 
 /// The work on one instruction, in memory whose bounds have been checked.
 struct Lanes<'l> {
@@ -37,7 +37,7 @@ pub enum Event {
 }
 
 impl Run<'_> {
-    /// Says whether the memory is such as the host can change unseen.
+    /// Follows a sweep that did not settle it. Says whether the memory is such as the host can change unseen.
     pub fn access(
         &mut self,
         state: &mut State,
@@ -46,9 +46,6 @@ impl Run<'_> {
         access: Access,
         reporter: Reporter<'_>,
     ) -> Result<bool, Exhausted> {
-        if self.rivals.0 != state.order.version {
-            self.rivals = (state.order.version, state.order.rivals(&self.operation.point));
-        }
         let State { findings, regions, order, origins, .. } = state;
         let (wave, threads, is_global) =
             (probe.wave as usize, self.kernel.waves * self.kernel.lanes, access.space == Space::Global);
@@ -56,26 +53,17 @@ impl Run<'_> {
             order,
             operation: self.operation,
             rivals: if is_global { &self.rivals.1 } else { &[] },
-            access: Cell::new(
-                self.times.start,
-                if reporter.site < Cell::SITES { reporter.site } else { 0 },
-                access.manner,
-            ),
-            first_time: if is_global { self.first_time } else { group.start_time },
-            barrier_time: group.barrier_time,
+            access: self.cell(reporter.site, access.manner),
             acquired: group.waves[wave].acquired,
-            wave: (reporter.first_thread, self.kernel.lanes),
-            group: (group.first_thread, threads),
+            horizon: self.horizon(group, probe.wave, access.space),
         };
-        let needs_view = findings.wants(Kind::Race) || findings.wants(Kind::UseAfterFree);
         let mut lanes = Lanes {
             access,
             request: probe.request,
-            view: (needs_view && access.space != Space::Scratch).then_some(view),
+            view: (self.keeps_cells && access.space != Space::Scratch).then_some(view),
             reporter,
             events: Vec::new(),
         };
-        lanes.allow_all();
         let (mut left, mut is_open) = (lanes.request.mask, false);
         let needed =
             if access.action == Action::ScalarRead { (access.bytes - 1) / 4 * 4 + 1 } else { access.bytes }
@@ -86,13 +74,6 @@ impl Run<'_> {
             } else {
                 (probe.scratch_bytes, false)
             };
-            if is_lds {
-                let inside = lanes.select(left, |lane| lanes.request.addresses[lane] + needed <= size.into());
-                left &=
-                    !sweep(lanes.view.as_ref(), access, lanes.request, &mut group.lds, inside, |address| {
-                        address
-                    })?;
-            }
             for lane in lanes_of(left) {
                 let address = lanes.request.addresses[lane];
                 if address + needed > size.into() {
@@ -159,15 +140,6 @@ impl Run<'_> {
             };
             is_open |= matches!(region.class, Class::Open | Class::Internal);
             let (bases, mut previous) = (lanes.bases(first), None);
-            if region.class != Class::Internal && !region.is_mapping() {
-                let (origin, holds) =
-                    (address - region.offset(address), |address| region.holds(address, needed));
-                let alike = lanes
-                    .select(left, |lane| holds(lanes.request.addresses[lane]) & (lanes.bases(lane) == bases));
-                let offset = |address: u64| address - origin;
-                left &=
-                    !sweep(lanes.view.as_ref(), access, lanes.request, &mut region.shadow, alike, offset)?;
-            }
             for lane in lanes_of(left) {
                 let address = lanes.request.addresses[lane];
                 // With other bases, a lane may have strayed here.
@@ -213,24 +185,12 @@ impl Run<'_> {
 }
 
 impl Lanes<'_> {
-    #[inline(always)]
-    fn select(&self, lanes: u64, test: impl Fn(usize) -> bool) -> u64 {
-        let end = 64 - lanes.leading_zeros() as usize;
-        (0..end.min(64)).fold(0, |chosen, lane| chosen | u64::from(test(lane)) << lane) & lanes
-    }
-
     fn dwords(&self) -> usize {
         self.access.bytes.div_ceil(4) as usize
     }
 
     fn answer_row(&self) -> usize {
-        Request::ROWS - 1 - if self.access.action.writes() { 0 } else { self.dwords() }
-    }
-
-    fn allow_all(&mut self) {
-        let (row, mask) = (self.answer_row(), self.request.mask);
-        self.request.data[row] = std::array::from_fn(|lane| (mask >> lane & 1) as u32 * ALLOWED);
-        self.request.data[row + 1..].fill([0; 64]);
+        self.access.answer_row()
     }
 
     /// Of what an access finds. While it stays the same, nothing has changed for the wave.
@@ -257,8 +217,7 @@ impl Lanes<'_> {
 
     #[inline]
     fn bases(&self, lane: usize) -> [u64; 2] {
-        let dword = |row: usize| u64::from(self.request.data[BASES_ROW + row][lane]);
-        [dword(0) | dword(1) << 32, dword(2) | dword(3) << 32]
+        bases(self.request, lane)
     }
 
     /// Whether a lane reads just what the one before it found initialised.
@@ -293,9 +252,9 @@ impl Lanes<'_> {
         let (Access { action, bytes, space, .. }, dwords) = (self.access, self.dwords());
         let thread = self.reporter.first_thread + lane as u32;
         let (mut found, mut origin, mut conflict) = (0u128, 0, None);
-        let request = &*self.request;
+        let (request, bits_row) = (&*self.request, self.access.bits_row());
         let (bits, cause) = if action.writes() {
-            (Self::row_bytes(request, BITS_ROW, dwords, lane), request.data[ORIGIN_ROW][lane])
+            (Self::row_bytes(request, bits_row, dwords, lane), request.data[bits_row - 1][lane])
         } else {
             (0, 0)
         };
@@ -316,7 +275,7 @@ impl Lanes<'_> {
             }
             if let Some(view) = &mut self.view {
                 let value = |lane: usize| {
-                    (Self::row_bytes(request, BITS_ROW + dwords, dwords, lane) >> (8 * piece.offset)) as u32
+                    (Self::row_bytes(request, bits_row + dwords, dwords, lane) >> (8 * piece.offset)) as u32
                         & (piece.bits() >> (8 * piece.first))
                 };
                 let changes = || {

@@ -2,9 +2,11 @@
 
 mod access;
 mod group;
+mod lanes;
 mod places;
 mod races;
 mod reports;
+mod runs;
 mod sweep;
 
 use std::ops::Range;
@@ -18,15 +20,16 @@ use coxa_ir::Space;
 use coxa_runtime::{Launch, Lock, Result, error};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::cells::{Cell, Manner};
 use crate::instrument::question::{Action, Question};
 use crate::observer::CURRENT;
 use crate::order::Operation;
 use crate::record::Kind;
 use crate::regions::{Class, Region};
-use crate::shadow::Manner;
 use crate::{State, state};
-use group::Group;
+use group::{Group, Missed};
 pub use places::{Kernel, Place};
+use races::Horizon;
 use reports::Reporter;
 
 /// A kernel that polls this often and this long, while the host waits and nothing is written, is in a deadlock.
@@ -42,6 +45,10 @@ struct Run<'r> {
     lds_bytes: u32,
     /// What the runtime gives the kernel to read.
     given: Vec<Range<u64>>,
+    /// By their callers and addresses.
+    sites: FxHashMap<(u32, u32), u32>,
+    /// Whether any wanted check needs to know who made earlier accesses.
+    keeps_cells: bool,
     first_time: u64,
     /// The start is the present. Each write takes one.
     times: Range<u64>,
@@ -83,6 +90,8 @@ pub fn run_launch(
         cancel: request.cancel,
         lds_bytes: launch.function().kernel().descriptor.static_lds_bytes() + request.dynamic_lds_bytes,
         given,
+        sites: FxHashMap::default(),
+        keeps_cells: [Kind::Race, Kind::UseAfterFree].into_iter().any(|kind| state().findings.wants(kind)),
         first_time: times.start,
         times,
         rivals: (0, Vec::new()),
@@ -126,31 +135,47 @@ impl Run<'_> {
             self.tick(state);
             group.start(self.kernel, probe, self.times.start);
         }
-        let site = self.kernel.sites.lock().number(group.waves[wave].caller(), probe.origin);
+        let (caller, sites) = (group.waves[wave].caller(), &self.kernel.sites);
+        let site = *self
+            .sites
+            .entry((caller, probe.origin))
+            .or_insert_with(|| sites.lock().add(caller, probe.origin));
         let reporter = Reporter {
             operation: self.operation,
             kernel: self.kernel,
             site,
             first_thread: group.first_thread + probe.wave * self.kernel.lanes,
         };
-        let mut missed = None;
+        let first_thread = group.first_thread;
+        let report = |state: &mut State, missed: Option<Missed>| {
+            if let Some(missed) = missed {
+                reporter.barrier(&mut state.findings, missed, first_thread);
+            }
+        };
         if group.has_passed(wave) {
-            missed = group.pass_barrier(self.kernel.lanes, self.times.start);
+            report(state, group.pass_barrier(self.kernel.lanes, self.times.start));
             self.tick(state);
         }
         match Question::of(probe.number) {
-            Question::Barrier => missed = missed.or(group.arrive(wave, site, mask)),
+            Question::Barrier => report(state, group.arrive(wave, site, mask)),
             Question::Call => group.waves[wave].enter(site, probe.origin),
             Question::Return => group.waves[wave].resume(probe.origin),
             Question::Decides(outcome) => reporter.decided(state, outcome, probe.request),
             Question::Access(access) => {
                 if access.space != Space::Scratch {
-                    missed = missed.or(group.touch(wave, site, mask));
+                    report(state, group.touch(wave, site, mask));
                 }
                 if access.action.writes() {
                     self.tick(state);
                 }
-                let is_open = self.access(state, group, probe, access, reporter).unwrap_or_else(|_| {
+                if self.rivals.0 != state.order.version {
+                    self.rivals = (state.order.version, state.order.rivals(&self.operation.point));
+                }
+                let is_open = match self.sweep(state, group, probe, access, site) {
+                    Ok(true) => Ok(false),
+                    _ => self.access(state, group, probe, access, reporter),
+                };
+                let is_open = is_open.unwrap_or_else(|_| {
                     state.report_exhaustion();
                     true
                 });
@@ -163,8 +188,26 @@ impl Run<'_> {
                 }
             }
         }
-        if let Some(missed) = missed {
-            reporter.barrier(&mut state.findings, missed, group.first_thread);
+    }
+
+    /// Of the present access, with no thread or bytes yet.
+    fn cell(&self, site: u32, manner: Manner) -> Cell {
+        Cell::new(self.times.start, if site < Cell::SITES { site } else { 0 }, manner)
+    }
+
+    #[inline]
+    fn horizon(&self, group: &Group, wave: u32, space: Space) -> Horizon {
+        // Earlier times are of operations that are over. In shared memory, there are no other groups.
+        let over = match space {
+            Space::Global => self.first_time - 1,
+            _ => group.barrier_time.max(group.start_time - 1),
+        };
+        let Kernel { lanes, waves, .. } = *self.kernel;
+        Horizon {
+            settled: group.waves[wave as usize].acquired.max(over),
+            barrier_time: group.barrier_time,
+            wave: (group.first_thread + wave * lanes, lanes),
+            group: (group.first_thread, waves * lanes),
         }
     }
 

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use coxa_object::CodeObject;
 use coxa_runtime::{Launch, Lock, Shape, display_name};
-use rustc_hash::FxHashMap;
 
+use crate::cells::Cell;
 use crate::findings::save_object;
 use crate::order::Operation;
 use crate::record::{Frame, Note};
-use crate::shadow::Cell;
 
 /// Calls deeper than this are left out of reports.
 pub const MOST_CALLS: usize = 12;
@@ -30,15 +29,12 @@ pub struct Kernel {
 #[derive(Default)]
 pub struct Sites {
     list: Vec<(u32, u32)>,
-    numbers: FxHashMap<(u32, u32), u32>,
 }
 
 impl Sites {
-    pub fn number(&mut self, caller: u32, address: u32) -> u32 {
-        *self.numbers.entry((caller, address)).or_insert_with(|| {
-            self.list.push((caller, address));
-            self.list.len() as u32
-        })
+    pub fn add(&mut self, caller: u32, address: u32) -> u32 {
+        self.list.push((caller, address));
+        self.list.len() as u32
     }
 
     fn addresses(&self, site: u32) -> Vec<u32> {

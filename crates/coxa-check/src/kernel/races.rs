@@ -5,8 +5,9 @@
 
 use std::sync::Arc;
 
+use crate::cells::{Cell, Manner};
 use crate::order::{Operation, Order};
-use crate::shadow::{Cell, Exhausted, Manner, Page, Piece};
+use crate::shadow::{Exhausted, Page, Piece};
 
 /// What a wave knows when it makes an access.
 pub struct View<'v> {
@@ -15,13 +16,33 @@ pub struct View<'v> {
     pub rivals: &'v [Arc<Operation>],
     /// The access, with no thread or bytes yet.
     pub access: Cell,
-    /// Earlier times are of operations that are over, or of other groups' shared memory.
-    pub first_time: u64,
-    pub barrier_time: u64,
     pub acquired: u64,
+    pub horizon: Horizon,
+}
+
+/// Which accesses are before a wave's present one, given that no other stream's work is under way.
+#[derive(Clone, Copy)]
+pub struct Horizon {
+    /// All up to this time are.
+    pub settled: u64,
+    pub barrier_time: u64,
     /// First threads, and counts.
     pub wave: (u32, u32),
     pub group: (u32, u32),
+}
+
+impl Horizon {
+    #[inline(always)]
+    pub fn follows(self, cell: Cell) -> bool {
+        cell.is_by(self.settled) | self.is_nearby(cell)
+    }
+
+    /// Whether an access is this wave's, or its group's before a barrier.
+    #[inline(always)]
+    fn is_nearby(self, cell: Cell) -> bool {
+        let within = |(first, count): (u32, u32)| cell.thread().wrapping_sub(first) < count;
+        within(self.wave) | within(self.group) & cell.is_by(self.barrier_time)
+    }
 }
 
 /// The other side of a race.
@@ -35,23 +56,10 @@ impl View<'_> {
     #[inline(always)]
     fn is_before(&self, cell: Cell) -> bool {
         if self.rivals.is_empty() {
-            return self.follows_own(cell);
+            return self.horizon.follows(cell);
         }
         cell.time() <= self.acquired
-            || self.of_another_operation(cell.time()).unwrap_or_else(|| self.is_nearby(cell))
-    }
-
-    /// Whether it comes after an access, given that no other stream's work is under way.
-    #[inline(always)]
-    pub fn follows_own(&self, cell: Cell) -> bool {
-        (cell.time() <= self.acquired) | (cell.time() < self.first_time) | self.is_nearby(cell)
-    }
-
-    /// Whether an access is this wave's, or its group's before a barrier.
-    #[inline(always)]
-    fn is_nearby(&self, cell: Cell) -> bool {
-        let within = |(first, count): (u32, u32)| cell.thread().wrapping_sub(first) < count;
-        within(self.wave) | within(self.group) & (cell.time() <= self.barrier_time)
+            || self.of_another_operation(cell.time()).unwrap_or_else(|| self.horizon.is_nearby(cell))
     }
 
     #[cold]
@@ -84,7 +92,7 @@ impl View<'_> {
     ) -> Result<Option<Conflict>, Exhausted> {
         let (write, earlier) = (page.writes.get(piece.dword), page.reads.get(piece.dword));
         if self.access.manner() == Manner::Signal {
-            self.acquired = self.acquired.max(write.time());
+            self.acquire(write);
             return Ok(None);
         }
         // A read that is not before this one can still meet a write that this one cannot.
@@ -107,18 +115,23 @@ impl View<'_> {
     ) -> Result<Option<Conflict>, Exhausted> {
         let (write, read, bytes) = (page.writes.get(piece.dword), page.reads.get(piece.dword), piece.bytes());
         if self.access.manner() == Manner::Signal {
-            self.acquired = self.acquired.max(write.time());
+            self.acquire(write);
         }
         page.writes.set(piece.dword, self.extending(write, piece, thread))?;
         if write.time() == self.access.time() {
             let clashes = self.access.manner() == Manner::Plain
                 && write.bytes() & bytes != 0
-                && differs_from(write.thread() - self.wave.0);
+                && differs_from(write.thread() - self.horizon.wave.0);
             return Ok(clashes.then_some(Conflict { cell: write, is_write: true }));
         }
         let conflict =
             [(write, true), (read, false)].into_iter().find(|&(cell, _)| self.conflicts(cell, bytes));
         Ok(conflict.filter(|_| changes()).map(|(cell, is_write)| Conflict { cell, is_write }))
+    }
+
+    fn acquire(&mut self, write: Cell) {
+        self.acquired = self.acquired.max(write.time());
+        self.horizon.settled = self.horizon.settled.max(write.time());
     }
 
     /// The lanes of one instruction that touch a dword share its cell.
