@@ -63,6 +63,9 @@ impl Decoder {
                 },
             );
         }
+        if let Some((role, value)) = usual_operand(row.operation) {
+            word = word & !place(role, u32::MAX) | place(role, value);
+        }
         let has = |role| row.slot(role).is_some();
         let generation = self.target.generation();
         let cannot_return = self.target.cdna() == 1 && row.operation.contains("add_f");
@@ -100,9 +103,28 @@ impl Decoder {
     }
 }
 
+/// For an instruction whose operand says what it does, the one that kernels give it.
+fn usual_operand(operation: &str) -> Option<(Role, u32)> {
+    const INTERRUPT: u32 = 1;
+    const REAL_TIME: u32 = 0x83;
+    /// The four bits of the mode register that say what happens to denormals.
+    const DENORMAL_MODE: u32 = 3 << 11 | 4 << 6 | 1;
+    /// As an inline constant. It names the workgroup's barrier.
+    const MINUS_ONE: u32 = 193;
+    Some(match operation {
+        "s_sendmsg" => (Role::Immediate, INTERRUPT),
+        "s_sendmsg_rtn_b32" | "s_sendmsg_rtn_b64" => (Role::Src0, REAL_TIME),
+        "s_getreg_b32" | "s_setreg_b32" | "s_setreg_imm32_b32" => (Role::Immediate, DENORMAL_MODE),
+        "s_barrier_signal" | "s_barrier_signal_isfirst" => (Role::Src0, MINUS_ONE),
+        "s_barrier_wait" => (Role::Immediate, 0xffff),
+        _ => return None,
+    })
+}
+
 fn names_scalar_register(row: &Row, slot: Slot) -> bool {
     let is_scalar_unit = row.operation.starts_with("s_") || row.operation.starts_with("v_s_");
     let is_lane_operand = match row.operation {
+        "v_cndmask_b16" => slot.role == Role::Src2,
         "v_writelane_b32" => slot.role != Role::Dst,
         "v_readlane_b32" | "v_permlane16_b32" | "v_permlanex16_b32" => {
             matches!(slot.role, Role::Src1 | Role::Src2)

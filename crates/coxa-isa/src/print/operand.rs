@@ -14,6 +14,10 @@ const INVERSE_TWO_PI_F32: u32 = 0x3e22_f983;
 
 impl Printer {
     pub(super) fn operand(&self, operand: Operand, slot: Slot, registers: u8) -> String {
+        // LLVM types the constants of a WMMA sum by the number of its registers.
+        let is_narrow_sum =
+            slot.element == Element::F64 && registers == 4 && self.syntax.row.operation.starts_with("v_wmma");
+        let slot = if is_narrow_sum { Slot::new(slot.role, Element::B32) } else { slot };
         let name = match operand {
             Operand::Sgpr(number) => return scalar_register(number, registers),
             Operand::Vgpr(number) => return register_range("v", number, registers),
@@ -52,6 +56,7 @@ impl Printer {
                 None => format!("{value:#x}"),
             };
         }
+        let is_inline_half = is_small((low as i16).into()) || F16_BITS.contains(&low);
         let (is_inlinable, shown) = match slot.element {
             Element::F64 if value == 0 => return "0".to_owned(),
             Element::F64 => match F64_HIGH_BITS.iter().position(|&bits| bits << 16 == value) {
@@ -60,12 +65,10 @@ impl Printer {
             },
             Element::B64 => (value <= 64, value),
             Element::I16 => (is_small(value as i32) || float_32.is_some(), low),
-            Element::F16 => (is_small((low as i16).into()) || F16_BITS.contains(&low), low),
+            Element::F16 => (is_inline_half, low),
             Element::Bf16 => (is_small((low as i16).into()) || BF16_BITS.contains(&low), low),
             Element::PackedF16 => (is_small(value as i32) || F16_BITS.contains(&value), value),
-            Element::SplatF16 => {
-                (is_small(value as i32) || value >> 16 == low && F16_BITS.contains(&low), value)
-            }
+            Element::SplatF16 => (is_small(value as i32) || value >> 16 == low && is_inline_half, value),
             Element::PackedBf16 => (is_small(value as i32) || BF16_BITS.contains(&value), value),
             _ => (is_small(value as i32) || float_32.is_some(), value),
         };

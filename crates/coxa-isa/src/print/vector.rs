@@ -108,6 +108,9 @@ impl Printer {
         let op_sel = vector.op_sel;
         match row.selector {
             Selector::Hidden => {}
+            Selector::List(_) if row.kind == Kind::Vopc && vector.extension != Extension::None => {
+                self.push_list("op_sel", op_sel, sources)
+            }
             // The destination's bit comes last, however many sources there are.
             Selector::List(count) => self.push_list("op_sel", op_sel & 7 | op_sel >> 3 << (count - 1), count),
             Selector::Byte if sources == 1 => self.push_number("byte_sel", op_sel >> 1 | (op_sel & 1) << 1),

@@ -2,6 +2,7 @@
 //!
 //! The sweep walks at random from an instance of every opcode, keeping each change that LLVM accepts.
 //! `COXA_SWEEP_STEPS` sets the length of each walk, and adds the targets that repeat another's table.
+//! `COXA_TEST_TARGETS` names the only targets to sweep.
 
 mod llvm;
 
@@ -90,7 +91,7 @@ impl Comparison {
             Err(_) => false,
         };
         let theirs = if crashes { None } else { self.llvm.decode(&code) };
-        theirs.filter(|(text, _)| !is_llvm_mistake(self.target, word, text))
+        theirs.filter(|(text, size)| !is_llvm_mistake(self.target, word, text, *size))
     }
 
     fn has_literal_field(&self, word: u128) -> bool {
@@ -184,7 +185,7 @@ fn padded(word: u128) -> Vec<u8> {
 }
 
 /// Whether LLVM has read something into the word that the target does not have.
-fn is_llvm_mistake(target: Target, word: u128, text: &str) -> bool {
+fn is_llvm_mistake(target: Target, word: u128, text: &str, size: usize) -> bool {
     let generation = target.generation();
     let has = |part| text.contains(part);
     let ends_past_v255 = text
@@ -196,11 +197,21 @@ fn is_llvm_mistake(target: Target, word: u128, text: &str) -> bool {
     let second_word = (word >> 32) as u32;
     let misread_immediate = (has("mk_f") || has("ak_f"))
         && [second_word, (word >> 64) as u32].iter().any(|word| (128..256).contains(&(word & 0xffff)))
-        || has("dpp8")
-            && [second_word, (word >> 64) as u32].iter().any(|word| (128..256).contains(&(word >> 8)));
+        || has("dpp8") && (128..256).contains(&((word >> (8 * size.min(16) - 32)) as u32 >> 8));
+    // It reads a literal before the DPP word, leaves a constant as its number, or closes a bar after `vcc`.
+    let misread_dpp = has("_dpp")
+        && (size == 16
+            || has("v_fmac") && has("0xf8")
+            || has(", vcc|") && has("v_cndmask_b32_dpp")
+            || has(", vcc_lo|"));
+    // After a half with a literal of its own, it writes that literal as an inline constant.
+    let lost_literal =
+        text.starts_with("v_dual_fma") && !text.starts_with("v_dual_fmac") && second_word & 511 == 255;
     ends_past_v255
         || from_gfx1250
         || misread_immediate
+        || misread_dpp
+        || lost_literal
         || text.starts_with("v_")
             && text.split(' ').nth(1).is_some_and(|destination| destination.starts_with("src_"))
         || generation < Generation::Gfx10 && has("null")
@@ -219,7 +230,11 @@ fn waves(target: Target) -> &'static [WaveSize] {
 fn swept_encodings_agree() {
     let long_steps = std::env::var("COXA_SWEEP_STEPS").ok().map(|steps| steps.parse().unwrap());
     let (mut agreed, mut failures) = (0, Vec::new());
-    for &target in Target::ALL {
+    let chosen = std::env::var("COXA_TEST_TARGETS").ok();
+    let is_chosen = |target: &&Target| {
+        chosen.as_ref().is_none_or(|names| names.split(' ').any(|name| name == target.name()))
+    };
+    for &target in Target::ALL.iter().filter(is_chosen) {
         for &wave in waves(target) {
             let mut comparison = Comparison::new(target, wave);
             let quick_steps = if QUICK_TARGETS.contains(&target.name()) { QUICK_STEPS } else { 0 };
@@ -231,6 +246,20 @@ fn swept_encodings_agree() {
     println!("{agreed} instructions agree");
     assert!(failures.is_empty(), "{} disagreements:\n{}", failures.len(), failures.join("\n"));
     assert!(agreed > 100_000);
+}
+
+#[test]
+fn encodings_that_only_long_walks_reach_agree() {
+    let mut comparison = Comparison::new(Target::from_name("gfx1100").unwrap(), WaveSize::Wave64);
+    let mut words = vec![0xc00c2c47_000048fa_d43a1062, 0x00010001_782edcff];
+    for opcode in 0x40..=0x45 {
+        words.extend(
+            [0x1be20972_cc000010, 0x3f800000_1bff4150_cc000010].map(|word: u128| word | opcode << 16),
+        );
+    }
+    words.iter().for_each(|&word| _ = comparison.check(word));
+    assert_eq!(comparison.failures, BTreeMap::new());
+    assert_eq!(comparison.agreed, words.len());
 }
 
 #[test]

@@ -56,6 +56,8 @@ impl Transfer {
         Some(match instruction.operation {
             "s_endpgm" | "s_endpgm_saved" | "s_endpgm_ordered_ps_done" => Self::End,
             "s_trap" if scalar.immediate & 0xff != DEBUG_TRAP => Self::Trap,
+            // Only a debugger could start the wave again.
+            "s_sethalt" if scalar.immediate & 1 != 0 => Self::Trap,
             "s_branch" => Self::Jump(Destination::Fixed(target)),
             "s_cbranch_scc0" => branch(Flag::Scc, false),
             "s_cbranch_scc1" => branch(Flag::Scc, true),

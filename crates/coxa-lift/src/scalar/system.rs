@@ -39,7 +39,7 @@ impl HardwareField {
 /// Every access completes at once, and there is no debugger, profiler or scheduler to tell anything.
 fn does_nothing(name: &str) -> bool {
     const PREFIXES: [&str; 4] = ["wait", "ttracedata", "cbranch_cdbg", "singleuse"];
-    const NAMES: [&str; 11] = [
+    const NAMES: [&str; 12] = [
         "nop",
         "clause",
         "delay_alu",
@@ -50,8 +50,9 @@ fn does_nothing(name: &str) -> bool {
         "decperflevel",
         "version",
         "wakeup",
-        // A breakpoint. The other traps end their block.
+        // A breakpoint, and the end of a halt. The other traps and halts end their block.
         "trap",
+        "sethalt",
     ];
     NAMES.contains(&name) || PREFIXES.iter().any(|prefix| name.starts_with(prefix))
 }
