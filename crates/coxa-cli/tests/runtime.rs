@@ -31,6 +31,11 @@ fn copies_and_fills_that_are_split_among_threads_cover_each_byte_once() {
 }
 
 #[test]
+fn a_free_waits_for_another_devices_copy() {
+    part("sharing", "foreign-copies").env("COXA_DEVICES", "2").finish().assert_passed();
+}
+
+#[test]
 fn arrays_hold_boxes() {
     part("memory", "arrays").finish().assert_passed();
 }

@@ -35,8 +35,8 @@ pub struct Allocation {
     /// `None` for memory that came straight from the device.
     pub owner: Option<Arc<dyn Owner>>,
     pub synchronous_operations: AtomicBool,
-    /// Whether a stream of another device has been given a copy of it.
-    pub is_used_elsewhere: AtomicBool,
+    /// The other devices whose streams have been given a copy of it.
+    pub copiers: Lock<Vec<&'static Context>>,
     pub advice: Lock<AdviceMap>,
 }
 
@@ -78,8 +78,16 @@ impl Allocation {
             made_by: current_call(),
             owner: None,
             synchronous_operations: AtomicBool::new(false),
-            is_used_elsewhere: AtomicBool::new(false),
+            copiers: Lock::default(),
             advice: Lock::default(),
+        }
+    }
+
+    /// Makes [`free`] wait for that device too.
+    pub fn note_copier(&self, context: &'static Context) {
+        let mut copiers = self.copiers.lock();
+        if context != self.context && !copiers.contains(&context) {
+            copiers.push(context);
         }
     }
 
@@ -281,8 +289,22 @@ pub fn register(allocation: Allocation) -> Result<Arc<Allocation>> {
     Ok(allocation)
 }
 
-/// Waits for the device, then gives the memory back to where it came from.
+/// The allocation that a call to free `address` means.
+pub fn get_to_free(address: u64) -> Result<Arc<Allocation>> {
+    let allocation = get(address)?;
+    allocation.check_start(address)?;
+    ensure!(
+        allocation.kind != MemoryKind::Registered,
+        InvalidValue,
+        "registered memory needs hipHostUnregister"
+    );
+    Ok(allocation)
+}
+
+/// Waits for its device and for those that copy it, then gives the memory back to where it came from.
 pub fn free(allocation: &Arc<Allocation>) -> Result<()> {
+    let copiers = allocation.copiers.lock().clone();
+    copiers.into_iter().try_for_each(Context::wait_idle)?;
     if let Some(owner) = &allocation.owner {
         return owner.free(allocation);
     }

@@ -123,7 +123,7 @@ fn warn_of_wave_size(context: &Context, object: &CodeObject) {
         WARNED.call_once(|| {
             diagnostics::print_warning(format_args!(
                 "running {code} code ({} lanes a wave) on a device that reports {device} (warpSize {}); \
-                 if results are wrong, pass --gfx {code}",
+                 if results are wrong, build for {device} or, except on an AMD GPU, pass --gfx {code}",
                 code.native_wave_size().lanes(),
                 device.native_wave_size().lanes(),
             ));

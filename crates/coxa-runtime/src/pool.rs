@@ -242,13 +242,7 @@ pub fn free_after(address: u64, stream: &Arc<Stream>) -> Result<()> {
     if capture::take(stream, node)? {
         return Ok(());
     }
-    let allocation = memory::get(address)?;
-    allocation.check_start(address)?;
-    ensure!(
-        allocation.kind != MemoryKind::Registered,
-        InvalidValue,
-        "registered memory needs hipHostUnregister"
-    );
+    let allocation = memory::get_to_free(address)?;
     match &allocation.owner {
         Some(owner) => owner.free_after(&allocation, stream),
         None => memory::free(&allocation),

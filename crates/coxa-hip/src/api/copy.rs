@@ -173,9 +173,7 @@ impl When {
         {
             let sides =
                 [transfer.target, transfer.source].into_iter().filter_map(|side| memory::find(side.address));
-            sides
-                .filter(|side| side.context != stream.context())
-                .for_each(|side| side.is_used_elsewhere.store(true, Relaxed));
+            sides.for_each(|side| side.note_copier(stream.context()));
         }
         match (self, reach) {
             (Blocking, Reach::Device) => stream.start(command),

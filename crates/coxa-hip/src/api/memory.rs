@@ -1,7 +1,5 @@
 //! Allocating, registering and freeing linear memory.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use coxa_runtime::{Allocation, Code, MemoryKind, Result, capture, ensure, error, memory};
 
 use crate::Entry;
@@ -124,14 +122,8 @@ fn free(address: Address) -> Result<()> {
     if address == 0 {
         return Ok(());
     }
-    let allocation = memory::get(address)?;
-    allocation.check_start(address)?;
-    ensure!(
-        allocation.kind != MemoryKind::Registered,
-        InvalidValue,
-        "registered memory needs hipHostUnregister"
-    );
-    if allocation.kind != MemoryKind::Device || allocation.is_used_elsewhere.load(Relaxed) {
+    let allocation = memory::get_to_free(address)?;
+    if allocation.kind != MemoryKind::Device {
         contexts()?.iter().try_for_each(|context| context.wait_idle())?;
     }
     memory::free(&allocation)

@@ -108,6 +108,25 @@ static void processes() {
   REQUIRE(status == 0, "the other process ended with %#x", status);
 }
 
+// The copy is held up, so a free that did not wait for it would come first.
+static void foreign_copies() {
+  for (bool is_ordered : {false, true}) {
+    OK(hipSetDevice(1));
+    int* target = device_array<int>(2);
+    hipStream_t stream = new_stream();
+    OK(hipSetDevice(0));
+    int* source = upload(std::vector<int>{4, 5});
+    OK(hipLaunchHostFunc(stream, [](void*) { usleep(100'000); }, nullptr));
+    OK(hipMemcpyAsync(target, source, 8, hipMemcpyDeviceToDevice, stream));
+    OK(is_ordered ? hipFreeAsync(source, 0) : hipFree(source));
+    OK(hipStreamQuery(stream));
+    device_holds("the copy", target, {4, 5});
+  }
+}
+
 int main(int, char** argv) {
-  return run_part(argv, {{"pools", pools}, {"virtual-memory", virtual_memory}, {"processes", processes}});
+  return run_part(argv, {{"pools", pools},
+                         {"virtual-memory", virtual_memory},
+                         {"processes", processes},
+                         {"foreign-copies", foreign_copies}});
 }
