@@ -1,10 +1,12 @@
 // Prints what native code gets from this machine's cores: bytes a second to and from memory, then
 // single-precision operations a second. Build it with -O3 -march=native -ffp-contract=fast.
 #include <sched.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <thread>
 #include <vector>
 
@@ -31,10 +33,21 @@ template <class Work> static double best_seconds(Work work) {
     return best;
 }
 
+// In huge pages, as Coxa's device memory is.
+static float *ones(size_t count) {
+    constexpr size_t HUGE_PAGE = 2 << 20;
+    size_t bytes = (4 * count + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+    auto *floats = static_cast<float *>(aligned_alloc(HUGE_PAGE, bytes));
+    if (!floats) exit(1);
+    madvise(floats, bytes, MADV_HUGEPAGE);
+    std::fill_n(floats, count, 1);
+    return floats;
+}
+
 // The better of a triad and of reading alone.
 static double bandwidth() {
-    size_t each = (3 << 23) / cores();
-    std::vector<float> x(each * cores(), 1), y(x), out(x);
+    size_t each = (3 << 23) / cores(), count = each * cores();
+    float *x = ones(count), *y = ones(count), *out = ones(count);
     double triad = best_seconds([&](int core) {
         for (size_t i = core * each; i < (core + 1) * each; i++) out[i] = 1.7f * x[i] + y[i];
     });
@@ -43,7 +56,7 @@ static double bandwidth() {
         for (size_t i = core * each; i < (core + 1) * each; i++) any |= (x[i] < 0) | (y[i] < 0) | (out[i] < 0);
         out[core * each] = any;
     });
-    return 12.0 * x.size() / std::min(triad, reading);
+    return 12.0 * count / std::min(triad, reading);
 }
 
 static double arithmetic() {

@@ -32,10 +32,15 @@ def coxa_sides(kernels: str) -> dict[str, Side]:
     return {target: Side([*COXA_RUN, build_hip_kernels(kernels, target)]) for target in TARGETS}
 
 
-def measure_peaks() -> tuple[float, float]:
+def native_peaks(*prefix: str) -> tuple[float, float]:
     program = build("c++", BENCH / "peak.cpp", "-march=native", "-ffp-contract=fast", "-pthread")
-    runs = [subprocess.check_output([program]).split() for _ in range(3)]
+    runs = [subprocess.check_output([*prefix, program]).split() for _ in range(3)]
     bandwidth, arithmetic = (max(float(run[column]) for run in runs) for column in (0, 1))
+    return bandwidth, arithmetic
+
+
+def measure_peaks() -> tuple[float, float]:
+    bandwidth, arithmetic = native_peaks()
     print(f"\nNative code reaches {bandwidth / 1e9:.1f} GB/s and {arithmetic / 1e9:.0f} GFLOP/s.")
     return bandwidth, arithmetic
 
@@ -95,8 +100,11 @@ def cores(options: argparse.Namespace) -> None:
         ]
         take_turns(options.rounds, [(side, "nbody") for side in sides])
         one, two = (side.timings["nbody"].best_ms for side in sides)
-        rows.append([target, f"{one / two:.2f}"])
-    print_table(["nbody", "Speed on two cores over one"], rows)
+        rows.append([f"nbody, {target}", f"{one / two:.2f}"])
+    allowed = [str(core) for core in sorted(os.sched_getaffinity(0))]
+    one, two = (native_peaks("taskset", "--cpu-list", ",".join(allowed[:count]))[1] for count in (1, 2))
+    rows.append(["native arithmetic, for comparison", f"{two / one:.2f}"])
+    print_table(["What", "Speed on two cores over one"], rows)
 
 
 def startup(_: argparse.Namespace) -> None:

@@ -1,18 +1,10 @@
 // Host side of kernels.h. The first two cases have the sizes of `reduce` and `sgemm_tiled`.
+#include "../block_sums.h"
+
 static const char *const CASES_PATH = __FILE__;
 
 CASE(reduce_shuffle) {
-    int n = by_size(1 << 22, 1 << 27) - 3, grid = blocks(n, 256);
-    Input<float> in(n, uniform(-1, 1));
-    Output<float> sums(grid);
-    auto good = [&](int block) {
-        double sum = 0;
-        for (int i = block * 256; i < std::min(n, block * 256 + 256); i++) sum += in[i];
-        return within(sums[block], sum, 2e-5);
-    };
-    work(4.0 * n, n);
-    return measure([&] { LAUNCH(reduce_shuffle, grid, 256, n, in.dev, sums.dev); },
-                   [&] { return every(grid, 1 << 16, good); }, sums);
+    return block_sums([](int grid, int n, auto in, auto sums) { LAUNCH(reduce_shuffle, grid, 256, n, in, sums); });
 }
 
 CASE(gemm_matrix) {
