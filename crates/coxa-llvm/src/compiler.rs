@@ -16,6 +16,9 @@ use crate::search;
 /// Beyond this much text, LLVM's optimising register allocator takes minutes and gigabytes.
 const MOST_OPTIMIZED_BYTES: usize = 8 << 20;
 
+/// Without this, LLVM's CodeGenPrepare starts a function again after each change, unless it has 10,000 blocks.
+const LINEAR_PREPARATION: &str = "-cgpp-huge-func=0";
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct CompileError(pub(crate) String);
@@ -121,6 +124,7 @@ impl Compiler {
 
     fn command(&self, text: &str, output: Output, flags: &[&str]) -> Command {
         let mut command = child_command(&self.path);
+        let flags = flags.iter().chain([&LINEAR_PREPARATION]);
         let level = if text.len() > MOST_OPTIMIZED_BYTES { "-O0" } else { "-O2" };
         if !self.path.file_name().is_some_and(|name| name.to_string_lossy().contains("clang")) {
             let kind = if output == Output::Object { "-filetype=obj" } else { "-filetype=asm" };

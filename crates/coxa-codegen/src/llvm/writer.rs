@@ -105,6 +105,16 @@ impl Writer {
         self.line(format_args!("br label {target}"));
     }
 
+    /// Instruction selection takes time that is quadratic in a block's accesses. LLVM would undo a plain jump.
+    pub fn end_block_if_long(&self) {
+        const LONG_BYTES: usize = 40 << 10;
+        if self.blocks.borrow()[self.current().0 as usize].body.len() > LONG_BYTES {
+            let next = self.label();
+            self.line(format_args!("callbr void asm \"\", \"\"() to label {next} []"));
+            self.start(next);
+        }
+    }
+
     pub fn branch(&self, condition: Operand, odds: Odds, [taken, other]: [Label; 2]) {
         let weights = ["", ", !prof !1", ", !prof !2"][odds as usize];
         self.line(format_args!("br {condition}, label {taken}, label {other}{weights}"));
