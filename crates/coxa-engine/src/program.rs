@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use coxa_codegen::cpu::LONGEST_GRID;
+
 use crate::code::Code;
 use crate::source::{Assumptions, Source};
 use crate::{Failure, FailureKind, Mode, Shape, pool};
@@ -69,7 +71,8 @@ impl Program {
     }
 
     pub(crate) fn variant(&self, shape: &Shape) -> &Variant {
-        if (0..3).any(|axis| !shape.grid[axis].is_multiple_of(shape.block[axis])) {
+        let is_usual = |(items, block): (u32, u32)| items.is_multiple_of(block) && items <= LONGEST_GRID;
+        if !shape.grid.into_iter().zip(shape.block).all(is_usual) {
             return &self.generic;
         }
         let assumptions = Some(Assumptions { block: shape.block, dynamic_lds: shape.dynamic_lds_bytes > 0 });

@@ -22,7 +22,8 @@ pub enum Stage {
     Llvm,
 }
 
-/// What code may assume of its launch, besides that every workgroup is whole.
+/// What code may assume of its launch, besides that every workgroup is whole and the grid is within
+/// [`cpu::LONGEST_GRID`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Assumptions {
     pub block: [u32; 3],

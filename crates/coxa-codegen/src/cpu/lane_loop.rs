@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::mem::offset_of;
 
-use coxa_ir::{Type, Value};
+use coxa_ir::{Space, Type, Value};
 use coxa_workgroup::{Context, Request, Service, point};
 
 use super::Simd;
@@ -80,7 +80,11 @@ impl Emitter<'_> {
                 )
             };
             let is_record = transfer.pieces.len() > 1 && transfer.bytes <= 16 && addresses.dword_stride == 4;
-            let is_whole = if is_record && self.lanes <= 16 { self.all(mask) } else { Ty::BOOL.constant(0) };
+            let is_whole = match is_record && self.lanes <= 16 {
+                true if transfer.space == Space::Global => transfer.is_full,
+                true => self.all(mask),
+                false => Ty::BOOL.constant(0),
+            };
             return self.choose(is_whole, Odds::Mostly, |is_whole| match is_whole {
                 true => self.load_records(transfer, addresses),
                 false => transfer.pieces.iter().map(gather).collect(),
@@ -114,6 +118,9 @@ impl Emitter<'_> {
         self.for_each_lane(Ty::BOOL.constant(1), addresses, |_, pointer| {
             records.borrow_mut().push(writer.load(transfer.element.times(count), pointer, 1));
         });
+        if transfer.is_of_quads() {
+            return self.pieces_of_quads(transfer, &records.into_inner());
+        }
         let all = writer.concatenate(&records.into_inner());
         let column =
             |&piece: &u32| writer.shuffle(all, (0..self.lanes).map(|lane| lane * count + piece / size));

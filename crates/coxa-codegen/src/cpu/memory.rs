@@ -2,11 +2,12 @@
 
 use std::mem::offset_of;
 
-use coxa_ir::{Coherence, Op, Space, Type, Value};
+use coxa_ir::{Binary, Coherence, Op, Space, Type, Value};
 use coxa_workgroup::Context;
 
 use super::runs::Run;
 use super::sweep::{Emitter, ZEROS};
+use super::values::Form;
 use crate::llvm::{Odds, Operand, Ty};
 
 /// The fewest lanes that are tested together for lying side by side.
@@ -18,6 +19,8 @@ pub struct Transfer {
     pub space: Space,
     /// A vector of `i1`.
     pub mask: Operand,
+    /// Whether the mask has every lane.
+    pub is_full: Operand,
     /// For each lane.
     pub bytes: u32,
     /// The type of the pieces in which it is done.
@@ -31,6 +34,11 @@ pub struct Transfer {
 impl Transfer {
     pub fn is_store(&self) -> bool {
         !self.stored.is_empty()
+    }
+
+    /// Whether each lane has four dwords, and most of them are wanted.
+    pub fn is_of_quads(&self) -> bool {
+        (self.bytes, self.element) == (16, Ty::I32) && self.pieces.len() > 2
     }
 }
 
@@ -71,6 +79,7 @@ impl Emitter<'_> {
             value,
             space: access.space,
             mask: self.vector(inst.args[0]),
+            is_full: self.value(inst.args[0], Form::All),
             bytes,
             element,
             pieces: Vec::new(),
@@ -88,16 +97,14 @@ impl Emitter<'_> {
                 });
             }
         }
-        let mut loaded =
-            if indivisible { self.transfer_by_service(&transfer) } else { self.transfer(&transfer) }
-                .into_iter();
-        for (part, _) in parts {
-            let Some(first) = loaded.next() else { break };
-            let whole = if is_split(part) {
-                writer.pack(first, loaded.next().expect("both halves were loaded"))
-            } else {
-                first
-            };
+        // A dword can be in two parts of a load.
+        transfer.pieces.sort_unstable();
+        transfer.pieces.dedup();
+        let loaded = if indivisible { self.transfer_by_service(&transfer) } else { self.transfer(&transfer) };
+        for (part, offset) in parts.into_iter().filter(|_| !transfer.is_store()) {
+            let piece = |offset: u32| loaded[transfer.pieces.partition_point(|&piece| piece < offset)];
+            let whole =
+                if is_split(part) { writer.pack(piece(offset), piece(offset + 4)) } else { piece(offset) };
             self.define(
                 part,
                 if self.uniformity.is_uniform(part) {
@@ -140,7 +147,7 @@ impl Emitter<'_> {
         let inside = self.is_inside(access.space, address, self.function[inst.args[1]].bounds.max, bytes);
         let happens = writer.both(self.any(self.condition(inst.args[0])), inside);
         let spare = if inst.ty == Type::Void { self.request_addresses() } else { ZEROS };
-        let pointer = writer.select(happens, self.pointer(access.space, address), spare);
+        let pointer = writer.select(happens, self.pointer_to(access.space, inst.args[1]), spare);
         for &(part, offset) in parts {
             let (ty, pointer) =
                 (Ty::integer(self.function[part].ty.bits()), writer.offset(pointer, offset.into()));
@@ -150,6 +157,21 @@ impl Emitter<'_> {
                 _ => self.define(part, writer.load(ty, pointer, 1)),
             }
         }
+    }
+
+    /// Keeps a constant term out of a 32-bit sum that cannot wrap, so that it becomes the instruction's displacement.
+    fn pointer_to(&self, space: Space, address: Value) -> Operand {
+        let (function, inst) = (self.function, &self.function[address]);
+        if inst.op == Op::Binary(Binary::Add)
+            && space != Space::Global
+            // Elsewhere, the terms may not have been kept.
+            && inst.block == self.block.get()
+            && let Some(constant) = function.constant_of(inst.args[1])
+            && function[inst.args[0]].bounds.max + constant <= u32::MAX.into()
+        {
+            return self.writer.offset(self.pointer_to(space, inst.args[0]), constant as i64);
+        }
+        self.pointer(space, self.own(address))
     }
 
     /// Where a uniform address points.

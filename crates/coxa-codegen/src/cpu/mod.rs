@@ -6,6 +6,7 @@ mod host;
 mod lane_loop;
 mod memory;
 mod plan;
+mod quads;
 mod runs;
 mod scratch;
 mod sweep;
@@ -18,6 +19,10 @@ pub use host::{Host, Simd};
 pub use plan::in_strips;
 
 pub const SWEEP_SYMBOL: &str = "coxa_sweep";
+
+/// The most work-items along an axis that code for one block size runs. A global index is then never a negative
+/// `int`, so its signed quotients and extensions are as simple as unsigned ones.
+pub const LONGEST_GRID: u32 = (1 << 31) - 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Options {

@@ -4,7 +4,7 @@ use coxa_ir::analysis::{Flow, Loops, Uniformity};
 use coxa_ir::strips::{self, Plan};
 use coxa_ir::{Function, Math, Op, Space, Value, passes};
 
-use super::Options;
+use super::{LONGEST_GRID, Options};
 
 /// Rough costs, in instructions on one strip.
 const MEETING_COST: u64 = 30;
@@ -16,7 +16,7 @@ const ROUNDS: u64 = 8;
 pub fn in_strips(function: &Function, options: &Options) -> Function {
     let mut function = function.clone();
     if let Some(block) = options.block {
-        passes::specialize(&mut function, block);
+        passes::specialize(&mut function, block, LONGEST_GRID);
     }
     passes::flatten(&mut function);
     if function.contains(|op| op == Op::Shuffle) {

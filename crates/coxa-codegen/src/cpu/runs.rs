@@ -107,7 +107,7 @@ impl Emitter<'_> {
             moves(!transfer.mask.is_true())
         } else {
             // On some processors masked stores are slow, and masked loads start no prefetch.
-            self.choose(self.all(transfer.mask), Odds::Mostly, |full| match (full, maskable) {
+            self.choose(transfer.is_full, Odds::Mostly, |full| match (full, maskable) {
                 (true, _) | (_, true) => moves(!full),
                 _ => self.transfer_scattered(transfer, scattered(), transfer.mask),
             })
@@ -115,6 +115,15 @@ impl Emitter<'_> {
     }
 
     fn move_runs(&self, transfer: &Transfer, runs: &[Run], masked: bool) -> Vec<Operand> {
+        if transfer.is_of_quads() && !masked && runs.iter().all(|run| is_dense(&run.offsets, transfer)) {
+            let places = |run: &Run| {
+                run.offsets
+                    .iter()
+                    .map(|&offset| self.writer.offset(run.pointer, offset.into()))
+                    .collect::<Vec<_>>()
+            };
+            return self.move_quads(transfer, &runs.iter().flat_map(places).collect::<Vec<_>>());
+        }
         if transfer.is_store() {
             runs.iter().for_each(|run| self.store_run(transfer, run, masked));
             return Vec::new();

@@ -179,7 +179,10 @@ impl Emitter<'_> {
                     self.leave(point::STOPPED, data.origin)
                 });
             }
-            data.body.iter().for_each(|&value| self.write_instruction(value));
+            for &value in &data.body {
+                writer.end_block_if_long();
+                self.write_instruction(value);
+            }
             for &to in data.terminator.successors() {
                 let edge = function.edge_index(block, to);
                 for &phi in &function[to].phis {

@@ -19,6 +19,8 @@ pub enum Form {
     StoredVector,
     /// The same, but a boolean's lanes are `i1`.
     Vector,
+    /// Whether a boolean holds in every lane.
+    All,
 }
 
 pub fn stored_type(function: &Function, uniformity: &Uniformity, host: &Host, value: Value) -> Ty {
@@ -61,6 +63,7 @@ impl Emitter<'_> {
             (Form::Own, _) => {
                 return self.defined.borrow()[value.index()].expect("definitions come before uses");
             }
+            (Form::All, _) => self.all(self.condition(value)),
             (Form::StoredVector, _) if boolean => writer.splat(self.widen_mask(self.own(value)), self.lanes),
             (Form::Vector, _) if boolean => self.narrow_mask(self.value(value, Form::StoredVector)),
             _ => writer.splat(self.own(value), self.lanes),

@@ -2,6 +2,7 @@
 
 mod awaits;
 mod blocks;
+mod branch_facts;
 mod dead_code;
 mod division;
 mod expand;
@@ -14,11 +15,13 @@ mod merges;
 mod narrow;
 mod pairs;
 mod releases;
+mod shortcuts;
 mod simplify;
 mod specialize;
 mod undefined_phis;
 
 pub use awaits::lower_awaits;
+pub(crate) use branch_facts::{settle as settle_conditions, unmask_threads};
 pub use expand::expand;
 pub use releases::infer_releases;
 pub use simplify::simplify;
@@ -53,9 +56,10 @@ pub fn optimize(function: &mut Function) {
     run(function, LANE_PASSES);
 }
 
-/// Optimises an optimised function further, for launches whose workgroups all have this size.
-pub fn specialize(function: &mut Function, block: [u32; 3]) {
-    specialize::specialize(function, block);
+/// Optimises an optimised function further, for launches whose workgroups all have this size, and whose grids
+/// have at most `longest_grid` work-items along each axis.
+pub fn specialize(function: &mut Function, block: [u32; 3], longest_grid: u32) {
+    specialize::specialize(function, block, longest_grid);
     run(function, LANE_PASSES);
 }
 

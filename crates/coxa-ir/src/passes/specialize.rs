@@ -1,12 +1,12 @@
 //! Fixes the size of the workgroups, for launches in which every one of them is whole.
 
-use crate::{Binary, Coherence, Compare, Expr, Function, Input, Op, Signature, Type, Unary};
+use crate::{Binary, Bounds, Coherence, Compare, Expr, Function, Input, Op, Signature, Type, Unary};
 
 /// Where the dispatch packet keeps the workgroup's size, in 16 bits an axis, and the grid's, in 32.
 const PACKET_BLOCK: u32 = 4;
 const PACKET_GRID: u32 = 12;
 
-pub fn specialize(function: &mut Function, block: [u32; 3]) {
+pub fn specialize(function: &mut Function, block: [u32; 3], longest_grid: u32) {
     let whole_waves = block.iter().product::<u32>() % function.signature.wave_lanes == 0;
     function.substitute(|expr| match expr.op() {
         Op::Input(Input::WorkgroupSize(axis)) => Some(expr.builder.u32(block[usize::from(axis)])),
@@ -18,7 +18,12 @@ pub fn specialize(function: &mut Function, block: [u32; 3]) {
         if let Some(&id) = function.floating.get(&(Op::Input(Input::WorkItemId(axis as u8)), Type::I32))
             && whole_waves
         {
-            function[id].bounds = crate::Bounds::up_to(u64::from(size) - 1, 0);
+            function[id].bounds = Bounds::up_to(u64::from(size) - 1, 0);
+        }
+        if let Some(&id) = function.floating.get(&(Op::Input(Input::WorkgroupId(axis as u8)), Type::I32))
+            && longest_grid < u32::MAX
+        {
+            function[id].bounds = Bounds::up_to(u64::from(longest_grid / size) - 1, 0);
         }
     }
     let signature = function.signature.clone();

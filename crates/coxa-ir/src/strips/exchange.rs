@@ -1,6 +1,7 @@
 //! Passes values between strips through memory: each writes its part, all meet, and each reads what it needs.
 //!
 //! Two buffers take turns, so that a strip which runs ahead cannot overwrite what another has yet to read.
+//! A third is for what only the strip that wrote it reads.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -23,7 +24,7 @@ pub fn lower(function: &mut Function, plan: &Plan) {
     if plan.lanes == wave {
         return;
     }
-    let crossing = crossing_values(function, plan);
+    let (crossing, _) = crossing_values(function, plan);
     let crosses = |value: Value| crossing.contains(&value);
     let sites = lockstep::meeting_sites(function, plan, &crosses);
     let votes = votes(function, &|value| crosses(value) || sites.contains(&value));
@@ -33,14 +34,14 @@ pub fn lower(function: &mut Function, plan: &Plan) {
         voted.then(|| (expr.arg(0) & expr.arg(1)).ballot().differs(0))
     });
 
-    let crossing = crossing_values(function, plan);
+    let (crossing, broadcasts) = crossing_values(function, plan);
     let mut groups = FxHashMap::default();
     for block in function.block_ids() {
         group(function, block, &crossing, &mut groups);
     }
     function.lanes = plan.lanes;
     function.exchange_bytes = 2 * 4 * wave * groups.values().map(Vec::len).max().unwrap_or(0) as u32;
-    pass_through_memory(function, &crossing, &groups);
+    pass_through_memory(function, &crossing, &groups, &broadcasts);
 }
 
 /// Leaves `Ballot`, `Any`, `ReadLane` and `Shuffle` as the only operations that cross lanes.
@@ -54,29 +55,29 @@ pub fn by_ballots_and_reads(expr: Expr<'_>, wave: u32) -> Option<Expr<'_>> {
     }
 }
 
-/// The instructions that need something from another strip.
-fn crossing_values(function: &Function, plan: &Plan) -> FxHashSet<Value> {
+/// The instructions that need something from another strip, and the shuffles in which each strip reads one lane of
+/// its own. Unless that is the same lane in all, a load does that faster than a permute.
+fn crossing_values(function: &Function, plan: &Plan) -> (FxHashSet<Value>, FxHashSet<Value>) {
     let wave = function.signature.wave_lanes;
     let tables =
         function.contains(|op| op == Op::Shuffle).then(|| Tables::new(function, plan, plan.items(wave)));
     let strip_of = |lane: u64| lane as u32 % wave / plan.lanes;
-    // If each strip reads one lane, but not the same one, a load does that faster than a permute.
     let broadcasts = |sources: &[u64]| {
         let strips = || sources.chunks(plan.lanes as usize);
         strips().all(|strip| strip.iter().all(|&source| source == strip[0]))
             && strips().any(|strip| !(strip[0] ^ sources[0]).is_multiple_of(plan.lanes.into()))
     };
-    let stays = |sources: &[u64]| {
-        (0..).zip(sources).all(|(item, &source)| strip_of(item) == strip_of(source)) && !broadcasts(sources)
-    };
+    let stays =
+        |sources: &&[u64]| (0..).zip(*sources).all(|(item, &source)| strip_of(item) == strip_of(source));
+    let own_sources = |shuffle: Value| tables.as_ref()?.of(function[shuffle].args[1]).filter(stays);
     let crosses = |&value: &Value| match function[value].op {
-        Op::Shuffle => {
-            !tables.as_ref().and_then(|tables| tables.of(function[value].args[1])).is_some_and(stays)
-        }
+        Op::Shuffle => own_sources(value).is_none(),
         Op::Any => !Steadiness::is_mask_test(function, value),
         op => matches!(op, Op::Ballot | Op::ReadLane),
     };
-    function.values().filter(crosses).collect()
+    let is_broadcast =
+        |&value: &Value| function[value].op == Op::Shuffle && own_sources(value).is_some_and(broadcasts);
+    (function.values().filter(crosses).collect(), function.values().filter(is_broadcast).collect())
 }
 
 /// Lets as many of a block's crossing instructions as possible share a meeting. For the first of each
@@ -147,8 +148,10 @@ fn pass_through_memory(
     function: &mut Function,
     crossing: &FxHashSet<Value>,
     groups: &FxHashMap<Value, Vec<Value>>,
+    broadcasts: &FxHashSet<Value>,
 ) {
     let (wave, half) = (function.signature.wave_lanes, function.exchange_bytes / 2);
+    function.exchange_bytes += 4 * wave * broadcasts.len().min(MAX_PUBLISHED) as u32;
     let rewriter = Rewriter::new(function);
     let builder = &rewriter.builder;
     let mut buffer_after = vec![builder.u32(0); builder.function().blocks.len()];
@@ -164,17 +167,24 @@ fn pass_through_memory(
             }
             _ => builder.u32(0),
         };
-        let mut slots = FxHashMap::default();
+        let (mut slots, mut own) =
+            (FxHashMap::default(), OwnSlots::new(&builder.function(), block, broadcasts, 2 * half));
         rewriter.walk_block(block, |expr| {
+            own.unwalked.remove(&expr.value);
             if let Some(published) = groups.get(&expr.value) {
-                buffer = buffer ^ half;
+                // The mask gives it bounds, so that the slots can be displacements.
+                buffer = (buffer ^ half) & half;
                 slots.clear();
                 for (index, &value) in (0..).zip(published) {
-                    let (value, slot) = (builder.expr(rewriter.resolve(value)), buffer + 4 * wave * index);
-                    publish(value, slot);
+                    let (value, slot) = (builder.expr(rewriter.resolve(value)), 4 * wave * index);
+                    publish(value, buffer + slot);
                     slots.insert(value.value, slot);
                 }
                 builder.effect(Op::Meet);
+            }
+            if broadcasts.contains(&expr.value) {
+                let address = ((expr.arg(1) & (wave - 1)) << 2) + own.slot_of_next(&rewriter);
+                return Some(builder.load(READ, expr.ty(), builder.bool(true), address));
             }
             if expr.op() == Op::Shuffle && !crossing.contains(&expr.value) {
                 let lanes = builder.function().lanes;
@@ -185,11 +195,16 @@ fn pass_through_memory(
             }
             let slot = crossing.contains(&expr.value).then(|| slots[&expr.arg(0).value])?;
             Some(match expr.ty() {
-                ty if expr.op() != Op::Ballot => {
-                    builder.load(READ, ty, builder.bool(true), slot + ((expr.arg(1) & (wave - 1)) << 2))
+                ty if expr.op() != Op::Ballot => builder.load(
+                    READ,
+                    ty,
+                    builder.bool(true),
+                    buffer + ((expr.arg(1) & (wave - 1)) << 2) + slot,
+                ),
+                Type::I64 => {
+                    builder.load(READ, Type::Words(2), builder.bool(true), buffer + slot).part(0, Type::I64)
                 }
-                Type::I64 => builder.load(READ, Type::Words(2), builder.bool(true), slot).part(0, Type::I64),
-                ty => builder.load(READ, ty, builder.bool(true), slot),
+                ty => builder.load(READ, ty, builder.bool(true), buffer + slot),
             })
         });
         buffer_after[block.index()] = buffer;
@@ -198,6 +213,49 @@ fn pass_through_memory(
         rewriter.fill_phi(phi, |edge| buffer_after[predecessors[edge].index()]);
     }
     rewriter.finish(function);
+}
+
+/// The values that a block's broadcasts read, in the buffer that no other strip does.
+struct OwnSlots {
+    start: u32,
+    held: Vec<Value>,
+    /// What each broadcast still to come reads, from the last to the next.
+    wanted: Vec<Value>,
+    unwalked: FxHashSet<Value>,
+}
+
+impl OwnSlots {
+    fn new(function: &Function, block: Block, broadcasts: &FxHashSet<Value>, start: u32) -> Self {
+        let body = &function[block].body;
+        let wanted = body.iter().rev().filter(|value| broadcasts.contains(value));
+        let wanted = wanted.map(|&shuffle| function[shuffle].args[0]).collect();
+        Self { start, held: Vec::new(), wanted, unwalked: body.iter().copied().collect() }
+    }
+
+    /// Writes all that are ready at once, since the compiler cannot move a load past a store.
+    fn slot_of_next(&mut self, rewriter: &Rewriter) -> u32 {
+        let wave = rewriter.builder.function().signature.wave_lanes;
+        let slot = |index: usize| self.start + 4 * wave * index as u32;
+        let next = self.wanted.pop().expect("each broadcast asks once");
+        if let Some(index) = self.held.iter().position(|&held| held == next) {
+            return slot(index);
+        }
+        self.held.clear();
+        let ready = self.wanted.iter().rev().take_while(|value| !self.unwalked.contains(value));
+        for &value in [&next].into_iter().chain(ready) {
+            if !self.held.contains(&value) {
+                if self.held.len() == MAX_PUBLISHED {
+                    break;
+                }
+                publish(
+                    rewriter.builder.expr(rewriter.resolve(value)),
+                    rewriter.builder.u32(slot(self.held.len())),
+                );
+                self.held.push(value);
+            }
+        }
+        slot(0)
+    }
 }
 
 /// The number in the wave of the strip's first lane.

@@ -86,6 +86,7 @@ pub fn cut(function: &mut Function, plan: &Plan) {
             break;
         }
     }
+    run(function, &[("conditions", passes::settle_conditions)]);
     addresses::annotate(function, plan.rows());
     run(function, &[("addresses", |_| ())]);
 }

@@ -1,11 +1,10 @@
 //! Turns a wave into the threads of a GPU, which branch by themselves between the points where they meet.
 //!
-//! Afterwards `Any` sees a thread's own lanes. `Ballot`, `ReadLane`, `Shuffle` and `Meet` see the whole wave,
-//! and all its threads reach them together. `FirstLane` and `WriteLane` are gone.
+//! Afterwards `Any` sees a thread's own lanes. `Ballot`, `ReadLane` and `Shuffle` see the whole wave, and all
+//! its threads reach them together. So they do a `Meet`, unless the hardware has lockstep.
+//! `FirstLane` and `WriteLane` are gone.
 
 mod alignment;
-mod branch_facts;
-mod shortcuts;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -39,7 +38,7 @@ pub struct Hardware {
 pub fn prepare(function: &Function, block: Option<[u32; 3]>, hardware: Hardware) -> Threads {
     let mut function = function.clone();
     if let Some(block) = block {
-        passes::specialize(&mut function, block);
+        passes::specialize(&mut function, block, u32::MAX);
     }
     let plan = Plan { lanes: 1, block, in_order: false, transposed: false };
     let wave = function.signature.wave_lanes;
@@ -62,14 +61,15 @@ pub fn prepare(function: &Function, block: Option<[u32; 3]>, hardware: Hardware)
     passes::expand(&mut function, hardware.has);
     passes::run(&mut function, &[("threads", |_| ())]);
     if lanes == 1 {
-        branch_facts::apply(&mut function);
+        let relies_on_lockstep = !meet && function.contains(|op| op == Op::Meet);
+        passes::unmask_threads(&mut function, relies_on_lockstep);
     }
     let source_halves = if lanes == 2 { source_halves(&function, &plan) } else { FxHashMap::default() };
     Threads { function, lanes, meet, source_halves }
 }
 
-/// Says whether there are any.
-fn arrange_meetings(function: &mut Function, plan: &Plan, spins_together: bool) -> bool {
+/// Says whether there are any that all of a wave's threads must reach.
+fn arrange_meetings(function: &mut Function, plan: &Plan, in_lockstep: bool) -> bool {
     let crosses = |&value: &Value| match function[value].op {
         Op::Any => !Steadiness::is_mask_test(function, value),
         op => matches!(op, Op::Ballot | Op::ReadLane | Op::Shuffle),
@@ -77,12 +77,15 @@ fn arrange_meetings(function: &mut Function, plan: &Plan, spins_together: bool) 
     let crossing: FxHashSet<Value> = function.values().filter(crosses).collect();
     // A shuffle brings threads together, but does not order their accesses.
     let sites = strips::meeting_sites(function, plan, &|_| false);
-    let meets = |value: Value| {
-        crossing.contains(&value)
-            || sites.contains(&value)
-            || spins_together && function[value].op == Op::Yield
+    let needs_all =
+        |value: Value| crossing.contains(&value) || in_lockstep && function[value].op == Op::Yield;
+    // Where the hardware keeps the order of accesses, a meeting only has to stop the compiler from changing it.
+    let is_left_to_hardware =
+        in_lockstep && crossing.is_empty() && strips::votes(function, &needs_all).is_empty();
+    let votes = match is_left_to_hardware {
+        true => FxHashSet::default(),
+        false => strips::votes(function, &|value| needs_all(value) || sites.contains(&value)),
     };
-    let votes = strips::votes(function, &meets);
     function.rewrite(|expr| {
         if sites.contains(&expr.value) {
             expr.builder.effect(Op::Meet);
@@ -90,7 +93,7 @@ fn arrange_meetings(function: &mut Function, plan: &Plan, spins_together: bool) 
         let voted = votes.contains(&expr.value) || expr.op() == Op::Any && crossing.contains(&expr.value);
         voted.then(|| (expr.arg(0) & expr.arg(1)).ballot().differs(0))
     });
-    !(crossing.is_empty() && sites.is_empty() && votes.is_empty())
+    !(is_left_to_hardware || crossing.is_empty() && sites.is_empty() && votes.is_empty())
 }
 
 /// A barrier orders the workgroup's accesses by itself, and a fence straight after another adds nothing.

@@ -6,7 +6,7 @@ mod start;
 mod turns;
 
 use coxa_ir::threads::{self, Hardware};
-use coxa_ir::{Function, Op};
+use coxa_ir::{Function, Input, Op, Value};
 use coxa_isa::Target;
 
 use crate::llvm::{Label, Operand, Ty, Writer};
@@ -80,8 +80,10 @@ pub fn emit(function: &Function, options: &Options) -> String {
         // Lanes with no work-item hold values too, such as spilled scalar registers.
         writer.call("llvm.amdgcn.init.exec", Ty::VOID, &[Ty::I64.constant(u64::MAX)]);
     }
+    let is_wave_id = |&arg: &Value| threads.function[arg].op == Op::Input(Input::WaveId);
     let has = |wanted: Op| threads.function.contains(|op| op == wanted);
-    let takes_turns = lanes > signature.wave_lanes && (has(Op::Yield) || has(Op::Barrier) && threads.meet);
+    let may_part = threads.meet || threads.function.insts.iter().any(|inst| inst.args.iter().any(is_wave_id));
+    let takes_turns = lanes > signature.wave_lanes && (has(Op::Yield) || has(Op::Barrier) && may_part);
     let machine = Amd {
         options,
         lanes,

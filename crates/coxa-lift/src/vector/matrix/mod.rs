@@ -19,6 +19,8 @@ use layout::{Family, Layout};
 const SELECTED_FORMATS: [&str; 5] = ["fp8", "bf8", "fp6", "bf6", "fp4"];
 /// This many consecutive elements share a scale.
 const SCALE_BLOCK: u32 = 32;
+/// This many of a lane's sums advance together: enough to hide a multiply's latency, and few enough for registers.
+const SIDE_BY_SIDE: usize = 4;
 
 struct Product<'a, 'b> {
     alu: &'a Alu<'a, 'b>,
@@ -37,8 +39,9 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
     let product = Product::parse(alu)?;
     let factors = [product.elements_of(0), product.elements_of(1)];
     let mut columns = FxHashMap::default();
+    let indices: Vec<u32> = (0..product.layout.results_per_lane()).collect();
     let results =
-        (0..product.layout.results_per_lane()).map(|index| product.result(index, &factors, &mut columns));
+        indices.chunks(SIDE_BY_SIDE).flat_map(|indices| product.results(indices, &factors, &mut columns));
     let dwords = product.pack(results.collect());
     let destination = alu.vector.dst?;
     (0..).zip(dwords).for_each(|(index, dword)| alu.wave.write_in_all_lanes(destination, index, dword));
@@ -122,55 +125,72 @@ impl<'a, 'b> Product<'a, 'b> {
         (0..count / 4).flat_map(expand).collect()
     }
 
+    /// The first of the lanes that hold the row of A, and the column of B, for one of a lane's results.
+    fn first_lanes(&self, index: u32) -> [Expr<'b>; 2] {
+        let (layout, lane) = (self.layout, self.alu.wave.lane());
+        let (block, row) = layout.place(lane, index, self.sum == Element::Double);
+        let (cbsz, abid, _) = self.broadcast;
+        let block_of_a = block >> cbsz << cbsz | abid & ((1 << cbsz) - 1);
+        let own_copy = if layout.family == Family::Gfx11 { lane & !15 } else { lane.builder.u32(0) };
+        [own_copy + row + block_of_a * layout.size, (lane & (layout.size - 1)) + block * layout.size]
+    }
+
     /// `columns` keeps the elements of B that have been fetched, which a lane's results in one block share.
-    fn result(
+    fn results(
         &self,
-        index: u32,
+        indices: &[u32],
         factors: &[Vec<Expr<'b>>; 2],
         columns: &mut FxHashMap<(u32, u32), Expr<'b>>,
-    ) -> Expr<'b> {
-        let (layout, lane, builder) = (self.layout, self.alu.wave.lane(), self.alu.wave.builder);
-        let (block, row) = layout.place(lane, index, self.sum == Element::Double);
-        let (cbsz, abid, blgp) = self.broadcast;
-        let block_of_a = block >> cbsz << cbsz | abid & ((1 << cbsz) - 1);
-        let own_copy = if layout.family == Family::Gfx11 { lane & !15 } else { builder.u32(0) };
-        let first_lanes =
-            [own_copy + row + block_of_a * layout.size, (lane & (layout.size - 1)) + block * layout.size];
-        let fetch = |source: usize, k: u32| {
+    ) -> Vec<Expr<'b>> {
+        let layout = self.layout;
+        let first_lanes: Vec<[Expr<'b>; 2]> = indices.iter().map(|&index| self.first_lanes(index)).collect();
+        let fetch = |first_lanes: [Expr<'b>; 2], source: usize, k: u32| {
             let (group, element) = layout.deal(self.factors[source], source == 0).locate(k);
             let (value, from) =
                 (factors[source][element as usize], first_lanes[source] + group * layout.group_lanes());
             match source {
                 0 => shuffle(value, from),
                 _ if layout.family == Family::Gfx11 => value,
-                _ => shuffle(value, permute_lane(from, blgp)),
+                _ => shuffle(value, permute_lane(from, self.broadcast.2)),
             }
         };
-        let column_number = index / (layout.results_per_lane() / layout.blocks).max(4);
-        let mut add_terms = |sum: Expr<'b>, first: u32, count: u32| {
-            (first..first + count).fold(sum, |sum, k| {
-                let (a, b) = (fetch(0, k), *columns.entry((column_number, k)).or_insert_with(|| fetch(1, k)));
-                if self.sum.is_integer() { sum + a * b } else { a.fma(b, sum) }
-            })
+        let mut add_terms = |mut sums: Vec<Expr<'b>>, first: u32, count: u32| {
+            for k in first..first + count {
+                for ((sum, &index), &lanes) in sums.iter_mut().zip(indices).zip(&first_lanes) {
+                    let column = index / (layout.results_per_lane() / layout.blocks).max(4);
+                    let (a, b) = (
+                        fetch(lanes, 0, k),
+                        *columns.entry((column, k)).or_insert_with(|| fetch(lanes, 1, k)),
+                    );
+                    *sum = if self.sum.is_integer() { *sum + a * b } else { a.fma(b, *sum) };
+                }
+            }
+            sums
         };
-        let (addend, zero) = (self.addend(index), builder.u32(0));
+        let mut sums: Vec<Expr<'b>> = indices.iter().map(|&index| self.addend(index)).collect();
+        let zeros = vec![self.alu.wave.builder.u32(0); indices.len()];
         match self.alu.vector.extension {
             Extension::ScaledMatrix { scales, .. } => {
-                (0..layout.depth / SCALE_BLOCK).fold(addend, |sum, part| {
-                    let [a, b] = [0, 1].map(|source| {
-                        self.scale(source, scales[source]).shuffle(first_lanes[source] + part * layout.size)
-                    });
-                    let scaled =
-                        add_terms(zero, part * SCALE_BLOCK, SCALE_BLOCK).math(Math::Ldexp, &[a + b - 254]);
-                    sum.fadd(scaled.unless(a.equals(255) | b.equals(255), f64::NAN))
-                })
+                for part in 0..layout.depth / SCALE_BLOCK {
+                    let terms = add_terms(zeros.clone(), part * SCALE_BLOCK, SCALE_BLOCK);
+                    for ((sum, term), lanes) in sums.iter_mut().zip(terms).zip(&first_lanes) {
+                        let [a, b] = [0, 1].map(|source| {
+                            self.scale(source, scales[source]).shuffle(lanes[source] + part * layout.size)
+                        });
+                        let scaled = term.math(Math::Ldexp, &[a + b - 254]);
+                        *sum = sum.fadd(scaled.unless(a.equals(255) | b.equals(255), f64::NAN));
+                    }
+                }
+                sums
             }
             _ if self.alu.vector.clamp && self.sum.is_integer() => {
-                let total = add_terms(zero, 0, layout.depth).resize_signed(Type::I64)
-                    + addend.resize_signed(Type::I64);
-                Number { class: Class::Signed, ty: Type::I32 }.saturate(total)
+                let saturate = |(term, addend): (Expr<'b>, Expr<'b>)| {
+                    let total = term.resize_signed(Type::I64) + addend.resize_signed(Type::I64);
+                    Number { class: Class::Signed, ty: Type::I32 }.saturate(total)
+                };
+                add_terms(zeros, 0, layout.depth).into_iter().zip(sums).map(saturate).collect()
             }
-            _ => add_terms(addend, 0, layout.depth),
+            _ => add_terms(sums, 0, layout.depth),
         }
     }
 

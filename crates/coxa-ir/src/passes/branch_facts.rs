@@ -1,5 +1,5 @@
-//! Turns masks back into branches. A thread that has passed the test of a mask is in that mask, so beyond the
-//! test the mask is a constant, and so is all that it was made from.
+//! Beyond a branch, its condition is a constant, and so is all that it was made from. For threads this turns masks
+//! back into branches, since a thread that has passed the test of a mask is in that mask.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -13,16 +13,22 @@ const MAX_ROUNDS: usize = 8;
 /// Each shortcut looks at every instruction. This bounds their product in a round.
 const SHORTCUT_BUDGET: usize = 1 << 21;
 
-pub fn apply(function: &mut Function) {
+/// With `keeps_order`, what the wave ran in turn does not become two sides of one branch, which run in any order.
+pub fn unmask_threads(function: &mut Function, keeps_order: bool) {
     function.branches_diverge = true;
     function.rewrite(|expr| (expr.op() == Op::Any).then(|| expr.arg(0) & expr.arg(1)));
     for _ in 0..MAX_ROUNDS {
-        let changed = round(function);
+        let changed = round(function, keeps_order);
         passes::run(function, &[("branch facts", |_| ())]);
         if !changed {
             return;
         }
     }
+}
+
+/// Leaves the branches as they are.
+pub fn settle(function: &mut Function) {
+    round(function, true);
 }
 
 /// For each boolean, the blocks from which on it is known, and what it is there.
@@ -96,7 +102,7 @@ impl Facts {
     }
 }
 
-fn round(function: &mut Function) -> bool {
+fn round(function: &mut Function, keeps_order: bool) -> bool {
     let mut branches = Vec::new();
     for block in function.block_ids() {
         if let Terminator::Branch(condition, targets) = function[block].terminator {
@@ -138,7 +144,11 @@ fn round(function: &mut Function) -> bool {
             settle(condition, block);
         }
     }
-    let found = flow.order.iter().filter_map(|&block| facts.shortcut(function, &flow, block));
+    let found = flow
+        .order
+        .iter()
+        .filter(|_| !keeps_order)
+        .filter_map(|&block| facts.shortcut(function, &flow, block));
     for [from, block, to] in found.take(SHORTCUT_BUDGET / function.insts.len()).collect::<Vec<_>>() {
         shortcuts::bypass(function, from, block, to);
         changed = true;

@@ -1,0 +1,46 @@
+//! Accesses of four dwords a lane, such as `float4`. Transposing them four lanes at a time needs no shuffle across
+//! the 128-bit parts of a register, which are the slow ones.
+
+use super::memory::Transfer;
+use super::sweep::Emitter;
+use crate::llvm::{Operand, Ty};
+
+impl Emitter<'_> {
+    /// Takes a pointer for each lane. Gives a vector for each piece of a load.
+    pub fn move_quads(&self, transfer: &Transfer, pointers: &[Operand]) -> Vec<Operand> {
+        let writer = &self.writer;
+        let Ok(pieces) = transfer.stored[..].try_into() else {
+            let load = |&pointer: &Operand| writer.load(Ty::I32.times(4), pointer, 1);
+            return self.pieces_of_quads(transfer, &pointers.iter().map(load).collect::<Vec<_>>());
+        };
+        let rows = self.transpose_parts(pieces);
+        for (lane, &pointer) in (0..).zip(pointers) {
+            writer.store(writer.shuffle(rows[lane as usize % 4], lane & !3..(lane & !3) + 4), pointer, 1);
+        }
+        Vec::new()
+    }
+
+    /// Takes each lane's four dwords.
+    pub fn pieces_of_quads(&self, transfer: &Transfer, quads: &[Operand]) -> Vec<Operand> {
+        let row = |first: usize| {
+            self.writer.concatenate(&quads[first..].iter().step_by(4).copied().collect::<Vec<_>>())
+        };
+        let dwords = self.transpose_parts([0, 1, 2, 3].map(row));
+        transfer.pieces.iter().map(|&piece| dwords[piece as usize / 4]).collect()
+    }
+
+    /// Transposes the 4 by 4 matrix in each 128-bit part of four vectors.
+    fn transpose_parts(&self, [a, b, c, d]: [Operand; 4]) -> [Operand; 4] {
+        let mix = |first: Operand, second: Operand, picks: [u32; 4]| {
+            let source = |lane: u32| {
+                let pick = picks[lane as usize % 4];
+                pick / 4 * self.lanes + (lane & !3) + pick % 4
+            };
+            self.writer.shuffle_two(first, second, (0..self.lanes).map(source))
+        };
+        let pairs = |first, second| [[0, 4, 1, 5], [2, 6, 3, 7]].map(|picks| mix(first, second, picks));
+        let (upper, lower) = (pairs(a, b), pairs(c, d));
+        [0, 1, 2, 3]
+            .map(|row: usize| mix(upper[row / 2], lower[row / 2], [[0, 1, 4, 5], [2, 3, 6, 7]][row % 2]))
+    }
+}
