@@ -85,7 +85,8 @@ impl Comparison {
             }
             Ok(ours) => {
                 let is_fragile =
-                    ["barrier", "mk_f16", "ak_f16"].iter().any(|part| ours.mnemonic.contains(part));
+                    ["barrier", "mk_f16", "ak_f16"].iter().any(|part| ours.mnemonic.contains(part))
+                        && ours.mnemonic != "s_barrier_wait";
                 (ours.form == Form::Graphics || is_fragile) && self.has_literal_field(word)
             }
             Err(_) => false,
@@ -199,10 +200,10 @@ fn is_llvm_mistake(target: Target, word: u128, text: &str, size: usize) -> bool 
         && [second_word, (word >> 64) as u32].iter().any(|word| (128..256).contains(&(word & 0xffff)))
         || has("dpp8") && (128..256).contains(&((word >> (8 * size.min(16) - 32)) as u32 >> 8));
     // It reads a literal before the DPP word, leaves a constant as its number, or closes a bar after `vcc`.
-    let misread_dpp = has("_dpp")
-        && (size == 16
+    let misread_dpp = (has("dpp8:") || has("row_mask:"))
+        && (size > if has("_e64") { 12 } else { 8 }
             || has("v_fmac") && has("0xf8")
-            || has(", vcc|") && has("v_cndmask_b32_dpp")
+            || has(", vcc|")
             || has(", vcc_lo|"));
     // After a half with a literal of its own, it writes that literal as an inline constant.
     let lost_literal =
