@@ -117,6 +117,34 @@ fn wave32_unoptimised() {
 }
 
 #[test]
+fn a_fault_within_a_run_of_lanes_is_found_at_its_thread() {
+    let program = build("tests/programs/check/shapes.hip", "gfx90a", "-O3");
+    for bytes in ["1", "4", "12", "16"] {
+        // Whole lines, a start just before the end of a page, and lanes that lie apart.
+        for (first, stride) in [("0", "1"), ("1021", "1"), ("0", "3")] {
+            let run =
+                |writers: &str, fault: &str| check(&[], &program, &[bytes, first, stride, writers, fault]);
+            run("1", "none").assert_passed().assert_no_diagnosis();
+            run("0", "overlap").assert_passed().assert_no_diagnosis();
+            for writers in ["1", "2", "3"] {
+                let outcome = run(writers, "overlap");
+                outcome.assert_stderr_has("(27 times)\n  by thread (0, 0, 0) of block (1, 0, 0)");
+                // The lanes that share a dword share its record.
+                if bytes != "1" {
+                    outcome.assert_stderr_has("by thread (101, 0, 0) of block (0, 0, 0)");
+                }
+            }
+            run("0", "blank")
+                .assert_stderr_has("uninitialized: ")
+                .assert_stderr_has("thread (77, 0, 0) of block (0");
+            run("2", "short")
+                .assert_stderr_has("0 bytes past the end")
+                .assert_stderr_has("(127, 0, 0) of block (1");
+        }
+    }
+}
+
+#[test]
 fn a_report_reads_as_it_should() {
     let program = build(PLANTED, "gfx90a", "-O3");
     let text = check(&[], &program, &["freed", "bug"])

@@ -54,6 +54,7 @@ impl Run<'_> {
             operation: self.operation,
             rivals: if is_global { &self.rivals.1 } else { &[] },
             access: self.cell(reporter.site, access.manner),
+            displaced: Default::default(),
             acquired: group.waves[wave].acquired,
             horizon: self.horizon(group, probe.wave, access.space),
         };

@@ -18,6 +18,8 @@ pub struct View<'v> {
     pub access: Cell,
     pub acquired: u64,
     pub horizon: Horizon,
+    /// The last dword written, and its write before this instruction, which the next lane may share.
+    pub displaced: (usize, Cell),
 }
 
 /// Which accesses are before a wave's present one, given that no other stream's work is under way.
@@ -113,17 +115,21 @@ impl View<'_> {
         changes: impl Fn() -> bool,
         differs_from: impl Fn(u32) -> bool,
     ) -> Result<Option<Conflict>, Exhausted> {
-        let (write, read, bytes) = (page.writes.get(piece.dword), page.reads.get(piece.dword), piece.bytes());
+        let (mut write, read, bytes) =
+            (page.writes.get(piece.dword), page.reads.get(piece.dword), piece.bytes());
         if self.access.manner() == Manner::Signal {
             self.acquire(write);
         }
         page.writes.set(piece.dword, self.extending(write, piece, thread))?;
         if write.time() == self.access.time() {
-            let clashes = self.access.manner() == Manner::Plain
-                && write.bytes() & bytes != 0
-                && differs_from(write.thread() - self.horizon.wave.0);
-            return Ok(clashes.then_some(Conflict { cell: write, is_write: true }));
+            if write.bytes() & bytes != 0 {
+                let clashes = self.access.manner() == Manner::Plain
+                    && differs_from(write.thread() - self.horizon.wave.0);
+                return Ok(clashes.then_some(Conflict { cell: write, is_write: true }));
+            }
+            write = if self.displaced.0 == piece.dword { self.displaced.1 } else { Cell::default() };
         }
+        self.displaced = (piece.dword, write);
         let conflict =
             [(write, true), (read, false)].into_iter().find(|&(cell, _)| self.conflicts(cell, bytes));
         Ok(conflict.filter(|_| changes()).map(|(cell, is_write)| Conflict { cell, is_write }))
