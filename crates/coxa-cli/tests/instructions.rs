@@ -11,15 +11,19 @@ const TARGETS: [&str; 8] =
 fn check(name: &str, usual: &[(&'static str, &'static str)]) {
     let every = TARGETS.iter().flat_map(|&target| [(target, "-O0"), (target, "-O3")]);
     let is_long = std::env::var_os("COXA_EVERY_TARGET").is_some();
+    let mut failed = Vec::new();
     for (target, level) in if is_long { every.collect() } else { usual.to_vec() } {
         let source = Build::file(format!("tests/programs/instructions/{name}.hip"));
         let program = source.target(target).flag(level).executable();
-        // Compiling unoptimised code takes minutes.
+        // Compiling unoptimised code is slow.
         for engine in ENGINES.into_iter().filter(|&engine| is_long || level != "-O0" || engine == "interpret")
         {
-            Coxa::run(&program).engine(engine).finish().assert_passed().assert_no_diagnosis();
+            let run =
+                || _ = Coxa::run(&program).engine(engine).finish().assert_passed().assert_no_diagnosis();
+            failed.extend(std::panic::catch_unwind(run).is_err().then_some((target, level, engine)));
         }
     }
+    assert_eq!(failed, []);
 }
 
 macro_rules! programs {
@@ -37,7 +41,7 @@ programs! {
     floats: "gfx1100" "-O3";
     integers: "gfx906" "-O3";
     lanes: "gfx942" "-O3", "gfx1100" "-O3";
-    lockstep: "gfx90a" "-O3", "gfx1100" "-O3";
+    lockstep: "gfx90a" "-O3", "gfx1100" "-O3", "gfx803" "-O0";
     math: "gfx90a" "-O3";
     matrix: "gfx950" "-O3", "gfx1100" "-O3";
     memory: "gfx90a" "-O0", "gfx1201" "-O3";

@@ -202,7 +202,7 @@ fn is_llvm_mistake(target: Target, word: u128, text: &str, size: usize) -> bool 
     // It reads a literal before the DPP word, leaves a constant as its number, or closes a bar after `vcc`.
     let misread_dpp = (has("dpp8:") || has("row_mask:"))
         && (size > if has("_e64") { 12 } else { 8 }
-            || has("v_fmac") && has("0xf8")
+            || has("v_fmac") && has("_e64") && (128..255).contains(&(second_word >> 9 & 511))
             || has(", vcc|")
             || has(", vcc_lo|"));
     // After a half with a literal of its own, it writes that literal as an inline constant.

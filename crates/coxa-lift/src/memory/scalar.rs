@@ -1,7 +1,7 @@
 //! The scalar memory instructions.
 
-use coxa_ir::{Coherence, Expr, Input, Op, Scope, Space, Type};
-use coxa_isa::{Operand, ScalarMemory};
+use coxa_ir::{Coherence, Expr, Input, Op, PRIVATE_APERTURE, SHARED_APERTURE, Scope, Space, Type};
+use coxa_isa::{Generation, Operand, ScalarMemory};
 
 use super::access::{Action, Dwords, Place, Shape};
 use super::buffer::Descriptor;
@@ -48,12 +48,24 @@ fn access<'b>(wave: &Wave<'b>, name: &str, memory: &ScalarMemory) -> Option<()> 
         }
     } else {
         let address = wave.read(memory.base?, Number::unsigned(Type::I64)) + offset;
-        perform(wave, action, memory, wave.builder.bool(true), address, &inputs)
+        let meant = without_its_pointer(wave, action, address);
+        meant.unwrap_or_else(|| perform(wave, action, memory, wave.builder.bool(true), address, &inputs))
     };
     if matches!(action, Action::Load(_)) || memory.cache.coherent {
         action.write_results(wave, memory.data, &results);
     }
     Some(())
+}
+
+/// In a gfx8 function that is not a kernel, LLVM reads three hidden arguments of version 5 through a null pointer.
+fn without_its_pointer<'b>(wave: &Wave<'b>, action: Action, address: Expr<'b>) -> Option<Dwords<'b>> {
+    const PRIVATE_BASE: u64 = 0xc0;
+    let first = address.constant()?.checked_sub(PRIVATE_BASE)? as usize;
+    (wave.generation() == Generation::Gfx8 && matches!(action, Action::Load(_)) && first < 16)
+        .then_some(())?;
+    let (builder, queue) = (wave.builder, wave.builder.input(Input::Queue));
+    let arguments = [builder.u32(PRIVATE_APERTURE), builder.u32(SHARED_APERTURE), queue.low(), queue.high()];
+    Some(arguments[first / 4..].get(..action.bytes() as usize / 4)?.into())
 }
 
 /// Carries out the access once for the whole wave, whatever EXEC is.

@@ -15,7 +15,7 @@ template <class T> struct Case {
 #define IN_MODE(instruction, result, ...)                                                    \
   asm volatile("s_setreg_b32 hwreg(HW_REG_MODE, 0, 4), %1\n" instruction                     \
                "\ns_setreg_imm32_b32 hwreg(HW_REG_MODE, 0, 4), 0"                            \
-               : "=v"(result) : "s"(5 * mode), __VA_ARGS__)
+               : "=v"(result) : "s"(__builtin_amdgcn_readfirstlane(5 * mode)), __VA_ARGS__)
 
 __device__ void compute(Case<float>& one, int mode) {
   IN_MODE("v_add_f32 %0, %2, %3", one.results[0], "v"(one.a), "v"(one.c));
