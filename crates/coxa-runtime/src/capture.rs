@@ -8,7 +8,7 @@ use std::sync::{Arc, MutexGuard};
 
 use crate::diagnostics::current_call;
 use crate::graph::{Content, Graph, NodeId};
-use crate::{Error, Lock, Result, Stream, StreamKind, ensure, error};
+use crate::{Context, Error, Lock, Result, Stream, StreamKind, ensure, error};
 
 /// Which calls that a graph cannot hold, such as `hipMalloc`, are refused during a capture.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -223,6 +223,21 @@ pub(crate) fn check_stream_wait(stream: &Stream) -> Result<()> {
         StreamCaptureUnsupported,
         "the stream is capturing, so its work has not run; end the capture first"
     ))
+}
+
+/// Called before the host waits for a whole device, which no mode of capture allows.
+pub fn check_device_wait(context: &Context) -> Result<()> {
+    check_unsafe_call()?;
+    let Some(mut all) = active() else { return Ok(()) };
+    let on_device = all.members.values().filter(|member| member.stream.context() == context);
+    let captures: Vec<u64> = on_device.map(|member| member.capture).collect();
+    captures.iter().for_each(|&id| all.spoil(id));
+    ensure!(
+        captures.is_empty(),
+        StreamCaptureUnsupported,
+        "a stream of the device is capturing, so its work has not run; end the capture first"
+    );
+    Ok(())
 }
 
 /// Called before the host waits for, queries or times an event that was last recorded in a capture.

@@ -89,7 +89,7 @@ fn set_valid_devices(devices: Pointer<i32>, count: i32) -> Result<()> {
 }
 
 pub fn synchronize(context: &Context) -> Result<()> {
-    capture::check_unsafe_call()?;
+    capture::check_device_wait(context)?;
     context.synchronize()
 }
 

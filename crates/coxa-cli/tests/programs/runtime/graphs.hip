@@ -178,6 +178,10 @@ static void capture_rules() {
   WANT(hipStreamEndCapture(stream, &graph), hipErrorStreamCaptureInvalidated);
 
   OK(hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed));
+  WANT(hipDeviceSynchronize(), hipErrorStreamCaptureUnsupported);
+  WANT(hipStreamEndCapture(stream, &graph), hipErrorStreamCaptureInvalidated);
+
+  OK(hipStreamBeginCapture(stream, hipStreamCaptureModeRelaxed));
   OK(hipMalloc(&spare, 4));
   OK(hipEventRecord(fork, stream));
   OK(hipStreamWaitEvent(other, fork, 0));
