@@ -13,6 +13,8 @@ use crate::llvm::{Odds, Operand, Ty};
 
 /// The size of one row of `Request::data`.
 const ROW_BYTES: u32 = 256;
+/// A strip of up to this many registers is visited with no loop when it is whole.
+const MOST_UNROLLED_REGISTERS: u32 = 2;
 
 impl Emitter<'_> {
     fn request_field(&self, offset: usize) -> Operand {
@@ -33,6 +35,10 @@ impl Emitter<'_> {
         self.writer.index(row, lane, element.bits() / 8)
     }
 
+    fn unrolls_lanes(&self) -> bool {
+        self.lanes <= MOST_UNROLLED_REGISTERS * self.options.host.register_lanes().max(8)
+    }
+
     /// Calls `body` with the number and the address of each lane in the mask, in ascending order.
     pub fn for_each_lane(&self, mask: Operand, addresses: Scattered, body: impl Fn(Operand, Operand)) {
         let writer = &self.writer;
@@ -43,7 +49,7 @@ impl Emitter<'_> {
                 writer.load_volatile(index_type, self.lane_of(self.request_addresses(), index_type, lane), 4);
             body(lane, writer.index(addresses.base, index, addresses.scale));
         };
-        if mask.is_true() && self.lanes <= 16 {
+        if mask.is_true() && self.unrolls_lanes() {
             return (0..self.lanes).for_each(|lane| visit(Ty::I64.constant(lane.into())));
         }
         let lanes = writer.resize(self.bits_of(mask), 64);
@@ -80,7 +86,7 @@ impl Emitter<'_> {
                 )
             };
             let is_record = transfer.pieces.len() > 1 && transfer.bytes <= 16 && addresses.dword_stride == 4;
-            let is_whole = match is_record && self.lanes <= 16 {
+            let is_whole = match is_record && self.unrolls_lanes() {
                 true if transfer.space == Space::Global => transfer.is_full,
                 true => self.all(mask),
                 false => Ty::BOOL.constant(0),
@@ -115,9 +121,14 @@ impl Emitter<'_> {
     fn load_records(&self, transfer: &Transfer, addresses: Scattered) -> Vec<Operand> {
         let (writer, size) = (&self.writer, transfer.element.bits() / 8);
         let (count, records) = (transfer.bytes / size, RefCell::new(Vec::new()));
+        let is_of_pairs = (transfer.element, count) == (Ty::I32, 2);
+        let record = if is_of_pairs { Ty::I64 } else { transfer.element.times(count) };
         self.for_each_lane(Ty::BOOL.constant(1), addresses, |_, pointer| {
-            records.borrow_mut().push(writer.load(transfer.element.times(count), pointer, 1));
+            records.borrow_mut().push(writer.load(record, pointer, 1));
         });
+        if is_of_pairs {
+            return self.pieces_of_pairs(&records.into_inner());
+        }
         if transfer.is_of_quads() {
             return self.pieces_of_quads(transfer, &records.into_inner());
         }
@@ -136,6 +147,9 @@ impl Emitter<'_> {
     /// Each lane of `values`, from the lane that `sources` names.
     pub fn permute(&self, values: Operand, sources: Operand) -> Operand {
         let writer = &self.writer;
+        if self.options.host.simd == Simd::Avx512 && self.lanes >= 32 {
+            return self.permute_pairs(values, sources);
+        }
         if self.options.host.simd == Simd::Avx2 && self.lanes <= 32 {
             let register = |vector: Operand, first: u32| writer.shuffle(vector, first..first + 8);
             let firsts = || (0..self.lanes).step_by(8);
@@ -158,6 +172,24 @@ impl Emitter<'_> {
             Scattered { base: self.request_row(0), index: sources, scale: 4, dword_stride: 4 },
             values.ty.with_bits(1).constant(1),
         )
+    }
+
+    /// AVX-512 picks from two registers at once.
+    fn permute_pairs(&self, values: Operand, sources: Operand) -> Operand {
+        let writer = &self.writer;
+        let register = |vector: Operand, first: u32| writer.shuffle(vector, first..first + 16);
+        let result = |first: u32| {
+            let sources = register(sources, first);
+            let from = |first: u32| {
+                let args = [register(values, first), sources, register(values, first + 16)];
+                writer.call("llvm.x86.avx512.vpermi2var.d.512", sources.ty, &args)
+            };
+            if self.lanes == 32 {
+                return from(0);
+            }
+            writer.select(writer.compare("icmp sge", sources, sources.ty.constant(32)), from(32), from(0))
+        };
+        writer.concatenate(&(0..self.lanes).step_by(16).map(result).collect::<Vec<_>>())
     }
 
     pub fn serve(&self, service: Service, instruction: Value) {

@@ -23,15 +23,16 @@ pub fn in_strips(function: &Function, options: &Options) -> Function {
         // The lanes that a shuffle reads are known only through plain arithmetic.
         passes::expand(&mut function, |op, _| !matches!(op, Math::AddWithCarry | Math::SubWithBorrow));
     }
-    let wave = function.signature.wave_lanes;
+    let (wave, register_lanes) = (function.signature.wave_lanes, options.host.register_lanes());
     let cut = |lanes: u32, transposed: bool| {
         let mut function = function.clone();
-        strips::cut(&mut function, &Plan { lanes, block: options.block, in_order: true, transposed });
+        let plan = Plan { lanes, register_lanes, block: options.block, in_order: true, transposed };
+        strips::cut(&mut function, &plan);
         function
     };
     // Two registers hide the latency of a chain of operations, and leave enough for the rest.
     let items: u32 = options.block.map_or(wave, |block| block.iter().product());
-    let lanes = (2 * options.host.register_lanes()).min(items.next_power_of_two()).clamp(8, wave);
+    let lanes = (2 * register_lanes).min(items.next_power_of_two()).clamp(8, wave);
     let mut best = cut(if options.whole_waves { wave } else { lanes }, false);
     let cost = Cost::of(&best);
     if cost.meetings > cost.work {

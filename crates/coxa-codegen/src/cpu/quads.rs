@@ -1,4 +1,4 @@
-//! Accesses of four dwords a lane, such as `float4`. Transposing them four lanes at a time needs no shuffle across
+//! Accesses of two or four dwords a lane, such as `float4`. Transposing them four lanes at a time needs no shuffle across
 //! the 128-bit parts of a register, which are the slow ones.
 
 use super::memory::Transfer;
@@ -29,15 +29,30 @@ impl Emitter<'_> {
         transfer.pieces.iter().map(|&piece| dwords[piece as usize / 4]).collect()
     }
 
+    /// Takes each lane's two dwords, as one integer.
+    pub fn pieces_of_pairs(&self, pairs: &[Operand]) -> Vec<Operand> {
+        let writer = &self.writer;
+        let [first, second] = [0, 2].map(|start: usize| {
+            let held = (0..).zip(pairs.chunks(4).flat_map(|four| &four[start..start + 2]));
+            let empty = Ty::I64.times(self.lanes / 2).poison();
+            let row = held.fold(empty, |row, (place, &pair)| writer.insert(row, pair, place));
+            writer.bitcast(row, Ty::I32.times(self.lanes))
+        });
+        [[0, 2, 4, 6], [1, 3, 5, 7]].map(|picks| self.mix_parts(first, second, picks)).into()
+    }
+
+    /// Fills each 128-bit part from the same parts of two vectors, whose dwords count from 0 to 7.
+    fn mix_parts(&self, first: Operand, second: Operand, picks: [u32; 4]) -> Operand {
+        let source = |lane: u32| {
+            let pick = picks[lane as usize % 4];
+            pick / 4 * self.lanes + (lane & !3) + pick % 4
+        };
+        self.writer.shuffle_two(first, second, (0..self.lanes).map(source))
+    }
+
     /// Transposes the 4 by 4 matrix in each 128-bit part of four vectors.
     fn transpose_parts(&self, [a, b, c, d]: [Operand; 4]) -> [Operand; 4] {
-        let mix = |first: Operand, second: Operand, picks: [u32; 4]| {
-            let source = |lane: u32| {
-                let pick = picks[lane as usize % 4];
-                pick / 4 * self.lanes + (lane & !3) + pick % 4
-            };
-            self.writer.shuffle_two(first, second, (0..self.lanes).map(source))
-        };
+        let mix = |first: Operand, second: Operand, picks: [u32; 4]| self.mix_parts(first, second, picks);
         let pairs = |first, second| [[0, 4, 1, 5], [2, 6, 3, 7]].map(|picks| mix(first, second, picks));
         let (upper, lower) = (pairs(a, b), pairs(c, d));
         [0, 1, 2, 3]

@@ -21,10 +21,13 @@ const READ: Access = Access::plain(Space::Exchange);
 pub fn lower(function: &mut Function, plan: &Plan) {
     let wave = function.signature.wave_lanes;
     function.rewrite(|expr| by_ballots_and_reads(expr, wave));
+    let (crossing, broadcasts) = crossing_values(function, plan);
     if plan.lanes == wave {
+        if !broadcasts.is_empty() {
+            pass_through_memory(function, &FxHashSet::default(), &FxHashMap::default(), &broadcasts);
+        }
         return;
     }
-    let (crossing, _) = crossing_values(function, plan);
     let crosses = |value: Value| crossing.contains(&value);
     let sites = lockstep::meeting_sites(function, plan, &crosses);
     let votes = votes(function, &|value| crosses(value) || sites.contains(&value));
@@ -55,17 +58,17 @@ pub fn by_ballots_and_reads(expr: Expr<'_>, wave: u32) -> Option<Expr<'_>> {
     }
 }
 
-/// The instructions that need something from another strip, and the shuffles in which each strip reads one lane of
-/// its own. Unless that is the same lane in all, a load does that faster than a permute.
+/// The instructions that need something from another strip, and the shuffles in which each register reads one lane of
+/// its own strip. Unless that is the same lane in all, a load does that faster than a permute.
 fn crossing_values(function: &Function, plan: &Plan) -> (FxHashSet<Value>, FxHashSet<Value>) {
     let wave = function.signature.wave_lanes;
     let tables =
         function.contains(|op| op == Op::Shuffle).then(|| Tables::new(function, plan, plan.items(wave)));
     let strip_of = |lane: u64| lane as u32 % wave / plan.lanes;
     let broadcasts = |sources: &[u64]| {
-        let strips = || sources.chunks(plan.lanes as usize);
-        strips().all(|strip| strip.iter().all(|&source| source == strip[0]))
-            && strips().any(|strip| !(strip[0] ^ sources[0]).is_multiple_of(plan.lanes.into()))
+        let registers = || sources.chunks(plan.register_lanes.clamp(8, plan.lanes) as usize);
+        registers().all(|register| register.iter().all(|&source| source == register[0]))
+            && registers().any(|register| !(register[0] ^ sources[0]).is_multiple_of(plan.lanes.into()))
     };
     let stays =
         |sources: &&[u64]| (0..).zip(*sources).all(|(item, &source)| strip_of(item) == strip_of(source));

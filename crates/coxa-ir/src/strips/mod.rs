@@ -27,6 +27,8 @@ pub(crate) use votes::votes;
 pub struct Plan {
     /// A power of two, at most a wave. [`cut`] needs at least 8.
     pub lanes: u32,
+    /// How many lanes one of the host's registers holds.
+    pub register_lanes: u32,
     /// The size of every workgroup, if the function is specialised to one.
     pub block: Option<[u32; 3]>,
     /// Whether a wave's strips run one after another in ascending order, between meeting points.

@@ -40,7 +40,7 @@ pub fn prepare(function: &Function, block: Option<[u32; 3]>, hardware: Hardware)
     if let Some(block) = block {
         passes::specialize(&mut function, block, u32::MAX);
     }
-    let plan = Plan { lanes: 1, block, in_order: false, transposed: false };
+    let plan = Plan { lanes: 1, register_lanes: 1, block, in_order: false, transposed: false };
     let wave = function.signature.wave_lanes;
     strips::insert_yields(&mut function);
     function.rewrite(|expr| strips::by_ballots_and_reads(expr, wave));
