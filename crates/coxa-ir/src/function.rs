@@ -116,7 +116,7 @@ pub struct Signature {
     pub scratch_bytes: u32,
     pub dynamic_stack: bool,
     /// Whether it takes addresses from a stack pointer that counts the bytes of all lanes, as LLVM's `alloca`
-    /// does on targets with buffer scratch. Its scratch must then be as many times larger as a wave has lanes.
+    /// does. Its scratch must then be as many times larger as a wave has lanes.
     pub has_unscaled_stack: bool,
     pub kernarg_bytes: u32,
     /// For each axis, the offset of the hidden argument that counts the whole workgroups.

@@ -136,7 +136,7 @@ impl<'o> Program<'o> {
         }
     }
 
-    /// Whether it has buffer scratch, and moves the stack pointer otherwise than a frame's start and end do.
+    /// Whether it moves the stack pointer otherwise than a frame's start and end do.
     pub fn has_unscaled_stack(&self) -> bool {
         const STACK_POINTER: Option<Operand> = Some(Operand::Sgpr(32));
         let is_foreign =
@@ -148,11 +148,8 @@ impl<'o> Program<'o> {
             }
             _ => false,
         };
-        let descriptor = &self.kernel.descriptor;
         let mut steps = self.routines.values().flat_map(|routine| routine.steps.values());
-        descriptor.uses_dynamic_stack()
-            && descriptor.user_sgprs().any(|sgpr| sgpr == UserSgpr::ScratchDescriptor)
-            && steps.any(|step| allocates(&step.instruction))
+        self.kernel.descriptor.uses_dynamic_stack() && steps.any(|step| allocates(&step.instruction))
     }
 
     /// Names an address by the kernel or function that holds it.

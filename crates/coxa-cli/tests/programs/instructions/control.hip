@@ -141,8 +141,7 @@ struct Private {
     SAME(in_scratch<u16>(a, b, c));
     SAME(in_scratch<u64>(a, b, c));
 #if __clang_major__ > 15
-    // For gfx8, clang has this function read the aperture through a pointer that its caller never passes.
-    MATCH_IF(GFX != 8, on_dynamic_stack(a % 20 + 1, b), on_dynamic_stack(a % 20 + 1, b));
+    SAME(on_dynamic_stack(a % 60 + 1, b));
 #endif
   }
 };
