@@ -1,5 +1,6 @@
 """rocSPARSE's SpMV and triangular solve, on a random matrix whose answers are exact."""
 
+import contextlib
 import ctypes
 import random
 from typing import Any
@@ -9,17 +10,20 @@ from verdict import call, report
 ROWS = 3000
 NO_TRANSPOSE = 111
 hip, sparse = ctypes.CDLL("libamdhip64.so.5"), ctypes.CDLL("librocsparse.so.0")
+releases = contextlib.ExitStack()
 
 
 def create(kind: str) -> ctypes.c_void_p:
     handle = ctypes.c_void_p()
     call(getattr(sparse, f"rocsparse_create_{kind}"), ctypes.byref(handle))
+    releases.callback(call, getattr(sparse, f"rocsparse_destroy_{kind}"), handle)
     return handle
 
 
 def upload(element: Any, values: list[int]) -> ctypes.c_void_p:
     host, device = (element * len(values))(*values), ctypes.c_void_p()
     call(hip.hipMalloc, ctypes.byref(device), ctypes.c_size_t(ctypes.sizeof(host)))
+    releases.callback(call, hip.hipFree, device)
     call(hip.hipMemcpyHtoD, device, host, ctypes.c_size_t(ctypes.sizeof(host)))
     return device
 
@@ -70,4 +74,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with releases:
+        main()

@@ -34,6 +34,9 @@ class Buffer:
         call(hip.hipMalloc, ctypes.byref(self.address), self.size)
         call(hip.hipMemcpy, self.address, self.host.ctypes, self.size, HOST_TO_DEVICE)
 
+    def __del__(self) -> None:
+        call(hip.hipFree, self.address)
+
     def data_ptr(self) -> int | None:
         return self.address.value
 

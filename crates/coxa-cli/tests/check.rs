@@ -180,6 +180,19 @@ fn without_lines_a_report_names_the_instruction() {
 }
 
 #[test]
+fn a_stripped_function_is_not_given_its_neighbours_name() {
+    let source = "#include <hip/hip_runtime.h>
+        void neighbour() {}
+        static int unnamed() { void* memory; return hipMalloc(&memory, 4); }
+        int main() { return unnamed(); }";
+    let program =
+        Build::source(source).target("gfx90a").flag("-O0").flag("-s").flag("-rdynamic").executable();
+    let outcome = check(&[], &program, &[]);
+    outcome.assert_stderr_has("leak: a 4-byte").assert_stderr_has(" in main");
+    assert!(!outcome.stderr.contains("neighbour"), "{outcome}");
+}
+
+#[test]
 fn findings_can_be_chosen_suppressed_and_saved() {
     let (program, folder) = (build(PLANTED, "gfx90a", "-O3"), tempdir().unwrap());
     let [known, sarif] = ["known", "found.sarif"].map(|name| folder.path().join(name).display().to_string());

@@ -1,6 +1,7 @@
 //! Finds the source lines of instructions, through inlined calls.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::{fmt, fs};
 
@@ -9,6 +10,7 @@ use coxa_check::record::Frame;
 use coxa_isa::Decoder;
 use coxa_object::CodeObject;
 use coxa_runtime::display_name;
+use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 
 const MOST_LOCATIONS: usize = 8;
 
@@ -60,6 +62,7 @@ impl fmt::Display for Location {
 pub struct Symbols {
     loaders: HashMap<PathBuf, Option<Loader>>,
     objects: HashMap<PathBuf, Option<CodeObject>>,
+    host_functions: HashMap<PathBuf, Vec<(Range<u64>, String)>>,
 }
 
 impl Symbols {
@@ -103,8 +106,13 @@ impl Symbols {
     }
 
     fn host_symbol(&mut self, frame: &Frame) -> (Option<String>, String) {
-        let symbol =
-            self.loader(&frame.file).and_then(|loader| loader.find_symbol(frame.address)).map(display_name);
+        let functions = self
+            .host_functions
+            .entry(frame.file.clone())
+            .or_insert_with(|| host_functions(&frame.file).unwrap_or_default());
+        // In a stripped file, the nearest symbol is often another function's.
+        let holder = functions.iter().find(|(addresses, _)| addresses.contains(&frame.address));
+        let symbol = holder.map(|(_, name)| display_name(name));
         let place = format!("{}+{:#x}", frame.file.display(), frame.address);
         (symbol.clone(), symbol.map_or_else(|| place.clone(), |symbol| format!("{place} in {symbol}")))
     }
@@ -126,4 +134,14 @@ impl Symbols {
             });
         described.unwrap_or_else(|| (None, format!("{:#x}", frame.address)))
     }
+}
+
+fn host_functions(path: &Path) -> Option<Vec<(Range<u64>, String)>> {
+    let contents = ReadCache::new(fs::File::open(path).ok()?);
+    let file = object::File::parse(&contents).ok()?;
+    let symbols = file.symbols().chain(file.dynamic_symbols());
+    let functions = symbols.filter(|symbol| symbol.kind() == SymbolKind::Text).filter_map(|symbol| {
+        Some((symbol.address()..symbol.address().checked_add(symbol.size())?, symbol.name().ok()?.into()))
+    });
+    Some(functions.collect())
 }
