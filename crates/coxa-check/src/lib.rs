@@ -15,6 +15,7 @@ pub mod record;
 mod regions;
 mod shadow;
 mod transfers;
+mod variables;
 
 use std::env;
 use std::sync::{LazyLock, MutexGuard};

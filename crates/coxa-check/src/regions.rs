@@ -1,6 +1,7 @@
 //! The global memory that kernels may touch, and what was freed lately.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 use coxa_runtime::{Allocation, MemoryKind};
 
@@ -8,6 +9,7 @@ use crate::host::{self, Stack};
 use crate::order::{Order, Point};
 use crate::record::Note;
 use crate::shadow::Shadow;
+use crate::variables::Variables;
 
 /// How many frees are remembered.
 const HISTORY_LENGTH: usize = 4096;
@@ -39,6 +41,8 @@ pub struct Region {
     pub shadow: Shadow,
     /// `None` if the host may touch it. Otherwise, whether it can at the moment.
     pub is_reachable: Option<bool>,
+    /// Only an image has any.
+    pub variables: Variables,
 }
 
 pub struct Freed {
@@ -75,10 +79,11 @@ impl Region {
             freed: None,
             shadow,
             is_reachable: is_closed.then_some(false),
+            variables: Variables::default(),
         }
     }
 
-    pub fn image(start: u64, bytes: u64) -> Self {
+    pub fn image(start: u64, bytes: u64, variables: Variables) -> Self {
         let (made_by, made_at, shadow) = ("code object", Stack::default(), Shadow::new(false));
         Self {
             id: 0,
@@ -91,6 +96,7 @@ impl Region {
             freed: None,
             shadow,
             is_reachable: None,
+            variables,
         }
     }
 
@@ -119,15 +125,7 @@ impl Region {
 
     /// Says where an access lies.
     pub fn place(&self, address: u64, bytes: u64) -> String {
-        let (name, end) = (self.name(), self.start + self.bytes);
-        match address.checked_sub(self.start) {
-            None => format!("{} before the start of {name}", count_bytes(self.start - address)),
-            Some(_) if address >= end => format!("{} past the end of {name}", count_bytes(address - end)),
-            Some(_) if address + bytes > end => {
-                format!("running {} past the end of {name}", count_bytes(address + bytes - end))
-            }
-            Some(offset) => format!("{} into {name}", count_bytes(offset)),
-        }
+        place_in(&self.name(), &(self.start..self.start + self.bytes), address, bytes)
     }
 
     pub fn notes(&self) -> Vec<Note> {
@@ -143,6 +141,18 @@ impl Region {
         if self.is_reachable.take() == Some(false) {
             host::set_reachable(self.start, self.bytes, true);
         }
+    }
+}
+
+/// Says where an access lies, from the memory that has this name and these bounds.
+pub fn place_in(name: &str, &Range { start, end }: &Range<u64>, address: u64, bytes: u64) -> String {
+    match address.checked_sub(start) {
+        None => format!("{} before the start of {name}", count_bytes(start - address)),
+        Some(_) if address >= end => format!("{} past the end of {name}", count_bytes(address - end)),
+        Some(_) if address + bytes > end => {
+            format!("running {} past the end of {name}", count_bytes(address + bytes - end))
+        }
+        Some(offset) => format!("{} into {name}", count_bytes(offset)),
     }
 }
 

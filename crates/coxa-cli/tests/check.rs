@@ -17,6 +17,16 @@ const BUGS: &[(&str, &str, &[&str])] = &[
     ("global-underrun", "out-of-bounds: a 1-byte write 1 byte before the start of a 125-byte", &["put"]),
     ("other-allocation", "125-byte hipMalloc allocation, which lands in a 128-byte hipMalloc", &["put"]),
     (
+        "variable-overrun",
+        "a 4-byte write 0 bytes past the end of the 64-byte variable counts",
+        &["variable-overrun"],
+    ),
+    (
+        "variable-padding",
+        "a 1-byte read 0 bytes past the end of the 37-byte variable letters",
+        &["variable-padding"],
+    ),
+    (
         "shared-overrun",
         "out-of-bounds: a 1-byte write at byte 101 of shared memory, of which the block has 101",
         &["shared-overrun"],

@@ -26,6 +26,7 @@ pub struct CodeObject {
     functions: Vec<Symbol>,
     variables: Vec<Symbol>,
     variables_by_name: Vec<usize>,
+    local_variables: Option<Vec<Symbol>>,
     printf_formats: Vec<String>,
 }
 
@@ -40,10 +41,9 @@ impl CodeObject {
         for note in file.metadata_notes()? {
             metadata.read_note(note)?;
         }
-        let Symbols { mut functions, exported_data } = file.symbols()?;
-        if let Some(symbol) =
-            exported_data.iter().find(|s| s.address.saturating_add(s.size) > image.size as u64)
-        {
+        let Symbols { mut functions, exported_data, local_data } = file.symbols()?;
+        let mut data = exported_data.iter().chain(local_data.iter().flatten());
+        if let Some(symbol) = data.find(|s| s.address.saturating_add(s.size) > image.size as u64) {
             return Err(ObjectError::damaged_object(format!("`{}` lies outside it", symbol.name)));
         }
 
@@ -69,6 +69,7 @@ impl CodeObject {
             functions,
             variables_by_name: name_order(&variables, |variable| &variable.name),
             variables,
+            local_variables: local_data,
             printf_formats: metadata.printf_formats,
             bytes,
         })
@@ -105,6 +106,16 @@ impl CodeObject {
     pub fn variable(&self, name: &str) -> Option<&Symbol> {
         let found = self.variables_by_name.binary_search_by_key(&name, |&index| &self.variables[index].name);
         Some(&self.variables[self.variables_by_name[found.ok()?]])
+    }
+
+    /// The variables that only its own code can reach, unless the file is stripped.
+    pub fn local_variables(&self) -> Option<&[Symbol]> {
+        self.local_variables.as_deref()
+    }
+
+    /// Whether kernels can only read it.
+    pub fn is_read_only(&self, address: u64) -> bool {
+        self.image.file_range(address, |flags| flags & PF_W == 0).is_some()
     }
 
     /// The code symbols that are not kernels, in order of address.

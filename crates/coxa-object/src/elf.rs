@@ -68,12 +68,14 @@ pub(crate) struct ElfFile<'a> {
     pub sections: SectionTable<'a, Header>,
 }
 
-/// The symbols that a code object defines, each list sorted by address.
+/// The symbols that a code object defines, in order of address.
 #[derive(Default)]
 pub(crate) struct Symbols {
     pub functions: Vec<Symbol>,
     /// Data that the host can look up by name: variables and kernel descriptors.
     pub exported_data: Vec<Symbol>,
+    /// `None` in a stripped file.
+    pub local_data: Option<Vec<Symbol>>,
 }
 
 impl<'a> ElfFile<'a> {
@@ -110,16 +112,17 @@ impl<'a> ElfFile<'a> {
     pub fn symbols(&self) -> Result<Symbols> {
         // The full table repeats the dynamic one, and is absent from a stripped file.
         let mut table = self.symbol_table(elf::SHT_SYMTAB)?;
+        let mut symbols = Symbols { local_data: (!table.is_empty()).then(Vec::new), ..Symbols::default() };
         if table.is_empty() {
             table = self.symbol_table(elf::SHT_DYNSYM)?;
         }
-        let mut symbols = Symbols::default();
         let mut name_budget = self.bytes.len().saturating_mul(MAX_NAME_SHARING);
         for symbol in table.iter().filter(|symbol| !symbol.is_undefined(Le) && !symbol.is_absolute(Le)) {
             let is_descriptor = || table.symbol_name(Le, symbol).is_ok_and(|name| name.ends_with(b".kd"));
-            let list = match symbol.st_type() {
-                elf::STT_FUNC => &mut symbols.functions,
-                elf::STT_OBJECT if !symbol.is_local() || is_descriptor() => &mut symbols.exported_data,
+            let list = match (symbol.st_type(), &mut symbols.local_data) {
+                (elf::STT_FUNC, _) => &mut symbols.functions,
+                (elf::STT_OBJECT, _) if !symbol.is_local() || is_descriptor() => &mut symbols.exported_data,
+                (elf::STT_OBJECT, Some(local_data)) => local_data,
                 _ => continue,
             };
             let name = table.symbol_name(Le, symbol)?;
@@ -130,6 +133,7 @@ impl<'a> ElfFile<'a> {
             list.push(Symbol { name, address: symbol.st_value(Le), size: symbol.st_size(Le) });
         }
         symbols.functions.sort_by_key(|symbol| symbol.address);
+        symbols.local_data.iter_mut().for_each(|data| data.sort_by_key(|symbol| symbol.address));
         symbols.exported_data.sort_by_key(|symbol| symbol.address);
         Ok(symbols)
     }

@@ -1,7 +1,7 @@
 //! Finds the pointer that an address was made from, so that an access which lands in another allocation shows.
 
 use coxa_ir::analysis::Flow;
-use coxa_ir::{Binary, Function, Op, Unary, Value};
+use coxa_ir::{Binary, Function, Input, Op, Unary, Value};
 
 const MOST_TERMS: usize = 16;
 
@@ -25,6 +25,29 @@ pub fn candidates(function: &Function, flow: &Flow, address: Value) -> Vec<Value
         }
     }
     Vec::new()
+}
+
+/// The term of a sum that is a fixed place in the image.
+pub fn place_in_image(function: &Function, address: Value) -> Option<Value> {
+    let terms = |value: Value| {
+        Some(&function[value]).filter(|inst| inst.op == Op::Binary(Binary::Add)).map(|inst| &inst.args)
+    };
+    let is_fixed = |&value: &Value| {
+        let less_constant = |&value: &Value| {
+            terms(value).filter(|terms| function.constant_of(terms[1]).is_some()).map(|terms| terms[0])
+        };
+        let mut chain = std::iter::successors(Some(value), less_constant).take(MOST_TERMS);
+        chain.any(|value| function[value].op == Op::Input(Input::ImageBase))
+    };
+    let mut pending = vec![address];
+    for _ in 0..MOST_TERMS {
+        let value = pending.pop()?;
+        if is_fixed(&value) {
+            return Some(value);
+        }
+        pending.extend(terms(value).into_iter().flatten());
+    }
+    None
 }
 
 /// For a loop's value that only has things added to it, the value with which it enters.

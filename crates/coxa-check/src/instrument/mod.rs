@@ -237,9 +237,16 @@ impl<'r> Instrumenter<'r> {
             _ => Manner::Signal,
         };
         let mut args = vec![mask, (access.arg(1) + offset).resize(Type::I64)];
+        let mut shares_pointer = false;
         if space == Space::Global {
             let address = access.arg(1).value;
-            let bases = bases::candidates(&builder.function(), &self.rewriter.flow, address);
+            let mut bases = bases::candidates(&builder.function(), &self.rewriter.flow, address);
+            if let [base] = bases[..]
+                && self.uniformity.is_uniform(base)
+            {
+                shares_pointer = true;
+                bases.extend(bases::place_in_image(&builder.function(), address));
+            }
             for index in 0..BASES_ROWS / 2 {
                 let base = bases.get(index).map_or(builder.u64(0), |&base| builder.expr(base));
                 args.extend([base.low(), base.high()]);
@@ -247,7 +254,7 @@ impl<'r> Instrumenter<'r> {
         }
         args.extend(rows);
         builder.emit(
-            Op::Probe(Question::Access(Access { space, action, manner, bytes }).number()),
+            Op::Probe(Question::Access(Access { space, action, manner, bytes, shares_pointer }).number()),
             answer,
             &args,
         )

@@ -38,9 +38,16 @@ pub struct Access {
     pub action: Action,
     pub manner: Manner,
     pub bytes: u32,
+    /// Whether every lane's address is made from the same pointer, which is then the last of its bases.
+    pub shares_pointer: bool,
 }
 
 impl Access {
+    /// How many of its bytes must be within bounds.
+    pub fn needed_bytes(self) -> u64 {
+        if self.action == Action::ScalarRead { (self.bytes - 1) / 4 * 4 + 1 } else { self.bytes }.into()
+    }
+
     #[inline]
     pub fn answer_row(self) -> usize {
         Request::ROWS - 1 - if self.action.writes() { 0 } else { self.bytes.div_ceil(4) as usize }
@@ -86,8 +93,9 @@ impl Question {
             Self::Return => landmark::RETURN,
             Self::Decides(Outcome::Branch) => BRANCH,
             Self::Decides(Outcome::Address) => ADDRESS,
-            Self::Access(Access { space, action, manner, bytes }) => {
-                (bytes as u16) << 8 | (space as u16) << 6 | (manner as u16) << 4 | action as u16
+            Self::Access(Access { space, action, manner, bytes, shares_pointer }) => {
+                let kind = (space as u16) << 6 | (manner as u16) << 4 | action as u16;
+                u16::from(shares_pointer) << 13 | (bytes as u16) << 8 | kind
             }
         }
     }
@@ -106,7 +114,8 @@ impl Question {
                 action: [Action::Read, Action::ScalarRead, Action::Write, Action::Swap, Action::Modify]
                     [field(0, 4)],
                 manner: [Manner::Plain, Manner::Update, Manner::Signal][field(4, 2)],
-                bytes: u32::from(number >> 8),
+                bytes: field(8, 5) as u32,
+                shares_pointer: field(13, 1) != 0,
             }),
         }
     }

@@ -6,7 +6,7 @@ use coxa_workgroup::{Request, lanes_of};
 
 use super::Run;
 use super::group::Group;
-use super::lanes::bases;
+use super::lanes::{bases, leave_variables};
 use super::races::{Conflict, View};
 use super::reports::Reporter;
 use crate::State;
@@ -66,9 +66,7 @@ impl Run<'_> {
             events: Vec::new(),
         };
         let (mut left, mut is_open) = (lanes.request.mask, false);
-        let needed =
-            if access.action == Action::ScalarRead { (access.bytes - 1) / 4 * 4 + 1 } else { access.bytes }
-                .into();
+        let needed = access.needed_bytes();
         if !is_global {
             let (size, is_lds) = if access.space == Space::Lds {
                 (self.lds_bytes, true)
@@ -139,6 +137,20 @@ impl Run<'_> {
                 );
                 continue;
             };
+            if let Some((strays, variable)) = leave_variables(region, lanes.request, left, access) {
+                left &= !strays;
+                for lane in lanes_of(strays) {
+                    lanes.refuse(lane);
+                    reporter.outside_variable(
+                        findings,
+                        access,
+                        lane,
+                        lanes.request.addresses[lane],
+                        variable,
+                    );
+                }
+                continue;
+            }
             is_open |= matches!(region.class, Class::Open | Class::Internal);
             let (bases, mut previous) = (lanes.bases(first), None);
             for lane in lanes_of(left) {

@@ -1,8 +1,10 @@
 //! Sets of lanes, found with SIMD.
 
-use coxa_workgroup::Request;
+use coxa_workgroup::{Request, lanes_of};
 
 use crate::instrument::question::{Access, BASES_ROWS};
+use crate::regions::{Class, Region};
+use crate::variables::Variable;
 
 /// Runs `work`, which must be inlined with all that it calls, compiled for the widest SIMD that the host has.
 #[inline(always)]
@@ -84,4 +86,19 @@ pub fn store_blanks(request: &Request, lanes: u64, access: Access) -> bool {
 pub fn runs(lanes: u64, joined: u64) -> impl Iterator<Item = (usize, usize)> {
     let length = move |first: usize| 1 + (joined >> first >> 1).trailing_ones() as usize;
     coxa_workgroup::lanes_of(lanes & !joined).map(move |first| (first, length(first)))
+}
+
+/// Some of the lanes, if the region is an image and they leave their variable.
+#[inline(always)]
+pub fn leave_variables<'r>(
+    region: &'r Region,
+    request: &Request,
+    lanes: u64,
+    access: Access,
+) -> Option<(u64, &'r Variable)> {
+    let first = lanes_of(lanes).next().filter(|_| region.class == Class::Image)?;
+    let inside = lanes_of(lanes).filter(|&lane| region.holds(request.addresses[lane], 1));
+    let lanes = inside.fold(0, |mask, lane| mask | 1 << lane);
+    let pointer = bases(request, first).into_iter().rfind(|&base| access.shares_pointer && base != 0);
+    region.variables.strays(request, lanes, access.needed_bytes(), pointer)
 }

@@ -26,6 +26,7 @@ use crate::observer::CURRENT;
 use crate::order::Operation;
 use crate::record::Kind;
 use crate::regions::{Class, Region};
+use crate::variables::Variables;
 use crate::{State, state};
 use group::{Group, Missed};
 pub use places::{Kernel, Place};
@@ -117,12 +118,13 @@ pub fn run_launch(
 
 impl State {
     fn start_launch(&mut self, launch: &Launch, image_base: u64, operation: &Arc<Operation>) -> Range<u64> {
-        let bytes = launch.function().module().object().image_size() as u64;
+        let object = launch.function().module().object();
+        let bytes = object.image_size() as u64;
         let is_known = |region: &Region| {
             region.class == Class::Image && (region.start, region.bytes) == (image_base, bytes)
         };
         if !self.regions.find(image_base).is_some_and(is_known) {
-            self.regions.insert(Region::image(image_base, bytes));
+            self.regions.insert(Region::image(image_base, bytes, Variables::of(object, image_base)));
         }
         self.order.take_times(operation)
     }

@@ -17,6 +17,7 @@ use crate::order::Operation;
 use crate::origins::{Origin, Origins};
 use crate::record::{Kind, Note};
 use crate::regions::{Region, Regions, count_bytes};
+use crate::variables::Variable;
 use crate::{State, host};
 
 /// For one wave at one instruction.
@@ -76,6 +77,21 @@ impl Reporter<'_> {
                 ),
                 self.notes(lane, [], folder),
             )
+        });
+    }
+
+    #[cold]
+    pub fn outside_variable(
+        &self,
+        findings: &mut Findings,
+        access: Access,
+        lane: usize,
+        address: u64,
+        variable: &Variable,
+    ) {
+        findings.add(Kind::OutOfBounds, self.identity(), |folder| {
+            let place = variable.place(address, access.bytes.into());
+            (format!("{} {place}", describe(access)), self.notes(lane, [], folder))
         });
     }
 

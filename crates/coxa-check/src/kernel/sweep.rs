@@ -11,7 +11,7 @@ use coxa_workgroup::Request;
 
 use super::Run;
 use super::group::Group;
-use super::lanes::{bases, runs, stepping, store_blanks, with_first_bases, with_simd};
+use super::lanes::{bases, leave_variables, runs, stepping, store_blanks, with_first_bases, with_simd};
 use super::races::Horizon;
 use super::runs::Runs;
 use crate::State;
@@ -95,7 +95,9 @@ impl Sweep<'_> {
                 false => None,
             };
             let Some(region) = region else { return Ok(false) };
-            if !self.shared(&mut region.shadow, alike, bounds)? {
+            if leave_variables(region, self.request, alike, self.access).is_some()
+                || !self.shared(&mut region.shadow, alike, bounds)?
+            {
                 return Ok(false);
             }
             left &= !alike;

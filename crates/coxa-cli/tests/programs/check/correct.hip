@@ -112,6 +112,17 @@ __global__ void leave_early(int* out, int count) {
   out[threadIdx.x] = cells[count - 1];
 }
 
+__device__ int lower[16], upper[16];
+__constant__ char weights[13] = {1, 2, 3};
+
+// The pointers that the compiler makes for these lie outside their variables.
+__global__ void adjacent_variables(int* out, int last) {
+  const int lane = threadIdx.x, table[] = {2, 7, 1, 8, 2, 8, 1, 8, 2, 8, 4, 5, 9, 0, 4, 5, 2, 3, 5};
+  out[lane] = (lane < 16 ? lower[lane] : upper[lane - 16]) + (lane < 16 ? upper[lane] : lower[lane - 16]);
+  if (lane >= 16) out[lane] += upper[lane - 16] + lower[last - lane + 16];
+  out[lane] += weights[lane % 13] + weights[last - 3] + table[lane % 19];
+}
+
 __global__ void use_services(int* out) {
   int* own = (int*)malloc(sizeof(int));
   *own = 4;
@@ -147,6 +158,7 @@ int main() {
   wave_synchronous<<<1, 32>>>(out);
   narrow_scalars<<<1, N>>>(one, three, out);
   beyond_a_buffer<<<1, N>>>(three, out);
+  adjacent_variables<<<1, 32>>>(out, 15);
   for (int count : {40, 64, 100}) leave_early<<<1, N>>>(out, count);
   if (getenv("WITH_SERVICES")) use_services<<<1, 1>>>(out);
   download(out, N);

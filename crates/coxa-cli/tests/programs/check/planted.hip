@@ -42,6 +42,17 @@ __global__ void sum(const char* bytes, int* total) {
   atomicAdd(total, bytes[threadIdx.x]);  // sum
 }
 
+__device__ int neighbours[16], counts[16], others[16];
+static __device__ char letters[37];
+
+__global__ void variable_overrun(int shift) {
+  counts[threadIdx.x + shift] = neighbours[0] + others[0];  // variable-overrun
+}
+
+__global__ void variable_padding(char* out, int index) {
+  *out = letters[index]++;  // variable-padding
+}
+
 __global__ void shared_overrun(int* out, int shift) {
   __shared__ char cells[101];
   cells[threadIdx.x + shift] = 1;  // shared-overrun
@@ -110,6 +121,8 @@ static void run(const std::string& part) {
   if (part == "global-overrun") fill<<<1, N - 3>>>(bytes, bug);  // launch
   if (part == "global-underrun") fill<<<1, 1>>>(bytes, -bug);
   if (part == "other-allocation") fill<<<1, 1>>>(bytes, bug ? other - bytes : 0);
+  if (part == "variable-overrun") variable_overrun<<<1, 16>>>(bug);
+  if (part == "variable-padding") variable_padding<<<1, 1>>>(bytes, 36 + bug);
   if (part == "shared-overrun") shared_overrun<<<1, 101>>>(out, bug);
   if (part == "private-overrun") private_overrun<<<1, 1>>>(out, bug ? 400 : 39);
   if (part == "misaligned") count_at<<<1, 1>>>(bytes, 4 + 2 * bug);
