@@ -37,6 +37,7 @@ macro_rules! programs {
 
 programs! {
     atomics: "gfx90a" "-O3", "gfx1201" "-O3";
+    bit_fields: "gfx90a" "-O3";
     control: "gfx803" "-O3", "gfx90a" "-O3", "gfx1100" "-O0";
     floats: "gfx1100" "-O3";
     integers: "gfx906" "-O3";

@@ -1,6 +1,7 @@
 //! SIMD code for the CPU: one function that runs a workgroup's strips, as `coxa_workgroup::Sweep` describes.
 
 mod atomics;
+mod bit_merges;
 mod frames;
 mod host;
 mod lane_loop;

@@ -211,6 +211,7 @@ impl Emitter<'_> {
             _ if uniform => self.own(arg),
             0 if chooses => self.condition(arg),
             _ if logic && inst.ty == Type::Bool => self.value(arg, Form::StoredVector),
+            _ if chooses && !self.uniformity.is_uniform(inst.args[0]) => self.alternative(arg),
             _ => self.vector(arg),
         };
         let args: Vec<Operand> = inst.args.iter().enumerate().map(argument).collect();
