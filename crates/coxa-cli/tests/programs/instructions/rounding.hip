@@ -38,6 +38,8 @@ __device__ void compute(Case<double>& one, int mode) {
 }
 
 template <class T> __global__ void compute_all(Case<T>* cases, int mode) {
+  // HIP compiles for gfx803 with binary32 denormals flushed.
+  asm volatile("s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 2), 3");
   compute(cases[blockIdx.x * blockDim.x + threadIdx.x], mode);
 }
 

@@ -32,3 +32,9 @@
 #else
 #define HAS_DOT 0
 #endif
+
+#ifdef __OPTIMIZE__
+#define IS_OPTIMIZED 1
+#else
+#define IS_OPTIMIZED 0
+#endif
