@@ -15,6 +15,8 @@ pub enum Manner {
     Update,
     /// A volatile or atomic access through which threads may order each other.
     Signal,
+    /// A plain write that has been updated since. It stays on record, because further updates can race only with it.
+    Updated,
 }
 
 /// An access to a dword. All zeros stand for none.
@@ -69,8 +71,18 @@ impl Cell {
         match self.who >> Self::THREAD_BITS {
             0 => Manner::Plain,
             1 => Manner::Update,
-            _ => Manner::Signal,
+            2 => Manner::Signal,
+            _ => Manner::Updated,
         }
+    }
+
+    #[inline(always)]
+    pub fn is_atomic(self) -> bool {
+        matches!(self.manner(), Manner::Update | Manner::Signal)
+    }
+
+    pub fn updated(self) -> Self {
+        Self { who: self.thread() | (Manner::Updated as u32) << Self::THREAD_BITS, ..self }
     }
 }
 

@@ -59,6 +59,12 @@ const BUGS: &[(&str, &str, &[&str])] = &[
     ("address", "uninitialized: an uninitialised value decides an address", &["address"]),
     ("output", "uninitialized: an uninitialised value is written to global memory", &["output"]),
     ("shared-race", "of shared memory is not ordered with a ", &["shared-write", "shared-read"]),
+    (
+        "counter-race",
+        "race: a 4-byte atomic at byte 0 of shared memory",
+        &["counter-reset", "counter-update"],
+    ),
+    ("total-race", "is not ordered with a write by another block", &["total-reset", "total-update"]),
     ("wave-race", "is not ordered with a write by another thread of its block", &["scatter"]),
     ("block-race", "is not ordered with a write by another thread of its block", &["scatter"]),
     (

@@ -201,6 +201,9 @@ impl<'r> Instrumenter<'r> {
         self.decides(Outcome::Branch, builder.bool(true), self.taint(args[0]));
         let (action, values) = match access.op() {
             Op::Atomic(_, Atomic::Swap) => (Action::Swap, &args[2..3]),
+            Op::Atomic(_, Atomic::Add) if !self.uses.of(access.value).is_empty() => {
+                (Action::Count, &args[2..3])
+            }
             Op::Atomic(..) => (Action::Modify, &args[2..3]),
             _ => (Action::Write, &args[2..]),
         };

@@ -70,6 +70,8 @@ pub enum Action {
     /// An atomic that keeps nothing of the old value.
     Swap,
     Modify,
+    /// An atomic addition whose result is used. Unless it adds zero, it is no wait for a flag.
+    Count,
 }
 
 impl Action {
@@ -78,7 +80,7 @@ impl Action {
     }
 
     pub fn is_atomic(self) -> bool {
-        matches!(self, Self::Swap | Self::Modify)
+        matches!(self, Self::Swap | Self::Modify | Self::Count)
     }
 }
 
@@ -111,8 +113,14 @@ impl Question {
             ADDRESS => Self::Decides(Outcome::Address),
             _ => Self::Access(Access {
                 space: Space::ALL[field(6, 2)],
-                action: [Action::Read, Action::ScalarRead, Action::Write, Action::Swap, Action::Modify]
-                    [field(0, 4)],
+                action: [
+                    Action::Read,
+                    Action::ScalarRead,
+                    Action::Write,
+                    Action::Swap,
+                    Action::Modify,
+                    Action::Count,
+                ][field(0, 4)],
                 manner: [Manner::Plain, Manner::Update, Manner::Signal][field(4, 2)],
                 bytes: field(8, 5) as u32,
                 shares_pointer: field(13, 1) != 0,

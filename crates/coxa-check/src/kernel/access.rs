@@ -305,7 +305,14 @@ impl Lanes<'_> {
                         && value(other as usize) != value(lane)
                 };
                 let found = if action.writes() {
-                    view.write(page, piece, thread, changes, differs_from)?
+                    view.write(
+                        page,
+                        piece,
+                        thread,
+                        action == Action::Count && value(lane) != 0,
+                        changes,
+                        differs_from,
+                    )?
                 } else {
                     view.read(page, piece, thread)?
                 };

@@ -207,6 +207,7 @@ impl Run<'_> {
         let Kernel { lanes, waves, .. } = *self.kernel;
         Horizon {
             settled: group.waves[wave as usize].acquired.max(over),
+            over,
             barrier_time: group.barrier_time,
             wave: (group.first_thread + wave * lanes, lanes),
             group: (group.first_thread, waves * lanes),

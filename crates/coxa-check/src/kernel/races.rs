@@ -27,6 +27,8 @@ pub struct View<'v> {
 pub struct Horizon {
     /// All up to this time are.
     pub settled: u64,
+    /// All up to this time are before every wave that can reach the memory.
+    pub over: u64,
     pub barrier_time: u64,
     /// First threads, and counts.
     pub wave: (u32, u32),
@@ -81,7 +83,8 @@ impl View<'_> {
             && !self.is_before(cell)
             && matches!(
                 (cell.manner(), self.access.manner()),
-                (Manner::Plain, Manner::Plain | Manner::Update) | (Manner::Update, Manner::Plain)
+                (Manner::Plain | Manner::Updated, Manner::Plain | Manner::Update)
+                    | (Manner::Update, Manner::Plain)
             )
     }
 
@@ -94,7 +97,7 @@ impl View<'_> {
     ) -> Result<Option<Conflict>, Exhausted> {
         let (write, earlier) = (page.writes.get(piece.dword), page.reads.get(piece.dword));
         if self.access.manner() == Manner::Signal {
-            self.acquire(write);
+            self.acquire(page, write);
             return Ok(None);
         }
         // A read that is not before this one can still meet a write that this one cannot.
@@ -105,22 +108,33 @@ impl View<'_> {
     }
 
     /// `changes` says whether it writes something other than what was there before the instruction, and
-    /// `differs_from` whether it writes something other than a lane of its own wave.
+    /// `differs_from` whether it writes something other than a lane of its own wave. An access that `counts` is a
+    /// signal, but races with a plain write as an update does.
     #[inline(always)]
     pub fn write(
         &mut self,
         page: &mut Page,
         piece: Piece,
         thread: u32,
+        counts: bool,
         changes: impl Fn() -> bool,
         differs_from: impl Fn(u32) -> bool,
     ) -> Result<Option<Conflict>, Exhausted> {
         let (mut write, read, bytes) =
             (page.writes.get(piece.dword), page.reads.get(piece.dword), piece.bytes());
+        let updates = counts || self.access.manner() == Manner::Update;
+        let stays = updates && !write.is_atomic() && !write.is_by(self.horizon.over);
+        let miscounts = counts && stays && write.bytes() & bytes != 0 && !self.is_before(write);
         if self.access.manner() == Manner::Signal {
-            self.acquire(write);
+            self.acquire(page, write);
         }
         page.writes.set(piece.dword, self.extending(write, piece, thread))?;
+        if stays {
+            page.writes.set(piece.dword, write.updated())?;
+        }
+        if miscounts {
+            return Ok(Some(Conflict { cell: write, is_write: true }));
+        }
         if write.time() == self.access.time() {
             if write.bytes() & bytes != 0 {
                 let clashes = self.access.manner() == Manner::Plain
@@ -135,9 +149,11 @@ impl View<'_> {
         Ok(conflict.filter(|_| changes()).map(|(cell, is_write)| Conflict { cell, is_write }))
     }
 
-    fn acquire(&mut self, write: Cell) {
-        self.acquired = self.acquired.max(write.time());
-        self.horizon.settled = self.horizon.settled.max(write.time());
+    fn acquire(&mut self, page: &Page, write: Cell) {
+        // The time of the last update is not kept, but the page's latest write is no earlier.
+        let time = if write.manner() == Manner::Updated { page.writes.latest() } else { write.time() };
+        self.acquired = self.acquired.max(time);
+        self.horizon.settled = self.horizon.settled.max(time);
     }
 
     /// The lanes of one instruction that touch a dword share its cell.

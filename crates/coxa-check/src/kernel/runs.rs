@@ -6,7 +6,7 @@ use coxa_workgroup::lanes_of;
 
 use super::lanes::{runs, with_simd};
 use super::races::Horizon;
-use crate::cells::{Cell, Manner};
+use crate::cells::Cell;
 use crate::instrument::question::{Action, MOST_BYTES};
 use crate::shadow::{Exhausted, PAGE_DWORDS, Page, Shadow};
 
@@ -45,7 +45,7 @@ impl Runs<'_> {
             (Action::Read | Action::ScalarRead, Some(races)) => self.visit(shadow, Racing::<READ>(races)),
             (Action::Write, Some(races)) => self.visit(shadow, Racing::<WRITE>(races)),
             (Action::Modify, Some(races)) => self.visit(shadow, Racing::<UPDATE>(races)),
-            (Action::Swap, _) => Ok(false),
+            (Action::Swap | Action::Count, _) => Ok(false),
             (_, None) => self.visit(shadow, action),
         }
     }
@@ -171,7 +171,7 @@ impl<const ACTION: u8> Visitor for Racing<'_, ACTION> {
         let allows = |write: Cell| match ACTION {
             // One with this time is another lane's, which may have written another value.
             WRITE => follows(write) & (write.time() != access.time()),
-            UPDATE => follows(write) | (write.manner() != Manner::Plain),
+            UPDATE => write.is_by(horizon.over) | write.is_atomic(),
             _ => follows(write),
         };
         if page.writes.latest() > horizon.settled && !page.writes.all::<N>(first, allows)

@@ -112,6 +112,17 @@ __global__ void leave_early(int* out, int count) {
   out[threadIdx.x] = cells[count - 1];
 }
 
+__global__ void count_up_to_a_flag(int* data, int* arrived, int* out) {
+  if (threadIdx.x == 0) *arrived = 0;
+  __syncthreads();
+  data[threadIdx.x] = threadIdx.x;
+  __threadfence();
+  atomicAdd(arrived, 1);
+  while (*(volatile int*)arrived < N) {}
+  __threadfence();
+  out[threadIdx.x] = data[N - 1 - threadIdx.x];
+}
+
 __device__ int lower[16], upper[16];
 __constant__ char weights[13] = {1, 2, 3};
 
@@ -158,6 +169,7 @@ int main() {
   wave_synchronous<<<1, 32>>>(out);
   narrow_scalars<<<1, N>>>(one, three, out);
   beyond_a_buffer<<<1, N>>>(three, out);
+  count_up_to_a_flag<<<1, N>>>(data, zeros(1), out);
   adjacent_variables<<<1, 32>>>(out, 15);
   for (int count : {40, 64, 100}) leave_early<<<1, N>>>(out, count);
   if (getenv("WITH_SERVICES")) use_services<<<1, 1>>>(out);

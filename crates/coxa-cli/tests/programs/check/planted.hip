@@ -70,6 +70,21 @@ __global__ void count_at(char* bytes, int offset) {
   atomicAdd((int*)(bytes + offset), 1);  // count-at
 }
 
+__global__ void count_in_shared(int* out, int skips) {
+  __shared__ int count;
+  if (threadIdx.x == 0) count = 0;  // counter-reset
+  if (!skips) __syncthreads();
+  atomicAdd(&count, 1);  // counter-update
+  __syncthreads();
+  out[threadIdx.x] = count;
+}
+
+__global__ void count_in_global(int* count) {
+  if (blockIdx.x == 0 && threadIdx.x == 0) *count = 0;  // total-reset
+  __syncthreads();
+  atomicAdd(count, 1);  // total-update
+}
+
 __global__ void branch_on(const int* in, int* out) {
   int value = in[threadIdx.x];  // branch-origin
   if (value > 5) atomicAdd(out, 1);  // branch
@@ -125,6 +140,8 @@ static void run(const std::string& part) {
   if (part == "variable-padding") variable_padding<<<1, 1>>>(bytes, 36 + bug);
   if (part == "shared-overrun") shared_overrun<<<1, 101>>>(out, bug);
   if (part == "private-overrun") private_overrun<<<1, 1>>>(out, bug ? 400 : 39);
+  if (part == "counter-race") count_in_shared<<<1, N>>>(out, bug);
+  if (part == "total-race") count_in_global<<<1 + bug, N>>>(out);
   if (part == "misaligned") count_at<<<1, 1>>>(bytes, 4 + 2 * bug);
   if (part == "freed") {
     char* gone = zeros<char>(N);
