@@ -7,6 +7,7 @@ mod host;
 mod lane_loop;
 mod memory;
 mod plan;
+mod prefetch;
 mod quads;
 mod runs;
 mod scratch;

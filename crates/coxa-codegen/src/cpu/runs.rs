@@ -16,7 +16,7 @@ pub struct Run {
     pub offsets: Vec<u32>,
 }
 
-fn span(offsets: &[u32], transfer: &Transfer) -> u32 {
+pub fn span(offsets: &[u32], transfer: &Transfer) -> u32 {
     let (least, most) =
         offsets.iter().fold((u32::MAX, 0), |(least, most), &offset| (least.min(offset), most.max(offset)));
     most - least + transfer.bytes
@@ -96,6 +96,7 @@ impl Emitter<'_> {
         runs: &[Run],
         scattered: &dyn Fn() -> Scattered,
     ) -> Vec<Operand> {
+        self.prefetch(transfer, runs);
         let moves = |masked: bool| self.move_runs(transfer, runs, masked);
         let dense = runs.iter().all(|run| run.offsets.len() > 1 && is_dense(&run.offsets, transfer));
         // No other thread uses a workgroup's own memory, and all of it is there to be read.

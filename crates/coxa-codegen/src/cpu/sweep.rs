@@ -9,6 +9,7 @@ use coxa_workgroup::{Context, Layout, point};
 use rustc_hash::FxHashMap;
 
 use super::frames::{self, Homes};
+use super::prefetch::{self, HISTORY_BYTES};
 use super::values::{Form, stored_type};
 use super::{Module, Options, SWEEP_SYMBOL};
 use crate::llvm::{Label, Odds, Operand, Ty, Writer};
@@ -24,6 +25,8 @@ pub struct Emitter<'f> {
     pub uniformity: Uniformity,
     pub uses: Uses,
     pub homes: Homes,
+    pub prefetched: Vec<Value>,
+    frame_bytes: u32,
     pub lanes: u32,
     pub strip: Operand,
     /// The strip's own.
@@ -42,6 +45,8 @@ pub fn write(function: &Function, options: &Options) -> Module {
         (ty.bits() * ty.count()).div_ceil(8)
     };
     let homes = Homes::new(function, &uniformity, &uses, &flow.order, bytes_of);
+    let prefetched = prefetch::choose(function, &flow, &uniformity, options);
+    let frame_bytes = homes.frame_bytes + if prefetched.is_empty() { 0 } else { HISTORY_BYTES };
     let resumed = flow.order.iter().filter(|&&block| frames::suspension(function, block).is_some());
     let starts: Vec<Block> = [Block::ENTRY]
         .into_iter()
@@ -49,7 +54,7 @@ pub fn write(function: &Function, options: &Options) -> Module {
         .collect();
     let layout = Layout {
         lanes: function.lanes,
-        frame_bytes: homes.frame_bytes,
+        frame_bytes,
         exchange_bytes: function.exchange_bytes,
         point_origins: starts.iter().map(|&block| function[block].origin).collect(),
         meets: function.contains(|op| op == Op::Meet),
@@ -64,6 +69,8 @@ pub fn write(function: &Function, options: &Options) -> Module {
         uniformity,
         uses,
         homes,
+        prefetched,
+        frame_bytes,
         lanes: function.lanes,
         block: Cell::default(),
         defined: RefCell::new(vec![None; function.insts.len()]),
@@ -108,21 +115,18 @@ impl Emitter<'_> {
         writer.start(top);
         let mut arrivals = Vec::new();
         let mut own_point = None;
+        let strip = writer.resize(self.strip, 64);
+        self.frame =
+            writer.index(self.field(Ty::POINTER, offset_of!(Context, frames)), strip, self.frame_bytes);
         if starts.len() == 1 {
             writer.jump(labels[0]);
         } else {
-            let strip = writer.resize(self.strip, 64);
             let slot = *own_point.insert(writer.index(
                 self.field(Ty::POINTER, offset_of!(Context, points)),
                 strip,
                 4,
             ));
             let point = writer.load(Ty::I32, slot, 4);
-            self.frame = writer.index(
-                self.field(Ty::POINTER, offset_of!(Context, frames)),
-                strip,
-                self.homes.frame_bytes,
-            );
             writer.branch(writer.compare("icmp ult", point, limit), Odds::Mostly, [dispatch, next]);
             arrivals.push((point, top));
             writer.start(dispatch);
