@@ -17,6 +17,11 @@ fn sgemm_is_exact() {
 }
 
 #[test]
+fn a_large_launch_in_rows_is_exact() {
+    for_each_setup(|setup| _ = setup.run(source("launch/large-transpose")).finish().assert_passed());
+}
+
+#[test]
 fn each_thread_has_its_own_scratch() {
     for_each_setup(|setup| _ = setup.run(source("launch/range-2d-scratch")).finish().assert_passed());
 }

@@ -21,6 +21,9 @@ const YIELD_LENGTH: i32 = TURN_LENGTH / 16;
 /// A thread keeps a buffer up to this size between launches.
 const KEPT_BYTES: usize = 32 << 20;
 
+/// With a few dwords for each work-item, this many outgrow a core's own caches.
+const LARGE_LAUNCH_ITEMS: u32 = 1 << 19;
+
 thread_local! {
     static KEPT: Cell<Buffer> = const { Cell::new(Buffer::EMPTY) };
 }
@@ -82,6 +85,7 @@ impl<'l> Resident<'l> {
         let [points, lds, exchange, frames, scratch] =
             offsets.map(|offset| buffer.start.wrapping_add(offset));
 
+        let items = launch.grid.into_iter().fold(1, u32::saturating_mul);
         let header = buffer.start.cast::<Header<'l>>();
         // SAFETY: the buffer is aligned to a page and holds a header. Any bytes make a `Request`.
         unsafe {
@@ -94,7 +98,7 @@ impl<'l> Resident<'l> {
                 image_base: launch.image_base, grid_barriers: packet.grid_barriers.as_ptr() as u64,
                 lds_bytes: lds_bytes, scratch_bytes: scratch_bytes, lds: lds,
                 scratch: scratch, frames: frames, exchange: exchange, points: points.cast(), stop: launch.cancel,
-                serve: serve);
+                is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve);
         }
         Ok(Self { buffer, code, launch, strips: 0, strips_per_wave, limit: 0 })
     }

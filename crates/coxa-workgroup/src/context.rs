@@ -67,6 +67,8 @@ pub struct Context {
     /// Loops poll it.
     pub stop: *const AtomicBool,
     pub detail: u32,
+    /// Whether the launch is so large that its data is unlikely to be in the caches.
+    pub is_large: bool,
     /// Does what [`crate::Service::decode`] reads from `service`, with `request`, for the strip and the machine
     /// instruction given. Returns false if the launch must fail.
     pub serve: unsafe extern "C" fn(context: *mut Context, service: u32, strip: u32, origin: u32) -> bool,

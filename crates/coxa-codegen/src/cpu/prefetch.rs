@@ -3,14 +3,17 @@
 //!
 //! A strip's frame outlives its workgroup, so an access keeps its last address there, and expects the same step again.
 
+use std::mem::offset_of;
+
 use coxa_ir::analysis::{Flow, Loops, Uniformity};
 use coxa_ir::{Function, Op, Space, Value};
+use coxa_workgroup::Context;
 
 use super::Options;
 use super::memory::Transfer;
 use super::runs::{Run, span};
 use super::sweep::Emitter;
-use crate::llvm::Ty;
+use crate::llvm::{Odds, Ty};
 
 const LINE_BYTES: u32 = 64;
 const WORKGROUPS_AHEAD: u64 = 2;
@@ -42,9 +45,18 @@ impl Emitter<'_> {
     pub fn prefetch(&self, transfer: &Transfer, runs: &[Run]) {
         let Some(index) = self.prefetched.iter().position(|&access| access == transfer.value) else { return };
         let lines = |run: &Run| span(&run.offsets, transfer).div_ceil(LINE_BYTES);
-        if runs.iter().map(lines).sum::<u32>() > MOST_LINES {
-            return;
+        if runs.iter().map(lines).sum::<u32>() <= MOST_LINES {
+            let is_large = self.writer.resize(self.field(Ty::integer(8), offset_of!(Context, is_large)), 1);
+            self.writer.choose(is_large, Odds::Unknown, |is_large| {
+                if is_large {
+                    self.fetch_ahead(index, runs, lines);
+                }
+                Vec::new()
+            });
         }
+    }
+
+    fn fetch_ahead(&self, index: usize, runs: &[Run], lines: impl Fn(&Run) -> u32) {
         let writer = &self.writer;
         let last = writer.offset(self.frame, i64::from(self.homes.frame_bytes) + 16 * index as i64);
         let address = writer.cast("ptrtoint", runs[0].pointer, Ty::I64);
