@@ -33,6 +33,20 @@ fn ptxas_accepts_the_test_kernels() {
 }
 
 #[test]
+fn no_store_takes_its_bits_from_a_wider_register() {
+    let program =
+        Build::file("tests/programs/instructions/bit_fields.hip").target("gfx90a").flag("-O3").executable();
+    let arguments = ["--emit", "ptx", "--kernel", "store_low_bits"];
+    let outcome = Coxa::subcommand("inspect").args(arguments).arg(program).finish();
+    for (store, register) in [("st.global.b32", "%r"), ("st.global.b16", "%rs"), ("st.global.b8", "%rs")] {
+        let lines = outcome.assert_stdout_has(store).stdout.lines().filter(|line| line.contains(store));
+        for stored in lines.filter_map(|line| line.rsplit(' ').next()) {
+            assert_eq!(stored.trim_end_matches(|end: char| !end.is_alphabetic()), register, "{outcome}");
+        }
+    }
+}
+
+#[test]
 fn a_wait_for_stores_before_a_flag_becomes_a_fence_and_a_wait_for_loads_does_not() {
     let fences = |body: &str, target: &str| {
         let source = format!("__attribute__((global)) void kernel(int* data, int* flag) {{ {body} }}");

@@ -1,4 +1,4 @@
-// A field of bits replaced in some lanes only, from values that wait in memory. LLVM 22 gets this wrong on AVX-512.
+// Uses of part of a value that the compilers below Coxa get wrong, if they are given the chance.
 #include <random>
 
 #include "check.h"
@@ -12,6 +12,7 @@ __host__ __device__ inline unsigned merge(int form, unsigned own, unsigned store
   return is_chosen == bool(form & 4) ? merged : own;
 }
 
+// LLVM 22 for AVX-512: a field replaced in some lanes only, from values that wait in memory.
 __global__ void merge_all(const unsigned* inputs, unsigned* results) {
   __shared__ unsigned stored[FORMS][N];
   for (int form = 0; form < FORMS; form++) stored[form][threadIdx.x] = inputs[form * N + N - 1 - threadIdx.x];
@@ -26,7 +27,25 @@ __global__ void merge_all(const unsigned* inputs, unsigned* results) {
   }
 }
 
+// NVIDIA's assembler: a store of the low bits of a float result.
+__global__ void store_low_bits(double wide, float narrow, unsigned* dwords, unsigned short* halves, unsigned char* bytes) {
+  dwords[threadIdx.x] = __builtin_bit_cast(unsigned long long, wide * threadIdx.x);
+  halves[threadIdx.x] = __builtin_bit_cast(unsigned, narrow * threadIdx.x);
+  bytes[threadIdx.x] = __builtin_bit_cast(unsigned, narrow + threadIdx.x);
+}
+
+static void check_low_bits() {
+  auto* dwords = upload(std::vector<unsigned>(N));
+  auto* halves = upload(std::vector<unsigned short>(N));
+  auto* bytes = upload(std::vector<unsigned char>(N));
+  store_low_bits<<<1, N>>>(0.1, 0.1f, dwords, halves, bytes);
+  REQUIRE(download(dwords, N)[7] == 0x66666667, "the low dword of 0.1 * 7");
+  REQUIRE(download(halves, N)[7] == 0x3333, "the low half of 0.1f * 7");
+  REQUIRE(download(bytes, N)[7] == 0x33, "the low byte of 0.1f + 7");
+}
+
 int main() {
+  check_low_bits();
   std::vector<unsigned> inputs(FORMS * N);
   std::mt19937 random(1);
   for (unsigned& input : inputs) input = random();

@@ -201,6 +201,17 @@ impl Emitter<'_> {
         }
     }
 
+    /// The low bytes of a value. LLVM would store them from the wider register, and if that holds the result of float
+    /// arithmetic, NVIDIA's assembler converts it to an integer in place of taking its bits.
+    fn in_own_register(&self, value: Operand, bytes: u32) -> Operand {
+        let (text, constraints, ty) = match bytes {
+            4 => ("mov.b32 $0, $1;", "=r,r", Ty::I32),
+            _ => ("mov.b16 $0, $1;", "=h,h", Ty::integer(16)),
+        };
+        let copy = self.writer.pure_assembly(ty, text, constraints, &[self.writer.resize(value, ty.bits())]);
+        self.writer.resize(copy, 8 * bytes)
+    }
+
     /// `dwords` start with the one that holds `offset`.
     fn write_piece(&self, place: Place, offset: u32, bytes: u32, dwords: &[Operand]) {
         let writer = &self.writer;
@@ -209,7 +220,8 @@ impl Emitter<'_> {
                 writer.insert(vector, dword, index)
             }),
             8 => writer.pack(dwords[0], dwords[1]),
-            _ => writer.resize(writer.with_constant("lshr", dwords[0], u64::from(offset % 4 * 8)), 8 * bytes),
+            _ => self
+                .in_own_register(writer.with_constant("lshr", dwords[0], u64::from(offset % 4 * 8)), bytes),
         };
         let kind = if place.coherence == Coherence::Volatile { "store volatile" } else { "store" };
         writer.line(format_args!(
