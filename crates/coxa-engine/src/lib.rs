@@ -13,6 +13,7 @@ mod pages;
 mod pool;
 mod program;
 mod resident;
+mod slots;
 mod source;
 
 use std::sync::Arc;
@@ -47,7 +48,7 @@ impl Engine {
     pub fn with_cache(settings: Settings, cache: coxa_llvm::Cache) -> Self {
         let allowed = || std::thread::available_parallelism().map_or(1, usize::from);
         let pool = Pool::new(settings.threads.unwrap_or_else(allowed).max(1));
-        Self { translator: Arc::new(Translator::new(settings, cache)), pool }
+        Self { translator: Arc::new(Translator::new(settings, cache, pool.threads())), pool }
     }
 
     pub fn threads(&self) -> usize {

@@ -112,17 +112,28 @@ impl Program {
         if before + spent + expected < cost / PAYBACK_DIVISOR {
             return None;
         }
-        let generation = pool::generation();
-        if variant.compiling_in.swap(generation, Relaxed) != generation {
-            let (program, assumptions) = (self.clone(), variant.assumptions);
-            if let Err(error) = pool::spawn("coxa-compiler", 64 << 20, move || program.compile(assumptions)) {
-                self.settle(
-                    variant,
-                    Err(FailureKind::Compile(format!("no thread could be started: {error}")).into()),
-                );
-            }
+        let is_under_way = variant.compiling_in.load(Relaxed) == pool::generation();
+        (is_under_way || self.start_compiling(variant)).then_some(cost)
+    }
+
+    /// Says whether there was room for it. If not, a kernel that goes on running asks again.
+    fn start_compiling(self: &Arc<Self>, variant: &Variant) -> bool {
+        let (slots, generation) = (&self.source.translator.background, pool::generation());
+        if !slots.take() {
+            return false;
         }
-        Some(cost)
+        if variant.compiling_in.swap(generation, Relaxed) == generation {
+            slots.give_back();
+            return true;
+        }
+        let (program, assumptions) = (self.clone(), variant.assumptions);
+        if let Err(error) = pool::spawn("coxa-compiler", 64 << 20, move || program.compile(assumptions)) {
+            self.settle(
+                variant,
+                Err(FailureKind::Compile(format!("no thread could be started: {error}")).into()),
+            );
+        }
+        true
     }
 
     fn compile(&self, assumptions: Option<Assumptions>) {
@@ -131,6 +142,7 @@ impl Program {
         self.settle(variant, self.source.compile(assumptions));
     }
 
+    /// Ends a background compilation.
     fn settle(&self, variant: &Variant, code: Result<Code, Failure>) {
         if let Err(failure) = &code
             && self.generic.ready(&self.source).is_none()
@@ -141,5 +153,6 @@ impl Program {
                 .warn_once(&format!("kernel {name} stays interpreted, which is slower. It {failure}"));
         }
         _ = variant.compiled.set(code);
+        self.source.translator.background.give_back();
     }
 }

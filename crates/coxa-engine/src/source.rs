@@ -11,6 +11,7 @@ use coxa_object::CodeObject;
 use crate::code::Code;
 use crate::failure::catch_panic;
 use crate::float_mode::StandardFloats;
+use crate::slots::Slots;
 use crate::{Failure, FailureKind, Settings};
 
 /// A point on the way from machine code to the CPU's.
@@ -38,11 +39,13 @@ pub struct Translator {
     /// A code object can hold thousands of kernels, so it is hashed once.
     digests: Mutex<Vec<(Weak<CodeObject>, Key)>>,
     warned: Once,
+    pub background: Slots,
 }
 
 impl Translator {
-    pub fn new(settings: Settings, cache: Cache) -> Self {
-        Self { settings, cache, host: Host::detect(), digests: Mutex::default(), warned: Once::new() }
+    pub fn new(settings: Settings, cache: Cache, cores: usize) -> Self {
+        let (digests, warned, background) = (Mutex::default(), Once::new(), Slots::new(cores));
+        Self { settings, cache, host: Host::detect(), digests, warned, background }
     }
 
     fn digest(&self, object: &Arc<CodeObject>) -> Key {
