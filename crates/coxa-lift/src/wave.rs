@@ -168,7 +168,7 @@ impl<'b> Wave<'b> {
     }
 
     pub fn scc(&self) -> Expr<'b> {
-        self.get(Register::Scc)
+        as_data(self.get(Register::Scc))
     }
 
     pub fn m0(&self) -> Expr<'b> {
@@ -180,7 +180,7 @@ impl<'b> Wave<'b> {
     }
 
     pub fn is_any_lane_active(&self) -> Expr<'b> {
-        self.exec().any(self.builder.bool(true))
+        self.exec().ballot().differs(0)
     }
 
     /// Whether two scalar values differ. Those as wide as the wave may be masks, which makes it a vote.
@@ -368,4 +368,9 @@ fn inline_float(builder: &Builder, value: InlineFloat, ty: Type) -> Expr<'_> {
         InlineFloat::InverseTwoPi => f64::from_bits(0x3fc4_5f30_6dc9_c882),
     };
     builder.float(ty, value)
+}
+
+/// Part of a wave may take a branch on EXEC by its own lanes, but a flag that is kept must be the whole wave's.
+fn as_data(flag: Expr<'_>) -> Expr<'_> {
+    if flag.op() == Op::Any { (flag.arg(0) & flag.arg(1)).ballot().differs(0) } else { flag }
 }

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use coxa_engine::{Engine, Failure, Launch, Mode, Program, Settings};
+use coxa_engine::{Engine, Failure, Launch, Mode, PRIVATE_APERTURE, Program, SHARED_APERTURE, Settings};
 use coxa_llvm::Cache;
-use coxa_object::CodeObject;
+use coxa_object::{Argument, ArgumentKind, CodeObject, Hidden};
 use coxa_testkit::Build;
 
 /// One of each wave size.
@@ -27,27 +27,33 @@ pub struct Kernel<'e> {
     engine: &'e Engine,
     program: Arc<Program>,
     image: Vec<u8>,
+    /// The dwords of hidden arguments from which gfx803 code learns the apertures, with their places.
+    apertures: Vec<(usize, u32)>,
     pub cancel: AtomicBool,
 }
 
 impl<'e> Kernel<'e> {
     pub fn new(engine: &'e Engine, object: &Arc<CodeObject>, name: &str) -> Self {
-        Self::of(engine, object, engine.prepare(object, object.kernel_index(name).unwrap()).unwrap())
+        let index = object.kernel_index(name).unwrap();
+        Self::of(engine, object, index, engine.prepare(object, index).unwrap())
     }
 
     pub fn reference(engine: &'e Engine, object: &Arc<CodeObject>, name: &str) -> Self {
-        Self::of(
-            engine,
-            object,
-            engine.prepare_reference(object, object.kernel_index(name).unwrap()).unwrap(),
-        )
+        let index = object.kernel_index(name).unwrap();
+        Self::of(engine, object, index, engine.prepare_reference(object, index).unwrap())
     }
 
-    fn of(engine: &'e Engine, object: &CodeObject, program: Arc<Program>) -> Self {
+    fn of(engine: &'e Engine, object: &CodeObject, index: usize, program: Arc<Program>) -> Self {
         let mut image = vec![0; object.image_size()];
         let base = image.as_ptr() as u64;
         object.write_image(&mut image, base);
-        Self { engine, program, image, cancel: false.into() }
+        let aperture = |argument: &Argument| match argument.kind {
+            ArgumentKind::Hidden(Hidden::SharedBase) => Some((argument.offset as usize, SHARED_APERTURE)),
+            ArgumentKind::Hidden(Hidden::PrivateBase) => Some((argument.offset as usize, PRIVATE_APERTURE)),
+            _ => None,
+        };
+        let apertures = object.kernels()[index].arguments.iter().filter_map(aperture).collect();
+        Self { engine, program, image, apertures, cancel: false.into() }
     }
 
     /// `grid` is in work-items.
@@ -60,6 +66,9 @@ impl<'e> Kernel<'e> {
     ) -> Result<(), Failure> {
         let mut kernarg = [0u128; 32];
         kernarg[0] = u128::from(number) << 64 | words.as_ptr() as u128;
+        for &(offset, aperture) in &self.apertures {
+            kernarg[offset / 16] |= u128::from(aperture) << (offset % 16 * 8);
+        }
         self.cancel.store(false, Ordering::Relaxed);
         let launch = Launch {
             program: &self.program,

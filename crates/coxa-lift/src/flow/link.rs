@@ -14,6 +14,7 @@ use super::routine::{Entry, Routine, Step};
 use super::search::{Search, SearchKind};
 use super::{Destination, Flag, Transfer};
 use crate::memory::buffer;
+use crate::registers::Register;
 use crate::wave::{Extras, Setting, Wave};
 use crate::{LiftError, Problem, start};
 
@@ -249,9 +250,9 @@ impl Linker<'_, '_> {
             }
             Transfer::Branch { flag, when, target } => {
                 let is_set = match flag {
-                    Flag::Scc => wave.scc(),
+                    Flag::Scc => wave.get(Register::Scc),
                     Flag::Vcc => wave.is_vcc_nonzero(),
-                    Flag::Exec => wave.is_any_lane_active(),
+                    Flag::Exec => wave.exec().any(wave.builder.bool(true)),
                 };
                 let [other, taken] = [step.next(address), target].map(|to| self.block_at(copy, to));
                 builder.terminate(Terminator::Branch(

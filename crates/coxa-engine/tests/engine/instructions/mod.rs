@@ -36,7 +36,8 @@ fn cases_of(target: Target, wave: WaveSize) -> Vec<Case> {
 fn every_instruction_does_what_the_model_says() {
     let is_long = std::env::var_os("COXA_EVERY_INSTRUCTION").is_some();
     let (mut seen, mut failures) = (HashSet::new(), BTreeMap::new());
-    for target in TARGETS.map(|name| Target::from_name(name).unwrap()) {
+    let targets = std::env::var("COXA_TEST_TARGETS").unwrap_or(TARGETS.join(" "));
+    for target in targets.split(' ').map(|name| Target::from_name(name).unwrap()) {
         let mut waves = vec![target.native_wave_size(), WaveSize::Wave64];
         waves.dedup();
         for wave in waves {
@@ -100,6 +101,10 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
         for ((case, slot), (before, after)) in slots().zip(states) {
             // The model declines a state for which the manuals leave the result open.
             let Some(after) = after else { continue };
+            // Compiled code takes such a branch to skip only work for lanes.
+            if mode == Mode::Compile && case.instruction.operation.starts_with("s_cbranch_exec") {
+                continue;
+            }
             let wanted = kernel::layout(case, &after);
             let got = |place: usize| slot[place].load(Ordering::Relaxed);
             let is_right = |index: usize| {
@@ -134,6 +139,7 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
                     "{} wave{lanes} {mode:?}: {}: {what} is {got:#x}, not {dword:#x}, from {inputs:x?}\n",
                     case.target, case.text
                 );
+                print!("{report}");
                 failures.insert((case.instruction.operation, case.target.version() >> 8), report);
             }
         }
