@@ -146,7 +146,7 @@ def scaling(options: argparse.Namespace) -> None:
     print_table(["What", "Count", "Seconds", "MB", "Time over a tenth's", "Memory over a tenth's"], rows)
 
 
-def check(_: argparse.Namespace) -> None:
+def check(options: argparse.Namespace) -> None:
     """A finding ends the benchmark, since its kernels are right."""
     slowdowns: dict[str, list[float]] = {}
     shadows: dict[str, float] = {}
@@ -155,7 +155,7 @@ def check(_: argparse.Namespace) -> None:
         plain = Side([*COXA_RUN, program], COXA_ENGINE="compile")
         checked = Side([COXA_RUN[0], "check", program, "--once"], COXA_ENGINE="compile")
         for name in (name for name in plain.names() if not name.startswith("launch_")):
-            take_turns(1, [(plain, name), (checked, name)])
+            take_turns(options.rounds, [(plain, name), (checked, name)])
             before, after = plain.timings[name], checked.timings[name]
             slowdowns.setdefault(name, []).append(after.best_ms / before.best_ms)
             if before.bytes > LEAST_MEASURED_BYTES:

@@ -11,6 +11,8 @@ const MEETING_COST: u64 = 30;
 const SCATTERED_ACCESS_COST: u64 = 16;
 /// How many times a loop is taken to go round.
 const ROUNDS: u64 = 8;
+/// A kernel mostly broadcasts if one instruction in this many does.
+const BROADCAST_SHARE: u64 = 8;
 
 /// The function from which code is generated.
 pub fn in_strips(function: &Function, options: &Options) -> Function {
@@ -37,6 +39,10 @@ pub fn in_strips(function: &Function, options: &Options) -> Function {
     let cost = Cost::of(&best);
     if cost.meetings > cost.work {
         best = cut(wave, false);
+    } else if lanes == wave && BROADCAST_SHARE * cost.exchanged > cost.work && !options.whole_waves {
+        // So many broadcasts mean a matrix product, which has more live values than there are pairs of registers.
+        best =
+            Some(cut(register_lanes, false)).filter(|narrow| Cost::of(narrow).meetings == 0).unwrap_or(best);
     } else if cost.scattered > 0
         && !options.whole_waves
         && options.block.is_some_and(|[_, y, _]| y > 1)
@@ -55,6 +61,8 @@ pub fn in_strips(function: &Function, options: &Options) -> Function {
 struct Cost {
     work: u64,
     meetings: u64,
+    /// The loads of other lanes' values, which `work` includes.
+    exchanged: u64,
     scattered: u64,
 }
 
@@ -65,6 +73,10 @@ impl Cost {
         let mut cost = Self::default();
         for value in function.values() {
             let times = ROUNDS.pow(depths[function[value].block.index()].min(4));
+            cost.exchanged += times
+                * u64::from(
+                    matches!(function[value].op, Op::Load(access) if access.space == Space::Exchange),
+                );
             match function[value].op {
                 Op::Meet => cost.meetings += times * MEETING_COST,
                 _ if is_scattered(function, value) => cost.scattered += times * SCATTERED_ACCESS_COST,
