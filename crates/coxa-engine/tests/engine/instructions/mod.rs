@@ -43,7 +43,9 @@ fn every_instruction_does_what_the_model_says() {
         for wave in waves {
             let mut cases = cases_of(target, wave);
             let has_wave_in_name = |case: &Case| {
-                ["exec", "lane", "mma", "_tr_"].iter().any(|word| case.instruction.operation.contains(word))
+                ["exec", "lane", "permute", "mma", "_tr_"]
+                    .iter()
+                    .any(|word| case.instruction.operation.contains(word))
             };
             let repeats: HashSet<_> =
                 (cases.iter().map(|case| (case.instruction.mnemonic, key(case), has_wave_in_name(case))))

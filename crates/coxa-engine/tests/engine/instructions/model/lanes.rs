@@ -66,8 +66,8 @@ pub fn execute(wave: &Wave, stem: &str, number: Number, vector: &Vector, next: &
 pub fn permute(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
     let (destination, address, offset) = (lds.dst?, lds.address?, usize::from(lds.offset));
     let named_lane = |lane: usize| (wave.dword(address, 0, lane) as usize + offset) / 4 % wave.lanes;
-    // From gfx10 on, a wave64 permutes as two halves.
-    let span = if wave.target.generation() >= coxa_isa::Generation::Gfx10 { 32 } else { 64 };
+    // On gfx10 and gfx11, a wave64 permutes as two halves.
+    let span = if (0x10..0x12).contains(&(wave.target.version() >> 8)) { 32 } else { 64 };
     let within_half = |lane: usize| lane / span * span + named_lane(lane) % span;
     for lane in wave.active_lanes() {
         let from = match name {
@@ -76,7 +76,6 @@ pub fn permute(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()
             }
             "swizzle_b32" => return None,
             "permute_b32" => wave.active_lanes().filter(|&sender| within_half(sender) == lane).last(),
-            _ if wave.target.generation() == coxa_isa::Generation::Gfx12 => Some(named_lane(lane)),
             _ => Some(within_half(lane)),
         };
         let from = from.filter(|from| name.contains("_fi_") || wave.exec() >> from & 1 != 0);
