@@ -68,7 +68,7 @@ pub(crate) struct ElfFile<'a> {
     pub sections: SectionTable<'a, Header>,
 }
 
-/// The symbols that a code object defines, in order of address.
+/// The symbols that a code object defines. Functions and exported data are in order of address.
 #[derive(Default)]
 pub(crate) struct Symbols {
     pub functions: Vec<Symbol>,
@@ -133,7 +133,6 @@ impl<'a> ElfFile<'a> {
             list.push(Symbol { name, address: symbol.st_value(Le), size: symbol.st_size(Le) });
         }
         symbols.functions.sort_by_key(|symbol| symbol.address);
-        symbols.local_data.iter_mut().for_each(|data| data.sort_by_key(|symbol| symbol.address));
         symbols.exported_data.sort_by_key(|symbol| symbol.address);
         Ok(symbols)
     }

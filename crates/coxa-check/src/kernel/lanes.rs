@@ -85,7 +85,7 @@ pub fn store_blanks(request: &Request, lanes: u64, access: Access) -> bool {
 #[inline(always)]
 pub fn runs(lanes: u64, joined: u64) -> impl Iterator<Item = (usize, usize)> {
     let length = move |first: usize| 1 + (joined >> first >> 1).trailing_ones() as usize;
-    coxa_workgroup::lanes_of(lanes & !joined).map(move |first| (first, length(first)))
+    lanes_of(lanes & !joined).map(move |first| (first, length(first)))
 }
 
 /// Some of the lanes, if the region is an image and they leave their variable.
@@ -97,8 +97,7 @@ pub fn leave_variables<'r>(
     access: Access,
 ) -> Option<(u64, &'r Variable)> {
     let first = lanes_of(lanes).next().filter(|_| region.class == Class::Image)?;
-    let inside = lanes_of(lanes).filter(|&lane| region.holds(request.addresses[lane], 1));
-    let lanes = inside.fold(0, |mask, lane| mask | 1 << lane);
+    let lanes = select(lanes, |lane| region.holds(request.addresses[lane], 1));
     let pointer = bases(request, first).into_iter().rfind(|&base| access.shares_pointer && base != 0);
     region.variables.strays(request, lanes, access.needed_bytes(), pointer)
 }

@@ -52,10 +52,11 @@ impl Emitter<'_> {
 
     /// Transposes the 4 by 4 matrix in each 128-bit part of four vectors.
     fn transpose_parts(&self, [a, b, c, d]: [Operand; 4]) -> [Operand; 4] {
-        let mix = |first: Operand, second: Operand, picks: [u32; 4]| self.mix_parts(first, second, picks);
-        let pairs = |first, second| [[0, 4, 1, 5], [2, 6, 3, 7]].map(|picks| mix(first, second, picks));
+        let pairs =
+            |first, second| [[0, 4, 1, 5], [2, 6, 3, 7]].map(|picks| self.mix_parts(first, second, picks));
         let (upper, lower) = (pairs(a, b), pairs(c, d));
-        [0, 1, 2, 3]
-            .map(|row: usize| mix(upper[row / 2], lower[row / 2], [[0, 1, 4, 5], [2, 3, 6, 7]][row % 2]))
+        [0, 1, 2, 3].map(|row: usize| {
+            self.mix_parts(upper[row / 2], lower[row / 2], [[0, 1, 4, 5], [2, 3, 6, 7]][row % 2])
+        })
     }
 }
