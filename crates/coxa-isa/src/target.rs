@@ -127,6 +127,11 @@ impl Target {
         }
     }
 
+    /// Whether its registers can be under error correction, which is the `sramecc` feature.
+    pub fn supports_sram_ecc(self) -> bool {
+        self.version == 0x906 || self.cdna() > 0
+    }
+
     /// The wave size that HIP compiles for.
     pub fn native_wave_size(self) -> WaveSize {
         if self.generation() >= Generation::Gfx10 { WaveSize::Wave32 } else { WaveSize::Wave64 }

@@ -15,6 +15,7 @@ use crate::{memory, mode, scalar, vector};
 #[derive(Clone, Copy)]
 pub(crate) struct Setting {
     pub target: Target,
+    pub has_sram_ecc: bool,
     pub initial_mode: u32,
     /// The bits of MODE that some instruction writes.
     pub changing_mode_bits: u32,
@@ -40,6 +41,7 @@ impl Setting {
     pub fn of_any_kernel(target: Target) -> Self {
         Self {
             target,
+            has_sram_ecc: target.supports_sram_ecc(),
             initial_mode: mode::USUAL,
             changing_mode_bits: 0,
             flat_reaches_lds: true,

@@ -20,6 +20,7 @@ pub struct CodeObject {
     bytes: Bytes,
     target: Target,
     version: u8,
+    has_sram_ecc: bool,
     image: Image,
     kernels: Vec<Kernel>,
     kernels_by_name: Vec<usize>,
@@ -34,7 +35,7 @@ impl CodeObject {
     /// Takes a `Vec<u8>`, a `&'static [u8]` or [`Bytes`], and copies none of them.
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Self> {
         let bytes = bytes.into();
-        let Identity { target, version } = Identity::read(&bytes)?;
+        let Identity { target, version, has_sram_ecc } = Identity::read(&bytes)?;
         let file = ElfFile::parse(&bytes)?;
         let image = Image::read(&file)?;
         let mut metadata = Metadata::default();
@@ -63,6 +64,7 @@ impl CodeObject {
         Ok(Self {
             target,
             version,
+            has_sram_ecc,
             image,
             kernels_by_name: name_order(&kernels, |kernel| &kernel.name),
             kernels,
@@ -87,6 +89,11 @@ impl CodeObject {
     /// The code object version, from 3 to 6.
     pub fn version(&self) -> u8 {
         self.version
+    }
+
+    /// Whether it runs with SRAM ECC: its target has that, and it was not built for `sramecc-`.
+    pub fn has_sram_ecc(&self) -> bool {
+        self.has_sram_ecc
     }
 
     pub fn kernels(&self) -> &[Kernel] {

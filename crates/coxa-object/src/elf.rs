@@ -12,6 +12,9 @@ pub(crate) const ELF_MAGIC: &[u8] = b"\x7fELF";
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const NT_AMDGPU_METADATA: u32 = 32;
+const EF_AMDGPU_FEATURE_SRAMECC_V3: u32 = 0x200;
+const EF_AMDGPU_FEATURE_SRAMECC_V4: u32 = 0xc00;
+const EF_AMDGPU_FEATURE_SRAMECC_OFF_V4: u32 = 0x800;
 /// How many times over a file's names may be shared. It bounds the memory that they take.
 const MAX_NAME_SHARING: usize = 16;
 
@@ -27,6 +30,7 @@ pub struct Symbol {
 pub(crate) struct Identity {
     pub target: Target,
     pub version: u8,
+    pub has_sram_ecc: bool,
 }
 
 impl Identity {
@@ -52,9 +56,16 @@ impl Identity {
         if header.e_type(Le) != elf::ET_DYN {
             return unsupported("the code object has not been linked; link it with `ld.lld -shared`".into());
         }
-        let machine = header.e_flags(Le) as u8;
+        let flags = header.e_flags(Le);
+        let is_ecc_off = match version {
+            3 => flags & EF_AMDGPU_FEATURE_SRAMECC_V3 == 0,
+            _ => flags & EF_AMDGPU_FEATURE_SRAMECC_V4 == EF_AMDGPU_FEATURE_SRAMECC_OFF_V4,
+        };
+        let machine = flags as u8;
         match Target::from_elf_machine(machine) {
-            Some(target) => Ok(Self { target, version }),
+            Some(target) => {
+                Ok(Self { target, version, has_sram_ecc: target.supports_sram_ecc() && !is_ecc_off })
+            }
             None => unsupported(format!(
                 "the code object's processor (EF_AMDGPU_MACH {machine:#x}) is not supported"
             )),

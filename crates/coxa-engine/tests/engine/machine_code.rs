@@ -176,3 +176,34 @@ fn gfx12_starts_with_its_numbers_in_trap_registers() {
         s_endpgm";
     assert_eq!(run("gfx1201", code, &[], [3, 64], 0), each_lane(|item| 20 + item / 32));
 }
+
+#[test]
+fn a_d16_load_clears_the_other_half_with_sram_ecc() {
+    let code = "s_load_dwordx2 s[8:9], s[0:1], 0
+        v_lshlrev_b32 v31, 2, v0
+        v_mov_b32 v1, 0x50005000
+        v_mov_b32 v2, 0x0a000a00
+        global_load_short_d16 v1, v31, s[8:9]
+        ds_write_b32 v31, v0
+        ds_read_u16_d16_hi v2, v31
+        v_or_b32 v1, v1, v2
+        global_store_dword v31, v1, s[8:9]
+        s_endpgm";
+    let (cleared, kept) = (0, 0x5000_0a00);
+    for (target, rest) in [
+        ("gfx906", cleared),
+        ("gfx908", cleared),
+        ("gfx90a", cleared),
+        ("gfx90a:sramecc+", cleared),
+        ("gfx942", cleared),
+        ("gfx950", cleared),
+        ("gfx9-4-generic", cleared),
+        ("gfx90a:sramecc-", kept),
+        ("gfx900", kept),
+        ("gfx1030", kept),
+    ] {
+        let settings: &[_] = if target.contains([':', '-']) { &[("accum_offset", 32)] } else { &[] };
+        let wanted = each_lane(|lane| lane << 16 | (100 + lane) | rest);
+        assert_eq!(run(target, code, settings, [1, 64], 0), wanted, "{target}");
+    }
+}

@@ -120,6 +120,7 @@ impl<'o> Program<'o> {
         let has_scratch_descriptor = has_scratch && has_sgpr(UserSgpr::ScratchDescriptor);
         Setting {
             target,
+            has_sram_ecc: self.code.object.has_sram_ecc(),
             initial_mode: start::initial_mode(target, kernel),
             changing_mode_bits: seen.mode_bits,
             flat_reaches_lds: seen.shared_aperture || loads_aperture(Hidden::SharedBase),

@@ -153,13 +153,19 @@ impl Action {
         for (index, &result) in (0..).zip(results) {
             let value = match self {
                 Self::Load(Shape { half: Some(first), .. }) => {
-                    bits::insert(wave.dword(destination, 0), result, first, 16)
+                    bits::insert(under_d16_load(wave, destination, 0), result, first, 16)
                 }
                 _ => result,
             };
             wave.write_dword(destination, index, value);
         }
     }
+}
+
+/// What a `d16` load leaves in the half of a register that it does not load. With SRAM ECC, memory can write
+/// only whole registers. Tensile's kernels count on the zero: they load two halves apart and OR them.
+pub(super) fn under_d16_load<'b>(wave: &Wave<'b>, destination: Operand, index: u32) -> Expr<'b> {
+    if wave.setting.has_sram_ecc { wave.builder.u32(0) } else { wave.dword(destination, index) }
 }
 
 /// Takes `others` in place of `results` in the lanes of the mask.

@@ -5,7 +5,7 @@
 use coxa_ir::{Expr, Type, Unary};
 use coxa_isa::{Buffer, Generation};
 
-use super::access::{Action, Dwords, Shape, choose, coherence};
+use super::access::{Action, Dwords, Shape, choose, coherence, under_d16_load};
 use super::buffer::Element;
 use crate::bits;
 use crate::element::{Rounding, SmallFloat, pack_fields};
@@ -98,7 +98,7 @@ pub(super) fn lift<'b>(
     let stored = [0, 1, 2, 3].map(|index| format.value(&dwords, index));
     let one = builder.u32(1).unless(!format.is_integer(), 1.0).unless(format.count.equals(0), 0);
     let mut registers: Dwords<'b> =
-        (0..=place(components - 1).0).map(|index| wave.dword(data, index)).collect();
+        (0..=place(components - 1).0).map(|index| under_d16_load(wave, data, index)).collect();
     for index in 0..components {
         let constant = selector(index).equals(1).select(one, 0);
         let value = (4u32..)

@@ -79,8 +79,9 @@ fn every_instruction_does_what_the_model_says() {
 }
 
 /// Targets with the same key run the same code for an instruction that they share.
-fn key(case: &Case) -> (coxa_isa::Generation, bool) {
-    (case.target.generation(), case.target.cdna() == 3 && case.text.contains('8'))
+fn key(case: &Case) -> (coxa_isa::Generation, [bool; 2]) {
+    let (target, has) = (case.target, |word| case.text.contains(word));
+    (target.generation(), [target.cdna() == 3 && has("8"), target.supports_sram_ecc() && has("d16")])
 }
 
 fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'static str, u16), String>) {

@@ -208,6 +208,7 @@ impl Access<'_> {
                 );
             } else {
                 let value = piece.integer(self.load(4 * index, piece.bits)) as u64;
+                self.clear_if_corrected(index, next)?;
                 next.set_field(
                     self.result?,
                     if name.contains("d16") { 16 } else { 32 },
@@ -216,6 +217,14 @@ impl Access<'_> {
                     value,
                 );
             }
+        }
+        Some(())
+    }
+
+    /// With SRAM ECC, a load writes all of a register.
+    fn clear_if_corrected(&self, index: usize, next: &mut Wave) -> Option<()> {
+        if ["gfx906", "gfx908", "gfx90a", "gfx942", "gfx950"].contains(&self.wave.target.name()) {
+            next.set_field(self.result?, 32, index, self.lane, 0);
         }
         Some(())
     }
@@ -293,6 +302,9 @@ impl Access<'_> {
         let spacing = if bits == 16 && self.wave.target.generation() == Generation::Gfx8 { 2 } else { 1 };
         next.tolerance = Some((if name.starts_with("load") { held } else { stored }, 0))
             .filter(|(number, _)| number.is_float());
+        if name.starts_with("load") {
+            self.clear_if_corrected((count - 1) * bits as usize / 32, next)?;
+        }
         for index in 0..count {
             let (offset, field) =
                 (index * stored.bits as usize / 8, index * spacing + usize::from(name.contains("_hi")));
