@@ -27,6 +27,7 @@ pub use expr::{Expr, IntoExpr};
 pub use function::*;
 pub use op::*;
 pub use rewrite::Rewriter;
+pub use text::ParseError;
 pub use verify::verify;
 
 /// The high half of a flat address that points into LDS.

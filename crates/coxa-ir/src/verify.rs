@@ -5,6 +5,17 @@ use crate::{Binary, Block, Function, Math, Op, Type, Unary, Value};
 
 /// Says which rule the function breaks, and where.
 pub fn verify(function: &Function) -> Result<(), String> {
+    find_fault(function).map_err(|fault| fault.message)
+}
+
+pub(crate) struct Fault {
+    pub block: Block,
+    /// None if the fault is in the block's edges or terminator.
+    pub value: Option<Value>,
+    pub message: String,
+}
+
+pub(crate) fn find_fault(function: &Function) -> Result<(), Fault> {
     let flow = Flow::new(function);
     let uniformity = Uniformity::new(function);
     let is_uniform = |value: Value| function.branches_diverge || uniformity.is_uniform(value);
@@ -22,7 +33,8 @@ pub fn verify(function: &Function) -> Result<(), String> {
             })
     };
     for &block in &flow.order {
-        check_edges(function, block)?;
+        let at = |value: Option<Value>, message: String| Fault { block, value, message };
+        check_edges(function, block).map_err(|message| at(None, message))?;
         let data = &function[block];
         for (index, value) in data.values().enumerate() {
             let inst = &function[value];
@@ -35,35 +47,35 @@ pub fn verify(function: &Function) -> Result<(), String> {
             } else {
                 inst.args.iter().all(|&arg| available(arg, block, index))
             };
-            let must_be_uniform =
-                if matches!(inst.op, Op::ReadLane | Op::WriteLane) { &inst.args[1..] } else { &[] };
+            let names_a_lane = matches!(inst.op, Op::ReadLane | Op::WriteLane);
             let fault = if inst.block != block || (inst.op == Op::Phi) != (index < data.phis.len()) {
                 "is out of place"
             } else if !defined {
                 "uses a value that is not defined there"
             } else if !is_well_typed(function, value) {
                 "has the wrong types"
-            } else if !must_be_uniform.iter().all(|&arg| is_uniform(arg)) {
+            } else if names_a_lane && !inst.args[1..].iter().all(|&arg| is_uniform(arg)) {
                 "needs uniform arguments"
             } else {
                 continue;
             };
             let types: Vec<String> = inst.args.iter().map(|&arg| function[arg].ty.to_string()).collect();
-            return Err(format!(
+            let message = format!(
                 "`{}` ({}) in {block}, from {:#x}, {fault}",
                 function.line(value),
                 types.join(", "),
                 inst.origin
-            ));
+            );
+            return Err(at(Some(value), message));
         }
         if let Some(condition) = data.terminator.condition()
             && !(available(condition, block, usize::MAX)
                 && function[condition].ty == Type::Bool
                 && is_uniform(condition))
         {
-            return Err(format!(
-                "{block} branches on {condition}, which is not a uniform boolean defined there"
-            ));
+            let message =
+                format!("{block} branches on {condition}, which is not a uniform boolean defined there");
+            return Err(at(None, message));
         }
     }
     Ok(())
@@ -81,7 +93,7 @@ fn check_edges(function: &Function, block: Block) -> Result<(), String> {
     if consistent { Ok(()) } else { Err(format!("the edges of {block} disagree with their other ends")) }
 }
 
-fn is_well_typed(function: &Function, value: Value) -> bool {
+pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
     use Type::*;
     let inst = &function[value];
     let (ty, mask) = (inst.ty, function.mask_type());

@@ -28,6 +28,28 @@ pub use simplify::simplify;
 
 use crate::Function;
 
+/// Single passes, for the file tests.
+pub mod alone {
+    pub use super::blocks::tidy as blocks;
+    pub use super::branch_facts::{settle as branch_facts, unmask_threads};
+    pub use super::dead_code::{compact, remove as dead_code};
+    pub use super::division::recognize as division;
+    pub use super::induction::split as induction;
+    pub use super::lane_spills::forward as lane_spills;
+    pub use super::mask_logic::simplify as mask_logic;
+    pub use super::masks::make_booleans as masks;
+    pub use super::merges::bypass as merges;
+    pub use super::narrow::narrow;
+    pub use super::pairs::{Scope as PairScope, join as pairs};
+    pub use super::specialize::specialize;
+    pub use super::undefined_phis::remove as undefined_phis;
+
+    /// Folds each instruction once.
+    pub fn fold(function: &mut crate::Function) {
+        function.rewrite(|expr| crate::fold::simplify(expr.builder, expr.op(), expr.ty(), &expr.args()));
+    }
+}
+
 type Pass = (&'static str, fn(&mut Function));
 
 /// They make masks into booleans, and have nothing to do a second time.
@@ -41,11 +63,13 @@ const MASK_PASSES: &[Pass] = &[
 const LANE_PASSES: &[Pass] = &[
     ("mask logic", mask_logic::simplify),
     ("merges", merges::bypass),
+    // Without their merges, equal comparisons have become one, so logic shows more masks to be equal.
     ("mask logic", mask_logic::simplify),
     ("merges", merges::bypass),
     ("undefined phis", undefined_phis::remove),
     ("narrow", narrow::narrow),
     ("pairs", |function| pairs::join(function, pairs::Scope::All)),
+    // The halves of a joined phi become parts of it only as the pass ends, too late for the sums that use them.
     ("pairs", |function| pairs::join(function, pairs::Scope::All)),
     ("division", division::recognize),
 ];

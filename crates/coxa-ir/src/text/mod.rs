@@ -1,0 +1,155 @@
+//! The text form of the IR, which `docs/ir.md` describes. Parsing what was printed gives the same function, but for
+//! the numbers of its values and the bounds that passes derive.
+//!
+//! This file has what the printer and the parser must agree on. A new operation goes in [`plain_ops`] or
+//! [`numbered_ops`] unless it is a variant of a listed enum, and a new field goes in the call of `settings!`.
+
+mod parse;
+mod print;
+mod tokens;
+
+pub use parse::ParseError;
+
+use crate::{
+    Access, Atomic, Binary, Coherence, Compare, Function, Input, Math, Op, Scope, Signature, Space, Type,
+    Unary,
+};
+use tokens::Tokens;
+
+/// The operations whose names hold no number.
+fn plain_ops() -> Vec<Op> {
+    use crate::{Input::*, Op::*};
+    let mut ops = vec![Undefined, Phi, Fma, Select, Merge];
+    ops.extend([Ballot, LaneBit, Any, Differs, FirstLane, ReadLane, WriteLane, Shuffle]);
+    ops.extend([Barrier, Yield, Await, AwaitStores, Interrupt, Clock, Meet]);
+    ops.extend([Kernarg, DispatchPacket, Queue, ImageBase, GridBarriers].map(Op::Input));
+    ops.extend([LaneId, Launched, WaveId, StripStart].map(Op::Input));
+    ops.extend(self::Unary::ALL.iter().copied().map(Op::Unary));
+    ops.extend(self::Binary::ALL.iter().copied().map(Op::Binary));
+    ops.extend(self::Compare::ALL.iter().copied().map(Op::Compare));
+    ops.extend(self::Math::ALL.iter().copied().map(Op::Math));
+    ops.extend(Scope::ALL.iter().copied().map(Fence));
+    for &space in Space::ALL {
+        let accesses = Coherence::ALL.iter().map(|&coherence| Access { space, coherence });
+        ops.extend(accesses.flat_map(|access| [Load(access), Store(access)]));
+        ops.extend(self::Atomic::ALL.iter().map(|&op| Op::Atomic(space, op)));
+    }
+    ops
+}
+
+/// The operations whose names end in `number`.
+fn numbered_ops(number: u32) -> Vec<Op> {
+    let mut ops = vec![Op::Pattern(number)];
+    ops.extend(u16::try_from(number).map(Op::Probe));
+    if let Ok(byte) = u8::try_from(number) {
+        ops.extend([Op::Part(byte), Op::Address { scale: byte }]);
+    }
+    if let Ok(axis @ 0..3) = u8::try_from(number) {
+        ops.extend(
+            [Input::WorkgroupId(axis), Input::WorkItemId(axis), Input::WorkgroupSize(axis)].map(Op::Input),
+        );
+    }
+    ops
+}
+
+/// Lists the fields that are written as `name = value` lines. It does not compile if one is left out.
+macro_rules! settings {
+    (signature: $($signed:ident)*; function: $($own:ident)*;) => {
+        fn settings(function: &Function) -> Vec<(&'static str, String)> {
+            let Function {
+                signature: Signature { name: _, $($signed,)* },
+                $($own,)*
+                lanes: _, insts: _, blocks: _, traps: _, patterns: _, floating: _,
+            } = function;
+            vec![$((stringify!($signed), $signed.text()),)* $((stringify!($own), $own.text()),)*]
+        }
+
+        fn read_setting(function: &mut Function, name: &str, tokens: &mut Tokens<'_>) -> Result<(), String> {
+            match name {
+                $(stringify!($signed) => function.signature.$signed = Setting::read(tokens)?,)*
+                $(stringify!($own) => function.$own = Setting::read(tokens)?,)*
+                _ => return Err(format!("there is no setting `{name}`")),
+            }
+            Ok(())
+        }
+    };
+}
+
+settings! {
+    signature:
+        entry wave_lanes max_workgroup_size static_lds_bytes scratch_bytes dynamic_stack has_unscaled_stack
+        kernarg_bytes block_count_offsets block_size_offsets;
+    function:
+        in_strips branches_diverge exchange_bytes;
+}
+
+/// The lanes of a function that has no `kernel` line.
+const DEFAULT_LANES: u32 = 64;
+
+/// What a text starts from. A setting that still has this value is not printed.
+fn blank(name: String, lanes: u32) -> Function {
+    Function::new(Signature { name, wave_lanes: lanes, max_workgroup_size: 1024, ..Signature::default() })
+}
+
+trait Setting: Sized {
+    fn text(&self) -> String;
+    fn read(tokens: &mut Tokens<'_>) -> Result<Self, String>;
+}
+
+impl Setting for u32 {
+    fn text(&self) -> String {
+        print::number((*self).into())
+    }
+
+    fn read(tokens: &mut Tokens<'_>) -> Result<Self, String> {
+        tokens.number(Type::I32).map(|bits| bits as u32)
+    }
+}
+
+impl Setting for bool {
+    fn text(&self) -> String {
+        self.to_string()
+    }
+
+    fn read(tokens: &mut Tokens<'_>) -> Result<Self, String> {
+        let word = tokens.word("`true` or `false`")?;
+        word.parse().map_err(|_| format!("expected `true` or `false`, found `{word}`"))
+    }
+}
+
+impl<T: Setting> Setting for Option<T> {
+    fn text(&self) -> String {
+        self.as_ref().map_or("none".to_owned(), T::text)
+    }
+
+    fn read(tokens: &mut Tokens<'_>) -> Result<Self, String> {
+        (!tokens.take("none")).then(|| T::read(tokens)).transpose()
+    }
+}
+
+impl<T: Setting, const COUNT: usize> Setting for [T; COUNT] {
+    fn text(&self) -> String {
+        format!("[{}]", self.each_ref().map(T::text).join(", "))
+    }
+
+    fn read(tokens: &mut Tokens<'_>) -> Result<Self, String> {
+        tokens.bracketed(T::read)?.try_into().map_err(|_| format!("expected {COUNT} items"))
+    }
+}
+
+/// The type of a constant, pattern or `undefined` that is written without one, as operand `index` of an instruction.
+/// `named` is the type of the instruction's first operand that has a name. Any answer is safe, since the printer
+/// writes the type wherever it is another.
+fn implied_type(function: &Function, op: Op, ty: Type, index: usize, named: Option<Type>) -> Type {
+    match (op, op.space(), index) {
+        (Op::Select | Op::Merge | Op::FirstLane | Op::Probe(_), _, 0) | (_, Some(_), 0) => Type::Bool,
+        (Op::Any | Op::Ballot, ..) | (Op::Differs, _, 2) => Type::Bool,
+        (_, Some(space), 1) => space.address_type(),
+        (Op::Probe(_), _, 1) | (Op::Await, _, 0) => Type::I64,
+        (Op::LaneBit | Op::Differs, ..) => function.mask_type(),
+        (Op::Binary(Binary::Pack), ..) | (Op::Math(Math::Ldexp | Math::Class), _, 1) => Type::I32,
+        (Op::Compare(_) | Op::Math(_), ..) if ty == Type::Bool => named.unwrap_or(Type::I32),
+        _ if (Type::Bool..=Type::I64).contains(&ty) => ty,
+        _ => Type::I32,
+    }
+}
