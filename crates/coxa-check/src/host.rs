@@ -69,7 +69,16 @@ pub fn set_reachable(address: u64, bytes: u64, is_reachable: bool) -> bool {
     }
 }
 
+/// Up to 8 bytes as a little-endian number. Memory within bounds can still be out of reach: mapped with no
+/// access, or unmapped by the program.
+pub fn read(start: *const u8, bytes: usize) -> Option<u64> {
+    // SAFETY: a fault is caught.
+    let byte = |offset| unsafe { start.wrapping_add(offset).read_volatile() };
+    let number = || (0..bytes).rfold(0, |number, offset| number << 8 | u64::from(byte(offset)));
+    // SAFETY: the closure holds nothing.
+    (!start.is_null()).then(|| unsafe { coxa_engine::catch_fault(number) }.ok())?
+}
+
 pub fn is_readable(address: u64) -> bool {
-    // SAFETY: a fault is caught, and the closure holds nothing.
-    address != 0 && unsafe { coxa_engine::catch_fault(|| (address as *const u8).read_volatile()) }.is_ok()
+    read(address as *const u8, 1).is_some()
 }

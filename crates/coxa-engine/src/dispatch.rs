@@ -218,7 +218,8 @@ impl<'d> Worker<'d> {
         place: usize,
         run: impl FnOnce(&mut Resident<'d>, &mut Range<u64>) -> Turn,
     ) -> Result<Turn, Failure> {
-        // SAFETY: `run` holds nothing, and after a fault only the workgroup's ID is read.
+        // SAFETY: kernel code and the interpreter hold nothing, and the launch's callbacks run outside the guard.
+        // After a fault only the workgroup's ID is read.
         let kind = match unsafe { catch_fault(|| run(&mut resident, &mut self.claimed)) } {
             Err(fault) => FailureKind::BadAddress { address: fault.address },
             Ok(Turn::Failed(point)) => resident.failure(point),

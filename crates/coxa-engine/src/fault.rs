@@ -5,7 +5,7 @@ use std::ffi::{c_int, c_void};
 use std::mem;
 use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 /// A read or write of memory that is not there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,8 +24,43 @@ struct Recovery {
 }
 
 thread_local! {
-    static RECOVERY: Cell<*mut Recovery> = const { Cell::new(ptr::null_mut()) };
     static SIGNALS_UNBLOCKED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Holds each thread's innermost [`Recovery`]. The handler cannot read a thread-local: in a library, a thread's
+/// first use of one calls `malloc`.
+static RECOVERY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
+    let mut key = 0;
+    // SAFETY: the pointer is to a local.
+    let status = unsafe { libc::pthread_key_create(&mut key, None) };
+    assert!(status == 0, "the program has used up the keys for thread-specific data");
+    key
+});
+
+fn current_recovery() -> *mut Recovery {
+    // SAFETY: the key is never deleted.
+    unsafe { libc::pthread_getspecific(*RECOVERY).cast() }
+}
+
+/// Makes a recovery this thread's, until it is dropped.
+struct Scope {
+    outer: *mut Recovery,
+}
+
+impl Scope {
+    fn enter(recovery: *mut Recovery) -> Self {
+        let outer = current_recovery();
+        // SAFETY: the key is never deleted.
+        unsafe { libc::pthread_setspecific(*RECOVERY, recovery.cast()) };
+        Self { outer }
+    }
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        // SAFETY: as in `enter`.
+        unsafe { libc::pthread_setspecific(*RECOVERY, self.outer.cast()) };
+    }
 }
 
 /// Runs `work`, and returns early if it touches memory that is not there. It makes no system call once
@@ -34,7 +69,7 @@ thread_local! {
 /// # Safety
 ///
 /// A fault abandons `work` without running destructors, so it must hold no lock and leave nothing half
-/// changed at any access that can fault.
+/// changed at any access that can fault. It calls code that cannot promise this through `without_catching`.
 pub unsafe fn catch_fault<T, F: FnOnce() -> T>(work: F) -> Result<T, Fault> {
     struct Call<T, F> {
         work: Option<F>,
@@ -53,10 +88,10 @@ pub unsafe fn catch_fault<T, F: FnOnce() -> T>(work: F) -> Result<T, Fault> {
     let mut call = Call { work: Some(work), result: None };
     let mut recovery = Recovery { registers: [0; 2], address: None };
     let recovery = &raw mut recovery;
-    let outer = RECOVERY.replace(recovery);
+    let scope = Scope::enter(recovery);
     // SAFETY: both pointers are to live locals, and the caller accepts that `work` may be abandoned.
     unsafe { jump::call_saving_registers(recovery.cast(), enter::<T, F>, (&raw mut call).cast()) };
-    RECOVERY.set(outer);
+    drop(scope);
     match call.result {
         Some(Ok(result)) => Ok(result),
         Some(Err(panic)) => std::panic::resume_unwind(panic),
@@ -65,7 +100,14 @@ pub unsafe fn catch_fault<T, F: FnOnce() -> T>(work: F) -> Result<T, Fault> {
     }
 }
 
-/// Gets the address and the instruction of a fault, in the signal handler. Says whether the access can be tried again.
+/// Runs `work` as if no [`catch_fault`] were around it, so it may hold locks and call the program's code.
+pub(crate) fn without_catching<T>(work: impl FnOnce() -> T) -> T {
+    let _scope = Scope::enter(ptr::null_mut());
+    work()
+}
+
+/// Gets the address and the instruction of a segmentation fault, and says whether the access can be tried again.
+/// It runs in the signal handler, so it must be async-signal-safe.
 type StrayWatcher = fn(u64, u64) -> bool;
 
 static STRAY_WATCHER: OnceLock<StrayWatcher> = OnceLock::new();
@@ -93,6 +135,7 @@ pub fn claim_fault_signals() {
     let current = current_action(libc::SIGSEGV).sa_sigaction;
     if current == 0 || current != LAST_CLAIMED.load(Ordering::Relaxed) {
         static INSTALLING: Mutex<()> = Mutex::new(());
+        LazyLock::force(&RECOVERY);
         let _alone = INSTALLING.lock().unwrap_or_else(PoisonError::into_inner);
         (0..SIGNALS.len()).for_each(install);
         LAST_CLAIMED.store(current_action(libc::SIGSEGV).sa_sigaction, Ordering::Relaxed);
@@ -140,12 +183,13 @@ extern "C" fn handle<const LEVEL: usize>(signal: c_int, info: *mut libc::siginfo
     // SAFETY: `info` and `context` are the kernel's, unless a later handler passes on a fault without them.
     unsafe {
         let from_access = !info.is_null() && (*info).si_code > 0;
-        let recovery = if from_access { RECOVERY.get() } else { ptr::null_mut() };
+        let recovery = if from_access { current_recovery() } else { ptr::null_mut() };
         if recovery.is_null() || context.is_null() {
             let is_mended = |watcher: &StrayWatcher| {
                 watcher((*info).si_addr() as u64, jump::instruction_address(context.cast()))
             };
-            if from_access && !context.is_null() && STRAY_WATCHER.get().is_some_and(is_mended) {
+            let is_watched = from_access && signal == libc::SIGSEGV && !context.is_null();
+            if is_watched && STRAY_WATCHER.get().is_some_and(is_mended) {
                 return;
             }
             return pass_on(LEVEL, signal, info, context, from_access);
@@ -282,6 +326,18 @@ mod tests {
             assert_eq!(read(0x40), Err(Fault { address: Some(0x40) }));
             assert_eq!(read((&raw const byte).expose_provenance()), Ok(7));
         }
+    }
+
+    #[test]
+    fn a_guard_is_lifted_and_then_comes_back() {
+        let work = || {
+            let inside = without_catching(|| (read(0x40), current_recovery()));
+            assert_eq!(inside, (Err(Fault { address: Some(0x40) }), ptr::null_mut()));
+            // SAFETY: the fault is caught.
+            unsafe { ptr::with_exposed_provenance::<u8>(0x80).read_volatile() }
+        };
+        // SAFETY: the closure holds nothing.
+        assert_eq!(unsafe { catch_fault(work) }, Err(Fault { address: Some(0x80) }));
     }
 
     #[test]

@@ -11,6 +11,7 @@ use coxa_workgroup::{Context, Memory, Refusal, Request, Service, point};
 
 use crate::buffer::Buffer;
 use crate::code::{Body, Code};
+use crate::fault::without_catching;
 use crate::packet::{DispatchPacket, QUEUE};
 use crate::{FailureKind, Launch, Probe};
 
@@ -280,12 +281,13 @@ impl Drop for Resident<'_> {
     }
 }
 
+/// Runs under the worker's `catch_fault`, which is lifted for the launch's callbacks because they take locks.
 unsafe extern "C" fn serve(context: *mut Context, service: u32, strip: u32, origin: u32) -> bool {
     // SAFETY: every context is the start of a header, and code waits for this call.
     let header = unsafe { &mut *context.cast::<Header<'_>>() };
     match Service::decode(service) {
         None => return false,
-        Some(Service::Interrupt) => (header.launch.interrupt)(),
+        Some(Service::Interrupt) => without_catching(header.launch.interrupt),
         Some(Service::Clock) => header.context.request.addresses[0] = clock(),
         Some(Service::Probe(number)) => {
             let Context {
@@ -315,7 +317,7 @@ unsafe extern "C" fn serve(context: *mut Context, service: u32, strip: u32, orig
                 request: &mut header.context.request,
             };
             if let Some(answer) = header.launch.probe {
-                answer(probe);
+                without_catching(|| answer(probe));
             }
         }
         Some(service) => {

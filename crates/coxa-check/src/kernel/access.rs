@@ -1,21 +1,24 @@
 //! Checks one instruction's accesses, lane by lane.
 
+use std::hash::BuildHasher;
+
 use coxa_engine::Probe;
 use coxa_ir::Space;
 use coxa_workgroup::{Request, lanes_of};
+use rustc_hash::FxBuildHasher;
 
 use super::Run;
 use super::group::Group;
 use super::lanes::{bases, leave_variables};
 use super::races::{Conflict, View};
 use super::reports::Reporter;
-use crate::State;
 use crate::cells::Manner;
 use crate::findings::Findings;
 use crate::instrument::question::{ALLOWED, Access, Action, COMPUTED};
 use crate::origins::Origins;
 use crate::regions::{Class, Region};
 use crate::shadow::{Exhausted, Shadow, pieces};
+use crate::{State, host};
 
 /// The work on one instruction, in memory whose bounds have been checked.
 struct Lanes<'l> {
@@ -216,11 +219,8 @@ impl Lanes<'_> {
             } else {
                 address as *const u8
             };
-            // SAFETY: the bounds have been checked, and the memory is in reach.
-            let byte = |offset: usize| unsafe { start.add(offset).read_volatile() };
-            (0..self.access.bytes.min(8) as usize).fold(print ^ address, |print, offset| {
-                (print ^ u64::from(byte(offset))).wrapping_mul(0x100_0000_01b3)
-            })
+            let found = host::read(start, self.access.bytes.min(8) as usize).unwrap_or(0);
+            FxBuildHasher.hash_one((print, address, found))
         })
     }
 
@@ -292,13 +292,9 @@ impl Lanes<'_> {
                         & (piece.bits() >> (8 * piece.first))
                 };
                 let changes = || {
-                    // SAFETY: the bounds have been checked, and the memory is in reach.
-                    let old = (0..piece.length).map(|byte| unsafe {
-                        memory.add(piece.offset as usize + byte as usize).read_volatile()
-                    });
-                    action.is_atomic()
-                        || blank != 0
-                        || old.rfold(0, |old, byte| old << 8 | u32::from(byte)) != value(lane)
+                    let old =
+                        || host::read(memory.wrapping_add(piece.offset as usize), piece.length as usize);
+                    action.is_atomic() || blank != 0 || old() != Some(value(lane).into())
                 };
                 let differs_from = |other: u32| {
                     request.addresses[other as usize] == request.addresses[lane]
