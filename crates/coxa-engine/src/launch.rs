@@ -20,6 +20,10 @@ pub struct Settings {
     pub mode: Mode,
     /// Keeps every wave in lockstep, instead of running it in strips.
     pub whole_waves: bool,
+    /// For tests: strips of this many lanes, from 8 to a wave, whatever they cost.
+    pub strip_lanes: Option<u32>,
+    /// Gives the start of the allocation that holds an address, if no pointer into another can reach its memory.
+    pub allocation_of: fn(u64) -> Option<u64>,
     /// `None` for as many as the process may use.
     pub threads: Option<usize>,
     /// Adds a checker's probes to each optimised kernel, which was lifted with its landmarks.
@@ -35,6 +39,8 @@ impl Default for Settings {
         Self {
             mode: Mode::Auto,
             whole_waves: false,
+            strip_lanes: None,
+            allocation_of: |_| None,
             threads: None,
             instrument: None,
             warn: |_| (),

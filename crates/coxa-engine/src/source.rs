@@ -134,12 +134,16 @@ impl Source {
     }
 
     fn options(&self, assumptions: Option<Assumptions>) -> Options {
+        let settings = &self.translator.settings;
         Options {
             host: self.translator.host.clone(),
             block: assumptions.map(|assumptions| assumptions.block),
             dynamic_lds: assumptions.is_none_or(|assumptions| assumptions.dynamic_lds),
-            whole_waves: self.translator.settings.whole_waves
-                || self.translator.settings.instrument.is_some(),
+            strip_lanes: if settings.whole_waves || settings.instrument.is_some() {
+                Some(u32::MAX)
+            } else {
+                settings.strip_lanes
+            },
         }
     }
 

@@ -137,6 +137,8 @@ fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>>
     let engine = coxa_engine::Settings {
         mode: settings.engine,
         whole_waves: settings.whole_waves,
+        strip_lanes: None,
+        allocation_of: coxa_runtime::memory::separate_allocation,
         threads: settings.threads,
         instrument: coxa_check::is_on().then_some(coxa_check::instrument),
         warn: |line| diagnostics::print_warning(line),

@@ -177,6 +177,13 @@ pub fn find(address: u64) -> Option<Arc<Allocation>> {
         .cloned()
 }
 
+/// The start of the allocation that holds `address`, if no pointer into another allocation can reach its memory.
+/// A mapping or a registered range may be one part of an array, or a second view of the same pages.
+pub fn separate_allocation(address: u64) -> Option<u64> {
+    let found = find(address).filter(|found| found.kind != MemoryKind::Registered)?;
+    found.owner_as::<crate::virtual_memory::Mapping>().is_none().then_some(found.address)
+}
+
 /// As [`find`], for a call that takes no other memory.
 pub fn get(address: u64) -> Result<Arc<Allocation>> {
     find(address).ok_or_else(|| error!(InvalidValue, "{}", explain_unknown(address)))

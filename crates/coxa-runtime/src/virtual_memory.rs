@@ -54,7 +54,7 @@ pub struct Physical {
 /// The reserved ranges by their start: the size, and the device that reserved each.
 static RESERVED: Lock<BTreeMap<u64, (u64, &'static Context)>> = Lock::new(BTreeMap::new());
 
-struct Mapping {
+pub(crate) struct Mapping {
     physical: Arc<Physical>,
     access: Lock<BTreeMap<usize, Access>>,
 }

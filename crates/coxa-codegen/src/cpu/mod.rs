@@ -33,7 +33,8 @@ pub struct Options {
     pub block: Option<[u32; 3]>,
     /// Whether a launch may add to the kernel's own LDS.
     pub dynamic_lds: bool,
-    pub whole_waves: bool,
+    /// How wide strips must be. A wave is the most. With `None`, their cost decides.
+    pub strip_lanes: Option<u32>,
 }
 
 pub struct Module {

@@ -35,16 +35,16 @@ pub fn in_strips(function: &Function, options: &Options) -> Function {
     // Two registers hide the latency of a chain of operations, and leave enough for the rest.
     let items: u32 = options.block.map_or(wave, |block| block.iter().product());
     let lanes = (2 * register_lanes).min(items.next_power_of_two()).clamp(8, wave);
-    let mut best = cut(if options.whole_waves { wave } else { lanes }, false);
-    let cost = Cost::of(&best);
-    if cost.meetings > cost.work {
+    let mut best = cut(options.strip_lanes.map_or(lanes, |lanes| lanes.min(wave)), false);
+    let (cost, is_free) = (Cost::of(&best), options.strip_lanes.is_none());
+    if is_free && cost.meetings > cost.work {
         best = cut(wave, false);
-    } else if lanes == wave && BROADCAST_SHARE * cost.exchanged > cost.work && !options.whole_waves {
+    } else if is_free && lanes == wave && BROADCAST_SHARE * cost.exchanged > cost.work {
         // So many broadcasts mean a matrix product, which has more live values than there are pairs of registers.
         best =
             Some(cut(register_lanes, false)).filter(|narrow| Cost::of(narrow).meetings == 0).unwrap_or(best);
-    } else if cost.scattered > 0
-        && !options.whole_waves
+    } else if is_free
+        && cost.scattered > 0
         && options.block.is_some_and(|[_, y, _]| y > 1)
         && strips::ignores_lane_order(&function)
     {
