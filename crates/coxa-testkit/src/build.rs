@@ -8,6 +8,10 @@ use crate::cache::cached;
 use crate::tools::{Hipcc, llvm_tool, output_of};
 
 const INCLUDE_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/include");
+const DEVICE_ONLY: &[&str] = &["--cuda-device-only", "--no-gpu-bundle-output", "-c"];
+
+/// Builtins in place of HIP's headers, which take seconds to parse and need hidden arguments.
+pub const PRELUDE: &str = include_str!("../include/prelude.h");
 
 /// One HIP source, built by `hipcc6` for gfx90a at `-O3` unless told otherwise.
 ///
@@ -73,11 +77,19 @@ impl Build {
 
     /// The bare ELF file for one target.
     pub fn code_object_file(&self) -> PathBuf {
-        self.build(&format!("{}.hsaco", self.name), &["--cuda-device-only", "--no-gpu-bundle-output", "-c"])
+        self.build(&format!("{}.hsaco", self.name), DEVICE_ONLY)
     }
 
     pub fn code_object(&self) -> Vec<u8> {
         fs::read(self.code_object_file()).expect("the test cache is readable")
+    }
+
+    /// For sources that are seldom built twice.
+    pub fn uncached_code_object(&self) -> Vec<u8> {
+        let folder = tempfile::tempdir().expect("there is a temporary folder");
+        let output = folder.path().join("program.hsaco");
+        self.compile(&output, DEVICE_ONLY);
+        fs::read(output).expect("the compiler wrote its output")
     }
 
     fn build(&self, output_name: &str, mode: &[&str]) -> PathBuf {
@@ -87,16 +99,18 @@ impl Build {
         header_texts.sort();
         let wrapper = read_text(&self.hipcc.path());
         let inputs = (&self.text, header_texts, wrapper, &self.targets, &self.flags, mode);
-        cached(inputs, output_name, |output| {
-            let source = output.with_file_name(format!("{}.hip", self.name));
-            fs::write(&source, &self.text).expect("the test cache is writable");
-            let default_target = ["gfx90a".to_owned()];
-            let targets = if self.targets.is_empty() { &default_target[..] } else { &self.targets };
-            let mut command = self.hipcc.command();
-            command.args(targets.iter().map(|target| format!("--offload-arch={target}"))).args(mode);
-            command.arg("-I").arg(&self.folder).arg("-I").arg(INCLUDE_FOLDER);
-            output_of(command.arg(source).args(&self.flags).arg("-o").arg(output));
-        })
+        cached(inputs, output_name, |output| self.compile(output, mode))
+    }
+
+    fn compile(&self, output: &Path, mode: &[&str]) {
+        let source = output.with_file_name(format!("{}.hip", self.name));
+        fs::write(&source, &self.text).expect("the output's folder is writable");
+        let default_target = ["gfx90a".to_owned()];
+        let targets = if self.targets.is_empty() { &default_target[..] } else { &self.targets };
+        let mut command = self.hipcc.command();
+        command.args(targets.iter().map(|target| format!("--offload-arch={target}"))).args(mode);
+        command.arg("-I").arg(&self.folder).arg("-I").arg(INCLUDE_FOLDER);
+        output_of(command.arg(source).args(&self.flags).arg("-o").arg(output));
     }
 }
 

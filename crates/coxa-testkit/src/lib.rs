@@ -12,12 +12,15 @@ mod assembly;
 mod build;
 mod cache;
 mod command;
+pub mod exchanges;
+mod random;
 mod setup;
 mod tools;
 
 pub use assembly::assembly_kernel;
-pub use build::{Build, assemble};
+pub use build::{Build, PRELUDE, assemble};
 pub use command::{Coxa, ENGINES, Outcome};
+pub use random::{Random, fill_template, test_seeds, test_targets};
 pub use setup::{Setup, for_each_setup};
 pub use tempfile::{TempDir, tempdir};
 pub use tools::{Hipcc, llvm_tool, output_of, toolchain_folder};

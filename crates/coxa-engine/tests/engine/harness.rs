@@ -1,4 +1,4 @@
-//! Launches kernels whose arguments are a pointer to words and one number.
+//! Launches kernels. The arguments of most are a pointer to words and one number.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
@@ -6,13 +6,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use coxa_engine::{Engine, Failure, Launch, Mode, PRIVATE_APERTURE, Program, SHARED_APERTURE, Settings};
 use coxa_llvm::Cache;
 use coxa_object::{Argument, ArgumentKind, CodeObject, Hidden};
-use coxa_testkit::Build;
+use coxa_testkit::{Build, PRELUDE};
 
 /// One of each wave size.
 pub const TARGETS: [&str; 2] = ["gfx90a", "gfx1100"];
-
-/// Builtins in place of HIP's headers, which take seconds to parse and need hidden arguments.
-pub const PRELUDE: &str = include_str!("prelude.h");
 
 pub fn compile(source: &str, target: &str, optimization: &str) -> Arc<CodeObject> {
     let build = Build::source([PRELUDE, source].concat()).target(target).flag(optimization).flag("-nogpuinc");
@@ -64,8 +61,14 @@ impl<'e> Kernel<'e> {
         words: &[AtomicU32],
         number: u32,
     ) -> Result<(), Failure> {
+        self.launch(grid, block, &[words.as_ptr() as u64, number.into()])
+    }
+
+    pub fn launch(&self, grid: [u32; 3], block: [u32; 3], arguments: &[u64]) -> Result<(), Failure> {
         let mut kernarg = [0u128; 32];
-        kernarg[0] = u128::from(number) << 64 | words.as_ptr() as u128;
+        for (index, &argument) in arguments.iter().enumerate() {
+            kernarg[index / 2] |= u128::from(argument) << (index % 2 * 64);
+        }
         for &(offset, aperture) in &self.apertures {
             kernarg[offset / 16] |= u128::from(aperture) << (offset % 16 * 8);
         }
@@ -82,7 +85,7 @@ impl<'e> Kernel<'e> {
             interrupt: &|| (),
             probe: None,
         };
-        // SAFETY: the tests' kernels keep to `words`, or fault.
+        // SAFETY: the tests' kernels keep to their arguments, or fault.
         unsafe { self.engine.run(&launch) }
     }
 

@@ -1,5 +1,6 @@
 //! Runs real kernels on the engine alone, with no runtime above it.
 
+mod exchanges;
 mod failures;
 mod harness;
 mod instructions;

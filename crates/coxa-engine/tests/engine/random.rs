@@ -2,9 +2,8 @@
 //!
 //! `COXA_TEST_SEEDS=100..200` tries other seeds, and `COXA_TEST_TARGETS="gfx803 gfx1201"` other targets.
 
-use std::env;
-
 use coxa_engine::Mode;
+use coxa_testkit::{test_seeds, test_targets};
 
 use crate::harness::{Kernel, TARGETS, compile, engine};
 use crate::random_source::{HELPERS, Random, WORDS_PER_ITEM, kernel};
@@ -45,13 +44,10 @@ fn disagreements(seed: u64, target: &str, optimization: &str) -> Vec<String> {
 
 #[test]
 fn random_kernels_agree_with_the_reference() {
-    let seeds = env::var("COXA_TEST_SEEDS").unwrap_or("0..2".into());
-    let (first, end) = seeds.split_once("..").unwrap();
-    let targets = env::var("COXA_TEST_TARGETS").unwrap_or(TARGETS.join(" "));
     let mut found = Vec::new();
-    for seed in first.parse::<u64>().unwrap()..end.parse().unwrap() {
+    for seed in test_seeds(0..2) {
         let optimization = ["-O3", "-O1", "-O3", "-O2", "-O3", "-O0"][seed as usize % 6];
-        for target in targets.split(' ') {
+        for target in &test_targets(&TARGETS) {
             found.extend(
                 disagreements(seed, target, optimization).into_iter().inspect(|line| println!("{line}")),
             );

@@ -1,5 +1,7 @@
 //! Writes random kernels. They have no races, and no NaN's bits reach an integer, so each has one right answer.
 
+use coxa_testkit::fill_template;
+
 /// Each work-item owns this many words, which hold its variables before and after.
 pub const WORDS_PER_ITEM: u32 = 8;
 
@@ -109,16 +111,8 @@ struct Writer<'r> {
 }
 
 impl Writer<'_> {
-    /// Fills in each capital that stands alone.
     fn fill(&mut self, template: &str, depth: u32) -> String {
-        let in_word = |index: usize| {
-            template.as_bytes().get(index).is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')
-        };
-        let part = |(index, letter): (usize, char)| match letter {
-            'A'..='Z' if !in_word(index.wrapping_sub(1)) && !in_word(index + 1) => self.part(letter, depth),
-            _ => letter.into(),
-        };
-        template.char_indices().map(part).collect()
+        fill_template(template, |letter| self.part(letter, depth))
     }
 
     fn part(&mut self, letter: char, depth: u32) -> String {
