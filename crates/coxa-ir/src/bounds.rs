@@ -1,4 +1,12 @@
 //! What is known of an integer's size, in every lane, from its operation and its arguments' bounds.
+//!
+//! Bounds hold in inactive lanes too, since a later instruction may read any lane. So none comes from a mask or a
+//! branch. Those of inputs are the hardware's limits, or what a pass was told of the launch. Each other rule
+//! follows from unsigned arithmetic: a greatest value is kept only where the operation cannot wrap, while low zero
+//! bits survive wrapping.
+//!
+//! Nothing is known of loads, floats, negative numbers or least values. A phi starts with no bounds, and
+//! [`crate::passes::simplify`] gives it some.
 
 use crate::{Binary, Function, Input, Op, Type, Unary, Value};
 

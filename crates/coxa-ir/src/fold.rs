@@ -1,4 +1,12 @@
-//! Local simplifications, tried on every instruction as it is built. Each keeps every lane's bits.
+//! Local simplifications, tried on every instruction as it is built.
+//!
+//! Each rule is an identity that holds in every lane, active or not, given the arguments' [`Bounds`]. It keeps
+//! every bit, but for which NaN a float is. A rule may choose a value for `Undefined`, and for the lanes outside a
+//! load's mask. It may use an argument's own arguments: their definitions dominate the argument's, so they still
+//! hold what it saw.
+//!
+//! It declines float algebra (`x + 0`, `x * 1` and `x == x` all fail for some `x`), anything that needs a mask to
+//! have a lane unless it is the first EXEC, and a load that it would widen to lanes in which it could fault.
 
 use smallvec::SmallVec;
 
@@ -118,6 +126,9 @@ fn pack<'b>(low: Expr<'b>, high: Expr<'b>) -> Option<Expr<'b>> {
 
 /// Recognises what truncating `whole` would have been simplified to.
 fn is_low_half(low: Expr<'_>, whole: Expr<'_>) -> bool {
+    if low.ty() != Type::I32 {
+        return false;
+    }
     if low.as_unary(Unary::Truncate) == Some(whole) || whole.bounds().bits as u32 == 0 && low.is_zero() {
         return true;
     }
@@ -161,7 +172,7 @@ fn with_constant(op: Binary, a: Expr<'_>, constant: u64) -> Option<Expr<'_>> {
             a.arg(1).convert(extend, ty) << (32 - constant)
         }
         ShiftLeft | ShiftRight
-            if a.with_constant(op).is_some_and(|(_, count)| count + constant < ty.bits().into()) =>
+            if a.with_constant(op).is_some_and(|(_, count)| count < u64::from(ty.bits()) - constant) =>
         {
             a.arg(0).binary(op, a.arg(1) + constant)
         }
@@ -271,7 +282,9 @@ fn launch_constant<'b>(access: Access, ty: Type, mask: Expr<'b>, address: Expr<'
         _ => return None,
     };
     let invariant = Access { space: Space::Global, coherence: Coherence::Invariant };
-    (offset < size.into() && (access != invariant || !mask.is_all_ones()))
+    // Compilers round a scalar load up into the padding. Under a mask, such a load might never have run.
+    let needed = if mask.is_all_ones() { 1 } else { ty.bytes() };
+    (offset.saturating_add(needed.into()) <= size.into() && (access != invariant || !mask.is_all_ones()))
         .then(|| mask.builder.load(invariant, ty, mask.builder.bool(true), address))
 }
 
@@ -297,7 +310,10 @@ fn across_lanes<'b>(op: Op, ty: Type, args: &[Expr<'b>]) -> Option<Expr<'b>> {
         (Op::Any, &[mask, condition]) if mask.is_zero() || condition.is_zero() => builder.bool(false),
         (Op::Any, &[mask, condition]) if mask.is_all_ones() && condition.is_all_ones() => mask,
         (Op::Differs, &[a, b, _]) if a.constant().is_some() && b.constant().is_some() => a.differs(b),
-        (Op::FirstLane, &[mask, value]) if value.op() == Op::Merge && value.arg(0) == mask => {
+        // Under an empty mask it reads lane 0, which has the old value.
+        (Op::FirstLane, &[mask, value])
+            if mask.op() == Op::Input(Input::Launched) && value.op() == Op::Merge && value.arg(0) == mask =>
+        {
             mask.first_lane(value.arg(1))
         }
         (Op::FirstLane, &[mask, value]) if mask.is_all_ones() => value.read_lane(builder.u32(0)),

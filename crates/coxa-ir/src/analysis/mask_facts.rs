@@ -1,13 +1,26 @@
-//! Each `Bool`, in any one lane, as a boolean function of the comparisons that it was made from.
+//! Each `Bool`, in any one lane, as a boolean function of the comparisons that it was made from. This is what shows
+//! that EXEC after an `if` or a loop is EXEC before it.
 //!
-//! This is what shows that EXEC after an `if` or a loop is EXEC before it. An atom stands for the latest
-//! result of an instruction that logic cannot see into, or for the edge by which a block was entered.
+//! An atom stands for the latest result of an instruction that logic cannot see into, or for the edge by which a
+//! block was last entered. A value's function has only atoms from earlier in reverse postorder. There is a path to
+//! each of those that avoids the value, so none can run again between the value and a place that it dominates.
+//! Hence a function holds wherever its value may be used, and never goes stale as a loop goes round.
+//!
+//! - A phi at a join is a choice by edge. On an edge taken because a vote found a mask empty, that mask is false in
+//!   every lane. The vote counts only if there is no other way from it to the edge.
+//! - A loop's phi is guessed to stay inside the mask that it started with, or to be the lanes that have left the
+//!   loop. A guess is assumed at the header and checked on every edge, which proves it by induction. If any fails,
+//!   all is done again with a weaker one.
+//! - A mask has a lane if it includes the first EXEC, or one that a vote on every way there found to have a lane.
+//!
+//! A phi of a loop that has two ways in, and a function too large to build, become atoms, of which nothing is
+//! known. Every block must be reachable.
 
 use rustc_hash::FxHashMap;
 
 use super::Flow;
 use super::bdd::{Bdd, Diagrams};
-use crate::{Binary, Block, Function, Op, Terminator, Type, Unary, Value};
+use crate::{Binary, Block, Function, Input, Op, Terminator, Type, Unary, Value};
 
 /// A guess about a loop's phi, from the strongest to the weakest, which its back edges must bear out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -20,6 +33,8 @@ enum Guess {
 }
 
 const MAX_GUESSING_ROUNDS: usize = 4;
+/// How many masks are remembered, in each block, to have a lane.
+const REMEMBERED_MASKS: usize = 8;
 
 /// The atoms that a block's phis brought in, which follow `last`, and what they equal on each edge.
 #[derive(Clone, Default)]
@@ -41,6 +56,8 @@ pub struct MaskFacts {
     /// For each value, the latest atom that exists once it does.
     horizon: Vec<u32>,
     entries: Vec<Entry>,
+    /// For each block, masks that have a lane there.
+    occupied: Vec<Vec<Bdd>>,
 }
 
 impl MaskFacts {
@@ -65,6 +82,7 @@ impl MaskFacts {
             }
             claims.retain(|claim| !facts.bears_out(function, claim));
             if claims.is_empty() {
+                flow.order.iter().for_each(|&block| facts.note_occupied_masks(function, flow, block));
                 return facts;
             }
             for Claim { phi, exec, .. } in claims {
@@ -83,12 +101,19 @@ impl MaskFacts {
         };
         let functions: Vec<Option<Bdd>> = function.insts.iter().map(of_floating).collect();
         let horizon = vec![diagrams.atoms(); functions.len()];
-        Self { diagrams, functions, horizon, entries: vec![Entry::default(); function.blocks.len()] }
+        let entries = vec![Entry::default(); function.blocks.len()];
+        Self { diagrams, functions, horizon, entries, occupied: vec![Vec::new(); function.blocks.len()] }
     }
 
     /// Panics unless the value is a `Bool` that the analysis saw.
     pub fn of(&self, value: Value) -> Bdd {
         self.functions[value.index()].expect("a boolean that was analysed")
+    }
+
+    /// Whether a mask is known to have a lane whenever `block` runs.
+    pub fn has_lane(&mut self, mask: Value, block: Block) -> bool {
+        let mask = self.of(mask);
+        self.occupied[block.index()].iter().any(|&inner| self.diagrams.implies(inner, mask))
     }
 
     /// Lanes that include `lanes`, described by what is known where `value` is defined.
@@ -242,6 +267,37 @@ impl MaskFacts {
                 exec: exec.filter(|_| departed.is_some()),
             }));
         }
+    }
+
+    /// Works out the masks that have a lane in `block`: its dominator's, its edge's, and phis of such masks.
+    fn note_occupied_masks(&mut self, function: &Function, flow: &Flow, block: Block) {
+        let Some(parent) = flow.parent(block) else {
+            let launched = function.floating.get(&(Op::Input(Input::Launched), Type::Bool));
+            self.occupied[block.index()] = vec![launched.map_or(Bdd::TRUE, |&mask| self.of(mask))];
+            return;
+        };
+        let data = &function[block];
+        let on_edges: Vec<Option<Bdd>> =
+            data.predecessors.iter().map(|&from| self.mask_on_edge(function, from, block, true)).collect();
+        let mut masks = self.occupied[parent.index()].clone();
+        let mut forward = (0..on_edges.len()).filter(|&edge| !flow.dominates(block, data.predecessors[edge]));
+        if let (Some(only), None) = (forward.next(), forward.next()) {
+            masks.extend(on_edges[only]);
+        }
+        for &phi in data.phis.iter().filter(|&&phi| function[phi].ty == Type::Bool) {
+            let arrives_occupied = |edge: usize| {
+                let mask = function[phi].args[edge];
+                on_edges[edge].is_some_and(|voted| self.diagrams.implies(voted, self.of(mask)))
+                    || self.has_lane(mask, data.predecessors[edge])
+            };
+            if (0..on_edges.len()).all(arrives_occupied) {
+                masks.push(self.of(phi));
+            }
+        }
+        if masks.len() > REMEMBERED_MASKS {
+            masks.drain(1..=masks.len() - REMEMBERED_MASKS);
+        }
+        self.occupied[block.index()] = masks;
     }
 
     fn bears_out(&mut self, function: &Function, claim: &Claim) -> bool {

@@ -1,4 +1,8 @@
 //! Turns each `Await` into a loop, which the lifter cannot make in the middle of an instruction.
+//!
+//! The loop yields, so that the waves it waits for can run, and then reads the count with a volatile load. One
+//! lane's reading decides for the whole wave. The count only grows and may wrap, so it has reached the goal once
+//! their signed difference is not negative. The loop orders no other access: the lifter adds the fence.
 
 use crate::{Access, Builder, Coherence, Function, Op, Space, Terminator, Type};
 

@@ -1,4 +1,11 @@
 //! Tidies the graph: decides constant branches, joins straight runs, and drops what cannot be reached.
+//!
+//! Every run executes the same instructions in the same order as before. A branch becomes a jump only if its
+//! condition is constant or `Undefined`, or if one side is an empty block that leads to the other with the same
+//! value for every phi.
+//!
+//! It keeps a side that has any instruction, and a block that has phis. It keeps an empty loop, which may never
+//! end.
 
 use std::mem;
 

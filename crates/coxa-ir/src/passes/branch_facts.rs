@@ -1,5 +1,13 @@
 //! Beyond a branch, its condition is a constant, and so is all that it was made from. For threads this turns masks
 //! back into branches, since a thread that has passed the test of a mask is in that mask.
+//!
+//! Each edge of a branch gets a block of its own, and a fact holds wherever that block dominates. The condition's
+//! definition dominates the branch, so it cannot run again on the way there without the branch running again too. A
+//! phi's argument is judged at the end of its predecessor. Whatever takes a branch together (a wave, a strip or one
+//! thread) has one value of the condition, so the fact holds in all its lanes.
+//!
+//! It learns nothing from a false `And` or a true `Or`, and nothing about single lanes from an `Any`. A fact ends
+//! where paths join, but for the edges that [`shortcuts`] sends round the join.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

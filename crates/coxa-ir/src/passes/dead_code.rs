@@ -1,4 +1,10 @@
 //! Removes the instructions whose results nothing needs.
+//!
+//! An instruction is needed if it has an effect ([`crate::Op::has_effect`]), is a branch's condition, or is an
+//! argument of a needed one. So a cycle of phis that feeds nothing else goes. An unused load goes too unless it is
+//! volatile, and with it any fault that its address would have caused.
+//!
+//! No branch is removed, so a loop that never ends still does not.
 
 use crate::{Function, Value};
 

@@ -1,38 +1,111 @@
 //! Turns the steps by which compilers divide floats back into a division.
+//!
+//! With `d` and `n` for the operands after `DivScale`, the steps are these, each sum a fused one:
+//!
+//! - `r = 1 / d` roughly, then `r += (1 - d * r) * r`, once for binary32 and twice for binary64;
+//! - `q = n * r`, then `q += (n - d * q) * r`, twice for binary32 and once for binary64, the last time by
+//!   `DivFmas`;
+//! - `DivFixup`, for the sign and the special cases.
+//!
+//! LLVM emits them for a correctly rounded division, which is what `FloatDiv` is. Scaling keeps every step clear of
+//! denormals but the remainders `n - d * q`, so flushing any other changes nothing. A flush of the result is kept.
+//!
+//! It declines a sequence in which a step is missing or has other operands, or a remainder is flushed, since that
+//! may round another way.
 
-use crate::{Expr, Function, Math, Op, Unary};
+use crate::{Binary, Expr, Function, Math, Op, Type, Unary};
 
 pub fn recognize(function: &mut Function) {
     function.rewrite(|expr| {
-        let [quotient, denominator, numerator] = math(expr, Math::DivFixup)?;
-        is_refined_quotient(quotient, denominator, numerator)?.then(|| numerator.fdiv(denominator))
+        let [result, denominator, numerator] = arguments(expr, Op::Math(Math::DivFixup))?;
+        let last_step = arguments(unflushed(result), Op::Math(Math::DivFmas))?;
+        Operands { denominator, numerator }.end_in(last_step).then(|| {
+            let quotient = numerator.fdiv(denominator);
+            if unflushed(result) == result { quotient } else { quotient.math(Math::FlushDenormal, &[]) }
+        })
     });
 }
 
 fn arguments<const COUNT: usize>(expr: Expr<'_>, op: Op) -> Option<[Expr<'_>; COUNT]> {
-    (expr.op() == op).then(|| std::array::from_fn(|index| unflushed(expr.arg(index))))
+    (expr.op() == op).then(|| std::array::from_fn(|index| expr.arg(index)))
 }
 
-fn math<const COUNT: usize>(expr: Expr<'_>, op: Math) -> Option<[Expr<'_>; COUNT]> {
-    (expr.op() == Op::Math(op)).then(|| std::array::from_fn(|index| expr.arg(index)))
-}
-
-/// Scaling keeps the steps clear of denormals, so flushing them changes nothing.
 fn unflushed(expr: Expr<'_>) -> Expr<'_> {
-    math(expr, Math::FlushDenormal).map_or(expr, |[inner]| inner)
+    arguments(expr, Op::Math(Math::FlushDenormal)).map_or(expr, |[inner]| inner)
 }
 
-/// Checks the last step: `quotient + remainder * reciprocal`, with the remainder of these operands, scaled.
-fn is_refined_quotient<'b>(result: Expr<'b>, denominator: Expr<'b>, numerator: Expr<'b>) -> Option<bool> {
-    let [remainder, reciprocal, quotient, flag] = arguments(unflushed(result), Op::Math(Math::DivFmas))?;
-    let [a, b, scaled_numerator] = arguments(remainder, Op::Fma)?;
-    let scaled_denominator = unflushed(if a == quotient { b } else { a }.as_unary(Unary::FloatNegate)?);
-    let operands = |first: Expr<'b>| Some([first, denominator, numerator]);
-    Some(
-        (a == quotient || b == quotient)
-            && reciprocal.op() == Op::Fma
-            && math(flag, Math::DivScaleFlag) == operands(numerator)
-            && math(scaled_numerator, Math::DivScale) == operands(numerator)
-            && math(scaled_denominator, Math::DivScale) == operands(denominator),
-    )
+fn either_way<'b>(a: Expr<'b>, b: Expr<'b>, holds: impl Fn(Expr<'b>, Expr<'b>) -> bool) -> bool {
+    holds(a, b) || holds(b, a)
+}
+
+/// Whether `expr` is `previous + error * factor`, where `is_step(error, factor, previous)`.
+fn is_correction<'b>(expr: Expr<'b>, is_step: impl Fn(Expr<'b>, Expr<'b>, Expr<'b>) -> bool) -> bool {
+    arguments(unflushed(expr), Op::Fma).is_some_and(|[a, b, previous]| {
+        either_way(a, b, |error, factor| is_step(error, unflushed(factor), unflushed(previous)))
+    })
+}
+
+#[derive(Clone, Copy)]
+struct Operands<'b> {
+    denominator: Expr<'b>,
+    numerator: Expr<'b>,
+}
+
+impl<'b> Operands<'b> {
+    /// Whether these are the arguments of the `DivFmas` that ends the whole sequence.
+    fn end_in(self, [a, b, quotient, flag]: [Expr<'b>; 4]) -> bool {
+        let (reciprocal_steps, quotient_steps) = if quotient.ty() == Type::I32 { (1, 1) } else { (2, 0) };
+        let quotient = unflushed(quotient);
+        self.scales(flag, Math::DivScaleFlag, self.numerator)
+            && either_way(a, b, |remainder, reciprocal| {
+                self.is_remainder(remainder, quotient)
+                    && self.is_reciprocal(reciprocal, reciprocal_steps)
+                    && self.is_quotient(quotient, unflushed(reciprocal), quotient_steps)
+            })
+    }
+
+    fn scales(self, expr: Expr<'b>, op: Math, operand: Expr<'b>) -> bool {
+        arguments(unflushed(expr), Op::Math(op)) == Some([operand, self.denominator, self.numerator])
+    }
+
+    /// The `c` of `c - d * estimate`.
+    fn minuend(self, expr: Expr<'b>, estimate: Expr<'b>) -> Option<Expr<'b>> {
+        let [a, b, minuend] = arguments(expr, Op::Fma)?;
+        let is_minus_d = |factor: Expr<'b>| {
+            let negated = unflushed(factor).as_unary(Unary::FloatNegate);
+            negated.is_some_and(|scaled| self.scales(scaled, Math::DivScale, self.denominator))
+        };
+        either_way(a, b, |a, b| is_minus_d(a) && unflushed(b) == estimate).then_some(minuend)
+    }
+
+    fn is_remainder(self, expr: Expr<'b>, quotient: Expr<'b>) -> bool {
+        self.minuend(expr, quotient).is_some_and(|scaled| self.scales(scaled, Math::DivScale, self.numerator))
+    }
+
+    fn is_reciprocal(self, expr: Expr<'b>, steps: u32) -> bool {
+        if steps == 0 {
+            return arguments(unflushed(expr), Op::Math(Math::Reciprocal))
+                .is_some_and(|[scaled]| self.scales(scaled, Math::DivScale, self.denominator));
+        }
+        is_correction(expr, |error, factor, previous| {
+            factor == previous
+                && self.minuend(unflushed(error), previous) == Some(expr.builder.float(expr.ty(), 1.0))
+                && self.is_reciprocal(previous, steps - 1)
+        })
+    }
+
+    fn is_quotient(self, expr: Expr<'b>, reciprocal: Expr<'b>, steps: u32) -> bool {
+        if steps == 0 {
+            return expr.as_binary(Binary::FloatMul).is_some_and(|(a, b)| {
+                either_way(a, b, |a, b| {
+                    self.scales(a, Math::DivScale, self.numerator) && unflushed(b) == reciprocal
+                })
+            });
+        }
+        is_correction(expr, |remainder, factor, previous| {
+            factor == reciprocal
+                && self.is_remainder(remainder, previous)
+                && self.is_quotient(previous, reciprocal, steps - 1)
+        })
+    }
 }

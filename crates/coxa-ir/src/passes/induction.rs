@@ -1,5 +1,13 @@
-//! Splits a varying value that a loop steps by a uniform amount into its first value and a uniform count.
-//! An address then keeps the stride that it entered the loop with.
+//! Splits a varying value that a loop steps by a uniform amount into its first value and a uniform count. An
+//! address then keeps the stride that it entered the loop with.
+//!
+//! The count starts at zero and takes the same steps as the phi on each back edge. So `phi = start + count` at
+//! every visit to the header, also when the sums wrap. `start` is defined before the loop, and cannot change until
+//! the loop is entered again. The old phi is replaced only as the pass ends, so loops that start from each other's
+//! phis may be split in any order.
+//!
+//! It declines a phi that enters with two different values, or that any back edge changes by more than adding and
+//! subtracting uniform values. A step under a mask is such a change.
 
 use crate::analysis::Uniformity;
 use crate::{Binary, Expr, Function, Op, Rewriter, Type, Value};

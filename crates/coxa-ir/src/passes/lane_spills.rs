@@ -1,4 +1,11 @@
 //! Forwards the scalar registers that a compiler spilled to the lanes of a vector register.
+//!
+//! `WriteLane` and `ReadLane` ignore EXEC, so a read of a constant lane gives the last write to that lane. Folding
+//! finds it in straight code. This pass goes through phis: every lane comes by the same edge, so a lane of a phi is
+//! the phi of that lane of its arguments.
+//!
+//! It stops at a lane number that is not constant and at any other write to the register, and reads the lane there.
+//! It leaves a phi that no `WriteLane` reaches.
 
 use rustc_hash::FxHashMap;
 

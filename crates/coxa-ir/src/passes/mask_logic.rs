@@ -1,13 +1,17 @@
 //! Replaces a boolean by a constant, or by an earlier one, that logic shows it to equal.
+//!
+//! Two booleans with the same function in [`MaskFacts`] are equal in every lane, wherever both definitions
+//! dominate. The test of whether a mask has a lane is true where the mask includes one that is known to have a
+//! lane.
+//!
+//! It does not put a varying boolean in place of a uniform one, which a branch may need. It does not look into
+//! comparisons, so `a < b` and `b <= a` are unrelated.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::analysis::{Bdd, Flow, MaskFacts, Steadiness, Uniformity};
-use crate::{Block, Function, Input, Op, Rewriter, Type, Value};
-
-/// How many masks are remembered, in each block, to have a lane.
-const REMEMBERED_MASKS: usize = 8;
+use crate::analysis::{Bdd, MaskFacts, Steadiness, Uniformity};
+use crate::{Function, Input, Op, Rewriter, Type, Value};
 
 pub fn simplify(function: &mut Function) {
     let launched = function.floating(Op::Input(Input::Launched), Type::Bool);
@@ -22,13 +26,9 @@ pub fn simplify(function: &mut Function) {
         for (bdd, value) in constants.into_iter().chain([(facts.of(launched), launched)]) {
             equals.entry(bdd).or_default().push(value);
         }
-        let mut occupied = vec![Vec::new(); function.blocks.len()];
-        occupied[Block::ENTRY.index()].push(facts.of(launched));
         for &block in &flow.order {
-            note_occupied_masks(function, flow, &mut facts, &mut occupied, block);
             for value in function[block].values().filter(|&value| function[value].ty == Type::Bool) {
-                if Steadiness::is_mask_test(function, value)
-                    && includes_any(&mut facts, &occupied[block.index()], function[value].args[0])
+                if Steadiness::is_mask_test(function, value) && facts.has_lane(function[value].args[0], block)
                 {
                     rewriter.replace(value, constants[1].1);
                     continue;
@@ -46,41 +46,4 @@ pub fn simplify(function: &mut Function) {
         }
     }
     rewriter.finish(function);
-}
-
-fn includes_any(facts: &mut MaskFacts, masks: &[Bdd], mask: Value) -> bool {
-    masks.iter().any(|&inner| facts.diagrams.implies(inner, facts.of(mask)))
-}
-
-/// Works out the masks that have a lane in `block`: its dominator's, its edge's, and phis of such masks.
-fn note_occupied_masks(
-    function: &Function,
-    flow: &Flow,
-    facts: &mut MaskFacts,
-    occupied: &mut [Vec<Bdd>],
-    block: Block,
-) {
-    let Some(parent) = flow.parent(block) else { return };
-    let data = &function[block];
-    let on_edges: Vec<Option<Bdd>> =
-        data.predecessors.iter().map(|&from| facts.mask_on_edge(function, from, block, true)).collect();
-    let mut masks = occupied[parent.index()].clone();
-    let mut forward = (0..on_edges.len()).filter(|&edge| !flow.dominates(block, data.predecessors[edge]));
-    if let (Some(only), None) = (forward.next(), forward.next()) {
-        masks.extend(on_edges[only]);
-    }
-    for &phi in data.phis.iter().filter(|&&phi| function[phi].ty == Type::Bool) {
-        let arrives_occupied = |edge: usize| {
-            let mask = function[phi].args[edge];
-            includes_any(facts, on_edges[edge].as_slice(), mask)
-                || includes_any(facts, &occupied[data.predecessors[edge].index()], mask)
-        };
-        if (0..on_edges.len()).all(arrives_occupied) {
-            masks.push(facts.of(phi));
-        }
-    }
-    if masks.len() > REMEMBERED_MASKS {
-        masks.drain(1..=masks.len() - REMEMBERED_MASKS);
-    }
-    occupied[block.index()] = masks;
 }

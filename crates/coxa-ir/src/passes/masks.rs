@@ -1,4 +1,11 @@
 //! Cancels `Ballot` against `LaneBit`, through logic and phis, so that masks become booleans in each lane.
+//!
+//! Bit `i` of `Not`, `And`, `Or`, `Xor`, `Select` or a phi depends only on bit `i` of its arguments. So the same
+//! operation on booleans gives that bit in lane `i`, active or not. Two masks differ if their booleans do in any
+//! lane, inside EXEC or outside it. The integers stay for any other use.
+//!
+//! It stops at an operation that moves bits, such as a shift or a sum, and takes `LaneBit` of that. A `Differs`
+//! whose operands owe nothing to a ballot becomes a plain comparison.
 
 use rustc_hash::FxHashMap;
 

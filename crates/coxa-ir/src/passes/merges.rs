@@ -1,4 +1,16 @@
 //! Lets each use bypass the merge with a register's old value, where no lane that matters can see it.
+//!
+//! Each varying value has a *demand*: the lanes in which it can change what the kernel does, as a function of
+//! [`MaskFacts`]' atoms. An access demands its address and data inside its mask, arithmetic passes its own demand
+//! on, and a choice splits it by the condition. Demands only grow, and one that is too hard to work out is every
+//! lane.
+//!
+//! An argument is replaced by one that equals it in the lanes that its use demands, or by `Undefined` if there are
+//! none. The replacement was already demanded there, through the merge. So, by induction over a run, each value
+//! keeps its bits in its demanded lanes. Uniform values, and the masks of accesses, keep theirs in every lane.
+//!
+//! What reads other lanes (`Ballot`, `ReadLane`, `Shuffle`), or is not listed here, demands them all. So does
+//! `FirstLane` unless its mask is known to have a lane, and a divisor, which must not be zero in any.
 
 use crate::analysis::{Bdd, Flow, MaskFacts, Uniformity};
 use crate::{Binary, Function, Op, Type, Value};
@@ -96,6 +108,8 @@ impl Demand<'_> {
                 let other = self.facts.of(inst.args[1 - index]);
                 self.facts.diagrams.and(wanted, other).unwrap_or(wanted)
             }
+            (Op::FirstLane, 1) if !self.facts.has_lane(inst.args[0], inst.block) => Bdd::TRUE,
+            (Op::Binary(Binary::DivUnsigned), 1) => Bdd::TRUE,
             (Op::Load(_) | Op::Store(_) | Op::Atomic(..) | Op::Any | Op::FirstLane, 1..) => mask(&self.facts),
             (Op::Math(_) | Op::Part(_) | Op::WriteLane, _) | (Op::Shuffle, 1) => wanted,
             (op, _) if op.is_arithmetic() => wanted,

@@ -1,4 +1,10 @@
 //! Does 64-bit arithmetic in 32 bits where only the low half is used. Compilers write `a * b + c` so.
+//!
+//! The low half of a sum, difference, product, `And`, `Or` or left shift by less than 32 depends only on the low
+//! halves of its operands. The high half becomes zero, which nothing sees: every user truncates the value, or is
+//! narrowed itself.
+//!
+//! It declines a value with any other user, a phi among them, and operations that bring high bits down.
 
 use crate::analysis::Uses;
 use crate::{Binary, Expr, Function, Op, Type, Unary};

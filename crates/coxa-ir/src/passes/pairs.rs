@@ -1,4 +1,15 @@
 //! Rebuilds 64-bit values from the register pairs that carry them through sums, choices and phis.
+//!
+//! Each rule is an identity for any two dwords, so a wrong guess at which belong together costs only time:
+//!
+//! - a sum with the carry of another is the high half of the sum of the pairs, and so for a difference with its
+//!   borrow;
+//! - a pair of phis of one block is a phi of pairs, and a pair of choices on one condition is a choice of pairs;
+//! - logic with a constant on one half is logic on the whole that leaves the other half alone;
+//! - two dwords stored side by side are one `I64`, low half first.
+//!
+//! It declines a carry that comes from anything else, halves chosen by different conditions or in different blocks,
+//! a uniform half with a varying one, and stored dwords that show no sign of being halves.
 
 use rustc_hash::FxHashMap;
 

@@ -1,6 +1,12 @@
 //! Lets an edge bypass a small block whose branch it decides.
 //!
-//! Compilers send both sides of a divergent branch through one such block, where a wave picks up its lanes.
+//! Compilers send both sides of a divergent branch through one such block, where a wave picks up its lanes. The
+//! edge gets a copy of the block, with the edge's arguments for its phis, which jumps where the branch would have
+//! gone. So each run computes what it did before. The block's values then have two definitions, and new phis bring
+//! each use the one that ran.
+//!
+//! It copies only arithmetic, because threads must reach a meeting or a barrier at one place. It leaves a loop's
+//! header, whose copy would be a second way into the loop.
 
 use rustc_hash::FxHashMap;
 

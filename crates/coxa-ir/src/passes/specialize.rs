@@ -1,4 +1,13 @@
 //! Fixes the size of the workgroups, for launches in which every one of them is whole.
+//!
+//! The caller promises that, and a limit on the grid's length. The size is then a constant wherever the kernel
+//! reads it: as an input, in the dispatch packet, or in a hidden argument at an offset that the metadata gives. No
+//! workgroup is at a ragged edge, so its number is below the count of whole ones, and at least a workgroup's worth
+//! of the grid is left.
+//!
+//! Where the last wave has padding lanes, `Launched` stays and work-item numbers get no tighter bounds, since
+//! bounds hold in every lane. It declines a read that is not invariant, a dword that is only half a size, and a
+//! test that mixes axes.
 
 use crate::{Binary, Bounds, Coherence, Compare, Expr, Function, Input, Op, Signature, Type, Unary};
 
@@ -59,7 +68,8 @@ fn known_size<'b>(expr: Expr<'b>, signature: &Signature, block: [u32; 3]) -> Opt
             Input::DispatchPacket => Some(PACKET_BLOCK + 2 * axis as u32),
             _ => None,
         };
-        (0..3).find(|&axis| place(axis) == Some(offset + skipped)).map(|axis| u64::from(block[axis]))
+        let offset = offset.checked_add(skipped)?;
+        (0..3).find(|&axis| place(axis) == Some(offset)).map(|axis| u64::from(block[axis]))
     };
     let size = match (expr.op(), expr.ty()) {
         (Op::Load(_), Type::I16) => size_in(expr, 0)?,

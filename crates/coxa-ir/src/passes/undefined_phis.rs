@@ -1,5 +1,12 @@
-//! Replaces a phi of one value and `Undefined` by that value, computing it again if that is cheap.
-//! Such phis are left where one side of a branch makes an address that a later branch uses.
+//! Replaces a phi of one value and `Undefined` by that value, computing it again if that is cheap. Such phis are
+//! left where one side of a branch makes an address that a later branch uses.
+//!
+//! On the undefined edges any value will do. On the others the copy equals the original, since it is integer
+//! arithmetic that cannot fault, on values defined before the phi's block that have not changed since the original
+//! saw them.
+//!
+//! It declines a value that rests on a load or a phi that does not dominate the block, or on one of the block
+//! itself, which on a back edge is the last round's.
 
 use crate::analysis::Flow;
 use crate::{Binary, Block, Expr, Function, Op, Rewriter, Unary, Value};
