@@ -63,13 +63,14 @@ const MASK_PASSES: &[Pass] = &[
 const LANE_PASSES: &[Pass] = &[
     ("mask logic", mask_logic::simplify),
     ("merges", merges::bypass),
-    // Without their merges, equal comparisons have become one, so logic shows more masks to be equal.
+    // Again, since a value without its merge may be uniform, which turns votes on it into tests of a mask.
+    // Deciding those removes branches, and so more merges.
     ("mask logic", mask_logic::simplify),
     ("merges", merges::bypass),
     ("undefined phis", undefined_phis::remove),
     ("narrow", narrow::narrow),
     ("pairs", |function| pairs::join(function, pairs::Scope::All)),
-    // The halves of a joined phi become parts of it only as the pass ends, too late for the sums that use them.
+    // Again, since the sums that the first run joined show which phis and stored dwords are halves.
     ("pairs", |function| pairs::join(function, pairs::Scope::All)),
     ("division", division::recognize),
 ];
