@@ -62,3 +62,8 @@ fn memory_can_be_mapped_twice_and_copied_across_mappings() {
 fn two_processes_share_memory_and_an_event() {
     part("sharing", "processes").assert_stderr_has("has freed the memory");
 }
+
+#[test]
+fn a_handle_from_inside_an_allocation_opens_at_its_start() {
+    part("sharing", "interior-handles").assert_no_diagnosis();
+}

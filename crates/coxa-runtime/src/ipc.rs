@@ -18,8 +18,8 @@ struct Import {
     is_pooled: bool,
 }
 
-/// As on AMD's runtime, the ticket opens at `offset` into the allocation.
-pub fn export(allocation: &Allocation, offset: u64) -> Result<Ticket> {
+/// As on AMD's runtime, the ticket opens at the allocation's start, whichever pointer into it the program gave.
+pub fn export(allocation: &Allocation) -> Result<Ticket> {
     crate::observer::notify(|observer| observer.exported(allocation));
     let ticket = allocation.context.device().export(allocation, &|| allocation.context.wait_idle())?;
     let mut exported = EXPORTED.lock();
@@ -27,20 +27,17 @@ pub fn export(allocation: &Allocation, offset: u64) -> Result<Ticket> {
         exported.retain(|_, address| memory::find(*address).is_some());
     }
     exported.insert(ticket, allocation.address);
-    let [a, b, c, d, e, f, g, _] = ticket;
-    Ok([a, b, c, d, e, f, g, offset])
+    Ok(ticket)
 }
 
 /// Opening a ticket again gives the same address, which must then be closed as often.
 pub fn open(context: &'static Context, ticket: &Ticket, is_pooled: bool) -> Result<u64> {
-    let [a, b, c, d, e, f, g, offset] = *ticket;
-    let ticket = &[a, b, c, d, e, f, g, 0];
     let is_own = EXPORTED.lock().contains_key(ticket);
     ensure!(is_pooled || !is_own, InvalidContext, "this process made the handle; use its pointer");
     let mut opened = OPENED.lock();
     if let Some((address, count)) = opened.get_mut(ticket) {
         *count += 1;
-        return Ok(address.wrapping_add(offset));
+        return Ok(*address);
     }
     let (address, bytes) = context.device().import(ticket)?;
     let owner = Arc::new(Import { ticket: *ticket, is_pooled });
@@ -50,7 +47,7 @@ pub fn open(context: &'static Context, ticket: &Ticket, is_pooled: bool) -> Resu
     })
     .inspect_err(|_| context.device().close_import(address, bytes))?;
     opened.insert(*ticket, (address, 1));
-    Ok(address.wrapping_add(offset))
+    Ok(address)
 }
 
 pub fn close(address: u64) -> Result<()> {

@@ -26,7 +26,7 @@ pub const ENTRIES: &[Entry] = &[
             "{}; only memory from hipMalloc can be shared",
             memory::explain_unknown(pointer)
         );
-        ticket.write_with(|| ipc::export(&allocation, pointer - allocation.address))
+        ticket.write_with(|| ipc::export(&allocation))
     }),
     api!(hipIpcOpenMemHandle, "4.2", |pointer: Pointer<Address>, ticket: Passed, flags: u32| {
         ensure!(flags <= 1, InvalidValue, "the flags must be hipIpcMemLazyEnablePeerAccess");

@@ -151,14 +151,13 @@ pub const ENTRIES: &[Entry] = &[
     ),
     api!(hipMemPoolExportPointer, "5.1", |ticket: Pointer<Ticket>, pointer: Address| {
         let allocation = memory::get(pointer)?;
-        allocation.check_start(pointer)?;
         let is_exportable = Pool::of(&allocation).is_some_and(|pool| pool.is_exportable());
         ensure!(
             is_exportable,
             InvalidValue,
             "the memory is not from a pool that was created with handleTypes"
         );
-        ticket.write_with(|| ipc::export(&allocation, 0))
+        ticket.write_with(|| ipc::export(&allocation))
     }),
     api!(hipMemPoolImportPointer, "5.1", |pointer: Pointer<Address>,
                                           pool: PoolHandle,

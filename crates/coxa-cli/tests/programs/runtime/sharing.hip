@@ -108,6 +108,31 @@ static void processes() {
   REQUIRE(status == 0, "the other process ended with %#x", status);
 }
 
+// A handle opens at its allocation's start, wherever in it the exporter pointed.
+static void interior_handles() {
+  Pipe down;
+  if (fork() == 0) {
+    alarm(120);
+    int* opened[2];
+    for (int*& cells : opened) {
+      OK(hipIpcOpenMemHandle((void**)&cells, down.receive<hipIpcMemHandle_t>(), hipIpcMemLazyEnablePeerAccess));
+      add<<<1, 1>>>(cells, 10);
+    }
+    REQUIRE(opened[0] == opened[1], "one allocation opened at %p and %p", opened[0], opened[1]);
+    for (int* cells : opened) OK(hipIpcCloseMemHandle(cells));
+    _exit(0);
+  }
+  int *cells = device_array<int>(7001), status = 1;
+  for (int* inside : {cells + 1, cells + 7000}) {
+    hipIpcMemHandle_t handle;
+    OK(hipIpcGetMemHandle(&handle, inside));
+    down.send(handle);
+  }
+  wait(&status);
+  REQUIRE(status == 0, "the other process ended with %#x", status);
+  device_holds("the other process's work", cells, {20, 0});
+}
+
 // The copy is held up, so a free that did not wait for it would come first.
 static void foreign_copies() {
   for (bool is_ordered : {false, true}) {
@@ -128,5 +153,6 @@ int main(int, char** argv) {
   return run_part(argv, {{"pools", pools},
                          {"virtual-memory", virtual_memory},
                          {"processes", processes},
+                         {"interior-handles", interior_handles},
                          {"foreign-copies", foreign_copies}});
 }
