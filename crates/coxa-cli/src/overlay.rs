@@ -10,7 +10,7 @@ use std::{fs, io};
 
 use coxa_rtc::{OVERLAY_MARKER, Rocm};
 
-use crate::unpack::Installation;
+use crate::unpack::{Installation, create_folder};
 
 /// Each folder of the base that is linked entry by entry, and where to. Debian has the last.
 const MERGED_FOLDERS: [(&str, &str); 4] =
@@ -39,6 +39,8 @@ pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> 
     let mut hasher = DefaultHasher::new();
     base.hash(&mut hasher);
     let overlay = installation.folder().join(format!("rocm-{:08x}", hasher.finish() as u32));
+
+    MERGED_FOLDERS.iter().try_for_each(|(_, into)| create_folder(&overlay.join(into)))?;
 
     // The marker records the state of the base, so that what is installed there later gets a link too.
     let folders = MERGED_FOLDERS.map(|(part, _)| base.root.join(part));
@@ -73,7 +75,6 @@ fn link_all(installation: &Installation, base: &Rocm, overlay: &Path) -> io::Res
 }
 
 fn link_entries(from: &Path, into: &Path, is_wanted: impl Fn(&OsStr) -> bool) -> io::Result<()> {
-    fs::create_dir_all(into)?;
     let entries = fs::read_dir(from).into_iter().flatten().flatten();
     entries
         .filter(|entry| is_wanted(&entry.file_name()))

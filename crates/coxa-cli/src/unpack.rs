@@ -2,14 +2,15 @@
 
 use std::env;
 use std::ffi::CString;
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
+use coxa_host::private;
 
 include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
 
@@ -30,11 +31,14 @@ const AUDIT_LIBRARY: &str = "lib/libcoxa_audit.so";
 /// glibc silently ignores a longer entry in `LD_AUDIT`.
 const LONGEST_AUDIT_PATH: usize = 254;
 
+/// Whatever the umask, only this user can change what is unpacked.
+const MODE: u32 = 0o755;
+
 /// The files of this build of Coxa. They are outside the cache, since `coxa env` hands out their paths.
 pub struct Installation(PathBuf);
 
 impl Installation {
-    /// Uses the first place that works, and repairs any file that is missing or cut short.
+    /// Uses the first place that works, and repairs any file that is missing, cut short or open to others.
     pub fn unpack() -> anyhow::Result<Self> {
         let mut hasher = DefaultHasher::new();
         (LIBRARIES_HASH, TOOLS, HSA_FILES).hash(&mut hasher);
@@ -47,7 +51,9 @@ impl Installation {
                 Err(error) => failures += &format!("\n  {}: {error:#}", parent.display()),
             }
         }
-        bail!("cannot unpack Coxa's libraries; set XDG_DATA_HOME to a writable folder{failures}")
+        bail!(
+            "cannot unpack Coxa's libraries; set XDG_DATA_HOME to a folder that only you can write{failures}"
+        )
     }
 
     /// Whether any build of Coxa was unpacked at `folder`.
@@ -90,8 +96,7 @@ impl Installation {
             !audit_path.as_bytes().iter().any(is_special),
             "the dynamic loader cannot take `:`, `;` or `$`"
         );
-        DirBuilder::new().recursive(true).mode(0o700).create(parent)?;
-        ensure!(is_private(parent)?, "another user can write there");
+        private::create_folder(parent, 0o700)?;
         ensure!(allows_execution(parent)?, "it is mounted noexec");
         let libraries = LIBRARIES.iter().filter(|(name, _)| ![HSA_LIBRARY, PROBE_LIBRARY].contains(name));
         write_missing(&self.libraries(), &libraries.copied().collect::<Vec<_>>())?;
@@ -107,36 +112,41 @@ fn parent_folders() -> impl Iterator<Item = PathBuf> {
     data_home.map(|folder| folder.join("coxa")).into_iter().chain(temporary).filter(|path| path.is_absolute())
 }
 
+/// Makes a folder of the installation, or checks the one that is there.
+pub fn create_folder(folder: &Path) -> io::Result<()> {
+    private::create_folder(folder, MODE).map_err(io::Error::other)
+}
+
 fn write_missing(folder: &Path, files: &[(&str, &[u8])]) -> io::Result<()> {
     let is_missing = |(name, contents): &&(&str, &[u8])| {
-        !fs::metadata(folder.join(name)).is_ok_and(|file| file.len() == contents.len() as u64)
+        let path = folder.join(name);
+        let is_sound = |file: fs::Metadata| {
+            file.len() == contents.len() as u64 && private::check_file(&path, &file).is_ok()
+        };
+        !fs::symlink_metadata(&path).is_ok_and(is_sound)
     };
+    create_folder(folder)?;
     if !files.iter().any(|file| is_missing(&file)) {
         return Ok(());
     }
-    fs::create_dir_all(folder)?;
     // Many processes start at once under MPI. One writes, and each file appears whole.
     let lock = File::create(folder.with_file_name(".lock"))?;
     lock.lock()?;
     let unfinished = folder.with_file_name(".unfinished");
     for (name, contents) in files.iter().filter(is_missing) {
-        let written = File::create(&unfinished).and_then(|mut file| {
-            file.write_all(contents)?;
-            file.set_permissions(Permissions::from_mode(0o755))
-        });
+        let written =
+            File::options().write(true).create(true).truncate(true).mode(MODE).open(&unfinished).and_then(
+                |mut file| {
+                    file.write_all(contents)?;
+                    file.set_permissions(Permissions::from_mode(MODE))
+                },
+            );
         if written.is_err() {
             fs::remove_file(&unfinished).ok();
         }
         written.and_then(|()| fs::rename(&unfinished, folder.join(name)))?;
     }
     Ok(())
-}
-
-/// Whoever can write there, or redirect a link to it, can run code as this user.
-fn is_private(folder: &Path) -> io::Result<bool> {
-    let (link, folder) = (fs::symlink_metadata(folder)?, fs::metadata(folder)?);
-    let is_trusted = |owner| owner == user_id() || owner == 0;
-    Ok(is_trusted(link.uid()) && is_trusted(folder.uid()) && folder.mode() & 0o002 == 0)
 }
 
 fn allows_execution(folder: &Path) -> io::Result<bool> {

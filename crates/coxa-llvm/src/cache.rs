@@ -1,17 +1,21 @@
 //! Compiled code on disk. Any entry may be deleted or damaged at any time, and a cache that cannot be
-//! written is only slower.
+//! written is only slower. Entries are run, so none is used that another user could have written.
 
+use std::env;
 use std::fs::{self, File};
 use std::hash::Hash;
-use std::os::unix::fs::DirBuilderExt;
+use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::time::{Duration, SystemTime};
-use std::{env, io};
 
+use coxa_host::private;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
 use crate::compiler::contents;
+use crate::orphan::Part;
+use crate::search::INSTALLED;
 use crate::{CompileError, Compiler, Output};
 
 const LIMIT_BYTES: u64 = 1 << 30;
@@ -20,19 +24,23 @@ const STORES_PER_TRIM: u128 = 16;
 /// An entry's time of last use is kept to within this.
 const TOUCH_INTERVAL: Duration = Duration::from_secs(3600);
 
-/// A checksum of the rest, a line with the label, and the code.
+/// A checksum of the rest, the key, the [`INSTALLED`] LLVM, a line with the label, and the code.
 const ENTRY: &str = "code";
-/// What the compiler is writing, or wrote after the program had gone. It is locked while the compiler runs.
+/// What is still being written, or what a compiler wrote after its program had gone.
 const PART: &str = "part";
 
-/// Stands for everything that decides the code, this build of Coxa included.
+const FOLDER_MODE: u32 = 0o700;
+pub(crate) const FILE_MODE: u32 = 0o644;
+
+/// Stands for everything that decides the code, this build of Coxa included, but for the LLVM. The cache keeps that
+/// in each entry, so that a machine with no LLVM can use what was compiled ahead of time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Key(u128);
 
 impl Key {
     pub fn of(inputs: impl Hash) -> Self {
         let mut hasher = Xxh3::new();
-        (env!("COXA_TRANSLATOR_HASH"), env::consts::ARCH, inputs).hash(&mut hasher);
+        (env!("COXA_BUILD"), env::consts::ARCH, inputs).hash(&mut hasher);
         Self(hasher.digest128())
     }
 }
@@ -65,32 +73,35 @@ impl Cache {
         self.folder.as_deref()
     }
 
-    fn path(&self, key: Key, extension: &str) -> Option<PathBuf> {
-        Some(self.folder()?.join(format!("{:032x}.{extension}", key.0)))
+    /// Says why the folder is not used, and what to do, if another user could put code in it.
+    pub fn objection(&self) -> Option<String> {
+        objection(self.folder()?, private::check_folder(self.folder()?).err()?)
+    }
+
+    /// The folder, if it passes `check`. It is checked at each use, since it can be deleted and made again.
+    fn checked_folder(&self, check: impl Fn(&Path) -> Result<(), private::Error>) -> Option<&Path> {
+        static HAS_WARNED: AtomicBool = AtomicBool::new(false);
+        let folder = self.folder()?;
+        let Err(error) = check(folder) else { return Some(folder) };
+        let objection = objection(folder, error)?;
+        if !HAS_WARNED.swap(true, Ordering::Relaxed) {
+            _ = io::stderr().write_all(format!("coxa: warning: {objection}\n").as_bytes());
+        }
+        None
+    }
+
+    fn made_folder(&self) -> Option<&Path> {
+        self.checked_folder(|folder| private::create_folder(folder, FOLDER_MODE))
     }
 
     /// `label` names the entry if it is adopted from a compiler that outlived its program.
     pub fn get(&self, key: Key, label: &str) -> Option<Vec<u8>> {
-        self.read(key).or_else(|| self.adopt(key, label))
-    }
-
-    fn read(&self, key: Key) -> Option<Vec<u8>> {
-        let file = File::open(self.path(key, ENTRY)?).ok()?;
-        let bytes = contents(&file).ok()?;
-        let (_, code) = split_entry(&bytes)?;
-        if file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > TOUCH_INTERVAL) {
-            _ = file.set_modified(SystemTime::now());
-        }
-        Some(code.to_vec())
-    }
-
-    fn adopt(&self, key: Key, label: &str) -> Option<Vec<u8>> {
-        let path = self.path(key, PART)?;
-        let file = File::open(&path).ok().filter(|file| file.try_lock().is_ok())?;
-        let code = contents(&file).ok().filter(|code| Output::Object.is_whole(code))?;
-        self.put(key, label, &code);
-        _ = fs::remove_file(path);
-        Some(code)
+        let folder = self.checked_folder(private::check_folder)?;
+        read(folder, key).or_else(|| {
+            let code = Part::abandoned(part_path(folder, key))?.checked_object()?;
+            self.put(key, label, &code);
+            Some(code)
+        })
     }
 
     /// Compiles an object file and keeps it, even if this process ends before the compiler does.
@@ -100,39 +111,25 @@ impl Cache {
         compiler: &Compiler,
         text: &str,
     ) -> Result<Vec<u8>, CompileError> {
-        let part = self.start_part(key);
-        let mut code = compiler.compile_into(text, Output::Object, &[], part.as_ref().map(|(file, _)| file));
-        if let Some((_, path)) = &part {
-            _ = fs::remove_file(path);
-            if code.as_ref().is_err_and(|error| error.0.contains("IO failure")) {
-                code = compiler.compile(text, Output::Object, &[]);
-            }
+        let part = self.made_folder().and_then(|folder| Part::create(part_path(folder, key)));
+        let mut code = compiler.compile_into(text, Output::Object, &[], part.as_ref());
+        if part.map(drop).is_some() && code.as_ref().is_err_and(|error| error.0.contains("IO failure")) {
+            code = compiler.compile(text, Output::Object, &[]);
         }
         code.inspect(|code| self.put(key, label, code))
     }
 
-    fn start_part(&self, key: Key) -> Option<(File, PathBuf)> {
-        self.make_folder()?;
-        let path = self.path(key, PART)?;
-        if File::open(&path).is_ok_and(|abandoned| abandoned.try_lock().is_ok()) {
-            _ = fs::remove_file(&path);
-        }
-        let file = File::create_new(&path).ok()?;
-        file.try_lock().is_ok().then_some((file, path))
-    }
-
-    fn make_folder(&self) -> Option<()> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(self.folder()?).ok()
-    }
-
     pub fn put(&self, key: Key, label: &str, code: &[u8]) {
         static STORES: AtomicU32 = AtomicU32::new(0);
+        let Some(folder) = self.made_folder() else { return };
         let unique = format!("{}-{}.{PART}", std::process::id(), STORES.fetch_add(1, Ordering::Relaxed));
-        let (Some(temporary), Some(path)) = (self.path(key, &unique), self.path(key, ENTRY)) else { return };
-        let body = [label.replace('\n', " ").as_bytes(), b"\n", code].concat();
-        self.make_folder();
-        let written = fs::write(&temporary, [&xxh3_128(&body).to_le_bytes()[..], &body].concat());
-        if written.and_then(|()| fs::rename(&temporary, path)).is_err() {
+        let temporary = path(folder, key, &unique);
+        let (keys, label) = ([key, *INSTALLED].map(|key| key.0.to_le_bytes()), label.replace('\n', " "));
+        let body = [keys.as_flattened(), label.as_bytes(), b"\n", code].concat();
+        let written = File::options().write(true).create_new(true).mode(FILE_MODE).open(&temporary);
+        let written = written
+            .and_then(|mut file| file.write_all(&[&xxh3_128(&body).to_le_bytes()[..], &body].concat()));
+        if written.and_then(|()| fs::rename(&temporary, path(folder, key, ENTRY))).is_err() {
             _ = fs::remove_file(temporary);
         }
         if key.0.is_multiple_of(STORES_PER_TRIM) {
@@ -156,7 +153,7 @@ impl Cache {
     /// The sound entries, by label.
     pub fn entries(&self) -> Vec<Entry> {
         let read = |(path, metadata): (PathBuf, fs::Metadata)| {
-            let label = String::from_utf8_lossy(split_entry(&fs::read(path).ok()?)?.0).into();
+            let label = String::from_utf8_lossy(Stored::parse(&fs::read(path).ok()?)?.label).into();
             Some(Entry { label, bytes: metadata.len() })
         };
         let mut entries: Vec<Entry> = self.files().into_iter().filter_map(read).collect();
@@ -190,9 +187,56 @@ impl Cache {
     }
 }
 
-/// The label and the code, if the checksum is right.
-fn split_entry(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (checksum, body) = bytes.split_first_chunk()?;
-    let line_end = body.iter().position(|&byte| byte == b'\n')?;
-    (u128::from_le_bytes(*checksum) == xxh3_128(body)).then(|| (&body[..line_end], &body[line_end + 1..]))
+fn objection(folder: &Path, error: private::Error) -> Option<String> {
+    let advice = "set COXA_CACHE to a folder that only you can write";
+    (!matches!(error, private::Error::Io(_)))
+        .then(|| format!("the cache in {} is not used, because {error}; {advice}", folder.display()))
+}
+
+fn path(folder: &Path, key: Key, extension: &str) -> PathBuf {
+    folder.join(format!("{:032x}.{extension}", key.0))
+}
+
+/// The compiler's output has no room to say which LLVM wrote it, so its name does.
+fn part_path(folder: &Path, key: Key) -> PathBuf {
+    path(folder, Key::of((key, *INSTALLED)), PART)
+}
+
+pub(crate) fn open_private(path: &Path) -> Option<File> {
+    let file = File::open(path).ok()?;
+    private::check_file(path, &file.metadata().ok()?).ok().map(|()| file)
+}
+
+fn read(folder: &Path, key: Key) -> Option<Vec<u8>> {
+    let file = open_private(&path(folder, key, ENTRY))?;
+    let bytes = contents(&file).ok()?;
+    let stored = Stored::parse(&bytes).filter(|stored| stored.key == key)?;
+    // Another LLVM's code is compiled again, if there is one here to do it.
+    if stored.llvm != *INSTALLED && Compiler::find().is_ok() {
+        return None;
+    }
+    if file.metadata().ok()?.modified().ok()?.elapsed().is_ok_and(|age| age > TOUCH_INTERVAL) {
+        _ = file.set_modified(SystemTime::now());
+    }
+    Some(stored.code.to_vec())
+}
+
+struct Stored<'b> {
+    key: Key,
+    llvm: Key,
+    label: &'b [u8],
+    code: &'b [u8],
+}
+
+impl<'b> Stored<'b> {
+    /// `None` if the checksum is wrong.
+    fn parse(mut rest: &'b [u8]) -> Option<Self> {
+        let number = |rest: &mut &[u8]| Some(u128::from_le_bytes(rest.split_off(..16)?.try_into().ok()?));
+        if number(&mut rest)? != xxh3_128(rest) {
+            return None;
+        }
+        let (key, llvm) = (Key(number(&mut rest)?), Key(number(&mut rest)?));
+        let line_end = rest.iter().position(|&byte| byte == b'\n')?;
+        Some(Self { key, llvm, label: &rest[..line_end], code: &rest[line_end + 1..] })
+    }
 }

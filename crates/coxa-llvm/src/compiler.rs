@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 
 use object::Object;
 
+use crate::orphan::Part;
 use crate::search;
 
 /// Beyond this much text, LLVM's optimising register allocator takes minutes and gigabytes.
@@ -85,20 +86,23 @@ impl Compiler {
         self.compile_into(text, output, flags, None)
     }
 
-    /// The child writes to `file`, which must be empty, if there is one.
+    /// The child writes to `part`, which must be empty, if there is one.
     pub(crate) fn compile_into(
         &self,
         text: &str,
         output: Output,
         flags: &[&str],
-        file: Option<&File>,
+        part: Option<&Part>,
     ) -> Result<Vec<u8>, CompileError> {
         let run = || -> io::Result<_> {
             let (mut input, messages) = (memory_file()?, memory_file()?);
-            let result = file.map_or_else(memory_file, File::try_clone)?;
+            let result = part.map_or_else(memory_file, |part| part.file.try_clone())?;
             input.write_all(text.as_bytes())?;
             input.rewind()?;
             let mut command = self.command(text, output, flags);
+            if let Some(part) = part {
+                command = part.summing(&command);
+            }
             command.stdin(input).stdout(result.try_clone()?).stderr(messages.try_clone()?);
             // A program that ignores or handles SIGCHLD takes the status away. The wait still ends with the child.
             let status = command.spawn()?.wait().ok();

@@ -5,6 +5,7 @@ mod cache;
 mod compiler;
 mod library_calls;
 mod loader;
+mod orphan;
 mod relocate;
 mod search;
 

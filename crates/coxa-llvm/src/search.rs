@@ -1,15 +1,49 @@
 //! Finds an LLVM that is new enough.
 
-use std::env;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::{env, fs};
 
+use crate::Key;
 use crate::compiler::{CompileError, Compiler, child_command};
 
 const OLDEST: u32 = 19;
 const NEWEST_TRIED: u32 = 32;
 
+/// A program to try, and its version if the name gives it. That is trusted, since asking costs as much as
+/// compiling a small kernel.
+type Candidate = (PathBuf, Option<u32>);
+
+/// In order of preference, as far as the first that is sure to do.
+static CANDIDATES: LazyLock<Vec<Candidate>> = LazyLock::new(|| {
+    if let Some(path) = named() {
+        return vec![(path, None)];
+    }
+    let mut candidates = tools("llc");
+    if candidates.iter().all(|(_, major)| major.is_none()) {
+        candidates.extend(tools("clang"));
+    }
+    candidates
+});
+
+/// Stands for the LLVM that [`find`] gives, without running any. Sizes and times of change tell apart even two builds
+/// of one version, and are the same wherever a package is installed.
+pub static INSTALLED: LazyLock<Key> = LazyLock::new(|| {
+    let describe = |(path, _): &Candidate| {
+        let is_bare = path.parent() == Some(Path::new(""));
+        let on_path = || folders().into_iter().map(|folder| folder.join(path)).find(|path| path.is_file());
+        let path = if is_bare { on_path()? } else { path.clone() }.canonicalize().ok()?;
+        fs::metadata(&path).ok().map(|file| (path, file.len(), file.mtime()))
+    };
+    let mut files: Vec<_> = CANDIDATES.iter().filter_map(describe).collect();
+    // Both `/usr/bin` and `/bin` may be on the path.
+    files.dedup();
+    Key::of(files)
+});
+
 pub fn find() -> Result<Compiler, CompileError> {
-    if let Some(path) = env::var_os("COXA_LLC").filter(|path| !path.is_empty()).map(PathBuf::from) {
+    if let Some(path) = named() {
         let unusable = |why: String| CompileError(format!("COXA_LLC is {}, which {why}", path.display()));
         return match ask_version(&path) {
             Ok(major) if major >= OLDEST => Ok(Compiler { path, major }),
@@ -17,28 +51,36 @@ pub fn find() -> Result<Compiler, CompileError> {
             Err(why) => Err(unusable(why)),
         };
     }
-    ["llc", "clang"].into_iter().find_map(find_tool).ok_or_else(|| {
+    let usable = |(path, major): &Candidate| {
+        let major = major.or_else(|| ask_version(path).ok()).filter(|&major| major >= OLDEST)?;
+        Some(Compiler { path: path.clone(), major })
+    };
+    CANDIDATES.iter().find_map(usable).ok_or_else(|| {
         CompileError(format!(
             "no llc or clang of LLVM {OLDEST} or later was found; install one, or set COXA_LLC"
         ))
     })
 }
 
-/// Trusts a version in the name, since asking costs as much as compiling a small kernel.
-fn find_tool(tool: &str) -> Option<Compiler> {
-    let folders: Vec<PathBuf> = env::split_paths(&env::var_os("PATH").unwrap_or_default())
-        .filter(|folder| folder.is_absolute())
-        .collect();
+fn named() -> Option<PathBuf> {
+    env::var_os("COXA_LLC").filter(|path| !path.is_empty()).map(PathBuf::from)
+}
+
+fn folders() -> Vec<PathBuf> {
+    env::split_paths(&env::var_os("PATH").unwrap_or_default()).filter(|folder| folder.is_absolute()).collect()
+}
+
+/// The newest with a version in its name, or else all those with none.
+fn tools(tool: &str) -> Vec<Candidate> {
+    let folders = folders();
     let numbered = (OLDEST..=NEWEST_TRIED).rev().find_map(|major| {
         let packaged = PathBuf::from(format!("/usr/lib/llvm-{major}/bin/{tool}"));
         let mut paths = folders.iter().map(|folder| folder.join(format!("{tool}-{major}"))).chain([packaged]);
-        paths.find(|path| path.is_file()).map(|path| Compiler { path, major })
+        paths.find(|path| path.is_file()).map(|path| vec![(path, Some(major))])
     });
-    numbered.or_else(|| {
+    numbered.unwrap_or_else(|| {
         let paths = folders.iter().map(PathBuf::as_path).chain([Path::new("/opt/rocm/llvm/bin")]);
-        paths.map(|folder| folder.join(tool)).filter(|path| path.is_file()).find_map(|path| {
-            ask_version(&path).ok().filter(|&major| major >= OLDEST).map(|major| Compiler { path, major })
-        })
+        paths.map(|folder| folder.join(tool)).filter(|path| path.is_file()).map(|path| (path, None)).collect()
     })
 }
 

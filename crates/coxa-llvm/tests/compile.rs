@@ -90,17 +90,13 @@ fn trimming_and_clearing_leave_other_files_alone() {
 }
 
 #[test]
-fn the_output_of_an_orphaned_compiler_is_adopted_if_it_is_whole() {
+fn an_entry_under_another_keys_name_is_a_miss() {
     let folder = tempdir().unwrap();
-    let (cache, key) = (Cache::at(Some(folder.path().into())), Key::of(1));
-    let object = cache.compile_object((key, "label"), compiler(), &module()).unwrap();
-    let entry = fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
-    fs::remove_file(&entry).unwrap();
-    for (length, adopted) in [(0, false), (object.len() - 1, false), (object.len(), true)] {
-        fs::write(entry.with_extension("part"), &object[..length]).unwrap();
-        assert_eq!(cache.get(key, "label"), adopted.then(|| object.clone()));
-    }
-    assert!(entry.exists());
+    let cache = Cache::at(Some(folder.path().into()));
+    (0..2).for_each(|index| cache.put(Key::of(index), "", &[index as u8]));
+    let paths: Vec<_> = fs::read_dir(folder.path()).unwrap().map(|file| file.unwrap().path()).collect();
+    fs::copy(&paths[0], &paths[1]).unwrap();
+    assert_eq!((0..2).filter_map(|index| cache.get(Key::of(index), "")).count(), 1);
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! A private temporary folder, and the compilers that work in it.
 
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -22,7 +23,11 @@ pub(crate) struct Workspace(TempDir);
 
 impl Workspace {
     pub fn new() -> io::Result<Self> {
-        tempfile::Builder::new().prefix("coxa-").tempdir().map(Self)
+        tempfile::Builder::new()
+            .prefix("coxa-")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir()
+            .map(Self)
     }
 
     pub fn path(&self) -> &Path {

@@ -28,6 +28,9 @@ impl Cache {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let cache = coxa_llvm::Cache::from_environment();
         let folder = cache.folder().context("there is no cache folder; set COXA_CACHE")?.display();
+        if let Some(objection) = cache.objection() {
+            eprintln!("coxa: warning: {objection}");
+        }
         let mut output = io::stdout().lock();
         if self.action == Action::Clear {
             let count = cache.clear().with_context(|| format!("cannot clear {folder}"))?;

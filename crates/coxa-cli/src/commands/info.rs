@@ -47,6 +47,7 @@ impl Info {
             "cache",
             found_or_missing(cache.folder().map(Path::display).ok_or("set COXA_CACHE")),
         )?;
+        cache.objection().map_or(Ok(()), |objection| row(&mut output, "", objection))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -41,9 +41,12 @@ impl Precompile {
         let cache = Cache::from_environment();
         let folder = cache.folder().context("there is no cache folder; set COXA_CACHE")?;
         // A cache that cannot be written is silently passed by, which here would waste all the work.
-        let writable =
-            std::fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder)?.write_all(b"?"));
-        writable.with_context(|| {
+        let writable = || -> anyhow::Result<()> {
+            // What root compiles for an image, its users can read.
+            coxa_host::private::create_folder(folder, 0o755)?;
+            Ok(tempfile::tempfile_in(folder)?.write_all(b"?")?)
+        };
+        writable().with_context(|| {
             format!("cannot write to the cache in {}; COXA_CACHE moves it", folder.display())
         })?;
 
