@@ -1,33 +1,49 @@
-//! The host's call stacks and page tables.
+//! The host's call stacks and page tables. Nothing here takes the dynamic loader's lock, as `backtrace` and `dladdr`
+//! do: a library's constructor may hold it while it waits for the checker.
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::ptr;
+use std::slice::{self, IterMut};
 use std::sync::Arc;
 
 use crate::record::{Frame, Note};
 
-const MOST_FRAMES: usize = 40;
+pub const MOST_FRAMES: usize = 40;
 const PAGE_BYTES: u64 = 4096;
 
 /// Return addresses, innermost first.
 #[derive(Clone, Default, Hash)]
 pub struct Stack(Arc<[u64]>);
 
+/// This thread's return addresses, innermost first, and then zeros. It allocates nothing.
+pub fn callers() -> [u64; MOST_FRAMES] {
+    type Visit = extern "C" fn(frame: *mut c_void, places: *mut c_void) -> c_int;
+    unsafe extern "C" {
+        fn _Unwind_Backtrace(visit: Visit, places: *mut c_void) -> c_int;
+        fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+    }
+    extern "C" fn visit(frame: *mut c_void, places: *mut c_void) -> c_int {
+        // SAFETY: the unwinder gives a frame, and the iterator below.
+        let (address, places) = unsafe { (_Unwind_GetIP(frame), &mut *places.cast::<IterMut<'_, u64>>()) };
+        places.next().map(|place| *place = address as u64).is_none().into()
+    }
+    let mut addresses = [0; MOST_FRAMES];
+    // SAFETY: the iterator outlives the call.
+    unsafe { _Unwind_Backtrace(visit, ptr::from_mut(&mut addresses.iter_mut()).cast()) };
+    addresses
+}
+
 impl Stack {
     pub fn capture() -> Self {
-        let mut addresses = [ptr::null_mut(); MOST_FRAMES];
-        // SAFETY: the buffer has the length given.
-        let count = unsafe { libc::backtrace(addresses.as_mut_ptr(), MOST_FRAMES as c_int) };
-        Self(addresses[..count as usize].iter().map(|&address| address as u64).collect())
+        Self(callers().into_iter().take_while(|&address| address != 0).collect())
     }
 
-    /// In a signal handler, the stack of the instruction that was interrupted.
-    pub fn of_fault(instruction: u64) -> Self {
-        let whole = Self::capture();
-        let callers = whole.0.iter().copied().skip_while(|&address| address != instruction).skip(1);
-        Self([instruction + 1].into_iter().chain(callers).collect())
+    /// The stack of an instruction that faulted, from the [`callers`] of the signal handler.
+    pub fn of_fault(instruction: u64, handlers: &[u64]) -> Self {
+        let callers = handlers.iter().copied().skip_while(|&address| address != instruction).skip(1);
+        Self([instruction + 1].into_iter().chain(callers).take_while(|&address| address != 0).collect())
     }
 
     pub fn note(&self, text: impl Into<String>) -> Note {
@@ -39,25 +55,35 @@ impl Stack {
 }
 
 fn place_of(address: u64) -> Option<Frame> {
-    /// The start of glibc's `link_map`.
-    #[repr(C)]
-    struct Loaded {
-        bias: u64,
-        name: *const libc::c_char,
+    /// The address, and the frame once it is found.
+    type Search = (u64, Option<Frame>);
+    extern "C" fn visit(loaded: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+        // SAFETY: the loader describes a library that stays loaded during the call, and gives the search below.
+        let (bias, name, segments, (address, found)) = unsafe {
+            let libc::dl_phdr_info { dlpi_addr, dlpi_name, dlpi_phdr, dlpi_phnum, .. } = *loaded;
+            let name = OsStr::from_bytes(CStr::from_ptr(dlpi_name).to_bytes());
+            (
+                dlpi_addr,
+                name,
+                slice::from_raw_parts(dlpi_phdr, dlpi_phnum.into()),
+                &mut *search.cast::<Search>(),
+            )
+        };
+        let address = address.wrapping_sub(bias);
+        let holds = |it: &libc::Elf64_Phdr| {
+            it.p_type == libc::PT_LOAD && address.wrapping_sub(it.p_vaddr) < it.p_memsz
+        };
+        if segments.iter().any(holds) {
+            let file = if name.is_empty() { PathBuf::from("/proc/self/exe") } else { name.into() };
+            *found = Some(Frame { file, address, is_device: false });
+        }
+        found.is_some().into()
     }
-    const LINK_MAP: c_int = 2;
-    let mut loaded: *mut c_void = ptr::null_mut();
-    // SAFETY: the results go to locals, and the loader's record of a library lives while it is loaded.
-    let (bias, name) = unsafe {
-        let found =
-            libc::dladdr1(address as *const c_void, &mut std::mem::zeroed(), &mut loaded, LINK_MAP) != 0;
-        let loaded = loaded.cast::<Loaded>().as_ref().filter(|_| found)?;
-        (loaded.bias, OsStr::from_bytes(CStr::from_ptr(loaded.name).to_bytes()))
-    };
-    let file =
-        std::fs::canonicalize(if name.is_empty() { PathBuf::from("/proc/self/exe") } else { name.into() })
-            .ok()?;
-    Some(Frame { file, address: address.wrapping_sub(bias), is_device: false })
+    let mut search: Search = (address, None);
+    // SAFETY: the search outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    let frame = search.1?;
+    Some(Frame { file: frame.file.canonicalize().ok()?, ..frame })
 }
 
 /// Opens or closes the pages of a device allocation, which has them to itself. Says whether it could.

@@ -5,6 +5,7 @@
 
 mod cells;
 mod findings;
+mod guards;
 mod host;
 mod instrument;
 mod kernel;
@@ -18,6 +19,8 @@ mod transfers;
 mod variables;
 
 use std::env;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, MutexGuard};
 
 use coxa_runtime::Lock;
@@ -40,12 +43,16 @@ struct State {
     progress: u64,
 }
 
+/// The process that is being checked. A forked child has a copy of its state, and must leave that alone.
+static PROCESS: AtomicU32 = AtomicU32::new(0);
+
 static STATE: LazyLock<Option<Lock<State>>> = LazyLock::new(|| {
     let folder = env::var_os(record::FOLDER_VARIABLE).filter(|folder| !folder.is_empty())?;
     let names = env::var(record::KINDS_VARIABLE).ok();
     let is_wanted =
         |kind: &Kind| names.as_ref().is_none_or(|names| names.split(',').any(|name| name == kind.name()));
     let findings = Findings::new(folder.into(), Kind::ALL.iter().copied().filter(is_wanted).collect());
+    PROCESS.store(std::process::id(), Relaxed);
     observer::install();
     let (regions, order, origins) = Default::default();
     Some(Lock::new(State { findings, regions, order, origins, running: 0, waiting: 0, progress: 0 }))
@@ -56,8 +63,14 @@ pub fn is_on() -> bool {
     STATE.is_some()
 }
 
+fn is_checked_process() -> bool {
+    PROCESS.load(Relaxed) == std::process::id()
+}
+
 fn state() -> MutexGuard<'static, State> {
-    STATE.as_ref().expect("only a checked process has hooks").lock()
+    let mut state = STATE.as_ref().expect("only a checked process has hooks").lock();
+    guards::take_accesses(|access| state.host_accessed(access));
+    state
 }
 
 impl State {

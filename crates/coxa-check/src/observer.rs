@@ -2,26 +2,22 @@
 
 use std::cell::RefCell;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 
 use coxa_runtime::diagnostics::current_call;
 use coxa_runtime::{Allocation, Code, Command, Error, Marker, Observer, Stream};
 
+use crate::guards::{self, HostAccess};
 use crate::host::Stack;
 use crate::kernel::Kernel;
 use crate::order::{Area, Operation};
 use crate::record::Kind;
 use crate::regions::{Class, Freed, Region};
-use crate::{State, state};
+use crate::{State, is_checked_process, state};
 
 thread_local! {
     /// The operation that this thread is running.
     pub static CURRENT: RefCell<Option<Arc<Operation>>> = const { RefCell::new(None) };
 }
-
-/// The process that is being checked. A forked child has a copy of its state, and must leave that alone.
-static PROCESS: AtomicU32 = AtomicU32::new(0);
 
 /// A library's finalisers run after the program's exit handlers and static destructors.
 #[used]
@@ -29,9 +25,8 @@ static PROCESS: AtomicU32 = AtomicU32::new(0);
 static AT_EXIT: extern "C" fn() = report_leaks;
 
 pub fn install() {
-    PROCESS.store(std::process::id(), Relaxed);
     coxa_runtime::observe(Box::new(Checker));
-    coxa_engine::watch_stray_faults(host_faulted);
+    guards::install(|| drop(state()));
 }
 
 struct Checker;
@@ -145,35 +140,23 @@ impl State {
         self.order.host_learns(&self.order.point(stream, sequence));
         self.regions.forget_the_past(&self.order);
     }
-}
 
-/// Reports the host's access to device memory, and lets it through.
-fn host_faulted(address: u64, instruction: u64) -> bool {
-    if PROCESS.load(Relaxed) != std::process::id() {
-        return false;
-    }
-    let stack = Stack::of_fault(instruction);
-    let report = move || {
-        let State { regions, findings, .. } = &mut *state();
-        let Some(region) = regions.find_mut(address).filter(|region| region.is_reachable.is_some()) else {
-            return false;
-        };
+    #[cold]
+    pub(crate) fn host_accessed(&mut self, HostAccess { address, instruction, stack }: HostAccess) {
+        let Some(region) = self.regions.find_mut(address) else { return };
         region.stop_guarding();
-        findings.add(Kind::HostAccess, instruction, |_| {
+        self.findings.add(Kind::HostAccess, instruction, |_| {
             let notes = [stack.note("the access was made")].into_iter().chain(region.notes()).collect();
             (format!("the host touched device memory, {}", region.place(address, 1)), notes)
         });
         // What else the host does to it goes unseen.
         region.class = Class::Open;
         region.shadow.reset(false);
-        true
-    };
-    // A signal's own stack may be too small for this.
-    std::thread::Builder::new().spawn(report).is_ok_and(|thread| thread.join().unwrap_or(false))
+    }
 }
 
 extern "C" fn report_leaks() {
-    if PROCESS.load(Relaxed) != std::process::id() {
+    if !is_checked_process() {
         return;
     }
     let State { regions, findings, .. } = &mut *state();

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use coxa_runtime::{Allocation, MemoryKind};
 
+use crate::guards::Guard;
 use crate::host::{self, Stack};
 use crate::order::{Order, Point};
 use crate::record::Note;
@@ -41,6 +42,8 @@ pub struct Region {
     pub shadow: Shadow,
     /// `None` if the host may touch it. Otherwise, whether it can at the moment.
     pub is_reachable: Option<bool>,
+    /// Stays until the free, since one thread's fault may come after another's has opened the memory.
+    guard: Option<Guard>,
     /// Only an image has any.
     pub variables: Variables,
 }
@@ -79,6 +82,7 @@ impl Region {
             freed: None,
             shadow,
             is_reachable: is_closed.then_some(false),
+            guard: is_closed.then(|| Guard::new(start, bytes)),
             variables: Variables::default(),
         }
     }
@@ -96,6 +100,7 @@ impl Region {
             freed: None,
             shadow,
             is_reachable: None,
+            guard: None,
             variables,
         }
     }
@@ -242,6 +247,7 @@ impl Regions {
             return;
         };
         region.stop_guarding();
+        region.guard = None;
         match freed.after {
             Some(_) => self.lingering.push(region.start),
             None => region.shadow = Shadow::new(false),
