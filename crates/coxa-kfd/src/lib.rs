@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Any C function whose arguments, six at most, are integers or pointers. They travel in the same registers.
-type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> usize;
+/// Any C function whose arguments are integers or pointers, which travel in the same registers and stack slots.
+/// `syscall` has the most: a number and six arguments.
+type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize) -> usize;
 
 /// The file beside this library that says the driver is live.
 static DRIVER_STATE: LazyLock<CString> = LazyLock::new(|| {
@@ -35,27 +36,50 @@ unsafe fn redirect(path: usize) -> usize {
     }
 }
 
+/// The C library's function of some name. No lock guards it, since locks make system calls.
+struct Next(&'static str, AtomicPtr<c_void>);
+
+impl Next {
+    fn get(&self) -> Option<Function> {
+        let Self(terminated_name, found) = self;
+        // SAFETY: the name is a C string, and each one is of such a function.
+        unsafe {
+            if found.load(Relaxed).is_null() {
+                found.store(libc::dlsym(libc::RTLD_NEXT, terminated_name.as_ptr().cast()), Relaxed);
+            }
+            std::mem::transmute::<*mut c_void, Option<Function>>(found.load(Relaxed))
+        }
+    }
+}
+
 /// Each entry gives the place of the path among the arguments, if there is one.
 macro_rules! interpose {
     ($($name:ident: $place:expr;)*) => {$(
         /// # Safety
         /// As for the C library's function.
         #[unsafe(no_mangle)]
-        pub unsafe extern "C" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> usize {
-            // No lock guards it, since locks make system calls.
-            static NEXT: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-            let (mut args, place): (_, fn(usize) -> Option<usize>) = ([a, b, c, d, e, f], $place);
-            // SAFETY: the name is a C string, and the C library's function gets what this one got.
-            unsafe {
-                if NEXT.load(Relaxed).is_null() {
-                    NEXT.store(libc::dlsym(libc::RTLD_NEXT, concat!(stringify!($name), "\0").as_ptr().cast()), Relaxed);
+        pub unsafe extern "C" fn $name(
+            a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize,
+        ) -> usize {
+            static NEXT: Next = Next(concat!(stringify!($name), "\0"), AtomicPtr::new(std::ptr::null_mut()));
+            // Looking up takes the dynamic loader's lock. Later, its holder could be waiting for this thread.
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static LOOK_UP: extern "C" fn() = {
+                extern "C" fn look_up() {
+                    NEXT.get();
+                    LazyLock::force(&DRIVER_STATE);
                 }
+                look_up
+            };
+            let (mut args, place): (_, fn(usize) -> Option<usize>) = ([a, b, c, d, e, f, g], $place);
+            // SAFETY: the C library's function gets what this one got.
+            unsafe {
                 if let Some(place) = place(a) {
                     args[place] = redirect(args[place]);
                 }
-                let [a, b, c, d, e, f] = args;
-                let next = std::mem::transmute::<*mut c_void, Option<Function>>(NEXT.load(Relaxed));
-                next.map_or(usize::MAX, |next| next(a, b, c, d, e, f))
+                let [a, b, c, d, e, f, g] = args;
+                NEXT.get().map_or(usize::MAX, |next| next(a, b, c, d, e, f, g))
             }
         }
     )*};
