@@ -83,6 +83,8 @@ fn link_hsa(archive: &Path, folder: &Path) -> io::Result<()> {
     linker.arg(format!(
         "-Wl,--no-whole-archive,-S,--gc-sections,--version-script=versions,-z,nodelete,-soname,{NAME}"
     ));
+    // Neither thread-locals nor lazy binding may need the dynamic loader's lock: see `coxa_host`'s threads.
+    linker.arg("-Wl,--wrap=__cxa_thread_atexit_impl,-z,now");
     run(linker.args(["-lgcc_s", "-lpthread", "-lm", "-ldl"]))?;
     fs::remove_file(folder.join("versions"))
 }

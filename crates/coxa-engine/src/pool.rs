@@ -5,7 +5,9 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
-use std::{io, mem, ptr, thread};
+use std::{mem, thread};
+
+pub use coxa_host::spawn;
 
 /// How long a thread with nothing to do waits before it sleeps. Waking it costs about a tenth of this.
 const SPIN: Duration = Duration::from_micros(100);
@@ -52,19 +54,6 @@ pub fn generation() -> u32 {
     // SAFETY: the handler only adds to an atomic.
     REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forked)) });
     GENERATION.load(Relaxed)
-}
-
-/// Starts a thread to which none of the program's signals are delivered.
-pub fn spawn(name: &str, stack_bytes: usize, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
-    // SAFETY: both sets are filled before they are read, and the caller's mask is put back.
-    unsafe {
-        let (mut all, mut own) = (mem::zeroed(), mem::zeroed());
-        libc::sigfillset(&mut all);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut own);
-        let spawned = thread::Builder::new().name(name.into()).stack_size(stack_bytes).spawn(work);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &own, ptr::null_mut());
-        spawned.map(drop)
-    }
 }
 
 fn spin_until(ready: impl Fn() -> bool) -> bool {

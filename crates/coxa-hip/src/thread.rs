@@ -48,6 +48,6 @@ pub fn own_stream(context: &'static Context) -> Result<Arc<Stream>> {
         }
         Stream::new(context, StreamOptions::default()).inspect(|stream| streams.push(stream.clone()))
     });
-    // An exit handler runs after the thread's streams have gone. The legacy stream waits for their work.
+    // A destructor may run after the thread's streams have gone. The legacy stream waits for their work.
     found.unwrap_or_else(|_| Ok(context.legacy_stream().clone()))
 }

@@ -2,7 +2,6 @@
 
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Duration;
-use std::{mem, ptr, thread};
 
 use crate::{Result, error};
 
@@ -53,20 +52,6 @@ const STACK_BYTES: usize = 8 << 20;
 
 /// Starts a thread that receives none of the signals sent to the process.
 pub fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    // SAFETY: both sets are initialised before they are read. The new thread inherits the mask.
-    let started = unsafe {
-        let (mut blocked, mut before) = (mem::zeroed(), mem::zeroed());
-        libc::sigfillset(&mut blocked);
-        for fault in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE] {
-            libc::sigdelset(&mut blocked, fault);
-        }
-        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
-        let started = thread::Builder::new().name(name.into()).stack_size(STACK_BYTES).spawn(work);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut());
-        started
-    };
-    match started {
-        Ok(_) => Ok(()),
-        Err(cause) => Err(error!(OutOfMemory, "could not start a thread: {cause}; see `ulimit -u` and `-v`")),
-    }
+    coxa_host::spawn(name, STACK_BYTES, work)
+        .map_err(|cause| error!(OutOfMemory, "could not start a thread: {cause}; see `ulimit -u` and `-v`"))
 }
