@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{env, fs, iter, thread};
+use std::{env, iter, thread};
 
 use coxa_engine::{Engine, Mode, Settings};
 use coxa_llvm::Cache;
@@ -156,10 +156,7 @@ fn try_seed(seed: u64, target: &str) -> (usize, Vec<String>) {
     let mut batch = Batch::new(seed, target);
     if let Ok(name) = env::var("COXA_TEST_KERNEL") {
         batch.kernels.retain(|kernel| kernel.name == name);
-        let path = format!("{}/{seed}-{target}-{name}", env!("CARGO_TARGET_TMPDIR"));
-        fs::write(format!("{path}.hip"), batch.source()).unwrap();
-        fs::write(format!("{path}.hsaco"), batch.code_object()).unwrap();
-        println!("wrote {path}.hip and .hsaco");
+        println!("saved as {}.*", batch.save(env!("CARGO_TARGET_TMPDIR").as_ref()).display());
     }
     let object = Arc::new(CodeObject::parse(batch.code_object()).unwrap());
     let mut failed = Vec::new();

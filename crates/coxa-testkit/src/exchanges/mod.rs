@@ -7,6 +7,9 @@
 mod body;
 mod templates;
 
+use std::fs;
+use std::path::{Path, PathBuf};
+
 use crate::{Build, PRELUDE, Random};
 use body::{Theme, Writer};
 
@@ -39,6 +42,7 @@ const BLOCKS: &[[u32; 3]] = &[
 /// The kernels of one code object.
 pub struct Batch {
     pub kernels: Vec<Exchange>,
+    seed: u64,
     target: String,
     pub flags: Vec<&'static str>,
     wave: u32,
@@ -71,10 +75,10 @@ impl Batch {
         // Unoptimised code is slow to compile.
         let count = if level == "-O0" { 3 } else { KERNELS_PER_SEED };
         let kernels = (0..count).map(|index| Exchange::new(format!("k{index}"), wave, &mut random)).collect();
-        Self { kernels, target: target.into(), flags, wave }
+        Self { kernels, seed, target: target.into(), flags, wave }
     }
 
-    pub fn source(&self) -> String {
+    fn source(&self) -> String {
         let helpers = include_str!("../../include/exchanges.h");
         let header = format!("{PRELUDE}#define WAVE {}u\n#define WINDOW {WINDOW}u\n{helpers}", self.wave);
         self.kernels.iter().fold(header, |source, kernel| source + &kernel.source)
@@ -86,9 +90,29 @@ impl Batch {
             .fold(Build::source(self.source()).target(&self.target), Build::flag)
             .uncached_code_object()
     }
+
+    /// Writes the source, the code object and a list of the launches, and gives their path without its extension.
+    pub fn save(&self, folder: &Path) -> PathBuf {
+        let stem = folder.join(format!("{}-{}", self.target, self.seed));
+        let launches: String = self.kernels.iter().map(Exchange::launch).collect();
+        let files =
+            [("hip", self.source().into()), ("hsaco", self.code_object()), ("launches", launches.into())];
+        for (extension, bytes) in files {
+            fs::write(stem.with_extension(extension), bytes).expect("the folder is writable");
+        }
+        stem
+    }
 }
 
 impl Exchange {
+    fn launch(&self) -> String {
+        let numbers = [self.grid, self.block, self.numbers, self.shifts].concat();
+        numbers
+            .iter()
+            .fold(format!("{} {}", self.name, self.words), |line, number| format!("{line} {number}"))
+            + "\n"
+    }
+
     fn new(name: String, wave: u32, random: &mut Random) -> Self {
         use Theme::{Apart, Assembly, Mixture, Nested, Single};
         let theme = random.pick(&[Single, Single, Single, Single, Nested, Nested, Nested, Assembly, Mixture]);

@@ -1,0 +1,103 @@
+//! A wave's order, the memory model and progress, in whole programs.
+//!
+//! `COXA_EVERY_TARGET=1` runs each group of parts on every target, engine and SIMD level, and tries longer for a
+//! race. Otherwise each group takes a share of those.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::path::PathBuf;
+
+use coxa_testkit::exchanges::Batch;
+use coxa_testkit::{Build, Coxa, tempdir, test_seeds};
+
+const TARGETS: [&str; 4] = ["gfx90a", "gfx942", "gfx1100", "gfx1201"];
+
+/// Values of `COXA_SIMD`. The first leaves the host all that it has.
+const LEVELS: [&str; 3] = ["", "avx2", "sse"];
+
+/// Ends a kernel that hangs. No other comes near it.
+const TIMEOUT_SECONDS: &str = "60";
+
+fn is_long() -> bool {
+    std::env::var_os("COXA_EVERY_TARGET").is_some()
+}
+
+fn program() -> PathBuf {
+    TARGETS.into_iter().fold(Build::file("tests/programs/waves/waves.hip"), Build::target).executable()
+}
+
+/// `share` says which target has which SIMD level in the usual run.
+fn check(group: &str, threads: &str, share: usize) {
+    let mut failed = Vec::new();
+    for (index, target) in TARGETS.into_iter().enumerate() {
+        let turn = index + share;
+        for level in if is_long() { &LEVELS[..] } else { &LEVELS[turn % 3..][..1] } {
+            let (cold, warm) = (tempdir().unwrap(), tempdir().unwrap());
+            // Compiling fills the cache for the run after it.
+            let runs = [("interpret", &cold), ("auto", &cold), ("compile", &warm), ("auto", &warm)];
+            let usual = [turn.is_multiple_of(2), !turn.is_multiple_of(2), true, index == share];
+            for ((engine, cache), _) in
+                runs.into_iter().zip(usual).filter(|&(_, is_usual)| is_usual || is_long())
+            {
+                let run = Coxa::run(program()).args([group, if is_long() { "8" } else { "1" }]);
+                let run =
+                    run.gfx(target).engine(engine).env("COXA_SIMD", level).env("COXA_CACHE", cache.path());
+                let outcome = run.env("COXA_THREADS", threads).env("COXA_TIMEOUT", TIMEOUT_SECONDS).finish();
+                let judge = AssertUnwindSafe(|| _ = outcome.assert_passed().assert_no_diagnosis());
+                failed.extend(panic::catch_unwind(judge).is_err().then_some((target, *level, engine)));
+            }
+        }
+    }
+    assert_eq!(failed, []);
+}
+
+#[test]
+fn a_wave_keeps_its_order() {
+    check("order", "2", 0);
+}
+
+#[test]
+fn no_forbidden_outcome_is_seen() {
+    check("litmus", "2", 1);
+}
+
+#[test]
+fn a_flag_publishes_the_whole_waves_data() {
+    check("messages", "2", 2);
+}
+
+#[test]
+fn every_wait_ends_on_one_thread() {
+    check("progress", "1", 3);
+}
+
+/// The `amd` device retargets what it has no code for, and the HSA library runs the result.
+fn retargeted(target: &str) -> Coxa {
+    let run = Coxa::subcommand("run").arg("--hsa").arg(program()).env("COXA_DEVICE", "amd");
+    run.gfx(target).engine("interpret").env("COXA_TIMEOUT", TIMEOUT_SECONDS)
+}
+
+#[test]
+fn retargeted_code_keeps_the_meaning() {
+    let (targets, groups): (&[_], &[_]) = if is_long() {
+        (&["gfx906", "gfx1030"], &["order", "litmus", "messages", "progress"])
+    } else {
+        (&["gfx1030"], &["order"])
+    };
+    for target in targets {
+        groups.iter().for_each(|group| _ = retargeted(target).arg(group).finish().assert_passed());
+    }
+}
+
+#[test]
+fn random_exchanges_give_the_same_answers_retargeted() {
+    let folder = tempdir().unwrap();
+    let pairs = [("gfx90a", "gfx1100"), ("gfx1100", "gfx90a"), ("gfx942", "gfx1201"), ("gfx1201", "gfx942")];
+    for seed in test_seeds(if is_long() { 0..16 } else { 0..2 }) {
+        let (from, to) = pairs[seed as usize % pairs.len()];
+        let mut batch = Batch::new(seed, from);
+        batch.kernels.truncate(if is_long() { usize::MAX } else { 8 });
+        let stem = batch.save(folder.path());
+        Coxa::run(program()).arg("record").arg(&stem).gfx(from).engine("interpret").finish().assert_passed();
+        retargeted(to).arg("replay").arg(&stem).finish().assert_passed();
+    }
+}
