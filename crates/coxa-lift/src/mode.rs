@@ -1,6 +1,7 @@
 //! The MODE register, and what it does to floats.
 
 use coxa_ir::{Expr, Math, Type};
+use coxa_isa::Generation;
 
 use crate::registers::Register;
 use crate::wave::Wave;
@@ -47,6 +48,16 @@ impl<'b> Wave<'b> {
         for bit in 0..width {
             self.set(Register::ModeBit((first + bit) as u8), value.has(1u32 << bit));
         }
+    }
+
+    /// gfx12 has no IEEE mode.
+    pub fn is_ieee(&self) -> Expr<'b> {
+        self.mode_bit(IEEE) & u32::from(self.generation() < Generation::Gfx12)
+    }
+
+    /// Whether the clamp makes a NaN zero, as it always does on gfx12.
+    pub fn clamps_nan(&self) -> Expr<'b> {
+        self.mode_bit(DX10_CLAMP) | u32::from(self.generation() == Generation::Gfx12)
     }
 
     /// 0 is to nearest even, 1 upward, 2 downward and 3 toward zero.

@@ -170,20 +170,43 @@ impl<'a, 'b> Alu<'a, 'b> {
         Some(())
     }
 
+    /// Applies the output modifier. Before gfx12 it is ignored in IEEE mode, and if the result may be denormal.
+    pub fn scaled(&self, value: Expr<'b>) -> Expr<'b> {
+        let (wave, ty) = (self.wave, value.ty());
+        let factor = match self.vector.output_modifier {
+            0 => return value,
+            code => [2.0, 4.0, 0.5][usize::from(code - 1)],
+        };
+        // As rocjitsu records from RDNA cards: a zero or a denormal becomes +0, but an underflow keeps its sign.
+        let scaled = (wave.float_multiply(value, wave.builder.float(ty, factor)))
+            .unless(value.exponent_field().equals(1) & u32::from(factor < 1.0), value.sign())
+            .unless(value.exponent_field().equals(0), 0);
+        let may_be_denormal = wave.keeps_denormal_results(ty) & u32::from(!self.never_gives_denormals());
+        let is_ignored =
+            (wave.is_ieee() | may_be_denormal) & u32::from(wave.generation() < Generation::Gfx12);
+        scaled.unless(is_ignored, value)
+    }
+
+    fn never_gives_denormals(&self) -> bool {
+        const STEMS: [&str; 8] = ["mad", "mac", "rcp", "rsq", "sqrt", "exp", "log", "cube"];
+        self.name.ends_with("f32") && STEMS.iter().any(|stem| self.name.starts_with(stem))
+    }
+
+    pub fn clamped(&self, value: Expr<'b>) -> Expr<'b> {
+        if !self.vector.clamp {
+            return value;
+        }
+        value.fmax(0.0).fmin(1.0).unless(value.is_nan() & !self.wave.clamps_nan(), value)
+    }
+
     /// Applies the output modifier, the clamp and the denormal mode to a float result.
-    pub fn finish_float(&self, mut value: Expr<'b>) -> Expr<'b> {
-        let wave = self.wave;
-        if self.vector.output_modifier != 0 {
-            let factor = [2.0, 4.0, 0.5][usize::from(self.vector.output_modifier - 1)];
-            let scaled = mode::flush(value.fmul(factor)).fadd(0.0);
-            let is_ignored = wave.mode_bit(mode::IEEE) | wave.keeps_denormal_results(value.ty());
-            value = scaled.unless(is_ignored & u32::from(wave.generation() < Generation::Gfx11), value);
-        }
-        if self.vector.clamp {
-            value =
-                value.fmax(0.0).fmin(1.0).unless(value.is_nan() & !wave.mode_bit(mode::DX10_CLAMP), value);
-        }
-        wave.flush_output(value)
+    pub fn finish_float(&self, value: Expr<'b>) -> Expr<'b> {
+        self.wave.flush_output(self.clamped(self.scaled(value)))
+    }
+
+    /// The same for one of several results that share a register, which have no output modifier.
+    pub fn finish_packed(&self, value: Expr<'b>) -> Expr<'b> {
+        self.wave.flush_output(self.clamped(value))
     }
 
     pub fn write_float(&self, value: Expr<'b>) -> Option<()> {

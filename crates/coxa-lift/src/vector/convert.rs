@@ -1,6 +1,7 @@
 //! Conversions of one number to another format.
 
 use coxa_ir::{Expr, Math, Type, Unary};
+use coxa_isa::Generation;
 
 use super::Alu;
 use crate::number::Number;
@@ -18,6 +19,11 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
     let source = || alu.source(0, from);
     let widened = || source().to_float(from.ty.max(Type::I32));
     let floor = || source().unary(Unary::Floor);
+    // The manuals have a NaN give zero here too, but rocjitsu records from gfx1201 that it gives a limit.
+    let write_rounded = |whole| {
+        let saturates = source().is_nan() & u32::from(alu.wave.generation() == Generation::Gfx12);
+        alu.write(to_integer(whole, to).unless(saturates, source().shr_signed(31) ^ i32::MAX))
+    };
     match stem {
         "cvt" if to.is_float() && !from.is_float() => {
             let (nearest, exact) = (to_float(source(), from, to.ty), || to_float(source(), from, Type::I64));
@@ -27,10 +33,8 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
         "cvt" if to.is_float() => alu.write_float(alu.wave.float_narrow(source(), to.ty)),
         "cvt" if from.is_float() => alu.write(to_integer(widened(), to)),
         "cvt" => alu.write(from.extend(source(), to.ty)),
-        "cvt_floor" => alu.write(to_integer(floor(), to)),
-        "cvt_nearest" => {
-            alu.write(to_integer(floor().unless(!source().fsub(floor()).flt(0.5), floor().fadd(1.0)), to))
-        }
+        "cvt_floor" => write_rounded(floor()),
+        "cvt_nearest" => write_rounded(floor().unless(!source().fsub(floor()).flt(0.5), floor().fadd(1.0))),
         "frexp_exp" => alu.write(widened().math(Math::FrexpExponent, &[]).resize(to.ty)),
         _ => None,
     }

@@ -1,9 +1,10 @@
 //! Dot products of the fields of two dwords.
 
 use coxa_ir::{Expr, Type};
-use coxa_isa::Operand;
+use coxa_isa::{Generation, Operand};
 
 use super::Alu;
+use super::underflow::Underflow;
 use crate::element::{Element, Rounding, SmallFloat};
 use crate::number::Number;
 
@@ -31,16 +32,21 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
         "f16" => alu.exact_float(2, Type::I16).to_float(Type::I32),
         "bf16" => alu.bfloat(2),
         _ if accumulates => addend(),
-        // Compilers negate it by setting both `neg_lo` and `neg_hi`.
-        _ if product.elements[0].bits() == 16 => negate_if(addend(), alu.vector.neg & 4),
+        // Compilers negate it by setting both `neg_lo` and `neg_hi`. On RDNA3 and RDNA4, rocjitsu records that
+        // `neg_hi` takes its magnitude all the same.
+        _ if alu.wave.generation() < Generation::Gfx11 => negate_if(addend(), alu.vector.neg & 4),
         _ => alu.with_sign(2, addend()),
     };
-    let sum = product.terms().fold(addend, |sum, (a, b)| a.fma(b, sum));
+    let underflow = Underflow::of_dot(alu.wave, product.elements[0], sum_format == "bf16");
+    let add_term = |sum, (a, b)| underflow.factor(a).fma(underflow.factor(b), sum);
+    let sum = underflow.sum(product.terms().fold(underflow.addend(addend), add_term));
     match SmallFloat::parse(sum_format, alu.wave.setting.target) {
         Some(format) => {
             alu.write(format.narrow(sum, Rounding::NearestEven, sum.builder.bool(false)).resize(Type::I16))
         }
-        None => alu.write_float(sum),
+        // From gfx11 on, the clamp is ignored.
+        None if alu.wave.generation() >= Generation::Gfx11 => alu.write(sum),
+        None => alu.write(alu.clamped(alu.scaled(sum))),
     }
 }
 
@@ -69,7 +75,9 @@ impl<'b> Product<'_, 'b> {
                 } else {
                     alu.dword(source) >> 16
                 };
-                if alu.name.contains("acc") { low | low << 16 } else { low }
+                let is_left_to_selectors = self.has_selectors
+                    && (format == SmallFloat::F16 || alu.wave.generation() < Generation::Gfx11);
+                if is_left_to_selectors { low } else { low | low << 16 }
             }
             _ => alu.dword(source),
         };

@@ -1,9 +1,9 @@
 //! Float arithmetic, at any width.
 
 use coxa_ir::{Expr, Math, Type, Unary};
-use coxa_isa::{Operand, sgpr};
+use coxa_isa::{Generation, Operand, sgpr};
 
-use super::{Alu, integer, two_over_pi};
+use super::{Alu, extremes, two_over_pi};
 use crate::mode::flush;
 use crate::number::Number;
 
@@ -17,9 +17,8 @@ pub(super) fn result<'b>(alu: &Alu<'_, 'b>) -> Option<Expr<'b>> {
     let result = rounded(alu, stem, number.ty)
         .or_else(|| exact(alu, stem, number.ty))
         .or_else(|| approximate(alu, stem, number.ty))
-        .or_else(|| ordering(alu, stem, number))
         .or_else(|| cube(alu, stem));
-    Some(alu.finish_float(result?))
+    result.map(|result| alu.finish_float(result)).or_else(|| extremes::result(alu, stem, number.ty))
 }
 
 /// The operations whose result depends on the rounding mode.
@@ -45,6 +44,8 @@ fn rounded<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> {
         "add" => wave.float_add(a(), b()),
         "sub" => wave.float_subtract(a(), b()),
         "subrev" => wave.float_subtract(b(), a()),
+        // This too makes a NaN quiet, and LLVM would drop a product with one.
+        "mul" if !zero_wins && is_unit(a()) => extremes::quieted(b() ^ a().sign()),
         "mul" => {
             let [a, b] = factors(a(), b());
             wave.float_multiply(a, b)
@@ -53,6 +54,10 @@ fn rounded<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> {
         "mullit" => {
             let (lowest, [x, y]) = (f64::from(f32::MIN), factors(a(), b()));
             wave.float_multiply(x, y).unless(!(b().fgt(lowest) & c().fgt(0.0)), lowest)
+        }
+        "fma" if zero_wins && wave.generation() == Generation::Gfx12 => {
+            let [a, b] = factors(flush(a()), flush(b()));
+            flush(wave.float_fma(a, b, flush(c())))
         }
         "fma" | "fmaak" | "fmamk" => fused(c()),
         "fmac" => fused(accumulator()),
@@ -73,6 +78,10 @@ fn rounded<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> {
         }
         _ => return None,
     })
+}
+
+fn is_unit(float: Expr<'_>) -> bool {
+    float.constant().is_some() && float.fabs().feq(1.0).is_all_ones()
 }
 
 fn exact<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> {
@@ -114,14 +123,6 @@ fn approximate<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> 
         _ => return None,
     };
     Some(alu.float(0, ty).float_math(op))
-}
-
-/// `minimum` and `maximum` give NaN if any source is NaN, where `min` and `max` pass over it.
-fn ordering<'b>(alu: &Alu<'_, 'b>, stem: &str, number: Number) -> Option<Expr<'b>> {
-    let source = |index: usize| alu.float(index, number.ty);
-    let result = integer::ordering(&stem.replace("imum", ""), number, source)?;
-    let sources = (0..3).filter(|&index| stem.contains("imum") && alu.vector.src[index].is_some());
-    Some(sources.fold(result, |result, index| result.unless(source(index).is_nan(), f64::NAN)))
 }
 
 /// Which face of a cube a direction points at, and where on it.

@@ -16,7 +16,14 @@ pub(super) fn result<'b>(alu: &Alu<'_, 'b>) -> Option<Expr<'b>> {
         Some((_, number)) if number.is_float() => None,
         Some((stem, number)) => arithmetic(alu, stem, number)
             .or_else(|| bitwise(alu, stem, number))
-            .or_else(|| ordering(stem, number, |index| alu.bits(index, number)))
+            .or_else(|| {
+                ordering(
+                    stem,
+                    |index| alu.bits(index, number),
+                    |a, b| number.min(a, b),
+                    |a, b| number.max(a, b),
+                )
+            })
             .or_else(|| bytewise(alu)),
         None => product_of_24_bits(alu),
     }
@@ -150,13 +157,13 @@ fn permute_bytes<'b>(high: Expr<'b>, low: Expr<'b>, selectors: Expr<'b>) -> Expr
     byte(0) | byte(1) | byte(2) | byte(3)
 }
 
-/// The minima, maxima and medians, of floats too.
-pub(super) fn ordering<'b>(
+/// The minima, maxima and medians, of anything that has a `min` and a `max`.
+pub(super) fn ordering<T: Copy>(
     stem: &str,
-    number: Number,
-    source: impl Fn(usize) -> Expr<'b>,
-) -> Option<Expr<'b>> {
-    let (min, max) = (|a, b| number.min(a, b), |a, b| number.max(a, b));
+    source: impl Fn(usize) -> T,
+    min: impl Fn(T, T) -> T,
+    max: impl Fn(T, T) -> T,
+) -> Option<T> {
     Some(match stem {
         "min" => min(source(0), source(1)),
         "max" => max(source(0), source(1)),
@@ -166,12 +173,7 @@ pub(super) fn ordering<'b>(
         "maxmin" => min(max(source(0), source(1)), source(2)),
         "med3" => {
             let [a, b, c] = [0, 1, 2].map(source);
-            let median = max(min(a, b), min(max(a, b), c));
-            if number.is_float() {
-                median.unless(a.is_nan() | b.is_nan() | c.is_nan(), min(min(a, b), c))
-            } else {
-                median
-            }
+            max(min(a, b), min(max(a, b), c))
         }
         _ => return None,
     })

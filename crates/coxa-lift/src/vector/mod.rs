@@ -5,6 +5,7 @@ mod compare;
 mod convert;
 mod dot;
 mod dpp;
+mod extremes;
 mod float;
 mod integer;
 mod lanes;
@@ -14,6 +15,7 @@ mod packed;
 mod rounding;
 mod small_float;
 mod two_over_pi;
+mod underflow;
 
 use coxa_isa::Vector;
 

@@ -16,17 +16,22 @@ pub(super) fn lift<'b>(alu: &Alu<'_, 'b>) -> Option<()> {
     let two_bytes = |low: Expr<'b>, high: Expr<'b>| {
         to.saturate(low).resize(Type::I16) | to.saturate(high).resize(Type::I16) << 8
     };
-    // Unlike the other conversions to an integer, this one rounds to nearest.
+    // Unlike the other conversions to an integer, this one follows the rounding mode.
     let with_byte = |old: Expr<'b>| {
-        let (byte, first) =
-            (to_integer(source(0).unary(Unary::RoundEven), to).low(), (alu.dword(1) & 3) << 3);
+        let nearest = source(0).unary(Unary::RoundEven);
+        let whole = (1u32..)
+            .zip([Unary::Ceil, Unary::Floor, Unary::RoundToZero])
+            .fold(nearest, |held, (mode, op)| {
+                held.unless(alu.wave.rounding(Type::I32).equals(mode), source(0).unary(op))
+            });
+        let (byte, first) = (to_integer(whole, to).low(), (alu.dword(1) & 3) << 3);
         old & !(old.builder.u32(0xff) << first) | byte << first
     };
     alu.write(match (stem, from.class, to.ty) {
-        ("pack", ..) => pair(&|half| alu.finish_float(half)),
+        ("pack", ..) => pair(&|half| alu.finish_packed(half)),
         ("cvt_pk_rtz", ..) => pair(&|value| {
             let narrowed = SmallFloat::F16.narrow(value, Rounding::TowardZero, value.builder.bool(false));
-            alu.finish_float(narrowed.resize(Type::I16))
+            alu.finish_packed(narrowed.resize(Type::I16))
         }),
         ("cvt_pk", _, Type::I8) => with_byte(alu.dword(2)),
         ("cvt_pkaccum", ..) => with_byte(alu.accumulator(Type::I32)),

@@ -47,12 +47,17 @@ impl<'b> Conversion<'_, 'b> {
         let (alu, wave) = (self.alu, self.alu.wave);
         let mut random = self.is_stochastic.then(|| alu.dword(1));
         let convert = |index: u32| {
-            let value = alu.finish_float(self.scaled(self.source(index)));
-            let Element::Small(format) = self.to else { return value };
+            let value = self.scaled(self.source(index));
+            let Element::Small(format) = self.to else { return alu.finish_float(value) };
             let rounding = random.map_or(Rounding::NearestEven, Rounding::Stochastic);
             random = random.map(integer::next_random);
             let saturates = wave.mode_bit(mode::HALF_OVERFLOW) & u32::from(format != SmallFloat::BF16);
-            format.narrow(value, rounding, saturates)
+            let code = format.narrow(alu.clamped(value), rounding, saturates);
+            if format == SmallFloat::F16 && !self.is_scaled {
+                wave.flush_output(code.resize(Type::I16)).low()
+            } else {
+                code
+            }
         };
         pack_fields((0..self.count).map(convert), self.to.bits())
     }
@@ -96,6 +101,8 @@ impl<'b> Conversion<'_, 'b> {
         match self.count * self.to.bits() {
             8 => alu.write_whole(inserted(8 * (op_sel >> 2), 8)),
             16 => alu.write_whole(inserted(16 * (op_sel >> 3), 16)),
+            // SDWA only picks the source's byte for an 8-bit format.
+            32 if self.from.bits() == 16 => alu.write(dwords[0]),
             32 => alu.write_whole(dwords[0]),
             64 => alu.write_whole(dwords[0].pack(dwords[1])),
             _ => {

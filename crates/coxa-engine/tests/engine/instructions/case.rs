@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use coxa_isa::{Decoder, Form, Generation, Instruction, KnownInstruction, Operand, Target, WaveSize, sgpr};
 
-use super::model::{ACCUMULATORS, LANE_BYTES, Number, SCALARS, Wave, register};
+use super::model::{ACCUMULATORS, LANE_BYTES, Mode, Number, SCALARS, Wave, is_matrix, register};
+use super::variants::{self, Variant};
 use crate::random_source::Random;
 
 pub const WINDOW_BYTES: usize = 64 * LANE_BYTES;
@@ -19,12 +20,13 @@ pub struct Case {
     pub bytes: Vec<u8>,
     pub instruction: Instruction,
     pub text: String,
+    pub mode: Mode,
     /// What it can read or write, numbered as in the model.
     pub registers: BTreeSet<usize>,
 }
 
 impl Case {
-    /// Each encoding of the instruction: as it is, with random modifiers, and with a constant source.
+    /// Each encoding of the instruction in each of its variants, where the model has it.
     pub fn all_of(
         known: &KnownInstruction,
         target: Target,
@@ -32,49 +34,27 @@ impl Case {
         random: &mut Random,
     ) -> Vec<Self> {
         let decoder = Decoder::new(target, wave);
-        let decode = |word: u128| decoder.decode(&word.to_le_bytes()).ok();
-        let mut words = Vec::new();
-        for example in known.examples.iter().map(|&bytes| u128::from_le_bytes(bytes)) {
-            let Some(plain) = decode(example) else { continue };
-            words.push(example | useful_immediate(&plain, target, random));
-            let Form::Vector(vector) = &plain.form else { continue };
-            let is_long = example >> 31 & 1 != 0;
-            let keeps_operands = |word: &u128| {
-                decode(*word).is_some_and(|other| {
-                    matches!(other.form, Form::Vector(other) if other.mask_dst == vector.mask_dst && other.output_modifier == 0)
-                        && other.mnemonic == plain.mnemonic
-                })
-            };
-            let modifier_bits = (8..16)
-                .chain(59..64)
-                .flat_map(|bit| [bit, bit + 64])
-                .filter(|&bit| is_long && bit < 8 * plain.size);
-            let flips = modifier_bits.filter(|_| random.below(3) == 0);
-            let modified =
-                flips.fold(example, |word, bit| Some(word ^ 1 << bit).filter(keeps_operands).unwrap_or(word));
-            let (field, constant) = (if is_long { 32 } else { 0 }, [133, 195, 240, 245][random.below(4)]);
-            let takes_constant =
-                !known.operation.contains("accvgpr_") && !known.operation.contains("qsad") && plain.size < 16;
-            words.extend((modified != example).then_some(modified));
-            words.extend(
-                (takes_constant && !is_long).then_some(example & !(511 << field) | constant << field),
-            );
-            words.extend(
-                (takes_constant && is_long && known.examples.len() == 1)
-                    .then_some(example & !(511 << field) | constant << field),
-            );
-        }
-        let case = |word: u128| {
-            let instruction = decode(word)?;
+        let case = |Variant { word, mode }| {
+            let instruction = decoder.decode(&word.to_le_bytes()).ok()?;
             let (text, bytes) =
                 (decoder.print(&instruction), word.to_le_bytes()[..instruction.size.into()].to_vec());
             let registers = registers_in(&text, if known.operation.contains("rel") { 12 } else { 0 });
-            Some(Self { target, lanes: wave.lanes() as usize, bytes, instruction, text, registers })
+            Some(Self { target, lanes: wave.lanes() as usize, bytes, instruction, text, mode, registers })
         };
-        words
+        let is_modelled = |case: &Self| {
+            let mut state = case.state(0, &mut Random(0));
+            // The model would accept anything with no lane active. One is quickest, where lanes work alone.
+            let exec =
+                if case.text.contains("_tr_") || case.text.contains("dpp") { [u32::MAX; 2] } else { [1, 0] };
+            for (register, half) in (SCALARS + usize::from(sgpr::EXEC)..).zip(exec) {
+                state.registers.insert(register, [half; 64]);
+            }
+            state.after(&case.instruction).is_some()
+        };
+        variants::of(known, decoder, target, random)
             .into_iter()
             .filter_map(case)
-            .filter(|case| case.state(0, random).after(&case.instruction).is_some())
+            .filter(is_modelled)
             .collect()
     }
 
@@ -100,6 +80,7 @@ impl Case {
             target: self.target,
             lanes: self.lanes,
             registers: self.registers.iter().map(|&number| (number, [0; 64])).collect(),
+            mode: self.mode,
             scc: random.below(2) == 0,
             branches: false,
             global,
@@ -193,33 +174,9 @@ impl Case {
 }
 
 /// Every buffer has a valid format, whether or not the instruction uses it.
-fn format_code(operation: &str, target: Target) -> u32 {
+pub fn format_code(operation: &str, target: Target) -> u32 {
     let components = operation.rsplit_once("format_").map_or(1, |(_, letters)| letters.len());
     FORMATS[components - 1][(target.generation() as usize).saturating_sub(1).min(2)]
-}
-
-/// The bits that give an instruction something to do, where zero would not.
-fn useful_immediate(instruction: &Instruction, target: Target, random: &mut Random) -> u128 {
-    let operation = instruction.operation;
-    match &instruction.form {
-        Form::Scalar(_)
-            if operation.contains("branch") && !operation.contains("join") && !operation.contains("fork") =>
-        {
-            1
-        }
-        Form::Scalar(scalar)
-            if scalar.src[0].is_none() && (operation.contains("cmpk") || operation.ends_with("k_i32")) =>
-        {
-            [1, 0xffff, random.below(1 << 16) as u128][random.below(3)]
-        }
-        Form::Lds(_) if operation.contains("src2") => 256,
-        Form::Lds(_) if operation.contains("swizzle") => random.below(1 << 15) as u128,
-        Form::Buffer(buffer) if buffer.format.is_some() => {
-            u128::from(format_code(operation, target))
-                << if target.generation() == Generation::Gfx12 { 55 } else { 19 }
-        }
-        _ => 0,
-    }
 }
 
 /// The registers in an instruction's text, each with `reach` more after it, and those that any may use.
@@ -235,7 +192,7 @@ fn registers_in(text: &str, reach: usize) -> BTreeSet<usize> {
     let text = text.replace(['[', ']'], "");
     let implicit = [sgpr::VCC, sgpr::VCC + 1, sgpr::M0, sgpr::EXEC, sgpr::EXEC + 1]
         .map(|number| SCALARS + usize::from(number));
-    text.split([' ', ',', '|', '-', '.']).filter_map(range).flatten().chain(implicit).collect()
+    text.split([' ', ',', '|', '-', '.', '(', ')']).filter_map(range).flatten().chain(implicit).collect()
 }
 
 /// Draws register contents that are interesting in the formats of an operation.
@@ -249,8 +206,7 @@ impl Values {
     fn for_operation(operation: &str, target: Target) -> Self {
         let mut formats = Number::split(&operation.replace("xf32", "f32"), target.cdna() == 3).1;
         formats.retain(|format| format.bits <= 64 && 64 % format.bits == 0);
-        let is_matrix = operation.contains("mma") || operation.contains("mfma");
-        Self { are_whole: is_matrix && formats[0].is_float(), formats }
+        Self { are_whole: is_matrix(operation) && formats[0].is_float(), formats }
     }
 
     fn pair(&self, random: &mut Random) -> u64 {
@@ -258,7 +214,13 @@ impl Values {
         if self.are_whole {
             return whole_numbers(self.formats[self.formats.len() - 1], random);
         }
-        let element = |random: &mut Random| match random.below(8) {
+        let element = |random: &mut Random| match random.below(9) {
+            // Denormals and the least normal numbers, or the largest numbers and NaNs of both kinds.
+            8 if format.is_float() => {
+                let digits =
+                    random.wide() & (format.sign_bit() | (4 * format.encode(format.least_normal()) - 1));
+                if random.below(3) == 0 { digits ^ (format.sign_bit() - 1) } else { digits }
+            }
             0 => [0, 1, format.sign_bit(), format.sign_bit() - 1, format.mask()][random.below(5)],
             1 if format.is_float() => {
                 format.encode([f64::INFINITY, -f64::INFINITY, 1.0, -1.0, 0.5][random.below(5)])
@@ -281,11 +243,11 @@ fn whole_numbers(format: Number, random: &mut Random) -> u64 {
 }
 
 impl Random {
-    fn wide(&mut self) -> u64 {
+    pub fn wide(&mut self) -> u64 {
         u64::from(self.next()) << 32 | u64::from(self.next())
     }
 
-    fn below(&mut self, limit: usize) -> usize {
+    pub fn below(&mut self, limit: usize) -> usize {
         self.next() as usize % limit
     }
 }

@@ -123,6 +123,7 @@ impl Source {
             self,
             "s_load_dword s8, s[4:5], 0\ns_cmp_lg_u32 s8, 0\ns_mov_b32 s9, 0\ns_mov_b{bits} {exec}, {saved}"
         );
+        emit!(self, "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 6), {}", case.mode.0);
         emit!(self, ".byte {}", case.bytes.iter().map(u8::to_string).collect::<Vec<_>>().join(","));
         emit!(
             self,

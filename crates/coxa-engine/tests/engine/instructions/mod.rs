@@ -6,6 +6,8 @@ mod case;
 mod coverage;
 mod kernel;
 mod model;
+mod recorded;
+mod variants;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -43,7 +45,7 @@ fn every_instruction_does_what_the_model_says() {
         for wave in waves {
             let mut cases = cases_of(target, wave);
             let has_wave_in_name = |case: &Case| {
-                ["exec", "lane", "permute", "mma", "_tr_"]
+                ["exec", "lane", "permute", "wmma", "_tr_"]
                     .iter()
                     .any(|word| case.instruction.operation.contains(word))
             };
@@ -79,9 +81,15 @@ fn every_instruction_does_what_the_model_says() {
 }
 
 /// Targets with the same key run the same code for an instruction that they share.
-fn key(case: &Case) -> (coxa_isa::Generation, [bool; 2]) {
-    let (target, has) = (case.target, |word| case.text.contains(word));
-    (target.generation(), [target.cdna() == 3 && has("8"), target.supports_sram_ecc() && has("d16")])
+fn key(case: &Case) -> (coxa_isa::Generation, [bool; 4]) {
+    let (target, has) = (case.target, |word| case.instruction.operation.contains(word));
+    let differences = [
+        target.cdna() == 3 && case.text.contains('8'),
+        target.supports_sram_ecc() && has("d16"),
+        target.cdna() == 2 && has("dot2"),
+        target.cdna() >= 3 && has("s_max"),
+    ];
+    (target.generation(), differences)
 }
 
 fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'static str, u16), String>) {
@@ -139,8 +147,8 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
                     .collect();
                 let (what, got) = (kernel::describe(case, place), got(place));
                 let report = format!(
-                    "{} wave{lanes} {mode:?}: {}: {what} is {got:#x}, not {dword:#x}, from {inputs:x?}\n",
-                    case.target, case.text
+                    "{} wave{lanes} {mode:?}: {} in {:02x?}: {what} is {got:#x}, not {dword:#x}, from {inputs:x?}\n",
+                    case.target, case.text, case.mode
                 );
                 print!("{report}");
                 failures.insert((case.instruction.operation, case.target.version() >> 8), report);

@@ -9,6 +9,7 @@ use coxa_isa::{Extension, Generation, Operand};
 use rustc_hash::FxHashMap;
 
 use super::Alu;
+use super::underflow::Underflow;
 use crate::bits;
 use crate::element::{Element, Rounding, SmallFloat, pack_fields};
 use crate::number::{Class, Number};
@@ -42,7 +43,7 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
     let indices: Vec<u32> = (0..product.layout.results_per_lane()).collect();
     let results =
         indices.chunks(SIDE_BY_SIDE).flat_map(|indices| product.results(indices, &factors, &mut columns));
-    let dwords = product.pack(results.collect());
+    let dwords = product.pack(results.map(|sum| product.underflow().sum(sum)).collect());
     let destination = alu.vector.dst?;
     (0..).zip(dwords).for_each(|(index, dword)| alu.wave.write_in_all_lanes(destination, index, dword));
     Some(())
@@ -100,11 +101,16 @@ impl<'a, 'b> Product<'a, 'b> {
             .then_some(product)
     }
 
+    fn underflow(&self) -> Underflow<'a, 'b> {
+        Underflow::of_matrix(self.alu.wave, self.factors[0])
+    }
+
     /// What this lane holds of a factor, widened, and for a sparse one with its zeros filled in.
     fn elements_of(&self, source: usize) -> Vec<Expr<'b>> {
         let (alu, element) = (self.alu, self.factors[source]);
         let stored = |index: u32| {
-            let value = element.get(|at| alu.wave.dword(alu.operand(source), at), index);
+            let value =
+                self.underflow().factor(element.get(|at| alu.wave.dword(alu.operand(source), at), index));
             if self.signs[index as usize % 2] >> source & 1 == 0 { value } else { value.fneg() }
         };
         let count = self.layout.deal(element, source == 0).elements_per_lane(self.layout.depth);
@@ -226,7 +232,7 @@ impl<'a, 'b> Product<'a, 'b> {
             }
         };
         let value = if self.signs[1] & 4 == 0 { value } else { value.fabs() };
-        if self.signs[0] & 4 == 0 { value } else { value.fneg() }
+        self.underflow().addend(if self.signs[0] & 4 == 0 { value } else { value.fneg() })
     }
 
     fn pack(&self, results: Vec<Expr<'b>>) -> Vec<Expr<'b>> {

@@ -1,6 +1,6 @@
 //! Conversions.
 
-use coxa_isa::Operand;
+use coxa_isa::{Generation, Operand};
 
 use super::number::{Class, Number, Top};
 use super::vector::Lane;
@@ -18,7 +18,6 @@ pub fn execute(
     if is_small(to) || is_small(from) || stem == "cvt_sr" || stem == "cvt_pk" && to.is_float() {
         return small_floats(lane, stem, to, from, next).map(|()| None);
     }
-    (to.is_float() || !lane.vector.clamp).then_some(())?;
     let source = |index: usize| lane.float(index, from);
     let normalized = |value: f64| {
         let least = if to.class == Class::Signed { -1.0 } else { 0.0 };
@@ -33,7 +32,14 @@ pub fn execute(
     };
     let half = if stem == "pack" { from } else { to };
     next.tolerance = half.is_float().then_some((half, 0));
+    // A packed result has no output modifier. On an integer result the clamp only enables an exception.
+    let finish_half = |value: f64| half.encode(lane.wave.output(half, lane.clamped(value)));
     let value = match stem {
+        "cvt_floor" | "cvt_nearest"
+            if source(0).is_nan() && lane.wave.target.generation() == Generation::Gfx12 =>
+        {
+            f64::INFINITY.copysign(source(0))
+        }
         "cvt" | "cvt_off" => source(0) / if stem == "cvt" { 1.0 } else { 16.0 },
         "cvt_floor" => source(0).floor(),
         "cvt_nearest" => (source(0) + 0.5).floor(),
@@ -43,10 +49,13 @@ pub fn execute(
         "cvt_pk" if to.bits == 8 => return with_byte(lane.whole(2, dword)),
         "cvt_pkaccum" => return with_byte(lane.wave.read(lane.vector.dst?, dword, lane.lane)),
         "cvt_pk" => return pair(&|index| to.encode(source(index)), 16),
-        "pack" => return pair(&|index| from.encode(lane.clamped(source(index))), 16),
+        "pack" => return pair(&|index| finish_half(source(index)), 16),
         "cvt_pk_rtz" => {
             let finite = |value: f64| if value.is_finite() { value.clamp(-65504.0, 65504.0) } else { value };
-            return pair(&|index| to.encode_with(finite(lane.clamped(source(index))), f64::trunc), 16);
+            return pair(
+                &|index| finish_half(to.decode(to.encode_with(finite(source(index)), f64::trunc))),
+                16,
+            );
         }
         "sat_pk" => return pair(&|index| to.saturate(from.integer(lane.whole(0, dword) >> (16 * index))), 8),
         "ashr_pk" => {
@@ -56,7 +65,7 @@ pub fn execute(
             (lane.whole(0, dword) >> (8 * stem.strip_prefix("cvt_ubyte")?.parse::<u32>().ok()?) & 255) as f64
         }
     };
-    Some(Some((to, to.encode(lane.clamped(value)))))
+    Some(Some((to, if to.is_float() { lane.finished(to, value) } else { to.encode(value) })))
 }
 
 fn small_floats(lane: &Lane<'_>, stem: &str, to: Number, from: Number, next: &mut Wave) -> Option<()> {
@@ -94,6 +103,7 @@ fn small_floats(lane: &Lane<'_>, stem: &str, to: Number, from: Number, next: &mu
         let (source, field) =
             if takes_two_sources { (index % 2, index / 2) } else { (0, first_source + index) };
         let code = lane.signed(source, from, wave.field(vector.src[source]?, from.bits, field, lane.lane));
+        let code = if from.bits == 32 { wave.input(from, code) } else { code };
         let value = lane.clamped(Number::F32.round(from.decode(code) * scale));
         if value.is_nan() && top == Top::Finite {
             next.open_lanes.insert(lane.lane);
@@ -102,9 +112,12 @@ fn small_floats(lane: &Lane<'_>, stem: &str, to: Number, from: Number, next: &mu
         let noise = (random as f64 / 2f64.powi(32) * dropped).floor() / dropped;
         let code = if is_stochastic {
             to.encode_with(value, |places| (places + noise).floor())
+        } else if to.bits == 32 {
+            lane.finished(to, from.decode(code) * scale)
         } else {
             to.encode(value)
         };
+        let code = if is_scaled { code } else { to.encode(wave.output(to, to.decode(code))) };
         next.set_field(vector.dst?, to.bits, first_result + index, lane.lane, code);
         random = value::integer("prng", 32, [random.into(), 0, 0])? as u64 & 0xffff_ffff;
     }

@@ -49,6 +49,15 @@ pub fn execute(wave: &Wave, stem: &str, number: Number, vector: &Vector, next: &
                     _ => {}
                 }
             }
+            "swap" if number.bits == 16 => {
+                let halves = [
+                    (source, usize::from(vector.op_sel & 1)),
+                    (destination, usize::from(vector.op_sel >> 3)),
+                ];
+                for ((to, to_half), (from, from_half)) in halves.into_iter().zip(halves.into_iter().rev()) {
+                    next.set_field(to, 16, to_half, lane, wave.field(from, 16, from_half, lane));
+                }
+            }
             _ if stem.starts_with("swap") || stem.starts_with("movrel") => {
                 let [from, to] = if stem == "swap" { [0, 0] } else { vector::relative_indices(wave, stem) };
                 let (from, to) =

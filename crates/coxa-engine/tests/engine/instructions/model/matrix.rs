@@ -75,7 +75,8 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
                 .unwrap_or(b_lane % 16 + blgp % 4 * 16);
             let a = if shape.is_sparse {
                 let per_set = if wave.target.cdna() == 0 {
-                    32 * shape.depth.max(32) / 2 / wave.lanes
+                    // A lane holds at least eight 4-bit elements, with two bits of index for each.
+                    (16 * shape.depth / wave.lanes).max(if formats[0].bits == 4 { 16 } else { 0 })
                 } else {
                     shape.size * shape.depth / 64
                 };

@@ -3,9 +3,11 @@
 //! Every function gives `None` for what the model leaves out or the manuals leave undefined.
 
 mod convert;
+mod extension;
 mod lanes;
 mod matrix;
 mod memory;
+mod mode;
 mod number;
 mod scalar;
 mod value;
@@ -15,6 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coxa_isa::{Form, Instruction, Operand, Target, sgpr};
 
+pub use mode::Mode;
 pub use number::Number;
 
 /// The bytes of global memory, LDS or scratch that belong to each lane.
@@ -29,6 +32,7 @@ pub struct Wave {
     pub lanes: usize,
     /// A scalar register has the same value in each lane.
     pub registers: BTreeMap<usize, [u32; 64]>,
+    pub mode: Mode,
     pub scc: bool,
     pub branches: bool,
     /// Global memory from `base` on. It also stands for scratch.
@@ -50,6 +54,10 @@ pub fn register(operand: Operand) -> Option<usize> {
     }
 }
 
+pub fn is_matrix(operation: &str) -> bool {
+    ["v_mfma", "v_smfmac", "v_wmma", "v_swmmac"].iter().any(|start| operation.starts_with(start))
+}
+
 impl Wave {
     /// The state after the instruction.
     pub fn after(&self, instruction: &Instruction) -> Option<Self> {
@@ -62,10 +70,10 @@ impl Wave {
         let name = instruction.operation.split_once('_')?.1;
         match &instruction.form {
             Form::Scalar(operands) => scalar::execute(self, name, operands, next),
-            Form::Vector(operands) if name.contains("mma") || name.contains("mfma") => {
+            Form::Vector(operands) if is_matrix(instruction.operation) => {
                 matrix::execute(self, name, operands, next)
             }
-            Form::Vector(operands) => vector::execute(self, name.trim_start_matches("s_"), operands, next),
+            Form::Vector(operands) => extension::execute(self, name.trim_start_matches("s_"), operands, next),
             Form::Dual(halves) => halves.iter().try_for_each(|half| self.execute(half, next)),
             Form::Graphics => None,
             _ => memory::execute(self, instruction, next),

@@ -139,8 +139,11 @@ impl Number {
 
     /// Zero in place of a denormal.
     pub fn flush(self, value: f64) -> f64 {
-        let Class::Float { bias, .. } = self.class else { return value };
-        if value.abs() < 2f64.powi(1 - bias) { 0f64.copysign(value) } else { value }
+        if value.abs() < self.least_normal() { 0f64.copysign(value) } else { value }
+    }
+
+    pub fn least_normal(self) -> f64 {
+        if let Class::Float { bias, .. } = self.class { 2f64.powi(1 - bias) } else { 0.0 }
     }
 
     pub fn is_signalling(self, code: u64) -> bool {

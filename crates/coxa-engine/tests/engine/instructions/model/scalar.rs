@@ -1,6 +1,6 @@
 //! The scalar ALU.
 
-use coxa_isa::{Operand, Scalar, Vector, sgpr};
+use coxa_isa::{Generation, Operand, Scalar, Vector, sgpr};
 
 use super::number::{Class, Number};
 use super::{Wave, value, vector};
@@ -47,7 +47,7 @@ pub fn execute(wave: &Wave, name: &str, scalar: &Scalar, next: &mut Wave) -> Opt
     let (&result, &source) = (numbers.first()?, numbers.last()?);
     let read = |operand: Option<Operand>, number| wave.read(operand.unwrap_or(Operand::Null), number, 0);
     if let Some(relation) = stem.strip_prefix("cmp_") {
-        let [a, b, _] = scalar.src.map(|operand| read(operand, source));
+        let [a, b, _] = scalar.src.map(|operand| wave.input(source, read(operand, source)));
         next.scc = value::compare(relation, value::order(source, a, b))?;
     } else if let Some(relation) = stem.strip_prefix("cmpk_") {
         let constant = Number { bits: 16, ..source }.integer(scalar.immediate.into());
@@ -130,11 +130,7 @@ fn integer(
         "add" | "sub" | "addc" | "subb" | "addk" => wrapped != value,
         _ if stem.ends_with("_add") => wrapped != value,
         "min" => a < b,
-        // From gfx11 on, the manuals count a tie as a win for the first source.
-        "max" if a == b => {
-            next.open_lanes.extend(0..wave.lanes);
-            false
-        }
+        "max" if wave.target.cdna() >= 3 || wave.target.generation() >= Generation::Gfx11 => a >= b,
         "max" => a > b,
         "lshl" | "lshr" | "ashr" | "bfe" | "abs" | "absdiff" | "not" | "wqm" | "quadmask" | "bcnt0"
         | "bcnt1" => wrapped != 0,

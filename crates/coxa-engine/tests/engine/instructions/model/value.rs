@@ -39,14 +39,26 @@ pub fn float(stem: &str, number: Number, [a, b, c]: [f64; 3]) -> Option<(f64, u6
         "cubema" => 2.0 * major,
         "cubesc" => [[-c, c], [a, a], [a, -a]][face][usize::from(is_back)],
         "cubetc" => [[-b, -b], [c, -c], [-b, -b]][face][usize::from(is_back)],
-        "med3" if a.is_nan() || b.is_nan() || c.is_nan() => least(least(a, b), c),
-        _ if stem.contains("imum") && (a.is_nan() || b.is_nan() || c.is_nan()) => f64::NAN,
         _ => {
-            let ordered = ordering(&stem.replace("imum", ""), [a, b, c], least, |a, b| -least(-a, -b));
+            let ordered = extreme(stem, [a, b, c].map(|value| (value, false)));
             return ordered.map(|value| (value, 0)).or_else(|| approximate(stem, number, a));
         }
     };
     Some((exact, 0))
+}
+
+/// A minimum, maximum or median. With each source goes whether it signals, which makes that step give a quiet NaN.
+pub fn extreme(stem: &str, sources: [(f64, bool); 3]) -> Option<f64> {
+    let has_nan = sources.iter().any(|(value, _)| value.is_nan());
+    let min: fn(_, _) -> _ =
+        |(a, first), (b, second)| (if first || second { f64::NAN } else { least(a, b) }, false);
+    let max: fn(_, _) -> _ = |(a, first): (f64, _), (b, second): (f64, _)| {
+        (if first || second { f64::NAN } else { -least(-a, -b) }, false)
+    };
+    let stem_without_nan =
+        if stem == "med3" && has_nan { "min3".to_owned() } else { stem.replace("imum", "") };
+    let (value, _) = ordering(&stem_without_nan, sources, min, max)?;
+    Some(if stem.contains("imum") && has_nan { f64::NAN } else { value })
 }
 
 fn approximate(stem: &str, number: Number, a: f64) -> Option<(f64, u64)> {

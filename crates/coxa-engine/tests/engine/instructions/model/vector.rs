@@ -19,7 +19,7 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
         return Some(());
     }
     let (stem, numbers) = Number::split(&name.replace("_legacy", ""), wave.target.cdna() == 3);
-    (vector.output_modifier == 0 && !numbers.is_empty()).then_some(())?;
+    (!numbers.is_empty()).then_some(())?;
     if stem.contains("lane") || stem.starts_with("swap") || stem.starts_with("movrel") {
         return lanes::execute(wave, &stem, numbers[0], vector, next);
     }
@@ -80,11 +80,31 @@ impl Lane<'_> {
     }
 
     pub fn float(&self, index: usize, number: Number) -> f64 {
-        number.decode(self.source(index, number))
+        number.decode(self.wave.input(number, self.source(index, number)))
     }
 
     pub fn clamped(&self, value: f64) -> f64 {
-        if self.vector.clamp { if value > 0.0 { value.min(1.0) } else { 0.0 } } else { value }
+        match value {
+            _ if !self.vector.clamp || value.is_nan() && !self.wave.clamps_nan() => value,
+            _ if value > 0.0 => value.min(1.0),
+            _ => 0.0,
+        }
+    }
+
+    /// Rounds a result, and then applies the output modifier.
+    fn scaled(&self, number: Number, value: f64, always_flushes: bool) -> f64 {
+        let (value, modifier) = (number.round(value), usize::from(self.vector.output_modifier));
+        match number.flush(value) {
+            _ if modifier == 0 || !self.wave.applies_output_modifier(number, always_flushes) => value,
+            0.0 => 0.0,
+            _ if modifier == 3 && value.abs() < 2.0 * number.least_normal() => 0f64.copysign(value),
+            _ => value * [2.0, 4.0, 0.5][modifier - 1],
+        }
+    }
+
+    /// The code of a float result, after the modifiers and the denormal mode.
+    pub fn finished(&self, number: Number, value: f64) -> u64 {
+        number.encode(self.wave.output(number, self.clamped(self.scaled(number, value, false))))
     }
 
     fn accumulator(&self, number: Number) -> Option<u64> {
@@ -128,7 +148,7 @@ impl Lane<'_> {
                 result.bits,
                 stem.ends_with("hi").into(),
                 self.lane,
-                result.encode(self.clamped(sum)),
+                self.finished(result, sum),
             );
             return Some(false);
         } else if source.is_float() {
@@ -152,9 +172,9 @@ impl Lane<'_> {
     }
 
     fn saturated(&self, stem: &str, result: Number, value: i128) -> Option<u64> {
-        let saturates =
-            stem.contains("_nc") || stem.contains("_co") || stem.ends_with("sad") || stem == "mad";
-        if self.vector.clamp {
+        let saturates = ["_nc", "_co", "sad", "min", "max", "med3"].iter().any(|word| stem.contains(word))
+            || matches!(stem, "mad" | "mul");
+        if self.vector.clamp && !stem.starts_with("align") {
             saturates.then(|| result.saturate(value))
         } else {
             Some(value as u64 & result.mask())
@@ -162,18 +182,35 @@ impl Lane<'_> {
     }
 
     fn float_result(&self, stem: &str, number: Number, codes: [u64; 3], next: &mut Wave) -> Option<u64> {
-        let mut sources = codes.map(|code| number.decode(code));
+        let (wave, generation) = (self.wave, self.wave.target.generation());
+        let mut sources = codes.map(|code| number.decode(wave.input(number, code)));
+        next.tolerance = Some((number, 0));
+        if stem.starts_with("min") || stem.starts_with("max") || stem == "med3" {
+            // gfx8 never flushes these, and no chip flushes their results.
+            let sources =
+                if generation == Generation::Gfx8 { codes.map(|code| number.decode(code)) } else { sources };
+            let signals = codes.map(|code| wave.is_ieee() && number.is_signalling(code));
+            let value = value::extreme(stem, [0, 1, 2].map(|index| (sources[index], signals[index])))?;
+            return Some(number.encode(self.clamped(self.scaled(number, value, false))));
+        }
         if stem == "ldexp" {
             sources[1] = self.float(1, Number { class: Class::Signed, bits: number.bits.min(32) });
         }
-        let (value, last_places) = value::float(stem, number, sources)?;
-        let orders = stem.starts_with("min") || stem.starts_with("max") || stem == "med3";
-        let is_far_angle = matches!(stem, "sin" | "cos") && sources[0].abs() > 256.0;
-        if orders && codes.iter().any(|&code| number.is_signalling(code)) || is_far_angle {
+        let is_flushed = stem == "fma_dx9_zero" && generation == Generation::Gfx12;
+        let flush = |value: f64| if is_flushed { number.flush(value) } else { value };
+        let (value, last_places) = value::float(stem, number, sources.map(flush))?;
+        if matches!(stem, "sin" | "cos") && sources[0].abs() > 256.0 {
             next.open_lanes.insert(self.lane);
         }
         next.tolerance = Some((number, last_places));
-        Some(number.encode(self.clamped(value)))
+        let always_flushes = number.bits == 32
+            && ["mad", "mac", "rcp", "rsq", "sqrt", "exp", "log", "cube"]
+                .iter()
+                .any(|start| stem.starts_with(start));
+        Some(
+            number
+                .encode(wave.output(number, self.clamped(self.scaled(number, flush(value), always_flushes)))),
+        )
     }
 
     fn integer(&self, stem: &str, result: Number, source: Number) -> Option<i128> {
@@ -211,7 +248,8 @@ impl Lane<'_> {
     fn compare(&self, relation: &str, number: Number) -> Option<bool> {
         let a = self.source(0, number);
         if relation != "class" {
-            return value::compare(relation, value::order(number, a, self.source(1, number)));
+            let [a, b] = [a, self.source(1, number)].map(|code| self.wave.input(number, code));
+            return value::compare(relation, value::order(number, a, b));
         }
         let value = number.decode(a);
         let from_zero = [value != 0.0, number.flush(value) != 0.0, value.is_infinite()]
@@ -276,6 +314,7 @@ impl Lane<'_> {
                 Number { class: [Class::Unsigned, Class::Signed][usize::from(is_signed)], bits: 32 / count }
             }
         };
+        let generation = self.wave.target.generation();
         let has_selectors = count == 2 && sum.bits == 32 && !stem.ends_with("acc");
         let takes_signs = sum.is_float() || has_chosen_signs && vector.neg < 4 && vector.abs == 0;
         (takes_signs || vector.neg | vector.abs == 0).then_some(())?;
@@ -290,6 +329,7 @@ impl Lane<'_> {
         };
         let addend = match stem {
             _ if stem.ends_with("acc") => self.accumulator(sum)?,
+            _ if has_selectors && sum.is_float() && generation >= Generation::Gfx11 => self.source(2, sum),
             _ if has_selectors => self.whole(2, sum) ^ u64::from(vector.neg >> 2) << 31,
             _ if has_chosen_signs => self.whole(2, sum),
             _ => self.source(2, sum),
@@ -297,9 +337,19 @@ impl Lane<'_> {
         let terms = (0..count).map(|field| [factor(0, field), factor(1, field)]);
         if sum.is_float() {
             next.tolerance = Some((sum, 0));
-            let total =
-                terms.fold(sum.decode(addend) as f32, |total, [a, b]| (a as f32).mul_add(b as f32, total));
-            return Some(sum.encode(self.clamped(total.into())));
+            let is_bfloat = |number: Number| number.bits == 16 && number != Number::float(16);
+            let flushes = generation < Generation::Gfx12 || is_bfloat(sum);
+            let flushes_factors = self.wave.target.cdna() == 2 || flushes && is_bfloat(format(0));
+            let factor = |value: f64| (if flushes_factors { format(0).flush(value) } else { value }) as f32;
+            let flush = |value: f64| if flushes { Number::F32.flush(value) + 0.0 } else { value };
+            let add = |total: f32, [a, b]: [f64; 2]| factor(a).mul_add(factor(b), total);
+            let total = flush(terms.fold(flush(sum.decode(addend)) as f32, add).into());
+            let takes_modifiers = generation < Generation::Gfx11;
+            return Some(sum.encode(if takes_modifiers {
+                self.clamped(self.scaled(sum, total, false))
+            } else {
+                total
+            }));
         }
         self.saturated("mad", sum, sum.integer(addend) + terms.map(|[a, b]| (a * b) as i128).sum::<i128>())
     }

@@ -1,0 +1,130 @@
+//! The minima, maxima and medians of floats.
+//!
+//! They pass over a NaN, except that in IEEE mode a signalling one gives a NaN. So compilers first make each source
+//! quiet, with `v_max_f32 v0, v0, v0`. Seeing through that keeps their code as fast as if no NaN could signal.
+
+use coxa_ir::{Binary, Compare, Expr, Math, Op, Type, Unary};
+use coxa_isa::{Extension, Generation};
+
+use super::{Alu, integer};
+use crate::number::Number;
+use crate::wave::Wave;
+
+/// How many operations to look back through for where a value came from.
+const SEARCH_DEPTH: u32 = 4;
+
+#[derive(Clone, Copy)]
+struct Candidate<'b> {
+    value: Expr<'b>,
+    /// Whether it is a NaN that is not passed over.
+    spreads: Expr<'b>,
+}
+
+/// Gives the result with its modifiers applied. Only the denormal mode for inputs matters, and on gfx8 not even that.
+pub(super) fn result<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> {
+    (stem.starts_with("min") || stem.starts_with("max") || stem == "med3").then_some(())?;
+    let wave = alu.wave;
+    let as_source = |index: usize, bits: Expr<'b>| {
+        let value = alu.with_sign(index, bits);
+        if wave.generation() == Generation::Gfx8 { value } else { wave.flush_input(value) }
+    };
+    let bits = |index: usize| alu.bits(index, Number::float(ty));
+    if matches!(stem, "min" | "max") && has_twin_sources(alu) {
+        return Some(alu.clamped(alu.scaled(quieted(as_source(0, bits(0))))));
+    }
+    let sources = [0, 1, 2].map(|index| {
+        let bits = bits(index);
+        let written = as_written(wave, bits, SEARCH_DEPTH);
+        let value = as_source(index, before_quieting(written).unwrap_or(bits));
+        let spreads = match stem.contains("imum") {
+            true => value.is_nan(),
+            false if may_signal(wave, written, SEARCH_DEPTH) => wave.is_ieee() & is_signalling(value),
+            false => wave.builder.bool(false),
+        };
+        Candidate { value, spreads }
+    });
+    let choose = |pick: fn(Expr<'b>, Expr<'b>) -> Expr<'b>| {
+        move |a: Candidate<'b>, b: Candidate<'b>| {
+            let value = pick(a.value, b.value).unless(a.spreads | b.spreads, f64::NAN);
+            let spreads = (a.spreads | b.spreads) & u32::from(stem.contains("imum"));
+            Candidate { value, spreads }
+        }
+    };
+    let ordered =
+        |stem: &str| integer::ordering(stem, |index| sources[index], choose(Expr::fmin), choose(Expr::fmax));
+    let result = match stem {
+        "med3" => {
+            let values = sources.map(|source| source.value);
+            let has_nan = values[0].is_nan() | values[1].is_nan() | values[2].is_nan();
+            integer::ordering(stem, |index| values[index], Expr::fmin, Expr::fmax)?
+                .unless(has_nan, ordered("min3")?.value)
+        }
+        _ => ordered(&stem.replace("imum", ""))?.value,
+    };
+    Some(alu.clamped(alu.scaled(result)))
+}
+
+/// Whether the first two sources are one value.
+fn has_twin_sources(alu: &Alu<'_, '_>) -> bool {
+    let vector = alu.vector;
+    let has_one_field = match vector.extension {
+        Extension::Sdwa(sdwa) => sdwa.src[0] == sdwa.src[1] && sdwa.sign_extend[0] == sdwa.sign_extend[1],
+        extension => extension == Extension::None,
+    };
+    let modifiers = [vector.neg, vector.abs, vector.op_sel, alu.wave.indexed_operands.get()];
+    vector.src[0] == vector.src[1] && has_one_field && modifiers.iter().all(|bits| bits & 1 == bits >> 1 & 1)
+}
+
+fn quiet_bit(float: Expr<'_>) -> u64 {
+    1 << (float.fraction_bits() - 1)
+}
+
+/// With its quiet bit flipped, a signalling NaN is greater than every other magnitude.
+fn is_signalling(float: Expr<'_>) -> Expr<'_> {
+    let least_quiet = float.builder.float(float.ty(), f64::INFINITY) | quiet_bit(float);
+    ((float ^ quiet_bit(float)) & !float.ty().sign_bit()).gt_signed(least_quiet)
+}
+
+pub(super) fn quieted(float: Expr<'_>) -> Expr<'_> {
+    float.unless(float.is_nan(), float | quiet_bit(float))
+}
+
+/// The inverse of [`quieted`], if that made this value.
+fn before_quieting(value: Expr<'_>) -> Option<Expr<'_>> {
+    let raw = (value.op() == Op::Select).then(|| value.arg(1))?;
+    let is_raw = |tested: &Expr<'_>| *tested == raw || tested.as_unary(Unary::FloatConvert) == Some(raw);
+    let is_match = value.arg(0).op() == Op::Compare(Compare::FloatOrdered)
+        && value.arg(0).args().iter().all(is_raw)
+        && value.arg(2).with_constant(Binary::Or) == Some((raw, quiet_bit(raw)));
+    is_match.then_some(raw)
+}
+
+/// What the active lanes hold, without the merging, packing and unpacking of a trip through registers.
+fn as_written<'b>(wave: &Wave<'b>, value: Expr<'b>, depth: u32) -> Expr<'b> {
+    let inner = |index: usize| as_written(wave, value.arg(index), depth - 1);
+    match value.op() {
+        _ if depth == 0 => value,
+        Op::Merge if value.arg(0) == wave.exec() => value.arg(1),
+        Op::Binary(Binary::Pack) => inner(0).pack(inner(1)),
+        Op::Binary(Binary::ShiftRight) => inner(0) >> value.arg(1),
+        Op::Unary(Unary::Truncate) if value.ty() == Type::I16 => (inner(0) & 0xffff).resize(Type::I16),
+        _ => value,
+    }
+}
+
+/// False for what float arithmetic gave, since that is never a signalling NaN.
+fn may_signal<'b>(wave: &Wave<'b>, value: Expr<'b>, depth: u32) -> bool {
+    use {Binary::*, Unary::*};
+    let may = |index: usize| may_signal(wave, as_written(wave, value.arg(index), depth), depth - 1);
+    match value.op() {
+        Op::Const(_) => !is_signalling(value).is_zero(),
+        _ if depth == 0 => true,
+        Op::Unary(FloatNegate | FloatAbs) | Op::Math(Math::FlushDenormal) => may(0),
+        Op::Select => before_quieting(value).is_none() && (may(1) || may(2)),
+        Op::Fma | Op::Binary(FloatAdd | FloatSub | FloatMul | FloatDiv) => false,
+        Op::Unary(Floor | Ceil | RoundToZero | RoundEven) => false,
+        Op::Unary(FloatConvert | SignedToFloat | UnsignedToFloat) => false,
+        Op::Math(op) => matches!(op, Math::FrexpExponent | Math::AddWithCarry | Math::SubWithBorrow),
+        _ => true,
+    }
+}
