@@ -38,6 +38,14 @@ need_packages() {
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Prints $DEBIAN_MIRROR, else the mirror that this machine uses, else Debian's own.
+debian_mirror() {
+    local mirror
+    # shellcheck disable=SC2016 # apt expands this
+    mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}
+    echo "${mirror:-http://deb.debian.org/debian}"
+}
+
 # usage: unpack_from_debian SUITE FOLDER PACKAGE...
 # Unpacks packages of any Debian release without installing them or changing the system's sources.
 unpack_from_debian() (
@@ -45,14 +53,13 @@ unpack_from_debian() (
     shift 2
     say "Unpacking from Debian $suite: $*"
     need_packages debian-archive-keyring
-    # shellcheck disable=SC2016 # apt expands this
-    mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)}
+    mirror=$(debian_mirror)
     state=$(mktemp -d)
     trap 'rm -rf "$state"' EXIT
     mkdir -p "$state/lists/partial" "$folder"
     cd "$state" || exit
     echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
-        "${mirror:-http://deb.debian.org/debian} $suite main" >sources.list
+        "$mirror $suite main" >sources.list
     apt=(apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=-
         -o Dir::State::Lists="$state/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$state"
         -o Acquire::Languages=none -o APT::Sandbox::User="$(id -un)")
