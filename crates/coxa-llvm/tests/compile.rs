@@ -83,7 +83,7 @@ fn trimming_and_clearing_leave_other_files_alone() {
     let (cache, notes) = (Cache::at(Some(folder.path().into())), folder.path().join("notes.code"));
     fs::write(&notes, "mine").unwrap();
     (0..5).for_each(|index| cache.put(Key::of(index), "", &[0; 1000]));
-    cache.trim(3100);
+    cache.trim(3 * cache.entries()[0].bytes);
     assert_eq!(cache.entries().len(), 3);
     assert_eq!(cache.clear().unwrap(), 3);
     assert!(cache.entries().is_empty() && notes.exists());
