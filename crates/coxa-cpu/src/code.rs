@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use coxa_engine::{Failure, FailureKind, Program};
 use coxa_object::{CodeObject, Symbol};
-use coxa_runtime::{Code, DeviceKernel, Error, LoadedCode, Result, Shape, memory};
+use coxa_runtime::{Code, DeviceKernel, Error, Launch, LoadedCode, Result, Shape, memory};
 
 use crate::Machine;
 
@@ -50,9 +50,10 @@ pub(crate) struct CpuKernel {
 }
 
 impl DeviceKernel for CpuKernel {
-    fn check_launch(&self, shape: &Shape) -> Result<()> {
-        let Shape { grid, block, dynamic_lds_bytes } = *shape;
-        let shape = coxa_engine::Shape { grid, block, dynamic_lds_bytes };
+    fn check_arguments(&self, launch: &Launch) -> Result<()> {
+        let (Shape { grid, block, dynamic_lds_bytes }, image_base) = (*launch.shape(), self.image_base);
+        let shape =
+            coxa_engine::Shape { grid, block, dynamic_lds_bytes, image_base, arguments: launch.kernarg() };
         self.machine.engine.require_code(&self.program, &shape).map_err(refusal)
     }
 }

@@ -4,9 +4,11 @@ use std::fmt::Write;
 
 use coxa_codegen::cpu::{Module, SWEEP_SYMBOL};
 use coxa_interp::Interpreter;
-use coxa_ir::{Function, Trap, TrapKind};
+use coxa_ir::analysis::Pointers;
+use coxa_ir::{Function, Trap};
 use coxa_llvm::LoadedObject;
 use coxa_workgroup::{Layout, Sweep};
+use serde::{Deserialize, Serialize};
 
 use crate::{FailureKind, Launch};
 
@@ -23,7 +25,7 @@ pub enum Body {
     Compiled { sweep: Sweep, _object: LoadedObject },
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Needs {
     pub layout: Layout,
     pub wave_lanes: u32,
@@ -31,6 +33,8 @@ pub struct Needs {
     fixed_scratch_bytes: u32,
     /// What [`Signature::stack_factor`](coxa_ir::Signature::stack_factor) gives.
     pub stack_factor: u32,
+    /// The kernel's, whether or not this code takes them to be apart. Only compiled code has them.
+    pub pointers: Pointers,
     pub traps: Vec<Trap>,
 }
 
@@ -46,7 +50,9 @@ impl Code {
 
     /// The module's text, with what [`Self::load`] will look for.
     pub fn self_describing(function: &Function, module: Module) -> String {
-        let (mut text, needs) = (module.text, Needs::new(function, module.layout).encode());
+        let needs =
+            Needs { pointers: Pointers::of(function), ..Needs::new(function, module.layout) }.encode();
+        let mut text = module.text;
         _ = write!(text, "\n@{NEEDS_SYMBOL} = constant [{} x i8] c\"", needs.len());
         needs.iter().for_each(|byte| _ = write!(text, "\\{byte:02x}"));
         text + "\"\n"
@@ -74,6 +80,7 @@ impl Needs {
             static_lds_bytes: signature.static_lds_bytes,
             fixed_scratch_bytes: signature.scratch_bytes,
             stack_factor: signature.stack_factor(),
+            pointers: Pointers::default(),
             traps: function.traps.clone(),
         }
     }
@@ -86,54 +93,11 @@ impl Needs {
         coxa_ir::scratch_bytes(self.fixed_scratch_bytes, self.stack_factor, launch.stack_bytes)
     }
 
-    /// A line of numbers, and a line for each trap.
     fn encode(&self) -> Vec<u8> {
-        let Layout { lanes, frame_bytes, exchange_bytes, ref point_origins, meets } = self.layout;
-        let Self { wave_lanes, static_lds_bytes, fixed_scratch_bytes, stack_factor, .. } = *self;
-        let fixed = [
-            lanes,
-            frame_bytes,
-            exchange_bytes,
-            meets.into(),
-            wave_lanes,
-            static_lds_bytes,
-            fixed_scratch_bytes,
-            stack_factor,
-        ];
-        let numbers = fixed.iter().chain(point_origins).map(|number| format!("{number} "));
-        let traps = self.traps.iter().map(|trap| {
-            format!("\n{}{}", u8::from(trap.kind == TrapKind::Requested), trap.message.replace('\n', " "))
-        });
-        numbers.chain(traps).collect::<String>().into()
+        serde_json::to_vec(self).expect("it has no map")
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
-        let mut lines = str::from_utf8(bytes).ok()?.lines();
-        let numbers: Vec<u32> =
-            lines.next()?.split_whitespace().map(|text| text.parse().ok()).collect::<Option<_>>()?;
-        let (&[lanes, frame_bytes, exchange_bytes, meets], rest) = numbers.split_first_chunk()?;
-        let (&[wave_lanes, static_lds_bytes, fixed_scratch_bytes, stack_factor], origins) =
-            rest.split_first_chunk()?;
-        let trap = |line: &str| {
-            let (kind, message) = line.split_at_checked(1)?;
-            Some(Trap {
-                kind: if kind == "1" { TrapKind::Requested } else { TrapKind::Illegal },
-                message: message.into(),
-            })
-        };
-        Some(Self {
-            layout: Layout {
-                lanes,
-                frame_bytes,
-                exchange_bytes,
-                point_origins: origins.into(),
-                meets: meets != 0,
-            },
-            wave_lanes,
-            static_lds_bytes,
-            fixed_scratch_bytes,
-            stack_factor,
-            traps: lines.map(trap).collect::<Option<_>>()?,
-        })
+        serde_json::from_slice(bytes).ok()
     }
 }

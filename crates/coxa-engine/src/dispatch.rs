@@ -48,7 +48,8 @@ pub unsafe fn run(pool: &Pool, launch: &Launch<'_>) -> Result<(), Failure> {
             FailureKind::Internal(format!("it was launched with a block of {:?}", launch.block)).into()
         );
     }
-    let variant = launch.program.variant(&launch.shape());
+    // SAFETY: the kernel reads its arguments too.
+    let variant = launch.program.variant(&unsafe { launch.shape() });
     let counts: [u32; 3] = array::from_fn(|axis| launch.grid[axis].div_ceil(launch.block[axis]));
     let dispatch = Dispatch {
         launch,

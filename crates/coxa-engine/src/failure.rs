@@ -31,7 +31,10 @@ pub enum FailureKind {
     Compile(String),
     #[error("could not get memory for {0}")]
     OutOfMemory(String),
-    #[error("met a bug in Coxa: {0}")]
+    #[error(
+        "met a bug in Coxa, not in your program: {0}. Please report this message, with the output of `coxa info` and \
+         the program, library or code object that holds the kernel"
+    )]
     Internal(String),
 }
 

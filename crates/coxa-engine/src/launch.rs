@@ -51,11 +51,13 @@ impl Default for Settings {
 
 /// What of a launch decides which code runs it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shape {
+pub struct Shape<'a> {
     /// In work-items.
     pub grid: [u32; 3],
     pub block: [u32; 3],
     pub dynamic_lds_bytes: u32,
+    pub image_base: u64,
+    pub arguments: &'a [u8],
 }
 
 pub struct Launch<'a> {
@@ -97,7 +99,16 @@ pub struct Probe<'p> {
 }
 
 impl Launch<'_> {
-    pub(crate) fn shape(&self) -> Shape {
-        Shape { grid: self.grid, block: self.block, dynamic_lds_bytes: self.dynamic_lds_bytes }
+    /// # Safety
+    ///
+    /// `kernarg` must be what its comment says.
+    pub(crate) unsafe fn shape(&self) -> Shape<'_> {
+        let Self { grid, block, dynamic_lds_bytes, image_base, .. } = *self;
+        let arguments = match self.program.argument_bytes() {
+            0 => &[],
+            // SAFETY: the caller's promise is the same.
+            bytes => unsafe { std::slice::from_raw_parts(self.kernarg as *const u8, bytes) },
+        };
+        Shape { grid, block, dynamic_lds_bytes, image_base, arguments }
     }
 }

@@ -76,7 +76,7 @@ impl Engine {
 
     /// Makes sure that there is code for a launch, so that a failure is the launch call's. Under
     /// [`Mode::Compile`] it waits for the compiler.
-    pub fn require_code(&self, program: &Arc<Program>, shape: &Shape) -> Result<(), Failure> {
+    pub fn require_code(&self, program: &Arc<Program>, shape: &Shape<'_>) -> Result<(), Failure> {
         program.code(program.variant(shape)).map(drop)
     }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use coxa_codegen::cpu::LONGEST_GRID;
+use coxa_ir::analysis::Pointers;
 
 use crate::code::Code;
 use crate::source::{Assumptions, Source};
@@ -23,8 +24,10 @@ pub struct Program {
     source: Source,
     mode: Mode,
     interpreted: OnceLock<Result<Code, Failure>>,
-    specialised: [OnceLock<Box<Variant>>; SPECIALISED_SHAPES],
+    /// For each shape, the variant for any pointers and the one for pointers that are apart.
+    specialised: [OnceLock<Box<[Variant; 2]>>; SPECIALISED_SHAPES],
     generic: Variant,
+    pointers: OnceLock<Pointers>,
 }
 
 /// The code for one kind of launch, and how such launches have gone.
@@ -62,6 +65,7 @@ impl Program {
             interpreted: OnceLock::new(),
             specialised: Default::default(),
             generic: Variant::default(),
+            pointers: OnceLock::new(),
         }
     }
 
@@ -70,15 +74,31 @@ impl Program {
         Ok(Self { mode: Mode::Interpret, interpreted, ..Self::new(source) })
     }
 
-    pub(crate) fn variant(&self, shape: &Shape) -> &Variant {
+    pub(crate) fn argument_bytes(&self) -> usize {
+        self.source.argument_bytes()
+    }
+
+    pub(crate) fn variant(&self, shape: &Shape<'_>) -> &Variant {
         let is_usual = |(items, block): (u32, u32)| items.is_multiple_of(block) && items <= LONGEST_GRID;
         if !shape.grid.into_iter().zip(shape.block).all(is_usual) {
             return &self.generic;
         }
-        let assumptions = Some(Assumptions { block: shape.block, dynamic_lds: shape.dynamic_lds_bytes > 0 });
-        let new = || Box::new(Variant { assumptions, ..Variant::default() });
-        let mut variants = self.specialised.iter().map(|slot| &**slot.get_or_init(new));
-        variants.find(|variant| variant.assumptions == assumptions).unwrap_or(&self.generic)
+        let (block, dynamic_lds) = (shape.block, shape.dynamic_lds_bytes > 0);
+        let kinds = [false, true]
+            .map(|has_pointers_apart| Some(Assumptions { block, dynamic_lds, has_pointers_apart }));
+        let new = || Box::new(kinds.map(|assumptions| Variant { assumptions, ..Variant::default() }));
+        let mut pairs = self.specialised.iter().map(|slot| &**slot.get_or_init(new));
+        let Some(pair) = pairs.find(|pair| pair[0].assumptions == kinds[0]) else { return &self.generic };
+        if self.mode == Mode::Interpret || self.source.runs_whole_waves() {
+            return &pair[0];
+        }
+        // Any compiled code can tell, which spares a warm start the lifting.
+        let pointers = self.pointers.get_or_init(|| {
+            let ready =
+                pair.iter().rev().chain([&self.generic]).find_map(|variant| variant.ready(&self.source));
+            ready.map_or_else(|| self.source.pointers(), |code| code.needs.pointers.clone())
+        });
+        &pair[usize::from(self.source.are_apart(pointers, shape))]
     }
 
     /// The best code that there is now.
@@ -90,7 +110,7 @@ impl Program {
         }
         let code = match self.mode {
             Mode::Compile => variant.compiled.get_or_init(|| self.source.compile(variant.assumptions)),
-            _ => self.interpreted.get_or_init(|| self.source.interpreted(true)),
+            _ => self.interpreted.get_or_init(|| self.source.best_interpreted()),
         };
         code.as_ref().map_err(Clone::clone)
     }
@@ -137,7 +157,7 @@ impl Program {
     }
 
     fn compile(&self, assumptions: Option<Assumptions>) {
-        let mut specialised = self.specialised.iter().filter_map(OnceLock::get).map(Box::as_ref);
+        let mut specialised = self.specialised.iter().filter_map(OnceLock::get).flat_map(|pair| pair.iter());
         let variant = specialised.find(|variant| variant.assumptions == assumptions).unwrap_or(&self.generic);
         self.settle(variant, self.source.compile(assumptions));
     }
@@ -147,10 +167,7 @@ impl Program {
         if let Err(failure) = &code
             && self.generic.ready(&self.source).is_none()
         {
-            let name = self.source.name();
-            self.source
-                .translator
-                .warn_once(&format!("kernel {name} stays interpreted, which is slower. It {failure}"));
+            self.source.warn_of_interpreting(failure);
         }
         _ = variant.compiled.set(code);
         self.source.translator.background.give_back();

@@ -99,7 +99,7 @@ impl<'l> Resident<'l> {
                 image_base: launch.image_base, grid_barriers: packet.grid_barriers.as_ptr() as u64,
                 lds_bytes: lds_bytes, scratch_bytes: scratch_bytes, lds: lds,
                 scratch: scratch, frames: frames, exchange: exchange, points: points.cast(), stop: launch.cancel,
-                is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve);
+                rounds: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve);
         }
         Ok(Self { buffer, code, launch, strips: 0, strips_per_wave, limit: 0 })
     }

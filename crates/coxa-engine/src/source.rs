@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, Once, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use coxa_codegen::cpu::{self, Host, Options};
+use coxa_ir::analysis::Pointers;
 use coxa_ir::{Function, passes};
 use coxa_llvm::{Cache, Compiler, Key};
 use coxa_object::CodeObject;
@@ -12,7 +13,7 @@ use crate::code::Code;
 use crate::failure::catch_panic;
 use crate::float_mode::StandardFloats;
 use crate::slots::Slots;
-use crate::{Failure, FailureKind, Settings};
+use crate::{Failure, FailureKind, Settings, Shape};
 
 /// A point on the way from machine code to the CPU's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,6 +30,7 @@ pub enum Stage {
 pub struct Assumptions {
     pub block: [u32; 3],
     pub dynamic_lds: bool,
+    pub has_pointers_apart: bool,
 }
 
 /// What all the kernels of an engine share.
@@ -60,10 +62,6 @@ impl Translator {
             key
         })
     }
-
-    pub fn warn_once(&self, line: &str) {
-        self.warned.call_once(|| (self.settings.warn)(line));
-    }
 }
 
 pub struct Source {
@@ -71,6 +69,7 @@ pub struct Source {
     object: Arc<CodeObject>,
     kernel: usize,
     optimized: OnceLock<Result<Function, Failure>>,
+    warned: Once,
 }
 
 impl Source {
@@ -87,11 +86,30 @@ impl Source {
             object: object.clone(),
             kernel,
             optimized: OnceLock::new(),
+            warned: Once::new(),
         })
     }
 
     pub fn name(&self) -> &str {
         &self.object.kernels()[self.kernel].name
+    }
+
+    pub fn argument_bytes(&self) -> usize {
+        self.object.kernels()[self.kernel].kernarg_bytes as usize
+    }
+
+    pub fn runs_whole_waves(&self) -> bool {
+        self.translator.settings.whole_waves || self.translator.settings.instrument.is_some()
+    }
+
+    /// What compiled code could take to be apart. Nothing, if the kernel cannot be optimised.
+    pub fn pointers(&self) -> Pointers {
+        translating(|| Ok(Pointers::of(self.optimized()?))).unwrap_or_default()
+    }
+
+    pub fn are_apart(&self, pointers: &Pointers, shape: &Shape<'_>) -> bool {
+        let image = shape.image_base..=shape.image_base + self.object.image_size() as u64;
+        pointers.are_apart(shape.arguments, image, self.translator.settings.allocation_of)
     }
 
     fn lift(&self) -> Result<Function, Failure> {
@@ -114,6 +132,29 @@ impl Source {
         self.optimized.get_or_init(|| translating(optimize)).as_ref().map_err(Clone::clone)
     }
 
+    /// After a bug in a pass it is the kernel as it was lifted, unless that would leave out a checker's probes.
+    pub fn best_interpreted(&self) -> Result<Code, Failure> {
+        match self.interpreted(true) {
+            Err(bug @ Failure { kind: FailureKind::Internal(_), .. })
+                if self.translator.settings.instrument.is_none() =>
+            {
+                self.interpreted(false).inspect(|_| self.warn_of_interpreting(&bug))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// A bug is told once for each kernel, and any other cause once in all.
+    pub fn warn_of_interpreting(&self, cause: &Failure) {
+        let once = if matches!(cause.kind, FailureKind::Internal(_)) {
+            &self.warned
+        } else {
+            &self.translator.warned
+        };
+        let line = || format!("kernel {} stays interpreted, which is slower. It {cause}", self.name());
+        once.call_once(|| (self.translator.settings.warn)(&line()));
+    }
+
     pub fn interpreted(&self, optimize: bool) -> Result<Code, Failure> {
         translating(|| {
             let mut function = if optimize { self.optimized()?.clone() } else { self.lift()? };
@@ -134,15 +175,15 @@ impl Source {
     }
 
     fn options(&self, assumptions: Option<Assumptions>) -> Options {
-        let settings = &self.translator.settings;
         Options {
             host: self.translator.host.clone(),
             block: assumptions.map(|assumptions| assumptions.block),
             dynamic_lds: assumptions.is_none_or(|assumptions| assumptions.dynamic_lds),
-            strip_lanes: if settings.whole_waves || settings.instrument.is_some() {
+            has_pointers_apart: assumptions.is_some_and(|assumptions| assumptions.has_pointers_apart),
+            strip_lanes: if self.runs_whole_waves() {
                 Some(u32::MAX)
             } else {
-                settings.strip_lanes
+                self.translator.settings.strip_lanes
             },
         }
     }
@@ -152,7 +193,8 @@ impl Source {
         let is_instrumented = self.translator.settings.instrument.is_some();
         let key = Key::of((self.translator.digest(&self.object), self.kernel, options, is_instrumented));
         let block = options.block.map_or("any block".into(), |[x, y, z]| format!("block {x}x{y}x{z}"));
-        (key, format!("{} ({}, {block})", self.name(), self.object.target()))
+        let apart = if options.has_pointers_apart { ", separate allocations" } else { "" };
+        (key, format!("{} ({}, {block}{apart})", self.name(), self.object.target()))
     }
 
     pub fn cached(&self, assumptions: Option<Assumptions>) -> Option<Code> {

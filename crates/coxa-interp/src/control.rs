@@ -62,6 +62,11 @@ pub unsafe fn full_fence(step: *const Step, _: &mut Wave) -> *const Step {
     step.wrapping_add(1)
 }
 
+pub unsafe fn release_fence(step: *const Step, _: &mut Wave) -> *const Step {
+    fence(Ordering::AcqRel);
+    step.wrapping_add(1)
+}
+
 unsafe fn ask(step: &Step, wave: &Wave, service: Service) {
     // SAFETY: the context is live. These services cannot fail.
     unsafe { ((*wave.context).serve)(wave.context, service.encode(), wave.index, step.origin) };

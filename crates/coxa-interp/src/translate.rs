@@ -165,6 +165,7 @@ impl Translator<'_> {
             }
             Op::Fence(Scope::Workgroup) => {}
             Op::Fence(_) => _ = self.push(control::full_fence, &[], 0),
+            Op::Release(_) => _ = self.push(control::release_fence, &[], 0),
             Op::Barrier => self.suspend(point::BARRIER),
             Op::Yield => self.suspend(point::YIELD),
             Op::Interrupt => _ = self.push(run_of::<control::Interrupt>(), &[], 0),

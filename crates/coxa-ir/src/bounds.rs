@@ -58,6 +58,9 @@ impl Bounds {
                 let lanes = function.patterns[index as usize].iter();
                 lanes.fold(Self::within(0), |bounds, &lane| bounds.either(Self::within(lane)))
             }
+            Op::Input(Input::Kernarg | Input::DispatchPacket | Input::Queue | Input::ImageBase) => {
+                Self::up_to(u64::MAX, 2)
+            }
             Op::Input(Input::WorkItemId(_)) => Self::up_to(1023, 0),
             Op::Input(Input::StripStart) => Self::up_to(1023, function.lanes.trailing_zeros()),
             Op::Input(Input::WorkgroupSize(_)) => Self::up_to(1024, 0),

@@ -5,6 +5,7 @@ use std::ops::{Index, IndexMut};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use crate::analysis::Pointers;
 use crate::{Bounds, Op, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -89,14 +90,14 @@ impl BlockData {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Trap {
     pub kind: TrapKind,
     /// A clause that follows the kernel's name.
     pub message: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum TrapKind {
     /// The kernel asked for it.
     Requested,
@@ -123,6 +124,8 @@ pub struct Signature {
     pub block_count_offsets: [Option<u32>; 3],
     /// For each axis, the offset of the 16-bit hidden argument that holds the launch's workgroup size.
     pub block_size_offsets: [Option<u32>; 3],
+    /// The pointers that the launch has found to be in different allocations.
+    pub apart: Pointers,
 }
 
 impl Signature {
@@ -182,6 +185,18 @@ impl Function {
 
     pub fn constant_of(&self, value: Value) -> Option<u64> {
         if let Op::Const(bits) = self[value].op { Some(bits) } else { None }
+    }
+
+    /// The mask that a value tests for having any lane.
+    pub fn tested_mask(&self, value: Value) -> Option<Value> {
+        let inst = &self[value];
+        (inst.op == Op::LocalAny || inst.op == Op::Any && self.constant_of(inst.args[1]) == Some(1))
+            .then(|| inst.args[0])
+    }
+
+    /// Whether a block ends in a branch that part of the wave may take by itself.
+    pub fn branches_locally(&self, block: Block) -> bool {
+        self[block].terminator.condition().is_some_and(|condition| self[condition].op == Op::LocalAny)
     }
 
     /// The bytes that each lane of a load, store or atomic touches.

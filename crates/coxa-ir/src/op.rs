@@ -71,6 +71,9 @@ pub enum Op {
     LaneBit,
     /// Mask, condition: whether the condition holds in any lane of the mask.
     Any,
+    /// Mask: whether it has any lane. Only a branch uses it, which is proved to change nothing for a lane outside the
+    /// mask. So any part of the wave may answer for its own lanes.
+    LocalAny,
     /// Two integers as wide as the wave, and EXEC: whether they differ. It is a vote if they are masks.
     Differs,
     /// Mask, value: the value in the first lane of the mask, or in lane 0 if the mask is empty.
@@ -86,18 +89,23 @@ pub enum Op {
     Load(Access),
     /// The `I32` or `I64` at this dword of a `Words`.
     Part(u8),
-    /// Mask, address, and values that lie one after another. The highest lane wins a conflict.
+    /// Mask, address, and values that lie one after another. Where lanes conflict, one of them wins.
     Store(Access),
     /// Mask, address, operand, and the expected value of a compare-and-swap. Gives the old value.
     Atomic(Space, Atomic),
+    /// Orders all the wave's accesses before it with all those after it, for every wave in the scope.
     Fence(Scope),
+    /// The same, but a load after it may pass a store before it.
+    Release(Scope),
     /// Waits for every wave of the workgroup that has not ended.
     Barrier,
     /// Lets other waves run.
     Yield,
+    /// On the back edge of a loop that may be waiting: whether the wave has had its turn, and should yield.
+    Preempt,
     /// Uniform address and goal: waits until the count there reaches the goal. Lifting leaves none.
     Await,
-    /// Waits for the wave's stores to land, which is all that some release fences compile to. Lifting leaves none.
+    /// Waits for the wave's stores to land, which is all that some fences compile to. Lifting leaves none.
     AwaitStores,
     /// Tells the host that a hostcall is waiting.
     Interrupt,
@@ -323,9 +331,11 @@ impl Space {
 listed! {
     /// What may change a location while the kernel runs.
     Coherence {
-        /// Only this wave, or others on the far side of a barrier or fence.
+        /// Its own workgroup, or others on the far side of a fence.
         Plain,
-        /// Nothing. Such a load is uniform if its mask and address are.
+        /// The same, but it is a load that the wave makes once. It is uniform if its mask and address are.
+        Scalar,
+        /// Nothing: it is a load of the launch's own data. It is uniform if its mask and address are.
         Invariant,
         /// Anything, at any time: a volatile or atomic access.
         Volatile,
@@ -405,10 +415,16 @@ impl Op {
     pub fn has_effect(self) -> bool {
         match self {
             Self::Load(access) => access.coherence == Coherence::Volatile,
-            Self::Store(_) | Self::Atomic(..) | Self::Fence(_) | Self::Interrupt => true,
-            Self::Await | Self::AwaitStores | Self::Probe(_) => true,
+            Self::Store(_) | Self::Atomic(..) | Self::Fence(_) | Self::Release(_) => true,
+            Self::Interrupt | Self::Preempt | Self::Await | Self::AwaitStores | Self::Probe(_) => true,
             _ => self.suspends(),
         }
+    }
+
+    /// Whether it shows that the kernel reads what other workgroups write while it runs.
+    pub fn reads_flag(self) -> bool {
+        self == Self::Load(Access { space: Space::Global, coherence: Coherence::Volatile })
+            || matches!(self, Self::Fence(Scope::Device | Scope::System))
     }
 
     pub fn suspends(self) -> bool {

@@ -54,6 +54,8 @@ pub(crate) fn find_fault(function: &Function) -> Result<(), Fault> {
                 "uses a value that is not defined there"
             } else if !is_well_typed(function, value) {
                 "has the wrong types"
+            } else if inst.args.iter().any(|&arg| function[arg].op == Op::LocalAny) {
+                "uses a test that is only for a branch"
             } else if names_a_lane && !inst.args[1..].iter().all(|&arg| is_uniform(arg)) {
                 "needs uniform arguments"
             } else {
@@ -141,7 +143,7 @@ pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
         },
         (Op::Ballot, [Bool]) => ty == mask,
         (Op::LaneBit, &[from]) => from == mask && ty == Bool,
-        (Op::Any, [Bool, Bool]) => ty == Bool,
+        (Op::Any, [Bool, Bool]) | (Op::LocalAny, [Bool]) | (Op::Preempt, []) => ty == Bool,
         (Op::Differs, &[a, b, Bool]) => a == mask && b == mask && ty == Bool,
         (Op::FirstLane, [Bool, I32])
         | (Op::ReadLane | Op::Shuffle, [I32, I32])
@@ -156,9 +158,16 @@ pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
             wide && *operands == vec![ty; 1 + usize::from(op.has_second_operand())]
         }
         (Op::Await, [I64, I32]) => ty == Void,
-        (Op::Fence(_) | Op::Barrier | Op::Yield | Op::Interrupt | Op::Meet | Op::AwaitStores, []) => {
-            ty == Void
-        }
+        (
+            Op::Fence(_)
+            | Op::Release(_)
+            | Op::Barrier
+            | Op::Yield
+            | Op::Interrupt
+            | Op::Meet
+            | Op::AwaitStores,
+            [],
+        ) => ty == Void,
         (Op::Probe(_), [Bool, I64, dwords @ ..]) => {
             dwords.iter().all(|&dword| dword == I32) && matches!(ty, Void | I32 | Words(2..))
         }

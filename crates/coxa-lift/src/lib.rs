@@ -29,13 +29,6 @@ pub fn lift(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftEr
     translate(object, kernel_index, Extras::None)
 }
 
-/// As [`lift`], for a machine that may reorder a thread's stores: it also has the fences that only a wait shows.
-pub fn lift_with_releases(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
-    let mut function = translate(object, kernel_index, Extras::StoreWaits)?;
-    coxa_ir::passes::infer_releases(&mut function, object.target().generation() < Generation::Gfx10);
-    Ok(function)
-}
-
 /// As [`lift`], with a probe at each [`coxa_ir::landmark`].
 pub fn lift_with_landmarks(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
     translate(object, kernel_index, Extras::Landmarks)
@@ -47,6 +40,7 @@ fn translate(object: &CodeObject, kernel_index: usize, extras: Extras) -> Result
     let mut function = flow::link(&program, extras)?;
     function.signature.has_unscaled_stack = program.has_unscaled_stack();
     coxa_ir::passes::lower_awaits(&mut function);
+    coxa_ir::passes::infer_fences(&mut function, object.target().generation() < Generation::Gfx10);
     Ok(function)
 }
 

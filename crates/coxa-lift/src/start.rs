@@ -49,6 +49,7 @@ pub(crate) fn signature(target: Target, kernel: &Kernel) -> Signature {
         kernarg_bytes: kernel.kernarg_bytes,
         block_count_offsets: [0, 1, 2].map(|axis| hidden_offset(kernel, Hidden::BlockCount(axis))),
         block_size_offsets: [0, 1, 2].map(|axis| hidden_offset(kernel, Hidden::GroupSize(axis))),
+        apart: Default::default(),
     }
 }
 

@@ -33,7 +33,6 @@ pub(crate) struct Setting {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Extras {
     None,
-    StoreWaits,
     Landmarks,
 }
 
@@ -170,7 +169,7 @@ impl<'b> Wave<'b> {
     }
 
     pub fn scc(&self) -> Expr<'b> {
-        as_data(self.get(Register::Scc))
+        self.get(Register::Scc)
     }
 
     pub fn m0(&self) -> Expr<'b> {
@@ -370,9 +369,4 @@ fn inline_float(builder: &Builder, value: InlineFloat, ty: Type) -> Expr<'_> {
         InlineFloat::InverseTwoPi => f64::from_bits(0x3fc4_5f30_6dc9_c882),
     };
     builder.float(ty, value)
-}
-
-/// Part of a wave may take a branch on EXEC by its own lanes, but a flag that is kept must be the whole wave's.
-fn as_data(flag: Expr<'_>) -> Expr<'_> {
-    if flag.op() == Op::Any { (flag.arg(0) & flag.arg(1)).ballot().differs(0) } else { flag }
 }

@@ -7,8 +7,9 @@ use coxa_codegen::gpu::ptx::{Layout, Options, parameter_bytes};
 use coxa_ir::threads::Alignments;
 use coxa_llvm::Key;
 use coxa_object::{CodeObject, Symbol};
-use coxa_runtime::{DeviceKernel, Launch, LoadedCode, Lock, Result, Shape, Transfer, ensure, error};
+use coxa_runtime::{DeviceKernel, Launch, LoadedCode, Lock, Result, Shape, Transfer, ensure, error, memory};
 
+use crate::GAP_BYTES;
 use crate::gpu::{Gpu, call};
 use crate::queue::GpuQueue;
 use crate::translate::Source;
@@ -31,7 +32,7 @@ impl Image {
     pub fn load(gpu: &Arc<Gpu>, object: &Arc<CodeObject>, most_lds_bytes: u32) -> Result<Self> {
         let (mut bytes, mut base) = (vec![0; object.image_size().max(1)], 0);
         // SAFETY: the result goes to a local.
-        unsafe { call!(gpu, cuMemAlloc_v2(&mut base, bytes.len() as u64)) }?;
+        unsafe { call!(gpu, cuMemAlloc_v2(&mut base, bytes.len() as u64 + GAP_BYTES)) }?;
         let image =
             Self { gpu: gpu.clone(), object: object.clone(), digest: OnceLock::new(), base, most_lds_bytes };
         object.write_image(&mut bytes, base);
@@ -53,6 +54,7 @@ impl LoadedCode for Image {
             gpu: self.gpu.clone(),
             source,
             image_base: self.base,
+            image_bytes: self.object.image_size() as u64,
             most_lds_bytes: self.most_lds_bytes,
             forms: Lock::default(),
         }))
@@ -71,6 +73,7 @@ pub struct GpuKernel {
     pub source: Arc<Source>,
     pub number: u32,
     pub image_base: u64,
+    image_bytes: u64,
     most_lds_bytes: u32,
     forms: Lock<Vec<(Options, Form)>>,
 }
@@ -92,7 +95,10 @@ impl GpuKernel {
             return self.form(generic);
         }
         let zeros = |&offset: &u32| (offset, Alignments::zeros_of(launch.kernarg()[offset as usize]));
+        let (pointers, image) = (&self.source.pointers, self.image_base..=self.image_base + self.image_bytes);
+        let are_apart = pointers.are_apart(launch.kernarg(), image, memory::separate_allocation);
         self.form(Options {
+            apart: if are_apart { pointers.clone() } else { Default::default() },
             block: (0..3).all(|axis| grid[axis].is_multiple_of(block[axis])).then_some(block),
             dynamic_lds: dynamic_lds_bytes > 0,
             zeros: self.source.bases.iter().map(zeros).collect(),

@@ -63,6 +63,9 @@ impl NvidiaDevice {
     }
 }
 
+/// Left after each allocation, so that a pointer to its end is not taken for one into the next.
+const GAP_BYTES: u64 = 1;
+
 impl Device for NvidiaDevice {
     fn properties(&self) -> &Properties {
         &self.properties
@@ -81,7 +84,7 @@ impl Device for NvidiaDevice {
             return self.allocate_beside_kernels(bytes);
         }
         let attempt = || {
-            let mut address = 0;
+            let (mut address, bytes) = (0, bytes.saturating_add(GAP_BYTES));
             // SAFETY: the result goes to a local.
             unsafe {
                 match kind {

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use coxa_codegen::gpu::ptx::{self, Layout, Options, STACK_OVERFLOW};
 use coxa_engine::{FailureKind, translating};
+use coxa_ir::analysis::Pointers;
 use coxa_ir::{Function, Signature, passes, threads};
 use coxa_llvm::{Cache, Compiler, Key, Output};
 use coxa_object::CodeObject;
@@ -28,21 +29,23 @@ pub struct Source {
     pub symbol: String,
     /// The offsets of the arguments for whose alignment code is specialised.
     pub bases: Vec<u32>,
+    /// Code is specialised for launches that keep these apart.
+    pub pointers: Pointers,
 }
 
 impl Source {
     /// `digest` stands for the code object.
     pub fn new(object: &CodeObject, digest: Key, kernel: usize) -> Result<Arc<Self>> {
         let translate = || {
-            let lifted = coxa_lift::lift_with_releases(object, kernel);
+            let lifted = coxa_lift::lift(object, kernel);
             let mut function = lifted.map_err(|error| FailureKind::IllegalInstruction(error.to_string()))?;
             passes::optimize(&mut function);
-            Ok(function)
+            Ok((Pointers::of(&function), function))
         };
-        let function =
+        let (pointers, function) =
             translating(translate).map_err(|failure| error!(InvalidImage, "the kernel {failure}"))?;
         let (symbol, bases) = (ptx::symbol(&function.signature.name), threads::base_arguments(&function));
-        Ok(Arc::new(Self { function, key: Key::of((digest, kernel)), symbol, bases }))
+        Ok(Arc::new(Self { function, key: Key::of((digest, kernel)), symbol, bases, pointers }))
     }
 
     pub fn signature(&self) -> &Signature {
@@ -59,7 +62,7 @@ impl Source {
         let with_factor = |factor: u32| coxa_ir::scratch_bytes(signature.scratch_bytes, factor, stack_bytes);
         let scratch_bytes =
             with_factor(signature.stack_factor()).min(with_factor(1).max(MOST_SCALED_STACK_BYTES));
-        Options { block: None, dynamic_lds: true, scratch_bytes, zeros: Vec::new() }
+        Options { block: None, dynamic_lds: true, scratch_bytes, ..Options::default() }
     }
 
     /// A clause that follows the kernel's name.

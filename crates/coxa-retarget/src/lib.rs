@@ -56,8 +56,7 @@ impl Retargeter<'_> {
     }
 
     fn translate(&self, index: usize) -> Result<String> {
-        let mut function =
-            coxa_lift::lift_with_releases(self.object, index).map_err(|error| format!("it {error}"))?;
+        let mut function = coxa_lift::lift(self.object, index).map_err(|error| format!("it {error}"))?;
         passes::optimize(&mut function);
         Ok(amd::emit(&function, &self.options(&function, index)?))
     }

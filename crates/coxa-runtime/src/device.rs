@@ -104,7 +104,9 @@ pub trait LoadedCode: Send + Sync {
 /// A kernel in the form that its device's queues run.
 pub trait DeviceKernel: Any + Send + Sync {
     /// Refuses, at the launch call, what would fail later: a shape beyond the device, or code it cannot compile.
-    fn check_launch(&self, shape: &Shape) -> Result<()>;
+    fn check_launch(&self, _shape: &Shape) -> Result<()> {
+        Ok(())
+    }
 
     /// The same for what depends on the arguments.
     fn check_arguments(&self, _launch: &Launch) -> Result<()> {

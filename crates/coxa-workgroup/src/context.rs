@@ -28,7 +28,7 @@ pub mod point {
 }
 
 /// What one translation of a kernel needs from its caller.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Layout {
     /// The work-items in a strip: a power of two, at most a wave. Only strips that hold one are run.
     pub lanes: u32,
@@ -67,6 +67,8 @@ pub struct Context {
     /// Loops poll it.
     pub stop: *const AtomicBool,
     pub detail: u32,
+    /// Counts the rounds of loops that may be waiting, so that a strip yields now and then.
+    pub rounds: u32,
     /// Whether the launch is so large that its data is unlikely to be in the caches.
     pub is_large: bool,
     /// Does what [`crate::Service::decode`] reads from `service`, with `request`, for the strip and the machine

@@ -180,7 +180,7 @@ impl Memory {
         Ok(())
     }
 
-    /// Gives `take` each of `count` dwords. Global memory is read in pairs, so that a 64-bit value is never torn.
+    /// Gives `take` each of `count` dwords. An aligned 8 or 16 bytes of global memory are never torn.
     #[inline(always)]
     pub unsafe fn load_dwords(
         &self,
@@ -192,6 +192,11 @@ impl Memory {
         let paired = if space == Space::Global { count & !1 } else { 0 };
         // SAFETY: the caller's promise is the same.
         unsafe {
+            if let Some(quad) = as_quad(space, address, count) {
+                let dwords: [u32; 4] = std::mem::transmute(quad.read_volatile());
+                dwords.into_iter().enumerate().for_each(|(dword, value)| take(dword, value));
+                return Ok(());
+            }
             for dword in (0..paired / 2).map(|pair| pair * 2) {
                 let pair = self.read::<8>(at(dword))?;
                 take(dword, pair as u32);
@@ -214,12 +219,28 @@ impl Memory {
         let paired = if space == Space::Global { count & !1 } else { 0 };
         // SAFETY: the caller's promise is the same.
         unsafe {
+            if let Some(quad) = as_quad(space, address, count) {
+                quad.write_volatile(std::mem::transmute::<[u32; 4], Quad>(std::array::from_fn(give)));
+                return Ok(());
+            }
             for dword in (0..paired / 2).map(|pair| pair * 2) {
                 self.write::<8>(at(dword), u64::from(give(dword)) | u64::from(give(dword + 1)) << 32)?;
             }
             (paired..count).try_for_each(|dword| self.write::<4>(at(dword), give(dword).into()))
         }
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+type Quad = std::arch::x86_64::__m128i;
+#[cfg(target_arch = "aarch64")]
+type Quad = std::arch::aarch64::uint32x4_t;
+
+/// The place of an access that the host can make in one piece of 16 bytes, as rocPRIM's scans need.
+#[inline(always)]
+fn as_quad(space: Space, address: u64, dwords: usize) -> Option<*mut Quad> {
+    (space == Space::Global && dwords == 4 && address != 0 && address.is_multiple_of(16))
+        .then_some(address as *mut Quad)
 }
 
 /// Rust has no null references, so an atomic at address zero faults a little above it.

@@ -13,6 +13,10 @@ pub fn candidates(function: &Function, flow: &Flow, address: Value) -> Vec<Value
         let inst = &function[value];
         match inst.op {
             Op::Binary(Binary::Add) => pending.extend(&inst.args),
+            // What a scalar load leaves of its base.
+            Op::Binary(Binary::And) if function.constant_of(inst.args[1]) == Some(!3) => {
+                pending.push(inst.args[0])
+            }
             // The difference of two pointers carries one allocation's into another.
             Op::Binary(Binary::Sub) => break,
             Op::Const(_)

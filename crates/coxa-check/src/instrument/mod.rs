@@ -25,6 +25,8 @@ fn polls(function: &Function) -> FxHashSet<Value> {
 
 /// Takes an optimised function.
 pub fn instrument(function: &mut Function) {
+    // The probes are not part of any proof that a branch is harmless.
+    passes::unmark_local_branches(function);
     let (uses, uniformity, polls) = (Uses::new(function), Uniformity::new(function), polls(function));
     let is_probed =
         |value: Value| function[value].op.space().is_some() && launch_place(function, value).is_none();

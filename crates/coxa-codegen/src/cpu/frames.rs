@@ -6,6 +6,7 @@ use coxa_ir::{Block, Function, Op, Terminator, Type, Value};
 
 /// Ends a block after each suspension, and puts the parts of a load straight after it.
 pub fn prepare(function: &mut Function) {
+    branch_to_yields(function);
     let uses = Uses::new(function);
     let bodies: Vec<Vec<Value>> =
         function.blocks.iter_mut().map(|block| std::mem::take(&mut block.body)).collect();
@@ -23,6 +24,26 @@ pub fn prepare(function: &mut Function) {
                 block = continue_in_new_block(function, block, function[value].origin);
             }
         }
+    }
+}
+
+/// Gives each back edge that has a `Preempt` a twin that yields, so that the edge itself keeps its values in registers.
+fn branch_to_yields(function: &mut Function) {
+    let tests: Vec<Value> = function.values().filter(|&value| function[value].op == Op::Preempt).collect();
+    for test in tests {
+        let (latch, origin) = (function[test].block, function[test].origin);
+        // Otherwise the loop has been folded away.
+        let Terminator::Jump(header) = function[latch].terminator else { continue };
+        let (twin, edge) = (function.add_block(origin), function.edge_index(latch, header));
+        let pause = function.create(twin, origin, Op::Yield, Type::Void, &[]);
+        function[twin].body.push(pause);
+        function[twin].predecessors.push(latch);
+        function.terminate(twin, Terminator::Jump(header));
+        for phi in function[header].phis.clone() {
+            let arg = function[phi].args[edge];
+            function[phi].args.push(arg);
+        }
+        function[latch].terminator = Terminator::Branch(test, [twin, header]);
     }
 }
 

@@ -78,13 +78,6 @@ impl Emitter<'_> {
         let ty = element.times(self.lanes);
         let distance = |piece: u32| i64::from(piece / 4 * addresses.dword_stride);
         if !transfer.is_store() && self.options.host.has_masked_moves(element.bits()) {
-            let gather = |&piece: &u32| {
-                self.gather(
-                    ty,
-                    Scattered { base: writer.offset(addresses.base, distance(piece)), ..addresses },
-                    mask,
-                )
-            };
             let is_record = transfer.pieces.len() > 1 && transfer.bytes <= 16 && addresses.dword_stride == 4;
             let is_whole = match is_record && self.unrolls_lanes() {
                 true if transfer.space == Space::Global => transfer.is_full,
@@ -93,7 +86,7 @@ impl Emitter<'_> {
             };
             return self.choose(is_whole, Odds::Mostly, |is_whole| match is_whole {
                 true => self.load_records(transfer, addresses),
-                false => transfer.pieces.iter().map(gather).collect(),
+                false => self.gather_pieces(transfer, addresses, mask),
             });
         }
         for (index, &piece) in transfer.pieces.iter().enumerate() {
@@ -104,6 +97,9 @@ impl Emitter<'_> {
             );
         }
         self.for_each_lane(mask, addresses, |lane, pointer| {
+            if transfer.is_wide {
+                return self.move_record(transfer, lane, pointer);
+            }
             for &piece in &transfer.pieces {
                 let (inside, outside) = (
                     self.lane_of(self.request_row(piece), element, lane),
@@ -117,6 +113,44 @@ impl Emitter<'_> {
         loaded.map(|&piece| writer.load(ty, self.request_row(piece), 64)).collect()
     }
 
+    /// Moves all of one lane's pieces at once, between memory and the request's rows.
+    fn move_record(&self, transfer: &Transfer, lane: Operand, pointer: Operand) {
+        let (writer, element, size) = (&self.writer, transfer.element, transfer.element.bits() / 8);
+        let ty = element.times(transfer.bytes / size);
+        let inside = |piece: u32| self.lane_of(self.request_row(piece), element, lane);
+        if transfer.is_store() {
+            let insert = |record, &piece: &u32| {
+                writer.insert(record, writer.load_volatile(element, inside(piece), 1), piece / size)
+            };
+            return self.store_lanes(transfer, transfer.pieces.iter().fold(ty.poison(), insert), pointer);
+        }
+        let record = self.load_lanes(transfer, ty, pointer);
+        for &piece in &transfer.pieces {
+            writer.store(writer.extract(record, Ty::I32.constant(u64::from(piece / size))), inside(piece), 1);
+        }
+    }
+
+    /// Two dwords that could be the halves of one value are gathered together.
+    fn gather_pieces(&self, transfer: &Transfer, addresses: Scattered, mask: Operand) -> Vec<Operand> {
+        let writer = &self.writer;
+        let at = |element: Ty, piece: u32| {
+            let base = writer.offset(addresses.base, i64::from(piece / 4 * addresses.dword_stride));
+            self.gather(element.times(self.lanes), Scattered { base, ..addresses }, mask)
+        };
+        let gather = |pieces: &[u32]| match *pieces {
+            [low, _] => {
+                let pair = at(Ty::I64, low);
+                vec![writer.resize(pair, 32), writer.high_half(pair)]
+            }
+            _ => vec![at(transfer.element, pieces[0])],
+        };
+        transfer
+            .pieces
+            .chunk_by(|low, high| transfer.is_wide && low / 8 == high / 8)
+            .flat_map(gather)
+            .collect()
+    }
+
     /// One load for each lane and a transposition cost less than a gather for each piece.
     fn load_records(&self, transfer: &Transfer, addresses: Scattered) -> Vec<Operand> {
         let (writer, size) = (&self.writer, transfer.element.bits() / 8);
@@ -124,7 +158,7 @@ impl Emitter<'_> {
         let is_of_pairs = (transfer.element, count) == (Ty::I32, 2);
         let record = if is_of_pairs { Ty::I64 } else { transfer.element.times(count) };
         self.for_each_lane(Ty::BOOL.constant(1), addresses, |_, pointer| {
-            records.borrow_mut().push(writer.load(record, pointer, 1));
+            records.borrow_mut().push(self.load_lanes(transfer, record, pointer));
         });
         if is_of_pairs {
             return self.pieces_of_pairs(&records.into_inner());

@@ -23,6 +23,8 @@ pub struct Transfer {
     pub is_full: Operand,
     /// For each lane.
     pub bytes: u32,
+    /// Whether another thread could see a lane's part torn, were it moved in pieces.
+    pub is_wide: bool,
     /// The type of the pieces in which it is done.
     pub element: Ty,
     /// The byte offset of each piece.
@@ -60,15 +62,21 @@ impl Emitter<'_> {
         };
         let parts = self.parts(value);
         let bytes = function.access_bytes(value);
-        // Other threads must see each lane's part of such an access whole.
-        let indivisible =
-            access.coherence == Coherence::Volatile && access.space == Space::Global && bytes > 4;
+        if access.space == Space::Global && inst.ty == Type::Void {
+            // It may be an atomic store, so LLVM must not move an earlier access past it.
+            writer.line(format_args!("fence syncscope(\"singlethread\") release"));
+        }
+        let is_wide = access.space == Space::Global
+            && bytes > 4
+            && matches!(access.coherence, Coherence::Plain | Coherence::Volatile);
+        // Only the runtime reads 16 bytes in one piece.
+        let indivisible = is_wide && access.coherence == Coherence::Volatile;
         let scalar =
             self.uniformity.is_uniform(inst.args[1]) && access.space != Space::Scratch && !indivisible;
         if scalar
             && (inst.ty != Type::Void || parts.iter().all(|&(part, _)| self.uniformity.is_uniform(part)))
         {
-            return self.write_scalar_access(value, access, &parts);
+            return self.write_scalar_access(value, access, &parts, is_wide);
         }
 
         let doubles = access.space != Space::Scratch
@@ -81,6 +89,7 @@ impl Emitter<'_> {
             mask: self.vector(inst.args[0]),
             is_full: self.value(inst.args[0], Form::All),
             bytes,
+            is_wide,
             element,
             pieces: Vec::new(),
             stored: Vec::new(),
@@ -141,13 +150,22 @@ impl Emitter<'_> {
     }
 
     /// With no lane active, or outside LDS, it reads zeros or writes to a spare place, which needs no branch.
-    fn write_scalar_access(&self, value: Value, access: coxa_ir::Access, parts: &[(Value, u32)]) {
+    fn write_scalar_access(
+        &self,
+        value: Value,
+        access: coxa_ir::Access,
+        parts: &[(Value, u32)],
+        is_wide: bool,
+    ) {
         let (inst, writer) = (&self.function[value], &self.writer);
         let (address, bytes) = (self.own(inst.args[1]), self.function.access_bytes(value));
         let inside = self.is_inside(access.space, address, self.function[inst.args[1]].bounds.max, bytes);
         let happens = writer.both(self.any(self.condition(inst.args[0])), inside);
         let spare = if inst.ty == Type::Void { self.request_addresses() } else { ZEROS };
         let pointer = writer.select(happens, self.pointer_to(access.space, inst.args[1]), spare);
+        if is_wide {
+            return self.move_whole(value, parts, pointer);
+        }
         for &(part, offset) in parts {
             let (ty, pointer) =
                 (Ty::integer(self.function[part].ty.bits()), writer.offset(pointer, offset.into()));
@@ -156,6 +174,48 @@ impl Emitter<'_> {
                 (_, Coherence::Volatile) => self.define(part, writer.load_volatile(ty, pointer, 1)),
                 _ => self.define(part, writer.load(ty, pointer, 1)),
             }
+        }
+    }
+
+    /// Moves the uniform parts of an access as one vector of dwords.
+    fn move_whole(&self, access: Value, parts: &[(Value, u32)], pointer: Operand) {
+        let (writer, ty) = (&self.writer, Ty::I32.times(self.function.access_bytes(access) / 4));
+        let is_pair = |part: Value| self.function[part].ty == Type::I64;
+        if self.function[access].ty == Type::Void {
+            let insert = |whole: Operand, &(part, offset): &(Value, u32)| {
+                let whole = writer.insert(whole, writer.resize(self.own(part), 32), offset / 4);
+                if is_pair(part) {
+                    writer.insert(whole, writer.high_half(self.own(part)), offset / 4 + 1)
+                } else {
+                    whole
+                }
+            };
+            return writer.store_volatile(parts.iter().fold(ty.poison(), insert), pointer, 1);
+        }
+        let whole = writer.load_volatile(ty, pointer, 1);
+        let dword = |offset: u32| writer.extract(whole, Ty::I32.constant(u64::from(offset / 4)));
+        for &(part, offset) in parts {
+            self.define(
+                part,
+                if is_pair(part) { writer.pack(dword(offset), dword(offset + 4)) } else { dword(offset) },
+            );
+        }
+    }
+
+    /// Loads whole lanes. LLVM may split a load that is not volatile.
+    pub fn load_lanes(&self, transfer: &Transfer, ty: Ty, pointer: Operand) -> Operand {
+        if transfer.is_wide {
+            self.writer.load_volatile(ty, pointer, 1)
+        } else {
+            self.writer.load(ty, pointer, 1)
+        }
+    }
+
+    pub fn store_lanes(&self, transfer: &Transfer, values: Operand, pointer: Operand) {
+        if transfer.is_wide {
+            self.writer.store_volatile(values, pointer, 1)
+        } else {
+            self.writer.store(values, pointer, 1)
         }
     }
 

@@ -33,6 +33,8 @@ pub struct Options {
     pub block: Option<[u32; 3]>,
     /// Whether a launch may add to the kernel's own LDS.
     pub dynamic_lds: bool,
+    /// Whether the launch keeps the kernel's [`Pointers`](coxa_ir::analysis::Pointers) apart.
+    pub has_pointers_apart: bool,
     /// How wide strips must be. A wave is the most. With `None`, their cost decides.
     pub strip_lanes: Option<u32>,
 }
@@ -45,6 +47,8 @@ pub struct Module {
 /// Takes a function that is optimised, and not yet expanded.
 pub fn emit(function: &Function, options: &Options) -> Module {
     let mut function = in_strips(function, options);
+    // It costs little beside LLVM's work, which would turn some faults into wrong code.
+    assert_eq!(coxa_ir::verify(&function), Ok(()));
     frames::prepare(&mut function);
     sweep::write(&function, options)
 }

@@ -1,6 +1,6 @@
 //! Chooses how wide a kernel's strips are, and along which axis they lie.
 
-use coxa_ir::analysis::{Flow, Loops, Uniformity};
+use coxa_ir::analysis::{Flow, Loops, Pointers, Uniformity};
 use coxa_ir::strips::{self, Plan};
 use coxa_ir::{Function, Math, Op, Space, Value, passes};
 
@@ -17,6 +17,9 @@ const BROADCAST_SHARE: u64 = 8;
 /// The function from which code is generated.
 pub fn in_strips(function: &Function, options: &Options) -> Function {
     let mut function = function.clone();
+    if options.has_pointers_apart {
+        function.signature.apart = Pointers::of(&function);
+    }
     if let Some(block) = options.block {
         passes::specialize(&mut function, block, LONGEST_GRID);
     }
@@ -26,31 +29,32 @@ pub fn in_strips(function: &Function, options: &Options) -> Function {
         passes::expand(&mut function, |op, _| !matches!(op, Math::AddWithCarry | Math::SubWithBorrow));
     }
     let (wave, register_lanes) = (function.signature.wave_lanes, options.host.register_lanes());
-    let cut = |lanes: u32, transposed: bool| {
+    let plan =
+        |lanes: u32| Plan { lanes, register_lanes, block: options.block, in_order: true, transposed: false };
+    let cut = |lanes: u32| {
         let mut function = function.clone();
-        let plan = Plan { lanes, register_lanes, block: options.block, in_order: true, transposed };
-        strips::cut(&mut function, &plan);
+        strips::cut(&mut function, &plan(lanes));
         function
     };
     // Two registers hide the latency of a chain of operations, and leave enough for the rest.
     let items: u32 = options.block.map_or(wave, |block| block.iter().product());
     let lanes = (2 * register_lanes).min(items.next_power_of_two()).clamp(8, wave);
-    let mut best = cut(options.strip_lanes.map_or(lanes, |lanes| lanes.min(wave)), false);
+    let mut best = cut(options.strip_lanes.map_or(lanes, |lanes| lanes.min(wave)));
     let (cost, is_free) = (Cost::of(&best), options.strip_lanes.is_none());
-    if is_free && cost.meetings > cost.work {
-        best = cut(wave, false);
+    let transposed = Plan { transposed: true, ..plan(lanes) };
+    let has_rows = options.block.is_some_and(|[_, y, _]| y > 1);
+    if is_free
+        && has_rows
+        && cost.scattered > 0
+        && let Some(other) = strips::cut_transposed(&function, &transposed)
+        && Cost::of(&other).scattered < cost.scattered
+    {
+        best = other;
+    } else if is_free && cost.meetings > cost.work {
+        best = cut(wave);
     } else if is_free && lanes == wave && BROADCAST_SHARE * cost.exchanged > cost.work {
         // So many broadcasts mean a matrix product, which has more live values than there are pairs of registers.
-        best =
-            Some(cut(register_lanes, false)).filter(|narrow| Cost::of(narrow).meetings == 0).unwrap_or(best);
-    } else if is_free
-        && cost.scattered > 0
-        && options.block.is_some_and(|[_, y, _]| y > 1)
-        && strips::ignores_lane_order(&function)
-    {
-        best = Some(cut(lanes, true))
-            .filter(|transposed| Cost::of(transposed).scattered < cost.scattered)
-            .unwrap_or(best);
+        best = Some(cut(register_lanes)).filter(|narrow| Cost::of(narrow).meetings == 0).unwrap_or(best);
     }
     passes::expand(&mut best, |_, _| false);
     passes::simplify(&mut best);

@@ -10,12 +10,16 @@ impl Emitter<'_> {
     pub fn move_quads(&self, transfer: &Transfer, pointers: &[Operand]) -> Vec<Operand> {
         let writer = &self.writer;
         let Ok(pieces) = transfer.stored[..].try_into() else {
-            let load = |&pointer: &Operand| writer.load(Ty::I32.times(4), pointer, 1);
+            let load = |&pointer: &Operand| self.load_lanes(transfer, Ty::I32.times(4), pointer);
             return self.pieces_of_quads(transfer, &pointers.iter().map(load).collect::<Vec<_>>());
         };
         let rows = self.transpose_parts(pieces);
         for (lane, &pointer) in (0..).zip(pointers) {
-            writer.store(writer.shuffle(rows[lane as usize % 4], lane & !3..(lane & !3) + 4), pointer, 1);
+            self.store_lanes(
+                transfer,
+                writer.shuffle(rows[lane as usize % 4], lane & !3..(lane & !3) + 4),
+                pointer,
+            );
         }
         Vec::new()
     }

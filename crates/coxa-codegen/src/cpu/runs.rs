@@ -151,7 +151,7 @@ impl Emitter<'_> {
     fn load_span(&self, transfer: &Transfer, run: &Run, masked: bool) -> Operand {
         let ty = transfer.element.times(8 * span(&run.offsets, transfer) / transfer.element.bits());
         if !masked {
-            return self.writer.load(ty, run.pointer, 1);
+            return self.load_lanes(transfer, ty, run.pointer);
         }
         let args =
             [run.pointer, Ty::I32.constant(1), self.mask_in_memory_order(transfer, run), ty.constant(0)];
@@ -163,7 +163,7 @@ impl Emitter<'_> {
         let sources = elements(transfer, run).into_iter().map(|(lane, piece)| piece * self.lanes + lane);
         let values = writer.shuffle(writer.concatenate(&transfer.stored), sources);
         if !masked {
-            return writer.store(values, run.pointer, 1);
+            return self.store_lanes(transfer, values, run.pointer);
         }
         let mask = self.mask_in_memory_order(transfer, run);
         if transfer.space == Space::Global {

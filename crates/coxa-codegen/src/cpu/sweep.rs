@@ -203,7 +203,9 @@ impl Emitter<'_> {
                 (&Terminator::Jump(resume), Some(_)) => suspend(point::YIELD, Some(resume)),
                 (Terminator::Jump(to), None) => writer.jump(labels[to.index()]),
                 (&Terminator::Branch(condition, targets), _) => {
-                    writer.branch(self.own(condition), Odds::Unknown, targets.map(|to| labels[to.index()]))
+                    let odds =
+                        if function[condition].op == Op::Preempt { Odds::Rarely } else { Odds::Unknown };
+                    writer.branch(self.own(condition), odds, targets.map(|to| labels[to.index()]))
                 }
                 (Terminator::Return, _) => suspend(point::DONE, None),
                 (&Terminator::Trap(trap), _) => self.leave(point::TRAPPED, trap),

@@ -8,8 +8,11 @@ use coxa_workgroup::{Context, Service};
 
 use super::Host;
 use super::frames::Home;
-use super::sweep::Emitter;
+use super::sweep::{CONTEXT, Emitter};
 use crate::llvm::{Operand, Ty, arithmetic};
+
+/// How many rounds of the loops that may be waiting make a strip yield. A power of two.
+const TURN_ROUNDS: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
@@ -132,6 +135,8 @@ impl Emitter<'_> {
             Op::Atomic(space, op) => self.write_atomic(value, space, op),
             Op::Fence(Scope::Workgroup) | Op::Part(_) | Op::Barrier | Op::Meet | Op::Yield => {}
             Op::Fence(_) => self.writer.line(format_args!("fence seq_cst")),
+            Op::Release(_) => self.writer.line(format_args!("fence acq_rel")),
+            Op::Preempt => self.define(value, self.count_round()),
             Op::Interrupt => self.serve(Service::Interrupt, value),
             Op::Probe(number) => self.write_probe(value, number),
             Op::Clock => {
@@ -140,6 +145,14 @@ impl Emitter<'_> {
             }
             _ => self.define(value, self.compute(value)),
         }
+    }
+
+    /// Gives whether the strip's turn is over.
+    fn count_round(&self) -> Operand {
+        let (writer, place) = (&self.writer, self.writer.offset(CONTEXT, offset_of!(Context, rounds) as i64));
+        let rounds = writer.with_constant("add", writer.load(Ty::I32, place, 4), 1);
+        writer.store(rounds, place, 4);
+        writer.compare("icmp eq", writer.with_constant("and", rounds, TURN_ROUNDS - 1), Ty::I32.constant(0))
     }
 
     /// Arguments go first, with a list in place of recursion: a chain of them can be as long as the kernel.

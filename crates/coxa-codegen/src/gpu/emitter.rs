@@ -20,7 +20,7 @@ pub trait Machine {
     /// The pointer, whether the access happens, and LLVM's words for its scope.
     fn atomic_place(&self, value: Value, space: Space, lane: usize) -> (Operand, Operand, &'static str);
 
-    /// A fence, barrier, meeting, yield or interrupt.
+    /// A fence, barrier, meeting, yield, preemption or interrupt.
     fn effect(&self, op: Op);
 
     /// A math operation, a clock, a ballot or a read of another lane.
@@ -178,7 +178,7 @@ where
             Op::Load(access) => self.define(value, |lane| self.load(value, access, lane)),
             Op::Store(access) => self.all_lanes().for_each(|lane| self.store(value, access, lane)),
             Op::Atomic(space, op) => self.define(value, |lane| vec![self.atomic(value, space, op, lane)]),
-            op @ (Op::Fence(_) | Op::Barrier | Op::Meet | Op::Yield | Op::Interrupt) => self.effect(op),
+            op if op.has_effect() => self.effect(op),
             _ => self.define(value, |lane| vec![self.compute(value, lane)]),
         }
     }
@@ -191,8 +191,8 @@ where
                 if inst.ty == Type::I64 { writer.pack(dword(0), dword(1)) } else { dword(0) }
             }
             Op::Math(_) | Op::Clock | Op::Ballot | Op::ReadLane | Op::Shuffle => self.special(value, lane),
-            Op::Any => {
-                let holds = |lane| writer.both(self.get(inst.args[0], lane), self.get(inst.args[1], lane));
+            Op::LocalAny => {
+                let holds = |lane| self.get(inst.args[0], lane);
                 self.all_lanes().skip(1).fold(holds(0), |any, lane| writer.binary("or", any, holds(lane)))
             }
             Op::LaneBit => {

@@ -21,6 +21,7 @@ pub enum Odds {
     Unknown,
     Mostly,
     NearlyAlways,
+    Rarely,
 }
 
 #[derive(Default)]
@@ -116,7 +117,8 @@ impl Writer {
     }
 
     pub fn branch(&self, condition: Operand, odds: Odds, [taken, other]: [Label; 2]) {
-        let weights = ["", ", !prof !1", ", !prof !2"][odds as usize];
+        let weights = ["", ", !prof !1", ", !prof !2", ", !prof !{!\"branch_weights\", i32 1, i32 1000}"]
+            [odds as usize];
         self.line(format_args!("br {condition}, label {taken}, label {other}{weights}"));
     }
 
@@ -264,6 +266,10 @@ impl Writer {
 
     pub fn load_volatile(&self, ty: Ty, pointer: Operand, align: u32) -> Operand {
         self.assign(ty, format_args!("load volatile {ty}, {pointer}, align {align}"))
+    }
+
+    pub fn store_volatile(&self, value: Operand, pointer: Operand, align: u32) {
+        self.line(format_args!("store volatile {value}, {pointer}, align {align}"));
     }
 
     pub fn store(&self, value: Operand, pointer: Operand, align: u32) {

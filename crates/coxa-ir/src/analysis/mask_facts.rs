@@ -150,9 +150,10 @@ impl MaskFacts {
     ) -> Option<Bdd> {
         loop {
             if let Terminator::Branch(condition, targets) = function[from].terminator
-                && function[condition].op == Op::Any
+                && matches!(function[condition].op, Op::Any | Op::LocalAny)
             {
-                let [mask, condition] = [0, 1].map(|index| self.of(function[condition].args[index]));
+                let args = &function[condition].args;
+                let [mask, condition] = [0, args.len() - 1].map(|index| self.of(args[index]));
                 return self.diagrams.and(mask, condition).filter(|_| (targets[0] == to) == has_lane);
             }
             let &[before] = function[from].predecessors.as_slice() else { return None };
@@ -325,6 +326,8 @@ fn loop_exec(function: &Function, header: Block, back_edge: usize) -> Option<Val
         latch = before;
     }
     let vote = &function[function[latch].terminator.condition()?];
-    let carries_mask = |phi: &Value| vote.op == Op::Any && function[*phi].args[back_edge] == vote.args[0];
+    let carries_mask = |phi: &Value| {
+        matches!(vote.op, Op::Any | Op::LocalAny) && function[*phi].args[back_edge] == vote.args[0]
+    };
     function[header].phis.iter().copied().find(carries_mask)
 }

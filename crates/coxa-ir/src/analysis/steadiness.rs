@@ -1,47 +1,59 @@
-//! Which uniform values stay the same across a wave when its strips skip code by themselves.
+//! Which uniform values stay the same across a wave whose parts take branches on a `LocalAny` by themselves.
 //!
-//! Compilers branch on an empty EXEC only to save time, so a strip may take such a branch when its own
-//! lanes are off. What it then holds is right for its active lanes, but may not be what other strips hold.
+//! What scalar registers hold always does, or the branch would not be local. But a vector register can become uniform
+//! when its merges are bypassed, and is then right only in the parts that ran the code that wrote it. Such a value
+//! comes through a phi that a local branch decides, or out of a loop that one ends.
 
-use super::{Flow, Uses};
-use crate::{Function, Op, Value};
+use super::{Flow, Loops, Uses};
+use crate::{Block, Function, Op, Value};
 
 pub struct Steadiness {
-    unsteady: Vec<bool>,
+    /// `None` if no branch is local.
+    unsteady: Option<Vec<bool>>,
 }
 
 impl Steadiness {
     pub fn new(function: &Function, flow: &Flow) -> Self {
+        if !function.block_ids().any(|block| function.branches_locally(block)) {
+            return Self { unsteady: None };
+        }
         let mut unsteady = vec![false; function.insts.len()];
-        for value in function.values() {
-            unsteady[value.index()] = Self::deciding_test(function, flow, value).is_some();
+        let loops = Loops::new(function, flow).0;
+        let is_local = |block: Block| function.branches_locally(block);
+        let divergent_loops =
+            loops.iter().filter(|each| each.latches.len() > 1 || each.exiting(function).any(is_local));
+        for block in
+            divergent_joins(function, flow).into_iter().chain(divergent_loops.map(|each| each.header))
+        {
+            function[block].phis.iter().for_each(|phi| unsteady[phi.index()] = true);
         }
         let across_lanes = |op: Op| matches!(op, Op::Ballot | Op::Any | Op::FirstLane | Op::ReadLane);
         Uses::new(function).spread(&mut unsteady, |user| !across_lanes(function[user].op));
-        Self { unsteady }
+        Self { unsteady: Some(unsteady) }
     }
 
-    /// False for a value made since the analysis.
+    /// False for a value made since the analysis, if any branch is local.
     pub fn is_steady(&self, value: Value) -> bool {
-        self.unsteady.get(value.index()) == Some(&false)
+        self.unsteady.as_ref().is_none_or(|unsteady| unsteady.get(value.index()) == Some(&false))
     }
+}
 
-    /// Whether a value tests a mask for having any lane, which each strip may do alone.
-    pub fn is_mask_test(function: &Function, value: Value) -> bool {
-        function[value].op == Op::Any && function.constant_of(function[value].args[1]) == Some(1)
+/// The blocks with a local branch on some path from their immediate dominator.
+fn divergent_joins(function: &Function, flow: &Flow) -> Vec<Block> {
+    // For each block, the position of the nearest dominator that branches locally, or that is just above such a join.
+    let mut nearest: Vec<Option<u32>> = vec![None; function.blocks.len()];
+    let mut joins = Vec::new();
+    for &block in &flow.order {
+        if let Some(parent) = flow.parent(block) {
+            let forward = || function[block].predecessors.iter().filter(|&&from| !flow.retreats(from, block));
+            let inherited = forward().map(|from| nearest[from.index()]).max().flatten();
+            let since_parent = inherited >= Some(flow.position(parent));
+            joins.extend((since_parent && forward().count() > 1).then_some(block));
+            nearest[block.index()] = if since_parent { Some(flow.position(parent)) } else { inherited };
+        }
+        if function.branches_locally(block) {
+            nearest[block.index()] = Some(flow.position(block));
+        }
     }
-
-    /// The mask test that a value is, or whose branch joins at the value's phi.
-    pub fn deciding_test(function: &Function, flow: &Flow, value: Value) -> Option<Value> {
-        let inst = &function[value];
-        let test = if inst.op == Op::Phi {
-            let mut forward =
-                function[inst.block].predecessors.iter().filter(|&&from| !flow.retreats(from, inst.block));
-            forward.nth(1)?;
-            function[flow.parent(inst.block)?].terminator.condition()?
-        } else {
-            value
-        };
-        Self::is_mask_test(function, test).then_some(test)
-    }
+    joins
 }

@@ -37,7 +37,7 @@ fn always_varies(function: &Function, op: Op) -> bool {
     match op {
         // Strips can read different values from one address, as they read it at different times.
         Op::Load(access) if function.in_strips => access.space == Space::Scratch,
-        Op::Load(access) => access.coherence != Coherence::Invariant,
+        Op::Load(access) => !matches!(access.coherence, Coherence::Scalar | Coherence::Invariant),
         Op::Probe(_) => true,
         Op::Phi => function.branches_diverge,
         Op::Input(input) => matches!(input, Input::WorkItemId(_) | Input::LaneId | Input::Launched),
@@ -49,5 +49,5 @@ fn always_varies(function: &Function, op: Op) -> bool {
 }
 
 fn always_uniform(op: Op) -> bool {
-    matches!(op, Op::Ballot | Op::Any | Op::Differs | Op::FirstLane | Op::ReadLane)
+    matches!(op, Op::Ballot | Op::Any | Op::LocalAny | Op::Differs | Op::FirstLane | Op::ReadLane)
 }

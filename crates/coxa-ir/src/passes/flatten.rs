@@ -1,7 +1,9 @@
 //! Removes the branch by which a wave with no active lane skips a few cheap instructions. On a CPU it costs
 //! more than it saves, and hides what the instructions compute behind phis.
+//!
+//! It is right because the branch is on a `LocalAny`, so its block changes nothing for a lane outside the mask. It
+//! declines any other branch, and a block that touches memory or costs too much.
 
-use crate::analysis::Steadiness;
 use crate::{Binary, Block, Function, Math, Op, Terminator, Unary};
 
 /// In simple instructions.
@@ -25,11 +27,11 @@ pub fn flatten(function: &mut Function) -> bool {
 }
 
 fn cheap_skip(function: &Function, block: Block) -> Option<[Block; 2]> {
-    let Terminator::Branch(test, [skipped, join]) = function[block].terminator else { return None };
+    let Terminator::Branch(_, [skipped, join]) = function[block].terminator else { return None };
     let data = &function[skipped];
     let total: u32 = data.body.iter().map(|&value| cost(function[value].op)).sum::<Option<u32>>()?;
     let plain = data.terminator == Terminator::Jump(join) && data.predecessors.len() == 1;
-    (plain && total <= MAX_COST && Steadiness::is_mask_test(function, test)).then_some([skipped, join])
+    (plain && total <= MAX_COST && function.branches_locally(block)).then_some([skipped, join])
 }
 
 fn cost(op: Op) -> Option<u32> {

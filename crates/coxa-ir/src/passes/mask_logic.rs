@@ -10,7 +10,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::analysis::{Bdd, MaskFacts, Steadiness, Uniformity};
+use crate::analysis::{Bdd, MaskFacts, Uniformity};
 use crate::{Function, Input, Op, Rewriter, Type, Value};
 
 pub fn simplify(function: &mut Function) {
@@ -28,8 +28,7 @@ pub fn simplify(function: &mut Function) {
         }
         for &block in &flow.order {
             for value in function[block].values().filter(|&value| function[value].ty == Type::Bool) {
-                if Steadiness::is_mask_test(function, value) && facts.has_lane(function[value].args[0], block)
-                {
+                if function.tested_mask(value).is_some_and(|mask| facts.has_lane(mask, block)) {
                     rewriter.replace(value, constants[1].1);
                     continue;
                 }

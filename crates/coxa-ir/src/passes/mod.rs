@@ -6,15 +6,16 @@ mod branch_facts;
 mod dead_code;
 mod division;
 mod expand;
+mod fences;
 mod flatten;
 mod induction;
 mod lane_spills;
+mod local_branches;
 mod mask_logic;
 mod masks;
 mod merges;
 mod narrow;
 mod pairs;
-mod releases;
 mod shortcuts;
 mod simplify;
 mod specialize;
@@ -23,7 +24,8 @@ mod undefined_phis;
 pub use awaits::lower_awaits;
 pub(crate) use branch_facts::{settle as settle_conditions, unmask_threads};
 pub use expand::expand;
-pub use releases::infer_releases;
+pub use fences::infer_fences;
+pub use local_branches::unmark as unmark_local_branches;
 pub use simplify::simplify;
 
 use crate::Function;
@@ -34,8 +36,10 @@ pub mod alone {
     pub use super::branch_facts::{settle as branch_facts, unmask_threads};
     pub use super::dead_code::{compact, remove as dead_code};
     pub use super::division::recognize as division;
+    pub use super::flatten::flatten;
     pub use super::induction::split as induction;
     pub use super::lane_spills::forward as lane_spills;
+    pub use super::local_branches::mark as local_branches;
     pub use super::mask_logic::simplify as mask_logic;
     pub use super::masks::make_booleans as masks;
     pub use super::merges::bypass as merges;
@@ -58,6 +62,7 @@ const MASK_PASSES: &[Pass] = &[
     ("lane spills", lane_spills::forward),
     ("uniform pairs", |function| pairs::join(function, pairs::Scope::Uniform)),
     ("masks", masks::make_booleans),
+    ("local branches", local_branches::mark),
 ];
 
 const LANE_PASSES: &[Pass] = &[

@@ -1,4 +1,8 @@
 //! Folds every instruction again, shares equal ones, and removes phis that choose nothing.
+//!
+//! Two instructions are shared only if they are pure and one dominates the other, so no load is unless nothing can
+//! change what it reads. Reading a uniform value from another lane gives that value, but it declines one that is not
+//! [`Steadiness::is_steady`], which only some parts of the wave may hold.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -25,7 +29,12 @@ pub fn simplify(function: &mut Function) {
 fn round(function: &mut Function) -> bool {
     let mut uniformity = Uniformity::new(function);
     let rewriter = Rewriter::new(function);
-    let steadiness = Steadiness::new(&rewriter.builder.function(), &rewriter.flow);
+    let steadiness = {
+        let function = &*rewriter.builder.function();
+        let reads_uniform =
+            |value: Value| read_across_lanes(function, value).is_some_and(|read| uniformity.is_uniform(read));
+        function.values().any(reads_uniform).then(|| Steadiness::new(function, &rewriter.flow))
+    };
     let sources = phi_sources(&rewriter.builder.function(), &rewriter.flow);
     for (phi, source) in sources {
         rewriter.replace(phi, source);
@@ -45,7 +54,9 @@ fn round(function: &mut Function) -> bool {
                 return Some(simpler);
             }
             uniformity.extend(&builder.function());
-            if let Some(simpler) = of_uniform_value(expr, &uniformity, &steadiness) {
+            if let Some(simpler) =
+                steadiness.as_ref().and_then(|known| of_uniform_value(expr, &uniformity, known))
+            {
                 return Some(simpler);
             }
             refresh_bounds(&mut builder.function_mut(), expr.value);
@@ -90,25 +101,26 @@ fn bounds_of_step(function: &Function, phi: Value, next: Value) -> Bounds {
     }
 }
 
-/// Reading a uniform value from another lane changes nothing.
+/// The argument that an instruction takes from other lanes.
+fn read_across_lanes(function: &Function, value: Value) -> Option<Value> {
+    let inst = &function[value];
+    function.tested_mask(value).or(match inst.op {
+        Op::FirstLane | Op::Any => Some(inst.args[1]),
+        Op::ReadLane | Op::Shuffle => Some(inst.args[0]),
+        _ => None,
+    })
+}
+
 fn of_uniform_value<'b>(
     expr: Expr<'b>,
     uniformity: &Uniformity,
     steadiness: &Steadiness,
 ) -> Option<Expr<'b>> {
-    let uniform = |index: usize| Some(expr.arg(index)).filter(|arg| uniformity.is_uniform(arg.value));
-    let steady = |index: usize| {
-        uniform(index).filter(|arg| expr.builder.function().in_strips || steadiness.is_steady(arg.value))
-    };
-    match expr.op() {
-        Op::FirstLane => steady(1),
-        Op::ReadLane | Op::Shuffle => steady(0),
-        Op::Any if !expr.arg(1).is_all_ones() => {
-            steady(1).map(|condition| condition & expr.arg(0).any(expr.builder.bool(true)))
-        }
-        Op::Any => uniform(0),
-        _ => None,
-    }
+    let read = read_across_lanes(&expr.builder.function(), expr.value);
+    let read =
+        expr.builder.expr(read.filter(|&read| uniformity.is_uniform(read) && steadiness.is_steady(read))?);
+    let is_condition = expr.op() == Op::Any && !expr.arg(1).is_all_ones();
+    Some(if is_condition { read & expr.arg(0).any(expr.builder.bool(true)) } else { read })
 }
 
 /// The instructions seen so far, by what they compute.

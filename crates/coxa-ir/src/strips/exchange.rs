@@ -1,14 +1,17 @@
 //! Passes values between strips through memory: each writes its part, all meet, and each reads what it needs.
 //!
+//! It is right because every strip of the wave comes to each such meeting, which the votes see to. Several values share
+//! a meeting only if no access lies between their uses, and a shuffle needs none if each lane reads its own strip.
+//!
 //! Two buffers take turns, so that a strip which runs ahead cannot overwrite what another has yet to read.
 //! A third is for what only the strip that wrote it reads.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Plan;
+use super::meetings::{self, Hold};
 use super::tables::Tables;
-use super::{Plan, lockstep, votes};
-use crate::analysis::Steadiness;
-use crate::{Access, Block, Builder, Expr, Function, Input, Op, Rewriter, Space, Type, Unary, Value};
+use crate::{Access, Block, Builder, Expr, Function, Input, Op, Rewriter, Space, Type, Unary, Value, passes};
 
 /// The most values that one meeting passes.
 const MAX_PUBLISHED: usize = 32;
@@ -21,22 +24,17 @@ const READ: Access = Access::plain(Space::Exchange);
 pub fn lower(function: &mut Function, plan: &Plan) {
     let wave = function.signature.wave_lanes;
     function.rewrite(|expr| by_ballots_and_reads(expr, wave));
-    let (crossing, broadcasts) = crossing_values(function, plan);
     if plan.lanes == wave {
+        passes::unmark_local_branches(function);
+        let (_, broadcasts) = crossing_values(function, plan);
         if !broadcasts.is_empty() {
             pass_through_memory(function, &FxHashSet::default(), &FxHashMap::default(), &broadcasts);
         }
         return;
     }
-    let crosses = |value: Value| crossing.contains(&value);
-    let sites = lockstep::meeting_sites(function, plan, &crosses);
-    let votes = votes(function, &|value| crosses(value) || sites.contains(&value));
-    lockstep::insert_meets(function, plan, &|value| crosses(value) || votes.contains(&value));
-    function.rewrite(|expr| {
-        let voted = votes.contains(&expr.value) || expr.op() == Op::Any && crosses(expr.value);
-        voted.then(|| (expr.arg(0) & expr.arg(1)).ballot().differs(0))
-    });
-
+    if !plan.transposed {
+        meetings::arrange(function, plan, Hold::Turns, &|function| crossing_values(function, plan).0);
+    }
     let (crossing, broadcasts) = crossing_values(function, plan);
     let mut groups = FxHashMap::default();
     for block in function.block_ids() {
@@ -45,6 +43,7 @@ pub fn lower(function: &mut Function, plan: &Plan) {
     function.lanes = plan.lanes;
     function.exchange_bytes = 2 * 4 * wave * groups.values().map(Vec::len).max().unwrap_or(0) as u32;
     pass_through_memory(function, &crossing, &groups, &broadcasts);
+    passes::unmark_local_branches(function);
 }
 
 /// Leaves `Ballot`, `Any`, `ReadLane` and `Shuffle` as the only operations that cross lanes.
@@ -75,8 +74,7 @@ fn crossing_values(function: &Function, plan: &Plan) -> (FxHashSet<Value>, FxHas
     let own_sources = |shuffle: Value| tables.as_ref()?.of(function[shuffle].args[1]).filter(stays);
     let crosses = |&value: &Value| match function[value].op {
         Op::Shuffle => own_sources(value).is_none(),
-        Op::Any => !Steadiness::is_mask_test(function, value),
-        op => matches!(op, Op::Ballot | Op::ReadLane),
+        op => matches!(op, Op::Any | Op::Ballot | Op::ReadLane),
     };
     let is_broadcast =
         |&value: &Value| function[value].op == Op::Shuffle && own_sources(value).is_some_and(broadcasts);

@@ -6,22 +6,33 @@
 mod addresses;
 mod affine;
 mod alias;
+mod conflicts;
 mod exchange;
 mod lockstep;
-mod spin;
+mod meetings;
 mod tables;
 mod votes;
+mod waits;
 mod work_items;
 
 use crate::passes::{self, run};
-use crate::{Function, Op};
+use crate::{Coherence, Function, Input, Op, Space, Value};
 
 pub(crate) use exchange::by_ballots_and_reads;
-pub(crate) use lockstep::meeting_sites;
-pub(crate) use spin::insert_yields;
-pub use spin::polls;
+pub(crate) use meetings::{Hold, arrange as arrange_meetings};
 pub(crate) use tables::Tables;
-pub(crate) use votes::votes;
+pub(crate) use waits::insert_yields;
+pub use waits::polls;
+
+/// Single passes, for the file tests.
+pub mod alone {
+    pub use super::addresses::annotate as addresses;
+    pub use super::affine::rewrite as affine;
+    pub use super::exchange::lower as exchange;
+    pub use super::meetings::{Hold, arrange as meetings};
+    pub use super::waits::insert_yields as waits;
+    pub use super::work_items::lower as work_items;
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan {
@@ -33,7 +44,7 @@ pub struct Plan {
     pub block: Option<[u32; 3]>,
     /// Whether a wave's strips run one after another in ascending order, between meeting points.
     pub in_order: bool,
-    /// Whether work-items are numbered along y first. Only a kernel that [`ignores_lane_order`] allows it.
+    /// Whether work-items are numbered along y first. Only [`cut_transposed`] takes that.
     pub transposed: bool,
 }
 
@@ -53,23 +64,30 @@ impl Plan {
     }
 }
 
-/// Whether nothing that an optimised kernel does depends on which work-items share a wave.
-pub fn ignores_lane_order(function: &Function) -> bool {
-    use crate::{Coherence, Input, Space};
-    let sees_lanes = |value: crate::Value| match function[value].op {
-        Op::Any => !crate::analysis::Steadiness::is_mask_test(function, value),
+/// As [`cut`], for a plan that changes which work-items share a strip.
+///
+/// It declines one that looks at its lanes or synchronises, and one whose accesses barriers cannot simply order.
+pub fn cut_transposed(function: &Function, plan: &Plan) -> Option<Function> {
+    let sees_lanes = |value: Value| match function[value].op {
         Op::Load(access) | Op::Store(access) => {
             access.space == Space::Lds || access.coherence == Coherence::Volatile
         }
         Op::Input(input) => matches!(input, Input::LaneId | Input::WaveId),
-        Op::Ballot | Op::LaneBit | Op::FirstLane | Op::ReadLane | Op::WriteLane | Op::Shuffle => true,
-        op => op.suspends() || matches!(op, Op::Atomic(..) | Op::Fence(_)),
+        Op::Any | Op::Ballot | Op::LaneBit | Op::FirstLane | Op::ReadLane | Op::WriteLane | Op::Shuffle => {
+            true
+        }
+        op => op.suspends() || matches!(op, Op::Atomic(..) | Op::Fence(_) | Op::Release(_)),
     };
-    function.signature.max_workgroup_size > function.signature.wave_lanes
-        && !function
-            .values()
-            .any(|value| sees_lanes(value) || function[value].args.iter().any(|&arg| sees_lanes(arg)))
-        && !spin::has_spin_loop(function)
+    let sees_its_wave =
+        |value: Value| sees_lanes(value) || function[value].args.iter().any(|&arg| sees_lanes(arg));
+    if function.values().any(sees_its_wave) || waits::may_wait(function) {
+        return None;
+    }
+    let mut function = function.clone();
+    meetings::order_by_barriers(&mut function, plan).then(|| {
+        cut(&mut function, plan);
+        function
+    })
 }
 
 /// Takes an optimised function.

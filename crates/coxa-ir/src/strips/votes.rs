@@ -1,62 +1,66 @@
-//! Finds the tests of a mask that the whole wave must decide together, because its strips have to stay on
-//! one path to reach the same meeting point. Each strip decides the others alone.
+//! Finds the local branches that the whole wave must decide together after all, because its strips have to stay on one
+//! path to reach the same meeting point.
+//!
+//! Only a `LocalAny` can send strips different ways, and they are on one path again at the block that post-dominates
+//! it. So it needs a vote just if strips meet before that block. A vote is a meeting too. It is right to vote on any
+//! of them, since the wave's own answer is always one that a `LocalAny` may give.
+//!
+//! A strip that ends is not waited for. So a branch needs no vote for a meeting that passes no values, if the strips
+//! that skip it have nothing left to do in memory.
 
 use rustc_hash::FxHashSet;
 
-use crate::analysis::{Flow, Steadiness};
-use crate::{Block, Coherence, Function, Op, Value};
+use crate::analysis::Flow;
+use crate::{Block, Function, Op, Space, Value};
 
-/// `meets` says at which instructions, besides barriers and these votes, the strips meet.
-pub fn votes(function: &Function, meets: &dyn Fn(Value) -> bool) -> FxHashSet<Value> {
-    let flow = Flow::new(function);
+/// `needs_all` says at which instructions every strip must take part, and `waits` at which others, besides barriers,
+/// they wait for each other.
+pub fn votes(
+    function: &Function,
+    needs_all: &dyn Fn(Value) -> bool,
+    waits: &dyn Fn(Value) -> bool,
+) -> FxHashSet<Value> {
     let holds = |wanted: &dyn Fn(Value) -> bool| -> Vec<bool> {
         function.blocks.iter().map(|block| block.values().any(wanted)).collect()
     };
-    let has_barrier = holds(&|value| function[value].op == Op::Barrier);
-    let mut has_meeting = holds(meets);
-    let mut voter = Voter {
-        function,
-        steadiness: Steadiness::new(function, &flow),
-        flow,
-        agreed: FxHashSet::default(),
-        votes: FxHashSet::default(),
-    };
+    let has_wait = holds(&|value| function[value].op == Op::Barrier || waits(value));
+    let mut has_meeting = holds(needs_all);
+    let acts_later =
+        reaching(function, |block| function[block].values().any(|value| is_shared(function, value)));
     let reversed = Flow::reversed(function);
-    let mut settled = vec![false; function.blocks.len()];
+    let mut votes = FxHashSet::default();
     loop {
-        let known = voter.votes.len();
-        let waits_later =
-            reaching(function, |block| has_meeting[block.index()] || has_barrier[block.index()]);
-        for block in function.block_ids() {
-            let successors = function[block].terminator.successors();
-            let Some(condition) = function[block].terminator.condition() else { continue };
-            if settled[block.index()]
-                || voter.steadiness.is_steady(condition)
-                || !successors.iter().any(|to| waits_later[to.index()])
-            {
+        let known = votes.len();
+        let waits_later = reaching(function, |block| has_meeting[block.index()] || has_wait[block.index()]);
+        for block in function.block_ids().rev().filter(|&block| function.branches_locally(block)) {
+            let terminator = &function[block].terminator;
+            let Some(test) = terminator.condition().filter(|test| !votes.contains(test)) else { continue };
+            if !terminator.successors().iter().any(|to| waits_later[to.index()]) {
                 continue;
             }
-            let region = region(function, block, reversed.parent(block));
-            // A strip that leaves for good is not waited for at a barrier.
-            let one_side_ends = successors.iter().any(|to| !waits_later[to.index()]);
-            if region
-                .iter()
-                .any(|inner| has_meeting[inner.index()] || has_barrier[inner.index()] && !one_side_ends)
-            {
-                settled[block.index()] = true;
-                voter.make_agree(condition);
-                region.into_iter().for_each(|inner| voter.protect_idle_strips(inner));
+            let is_done = |to: &Block| !waits_later[to.index()] && !acts_later[to.index()];
+            let one_side_ends = terminator.successors().iter().any(is_done);
+            let meets =
+                |inner: Block| has_meeting[inner.index()] || has_wait[inner.index()] && !one_side_ends;
+            if is_in_region(function, block, reversed.parent(block), meets) {
+                votes.insert(test);
+                has_meeting[function[test].block.index()] = true;
             }
         }
-        if voter.votes.len() == known {
-            return voter.votes;
+        if votes.len() == known {
+            return votes;
         }
-        voter.votes.iter().for_each(|&vote| has_meeting[function[vote].block.index()] = true);
     }
 }
 
+/// Whether it touches memory that other lanes can change or see.
+pub fn is_shared(function: &Function, value: Value) -> bool {
+    let op = function[value].op;
+    !op.is_pure() && op.space().is_some_and(|space| space != Space::Scratch)
+}
+
 /// For each block, whether it or one that can follow it is wanted.
-fn reaching(function: &Function, wanted: impl Fn(Block) -> bool) -> Vec<bool> {
+pub fn reaching(function: &Function, wanted: impl Fn(Block) -> bool) -> Vec<bool> {
     let mut reaches = vec![false; function.blocks.len()];
     let mut pending: Vec<Block> = function.block_ids().filter(|&block| wanted(block)).collect();
     while let Some(block) = pending.pop() {
@@ -67,52 +71,22 @@ fn reaching(function: &Function, wanted: impl Fn(Block) -> bool) -> Vec<bool> {
     reaches
 }
 
-/// The blocks between a branch and the place where its sides join.
-fn region(function: &Function, branch: Block, join: Option<Block>) -> FxHashSet<Block> {
-    let mut region = FxHashSet::default();
+/// Whether a block between a branch and the place where its sides join is wanted.
+fn is_in_region(
+    function: &Function,
+    branch: Block,
+    join: Option<Block>,
+    wanted: impl Fn(Block) -> bool,
+) -> bool {
+    let mut seen = FxHashSet::default();
     let mut pending = function[branch].terminator.successors().to_vec();
     while let Some(block) = pending.pop() {
-        if Some(block) != join && region.insert(block) {
+        if Some(block) != join && seen.insert(block) {
+            if wanted(block) {
+                return true;
+            }
             pending.extend(function[block].terminator.successors());
         }
     }
-    region
-}
-
-struct Voter<'f> {
-    function: &'f Function,
-    flow: Flow,
-    steadiness: Steadiness,
-    agreed: FxHashSet<Value>,
-    votes: FxHashSet<Value>,
-}
-
-impl Voter<'_> {
-    /// Votes on every test through which strips could come to hold different values.
-    fn make_agree(&mut self, value: Value) {
-        let mut pending = vec![value];
-        while let Some(value) = pending.pop() {
-            if !self.steadiness.is_steady(value) && self.agreed.insert(value) {
-                self.votes.extend(Steadiness::deciding_test(self.function, &self.flow, value));
-                if self.function[value].op != Op::Any {
-                    pending.extend(&self.function[value].args);
-                }
-            }
-        }
-    }
-
-    /// A strip with no active lane runs this block too, and must not load or loop by a value that it skipped making.
-    fn protect_idle_strips(&mut self, block: Block) {
-        let function = self.function;
-        for &value in &function[block].body {
-            if matches!(function[value].op, Op::Load(access) if access.coherence == Coherence::Invariant) {
-                self.make_agree(function[value].args[1]);
-            }
-        }
-        if let Some(condition) = function[block].terminator.condition()
-            && !Steadiness::is_mask_test(function, condition)
-        {
-            self.make_agree(condition);
-        }
-    }
+    false
 }

@@ -10,6 +10,7 @@ mod tokens;
 
 pub use parse::ParseError;
 
+use crate::analysis::Pointers;
 use crate::{
     Access, Atomic, Binary, Coherence, Compare, Function, Input, Math, Op, Scope, Signature, Space, Type,
     Unary,
@@ -20,15 +21,15 @@ use tokens::Tokens;
 fn plain_ops() -> Vec<Op> {
     use crate::{Input::*, Op::*};
     let mut ops = vec![Undefined, Phi, Fma, Select, Merge];
-    ops.extend([Ballot, LaneBit, Any, Differs, FirstLane, ReadLane, WriteLane, Shuffle]);
-    ops.extend([Barrier, Yield, Await, AwaitStores, Interrupt, Clock, Meet]);
+    ops.extend([Ballot, LaneBit, Any, LocalAny, Differs, FirstLane, ReadLane, WriteLane, Shuffle]);
+    ops.extend([Barrier, Yield, Preempt, Await, AwaitStores, Interrupt, Clock, Meet]);
     ops.extend([Kernarg, DispatchPacket, Queue, ImageBase, GridBarriers].map(Op::Input));
     ops.extend([LaneId, Launched, WaveId, StripStart].map(Op::Input));
     ops.extend(self::Unary::ALL.iter().copied().map(Op::Unary));
     ops.extend(self::Binary::ALL.iter().copied().map(Op::Binary));
     ops.extend(self::Compare::ALL.iter().copied().map(Op::Compare));
     ops.extend(self::Math::ALL.iter().copied().map(Op::Math));
-    ops.extend(Scope::ALL.iter().copied().map(Fence));
+    ops.extend(Scope::ALL.iter().flat_map(|&scope| [Fence(scope), Release(scope)]));
     for &space in Space::ALL {
         let accesses = Coherence::ALL.iter().map(|&coherence| Access { space, coherence });
         ops.extend(accesses.flat_map(|access| [Load(access), Store(access)]));
@@ -78,7 +79,7 @@ macro_rules! settings {
 settings! {
     signature:
         entry wave_lanes max_workgroup_size static_lds_bytes scratch_bytes dynamic_stack has_unscaled_stack
-        kernarg_bytes block_count_offsets block_size_offsets;
+        kernarg_bytes block_count_offsets block_size_offsets apart;
     function:
         in_strips branches_diverge exchange_bytes;
 }
@@ -137,13 +138,34 @@ impl<T: Setting, const COUNT: usize> Setting for [T; COUNT] {
     }
 }
 
+impl<T: Setting> Setting for Vec<T> {
+    fn text(&self) -> String {
+        format!("[{}]", self.iter().map(T::text).collect::<Vec<_>>().join(", "))
+    }
+
+    fn read(tokens: &mut Tokens<'_>) -> Result<Self, String> {
+        tokens.bracketed(T::read)
+    }
+}
+
+impl Setting for Pointers {
+    fn text(&self) -> String {
+        format!("read {} written {}", self.read.text(), self.written.text())
+    }
+
+    fn read(tokens: &mut Tokens<'_>) -> Result<Self, String> {
+        let mut list = |name: &str| tokens.expect(name).and_then(|()| Setting::read(tokens));
+        Ok(Self { read: list("read")?, written: list("written")? })
+    }
+}
+
 /// The type of a constant, pattern or `undefined` that is written without one, as operand `index` of an instruction.
 /// `named` is the type of the instruction's first operand that has a name. Any answer is safe, since the printer
 /// writes the type wherever it is another.
 fn implied_type(function: &Function, op: Op, ty: Type, index: usize, named: Option<Type>) -> Type {
     match (op, op.space(), index) {
         (Op::Select | Op::Merge | Op::FirstLane | Op::Probe(_), _, 0) | (_, Some(_), 0) => Type::Bool,
-        (Op::Any | Op::Ballot, ..) | (Op::Differs, _, 2) => Type::Bool,
+        (Op::Any | Op::LocalAny | Op::Ballot, ..) | (Op::Differs, _, 2) => Type::Bool,
         (_, Some(space), 1) => space.address_type(),
         (Op::Probe(_), _, 1) | (Op::Await, _, 0) => Type::I64,
         (Op::LaneBit | Op::Differs, ..) => function.mask_type(),

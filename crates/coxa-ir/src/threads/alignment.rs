@@ -26,7 +26,7 @@ pub fn launch_place(function: &Function, load: Value) -> Option<(Input, u32)> {
 }
 
 /// The offset of the argument that a value is.
-fn argument(function: &Function, value: Value) -> Option<u32> {
+pub fn argument(function: &Function, value: Value) -> Option<u32> {
     let (load, skipped) = match function[value].op {
         Op::Part(dword) => (function[value].args[0], 4 * u32::from(dword)),
         _ => (value, 0),

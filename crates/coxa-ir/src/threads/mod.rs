@@ -1,6 +1,6 @@
 //! Turns a wave into the threads of a GPU, which branch by themselves between the points where they meet.
 //!
-//! Afterwards `Any` sees a thread's own lanes. `Ballot`, `ReadLane` and `Shuffle` see the whole wave, and all
+//! Afterwards `Any` is gone, and `LocalAny` sees a thread's own lanes. `Ballot`, `ReadLane` and `Shuffle` see the whole wave, and all
 //! its threads reach them together. So they do a `Meet`, unless the hardware has lockstep.
 //! `FirstLane` and `WriteLane` are gone.
 
@@ -8,10 +8,10 @@ mod alignment;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::Steadiness;
-use crate::strips::{self, Plan, Tables};
+use crate::strips::{self, Hold, Plan, Tables};
 use crate::{Function, Input, Math, Op, Scope, Type, Unary, Value, passes};
 
+pub(crate) use alignment::argument;
 pub use alignment::{Alignments, base_arguments, launch_place};
 
 pub struct Threads {
@@ -35,8 +35,7 @@ pub struct Hardware {
 }
 
 /// Takes an optimised function.
-pub fn prepare(function: &Function, block: Option<[u32; 3]>, hardware: Hardware) -> Threads {
-    let mut function = function.clone();
+pub fn prepare(mut function: Function, block: Option<[u32; 3]>, hardware: Hardware) -> Threads {
     if let Some(block) = block {
         passes::specialize(&mut function, block, u32::MAX);
     }
@@ -45,7 +44,9 @@ pub fn prepare(function: &Function, block: Option<[u32; 3]>, hardware: Hardware)
     strips::insert_yields(&mut function);
     function.rewrite(|expr| strips::by_ballots_and_reads(expr, wave));
     drop_implied_fences(&mut function);
-    let meet = arrange_meetings(&mut function, &plan, hardware.is_amd);
+    let hold = if hardware.is_amd { Hold::Hardware } else { Hold::Threads };
+    let meet = strips::arrange_meetings(&mut function, &plan, hold, &crossing_values);
+    drop_implied_fences(&mut function);
     let lanes = if meet { wave.div_ceil(hardware.warp) } else { 1 };
     if !meet {
         function
@@ -68,32 +69,10 @@ pub fn prepare(function: &Function, block: Option<[u32; 3]>, hardware: Hardware)
     Threads { function, lanes, meet, source_halves }
 }
 
-/// Says whether there are any that all of a wave's threads must reach.
-fn arrange_meetings(function: &mut Function, plan: &Plan, in_lockstep: bool) -> bool {
-    let crosses = |&value: &Value| match function[value].op {
-        Op::Any => !Steadiness::is_mask_test(function, value),
-        op => matches!(op, Op::Ballot | Op::ReadLane | Op::Shuffle),
-    };
-    let crossing: FxHashSet<Value> = function.values().filter(crosses).collect();
-    // A shuffle brings threads together, but does not order their accesses.
-    let sites = strips::meeting_sites(function, plan, &|_| false);
-    let needs_all =
-        |value: Value| crossing.contains(&value) || in_lockstep && function[value].op == Op::Yield;
-    // Where the hardware keeps the order of accesses, a meeting only has to stop the compiler from changing it.
-    let is_left_to_hardware =
-        in_lockstep && crossing.is_empty() && strips::votes(function, &needs_all).is_empty();
-    let votes = match is_left_to_hardware {
-        true => FxHashSet::default(),
-        false => strips::votes(function, &|value| needs_all(value) || sites.contains(&value)),
-    };
-    function.rewrite(|expr| {
-        if sites.contains(&expr.value) {
-            expr.builder.effect(Op::Meet);
-        }
-        let voted = votes.contains(&expr.value) || expr.op() == Op::Any && crossing.contains(&expr.value);
-        voted.then(|| (expr.arg(0) & expr.arg(1)).ballot().differs(0))
-    });
-    !(is_left_to_hardware || crossing.is_empty() && sites.is_empty() && votes.is_empty())
+fn crossing_values(function: &Function) -> FxHashSet<Value> {
+    let crosses =
+        |&value: &Value| matches!(function[value].op, Op::Any | Op::Ballot | Op::ReadLane | Op::Shuffle);
+    function.values().filter(crosses).collect()
 }
 
 /// A barrier orders the workgroup's accesses by itself, and a fence straight after another adds nothing.
@@ -102,7 +81,7 @@ fn drop_implied_fences(function: &mut Function) {
     for block in &mut function.blocks {
         let mut fenced = None;
         block.body.retain(|value| match insts[value.index()].op {
-            Op::Fence(scope) if fenced >= Some(scope as u8) => false,
+            Op::Fence(scope) | Op::Release(scope) if fenced >= Some(scope as u8) => false,
             op => {
                 fenced = match op {
                     Op::Fence(scope) => Some(scope as u8),

@@ -28,7 +28,7 @@ fn access<'b>(wave: &Wave<'b>, name: &str, memory: &ScalarMemory) -> Option<()> 
     let action = Action::parse(name)?;
     let inputs = action.inputs(wave, memory.data)?;
     let register_offset = wave.read(memory.register_offset.unwrap_or(Operand::Null), Number::U32);
-    // The low bits of an address are ignored. Those of a pointer are left alone: compilers align it.
+    // The low bits of each term of the address are ignored.
     let aligned = -(action.bytes().min(4) as i32);
     let offset = (register_offset & aligned).resize(Type::I64) + (memory.offset & aligned);
     let results = if is_buffer {
@@ -37,7 +37,14 @@ fn access<'b>(wave: &Wave<'b>, name: &str, memory: &ScalarMemory) -> Option<()> 
             descriptor.records().resize(Type::I64) * descriptor.stride().max_unsigned(1).resize(Type::I64);
         let piece = |action: Action, first: u32| {
             let fits = (offset + (first + action.bytes())).le_unsigned(size);
-            let read = perform(wave, action, memory, fits, descriptor.base() + offset + first, &inputs);
+            let read = perform(
+                wave,
+                action,
+                memory,
+                fits,
+                (descriptor.base() & i64::from(aligned)) + offset + first,
+                &inputs,
+            );
             read.into_iter().map(move |dword| fits.select(dword, 0))
         };
         match action {
@@ -47,7 +54,7 @@ fn access<'b>(wave: &Wave<'b>, name: &str, memory: &ScalarMemory) -> Option<()> 
             _ => piece(action, 0).collect(),
         }
     } else {
-        let address = wave.read(memory.base?, Number::unsigned(Type::I64)) + offset;
+        let address = (wave.read(memory.base?, Number::unsigned(Type::I64)) & i64::from(aligned)) + offset;
         let meant = without_its_pointer(wave, action, address);
         meant.unwrap_or_else(|| perform(wave, action, memory, wave.builder.bool(true), address, &inputs))
     };
@@ -79,7 +86,7 @@ fn perform<'b>(
 ) -> Dwords<'b> {
     let place = Place { space: Space::Global, mask, address };
     match action {
-        Action::Load(_) if !memory.cache.coherent => action.perform(place, Coherence::Invariant, inputs),
+        Action::Load(_) if !memory.cache.coherent => action.perform(place, Coherence::Scalar, inputs),
         Action::Load(_) => {
             let read = action.perform(place, Coherence::Volatile, inputs);
             read.into_iter().map(|dword| wave.exec().first_lane(dword)).collect()

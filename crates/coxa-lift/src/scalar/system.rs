@@ -5,7 +5,7 @@ use coxa_isa::{Generation, Operand, Scalar, sgpr};
 
 use crate::number::Number;
 use crate::registers::Register;
-use crate::wave::{Extras, Wave};
+use crate::wave::Wave;
 use crate::{bits, mode};
 
 pub(crate) const MODE: u16 = 1;
@@ -81,9 +81,7 @@ pub(super) fn lift(wave: &Wave<'_>, name: &str, scalar: &Scalar) -> Option<()> {
     let set_m0 = |value| wave.write(Operand::Sgpr(sgpr::M0), value);
     let signals_workgroup = scalar.src[0] == Some(Operand::Integer(WORKGROUP_BARRIER));
     match name {
-        _ if wave.setting.extras == Extras::StoreWaits && awaits_stores(wave, name, immediate) => {
-            builder.effect(Op::AwaitStores)
-        }
+        _ if awaits_stores(wave, name, immediate) => builder.effect(Op::AwaitStores),
         _ if does_nothing(name) => {}
         "barrier" => barrier(wave),
         // A wave is counted when it waits, which can only be later than its signal.

@@ -34,10 +34,16 @@ impl Machine for Emitter<'_> {
 
     fn effect(&self, op: Op) {
         match op {
-            Op::Fence(scope) => self.fence(["workgroup", "agent", ""][scope as usize], "acq_rel"),
-            Op::Barrier | Op::Yield if self.machine.turns.is_some() => self.end_turn(op == Op::Barrier),
+            Op::Fence(scope) | Op::Release(scope) => {
+                self.fence(["workgroup", "agent", ""][scope as usize], "acq_rel")
+            }
+            Op::Barrier | Op::Yield | Op::Preempt if self.machine.turns.is_some() => {
+                self.end_turn(op == Op::Barrier)
+            }
             Op::Barrier => self.barrier(),
             Op::Yield => self.pause(),
+            // The GPU shares out time by itself. This keeps the loop's loads inside it.
+            Op::Preempt => self.fence("wavefront", "acq_rel"),
             Op::Meet => {
                 self.fence("wavefront", "release");
                 self.instruction("wave.barrier", &[]);

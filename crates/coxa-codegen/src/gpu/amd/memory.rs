@@ -52,7 +52,7 @@ impl Emitter<'_> {
     /// Only what is known, since a scalar load, which LLVM may choose, ignores the low bits of its address.
     fn alignment(&self, value: Value, access: Access) -> u32 {
         let known = self.alignments.of(self.function[value].args[1]);
-        let was_scalar = access.coherence == Coherence::Invariant;
+        let was_scalar = matches!(access.coherence, Coherence::Scalar | Coherence::Invariant);
         let may_be_atomic = access.coherence == Coherence::Volatile && access.space == Space::Lds;
         if was_scalar || may_be_atomic { known.max(self.function.access_bytes(value).min(4)) } else { known }
     }
@@ -69,7 +69,7 @@ impl Emitter<'_> {
         let whole = writer.choose(mask, Odds::Unknown, |happens| {
             vec![match access.coherence {
                 _ if !happens => ty.constant(0),
-                Coherence::Plain => writer.load(ty, pointer, alignment),
+                Coherence::Plain | Coherence::Scalar => writer.load(ty, pointer, alignment),
                 Coherence::Invariant => writer.load_invariant(ty, pointer, alignment),
                 Coherence::Volatile => writer.load_volatile(ty, pointer, alignment),
             }]

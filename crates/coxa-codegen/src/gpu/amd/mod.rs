@@ -75,7 +75,7 @@ pub fn quoted(text: &str) -> String {
 pub fn emit(function: &Function, options: &Options) -> String {
     let (lanes, signature) = (hardware_lanes(function, options.to), &function.signature);
     let hardware = Hardware { warp: lanes, is_amd: true, has: instructions::has_instruction };
-    let (threads, writer) = (threads::prepare(function, None, hardware), Writer::new());
+    let (threads, writer) = (threads::prepare(function.clone(), None, hardware), Writer::new());
     if threads.meet {
         // Lanes with no work-item hold values too, such as spilled scalar registers.
         writer.call("llvm.amdgcn.init.exec", Ty::VOID, &[Ty::I64.constant(u64::MAX)]);
@@ -83,7 +83,8 @@ pub fn emit(function: &Function, options: &Options) -> String {
     let is_wave_id = |&arg: &Value| threads.function[arg].op == Op::Input(Input::WaveId);
     let has = |wanted: Op| threads.function.contains(|op| op == wanted);
     let may_part = threads.meet || threads.function.insts.iter().any(|inst| inst.args.iter().any(is_wave_id));
-    let takes_turns = lanes > signature.wave_lanes && (has(Op::Yield) || has(Op::Barrier) && may_part);
+    let takes_turns =
+        lanes > signature.wave_lanes && (has(Op::Yield) || has(Op::Preempt) || has(Op::Barrier) && may_part);
     let machine = Amd {
         options,
         lanes,

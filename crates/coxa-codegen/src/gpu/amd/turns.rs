@@ -58,7 +58,7 @@ fn lasting_values(function: &Function) -> impl Iterator<Item = Value> {
     for value in function.values() {
         let count = &mut stops_in[function[value].block.index()];
         stops_before[value.index()] = *count;
-        *count += u32::from(matches!(function[value].op, Op::Yield | Op::Barrier));
+        *count += u32::from(matches!(function[value].op, Op::Yield | Op::Preempt | Op::Barrier));
     }
     let end_of = |block: Block| (block, stops_in[block.index()]);
     let mut uses = vec![Vec::new(); function.insts.len()];

@@ -73,11 +73,19 @@ impl Machine for Emitter<'_> {
 
     fn effect(&self, op: Op) {
         match op {
-            Op::Fence(scope) => self.fence(scope),
+            Op::Fence(scope) => {
+                self.statement(["fence.sc.cta;", "fence.sc.gpu;", "fence.sc.sys;"][scope as usize])
+            }
+            Op::Release(scope) => self.fence(scope),
             Op::Barrier => self.statement("barrier.sync 0;"),
             Op::Meet => self.statement("bar.warp.sync -1;"),
             // The fence keeps a loop's loads inside it.
             Op::Yield => self.statement("fence.acq_rel.cta; nanosleep.u32 32;"),
+            // The GPU shares out time by itself, so that fence is all that is needed, and only now and then.
+            Op::Preempt => self.statement(
+                "{ .reg .pred due; .reg .b32 time; mov.u32 time, %clock; and.b32 time, time, 0xff0; \
+                 setp.eq.u32 due, time, 0; @due fence.acq_rel.cta; }",
+            ),
             _ => self.interrupt(),
         }
     }

@@ -110,6 +110,10 @@ impl Emitter<'_> {
         self.writer.choose(place.happens, Odds::Unknown, |happens| match access.coherence {
             _ if !happens => offsets.clone().map(|_| ty.constant(0)).collect(),
             Coherence::Volatile => self.by_actual_alignment(place, &|place| self.read(place)),
+            // An atomic load for the workgroup looks like any other, so none may be torn.
+            Coherence::Plain if bytes == 8 && access.space != Space::Scratch => {
+                self.by_actual_alignment(place, &|place| self.read(place))
+            }
             _ => self.read(place),
         })
     }
@@ -195,7 +199,7 @@ impl Emitter<'_> {
     fn read_piece(&self, place: Place, ty: Ty, pointer: Operand) -> Operand {
         let bytes = ty.bits() * ty.count() / 8;
         match place.coherence {
-            Coherence::Plain => self.writer.load(ty, pointer, bytes),
+            Coherence::Plain | Coherence::Scalar => self.writer.load(ty, pointer, bytes),
             Coherence::Invariant => self.writer.load_invariant(ty, pointer, bytes),
             Coherence::Volatile => self.writer.load_volatile(ty, pointer, bytes),
         }

@@ -6,6 +6,7 @@ mod memory;
 mod start;
 
 use coxa_ir::Function;
+use coxa_ir::analysis::Pointers;
 use coxa_ir::threads::{self, Hardware};
 
 use crate::llvm::{Label, Operand};
@@ -25,6 +26,8 @@ pub struct Options {
     pub scratch_bytes: u32,
     /// Offsets of arguments, each with how many of its low bits are zero.
     pub zeros: Vec<(u32, u8)>,
+    /// The pointers that are in different allocations.
+    pub apart: Pointers,
 }
 
 /// How work-items are dealt to the threads of a block, which has one dimension.
@@ -62,7 +65,9 @@ pub struct Module {
 /// Takes a function that is optimised, and not yet expanded.
 pub fn emit(function: &Function, symbol: &str, options: &Options) -> Module {
     let hardware = Hardware { warp: WARP, is_amd: false, has: instructions::has_instruction };
-    let threads = threads::prepare(function, options.block, hardware);
+    let mut assuming = function.clone();
+    assuming.signature.apart = options.apart.clone();
+    let threads = threads::prepare(assuming, options.block, hardware);
     let items = if threads.meet { function.signature.wave_lanes } else { 1 };
     let layout = Layout { items, threads: items / threads.lanes };
     Module { text: start::write(&threads, symbol, options, layout), layout }

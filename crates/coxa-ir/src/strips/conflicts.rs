@@ -1,0 +1,229 @@
+//! Which two things that a wave does must keep their order from one strip to another.
+//!
+//! The order of two accesses matters if the wave itself can tell: one is a write, and lanes of different strips may
+//! touch the same byte. Or it matters because another wave can tell, since a lane that raises or reads a flag does so
+//! for its whole wave. Every pair is taken to matter, and is freed only by one of these proofs:
+//!
+//! - The lanes that may make the two accesses are all in one strip.
+//! - Neither is a signal, and both read, or are the same commutative atomic with no result, or store the same bytes.
+//! - Neither is a signal, and [`Aliases`] or [`Provenance`] shows that they cannot overlap.
+//!
+//! A *signal* is a fence, a coherent or atomic read before the other access, or a coherent or atomic write after it.
+//! Some targets spell an atomic store like any other. Its release then shows as a fence, unless a load explains the
+//! wait before it. So after a load a store is a signal too, if it is one flag for the wave or the kernel reads flags.
+//!
+//! Strips that run in order are on one thread with their whole workgroup, and others see them only between meetings.
+//! There signals within the workgroup need nothing, as long as strips meet after one has paused.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::alias::Aliases;
+use super::{Plan, waits};
+use crate::analysis::{Flow, Loops, Origin, Provenance, Uses};
+use crate::{Atomic, Coherence, Function, Op, Scope, Space, Value};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Event {
+    Access(Touch),
+    Fence(Scope),
+    /// A place where one strip may stop while the others go on.
+    Pause,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Touch {
+    space: Space,
+    reads: bool,
+    writes: bool,
+    /// Whether what follows it may rely on what it read.
+    observes: bool,
+    /// Whether others may rely on what came before it.
+    publishes: bool,
+    /// The same, if a load came before it.
+    may_be_flag: bool,
+    origin: Origin,
+}
+
+impl Event {
+    /// Whether it is a read that can matter only to a later write.
+    pub fn is_plain_read(self) -> bool {
+        matches!(self, Self::Access(touch) if !touch.writes && !touch.observes)
+    }
+}
+
+pub struct Conflicts<'f> {
+    pub function: &'f Function,
+    pub flow: Flow,
+    plan: Plan,
+    loops: Loops,
+    pub aliases: Aliases<'f>,
+    provenance: Provenance<'f>,
+    events: FxHashMap<Value, Event>,
+    /// The writes that other waves of the workgroup may be watching for, where those run at the same time.
+    pub watched: FxHashSet<Value>,
+}
+
+impl<'f> Conflicts<'f> {
+    pub fn new(function: &'f Function, plan: &Plan) -> Self {
+        let flow = Flow::new(function);
+        let loops = Loops::new(function, &flow);
+        let mut this = Self {
+            function,
+            plan: *plan,
+            aliases: Aliases::new(function, &flow, loops.depths(function), plan),
+            provenance: Provenance::new(function, &flow),
+            events: FxHashMap::default(),
+            watched: FxHashSet::default(),
+            flow,
+            loops,
+        };
+        let (uses, reads_flags) = (Uses::new(function), function.contains(Op::reads_flag));
+        this.events = function
+            .values()
+            .filter_map(|value| Some((value, this.classify(value, &uses, reads_flags)?)))
+            .collect();
+        if !plan.in_order {
+            this.find_watched();
+        }
+        this
+    }
+
+    pub fn event(&self, value: Value) -> Option<Event> {
+        self.events.get(&value).copied()
+    }
+
+    fn touches(&self) -> impl Iterator<Item = (Value, Touch)> {
+        self.events.iter().filter_map(|(&value, &event)| match event {
+            Event::Access(touch) => Some((value, touch)),
+            _ => None,
+        })
+    }
+
+    fn classify(&self, value: Value, uses: &Uses, reads_flags: bool) -> Option<Event> {
+        let inst = &self.function[value];
+        let (reads, writes, is_coherent) = match inst.op {
+            Op::Fence(scope) | Op::Release(scope) => return Some(Event::Fence(scope)),
+            Op::Interrupt => return Some(Event::Fence(Scope::System)),
+            Op::Yield | Op::Preempt => return Some(Event::Pause),
+            Op::Load(access) if access.coherence == Coherence::Invariant => return None,
+            Op::Load(access) => (true, false, access.coherence == Coherence::Volatile),
+            Op::Store(access) => (false, true, access.coherence == Coherence::Volatile),
+            Op::Atomic(..) => (!uses.of(value).is_empty(), true, true),
+            _ => return None,
+        };
+        let space = inst.op.space().filter(|&space| space != Space::Scratch)?;
+        let origin = if space == Space::Global { self.provenance.of(value) } else { Origin::default() };
+        let is_shared = |arg: &Value| self.aliases.is_same_in_wave(*arg);
+        (writes || !origin.is_never_written()).then(|| {
+            Event::Access(Touch {
+                space,
+                reads,
+                writes,
+                observes: reads && is_coherent && (space == Space::Global || !self.plan.in_order),
+                publishes: writes && is_coherent && space == Space::Global,
+                may_be_flag: writes
+                    && space == Space::Global
+                    && (reads_flags || is_shared(&inst.args[1]) || inst.args[2..].iter().all(is_shared)),
+                origin,
+            })
+        })
+    }
+
+    fn find_watched(&mut self) {
+        let polls = waits::reads_that_end_loops(self.function, &self.flow, &self.loops);
+        let watchers = self.touches().filter(|(value, touch)| touch.observes || polls.contains(value));
+        let places: FxHashSet<(Space, Origin)> =
+            watchers.map(|(_, touch)| (touch.space, touch.origin)).collect();
+        let is_watched =
+            |touch: &Touch| touch.writes && places.iter().any(|&place| self.may_share(touch, place));
+        self.watched =
+            self.touches().filter(|(_, touch)| is_watched(touch)).map(|(value, _)| value).collect();
+    }
+
+    fn may_share(&self, touch: &Touch, (space, origin): (Space, Origin)) -> bool {
+        touch.space == space && !self.provenance.are_apart(touch.origin, origin)
+    }
+
+    /// The scalar loads of what the kernel may write.
+    pub fn racing_scalar_loads(&self) -> FxHashSet<Value> {
+        let writes = self.touches().filter(|(_, touch)| touch.writes);
+        let places: FxHashSet<(Space, Origin)> =
+            writes.map(|(_, touch)| (touch.space, touch.origin)).collect();
+        let races = |(value, touch): &(Value, Touch)| {
+            matches!(self.function[*value].op, Op::Load(access) if access.coherence == Coherence::Scalar)
+                && places.iter().any(|&place| self.may_share(touch, place))
+        };
+        self.touches().filter(races).map(|(value, _)| value).collect()
+    }
+
+    /// `after_load` says that a global load or atomic has come since the last meeting.
+    pub fn ordering(&self, earlier: Value, later: Value, after_load: bool) -> Ordering {
+        let in_workgroup = !self.plan.in_order;
+        let is_kept = match (self.events[&earlier], self.events[&later]) {
+            (Event::Fence(_), _) | (_, Event::Pause) => false,
+            (Event::Pause, event) => !(event.is_plain_read() && self.is_in_loop_of(earlier, later)),
+            (Event::Access(first), Event::Fence(scope)) => {
+                in_workgroup || first.space == Space::Global && scope != Scope::Workgroup
+            }
+            (Event::Access(_), Event::Access(_)) if !self.aliases.may_be_in_two_strips(earlier, later) => {
+                false
+            }
+            (Event::Access(first), Event::Access(second)) => {
+                let both_global = first.space == Space::Global && second.space == Space::Global;
+                let is_signal = first.observes && (both_global || in_workgroup)
+                    || both_global && (second.publishes || second.may_be_flag && after_load)
+                    || self.watched.contains(&later);
+                let may_clash = (first.writes || second.writes)
+                    && self.may_share(&first, (second.space, second.origin))
+                    && (first.reads || second.reads || !self.writes_commute(earlier, later));
+                if may_clash && !is_signal {
+                    return Ordering::KeptIfOverlapping;
+                }
+                is_signal
+            }
+        };
+        if is_kept { Ordering::Kept } else { Ordering::Free }
+    }
+
+    /// While a loop only reads, no lane can learn how far another has got.
+    fn is_in_loop_of(&self, pause: Value, read: Value) -> bool {
+        let holding =
+            self.loops.0.iter().rev().find(|each| each.blocks.contains(&self.function[pause].block));
+        holding.is_some_and(|each| each.blocks.contains(&self.function[read].block))
+    }
+
+    fn writes_commute(&self, earlier: Value, later: Value) -> bool {
+        use Atomic::*;
+        let [first, second] = [earlier, later].map(|write| &self.function[write]);
+        match (first.op, second.op) {
+            (Op::Atomic(..), Op::Atomic(..)) if first.ty != second.ty => false,
+            (Op::Atomic(_, Add | Sub), Op::Atomic(_, Add | Sub)) => true,
+            // Sums of floats are not associative.
+            (Op::Atomic(_, op), Op::Atomic(_, other)) => {
+                op == other
+                    && matches!(op, And | Or | Xor | MinUnsigned | MaxUnsigned | MinSigned | MaxSigned)
+            }
+            (Op::Store(_), Op::Store(_)) => {
+                let mut bytes =
+                    first.args[2..].iter().chain(&second.args[2..]).map(|&stored| self.only_byte(stored));
+                bytes.next().flatten().is_some_and(|byte| bytes.all(|other| other == Some(byte)))
+            }
+            _ => false,
+        }
+    }
+
+    /// The byte that a constant repeats.
+    fn only_byte(&self, value: Value) -> Option<u8> {
+        let bytes = self.function.constant_of(value)?.to_le_bytes();
+        bytes[..self.function[value].ty.bytes() as usize]
+            .iter()
+            .all(|&byte| byte == bytes[0])
+            .then_some(bytes[0])
+    }
+}
+
+pub enum Ordering {
+    Free,
+    KeptIfOverlapping,
+    Kept,
+}
