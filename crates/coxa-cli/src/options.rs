@@ -34,7 +34,7 @@ pub struct RuntimeOptions {
     #[arg(long, value_enum)]
     engine: Option<Engine>,
 
-    /// Keep each wave's lanes in lockstep everywhere, for code that relies on it through global memory
+    /// Run each wave in one piece, not in strips; it changes the speed and not the result
     /// [env: COXA_WHOLE_WAVES=1]
     #[arg(long)]
     whole_waves: bool,

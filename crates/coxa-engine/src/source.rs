@@ -229,3 +229,27 @@ pub fn translating<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Fa
     let _floats = StandardFloats::enter();
     catch_panic(work)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn after_a_bug_in_a_pass_the_lifted_kernel_is_interpreted() {
+        static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+        let settings =
+            Settings { warn: |line| WARNINGS.lock().unwrap().push(line.into()), ..Settings::default() };
+        let source = [include_str!("../tests/engine/prelude.h"), "KERNEL(one) { *words = 1; }"].concat();
+        let bytes = coxa_testkit::Build::source(source).target("gfx90a").flag("-nogpuinc").code_object();
+        let translator = Arc::new(Translator::new(settings, Cache::at(None), 1));
+        let source = Source::new(&translator, &Arc::new(CodeObject::parse(bytes).unwrap()), 0).unwrap();
+        source.optimized.get_or_init(|| translating(|| panic!("a pass broke")));
+
+        assert!(source.best_interpreted().is_ok());
+        source.warn_of_interpreting(&source.compile(None).err().unwrap());
+        let warnings = WARNINGS.lock().unwrap();
+        let is_told =
+            |line: &str| line.starts_with("kernel one stays interpreted") && line.contains("a pass broke");
+        assert!(matches!(&warnings[..], [line] if is_told(line)), "{warnings:?}");
+    }
+}

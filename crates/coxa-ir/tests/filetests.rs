@@ -6,13 +6,17 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{env, fs, panic};
 
+use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::{self, alone};
-use coxa_ir::{Function, ParseError, verify};
+use coxa_ir::strips::{self, Plan, alone::Hold};
+use coxa_ir::{Function, ParseError, threads, verify};
 
 type Pass = fn(&mut Function, &Settings<'_>);
 
 /// Each folder's pass.
 const PASSES: &[(&str, Pass)] = &[
+    ("addresses", |function, _| strips::alone::addresses(function, 1)),
+    ("affine", |function, _| _ = strips::alone::affine(function)),
     ("awaits", |function, _| passes::lower_awaits(function)),
     ("blocks", |function, _| _ = alone::blocks(function)),
     // The parser works them out, and this folder's outputs show them.
@@ -23,13 +27,28 @@ const PASSES: &[(&str, Pass)] = &[
     }),
     ("dead_code", |function, _| alone::dead_code(function)),
     ("division", |function, _| alone::division(function)),
+    ("exchange", |function, settings| strips::alone::exchange(function, &settings.plan())),
+    ("fences", |function, settings| passes::infer_fences(function, settings.get("counts_loads", false))),
+    ("flatten", |function, _| _ = alone::flatten(function)),
     ("fold", |function, _| alone::fold(function)),
+    ("implied_fences", |function, _| threads::alone::implied_fences(function)),
     ("induction", |function, _| alone::induction(function)),
     ("lane_spills", |function, _| alone::lane_spills(function)),
+    ("local_branches", |function, _| alone::local_branches(function)),
     // The analysis shows in which booleans the pass finds equal.
     ("mask_facts", |function, _| alone::mask_logic(function)),
     ("mask_logic", |function, _| alone::mask_logic(function)),
     ("masks", |function, _| alone::masks(function)),
+    ("meetings", |function, settings| {
+        let as_threads = Plan { lanes: 1, in_order: false, ..settings.plan() };
+        let (plan, hold) = match settings.take::<String>("hold").as_deref() {
+            None => (Plan { lanes: 16, in_order: true, ..as_threads }, Hold::Turns),
+            Some("threads") => (as_threads, Hold::Threads),
+            Some("hardware") => (as_threads, Hold::Hardware),
+            Some(other) => panic!("`hold={other}` is not valid"),
+        };
+        strips::alone::meetings(function, &plan, hold, &threads::alone::crossing_values);
+    }),
     ("merges", |function, _| alone::merges(function)),
     ("narrow", |function, _| alone::narrow(function)),
     ("optimize", |function, _| passes::optimize(function)),
@@ -37,12 +56,22 @@ const PASSES: &[(&str, Pass)] = &[
         true => alone::pairs(function, alone::PairScope::Uniform),
         false => alone::pairs(function, alone::PairScope::All),
     }),
+    ("provenance", |function, _| function.signature.apart = Pointers::of(function)),
     ("shortcuts", |function, settings| alone::unmask_threads(function, settings.get("keeps_order", false))),
+    ("simplify", |function, _| passes::simplify(function)),
     ("specialize", |function, settings| {
         let block = settings.block().expect("the case needs `block=`");
         alone::specialize(function, block, settings.get("longest_grid", u32::MAX));
     }),
+    ("transposed", |function, settings| {
+        let plan = Plan { lanes: 8, block: Some([8, 8, 1]), transposed: true, ..settings.plan() };
+        if let Some(cut) = strips::cut_transposed(function, &plan) {
+            *function = cut;
+        }
+    }),
     ("undefined_phis", |function, _| alone::undefined_phis(function)),
+    ("waits", |function, _| strips::alone::waits(function)),
+    ("work_items", |function, settings| strips::alone::work_items(function, &settings.plan())),
 ];
 
 /// The `key=value` words after a case's name that its pass has not yet asked for.
@@ -56,6 +85,11 @@ impl Settings<'_> {
 
     fn get<T: std::str::FromStr>(&self, key: &str, default: T) -> T {
         self.take(key).unwrap_or(default)
+    }
+
+    fn plan(&self) -> Plan {
+        let block = self.block().or(Some([64, 1, 1]));
+        Plan { lanes: self.get("lanes", 16), register_lanes: 8, block, in_order: true, transposed: false }
     }
 
     /// Reads `block=16x16x1`.
@@ -88,7 +122,11 @@ impl<'t> Case<'t> {
     fn run(&self, folder: &str, pass: Pass, line: usize) -> Result<Option<String>, String> {
         let located = |error: ParseError| ParseError { line: error.line + line, ..error }.to_string();
         let mut function: Function = self.input.parse().map_err(located)?;
-        let before = numbered(function.clone()).to_string();
+        let mut before = function.clone();
+        if !["bounds", "dead_code"].contains(&folder) {
+            alone::dead_code(&mut before);
+        }
+        let before = numbered(before).to_string();
         let pairs =
             self.title.split_whitespace().skip(1).map(|word| word.split_once('=').unwrap_or((word, "")));
         let settings = Settings(RefCell::new(pairs.collect()));

@@ -1,12 +1,14 @@
 //! A kernel's failure ends that launch alone, and says what happened.
 
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use coxa_engine::{Failure, FailureKind};
+use coxa_engine::{Engine, Failure, FailureKind, Mode, Settings};
+use coxa_llvm::Cache;
 
-use crate::harness::{each_form, shared};
+use crate::harness::{Kernel, each_form, kernels, shared};
 
 #[test]
 fn a_bad_address_stops_the_workgroups_that_wait() {
@@ -59,4 +61,38 @@ fn a_cancelled_launch_says_where_its_waves_were() {
         });
         assert!(text.starts_with("was stopped with ") && text.contains(" in the loop at 0x"), "{text}");
     });
+}
+
+/// The back end cannot make strips of three lanes, which stands in for a bug.
+fn with_broken_back_end(mode: Mode, warn: fn(&str)) -> Engine {
+    Engine::with_cache(Settings { mode, warn, strip_lanes: Some(3), ..Settings::default() }, Cache::at(None))
+}
+
+#[test]
+fn a_bug_in_the_back_end_fails_a_launch_that_must_be_compiled() {
+    let engine = with_broken_back_end(Mode::Compile, |_| ());
+    let failure = Kernel::new(&engine, &kernels("gfx90a"), "chain").map([2, 64], &[0; 2], 0).unwrap_err();
+    assert!(failure.to_string().starts_with("met a bug in Coxa, not in your program"), "{failure}");
+    assert!(failure.to_string().contains("`coxa info`"), "{failure}");
+}
+
+#[test]
+fn after_a_bug_in_the_back_end_the_kernel_is_interpreted() {
+    static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    let engine = with_broken_back_end(Mode::Auto, |line| WARNINGS.lock().unwrap().push(line.into()));
+    let kernel = Kernel::new(&engine, &kernels("gfx90a"), "chain");
+    let run = || assert_eq!(kernel.map([500, 64], &[0; 500], 0).unwrap(), Vec::from_iter(1..=500));
+    (0..100_000).take_while(|_| WARNINGS.lock().unwrap().is_empty()).for_each(|_| run());
+    run();
+    let warnings = WARNINGS.lock().unwrap();
+    let expected = "kernel chain stays interpreted, which is slower. It met a bug in Coxa";
+    assert!(matches!(&warnings[..], [line] if line.starts_with(expected)), "{warnings:?}");
+}
+
+#[test]
+fn a_kernel_never_runs_without_the_checks_that_were_asked_for() {
+    let settings = Settings { instrument: Some(|_| panic!("no probes")), ..Settings::default() };
+    let engine = Engine::with_cache(settings, Cache::at(None));
+    let failure = Kernel::new(&engine, &kernels("gfx90a"), "chain").map([2, 64], &[0; 2], 0).unwrap_err();
+    assert_eq!(failure.kind, FailureKind::Internal("no probes".into()));
 }

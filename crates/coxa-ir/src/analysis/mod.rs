@@ -13,7 +13,7 @@ pub(crate) use bdd::Bdd;
 pub use flow::Flow;
 pub use loops::{Loop, Loops};
 pub(crate) use mask_facts::MaskFacts;
-pub use provenance::Pointers;
+pub use provenance::{IMAGE, Pointers};
 pub(crate) use provenance::{Origin, Provenance};
 pub(crate) use steadiness::Steadiness;
 pub use uniformity::Uniformity;

@@ -1,4 +1,7 @@
 //! Tells the code generator what is known of each varying address, by wrapping it in [`Op::Address`].
+//!
+//! The actual address stays, for when the form's guard fails. With no form, a global address is split into a uniform
+//! base and an index only through sums, constant factors and one extension, which are exact in 64 bits.
 
 use super::affine::Forms;
 use crate::{Binary, Expr, Function, Op, Rewriter, Space, Type, Unary};

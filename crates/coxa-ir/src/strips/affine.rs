@@ -1,5 +1,10 @@
 //! Follows integers that are, in each row of a strip, something uniform plus a constant for each lane.
 //! A strip has several rows when the workgroup is narrower than it.
+//!
+//! Sums, and products with a constant, keep that form exactly, since all of it wraps alike. Extensions, masks and right
+//! shifts keep it only if no lane wraps or carries, which bounds must show or a guard must test. A value is replaced
+//! only where it needs no guard. A load from a uniform address is made once if any lane wants it, which is one of the
+//! orders in which the lanes could have made it.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

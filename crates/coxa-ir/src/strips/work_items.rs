@@ -1,5 +1,8 @@
 //! Writes each value that depends only on a work-item's place as something uniform plus a constant for
 //! each lane, wherever that is true of every strip.
+//!
+//! It is right by trial: the value is worked out for every work-item of the block. It declines one whose steps from
+//! lane to lane differ between strips.
 
 use rustc_hash::FxHashMap;
 

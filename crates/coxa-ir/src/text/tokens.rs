@@ -78,6 +78,9 @@ impl<'t> Tokens<'t> {
         item: impl FnMut(&mut Self) -> Result<T, String>,
     ) -> Result<Vec<T>, String> {
         self.expect("[")?;
+        if self.take("]") {
+            return Ok(Vec::new());
+        }
         let items = self.list(item)?;
         self.expect("]").map(|()| items)
     }

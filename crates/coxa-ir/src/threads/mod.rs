@@ -1,18 +1,31 @@
 //! Turns a wave into the threads of a GPU, which branch by themselves between the points where they meet.
 //!
+//! A thread is a strip of one lane that runs in no particular order, so it needs the meetings that
+//! [`strips`] would. Between them each of its branches is on its own lanes, or is the same for the whole wave.
+//!
 //! Afterwards `Any` is gone, and `LocalAny` sees a thread's own lanes. `Ballot`, `ReadLane` and `Shuffle` see the whole wave, and all
 //! its threads reach them together. So they do a `Meet`, unless the hardware has lockstep.
 //! `FirstLane` and `WriteLane` are gone.
 
 mod alignment;
+mod fences;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::strips::{self, Hold, Plan, Tables};
-use crate::{Function, Input, Math, Op, Scope, Type, Unary, Value, passes};
+use crate::{Function, Input, Math, Op, Type, Unary, Value, passes};
 
 pub(crate) use alignment::argument;
 pub use alignment::{Alignments, base_arguments, launch_place};
+
+/// Single passes, for the file tests.
+pub mod alone {
+    pub use super::fences::drop_implied as implied_fences;
+
+    pub fn crossing_values(function: &crate::Function) -> rustc_hash::FxHashSet<crate::Value> {
+        super::crossing_values(function)
+    }
+}
 
 pub struct Threads {
     pub function: Function,
@@ -43,10 +56,9 @@ pub fn prepare(mut function: Function, block: Option<[u32; 3]>, hardware: Hardwa
     let wave = function.signature.wave_lanes;
     strips::insert_yields(&mut function);
     function.rewrite(|expr| strips::by_ballots_and_reads(expr, wave));
-    drop_implied_fences(&mut function);
     let hold = if hardware.is_amd { Hold::Hardware } else { Hold::Threads };
     let meet = strips::arrange_meetings(&mut function, &plan, hold, &crossing_values);
-    drop_implied_fences(&mut function);
+    fences::drop_implied(&mut function);
     let lanes = if meet { wave.div_ceil(hardware.warp) } else { 1 };
     if !meet {
         function
@@ -73,25 +85,6 @@ fn crossing_values(function: &Function) -> FxHashSet<Value> {
     let crosses =
         |&value: &Value| matches!(function[value].op, Op::Any | Op::Ballot | Op::ReadLane | Op::Shuffle);
     function.values().filter(crosses).collect()
-}
-
-/// A barrier orders the workgroup's accesses by itself, and a fence straight after another adds nothing.
-fn drop_implied_fences(function: &mut Function) {
-    let insts = &function.insts;
-    for block in &mut function.blocks {
-        let mut fenced = None;
-        block.body.retain(|value| match insts[value.index()].op {
-            Op::Fence(scope) | Op::Release(scope) if fenced >= Some(scope as u8) => false,
-            op => {
-                fenced = match op {
-                    Op::Fence(scope) => Some(scope as u8),
-                    Op::Barrier => Some(Scope::Workgroup as u8),
-                    _ => fenced.filter(|_| op.is_pure()),
-                };
-                true
-            }
-        });
-    }
 }
 
 fn source_halves(function: &Function, plan: &Plan) -> FxHashMap<Value, [Option<usize>; 2]> {
