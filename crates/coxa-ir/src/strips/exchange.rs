@@ -171,6 +171,8 @@ fn pass_through_memory(
         let (mut slots, mut own) =
             (FxHashMap::default(), OwnSlots::new(&builder.function(), block, broadcasts, 2 * half));
         rewriter.walk_block(block, |expr| {
+            let own_slot = broadcasts.contains(&expr.value).then(|| own.slot_of_next(&rewriter));
+            // Only now, since the next broadcast may read this one's result.
             own.unwalked.remove(&expr.value);
             if let Some(published) = groups.get(&expr.value) {
                 // The mask gives it bounds, so that the slots can be displacements.
@@ -183,8 +185,8 @@ fn pass_through_memory(
                 }
                 builder.effect(Op::Meet);
             }
-            if broadcasts.contains(&expr.value) {
-                let address = ((expr.arg(1) & (wave - 1)) << 2) + own.slot_of_next(&rewriter);
+            if let Some(slot) = own_slot {
+                let address = ((expr.arg(1) & (wave - 1)) << 2) + slot;
                 return Some(builder.load(READ, expr.ty(), builder.bool(true), address));
             }
             if expr.op() == Op::Shuffle && !crossing.contains(&expr.value) {

@@ -49,10 +49,15 @@ pub fn arrange(
             builder.effect(Op::Fence(Scope::Workgroup));
             return Some(write);
         }
-        match expr.op() {
-            Op::Any => Some((expr.arg(0) & expr.arg(1)).ballot().differs(0)),
-            _ => found.votes.contains(&value).then(|| expr.arg(0).ballot().differs(0)),
+        let ballot = match expr.op() {
+            Op::Any => (expr.arg(0) & expr.arg(1)).ballot(),
+            _ => found.votes.contains(&value).then(|| expr.arg(0).ballot())?,
+        };
+        if hold == Hold::Turns && ballot.op() != Op::Ballot {
+            // It has folded away, but the order counts on its meeting.
+            builder.effect(Op::Meet);
         }
+        Some(ballot.differs(0))
     });
     found.needs_all
 }
