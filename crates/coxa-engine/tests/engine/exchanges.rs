@@ -1,7 +1,8 @@
 //! Random kernels whose lanes exchange data give the same words as on the interpreter with unoptimised IR.
 //!
 //! `COXA_TEST_SEEDS=100..200` and `COXA_TEST_TARGETS="gfx803 gfx1201"` choose others. `COXA_TEST_KERNEL=k7` runs one
-//! kernel of each seed, and leaves its source and code object in Cargo's `tmp` folder.
+//! kernel of each seed, and leaves its source and code object in Cargo's `tmp` folder. `COXA_TEST_LANES=64`
+//! gives every kernel strips of that width.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, Ordering};
@@ -130,7 +131,8 @@ fn disagreements(object: &Arc<CodeObject>, exchange: &Exchange) -> Vec<String> {
     // Only an engine that is free to choose numbers the work-items of a block with rows in another order.
     let is_free = random.one_in(if exchange.block[1] > 1 { 3 } else { 8 });
     let forced = random.pick(&[8, 8, 16, 16, 32]);
-    let strip_lanes = (!is_free).then_some(forced);
+    let asked = env::var("COXA_TEST_LANES").ok().map(|lanes| lanes.parse().unwrap());
+    let strip_lanes = asked.or((!is_free).then_some(forced));
     let compiler = engine(Mode::Compile, strip_lanes);
     // One program serves both placements, so code for the first must not be taken for the second.
     let compiled = Kernel::new(&compiler, object, name);
@@ -175,7 +177,7 @@ fn try_seed(seed: u64, target: &str) -> (usize, Vec<String>) {
 
 #[test]
 fn lanes_exchange_data_as_in_the_reference() {
-    let targets = test_targets(&["gfx90a", "gfx1100"]);
+    let targets = test_targets(&["gfx90a", "gfx942", "gfx1100", "gfx1201"]);
     let cases: Vec<_> =
         test_seeds(0..4).flat_map(|seed| targets.iter().map(move |target| (seed, target))).collect();
     let (left, workers) = (Mutex::new(cases.into_iter()), thread::available_parallelism().unwrap().get());

@@ -3,7 +3,14 @@
 #include "common.h"
 
 // Multiplies the launches of the tests that need luck.
-inline int patience = 1;
+inline u32 patience = 1;
+
+// A launch says how often it saw the other workgroup move. On a busy machine that may be never, so there is a limit.
+template <class Launch> void repeat_until_interleaved(const char* what, u32 limit, Launch launch) {
+  u32 interleavings = 0;
+  for (u32 round = 0; round < limit * patience && interleavings < 10000 * patience; round++) interleavings += launch();
+  printf("%s: %u interleavings\n", what, interleavings);
+}
 
 // Flags lie in different cache lines.
 constexpr u32 LINE = 64;
@@ -41,8 +48,9 @@ __global__ void load_then_store(u32* flags, u32* seen, u32 rounds) {
 // `is_forbidden` gets a round of the first workgroup, what it saw then, and what the second saw in each round.
 template <class Test> void run_pair(const char* what, void (*kernel)(u32*, u32*, u32), Test is_forbidden) {
   const u32 rounds = 1 << 16;
-  u32 *seen = zeros(2 * rounds), *flags = zeros(2 * LINE), interleavings = 0;
-  for (int launch = 0; launch < 4 * patience; launch++) {
+  u32 *seen = zeros(2 * rounds), *flags = zeros(2 * LINE);
+  repeat_until_interleaved(what, 60, [&] {
+    u32 interleavings = 0;
     OK(hipMemset(flags, 0, 2 * LINE * sizeof *flags));
     kernel<<<2, 1>>>(flags, seen, rounds);
     std::vector<u32> saw = download(seen, 2 * rounds);
@@ -52,8 +60,8 @@ template <class Test> void run_pair(const char* what, void (*kernel)(u32*, u32*,
       REQUIRE(saw[i] >= saw[i - 1], "%s: round %u saw an older value than the one before it", what, i);
       REQUIRE(saw[i] + 1 == rounds || !is_forbidden(i, saw[i], &saw[rounds]), "%s: forbidden in round %u", what, i);
     }
-  }
-  printf("%s: %u interleavings\n", what, interleavings);
+    return interleavings;
+  });
 }
 
 // Two workgroups cannot each miss the other's store.
@@ -64,7 +72,8 @@ template <Ordering... orderings> void store_buffering() {
 
 // Nor can each see a store that follows the other's load.
 inline void load_buffering() {
-  run_pair("load buffering", load_then_store, [](u32 round, u32 saw, const u32* other) { return other[saw] >= round; });
+  auto both_saw = [](u32 round, u32 saw, const u32* other) { return other[saw] >= round; };
+  run_pair("load buffering", load_then_store, both_saw);
 }
 
 __global__ void dekker_lock(volatile u32* words, u32 rounds) {
@@ -84,8 +93,8 @@ __global__ void dekker_lock(volatile u32* words, u32 rounds) {
 }
 
 inline void dekker() {
-  for (int launch = 0; launch < patience; launch++) {
-    u32 *words = zeros(4 * LINE), rounds = 1 << 14;
+  for (u32 launch = 0; launch < 2 * patience; launch++) {
+    u32 *words = zeros(4 * LINE), rounds = 1 << 17;
     dekker_lock<<<2, 1>>>(words, rounds);
     device_holds("entries counted under the lock", words + 3 * LINE, std::vector<u32>{2 * rounds});
   }
@@ -99,8 +108,9 @@ template <Ordering ordering, Reach reach> struct Flag {
   static constexpr int scope = reach == System  ? __HIP_MEMORY_SCOPE_SYSTEM
                                : reach == Agent ? __HIP_MEMORY_SCOPE_AGENT
                                                 : __HIP_MEMORY_SCOPE_WORKGROUP;
-  static constexpr int release = ordering == Fences ? __ATOMIC_RELAXED : ordering == SeqCst ? __ATOMIC_SEQ_CST : __ATOMIC_RELEASE;
-  static constexpr int acquire = ordering == Fences ? __ATOMIC_RELAXED : ordering == SeqCst ? __ATOMIC_SEQ_CST : __ATOMIC_ACQUIRE;
+  static constexpr int either = ordering == SeqCst ? __ATOMIC_SEQ_CST : __ATOMIC_RELAXED;
+  static constexpr int release = ordering == ReleaseAcquire ? __ATOMIC_RELEASE : either;
+  static constexpr int acquire = ordering == ReleaseAcquire ? __ATOMIC_ACQUIRE : either;
   u32* word;
   bool is_chosen;
 
@@ -164,7 +174,8 @@ template <Ordering ordering, Reach reach> void pass_messages_each_way() {
     return sum;
   });
   for (u32 way = 0; way < 8; way++) {
-    u32 *sums = zeros(wave), writer = way % 2, writers_lane = way & 2 ? wave - 1 : 0, readers_lane = way & 4 ? wave - 1 : 0;
+    u32 *sums = zeros(wave), writer = way % 2;
+    u32 writers_lane = way & 2 ? wave - 1 : 0, readers_lane = way & 4 ? wave - 1 : 0;
     pass_messages<ordering, reach>
         <<<groups, 2 * wave / groups>>>(zeros(3 * LINE), sums, writer, writers_lane, readers_lane, rounds);
     char what[99];
@@ -182,19 +193,27 @@ template <Reach reach> void message_passing() {
 }
 
 // Each kind of cell holds multiples of one number, in words that are made and used separately.
+struct Reading {
+  u32 number;
+  bool is_torn;
+};
+
 struct Plain {
   u64 both;
 
   __device__ void write(u32 x) { both = (u64)(x * 3) << 32 | x; }
-  __device__ bool is_torn() { return is_torn(both); }
-  __device__ static bool is_torn(u64 seen) { return u32(seen >> 32) != u32(seen) * 3; }
+  __device__ Reading read() {
+    u64 seen = both;
+    asm("" : "+v"(seen));  // keeps it one load
+    return {u32(seen), u32(seen >> 32) != u32(seen) * 3};
+  }
 };
 
 struct Relaxed {
   u64 both;
 
   __device__ void write(u32 x) { poke(&both, (u64)(x * 3) << 32 | x); }
-  __device__ bool is_torn() { return Plain::is_torn(peek(&both)); }
+  __device__ Reading read() { return Plain{peek(&both)}.read(); }
 };
 
 // The instructions that rocPRIM takes for atomic at 16 bytes. On gfx90a and gfx1100 the store has no cache bit.
@@ -213,37 +232,48 @@ struct Wide {
   typedef u32 Words __attribute__((ext_vector_type(4)));
   Words words;
 
-  __device__ void write(u32 x) { asm volatile(WIDE_STORE : : "v"(this), "v"(Words{x, x * 3, x * 5, x * 7}) : "memory"); }
-  __device__ bool is_torn() {
+  __device__ void write(u32 x) {
+    asm volatile(WIDE_STORE : : "v"(this), "v"(Words{x, x * 3, x * 5, x * 7}) : "memory");
+  }
+
+  __device__ Reading read() {
     Words seen;
     asm volatile(WIDE_LOAD : "=v"(seen) : "v"(this) : "memory");
-    return seen.y != seen.x * 3 || seen.z != seen.x * 5 || seen.w != seen.x * 7;
+    return {seen.x, seen.y != seen.x * 3 || seen.z != seen.x * 5 || seen.w != seen.x * 7};
   }
 };
 
 enum Spread { Contiguous, Scattered, Uniform };
 
-// Workgroup 1 writes while workgroup 0 reads.
-template <class Cell, Spread spread> __global__ void write_while_reading(Cell* cells, u32* torn, u32 step, u32 rounds) {
+// Workgroup 1 writes, while workgroup 0 counts torn readings and changes.
+template <class Cell, Spread spread>
+__global__ void write_while_reading(Cell* cells, u32* counts, u32 step, u32 rounds) {
   Cell& cell = cells[spread == Contiguous ? threadIdx.x : spread == Scattered ? threadIdx.x * step % 256 : step];
-  u32 count = 0;
-  for (u32 round = 0; round < rounds; round++) {
-    if (blockIdx.x) cell.write(round * 0x01010101);
-    else count += cell.is_torn();
+  u32 torn = 0, changes = 0, last = 0;
+  for (u32 round = 1; round <= rounds; round++) {
+    if (blockIdx.x) {
+      cell.write(round * 0x01010101);
+    } else {
+      Reading reading = cell.read();
+      torn += reading.is_torn, changes += reading.number != last, last = reading.number;
+    }
     asm volatile("" : : : "memory");
   }
-  if (count) atomicAdd(torn, count);
+  atomicAdd(&counts[0], torn), atomicMax(&counts[1], changes);
+}
+
+template <class Cell, Spread spread> void tearing(const char* what) {
+  repeat_until_interleaved(what, 8, [=] {
+    Cell* cells = (Cell*)zeros(256 * sizeof(Cell) / 4);
+    u32 *counts = zeros(2), step = 21, rounds = 1 << 15;
+    write_while_reading<Cell, spread><<<2, 32>>>(cells, counts, step, rounds);
+    std::vector<u32> counted = download(counts, 2);
+    REQUIRE(counted[0] == 0, "%s: %u readings were torn", what, counted[0]);
+    device_holds("the last write", (u32*)&cells[step], std::vector<u32>{rounds * 0x01010101});
+    return counted[1];
+  });
 }
 
 template <class Cell> void tearing() {
-  Cell* cells = (Cell*)zeros(256 * sizeof(Cell) / 4);
-  u32 *torn = zeros(3), rounds = 1 << 14;
-  for (int launch = 0; launch < 2 * patience; launch++) {
-    write_while_reading<Cell, Contiguous><<<2, 32>>>(cells, torn, 37, rounds);
-    write_while_reading<Cell, Scattered><<<2, 32>>>(cells, torn + 1, 37, rounds);
-    write_while_reading<Cell, Uniform><<<2, 32>>>(cells, torn + 2, 37, rounds);
-  }
-  device_holds("torn reads at contiguous, scattered and uniform addresses", torn, std::vector<u32>(3));
-  Cell last = download(cells + 37, 1)[0];
-  REQUIRE(*(u32*)&last == (rounds - 1) * 0x01010101, "the last write is lost");
+  tearing<Cell, Contiguous>("contiguous"), tearing<Cell, Scattered>("scattered"), tearing<Cell, Uniform>("uniform");
 }

@@ -132,7 +132,8 @@ __global__ void relay(u32* global, u32 first, u32 second, u32 third, u32 big) {
 
 template <bool (*wait)(u32*, u32), bool is_in_lds = false, bool crosses_workgroups = !is_in_lds> void waiting() {
   const u32 last = wave_size() - 1, other = crosses_workgroups ? 300 : 130;
-  const u32 casts[][3] = {{192, 192, 0}, {last, 192, 0}, {0, 255, last}, {last, last, 0}, {last, other, 1}, {255, 0, 64}};
+  const u32 casts[][3] = {{192, 192, 0},   {last, 192, 0},   {0, 255, last},
+                          {last, last, 0}, {last, other, 1}, {255, 0, 64}};
   for (auto [first, second, third] : casts) {
     u32* words = zeros(64 + 512);
     relay<wait, is_in_lds><<<2, 256>>>(words, first, second, third, 0x7fffffff);
