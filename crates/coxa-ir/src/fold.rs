@@ -244,7 +244,8 @@ fn choice<'b>(op: Op, condition: Expr<'b>, a: Expr<'b>, b: Expr<'b>) -> Option<E
     Some(match condition.constant() {
         Some(0) => b,
         Some(_) => a,
-        None if a == b || b.op() == Op::Undefined => a,
+        // A merge with nothing still shows that the write had a mask, until the merges are bypassed.
+        None if a == b || b.op() == Op::Undefined && op == Op::Select => a,
         None if a.op() == Op::Undefined => b,
         None if same_choice(b) => again(a, b.arg(2)),
         None if same_choice(a) => again(a.arg(1), b),

@@ -9,7 +9,7 @@ mod steadiness;
 mod uniformity;
 mod uses;
 
-pub(crate) use bdd::Bdd;
+pub(crate) use bdd::{Bdd, Diagrams};
 pub use flow::Flow;
 pub use loops::{Loop, Loops};
 pub(crate) use mask_facts::MaskFacts;

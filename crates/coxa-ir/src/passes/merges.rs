@@ -46,6 +46,8 @@ pub fn bypass(function: &mut Function) {
         let ty = function[function[user].args[index]].ty;
         function[user].args[index] = source.unwrap_or_else(|| function.floating(Op::Undefined, ty));
     }
+    function
+        .rewrite(|expr| (expr.op() == Op::Merge && expr.arg(2).op() == Op::Undefined).then(|| expr.arg(1)));
 }
 
 /// For each varying value, the lanes in which it can change what the kernel does.

@@ -204,14 +204,16 @@ impl<'r> Joiner<'r> {
 
     /// Two dwords stored side by side may as well be two floats, so this asks for a sign that they are not.
     fn holds_i64(&mut self, low: Expr<'r>, high: Expr<'r>) -> bool {
-        self.scope == Scope::All && comes_from_high_half(high, 4) && self.affinity(low, high) > 1
+        self.scope == Scope::All && comes_from_high_half(high, 4, &mut 64) && self.affinity(low, high) > 1
     }
 }
 
-fn comes_from_high_half(value: Expr<'_>, depth: u32) -> bool {
+/// It looks at no more than `budget` values, since a phi can have hundreds of arguments.
+fn comes_from_high_half(value: Expr<'_>, depth: u32, budget: &mut u32) -> bool {
+    *budget = budget.saturating_sub(1);
     match value.op() {
-        Op::Phi | Op::Select | Op::Merge if depth > 0 => {
-            value.args().into_iter().any(|arg| comes_from_high_half(arg, depth - 1))
+        Op::Phi | Op::Select | Op::Merge if depth > 0 && *budget > 0 => {
+            value.args().into_iter().any(|arg| comes_from_high_half(arg, depth - 1, budget))
         }
         op => op == Op::Unary(Unary::High),
     }

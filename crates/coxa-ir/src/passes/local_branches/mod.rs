@@ -1,0 +1,108 @@
+//! Finds the branches on an empty mask that part of a wave may take by itself, and makes their test a `LocalAny`.
+//!
+//! Compilers use `s_cbranch_execz` only to save time, but assembly may mean more by it, so each needs a proof. Take a
+//! lane outside the mask, and follow both edges with a symbol for each of its values. The branch is harmless if, on the
+//! side for a mask that has lanes, the lane writes nothing and comes to where the other side leads, with equal symbols
+//! for all that is live there. At another branch on a mask that it is not in, the lane takes the empty side, so that
+//! branch must be harmless too. A loop's branch thus relies on itself, which is right by induction on the rounds left.
+//!
+//! It declines where the skipped code changes a scalar that is used later, switches lanes on, or makes a scalar store,
+//! and where its budget runs out. Those branches stay the whole wave's.
+//!
+//! It must run while every write to a register is still a `Merge`.
+
+mod proof;
+mod symbols;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::analysis::{Flow, Uses};
+use crate::{Block, Function, Op, Rewriter, Terminator, Type, Value};
+use proof::Proof;
+
+/// All the proofs together look at each instruction at most this many times.
+const VISITS: usize = 32;
+
+pub fn mark(function: &mut Function) {
+    let harmless = harmless_branches(function);
+    let rewriter = Rewriter::new(function);
+    let builder = &rewriter.builder;
+    for &block in &rewriter.flow.order {
+        // A test that is also data is made again where it is used, where its mask may be known to have a lane.
+        rewriter.walk_block(block, |expr| {
+            for (index, arg) in expr.args().into_iter().enumerate() {
+                if arg.block() != block && builder.function().tested_mask(arg.value).is_some() {
+                    let again = arg.arg(0).any(arg.arg(1));
+                    builder.function_mut()[expr.value].args[index] = again.value;
+                }
+            }
+            None
+        });
+        let terminator = builder.function()[block].terminator.clone();
+        if let (true, Terminator::Branch(test, targets)) = (harmless.contains(&block), terminator) {
+            let origin = builder.function()[test].origin;
+            builder.set_origin(origin);
+            let local = builder.emit(Op::LocalAny, Type::Bool, &[builder.expr(test).arg(0)]);
+            builder.function_mut()[block].terminator = Terminator::Branch(local.value, targets);
+        }
+    }
+    rewriter.finish(function);
+}
+
+/// Makes each `LocalAny` an `Any` again.
+pub fn unmark(function: &mut Function) {
+    function.rewrite(|expr| (expr.op() == Op::LocalAny).then(|| expr.arg(0).any(expr.builder.bool(true))));
+}
+
+fn harmless_branches(function: &Function) -> FxHashSet<Block> {
+    let mut branches_on: FxHashMap<Value, Vec<Block>> = FxHashMap::default();
+    for block in function.block_ids() {
+        if let Some(condition) = function[block].terminator.condition() {
+            branches_on.entry(condition).or_default().push(block);
+        }
+    }
+    let facts = Facts { function, flow: Flow::new(function), uses: Uses::new(function), branches_on };
+    let mut budget = VISITS * (function.insts.len() + function.blocks.len());
+    let (mut harmless, mut declined) = (FxHashSet::default(), Vec::new());
+    let mut dependents: FxHashMap<Block, Vec<Block>> = FxHashMap::default();
+    for &block in facts.flow.order.iter().filter(|&&block| facts.mask_of(block).is_some()) {
+        match Proof::attempt(&facts, block, &mut budget) {
+            Some(premises) => {
+                harmless.insert(block);
+                premises.into_iter().for_each(|premise| dependents.entry(premise).or_default().push(block));
+            }
+            None => declined.push(block),
+        }
+    }
+    while let Some(block) = declined.pop() {
+        harmless.remove(&block);
+        declined.extend(dependents.remove(&block).unwrap_or_default());
+    }
+    harmless
+}
+
+struct Facts<'f> {
+    function: &'f Function,
+    flow: Flow,
+    uses: Uses,
+    branches_on: FxHashMap<Value, Vec<Block>>,
+}
+
+impl Facts<'_> {
+    fn mask_of(&self, block: Block) -> Option<Value> {
+        self.function.tested_mask(self.function[block].terminator.condition()?)
+    }
+
+    /// The blocks that use a value. A phi uses it at the end of a predecessor.
+    fn blocks_that_need(&self, value: Value) -> Vec<Block> {
+        let mut blocks = self.branches_on.get(&value).cloned().unwrap_or_default();
+        for user in self.uses.of(value).iter().map(|&user| &self.function[user]) {
+            let edges = user.args.iter().zip(&self.function[user.block].predecessors);
+            match user.op {
+                Op::Phi => blocks.extend(edges.filter(|(arg, _)| **arg == value).map(|(_, &from)| from)),
+                _ => blocks.push(user.block),
+            }
+        }
+        blocks
+    }
+}

@@ -1,0 +1,256 @@
+//! Follows one lane down both sides of a branch whose mask it is not in.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Facts;
+use super::symbols::{FALSE, Lane, Symbol, Symbols, is_lane_wise};
+use crate::{Block, Function, Terminator, Value};
+
+/// How many blocks of the empty side are followed.
+const MAX_CHAIN: usize = 8;
+
+/// Where the lane is. A block can be on several of these paths, with other symbols on each.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Path {
+    Empty,
+    Occupied,
+    /// The occupied side, after it has gone round a loop that holds the branch.
+    NextRound,
+}
+
+pub struct Proof<'p> {
+    facts: &'p Facts<'p>,
+    function: &'p Function,
+    branch: Block,
+    budget: &'p mut usize,
+    lane: Lane<'p>,
+    /// `None` for a phi that has had several.
+    symbols: FxHashMap<(Path, Value), Option<Symbol>>,
+    /// The blocks that the empty side runs through, up to the first that does anything.
+    chain: Vec<Block>,
+    /// The last of them, if even that does nothing. Compilers copy such a block to the end of the other side.
+    tail: Option<Block>,
+    /// Where the next round starts.
+    header: Option<Block>,
+    /// The blocks at whose start the two sides were found to be alike.
+    joins: FxHashSet<Block>,
+    reached: FxHashSet<(Path, Block)>,
+    /// By position in the flow's order.
+    pending: BTreeSet<(Path, u32)>,
+    premises: Vec<Block>,
+}
+
+impl<'p> Proof<'p> {
+    /// Gives the branches that must be harmless for this one to be.
+    pub fn attempt(facts: &'p Facts<'p>, branch: Block, budget: &'p mut usize) -> Option<Vec<Block>> {
+        let Terminator::Branch(_, [occupied, empty]) = facts.function[branch].terminator else { return None };
+        let mut proof = Self {
+            facts,
+            function: facts.function,
+            branch,
+            budget,
+            lane: Lane::outside(facts.function, facts.mask_of(branch)?)?,
+            symbols: FxHashMap::default(),
+            chain: Vec::new(),
+            tail: None,
+            header: None,
+            joins: FxHashSet::default(),
+            reached: FxHashSet::default(),
+            pending: BTreeSet::new(),
+            premises: Vec::new(),
+        };
+        proof.follow_empty_side(empty)?;
+        proof.take_edge(Path::Occupied, branch, occupied)?;
+        while let Some((path, position)) = proof.pending.pop_first() {
+            let block = facts.flow.order[position as usize];
+            proof.run_body(path, block)?;
+            proof.leave(path, block)?;
+        }
+        proof.require_differences_dead()?;
+        Some(proof.premises)
+    }
+
+    /// The sides are alike after this many blocks of the chain, whose own branches must be harmless.
+    fn join_after(&mut self, count: usize) {
+        self.premises
+            .extend(self.chain[..count].iter().filter(|&&block| self.facts.mask_of(block).is_some()));
+    }
+
+    fn spend(&mut self, steps: usize) -> Option<()> {
+        *self.budget = self.budget.checked_sub(steps + 1)?;
+        Some(())
+    }
+
+    fn follow_empty_side(&mut self, first: Block) -> Option<()> {
+        let (function, mut from, mut block) = (self.function, self.branch, first);
+        loop {
+            for (&phi, symbol) in function[block].phis.iter().zip(self.incoming(Path::Empty, from, block)) {
+                self.symbols.insert((Path::Empty, phi), Some(symbol));
+            }
+            self.chain.push(block);
+            // What a header defines has two values from here on, and so cannot be followed.
+            if self.facts.flow.dominates(block, self.branch)
+                || !function[block].body.iter().all(|&value| function[value].op.is_pure())
+            {
+                return Some(());
+            }
+            self.run_body(Path::Empty, block)?;
+            let next = match function[block].terminator {
+                Terminator::Jump(next) => Some(next),
+                Terminator::Branch(_, [_, empty]) if self.is_outside_tested_mask(Path::Empty, block) => {
+                    Some(empty)
+                }
+                _ => None,
+            };
+            let Some(next) = next.filter(|next| self.chain.len() < MAX_CHAIN && !self.chain.contains(next))
+            else {
+                self.tail = Some(block);
+                return Some(());
+            };
+            (from, block) = (block, next);
+        }
+    }
+
+    /// What the phis of `to` get from `from`.
+    fn incoming(&mut self, path: Path, from: Block, to: Block) -> Symbols {
+        let (function, edge) = (self.function, self.function.edge_index(from, to));
+        function[to].phis.iter().map(|&phi| self.symbol(path, function[phi].args[edge])).collect()
+    }
+
+    fn take_edge(&mut self, mut path: Path, from: Block, to: Block) -> Option<()> {
+        let (flow, phis) = (&self.facts.flow, &self.function[to].phis);
+        self.spend(phis.len())?;
+        let incoming = self.incoming(path, from, to);
+        if let Some(place) = self.chain.iter().position(|&block| block == to) {
+            if phis
+                .iter()
+                .zip(&incoming)
+                .all(|(&phi, &symbol)| self.symbols[&(Path::Empty, phi)] == Some(symbol))
+            {
+                self.joins.insert(to);
+                self.join_after(place);
+                return Some(());
+            }
+            // What differs may be dead further on.
+            (place + 1 < self.chain.len() || self.tail.is_some()).then_some(())?;
+        }
+        if flow.dominates(to, self.branch) {
+            let header = *self.header.get_or_insert(to);
+            (to == header || path == Path::NextRound && flow.dominates(header, to)).then_some(())?;
+            path = Path::NextRound;
+        }
+        let mut has_news = self.reached.insert((path, to)) || !flow.retreats(from, to);
+        for (&phi, symbol) in phis.iter().zip(incoming) {
+            let known = self.symbols.entry((path, phi)).or_insert(Some(symbol));
+            has_news |= *known != Some(symbol) && known.take().is_some();
+        }
+        if has_news {
+            self.pending.insert((path, flow.position(to)));
+        }
+        Some(())
+    }
+
+    fn run_body(&mut self, path: Path, block: Block) -> Option<()> {
+        let function = self.function;
+        self.spend(function[block].body.len())?;
+        let runs_again = path == Path::NextRound && self.facts.flow.dominates(block, self.branch);
+        for &value in &function[block].body {
+            let inst = &function[value];
+            let args: Symbols = inst.args.iter().map(|&arg| self.symbol(path, arg)).collect();
+            // The lanes in the mask see to fences, barriers and the like, which have no mask.
+            if inst.op.has_effect() && args.first().is_some_and(|&mask| mask != FALSE) {
+                return None;
+            }
+            let is_as_before = runs_again
+                && is_lane_wise(inst.op)
+                && inst.args.iter().zip(&args).all(|(&arg, &now)| now == self.lane.before(arg));
+            let symbol = if is_as_before {
+                self.lane.before(value)
+            } else {
+                self.lane.compute(inst.op, inst.ty, args)
+            };
+            self.symbols.insert((path, value), Some(symbol));
+        }
+        Some(())
+    }
+
+    fn leave(&mut self, path: Path, block: Block) -> Option<()> {
+        let function = self.function;
+        match function[block].terminator {
+            Terminator::Trap(_) => Some(()),
+            Terminator::Return => (function[self.tail?].terminator == Terminator::Return)
+                .then(|| self.join_after(self.chain.len())),
+            Terminator::Jump(to) => self.take_edge(path, block, to),
+            Terminator::Branch(_, [_, empty]) if self.is_outside_tested_mask(path, block) => {
+                self.premises.push(block);
+                self.take_edge(path, block, empty)
+            }
+            Terminator::Branch(..) if block == self.branch => None,
+            Terminator::Branch(..) if self.ends_as_tail_does(path, block) == Some(true) => Some(()),
+            Terminator::Branch(_, targets) => {
+                targets.into_iter().try_for_each(|to| self.take_edge(path, block, to))
+            }
+        }
+    }
+
+    fn is_outside_tested_mask(&mut self, path: Path, block: Block) -> bool {
+        self.facts.mask_of(block).is_some_and(|mask| self.symbol(path, mask) == FALSE)
+    }
+
+    fn ends_as_tail_does(&mut self, path: Path, block: Block) -> Option<bool> {
+        let (function, tail) = (self.function, self.tail?);
+        let targets = function[block].terminator.successors();
+        (targets == function[tail].terminator.successors()).then_some(())?;
+        let masks = self.facts.mask_of(block).zip(self.facts.mask_of(tail));
+        let conditions = function[block].terminator.condition().zip(function[tail].terminator.condition());
+        let (own, tails) = masks.or(conditions)?;
+        let is_same = self.symbol(path, own) == self.symbol(Path::Empty, tails)
+            && targets
+                .iter()
+                .all(|&to| self.incoming(path, block, to) == self.incoming(Path::Empty, tail, to));
+        if is_same {
+            self.joins.extend(targets);
+            self.join_after(self.chain.len());
+            self.premises.extend(masks.map(|_| block));
+        }
+        Some(is_same)
+    }
+
+    /// A value that the next round changed, or that the two sides gave different symbols, must be dead where they join.
+    fn require_differences_dead(&mut self) -> Option<()> {
+        let (facts, function) = (self.facts, self.function);
+        let mut needing: BTreeMap<Block, Vec<Block>> = BTreeMap::new();
+        for (&(path, value), &symbol) in &self.symbols {
+            let home = function[value].block;
+            let on_empty_side = match self.symbols.get(&(Path::Empty, value)) {
+                Some(&known) => known,
+                None if path == Path::NextRound && facts.flow.dominates(home, self.branch) => {
+                    Some(self.lane.before(value))
+                }
+                None => continue,
+            };
+            if symbol != on_empty_side {
+                needing.entry(home).or_default().extend(facts.blocks_that_need(value));
+            }
+        }
+        for (home, mut pending) in needing {
+            let mut seen = FxHashSet::from_iter([home]);
+            while let Some(block) = pending.pop() {
+                if seen.insert(block) {
+                    self.spend(0).filter(|()| !self.joins.contains(&block))?;
+                    pending.extend(&function[block].predecessors);
+                }
+            }
+        }
+        Some(())
+    }
+
+    fn symbol(&mut self, path: Path, value: Value) -> Symbol {
+        match self.symbols.get(&(path, value)) {
+            Some(known) => known.unwrap_or_else(|| self.lane.unknown(self.function[value].ty)),
+            None => self.lane.before(value),
+        }
+    }
+}
