@@ -123,7 +123,12 @@ impl Compiler {
             .map(|line| format!(": {:.300}", line.trim()));
         let ended =
             status.filter(|status| !status.success()).map_or("no output".into(), |status| status.to_string());
-        Err(CompileError(format!("{} failed ({ended}){}", self.path.display(), said.collect::<String>())))
+        Err(CompileError(format!(
+            "{} failed ({ended}){}. Unless it lacked memory or disk, this is a bug in Coxa or LLVM: please report this \
+             message, with the output of `coxa info` and the file that holds the kernel",
+            self.path.display(),
+            said.collect::<String>()
+        )))
     }
 
     fn command(&self, text: &str, output: Output, flags: &[&str]) -> Command {

@@ -1,6 +1,8 @@
 //! Joins kernels and data into a code object, with `lld`.
 
+use std::fs::Permissions;
 use std::mem::offset_of;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::{fs, io};
 
@@ -15,7 +17,10 @@ use crate::{CompiledKernel, Image, Result, Retargeter, data, metadata};
 
 impl Retargeter<'_> {
     pub fn link(&self, kernels: Vec<CompiledKernel>, image: Image) -> Result<CodeObject> {
-        let folder = tempfile::Builder::new().prefix("coxa-retarget").tempdir();
+        let folder = tempfile::Builder::new()
+            .prefix("coxa-retarget")
+            .permissions(Permissions::from_mode(0o700))
+            .tempdir();
         let folder = folder.map_err(|error| format!("cannot make a temporary folder: {error}"))?;
         let (indexes, mut files): (Vec<_>, Vec<_>) =
             kernels.into_iter().map(|each| (each.index, each.file)).unzip();

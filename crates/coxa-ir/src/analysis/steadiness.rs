@@ -1,8 +1,8 @@
 //! Which uniform values stay the same across a wave whose parts take branches on a `LocalAny` by themselves.
 //!
-//! What scalar registers hold always does, or the branch would not be local. But a vector register can become uniform
-//! when its merges are bypassed, and is then right only in the parts that ran the code that wrote it. Such a value
-//! comes through a phi that a local branch decides, or out of a loop that one ends.
+//! A value can be uniform and yet be right only in the parts that ran the code that wrote it: a scalar that the others
+//! have no use for, or a vector register whose merges were bypassed. Such a value comes through a phi that a local
+//! branch decides, or out of a loop that one ends.
 
 use super::{Flow, Loops, Uses};
 use crate::{Block, Function, Op, Value};

@@ -2,14 +2,14 @@
 //!
 //! Afterwards the strips differ from the wave only at branches on a `LocalAny`, between two meetings. For that they
 //! must agree on every other branch. Each strip repeats a scalar load, so where another wave may be writing its word
-//! and a branch depends on it, one strip loads for all.
+//! and a branch or an address depends on it, one strip loads for all.
 
 use rustc_hash::FxHashSet;
 
 use super::Plan;
 use super::conflicts::Conflicts;
 use super::lockstep::meeting_sites;
-use super::votes::{is_shared, reaching, votes};
+use super::votes::{deciding_scalars, is_shared, reaching, votes};
 use crate::analysis::{Flow, Loops};
 use crate::{Access, Expr, Function, Op, Scope, Space, Type, Value};
 
@@ -104,7 +104,7 @@ impl Meetings {
         Self {
             needs_all: exchanges || !sites.is_empty() && !is_left_to_hardware,
             racing: if exchanges {
-                deciding(function, conflicts.racing_scalar_loads())
+                &conflicts.racing_scalar_loads() & &deciding_scalars(function)
             } else {
                 Default::default()
             },
@@ -113,21 +113,6 @@ impl Meetings {
             votes,
         }
     }
-}
-
-/// Those of the loads on which a branch depends that is not local.
-fn deciding(function: &Function, mut loads: FxHashSet<Value>) -> FxHashSet<Value> {
-    let mut pending: Vec<Value> =
-        function.blocks.iter().filter_map(|block| block.terminator.condition()).collect();
-    let mut seen = FxHashSet::default();
-    while let Some(value) = pending.pop().filter(|_| !loads.is_empty()) {
-        let is_agreed = matches!(function[value].op, Op::LocalAny | Op::Any | Op::Ballot | Op::ReadLane);
-        if !is_agreed && seen.insert(value) {
-            pending.extend(&function[value].args);
-        }
-    }
-    loads.retain(|load| seen.contains(load));
-    loads
 }
 
 /// Gives every strip what the first one loads.

@@ -6,7 +6,7 @@
 //! for all that is live there. At another branch on a mask that it is not in, the lane takes the empty side, so that
 //! branch must be harmless too. A loop's branch thus relies on itself, which is right by induction on the rounds left.
 //!
-//! It declines where the skipped code changes a scalar that is used later, switches lanes on, or makes a scalar store,
+//! It declines where the skipped code changes a scalar that the lane goes on to use, switches lanes on, or makes a scalar store,
 //! and where its budget runs out. Those branches stay the whole wave's.
 //!
 //! It must run while every write to a register is still a `Merge`.
