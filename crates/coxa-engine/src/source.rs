@@ -239,7 +239,7 @@ mod tests {
         static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
         let settings =
             Settings { warn: |line| WARNINGS.lock().unwrap().push(line.into()), ..Settings::default() };
-        let source = [include_str!("../tests/engine/prelude.h"), "KERNEL(one) { *words = 1; }"].concat();
+        let source = [coxa_testkit::PRELUDE, "KERNEL(one) { *words = 1; }"].concat();
         let bytes = coxa_testkit::Build::source(source).target("gfx90a").flag("-nogpuinc").code_object();
         let translator = Arc::new(Translator::new(settings, Cache::at(None), 1));
         let source = Source::new(&translator, &Arc::new(CodeObject::parse(bytes).unwrap()), 0).unwrap();

@@ -177,6 +177,10 @@ impl Atomic {
             Self::ReverseSub => operand.wrapping_sub(old),
             Self::MaskOr => old & !operand | second,
             Self::FloatAdd => with(Binary::FloatAdd),
+            Self::FlushedFloatAdd => {
+                let flush = |bits: u64| if bits & 0x7f80_0000 == 0 { bits & ty.sign_bit() } else { bits };
+                flush(binary(Binary::FloatAdd, ty, flush(old), flush(operand)))
+            }
             Self::FloatMin if replaces(std::cmp::Ordering::Less) => operand,
             Self::FloatMax if replaces(std::cmp::Ordering::Greater) => operand,
             Self::PackedHalfAdd => halves(|a, b| (f16::from_bits(a) + f16::from_bits(b)).to_bits()),

@@ -380,6 +380,8 @@ listed! {
         /// Clears the operand's bits, then sets those of the fourth argument.
         MaskOr,
         FloatAdd,
+        /// In binary32, with denormal terms and sums taken for zero.
+        FlushedFloatAdd,
         FloatMin,
         FloatMax,
         FloatCompareSwap,

@@ -4,7 +4,7 @@ use coxa_ir::{Atomic, Binary, Op, Space, Value};
 use coxa_workgroup::Service;
 
 use super::sweep::Emitter;
-use crate::llvm::{Odds, Operand, Ty, arithmetic};
+use crate::llvm::{Odds, Operand, Ty, arithmetic, flushed_sum};
 
 /// The operation's name in `atomicrmw`, and what it computes.
 fn as_binary(op: Atomic) -> Option<(&'static str, Binary)> {
@@ -38,7 +38,8 @@ impl Emitter<'_> {
             self.served_value(0, element)
         };
         if space == Space::Scratch
-            || as_binary(op).is_none() && !matches!(op, Atomic::Swap | Atomic::CompareSwap)
+            || as_binary(op).is_none()
+                && !matches!(op, Atomic::Swap | Atomic::CompareSwap | Atomic::FlushedFloatAdd)
         {
             return self.define(value, by_service());
         }
@@ -120,13 +121,12 @@ impl Emitter<'_> {
     ) -> Operand {
         let (writer, operand) = (&self.writer, operands[0]);
         if space == Space::Global {
-            if let Some(expected) = operands.get(1) {
-                let pair = writer.assign(
-                    operand.ty,
-                    format_args!("cmpxchg {pointer}, {expected}, {operand} seq_cst seq_cst"),
-                );
-                return writer
-                    .assign(operand.ty, format_args!("extractvalue {{ {}, i1 }} {pair:#}, 0", operand.ty));
+            const ORDERING: &str = "seq_cst seq_cst";
+            if let Some(&expected) = operands.get(1) {
+                return writer.compare_and_swap(pointer, [expected, operand], ORDERING);
+            }
+            if op == Atomic::FlushedFloatAdd {
+                return writer.update(operand.ty, pointer, ORDERING, |old| flushed_sum(writer, old, operand));
             }
             let name = as_binary(op).map_or("xchg", |(name, _)| name);
             let typed =
@@ -142,6 +142,7 @@ impl Emitter<'_> {
                 arithmetic(writer, Op::Binary(op), self.function[value].ty, &[old, operand])
             }
             (None, Some(&expected)) => writer.select(writer.compare("icmp eq", old, expected), operand, old),
+            (None, None) if op == Atomic::FlushedFloatAdd => flushed_sum(writer, old, operand),
             (None, None) => operand,
         };
         writer.store(new, pointer, 1);

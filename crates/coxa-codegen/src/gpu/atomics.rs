@@ -3,7 +3,7 @@
 use coxa_ir::{Atomic, Space, Value};
 
 use super::emitter::{Emitter, Machine};
-use crate::llvm::{Odds, Operand, Ty};
+use crate::llvm::{Odds, Operand, Ty, flushed_sum};
 
 /// The operation's name in `atomicrmw`.
 fn name(op: Atomic) -> Option<&'static str> {
@@ -34,11 +34,9 @@ where
         let (writer, args, ty) = (&self.writer, &self.function[value].args, self.type_of(value));
         let (operand, second) = (self.get(args[2], lane), self.get(args[args.len() - 1], lane));
         let ((pointer, happens, scope), bytes) = (self.atomic_place(value, space, lane), ty.bits() / 8);
-        let compare_and_swap = |expected: Operand, new: Operand| {
-            let pair = writer
-                .assign(ty, format_args!("cmpxchg {pointer}, {expected}, {new} {scope} monotonic monotonic"));
-            writer.assign(ty, format_args!("extractvalue {{ {ty}, i1 }} {pair:#}, 0"))
-        };
+        let ordering = format!("{scope} monotonic monotonic");
+        let is_native = op == Atomic::FlushedFloatAdd && self.flushes_float_sums(space);
+        let op = if is_native { Atomic::FloatAdd } else { op };
         let perform = || match name(op) {
             _ if space == Space::Scratch => {
                 let old = writer.load(ty, pointer, bytes);
@@ -55,19 +53,10 @@ where
                     ty,
                 )
             }
-            None if op == Atomic::CompareSwap => compare_and_swap(second, operand),
-            None => {
-                let first = writer.load_volatile(ty, pointer, bytes);
-                let (before, [round, done], expected) =
-                    (writer.current(), [writer.label(), writer.label()], writer.local(ty));
-                writer.jump(round);
-                writer.start(round);
-                let found = compare_and_swap(expected, self.updated(op, expected, operand, second));
-                writer.phi(round, expected, [(first, before), (found, round)]);
-                writer.branch(writer.compare("icmp eq", found, expected), Odds::Mostly, [done, round]);
-                writer.start(done);
-                found
+            None if op == Atomic::CompareSwap => {
+                writer.compare_and_swap(pointer, [second, operand], &ordering)
             }
+            None => writer.update(ty, pointer, &ordering, |old| self.updated(op, old, operand, second)),
         };
         writer
             .choose(happens, Odds::Unknown, |happens| vec![if happens { perform() } else { ty.constant(0) }])
@@ -116,6 +105,7 @@ where
                 second,
             ),
             Atomic::FloatAdd => writer.bitcast(writer.binary("fadd", float(old), float(operand)), ty),
+            Atomic::FlushedFloatAdd => flushed_sum(writer, old, operand),
             Atomic::FloatMin | Atomic::FloatMax => {
                 let (test, tie) =
                     if op == Atomic::FloatMin { ("fcmp ult", "or") } else { ("fcmp ugt", "and") };

@@ -20,6 +20,11 @@ pub trait Machine {
     /// The pointer, whether the access happens, and LLVM's words for its scope.
     fn atomic_place(&self, value: Value, space: Space, lane: usize) -> (Operand, Operand, &'static str);
 
+    /// Whether its own atomic sum of binary32 numbers flushes denormals there.
+    fn flushes_float_sums(&self, _space: Space) -> bool {
+        false
+    }
+
     /// A fence, barrier, meeting, yield, preemption or interrupt.
     fn effect(&self, op: Op);
 

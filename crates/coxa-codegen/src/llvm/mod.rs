@@ -4,6 +4,6 @@ mod arithmetic;
 mod operand;
 mod writer;
 
-pub use arithmetic::arithmetic;
+pub use arithmetic::{arithmetic, flushed_sum};
 pub use operand::{Element, Operand, Ty};
 pub use writer::{Label, Odds, Writer};

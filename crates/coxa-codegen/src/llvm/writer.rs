@@ -268,6 +268,37 @@ impl Writer {
         self.assign(ty, format_args!("load volatile {ty}, {pointer}, align {align}"))
     }
 
+    /// Gives the old value. `ordering` has LLVM's words for the scope and both orderings.
+    pub fn compare_and_swap(
+        &self,
+        pointer: Operand,
+        [expected, new]: [Operand; 2],
+        ordering: &str,
+    ) -> Operand {
+        let pair = self.assign(new.ty, format_args!("cmpxchg {pointer}, {expected}, {new} {ordering}"));
+        self.assign(new.ty, format_args!("extractvalue {{ {}, i1 }} {pair:#}, 0", new.ty))
+    }
+
+    /// Replaces a value by `update` of it, atomically, and gives the old one.
+    pub fn update(
+        &self,
+        ty: Ty,
+        pointer: Operand,
+        ordering: &str,
+        update: impl Fn(Operand) -> Operand,
+    ) -> Operand {
+        let first = self.load_volatile(ty, pointer, ty.bits() / 8);
+        let (before, [round, done], expected) =
+            (self.current(), [self.label(), self.label()], self.local(ty));
+        self.jump(round);
+        self.start(round);
+        let found = self.compare_and_swap(pointer, [expected, update(expected)], ordering);
+        self.phi(round, expected, [(first, before), (found, round)]);
+        self.branch(self.compare("icmp eq", found, expected), Odds::Mostly, [done, round]);
+        self.start(done);
+        found
+    }
+
     pub fn store_volatile(&self, value: Operand, pointer: Operand, align: u32) {
         self.line(format_args!("store volatile {value}, {pointer}, align {align}"));
     }

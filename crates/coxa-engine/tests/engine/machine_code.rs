@@ -207,3 +207,26 @@ fn a_d16_load_clears_the_other_half_with_sram_ecc() {
         assert_eq!(run(target, code, settings, [1, 64], 0), wanted, "{target}");
     }
 }
+
+#[test]
+fn an_atomic_sum_flushes_denormals_where_the_chip_does() {
+    // The words, 100 and up, are denormals.
+    let code = "s_load_dwordx2 s[8:9], s[0:1], 0
+        v_lshlrev_b32 v31, 2, v0
+        v_mov_b32 v1, 5
+        global_atomic_add_f32 v31, v1, s[8:9]
+        s_endpgm";
+    for (target, flushes) in [("gfx908", true), ("gfx90a", true), ("gfx942", false)] {
+        let wanted = each_lane(|lane| if flushes { 0 } else { 105 + lane });
+        assert_eq!(run(target, code, &[], [1, 64], 0), wanted, "{target}");
+    }
+}
+
+#[test]
+fn a_scalar_load_ignores_the_low_bits_of_its_base() {
+    let body = "s_add_u32 s4, s8, 6
+        s_addc_u32 s5, s9, 0
+        s_load_dword s6, s[4:5], 4
+        v_mov_b32 v1, s6";
+    assert_eq!(lanes(body, "", 0), each_lane(|_| 102));
+}

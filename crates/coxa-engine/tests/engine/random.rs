@@ -3,10 +3,11 @@
 //! `COXA_TEST_SEEDS=100..200` tries other seeds, and `COXA_TEST_TARGETS="gfx803 gfx1201"` other targets.
 
 use coxa_engine::Mode;
+use coxa_testkit::Random;
 use coxa_testkit::{test_seeds, test_targets};
 
 use crate::harness::{Kernel, TARGETS, compile, engine};
-use crate::random_source::{HELPERS, Random, WORDS_PER_ITEM, kernel};
+use crate::random_source::{HELPERS, WORDS_PER_ITEM, kernel};
 
 const KERNELS_PER_SEED: usize = 6;
 const GROUPS: u32 = 3;

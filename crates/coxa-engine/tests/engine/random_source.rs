@@ -1,24 +1,9 @@
 //! Writes random kernels. They have no races, and no NaN's bits reach an integer, so each has one right answer.
 
-use coxa_testkit::fill_template;
+use coxa_testkit::{Random, fill_template};
 
 /// Each work-item owns this many words, which hold its variables before and after.
 pub const WORDS_PER_ITEM: u32 = 8;
-
-/// SplitMix64.
-pub struct Random(pub u64);
-
-impl Random {
-    pub fn next(&mut self) -> u32 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        ((mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb) >> 32) as u32
-    }
-
-    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.next() as usize % choices.len()]
-    }
-}
 
 pub const HELPERS: &str = "
 #define INLINE static DEVICE inline __attribute__((always_inline))

@@ -4,9 +4,9 @@ use coxa_ir::{Access, Atomic, Coherence, Expr, Op, Space, Type};
 use coxa_isa::{CachePolicy, Operand};
 use smallvec::SmallVec;
 
-use crate::bits;
 use crate::number::{Class, Number};
 use crate::wave::Wave;
+use crate::{bits, mode};
 
 pub(super) type Dwords<'b> = SmallVec<[Expr<'b>; 4]>;
 
@@ -81,6 +81,20 @@ impl Action {
             _ => return None,
         };
         Some(Self::Atomic(op, number.ty.max(Type::I32)))
+    }
+
+    /// As the unit behind this memory does it. gfx908's and gfx90a's caches always flush a binary32 sum.
+    pub fn in_memory(self, wave: &Wave<'_>, space: Space) -> Self {
+        let flushes = || match space {
+            Space::Lds => (0..2).all(|bit| wave.mode_bit(mode::DENORMALS + bit).is_zero()),
+            _ => matches!(wave.setting.target.cdna(), 1 | 2),
+        };
+        match self {
+            Self::Atomic(Atomic::FloatAdd, Type::I32) if flushes() => {
+                Self::Atomic(Atomic::FlushedFloatAdd, Type::I32)
+            }
+            _ => self,
+        }
     }
 
     pub fn bytes(self) -> u32 {

@@ -59,7 +59,7 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: &str, buffer: &Buffer) -> Option<
     if name.contains("format") {
         return format::lift(wave, name, buffer, &element);
     }
-    let action = Action::parse(&name.replace("load_lds", "load"))?;
+    let action = Action::parse(&name.replace("load_lds", "load"))?.in_memory(wave, Space::Global);
     let results = element.perform(action, coherence(buffer.cache), &action.inputs(wave, buffer.data)?);
     match action {
         Action::Load(_) if buffer.to_lds => copy_to_lds(wave, buffer.offset, &results),

@@ -42,7 +42,8 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: &str, flat: &Flat) -> Option<()> 
     }
     let transposition = transpose::parse(name);
     let plain = transposition.as_ref().map_or(name, |(load, _)| load);
-    let action = Action::parse(&plain.replace("_lds", "").replace("_addtid", ""))?;
+    let action =
+        Action::parse(&plain.replace("_lds", "").replace("_addtid", ""))?.in_memory(wave, Space::Global);
     let mut results = action.perform_at(&places, coherence(flat.cache), &action.inputs(wave, flat.data)?);
     if let Some((_, width)) = transposition {
         results = transpose::in_rows_of_8(wave, &results, width).into();

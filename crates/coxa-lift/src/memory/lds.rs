@@ -40,8 +40,8 @@ fn grid_barrier(wave: &Wave<'_>, lds: &Lds) -> Option<()> {
     Some(())
 }
 
-fn action_of(name: &str) -> Option<Action> {
-    Action::parse(name).or_else(|| Action::atomic(name))
+fn action_of(wave: &Wave<'_>, name: &str) -> Option<Action> {
+    Some(Action::parse(name).or_else(|| Action::atomic(name))?.in_memory(wave, Space::Lds))
 }
 
 fn perform<'b>(action: Action, mask: Expr<'b>, address: Expr<'b>, inputs: &[Expr<'b>]) -> Dwords<'b> {
@@ -50,7 +50,7 @@ fn perform<'b>(action: Action, mask: Expr<'b>, address: Expr<'b>, inputs: &[Expr
 
 fn access(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
     let words = name.split('_').filter(|word| !matches!(*word, "rtn" | "2addr" | "stride64" | "addtid"));
-    let action = action_of(&words.collect::<Vec<_>>().join("_"))?;
+    let action = action_of(wave, &words.collect::<Vec<_>>().join("_"))?;
     let base = match lds.address {
         _ if name.contains("addtid") => (wave.m0() & 0xffff) + (wave.lane() << 2),
         address => wave.dword(address?, 0),
@@ -116,7 +116,7 @@ fn count_lanes(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
 
 /// The `src2` forms take their operand from a second location, a signed number of dwords from the first.
 fn between_locations(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
-    let (action, operand) = (action_of(name)?, wave.dword(lds.address?, 0));
+    let (action, operand) = (action_of(wave, name)?, wave.dword(lds.address?, 0));
     let (address, distance) = if lds.offset >> 15 != 0 {
         (operand.field(0, 17), operand.shr_signed(17))
     } else {

@@ -71,6 +71,10 @@ impl Machine for Emitter<'_> {
         (place.pointer, place.happens, "")
     }
 
+    fn flushes_float_sums(&self, space: Space) -> bool {
+        space == Space::Global
+    }
+
     fn effect(&self, op: Op) {
         match op {
             Op::Fence(scope) => {

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use coxa_isa::{Decoder, Form, Generation, Instruction, KnownInstruction, Operand, Target, WaveSize, sgpr};
+use coxa_testkit::Random;
 
 use super::model::{ACCUMULATORS, LANE_BYTES, Mode, Number, SCALARS, Wave, is_matrix, register};
 use super::variants::{self, Variant};
-use crate::random_source::Random;
 
 pub const WINDOW_BYTES: usize = 64 * LANE_BYTES;
 /// Ends inside a lane's access, so that some of its dwords are in range.
@@ -240,14 +240,4 @@ impl Values {
 fn whole_numbers(format: Number, random: &mut Random) -> u64 {
     (0..64 / format.bits)
         .fold(0, |pair, index| pair | format.encode(random.below(7) as f64 - 3.0) << (index * format.bits))
-}
-
-impl Random {
-    pub fn wide(&mut self) -> u64 {
-        u64::from(self.next()) << 32 | u64::from(self.next())
-    }
-
-    pub fn below(&mut self, limit: usize) -> usize {
-        self.next() as usize % limit
-    }
 }

@@ -14,9 +14,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use coxa_engine::Mode;
 use coxa_isa::{Decoder, Target, WaveSize};
+use coxa_testkit::Random;
 
 use crate::harness::{Kernel, engine};
-use crate::random_source::Random;
 use case::Case;
 use model::Number;
 

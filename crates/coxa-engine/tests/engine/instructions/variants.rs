@@ -3,10 +3,10 @@
 use coxa_isa::{
     Decoder, Extension, Form, Generation, Instruction, KnownInstruction, Operand, Target, Vector,
 };
+use coxa_testkit::Random;
 
 use super::case::format_code;
 use super::model::{Mode, Number, is_matrix};
-use crate::random_source::Random;
 
 #[derive(Clone, Copy)]
 pub struct Variant {

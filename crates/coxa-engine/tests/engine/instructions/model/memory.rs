@@ -229,6 +229,13 @@ impl Access<'_> {
         Some(())
     }
 
+    fn flushes_sums(&self, number: Number) -> bool {
+        match self.is_lds {
+            true => self.wave.mode.keeps(number) == [false; 2],
+            false => ["gfx908", "gfx90a"].contains(&self.wave.target.name()),
+        }
+    }
+
     fn atomic(&self, name: &str, [data, second]: [u64; 2], next: &mut Wave) -> Option<()> {
         let (stem, numbers) = Number::split(name, false);
         let (number, bits) = (numbers[0], numbers[0].bits.max(32));
@@ -244,6 +251,10 @@ impl Access<'_> {
                 [old, data][usize::from(value::order(number, old, second).is_some_and(|order| order.is_eq()))]
             }
             "pk_add" => float("add", 0)? | float("add", 16)?,
+            "add" if number == Number::float(32) && self.flushes_sums(number) => {
+                let [a, b] = [old, data].map(|code| number.flush(number.decode(code)));
+                number.encode(number.flush(number.round(a + b)))
+            }
             _ if number.is_float() => float(&stem, 0)?,
             "inc" => [old.wrapping_add(1), 0][usize::from(a >= b)],
             "dec" => [old.wrapping_sub(1), data][usize::from(a == 0 || a > b)],

@@ -22,7 +22,7 @@ impl Mode {
     }
 
     /// Whether inputs, then whether outputs, of this format keep their denormals.
-    fn keeps(self, number: Number) -> [bool; 2] {
+    pub(super) fn keeps(self, number: Number) -> [bool; 2] {
         let is_governed = number == Number::float(number.bits.max(16));
         [1, 2].map(|bit| !is_governed || self.0 >> if number.bits == 32 { 0 } else { 2 } & bit != 0)
     }
