@@ -74,7 +74,10 @@ impl Batch {
         flags.extend((has_wave32 && wave == 64).then_some("-mwavefrontsize64"));
         // Unoptimised code is slow to compile.
         let count = if level == "-O0" { 3 } else { KERNELS_PER_SEED };
-        let kernels = (0..count).map(|index| Exchange::new(format!("k{index}"), wave, &mut random)).collect();
+        // It also keeps every variable in a vector register, where assembly wants scalar ones.
+        let builds = |kernel: &Exchange| level != "-O0" || !kernel.source.contains("ASSEMBLY");
+        let kernels = (0..).map(|index| Exchange::new(format!("k{index}"), wave, &mut random));
+        let kernels = kernels.filter(builds).take(count).collect();
         Self { kernels, seed, target: target.into(), flags, wave }
     }
 
