@@ -79,12 +79,18 @@ impl Arena {
     /// Returns zeroed memory that starts at a page.
     pub fn allocate(&self, bytes: u64) -> Result<u64> {
         let length = self.checked_length(bytes)?;
+        let packed_length = self.packed_length(bytes)?;
         let packed = {
             let mut state = self.state.lock();
-            if state.gaps >= MOST_GAPS && length < SMALL_BYTES { state.packed.take(length) } else { None }
+            if state.gaps >= MOST_GAPS && length < SMALL_BYTES {
+                state.packed.take(packed_length)
+            } else {
+                None
+            }
         };
         let address = packed.map_or_else(|| self.reserve(bytes), Ok)?;
         let pointer = address as *mut c_void;
+        let length = if packed.is_some() { packed_length } else { length };
         // SAFETY: the range was just taken from the arena's own mapping.
         if unsafe { libc::mprotect(pointer, length as usize, libc::PROT_READ | libc::PROT_WRITE) } != 0 {
             let cause = io::Error::last_os_error();
@@ -96,6 +102,11 @@ impl Arena {
             unsafe { libc::madvise(pointer, length as usize, libc::MADV_HUGEPAGE) };
         }
         Ok(address)
+    }
+
+    /// It has a spare byte, so that a pointer to its end is not taken for one into the next allocation.
+    fn packed_length(&self, bytes: u64) -> Result<u64> {
+        self.checked_length(bytes.saturating_add(1))
     }
 
     /// Returns addresses, with a gap on either side, that fault until the caller maps something there.
@@ -114,8 +125,10 @@ impl Arena {
 
     /// Takes back what [`allocate`](Self::allocate) or [`reserve`](Self::reserve) gave, whatever is mapped there.
     pub fn free(&self, address: u64, bytes: u64) {
-        let Ok(length) = self.checked_length(bytes) else { return };
         let packed = address >= self.packed_from;
+        let Ok(length) = (if packed { self.packed_length(bytes) } else { self.checked_length(bytes) }) else {
+            return;
+        };
         // Packed memory stays accessible: holes would cost the mappings that packing saves.
         let protection = if packed { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
         if !clear(address, length, protection) {
@@ -188,5 +201,12 @@ mod tests {
         addresses.iter().step_by(2).for_each(|&address| arena.free(address, 8));
         assert!(std::fs::read_to_string("/proc/self/maps").unwrap().lines().count() < 3 * MOST_GAPS);
         assert_eq!(read(addresses[79_999]), Some(0));
+    }
+
+    #[test]
+    fn no_allocation_starts_where_another_ends() {
+        let arena = Arena::reserve_address_space().unwrap();
+        let addresses: Vec<u64> = (0..MOST_GAPS + 8).map(|_| arena.allocate(page_bytes()).unwrap()).collect();
+        assert!(addresses.windows(2).all(|pair| pair[0].abs_diff(pair[1]) > page_bytes()));
     }
 }

@@ -111,7 +111,7 @@ pub fn find(op: Op, mask_type: Type) -> Option<Run> {
         Op::LaneBit => run_of::<LaneBit<u32>>(),
         Op::Differs if wide => run_of::<Differs<u64>>(),
         Op::Differs => run_of::<Differs<u32>>(),
-        Op::Any | Op::LocalAny => run_of::<Any>(),
+        Op::Any | Op::LocalAny(_) => run_of::<Any>(),
         Op::FirstLane => run_of::<FirstLane>(),
         Op::ReadLane => run_of::<ReadLane>(),
         Op::WriteLane => run_of::<WriteLane>(),

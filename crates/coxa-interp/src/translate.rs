@@ -163,7 +163,7 @@ impl Translator<'_> {
                 self.define(value, memory::atomic(space, inst.ty), &args, op as u32);
                 self.push(run_of::<memory::Polled>(), &[], 0);
             }
-            Op::Fence(Scope::Workgroup) => {}
+            Op::Fence(Scope::Workgroup) | Op::AwaitStores => {}
             Op::Fence(_) => _ = self.push(control::full_fence, &[], 0),
             Op::Release(_) => _ = self.push(control::release_fence, &[], 0),
             Op::Barrier => self.suspend(point::BARRIER),

@@ -190,13 +190,17 @@ impl Function {
     /// The mask that a value tests for having any lane.
     pub fn tested_mask(&self, value: Value) -> Option<Value> {
         let inst = &self[value];
-        (inst.op == Op::LocalAny || inst.op == Op::Any && self.constant_of(inst.args[1]) == Some(1))
-            .then(|| inst.args[0])
+        (matches!(inst.op, Op::LocalAny(_))
+            || inst.op == Op::Any && self.constant_of(inst.args[1]) == Some(1))
+        .then(|| inst.args[0])
     }
 
     /// Whether a block ends in a branch that part of the wave may take by itself.
     pub fn branches_locally(&self, block: Block) -> bool {
-        self[block].terminator.condition().is_some_and(|condition| self[condition].op == Op::LocalAny)
+        self[block]
+            .terminator
+            .condition()
+            .is_some_and(|condition| matches!(self[condition].op, Op::LocalAny(_)))
     }
 
     /// The bytes that each lane of a load, store or atomic touches.

@@ -71,9 +71,9 @@ pub enum Op {
     LaneBit,
     /// Mask, condition: whether the condition holds in any lane of the mask.
     Any,
-    /// Mask: whether it has any lane. Only a branch uses it, which is proved to change nothing for a lane outside the
+    /// Mask: whether it has any lane. Only a branch uses it, which is proved to make no difference to a lane outside the
     /// mask. So any part of the wave may answer for its own lanes.
-    LocalAny,
+    LocalAny(Skip),
     /// Two integers as wide as the wave, and EXEC: whether they differ. It is a vote if they are masks.
     Differs,
     /// Mask, value: the value in the first lane of the mask, or in lane 0 if the mask is empty.
@@ -105,7 +105,8 @@ pub enum Op {
     Preempt,
     /// Uniform address and goal: waits until the count there reaches the goal. Lifting leaves none.
     Await,
-    /// Waits for the wave's stores to land, which is all that some fences compile to. Lifting leaves none.
+    /// Waits for the wave's stores to land, which is all that some fences compile to. Lifting leaves one only before a
+    /// store that it may be the release for. It does nothing by itself.
     AwaitStores,
     /// Tells the host that a hostcall is waiting.
     Interrupt,
@@ -388,6 +389,16 @@ listed! {
         /// Two binary16 sums in an `I32`.
         PackedHalfAdd,
         PackedBfloatAdd,
+    }
+}
+
+listed! {
+    /// What a part of the wave holds when it has taken a branch on its own empty mask.
+    Skip {
+        /// All that the wave would.
+        Exact,
+        /// Some stale values, which only code for other lanes uses.
+        Stale,
     }
 }
 

@@ -54,7 +54,7 @@ pub(crate) fn find_fault(function: &Function) -> Result<(), Fault> {
                 "uses a value that is not defined there"
             } else if !is_well_typed(function, value) {
                 "has the wrong types"
-            } else if inst.args.iter().any(|&arg| function[arg].op == Op::LocalAny) {
+            } else if inst.args.iter().any(|&arg| matches!(function[arg].op, Op::LocalAny(_))) {
                 "uses a test that is only for a branch"
             } else if names_a_lane && !inst.args[1..].iter().all(|&arg| is_uniform(arg)) {
                 "needs uniform arguments"
@@ -143,7 +143,7 @@ pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
         },
         (Op::Ballot, [Bool]) => ty == mask,
         (Op::LaneBit, &[from]) => from == mask && ty == Bool,
-        (Op::Any, [Bool, Bool]) | (Op::LocalAny, [Bool]) | (Op::Preempt, []) => ty == Bool,
+        (Op::Any, [Bool, Bool]) | (Op::LocalAny(_), [Bool]) | (Op::Preempt, []) => ty == Bool,
         (Op::Differs, &[a, b, Bool]) => a == mask && b == mask && ty == Bool,
         (Op::FirstLane, [Bool, I32])
         | (Op::ReadLane | Op::Shuffle, [I32, I32])

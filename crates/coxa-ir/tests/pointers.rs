@@ -34,9 +34,9 @@ fn a_pointer_to_unknown_memory_may_point_anywhere() {
 }
 
 #[test]
-fn offsets_and_null_pointers_are_in_no_allocation() {
+fn an_offset_needs_a_pointer_beside_it() {
     assert!(are_apart(&[&[0, 16]], &[&[8]], &[FIRST, SECOND, -64i64 as u64]));
-    assert!(are_apart(&[&[0]], &[&[8]], &[0, SECOND]));
+    assert!(!are_apart(&[&[0]], &[&[8]], &[0, SECOND]));
     assert!(!are_apart(&[&[0, 16]], &[&[8]], &[0, SECOND, SECOND]));
     assert!(!are_apart(&[&[0]], &[&[8]], &[64, SECOND]));
 }

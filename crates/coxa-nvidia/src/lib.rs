@@ -49,7 +49,7 @@ impl NvidiaDevice {
         let mut address = 0;
         // SAFETY: the result goes to a local.
         unsafe {
-            call!(self.gpu, cuMemAllocAsync(&mut address, bytes, OWN_STREAM))?;
+            call!(self.gpu, cuMemAllocAsync(&mut address, bytes.saturating_add(GAP_BYTES), OWN_STREAM))?;
             call!(self.gpu, cuStreamSynchronize(OWN_STREAM))?;
         }
         Ok(address)

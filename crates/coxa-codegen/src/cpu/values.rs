@@ -133,7 +133,12 @@ impl Emitter<'_> {
             _ if self.homes.of(value) == Home::Recomputed => {}
             Op::Load(_) | Op::Store(_) => self.write_access(value),
             Op::Atomic(space, op) => self.write_atomic(value, space, op),
-            Op::Fence(Scope::Workgroup) | Op::Part(_) | Op::Barrier | Op::Meet | Op::Yield => {}
+            Op::Fence(Scope::Workgroup)
+            | Op::AwaitStores
+            | Op::Part(_)
+            | Op::Barrier
+            | Op::Meet
+            | Op::Yield => {}
             Op::Fence(_) => self.writer.line(format_args!("fence seq_cst")),
             Op::Release(_) => self.writer.line(format_args!("fence acq_rel")),
             Op::Preempt => self.define(value, self.count_round()),

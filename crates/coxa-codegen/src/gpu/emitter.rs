@@ -183,6 +183,7 @@ where
             Op::Load(access) => self.define(value, |lane| self.load(value, access, lane)),
             Op::Store(access) => self.all_lanes().for_each(|lane| self.store(value, access, lane)),
             Op::Atomic(space, op) => self.define(value, |lane| vec![self.atomic(value, space, op, lane)]),
+            Op::AwaitStores => {}
             op if op.has_effect() => self.effect(op),
             _ => self.define(value, |lane| vec![self.compute(value, lane)]),
         }
@@ -196,7 +197,7 @@ where
                 if inst.ty == Type::I64 { writer.pack(dword(0), dword(1)) } else { dword(0) }
             }
             Op::Math(_) | Op::Clock | Op::Ballot | Op::ReadLane | Op::Shuffle => self.special(value, lane),
-            Op::LocalAny => {
+            Op::LocalAny(_) => {
                 let holds = |lane| self.get(inst.args[0], lane);
                 self.all_lanes().skip(1).fold(holds(0), |any, lane| writer.binary("or", any, holds(lane)))
             }

@@ -150,7 +150,7 @@ impl MaskFacts {
     ) -> Option<Bdd> {
         loop {
             if let Terminator::Branch(condition, targets) = function[from].terminator
-                && matches!(function[condition].op, Op::Any | Op::LocalAny)
+                && matches!(function[condition].op, Op::Any | Op::LocalAny(_))
             {
                 let args = &function[condition].args;
                 let [mask, condition] = [0, args.len() - 1].map(|index| self.of(args[index]));
@@ -327,7 +327,7 @@ fn loop_exec(function: &Function, header: Block, back_edge: usize) -> Option<Val
     }
     let vote = &function[function[latch].terminator.condition()?];
     let carries_mask = |phi: &Value| {
-        matches!(vote.op, Op::Any | Op::LocalAny) && function[*phi].args[back_edge] == vote.args[0]
+        matches!(vote.op, Op::Any | Op::LocalAny(_)) && function[*phi].args[back_edge] == vote.args[0]
     };
     function[header].phis.iter().copied().find(carries_mask)
 }

@@ -1,7 +1,7 @@
 //! Which of the launch's pointers each global address comes from.
 //!
 //! A *root* is the offset of an 8-byte word of the arguments, or [`IMAGE`]. An address has the roots whose high halves
-//! reach it through sums, logic and choices. What is scaled or extended on the way is an index, and has none. It
+//! reach it through sums, logic and choices. What is scaled or extended on the way is taken for an index, which has none. It
 //! declines an address that comes from memory, and one that has no root on some path.
 //!
 //! As in C++, a pointer is taken to stay in its allocation. So two addresses differ if the launch finds their roots in
@@ -62,7 +62,7 @@ impl Pointers {
         image: std::ops::RangeInclusive<u64>,
         allocation_of: impl Fn(u64) -> Option<u64>,
     ) -> bool {
-        /// Nearer to zero than this, a word is an offset in bytes, or null.
+        /// Nearer to zero than this, a word is an offset in bytes. With only such roots, the pointer is elsewhere.
         const LEAST_POINTER: u64 = 1 << 32;
         let allocations = |roots: &Vec<u32>| {
             let word = |&root: &u32| match root {
@@ -75,7 +75,7 @@ impl Pointers {
             let pointers =
                 values.iter().copied().filter(|&value| (value as i64).unsigned_abs() >= LEAST_POINTER);
             let found: SmallVec<[u64; 2]> = pointers.map(place).collect::<Option<_>>()?;
-            (!found.is_empty() || values.iter().all(|&value| value == 0)).then_some(found)
+            (!found.is_empty()).then_some(found)
         };
         !self.written.is_empty()
             && self.lists().map(allocations).collect::<Option<SmallVec<[_; 8]>>>().is_some_and(|found| {

@@ -49,5 +49,5 @@ fn always_varies(function: &Function, op: Op) -> bool {
 }
 
 fn always_uniform(op: Op) -> bool {
-    matches!(op, Op::Ballot | Op::Any | Op::LocalAny | Op::Differs | Op::FirstLane | Op::ReadLane)
+    matches!(op, Op::Ballot | Op::Any | Op::LocalAny(_) | Op::Differs | Op::FirstLane | Op::ReadLane)
 }

@@ -24,7 +24,7 @@ const SHORTCUT_BUDGET: usize = 1 << 21;
 /// With `keeps_order`, what the wave ran in turn does not become two sides of one branch, which run in any order.
 pub fn unmask_threads(function: &mut Function, keeps_order: bool) {
     function.branches_diverge = true;
-    function.rewrite(|expr| (expr.op() == Op::LocalAny).then(|| expr.arg(0)));
+    function.rewrite(|expr| (matches!(expr.op(), Op::LocalAny(_))).then(|| expr.arg(0)));
     for _ in 0..MAX_ROUNDS {
         let changed = round(function, keeps_order);
         passes::run(function, &[("branch facts", |_| ())]);

@@ -5,7 +5,8 @@
 //! between. Adding a fence is always right, so the rules below only say which can be left out.
 //!
 //! Where one counter serves loads and stores, a wait that a load explains comes before nearly every store. That is no
-//! release, unless the kernel acquires as well, or reads flags and the write is atomic.
+//! release, unless the kernel acquires as well, or reads flags and the write is atomic. Otherwise the wait stays
+//! before the store, for a later pass that knows its address.
 
 use crate::analysis::{Flow, Uses};
 use crate::{Coherence, Function, Op, Scope, Space};
@@ -38,6 +39,7 @@ pub fn infer_fences(function: &mut Function, counts_loads: bool) {
     };
     let mut leaving: Vec<State> = vec![0; function.blocks.len()];
     let mut fences = vec![None; function.insts.len()];
+    let mut is_awaited = vec![false; function.insts.len()];
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for &block in &flow.order {
@@ -47,6 +49,9 @@ pub fn infer_fences(function: &mut Function, counts_loads: bool) {
                 let (op, fence) = (function[value].op, &mut fences[value.index()]);
                 // A fence stays once it is found, since what follows counts on it.
                 *fence = fence.or(kernel.fence_before(op, state));
+                is_awaited[value.index()] |= matches!(op, Op::Store(access) if access.space == Space::Global)
+                    && state & WAITED != 0
+                    && state & (STORED | UPDATED) != 0;
                 let has_result = !uses.of(value).is_empty();
                 state =
                     fence.iter().chain([&op]).fold(state, |state, &op| kernel.after(op, has_result, state));
@@ -55,15 +60,15 @@ pub fn infer_fences(function: &mut Function, counts_loads: bool) {
             changed |= std::mem::replace(&mut leaving[block.index()], state) != state;
         }
     }
+    let insts = &function.insts;
+    for block in &mut function.blocks {
+        block.body.retain(|value| insts[value.index()].op != Op::AwaitStores);
+    }
     function.rewrite(|expr| {
-        fences[expr.value.index()].inspect(|&fence| expr.builder.effect(fence));
+        let index = expr.value.index();
+        fences[index].or(is_awaited[index].then_some(Op::AwaitStores)).inspect(|&op| expr.builder.effect(op));
         None
     });
-    let insts = &function.insts;
-    function
-        .blocks
-        .iter_mut()
-        .for_each(|block| block.body.retain(|value| insts[value.index()].op != Op::AwaitStores));
 }
 
 struct Kernel {

@@ -1,7 +1,7 @@
 //! Removes the branch by which a wave with no active lane skips a few cheap instructions. On a CPU it costs
 //! more than it saves, and hides what the instructions compute behind phis.
 //!
-//! It is right because the branch is on a `LocalAny`, so its block changes nothing for a lane outside the mask. It
+//! It is right because the branch is on a `LocalAny`, so its block makes no difference to a lane outside the mask. It
 //! declines any other branch, and a block that touches memory or costs too much.
 
 use crate::{Binary, Block, Function, Math, Op, Terminator, Unary};

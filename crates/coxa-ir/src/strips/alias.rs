@@ -14,7 +14,7 @@ use rustc_hash::FxHashMap;
 use super::Plan;
 use super::tables::Tables;
 use crate::analysis::{Flow, Uniformity};
-use crate::{Binary, Block, Bounds, Function, Op, Type, Unary, Value};
+use crate::{Binary, Block, Bounds, Function, Op, Space, Type, Unary, Value};
 
 const MAX_DEPTH: u32 = 10;
 /// How many instructions a loop's step may take.
@@ -249,7 +249,8 @@ impl<'f> Aliases<'f> {
     }
 }
 
-/// For each value, whether it is the same in all the lanes of a wave, as a work-item's row can be.
+/// For each value, whether it is the same in all the lanes of a wave, as a work-item's row can be. What is loaded from one
+/// place is, unless the load races.
 fn same_in_wave(function: &Function, flow: &Flow, tables: &Tables) -> Vec<bool> {
     let (uniformity, wave) = (Uniformity::new(function), function.signature.wave_lanes as usize);
     let is_plainly_so = |value: Value| {
@@ -260,7 +261,13 @@ fn same_in_wave(function: &Function, flow: &Flow, tables: &Tables) -> Vec<bool> 
     let mut same: Vec<bool> = (0..function.insts.len() as u32).map(Value).map(is_plainly_so).collect();
     for value in flow.order.iter().flat_map(|&block| function[block].values()) {
         let inst = &function[value];
-        same[value.index()] |= inst.op.is_arithmetic() && inst.args.iter().all(|arg| same[arg.index()]);
+        same[value.index()] |= match inst.op {
+            Op::Load(access) => access.space != Space::Scratch && same[inst.args[1].index()],
+            op => {
+                (op.is_arithmetic() || matches!(op, Op::Part(_)))
+                    && inst.args.iter().all(|arg| same[arg.index()])
+            }
+        };
     }
     same
 }

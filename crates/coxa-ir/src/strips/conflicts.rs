@@ -10,7 +10,8 @@
 //!
 //! A *signal* is a fence, a coherent or atomic read before the other access, or a coherent or atomic write after it.
 //! Some targets spell an atomic store like any other. Its release then shows as a fence, unless a load explains the
-//! wait before it. So after a load a store is a signal too, if it is one flag for the wave or the kernel reads flags.
+//! wait before it. So after a load or such a wait a store is a signal too, if its address or value is the same across
+//! the wave, or the kernel reads flags.
 //!
 //! Strips that run in order are on one thread with their whole workgroup, and others see them only between meetings.
 //! There signals within the workgroup need nothing, as long as strips meet after one has paused.
@@ -39,7 +40,7 @@ pub struct Touch {
     observes: bool,
     /// Whether others may rely on what came before it.
     publishes: bool,
-    /// The same, if a load came before it.
+    /// The same, if a load or a wait came before it.
     may_be_flag: bool,
     origin: Origin,
 }
@@ -59,6 +60,8 @@ pub struct Conflicts<'f> {
     pub aliases: Aliases<'f>,
     provenance: Provenance<'f>,
     events: FxHashMap<Value, Event>,
+    /// The stores that come straight after an `AwaitStores`.
+    awaited: FxHashSet<Value>,
     /// The writes that other waves of the workgroup may be watching for, where those run at the same time.
     pub watched: FxHashSet<Value>,
 }
@@ -73,6 +76,7 @@ impl<'f> Conflicts<'f> {
             aliases: Aliases::new(function, &flow, loops.depths(function), plan),
             provenance: Provenance::new(function, &flow),
             events: FxHashMap::default(),
+            awaited: awaited_stores(function),
             watched: FxHashSet::default(),
             flow,
             loops,
@@ -144,16 +148,31 @@ impl<'f> Conflicts<'f> {
         touch.space == space && !self.provenance.are_apart(touch.origin, origin)
     }
 
-    /// The scalar loads of what the kernel may write.
-    pub fn racing_scalar_loads(&self) -> FxHashSet<Value> {
+    /// The loads of one place for the whole wave, which another wave may change between two strips. A plain one counts
+    /// only if it is among `deciding`.
+    pub fn racing_loads(&self, deciding: &FxHashSet<Value>) -> FxHashSet<Value> {
         let writes = self.touches().filter(|(_, touch)| touch.writes);
         let places: FxHashSet<(Space, Origin)> =
             writes.map(|(_, touch)| (touch.space, touch.origin)).collect();
-        let races = |(value, touch): &(Value, Touch)| {
-            matches!(self.function[*value].op, Op::Load(access) if access.coherence == Coherence::Scalar)
-                && places.iter().any(|&place| self.may_share(touch, place))
+        let waves_interleave =
+            !self.plan.in_order || self.events.values().any(|&event| event == Event::Pause);
+        let races = |&(value, touch): &(Value, Touch)| {
+            let may_be_written = || {
+                (touch.space == Space::Global || waves_interleave)
+                    && places.iter().any(|&place| self.may_share(&touch, place))
+            };
+            !touch.writes
+                && self.aliases.is_same_in_wave(self.function[value].args[1])
+                && self.aliases.may_be_in_two_strips(value, value)
+                && (touch.observes || deciding.contains(&value) && may_be_written())
         };
         self.touches().filter(races).map(|(value, _)| value).collect()
+    }
+
+    /// The stores of one word for the whole wave that a wait for other stores may be the release for.
+    pub fn releases_of_one_word(&self) -> FxHashSet<Value> {
+        let is_one_word = |store: &Value| self.aliases.is_same_in_wave(self.function[*store].args[1]);
+        self.awaited.iter().copied().filter(is_one_word).collect()
     }
 
     /// `after_load` says that a global load or atomic has come since the last meeting.
@@ -171,7 +190,9 @@ impl<'f> Conflicts<'f> {
             (Event::Access(first), Event::Access(second)) => {
                 let both_global = first.space == Space::Global && second.space == Space::Global;
                 let is_signal = first.observes && (both_global || in_workgroup)
-                    || both_global && (second.publishes || second.may_be_flag && after_load)
+                    || both_global
+                        && (second.publishes
+                            || second.may_be_flag && (after_load || self.awaited.contains(&later)))
                     || self.watched.contains(&later);
                 let may_clash = (first.writes || second.writes)
                     && self.may_share(&first, (second.space, second.origin))
@@ -220,6 +241,15 @@ impl<'f> Conflicts<'f> {
             .all(|&byte| byte == bytes[0])
             .then_some(bytes[0])
     }
+}
+
+fn awaited_stores(function: &Function) -> FxHashSet<Value> {
+    let effects: Vec<Value> = function.values().filter(|&value| function[value].op.has_effect()).collect();
+    let is_marked = |pair: &&[Value]| {
+        function[pair[0]].op == Op::AwaitStores
+            && matches!(function[pair[1]].op, Op::Store(access) if access.space == Space::Global)
+    };
+    effects.windows(2).filter(is_marked).map(|pair| pair[1]).collect()
 }
 
 pub enum Ordering {

@@ -1,17 +1,19 @@
 //! Puts in all the meetings that a wave's strips need: for its order, and to stay on one path.
 //!
-//! Afterwards the strips differ from the wave only at branches on a `LocalAny`, between two meetings. For that they
-//! must agree on every other branch. Each strip repeats a scalar load, so where another wave may be writing its word
-//! and a branch or an address depends on it, one strip loads for all.
+//! Afterwards the strips differ from the wave only at branches on a `LocalAny`, between two meetings.
+//!
+//! A wave reads a word once for all its lanes, and compilers count on that, but strips read it one after another. So
+//! one strip loads for all if the load is coherent, or if another wave may be writing the word and a branch or a scalar
+//! address depends on it.
 
 use rustc_hash::FxHashSet;
 
 use super::Plan;
 use super::conflicts::Conflicts;
 use super::lockstep::meeting_sites;
-use super::votes::{deciding_scalars, is_shared, reaching, votes};
+use super::votes::{is_shared, reaching, votes};
 use crate::analysis::{Flow, Loops};
-use crate::{Access, Expr, Function, Op, Scope, Space, Type, Value};
+use crate::{Access, Coherence, Function, Op, Scope, Type, Unary, Value};
 
 /// What keeps a wave's strips together.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +44,9 @@ pub fn arrange(
         if found.sites.contains(&value) {
             builder.effect(Op::Meet);
         }
+        if hold != Hold::Turns && found.releases.contains(&value) {
+            builder.effect(Op::Release(Scope::Device));
+        }
         if found.watched.contains(&value) {
             // AMD's hardware keeps a wave's accesses in order for its workgroup, with no instruction to show it.
             builder.effect(Op::Fence(Scope::Workgroup));
@@ -67,6 +72,7 @@ struct Meetings {
     sites: FxHashSet<Value>,
     votes: FxHashSet<Value>,
     watched: FxHashSet<Value>,
+    releases: FxHashSet<Value>,
     racing: FxHashSet<Value>,
     needs_all: bool,
 }
@@ -101,13 +107,13 @@ impl Meetings {
             sites = fewer;
         }
         let exchanges = !crossing.is_empty() || !votes.is_empty();
+        let deciding = if exchanges { deciding_values(function) } else { FxHashSet::default() };
+        let racing =
+            if hold == Hold::Hardware { FxHashSet::default() } else { conflicts.racing_loads(&deciding) };
         Self {
             needs_all: exchanges || !sites.is_empty() && !is_left_to_hardware,
-            racing: if exchanges {
-                &conflicts.racing_scalar_loads() & &deciding_scalars(function)
-            } else {
-                Default::default()
-            },
+            racing,
+            releases: conflicts.releases_of_one_word(),
             watched: conflicts.watched,
             sites,
             votes,
@@ -115,25 +121,48 @@ impl Meetings {
     }
 }
 
-/// Gives every strip what the first one loads.
-fn load_once(function: &mut Function, loads: &FxHashSet<Value>) {
-    fn from_first(value: Expr<'_>) -> Expr<'_> {
-        let read = |dword: Expr<'_>| dword.read_lane(dword.builder.u32(0)).value;
-        let read = |dword| value.builder.expr(read(dword));
-        match value.ty() {
-            Type::Words(_) => value,
-            Type::I64 => read(value.low()).pack(read(value.high())),
-            ty => read(value.low()).resize(ty),
+/// The values on which a branch that is not local, or a scalar load's address, depends.
+fn deciding_values(function: &Function) -> FxHashSet<Value> {
+    let is_scalar_load = |&value: &Value| matches!(function[value].op, Op::Load(access) if access.coherence == Coherence::Scalar);
+    let addresses = function.values().filter(is_scalar_load).map(|load| function[load].args[1]);
+    let mut pending: Vec<Value> =
+        function.blocks.iter().filter_map(|block| block.terminator.condition()).chain(addresses).collect();
+    let mut seen = FxHashSet::default();
+    while let Some(value) = pending.pop() {
+        let inst = &function[value];
+        let skips_mask = matches!(inst.op, Op::LocalAny(_) | Op::Any | Op::Load(_));
+        if seen.insert(value) {
+            pending.extend(&inst.args[usize::from(skips_mask)..]);
         }
     }
+    seen
+}
+
+/// Gives every lane what the first one in the mask loads.
+fn load_once(function: &mut Function, loads: &FxHashSet<Value>) {
     let is_part = |&value: &Value| {
         matches!(function[value].op, Op::Part(_)) && loads.contains(&function[value].args[0])
     };
     let parts: FxHashSet<Value> = function.values().filter(is_part).collect();
     function.rewrite(|expr| {
-        let op = if loads.contains(&expr.value) { Op::Load(Access::plain(Space::Global)) } else { expr.op() };
-        (op != expr.op() || parts.contains(&expr.value))
-            .then(|| from_first(expr.builder.emit(op, expr.ty(), &expr.args())))
+        let op = match expr.op() {
+            _ if !loads.contains(&expr.value) && !parts.contains(&expr.value) => return None,
+            // It must not count as uniform any more, or reading one lane of it would fold away.
+            Op::Load(access) if access.coherence == Coherence::Scalar => {
+                Op::Load(Access::plain(access.space))
+            }
+            op => op,
+        };
+        let value = expr.builder.emit(op, expr.ty(), &expr.args());
+        if matches!(value.ty(), Type::Words(_)) {
+            return Some(value);
+        }
+        let load = if matches!(op, Op::Part(_)) { expr.arg(0) } else { expr };
+        let lane = load.arg(0).ballot().unary(Unary::TrailingZeros).low();
+        Some(match value.ty() {
+            Type::I64 => value.low().read_lane(lane).pack(value.high().read_lane(lane)),
+            ty => value.low().read_lane(lane).resize(ty),
+        })
     });
 }
 

@@ -5,9 +5,8 @@
 //! it. So it needs a vote just if strips meet before that block. A vote is a meeting too. It is right to vote on any
 //! of them, since the wave's own answer is always one that a `LocalAny` may give.
 //!
-//! A strip that skips code may miss a change to a scalar that it has no more use for. But once any branch is the whole
-//! wave's, strips run code for which they have no lane, and must agree on its branches and scalar addresses. So the
-//! branches that choose those are then voted on as well.
+//! A [`Skip::Stale`] branch leaves a strip with values that only other lanes' code uses. But once any branch is the whole
+//! wave's, strips run code for which they have no lane. So then such a branch is voted on as well.
 //!
 //! A strip that ends is not waited for. So a branch needs no vote for a meeting that passes no values, if the strips
 //! that skip it have nothing left to do in memory.
@@ -15,7 +14,7 @@
 use rustc_hash::FxHashSet;
 
 use crate::analysis::Flow;
-use crate::{Block, Coherence, Function, Op, Space, Terminator, Value};
+use crate::{Block, Function, Op, Skip, Space, Terminator, Value};
 
 /// `needs_all` says at which instructions every strip must take part, and `waits` at which others, besides barriers,
 /// they wait for each other.
@@ -31,8 +30,6 @@ pub fn votes(
     let mut has_meeting = holds(needs_all);
     let acts_later =
         reaching(function, |block| function[block].values().any(|value| is_shared(function, value)));
-    let scalars = deciding_scalars(function);
-    let chooses_scalar = holds(&|value| function[value].op == Op::Phi && scalars.contains(&value));
     let reversed = Flow::reversed(function);
     let mut votes = FxHashSet::default();
     loop {
@@ -45,11 +42,10 @@ pub fn votes(
             let one_side_ends = sides.iter().any(is_done);
             let meets =
                 |inner: Block| has_meeting[inner.index()] || has_wait[inner.index()] && !one_side_ends;
-            let chooses = |inner: Block| chooses_scalar.get(inner.index()) == Some(&true);
             let needs_vote = || {
-                sides.iter().any(|to| waits_later[to.index()]) && is_in_region(function, &sides, join, meets)
-                    || has_idle_strips
-                        && (join.is_some_and(chooses) || is_in_region(function, &sides[1..], join, chooses))
+                has_idle_strips && function[test].op == Op::LocalAny(Skip::Stale)
+                    || sides.iter().any(|to| waits_later[to.index()])
+                        && is_in_region(function, &sides, join, meets)
             };
             if !votes.contains(&test) && needs_vote() {
                 votes.insert(test);
@@ -60,22 +56,6 @@ pub fn votes(
             return votes;
         }
     }
-}
-
-/// The values from which each strip works out, by itself, a branch that is not local or a scalar load's address.
-pub fn deciding_scalars(function: &Function) -> FxHashSet<Value> {
-    let is_scalar_load = |&value: &Value| matches!(function[value].op, Op::Load(access) if access.coherence == Coherence::Scalar);
-    let addresses = function.values().filter(is_scalar_load).flat_map(|load| function[load].args.clone());
-    let mut pending: Vec<Value> =
-        function.blocks.iter().filter_map(|block| block.terminator.condition()).chain(addresses).collect();
-    let mut seen = FxHashSet::default();
-    while let Some(value) = pending.pop() {
-        let is_agreed = matches!(function[value].op, Op::LocalAny | Op::Any | Op::Ballot | Op::ReadLane);
-        if !is_agreed && seen.insert(value) {
-            pending.extend(&function[value].args);
-        }
-    }
-    seen
 }
 
 /// Whether it touches memory that other lanes can change or see.

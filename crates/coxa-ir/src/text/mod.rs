@@ -12,8 +12,8 @@ pub use parse::ParseError;
 
 use crate::analysis::Pointers;
 use crate::{
-    Access, Atomic, Binary, Coherence, Compare, Function, Input, Math, Op, Scope, Signature, Space, Type,
-    Unary,
+    Access, Atomic, Binary, Coherence, Compare, Function, Input, Math, Op, Scope, Signature, Skip, Space,
+    Type, Unary,
 };
 use tokens::Tokens;
 
@@ -21,7 +21,7 @@ use tokens::Tokens;
 fn plain_ops() -> Vec<Op> {
     use crate::{Input::*, Op::*};
     let mut ops = vec![Undefined, Phi, Fma, Select, Merge];
-    ops.extend([Ballot, LaneBit, Any, LocalAny, Differs, FirstLane, ReadLane, WriteLane, Shuffle]);
+    ops.extend([Ballot, LaneBit, Any, Differs, FirstLane, ReadLane, WriteLane, Shuffle]);
     ops.extend([Barrier, Yield, Preempt, Await, AwaitStores, Interrupt, Clock, Meet]);
     ops.extend([Kernarg, DispatchPacket, Queue, ImageBase, GridBarriers].map(Op::Input));
     ops.extend([LaneId, Launched, WaveId, StripStart].map(Op::Input));
@@ -29,6 +29,7 @@ fn plain_ops() -> Vec<Op> {
     ops.extend(self::Binary::ALL.iter().copied().map(Op::Binary));
     ops.extend(self::Compare::ALL.iter().copied().map(Op::Compare));
     ops.extend(self::Math::ALL.iter().copied().map(Op::Math));
+    ops.extend(Skip::ALL.iter().copied().map(LocalAny));
     ops.extend(Scope::ALL.iter().flat_map(|&scope| [Fence(scope), Release(scope)]));
     for &space in Space::ALL {
         let accesses = Coherence::ALL.iter().map(|&coherence| Access { space, coherence });
@@ -165,7 +166,7 @@ impl Setting for Pointers {
 fn implied_type(function: &Function, op: Op, ty: Type, index: usize, named: Option<Type>) -> Type {
     match (op, op.space(), index) {
         (Op::Select | Op::Merge | Op::FirstLane | Op::Probe(_), _, 0) | (_, Some(_), 0) => Type::Bool,
-        (Op::Any | Op::LocalAny | Op::Ballot, ..) | (Op::Differs, _, 2) => Type::Bool,
+        (Op::Any | Op::LocalAny(_) | Op::Ballot, ..) | (Op::Differs, _, 2) => Type::Bool,
         (_, Some(space), 1) => space.address_type(),
         (Op::Probe(_), _, 1) | (Op::Await, _, 0) => Type::I64,
         (Op::LaneBit | Op::Differs, ..) => function.mask_type(),

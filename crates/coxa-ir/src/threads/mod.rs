@@ -3,9 +3,9 @@
 //! A thread is a strip of one lane that runs in no particular order, so it needs the meetings that
 //! [`strips`] would. Between them each of its branches is on its own lanes, or is the same for the whole wave.
 //!
-//! Afterwards `Any` is gone, and `LocalAny` sees a thread's own lanes. `Ballot`, `ReadLane` and `Shuffle` see the whole wave, and all
-//! its threads reach them together. So they do a `Meet`, unless the hardware has lockstep.
-//! `FirstLane` and `WriteLane` are gone.
+//! Afterwards `Any` is gone, and `LocalAny` sees a thread's own lanes. `Ballot`, `ReadLane` and `Shuffle` see
+//! the whole wave, and all its threads reach them together. So they do a `Meet`, unless the hardware has
+//! lockstep. `FirstLane` and `WriteLane` are gone.
 
 mod alignment;
 mod fences;

@@ -75,9 +75,11 @@ impl Batch {
         // Unoptimised code is slow to compile.
         let count = if level == "-O0" { 3 } else { KERNELS_PER_SEED };
         // It also keeps every variable in a vector register, where assembly wants scalar ones.
-        let builds = |kernel: &Exchange| level != "-O0" || !kernel.source.contains("ASSEMBLY");
+        let has_operands = |kernel: &Exchange| level != "-O0" || !kernel.source.contains("ASSEMBLY");
+        let fits_lds =
+            |kernel: &Exchange| 4 * kernel.words <= 64 << 10 || !kernel.source.contains("tile[0 + k]");
         let kernels = (0..).map(|index| Exchange::new(format!("k{index}"), wave, &mut random));
-        let kernels = kernels.filter(builds).take(count).collect();
+        let kernels = kernels.filter(has_operands).filter(fits_lds).take(count).collect();
         Self { kernels, seed, target: target.into(), flags, wave }
     }
 

@@ -6,6 +6,8 @@
 //! for all that is live there. At another branch on a mask that it is not in, the lane takes the empty side, so that
 //! branch must be harmless too. A loop's branch thus relies on itself, which is right by induction on the rounds left.
 //!
+//! The sides may first differ in values that die before the lane does anything more. Such a skip is [`Skip::Stale`].
+//!
 //! It declines where the skipped code changes a scalar that the lane goes on to use, switches lanes on, or makes a scalar store,
 //! and where its budget runs out. Those branches stay the whole wave's.
 //!
@@ -14,10 +16,10 @@
 mod proof;
 mod symbols;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::analysis::{Flow, Uses};
-use crate::{Block, Function, Op, Rewriter, Terminator, Type, Value};
+use crate::{Block, Function, Op, Rewriter, Skip, Terminator, Type, Value};
 use proof::Proof;
 
 /// All the proofs together look at each instruction at most this many times.
@@ -39,10 +41,10 @@ pub fn mark(function: &mut Function) {
             None
         });
         let terminator = builder.function()[block].terminator.clone();
-        if let (true, Terminator::Branch(test, targets)) = (harmless.contains(&block), terminator) {
+        if let (Some(&skip), Terminator::Branch(test, targets)) = (harmless.get(&block), terminator) {
             let origin = builder.function()[test].origin;
             builder.set_origin(origin);
-            let local = builder.emit(Op::LocalAny, Type::Bool, &[builder.expr(test).arg(0)]);
+            let local = builder.emit(Op::LocalAny(skip), Type::Bool, &[builder.expr(test).arg(0)]);
             builder.function_mut()[block].terminator = Terminator::Branch(local.value, targets);
         }
     }
@@ -51,10 +53,12 @@ pub fn mark(function: &mut Function) {
 
 /// Makes each `LocalAny` an `Any` again.
 pub fn unmark(function: &mut Function) {
-    function.rewrite(|expr| (expr.op() == Op::LocalAny).then(|| expr.arg(0).any(expr.builder.bool(true))));
+    function.rewrite(|expr| {
+        (matches!(expr.op(), Op::LocalAny(_))).then(|| expr.arg(0).any(expr.builder.bool(true)))
+    });
 }
 
-fn harmless_branches(function: &Function) -> FxHashSet<Block> {
+fn harmless_branches(function: &Function) -> FxHashMap<Block, Skip> {
     let mut branches_on: FxHashMap<Value, Vec<Block>> = FxHashMap::default();
     for block in function.block_ids() {
         if let Some(condition) = function[block].terminator.condition() {
@@ -63,12 +67,12 @@ fn harmless_branches(function: &Function) -> FxHashSet<Block> {
     }
     let facts = Facts { function, flow: Flow::new(function), uses: Uses::new(function), branches_on };
     let mut budget = VISITS * (function.insts.len() + function.blocks.len());
-    let (mut harmless, mut declined) = (FxHashSet::default(), Vec::new());
+    let (mut harmless, mut declined) = (FxHashMap::default(), Vec::new());
     let mut dependents: FxHashMap<Block, Vec<Block>> = FxHashMap::default();
     for &block in facts.flow.order.iter().filter(|&&block| facts.mask_of(block).is_some()) {
         match Proof::attempt(&facts, block, &mut budget) {
-            Some(premises) => {
-                harmless.insert(block);
+            Some((skip, premises)) => {
+                harmless.insert(block, skip);
                 premises.into_iter().for_each(|premise| dependents.entry(premise).or_default().push(block));
             }
             None => declined.push(block),

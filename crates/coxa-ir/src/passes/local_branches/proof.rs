@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Facts;
 use super::symbols::{FALSE, Lane, Symbol, Symbols, is_lane_wise};
-use crate::{Block, Function, Terminator, Value};
+use crate::{Block, Function, Skip, Terminator, Value};
 
 /// How many blocks of the empty side are followed.
 const MAX_CHAIN: usize = 8;
@@ -40,11 +40,12 @@ pub struct Proof<'p> {
     /// By position in the flow's order.
     pending: BTreeSet<(Path, u32)>,
     premises: Vec<Block>,
+    skip: Skip,
 }
 
 impl<'p> Proof<'p> {
     /// Gives the branches that must be harmless for this one to be.
-    pub fn attempt(facts: &'p Facts<'p>, branch: Block, budget: &'p mut usize) -> Option<Vec<Block>> {
+    pub fn attempt(facts: &'p Facts<'p>, branch: Block, budget: &'p mut usize) -> Option<(Skip, Vec<Block>)> {
         let Terminator::Branch(_, [occupied, empty]) = facts.function[branch].terminator else { return None };
         let mut proof = Self {
             facts,
@@ -60,6 +61,7 @@ impl<'p> Proof<'p> {
             reached: FxHashSet::default(),
             pending: BTreeSet::new(),
             premises: Vec::new(),
+            skip: Skip::Exact,
         };
         proof.follow_empty_side(empty)?;
         proof.take_edge(Path::Occupied, branch, occupied)?;
@@ -69,7 +71,7 @@ impl<'p> Proof<'p> {
             proof.leave(path, block)?;
         }
         proof.require_differences_dead()?;
-        Some(proof.premises)
+        Some((proof.skip, proof.premises))
     }
 
     /// The sides are alike after this many blocks of the chain, whose own branches must be harmless.
@@ -135,6 +137,7 @@ impl<'p> Proof<'p> {
             }
             // What differs may be dead further on.
             (place + 1 < self.chain.len() || self.tail.is_some()).then_some(())?;
+            self.skip = Skip::Stale;
         }
         if flow.dominates(to, self.branch) {
             let header = *self.header.get_or_insert(to);
