@@ -277,3 +277,29 @@ template <class Cell, Spread spread> void tearing(const char* what) {
 template <class Cell> void tearing() {
   tearing<Cell, Contiguous>("contiguous"), tearing<Cell, Scattered>("scattered"), tearing<Cell, Uniform>("uniform");
 }
+
+// The first workgroup keeps changing a word. The second loads it, and goes one way or the other as a wave.
+__global__ void branch_on_a_racing_load(u32* word, u32* out, u32 rounds) {
+  u32 t = threadIdx.x, sum = t, changes = 0, last = 0;
+  for (u32 i = 0; i < rounds; i++) {
+    u32 value = peek(word);
+    sum = mix(sum + value), changes += value != last, last = value;
+    if (blockIdx.x == 0) poke(word, i % 2 * 9);
+    else if (value >= 5) out[64 + t] += sum;
+    else if (value > out[t]) out[t] = value;
+  }
+  if (blockIdx.x) out[128 + t] = changes;
+}
+
+inline void one_value_for_a_wave() {
+  u32 *word = zeros(1), *out = zeros(192);
+  repeat_until_interleaved("one value", 4, [&] {
+    branch_on_a_racing_load<<<2, 32>>>(word, out, 4096);
+    std::vector<u32> words = download(out, 192);
+    for (u32 t = 0; t < 32; t++) {
+      REQUIRE(words[t] == 0, "lane %u had %u on the side for less than 5", t, words[t]);
+      REQUIRE(words[128 + t] == words[128], "lanes 0 and %u saw different values", t);
+    }
+    return words[128];
+  });
+}

@@ -19,6 +19,7 @@ const struct {
     {"litmus/store-buffering", store_buffering<SeqCst, Fences, ReadModifyWrite, Volatile>},
     {"litmus/load-buffering", load_buffering},
     {"litmus/dekker", dekker},
+    {"litmus/one-value-for-a-wave", one_value_for_a_wave},
     {"litmus/tearing-plain", tearing<Plain>},
     {"litmus/tearing-relaxed", tearing<Relaxed>},
     {"litmus/tearing-wide", tearing<Wide>},
