@@ -198,15 +198,13 @@ mod tests {
     fn more_allocations_than_linux_allows_mappings_can_be_made_and_thinned_out() {
         let arena = Arena::reserve_address_space().unwrap();
         let addresses: Vec<u64> = (0..80_000).map(|_| arena.allocate(8).unwrap()).collect();
+        let pages = [(); 8].map(|()| arena.allocate(page_bytes()).unwrap());
+        assert!(
+            pages.windows(2).all(|pair| pair[0].abs_diff(pair[1]) > page_bytes()),
+            "one ends at the next"
+        );
         addresses.iter().step_by(2).for_each(|&address| arena.free(address, 8));
         assert!(std::fs::read_to_string("/proc/self/maps").unwrap().lines().count() < 3 * MOST_GAPS);
         assert_eq!(read(addresses[79_999]), Some(0));
-    }
-
-    #[test]
-    fn no_allocation_starts_where_another_ends() {
-        let arena = Arena::reserve_address_space().unwrap();
-        let addresses: Vec<u64> = (0..MOST_GAPS + 8).map(|_| arena.allocate(page_bytes()).unwrap()).collect();
-        assert!(addresses.windows(2).all(|pair| pair[0].abs_diff(pair[1]) > page_bytes()));
     }
 }

@@ -77,6 +77,18 @@ unsafe fn active_groups<R: Region>(
     })
 }
 
+/// A lane and its address, if every lane in the step's mask has that address. The wave must then read it just once:
+/// another workgroup may be writing there, and the code counts on the lanes' getting the same value.
+#[inline(always)]
+unsafe fn shared_address<R: Region>(step: &Step, wave: &Wave) -> Option<(Space, usize, u64)> {
+    // SAFETY: the caller's step is an access to `R`.
+    let (mask, addresses) = (unsafe { wave.mask(step.args[0]) }, wave.place(step.args[1]));
+    // SAFETY: as above, and a mask has no lanes outside the wave.
+    let address = |lane: usize| -> u64 { unsafe { (*addresses.lane::<R::Address>(lane)).into() } };
+    let last = mask.checked_ilog2().filter(|_| R::SPACE == Space::Global)? as usize;
+    lanes_of(mask).all(|lane| address(lane) == address(last)).then(|| (R::SPACE, last, address(last)))
+}
+
 #[inline(always)]
 fn dword_of(step: &Step, first: Place, dword: usize, group: usize) -> *mut Group<u32> {
     first.group::<u32>(group).wrapping_add(dword * step.groups as usize)
@@ -86,20 +98,25 @@ operation! {
     /// Of at most a dword.
     Load [R: Region, const BYTES: usize] [R] [R, BYTES] |step, wave| {
         let (memory, result) = (wave.memory, wave.place(step.result));
-        for (group, mask, addresses) in active_groups::<R>(step, wave) {
-            let result = &mut *result.group::<u32>(group);
-            let read = |lane: usize| memory.read::<BYTES>((R::SPACE, group * GROUP + lane, addresses.0[lane].into()));
-            if R::SPACE != Space::Scratch && addresses.step_by(0) {
-                *result = [read(0)? as u32; GROUP];
-            } else if mask != WHOLE_GROUP {
-                for lane in lanes_of(mask) {
-                    result[lane % GROUP] = read(lane % GROUP)? as u32;
-                }
-            } else if BYTES == 4 && let Some(vector) = addresses.as_vector(&memory, group) {
-                *result = vector.read_unaligned();
-            } else {
-                for (lane, value) in result.iter_mut().enumerate() {
-                    *value = read(lane)? as u32;
+        if let Some(at) = shared_address::<R>(step, wave) {
+            let value = memory.read::<BYTES>(at)? as u32;
+            (0..step.groups as usize).for_each(|group| *result.group::<u32>(group) = [value; GROUP]);
+        } else {
+            for (group, mask, addresses) in active_groups::<R>(step, wave) {
+                let result = &mut *result.group::<u32>(group);
+                let read = |lane: usize| memory.read::<BYTES>((R::SPACE, group * GROUP + lane, addresses.0[lane].into()));
+                if R::SPACE != Space::Scratch && addresses.step_by(0) {
+                    *result = [read(0)? as u32; GROUP];
+                } else if mask != WHOLE_GROUP {
+                    for lane in lanes_of(mask) {
+                        result[lane % GROUP] = read(lane % GROUP)? as u32;
+                    }
+                } else if BYTES == 4 && let Some(vector) = addresses.as_vector(&memory, group) {
+                    *result = vector.read_unaligned();
+                } else {
+                    for (lane, value) in result.iter_mut().enumerate() {
+                        *value = read(lane)? as u32;
+                    }
                 }
             }
         }
@@ -110,15 +127,21 @@ operation! {
     /// `detail` counts the dwords.
     LoadWords<R: Region> |step, wave| {
         let (memory, result, count) = (wave.memory, wave.place(step.result), step.detail as usize);
-        for (group, mask, addresses) in active_groups::<R>(step, wave) {
-            let at = |lane: usize| (R::SPACE, group * GROUP + lane, addresses.0[lane % GROUP].into());
-            let plane = |dword| dword_of(step, result, dword, group);
-            if R::SPACE != Space::Scratch && addresses.step_by(0) {
-                memory.load_dwords(at(0), count, |dword, value| *plane(dword) = [value; GROUP])?;
-                continue;
-            }
-            for lane in lanes_of(mask) {
-                memory.load_dwords(at(lane), count, |dword, value| (*plane(dword))[lane % GROUP] = value)?;
+        if let Some(at) = shared_address::<R>(step, wave) {
+            memory.load_dwords(at, count, |dword, value| {
+                (0..step.groups as usize).for_each(|group| *dword_of(step, result, dword, group) = [value; GROUP]);
+            })?;
+        } else {
+            for (group, mask, addresses) in active_groups::<R>(step, wave) {
+                let at = |lane: usize| (R::SPACE, group * GROUP + lane, addresses.0[lane % GROUP].into());
+                let plane = |dword| dword_of(step, result, dword, group);
+                if R::SPACE != Space::Scratch && addresses.step_by(0) {
+                    memory.load_dwords(at(0), count, |dword, value| *plane(dword) = [value; GROUP])?;
+                    continue;
+                }
+                for lane in lanes_of(mask) {
+                    memory.load_dwords(at(lane), count, |dword, value| (*plane(dword))[lane % GROUP] = value)?;
+                }
             }
         }
     }
