@@ -78,19 +78,9 @@ impl Arena {
 
     /// Returns zeroed memory that starts at a page.
     pub fn allocate(&self, bytes: u64) -> Result<u64> {
-        let length = self.checked_length(bytes)?;
-        let packed_length = self.packed_length(bytes)?;
-        let packed = {
-            let mut state = self.state.lock();
-            if state.gaps >= MOST_GAPS && length < SMALL_BYTES {
-                state.packed.take(packed_length)
-            } else {
-                None
-            }
-        };
+        let packed = self.take_packed(bytes)?;
         let address = packed.map_or_else(|| self.reserve(bytes), Ok)?;
-        let pointer = address as *mut c_void;
-        let length = if packed.is_some() { packed_length } else { length };
+        let (pointer, length) = (address as *mut c_void, self.length(bytes, packed.is_some())?);
         // SAFETY: the range was just taken from the arena's own mapping.
         if unsafe { libc::mprotect(pointer, length as usize, libc::PROT_READ | libc::PROT_WRITE) } != 0 {
             let cause = io::Error::last_os_error();
@@ -104,14 +94,16 @@ impl Arena {
         Ok(address)
     }
 
-    /// It has a spare byte, so that a pointer to its end is not taken for one into the next allocation.
-    fn packed_length(&self, bytes: u64) -> Result<u64> {
-        self.checked_length(bytes.saturating_add(1))
+    /// `None` while the allocation can have its gaps.
+    fn take_packed(&self, bytes: u64) -> Result<Option<u64>> {
+        let length = self.length(bytes, true)?;
+        let mut state = self.state.lock();
+        Ok(if state.gaps >= MOST_GAPS && length <= SMALL_BYTES { state.packed.take(length) } else { None })
     }
 
     /// Returns addresses, with a gap on either side, that fault until the caller maps something there.
     pub fn reserve(&self, bytes: u64) -> Result<u64> {
-        let length = self.checked_length(bytes)? + gap();
+        let length = self.length(bytes, false)? + gap();
         let mut state = self.state.lock();
         loop {
             if let Some(address) = state.spaced.take(length) {
@@ -126,9 +118,7 @@ impl Arena {
     /// Takes back what [`allocate`](Self::allocate) or [`reserve`](Self::reserve) gave, whatever is mapped there.
     pub fn free(&self, address: u64, bytes: u64) {
         let packed = address >= self.packed_from;
-        let Ok(length) = (if packed { self.packed_length(bytes) } else { self.checked_length(bytes) }) else {
-            return;
-        };
+        let Ok(length) = self.length(bytes, packed) else { return };
         // Packed memory stays accessible: holes would cost the mappings that packing saves.
         let protection = if packed { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
         if !clear(address, length, protection) {
@@ -149,8 +139,9 @@ impl Arena {
         }
     }
 
-    fn checked_length(&self, bytes: u64) -> Result<u64> {
-        whole_pages(bytes.max(1))
+    /// A packed allocation has a spare byte, so that a pointer to its end is not taken for one into the next.
+    fn length(&self, bytes: u64, packed: bool) -> Result<u64> {
+        whole_pages(bytes.saturating_add(packed.into()).max(1))
             .filter(|&length| length <= LARGEST_ARENA)
             .ok_or_else(|| self.exhausted(bytes))
     }

@@ -42,6 +42,13 @@ impl<R: Region> Addresses<R> {
         difference == 0
     }
 
+    /// Whether every lane in `mask` has this address.
+    #[inline(always)]
+    fn all_are(&self, address: u64, mask: u64) -> bool {
+        let differs = |lane: usize| u64::from(self.0[lane].into() != address) << lane;
+        (0..GROUP).fold(0, |lanes, lane| lanes | differs(lane)) & mask == 0
+    }
+
     /// Where the group's dwords are, if they lie in lane order and in bounds.
     #[inline(always)]
     fn as_vector(&self, memory: &Memory, group: usize) -> Option<*mut Group<u32>> {
@@ -82,11 +89,13 @@ unsafe fn active_groups<R: Region>(
 #[inline(always)]
 unsafe fn shared_address<R: Region>(step: &Step, wave: &Wave) -> Option<(Space, usize, u64)> {
     // SAFETY: the caller's step is an access to `R`.
-    let (mask, addresses) = (unsafe { wave.mask(step.args[0]) }, wave.place(step.args[1]));
+    let last =
+        unsafe { wave.mask(step.args[0]) }.checked_ilog2().filter(|_| R::SPACE == Space::Global)? as usize;
     // SAFETY: as above, and a mask has no lanes outside the wave.
-    let address = |lane: usize| -> u64 { unsafe { (*addresses.lane::<R::Address>(lane)).into() } };
-    let last = mask.checked_ilog2().filter(|_| R::SPACE == Space::Global)? as usize;
-    lanes_of(mask).all(|lane| address(lane) == address(last)).then(|| (R::SPACE, last, address(last)))
+    let (address, mut groups) = unsafe {
+        ((*wave.place(step.args[1]).lane::<R::Address>(last)).into(), active_groups::<R>(step, wave))
+    };
+    groups.all(|(_, mask, addresses)| addresses.all_are(address, mask)).then_some((R::SPACE, last, address))
 }
 
 #[inline(always)]
