@@ -20,11 +20,14 @@ pub(super) fn in_rows_of_16<'b>(wave: &Wave<'b>, dwords: &[Expr<'b>], width: u32
     gather(dwords, width, (0..count).map(|row| first + row * 16 / count), lane & (count - 1))
 }
 
-/// From global memory: 8 lanes read a square tile. In wave64 the upper lanes take the second half of a column.
+/// From global memory: 8 lanes get the columns of a square tile. In wave64 the upper lanes take their second halves.
+///
+/// The rows of a tile of halves come from those same lanes. Two tiles of bytes share 16 lanes, four at a time.
 pub(super) fn in_rows_of_8<'b>(wave: &Wave<'b>, dwords: &[Expr<'b>], width: u32) -> Vec<Expr<'b>> {
     let (lane, count) = (wave.lane(), 8 * 32 / wave.lanes);
-    let first = (lane & 24) + (lane >> 5 << 2);
-    gather(dwords, width, (0..count).map(|row| first + row), lane & 7)
+    let (first, second_half) = if width == 8 { (lane & 16 | (lane & 8) >> 1, 8) } else { (lane & 24, 4) };
+    let source = |row: u32| first + ((lane >> 5) + row / 4) * second_half + row % 4;
+    gather(dwords, width, (0..count).map(source), lane & 7)
 }
 
 /// Packs the element at `column` of each of these lanes.

@@ -49,7 +49,13 @@ const BFLOAT_MFMA: &str =
 const SINGLE_MFMA: &str = "v_mfma_f32_4x4x1f32 v[4:7], v1, v2, 0";
 const BFLOAT_WMMA: &str = "v_mov_b32 v8, v1\nv_mov_b32 v16, v2\nv_wmma_f32_16x16x16_bf16 v[24:31], v[8:15], v[16:23], 0\nv_mov_b32 v4, v24";
 
+/// Four lanes at a time point at the row's first input, and at its second. Lane 8 gives the result.
+const TRANSPOSED_BYTES: &str = "v_mbcnt_lo_u32_b32 v6, -1, 0\nv_and_b32 v6, 4, v6\nv_add_nc_u32 v6, v5, v6\n\
+    global_load_tr_b64 v[6:7], v6, s[8:9]\nv_readlane_b32 s1, v6, 8\nv_mov_b32 v4, s1";
+
 const ROWS: &[Row] = &[
+    // What hipBLASLt's kernels rely on.
+    ("gfx1201", USUAL, TRANSPOSED_BYTES, [1, 2, 0], 0x0202_0202),
     // tinygrad's tests, on RDNA3 and CDNA4.
     ("gfx1100", 0x3c, SCALED, [TWO, TWO, 0], FOUR),
     ("gfx950", USUAL, "v_mov_b32 v4, v3\nv_cvt_pk_fp8_f32 v4, v1, v2", [ONE, TWO, 0x1234_5678], 0x1234_4038),
@@ -99,7 +105,7 @@ const ROWS: &[Row] = &[
     ("gfx1201", USUAL, TIE, [7, 7, 0], 1),
 ];
 
-/// Reads each row's inputs from four words of its own, so that nothing folds, and puts its result in the last.
+/// Reads each row's inputs from four words of its own, at `v5`, so that nothing folds, and puts its result in the last.
 fn kernel(target: &str, rows: &[&Row]) -> Arc<CodeObject> {
     let mut code = "s_load_dwordx4 s[8:11], s[0:1], 0\nv_mov_b32 v0, 0\n".to_owned();
     (8..24).for_each(|register| writeln!(code, "v_mov_b32 v{register}, 0").unwrap());
@@ -108,6 +114,7 @@ fn kernel(target: &str, rows: &[&Row]) -> Arc<CodeObject> {
             writeln!(code, "s_load_dword s{index}, s[8:9], {}", offset + 4 * (index - 1)).unwrap();
             writeln!(code, "v_mov_b32 v{index}, s{index}").unwrap();
         }
+        writeln!(code, "v_mov_b32 v5, {offset}").unwrap();
         writeln!(code, "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 4, 6), {mode}\n{body}").unwrap();
         writeln!(code, "global_store_dword v0, v4, s[8:9] offset:{}", offset + 12).unwrap();
     }

@@ -72,8 +72,15 @@ pub fn execute(wave: &Wave, instruction: &Instruction, next: &mut Wave) -> Optio
                 let access = access(lane, place(lane), flat.dst, flat.data);
                 match name {
                     "load_tr_b64" | "load_tr_b128" => {
-                        let sources =
-                            (0..256 / wave.lanes).map(|row| place(lane & 24 | (lane / 32 * 4 + row)));
+                        // Which row of a 16 by 16 matrix each lane points at, and which half of it.
+                        let points_at = |lane: usize| match name {
+                            "load_tr_b64" => (lane / 8 * 4 + lane % 4, lane / 4 % 2),
+                            _ => (lane / 16 * 8 + lane % 8, lane / 8 % 2),
+                        };
+                        let sources = (0..256 / wave.lanes).map(|index| {
+                            let wanted = (lane / 16 % 2 * 8 + lane / 32 * 4 + index, lane / 8 % 2);
+                            place((0..32).find(|&source| points_at(source) == wanted).unwrap())
+                        });
                         access.gather(registers * 4, lane % 8, sources, next)?;
                     }
                     _ if flat.to_lds => access.copy_to_lds(name, flat.offset as usize, next)?,
