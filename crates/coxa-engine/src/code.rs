@@ -15,6 +15,9 @@ use crate::{FailureKind, Launch};
 /// A compiled object carries its [`Needs`] under this name, so that using it takes no lifting.
 const NEEDS_SYMBOL: &str = "coxa_needs";
 
+/// For what compiled code calls, and for signal handlers.
+const SPARE_STACK_BYTES: usize = 256 << 10;
+
 pub struct Code {
     pub needs: Needs,
     pub body: Body,
@@ -22,7 +25,7 @@ pub struct Code {
 
 pub enum Body {
     Interpreted(Interpreter),
-    Compiled { sweep: Sweep, _object: LoadedObject },
+    Compiled { sweep: Sweep, object: LoadedObject },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -58,6 +61,14 @@ impl Code {
         text + "\"\n"
     }
 
+    /// Runs `work`, which calls this code, on a stack with room for it. LLVM gives each value of a very large kernel a
+    /// place of its own, so a frame can be many megabytes.
+    pub fn with_stack<T>(&self, work: impl FnOnce() -> T) -> T {
+        let Body::Compiled { object, .. } = &self.body else { return work() };
+        let needed = object.stack_bytes() + SPARE_STACK_BYTES;
+        stacker::maybe_grow(needed, needed + SPARE_STACK_BYTES, work)
+    }
+
     pub fn load(bytes: &[u8], label: &str) -> Result<Self, FailureKind> {
         let object =
             LoadedObject::load(bytes, label).map_err(|error| FailureKind::Compile(error.to_string()))?;
@@ -67,7 +78,7 @@ impl Code {
             found.ok_or(FailureKind::Compile("the compiler's output lacks the kernel".into()))?;
         // SAFETY: the code generator defines this symbol as a `Sweep`.
         let sweep = unsafe { std::mem::transmute::<usize, Sweep>(address) };
-        Ok(Self { needs, body: Body::Compiled { sweep, _object: object } })
+        Ok(Self { needs, body: Body::Compiled { sweep, object } })
     }
 }
 

@@ -219,9 +219,11 @@ impl<'d> Worker<'d> {
         place: usize,
         run: impl FnOnce(&mut Resident<'d>, &mut Range<u64>) -> Turn,
     ) -> Result<Turn, Failure> {
+        let code = resident.code;
         // SAFETY: kernel code and the interpreter hold nothing, and the launch's callbacks run outside the guard.
         // After a fault only the workgroup's ID is read.
-        let kind = match unsafe { catch_fault(|| run(&mut resident, &mut self.claimed)) } {
+        let outcome = code.with_stack(|| unsafe { catch_fault(|| run(&mut resident, &mut self.claimed)) });
+        let kind = match outcome {
             Err(fault) => FailureKind::BadAddress { address: fault.address },
             Ok(Turn::Failed(point)) => resident.failure(point),
             Ok(Turn::Finished) => return Ok(Turn::Finished),

@@ -13,7 +13,7 @@ use std::time::{Duration, SystemTime};
 use coxa_host::private;
 use xxhash_rust::xxh3::{Xxh3, xxh3_128};
 
-use crate::compiler::contents;
+use crate::compiler::{STACK_SIZES, contents};
 use crate::orphan::Part;
 use crate::search::INSTALLED;
 use crate::{CompileError, Compiler, Output};
@@ -112,9 +112,9 @@ impl Cache {
         text: &str,
     ) -> Result<Vec<u8>, CompileError> {
         let part = self.made_folder().and_then(|folder| Part::create(part_path(folder, key)));
-        let mut code = compiler.compile_into(text, Output::Object, &[], part.as_ref());
+        let mut code = compiler.compile_into(text, Output::Object, &[STACK_SIZES], part.as_ref());
         if part.map(drop).is_some() && code.as_ref().is_err_and(|error| error.0.contains("IO failure")) {
-            code = compiler.compile(text, Output::Object, &[]);
+            code = compiler.compile(text, Output::Object, &[STACK_SIZES]);
         }
         code.inspect(|code| self.put(key, label, code))
     }

@@ -20,6 +20,9 @@ const MOST_OPTIMIZED_BYTES: usize = 8 << 20;
 /// Without this, LLVM's CodeGenPrepare starts a function again after each change, unless it has 10,000 blocks.
 const LINEAR_PREPARATION: &str = "-cgpp-huge-func=0";
 
+/// Makes an object file say how much stack each function needs.
+pub(crate) const STACK_SIZES: &str = "-stack-size-section";
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct CompileError(pub(crate) String);
@@ -153,6 +156,7 @@ impl Compiler {
                 Some(("-mattr", list)) => {
                     command.args(list.split(',').flat_map(|name| ["-target-feature", name]))
                 }
+                None if *flag == STACK_SIZES => command.arg("-fstack-size-section"),
                 _ => command.args(["-mllvm", flag]),
             };
         }

@@ -32,6 +32,7 @@ pub struct LoadedObject {
     length: usize,
     /// The address and size of each global symbol.
     symbols: HashMap<String, (usize, usize)>,
+    stack_bytes: usize,
 }
 
 impl LoadedObject {
@@ -54,10 +55,16 @@ impl LoadedObject {
         let mut loaded = Self::map(image.len())?;
         loaded.link(&file, &mut image, &offsets, stubs)?;
         loaded.fill(&image)?;
+        loaded.stack_bytes = stack_bytes(&file).unwrap_or(0);
         if env::var_os("COXA_PERF_MAP").is_some_and(|value| value == "1") {
             _ = loaded.tell_perf(label);
         }
         Ok(loaded)
+    }
+
+    /// The frame of its first function, if it came from [`Cache::compile_object`](crate::Cache::compile_object).
+    pub fn stack_bytes(&self) -> usize {
+        self.stack_bytes
     }
 
     pub fn address_of(&self, symbol: &str) -> Option<usize> {
@@ -76,7 +83,7 @@ impl LoadedObject {
         // SAFETY: a new anonymous mapping disturbs nothing.
         match unsafe { libc::mmap(ptr::null_mut(), length, access, kind, -1, 0) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            start => Ok(Self { start: start as usize, length, symbols: HashMap::new() }),
+            start => Ok(Self { start: start as usize, length, symbols: HashMap::new(), stack_bytes: 0 }),
         }
     }
 
@@ -158,6 +165,12 @@ impl Drop for LoadedObject {
 }
 
 /// Nothing unwinds through a kernel, and it has no zeroed data.
+/// Each entry of the section is a function's address and then its size.
+fn stack_bytes(file: &object::File<'_>) -> Option<usize> {
+    let entry = file.section_by_name(".stack_sizes")?.data().ok()?;
+    object::Bytes(entry.get(size_of::<u64>()..)?).read_uleb128().ok()?.try_into().ok()
+}
+
 fn is_loaded(section: &object::Section<'_, '_>) -> bool {
     matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_ALLOC) != 0)
         && section.name() != Ok(".eh_frame")

@@ -1,8 +1,10 @@
 //! Jumps, calls and start-up state that compilers seldom emit, written in assembly.
 
 use std::sync::Arc;
+use std::thread;
 
-use coxa_engine::{Failure, FailureKind, Mode};
+use coxa_engine::{Engine, Failure, FailureKind, Mode, Settings};
+use coxa_llvm::Cache;
 use coxa_object::CodeObject;
 use coxa_testkit::assembly_kernel;
 
@@ -229,4 +231,24 @@ fn a_scalar_load_ignores_the_low_bits_of_its_base() {
         s_load_dword s6, s[4:5], 4
         v_mov_b32 v1, s6";
     assert_eq!(lanes(body, "", 0), each_lane(|_| 102));
+}
+
+#[test]
+fn a_frame_may_be_larger_than_the_threads_stack() {
+    let each = |line: fn(u32) -> String| (2..250).map(line).collect::<String>();
+    let code = format!(
+        "s_load_dwordx2 s[8:9], s[0:1], 0\nv_lshlrev_b32 v0, 2, v0\n{}global_store_dword v0, v0, s[8:9]\n\
+         v_mov_b32 v1, 0\n{}global_store_dword v0, v1, s[8:9]\ns_endpgm",
+        each(|index| format!("global_load_dword v{index}, v0, s[8:9] glc\n")),
+        each(|index| format!("v_mad_u32_u24 v1, v{index}, v{}, v1\n", 251 - index)),
+    );
+    let object = Arc::new(CodeObject::parse(assembly_kernel("gfx906", &code, &[])).unwrap());
+    let settings =
+        Settings { mode: Mode::Compile, whole_waves: true, threads: Some(1), ..Settings::default() };
+    let engine = Engine::with_cache(settings, Cache::at(None));
+    let kernel = Kernel::new(&engine, &object, "main");
+    let run = || assert_eq!(kernel.map([1, 64], &[3; 64], 0).unwrap(), [248 * 9; 64]);
+    run();
+    // The kernel keeps 62 KiB of registers.
+    thread::scope(|scope| _ = thread::Builder::new().stack_size(40 << 10).spawn_scoped(scope, run).unwrap());
 }
