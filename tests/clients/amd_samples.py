@@ -140,6 +140,8 @@ def small_rocblas_tests() -> tuple[np.ndarray, np.ndarray]:
     is_usable = (sizes.min(axis=1) > 0) & (batch > 0) & (batch <= MOST_BATCH)
     is_usable &= (elements <= MOST_ELEMENTS) & (records["devices"] <= 1)
     is_usable &= np.isin(records["category"], CATEGORIES)
+    # These run every kernel in the library too, under the name of an ordinary function.
+    is_usable &= ~matches(records["name"], ".*get_solutions.*")
     is_gemm = matches(functions, GEMM)
 
     gemm = np.flatnonzero(is_usable & is_gemm & (sizes.prod(axis=1) * batch <= MOST_LEVEL_3))
