@@ -70,6 +70,13 @@ fn retargeting_keeps_variables_pointers_and_waves() {
 }
 
 #[test]
+fn retargeted_code_reads_packed_arguments() {
+    for (from, to) in [("gfx90a", "gfx1100"), ("gfx1100", "gfx90a")] {
+        on_amd_device(source("amd/packed").target(from).executable(), to).finish().assert_passed();
+    }
+}
+
+#[test]
 fn what_cannot_be_kept_is_refused_by_name_and_nothing_is_written() {
     let folder = tempdir().unwrap();
     let output = folder.path().join("kept");

@@ -15,7 +15,7 @@ use crate::fault::without_catching;
 use crate::packet::{DispatchPacket, QUEUE};
 use crate::{FailureKind, Launch, Probe};
 
-/// A turn ends after this many barriers, or fewer yields, so that a workgroup which is waiting lets others run.
+/// A turn ends after about this many barriers, or fewer yields, so that a workgroup which is waiting lets others run.
 const TURN_LENGTH: i32 = 1 << 14;
 const YIELD_LENGTH: i32 = TURN_LENGTH / 16;
 
@@ -99,7 +99,7 @@ impl<'l> Resident<'l> {
                 image_base: launch.image_base, grid_barriers: packet.grid_barriers.as_ptr() as u64,
                 lds_bytes: lds_bytes, scratch_bytes: scratch_bytes, lds: lds,
                 scratch: scratch, frames: frames, exchange: exchange, points: points.cast(), stop: launch.cancel,
-                rounds: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve);
+                phase: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve);
         }
         Ok(Self { buffer, code, launch, strips: 0, strips_per_wave, limit: 0 })
     }
@@ -145,7 +145,7 @@ impl<'l> Resident<'l> {
     /// A workgroup must have been started. The kernel follows whatever addresses it computes.
     #[inline]
     pub unsafe fn take_turn(&mut self) -> Turn {
-        let mut left = TURN_LENGTH;
+        let mut left = self.context().varied(TURN_LENGTH);
         while left > 0 {
             // SAFETY: the caller's promise is the same.
             let least = unsafe {

@@ -7,7 +7,7 @@ use coxa_workgroup::{Request, Service, point};
 use crate::lanes::give;
 use crate::step::{GROUP, Step, Wave, operation};
 
-/// A wave yields after this many back edges, in case it is waiting for another.
+/// A wave yields after about this many back edges, in case it is waiting for another.
 const PATIENCE: i32 = 1 << 14;
 
 /// What an access that a spin wait would use takes from a wave's patience.
@@ -28,18 +28,18 @@ pub unsafe fn branch<const WHEN: bool>(step: *const Step, wave: &mut Wave) -> *c
 }
 
 /// Jumps, unless it is time to yield: then it goes on to the next step, which does that.
-pub unsafe fn jump_back(step: *const Step, wave: &mut Wave) -> *const Step {
+pub unsafe fn jump_patiently<const COST: i32>(step: *const Step, wave: &mut Wave) -> *const Step {
     // SAFETY: the context is live, and a step follows.
     unsafe {
         if (*(*wave.context).stop).load(Ordering::Relaxed) {
             (*wave.context).detail = (*step).origin;
             return wave.leave(point::STOPPED);
         }
-        *wave.patience() -= 1;
+        *wave.patience() -= COST;
         if *wave.patience() > 0 {
             return jump(step, wave);
         }
-        *wave.patience() = PATIENCE;
+        *wave.patience() = (*wave.context).varied(PATIENCE);
         step.add(1)
     }
 }

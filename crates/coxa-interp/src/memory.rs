@@ -1,5 +1,7 @@
 //! Loads, stores and atomics. Their first two arguments are a mask and an address.
 
+use std::sync::atomic::{Ordering, fence};
+
 use coxa_ir::{Atomic, Space, Type};
 use coxa_workgroup::{Memory, lanes_of};
 
@@ -204,7 +206,10 @@ operation! {
 
 operation! {
     /// Follows an access that may be part of a spin wait.
-    Polled |_step, wave| { *wave.patience() = (*wave.patience()).saturating_sub(POLL_COST).max(0) }
+    Polled |_step, wave| {
+        fence(Ordering::Acquire);
+        *wave.patience() = (*wave.patience()).saturating_sub(POLL_COST).max(0);
+    }
 }
 
 macro_rules! in_space {

@@ -1,7 +1,7 @@
 //! Turns a function into steps.
 
 use coxa_ir::analysis::{Flow, Uniformity};
-use coxa_ir::{Binary, Block, Coherence, Function, Op, Scope, Space, Terminator, Type, Unary, Value};
+use coxa_ir::{Binary, Block, Coherence, Function, Op, Scope, Space, Terminator, Type, Unary, Value, strips};
 use coxa_workgroup::{Layout, point};
 use rustc_hash::FxHashMap;
 
@@ -52,10 +52,15 @@ impl Translator<'_> {
             }
         }
         let mut starts = vec![0; function.blocks.len()];
-        let order = self.flow.order.clone();
+        let (order, attempts) = (self.flow.order.clone(), strips::lock_attempts(function));
         for (position, &block) in order.iter().enumerate() {
             starts[block.index()] = self.output.steps.len() as u32;
-            function[block].body.iter().for_each(|&value| self.instruction(value));
+            for &value in &function[block].body {
+                if attempts.contains_key(&value) {
+                    self.yield_if_impatient();
+                }
+                self.instruction(value);
+            }
             self.terminator(block, order.get(position + 1).copied());
         }
         for &jump in &self.jumps {
@@ -217,6 +222,12 @@ impl Translator<'_> {
         self.output.layout.point_origins.push(self.origin);
     }
 
+    fn yield_if_impatient(&mut self) {
+        let after_yield = self.output.steps.len() as u32 + 2;
+        self.push(control::jump_patiently::<{ control::POLL_COST }>, &[], after_yield);
+        self.suspend(point::YIELD);
+    }
+
     fn jump(&mut self, run: Run, args: &[Operand], to: Block) {
         self.jumps.push(self.output.steps.len());
         self.push(run, args, to.0);
@@ -247,7 +258,7 @@ impl Translator<'_> {
         self.set_phis(from, to);
         if self.flow.retreats(from, to) {
             self.origin = self.function[to].origin;
-            self.jump(control::jump_back, &[], to);
+            self.jump(control::jump_patiently::<1>, &[], to);
             self.suspend(point::YIELD);
         }
         if next != Some(to) {

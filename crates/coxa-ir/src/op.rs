@@ -101,7 +101,7 @@ pub enum Op {
     Barrier,
     /// Lets other waves run.
     Yield,
-    /// On the back edge of a loop that may be waiting: whether the wave has had its turn, and should yield.
+    /// In a loop that may be waiting: whether the wave has had its turn, and should yield.
     Preempt,
     /// Uniform address and goal: waits until the count there reaches the goal. Lifting leaves none.
     Await,
@@ -113,7 +113,7 @@ pub enum Op {
     /// Mask, `I64`, and any dwords: asks a checker, which gives the number its meaning, unless the mask is empty.
     /// The answer is zero outside the mask.
     Probe(u16),
-    /// A counter that runs at 100 MHz.
+    /// A counter that runs at 100 MHz. The parts of a wave read it at different times.
     Clock,
 
     /// In strips: a constant for each lane, by its index in [`crate::Function::patterns`].

@@ -27,6 +27,10 @@ pub mod point {
     pub const INDEX: u32 = YIELD - 1;
 }
 
+/// 2^32 over the golden ratio, whose multiples fall into step with no loop. If turns were all of one length, a loop that
+/// takes and releases a lock might hold it at the end of each.
+pub const PHASE_STEP: u32 = 0x9e37_79b9;
+
 /// What one translation of a kernel needs from its caller.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Layout {
@@ -67,8 +71,8 @@ pub struct Context {
     /// Loops poll it.
     pub stop: *const AtomicBool,
     pub detail: u32,
-    /// Counts the rounds of loops that may be waiting, so that a strip yields now and then.
-    pub rounds: u32,
+    /// Goes up in [`PHASE_STEP`]s, and says when the strips yield.
+    pub phase: u32,
     /// Whether the launch is so large that its data is unlikely to be in the caches.
     pub is_large: bool,
     /// Does what [`crate::Service::decode`] reads from `service`, with `request`, for the strip and the machine
@@ -79,4 +83,11 @@ pub struct Context {
 
 impl Context {
     pub const SLACK: usize = 4096;
+
+    /// From a half to one and a half times `length`, and different each time.
+    #[inline]
+    pub fn varied(&mut self, length: i32) -> i32 {
+        self.phase = self.phase.wrapping_add(PHASE_STEP);
+        length / 2 + ((i64::from(self.phase) * i64::from(length)) >> 32) as i32
+    }
 }

@@ -5,6 +5,6 @@ mod context;
 mod memory;
 mod request;
 
-pub use context::{Context, Layout, Sweep, point};
+pub use context::{Context, Layout, PHASE_STEP, Sweep, point};
 pub use memory::{Memory, Refusal, lanes_of};
 pub use request::{Request, Service};

@@ -27,11 +27,15 @@ pub fn prepare(function: &mut Function) {
     }
 }
 
-/// Gives each back edge that has a `Preempt` a twin that yields, so that the edge itself keeps its values in registers.
+/// Gives the edge after each `Preempt` a twin that yields, so that the edge itself keeps its values in registers.
 fn branch_to_yields(function: &mut Function) {
     let tests: Vec<Value> = function.values().filter(|&value| function[value].op == Op::Preempt).collect();
     for test in tests {
         let (latch, origin) = (function[test].block, function[test].origin);
+        let mut rest = function[latch].body.iter().copied().skip_while(|&value| value != test).skip(1);
+        if let Some(effect) = rest.find(|&value| !function[value].op.is_pure()) {
+            function.split_block_at(effect);
+        }
         // Otherwise the loop has been folded away.
         let Terminator::Jump(header) = function[latch].terminator else { continue };
         let (twin, edge) = (function.add_block(origin), function.edge_index(latch, header));

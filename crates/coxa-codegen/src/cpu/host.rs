@@ -72,6 +72,11 @@ impl Host {
         matches!(self.simd, Simd::Avx2 | Simd::Avx512) && bits >= 32
     }
 
+    /// AMD's processors write AVX2's masked stores an element at a time.
+    pub(super) fn splits_masked_stores(&self) -> bool {
+        self.simd == Simd::Avx2
+    }
+
     /// Without mask registers, booleans are kept as 32-bit lanes: LLVM would pack them into bytes between blocks.
     pub(super) fn mask_bits(&self) -> u32 {
         if self.simd == Simd::Avx512 { 1 } else { 32 }

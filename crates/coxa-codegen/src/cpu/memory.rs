@@ -54,18 +54,22 @@ pub struct Scattered {
 }
 
 impl Emitter<'_> {
-    pub fn write_access(&self, value: Value) {
-        let (function, writer) = (self.function, &self.writer);
-        let inst = &function[value];
-        let (Op::Load(access) | Op::Store(access)) = inst.op else {
-            unreachable!("called for loads and stores")
-        };
-        let parts = self.parts(value);
-        let bytes = function.access_bytes(value);
-        if access.space == Space::Global && inst.ty == Type::Void {
-            // It may be an atomic store, so LLVM must not move an earlier access past it.
-            writer.line(format_args!("fence syncscope(\"singlethread\") release"));
+    /// Any access may be an atomic one, whose place among the others LLVM must keep.
+    pub fn write_ordered_access(&self, value: Value) {
+        let op = self.function[value].op;
+        let (Op::Load(access) | Op::Store(access)) = op else { unreachable!("called for loads and stores") };
+        if access.space == Space::Global && op == Op::Store(access) {
+            self.writer.line(format_args!("fence syncscope(\"singlethread\") release"));
         }
+        self.write_access(value, access);
+        if op.reads_flag() {
+            self.writer.line(format_args!("fence acquire"));
+        }
+    }
+
+    fn write_access(&self, value: Value, access: coxa_ir::Access) {
+        let (function, writer) = (self.function, &self.writer);
+        let (inst, parts, bytes) = (&function[value], self.parts(value), function.access_bytes(value));
         let is_wide = access.space == Space::Global
             && bytes > 4
             && matches!(access.coherence, Coherence::Plain | Coherence::Volatile);

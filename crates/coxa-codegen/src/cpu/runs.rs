@@ -101,7 +101,12 @@ impl Emitter<'_> {
         let dense = runs.iter().all(|run| run.offsets.len() > 1 && is_dense(&run.offsets, transfer));
         // No other thread uses a workgroup's own memory, and all of it is there to be read.
         let private = transfer.space != Space::Global;
-        let maskable = dense && (private || self.options.host.has_masked_moves(transfer.element.bits()));
+        let (host, bits) = (&self.options.host, transfer.element.bits());
+        let would_tear = transfer.is_wide
+            && transfer.is_store()
+            && 8 * transfer.bytes > bits
+            && host.splits_masked_stores();
+        let maskable = dense && (private || host.has_masked_moves(bits) && !would_tear);
         if private && !transfer.is_store() {
             moves(false)
         } else if maskable && private {

@@ -4,14 +4,14 @@ use std::mem::offset_of;
 
 use coxa_ir::analysis::Uniformity;
 use coxa_ir::{Binary, Function, Input, Op, Scope, Type, Unary, Value};
-use coxa_workgroup::{Context, Service};
+use coxa_workgroup::{Context, PHASE_STEP, Service};
 
 use super::Host;
 use super::frames::Home;
 use super::sweep::{CONTEXT, Emitter};
 use crate::llvm::{Operand, Ty, arithmetic};
 
-/// How many rounds of the loops that may be waiting make a strip yield. A power of two.
+/// A strip yields at about one `Preempt` in this many.
 const TURN_ROUNDS: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -131,7 +131,7 @@ impl Emitter<'_> {
     pub fn write_instruction(&self, value: Value) {
         match self.function[value].op {
             _ if self.homes.of(value) == Home::Recomputed => {}
-            Op::Load(_) | Op::Store(_) => self.write_access(value),
+            Op::Load(_) | Op::Store(_) => self.write_ordered_access(value),
             Op::Atomic(space, op) => self.write_atomic(value, space, op),
             Op::Fence(Scope::Workgroup)
             | Op::AwaitStores
@@ -154,10 +154,10 @@ impl Emitter<'_> {
 
     /// Gives whether the strip's turn is over.
     fn count_round(&self) -> Operand {
-        let (writer, place) = (&self.writer, self.writer.offset(CONTEXT, offset_of!(Context, rounds) as i64));
-        let rounds = writer.with_constant("add", writer.load(Ty::I32, place, 4), 1);
-        writer.store(rounds, place, 4);
-        writer.compare("icmp eq", writer.with_constant("and", rounds, TURN_ROUNDS - 1), Ty::I32.constant(0))
+        let (writer, place) = (&self.writer, self.writer.offset(CONTEXT, offset_of!(Context, phase) as i64));
+        let phase = writer.with_constant("add", writer.load(Ty::I32, place, 4), PHASE_STEP.into());
+        writer.store(phase, place, 4);
+        writer.compare("icmp ult", phase, Ty::I32.constant((1 << 32) / TURN_ROUNDS))
     }
 
     /// Arguments go first, with a list in place of recursion: a chain of them can be as long as the kernel.

@@ -39,6 +39,7 @@ fn always_varies(function: &Function, op: Op) -> bool {
         Op::Load(access) if function.in_strips => access.space == Space::Scratch,
         Op::Load(access) => !matches!(access.coherence, Coherence::Scalar | Coherence::Invariant),
         Op::Probe(_) => true,
+        Op::Clock => !function.in_strips,
         Op::Phi => function.branches_diverge,
         Op::Input(input) => matches!(input, Input::WorkItemId(_) | Input::LaneId | Input::Launched),
         _ => matches!(

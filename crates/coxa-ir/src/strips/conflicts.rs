@@ -14,13 +14,14 @@
 //! the wave, or the kernel reads flags.
 //!
 //! Strips that run in order are on one thread with their whole workgroup, and others see them only between meetings.
-//! There signals within the workgroup need nothing, as long as strips meet after one has paused.
+//! There signals within the workgroup need nothing, as long as strips meet after one has paused. They need not before a
+//! plain read of what nothing can be writing.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::alias::Aliases;
 use super::{Plan, waits};
-use crate::analysis::{Flow, Loops, Origin, Provenance, Uses};
+use crate::analysis::{Flow, Loops, Origin, Provenance, Uses, racing_lds_accesses};
 use crate::{Atomic, Coherence, Function, Op, Scope, Space, Value};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +43,8 @@ pub struct Touch {
     publishes: bool,
     /// The same, if a load or a wait came before it.
     may_be_flag: bool,
+    /// Whether something else may be writing there.
+    may_change: bool,
     origin: Origin,
 }
 
@@ -56,7 +59,6 @@ pub struct Conflicts<'f> {
     pub function: &'f Function,
     pub flow: Flow,
     plan: Plan,
-    loops: Loops,
     pub aliases: Aliases<'f>,
     provenance: Provenance<'f>,
     events: FxHashMap<Value, Event>,
@@ -79,15 +81,15 @@ impl<'f> Conflicts<'f> {
             awaited: awaited_stores(function),
             watched: FxHashSet::default(),
             flow,
-            loops,
         };
         let (uses, reads_flags) = (Uses::new(function), function.contains(Op::reads_flag));
         this.events = function
             .values()
             .filter_map(|value| Some((value, this.classify(value, &uses, reads_flags)?)))
             .collect();
+        this.find_changing();
         if !plan.in_order {
-            this.find_watched();
+            this.find_watched(&loops);
         }
         this
     }
@@ -128,16 +130,40 @@ impl<'f> Conflicts<'f> {
                 may_be_flag: writes
                     && space == Space::Global
                     && (reads_flags || is_shared(&inst.args[1]) || inst.args[2..].iter().all(is_shared)),
+                may_change: space == Space::Global && reads_flags,
                 origin,
             })
         })
     }
 
-    fn find_watched(&mut self) {
-        let polls = waits::reads_that_end_loops(self.function, &self.flow, &self.loops);
-        let watchers = self.touches().filter(|(value, touch)| touch.observes || polls.contains(value));
-        let places: FxHashSet<(Space, Origin)> =
-            watchers.map(|(_, touch)| (touch.space, touch.origin)).collect();
+    /// The spaces and origins of the wanted accesses.
+    fn places(&self, wanted: impl Fn(&Touch) -> bool) -> FxHashSet<(Space, Origin)> {
+        self.touches()
+            .map(|(_, touch)| touch)
+            .filter(wanted)
+            .map(|touch| (touch.space, touch.origin))
+            .collect()
+    }
+
+    fn find_changing(&mut self) {
+        let (written, racing) = (self.places(|touch| touch.writes), racing_lds_accesses(self.function));
+        for (value, mut touch) in self.touches().collect::<Vec<_>>() {
+            touch.may_change |= match touch.space {
+                Space::Lds => racing.contains(&value),
+                _ => written.iter().any(|&place| self.may_share(&touch, place)),
+            };
+            self.events.insert(value, Event::Access(touch));
+        }
+    }
+
+    /// Where the workgroup's waves run at the same time, a plain read that can end a loop may be of a flag.
+    fn find_watched(&mut self, loops: &Loops) {
+        for poll in waits::reads_that_end_loops(self.function, &self.flow, loops) {
+            if let Some(Event::Access(touch)) = self.events.get_mut(&poll) {
+                touch.observes |= touch.may_change;
+            }
+        }
+        let places = self.places(|touch| touch.observes);
         let is_watched =
             |touch: &Touch| touch.writes && places.iter().any(|&place| self.may_share(touch, place));
         self.watched =
@@ -151,20 +177,14 @@ impl<'f> Conflicts<'f> {
     /// The loads of one place for the whole wave, which another wave may change between two strips. A plain one counts
     /// only if it is among `deciding`.
     pub fn racing_loads(&self, deciding: &FxHashSet<Value>) -> FxHashSet<Value> {
-        let writes = self.touches().filter(|(_, touch)| touch.writes);
-        let places: FxHashSet<(Space, Origin)> =
-            writes.map(|(_, touch)| (touch.space, touch.origin)).collect();
         let waves_interleave =
             !self.plan.in_order || self.events.values().any(|&event| event == Event::Pause);
         let races = |&(value, touch): &(Value, Touch)| {
-            let may_be_written = || {
-                (touch.space == Space::Global || waves_interleave)
-                    && places.iter().any(|&place| self.may_share(&touch, place))
-            };
+            let may_be_written = touch.may_change && (touch.space == Space::Global || waves_interleave);
             !touch.writes
                 && self.aliases.is_same_in_wave(self.function[value].args[1])
                 && self.aliases.may_be_in_two_strips(value, value)
-                && (touch.observes || deciding.contains(&value) && may_be_written())
+                && (touch.observes || deciding.contains(&value) && may_be_written)
         };
         self.touches().filter(races).map(|(value, _)| value).collect()
     }
@@ -180,7 +200,8 @@ impl<'f> Conflicts<'f> {
         let in_workgroup = !self.plan.in_order;
         let is_kept = match (self.events[&earlier], self.events[&later]) {
             (Event::Fence(_), _) | (_, Event::Pause) => false,
-            (Event::Pause, event) => !(event.is_plain_read() && self.is_in_loop_of(earlier, later)),
+            (Event::Pause, Event::Access(touch)) => touch.writes || touch.observes || touch.may_change,
+            (Event::Pause, _) => true,
             (Event::Access(first), Event::Fence(scope)) => {
                 in_workgroup || first.space == Space::Global && scope != Scope::Workgroup
             }
@@ -204,13 +225,6 @@ impl<'f> Conflicts<'f> {
             }
         };
         if is_kept { Ordering::Kept } else { Ordering::Free }
-    }
-
-    /// While a loop only reads, no lane can learn how far another has got.
-    fn is_in_loop_of(&self, pause: Value, read: Value) -> bool {
-        let holding =
-            self.loops.0.iter().rev().find(|each| each.blocks.contains(&self.function[pause].block));
-        holding.is_some_and(|each| each.blocks.contains(&self.function[read].block))
     }
 
     fn writes_commute(&self, earlier: Value, later: Value) -> bool {

@@ -107,7 +107,8 @@ impl Meetings {
             sites = fewer;
         }
         let exchanges = !crossing.is_empty() || !votes.is_empty();
-        let deciding = if exchanges { deciding_values(function) } else { FxHashSet::default() };
+        let meets = exchanges || !sites.is_empty();
+        let deciding = if meets { deciding_values(function) } else { FxHashSet::default() };
         let racing =
             if hold == Hold::Hardware { FxHashSet::default() } else { conflicts.racing_loads(&deciding) };
         Self {

@@ -22,7 +22,7 @@ pub(crate) use exchange::by_ballots_and_reads;
 pub(crate) use meetings::{Hold, arrange as arrange_meetings};
 pub(crate) use tables::Tables;
 pub(crate) use waits::insert_yields;
-pub use waits::polls;
+pub use waits::{lock_attempts, polls};
 
 /// Single passes, for the file tests.
 pub mod alone {

@@ -3,19 +3,30 @@
 //! A loop cannot be waiting if nothing that it reads from memory or a clock can decide when it ends: it then goes round
 //! the same number of times whatever others do. Every other loop gets a `Preempt` on its back edges, unless each round
 //! passes a barrier. One that looks like a spin gets a `Yield` instead, which only makes the others' turn come sooner.
+//!
+//! Such a loop may hold a lock that the others need, at its back edge and at its barriers. So if it has another write, it
+//! also pauses before each atomic whose result it uses.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::{Flow, Loop, Loops};
+use crate::analysis::{Flow, Loop, Loops, Uses};
 use crate::{Atomic, Block, Coherence, Function, Op, Space, Type, Value, passes};
 
 pub fn insert_yields(function: &mut Function) {
-    for (each, op, ty) in pauses(function) {
+    let type_of = |pause: Op| if pause == Op::Preempt { Type::Bool } else { Type::Void };
+    let attempts = lock_attempts(function);
+    for (each, op) in pauses(function) {
         for latch in each.latches {
             let block = function.split_edge(latch, each.header);
-            let pause = function.create(block, function[block].origin, op, ty, &[]);
+            let pause = function.create(block, function[block].origin, op, type_of(op), &[]);
             function[block].body.push(pause);
         }
+    }
+    if !attempts.is_empty() {
+        function.rewrite(|expr| {
+            attempts.get(&expr.value).inspect(|&&op| _ = expr.builder.emit(op, type_of(op), &[]));
+            None
+        });
     }
     passes::simplify(function);
 }
@@ -24,8 +35,8 @@ pub fn may_wait(function: &Function) -> bool {
     !pauses(function).is_empty()
 }
 
-/// The loops that need an instruction on their back edges, each with its operation and type.
-fn pauses(function: &Function) -> Vec<(Loop, Op, Type)> {
+/// The loops that need an instruction on their back edges, each with its operation.
+fn pauses(function: &Function) -> Vec<(Loop, Op)> {
     let flow = Flow::new(function);
     let pause = |each: Loop| {
         let has_barrier = |&block: &Block| {
@@ -33,13 +44,53 @@ fn pauses(function: &Function) -> Vec<(Loop, Op, Type)> {
                 && is_in_each_round(&flow, &each, block)
         };
         if !polls_of(function, &flow, &each).is_empty() {
-            return Some((each, Op::Yield, Type::Void));
+            return Some((each, Op::Yield));
         }
-        let may_wait =
-            each.exiting(function).next().is_none() || !reads_that_end(function, &flow, &each).is_empty();
-        (may_wait && !each.blocks.iter().any(has_barrier)).then_some((each, Op::Preempt, Type::Bool))
+        (may_be_waiting(function, &flow, &each) && !each.blocks.iter().any(has_barrier))
+            .then_some((each, Op::Preempt))
     };
     Loops::new(function, &flow).0.into_iter().filter_map(pause).collect()
+}
+
+fn may_be_waiting(function: &Function, flow: &Flow, candidate: &Loop) -> bool {
+    candidate.exiting(function).next().is_none() || !reads_that_end(function, flow, candidate).is_empty()
+}
+
+/// Where a waiting loop may be about to take a lock that it has just released, each with the pause to put before it.
+pub fn lock_attempts(function: &Function) -> FxHashMap<Value, Op> {
+    let mut attempts = FxHashMap::default();
+    if !function.contains(|op| matches!(op, Op::Atomic(..))) {
+        return attempts;
+    }
+    let (flow, uses) = (Flow::new(function), Uses::new(function));
+    for each in Loops::new(function, &flow).0.iter().filter(|each| may_be_waiting(function, &flow, each)) {
+        let changing = changing_values(function, &flow, each);
+        for space in [Space::Global, Space::Lds] {
+            let is_write = |&value: &Value| {
+                function[value].op.space() == Some(space) && !matches!(function[value].op, Op::Load(_))
+            };
+            let writes: Vec<Value> =
+                each.blocks.iter().flat_map(|&block| function[block].values()).filter(is_write).collect();
+            for &atomic in writes.iter().filter(|&&write| writes.len() > 1 && !uses.of(write).is_empty()) {
+                let looks_like_lock =
+                    matches!(function[atomic].op, Op::Atomic(_, Atomic::Swap | Atomic::CompareSwap))
+                        && !changing.contains(&function[atomic].args[1]);
+                let pause = if looks_like_lock { Op::Yield } else { Op::Preempt };
+                attempts.insert(with_its_probes(function, atomic), pause);
+            }
+        }
+    }
+    attempts
+}
+
+/// The first of a checker's questions about an access, or else the access. No other wave may run between them.
+fn with_its_probes(function: &Function, access: Value) -> Value {
+    let earlier = function[function[access].block].body.iter().rev().skip_while(|&&value| value != access);
+    let effects = earlier.skip(1).filter(|&&value| !function[value].op.is_pure());
+    effects
+        .take_while(|&&value| matches!(function[value].op, Op::Probe(_)))
+        .last()
+        .map_or(access, |&probe| probe)
 }
 
 /// The reads that some loop seems to repeat until others change what they give.

@@ -12,8 +12,9 @@ mod fences;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::analysis::racing_lds_accesses;
 use crate::strips::{self, Hold, Plan, Tables};
-use crate::{Function, Input, Math, Op, Type, Unary, Value, passes};
+use crate::{Coherence, Function, Input, Math, Op, Type, Unary, Value, passes};
 
 pub(crate) use alignment::argument;
 pub use alignment::{Alignments, base_arguments, launch_place};
@@ -35,6 +36,16 @@ pub struct Threads {
     pub meet: bool,
     /// For a shuffle between two-lane threads, the half of the wave that each half reads, where that is known.
     pub source_halves: FxHashMap<Value, [Option<usize>; 2]>,
+    racing: FxHashSet<Value>,
+}
+
+impl Threads {
+    /// Whether a compiler must keep an access as it is, and in its order. In LDS an atomic one looks like any other.
+    pub fn is_volatile(&self, access: Value) -> bool {
+        let op = self.function[access].op;
+        matches!(op, Op::Load(how) | Op::Store(how) if how.coherence == Coherence::Volatile)
+            || self.racing.contains(&access)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -78,7 +89,7 @@ pub fn prepare(mut function: Function, block: Option<[u32; 3]>, hardware: Hardwa
         passes::unmask_threads(&mut function, relies_on_lockstep);
     }
     let source_halves = if lanes == 2 { source_halves(&function, &plan) } else { FxHashMap::default() };
-    Threads { function, lanes, meet, source_halves }
+    Threads { racing: racing_lds_accesses(&function), function, lanes, meet, source_halves }
 }
 
 fn crossing_values(function: &Function) -> FxHashSet<Value> {

@@ -72,7 +72,8 @@ fn barrier(wave: &Wave<'_>) {
 }
 
 pub(crate) fn clock<'b>(wave: &Wave<'b>) -> Expr<'b> {
-    wave.builder.emit(Op::Clock, Type::I64, &[])
+    let (time, first) = (wave.builder.emit(Op::Clock, Type::I64, &[]), wave.builder.u32(0));
+    time.low().read_lane(first).pack(time.high().read_lane(first))
 }
 
 pub(super) fn lift(wave: &Wave<'_>, name: &str, scalar: &Scalar) -> Option<()> {

@@ -192,6 +192,56 @@ template <Reach reach> void message_passing() {
   if constexpr (reach != System) pass_messages_each_way<Volatile, reach>();
 }
 
+// The second wave sends messages. The first has one lane read the flag, reads the message at once, and keeps it if the
+// flag was up. Its turn may end anywhere in that loop.
+__global__ void read_before_looking(u32* out, u32 count) {
+  constexpr int scope = __HIP_MEMORY_SCOPE_WORKGROUP;
+  __shared__ u32 flags[8], messages[8][64];
+  u32 lane = threadIdx.x % warpSize, sum = 0, x = lane;
+  for (u32 i = 0; i < 8; i++) flags[i] = messages[i][lane] = 0;
+  __syncthreads();
+  for (u32 i = 0; i < count && threadIdx.x >= warpSize; i++) {
+    __hip_atomic_store(&messages[i][lane], 1u, __ATOMIC_RELAXED, scope), sync_wave();
+    if (lane == 0) __hip_atomic_store(&flags[i], 1u, __ATOMIC_RELEASE, scope);
+  }
+  for (u32 i = 0; i < count && threadIdx.x < warpSize; x = mix(mix(x))) {
+    bool is_up = lane == warpSize - 1 && __hip_atomic_load(&flags[i], __ATOMIC_ACQUIRE, scope);
+    sync_wave();
+    u32 message = __hip_atomic_load(&messages[i][lane], __ATOMIC_RELAXED, scope);
+    if (__any(is_up)) sum += message, i++;
+  }
+  out[threadIdx.x] = sum, out[128 + threadIdx.x] = x;
+}
+
+inline void reading_before_looking() {
+  u32 *out = zeros(256), wave = wave_size();
+  read_before_looking<<<1, 2 * wave>>>(out, 8);
+  device_holds("the messages kept", out, std::vector<u32>(wave, 8));
+}
+
+// Each lane has a sequence lock. The hardware waits for one volatile access before it makes the next.
+__global__ void sequence_lock(volatile u32* words, u32* counts, u32 rounds) {
+  volatile u32 &sequence = words[threadIdx.x], &first = words[64 + threadIdx.x], &second = words[128 + threadIdx.x];
+  u32 torn = 0, changes = 0, last = 0;
+  for (u32 i = 1; i <= rounds && blockIdx.x; i++) sequence = 2 * i - 1, first = i, second = i, sequence = 2 * i;
+  for (u32 i = 1; i <= 4 * rounds && !blockIdx.x; i++) {
+    u32 before = sequence, x = first, y = second, after = sequence;
+    torn += (before == after) & (before % 2 == 0) & ((2 * x != before) | (x != y));
+    changes += before != last, last = before;
+  }
+  atomicAdd(&counts[0], torn), atomicMax(&counts[1], changes);
+}
+
+inline void loads_in_order() {
+  repeat_until_interleaved("sequence lock", 8, [] {
+    u32* counts = zeros(2);
+    sequence_lock<<<2, wave_size()>>>(zeros(192), counts, 1 << 15);
+    std::vector<u32> counted = download(counts, 2);
+    REQUIRE(counted[0] == 0, "%u torn readings passed for whole", counted[0]);
+    return counted[1];
+  });
+}
+
 // Each kind of cell holds multiples of one number, in words that are made and used separately.
 struct Reading {
   u32 number;
@@ -245,9 +295,10 @@ struct Wide {
 
 enum Spread { Contiguous, Scattered, Uniform };
 
-// Workgroup 1 writes, while workgroup 0 counts torn readings and changes.
+// Workgroup 1 writes, while workgroup 0 counts torn readings and changes. An idle lane makes the accesses masked ones.
 template <class Cell, Spread spread>
-__global__ void write_while_reading(Cell* cells, u32* counts, u32 step, u32 rounds) {
+__global__ void write_while_reading(Cell* cells, u32* counts, u32 step, u32 idle, u32 rounds) {
+  if (threadIdx.x == idle) return;
   Cell& cell = cells[spread == Contiguous ? threadIdx.x : spread == Scattered ? threadIdx.x * step % 256 : step];
   u32 torn = 0, changes = 0, last = 0;
   for (u32 round = 1; round <= rounds; round++) {
@@ -265,8 +316,8 @@ __global__ void write_while_reading(Cell* cells, u32* counts, u32 step, u32 roun
 template <class Cell, Spread spread> void tearing(const char* what) {
   repeat_until_interleaved(what, 8, [=] {
     Cell* cells = (Cell*)zeros(256 * sizeof(Cell) / 4);
-    u32 *counts = zeros(2), step = 21, rounds = 1 << 15;
-    write_while_reading<Cell, spread><<<2, 32>>>(cells, counts, step, rounds);
+    u32 *counts = zeros(2), step = 21, rounds = 1 << 14;
+    for (u32 idle : {5, 99}) write_while_reading<Cell, spread><<<2, 32>>>(cells, counts, step, idle, rounds);
     std::vector<u32> counted = download(counts, 2);
     REQUIRE(counted[0] == 0, "%s: %u readings were torn", what, counted[0]);
     device_holds("the last write", (u32*)&cells[step], std::vector<u32>{rounds * 0x01010101});

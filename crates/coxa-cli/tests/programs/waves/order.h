@@ -142,3 +142,22 @@ inline void two_names_for_an_array() {
   write_then_read_variable<<<1, 256>>>(address, out);
   device_holds("a variable and its address", out, written);
 }
+
+// The clock is read once for the wave, so its lanes leave this loop together and always shuffle within a round.
+__global__ void work_for_a_while(u32* out, u32 ticks) {
+  u32 t = threadIdx.x, lane = t % warpSize, x = t, wrong = 0;
+  const u64 start = wall_clock64();
+  for (u32 round = 0; wall_clock64() - start < ticks; round++) {
+    x = mix(x);
+    wrong |= __shfl_xor(round * 64 + lane, 31) != round * 64 + (lane ^ 31);
+  }
+  out[t] = wrong, out[256 + t] = __shfl(u32(start), 0), out[512 + t] = x;
+}
+
+inline void one_time_for_a_wave() {
+  u32 *out = zeros(768), wave = wave_size();
+  work_for_a_while<<<1, 256>>>(out, 50000);
+  device_holds("shuffles from another round", out, std::vector<u32>(256));
+  const std::vector<u32> starts = download(out + 256, 256);
+  device_holds("lane 0's time", out + 256, tabulate(256, [&](u32 t) { return starts[t / wave * wave]; }));
+}

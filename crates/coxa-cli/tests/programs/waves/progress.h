@@ -154,3 +154,47 @@ inline void waiting_at_a_barrier() {
   wait_together<<<3, 128>>>(zeros(1), out);
   device_holds("after the wait", out, tabulate(128, mix));
 }
+
+__device__ inline void lock(u32* word) {
+  while (atomicCAS(word, 0u, 1u)) {}
+  __threadfence();
+}
+
+__device__ inline void unlock(u32* word) { __threadfence(), poke(word, 0u); }
+
+// In these the workgroups count, the last one first. Each looks for its number under a lock, which the others need.
+#define COUNT(name) __global__ void name(u32* word, volatile u32* count)
+#define MINE (gridDim.x - 1 - blockIdx.x)
+
+COUNT(holding_at_the_back_edge) {
+  if (threadIdx.x) return;
+  lock(word);
+  while (*count != MINE) unlock(word), lock(word);
+  *count = MINE + 1, unlock(word);
+}
+
+COUNT(holding_while_asleep) {
+  for (bool is_done = threadIdx.x; !is_done;) {
+    lock(word), __builtin_amdgcn_s_sleep(1);
+    if ((is_done = *count == MINE)) *count = MINE + 1;
+    unlock(word), __builtin_amdgcn_s_sleep(8);
+  }
+}
+
+// The address changes, so that the loop does not look like a spin.
+COUNT(holding_at_barriers) {
+  for (u32 i = 0, is_done = 0; !is_done; i++) {
+    if (threadIdx.x == 0) lock(word);
+    __syncthreads();
+    is_done = const_cast<u32*>(count)[i % 2 * 8] + i % 2 * 99 == MINE;
+    __syncthreads();
+    if (threadIdx.x == 0 && is_done) *count = MINE + 1;
+    if (threadIdx.x == 0) unlock(word);
+  }
+}
+
+template <void (*kernel)(u32*, volatile u32*)> void waiting_under_a_lock() {
+  u32* count = zeros(16);
+  kernel<<<4, 128>>>(zeros(1), count);
+  device_holds("the count", count, std::vector<u32>{4});
+}

@@ -16,9 +16,11 @@ const struct {
     {"order/wave-sync", wave_sync},
     {"order/tile-sync", tile_sync},
     {"order/two-names-for-an-array", two_names_for_an_array},
+    {"order/one-time-for-a-wave", one_time_for_a_wave},
     {"litmus/store-buffering", store_buffering<SeqCst, Fences, ReadModifyWrite, Volatile>},
     {"litmus/load-buffering", load_buffering},
     {"litmus/dekker", dekker},
+    {"litmus/loads-in-order", loads_in_order},
     {"litmus/one-value-for-a-wave", one_value_for_a_wave},
     {"litmus/tearing-plain", tearing<Plain>},
     {"litmus/tearing-relaxed", tearing<Relaxed>},
@@ -27,6 +29,7 @@ const struct {
     {"messages/workgroup", message_passing<Workgroup>},
     {"messages/agent", message_passing<Agent>},
     {"messages/system", message_passing<System>},
+    {"messages/reading-before-looking", reading_before_looking},
     {"progress/poll", waiting<poll>},
     {"progress/semaphore", waiting<semaphore>},
     {"progress/lock-bit", waiting<lock_bit>},
@@ -45,6 +48,9 @@ const struct {
     {"progress/lds-semaphore", waiting<semaphore, true>},
     {"progress/lds-changing-address", waiting<changing_address, true>},
     {"progress/barrier", waiting_at_a_barrier},
+    {"progress/lock-at-the-back-edge", waiting_under_a_lock<holding_at_the_back_edge>},
+    {"progress/lock-while-asleep", waiting_under_a_lock<holding_while_asleep>},
+    {"progress/lock-at-barriers", waiting_under_a_lock<holding_at_barriers>},
 };
 
 int main(int count, char** arguments) {

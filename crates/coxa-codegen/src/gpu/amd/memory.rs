@@ -52,7 +52,7 @@ impl Emitter<'_> {
     /// Only what is known, since a scalar load, which LLVM may choose, ignores the low bits of its address.
     fn alignment(&self, value: Value, access: Access) -> u32 {
         let known = self.alignments.of(self.function[value].args[1]);
-        let was_scalar = matches!(access.coherence, Coherence::Scalar | Coherence::Invariant);
+        let was_scalar = access.coherence == Coherence::Scalar;
         let may_be_atomic = access.coherence == Coherence::Volatile && access.space == Space::Lds;
         if was_scalar || may_be_atomic { known.max(self.function.access_bytes(value).min(4)) } else { known }
     }
@@ -69,9 +69,9 @@ impl Emitter<'_> {
         let whole = writer.choose(mask, Odds::Unknown, |happens| {
             vec![match access.coherence {
                 _ if !happens => ty.constant(0),
-                Coherence::Plain | Coherence::Scalar => writer.load(ty, pointer, alignment),
+                _ if self.threads.is_volatile(value) => writer.load_volatile(ty, pointer, alignment),
                 Coherence::Invariant => writer.load_invariant(ty, pointer, alignment),
-                Coherence::Volatile => writer.load_volatile(ty, pointer, alignment),
+                _ => writer.load(ty, pointer, alignment),
             }]
         })[0];
         let part =
@@ -106,8 +106,7 @@ impl Emitter<'_> {
         // An atomic store looks like any other where caches write through, as CDNA 3's last one does not.
         let may_be_atomic =
             access.space == Space::Global && options.to.cdna() >= 3 && options.from.cdna() < 3;
-        let kind =
-            if may_be_atomic || access.coherence == Coherence::Volatile { "store volatile" } else { "store" };
+        let kind = if may_be_atomic || self.threads.is_volatile(value) { "store volatile" } else { "store" };
         let (pointer, alignment) = (self.pointer(value, access), self.alignment(value, access));
         writer.choose(self.mask(value), Odds::Unknown, |happens| {
             if happens {

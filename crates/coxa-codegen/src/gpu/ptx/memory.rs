@@ -82,7 +82,7 @@ impl Emitter<'_> {
             address,
             bytes,
             alignment: self.alignments.of(source),
-            coherence: access.coherence,
+            coherence: if self.threads.is_volatile(value) { Coherence::Volatile } else { access.coherence },
         }
     }
 

@@ -9,7 +9,7 @@
 //! The sides may first differ in values that die before the lane does anything more. Such a skip is [`Skip::Stale`].
 //!
 //! It declines where the skipped code changes a scalar that the lane goes on to use, switches lanes on, or makes a scalar store,
-//! and where its budget runs out. Those branches stay the whole wave's.
+//! where the sides would share a back edge in different rounds, and where its budget runs out. Those branches stay the whole wave's.
 //!
 //! It must run while every write to a register is still a `Merge`.
 

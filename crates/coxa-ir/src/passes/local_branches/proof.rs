@@ -142,6 +142,7 @@ impl<'p> Proof<'p> {
         if flow.dominates(to, self.branch) {
             let header = *self.header.get_or_insert(to);
             (to == header || path == Path::NextRound && flow.dominates(header, to)).then_some(())?;
+            self.require_own_latch(from, to)?;
             path = Path::NextRound;
         }
         let mut has_news = self.reached.insert((path, to)) || !flow.retreats(from, to);
@@ -151,6 +152,18 @@ impl<'p> Proof<'p> {
         }
         if has_news {
             self.pending.insert((path, flow.position(to)));
+        }
+        Some(())
+    }
+
+    /// If the empty side can come to this back edge too, the sides would be there together in different rounds.
+    fn require_own_latch(&mut self, latch: Block, header: Block) -> Option<()> {
+        let (mut pending, mut seen) = (vec![latch], FxHashSet::from_iter([header, self.branch]));
+        while let Some(block) = pending.pop() {
+            if seen.insert(block) {
+                self.spend(0).filter(|()| block != self.chain[0])?;
+                pending.extend(&self.function[block].predecessors);
+            }
         }
         Some(())
     }
