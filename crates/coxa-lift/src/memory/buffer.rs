@@ -49,8 +49,12 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: &str, buffer: &Buffer) -> Option<
         Some(address) if is_present => wave.dword(address, index),
         _ => builder.u32(0),
     };
+    // Before gfx10, a descriptor that adds the lane's number has more bits of the stride in place of a format.
+    let has_long_stride = descriptor.0[3].has(ADD_LANE)
+        & u32::from(wave.generation() < Generation::Gfx10 && !name.contains("format"));
     let element = Element {
         wave,
+        stride: descriptor.stride() | has_long_stride.select(descriptor.0[3].field(15, 4) << 14, 0),
         index: buffer.indexed.then(|| address_part(true, 0)),
         offset: address_part(buffer.has_offset, buffer.indexed.into()) + buffer.offset,
         scalar_offset: wave.read(buffer.scalar_offset?, Number::U32),
@@ -88,6 +92,7 @@ fn fence_scope(wave: &Wave<'_>, name: &str, buffer: &Buffer) -> Option<Scope> {
 pub(super) struct Element<'a, 'b> {
     wave: &'a Wave<'b>,
     descriptor: Descriptor<'b>,
+    stride: Expr<'b>,
     index: Option<Expr<'b>>,
     offset: Expr<'b>,
     /// It counts against a limit in bytes, and not against one in records.
@@ -113,8 +118,7 @@ impl<'b> Element<'_, 'b> {
         if is_scratch.is_all_ones() {
             return from_scratch;
         }
-        let is_swizzled =
-            self.descriptor.is_swizzled(wave.generation()) & self.descriptor.stride().differs(0);
+        let is_swizzled = self.descriptor.is_swizzled(wave.generation()) & self.stride.differs(0);
         wave.require(is_scratch | !is_swizzled, "is not supported with a swizzled buffer other than scratch");
         let mut results = self.perform_in_range(action, wave.exec() & !is_scratch, coherence, inputs);
         choose(&mut results, is_scratch, &from_scratch);
@@ -157,7 +161,7 @@ impl<'b> Element<'_, 'b> {
         inputs: &[Expr<'b>],
     ) -> Dwords<'b> {
         let (descriptor, index) = (&self.descriptor, self.record_number());
-        let record = index.resize(Type::I64) * descriptor.stride().resize(Type::I64);
+        let record = index.resize(Type::I64) * self.stride.resize(Type::I64);
         let address =
             descriptor.base() + self.scalar_offset.resize(Type::I64) + record + self.offset.resize(Type::I64);
         let fits = self.fits(index, action.bytes());
@@ -179,9 +183,19 @@ impl<'b> Element<'_, 'b> {
         results
     }
 
+    /// A descriptor with no format has no records, even for an instruction that uses no format. MIOpen's kernels switch
+    /// accesses off that way.
+    fn is_bound(&self) -> Expr<'b> {
+        self.flags().has(match self.wave.generation() {
+            Generation::Gfx8 | Generation::Gfx9 => 15 << 15 | ADD_LANE,
+            Generation::Gfx10 => 127 << 12 | ADD_LANE,
+            _ => 63 << 12 | ADD_LANE,
+        })
+    }
+
     /// Whether this many bytes from the offset are in range.
     fn fits(&self, index: Expr<'b>, bytes: u32) -> Expr<'b> {
-        let (records, stride) = (self.descriptor.records(), self.descriptor.stride());
+        let (records, stride) = (self.is_bound().select(self.descriptor.records(), 0), self.stride);
         let ends_by = |offset: Expr<'b>, limit: Expr<'b>| {
             offset.lt_unsigned(limit.max_unsigned(bytes - 1) - (bytes - 1))
         };
@@ -190,7 +204,7 @@ impl<'b> Element<'_, 'b> {
         match self.wave.generation() {
             Generation::Gfx8 => ends_by(index * stride + self.offset, room),
             Generation::Gfx9 if self.index.is_some() => stride.equals(0).select(in_bytes, is_record),
-            Generation::Gfx9 => in_bytes,
+            Generation::Gfx9 => in_bytes | self.flags().has(ADD_LANE),
             _ => {
                 let rule = self.descriptor.0[3].field(28, 2);
                 let structured = is_record & (rule.has(1) | ends_by(self.offset, stride));

@@ -58,7 +58,9 @@ fn access(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
     let mut results = Dwords::new();
     if name.contains("2addr") {
         let unit = action.bytes() * if name.contains("stride64") { 64 } else { 1 };
-        for (offset, data) in lds.offset.to_le_bytes().into_iter().zip(lds.data) {
+        let offsets = lds.offset.to_le_bytes();
+        let count = if matches!(action, Action::Store(_)) && offsets[0] == offsets[1] { 1 } else { 2 };
+        for (offset, data) in offsets.into_iter().zip(lds.data).take(count) {
             results.extend(perform(
                 action,
                 wave.exec(),
@@ -107,7 +109,9 @@ fn exchange_marked(wave: &Wave<'_>, lds: &Lds) -> Option<()> {
 /// Adds or subtracts the number of active lanes, and gives each of them the old count.
 fn count_lanes(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
     let (exec, op) = (wave.exec(), if name == "append" { Atomic::Add } else { Atomic::Sub });
-    let base = if wave.generation() >= Generation::Gfx12 { wave.builder.u32(0) } else { wave.m0() & 0xffff };
+    // The older manuals add M0, and LLVM puts an address there. MIOpen's kernels leave larger numbers, which add nothing.
+    let takes_base = wave.generation() < Generation::Gfx12 && wave.setting.target.cdna() < 3;
+    let base = (wave.m0().le_unsigned(0xffff) & u32::from(takes_base)).select(wave.m0(), 0);
     let is_first = exec & wave.lane().equals(exec.first_lane(wave.lane()));
     let count = exec.ballot().unary(Unary::CountOnes).low();
     let old = perform(Action::Atomic(op, Type::I32), is_first, base + u32::from(lds.offset), &[count]);

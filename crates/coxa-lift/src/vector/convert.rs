@@ -19,9 +19,9 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
     let source = || alu.source(0, from);
     let widened = || source().to_float(from.ty.max(Type::I32));
     let floor = || source().unary(Unary::Floor);
-    // The manuals have a NaN give zero here too, but rocjitsu records from gfx1201 that it gives a limit.
+    // The manuals have a NaN give zero here too, but rocjitsu records from gfx1100 and gfx1201 that it gives a limit.
     let write_rounded = |whole| {
-        let saturates = source().is_nan() & u32::from(alu.wave.generation() == Generation::Gfx12);
+        let saturates = source().is_nan() & u32::from(alu.wave.generation() >= Generation::Gfx11);
         alu.write(to_integer(whole, to).unless(saturates, source().shr_signed(31) ^ i32::MAX))
     };
     match stem {

@@ -66,8 +66,9 @@ impl<'b> Movement<'b> {
             DppControl::WaveRotateRight => (lane - 1, all),
             DppControl::RowMirror => (lane ^ 15, all),
             DppControl::RowHalfMirror => (lane ^ 7, all),
-            DppControl::RowBroadcast15 => (row - 1, lane.gt_unsigned(15)),
-            DppControl::RowBroadcast31 => (builder.u32(31), lane.gt_unsigned(31)),
+            // Lanes with none before them read themselves, as rocWMMA's tests require.
+            DppControl::RowBroadcast15 => (lane.min_unsigned(row - 1), all),
+            DppControl::RowBroadcast31 => (lane.min_unsigned(31), all),
             DppControl::RowShare(column) => (row | u32::from(column), all),
             DppControl::RowXor(mask) => (lane ^ u32::from(mask), all),
         };

@@ -53,9 +53,36 @@ const BFLOAT_WMMA: &str = "v_mov_b32 v8, v1\nv_mov_b32 v16, v2\nv_wmma_f32_16x16
 const TRANSPOSED_BYTES: &str = "v_mbcnt_lo_u32_b32 v6, -1, 0\nv_and_b32 v6, 4, v6\nv_add_nc_u32 v6, v5, v6\n\
     global_load_tr_b64 v[6:7], v6, s[8:9]\nv_readlane_b32 s1, v6, 8\nv_mov_b32 v4, s1";
 
+/// Loads the first input through a descriptor that has the second for its last word, and the third for its records.
+const BUFFER_LOAD: &str = "s_mov_b64 s[12:13], s[8:9]\ns_mov_b32 s14, s3\ns_mov_b32 s15, s2\n\
+    buffer_load_dword v4, v5, s[12:15], s10 offen";
+const ROW_BROADCAST: &str = "v_mov_b32 v4, v2\nv_mov_b32_dpp v4, v1 row_bcast:15 row_mask:15 bank_mask:15\n\
+    v_readfirstlane_b32 s1, v4\nv_mov_b32 v4, s1";
+const APPEND: &str = "s_mov_b32 m0, s1\nds_write_b32 v0, v2\nds_append v4";
+/// A's lanes hold 1 and 2, at the places that `v3` gives. B's hold `v1`, `v2`, `v1` and `v1`.
+const SPARSE: &str = "v_mov_b64 v[4:5], 0\nv_mov_b64 v[6:7], 0\nv_mov_b32 v24, 0x40003c00\nv_mov_b32 v25, 0\n\
+    v_mov_b32 v26, v1\nv_mov_b32 v27, v2\nv_mov_b32 v28, v1\nv_mov_b32 v29, v1\n\
+    v_smfmac_f32_16x16x32_f16 v[4:7], v[24:25], v[26:29], v3";
+/// `v_mfma_scale_f32_16x16x128_f8f6f4 v[4:7], v[8:15], v[16:23], 0, s3, s3`, which only older assemblers take.
+const SCALAR_SCALE: &str =
+    "v_mov_b32 v8, v1\nv_mov_b32 v16, v2\n.long 0xd3ac0000, 0x00000603, 0xd3ad0804, 0x02022108";
+const SATURATING: &str = "s_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 1\nv_mov_b32 v4, 0\n\
+    v_cvt_pk_bf8_f32 v4, v1, v2\ns_setreg_imm32_b32 hwreg(HW_REG_MODE, 23, 1), 0";
+const HALF_ONES: u32 = 0x3c00_3c00;
+const TWELVE: u32 = 0x4140_0000;
+
 const ROWS: &[Row] = &[
-    // What hipBLASLt's kernels rely on.
+    // What the kernels or the tests of hipBLASLt, MIOpen, rocWMMA and Composable Kernel rely on.
+    ("gfx90a", USUAL, BUFFER_LOAD, [7, 0x2_0000, 4096], 7),
+    ("gfx90a", USUAL, BUFFER_LOAD, [7, 0x7000, 4096], 0),
+    ("gfx1100", USUAL, BUFFER_LOAD, [7, 0x3100_4000, 4096], 7),
+    ("gfx1100", USUAL, BUFFER_LOAD, [7, 0x3100_0000, 4096], 0),
+    ("gfx90a", USUAL, ROW_BROADCAST, [1, 2, 0], 1),
+    ("gfx90a", USUAL, APPEND, [0x1_ffff, 9, 0], 9),
+    ("gfx950", USUAL, SPARSE, [HALF_ONES, HALF_ONES, 0x4f], TWELVE),
     ("gfx1201", USUAL, TRANSPOSED_BYTES, [1, 2, 0], 0x0202_0202),
+    // LLVM's developers, on gfx950.
+    ("gfx950", USUAL, SCALAR_SCALE, [0x38, 0x38, ONE], FOUR),
     // tinygrad's tests, on RDNA3 and CDNA4.
     ("gfx1100", 0x3c, SCALED, [TWO, TWO, 0], FOUR),
     ("gfx950", USUAL, "v_mov_b32 v4, v3\nv_cvt_pk_fp8_f32 v4, v1, v2", [ONE, TWO, 0x1234_5678], 0x1234_4038),
@@ -65,6 +92,8 @@ const ROWS: &[Row] = &[
     ("gfx1201", USUAL, SCALED, [TWO, ONE, 0], FOUR),
     ("gfx1201", USUAL, SCALED, [MINUS | (LEAST_NORMAL - 1), ONE, 0], 0),
     ("gfx1201", USUAL, "v_cvt_floor_i32_f32 v4, v1", [QUIET, 0, 0], 0x7fff_ffff),
+    ("gfx1100", USUAL, "v_cvt_floor_i32_f32 v4, v1", [QUIET, 0, 0], 0x7fff_ffff),
+    ("gfx1201", USUAL, SATURATING, [0x7f80_0000, 0x7f00_0000, 0], 0x7b7c),
     ("gfx1201", USUAL, "v_cvt_nearest_i32_f32 v4, v1", [MINUS | QUIET, 0, 0], MINUS),
     ("gfx1201", USUAL, "s_round_mode 1\nv_cvt_pk_u8_f32 v4, v1, 0, 0\ns_round_mode 0", [ONE + 1, 0, 0], 2),
     ("gfx1100", USUAL, "v_dot2_f32_f16 v4, v1, v2, v3 neg_hi:[0,0,1]", [0, 0, MINUS | TWO], TWO),
@@ -78,6 +107,10 @@ const ROWS: &[Row] = &[
     ("gfx950", USUAL, DOT, [0x8001, 0x0400, 0], 0xac80_0000),
     ("gfx950", FLUSHING, DOT, [0x8001, 0x0400, 0], 0xac80_0000),
     // The manuals.
+    ("gfx90a", USUAL, BUFFER_LOAD, [7, 1 << 23, 0], 7),
+    ("gfx950", USUAL, APPEND, [16, 9, 0], 9),
+    ("gfx950", USUAL, SPARSE, [HALF_ONES, 0x7c00_3c00, 0x44], TWELVE),
+    ("gfx90a", USUAL, "ds_write2_b32 v0, v1, v2\nds_read_b32 v4, v0", [1, 2, 0], 1),
     ("gfx1100", NOT_IEEE, SCALED, [TWO, ONE, 0], TWO),
     ("gfx1100", GRAPHICS, "v_cvt_pk_rtz_f16_f32_e64 v4, v1, v2 mul:2", [ONE, TWO, 0], 0x4000_3c00),
     ("gfx1100", USUAL, "v_dot2_f32_f16 v4, v1, v2, v3 clamp", [0, 0, TWO], TWO),

@@ -22,6 +22,8 @@ const SELECTED_FORMATS: [&str; 5] = ["fp8", "bf8", "fp6", "bf6", "fp4"];
 const SCALE_BLOCK: u32 = 32;
 /// This many of a lane's sums advance together: enough to hide a multiply's latency, and few enough for registers.
 const SIDE_BY_SIDE: usize = 4;
+/// Stands where a sparse factor has no element, since zero times infinity is a NaN. No widened element has these bits.
+const ABSENT: u32 = 1;
 
 struct Product<'a, 'b> {
     alu: &'a Alu<'a, 'b>,
@@ -105,7 +107,7 @@ impl<'a, 'b> Product<'a, 'b> {
         Underflow::of_matrix(self.alu.wave, self.factors[0])
     }
 
-    /// What this lane holds of a factor, widened, and for a sparse one with its zeros filled in.
+    /// What this lane holds of a factor, widened, and for a sparse one with its gaps filled in.
     fn elements_of(&self, source: usize) -> Vec<Expr<'b>> {
         let (alu, element) = (self.alu, self.factors[source]);
         let stored = |index: u32| {
@@ -117,15 +119,16 @@ impl<'a, 'b> Product<'a, 'b> {
         if source == 1 || !self.layout.is_sparse {
             return (0..count).map(stored).collect();
         }
-        // Two of every four are stored, and two bits for each say where it goes.
+        // Two of every four are stored, and two bits for each say where it goes. Both may go to one place.
         let indices = alu.dword(2) >> (self.index_set * count % 32);
         let expand = |pair: u32| {
-            let values =
-                [0, 1].map(|which| (indices.field(4 * pair + 2 * which, 2), stored(2 * pair + which)));
+            let [first, second] = [0, 1].map(|which| stored(2 * pair + which));
+            let places = [0, 1].map(|which| indices.field(4 * pair + 2 * which, 2));
+            let (both, absent) =
+                if self.sum.is_integer() { (first + second, 0) } else { (first.fadd(second), ABSENT) };
+            let second = second.unless(places[0].equals(places[1]), both);
             (0..4).map(move |place: u32| {
-                values.iter().fold(alu.wave.builder.u32(0), |held, &(index, value)| {
-                    held.unless(index.equals(place), value)
-                })
+                places[0].equals(place).select(first, absent).unless(places[1].equals(place), second)
             })
         };
         (0..count / 4).flat_map(expand).collect()
@@ -168,7 +171,11 @@ impl<'a, 'b> Product<'a, 'b> {
                         fetch(lanes, 0, k),
                         *columns.entry((column, k)).or_insert_with(|| fetch(lanes, 1, k)),
                     );
-                    *sum = if self.sum.is_integer() { *sum + a * b } else { a.fma(b, *sum) };
+                    *sum = match (self.sum.is_integer(), layout.is_sparse) {
+                        (true, _) => *sum + a * b,
+                        (false, false) => a.fma(b, *sum),
+                        (false, true) => a.fma(b, *sum).unless(a.equals(ABSENT), *sum),
+                    };
                 }
             }
             sums
@@ -204,11 +211,7 @@ impl<'a, 'b> Product<'a, 'b> {
     fn scale(&self, source: usize, operand: Operand) -> Expr<'b> {
         let (vector, dword) = (self.alu.vector, self.alu.wave.dword(operand, 0));
         let byte = vector.op_sel >> source & 1 | (vector.op_sel_hi >> source & 1) << 1;
-        if matches!(operand, Operand::Float(_)) {
-            dword.exponent_field()
-        } else {
-            dword.field(8 * u32::from(byte), 8)
-        }
+        if is_per_lane(operand) { dword.field(8 * u32::from(byte), 8) } else { dword.exponent_field() }
     }
 
     /// On gfx11 a 16-bit sum has a register to itself, and this is the half that it uses.

@@ -36,7 +36,7 @@ pub fn execute(
     let finish_half = |value: f64| half.encode(lane.wave.output(half, lane.clamped(value)));
     let value = match stem {
         "cvt_floor" | "cvt_nearest"
-            if source(0).is_nan() && lane.wave.target.generation() == Generation::Gfx12 =>
+            if source(0).is_nan() && lane.wave.target.generation() >= Generation::Gfx11 =>
         {
             f64::INFINITY.copysign(source(0))
         }

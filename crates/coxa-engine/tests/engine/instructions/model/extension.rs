@@ -114,8 +114,8 @@ fn source_lane(dpp: Dpp, lane: usize) -> Option<usize> {
         DppControl::WaveRotateRight => Some((lane + 63) % 64),
         DppControl::RowMirror => Some(row + 15 - column),
         DppControl::RowHalfMirror => Some(lane / 8 * 8 + 7 - lane % 8),
-        DppControl::RowBroadcast15 => row.checked_sub(1),
-        DppControl::RowBroadcast31 => (lane > 31).then_some(31),
+        DppControl::RowBroadcast15 => row.checked_sub(1).or(Some(lane)),
+        DppControl::RowBroadcast31 => Some(if lane > 31 { 31 } else { lane }),
         DppControl::RowShare(column) => Some(row + usize::from(column)),
         DppControl::RowXor(mask) => Some(row + (column ^ usize::from(mask))),
     }

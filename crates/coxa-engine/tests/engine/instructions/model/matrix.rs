@@ -82,8 +82,8 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
                 };
                 let indices = wave.dword(vector.src[2].unwrap(), 0, a_lane) as usize
                     >> (index_set * per_set % 32 + a_item / 4 * 4);
-                let slot = (0..2).rfind(|slot| indices >> (2 * slot) & 3 == k % 4);
-                slot.map_or(0.0, |slot| stored(0, a_lane, a_item / 4 * 2 + slot))
+                let slots = (0..2).filter(|slot| indices >> (2 * slot) & 3 == k % 4);
+                slots.map(|slot| stored(0, a_lane, a_item / 4 * 2 + slot)).sum()
             } else {
                 stored(0, a_lane, a_item)
             };

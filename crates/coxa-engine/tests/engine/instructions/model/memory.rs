@@ -137,7 +137,8 @@ fn local(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
         };
         if name.contains("2addr") {
             let unit = bits as usize / 8 * if name.contains("stride64") { 64 } else { 1 };
-            for (index, step) in [offset & 255, offset >> 8].into_iter().enumerate() {
+            // Backwards, since a store with equal offsets writes its first value.
+            for (index, step) in [offset & 255, offset >> 8].into_iter().enumerate().rev() {
                 let (address, result) = (base(lane) + step * unit, after(lds.dst, index as u32 * bits / 32));
                 Access { address, result, data: lds.data[index], ..access }.perform(&plain, next)?;
             }
@@ -154,10 +155,8 @@ fn local(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
                 (0..count).map(|row| base(lane & !15 | (lane % 16 / count + row * 16 / count)) + offset);
             access.gather(bits, lane % count, sources, next)?;
         } else if matches!(name, "append" | "consume") {
-            let access = Access {
-                address: offset + if wave.target.generation() == Generation::Gfx12 { 0 } else { wave.m0() },
-                ..access
-            };
+            let ignores_m0 = wave.target.generation() == Generation::Gfx12 || wave.target.cdna() > 2;
+            let access = Access { address: offset + if ignores_m0 { 0 } else { wave.m0() }, ..access };
             access.atomic(
                 if name == "append" { "add_u32" } else { "sub_u32" },
                 [wave.exec().count_ones().into(), 0],
