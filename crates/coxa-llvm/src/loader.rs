@@ -164,13 +164,13 @@ impl Drop for LoadedObject {
     }
 }
 
-/// Nothing unwinds through a kernel, and it has no zeroed data.
 /// Each entry of the section is a function's address and then its size.
 fn stack_bytes(file: &object::File<'_>) -> Option<usize> {
     let entry = file.section_by_name(".stack_sizes")?.data().ok()?;
     object::Bytes(entry.get(size_of::<u64>()..)?).read_uleb128().ok()?.try_into().ok()
 }
 
+/// Nothing unwinds through a kernel, and it has no zeroed data.
 fn is_loaded(section: &object::Section<'_, '_>) -> bool {
     matches!(section.flags(), SectionFlags::Elf { sh_flags } if sh_flags & u64::from(elf::SHF_ALLOC) != 0)
         && section.name() != Ok(".eh_frame")
