@@ -11,8 +11,9 @@ use coxa_testkit::{Build, Coxa, tempdir, test_seeds};
 
 const TARGETS: [&str; 4] = ["gfx90a", "gfx942", "gfx1100", "gfx1201"];
 
-/// Values of `COXA_SIMD`. The first leaves the host all that it has.
-const LEVELS: [&str; 3] = ["", "avx2", "sse"];
+/// Values of `COXA_SIMD` and `COXA_TEST_LANES`. An empty one leaves the choice to Coxa. The usual run has the first four.
+const SETTINGS: [[&str; 2]; 6] =
+    [["", "16"], ["avx2", "16"], ["sse", "8"], ["", ""], ["avx2", ""], ["sse", ""]];
 
 /// Ends a kernel that hangs. No other comes near it.
 const TIMEOUT_SECONDS: &str = "60";
@@ -25,25 +26,27 @@ fn program() -> PathBuf {
     TARGETS.into_iter().fold(Build::file("tests/programs/waves/waves.hip"), Build::target).executable()
 }
 
-/// `share` says which target has which SIMD level in the usual run.
+/// `share` says which target has which settings in the usual run.
 fn check(group: &str, threads: &str, share: usize) {
     let mut failed = Vec::new();
     for (index, target) in TARGETS.into_iter().enumerate() {
         let turn = index + share;
-        for level in if is_long() { &LEVELS[..] } else { &LEVELS[turn % 3..][..1] } {
+        for &[level, lanes] in if is_long() { &SETTINGS[..] } else { &SETTINGS[turn % 4..][..1] } {
             let (cold, warm) = (tempdir().unwrap(), tempdir().unwrap());
             // Compiling fills the cache for the run after it.
             let runs = [("interpret", &cold), ("auto", &cold), ("compile", &warm), ("auto", &warm)];
             let usual = [turn.is_multiple_of(2), !turn.is_multiple_of(2), true, index == share];
-            for ((engine, cache), _) in
-                runs.into_iter().zip(usual).filter(|&(_, is_usual)| is_usual || is_long())
-            {
+            for ((engine, cache), is_usual) in runs.into_iter().zip(usual) {
+                if !(is_usual || is_long() && lanes.is_empty()) {
+                    continue;
+                }
                 let run = Coxa::run(program()).args([group, if is_long() { "8" } else { "1" }]);
                 let run =
                     run.gfx(target).engine(engine).env("COXA_SIMD", level).env("COXA_CACHE", cache.path());
+                let run = run.env("COXA_TEST_LANES", lanes);
                 let outcome = run.env("COXA_THREADS", threads).env("COXA_TIMEOUT", TIMEOUT_SECONDS).finish();
                 let judge = AssertUnwindSafe(|| _ = outcome.assert_passed().assert_no_diagnosis());
-                failed.extend(panic::catch_unwind(judge).is_err().then_some((target, *level, engine)));
+                failed.extend(panic::catch_unwind(judge).is_err().then_some((target, level, lanes, engine)));
             }
         }
     }

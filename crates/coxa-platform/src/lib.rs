@@ -137,7 +137,7 @@ fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>>
     let engine = coxa_engine::Settings {
         mode: settings.engine,
         whole_waves: settings.whole_waves,
-        strip_lanes: None,
+        strip_lanes: forced_strip_lanes(),
         allocation_of: coxa_runtime::memory::separate_allocation,
         threads: settings.threads,
         instrument: coxa_check::is_on().then_some(coxa_check::instrument),
@@ -153,6 +153,12 @@ fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>>
         checker: coxa_check::is_on().then_some(coxa_check::run_launch),
     })?;
     Ok(devices.into_iter().map(|device| Box::new(device) as Box<dyn Device>).collect())
+}
+
+/// Kernels that test a wave's meaning do little but meet, so left to their cost they would not run in strips at all.
+fn forced_strip_lanes() -> Option<u32> {
+    let text = std::env::var("COXA_TEST_LANES").ok().filter(|_| cfg!(debug_assertions))?;
+    text.parse().ok().filter(|lanes| [8, 16, 32, 64].contains(lanes))
 }
 
 fn choose_gpus(settings: &Settings, devices: Vec<impl Device>) -> Result<Vec<Box<dyn Device>>> {

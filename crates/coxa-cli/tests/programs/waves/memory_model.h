@@ -192,6 +192,38 @@ template <Reach reach> void message_passing() {
   if constexpr (reach != System) pass_messages_each_way<Volatile, reach>();
 }
 
+// This writer never waits, so only its flag can keep its lanes together. The reader looks at the latest message.
+template <Ordering ordering> __global__ void stream_messages(u32* flag, u32* messages, u32* counts, u32 rounds) {
+  Flag<ordering, Agent> full{flag, threadIdx.x == 0};
+  std::conditional_t<ordering == Volatile, volatile u32, u32>* data = messages;
+  u32 missing = 0, changes = 0, last = 0;
+  for (u32 round = 1; round < rounds && !blockIdx.x; round++) data[round * 64 + threadIdx.x] = round, full.raise(round);
+  for (u32 look = 1; look < rounds && blockIdx.x; look++) {
+    u32 round = full.load();
+    full.fence();
+    missing += data[round * 64 + (threadIdx.x ^ 31)] != round;
+    changes += round != last, last = round;
+  }
+  atomicAdd(&counts[0], missing), atomicMax(&counts[1], changes);
+}
+
+template <Ordering ordering> void streaming() {
+  const u32 rounds = 1 << 12;
+  repeat_until_interleaved(ORDERINGS[ordering], 4, [=] {
+    u32 *counts = zeros(2), *messages = zeros(64 * rounds);
+    stream_messages<ordering><<<2, wave_size()>>>(zeros(1), messages, counts, rounds);
+    std::vector<u32> counted = download(counts, 2);
+    REQUIRE(counted[0] == 0, "%s: %u words were missing when their flag was up", ORDERINGS[ordering], counted[0]);
+    OK(hipFree(messages));
+    return counted[1];
+  });
+}
+
+inline void never_waiting() {
+  streaming<Fences>(), streaming<ReleaseAcquire>(), streaming<SeqCst>();
+  streaming<ReadModifyWrite>(), streaming<Volatile>();
+}
+
 // The second wave sends messages. The first has one lane read the flag, reads the message at once, and keeps it if the
 // flag was up. Its turn may end anywhere in that loop.
 __global__ void read_before_looking(u32* out, u32 count) {

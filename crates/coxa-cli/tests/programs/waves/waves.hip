@@ -29,6 +29,7 @@ const struct {
     {"messages/workgroup", message_passing<Workgroup>},
     {"messages/agent", message_passing<Agent>},
     {"messages/system", message_passing<System>},
+    {"messages/never-waiting", never_waiting},
     {"messages/reading-before-looking", reading_before_looking},
     {"progress/poll", waiting<poll>},
     {"progress/semaphore", waiting<semaphore>},
