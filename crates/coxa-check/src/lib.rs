@@ -41,6 +41,8 @@ struct State {
     waiting: usize,
     /// Counts what could end a kernel's wait.
     progress: u64,
+    /// The stream and place of each host function that is running. Work behind one could end a wait too.
+    callbacks: Vec<(u64, u64)>,
 }
 
 /// The process that is being checked. A forked child has a copy of its state, and must leave that alone.
@@ -54,8 +56,9 @@ static STATE: LazyLock<Option<Lock<State>>> = LazyLock::new(|| {
     let findings = Findings::new(folder.into(), Kind::ALL.iter().copied().filter(is_wanted).collect());
     PROCESS.store(std::process::id(), Relaxed);
     observer::install();
-    let (regions, order, origins) = Default::default();
-    Some(Lock::new(State { findings, regions, order, origins, running: 0, waiting: 0, progress: 0 }))
+    let (regions, order, origins, callbacks) = Default::default();
+    let state = State { findings, regions, order, origins, running: 0, waiting: 0, progress: 0, callbacks };
+    Some(Lock::new(state))
 });
 
 /// Whether this process is being checked. The first call starts the checker.

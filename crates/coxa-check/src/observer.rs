@@ -83,8 +83,11 @@ impl Observer for Checker {
         let mut state = state();
         state.progress += 1;
         match command {
-            // It can tell any thread that the work before it is done.
-            Command::Host(_) => state.host_learns(stream.id(), sequence),
+            Command::Host(_) => {
+                state.callbacks.push((stream.id(), sequence));
+                // It can tell any thread that the work before it is done.
+                state.host_learns(stream.id(), sequence);
+            }
             Command::WaitValue(wait) => {
                 state.regions.find_mut(wait.address).into_iter().for_each(Region::stop_guarding)
             }
@@ -101,6 +104,7 @@ impl Observer for Checker {
         // A thread that is ending has no current operation to give back.
         _ = CURRENT.try_with(RefCell::take);
         let mut state = state();
+        state.callbacks.retain(|&callback| callback != (stream.id(), sequence));
         if state.order.finish(stream.id(), sequence) {
             state.running -= 1;
             if state.running == 0 {

@@ -133,6 +133,17 @@ fn wave32_unoptimised() {
 }
 
 #[test]
+fn a_long_wait_that_will_end_is_no_deadlock() {
+    let program = build("tests/programs/check/long_waits.hip", "gfx90a", "-O3");
+    std::thread::scope(|scope| {
+        for part in ["clock", "reader", "callback"] {
+            let program = &program;
+            scope.spawn(move || _ = check(&[], program, &[part]).assert_passed().assert_no_diagnosis());
+        }
+    });
+}
+
+#[test]
 fn a_fault_within_a_run_of_lanes_is_found_at_its_thread() {
     let program = build("tests/programs/check/shapes.hip", "gfx90a", "-O3");
     for bytes in ["1", "4", "12", "16"] {

@@ -63,6 +63,12 @@ pub fn instrument(function: &mut Function) {
                 this.access(expr);
             } else if is_from_memory[expr.value.index()] {
                 this.follow(expr);
+            } else if expr.op() == Op::Clock {
+                builder.emit(
+                    Op::Probe(Question::Clock.number()),
+                    Type::Void,
+                    &[builder.bool(true), builder.u64(0)],
+                );
             }
             None
         });

@@ -21,6 +21,8 @@ pub enum Question {
     Barrier,
     Call,
     Return,
+    /// The wave reads a clock.
+    Clock,
     /// The one row is the origin of an uninitialised value that decides this.
     Decides(Outcome),
     Access(Access),
@@ -86,6 +88,7 @@ impl Action {
 
 const BRANCH: u16 = 3;
 const ADDRESS: u16 = 4;
+const CLOCK: u16 = 5;
 
 impl Question {
     pub fn number(self) -> u16 {
@@ -93,6 +96,7 @@ impl Question {
             Self::Barrier => landmark::BARRIER,
             Self::Call => landmark::CALL,
             Self::Return => landmark::RETURN,
+            Self::Clock => CLOCK,
             Self::Decides(Outcome::Branch) => BRANCH,
             Self::Decides(Outcome::Address) => ADDRESS,
             Self::Access(Access { space, action, manner, bytes, shares_pointer }) => {
@@ -109,6 +113,7 @@ impl Question {
             landmark::BARRIER => Self::Barrier,
             landmark::CALL => Self::Call,
             landmark::RETURN => Self::Return,
+            CLOCK => Self::Clock,
             BRANCH => Self::Decides(Outcome::Branch),
             ADDRESS => Self::Decides(Outcome::Address),
             _ => Self::Access(Access {

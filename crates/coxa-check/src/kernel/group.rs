@@ -25,6 +25,8 @@ pub struct Wave {
     launched: u64,
     /// Everything up to this time is before it, by way of a flag or an atomic.
     pub acquired: u64,
+    /// Its reads of global memory since it last seemed to wait.
+    pub reads: u64,
     /// The site of each call that it is in, and the address of the instruction that makes it.
     calls: Vec<(u32, u32)>,
     /// The barrier that it waits at, and the lanes that reached it.
@@ -90,8 +92,8 @@ impl Group {
         (self.start_time, self.barrier_time, self.partial) = (time, 0, None);
         self.waves.resize_with(items.div_ceil(kernel.lanes) as usize, Wave::default);
         for (first, wave) in (0..).step_by(kernel.lanes as usize).zip(&mut self.waves) {
-            (wave.launched, wave.acquired, wave.arrival) =
-                (u64::MAX >> (64 - kernel.lanes.min(items - first)), 0, None);
+            (wave.launched, wave.acquired, wave.reads, wave.arrival) =
+                (u64::MAX >> (64 - kernel.lanes.min(items - first)), 0, 0, None);
             wave.calls.clear();
             wave.recent.clear();
         }

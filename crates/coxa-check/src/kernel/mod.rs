@@ -33,9 +33,11 @@ pub use places::{Kernel, Place};
 use races::Horizon;
 use reports::Reporter;
 
-/// A kernel that polls this often and this long, while the host waits and nothing is written, is in a deadlock.
+/// A kernel that polls this often and this long, while the host waits and nothing makes progress, is in a deadlock.
 const DEADLOCK_POLLS: u64 = 1 << 16;
 const DEADLOCK_TIME: Duration = Duration::from_secs(3);
+/// A wave that reads this often with no poll is at work, and may yet write what others wait for.
+const WORKING_READS: u64 = 1 << 10;
 /// More different waits than the waves that can be under way.
 const MOST_WAITS: usize = 1 << 16;
 
@@ -162,6 +164,8 @@ impl Run<'_> {
             Question::Barrier => report(state, group.arrive(wave, site, mask)),
             Question::Call => group.waves[wave].enter(site, probe.origin),
             Question::Return => group.waves[wave].resume(probe.origin),
+            // The time may end a wait.
+            Question::Clock => state.progress += 1,
             Question::Decides(outcome) => reporter.decided(state, outcome, probe.request),
             Question::Access(access) => {
                 if access.space != Space::Scratch {
@@ -181,12 +185,19 @@ impl Run<'_> {
                     state.report_exhaustion();
                     true
                 });
+                let reads = &mut group.waves[wave].reads;
                 match access.action {
                     _ if access.space == Space::Scratch => {}
                     Action::Write => state.progress += 1,
                     // The host can end a wait on memory that it reaches.
-                    _ if access.manner == Manner::Signal && !is_open => self.poll(state, reporter, mask),
-                    action => state.progress += u64::from(action.writes()),
+                    _ if access.manner == Manner::Signal && !is_open => {
+                        *reads = 0;
+                        self.poll(state, reporter, mask);
+                    }
+                    action => {
+                        *reads += u64::from(access.space == Space::Global);
+                        state.progress += u64::from(action.writes() || *reads > WORKING_READS);
+                    }
                 }
             }
         }
@@ -222,7 +233,8 @@ impl Run<'_> {
     }
 
     fn poll(&mut self, state: &mut State, reporter: Reporter<'_>, mask: u64) {
-        self.stall.take_if(|stall| stall.progress != state.progress || state.waiting == 0);
+        let host_may_act = state.waiting == 0 || !state.callbacks.is_empty();
+        self.stall.take_if(|stall| stall.progress != state.progress || host_may_act);
         let stall = self.stall.get_or_insert_with(|| Stall {
             progress: state.progress,
             polls: 0,
