@@ -13,7 +13,7 @@ const TARGETS: [&str; 4] = ["gfx90a", "gfx942", "gfx1100", "gfx1201"];
 
 /// Values of `COXA_SIMD` and `COXA_TEST_LANES`. An empty one leaves the choice to Coxa. The usual run has the first four.
 const SETTINGS: [[&str; 2]; 6] =
-    [["", "16"], ["avx2", "16"], ["sse", "8"], ["", ""], ["avx2", ""], ["sse", ""]];
+    [["", "16"], ["avx2", "8"], ["", ""], ["sse", ""], ["avx2", ""], ["sse", "8"]];
 
 /// Ends a kernel that hangs. No other comes near it.
 const TIMEOUT_SECONDS: &str = "60";

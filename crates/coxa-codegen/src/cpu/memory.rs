@@ -211,6 +211,15 @@ impl Emitter<'_> {
         if transfer.is_wide {
             self.writer.load_volatile(ty, pointer, 1)
         } else {
+            self.load_piece(transfer, ty, pointer)
+        }
+    }
+
+    /// LLVM may repeat a load that is not volatile, which would give one lane two values of a word that others write.
+    pub fn load_piece(&self, transfer: &Transfer, ty: Ty, pointer: Operand) -> Operand {
+        if self.function[transfer.value].op.reads_flag() {
+            self.writer.load_volatile(ty, pointer, 1)
+        } else {
             self.writer.load(ty, pointer, 1)
         }
     }

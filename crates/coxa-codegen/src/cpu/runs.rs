@@ -137,8 +137,11 @@ impl Emitter<'_> {
         let (writer, size) = (&self.writer, transfer.element.bits() / 8);
         if runs[0].offsets.len() == 1 && transfer.pieces.len() == 1 {
             let insert = |vector: Operand, run: &Run| {
-                let lane =
-                    writer.load(transfer.element, writer.offset(run.pointer, transfer.pieces[0].into()), 1);
+                let lane = self.load_piece(
+                    transfer,
+                    transfer.element,
+                    writer.offset(run.pointer, transfer.pieces[0].into()),
+                );
                 writer.insert(vector, lane, run.first_lane)
             };
             return vec![runs.iter().fold(transfer.element.times(self.lanes).poison(), insert)];
