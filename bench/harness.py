@@ -30,7 +30,7 @@ def build(compiler: str, source: Path, *flags: str) -> str:
 
 def build_hip(name: str) -> str:
     return build(
-        HIPCC, BENCH / name, "--offload-arch=gfx90a", f"-I{BENCH.parent}/crates/coxa-testkit/include"
+        HIPCC, BENCH / name, "--offload-arch=gfx90a", f"-I{BENCH.parent}/crates/api/testkit/include"
     )
 
 

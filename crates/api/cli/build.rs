@@ -1,0 +1,108 @@
+//! Builds the libraries that the command carries, and writes the table that embeds them.
+//!
+//! Stable Cargo cannot depend on another package's shared library, so this runs a second Cargo.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::{env, fs, io};
+
+/// The packages to build, and the library that each makes.
+const PACKAGES: [(&str, &str); 4] = [
+    ("coxa-hip", "libcoxa_hip.so"),
+    ("coxa-audit", "libcoxa_audit.so"),
+    ("coxa-kfd", "libcoxa_kfd.so"),
+    ("coxa-hsa", "libcoxa_hsa.a"),
+];
+
+fn main() -> io::Result<()> {
+    let out = PathBuf::from(variable("OUT_DIR"));
+    println!("cargo::rerun-if-changed=build.rs");
+    // Clippy's output is never run, and it checks those packages by itself.
+    let libraries = if env::var_os("CLIPPY_ARGS").is_some() { Vec::new() } else { build_libraries(&out)? };
+
+    let mut hasher = DefaultHasher::new();
+    let mut rows = String::new();
+    for library in &libraries {
+        hasher.write(&fs::read(library)?);
+        let name = library.file_name().expect("a library has a name");
+        rows += &format!("({name:?}, include_bytes!({library:?})),");
+    }
+    let table = format!(
+        "const LIBRARIES: &[(&str, &[u8])] = &[{rows}];\nconst LIBRARIES_HASH: u64 = {:#x};\n",
+        hasher.finish()
+    );
+    fs::write(out.join("libraries.rs"), table)
+}
+
+fn build_libraries(out: &Path) -> io::Result<Vec<PathBuf>> {
+    let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../../..").canonicalize()?;
+    let (profile, target) = (variable("PROFILE"), variable("TARGET"));
+    // OUT_DIR changes with this package's dependencies. A folder beside `build` keeps the work done so far.
+    let build_folder = out.ancestors().find(|folder| folder.ends_with("build"));
+    let target_folder = build_folder.unwrap_or(out).with_file_name("embedded");
+
+    let mut cargo = Command::new(variable("CARGO"));
+    cargo.current_dir(&workspace).args(["build", "--locked", "--target", &target]);
+    cargo.arg("--target-dir").arg(&target_folder);
+    cargo.args(PACKAGES.iter().flat_map(|&(package, _)| ["--package", package]));
+    cargo.args((profile == "release").then_some("--release"));
+    // A shared build folder would wait for the lock that the outer Cargo holds.
+    run(cargo.env("CARGO_BUILD_BUILD_DIR", &target_folder))?;
+
+    let built = target_folder.join(target).join(profile);
+    let mut libraries: Vec<_> = PACKAGES.iter().map(|(_, library)| built.join(library)).collect();
+    let linker = built.join("coxa-hip-link");
+    for product in libraries.iter().chain([&linker]) {
+        watch_sources_of(product)?;
+    }
+    for file in ["Cargo.lock", "Cargo.toml"] {
+        println!("cargo::rerun-if-changed={}", workspace.join(file).display());
+    }
+
+    let thin_folder = out.join("thin");
+    if thin_folder.exists() {
+        fs::remove_dir_all(&thin_folder)?;
+    }
+    fs::create_dir(&thin_folder)?;
+    run(Command::new(linker).arg(&libraries[0]).arg(&thin_folder))?;
+    link_hsa(&libraries.pop().expect("HSA's is the last"), &thin_folder)?;
+    for entry in fs::read_dir(thin_folder)? {
+        libraries.push(entry?.path());
+    }
+    libraries.sort();
+    Ok(libraries)
+}
+
+/// Rust cannot give a shared library's symbols the version that HSA's clients ask for.
+fn link_hsa(archive: &Path, folder: &Path) -> io::Result<()> {
+    const NAME: &str = "libhsa-runtime64.so.1";
+    fs::write(folder.join("versions"), "ROCR_1 { global: hsa_*; local: *; };")?;
+    let mut linker = Command::new(env::var_os("CC").unwrap_or("cc".into()));
+    linker.current_dir(folder).args(["-shared", "-o", NAME, "-Wl,--whole-archive"]).arg(archive);
+    linker.arg(format!(
+        "-Wl,--no-whole-archive,-S,--gc-sections,--version-script=versions,-z,nodelete,-soname,{NAME}"
+    ));
+    // Neither thread-locals nor lazy binding may need the dynamic loader's lock: see `coxa_host`'s threads.
+    linker.arg("-Wl,--wrap=__cxa_thread_atexit_impl,-z,now");
+    run(linker.args(["-lgcc_s", "-lpthread", "-lm", "-ldl"]))?;
+    fs::remove_file(folder.join("versions"))
+}
+
+/// Cargo lists a product's sources beside it, as a Makefile rule.
+fn watch_sources_of(product: &Path) -> io::Result<()> {
+    let rule = fs::read_to_string(product.with_extension("d"))?.replace("\\ ", "\0");
+    for source in rule.split_whitespace().skip(1) {
+        println!("cargo::rerun-if-changed={}", source.replace('\0', " "));
+    }
+    Ok(())
+}
+
+fn run(command: &mut Command) -> io::Result<()> {
+    let status = command.stdout(Stdio::from(io::stderr())).status()?;
+    if status.success() { Ok(()) } else { Err(io::Error::other(format!("{command:?} failed: {status}"))) }
+}
+
+fn variable(name: &str) -> String {
+    env::var(name).unwrap_or_else(|error| panic!("Cargo sets {name}: {error}"))
+}

@@ -1,0 +1,110 @@
+//! `coxa info`.
+
+use std::ffi::{CStr, c_int};
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::{env, fmt};
+
+use anyhow::{Context, ensure};
+use clap::ValueEnum;
+use coxa_compile::{Cache, Compiler};
+use coxa_rtc::Toolchain;
+use libloading::Library;
+
+use crate::options::{DeviceKind, value_name};
+use crate::unpack::Installation;
+
+#[derive(clap::Args)]
+pub struct Info {
+    /// Describes the devices that the variables select. The runtime reads those once, hence a process each.
+    #[arg(long, hide = true)]
+    probe: bool,
+}
+
+impl Info {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let installation = Installation::unpack()?;
+        let mut output = io::stdout().lock();
+        if self.probe {
+            describe_devices(&installation, &mut output)?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        writeln!(output, "Coxa {}, serving HIP 5, 6 and 7\n\nDevices", env!("CARGO_PKG_VERSION"))?;
+        for kind in DeviceKind::value_variants().iter().map(value_name) {
+            row(&mut output, &kind, probe(&kind)?)?;
+        }
+        row(&mut output, "", "`amd` has run only against Coxa's own HSA library, never on an AMD GPU")?;
+        writeln!(output, "\nTools")?;
+        row(&mut output, "compiler", found_or_missing(Compiler::find()))?;
+        let processor = env::var("COXA_GFX").unwrap_or_else(|_| "gfx90a".into());
+        row(&mut output, "hiprtc", found_or_missing(Toolchain::find(&processor)))?;
+        writeln!(output, "\nFolders")?;
+        row(&mut output, "libraries", installation.libraries().display())?;
+        let cache = Cache::from_environment();
+        row(
+            &mut output,
+            "cache",
+            found_or_missing(cache.folder().map(Path::display).ok_or("set COXA_CACHE")),
+        )?;
+        cache.objection().map_or(Ok(()), |objection| row(&mut output, "", objection))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn row(output: &mut impl Write, label: &str, text: impl fmt::Display) -> io::Result<()> {
+    writeln!(output, "  {label:<11}{}", text.to_string().trim_end().replace('\n', &format!("\n{:13}", "")))
+}
+
+fn found_or_missing(tool: Result<impl fmt::Display, impl fmt::Display>) -> String {
+    tool.map_or_else(|error| format!("missing: {error}"), |tool| tool.to_string())
+}
+
+fn probe(kind: &str) -> anyhow::Result<String> {
+    let output =
+        Command::new(env::current_exe()?).args(["info", "--probe"]).env("COXA_DEVICE", kind).output()?;
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    let diagnosis = String::from_utf8_lossy(&output.stderr);
+    // The runtime's diagnosis comes first, and starts with the call and its arguments.
+    let first = diagnosis.split("coxa: error: ").nth(1).unwrap_or(&diagnosis);
+    let reason = first.split_once("): ").map_or(first, |(_, reason)| reason);
+    Ok(format!("none: {}", reason.split_whitespace().collect::<Vec<_>>().join(" ")))
+}
+
+/// The start of HIP 6's `hipDeviceProp_t`, padded to its full size.
+#[repr(C)]
+struct Properties {
+    name: [u8; 288],
+    memory_bytes: u64,
+    _limits: [u8; 864],
+    target: [u8; 312],
+}
+
+fn describe_devices(installation: &Installation, output: &mut impl Write) -> anyhow::Result<()> {
+    // SAFETY: the library is Coxa's own, and the two signatures are those of HIP's header.
+    let (count_devices, get_properties) = unsafe {
+        let hip = Box::leak(Box::new(Library::new(installation.libraries().join("libamdhip64.so.6"))?));
+        (
+            *hip.get::<extern "C" fn(&mut c_int) -> c_int>(b"hipGetDeviceCount")?,
+            *hip.get::<extern "C" fn(&mut Properties, c_int) -> c_int>(b"hipGetDevicePropertiesR0600")?,
+        )
+    };
+    let mut count = 0;
+    ensure!(count_devices(&mut count) == 0, "no device was found");
+    for device in 0..count {
+        let mut properties = Properties { name: [0; _], memory_bytes: 0, _limits: [0; _], target: [0; _] };
+        ensure!(get_properties(&mut properties, device) == 0, "device {device} does not answer");
+        let text =
+            |bytes| CStr::from_bytes_until_nul(bytes).map(CStr::to_string_lossy).context("a name has no end");
+        let gibibytes = properties.memory_bytes as f64 / f64::from(1 << 30);
+        writeln!(
+            output,
+            "{}, {gibibytes:.1} GiB, as {}",
+            text(&properties.name)?,
+            text(&properties.target)?
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,110 @@
+//! `coxa precompile`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use coxa_compile::{Cache, Compiler};
+use coxa_cpu::executor::{Engine, Mode, Settings};
+use coxa_object::{Bundle, CodeObject};
+use coxa_runtime::{display_name, preferred_target};
+
+use crate::device_code::{Selection, containers, map_in_parallel, progress_bar};
+
+const EXAMPLES: &str = "\
+Without --gfx it takes the code that `coxa run` would pick for these files together.
+
+Examples:
+  coxa precompile ./program
+  coxa precompile --gfx gfx90a --kernel philox /usr/lib/x86_64-linux-gnu/librocrand.so.1";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Precompile {
+    #[command(flatten)]
+    selection: Selection,
+
+    /// Compile for `coxa run --whole-waves`
+    #[arg(long)]
+    whole_waves: bool,
+
+    /// Programs, shared libraries, offload bundles or code objects
+    #[arg(required = true, value_name = "FILE")]
+    files: Vec<PathBuf>,
+}
+
+impl Precompile {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        Compiler::find()?;
+        let cache = Cache::from_environment();
+        let folder = cache.folder().context("there is no cache folder; set COXA_CACHE")?;
+        // A cache that cannot be written is silently passed by, which here would waste all the work.
+        let writable = || -> anyhow::Result<()> {
+            // What root compiles for an image, its users can read.
+            coxa_host::private::create_folder(folder, 0o755)?;
+            Ok(tempfile::tempfile_in(folder)?.write_all(b"?")?)
+        };
+        writable().with_context(|| {
+            format!("cannot write to the cache in {}; COXA_CACHE moves it", folder.display())
+        })?;
+
+        let (kernels, unusable_count) = self.kernels()?;
+        ensure!(!kernels.is_empty(), "there are no kernels to compile");
+        let engine = Engine::new(Settings {
+            mode: Mode::Compile,
+            whole_waves: self.whole_waves,
+            ..Settings::default()
+        });
+        let progress = progress_bar("kernels");
+        progress.set_length(kernels.len() as u64);
+        let results = map_in_parallel(&kernels, |(object, index)| {
+            let result = engine.precompile(object, *index).map_err(|failure| {
+                progress.suspend(|| {
+                    eprintln!("coxa: error: {}: {failure}", display_name(&object.kernels()[*index].name))
+                })
+            });
+            progress.inc(1);
+            result
+        });
+        drop(progress);
+
+        let compiled = results.iter().flatten().count();
+        writeln!(io::stdout(), "{compiled} of {} kernels are in {}", kernels.len(), folder.display())?;
+        Ok(if compiled == kernels.len() && unusable_count == 0 {
+            ExitCode::SUCCESS
+        } else {
+            ExitCode::FAILURE
+        })
+    }
+
+    /// The selected kernels, and how many fat binaries had to be left out.
+    fn kernels(&self) -> anyhow::Result<(Vec<Kernel>, usize)> {
+        let mut found = Vec::new();
+        for file in &self.files {
+            found.extend(containers(file)?.into_iter().map(|container| (file, container)));
+        }
+        let target = self.selection.gfx.unwrap_or_else(|| {
+            let bundles = found.iter().filter_map(|(_, container)| Bundle::parse(container.clone()).ok());
+            preferred_target(
+                &bundles.flat_map(|bundle| bundle.targets().collect::<Vec<_>>()).collect::<Vec<_>>(),
+            )
+        });
+        let (mut kernels, mut unusable_count) = (Vec::new(), 0);
+        for (file, container) in found {
+            match Bundle::parse(container).and_then(|bundle| bundle.choose(target)?.0.load()).map(Arc::new) {
+                Ok(object) => {
+                    kernels.extend(self.selection.kernels(&object).into_iter().map(|it| (object.clone(), it)))
+                }
+                Err(error) => {
+                    eprintln!("coxa: error: {}: {error}", file.display());
+                    unusable_count += 1;
+                }
+            }
+        }
+        Ok((kernels, unusable_count))
+    }
+}
+
+type Kernel = (Arc<CodeObject>, usize);

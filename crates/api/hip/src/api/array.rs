@@ -1,0 +1,304 @@
+//! Arrays and mipmapped arrays. They are plain rows of device memory, reached by copies.
+
+use std::sync::Arc;
+
+use coxa_runtime::memory::{self, Lender};
+use coxa_runtime::{Allocation, Context, ErrorCode, Extent, Handles, MemoryKind, Region, Result};
+use coxa_runtime::{capture, ensure, error};
+
+use crate::Entry;
+use crate::caller::{Address, Plain, Pointer};
+use crate::thread::current_context;
+use crate::types::Volume;
+
+handle_type!(ArrayHandle);
+handle_type!(MipmapHandle);
+
+c_structs! {
+    /// The bits of each channel, and whether they are signed (0), unsigned (1) or floats (2).
+    struct Channels = "hipChannelFormatDesc" {
+        x: i32,
+        y: i32,
+        z: i32,
+        w: i32,
+        f: u32,
+    }
+
+    struct Descriptor2D = "HIP_ARRAY_DESCRIPTOR" {
+        width: usize,
+        height: usize,
+        format: u32,
+        num_channels: u32,
+    }
+
+    /// A height or depth of 0 means that the array lacks that axis.
+    struct Descriptor = "HIP_ARRAY3D_DESCRIPTOR" {
+        width: usize,
+        height: usize,
+        depth: usize,
+        format: u32,
+        num_channels: u32,
+        flags: u32,
+    }
+
+    /// HIP 5 shows this to programs, so an array's handle is its address.
+    struct Header = "5:hipArray" {
+        data: Address,
+        desc: Channels,
+        r#type: u32,
+        width: u32,
+        height: u32,
+        depth: u32,
+        format: u32,
+        num_channels: u32,
+        is_drv: u8,
+        texture_type: u32,
+    }
+}
+
+/// Each `hipArray_Format`, with its kind of channel and bits.
+const FORMATS: [(u32, u32, i32); 8] =
+    [(1, 1, 8), (2, 1, 16), (3, 1, 32), (8, 0, 8), (9, 0, 16), (10, 0, 32), (16, 2, 16), (32, 2, 32)];
+
+const LAYERED: u32 = 0x1;
+const CUBEMAP: u32 = 0x4;
+const GATHER: u32 = 0x8;
+const MAX_ELEMENTS_ON_AN_AXIS: usize = 1 << 27;
+
+pub struct Array {
+    header: Header,
+    descriptor: Descriptor,
+    memory: Arc<Allocation>,
+    is_level: bool,
+}
+
+static ARRAYS: Handles<Arc<Array>> =
+    Handles::new("array", ErrorCode::InvalidHandle, ErrorCode::InvalidHandle);
+static MIPMAPS: Handles<Arc<[ArrayHandle]>> =
+    Handles::new("mipmapped array", ErrorCode::InvalidValue, ErrorCode::InvalidHandle);
+
+pub const ENTRIES: &[Entry] = &[
+    value_api!(
+        hipCreateChannelDesc,
+        "4.2",
+        Channels,
+        Channels::zeroed(),
+        |x: i32, y: i32, z: i32, w: i32, f: u32| { Ok(Channels { x, y, z, w, f }) }
+    ),
+    api!(hipMallocArray, "4.2", |array: Pointer<ArrayHandle>,
+                                 channels: Pointer<Channels>,
+                                 width: usize,
+                                 height: usize,
+                                 flags: u32| {
+        array.write_with(|| {
+            create(describe(channels.read()?, Volume { width, height, depth: 0 }, flags)?, false)
+        })
+    }),
+    api!(hipMalloc3DArray, "4.2", |array: Pointer<ArrayHandle>,
+                                   channels: Pointer<Channels>,
+                                   extent: Volume,
+                                   flags: u32| {
+        array.write_with(|| create(describe(channels.read()?, extent, flags)?, false))
+    }),
+    api!(hipArrayCreate, "4.2", |array: Pointer<ArrayHandle>, descriptor: Pointer<Descriptor2D>| {
+        let Descriptor2D { width, height, format, num_channels } = descriptor.read()?;
+        array.write_with(|| {
+            create(Descriptor { width, height, depth: 0, format, num_channels, flags: 0 }, false)
+        })
+    }),
+    api!(hipArray3DCreate, "4.2", |array: Pointer<ArrayHandle>, descriptor: Pointer<Descriptor>| {
+        array.write_with(|| create(descriptor.read()?, false))
+    }),
+    api!(hipFreeArray, "4.2", |array: ArrayHandle| destroy(array)),
+    api!(hipArrayDestroy, "4.3", |array: ArrayHandle| destroy(array)),
+    api!(hipArrayGetInfo, "5.6", |channels: Pointer<Channels>,
+                                  extent: Pointer<Volume>,
+                                  flags: Pointer<u32>,
+                                  array: ArrayHandle| {
+        let array = array.resolve()?;
+        let Descriptor { width, height, depth, .. } = array.descriptor;
+        channels.write_unless_null(array.header.desc)?;
+        extent.write_unless_null(Volume { width, height, depth })?;
+        flags.write_unless_null(array.descriptor.flags)
+    }),
+    api!(hipGetChannelDesc, "4.2", |channels: Pointer<Channels>, array: ArrayHandle| {
+        channels.write_with(|| Ok(array.resolve()?.header.desc))
+    }),
+    api!(hipArrayGetDescriptor, "5.6", |descriptor: Pointer<Descriptor2D>, array: ArrayHandle| {
+        let Descriptor { width, height, format, num_channels, .. } = array.resolve()?.descriptor;
+        descriptor.write(Descriptor2D { width, height, format, num_channels })
+    }),
+    api!(hipArray3DGetDescriptor, "5.6", |descriptor: Pointer<Descriptor>, array: ArrayHandle| {
+        descriptor.write(array.resolve()?.descriptor)
+    }),
+    api!(hipMallocMipmappedArray, "4.2", |mipmap: Pointer<MipmapHandle>,
+                                          channels: Pointer<Channels>,
+                                          extent: Volume,
+                                          levels: u32,
+                                          flags: u32| {
+        mipmap.write_with(|| create_mipmap(describe(channels.read()?, extent, flags)?, levels))
+    }),
+    api!(hipMipmappedArrayCreate, "4.2", |mipmap: Pointer<MipmapHandle>,
+                                          descriptor: Pointer<Descriptor>,
+                                          levels: u32| {
+        mipmap.write_with(|| create_mipmap(descriptor.read()?, levels))
+    }),
+    api!(hipFreeMipmappedArray, "4.2", |mipmap: MipmapHandle| release_all(&MIPMAPS.remove(mipmap.0)?)),
+    api!(hipMipmappedArrayDestroy, "4.2", |mipmap: MipmapHandle| release_all(&MIPMAPS.remove(mipmap.0)?)),
+    api!(hipGetMipmappedArrayLevel, "4.2", |array: Pointer<ArrayHandle>,
+                                            mipmap: MipmapHandle,
+                                            level: u32| {
+        array.write(level_of(mipmap, level)?)
+    }),
+    api!(hipMipmappedArrayGetLevel, "4.2", |array: Pointer<ArrayHandle>,
+                                            mipmap: MipmapHandle,
+                                            level: u32| {
+        array.write(level_of(mipmap, level)?)
+    }),
+];
+
+impl ArrayHandle {
+    pub fn resolve(self) -> Result<Arc<Array>> {
+        ARRAYS.get(self.0)
+    }
+}
+
+impl Array {
+    pub fn element_bytes(&self) -> usize {
+        element_bytes(self.header.desc)
+    }
+
+    pub fn extent(&self) -> Extent {
+        extent_of(self.descriptor, self.header.desc)
+    }
+
+    pub fn region(&self) -> Region {
+        let Extent { row_bytes, rows, .. } = self.extent();
+        Region { address: self.memory.address, row_pitch: row_bytes, slice_pitch: row_bytes * rows }
+    }
+}
+
+pub fn is_array(handle: Address) -> bool {
+    ARRAYS.find(handle).is_some()
+}
+
+fn element_bytes(Channels { x, y, z, w, .. }: Channels) -> usize {
+    (x + y + z + w) as usize / 8
+}
+
+fn extent_of(Descriptor { width, height, depth, .. }: Descriptor, channels: Channels) -> Extent {
+    let row_bytes = (width * element_bytes(channels)) as u64;
+    Extent { row_bytes, rows: height.max(1) as u64, slices: depth.max(1) as u64 }
+}
+
+fn describe(channels: Channels, Volume { width, height, depth }: Volume, flags: u32) -> Result<Descriptor> {
+    let bits = [channels.x, channels.y, channels.z, channels.w];
+    let count = bits.iter().take_while(|&&size| size == channels.x).count();
+    let format = FORMATS.iter().find(|&&(_, kind, size)| (kind, size) == (channels.f, channels.x));
+    match format.filter(|_| bits[count..].iter().all(|&size| size == 0)) {
+        Some(&(format, ..)) => {
+            Ok(Descriptor { width, height, depth, format, num_channels: count as u32, flags })
+        }
+        None => {
+            Err(error!(InvalidValue, "{channels:?} is not a format: channels are equal, of 8, 16 or 32 bits"))
+        }
+    }
+}
+
+fn check(descriptor: Descriptor) -> Result<Channels> {
+    let Descriptor { width, height, depth, format, num_channels, flags } = descriptor;
+    let found = FORMATS.iter().find(|row| row.0 == format);
+    let &(_, f, bits) = found.ok_or_else(|| error!(InvalidValue, "{format} is not a hipArray_Format"))?;
+    ensure!(
+        matches!(num_channels, 1 | 2 | 4),
+        InvalidValue,
+        "an array has 1, 2 or 4 channels, not {num_channels}"
+    );
+    ensure!(flags <= 0xf, InvalidValue, "{flags:#x} holds a flag that arrays do not have");
+    let has_shape = match flags & (LAYERED | CUBEMAP | GATHER) {
+        0 => height > 0 || depth == 0,
+        LAYERED => depth > 0,
+        GATHER => height > 0 && depth == 0,
+        CUBEMAP => width == height && depth == 6,
+        both => both == LAYERED | CUBEMAP && width == height && depth > 0 && depth % 6 == 0,
+    };
+    ensure!(
+        width > 0 && has_shape,
+        InvalidValue,
+        "no array with these flags is {width} by {height} by {depth}"
+    );
+    ensure!(
+        width.max(height).max(depth) <= MAX_ELEMENTS_ON_AN_AXIS,
+        InvalidValue,
+        "an array has at most {MAX_ELEMENTS_ON_AN_AXIS} elements on an axis"
+    );
+    let [x, y, z, w] = [0, 1, 2, 3].map(|channel| if channel < num_channels { bits } else { 0 });
+    Ok(Channels { x, y, z, w, f })
+}
+
+fn create(descriptor: Descriptor, is_level: bool) -> Result<ArrayHandle> {
+    let (context, desc) = (current_context()?, check(descriptor)?);
+    capture::check_unsafe_call()?;
+    let bytes = extent_of(descriptor, desc).bytes();
+    let data = context.device().allocate(MemoryKind::Device, bytes)?;
+    let owner = Some(Arc::new(Lender("an array; use hipFreeArray")) as _);
+    let memory =
+        memory::insert(Allocation { owner, ..Allocation::new(context, MemoryKind::Device, data, bytes) })?;
+    let Descriptor { format, num_channels, .. } = descriptor;
+    let [width, height, depth] =
+        [descriptor.width, descriptor.height, descriptor.depth].map(|size| size as u32);
+    let header = Header { data, desc, width, height, depth, format, num_channels, ..Header::zeroed() };
+    let array = Arc::new(Array { header, descriptor, memory, is_level });
+    let handle = std::ptr::from_ref(&array.header) as u64;
+    ARRAYS.insert_at(handle, array);
+    Ok(ArrayHandle(handle))
+}
+
+fn destroy(handle: ArrayHandle) -> Result<()> {
+    capture::check_unsafe_call()?;
+    let code = if handle.0 == 0 { ErrorCode::InvalidValue } else { ErrorCode::ContextIsDestroyed };
+    let array = handle.resolve().map_err(|error| error.with_code(code))?;
+    ensure!(!array.is_level, InvalidValue, "the array is a level of a mipmapped array; free that");
+    release_all(&[handle])
+}
+
+fn release_all(handles: &[ArrayHandle]) -> Result<()> {
+    handles.iter().try_for_each(|handle| {
+        handle.resolve()?.memory.context.wait_idle()?;
+        memory::release(&ARRAYS.remove(handle.0)?.memory)
+    })
+}
+
+pub fn destroy_all(context: &Context) {
+    for array in ARRAYS.remove_where(|array| array.memory.context == context) {
+        // Only the array frees its memory, so it is there.
+        let _ = memory::release(&array.memory);
+    }
+    MIPMAPS.remove_where(|levels| !is_array(levels[0].0));
+}
+
+fn create_mipmap(base: Descriptor, levels: u32) -> Result<MipmapHandle> {
+    check(base)?;
+    let has_layers = base.flags & (LAYERED | CUBEMAP) != 0;
+    let most = base.width.max(base.height).max(if has_layers { 0 } else { base.depth }).ilog2() + 1;
+    ensure!(levels <= most, InvalidValue, "an array of this size has at most {most} levels");
+    let mut arrays = Vec::new();
+    for level in 0..levels.max(1) {
+        let halve = |size: usize| if size == 0 { 0 } else { (size >> level).max(1) };
+        let depth = if has_layers { base.depth } else { halve(base.depth) };
+        match create(Descriptor { width: halve(base.width), height: halve(base.height), depth, ..base }, true)
+        {
+            Ok(array) => arrays.push(array),
+            Err(error) => return release_all(&arrays).and(Err(error)),
+        }
+    }
+    Ok(MipmapHandle(MIPMAPS.insert(arrays.into())))
+}
+
+fn level_of(mipmap: MipmapHandle, level: u32) -> Result<ArrayHandle> {
+    let levels = MIPMAPS.get(mipmap.0)?;
+    levels
+        .get(level as usize)
+        .copied()
+        .ok_or_else(|| error!(InvalidValue, "there are {} levels", levels.len()))
+}

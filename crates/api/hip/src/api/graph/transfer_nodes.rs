@@ -1,0 +1,218 @@
+//! Memcpy and memset nodes.
+
+use coxa_runtime::graph::{Content, Kind, Operation, sides_on_device};
+use coxa_runtime::{Fill, Region, Result, Transfer, ensure, error};
+
+use super::executable::ExecutableHandle;
+use super::place::Place;
+use super::{GraphHandle, NodeHandle, Nodes};
+use crate::Entry;
+use crate::api::context::ContextHandle;
+use crate::api::copy::{Copy, DEVICE_TO_DEVICE, DEVICE_TO_HOST, HOST_TO_DEVICE, HOST_TO_HOST};
+use crate::api::copy_forms::{DriverCopy3D, DriverSide};
+use crate::api::fill::checked_fill;
+use crate::caller::{Address, Plain, Pointer};
+use crate::types::{Copy3D, MemoryType, PitchedPointer, Volume};
+
+c_structs! {
+    struct FillParameters = "hipMemsetParams" {
+        dst: Address,
+        element_size: u32,
+        height: usize,
+        pitch: usize,
+        value: u32,
+        width: usize,
+    }
+
+    struct DriverFill = "HIP_MEMSET_NODE_PARAMS" {
+        dst: Address,
+        pitch: usize,
+        value: u32,
+        element_size: u32,
+        width: usize,
+        height: usize,
+    }
+}
+
+pub const SETTERS: &[Entry] = node_apis! {
+    copy(parameters: Pointer<Copy3D>):
+        add hipGraphAddMemcpyNode "4.3", set hipGraphMemcpyNodeSetParams "4.4", update hipGraphExecMemcpyNodeSetParams "4.5";
+    linear(target: Address, source: Address, bytes: usize, kind: u32):
+        add hipGraphAddMemcpyNode1D "4.3", set hipGraphMemcpyNodeSetParams1D "4.5",
+        update hipGraphExecMemcpyNodeSetParams1D "4.5";
+    to_symbol(symbol: Address, source: Address, bytes: usize, offset: usize, kind: u32):
+        add hipGraphAddMemcpyNodeToSymbol "4.5", set hipGraphMemcpyNodeSetParamsToSymbol "4.5",
+        update hipGraphExecMemcpyNodeSetParamsToSymbol "4.5";
+    from_symbol(target: Address, symbol: Address, bytes: usize, offset: usize, kind: u32):
+        add hipGraphAddMemcpyNodeFromSymbol "4.5", set hipGraphMemcpyNodeSetParamsFromSymbol "4.5",
+        update hipGraphExecMemcpyNodeSetParamsFromSymbol "4.5";
+    driver_copy(parameters: Pointer<DriverCopy3D>): set hipDrvGraphMemcpyNodeSetParams "6.0";
+    driver_copy_in(parameters: Pointer<DriverCopy3D>, context: ContextHandle):
+        add hipDrvGraphAddMemcpyNode "5.6", update hipDrvGraphExecMemcpyNodeSetParams "6.2";
+    fill(parameters: Pointer<FillParameters>):
+        add hipGraphAddMemsetNode "4.3", set hipGraphMemsetNodeSetParams "4.4", update hipGraphExecMemsetNodeSetParams "4.5";
+    driver_fill(parameters: Pointer<DriverFill>, _context: ContextHandle):
+        add hipDrvGraphAddMemsetNode "5.6", update hipDrvGraphExecMemsetNodeSetParams "6.2";
+};
+
+pub const ENTRIES: &[Entry] = &[
+    api!(hipGraphMemcpyNodeGetParams, "4.4", |node: NodeHandle, parameters: Pointer<Copy3D>| {
+        let content = node.id().content()?;
+        parameters.write(content.description().copied().unwrap_or(as_copy_3d(transfer_of(&content)?, None)))
+    }),
+    api!(hipDrvGraphMemcpyNodeGetParams, "6.0", |node: NodeHandle, parameters: Pointer<DriverCopy3D>| {
+        let content = node.id().content()?;
+        parameters.write(content.description().copied().unwrap_or(as_driver_copy(transfer_of(&content)?)))
+    }),
+    api!(hipGraphMemsetNodeGetParams, "4.4", |node: NodeHandle, parameters: Pointer<FillParameters>| {
+        let content = node.content_of_kind(Kind::Fill)?;
+        let Operation::Fill(fill) = content.operation else { return Ok(()) };
+        parameters.write(content.description().copied().unwrap_or(as_fill_parameters(fill)))
+    }),
+];
+
+pub fn copy(place: Place, parameters: Pointer<Copy3D>) -> Result<()> {
+    let parameters = parameters.read()?;
+    place.put(Content::described(Operation::Copy(parameters.check()?.transfer), parameters))
+}
+
+fn linear(place: Place, target: Address, source: Address, bytes: usize, kind: u32) -> Result<()> {
+    put_linear(place, Copy::linear(target, source, bytes, kind)?, kind)
+}
+
+fn to_symbol(
+    place: Place,
+    symbol: Address,
+    source: Address,
+    bytes: usize,
+    offset: usize,
+    kind: u32,
+) -> Result<()> {
+    put_linear(place, Copy::to_symbol(symbol, source, bytes, offset, kind)?, kind)
+}
+
+fn from_symbol(
+    place: Place,
+    target: Address,
+    symbol: Address,
+    bytes: usize,
+    offset: usize,
+    kind: u32,
+) -> Result<()> {
+    put_linear(place, Copy::from_symbol(target, symbol, bytes, offset, kind)?, kind)
+}
+
+fn put_linear(place: Place, Copy { transfer, .. }: Copy, kind: u32) -> Result<()> {
+    ensure!(!transfer.extent.is_empty(), InvalidValue, "a node cannot copy 0 bytes");
+    // AMD's runtime refuses this only when a node is changed.
+    let is_new = matches!(place, Place::New { .. });
+    ensure!(is_new || transfer.target != transfer.source, InvalidValue, "the source is the destination");
+    place.put(Content::described(Operation::Copy(transfer), as_copy_3d(transfer, Some(kind))))
+}
+
+fn driver_copy(place: Place, parameters: Pointer<DriverCopy3D>) -> Result<()> {
+    let parameters = DriverCopy3D::read(parameters)?;
+    place.put(Content::described(Operation::Copy(parameters.check()?.transfer), parameters))
+}
+
+fn driver_copy_in(place: Place, parameters: Pointer<DriverCopy3D>, context: ContextHandle) -> Result<()> {
+    context.resolve().map_err(|error| error.with_code(coxa_runtime::ErrorCode::InvalidValue))?;
+    driver_copy(place, parameters)
+}
+
+pub fn fill(place: Place, parameters: Pointer<FillParameters>) -> Result<()> {
+    put_fill(place, parameters.read()?)
+}
+
+fn driver_fill(place: Place, parameters: Pointer<DriverFill>, _context: ContextHandle) -> Result<()> {
+    let DriverFill { dst, pitch, value, element_size, width, height } = parameters.read()?;
+    put_fill(place, FillParameters { dst, element_size, height, pitch, value, width })
+}
+
+fn put_fill(place: Place, parameters: FillParameters) -> Result<()> {
+    let FillParameters { dst, element_size, height, pitch, value, width } = parameters;
+    ensure!(
+        matches!(element_size, 1 | 2 | 4),
+        InvalidValue,
+        "an element is 1, 2 or 4 bytes, not {element_size}"
+    );
+    ensure!(width > 0 && height > 0, InvalidValue, "the width or the height is 0");
+    let pitch = if height == 1 { width.saturating_mul(element_size as usize) } else { pitch };
+    let target = PitchedPointer { ptr: dst, pitch, xsize: width, ysize: height };
+    let (fill, _) =
+        checked_fill(target, value.into(), element_size as u8, Volume { width, height, depth: 1 })?;
+    place.put(Content::described(Operation::Fill(fill), parameters))
+}
+
+fn transfer_of(content: &Content) -> Result<Transfer> {
+    match content.operation {
+        Operation::Copy(transfer) => Ok(transfer),
+        _ => Err(error!(
+            InvalidValue,
+            "the node's type is {}, and this call is for memcpy",
+            content.kind().name()
+        )),
+    }
+}
+
+/// The `hipMemcpyKind` that the node was given.
+pub fn stated_kind(content: &Content) -> Option<u32> {
+    content.description::<Copy3D>().map(|stated| stated.kind)
+}
+
+/// Such as `HtoD`, for a memcpy node.
+pub fn direction(content: &Content) -> Option<String> {
+    let on_device = sides_on_device(&transfer_of(content).ok()?);
+    let arrays =
+        content.description::<Copy3D>().map_or([0; 2], |stated| [stated.src_array.0, stated.dst_array.0]);
+    let [from, to] = [0, 1].map(|side| match (arrays[side], on_device[side]) {
+        (1.., _) => 'A',
+        (_, true) => 'D',
+        _ => 'H',
+    });
+    Some(format!("{from}to{to}"))
+}
+
+/// The pitch, and the rows in a slice.
+fn strides(region: Region, transfer: Transfer) -> (usize, usize) {
+    let pitch = region.row_pitch.max(transfer.extent.row_bytes).max(1);
+    (pitch as usize, (region.slice_pitch / pitch).max(transfer.extent.rows) as usize)
+}
+
+fn volume(Transfer { extent, .. }: Transfer) -> Volume {
+    Volume { width: extent.row_bytes as usize, height: extent.rows as usize, depth: extent.slices as usize }
+}
+
+fn as_copy_3d(transfer: Transfer, kind: Option<u32>) -> Copy3D {
+    let extent = volume(transfer);
+    let [src_ptr, dst_ptr] = [transfer.source, transfer.target].map(|region| {
+        let (pitch, ysize) = strides(region, transfer);
+        PitchedPointer { ptr: region.address, pitch, xsize: extent.width, ysize }
+    });
+    let kind = kind.unwrap_or_else(|| match sides_on_device(&transfer) {
+        [false, false] => HOST_TO_HOST,
+        [false, true] => HOST_TO_DEVICE,
+        [true, false] => DEVICE_TO_HOST,
+        [true, true] => DEVICE_TO_DEVICE,
+    });
+    Copy3D { src_ptr, dst_ptr, extent, kind, ..Copy3D::zeroed() }
+}
+
+fn as_driver_copy(transfer: Transfer) -> DriverCopy3D {
+    let [source, target] = [transfer.source, transfer.target].map(|region| {
+        let ((pitch, rows), memory_type) = (strides(region, transfer), MemoryType::Unified.number());
+        DriverSide { memory_type, device: region.address, pitch, rows, ..DriverSide::zeroed() }
+    });
+    DriverCopy3D { source, target, size: volume(transfer) }
+}
+
+fn as_fill_parameters(Fill { target, extent, value, element_bytes }: Fill) -> FillParameters {
+    FillParameters {
+        dst: target.address,
+        element_size: element_bytes.into(),
+        height: extent.rows as usize,
+        pitch: target.row_pitch as usize,
+        value: value as u32,
+        width: extent.row_bytes as usize / usize::from(element_bytes),
+    }
+}

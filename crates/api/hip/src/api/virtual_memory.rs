@@ -1,0 +1,196 @@
+//! Reserving addresses and mapping memory to them.
+
+use std::fs::File;
+use std::os::fd::{AsFd, IntoRawFd};
+use std::sync::Arc;
+
+use coxa_runtime::virtual_memory::{self, Physical};
+use coxa_runtime::{Context, ErrorCode, Handles, Lock, Result, ensure, shared_file};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::api::pool::check_sharing;
+use crate::caller::{Address, Plain, Pointer};
+use crate::thread::current_context;
+use crate::types::{AccessRequest, MemoryLocation, PINNED, access_number, wants_export};
+use crate::{Entry, Major, call};
+
+handle_type!(MemoryHandle);
+
+c_structs! {
+    struct Properties = "hipMemAllocationProp" {
+        r#type: u32,
+        requested_handle_type: u32,
+        location: MemoryLocation,
+        win32_handle_meta_data: Address,
+        alloc_flags: u32,
+    }
+
+    struct OldProperties = "5:hipMemAllocationProp" {
+        compression_type: u8,
+        location: MemoryLocation,
+        requested_handle_type: u32,
+        r#type: u32,
+        usage: u16,
+        win32_handle_meta_data: Address,
+    }
+}
+
+static MEMORY: Handles<Arc<Physical>> =
+    Handles::new("memory handle", ErrorCode::InvalidValue, ErrorCode::InvalidValue);
+/// By the address of each `Physical` that has a handle: the handle, and how often it must be released.
+static RETAINED: Lock<FxHashMap<usize, (MemoryHandle, u64)>> =
+    Lock::new(FxHashMap::with_hasher(FxBuildHasher));
+
+pub const ENTRIES: &[Entry] = &[
+    api!(
+        hipMemGetAllocationGranularity,
+        "5.1",
+        |bytes: Pointer<usize>, properties: Pointer<Properties>, option: u32| {
+            ensure!(option <= 1, InvalidValue, "{option} is not a hipMemAllocationGranularity_flags");
+            bytes.write(read_properties(properties)?.0.device().mapper()?.granularity() as usize)
+        }
+    ),
+    api!(hipMemAddressReserve, "5.1", |pointer: Pointer<Address>,
+                                       bytes: usize,
+                                       alignment: usize,
+                                       _hint: Address,
+                                       flags: u64| {
+        check_no_flags(flags)?;
+        pointer.write_with(|| virtual_memory::reserve(current_context()?, bytes as u64, alignment as u64))
+    }),
+    api!(hipMemAddressFree, "5.1", |pointer: Address, bytes: usize| virtual_memory::unreserve(
+        pointer,
+        bytes as u64
+    )),
+    api!(hipMemCreate, "5.1", |handle: Pointer<MemoryHandle>,
+                               bytes: usize,
+                               properties: Pointer<Properties>,
+                               flags: u64| {
+        check_no_flags(flags)?;
+        let (context, handle_type) = read_properties(properties)?;
+        handle.write_with(|| Ok(retain(Physical::create(context, bytes as u64, wants_export(handle_type)?)?)))
+    }),
+    api!(hipMemRetainAllocationHandle, "5.1", |handle: Pointer<MemoryHandle>, pointer: Address| {
+        handle.write_with(|| Physical::at(pointer).map(retain))
+    }),
+    api!(hipMemRelease, "5.1", |handle: MemoryHandle| release(handle)),
+    api!(
+        hipMemGetAllocationPropertiesFromHandle,
+        "5.1",
+        |properties: Pointer<Properties>, handle: MemoryHandle| {
+            let physical = MEMORY.get(handle.0)?;
+            let (location, requested_handle_type) =
+                (MemoryLocation::of(physical.context), physical.is_exportable.into());
+            if call::major() == Major::Hip5 {
+                properties.cast().write(OldProperties {
+                    r#type: PINNED,
+                    requested_handle_type,
+                    location,
+                    ..Plain::zeroed()
+                })
+            } else {
+                properties.write(Properties {
+                    r#type: PINNED,
+                    requested_handle_type,
+                    location,
+                    ..Plain::zeroed()
+                })
+            }
+        }
+    ),
+    api!(hipMemMap, "5.1", |pointer: Address,
+                            bytes: usize,
+                            offset: usize,
+                            handle: MemoryHandle,
+                            flags: u64| {
+        check_no_flags(flags)?;
+        ensure!(offset == 0, InvalidValue, "the offset must be 0");
+        MEMORY.get(handle.0)?.map(pointer, bytes as u64)
+    }),
+    api!(hipMemUnmap, "5.1", |pointer: Address, bytes: usize| virtual_memory::unmap(pointer, bytes as u64)),
+    api!(hipMemSetAccess, "5.1", |pointer: Address,
+                                  bytes: usize,
+                                  requests: Pointer<AccessRequest>,
+                                  count: usize| {
+        ensure!(count > 0, InvalidValue, "the list is empty");
+        let changes: Result<Vec<_>> = requests.read_list(count)?.iter().map(AccessRequest::resolve).collect();
+        let mut changes = changes.map_err(|error| error.with_code(ErrorCode::InvalidValue))?.into_iter();
+        changes.try_for_each(|(context, access)| {
+            virtual_memory::set_access(pointer, bytes as u64, context, access)
+        })
+    }),
+    api!(hipMemGetAccess, "5.1", |flags: Pointer<u64>,
+                                  location: Pointer<MemoryLocation>,
+                                  pointer: Address| {
+        flags.write(
+            access_number(virtual_memory::access(pointer, location.read()?.for_allocation(PINNED)?)?).into(),
+        )
+    }),
+    api!(hipMemExportToShareableHandle, "5.1", |descriptor: Pointer<i32>,
+                                                handle: MemoryHandle,
+                                                kind: u32,
+                                                flags: u64| {
+        check_no_flags(flags).and(check_sharing(kind, 0))?;
+        descriptor.write_with(|| Ok(MEMORY.get(handle.0)?.export()?.into_raw_fd()))
+    }),
+    api!(
+        hipMemImportFromShareableHandle,
+        "5.1",
+        |handle: Pointer<MemoryHandle>, descriptor: Address, kind: u32| {
+            check_sharing(kind, 0)?;
+            handle.write_with(|| {
+                Ok(retain(Physical::import(current_context()?, exported_file(descriptor)?.as_fd())?))
+            })
+        }
+    ),
+];
+
+fn check_no_flags(flags: u64) -> Result<()> {
+    ensure!(flags == 0, InvalidValue, "the flags must be 0");
+    Ok(())
+}
+
+/// The device, and the type of handle that is asked for.
+fn read_properties(pointer: Pointer<Properties>) -> Result<(&'static Context, u32)> {
+    let (location, kind, handle_type) = if call::major() == Major::Hip5 {
+        pointer
+            .cast()
+            .read()
+            .map(|old: OldProperties| (old.location, old.r#type, old.requested_handle_type))?
+    } else {
+        pointer.read().map(|new| (new.location, new.r#type, new.requested_handle_type))?
+    };
+    Ok((location.for_allocation(kind)?, handle_type))
+}
+
+/// HIP 7 passes the descriptor itself in the pointer. Earlier versions pass its address in some calls.
+pub fn exported_file(descriptor: Address) -> Result<File> {
+    const LOWEST_ADDRESS: Address = 1 << 20;
+    ensure!(descriptor != 0, InvalidValue, "the shareable handle is null");
+    shared_file::duplicate(if descriptor < LOWEST_ADDRESS {
+        descriptor as i32
+    } else {
+        Pointer::new(descriptor).read()?
+    })
+}
+
+fn retain(physical: Arc<Physical>) -> MemoryHandle {
+    let mut retained = RETAINED.lock();
+    let (handle, count) = retained
+        .entry(Arc::as_ptr(&physical) as usize)
+        .or_insert_with(|| (MemoryHandle(MEMORY.insert(physical)), 0));
+    *count += 1;
+    *handle
+}
+
+/// The memory itself lasts while it is mapped.
+fn release(handle: MemoryHandle) -> Result<()> {
+    let mut retained = RETAINED.lock();
+    let key = Arc::as_ptr(&MEMORY.get(handle.0)?) as usize;
+    if let Some((_, count @ 2..)) = retained.get_mut(&key) {
+        *count -= 1;
+        return Ok(());
+    }
+    retained.remove(&key);
+    MEMORY.remove(handle.0).map(drop)
+}

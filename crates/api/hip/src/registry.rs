@@ -1,0 +1,154 @@
+//! The kernels and variables that programs register before `main`, by the host addresses that stand for them.
+//!
+//! Registering only records pointers. It opens no device, so a process can still fork afterwards.
+
+use std::alloc::Layout;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use coxa_isa::Target;
+use coxa_runtime::{Context, ErrorCode, Handles, Lock, Result, SharedLock, ensure, error, memory};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
+
+use crate::binary::{Binary, KernelName, KernelReference, Source, managed_variable};
+use crate::caller::{self, Address, Pointer, Text};
+
+struct Registration {
+    binary: Arc<Binary>,
+    keys: Lock<Vec<Address>>,
+}
+
+#[derive(Clone)]
+enum Item {
+    Kernel(Arc<KernelReference>),
+    Variable(Arc<Binary>, Text),
+}
+
+impl Item {
+    fn binary(&self) -> &Arc<Binary> {
+        match self {
+            Self::Kernel(kernel) => &kernel.binary,
+            Self::Variable(binary, _) => binary,
+        }
+    }
+}
+
+static REGISTRATIONS: Handles<Arc<Registration>> =
+    Handles::new("fat binary", ErrorCode::InvalidHandle, ErrorCode::InvalidHandle);
+/// Oldest first.
+static ORDER: Lock<Vec<Arc<Registration>>> = Lock::new(Vec::new());
+/// Libraries that instantiate the same template register the same key. The first that is still loaded serves.
+static ITEMS: SharedLock<FxHashMap<Address, SmallVec<[Item; 1]>>> =
+    SharedLock::new(FxHashMap::with_hasher(FxBuildHasher));
+/// Managed variables that the table of memory does not hold yet.
+static UNPUBLISHED: Lock<Vec<(Address, u64)>> = Lock::new(Vec::new());
+static ANY_UNPUBLISHED: AtomicBool = AtomicBool::new(false);
+
+pub fn add_binary(wrapper: Address) -> u64 {
+    let binary = Arc::new(Binary::new(Source::Registered(wrapper), None));
+    let registration = Arc::new(Registration { binary, keys: Lock::default() });
+    ORDER.lock().push(registration.clone());
+    REGISTRATIONS.insert(registration)
+}
+
+pub fn add_kernel(handle: u64, key: Address, name: Text) -> Result<()> {
+    add_item(handle, key, |binary| Item::Kernel(KernelReference::new(binary, KernelName::Registered(name))))
+}
+
+pub fn add_variable(handle: u64, key: Address, name: Text) -> Result<()> {
+    add_item(handle, key, |binary| Item::Variable(binary, name))
+}
+
+fn add_item(handle: u64, key: Address, make: impl FnOnce(Arc<Binary>) -> Item) -> Result<()> {
+    let registration = REGISTRATIONS.get(handle)?;
+    registration.keys.lock().push(key);
+    ITEMS.write().entry(key).or_default().push(make(registration.binary.clone()));
+    Ok(())
+}
+
+/// Gives a `__managed__` variable its memory, which lasts as long as the process, and returns the address.
+pub fn allocate_managed_variable(first_value: Address, bytes: usize, alignment: u32) -> Result<Address> {
+    const PAGE_BYTES: usize = 4096;
+    caller::probe(first_value, bytes as u64, caller::Access::Read)?;
+    let layout = Layout::from_size_align(bytes.max(1), PAGE_BYTES.max(alignment as usize));
+    let layout = layout.map_err(|_| error!(InvalidValue, "{alignment} is not an alignment"))?.pad_to_align();
+    // SAFETY: the size is not zero.
+    let start = unsafe { std::alloc::alloc_zeroed(layout) };
+    ensure!(!start.is_null(), OutOfMemory, "could not allocate a __managed__ variable of {bytes} bytes");
+    // SAFETY: the allocation is new, zeroed, and no shorter.
+    caller::read_bytes(first_value, unsafe { std::slice::from_raw_parts_mut(start, bytes) })?;
+    Ok(start as u64)
+}
+
+pub fn add_managed_variable(handle: u64, slot: Pointer<Address>, name: Text, bytes: u64) -> Result<()> {
+    let address = slot.read()?;
+    REGISTRATIONS.get(handle)?.binary.add_managed_variable(name.name()?, address, bytes);
+    add_variable(handle, slot.0, name)?;
+    add_variable(handle, address, name)?;
+    let mut unpublished = UNPUBLISHED.lock();
+    unpublished.push((address, bytes.max(1)));
+    ANY_UNPUBLISHED.store(true, Release);
+    Ok(())
+}
+
+pub fn publish_managed_variables(context: &'static Context) -> Result<()> {
+    if ANY_UNPUBLISHED.load(Acquire) {
+        let mut unpublished = UNPUBLISHED.lock();
+        while let Some((address, bytes)) = unpublished.pop() {
+            memory::register(managed_variable(context, address, bytes))?;
+        }
+        ANY_UNPUBLISHED.store(false, Release);
+    }
+    Ok(())
+}
+
+/// Returns the binary, for the caller to unload.
+pub fn remove_binary(handle: u64) -> Result<Arc<Binary>> {
+    let registration = REGISTRATIONS.remove(handle)?;
+    let mut order = ORDER.lock();
+    if let Some(index) = order.iter().rposition(|other| Arc::ptr_eq(other, &registration)) {
+        order.remove(index);
+    }
+    let mut items = ITEMS.write();
+    for key in registration.keys.lock().iter() {
+        if let Some(list) = items.get_mut(key) {
+            list.retain(|item| !Arc::ptr_eq(item.binary(), &registration.binary));
+            if list.is_empty() {
+                items.remove(key);
+            }
+        }
+    }
+    Ok(registration.binary.clone())
+}
+
+/// The processors of the latest binary that has any: the program registers after the libraries it needs.
+pub fn carried_targets() -> Vec<Target> {
+    let targets_of = |registration: &Arc<Registration>| -> Option<Vec<Target>> {
+        Some(registration.binary.bundle().ok()?.targets().collect())
+    };
+    ORDER.lock().iter().rev().filter_map(targets_of).find(|targets| !targets.is_empty()).unwrap_or_default()
+}
+
+pub fn find_kernel(key: Address) -> Option<Arc<KernelReference>> {
+    match ITEMS.read().get(&key)?.first()? {
+        Item::Kernel(kernel) => Some(kernel.clone()),
+        Item::Variable(..) => None,
+    }
+}
+
+/// The address and size of the variable whose host shadow is at `key`.
+pub fn variable(context: &'static Context, key: Address) -> Result<(Address, u64)> {
+    let item = ITEMS.read().get(&key).and_then(|list| list.first().cloned());
+    let Some(Item::Variable(binary, name)) = item else {
+        return Err(error!(
+            InvalidSymbol,
+            "{key:#x} is not a __device__ or __constant__ variable; pass HIP_SYMBOL(variable), not a name or a copy"
+        ));
+    };
+    binary.variable(context, &name.name()?).map_err(|error| match error.code() {
+        ErrorCode::NotFound => error!(InvalidSymbol, "{error}"),
+        _ => error,
+    })
+}

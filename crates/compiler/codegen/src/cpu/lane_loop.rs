@@ -1,0 +1,315 @@
+//! What is done one lane at a time: by a gather, by a loop over the mask, or by the runtime.
+
+use std::cell::RefCell;
+use std::mem::offset_of;
+
+use coxa_ir::{Space, Type, Value};
+use coxa_workgroup::{Context, Request, Service, point};
+
+use super::Simd;
+use super::memory::{Scattered, Transfer};
+use super::sweep::{CONTEXT, Emitter};
+use crate::llvm::{Odds, Operand, Ty};
+
+/// The size of one row of `Request::data`.
+const ROW_BYTES: u32 = 256;
+/// A strip of up to this many registers is visited with no loop when it is whole.
+const MAX_UNROLLED_REGISTERS: u32 = 2;
+
+impl Emitter<'_> {
+    fn request_field(&self, offset: usize) -> Operand {
+        self.writer.offset(CONTEXT, (offset_of!(Context, request) + offset) as i64)
+    }
+
+    pub fn request_addresses(&self) -> Operand {
+        self.request_field(offset_of!(Request, addresses))
+    }
+
+    /// The row for the dword at this offset in a lane's value. A vector of `i64` fills it and the next.
+    pub fn request_row(&self, byte_offset: u32) -> Operand {
+        self.request_field(offset_of!(Request, data) + (byte_offset / 4 * ROW_BYTES) as usize)
+    }
+
+    /// One lane of a vector that is in memory.
+    pub fn lane_of(&self, row: Operand, element: Ty, lane: Operand) -> Operand {
+        self.writer.index(row, lane, element.bits() / 8)
+    }
+
+    fn unrolls_lanes(&self) -> bool {
+        self.lanes <= MAX_UNROLLED_REGISTERS * self.options.host.register_lanes().max(8)
+    }
+
+    /// Calls `body` with the number and the address of each lane in the mask, in ascending order.
+    pub fn for_each_lane(&self, mask: Operand, addresses: Scattered, body: impl Fn(Operand, Operand)) {
+        let writer = &self.writer;
+        let index_type = addresses.index.ty.one_lane();
+        writer.store(addresses.index, self.request_addresses(), 64);
+        let visit = |lane: Operand| {
+            let index =
+                writer.load_volatile(index_type, self.lane_of(self.request_addresses(), index_type, lane), 4);
+            body(lane, writer.index(addresses.base, index, addresses.scale));
+        };
+        if mask.is_true() && self.unrolls_lanes() {
+            return (0..self.lanes).for_each(|lane| visit(Ty::I64.constant(lane.into())));
+        }
+        let lanes = writer.resize(self.bits_of(mask), 64);
+        let (before, [round, done], left) =
+            (writer.current(), [writer.label(), writer.label()], writer.local(Ty::I64));
+        let repeat_while = |left: Operand| {
+            writer.branch(writer.compare("icmp ne", left, Ty::I64.constant(0)), Odds::Mostly, [round, done])
+        };
+        repeat_while(lanes);
+        writer.start(round);
+        visit(writer.intrinsic("cttz", &[left, Ty::BOOL.constant(1)]));
+        let rest = writer.binary("and", left, writer.with_constant("sub", left, 1));
+        writer.phi(round, left, [(lanes, before), (rest, writer.current())]);
+        repeat_while(rest);
+        writer.start(done);
+    }
+
+    /// Lanes outside the mask load zero.
+    pub fn transfer_scattered(
+        &self,
+        transfer: &Transfer,
+        addresses: Scattered,
+        mask: Operand,
+    ) -> Vec<Operand> {
+        let (writer, element) = (&self.writer, transfer.element);
+        let ty = element.times(self.lanes);
+        let distance = |piece: u32| i64::from(piece / 4 * addresses.dword_stride);
+        if !transfer.is_store() && self.options.host.has_masked_moves(element.bits()) {
+            let is_record = transfer.pieces.len() > 1 && transfer.bytes <= 16 && addresses.dword_stride == 4;
+            let is_whole = match is_record && self.unrolls_lanes() {
+                true if transfer.space == Space::Global => transfer.is_full,
+                true => self.all(mask),
+                false => Ty::BOOL.constant(0),
+            };
+            return self.choose(is_whole, Odds::Mostly, |is_whole| match is_whole {
+                true => self.load_records(transfer, addresses),
+                false => self.gather_pieces(transfer, addresses, mask),
+            });
+        }
+        for (index, &piece) in transfer.pieces.iter().enumerate() {
+            writer.store(
+                transfer.stored.get(index).copied().unwrap_or(ty.constant(0)),
+                self.request_row(piece),
+                64,
+            );
+        }
+        self.for_each_lane(mask, addresses, |lane, pointer| {
+            if transfer.is_wide {
+                return self.move_record(transfer, lane, pointer);
+            }
+            for &piece in &transfer.pieces {
+                let (inside, outside) = (
+                    self.lane_of(self.request_row(piece), element, lane),
+                    writer.offset(pointer, distance(piece)),
+                );
+                let (from, to) = if transfer.is_store() { (inside, outside) } else { (outside, inside) };
+                writer.store(writer.load_volatile(element, from, 1), to, 1);
+            }
+        });
+        let loaded = transfer.pieces.iter().filter(|_| !transfer.is_store());
+        loaded.map(|&piece| writer.load(ty, self.request_row(piece), 64)).collect()
+    }
+
+    /// Moves all of one lane's pieces at once, between memory and the request's rows.
+    fn move_record(&self, transfer: &Transfer, lane: Operand, pointer: Operand) {
+        let (writer, element, size) = (&self.writer, transfer.element, transfer.element.bits() / 8);
+        let ty = element.times(transfer.bytes / size);
+        let inside = |piece: u32| self.lane_of(self.request_row(piece), element, lane);
+        if transfer.is_store() {
+            let insert = |record, &piece: &u32| {
+                writer.insert(record, writer.load_volatile(element, inside(piece), 1), piece / size)
+            };
+            return self.store_lanes(transfer, transfer.pieces.iter().fold(ty.poison(), insert), pointer);
+        }
+        let record = self.load_lanes(transfer, ty, pointer);
+        for &piece in &transfer.pieces {
+            writer.store(writer.extract(record, Ty::I32.constant(u64::from(piece / size))), inside(piece), 1);
+        }
+    }
+
+    /// Two dwords that could be the halves of one value are gathered together.
+    fn gather_pieces(&self, transfer: &Transfer, addresses: Scattered, mask: Operand) -> Vec<Operand> {
+        let writer = &self.writer;
+        let at = |element: Ty, piece: u32| {
+            let base = writer.offset(addresses.base, i64::from(piece / 4 * addresses.dword_stride));
+            self.gather(element.times(self.lanes), Scattered { base, ..addresses }, mask)
+        };
+        let gather = |pieces: &[u32]| match *pieces {
+            [low, _] => {
+                let pair = at(Ty::I64, low);
+                vec![writer.resize(pair, 32), writer.high_half(pair)]
+            }
+            _ => vec![at(transfer.element, pieces[0])],
+        };
+        transfer
+            .pieces
+            .chunk_by(|low, high| transfer.is_wide && low / 8 == high / 8)
+            .flat_map(gather)
+            .collect()
+    }
+
+    /// One load for each lane and a transposition cost less than a gather for each piece.
+    fn load_records(&self, transfer: &Transfer, addresses: Scattered) -> Vec<Operand> {
+        let (writer, size) = (&self.writer, transfer.element.bits() / 8);
+        let (count, records) = (transfer.bytes / size, RefCell::new(Vec::new()));
+        let is_of_pairs = (transfer.element, count) == (Ty::I32, 2);
+        let record = if is_of_pairs { Ty::I64 } else { transfer.element.times(count) };
+        self.for_each_lane(Ty::BOOL.constant(1), addresses, |_, pointer| {
+            records.borrow_mut().push(self.load_lanes(transfer, record, pointer));
+        });
+        if is_of_pairs {
+            return self.pieces_of_pairs(&records.into_inner());
+        }
+        if transfer.is_of_quads() {
+            return self.pieces_of_quads(transfer, &records.into_inner());
+        }
+        let all = writer.concatenate(&records.into_inner());
+        let column =
+            |&piece: &u32| writer.shuffle(all, (0..self.lanes).map(|lane| lane * count + piece / size));
+        transfer.pieces.iter().map(column).collect()
+    }
+
+    fn gather(&self, ty: Ty, addresses: Scattered, mask: Operand) -> Operand {
+        let pointers = self.writer.index(addresses.base, addresses.index, addresses.scale);
+        let name = format!("llvm.masked.gather.{}.{}", ty.suffix(), pointers.ty.suffix());
+        self.writer.call(&name, ty, &[pointers, Ty::I32.constant(1), mask, ty.constant(0)])
+    }
+
+    /// Each lane of `values`, from the lane that `sources` names.
+    pub fn permute(&self, values: Operand, sources: Operand) -> Operand {
+        let writer = &self.writer;
+        if self.options.host.simd == Simd::Avx512 && self.lanes >= 32 {
+            return self.permute_pairs(values, sources);
+        }
+        if self.options.host.simd == Simd::Avx2 && self.lanes <= 32 {
+            let register = |vector: Operand, first: u32| writer.shuffle(vector, first..first + 8);
+            let firsts = || (0..self.lanes).step_by(8);
+            let result = |first: u32| {
+                let sources = register(sources, first);
+                let from = |first: u32| {
+                    writer.call("llvm.x86.avx2.permd", sources.ty, &[register(values, first), sources])
+                };
+                let is_from =
+                    |first: u32| writer.compare("icmp sge", sources, sources.ty.constant(first.into()));
+                firsts()
+                    .skip(1)
+                    .fold(from(0), |earlier, first| writer.select(is_from(first), from(first), earlier))
+            };
+            return writer.concatenate(&firsts().map(result).collect::<Vec<_>>());
+        }
+        writer.store(values, self.request_row(0), 64);
+        self.gather(
+            values.ty,
+            Scattered { base: self.request_row(0), index: sources, scale: 4, dword_stride: 4 },
+            values.ty.with_bits(1).constant(1),
+        )
+    }
+
+    /// AVX-512 picks from two registers at once.
+    fn permute_pairs(&self, values: Operand, sources: Operand) -> Operand {
+        let writer = &self.writer;
+        let register = |vector: Operand, first: u32| writer.shuffle(vector, first..first + 16);
+        let result = |first: u32| {
+            let sources = register(sources, first);
+            let from = |first: u32| {
+                let args = [register(values, first), sources, register(values, first + 16)];
+                writer.call("llvm.x86.avx512.vpermi2var.d.512", sources.ty, &args)
+            };
+            if self.lanes == 32 {
+                return from(0);
+            }
+            writer.select(writer.compare("icmp sge", sources, sources.ty.constant(32)), from(32), from(0))
+        };
+        writer.concatenate(&(0..self.lanes).step_by(16).map(result).collect::<Vec<_>>())
+    }
+
+    pub fn serve(&self, service: Service, instruction: Value) {
+        let (writer, origin) = (&self.writer, self.function[instruction].origin);
+        let function = self.field(Ty::POINTER, offset_of!(Context, serve));
+        let served = writer.assign(
+            Ty::BOOL,
+            format_args!(
+                "call zeroext i1 {function:#}({CONTEXT}, i32 {}, {}, i32 {})",
+                service.encode() as i32,
+                self.strip,
+                origin as i32
+            ),
+        );
+        writer.require(served, || writer.line(format_args!("ret i32 {}", point::FAILED)));
+    }
+
+    /// Has the runtime do an access. Each value comes with its byte offset in a lane's data.
+    pub fn serve_access(
+        &self,
+        service: Service,
+        access: Value,
+        values: impl IntoIterator<Item = (u32, Operand)>,
+    ) {
+        let (writer, args) = (&self.writer, &self.function[access].args);
+        writer.store(writer.resize(self.actual_address(args[1]), 64), self.request_addresses(), 64);
+        writer.store(
+            writer.resize(self.bits_of(self.vector(args[0])), 64),
+            self.request_field(offset_of!(Request, mask)),
+            8,
+        );
+        for (offset, value) in values {
+            writer.store(writer.resize(value, 32), self.request_row(offset), 64);
+            if value.ty.bits() == 64 {
+                writer.store(writer.high_half(value), self.request_row(offset + 4), 64);
+            }
+        }
+        self.serve(service, access);
+    }
+
+    /// What the runtime left at this offset in each lane's data.
+    pub fn served_value(&self, offset: u32, element: Ty) -> Operand {
+        let row = |offset: u32| self.writer.load(Ty::I32.times(self.lanes), self.request_row(offset), 64);
+        if element == Ty::I64 {
+            self.writer.pack(row(offset), row(offset + 4))
+        } else {
+            self.writer.resize(row(offset), element.bits())
+        }
+    }
+
+    pub fn write_probe(&self, value: Value, number: u16) {
+        let inst = &self.function[value];
+        let (first, parts) = (
+            4 * Request::ROWS as u32 - inst.ty.bytes(),
+            if inst.ty == Type::Void { Vec::new() } else { self.parts(value) },
+        );
+        let answers = self.choose(self.any(self.condition(inst.args[0])), Odds::Unknown, |is_asked| {
+            if is_asked {
+                self.serve_access(
+                    Service::Probe(number),
+                    value,
+                    (0..).step_by(4).zip(inst.args[2..].iter().map(|&arg| self.vector(arg))),
+                );
+            }
+            let answer = |&(part, offset): &(Value, u32)| {
+                let ty = self.stored_type(part);
+                if is_asked { self.served_value(first + offset, ty.one_lane()) } else { ty.constant(0) }
+            };
+            parts.iter().map(answer).collect()
+        });
+        parts.iter().zip(answers).for_each(|(&(part, _), answer)| self.define(part, answer));
+    }
+
+    pub fn transfer_by_service(&self, transfer: &Transfer) -> Vec<Operand> {
+        let (space, bytes) = (transfer.space, transfer.bytes as u8);
+        let service = if transfer.is_store() {
+            Service::Store { space, bytes }
+        } else {
+            Service::Load { space, bytes }
+        };
+        self.serve_access(
+            service,
+            transfer.value,
+            transfer.pieces.iter().copied().zip(transfer.stored.iter().copied()),
+        );
+        let loaded = transfer.pieces.iter().filter(|_| !transfer.is_store());
+        loaded.map(|&piece| self.served_value(piece, transfer.element)).collect()
+    }
+}

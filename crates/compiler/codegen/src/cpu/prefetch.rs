@@ -1,0 +1,80 @@
+//! Fetches what later workgroups will touch. A block of several rows works on many short pieces of memory at once,
+//! which the processor's own prefetcher does not follow.
+//!
+//! A strip's frame outlives its workgroup, so an access keeps its last address there, and expects the same step again.
+
+use std::mem::offset_of;
+
+use coxa_ir::analysis::{Flow, Loops, Uniformity};
+use coxa_ir::{Function, Op, Space, Value};
+use coxa_workgroup::Context;
+
+use super::Options;
+use super::memory::Transfer;
+use super::runs::{Run, span};
+use super::sweep::Emitter;
+use crate::llvm::{Odds, Ty};
+
+const LINE_BYTES: u32 = 64;
+const WORKGROUPS_AHEAD: u64 = 2;
+/// Where a kernel has more, they mostly touch the same lines.
+const MAX_ACCESSES: usize = 12;
+const MAX_LINES: u32 = 8;
+/// The bytes of each frame that hold last addresses and steps, if any access is chosen.
+pub const HISTORY_BYTES: u32 = 16 * MAX_ACCESSES as u32;
+
+/// Accesses that each workgroup makes once, spread evenly over the kernel.
+pub fn choose(function: &Function, flow: &Flow, uniformity: &Uniformity, options: &Options) -> Vec<Value> {
+    if options.block.is_none_or(|[_, y, z]| y * z == 1) {
+        return Vec::new();
+    }
+    let depths = Loops::new(function, flow).depths(function);
+    let suits = |&value: &Value| {
+        let inst = &function[value];
+        matches!(inst.op, Op::Load(access) | Op::Store(access) if access.space == Space::Global)
+            && depths[inst.block.index()] == 0
+            && !uniformity.is_uniform(inst.args[1])
+    };
+    let all: Vec<Value> =
+        flow.order.iter().flat_map(|&block| function[block].values()).filter(suits).collect();
+    let count = all.len().min(MAX_ACCESSES);
+    (1..=count).map(|part| all[part * all.len() / count - 1]).collect()
+}
+
+impl Emitter<'_> {
+    pub fn prefetch(&self, transfer: &Transfer, runs: &[Run]) {
+        let Some(index) = self.prefetched.iter().position(|&access| access == transfer.value) else { return };
+        let lines = |run: &Run| span(&run.offsets, transfer).div_ceil(LINE_BYTES);
+        if runs.iter().map(lines).sum::<u32>() <= MAX_LINES {
+            let is_large = self.writer.resize(self.field(Ty::integer(8), offset_of!(Context, is_large)), 1);
+            self.writer.choose(is_large, Odds::Unknown, |is_large| {
+                if is_large {
+                    self.fetch_ahead(index, runs, lines);
+                }
+                Vec::new()
+            });
+        }
+    }
+
+    fn fetch_ahead(&self, index: usize, runs: &[Run], lines: impl Fn(&Run) -> u32) {
+        let writer = &self.writer;
+        let last = writer.offset(self.frame, i64::from(self.homes.frame_bytes) + 16 * index as i64);
+        let address = writer.cast("ptrtoint", runs[0].pointer, Ty::I64);
+        let step = writer.binary("sub", address, writer.load(Ty::I64, last, 8));
+        writer.store(address, last, 8);
+        let step_before = writer.load(Ty::I64, writer.offset(last, 8), 8);
+        writer.store(step, writer.offset(last, 8), 8);
+        // At the end of a row of workgroups, one step is long or backwards.
+        let usual = writer.intrinsic("umin", &[step, step_before]);
+        let distance = writer.with_constant("mul", usual, WORKGROUPS_AHEAD);
+        // For reading, into the second level of the data cache.
+        let [kind, level, cache] = [0, 2, 1].map(|hint| Ty::I32.constant(hint));
+        for run in runs {
+            let ahead = writer.index(run.pointer, distance, 1);
+            for line in 0..lines(run) {
+                let place = writer.offset(ahead, (line * LINE_BYTES).into());
+                writer.call("llvm.prefetch.p0", Ty::VOID, &[place, kind, level, cache]);
+            }
+        }
+    }
+}

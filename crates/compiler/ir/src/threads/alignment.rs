@@ -1,0 +1,128 @@
+//! How addresses are aligned. AMD's accesses need no alignment, and other GPUs' need their own size.
+
+use crate::analysis::Flow;
+use crate::{Binary, Function, Input, Math, Op, Space, Unary, Value};
+
+/// No access is wider than 16 bytes, so more zeros than this make no difference.
+const MAX_ZEROS: u8 = 4;
+/// A launch looks at no more arguments than this.
+const MAX_BASES: usize = 64;
+
+/// The structure, and the offset in it, from which a load of the launch's own data reads.
+pub fn launch_place(function: &Function, load: Value) -> Option<(Input, u32)> {
+    let inst = &function[load];
+    matches!(inst.op, Op::Load(access) if access.space == Space::Global).then_some(())?;
+    let address = &function[inst.args[1]];
+    let (base, offset) = match address.op {
+        Op::Binary(Binary::Add) => (function[address.args[0]].op, function.constant_of(address.args[1])?),
+        op => (op, 0),
+    };
+    match base {
+        Op::Input(input @ (Input::Kernarg | Input::DispatchPacket | Input::Queue)) => {
+            Some((input, offset.try_into().ok()?))
+        }
+        _ => None,
+    }
+}
+
+/// The offset of the argument that a value is.
+pub fn argument(function: &Function, value: Value) -> Option<u32> {
+    let (load, skipped) = match function[value].op {
+        Op::Part(dword) => (function[value].args[0], 4 * u32::from(dword)),
+        _ => (value, 0),
+    };
+    let offset =
+        launch_place(function, load).filter(|&(input, _)| input == Input::Kernarg)?.1.checked_add(skipped)?;
+    (offset < function.signature.kernarg_bytes).then_some(offset)
+}
+
+/// The arguments whose low bits are those of a value, or are added into them.
+fn terms(function: &Function, value: Value) -> &[Value] {
+    use Binary::*;
+    let args = &function[value].args;
+    match function[value].op {
+        Op::Phi | Op::Binary(Add | Sub | Or | Xor | MinUnsigned | MaxUnsigned | MinSigned | MaxSigned) => {
+            args
+        }
+        Op::Math(Math::AddWithCarry | Math::SubWithBorrow) => args,
+        Op::Select | Op::Merge | Op::FirstLane => &args[1..],
+        Op::Unary(Unary::ZeroExtend | Unary::SignExtend | Unary::Truncate) => &args[..1],
+        Op::Binary(Pack) | Op::ReadLane | Op::Shuffle => &args[..1],
+        _ => &[],
+    }
+}
+
+/// The offsets of the arguments that addresses start from, in order. Most are pointers.
+pub fn base_arguments(function: &Function) -> Vec<u32> {
+    let is_wide = |&value: &Value| function[value].op.space().is_some() && function.access_bytes(value) > 1;
+    let mut pending: Vec<Value> =
+        function.values().filter(is_wide).map(|access| function[access].args[1]).collect();
+    let (mut seen, mut offsets) = (vec![false; function.insts.len()], Vec::new());
+    while let Some(value) = pending.pop() {
+        if !std::mem::replace(&mut seen[value.index()], true) {
+            offsets.extend(argument(function, value));
+            pending.extend(terms(function, value));
+        }
+    }
+    offsets.sort_unstable();
+    offsets.dedup();
+    offsets.truncate(MAX_BASES);
+    offsets
+}
+
+/// For each value, how many of its low bits are zero.
+pub struct Alignments(Vec<u8>);
+
+impl Alignments {
+    /// The zeros of an argument whose first byte is this.
+    pub fn zeros_of(first_byte: u8) -> u8 {
+        MAX_ZEROS.min(first_byte.trailing_zeros() as u8)
+    }
+
+    /// `assumed` has offsets of arguments, each with its zeros.
+    pub fn new(function: &Function, assumed: &[(u32, u8)]) -> Self {
+        let floating = |inst: &crate::Inst| match inst.op {
+            Op::Const(bits) => Self::zeros_of(bits as u8),
+            Op::Input(input) if input.ty().bits() < 64 => 0,
+            _ => MAX_ZEROS,
+        };
+        let (mut zeros, flow) = (Self(function.insts.iter().map(floating).collect()), Flow::new(function));
+        let mut changed = true;
+        while std::mem::take(&mut changed) {
+            for value in flow.order.iter().flat_map(|&block| function[block].values()) {
+                let found = zeros
+                    .compute(function, value, assumed)
+                    .max(Self::zeros_of(function[value].bounds.bits as u8));
+                changed |= found < zeros.0[value.index()];
+                zeros.0[value.index()] = zeros.0[value.index()].min(found);
+            }
+        }
+        zeros
+    }
+
+    /// A power of two that divides the value.
+    pub fn of(&self, value: Value) -> u32 {
+        1 << self.0[value.index()]
+    }
+
+    fn compute(&self, function: &Function, value: Value, assumed: &[(u32, u8)]) -> u8 {
+        let args = &function[value].args;
+        let of = |index: usize| self.0[args[index].index()];
+        match function[value].op {
+            Op::Binary(Binary::And) => of(0).max(of(1)),
+            Op::Binary(Binary::Mul) => of(0) + of(1),
+            Op::Binary(Binary::ShiftLeft) => {
+                of(0)
+                    + function
+                        .constant_of(args[1])
+                        .map_or(0, |count| count % u64::from(function[value].ty.bits()))
+                        as u8
+            }
+            Op::Load(_) | Op::Part(_) => {
+                let offset = argument(function, value);
+                assumed.iter().find(|&&(known, _)| Some(known) == offset).map_or(0, |&(_, zeros)| zeros)
+            }
+            _ => terms(function, value).iter().map(|term| self.0[term.index()]).min().unwrap_or(0),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! Where a dot or matrix product takes a denormal for zero. That depends on the chip far more than on MODE.
+//!
+//! | Chips | 16-bit factors | Sums of them |
+//! |---|---|---|
+//! | gfx90a | zero | zero |
+//! | gfx11, and `v_dot2` before it | zero if bfloat16 | zero |
+//! | gfx12, and the other chips' MFMA | kept | kept |
+//!
+//! LLVM's developers measured `v_dot2` on gfx90a and gfx950, and those of AMD's emulator, rocjitsu, gfx1100 and
+//! gfx1201. The rest is from the manuals.
+
+use coxa_ir::Expr;
+use coxa_isa::Generation;
+
+use crate::element::{Element, SmallFloat};
+use crate::mode::flush;
+use crate::wave::Wave;
+
+const F16: Element = Element::Small(SmallFloat::F16);
+const BF16: Element = Element::Small(SmallFloat::BF16);
+const MIN_NORMAL_F16: f64 = 1.0 / 16384.0;
+
+/// Its methods take and give binary32, whatever the product's formats.
+#[derive(Clone, Copy)]
+pub(super) struct Underflow<'a, 'b> {
+    wave: &'a Wave<'b>,
+    factor: Element,
+    flushes_sums: bool,
+}
+
+impl<'a, 'b> Underflow<'a, 'b> {
+    pub fn of_matrix(wave: &'a Wave<'b>, factor: Element) -> Self {
+        let chip_flushes = wave.setting.target.cdna() == 2 || wave.generation() == Generation::Gfx11;
+        Self { wave, factor, flushes_sums: chip_flushes && matches!(factor, F16 | BF16) }
+    }
+
+    pub fn of_dot(wave: &'a Wave<'b>, factor: Element, has_bfloat_sum: bool) -> Self {
+        Self { wave, factor, flushes_sums: wave.generation() < Generation::Gfx12 || has_bfloat_sum }
+    }
+
+    fn is_gfx90a(self) -> bool {
+        self.wave.setting.target.cdna() == 2
+    }
+
+    pub fn factor(self, value: Expr<'b>) -> Expr<'b> {
+        match self.factor {
+            F16 if self.is_gfx90a() => value.unless(value.fabs().flt(MIN_NORMAL_F16), value.sign()),
+            BF16 if self.flushes_sums => flush(value),
+            Element::Single => self.wave.flush_input(value),
+            _ => value,
+        }
+    }
+
+    /// A product of binary16 numbers is so large that a denormal beside it is lost anyway.
+    pub fn addend(self, value: Expr<'b>) -> Expr<'b> {
+        match self.factor {
+            BF16 if self.flushes_sums => flush(value),
+            Element::Single if self.is_gfx90a() => self.wave.flush_input(value),
+            _ => value,
+        }
+    }
+
+    /// A sum that is flushed loses its sign.
+    pub fn sum(self, value: Expr<'b>) -> Expr<'b> {
+        match self.factor {
+            _ if self.flushes_sums => value.unless(value.fabs().flt(f64::from(f32::MIN_POSITIVE)), 0),
+            Element::Single if self.is_gfx90a() => self.wave.flush_output(value),
+            _ => value,
+        }
+    }
+}

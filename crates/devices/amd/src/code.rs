@@ -1,0 +1,137 @@
+//! Code that was built for the card, and code whose kernels are retargeted as each is first launched.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use coxa_compile::retarget::{IMAGE_BASE, Image, Retargeter};
+use coxa_compile::{Cache, Key};
+use coxa_isa::Generation;
+use coxa_object::{CodeObject, Fit, Kernel, Symbol};
+use coxa_runtime::{DeviceKernel, ErrorCode, Launch, LoadedCode, MemoryKind, Result, Shape, ensure, error};
+
+use crate::executable::Executable;
+use crate::gpu::{Buffer, Gpu};
+use crate::ring::Ring;
+
+pub fn load(gpu: &Arc<Gpu>, object: &Arc<CodeObject>) -> Result<Box<dyn LoadedCode>> {
+    if Fit::of(object.target(), gpu.properties.target).is_native() {
+        match Executable::load(gpu, object) {
+            Ok(executable) => return Ok(Box::new(Native { gpu: gpu.clone(), executable })),
+            // Its features, or its version, may not be the ones that this HSA takes.
+            Err(error) if error.code() == ErrorCode::NoBinaryForGpu => {}
+            Err(error) => return Err(error),
+        }
+    }
+    let mut bytes = vec![0; object.image_size().max(1)];
+    let image = Buffer::new(gpu, MemoryKind::Device, bytes.len() as u64)?;
+    object.write_image(&mut bytes, image.address);
+    gpu.copy(image.address, bytes.as_ptr() as u64, image.bytes)?;
+    Ok(Box::new(Foreign { gpu: gpu.clone(), object: object.clone(), digest: Key::of(object.bytes()), image }))
+}
+
+struct Native {
+    gpu: Arc<Gpu>,
+    executable: Arc<Executable>,
+}
+
+impl LoadedCode for Native {
+    fn variable_address(&self, variable: &Symbol) -> Result<u64> {
+        self.executable.variable_address(&variable.name)
+    }
+
+    fn prepare(&self, kernel: usize) -> Result<Box<dyn DeviceKernel>> {
+        AmdKernel::find(&self.gpu, self.executable.clone(), kernel)
+    }
+}
+
+struct Foreign {
+    gpu: Arc<Gpu>,
+    object: Arc<CodeObject>,
+    digest: Key,
+    image: Buffer,
+}
+
+impl Foreign {
+    fn retarget(&self, kernel: usize) -> Result<CodeObject> {
+        let (to, name, cache) =
+            (self.gpu.properties.target, &self.object.kernels()[kernel].name, Cache::from_environment());
+        let (key, label) = (Key::of((self.digest, kernel, to)), format!("{name} (retargeted to {to})"));
+        if let Some(found) = cache.get(key, &label).and_then(|bytes| CodeObject::parse(bytes).ok()) {
+            return Ok(found);
+        }
+        let (started, retargeter) = (Instant::now(), Retargeter { object: &self.object, to });
+        let made =
+            retargeter.compile(kernel).and_then(|compiled| retargeter.link(vec![compiled], Image::Apart));
+        let made = made.map_err(|cause| {
+            error!(
+                NoBinaryForGpu,
+                "it is built for {}, and cannot be retargeted to {to}: {cause}",
+                self.object.target()
+            )
+        })?;
+        cache.put(key, &label, made.bytes());
+        (self.gpu.compiled)(name, started.elapsed());
+        Ok(made)
+    }
+}
+
+impl LoadedCode for Foreign {
+    fn variable_address(&self, variable: &Symbol) -> Result<u64> {
+        Ok(self.image.address + variable.address)
+    }
+
+    fn prepare(&self, kernel: usize) -> Result<Box<dyn DeviceKernel>> {
+        let executable = Executable::load(&self.gpu, &Arc::new(self.retarget(kernel)?))?;
+        self.gpu.copy(executable.variable_address(IMAGE_BASE)?, &raw const self.image.address as u64, 8)?;
+        AmdKernel::find(&self.gpu, executable, 0)
+    }
+}
+
+pub struct AmdKernel {
+    gpu: Arc<Gpu>,
+    executable: Arc<Executable>,
+    index: usize,
+    pub kernel_object: u64,
+}
+
+impl AmdKernel {
+    fn find(gpu: &Arc<Gpu>, executable: Arc<Executable>, index: usize) -> Result<Box<dyn DeviceKernel>> {
+        Ok(Box::new(Self {
+            gpu: gpu.clone(),
+            kernel_object: executable.kernel_object(index)?,
+            executable,
+            index,
+        }))
+    }
+
+    /// The one that runs, which may need more scratch than the program's.
+    pub fn kernel(&self) -> &Kernel {
+        &self.executable.object.kernels()[self.index]
+    }
+}
+
+impl DeviceKernel for AmdKernel {
+    /// A GPU that cannot make a queue fails the call that needed one.
+    fn check_launch(&self, _: &Shape) -> Result<()> {
+        Ring::take(&self.gpu).map(|ring| self.gpu.idle_rings.lock().push(ring))
+    }
+
+    fn check_arguments(&self, launch: &Launch) -> Result<()> {
+        let (target, Some(cooperation)) = (self.gpu.properties.target, launch.cooperation()) else {
+            return Ok(());
+        };
+        ensure!(
+            cooperation.grid_count == 1 && (target.cdna() >= 3 || target.generation() >= Generation::Gfx11),
+            NotSupported,
+            "a cooperative launch needs one GPU of gfx942, gfx950, gfx11 or gfx12, as Coxa does not set up the barriers of others"
+        );
+        Ok(())
+    }
+
+    /// Registers bound it, at a rate that differs by chip. A block of any legal size fits.
+    fn resident_blocks(&self, block_threads: u32, _: u32, _: u32) -> Option<u32> {
+        const MIN_REGISTERS: u32 = 64 << 10;
+        let registers = self.kernel().vector_registers.max(1).next_multiple_of(8);
+        Some((MIN_REGISTERS / registers / block_threads.next_multiple_of(256)).max(1))
+    }
+}

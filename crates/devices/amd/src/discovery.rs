@@ -1,0 +1,131 @@
+//! Finds the GPUs and their memory.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use coxa_hsa_abi::attributes::{agent, pool, pool_access};
+use coxa_hsa_abi::{COARSE_GRAINED, CPU, FINE_GRAINED, GLOBAL_SEGMENT, GPU, KERNARG};
+use coxa_isa::Target;
+use coxa_runtime::diagnostics::print_warning;
+use coxa_runtime::{ErrorCode, Properties, Result, ensure, error};
+
+use crate::AmdDevice;
+use crate::gpu::{self, Gpu, Pools};
+use crate::library::{Hsa, answer, call, collect};
+
+/// The GPUs that can be used, one or more. `compiled` is told of each compilation.
+pub fn open(compiled: fn(&str, Duration)) -> Result<Vec<AmdDevice>> {
+    let hsa = Hsa::open()?;
+    let find = || {
+        // SAFETY: the handler has the right signature, and `collect` answers for the visitor.
+        let agents = unsafe {
+            call!(hsa, hsa_amd_register_system_event_handler(gpu::on_system_event, 0))?;
+            collect(|visitor, list| call!(hsa, hsa_iterate_agents(visitor, list)))?
+        };
+        let of_kind = |kind: u32| {
+            agents.iter().copied().filter(move |&each| {
+                hsa.agent_info(each, agent::DEVICE).is_ok_and(|found: u32| found == kind)
+            })
+        };
+        let host = of_kind(CPU).find_map(|host| hsa.pool_of(host, FINE_GRAINED | KERNARG).ok());
+        let host = host.ok_or_else(|| error!(NoDevice, "HSA has no host memory that GPUs can reach"))?;
+        Ok((host, of_kind(GPU).collect()))
+    };
+    let (host, gpus): (u64, Vec<u64>) =
+        find().map_err(|error: coxa_runtime::Error| error.with_code(ErrorCode::NoDevice))?;
+    let mut usable = Vec::new();
+    for (number, &agent) in gpus.iter().enumerate() {
+        match hsa.describe(agent).and_then(|properties| Ok((properties, hsa.pool_of(agent, COARSE_GRAINED)?)))
+        {
+            Ok((properties, device)) => usable.push((agent, properties, Pools { host, device })),
+            Err(error) => print_warning(format_args!("AMD GPU {number} is left out: {error}")),
+        }
+    }
+    ensure!(!usable.is_empty(), NoDevice, "HSA has no GPU that Coxa can use; see what `rocminfo` says");
+    let agents: Vec<u64> = usable.iter().map(|&(agent, ..)| agent).collect();
+    let device = |(agent, properties, pools): (u64, Properties, Pools)| {
+        let peers = agents.iter().copied().filter(|&peer| hsa.can_reach(peer, pools.device)).collect();
+        AmdDevice(Arc::new(Gpu::new(hsa, agent, properties, pools, [agents.clone(), peers], compiled)))
+    };
+    Ok(usable.into_iter().map(device).collect())
+}
+
+impl Hsa {
+    /// `T` must be the attribute's type.
+    pub fn agent_info<T: Default>(&self, agent: u64, attribute: u32) -> Result<T> {
+        // SAFETY: the result goes to a local of that type.
+        answer(|value| unsafe { call!(self, hsa_agent_get_info(agent, attribute, value)) })
+    }
+
+    fn pool_info<T: Default>(&self, pool: u64, attribute: u32) -> Result<T> {
+        // SAFETY: as for `agent_info`.
+        answer(|value| unsafe { call!(self, hsa_amd_memory_pool_get_info(pool, attribute, value)) })
+    }
+
+    fn can_reach(&self, agent: u64, pool: u64) -> bool {
+        // SAFETY: the result goes to a local of the attribute's type.
+        let access = answer(|value| unsafe {
+            call!(self, hsa_amd_agent_memory_pool_get_info(agent, pool, pool_access::ACCESS, value))
+        });
+        access.is_ok_and(|access: u32| access != 0)
+    }
+
+    fn pool_of(&self, agent: u64, flags: u32) -> Result<u64> {
+        // SAFETY: `collect` answers for the visitor.
+        let pools = collect(|visitor, list| unsafe {
+            call!(self, hsa_amd_agent_iterate_memory_pools(agent, visitor, list))
+        })?;
+        let suits = |&each: &u64| {
+            self.pool_info(each, pool::SEGMENT).is_ok_and(|segment: u32| segment == GLOBAL_SEGMENT)
+                && self.pool_info(each, pool::FLAGS).is_ok_and(|found: u32| found & flags == flags)
+                && self.pool_info(each, pool::ALLOCATION_ALLOWED).is_ok_and(|allowed: u8| allowed != 0)
+        };
+        pools
+            .into_iter()
+            .find(suits)
+            .ok_or_else(|| error!(NoDevice, "it has no memory that can be allocated"))
+    }
+
+    fn describe(&self, gpu: u64) -> Result<Properties> {
+        let number = |attribute: u32| self.agent_info::<u32>(gpu, attribute);
+        let text = |attribute: u32| {
+            let bytes = self.agent_info::<[[u8; 32]; 2]>(gpu, attribute)?.concat();
+            Result::<String>::Ok(
+                CStr::from_bytes_until_nul(&bytes).unwrap_or_default().to_string_lossy().into(),
+            )
+        };
+        let name = text(agent::NAME)?;
+        let target = Target::from_name(&name).filter(|target| !target.is_generic());
+        let target =
+            target.ok_or_else(|| error!(NoDevice, "it is a {name}, and Coxa knows gfx803 to gfx1201"))?;
+        ensure!(number(agent::FEATURE)? & 1 != 0, NoDevice, "it takes no kernels");
+        let mut uuid = [b'0'; 16];
+        uuid.iter_mut()
+            .zip(text(agent::UUID)?.bytes().skip("GPU-".len()))
+            .for_each(|(place, byte)| *place = byte);
+        // HIP counts RDNA's units in pairs.
+        let (pairing, place) = (64 / target.native_wave_size().lanes(), number(agent::BDF_ID)?);
+        Ok(Properties {
+            name: format!("{} (Coxa)", text(agent::PRODUCT_NAME)?),
+            uuid,
+            pci_address: [number(agent::DOMAIN)?, place >> 8 & 0xff, place >> 3 & 0x1f],
+            target,
+            memory_bytes: self.pool_info(self.pool_of(gpu, COARSE_GRAINED)?, pool::SIZE)?,
+            cache_bytes: self.agent_info::<[u32; 4]>(gpu, agent::CACHE_SIZE)?[1],
+            multiprocessors: number(agent::COMPUTE_UNITS)?.div_ceil(pairing),
+            threads_per_multiprocessor: number(agent::WAVES_PER_UNIT)?.saturating_mul(64),
+            blocks_per_multiprocessor: 16,
+            lds_bytes_per_block: target.max_lds_bytes(),
+            lds_bytes_per_multiprocessor: target.max_lds_bytes(),
+            clock_kilohertz: number(agent::MAX_MEGAHERTZ)?.saturating_mul(1000),
+            wall_clock_kilohertz: self
+                .agent_info(gpu, agent::TIMESTAMP_FREQUENCY)
+                .map_or(100_000, |hertz: u64| (hertz / 1000) as u32),
+            // Each queue has its own, which a launch fills in.
+            shared_aperture: 0,
+            private_aperture: 0,
+            has_timeout: false,
+        })
+    }
+}

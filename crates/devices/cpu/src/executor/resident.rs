@@ -1,0 +1,344 @@
+//! A workgroup that has started: its memory, and the order in which its strips run.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
+use std::{mem, ptr};
+
+use crate::interpreter::Refused;
+use coxa_ir::TrapKind;
+use coxa_workgroup::{Context, Memory, Refusal, Request, Service, point};
+
+use super::buffer::Buffer;
+use super::code::{Body, Code};
+use super::packet::{DispatchPacket, QUEUE};
+use super::{FailureKind, Launch};
+use coxa_host::without_catching;
+use coxa_workgroup::Probe;
+
+/// A turn ends after about this many barriers, or fewer yields, so that a workgroup which is waiting lets others run.
+const TURN_LENGTH: i32 = 1 << 14;
+const YIELD_LENGTH: i32 = TURN_LENGTH / 16;
+
+/// A thread keeps a buffer up to this size between launches.
+const KEPT_BYTES: usize = 32 << 20;
+
+/// With a few dwords for each work-item, this many outgrow a core's own caches.
+const LARGE_LAUNCH_ITEMS: u32 = 1 << 19;
+
+thread_local! {
+    static KEPT: Cell<Buffer> = const { Cell::new(Buffer::EMPTY) };
+}
+
+/// The start of the buffer. Code sees only the context.
+#[repr(C)]
+struct Header<'l> {
+    context: Context,
+    launch: &'l Launch<'l>,
+    code: &'l Code,
+    refused: Option<Refused>,
+}
+
+pub struct Resident<'l> {
+    buffer: Buffer,
+    pub code: &'l Code,
+    launch: &'l Launch<'l>,
+    strips: u32,
+    strips_per_wave: u32,
+    /// The limit of the next sweep.
+    limit: u32,
+}
+
+/// How a turn ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Turn {
+    Finished,
+    Unfinished,
+    /// At this point, from [`point::STOPPED`] up.
+    Failed(u32),
+}
+
+impl<'l> Resident<'l> {
+    pub fn new(
+        launch: &'l Launch<'l>,
+        packet: &'l DispatchPacket,
+        code: &'l Code,
+    ) -> Result<Self, FailureKind> {
+        let (needs, layout) = (&code.needs, &code.needs.layout);
+        let (lds_bytes, scratch_bytes) = (needs.lds_bytes(launch), needs.scratch_bytes(launch));
+        let strips_per_wave = needs.wave_lanes / layout.lanes;
+        let waves = launch.block.iter().product::<u32>().div_ceil(needs.wave_lanes) as usize;
+        let strips = waves * strips_per_wave as usize;
+        let sizes = [
+            strips * size_of::<u32>(),
+            lds_bytes as usize,
+            waves * layout.exchange_bytes as usize,
+            strips * layout.frame_bytes as usize,
+            strips * layout.lanes as usize * scratch_bytes as usize,
+        ];
+        let mut end = size_of::<Header<'_>>();
+        let offsets = sizes.map(|size| {
+            let next = end + size.next_multiple_of(64) + Context::SLACK;
+            mem::replace(&mut end, next)
+        });
+        let kept = KEPT.try_with(|kept| kept.replace(Buffer::EMPTY)).ok().filter(|kept| kept.bytes >= end);
+        let buffer = kept.or_else(|| Buffer::new(end.max(1 << 18)));
+        let buffer = buffer.ok_or_else(|| FailureKind::OutOfMemory(format!("a workgroup's {end} bytes")))?;
+        let [points, lds, exchange, frames, scratch] =
+            offsets.map(|offset| buffer.start.wrapping_add(offset));
+
+        let items = launch.grid.into_iter().fold(1, u32::saturating_mul);
+        let header = buffer.start.cast::<Header<'l>>();
+        // SAFETY: the buffer is aligned to a page and holds a header. Any bytes make a `Request`.
+        unsafe {
+            macro_rules! set {
+                ($parent:expr; $($field:ident: $value:expr),*) => { $((&raw mut $parent.$field).write($value);)* };
+            }
+            set!((*header); launch: launch, code: code, refused: None);
+            set!((*header).context;
+                kernarg: launch.kernarg, dispatch_packet: ptr::from_ref(packet) as u64, queue: QUEUE.as_ptr() as u64,
+                image_base: launch.image_base, grid_barriers: packet.grid_barriers.as_ptr() as u64,
+                lds_bytes: lds_bytes, scratch_bytes: scratch_bytes, lds: lds,
+                scratch: scratch, frames: frames, exchange: exchange, points: points.cast(), stop: launch.cancel,
+                phase: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve);
+        }
+        Ok(Self { buffer, code, launch, strips: 0, strips_per_wave, limit: 0 })
+    }
+
+    fn header(&self) -> &Header<'l> {
+        // SAFETY: `new` filled it, and code changes it only during `take_turn`.
+        unsafe { &*self.buffer.start.cast() }
+    }
+
+    fn context(&mut self) -> &mut Context {
+        // SAFETY: as in `header`.
+        unsafe { &mut *self.buffer.start.cast() }
+    }
+
+    pub fn id(&self) -> [u32; 3] {
+        self.header().context.workgroup_id
+    }
+
+    /// For the workgroups that start from now on. It is at most the launch's block.
+    #[inline]
+    pub fn resize(&mut self, size: [u32; 3]) {
+        let (items, layout) = (size.iter().product::<u32>(), &self.code.needs.layout);
+        let unit = if layout.meets { self.code.needs.wave_lanes } else { layout.lanes };
+        self.strips = items.next_multiple_of(unit) / layout.lanes;
+        self.context().workgroup_size = size;
+    }
+
+    #[inline]
+    pub fn start(&mut self, id: [u32; 3]) {
+        self.context().workgroup_id = id;
+        self.limit = point::MEET;
+        // SAFETY: there is a point for each strip, and slack for a whole last chunk.
+        unsafe {
+            let chunks = self.context().points.cast::<[u32; 16]>();
+            chunks.write([point::START; 16]);
+            (1..self.strips.div_ceil(16) as usize)
+                .for_each(|chunk| chunks.add(chunk).write_volatile([point::START; 16]));
+        }
+    }
+
+    /// # Safety
+    ///
+    /// A workgroup must have been started. The kernel follows whatever addresses it computes.
+    #[inline]
+    pub unsafe fn take_turn(&mut self) -> Turn {
+        let mut left = self.context().varied(TURN_LENGTH);
+        while left > 0 {
+            // SAFETY: the caller's promise is the same.
+            let least = unsafe {
+                if self.code.needs.layout.meets {
+                    self.sweep_waves()
+                } else {
+                    self.sweep(0, self.strips, self.limit)
+                }
+            };
+            (self.limit, left) = match least {
+                point::DONE..point::STOPPED => return Turn::Finished,
+                point::STOPPED.. => return Turn::Failed(least),
+                point::BARRIER.. => (point::DONE, left - 1),
+                _ => (point::MEET, left - YIELD_LENGTH),
+            };
+        }
+        Turn::Unfinished
+    }
+
+    /// Takes each wave through its meeting points, as far as a yield, a barrier or its end.
+    unsafe fn sweep_waves(&mut self) -> u32 {
+        let mut least = point::DONE;
+        for first in (0..self.strips).step_by(self.strips_per_wave as usize) {
+            let end = first + self.strips_per_wave;
+            // SAFETY: the caller's promise is the same.
+            let mut reached = unsafe { self.sweep(first, end, self.limit) };
+            let mut left = TURN_LENGTH;
+            while (point::MEET..point::BARRIER).contains(&reached) {
+                left -= 1;
+                if left == 0 {
+                    // The wave may be waiting for another. The next sweep finds it at its meeting point again.
+                    reached = point::YIELD;
+                    break;
+                }
+                // SAFETY: as above.
+                reached = unsafe { self.sweep(first, end, point::BARRIER) };
+            }
+            if reached >= point::STOPPED {
+                return reached;
+            }
+            least = least.min(reached);
+        }
+        least
+    }
+
+    #[inline(always)]
+    unsafe fn sweep(&mut self, first: u32, end: u32, limit: u32) -> u32 {
+        let header = self.buffer.start.cast::<Header<'l>>();
+        // SAFETY: `new` laid the buffers out for this code, and the caller answers for the rest.
+        unsafe {
+            match &self.code.body {
+                Body::Compiled { sweep, .. } => sweep(header.cast(), first, end, limit),
+                Body::Interpreted(interpreter) => {
+                    interpreter.sweep(header.cast(), first, end, limit).unwrap_or_else(|refused| {
+                        (*header).refused = Some(refused);
+                        point::FAILED
+                    })
+                }
+            }
+        }
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.launch.cancel.load(Relaxed)
+    }
+
+    /// What went wrong in a turn that failed at `point`.
+    pub fn failure(&self, point: u32) -> FailureKind {
+        let Header { context, refused, .. } = self.header();
+        match (point & !point::INDEX, self.code.needs.traps.get(context.detail as usize), refused) {
+            (point::STOPPED, ..) => self.cancellation(Some(context.detail)),
+            (point::TRAPPED, Some(trap), _) if trap.kind == TrapKind::Requested => {
+                FailureKind::Trap(trap.message.clone())
+            }
+            (point::TRAPPED, Some(trap), _) => FailureKind::IllegalInstruction(trap.message.clone()),
+            (point::FAILED, _, Some(Refused { refusal, origin })) => match *refusal {
+                Refusal::MisalignedAtomic { address, bytes } => {
+                    FailureKind::MisalignedAtomic { address, bytes }
+                }
+                Refusal::StackOverflow { offset } => {
+                    let fix = if self.code.needs.stack_factor > 0 {
+                        "raise it with hipDeviceSetLimit(hipLimitStackSize, ...)"
+                    } else {
+                        "a local array may be indexed out of bounds"
+                    };
+                    FailureKind::StackOverflow(format!(
+                        "overflowed its {}-byte stack: the instruction at {origin:#x} accessed byte {}; {fix}",
+                        context.scratch_bytes, offset as i32
+                    ))
+                }
+            },
+            _ => FailureKind::Internal(format!("a workgroup ended at the unknown point {point:#x}")),
+        }
+    }
+
+    /// Says where the waves are. `running` is the loop that saw the request to stop.
+    pub fn cancellation(&self, running: Option<u32>) -> FailureKind {
+        // SAFETY: there is a point for each strip.
+        let points =
+            unsafe { std::slice::from_raw_parts(self.header().context.points, self.strips as usize) };
+        let mut counts = BTreeMap::new();
+        for wave in points.chunks(self.strips_per_wave as usize) {
+            *counts.entry(wave.iter().copied().min().unwrap_or(point::DONE)).or_insert(0) += 1;
+        }
+        let waiting = counts.into_iter().filter_map(|(point, count)| {
+            let place = match point & !point::INDEX {
+                point::YIELD if running.is_none() => "in the loop",
+                point::MEET if running.is_none() => "at the instruction",
+                point::BARRIER => "at the barrier",
+                _ => return None,
+            };
+            let origin = self.code.needs.layout.point_origins.get((point & point::INDEX) as usize)?;
+            Some(format!("{count} wave{} {place} at {origin:#x}", if count == 1 { "" } else { "s" }))
+        });
+        let places: Vec<String> = running
+            .map(|origin| format!("a wave in the loop at {origin:#x}"))
+            .into_iter()
+            .chain(waiting)
+            .collect();
+        FailureKind::Cancelled(if places.is_empty() {
+            String::new()
+        } else {
+            format!(" with {}", places.join(" and "))
+        })
+    }
+}
+
+impl Drop for Resident<'_> {
+    fn drop(&mut self) {
+        if self.buffer.bytes <= KEPT_BYTES {
+            _ = KEPT.try_with(|kept| kept.set(mem::replace(&mut self.buffer, Buffer::EMPTY)));
+        }
+    }
+}
+
+/// Runs under the worker's `catch_fault`, which is lifted for the launch's callbacks because they take locks.
+unsafe extern "C" fn serve(context: *mut Context, service: u32, strip: u32, origin: u32) -> bool {
+    // SAFETY: every context is the start of a header, and code waits for this call.
+    let header = unsafe { &mut *context.cast::<Header<'_>>() };
+    match Service::decode(service) {
+        None => return false,
+        Some(Service::Interrupt) => without_catching(header.launch.interrupt),
+        Some(Service::Clock) => header.context.request.addresses[0] = clock(),
+        Some(Service::Probe(number)) => {
+            let Context {
+                workgroup_id,
+                workgroup_size,
+                lds,
+                lds_bytes,
+                scratch_bytes,
+                dispatch_packet,
+                queue,
+                ..
+            } = header.context;
+            let probe = Probe {
+                number,
+                origin,
+                resident: context as usize,
+                workgroup: workgroup_id,
+                workgroup_size,
+                wave: strip,
+                // SAFETY: the workgroup's memory is live, and its code waits for this call.
+                lds: unsafe { std::slice::from_raw_parts(lds, lds_bytes as usize) },
+                scratch_bytes,
+                structures: [
+                    dispatch_packet..dispatch_packet + size_of::<DispatchPacket>() as u64,
+                    queue..queue + size_of_val(&QUEUE) as u64,
+                ],
+                request: &mut header.context.request,
+            };
+            if let Some(answer) = header.launch.probe {
+                without_catching(|| answer(probe));
+            }
+        }
+        Some(service) => {
+            let needs = &header.code.needs;
+            let wave = (strip * needs.layout.lanes) >> needs.wave_lanes.trailing_zeros();
+            let exchange_offset = wave as usize * needs.layout.exchange_bytes as usize;
+            let memory = Memory::of_strip(&header.context, needs.layout.lanes, strip, exchange_offset);
+            let request: &mut Request = &mut header.context.request;
+            // SAFETY: the buffers are live, and the kernel chose the addresses.
+            header.refused =
+                unsafe { memory.serve(service, request) }.err().map(|refusal| Refused { refusal, origin });
+        }
+    }
+    header.refused.is_none()
+}
+
+/// In ticks of 100 MHz.
+fn clock() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a local.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 100_000_000 + time.tv_nsec as u64 / 10
+}

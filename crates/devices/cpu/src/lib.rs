@@ -1,0 +1,193 @@
+//! The device that runs kernels on the host's cores. Part of Coxa's implementation, with no stable API.
+
+mod arena;
+mod code;
+pub mod executor;
+mod host;
+mod interpreter;
+pub mod loader;
+mod queue;
+mod ranges;
+mod sharing;
+mod transfer;
+mod watchdog;
+
+use std::any::Any;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use crate::executor::Engine;
+use coxa_isa::Target;
+use coxa_object::CodeObject;
+use coxa_runtime::shared_file::Ticket;
+use coxa_runtime::virtual_memory::Mapper;
+use coxa_runtime::{
+    Allocation, Device, Launch, LoadedCode, MemoryKind, MemoryUse, Properties, Queue, Result, error,
+};
+
+use coxa_workgroup::{Dispatch, ProbeHandler};
+
+pub use arena::Arena;
+use watchdog::Watchdog;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub engine: crate::executor::Settings,
+    pub target: Target,
+    pub device_count: u32,
+    /// Of each device. `None` for what the process may use.
+    pub memory_bytes: Option<u64>,
+    /// How long one kernel may run.
+    pub timeout: Option<Duration>,
+    /// The engine's settings must have its instrumentation.
+    pub checker: Option<Checker>,
+}
+
+/// Is given each launch, and a function that runs it with its probes answered.
+pub type Checker = fn(&Launch, Dispatch<'_>, &dyn Fn(&ProbeHandler<'_>) -> Result<()>) -> Result<()>;
+
+/// What all CPU devices of the process share.
+struct Machine {
+    engine: Engine,
+    arena: Arena,
+    watchdog: Option<Arc<Watchdog>>,
+    checker: Option<Checker>,
+    /// Pinned and managed memory, which count against no one device.
+    host_memory: Budget,
+    sharing: sharing::Sharing,
+}
+
+pub struct CpuDevice {
+    machine: Arc<Machine>,
+    properties: Properties,
+    memory: Arc<Budget>,
+}
+
+impl CpuDevice {
+    /// The devices share the cores, and can reach each other's memory.
+    pub fn open(options: Options) -> Result<Vec<Self>> {
+        let memory_bytes = options.memory_bytes.unwrap_or_else(host::memory_bytes);
+        let machine = Arc::new(Machine {
+            engine: Engine::new(options.engine.clone()),
+            arena: Arena::reserve_address_space()?,
+            watchdog: options.timeout.map(Watchdog::start).transpose()?,
+            checker: options.checker,
+            host_memory: Budget::new(memory_bytes),
+            sharing: Default::default(),
+        });
+        let device = |ordinal| Self {
+            properties: properties(&options, &machine.engine, ordinal, memory_bytes),
+            machine: machine.clone(),
+            memory: Arc::new(Budget::new(memory_bytes)),
+        };
+        Ok((0..options.device_count).map(device).collect())
+    }
+
+    pub fn arena(&self) -> &Arena {
+        &self.machine.arena
+    }
+
+    fn budget(&self, kind: MemoryKind) -> &Budget {
+        if kind == MemoryKind::Device { &self.memory } else { &self.machine.host_memory }
+    }
+}
+
+fn properties(options: &Options, engine: &Engine, ordinal: u32, memory_bytes: u64) -> Properties {
+    let multiprocessors = engine.threads().clamp(1, 1024) as u32;
+    // Text, as AMD's is, because some clients stop reading at a zero byte.
+    let mut uuid = [0; 16];
+    uuid.copy_from_slice(format!("c0ca{:012x}", ordinal + 1).as_bytes());
+    Properties {
+        name: format!("Coxa CPU ({})", options.target),
+        uuid,
+        pci_address: [0, ordinal + 1, 0],
+        target: options.target,
+        memory_bytes,
+        cache_bytes: host::cache_bytes(),
+        multiprocessors,
+        threads_per_multiprocessor: 2048,
+        blocks_per_multiprocessor: (engine.resident_workgroups() / multiprocessors).clamp(1, 32),
+        lds_bytes_per_block: options.target.max_lds_bytes(),
+        lds_bytes_per_multiprocessor: options.target.max_lds_bytes(),
+        clock_kilohertz: 100_000,
+        wall_clock_kilohertz: 100_000,
+        shared_aperture: coxa_ir::SHARED_APERTURE,
+        private_aperture: coxa_ir::PRIVATE_APERTURE,
+        has_timeout: options.timeout.is_some(),
+    }
+}
+
+impl Device for CpuDevice {
+    fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
+    fn memory_use(&self) -> Result<MemoryUse> {
+        Ok(MemoryUse { free_bytes: self.memory.free.load(Relaxed), total_bytes: self.memory.total })
+    }
+
+    fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<u64> {
+        self.budget(kind).take(bytes)?;
+        self.machine.arena.allocate(bytes).inspect_err(|_| self.budget(kind).give_back(bytes))
+    }
+
+    fn free(&self, kind: MemoryKind, address: u64, bytes: u64) {
+        self.machine.sharing.forget(address);
+        self.machine.arena.free(address, bytes);
+        self.budget(kind).give_back(bytes);
+    }
+
+    fn mapper(&self) -> Result<&dyn Mapper> {
+        Ok(self)
+    }
+
+    fn export(&self, allocation: &Allocation, wait_idle: &dyn Fn() -> Result<()>) -> Result<Ticket> {
+        self.machine.export(allocation, wait_idle)
+    }
+
+    fn import(&self, ticket: &Ticket) -> Result<(u64, u64)> {
+        self.machine.import(ticket)
+    }
+
+    fn close_import(&self, address: u64, bytes: u64) {
+        self.machine.arena.free(address, bytes);
+    }
+
+    fn can_access_peer(&self, peer: &dyn Device) -> bool {
+        (peer as &dyn Any).is::<Self>()
+    }
+
+    fn load(&self, object: &Arc<CodeObject>) -> Result<Box<dyn LoadedCode>> {
+        Ok(Box::new(code::Image::load(&self.machine, object)?))
+    }
+
+    fn create_queue(&self, _priority: i32) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(queue::CpuQueue(self.machine.clone())))
+    }
+}
+
+/// Pages are committed only when touched, so the limit must be kept by counting.
+struct Budget {
+    total: u64,
+    free: AtomicU64,
+}
+
+impl Budget {
+    fn new(total: u64) -> Self {
+        Self { total, free: AtomicU64::new(total) }
+    }
+
+    fn take(&self, bytes: u64) -> Result<()> {
+        let taken =
+            self.free.fetch_update(Relaxed, Relaxed, |free| free.checked_sub(arena::whole_pages(bytes)?));
+        taken.map(drop).map_err(|free| {
+            error!(OutOfMemory, "{bytes} bytes were asked for, and {free} of {} are free", self.total)
+        })
+    }
+
+    fn give_back(&self, bytes: u64) {
+        self.free.fetch_add(arena::whole_pages(bytes).unwrap_or(0), Relaxed);
+    }
+}

@@ -1,0 +1,121 @@
+//! Launches kernels. The arguments of most are a pointer to words and one number.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+
+use coxa_compile::Cache;
+use coxa_cpu::executor::{
+    Engine, Failure, Launch, Mode, PRIVATE_APERTURE, Program, SHARED_APERTURE, Settings,
+};
+use coxa_object::{Argument, ArgumentKind, CodeObject, Hidden};
+use coxa_testkit::{Build, PRELUDE};
+
+/// One of each wave size.
+pub const TARGETS: [&str; 2] = ["gfx90a", "gfx1100"];
+
+pub fn compile(source: &str, target: &str, optimization: &str) -> Arc<CodeObject> {
+    let build = Build::source([PRELUDE, source].concat()).target(target).flag(optimization).flag("-nogpuinc");
+    Arc::new(CodeObject::parse(build.code_object()).unwrap())
+}
+
+pub fn engine(mode: Mode, threads: usize) -> Engine {
+    Engine::with_cache(Settings { mode, threads: Some(threads), ..Settings::default() }, Cache::at(None))
+}
+
+pub struct Kernel<'e> {
+    engine: &'e Engine,
+    program: Arc<Program>,
+    image: Vec<u8>,
+    /// The dwords of hidden arguments from which gfx803 code learns the apertures, with their places.
+    apertures: Vec<(usize, u32)>,
+    pub cancel: AtomicBool,
+}
+
+impl<'e> Kernel<'e> {
+    pub fn new(engine: &'e Engine, object: &Arc<CodeObject>, name: &str) -> Self {
+        let index = object.kernel_index(name).unwrap();
+        Self::of(engine, object, index, engine.prepare(object, index).unwrap())
+    }
+
+    pub fn reference(engine: &'e Engine, object: &Arc<CodeObject>, name: &str) -> Self {
+        let index = object.kernel_index(name).unwrap();
+        Self::of(engine, object, index, engine.prepare_reference(object, index).unwrap())
+    }
+
+    fn of(engine: &'e Engine, object: &CodeObject, index: usize, program: Arc<Program>) -> Self {
+        let mut image = vec![0; object.image_size()];
+        let base = image.as_ptr() as u64;
+        object.write_image(&mut image, base);
+        let aperture = |argument: &Argument| match argument.kind {
+            ArgumentKind::Hidden(Hidden::SharedBase) => Some((argument.offset as usize, SHARED_APERTURE)),
+            ArgumentKind::Hidden(Hidden::PrivateBase) => Some((argument.offset as usize, PRIVATE_APERTURE)),
+            _ => None,
+        };
+        let apertures = object.kernels()[index].arguments.iter().filter_map(aperture).collect();
+        Self { engine, program, image, apertures, cancel: false.into() }
+    }
+
+    /// `grid` is in work-items.
+    pub fn run(
+        &self,
+        grid: [u32; 3],
+        block: [u32; 3],
+        words: &[AtomicU32],
+        number: u32,
+    ) -> Result<(), Failure> {
+        self.launch(grid, block, &[words.as_ptr() as u64, number.into()])
+    }
+
+    pub fn launch(&self, grid: [u32; 3], block: [u32; 3], arguments: &[u64]) -> Result<(), Failure> {
+        let mut kernarg = [0u128; 32];
+        for (index, &argument) in arguments.iter().enumerate() {
+            kernarg[index / 2] |= u128::from(argument) << (index % 2 * 64);
+        }
+        for &(offset, aperture) in &self.apertures {
+            kernarg[offset / 16] |= u128::from(aperture) << (offset % 16 * 8);
+        }
+        self.cancel.store(false, Ordering::Relaxed);
+        let launch = Launch {
+            program: &self.program,
+            image_base: self.image.as_ptr() as u64,
+            kernarg: kernarg.as_ptr() as u64,
+            grid,
+            block,
+            dynamic_lds_bytes: 0,
+            stack_bytes: 1024,
+            cancel: &self.cancel,
+            interrupt: &|| (),
+            probe: None,
+        };
+        // SAFETY: the tests' kernels keep to their arguments, or fault.
+        unsafe { self.engine.run(&launch) }
+    }
+
+    /// Runs `groups` workgroups of `items` each on `words`, and returns what they become.
+    pub fn map(&self, [groups, items]: [u32; 2], words: &[u32], number: u32) -> Result<Vec<u32>, Failure> {
+        let words = shared(words);
+        self.run([groups * items, 1, 1], [items, 1, 1], &words, number).map(|()| plain(words))
+    }
+}
+
+pub fn shared(words: &[u32]) -> Vec<AtomicU32> {
+    words.iter().copied().map(AtomicU32::new).collect()
+}
+
+pub fn plain(words: Vec<AtomicU32>) -> Vec<u32> {
+    words.into_iter().map(AtomicU32::into_inner).collect()
+}
+
+/// Calls `test` with a kernel of `kernels.hip`, for each target and each engine.
+pub fn each_form(name: &str, threads: usize, test: impl Fn(&Kernel<'_>)) {
+    for target in TARGETS {
+        for mode in [Mode::Interpret, Mode::Compile] {
+            println!("{name} for {target}, {mode:?}");
+            test(&Kernel::new(&engine(mode, threads), &kernels(target), name));
+        }
+    }
+}
+
+pub fn kernels(target: &str) -> Arc<CodeObject> {
+    compile(include_str!("kernels.hip"), target, "-O2")
+}

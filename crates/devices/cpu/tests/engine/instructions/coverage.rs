@@ -1,0 +1,89 @@
+//! Keeps the tables in `docs/instructions.md` true. `UPDATE_DOCS=1` rewrites them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+
+use coxa_isa::{Decoder, Form, KnownInstruction, Target, WaveSize};
+
+use super::{TARGETS, cases_of};
+
+const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/instructions.md");
+const MARKER: &str = "<!-- A test generates the rest of this page. -->\n";
+
+/// Mnemonics, each with the targets on which something holds of it.
+type Listing = BTreeMap<&'static str, Vec<&'static str>>;
+
+fn is_lifted(known: &KnownInstruction, target: Target, wave: WaveSize) -> bool {
+    known.examples.iter().all(|example| {
+        Decoder::new(target, wave)
+            .decode(example)
+            .is_ok_and(|instruction| coxa_lift::can_lift(&instruction, target, wave))
+    })
+}
+
+fn tables() -> String {
+    let mut counts = "| Target | Known | Graphics | Compute | Lifted | Executed by the test |\n|---|---|---|---|---|---|\n".to_owned();
+    let (mut unlifted, mut unexecuted) = (Listing::new(), Listing::new());
+    for name in TARGETS {
+        let target = Target::from_name(name).unwrap();
+        let known: Vec<_> = Decoder::new(target, target.native_wave_size()).known_instructions().collect();
+        let waves = [target.native_wave_size(), WaveSize::Wave64];
+        let executed: BTreeSet<_> = (waves[..if waves[0] == waves[1] { 1 } else { 2 }]
+            .iter()
+            .flat_map(|&wave| cases_of(target, wave)))
+        .map(|case| match &case.instruction.form {
+            Form::Dual(halves) => halves[1].mnemonic,
+            _ if case.instruction.size == 16 => "v_mfma_ld_scale_b32",
+            _ => case.instruction.mnemonic,
+        })
+        .collect();
+        let compute: Vec<_> = known.iter().filter(|known| !known.is_graphics).collect();
+        let (lifted, rest): (Vec<&KnownInstruction>, Vec<_>) =
+            compute.iter().partition(|known| is_lifted(known, target, waves[0]));
+        rest.iter().for_each(|known| unlifted.entry(known.mnemonic).or_default().push(name));
+        let untested: Vec<_> = lifted.iter().filter(|known| !executed.contains(known.mnemonic)).collect();
+        untested.iter().for_each(|known| unexecuted.entry(known.mnemonic).or_default().push(name));
+        let share = 100.0 * lifted.len() as f64 / compute.len() as f64;
+        assert!(share >= 95.0, "only {share}% of {name}'s compute instructions are lifted");
+        let (graphics, tested) = (known.len() - compute.len(), lifted.len() - untested.len());
+        counts += &format!(
+            "| {name} | {} | {graphics} | {} | {} ({share:.1}%) | {tested} |\n",
+            known.len(),
+            compute.len(),
+            lifted.len()
+        );
+    }
+    format!(
+        "\n{counts}\n### Not lifted\n\n{}\n### Lifted, and not in the per-instruction test\n\n{}",
+        list(unlifted),
+        list(unexecuted)
+    )
+}
+
+fn list(listing: Listing) -> String {
+    let mut by_targets: BTreeMap<Vec<usize>, Vec<String>> = BTreeMap::new();
+    for (mnemonic, names) in listing {
+        let indices = names.iter().filter_map(|name| TARGETS.iter().position(|other| other == name));
+        by_targets.entry(indices.collect()).or_default().push(format!("`{mnemonic}`"));
+    }
+    let row = |(indices, mnemonics): (Vec<usize>, Vec<String>)| {
+        let runs = indices.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
+            [first, .., last] => format!("{} to {}", TARGETS[*first], TARGETS[*last]),
+            _ => TARGETS[run[0]].to_owned(),
+        });
+        format!("| {} | {} |\n", runs.collect::<Vec<_>>().join(", "), mnemonics.join(" "))
+    };
+    "| Targets | Instructions |\n|---|---|\n".to_owned()
+        + &by_targets.into_iter().map(row).collect::<String>()
+}
+
+#[test]
+fn the_manual_has_the_current_counts() {
+    let page = fs::read_to_string(PAGE).unwrap();
+    let current = format!("{}{MARKER}{}", page.split_once(MARKER).unwrap().0, tables());
+    if std::env::var_os("UPDATE_DOCS").is_some() {
+        fs::write(PAGE, &current).unwrap();
+    } else {
+        assert!(page == current, "docs/instructions.md is out of date; run this test with UPDATE_DOCS=1");
+    }
+}

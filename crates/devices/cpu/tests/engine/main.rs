@@ -1,0 +1,12 @@
+//! Runs real kernels on the engine alone, with no runtime above it.
+
+mod exchanges;
+mod failures;
+mod harness;
+mod instructions;
+mod loading;
+mod machine_code;
+mod progress;
+mod random;
+mod random_source;
+mod tiering;

@@ -1,0 +1,82 @@
+//! When kernels are compiled, and when they are not.
+
+use std::sync::Mutex;
+use std::thread::{self, ThreadId};
+use std::time::Duration;
+
+use coxa_compile::Cache;
+use coxa_cpu::executor::{Engine, Mode, Settings};
+use coxa_testkit::{TempDir, tempdir};
+
+use crate::harness::{Kernel, kernels};
+
+/// The thread of each compilation.
+static COMPILED_ON: Mutex<Vec<ThreadId>> = Mutex::new(Vec::new());
+
+fn engine(mode: Mode, folder: &TempDir) -> (Engine, Cache) {
+    let cache = Cache::at(Some(folder.path().into()));
+    let compiled = |_: &str, _| COMPILED_ON.lock().unwrap().push(thread::current().id());
+    (Engine::with_cache(Settings { mode, compiled, ..Settings::default() }, cache.clone()), cache)
+}
+
+fn compilations_here() -> usize {
+    COMPILED_ON.lock().unwrap().iter().filter(|&&thread| thread == thread::current().id()).count()
+}
+
+fn assert_churns(kernel: &Kernel<'_>, shape @ [groups, items]: [u32; 2], steps: u32) {
+    let churn = |state: u32| {
+        (0..steps)
+            .fold(state, |state, step| (state ^ state >> 7).wrapping_mul(2_654_435_761).wrapping_add(step))
+    };
+    let count = (groups * items) as usize;
+    assert_eq!(kernel.map(shape, &vec![5; count], steps).unwrap(), vec![churn(5); count]);
+}
+
+#[test]
+fn long_work_is_compiled_in_the_background() {
+    let folder = tempdir().unwrap();
+    let (engine, cache) = engine(Mode::Auto, &folder);
+    let kernel = Kernel::new(&engine, &kernels("gfx90a"), "churn");
+    for _ in 0..2000 {
+        assert_churns(&kernel, [64, 64], 2000);
+        if !cache.entries().is_empty() {
+            break;
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+    assert_churns(&kernel, [64, 64], 2000);
+    assert_eq!(cache.entries()[0].label, "churn (gfx90a, block 64x1x1)");
+    assert_eq!(compilations_here(), 0);
+}
+
+#[test]
+fn a_second_engine_uses_the_cache() {
+    let folder = tempdir().unwrap();
+    for _ in 0..2 {
+        assert_churns(
+            &Kernel::new(&engine(Mode::Compile, &folder).0, &kernels("gfx90a"), "churn"),
+            [2, 64],
+            9,
+        );
+        assert_eq!(compilations_here(), 1);
+    }
+}
+
+#[test]
+fn precompiled_code_serves_any_shape() {
+    let (folder, object) = (tempdir().unwrap(), kernels("gfx1100"));
+    let (engine, _) = engine(Mode::Compile, &folder);
+    engine.precompile(&object, object.kernel_index("churn").unwrap()).unwrap();
+    let kernel = Kernel::new(&engine, &object, "churn");
+    [1, 33, 200].into_iter().for_each(|items| assert_churns(&kernel, [1, items], 3));
+    assert_eq!(compilations_here(), 1);
+}
+
+#[test]
+fn many_shapes_come_to_share_generic_code() {
+    let folder = tempdir().unwrap();
+    let (engine, cache) = engine(Mode::Compile, &folder);
+    let kernel = Kernel::new(&engine, &kernels("gfx90a"), "churn");
+    (1..40).for_each(|items| assert_churns(&kernel, [1, items], 3));
+    assert_eq!(cache.entries().len(), 7);
+}

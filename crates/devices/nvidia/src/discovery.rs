@@ -1,0 +1,132 @@
+//! Finds the GPUs, and describes each as an AMD one.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use coxa_compile::Cache;
+use coxa_isa::Target;
+use coxa_runtime::diagnostics::print_warning;
+use coxa_runtime::{ErrorCode, Lock, Properties, Result, ensure};
+
+use crate::NvidiaDevice;
+use crate::driver::Driver;
+use crate::gpu::Gpu;
+use crate::translate::{self, MIN_CAPABILITY, Translator};
+
+/// CUDA 11.8, the first to read PTX 7.8.
+const MIN_VERSION: i32 = 11080;
+
+#[derive(Clone, Copy)]
+enum Attribute {
+    Multiprocessors = 16,
+    HasTimeout = 17,
+    PciBus = 33,
+    PciDevice = 34,
+    CacheBytes = 38,
+    ThreadsPerMultiprocessor = 39,
+    PciDomain = 50,
+    Major = 75,
+    Minor = 76,
+    SharedBytesPerMultiprocessor = 81,
+    SharedBytesPerBlock = 97,
+    BlocksPerMultiprocessor = 106,
+}
+
+/// The GPUs that can be used, one or more. `compiled` is told of each compilation.
+pub fn open(target: Target, compiled: fn(&str, Duration)) -> Result<Vec<NvidiaDevice>> {
+    let (driver, mut version, mut count) = (Driver::open()?, 0, 0);
+    // SAFETY: the results go to locals.
+    unsafe {
+        let started = driver.check("cuInit", (driver.cuInit)(0));
+        started.map_err(|error| {
+            error
+                .with_code(ErrorCode::NoDevice)
+                .about("no NVIDIA GPU can be used; see what `nvidia-smi` says")
+        })?;
+        driver.check("cuDriverGetVersion", (driver.cuDriverGetVersion)(&mut version))?;
+        driver.check("cuDeviceGetCount", (driver.cuDeviceGetCount)(&mut count))?;
+    }
+    ensure!(
+        version >= MIN_VERSION,
+        NoDevice,
+        "the NVIDIA driver is for CUDA {}.{}; install version 520 or later",
+        version / 1000,
+        version / 10 % 100
+    );
+    translate::check_compiler()?;
+    let translator = Arc::new(Translator { cache: Cache::from_environment(), compiled });
+    let describe = |ordinal| {
+        let device = describe(driver, ordinal, target, &translator);
+        device
+            .inspect_err(|error| print_warning(format_args!("NVIDIA GPU {ordinal} is left out: {error}")))
+            .ok()
+    };
+    let devices: Vec<NvidiaDevice> = (0..count).filter_map(describe).collect();
+    ensure!(
+        !devices.is_empty(),
+        NoDevice,
+        "the NVIDIA driver has no GPU that Coxa can use; see what `nvidia-smi` says"
+    );
+    Ok(devices)
+}
+
+fn describe(
+    driver: &'static Driver,
+    ordinal: i32,
+    target: Target,
+    translator: &Arc<Translator>,
+) -> Result<NvidiaDevice> {
+    let (mut device, mut name, mut uuid, mut memory_bytes) = (0, [0u8; 128], [0; 16], 0);
+    // SAFETY: the results go to locals of the sizes given.
+    unsafe {
+        driver.check("cuDeviceGet", (driver.cuDeviceGet)(&mut device, ordinal))?;
+        driver.check(
+            "cuDeviceGetName",
+            (driver.cuDeviceGetName)(name.as_mut_ptr(), name.len() as i32 - 1, device),
+        )?;
+        driver.check("cuDeviceGetUuid", (driver.cuDeviceGetUuid_v2)(&mut uuid, device))?;
+        driver.check("cuDeviceTotalMem", (driver.cuDeviceTotalMem_v2)(&mut memory_bytes, device))?;
+    }
+    let get = |attribute: Attribute| {
+        let mut value = 0;
+        // SAFETY: the result goes to a local.
+        driver
+            .check("cuDeviceGetAttribute", unsafe {
+                (driver.cuDeviceGetAttribute)(&mut value, attribute as i32, device)
+            })
+            .map(|()| value as u32)
+    };
+    let (major, minor) = (get(Attribute::Major)?, get(Attribute::Minor)?);
+    ensure!(
+        10 * major + minor >= MIN_CAPABILITY,
+        NoDevice,
+        "its compute capability is {major}.{minor}, and 7.0 is needed"
+    );
+    // Text, as AMD's is, because some clients stop reading at a zero byte.
+    let digits: String = uuid[..8].iter().map(|byte| format!("{byte:02x}")).collect();
+    uuid.copy_from_slice(digits.as_bytes());
+    let properties = Properties {
+        name: format!(
+            "Coxa on {} ({target})",
+            CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy()
+        ),
+        uuid,
+        pci_address: [get(Attribute::PciDomain)?, get(Attribute::PciBus)?, get(Attribute::PciDevice)?],
+        target,
+        memory_bytes,
+        cache_bytes: get(Attribute::CacheBytes)?,
+        multiprocessors: get(Attribute::Multiprocessors)?,
+        threads_per_multiprocessor: get(Attribute::ThreadsPerMultiprocessor)?,
+        blocks_per_multiprocessor: get(Attribute::BlocksPerMultiprocessor)?,
+        lds_bytes_per_block: get(Attribute::SharedBytesPerBlock)?.min(target.max_lds_bytes()),
+        lds_bytes_per_multiprocessor: get(Attribute::SharedBytesPerMultiprocessor)?,
+        clock_kilohertz: 100_000,
+        wall_clock_kilohertz: 100_000,
+        shared_aperture: coxa_ir::SHARED_APERTURE,
+        private_aperture: coxa_ir::PRIVATE_APERTURE,
+        has_timeout: get(Attribute::HasTimeout)? != 0,
+    };
+    let gpu = Arc::new(Gpu::new(driver, device, 10 * major + minor, translator.clone()));
+    Ok(NvidiaDevice { gpu, properties, exported: Lock::default() })
+}

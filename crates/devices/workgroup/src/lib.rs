@@ -1,0 +1,12 @@
+//! What a workgroup holds while it runs on the CPU: the contract between the scheduler, the interpreter
+//! and compiled code. Part of Coxa's implementation, with no stable API.
+
+mod context;
+mod memory;
+mod probe;
+mod request;
+
+pub use context::{Context, Layout, PHASE_STEP, Sweep, point};
+pub use memory::{Memory, Refusal, lanes_of};
+pub use probe::{Dispatch, Probe, ProbeHandler};
+pub use request::{Request, Service};

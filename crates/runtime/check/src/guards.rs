@@ -1,0 +1,165 @@
+//! Catches the host's accesses to device memory, which is kept out of its reach.
+//!
+//! A fault can come with any lock held, `malloc`'s and the checker's included. So the signal handler takes none and
+//! allocates nothing: it finds the allocation in a list of atomics, opens it and leaves a record there. Whoever
+//! next takes the checker's lock makes the report.
+
+use std::cell::UnsafeCell;
+use std::sync::LazyLock;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
+use std::{array, iter, mem, ptr};
+
+use coxa_runtime::Lock;
+
+use crate::host::{self, MAX_FRAMES, Stack};
+
+/// The handler waits for the report, so that a crash just after the access does not lose it. It gives up after this
+/// long, since the report may need a lock that the interrupted code holds.
+const REPORT_WAIT_MILLISECONDS: u32 = 1000;
+
+// The stages of a slot.
+const UNTOUCHED: u8 = 0;
+const RECORDING: u8 = 1;
+const RECORDED: u8 = 2;
+const REPORTED: u8 = 3;
+
+/// Never freed, since a handler may be reading it.
+struct Slot {
+    next: *const Slot,
+    start: AtomicU64,
+    /// Zero while the slot is spare.
+    bytes: AtomicU64,
+    stage: AtomicU8,
+    address: AtomicU64,
+    instruction: AtomicU64,
+    callers: [AtomicU64; MAX_FRAMES],
+}
+
+// SAFETY: `next` never changes, and the rest is atomic.
+unsafe impl Sync for Slot {}
+
+static NEWEST: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
+static SPARE: Lock<Vec<&'static Slot>> = Lock::new(Vec::new());
+static HAS_RECORDS: AtomicBool = AtomicBool::new(false);
+
+fn slots() -> impl Iterator<Item = &'static Slot> {
+    // SAFETY: a slot is whole before it is linked, and is never freed.
+    unsafe { iter::successors(NEWEST.load(Acquire).as_ref(), |slot| slot.next.as_ref()) }
+}
+
+/// While it lives, the host's faults in an allocation are let through.
+pub struct Guard(&'static Slot);
+
+impl Guard {
+    pub fn new(start: u64, bytes: u64) -> Self {
+        let mut spare = SPARE.lock();
+        let slot = spare.pop().unwrap_or_else(|| {
+            let (start, bytes, stage, address, instruction) = Default::default();
+            let (next, callers) = (NEWEST.load(Relaxed), array::from_fn(|_| 0.into()));
+            let slot = Box::leak(Box::new(Slot { next, start, bytes, stage, address, instruction, callers }));
+            NEWEST.store(slot, Release);
+            slot
+        });
+        slot.stage.store(UNTOUCHED, SeqCst);
+        slot.start.store(start, SeqCst);
+        slot.bytes.store(bytes, SeqCst);
+        Self(slot)
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        self.0.bytes.store(0, SeqCst);
+        SPARE.lock().push(self.0);
+    }
+}
+
+/// The host's first access to an allocation.
+pub struct HostAccess {
+    pub address: u64,
+    pub instruction: u64,
+    pub stack: Stack,
+}
+
+/// Gives `report` the accesses that are new. The caller holds the checker's lock.
+#[inline]
+pub fn take_accesses(mut report: impl FnMut(HostAccess)) {
+    if !HAS_RECORDS.load(Relaxed) || !HAS_RECORDS.swap(false, SeqCst) {
+        return;
+    }
+    for slot in slots().filter(|slot| slot.stage.load(SeqCst) == RECORDED) {
+        let instruction = slot.instruction.load(Relaxed);
+        let stack = Stack::of_fault(instruction, &slot.callers.each_ref().map(|caller| caller.load(Relaxed)));
+        report(HostAccess { address: slot.address.load(Relaxed), instruction, stack });
+        slot.stage.store(REPORTED, SeqCst);
+    }
+}
+
+/// A signal handler can wake a thread through one.
+struct Semaphore(UnsafeCell<libc::sem_t>);
+
+// SAFETY: it is used only through the C library's calls, which are for threads to share.
+unsafe impl Sync for Semaphore {}
+
+static RECORDS: LazyLock<Box<Semaphore>> = LazyLock::new(|| {
+    // SAFETY: the type is plain bytes, and it does not move once it is initialised.
+    unsafe {
+        let semaphore = Box::new(Semaphore(mem::zeroed()));
+        libc::sem_init(semaphore.0.get(), 0, 0);
+        semaphore
+    }
+});
+
+/// Starts to watch, with a thread that calls `report` after each new access.
+pub fn install(report: fn()) {
+    LazyLock::force(&RECORDS);
+    // Without the thread, reports only come later.
+    _ = coxa_runtime::spawn("coxa-check", move || {
+        loop {
+            // SAFETY: it is initialised.
+            unsafe { libc::sem_wait(RECORDS.0.get()) };
+            report();
+        }
+    });
+    coxa_host::watch_stray_faults(host_faulted);
+}
+
+/// Says whether it was an access to device memory, which is then in reach.
+fn host_faulted(address: u64, instruction: u64) -> bool {
+    let holding = |slot: &'static Slot| {
+        let (bytes, start) = (slot.bytes.load(SeqCst), slot.start.load(SeqCst));
+        let holds = |address: u64| address.wrapping_sub(start) < bytes;
+        // The slot may have changed hands meanwhile. A jump into the memory would fault for ever.
+        (holds(address) && !holds(instruction) && slot.bytes.load(SeqCst) == bytes)
+            .then_some((slot, start, bytes))
+    };
+    let Some((slot, start, bytes)) = slots().find_map(holding).filter(|_| crate::is_checked_process()) else {
+        return false;
+    };
+    // SAFETY: it is this thread's own, which the interrupted code expects to stay.
+    let errno = unsafe { *libc::__errno_location() };
+    let is_open = host::set_reachable(start, bytes, true);
+    if slot.stage.compare_exchange(UNTOUCHED, RECORDING, SeqCst, SeqCst).is_ok() {
+        slot.record(address, instruction);
+    }
+    for _ in (0..REPORT_WAIT_MILLISECONDS).take_while(|_| slot.stage.load(SeqCst) != REPORTED) {
+        // SAFETY: with no descriptors, it only sleeps.
+        unsafe { libc::poll(ptr::null_mut(), 0, 1) };
+    }
+    // SAFETY: as above.
+    unsafe { *libc::__errno_location() = errno };
+    is_open
+}
+
+impl Slot {
+    fn record(&self, address: u64, instruction: u64) {
+        self.address.store(address, Relaxed);
+        self.instruction.store(instruction, Relaxed);
+        iter::zip(&self.callers, host::callers()).for_each(|(kept, caller)| kept.store(caller, Relaxed));
+        self.stage.store(RECORDED, SeqCst);
+        HAS_RECORDS.store(true, SeqCst);
+        // SAFETY: `install` initialised it before there was a handler.
+        unsafe { libc::sem_post(RECORDS.0.get()) };
+    }
+}

@@ -1,0 +1,354 @@
+//! Turns a bad memory access into an error, in code that asked for that, and passes on every other fault.
+
+mod upkeep;
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::mem;
+use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
+
+pub use upkeep::keep_fault_signals;
+
+/// A read or write of memory that is not there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The processor does not report an address that is outside the address space altogether.
+    pub address: Option<u64>,
+}
+
+const SIGNALS: [c_int; 2] = [libc::SIGSEGV, libc::SIGBUS];
+
+/// Where to go on after a fault, and what the handler found.
+#[repr(C)]
+struct Recovery {
+    registers: [u64; 2],
+    address: Option<u64>,
+}
+
+thread_local! {
+    static SIGNALS_UNBLOCKED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Holds each thread's innermost [`Recovery`]. The handler cannot read a thread-local: in a library, a thread's
+/// first use of one calls `malloc`.
+static RECOVERY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
+    let mut key = 0;
+    // SAFETY: the pointer is to a local.
+    let status = unsafe { libc::pthread_key_create(&mut key, None) };
+    assert!(status == 0, "the program has used up the keys for thread-specific data");
+    key
+});
+
+fn current_recovery() -> *mut Recovery {
+    // SAFETY: the key is never deleted.
+    unsafe { libc::pthread_getspecific(*RECOVERY).cast() }
+}
+
+/// Makes a recovery this thread's, until it is dropped.
+struct Scope {
+    outer: *mut Recovery,
+}
+
+impl Scope {
+    fn enter(recovery: *mut Recovery) -> Self {
+        let outer = current_recovery();
+        // SAFETY: the key is never deleted.
+        unsafe { libc::pthread_setspecific(*RECOVERY, recovery.cast()) };
+        Self { outer }
+    }
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        // SAFETY: as in `enter`.
+        unsafe { libc::pthread_setspecific(*RECOVERY, self.outer.cast()) };
+    }
+}
+
+/// Runs `work`, and returns early if it touches memory that is not there. It makes no system call once
+/// the thread has used it, so it relies on a recent [`claim_fault_signals`] if the program installs handlers.
+///
+/// # Safety
+///
+/// A fault abandons `work` without running destructors, so it must hold no lock and leave nothing half
+/// changed at any access that can fault. It calls code that cannot promise this through `without_catching`.
+pub unsafe fn catch_fault<T, F: FnOnce() -> T>(work: F) -> Result<T, Fault> {
+    struct Call<T, F> {
+        work: Option<F>,
+        result: Option<std::thread::Result<T>>,
+    }
+    extern "C" fn enter<T, F: FnOnce() -> T>(call: *mut c_void) {
+        // SAFETY: `call` is the `Call` below, which outlives this function.
+        let call = unsafe { &mut *call.cast::<Call<T, F>>() };
+        call.result =
+            call.work.take().map(|work| std::panic::catch_unwind(std::panic::AssertUnwindSafe(work)));
+    }
+
+    if !SIGNALS_UNBLOCKED.get() {
+        claim_fault_signals();
+    }
+    let mut call = Call { work: Some(work), result: None };
+    let mut recovery = Recovery { registers: [0; 2], address: None };
+    let recovery = &raw mut recovery;
+    let scope = Scope::enter(recovery);
+    // SAFETY: both pointers are to live locals, and the caller accepts that `work` may be abandoned.
+    unsafe { jump::call_saving_registers(recovery.cast(), enter::<T, F>, (&raw mut call).cast()) };
+    drop(scope);
+    match call.result {
+        Some(Ok(result)) => Ok(result),
+        Some(Err(panic)) => std::panic::resume_unwind(panic),
+        // SAFETY: the handler is done with `recovery`.
+        None => Err(Fault { address: unsafe { (*recovery).address } }),
+    }
+}
+
+/// Runs `work` as if no [`catch_fault`] were around it, so it may hold locks and call the program's code.
+pub fn without_catching<T>(work: impl FnOnce() -> T) -> T {
+    let _scope = Scope::enter(ptr::null_mut());
+    work()
+}
+
+/// Gets the address and the instruction of a segmentation fault, and says whether the access can be tried again.
+/// It runs in the signal handler, so it must be async-signal-safe.
+type StrayWatcher = fn(u64, u64) -> bool;
+
+static STRAY_WATCHER: OnceLock<StrayWatcher> = OnceLock::new();
+
+/// Shows a checker the faults of the program's own code, before they are passed on.
+pub fn watch_stray_faults(watcher: StrayWatcher) {
+    _ = STRAY_WATCHER.set(watcher);
+    claim_fault_signals();
+}
+
+type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+/// A handler installed after Coxa's may pass faults back to the one it replaced. Each installation
+/// therefore has its own entry point and its own predecessor, and the chain has no cycle.
+const HANDLERS: [Handler; 8] =
+    [handle::<0>, handle::<1>, handle::<2>, handle::<3>, handle::<4>, handle::<5>, handle::<6>, handle::<7>];
+
+static PREDECESSORS: [[OnceLock<libc::sigaction>; HANDLERS.len()]; SIGNALS.len()] =
+    [const { [const { OnceLock::new() }; HANDLERS.len()] }; SIGNALS.len()];
+
+static LAST_CLAIMED: AtomicUsize = AtomicUsize::new(0);
+
+/// Puts Coxa's handler ahead of any installed since, and unblocks the fault signals in this thread.
+pub fn claim_fault_signals() {
+    let current = current_action(libc::SIGSEGV).sa_sigaction;
+    if current == 0 || current != LAST_CLAIMED.load(Ordering::Relaxed) {
+        static INSTALLING: Mutex<()> = Mutex::new(());
+        LazyLock::force(&RECOVERY);
+        let _alone = INSTALLING.lock().unwrap_or_else(PoisonError::into_inner);
+        (0..SIGNALS.len()).for_each(install);
+        LAST_CLAIMED.store(current_action(libc::SIGSEGV).sa_sigaction, Ordering::Relaxed);
+    }
+    // SAFETY: the set is initialised before use. A fault in a thread that blocks its signal ends the process.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigemptyset(&mut set);
+        for signal in SIGNALS {
+            libc::sigaddset(&mut set, signal);
+        }
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
+    }
+    SIGNALS_UNBLOCKED.set(true);
+}
+
+fn current_action(signal: c_int) -> libc::sigaction {
+    // SAFETY: all zeros is a valid `sigaction`, and this call only reads the disposition.
+    unsafe {
+        let mut action = mem::zeroed();
+        libc::sigaction(signal, ptr::null(), &mut action);
+        action
+    }
+}
+
+fn install(signal_index: usize) {
+    let current = current_action(SIGNALS[signal_index]);
+    if HANDLERS.iter().any(|&handler| handler as usize == current.sa_sigaction) {
+        return;
+    }
+    let fits = |level: &OnceLock<libc::sigaction>| {
+        level.get_or_init(|| current).sa_sigaction == current.sa_sigaction
+    };
+    let Some(level) = PREDECESSORS[signal_index].iter().position(fits) else { return };
+    // SAFETY: all zeros is a valid `sigaction`, and the handler has the signature that SA_SIGINFO calls for.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        action.sa_sigaction = HANDLERS[level] as usize;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
+        libc::sigaction(SIGNALS[signal_index], &action, ptr::null_mut());
+    }
+}
+
+extern "C" fn handle<const LEVEL: usize>(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: `info` and `context` are the kernel's, unless a later handler passes on a fault without them.
+    unsafe {
+        let from_access = !info.is_null() && (*info).si_code > 0;
+        let recovery = if from_access { current_recovery() } else { ptr::null_mut() };
+        if recovery.is_null() || context.is_null() {
+            let is_mended = |watcher: &StrayWatcher| {
+                watcher((*info).si_addr() as u64, jump::instruction_address(context.cast()))
+            };
+            let is_watched = from_access && signal == libc::SIGSEGV && !context.is_null();
+            if is_watched && STRAY_WATCHER.get().is_some_and(is_mended) {
+                return;
+            }
+            return pass_on(LEVEL, signal, info, context, from_access);
+        }
+        (*recovery).address = ((*info).si_code != libc::SI_KERNEL).then(|| (*info).si_addr() as u64);
+        jump::resume_at_saved_registers(context.cast(), recovery.cast());
+    }
+}
+
+/// # Safety
+///
+/// The arguments must be those of a running signal handler.
+unsafe fn pass_on(
+    level: usize,
+    signal: c_int,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
+    repeats: bool,
+) {
+    let Some(previous) = PREDECESSORS[usize::from(signal != SIGNALS[0])][level].get() else { return };
+    // SAFETY: `previous` came from `sigaction`, and its flags say which signature its handler has.
+    unsafe {
+        match previous.sa_sigaction {
+            libc::SIG_IGN if !repeats => {}
+            libc::SIG_DFL | libc::SIG_IGN => {
+                libc::signal(signal, libc::SIG_DFL);
+                if !repeats {
+                    libc::raise(signal);
+                }
+            }
+            handler => {
+                if previous.sa_flags & libc::SA_RESETHAND != 0 {
+                    libc::signal(signal, libc::SIG_DFL);
+                }
+                libc::pthread_sigmask(libc::SIG_BLOCK, &previous.sa_mask, ptr::null_mut());
+                if previous.sa_flags & libc::SA_SIGINFO != 0 {
+                    mem::transmute::<usize, Handler>(handler)(signal, info, context);
+                } else {
+                    mem::transmute::<usize, extern "C" fn(c_int)>(handler)(signal);
+                }
+            }
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod jump {
+    use std::ffi::c_void;
+
+    /// Calls `function(argument)`, leaving in `saved` the stack pointer and address from which this returns.
+    #[unsafe(naked)]
+    pub unsafe extern "C" fn call_saving_registers(
+        saved: *mut u64,
+        function: extern "C" fn(*mut c_void),
+        argument: *mut c_void,
+    ) {
+        std::arch::naked_asm!(
+            "push rbp; push rbx; push r12; push r13; push r14; push r15; push rax",
+            "mov [rdi], rsp; lea rax, [rip + 2f]; mov [rdi + 8], rax",
+            "mov rdi, rdx; call rsi",
+            "2: pop rax; pop r15; pop r14; pop r13; pop r12; pop rbx; pop rbp; ret",
+        )
+    }
+
+    pub unsafe fn instruction_address(context: *const libc::ucontext_t) -> u64 {
+        // SAFETY: the caller passes a handler's context.
+        unsafe { (*context).uc_mcontext.gregs[libc::REG_RIP as usize] as u64 }
+    }
+
+    /// Makes the interrupted thread go on as if `call_saving_registers` had finished its call.
+    pub unsafe fn resume_at_saved_registers(context: *mut libc::ucontext_t, saved: *const u64) {
+        const DIRECTION_FLAG: i64 = 1 << 10;
+        // SAFETY: the caller passes a handler's context and what `call_saving_registers` filled.
+        unsafe {
+            let registers = &mut (*context).uc_mcontext.gregs;
+            registers[libc::REG_RSP as usize] = *saved as i64;
+            registers[libc::REG_RIP as usize] = *saved.add(1) as i64;
+            registers[libc::REG_EFL as usize] &= !DIRECTION_FLAG;
+        }
+    }
+}
+
+#[cfg(target_arch = "aarch64")]
+mod jump {
+    use std::ffi::c_void;
+
+    /// Calls `function(argument)`, leaving in `saved` the stack pointer and address from which this returns.
+    #[unsafe(naked)]
+    pub unsafe extern "C" fn call_saving_registers(
+        saved: *mut u64,
+        function: extern "C" fn(*mut c_void),
+        argument: *mut c_void,
+    ) {
+        std::arch::naked_asm!(
+            "stp x29, x30, [sp, -160]!; stp x19, x20, [sp, 16]; stp x21, x22, [sp, 32]",
+            "stp x23, x24, [sp, 48]; stp x25, x26, [sp, 64]; stp x27, x28, [sp, 80]",
+            "stp d8, d9, [sp, 96]; stp d10, d11, [sp, 112]; stp d12, d13, [sp, 128]; stp d14, d15, [sp, 144]",
+            "mov x9, sp; adr x10, 2f; stp x9, x10, [x0]",
+            "mov x0, x2; blr x1",
+            "2: ldp d8, d9, [sp, 96]; ldp d10, d11, [sp, 112]; ldp d12, d13, [sp, 128]; ldp d14, d15, [sp, 144]",
+            "ldp x23, x24, [sp, 48]; ldp x25, x26, [sp, 64]; ldp x27, x28, [sp, 80]",
+            "ldp x19, x20, [sp, 16]; ldp x21, x22, [sp, 32]; ldp x29, x30, [sp], 160; ret",
+        )
+    }
+
+    pub unsafe fn instruction_address(context: *const libc::ucontext_t) -> u64 {
+        // SAFETY: the caller passes a handler's context.
+        unsafe { (*context).uc_mcontext.pc }
+    }
+
+    /// Makes the interrupted thread go on as if `call_saving_registers` had finished its call.
+    pub unsafe fn resume_at_saved_registers(context: *mut libc::ucontext_t, saved: *const u64) {
+        // SAFETY: the caller passes a handler's context and what `call_saving_registers` filled.
+        unsafe {
+            (*context).uc_mcontext.sp = *saved;
+            (*context).uc_mcontext.pc = *saved.add(1);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(address: usize) -> Result<u8, Fault> {
+        // SAFETY: the closure holds nothing.
+        unsafe { catch_fault(|| ptr::with_exposed_provenance::<u8>(address).read_volatile()) }
+    }
+
+    #[test]
+    fn a_bad_read_is_an_error_and_the_next_one_works() {
+        let byte = 7u8;
+        for _ in 0..3 {
+            assert_eq!(read(0x40), Err(Fault { address: Some(0x40) }));
+            assert_eq!(read((&raw const byte).expose_provenance()), Ok(7));
+        }
+    }
+
+    #[test]
+    fn a_guard_is_lifted_and_then_comes_back() {
+        let work = || {
+            let inside = without_catching(|| (read(0x40), current_recovery()));
+            assert_eq!(inside, (Err(Fault { address: Some(0x40) }), ptr::null_mut()));
+            // SAFETY: the fault is caught.
+            unsafe { ptr::with_exposed_provenance::<u8>(0x80).read_volatile() }
+        };
+        // SAFETY: the closure holds nothing.
+        assert_eq!(unsafe { catch_fault(work) }, Err(Fault { address: Some(0x80) }));
+    }
+
+    #[test]
+    fn an_inner_fault_leaves_the_outer_guard_in_place() {
+        // SAFETY: the closure holds nothing.
+        let outer =
+            unsafe { catch_fault(|| (read(0x40), ptr::with_exposed_provenance::<u8>(0x80).read_volatile())) };
+        assert_eq!(outer, Err(Fault { address: Some(0x80) }));
+    }
+}

@@ -1,0 +1,114 @@
+//! A kernel of a loaded module, and how many of its blocks fit the device.
+
+use std::sync::Arc;
+
+use coxa_object::Kernel;
+
+use crate::{Context, DeviceKernel, Module, Result};
+
+#[derive(Clone)]
+pub struct Function {
+    module: Arc<Module>,
+    index: usize,
+}
+
+impl Function {
+    /// No processor runs a larger block.
+    pub const MAX_THREADS: u32 = 1024;
+
+    pub(crate) fn new(module: Arc<Module>, index: usize) -> Self {
+        Self { module, index }
+    }
+
+    pub fn module(&self) -> &Arc<Module> {
+        &self.module
+    }
+
+    /// Its place among the code object's kernels.
+    pub fn index(&self) -> usize {
+        self.index
+    }
+
+    pub fn context(&self) -> &'static Context {
+        self.module.context()
+    }
+
+    pub fn kernel(&self) -> &Kernel {
+        &self.module.object().kernels()[self.index]
+    }
+
+    pub fn display_name(&self) -> String {
+        display_name(&self.kernel().name)
+    }
+
+    /// The largest block that the kernel was compiled for.
+    pub fn most_threads(&self) -> u32 {
+        match self.kernel().max_workgroup_size {
+            0 => Self::MAX_THREADS,
+            threads => threads.min(Self::MAX_THREADS),
+        }
+    }
+
+    pub fn most_dynamic_lds_bytes(&self) -> u32 {
+        let limit = self.context().properties().lds_bytes_per_block;
+        limit.saturating_sub(self.kernel().descriptor.static_lds_bytes())
+    }
+
+    /// How many blocks can run at once on one multiprocessor.
+    pub fn resident_blocks(&self, threads: u32, dynamic_lds_bytes: u64) -> u32 {
+        if !(1..=Self::MAX_THREADS).contains(&threads)
+            || dynamic_lds_bytes > self.most_dynamic_lds_bytes().into()
+        {
+            return 0;
+        }
+        let (properties, descriptor) = (self.context().properties(), &self.kernel().descriptor);
+        let lds_bytes = descriptor.static_lds_bytes() + dynamic_lds_bytes as u32;
+        let by_threads = properties.threads_per_multiprocessor / threads.next_multiple_of(self.wave_lanes());
+        let by_lds = properties.lds_bytes_per_multiprocessor.checked_div(lds_bytes);
+        let by_device = self.prepared().ok().and_then(|kernel| {
+            kernel.resident_blocks(threads, dynamic_lds_bytes as u32, self.context().stack_bytes())
+        });
+        [by_lds, by_device]
+            .into_iter()
+            .flatten()
+            .fold(by_threads.min(properties.blocks_per_multiprocessor), u32::min)
+    }
+
+    /// The block size, up to `limit`, that keeps most threads resident, and the blocks that then fill the device.
+    pub fn best_occupancy(&self, dynamic_lds_bytes: u64, limit: u32) -> (u32, u32) {
+        let limit = limit.min(self.most_threads());
+        let resident = |threads| self.resident_blocks(threads, dynamic_lds_bytes);
+        let whole_waves = (1..=limit / self.wave_lanes()).map(|waves| waves * self.wave_lanes());
+        let threads =
+            whole_waves.chain([limit]).max_by_key(|&threads| threads * resident(threads)).unwrap_or(limit);
+        (threads, resident(threads) * self.context().properties().multiprocessors)
+    }
+
+    /// The most dynamic LDS that a block can have while `blocks` of them share a multiprocessor.
+    pub fn available_dynamic_lds_bytes(&self, blocks: u32) -> u32 {
+        let share = self.context().properties().lds_bytes_per_multiprocessor / blocks.max(1);
+        share.saturating_sub(self.kernel().descriptor.static_lds_bytes()).min(self.most_dynamic_lds_bytes())
+    }
+
+    pub(crate) fn prepared(&self) -> Result<&dyn DeviceKernel> {
+        self.module.prepared_kernel(self.index)
+    }
+
+    fn wave_lanes(&self) -> u32 {
+        self.kernel().descriptor.wave_size().lanes()
+    }
+}
+
+/// A kernel's name as its source spells it, without the parameters.
+pub fn display_name(symbol: &str) -> String {
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    // A short plain name such as `f` would be read as a type.
+    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    parsed.and_then(|parsed| parsed.demangle(&options).ok()).unwrap_or_else(|| symbol.into())
+}
+
+impl PartialEq for Function {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.module, &other.module) && self.index == other.index
+    }
+}

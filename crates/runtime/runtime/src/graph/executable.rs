@@ -1,0 +1,276 @@
+//! A snapshot of a graph that can be launched, and whose operations can be changed between launches.
+
+use std::mem;
+use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
+
+use super::schedule::Schedule;
+use super::steps::{Step, Steps};
+use super::{Content, Graph, Kind, NodeId, Operation, sides_on_device};
+use crate::{Command, Context, Error, Lock, Marker, Result, Stream, capture, ensure, error};
+
+pub struct Executable {
+    home: &'static Context,
+    frees_on_launch: bool,
+    state: Lock<State>,
+    _instance: Arc<()>,
+}
+
+struct State {
+    steps: Steps,
+    schedule: Schedule,
+    /// Keyed by the nodes of the graph that it was made from, whatever it is updated from later.
+    step_of: FxHashMap<NodeId, usize>,
+    has_memory_nodes: bool,
+    /// Where the latest launch ends. The next one starts after it.
+    end: Option<Marker>,
+}
+
+/// How a graph differs from an executable graph in a way that an update cannot follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mismatch {
+    Topology,
+    Kind,
+    Parameters,
+    Device,
+}
+
+impl Executable {
+    /// With `frees_on_launch`, a launch first frees what the last one allocated and left.
+    pub fn new(graph: &Graph, home: &'static Context, frees_on_launch: bool) -> Result<Self> {
+        let steps = Steps::of(graph)?;
+        let schedule = Schedule::new(&steps.list, home)?;
+        let has_memory_nodes = steps.list.iter().any(|step| step.kind.is_memory());
+        let step_of =
+            steps.list.iter().enumerate().filter_map(|(index, step)| Some((step.node?, index))).collect();
+        let mut body = graph.0.body.lock();
+        ensure!(
+            !has_memory_nodes || body.instance.strong_count() == 0,
+            NotSupported,
+            "a graph with allocation or free nodes has one executable graph at a time; destroy the other first"
+        );
+        let instance = Arc::new(());
+        body.instance = Arc::downgrade(&instance);
+        let state = Lock::new(State { steps, schedule, step_of, has_memory_nodes, end: None });
+        Ok(Self { home, frees_on_launch, state, _instance: instance })
+    }
+
+    /// A capturing stream gets the graph as a child node.
+    pub fn launch(&self, stream: &Arc<Stream>) -> Result<()> {
+        let mut state = self.state.lock();
+        if capture::take(stream, || Ok(Operation::Child(state.to_graph()?).into()))? {
+            return Ok(());
+        }
+        if state.has_memory_nodes {
+            state.prepare_memory(self.frees_on_launch)?;
+        }
+        if let Some(end) = state.end.as_ref().filter(|end| end.stream().id() != stream.id()) {
+            stream.submit(Command::Wait(end.clone()))?;
+        }
+        let outcome = state.schedule.submit(&state.steps.list, stream);
+        state.end = Some(stream.end());
+        outcome
+    }
+
+    /// What the node holds now. A child graph's node appears empty.
+    pub fn content(&self, node: NodeId) -> Result<Content> {
+        let state = self.state.lock();
+        Ok(state.steps.list[state.find(node)?].content.clone())
+    }
+
+    /// Gives a node new content of the same kind, for later launches.
+    pub fn replace(&self, node: NodeId, content: Content) -> Result<()> {
+        let mut state = self.state.lock();
+        let index = state.find(node)?;
+        let step = &mut state.steps.list[index];
+        step.kind.expect(content.kind())?;
+        if let Operation::Child(child) = &content.operation {
+            let (new, count) = (Steps::of(child)?, step.inner_steps - 1);
+            // The code is AMD's.
+            let refuse = |(.., error): Refusal| error.with_code(crate::ErrorCode::Unknown);
+            compare(&state.steps.list[index + 1..][..count], &new.list, true).map_err(refuse)?;
+            return state.adopt(Some(index), new, self.home);
+        }
+        if let Some((_, reason)) = difference(&step.content.operation, &content.operation) {
+            return Err(error!(InvalidValue, "{reason}"));
+        }
+        step.content = content;
+        Ok(())
+    }
+
+    /// Takes all operations from a graph of the same shape. A refusal names the first node that differs.
+    pub fn update(&self, graph: &Graph) -> Result<(), Refusal> {
+        let new = Steps::of(graph).map_err(|error| (Mismatch::Topology, None, error))?;
+        let mut state = self.state.lock();
+        compare(&state.steps.list, &new.list, false)?;
+        state.adopt(None, new, self.home).map_err(|error| (Mismatch::Topology, None, error))
+    }
+
+    pub fn is_enabled(&self, node: NodeId) -> Result<bool> {
+        self.with_switch(node, |is_enabled| *is_enabled)
+    }
+
+    /// A disabled node acts as an empty one.
+    pub fn set_enabled(&self, node: NodeId, enabled: bool) -> Result<()> {
+        self.with_switch(node, |is_enabled| *is_enabled = enabled)
+    }
+
+    fn with_switch<T>(&self, node: NodeId, work: impl FnOnce(&mut bool) -> T) -> Result<T> {
+        let mut state = self.state.lock();
+        let index = state.find(node)?;
+        let step = &mut state.steps.list[index];
+        ensure!(
+            matches!(step.kind, Kind::Launch | Kind::Copy | Kind::Fill),
+            InvalidValue,
+            "the node's type is {}; only kernel, memcpy and memset nodes can be disabled",
+            step.kind.name()
+        );
+        Ok(work(&mut step.is_enabled))
+    }
+}
+
+impl State {
+    fn find(&self, node: NodeId) -> Result<usize> {
+        node.graph()?;
+        let found = self.step_of.get(&node).copied();
+        found.ok_or_else(|| {
+            error!(InvalidValue, "the node {:#x} was not in the graph that was instantiated", node.0)
+        })
+    }
+
+    /// Swaps in steps that [`compare`] has passed: all of them, or those of the child that starts at a step.
+    fn adopt(&mut self, child: Option<usize>, mut new: Steps, home: &'static Context) -> Result<()> {
+        let first = child.map_or(0, |start| start + 1);
+        let (mut is_leaf, mut is_rewired) = (vec![true; new.list.len()], false);
+        for (old, new) in self.steps.list[first..].iter_mut().zip(&mut new.list) {
+            new.dependencies.iter().for_each(|&earlier| is_leaf[earlier] = false);
+            new.dependencies.iter_mut().for_each(|earlier| *earlier += first);
+            new.dependencies.extend(child.filter(|_| new.dependencies.is_empty()));
+            is_rewired |= old.dependencies != new.dependencies;
+            mem::swap(&mut old.content, &mut new.content);
+            mem::swap(&mut old.dependencies, &mut new.dependencies);
+        }
+        if is_rewired {
+            if child.is_some() {
+                let leaves = (first..).zip(&is_leaf).filter(|(_, is_leaf)| **is_leaf).map(|(index, _)| index);
+                self.steps.list[first + is_leaf.len()].dependencies = leaves.collect();
+            }
+            self.schedule = Schedule::new(&self.steps.list, home)?;
+        }
+        match child {
+            Some(_) => self.steps.holds.append(&mut new.holds),
+            None => mem::swap(&mut self.steps.holds, &mut new.holds),
+        }
+        self.retire(new)
+    }
+
+    /// Memory and user objects must last while a launch may use them.
+    fn retire(&self, steps: Steps) -> Result<()> {
+        let matters = self.has_memory_nodes || !steps.holds.is_empty();
+        match self.end.as_ref().filter(|end| matters && matches!(end.is_reached(), Ok(false))) {
+            Some(end) => self.schedule.release_after(end.clone(), steps),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks the memory nodes before anything is queued.
+    fn prepare_memory(&self, frees_on_launch: bool) -> Result<()> {
+        let mut allocated = rustc_hash::FxHashSet::default();
+        for step in &self.steps.list {
+            match &step.content.operation {
+                Operation::Allocate(memory) => {
+                    ensure!(
+                        frees_on_launch || !memory.is_allocated(),
+                        InvalidValue,
+                        "the memory at {:#x} from the graph's last launch is not freed; free it, or instantiate \
+                         with hipGraphInstantiateFlagAutoFreeOnLaunch",
+                        memory.address()
+                    );
+                    allocated.insert(memory.address());
+                }
+                Operation::Free(memory) => ensure!(
+                    memory.is_allocated() || allocated.contains(&memory.address()),
+                    InvalidValue,
+                    "the graph frees the memory at {:#x}, which no launch has allocated",
+                    memory.address()
+                ),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn to_graph(&self) -> Result<Graph> {
+        ensure!(
+            !self.has_memory_nodes,
+            StreamCaptureUnsupported,
+            "a graph with memory nodes cannot be captured"
+        );
+        let (graph, mut nodes) = (Graph::default(), Vec::<NodeId>::new());
+        for step in &self.steps.list {
+            let dependencies: Vec<NodeId> = step.dependencies.iter().map(|&earlier| nodes[earlier]).collect();
+            let content = if step.is_enabled { step.content.clone() } else { Operation::Empty.into() };
+            nodes.push(graph.add(&dependencies, content)?);
+        }
+        graph.0.body.lock().holds = self.steps.holds.clone();
+        Ok(graph)
+    }
+}
+
+impl Drop for State {
+    fn drop(&mut self) {
+        let steps = mem::take(&mut self.steps);
+        // The launch that made `end` also started the scheduler, which is all that could fail.
+        let _ = self.retire(steps);
+    }
+}
+
+pub type Refusal = (Mismatch, Option<NodeId>, Error);
+
+/// In a child, the roots of `old` depend on the step that starts it.
+fn compare(old: &[Step], new: &[Step], is_child: bool) -> Result<(), Refusal> {
+    let refuse =
+        |mismatch, node, reason: String| Err((mismatch, node, error!(GraphExecUpdateFailure, "{reason}")));
+    if old.len() != new.len() {
+        let count = |steps: &[Step]| steps.iter().filter(|step| step.node.is_some()).count();
+        return refuse(
+            Mismatch::Topology,
+            None,
+            format!("the graph has {} nodes, not {}", count(new), count(old)),
+        );
+    }
+    for (old, new) in old.iter().zip(new) {
+        if old.kind != new.kind {
+            let reason = format!("a node's type has changed from {} to {}", old.kind.name(), new.kind.name());
+            return refuse(Mismatch::Kind, new.node, reason);
+        }
+        let same_edges = old.dependencies.len() == new.dependencies.len().max(is_child.into());
+        if !same_edges || old.inner_steps != new.inner_steps {
+            return refuse(
+                Mismatch::Topology,
+                new.node,
+                format!("a {} node's edges have changed", old.kind.name()),
+            );
+        }
+        if let Some((mismatch, reason)) = difference(&old.content.operation, &new.content.operation) {
+            return refuse(mismatch, new.node, reason.into());
+        }
+    }
+    Ok(())
+}
+
+fn difference(old: &Operation, new: &Operation) -> Option<(Mismatch, &'static str)> {
+    match (old, new) {
+        _ if old.context() != new.context() => {
+            Some((Mismatch::Device, "a node cannot move to another device"))
+        }
+        // Memory that has been freed since no longer shows which side it was on.
+        (Operation::Copy(old), Operation::Copy(new))
+            if sides_on_device(old).iter().zip(sides_on_device(new)).any(|(&was, is)| was && !is) =>
+        {
+            Some((Mismatch::Parameters, "a copy cannot change from device memory to the host's"))
+        }
+        _ => None,
+    }
+}

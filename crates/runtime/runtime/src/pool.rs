@@ -1,0 +1,267 @@
+//! Memory that is allocated and freed in the order of a stream.
+//!
+//! A freed block waits in its pool with the point at which it was freed. The same stream can take it at once;
+//! another can once that point has passed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, MutexGuard, Weak};
+
+use crate::graph::{GraphMemory, Operation};
+use crate::memory::{self, Owner};
+use crate::{
+    Access, Allocation, Context, Lock, Marker, MemoryKind, Observer, Result, Stream, capture, ensure,
+};
+
+/// How many blocks of a fitting size are asked whether they are ready, before a new one is made.
+const MAX_TRIES: usize = 8;
+
+/// The pools that hold freed blocks.
+static STOCKED: Lock<Vec<Arc<Pool>>> = Lock::new(Vec::new());
+static ANY_STOCKED: AtomicBool = AtomicBool::new(false);
+
+/// A number of bytes, and the highest that it has been.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Gauge {
+    pub current: u64,
+    pub highest: u64,
+}
+
+impl Gauge {
+    pub fn set(&mut self, bytes: u64) {
+        (self.current, self.highest) = (bytes, self.highest.max(bytes));
+    }
+}
+
+pub struct Pool {
+    context: &'static Context,
+    /// The most that it may reserve.
+    limit: u64,
+    is_exportable: bool,
+    myself: Weak<Self>,
+    state: Lock<PoolState>,
+}
+
+pub struct PoolState {
+    pub used: Gauge,
+    pub reserved: Gauge,
+    /// Synchronising returns freed blocks to the device until no more than this is reserved.
+    pub release_threshold: u64,
+    /// Whether blocks pass between streams: along events, when the free happens to be done, and by a new wait.
+    pub reuse_policies: [bool; 3],
+    /// By device, for those other than the pool's own.
+    pub access: BTreeMap<usize, Access>,
+    /// By size and address.
+    freed: BTreeMap<(u64, u64), Option<Marker>>,
+    /// The same blocks, by the stream that freed them first.
+    by_stream: BTreeSet<(u64, u64, u64)>,
+}
+
+/// A block in use, which may be larger than its allocation.
+struct Loan {
+    pool: Arc<Pool>,
+    block_bytes: u64,
+}
+
+impl Pool {
+    pub fn new(context: &'static Context, limit: Option<u64>, is_exportable: bool) -> Arc<Self> {
+        let state = Lock::new(PoolState {
+            used: Gauge::default(),
+            reserved: Gauge::default(),
+            release_threshold: 0,
+            reuse_policies: [true; 3],
+            access: BTreeMap::new(),
+            freed: BTreeMap::new(),
+            by_stream: BTreeSet::new(),
+        });
+        let limit = limit.unwrap_or(u64::MAX);
+        Arc::new_cyclic(|myself| Self { context, limit, is_exportable, myself: myself.clone(), state })
+    }
+
+    /// The pool that lent an allocation.
+    pub fn of(allocation: &Allocation) -> Option<&Arc<Self>> {
+        allocation.owner_as::<Loan>().map(|loan| &loan.pool)
+    }
+
+    pub fn context(&self) -> &'static Context {
+        self.context
+    }
+
+    pub fn is_exportable(&self) -> bool {
+        self.is_exportable
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, PoolState> {
+        self.state.lock()
+    }
+
+    /// Returns `bytes`, more than zero, that the stream's later work may use. A capture gets an allocation node.
+    pub fn allocate(self: &Arc<Self>, bytes: u64, stream: &Arc<Stream>) -> Result<u64> {
+        let mut address = 0;
+        let node = || {
+            let memory = GraphMemory::new(self.context, bytes)?;
+            address = memory.address();
+            Ok(Operation::Allocate(memory).into())
+        };
+        if capture::take(stream, node)? {
+            return Ok(address);
+        }
+        let reused = self.state().take_fitting(bytes, stream);
+        let (block_bytes, address) = reused.map_or_else(|| self.grow(bytes), Ok)?;
+        let mut state = self.state();
+        let used = state.used.current + block_bytes;
+        state.used.set(used);
+        drop(state);
+        let owner: Arc<dyn Owner> = Arc::new(Loan { pool: self.clone(), block_bytes });
+        memory::insert(Allocation {
+            owner: Some(owner),
+            ..Allocation::new(self.context, MemoryKind::Device, address, bytes)
+        })
+        .inspect_err(|_| self.take_back(block_bytes, address, None))?;
+        Ok(address)
+    }
+
+    /// Returns blocks that no work uses to the device, until no more than `kept_bytes` are reserved.
+    pub fn trim(&self, kept_bytes: u64) {
+        self.trim_among(usize::MAX, kept_bytes);
+    }
+
+    /// Looks at the largest `count` blocks.
+    fn trim_among(&self, count: usize, kept_bytes: u64) {
+        let mut state = self.state();
+        if state.reserved.current <= kept_bytes {
+            return;
+        }
+        let blocks = state.freed.iter().rev().take(count);
+        let ready: Vec<(u64, u64)> =
+            blocks.filter(|(_, freed)| has_passed(freed)).map(|(&block, _)| block).collect();
+        for (bytes, address) in ready {
+            if state.reserved.current <= kept_bytes {
+                break;
+            }
+            state.unlist((bytes, address));
+            state.reserved.current -= bytes;
+            self.context.device().free(MemoryKind::Device, address, bytes);
+        }
+    }
+
+    fn grow(&self, bytes: u64) -> Result<(u64, u64)> {
+        let threshold = self.state().release_threshold;
+        self.trim_among(MAX_TRIES, threshold);
+        let take = || {
+            let mut state = self.state();
+            let (reserved, limit) = (state.reserved.current, self.limit);
+            ensure!(
+                bytes <= limit - reserved,
+                OutOfMemory,
+                "{bytes} bytes were asked for, and the pool has {reserved} of its maxSize, {limit}"
+            );
+            let address = self.context.device().allocate(MemoryKind::Device, bytes)?;
+            state.reserved.set(reserved + bytes);
+            Ok((bytes, address))
+        };
+        take().or_else(|_| {
+            reclaim()?;
+            take()
+        })
+    }
+
+    fn take_back(&self, block_bytes: u64, address: u64, after: Option<Marker>) {
+        let mut state = self.state();
+        state.used.current -= block_bytes;
+        state.by_stream.extend(after.as_ref().map(|marker| (marker.stream().id(), block_bytes, address)));
+        state.freed.insert((block_bytes, address), after);
+        drop(state);
+        let mut stocked = STOCKED.lock();
+        if !stocked.iter().any(|pool| std::ptr::eq(&**pool, self)) {
+            stocked.extend(self.myself.upgrade());
+        }
+        ANY_STOCKED.store(true, Relaxed);
+    }
+}
+
+impl PoolState {
+    /// Takes a block that wastes at most an eighth of its size.
+    fn take_fitting(&mut self, bytes: u64, stream: &Stream) -> Option<(u64, u64)> {
+        // A checker can tell a use after free only while the address is not used again.
+        if <dyn Observer>::installed().is_some() {
+            return None;
+        }
+        let largest = bytes.saturating_add(bytes / 8);
+        let own = self.by_stream.range((stream.id(), bytes, 0)..=(stream.id(), largest, u64::MAX)).next();
+        let block = own.map(|&(_, bytes, address)| (bytes, address)).or_else(|| {
+            let may_cross = self.reuse_policies.contains(&true);
+            let is_ready = |freed: &Option<Marker>| freed.is_none() || may_cross && has_passed(freed);
+            let fitting = self.freed.range((bytes, 0)..=(largest, u64::MAX));
+            fitting.take(MAX_TRIES).find(|(_, freed)| is_ready(freed)).map(|(&block, _)| block)
+        })?;
+        self.unlist(block);
+        Some(block)
+    }
+
+    fn unlist(&mut self, (bytes, address): (u64, u64)) {
+        if let Some(Some(marker)) = self.freed.remove(&(bytes, address)) {
+            self.by_stream.remove(&(marker.stream().id(), bytes, address));
+        }
+    }
+}
+
+fn has_passed(freed: &Option<Marker>) -> bool {
+    freed.as_ref().is_none_or(|marker| !matches!(marker.is_reached(), Ok(false)))
+}
+
+/// Trims each pool to its threshold. The calls that synchronise do this.
+pub(crate) fn release_excess() {
+    if !ANY_STOCKED.load(Relaxed) {
+        return;
+    }
+    let mut stocked = STOCKED.lock();
+    stocked.retain(|pool| {
+        let threshold = pool.state().release_threshold;
+        pool.trim(threshold);
+        !pool.state().freed.is_empty()
+    });
+    ANY_STOCKED.store(!stocked.is_empty(), Relaxed);
+}
+
+/// Waits for all freed blocks and returns them to their devices, when one has run out of memory.
+pub(crate) fn reclaim() -> Result<()> {
+    let stocked = STOCKED.lock().clone();
+    for pool in stocked {
+        let frees: Vec<Marker> = pool.state().freed.values().flatten().cloned().collect();
+        frees.iter().try_for_each(Marker::wait)?;
+        pool.trim(0);
+    }
+    Ok(())
+}
+
+/// Frees the memory that starts at `address` once the stream's earlier work is done. A capture gets a free node.
+pub fn free_after(address: u64, stream: &Arc<Stream>) -> Result<()> {
+    let node = || GraphMemory::add_free_node(address, |memory| Ok(Operation::Free(memory).into()));
+    if capture::take(stream, node)? {
+        return Ok(());
+    }
+    let allocation = memory::get_to_free(address)?;
+    match &allocation.owner {
+        Some(owner) => owner.free_after(&allocation, stream),
+        None => memory::free(&allocation),
+    }
+}
+
+impl Owner for Loan {
+    fn free(&self, allocation: &Arc<Allocation>) -> Result<()> {
+        allocation.context.wait_idle()?;
+        memory::remove(allocation)?;
+        self.pool.take_back(self.block_bytes, allocation.address, None);
+        release_excess();
+        Ok(())
+    }
+
+    fn free_after(&self, allocation: &Arc<Allocation>, stream: &Arc<Stream>) -> Result<()> {
+        let marker = stream.mark()?;
+        memory::remove_after(allocation, Some(&marker))?;
+        self.pool.take_back(self.block_bytes, allocation.address, Some(marker));
+        Ok(())
+    }
+}
