@@ -7,7 +7,7 @@ use coxa_compile::retarget::{IMAGE_BASE, Image, Retargeter};
 use coxa_compile::{Cache, Key};
 use coxa_isa::Generation;
 use coxa_object::{CodeObject, Fit, Kernel, Symbol};
-use coxa_runtime::{DeviceKernel, ErrorCode, Launch, LoadedCode, MemoryKind, Result, Shape, ensure, error};
+use coxa_runtime::{DeviceKernel, ErrorCode, Launch, LoadedCode, MemoryKind, Result, ensure, error};
 
 use crate::executable::Executable;
 use crate::gpu::{Buffer, Gpu};
@@ -112,11 +112,9 @@ impl AmdKernel {
 
 impl DeviceKernel for AmdKernel {
     /// A GPU that cannot make a queue fails the call that needed one.
-    fn check_launch(&self, _: &Shape) -> Result<()> {
-        Ring::take(&self.gpu).map(|ring| self.gpu.idle_rings.lock().push(ring))
-    }
-
-    fn check_arguments(&self, launch: &Launch) -> Result<()> {
+    fn prepare_launch(&self, launch: &Launch) -> Result<()> {
+        let ring = Ring::take(&self.gpu)?;
+        self.gpu.idle_rings.lock().push(ring);
         let (target, Some(cooperation)) = (self.gpu.properties.target, launch.cooperation()) else {
             return Ok(());
         };

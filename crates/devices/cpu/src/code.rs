@@ -50,7 +50,7 @@ pub(crate) struct CpuKernel {
 }
 
 impl DeviceKernel for CpuKernel {
-    fn check_arguments(&self, launch: &Launch) -> Result<()> {
+    fn prepare_launch(&self, launch: &Launch) -> Result<()> {
         let (Shape { grid, block, dynamic_lds_bytes }, image_base) = (*launch.shape(), self.image_base);
         let shape = crate::executor::Shape {
             grid,

@@ -181,7 +181,7 @@ impl GpuKernel {
 }
 
 impl DeviceKernel for GpuKernel {
-    fn check_launch(&self, shape: &Shape) -> Result<()> {
+    fn check_shape(&self, shape: &Shape) -> Result<()> {
         let (blocks, bytes) = (shape.blocks(), parameter_bytes(self.source.signature()));
         ensure!(
             (0..3).all(|axis| blocks[axis] <= MAX_BLOCKS[axis]),
@@ -196,7 +196,7 @@ impl DeviceKernel for GpuKernel {
         Ok(())
     }
 
-    fn check_arguments(&self, launch: &Launch) -> Result<()> {
+    fn prepare_launch(&self, launch: &Launch) -> Result<()> {
         let grids = launch.cooperation().map_or(1, |cooperation| cooperation.grid_count);
         ensure!(
             grids == 1,

@@ -19,11 +19,10 @@ mod transfers;
 mod variables;
 
 use std::env;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, MutexGuard};
 
-use coxa_runtime::Lock;
+use coxa_host::fork::Owner;
+use coxa_host::sync::Lock;
 
 use findings::Findings;
 pub use instrument::instrument;
@@ -46,7 +45,7 @@ struct State {
 }
 
 /// The process that is being checked. A forked child has a copy of its state, and must leave that alone.
-static PROCESS: AtomicU32 = AtomicU32::new(0);
+static OWNER: Owner = Owner::new();
 
 static STATE: LazyLock<Option<Lock<State>>> = LazyLock::new(|| {
     let folder = env::var_os(record::FOLDER_VARIABLE).filter(|folder| !folder.is_empty())?;
@@ -54,7 +53,7 @@ static STATE: LazyLock<Option<Lock<State>>> = LazyLock::new(|| {
     let is_wanted =
         |kind: &Kind| names.as_ref().is_none_or(|names| names.split(',').any(|name| name == kind.name()));
     let findings = Findings::new(folder.into(), Kind::ALL.iter().copied().filter(is_wanted).collect());
-    PROCESS.store(std::process::id(), Relaxed);
+    OWNER.claim();
     observer::install();
     let (regions, order, origins, callbacks) = Default::default();
     let state = State { findings, regions, order, origins, running: 0, waiting: 0, progress: 0, callbacks };
@@ -67,7 +66,7 @@ pub fn is_on() -> bool {
 }
 
 fn is_checked_process() -> bool {
-    PROCESS.load(Relaxed) == std::process::id()
+    OWNER.is_this_process()
 }
 
 fn state() -> MutexGuard<'static, State> {

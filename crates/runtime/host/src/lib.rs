@@ -3,9 +3,11 @@
 
 mod fault;
 mod float_mode;
+pub mod fork;
 mod pages;
 mod panic;
 pub mod private;
+pub mod sync;
 mod thread;
 mod trust;
 

@@ -103,13 +103,13 @@ pub trait LoadedCode: Send + Sync {
 
 /// A kernel in the form that its device's queues run.
 pub trait DeviceKernel: Any + Send + Sync {
-    /// Refuses, at the launch call, what would fail later: a shape beyond the device, or code it cannot compile.
-    fn check_launch(&self, _shape: &Shape) -> Result<()> {
+    /// Refuses a shape beyond the device's limits. It only checks.
+    fn check_shape(&self, _shape: &Shape) -> Result<()> {
         Ok(())
     }
 
-    /// The same for what depends on the arguments.
-    fn check_arguments(&self, _launch: &Launch) -> Result<()> {
+    /// Gets ready the code and the queues that the launch needs, so that a failure is the launch call's error.
+    fn prepare_launch(&self, _launch: &Launch) -> Result<()> {
         Ok(())
     }
 

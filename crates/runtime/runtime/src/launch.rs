@@ -171,7 +171,7 @@ impl Launch {
     fn complete(mut self, write_arguments: impl FnOnce(&Kernel, &mut [u8]) -> Result<()>) -> Result<Self> {
         let outcome = self.check().and_then(|()| self.pack(write_arguments)).and_then(|kernarg| {
             self.kernarg = kernarg;
-            self.function.prepared()?.check_arguments(&self)
+            self.function.prepared()?.prepare_launch(&self)
         });
         outcome.map_err(|error| error.about_kernel(self.function.display_name()))?;
         Ok(self)
@@ -260,7 +260,7 @@ impl Launch {
         if self.cooperation.is_some() {
             self.shape.check_resident(&self.function)?;
         }
-        self.function.prepared()?.check_launch(&self.shape)
+        self.function.prepared()?.check_shape(&self.shape)
     }
 
     fn pack(&self, write_arguments: impl FnOnce(&Kernel, &mut [u8]) -> Result<()>) -> Result<Box<[u128]>> {
