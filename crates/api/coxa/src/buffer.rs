@@ -31,8 +31,10 @@ impl<T: Pod> Buffer<T> {
     pub(crate) fn allocate(device: Device, length: usize) -> Result<Self> {
         let too_large = || error!(OutOfMemory, "{length} elements of {} bytes overflow", size_of::<T>());
         let bytes = length.checked_mul(size_of::<T>()).ok_or_else(too_large).public()?;
+        // A buffer frees itself, so the checker must not expect the program to.
         let allocation =
-            memory::allocate(device.context()?, MemoryKind::Device, bytes.max(1) as u64, 0).public()?;
+            memory::allocate_internal(device.context()?, MemoryKind::Device, bytes.max(1) as u64, "Coxa")
+                .public()?;
         Ok(Self::over(device, allocation.address, length, Arc::new(Owned(allocation))))
     }
 
@@ -153,7 +155,7 @@ impl Drop for Owned {
         // A host function cannot wait for its own device, so another thread does that for it.
         if !coxa_platform::is_forked() && memory::free(&self.0).is_err() {
             let allocation = self.0.clone();
-            _ = std::thread::Builder::new().spawn(move || memory::free(&allocation));
+            _ = coxa_runtime::spawn("coxa-free", move || _ = memory::free(&allocation));
         }
     }
 }

@@ -102,7 +102,7 @@ impl Drop for Loaded {
 impl Kernel {
     /// The most threads that one of its blocks may have.
     pub fn most_threads(&self) -> u32 {
-        self.function.most_threads()
+        self.function.max_threads()
     }
 }
 

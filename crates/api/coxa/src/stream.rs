@@ -89,7 +89,7 @@ impl Stream {
     /// Holds later work until the work before `event`, on any device, is done.
     pub fn wait(&self, event: &Event) -> Result<()> {
         self.device.context()?;
-        event.event.hold(&self.stream).public()
+        event.event.enqueue_wait(&self.stream).public()
     }
 
     /// Waits for the work queued so far.

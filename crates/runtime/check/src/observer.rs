@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use coxa_runtime::diagnostics::current_call;
-use coxa_runtime::{Allocation, Command, Error, ErrorCode, Marker, Observer, Stream};
+use coxa_runtime::{Allocation, Command, Error, ErrorCode, Marker, Observer, Provenance, Stream};
 
 use crate::guards::{self, HostAccess};
 use crate::host::Stack;
@@ -34,7 +34,7 @@ struct Checker;
 impl Observer for Checker {
     fn allocated(&self, allocation: &Allocation) {
         // A variable lies in its code object's image.
-        if allocation.made_by != "device variable" {
+        if allocation.provenance != Provenance::DeviceVariable {
             let region = Region::of(allocation);
             state().regions.insert(region);
         }
@@ -167,7 +167,7 @@ extern "C" fn report_leaks() {
         return;
     }
     let State { regions, findings, .. } = &mut *state();
-    for region in regions.all().filter(|region| region.is_owed && region.freed.is_none()) {
+    for region in regions.all().filter(|region| region.needs_freeing()) {
         findings.add(Kind::Leak, &region.made_at, |_| {
             (format!("{} was never freed", region.name()), region.notes())
         });

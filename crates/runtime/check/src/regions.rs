@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use coxa_runtime::{Allocation, MemoryKind};
+use coxa_runtime::{Allocation, MemoryKind, Provenance};
 
 use crate::guards::Guard;
 use crate::host::{self, Stack};
@@ -29,15 +29,32 @@ pub enum Class {
     Internal,
 }
 
+impl Class {
+    fn of(allocation: &Allocation) -> Self {
+        // Device memory that was allocated with flags is fine-grained or uncached, so the host may touch it.
+        let is_device_only = allocation.kind == MemoryKind::Device && allocation.flags == 0;
+        match allocation.provenance {
+            Provenance::Allocated | Provenance::GraphNode if is_device_only => Self::Device,
+            Provenance::Allocated
+            | Provenance::GraphNode
+            | Provenance::Registered
+            | Provenance::Mapping
+            | Provenance::Imported => Self::Open,
+            Provenance::DeviceVariable => Self::Image,
+            Provenance::ManagedVariable | Provenance::Internal => Self::Internal,
+        }
+    }
+}
+
 pub struct Region {
     pub id: u64,
     pub start: u64,
     pub bytes: u64,
     pub class: Class,
+    pub provenance: Provenance,
+    /// Only messages use this.
     pub made_by: &'static str,
     pub made_at: Stack,
-    /// Whether the program is to free it.
-    pub is_owed: bool,
     pub freed: Option<Freed>,
     pub shadow: Shadow,
     /// `None` if the host may touch it. Otherwise, whether it can at the moment.
@@ -57,17 +74,8 @@ pub struct Freed {
 
 impl Region {
     pub fn of(allocation: &Allocation) -> Self {
-        let Allocation { id, address: start, bytes, made_by, kind, flags, .. } = *allocation;
-        let is_allocated =
-            made_by.contains("lloc") || made_by.contains("ArrayCreate") || made_by.contains("3DCreate");
-        let class = match kind {
-            _ if !made_by.contains("hip") => Class::Internal,
-            MemoryKind::Device if is_allocated && (flags == 0 || made_by != "hipExtMallocWithFlags") => {
-                Class::Device
-            }
-            _ => Class::Open,
-        };
-        let is_owed = class != Class::Internal && is_allocated && !made_by.starts_with("hipGraph");
+        let Allocation { id, address: start, bytes, provenance, made_by, .. } = *allocation;
+        let class = Class::of(allocation);
         let is_closed =
             class == Class::Device && allocation.owner.is_none() && host::set_reachable(start, bytes, false);
         let shadow = Shadow::new(class == Class::Device);
@@ -76,9 +84,9 @@ impl Region {
             start,
             bytes,
             class,
+            provenance,
             made_by,
             made_at: Stack::capture(),
-            is_owed,
             freed: None,
             shadow,
             is_reachable: is_closed.then_some(false),
@@ -94,9 +102,9 @@ impl Region {
             start,
             bytes,
             class: Class::Image,
+            provenance: Provenance::DeviceVariable,
             made_by,
             made_at,
-            is_owed: false,
             freed: None,
             shadow,
             is_reachable: None,
@@ -118,7 +126,12 @@ impl Region {
 
     /// A program may lay mappings side by side, and use them as one.
     pub fn is_mapping(&self) -> bool {
-        self.made_by == "hipMemMap"
+        self.provenance == Provenance::Mapping
+    }
+
+    /// Whether the program has yet to free it.
+    pub fn needs_freeing(&self) -> bool {
+        self.provenance == Provenance::Allocated && self.freed.is_none()
     }
 
     pub fn name(&self) -> String {

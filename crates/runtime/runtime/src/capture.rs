@@ -61,13 +61,17 @@ pub(crate) struct Point {
     tail: Vec<NodeId>,
 }
 
+pub use {on_device_wait as check_device_wait, on_unsafe_call as check_unsafe_call, try_add_node as take}; // TRANSITIONAL
+
 /// What a capturing stream reports.
 pub struct Status {
     pub id: u64,
     pub graph: Graph,
-    pub is_spoiled: bool,
+    pub is_invalidated: bool,
+    pub is_spoiled: bool, // TRANSITIONAL
     /// The address and length of the list of dependencies, which lasts until the stream's next call.
-    pub tail: (u64, usize),
+    pub dependencies: (u64, usize),
+    pub tail: (u64, usize), // TRANSITIONAL
 }
 
 fn active() -> Option<MutexGuard<'static, Captures>> {
@@ -148,8 +152,10 @@ pub fn status(stream: &Stream) -> Result<Option<Status>> {
     Ok(all.of(stream).map(|(member, capture)| Status {
         id: member.capture,
         graph: capture.graph.clone(),
-        is_spoiled: capture.spoiled_by.is_some(),
-        tail: (member.tail.as_ptr() as u64, member.tail.len()),
+        is_invalidated: capture.spoiled_by.is_some(),
+        is_spoiled: capture.spoiled_by.is_some(), // TRANSITIONAL
+        dependencies: (member.tail.as_ptr() as u64, member.tail.len()),
+        tail: (member.tail.as_ptr() as u64, member.tail.len()), // TRANSITIONAL
     }))
 }
 
@@ -176,9 +182,9 @@ pub fn is_capturing(stream: &Stream) -> bool {
 }
 
 /// If the stream is capturing, adds a node for what `make` gives. Says whether it did.
-pub fn take(stream: &Stream, make: impl FnOnce() -> Result<Content>) -> Result<bool> {
+pub fn try_add_node(stream: &Stream, make: impl FnOnce() -> Result<Content>) -> Result<bool> {
     let Some(mut all) = active() else { return Ok(false) };
-    all.check_implicit_join(stream)?;
+    all.on_stream_use(stream)?;
     let Some((member, capture)) = all.of(stream) else { return Ok(false) };
     capture.check_sound()?;
     member.tail.retain(|&node| capture.graph.check_contains(node).is_ok());
@@ -189,7 +195,7 @@ pub fn take(stream: &Stream, make: impl FnOnce() -> Result<Content>) -> Result<b
 /// Where the stream is in its capture, if it is in one.
 pub(crate) fn point(stream: &Stream) -> Result<Option<Point>> {
     let Some(mut all) = active() else { return Ok(None) };
-    all.check_implicit_join(stream)?;
+    all.on_stream_use(stream)?;
     let Some((member, capture)) = all.of(stream) else { return Ok(None) };
     capture.check_sound()?;
     Ok(Some(Point { capture: member.capture, tail: member.tail.clone() }))
@@ -214,9 +220,9 @@ pub(crate) fn follow(stream: &Arc<Stream>, point: &Point) -> Result<()> {
 }
 
 /// Called before the host waits for or queries a stream.
-pub(crate) fn check_stream_wait(stream: &Stream) -> Result<()> {
+pub(crate) fn on_stream_wait(stream: &Stream) -> Result<()> {
     let Some(mut all) = active() else { return Ok(()) };
-    all.check_implicit_join(stream)?;
+    all.on_stream_use(stream)?;
     let Some(id) = all.members.get(&stream.id()).map(|member| member.capture) else { return Ok(()) };
     all.spoil(id);
     Err(error!(
@@ -226,8 +232,8 @@ pub(crate) fn check_stream_wait(stream: &Stream) -> Result<()> {
 }
 
 /// Called before the host waits for a whole device, which no mode of capture allows.
-pub fn check_device_wait(context: &Context) -> Result<()> {
-    check_unsafe_call()?;
+pub fn on_device_wait(context: &Context) -> Result<()> {
+    on_unsafe_call()?;
     let Some(mut all) = active() else { return Ok(()) };
     let on_device = all.members.values().filter(|member| member.stream.context() == context);
     let captures: Vec<u64> = on_device.map(|member| member.capture).collect();
@@ -241,14 +247,14 @@ pub fn check_device_wait(context: &Context) -> Result<()> {
 }
 
 /// Called before the host waits for, queries or times an event that was last recorded in a capture.
-pub(crate) fn check_event_wait(point: &Point) -> Result<()> {
+pub(crate) fn on_event_wait(point: &Point) -> Result<()> {
     let Some(mut all) = active().filter(|all| all.by_id.contains_key(&point.capture)) else { return Ok(()) };
     all.spoil(point.capture);
     Err(error!(CapturedEvent, "the event was recorded in a capture, so it has not happened"))
 }
 
 /// Called by `hipMalloc` and the other calls that a capture in a strict mode forbids.
-pub fn check_unsafe_call() -> Result<()> {
+pub fn on_unsafe_call() -> Result<()> {
     let own_mode = THREAD_MODE.get();
     let Some(mut all) = active().filter(|_| own_mode != Mode::Relaxed) else { return Ok(()) };
     let forbids = |capture: &&mut Capture| match capture.mode {
@@ -324,7 +330,7 @@ impl Captures {
         members.into_iter().flatten().filter(is_joined).map(|member| member.capture)
     }
 
-    fn check_implicit_join(&mut self, stream: &Stream) -> Result<()> {
+    fn on_stream_use(&mut self, stream: &Stream) -> Result<()> {
         let joined: Vec<u64> = self.implicitly_joined(stream).collect();
         joined.iter().for_each(|&id| self.spoil(id));
         if joined.is_empty() { Ok(()) } else { Err(implicit_join()) }

@@ -140,7 +140,7 @@ impl Context {
     }
 
     /// Runs a command now, in no order with the program's streams.
-    pub fn run_aside(&'static self, command: Command) -> Result<()> {
+    pub fn run_unordered(&'static self, command: Command) -> Result<()> {
         Stream::new(self, StreamOptions { kind: StreamKind::NonBlocking, ..Default::default() })?.run(command)
     }
 

@@ -9,7 +9,7 @@ use std::time::Duration;
 use coxa_isa::Target;
 use coxa_object::{CodeObject, Symbol};
 
-use crate::shared_file::Ticket;
+use crate::shared_file::IpcHandle;
 use crate::virtual_memory::Mapper;
 use crate::{Allocation, Fill, Launch, MemoryKind, Result, Shape, Transfer, ValueWait};
 
@@ -68,10 +68,10 @@ pub trait Device: Any + Send + Sync {
 
     /// Lets other processes open an allocation of device memory. `wait_idle` is for a device that must move it.
     /// The ticket's last word is the runtime's, and must be 0.
-    fn export(&self, allocation: &Allocation, wait_idle: &dyn Fn() -> Result<()>) -> Result<Ticket>;
+    fn export(&self, allocation: &Allocation, wait_idle: &dyn Fn() -> Result<()>) -> Result<IpcHandle>;
 
     /// Returns the address and size that another process's allocation has here.
-    fn import(&self, ticket: &Ticket) -> Result<(u64, u64)>;
+    fn import(&self, handle: &IpcHandle) -> Result<(u64, u64)>;
 
     fn close_import(&self, address: u64, bytes: u64);
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::capture::{self, Point};
 use crate::shared_event::SharedEvent;
-use crate::shared_file::Ticket;
+use crate::shared_file::IpcHandle;
 use crate::{Command, Context, Lock, Marker, Result, Stream, ensure, error};
 
 pub struct Event {
@@ -25,19 +25,19 @@ impl Event {
         Self { context, timed, latest: Lock::new(None), shared: None }
     }
 
-    /// An event that other processes can open with its [`ticket`](Self::ticket).
+    /// An event that other processes can open with its [`handle`](Self::ipc_handle).
     pub fn new_shared(context: &'static Context) -> Result<Self> {
         Ok(Self { shared: SharedEvent::create()?.into(), ..Self::new(context, false) })
     }
 
-    pub fn open(context: &'static Context, ticket: &Ticket) -> Result<Self> {
-        Ok(Self { shared: SharedEvent::open(ticket)?.into(), ..Self::new(context, false) })
+    pub fn open(context: &'static Context, handle: &IpcHandle) -> Result<Self> {
+        Ok(Self { shared: SharedEvent::open(handle)?.into(), ..Self::new(context, false) })
     }
 
-    pub fn ticket(&self) -> Result<Ticket> {
+    pub fn ipc_handle(&self) -> Result<IpcHandle> {
         // The code is AMD's.
         let unshared = || error!(InvalidConfiguration, "the event was created without hipEventInterprocess");
-        self.shared.as_ref().ok_or_else(unshared)?.ticket()
+        self.shared.as_ref().ok_or_else(unshared)?.ipc_handle()
     }
 
     pub fn context(&self) -> &'static Context {
@@ -63,7 +63,7 @@ impl Event {
     }
 
     /// Holds the stream's later work until the work before the latest recording is done.
-    pub fn hold(&self, stream: &Arc<Stream>) -> Result<()> {
+    pub fn enqueue_wait(&self, stream: &Arc<Stream>) -> Result<()> {
         let latest = self.latest.lock().clone();
         match latest {
             Some(Recording::Captured(point)) => return capture::follow(stream, &point),
@@ -105,7 +105,7 @@ impl Event {
         let latest = self.latest.lock().clone();
         match latest {
             Some(Recording::Queued(marker)) => Ok(Some(marker)),
-            Some(Recording::Captured(point)) => capture::check_event_wait(&point).map(|()| None),
+            Some(Recording::Captured(point)) => capture::on_event_wait(&point).map(|()| None),
             None => Ok(None),
         }
     }

@@ -42,14 +42,14 @@ impl Function {
     }
 
     /// The largest block that the kernel was compiled for.
-    pub fn most_threads(&self) -> u32 {
+    pub fn max_threads(&self) -> u32 {
         match self.kernel().max_workgroup_size {
             0 => Self::MAX_THREADS,
             threads => threads.min(Self::MAX_THREADS),
         }
     }
 
-    pub fn most_dynamic_lds_bytes(&self) -> u32 {
+    pub fn max_dynamic_lds_bytes(&self) -> u32 {
         let limit = self.context().properties().lds_bytes_per_block;
         limit.saturating_sub(self.kernel().descriptor.static_lds_bytes())
     }
@@ -57,7 +57,7 @@ impl Function {
     /// How many blocks can run at once on one multiprocessor.
     pub fn resident_blocks(&self, threads: u32, dynamic_lds_bytes: u64) -> u32 {
         if !(1..=Self::MAX_THREADS).contains(&threads)
-            || dynamic_lds_bytes > self.most_dynamic_lds_bytes().into()
+            || dynamic_lds_bytes > self.max_dynamic_lds_bytes().into()
         {
             return 0;
         }
@@ -76,7 +76,7 @@ impl Function {
 
     /// The block size, up to `limit`, that keeps most threads resident, and the blocks that then fill the device.
     pub fn best_occupancy(&self, dynamic_lds_bytes: u64, limit: u32) -> (u32, u32) {
-        let limit = limit.min(self.most_threads());
+        let limit = limit.min(self.max_threads());
         let resident = |threads| self.resident_blocks(threads, dynamic_lds_bytes);
         let whole_waves = (1..=limit / self.wave_lanes()).map(|waves| waves * self.wave_lanes());
         let threads =
@@ -87,7 +87,7 @@ impl Function {
     /// The most dynamic LDS that a block can have while `blocks` of them share a multiprocessor.
     pub fn available_dynamic_lds_bytes(&self, blocks: u32) -> u32 {
         let share = self.context().properties().lds_bytes_per_multiprocessor / blocks.max(1);
-        share.saturating_sub(self.kernel().descriptor.static_lds_bytes()).min(self.most_dynamic_lds_bytes())
+        share.saturating_sub(self.kernel().descriptor.static_lds_bytes()).min(self.max_dynamic_lds_bytes())
     }
 
     pub(crate) fn prepared(&self) -> Result<&dyn DeviceKernel> {

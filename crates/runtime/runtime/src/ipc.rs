@@ -4,49 +4,50 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::memory::{self, Owner};
-use crate::shared_file::Ticket;
-use crate::{Allocation, Context, Lock, MemoryKind, Result, ensure, error};
+use crate::shared_file::IpcHandle;
+use crate::{Allocation, Context, Lock, MemoryKind, Provenance, Result, ensure, error};
 
 /// The tickets that this process has made, with the address of each.
-static EXPORTED: Lock<BTreeMap<Ticket, u64>> = Lock::new(BTreeMap::new());
+static EXPORTED: Lock<BTreeMap<IpcHandle, u64>> = Lock::new(BTreeMap::new());
 /// Those that it has opened: the address, and how many times.
-static OPENED: Lock<BTreeMap<Ticket, (u64, usize)>> = Lock::new(BTreeMap::new());
+static OPENED: Lock<BTreeMap<IpcHandle, (u64, usize)>> = Lock::new(BTreeMap::new());
 
 struct Import {
-    ticket: Ticket,
+    handle: IpcHandle,
     /// Memory from another process's pool is freed, and other memory is closed.
     is_pooled: bool,
 }
 
 /// As on AMD's runtime, the ticket opens at the allocation's start, whichever pointer into it the program gave.
-pub fn export(allocation: &Allocation) -> Result<Ticket> {
+pub fn export(allocation: &Allocation) -> Result<IpcHandle> {
     crate::observer::notify(|observer| observer.exported(allocation));
-    let ticket = allocation.context.device().export(allocation, &|| allocation.context.wait_idle())?;
+    let handle = allocation.context.device().export(allocation, &|| allocation.context.wait_idle())?;
     let mut exported = EXPORTED.lock();
     if exported.len().is_power_of_two() {
         exported.retain(|_, address| memory::find(*address).is_some());
     }
-    exported.insert(ticket, allocation.address);
-    Ok(ticket)
+    exported.insert(handle, allocation.address);
+    Ok(handle)
 }
 
 /// Opening a ticket again gives the same address, which must then be closed as often.
-pub fn open(context: &'static Context, ticket: &Ticket, is_pooled: bool) -> Result<u64> {
-    let is_own = EXPORTED.lock().contains_key(ticket);
+pub fn open(context: &'static Context, handle: &IpcHandle, is_pooled: bool) -> Result<u64> {
+    let is_own = EXPORTED.lock().contains_key(handle);
     ensure!(is_pooled || !is_own, InvalidContext, "this process made the handle; use its pointer");
     let mut opened = OPENED.lock();
-    if let Some((address, count)) = opened.get_mut(ticket) {
+    if let Some((address, count)) = opened.get_mut(handle) {
         *count += 1;
         return Ok(*address);
     }
-    let (address, bytes) = context.device().import(ticket)?;
-    let owner = Arc::new(Import { ticket: *ticket, is_pooled });
+    let (address, bytes) = context.device().import(handle)?;
+    let owner = Arc::new(Import { handle: *handle, is_pooled });
     memory::insert(Allocation {
+        provenance: Provenance::Imported,
         owner: Some(owner),
         ..Allocation::new(context, MemoryKind::Device, address, bytes)
     })
     .inspect_err(|_| context.device().close_import(address, bytes))?;
-    opened.insert(*ticket, (address, 1));
+    opened.insert(*handle, (address, 1));
     Ok(address)
 }
 
@@ -63,12 +64,12 @@ impl Import {
     fn close(&self, allocation: &Allocation) -> Result<()> {
         allocation.context.wait_idle()?;
         let mut opened = OPENED.lock();
-        if let Some((_, count @ 2..)) = opened.get_mut(&self.ticket) {
+        if let Some((_, count @ 2..)) = opened.get_mut(&self.handle) {
             *count -= 1;
             return Ok(());
         }
         memory::remove(allocation)?;
-        opened.remove(&self.ticket);
+        opened.remove(&self.handle);
         allocation.context.device().close_import(allocation.address, allocation.bytes);
         Ok(())
     }

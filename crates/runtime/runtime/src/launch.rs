@@ -61,11 +61,11 @@ impl Shape {
             Function::MAX_THREADS
         );
         ensure!(
-            threads <= function.most_threads().into(),
+            threads <= function.max_threads().into(),
             LaunchFailure,
             "the block {block:?} has {threads} threads, but the kernel was compiled for at most {}; \
              see its __launch_bounds__",
-            function.most_threads()
+            function.max_threads()
         );
         if let Some(required) = function.kernel().required_workgroup_size {
             ensure!(
@@ -153,7 +153,7 @@ impl Launch {
     }
 
     /// For another runtime, which has written the hidden arguments too, and serves the kernel's hostcalls.
-    pub fn as_given(
+    pub fn with_kernarg(
         function: Function,
         shape: Shape,
         cooperation: Option<Cooperation>,

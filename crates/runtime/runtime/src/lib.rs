@@ -28,6 +28,7 @@ mod stream;
 mod sync;
 mod target_choice;
 pub mod trace;
+mod transitional; // TRANSITIONAL
 pub mod virtual_memory;
 
 pub use advice::{Advice, Location};
@@ -41,10 +42,11 @@ pub use function::{Function, display_name};
 pub use handles::Handles;
 pub use launch::{Cooperation, Launch, Shape};
 pub use marker::Marker;
-pub use memory::{Allocation, MemoryKind};
+pub use memory::{Allocation, MemoryKind, Provenance};
 pub use module::Module;
 pub use observer::{Observer, observe};
 pub use stream::{Stream, StreamKind, StreamOptions};
 pub use sync::{Lock, SharedLock, spawn};
 pub use target_choice::preferred_target;
-pub use virtual_memory::Access;
+pub use virtual_memory::Protection;
+pub use virtual_memory::Protection as Access; // TRANSITIONAL

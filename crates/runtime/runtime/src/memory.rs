@@ -23,6 +23,27 @@ pub enum MemoryKind {
     Registered,
 }
 
+/// How an allocation came to be. It decides what the checker expects of the memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Provenance {
+    /// The program allocated it and must free it: linear memory, an array, or a block from a pool.
+    Allocated,
+    /// It belongs to an allocation node that the program added to a graph.
+    GraphNode,
+    /// The program's own memory, from `hipHostRegister`.
+    Registered,
+    /// Physical memory that the program mapped into a reserved range.
+    Mapping,
+    /// Another process's memory.
+    Imported,
+    /// A `__device__` or `__constant__` variable, which lies in its code object's image.
+    DeviceVariable,
+    /// A `__managed__` variable.
+    ManagedVariable,
+    /// Coxa allocated it and will free it, as it does the printf buffer.
+    Internal,
+}
+
 pub struct Allocation {
     /// Unique in the process.
     pub id: u64,
@@ -31,6 +52,8 @@ pub struct Allocation {
     pub kind: MemoryKind,
     pub context: &'static Context,
     pub flags: u32,
+    pub provenance: Provenance,
+    /// The call that made it, or what it is for. Only messages use this.
     pub made_by: &'static str,
     /// `None` for memory that came straight from the device.
     pub owner: Option<Arc<dyn Owner>>,
@@ -57,15 +80,18 @@ pub trait Owner: Any + Send + Sync {
 }
 
 /// An owner that keeps its memory. The text completes "the memory belongs to".
-pub struct Lender(pub &'static str);
+pub struct OwnedBy(pub &'static str);
 
-impl Owner for Lender {
+pub use OwnedBy as Lender; // TRANSITIONAL
+
+impl Owner for OwnedBy {
     fn free(&self, allocation: &Arc<Allocation>) -> Result<()> {
         Err(error!(InvalidValue, "the memory at {:#x} belongs to {}", allocation.address, self.0))
     }
 }
 
 impl Allocation {
+    /// Memory that the program has allocated or registered in the current call.
     pub fn new(context: &'static Context, kind: MemoryKind, address: u64, bytes: u64) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         Self {
@@ -75,12 +101,36 @@ impl Allocation {
             kind,
             context,
             flags: 0,
+            provenance: if kind == MemoryKind::Registered {
+                Provenance::Registered
+            } else {
+                Provenance::Allocated
+            },
             made_by: current_call(),
             owner: None,
             synchronous_operations: AtomicBool::new(false),
             copiers: Lock::default(),
             advice: Lock::default(),
         }
+    }
+
+    pub fn managed_variable(context: &'static Context, address: u64, bytes: u64) -> Self {
+        Self {
+            provenance: Provenance::ManagedVariable,
+            made_by: "__managed__",
+            owner: Some(Arc::new(OwnedBy("a __managed__ variable"))),
+            ..Self::new(context, MemoryKind::Managed, address, bytes)
+        }
+    }
+
+    fn internal(
+        context: &'static Context,
+        kind: MemoryKind,
+        address: u64,
+        bytes: u64,
+        name: &'static str,
+    ) -> Self {
+        Self { provenance: Provenance::Internal, made_by: name, ..Self::new(context, kind, address, bytes) }
     }
 
     /// Makes [`free`] wait for that device too.
@@ -180,8 +230,9 @@ pub fn find(address: u64) -> Option<Arc<Allocation>> {
 /// The start of the allocation that holds `address`, if no pointer into another allocation can reach its memory.
 /// A mapping or a registered range may be one part of an array, or a second view of the same pages.
 pub fn separate_allocation(address: u64) -> Option<u64> {
-    let found = find(address).filter(|found| found.kind != MemoryKind::Registered)?;
-    found.owner_as::<crate::virtual_memory::Mapping>().is_none().then_some(found.address)
+    let found = find(address)?;
+    let may_alias = matches!(found.provenance, Provenance::Registered | Provenance::Mapping);
+    (!may_alias).then_some(found.address)
 }
 
 /// As [`find`], for a call that takes no other memory.
@@ -232,6 +283,7 @@ pub fn explain_unknown(address: u64) -> String {
 
 /// Adds memory to the table, unless part of it is there already.
 pub fn insert(allocation: Allocation) -> Result<Arc<Allocation>> {
+    let allocation = crate::transitional::mark_managed_variable(allocation); // TRANSITIONAL
     let allocation = Arc::new(allocation);
     let mut table = TABLE.write();
     if let Some((_, other)) = table.live.range(..allocation.end()).next_back() {
@@ -273,17 +325,59 @@ pub(crate) fn remove_after(allocation: &Allocation, after: Option<&Marker>) -> R
     Ok(())
 }
 
-/// Takes `bytes`, more than zero, from the device.
+/// Allocates `bytes`, more than zero, for the program.
 pub fn allocate(
     context: &'static Context,
     kind: MemoryKind,
     bytes: u64,
     flags: u32,
 ) -> Result<Arc<Allocation>> {
-    let take = || context.device().allocate(kind, bytes);
-    let address = take().or_else(|_| pool::reclaim().and_then(|()| take()))?;
-    insert(Allocation { flags, ..Allocation::new(context, kind, address, bytes) })
-        .inspect_err(|_| context.device().free(kind, address, bytes))
+    let address = allocate_on_device(context, kind, bytes, pool::reclaim)?;
+    insert_or_free(Allocation { flags, ..Allocation::new(context, kind, address, bytes) })
+}
+
+/// Allocates [`Provenance::Internal`] memory, which messages call `name`.
+pub fn allocate_internal(
+    context: &'static Context,
+    kind: MemoryKind,
+    bytes: u64,
+    name: &'static str,
+) -> Result<Arc<Allocation>> {
+    let address = allocate_on_device(context, kind, bytes, pool::reclaim)?;
+    insert_or_free(Allocation::internal(context, kind, address, bytes, name))
+}
+
+/// As [`allocate_internal`], for a running kernel. It never waits for queued work, which may be behind that kernel.
+pub(crate) fn allocate_for_kernel(
+    context: &'static Context,
+    bytes: u64,
+    name: &'static str,
+) -> Result<Arc<Allocation>> {
+    let trim_pools = || {
+        pool::trim_all();
+        Ok(())
+    };
+    let address = allocate_on_device(context, MemoryKind::Device, bytes, trim_pools)?;
+    insert_or_free(Allocation::internal(context, MemoryKind::Device, address, bytes, name))
+}
+
+/// If the device refuses, calls `make_room` and tries once more.
+fn allocate_on_device(
+    context: &Context,
+    kind: MemoryKind,
+    bytes: u64,
+    make_room: impl FnOnce() -> Result<()>,
+) -> Result<u64> {
+    context.device().allocate(kind, bytes).or_else(|_| {
+        make_room()?;
+        context.device().allocate(kind, bytes)
+    })
+}
+
+/// Adds memory that is fresh from its device to the table, or else gives it back.
+pub(crate) fn insert_or_free(allocation: Allocation) -> Result<Arc<Allocation>> {
+    let Allocation { context, kind, address, bytes, .. } = allocation;
+    insert(allocation).inspect_err(|_| context.device().free(kind, address, bytes))
 }
 
 /// Opens the program's own memory to devices, as [`MemoryKind::Registered`] or, with an owner, as any kind.

@@ -5,9 +5,9 @@ use std::sync::{Arc, OnceLock};
 
 use coxa_object::{Bundle, CodeObject, KernelKind, Symbol};
 
-use crate::memory::{self, Lender};
+use crate::memory::{self, OwnedBy};
 use crate::{Allocation, Command, Context, DeviceKernel, Function, Launch, LoadedCode, Lock, MemoryKind};
-use crate::{Result, Shape, diagnostics, error};
+use crate::{Provenance, Result, Shape, diagnostics, error};
 
 pub struct Module {
     context: &'static Context,
@@ -80,8 +80,9 @@ impl Module {
         let mut variables = self.variables.lock();
         if symbol.size > 0 && !variables.contains_key(&address) {
             let allocation = memory::insert(Allocation {
+                provenance: Provenance::DeviceVariable,
                 made_by: "device variable",
-                owner: Some(Arc::new(Lender("a module, as one of its variables"))),
+                owner: Some(Arc::new(OwnedBy("a module, as one of its variables"))),
                 ..Allocation::new(self.context, MemoryKind::Device, address, symbol.size)
             })?;
             variables.insert(address, allocation);
@@ -101,7 +102,7 @@ impl Module {
         self.functions_of_kind(kind).try_for_each(|function| {
             let shape = Shape { grid: [1; 3], block: [1; 3], dynamic_lds_bytes: 0 };
             let launch = Launch::new(function, shape, None, |_, _| Ok(()))?;
-            self.context.run_aside(Command::Launch(Arc::new(launch)))
+            self.context.run_unordered(Command::Launch(Arc::new(launch)))
         })
     }
 }

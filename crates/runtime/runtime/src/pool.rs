@@ -11,7 +11,7 @@ use std::sync::{Arc, MutexGuard, Weak};
 use crate::graph::{GraphMemory, Operation};
 use crate::memory::{self, Owner};
 use crate::{
-    Access, Allocation, Context, Lock, Marker, MemoryKind, Observer, Result, Stream, capture, ensure,
+    Allocation, Context, Lock, Marker, MemoryKind, Observer, Protection, Result, Stream, capture, ensure,
 };
 
 /// How many blocks of a fitting size are asked whether they are ready, before a new one is made.
@@ -51,7 +51,7 @@ pub struct PoolState {
     /// Whether blocks pass between streams: along events, when the free happens to be done, and by a new wait.
     pub reuse_policies: [bool; 3],
     /// By device, for those other than the pool's own.
-    pub access: BTreeMap<usize, Access>,
+    pub access: BTreeMap<usize, Protection>,
     /// By size and address.
     freed: BTreeMap<(u64, u64), Option<Marker>>,
     /// The same blocks, by the stream that freed them first.
@@ -100,11 +100,11 @@ impl Pool {
     pub fn allocate(self: &Arc<Self>, bytes: u64, stream: &Arc<Stream>) -> Result<u64> {
         let mut address = 0;
         let node = || {
-            let memory = GraphMemory::new(self.context, bytes)?;
+            let memory = GraphMemory::captured(self.context, bytes)?;
             address = memory.address();
             Ok(Operation::Allocate(memory).into())
         };
-        if capture::take(stream, node)? {
+        if capture::try_add_node(stream, node)? {
             return Ok(address);
         }
         let reused = self.state().take_fitting(bytes, stream);
@@ -225,6 +225,12 @@ pub(crate) fn release_excess() {
     ANY_STOCKED.store(!stocked.is_empty(), Relaxed);
 }
 
+/// Returns to their devices all freed blocks that no queued work uses.
+pub(crate) fn trim_all() {
+    let pools = STOCKED.lock().clone();
+    pools.iter().for_each(|pool| pool.trim(0));
+}
+
 /// Waits for all freed blocks and returns them to their devices, when one has run out of memory.
 pub(crate) fn reclaim() -> Result<()> {
     let stocked = STOCKED.lock().clone();
@@ -239,7 +245,7 @@ pub(crate) fn reclaim() -> Result<()> {
 /// Frees the memory that starts at `address` once the stream's earlier work is done. A capture gets a free node.
 pub fn free_after(address: u64, stream: &Arc<Stream>) -> Result<()> {
     let node = || GraphMemory::add_free_node(address, |memory| Ok(Operation::Free(memory).into()));
-    if capture::take(stream, node)? {
+    if capture::try_add_node(stream, node)? {
         return Ok(());
     }
     let allocation = memory::get_to_free(address)?;

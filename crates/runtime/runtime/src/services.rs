@@ -124,8 +124,5 @@ fn allocate(
     bytes: u64,
     purpose: &'static str,
 ) -> Result<std::sync::Arc<Allocation>> {
-    let call = crate::diagnostics::enter_call(purpose);
-    let allocation = memory::allocate(context, kind, bytes, 0);
-    crate::diagnostics::enter_call(call);
-    allocation.map_err(|error| error.about(purpose))
+    memory::allocate_internal(context, kind, bytes, purpose).map_err(|error| error.about(purpose))
 }

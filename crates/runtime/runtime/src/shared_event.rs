@@ -7,7 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
-use crate::shared_file::{self, Ticket};
+use crate::shared_file::{self, IpcHandle};
 use crate::{Command, Result, Stream, ensure};
 
 const MARK: u64 = u64::from_le_bytes(*b"an event");
@@ -32,14 +32,14 @@ impl SharedEvent {
         Self::map(file)
     }
 
-    pub fn open(ticket: &Ticket) -> Result<Arc<Self>> {
-        ensure!(ticket[4] == MARK, InvalidValue, "the handle is not from hipIpcGetEventHandle");
+    pub fn open(handle: &IpcHandle) -> Result<Arc<Self>> {
+        ensure!(handle[4] == MARK, InvalidValue, "the handle is not from hipIpcGetEventHandle");
         ensure!(
-            ticket[1] != std::process::id().into(),
+            handle[1] != std::process::id().into(),
             InvalidContext,
             "this process made the handle; use its event"
         );
-        let file = shared_file::open(ticket)?;
+        let file = shared_file::open(handle)?;
         let length = file.metadata().map_err(shared_file::failure)?.len();
         ensure!(length == size_of::<Counters>() as u64, InvalidValue, "the handle is damaged");
         Self::map(file)
@@ -57,8 +57,8 @@ impl SharedEvent {
         Ok(Arc::new(Self { file, address: address as usize }))
     }
 
-    pub fn ticket(&self) -> Result<Ticket> {
-        shared_file::ticket(&self.file, [MARK, 0, 0, 0])
+    pub fn ipc_handle(&self) -> Result<IpcHandle> {
+        shared_file::ipc_handle(&self.file, [MARK, 0, 0, 0])
     }
 
     /// Counts a recording, which is done when the stream comes to this point.

@@ -11,7 +11,8 @@ const FILE_NAME: &std::ffi::CStr = c"coxa";
 const MARK: u64 = u64::from_le_bytes(*b"Coxa IPC");
 
 /// What stands for memory or an event in another process: 64 bytes.
-pub type Ticket = [u64; 8];
+pub type IpcHandle = [u64; 8];
+pub use {IpcHandle as Ticket, ipc_handle as ticket}; // TRANSITIONAL
 
 /// An empty file that lives in memory.
 pub fn create() -> Result<File> {
@@ -29,7 +30,7 @@ pub fn failure(cause: io::Error) -> Error {
 }
 
 /// Its last four words are the caller's.
-pub fn ticket(file: &File, [a, b, c, d]: [u64; 4]) -> Result<Ticket> {
+pub fn ipc_handle(file: &File, [a, b, c, d]: [u64; 4]) -> Result<IpcHandle> {
     let inode = file.metadata().map_err(failure)?.ino();
     Ok([MARK, std::process::id().into(), file.as_raw_fd() as u64, inode, a, b, c, d])
 }
@@ -55,8 +56,8 @@ pub fn reopen(descriptor: i32) -> Result<File> {
     opened.ok_or_else(|| error!(InvalidValue, "{descriptor} is not a file descriptor that Coxa exported"))
 }
 
-pub fn open(ticket: &Ticket) -> Result<File> {
-    let [mark, process, descriptor, inode, ..] = *ticket;
+pub fn open(handle: &IpcHandle) -> Result<File> {
+    let [mark, process, descriptor, inode, ..] = *handle;
     crate::ensure!(mark == MARK, InvalidValue, "the handle was not made by Coxa; is it uninitialised?");
     let path = format!("/proc/{process}/fd/{descriptor}");
     let opened = is_ours(&path).then(|| open_path(&path).ok()).flatten();

@@ -6,15 +6,17 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
 use crate::memory::{self, Owner};
-use crate::{Allocation, Context, Lock, MemoryKind, Result, ensure, error};
+use crate::{Allocation, Context, Lock, MemoryKind, Provenance, Result, ensure, error};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Access {
+pub enum Protection {
     #[default]
     None,
     Read,
     ReadWrite,
 }
+
+pub use Protection as Access; // TRANSITIONAL
 
 /// A device's side of this. Addresses and sizes are multiples of the granularity, and have been checked.
 pub trait Mapper: Send + Sync {
@@ -31,7 +33,7 @@ pub trait Mapper: Send + Sync {
     fn unmap(&self, address: u64, bytes: u64) -> Result<()>;
 
     /// Sets this device's access. `widest` is the most that any device now has.
-    fn set_access(&self, address: u64, bytes: u64, access: Access, widest: Access) -> Result<()>;
+    fn set_access(&self, address: u64, bytes: u64, access: Protection, widest: Protection) -> Result<()>;
 }
 
 /// Physical memory. Dropping it frees it.
@@ -56,7 +58,7 @@ static RESERVED: Lock<BTreeMap<u64, (u64, &'static Context)>> = Lock::new(BTreeM
 
 pub(crate) struct Mapping {
     physical: Arc<Physical>,
-    access: Lock<BTreeMap<usize, Access>>,
+    access: Lock<BTreeMap<usize, Protection>>,
 }
 
 fn check_granular(context: &Context, what: &str, value: u64) -> Result<()> {
@@ -107,6 +109,7 @@ impl Physical {
         );
         let owner = Arc::new(Mapping { physical: self.clone(), access: Lock::default() });
         let allocation = Allocation {
+            provenance: Provenance::Mapping,
             owner: Some(owner),
             ..Allocation::new(self.context, MemoryKind::Device, address, bytes)
         };
@@ -156,14 +159,14 @@ pub fn unmap(address: u64, bytes: u64) -> Result<()> {
     })
 }
 
-pub fn set_access(address: u64, bytes: u64, context: &Context, access: Access) -> Result<()> {
+pub fn set_access(address: u64, bytes: u64, context: &Context, access: Protection) -> Result<()> {
     check_granular(context, "address", address)?;
     check_granular(context, "size", bytes)?;
     let _no_other_thread_unmaps = RESERVED.lock();
     for allocation in mappings_in(address, bytes)? {
         let mut all = mapping_of(&allocation)?.access.lock();
         let others = all.iter().filter(|(device, _)| **device != context.index());
-        let widest = others.map(|(_, &other)| other).fold(access, Access::max);
+        let widest = others.map(|(_, &other)| other).fold(access, Protection::max);
         let (start, end) = (address.max(allocation.address), allocation.end().min(address + bytes));
         context.device().mapper()?.set_access(start, end - start, access, widest)?;
         all.insert(context.index(), access);
@@ -171,7 +174,7 @@ pub fn set_access(address: u64, bytes: u64, context: &Context, access: Access) -
     Ok(())
 }
 
-pub fn access(address: u64, context: &Context) -> Result<Access> {
+pub fn access(address: u64, context: &Context) -> Result<Protection> {
     Ok(mapping_of(&*memory::get(address)?)?.access.lock().get(&context.index()).copied().unwrap_or_default())
 }
 

@@ -162,11 +162,11 @@ impl Device for TestDevice {
         unreachable!("streams do not ask")
     }
 
-    fn export(&self, _: &Allocation, _: &dyn Fn() -> Result<()>) -> Result<shared_file::Ticket> {
+    fn export(&self, _: &Allocation, _: &dyn Fn() -> Result<()>) -> Result<shared_file::IpcHandle> {
         unused()
     }
 
-    fn import(&self, _: &shared_file::Ticket) -> Result<(u64, u64)> {
+    fn import(&self, _: &shared_file::IpcHandle) -> Result<(u64, u64)> {
         unused()
     }
 
@@ -274,7 +274,7 @@ fn run_random_calls(context: &'static Context, seed: u64) {
                 model.events[which] = model.streams[index];
             }
             26..32 if recorded[which] => {
-                event.hold(stream).unwrap();
+                event.enqueue_wait(stream).unwrap();
                 model.enter(index);
                 model.streams[index] = merged(model.streams[index], model.events[which]);
             }
@@ -318,7 +318,7 @@ fn a_failure_is_returned_once_by_the_first_wait_that_covers_it() {
     before.record(&failing).unwrap();
     failing.submit(Arc::new(Step { fails: true, ..Step::default() }).on_device()).unwrap();
     after.record(&failing).unwrap();
-    after.hold(&follower).unwrap();
+    after.enqueue_wait(&follower).unwrap();
 
     context.wait_idle().unwrap();
     before.synchronize().unwrap();

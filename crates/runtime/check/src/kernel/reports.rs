@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use coxa_ir::Space;
+use coxa_runtime::Provenance;
 use coxa_workgroup::{Request, lanes_of};
 use rustc_hash::FxBuildHasher;
 
@@ -113,7 +114,7 @@ impl Reporter<'_> {
             Some(region) if !is_aligned && region.holds(address, 1) => Kind::Misaligned,
             // Memory that the program registered has its other memory close by.
             _ if inside.is_none()
-                && region.is_none_or(|region| region.made_by == "hipHostRegister")
+                && region.is_none_or(|region| region.provenance == Provenance::Registered)
                 && host::is_readable(address) =>
             {
                 Kind::HostMemory

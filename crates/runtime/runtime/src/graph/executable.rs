@@ -59,7 +59,7 @@ impl Executable {
     /// A capturing stream gets the graph as a child node.
     pub fn launch(&self, stream: &Arc<Stream>) -> Result<()> {
         let mut state = self.state.lock();
-        if capture::take(stream, || Ok(Operation::Child(state.to_graph()?).into()))? {
+        if capture::try_add_node(stream, || Ok(Operation::Child(state.to_graph()?).into()))? {
             return Ok(());
         }
         if state.has_memory_nodes {
@@ -88,7 +88,7 @@ impl Executable {
         if let Operation::Child(child) = &content.operation {
             let (new, count) = (Steps::of(child)?, step.inner_steps - 1);
             // The code is AMD's.
-            let refuse = |(.., error): Refusal| error.with_code(crate::ErrorCode::Unknown);
+            let refuse = |(.., error): UpdateFailure| error.with_code(crate::ErrorCode::Unknown);
             compare(&state.steps.list[index + 1..][..count], &new.list, true).map_err(refuse)?;
             return state.adopt(Some(index), new, self.home);
         }
@@ -100,7 +100,7 @@ impl Executable {
     }
 
     /// Takes all operations from a graph of the same shape. A refusal names the first node that differs.
-    pub fn update(&self, graph: &Graph) -> Result<(), Refusal> {
+    pub fn update(&self, graph: &Graph) -> Result<(), UpdateFailure> {
         let new = Steps::of(graph).map_err(|error| (Mismatch::Topology, None, error))?;
         let mut state = self.state.lock();
         compare(&state.steps.list, &new.list, false)?;
@@ -226,10 +226,10 @@ impl Drop for State {
     }
 }
 
-pub type Refusal = (Mismatch, Option<NodeId>, Error);
+pub type UpdateFailure = (Mismatch, Option<NodeId>, Error);
 
 /// In a child, the roots of `old` depend on the step that starts it.
-fn compare(old: &[Step], new: &[Step], is_child: bool) -> Result<(), Refusal> {
+fn compare(old: &[Step], new: &[Step], is_child: bool) -> Result<(), UpdateFailure> {
     let refuse =
         |mismatch, node, reason: String| Err((mismatch, node, error!(GraphExecUpdateFailure, "{reason}")));
     if old.len() != new.len() {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use crate::memory::{self, Owner};
 use crate::pool::Gauge;
-use crate::{Allocation, Context, Lock, MemoryKind, Result, Stream, ensure, error};
+use crate::{Allocation, Context, Lock, MemoryKind, Provenance, Result, Stream, ensure, error};
 
 /// By device.
 static USE: Lock<BTreeMap<usize, GraphMemoryUse>> = Lock::new(BTreeMap::new());
@@ -35,15 +35,24 @@ pub struct GraphMemory {
 struct Lease(Lock<Weak<GraphMemory>>);
 
 impl GraphMemory {
+    /// For a node that the program adds itself.
     pub fn new(context: &'static Context, bytes: u64) -> Result<Arc<Self>> {
+        Self::with_provenance(context, bytes, Provenance::GraphNode)
+    }
+
+    /// For a captured `hipMallocAsync`.
+    pub(crate) fn captured(context: &'static Context, bytes: u64) -> Result<Arc<Self>> {
+        Self::with_provenance(context, bytes, Provenance::Allocated)
+    }
+
+    fn with_provenance(context: &'static Context, bytes: u64, provenance: Provenance) -> Result<Arc<Self>> {
         let lease = Arc::new(Lease(Lock::default()));
         let address = context.device().allocate(MemoryKind::Device, bytes)?;
-        let allocation = Allocation {
+        let allocation = memory::insert_or_free(Allocation {
+            provenance,
             owner: Some(lease.clone()),
             ..Allocation::new(context, MemoryKind::Device, address, bytes)
-        };
-        let allocation = memory::insert(allocation)
-            .inspect_err(|_| context.device().free(MemoryKind::Device, address, bytes))?;
+        })?;
         let memory = Arc::new(Self { allocation, allocated: Lock::new(None), has_free_node: false.into() });
         *lease.0.lock() = Arc::downgrade(&memory);
         Ok(memory)

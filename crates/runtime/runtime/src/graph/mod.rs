@@ -14,7 +14,7 @@ use std::sync::{Arc, Weak};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-pub use executable::{Executable, Mismatch, Refusal};
+pub use executable::{Executable, Mismatch, UpdateFailure};
 pub use memory::{GraphMemory, GraphMemoryUse};
 pub use operation::{Content, Description, Kind, Operation, sides_on_device};
 use user_object::Hold;

@@ -115,7 +115,7 @@ impl Operation {
             Self::Host(function) => stream.submit(Command::Host(function.clone())),
             Self::Words(commands) => commands.iter().try_for_each(|command| stream.submit(command.clone())),
             Self::RecordEvent(event) => event.record(stream),
-            Self::WaitEvent(event) => event.hold(stream),
+            Self::WaitEvent(event) => event.enqueue_wait(stream),
             Self::Allocate(memory) => {
                 memory.allocate();
                 Ok(())

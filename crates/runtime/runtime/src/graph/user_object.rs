@@ -54,7 +54,7 @@ impl Drop for Hold {
 
 impl Graph {
     /// Takes over `count` of the caller's references.
-    pub fn hold(&self, object: &Arc<UserObject>, count: u64) {
+    pub fn retain_user_object(&self, object: &Arc<UserObject>, count: u64) {
         let holds = &mut self.0.body.lock().holds;
         match holds.iter_mut().find(|hold| Arc::ptr_eq(&hold.object, object)) {
             Some(hold) => hold.count += count,
@@ -62,7 +62,7 @@ impl Graph {
         }
     }
 
-    pub fn release(&self, object: &Arc<UserObject>, count: u64) -> Result<()> {
+    pub fn release_user_object(&self, object: &Arc<UserObject>, count: u64) -> Result<()> {
         let mut body = self.0.body.lock();
         let hold = body.holds.iter_mut().find(|hold| Arc::ptr_eq(&hold.object, object));
         let held = hold.as_ref().map_or(0, |hold| hold.count);

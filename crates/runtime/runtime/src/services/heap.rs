@@ -28,7 +28,7 @@ impl Heap {
             let state = allocate(context, MemoryKind::Device, STATE_BYTES, "device heap")?;
             let (target, extent) = (Region::linear(state.address), Extent::linear(STATE_BYTES));
             let zeroed =
-                context.run_aside(Command::Fill(Fill { target, extent, value: 0, element_bytes: 1 }));
+                context.run_unordered(Command::Fill(Fill { target, extent, value: 0, element_bytes: 1 }));
             zeroed.map(|()| state.address).or_else(|error| memory::release(&state).and(Err(error)))
         })
         .copied()
@@ -61,7 +61,7 @@ impl Heap {
     fn allocate(&self, context: &'static Context, bytes: u64) -> Option<u64> {
         let alignment = if bytes == SLAB_BYTES { SLAB_BYTES } else { PAGE_BYTES };
         let block =
-            allocate(context, MemoryKind::Device, bytes.checked_add(alignment)?, "device malloc").ok()?;
+            memory::allocate_for_kernel(context, bytes.checked_add(alignment)?, "device malloc").ok()?;
         let address = block.address.next_multiple_of(alignment);
         self.blocks.lock().insert(address, block);
         Some(address)

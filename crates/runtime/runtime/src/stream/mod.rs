@@ -117,7 +117,7 @@ impl Stream {
     ///
     /// The command reads and writes whatever addresses it holds, so the caller answers for those.
     pub fn submit(self: &Arc<Self>, command: Command) -> Result<()> {
-        if capture::take(self, || Ok(Operation::from(command.clone()).into()))? {
+        if capture::try_add_node(self, || Ok(Operation::from(command.clone()).into()))? {
             return Ok(());
         }
         self.enqueue(command)
@@ -146,7 +146,7 @@ impl Stream {
 
     /// Queues a command and waits for it. A capturing stream refuses.
     pub fn run(self: &Arc<Self>, command: Command) -> Result<()> {
-        capture::check_stream_wait(self)?;
+        capture::on_stream_wait(self)?;
         self.join_implicitly();
         // Nothing may fail between queueing and the end of the wait: the command can hold borrowed memory.
         if !self.is_finished() || matches!(command, Command::Host(_)) {
@@ -158,7 +158,7 @@ impl Stream {
 
     /// For calls that need not wait for their work, though programs count on it to start at once, as a GPU's does.
     pub fn start(self: &Arc<Self>, command: Command) -> Result<()> {
-        capture::check_stream_wait(self)?;
+        capture::on_stream_wait(self)?;
         self.join_implicitly();
         if self.is_finished() && !self.asynchronous { self.run(command) } else { self.submit(command) }
     }
@@ -200,7 +200,7 @@ impl Stream {
     }
 
     fn end_for_host(self: &Arc<Self>) -> Result<Marker> {
-        capture::check_stream_wait(self)?;
+        capture::on_stream_wait(self)?;
         if self.options.kind == StreamKind::Legacy {
             self.join_implicitly();
         }
