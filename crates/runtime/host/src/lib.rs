@@ -7,6 +7,7 @@ pub mod fork;
 mod pages;
 mod panic;
 pub mod private;
+pub mod settings;
 pub mod sync;
 mod thread;
 mod trust;

@@ -1,0 +1,249 @@
+//! Every setting of Coxa's, declared once.
+//!
+//! A declaration gives a static such as [`THREADS`], which reads that one setting, and a field of [`Settings`],
+//! which reads them all. The `coxa` command builds its options, help and completions from [`ALL`], and passes each
+//! option to the libraries as its variable. The table in `docs/command.md` is generated from [`ALL`] too.
+
+mod declaration;
+mod syntax;
+mod target;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use coxa_isa::Target;
+
+use declaration::settings;
+pub use declaration::{AnySetting, Audience, Description, InvalidValue, Setting};
+use syntax::{
+    Count, Lenient, Name, Number, OneOf, Optional, Path, Seconds, Size, Switch, Text, named_values,
+};
+pub use syntax::{Kind, Named};
+use target::Processor;
+
+// The doc comment is the help text. `option`, `when_unset` and `page` are optional: see `Description`.
+settings! {
+    Audience::Users => {
+        /// Where kernels run
+        DEVICE => device: DeviceKind {
+            variable: "COXA_DEVICE",
+            syntax: Name::new(),
+            default: DeviceKind::Cpu,
+            option: "device",
+        }
+        /// Stand in for HSA, below the system's own HIP runtime; with `--device amd`, below Coxa's
+        HSA => hsa: bool {
+            variable: "COXA_HSA",
+            syntax: Switch,
+            default: false,
+            option: "hsa",
+            page: "amd.md#the-hsa-library",
+        }
+        /// The AMD GPU that the device reports being
+        GFX => target: Option<Target> {
+            variable: "COXA_GFX",
+            syntax: Optional(Processor),
+            default: None,
+            option: "gfx",
+            when_unset: "one that the program has code for, else gfx90a",
+        }
+        /// How many devices the program sees
+        DEVICES => device_count: Option<u32> {
+            variable: "COXA_DEVICES",
+            syntax: Optional(Count { max: 64 }),
+            default: None,
+            option: "devices",
+            when_unset: "one on the CPU, else every GPU",
+        }
+        /// How kernels run on the CPU
+        ENGINE => engine: Engine {
+            variable: "COXA_ENGINE",
+            syntax: Name::new(),
+            default: Engine::Auto,
+            option: "engine",
+        }
+        /// Run each wave in one piece, not in strips; it changes the speed and not the result
+        WHOLE_WAVES => whole_waves: bool {
+            variable: "COXA_WHOLE_WAVES",
+            syntax: Switch,
+            default: false,
+            option: "whole-waves",
+            page: "meaning.md",
+        }
+        /// CPU threads for kernels
+        THREADS => threads: Option<u32> {
+            variable: "COXA_THREADS",
+            syntax: Optional(Count { max: 4096 }),
+            default: None,
+            option: "threads",
+            when_unset: "one for each core",
+        }
+        /// The memory of each CPU device
+        MEMORY => memory_bytes: Option<u64> {
+            variable: "COXA_MEMORY",
+            syntax: Optional(Size),
+            default: None,
+            option: "memory",
+            when_unset: "the machine's or the container's",
+        }
+        /// End a kernel that runs this long on the CPU with `hipErrorLaunchTimeOut`, and say where its waves were
+        TIMEOUT => timeout: Option<Duration> {
+            variable: "COXA_TIMEOUT",
+            syntax: Optional(Seconds),
+            default: None,
+            option: "timeout",
+        }
+        /// Write a timeline of calls, copies, kernels and compilations that Perfetto opens; a second process at
+        /// the same time writes `FILE.PID`
+        TRACE => trace: Option<PathBuf> {
+            variable: "COXA_TRACE",
+            syntax: Optional(Path::OutputFile),
+            default: None,
+            option: "trace",
+        }
+        /// The HIP version that plain `libamdhip64.so` stands for
+        HIP_VERSION => hip_version: u32 {
+            variable: "COXA_HIP_VERSION",
+            syntax: OneOf(&[5, 6, 7]),
+            default: 6,
+            option: "hip-version",
+        }
+        /// The widest vector instructions that compiled kernels may use
+        SIMD => simd_limit: Option<SimdLevel> {
+            variable: "COXA_SIMD",
+            syntax: Optional(Name::new()),
+            default: None,
+            when_unset: "the widest that the CPU has",
+        }
+        /// List compiled kernels in `/tmp/perf-PID.map`, so that `perf` shows their names
+        PERF_MAP => perf_map: bool {
+            variable: "COXA_PERF_MAP",
+            syntax: Switch,
+            default: false,
+        }
+        /// The cache of compiled kernels
+        CACHE => cache: Option<PathBuf> {
+            variable: "COXA_CACHE",
+            syntax: Optional(Path::Folder),
+            default: None,
+            when_unset: "`coxa/kernels` in `XDG_CACHE_HOME` or `~/.cache`",
+        }
+        /// The `llc` or `clang` that compiles kernels
+        LLC => llc: Option<PathBuf> {
+            variable: "COXA_LLC",
+            syntax: Optional(Path::File),
+            default: None,
+            when_unset: "the newest on `PATH`",
+        }
+        /// The `clang` that hiprtc runs
+        CLANG => clang: Option<PathBuf> {
+            variable: "COXA_CLANG",
+            syntax: Optional(Path::File),
+            default: None,
+            when_unset: "ROCm's own, else the system's",
+            page: "hiprtc.md",
+        }
+        /// The HSA library that `--device amd` opens
+        HSA_LIBRARY => hsa_library: Option<PathBuf> {
+            variable: "COXA_HSA_LIBRARY",
+            syntax: Optional(Path::File),
+            default: None,
+            when_unset: "ROCm's own, else the system's",
+            page: "amd.md",
+        }
+        /// The machine's own ROCm; `run` and `env` set it, because they replace `ROCM_PATH`
+        ROCM => rocm: Option<PathBuf> {
+            variable: "COXA_ROCM",
+            syntax: Optional(Path::Folder),
+            default: None,
+        }
+    }
+
+    Audience::Amd => {
+        /// With `1`, each launch waits for its kernel and returns the kernel's error
+        HIP_LAUNCH_BLOCKING => launches_block: bool {
+            variable: "HIP_LAUNCH_BLOCKING",
+            syntax: Lenient(Switch),
+            default: false,
+        }
+        /// From `1`, print the failures that are normally quiet; from `3`, print every call with its thread,
+        /// arguments, result and time
+        AMD_LOG_LEVEL => log_level: u32 {
+            variable: "AMD_LOG_LEVEL",
+            syntax: Lenient(Number),
+            default: 0,
+        }
+        /// Pick and order devices, by number or as `GPU-UUID`, with commas between; the list ends at its first bad
+        /// entry, and an empty one hides every device
+        ROCR_VISIBLE_DEVICES => rocr_visible_devices: Option<String> {
+            variable: "ROCR_VISIBLE_DEVICES",
+            syntax: Optional(Text),
+            default: None,
+        }
+        /// Pick in the same way from the devices that `ROCR_VISIBLE_DEVICES` leaves
+        HIP_VISIBLE_DEVICES => hip_visible_devices: Option<String> {
+            variable: "HIP_VISIBLE_DEVICES",
+            syntax: Optional(Text),
+            default: None,
+        }
+        /// Used in place of `HIP_VISIBLE_DEVICES` when that is unset
+        CUDA_VISIBLE_DEVICES => cuda_visible_devices: Option<String> {
+            variable: "CUDA_VISIBLE_DEVICES",
+            syntax: Optional(Text),
+            default: None,
+        }
+    }
+
+    Audience::Internal => {
+        /// Turns the checker on, and names the folder for its records. `coxa check` sets it
+        CHECK_FOLDER => check_folder: Option<PathBuf> {
+            variable: "COXA_CHECK_FOLDER",
+            syntax: Optional(Path::Folder),
+            default: None,
+        }
+        /// The kinds of finding to look for, with commas between. `coxa check` sets it
+        CHECK_KINDS => check_kinds: Option<String> {
+            variable: "COXA_CHECK_KINDS",
+            syntax: Optional(Text),
+            default: None,
+        }
+        /// In a debug build, runs every kernel in strips of this many lanes, whatever that costs
+        TEST_LANES => test_lanes: Option<u32> {
+            variable: "COXA_TEST_LANES",
+            syntax: Optional(OneOf(&[8, 16, 32, 64])),
+            default: None,
+        }
+    }
+}
+
+named_values! {
+    /// Where kernels run.
+    DeviceKind {
+        /// This machine's CPU
+        Cpu = "cpu",
+        /// NVIDIA GPUs
+        Nvidia = "nvidia",
+        /// AMD GPUs; it has run only against Coxa's own HSA library, never on an AMD GPU
+        Amd = "amd",
+    }
+
+    /// How kernels run on the CPU.
+    Engine {
+        /// Interpret at first, and compile in the background once a kernel has run long enough
+        Auto = "auto",
+        /// Never compile
+        Interpret = "interpret",
+        /// Compile before the first launch, and fail it if that fails
+        Compile = "compile",
+    }
+
+    /// The vector instructions of x86-64, from narrowest to widest.
+    SimdLevel {
+        /// Nothing from AVX2 on
+        Sse = "sse",
+        /// Up to AVX2
+        Avx2 = "avx2",
+        /// Up to AVX-512
+        Avx512 = "avx512",
+    }
+}
