@@ -1,9 +1,11 @@
 //! Threads and folders that are safe to use inside someone else's process. Part of Coxa's implementation, with no
 //! stable API.
 
+pub mod caller;
 mod fault;
 mod float_mode;
 pub mod fork;
+pub mod handles;
 mod pages;
 mod panic;
 pub mod private;
