@@ -5,6 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use coxa_host::settings;
 use coxa_rtc::Rocm;
 
 use crate::options::RuntimeOptions;
@@ -20,15 +21,21 @@ const SPARE_THREAD_STORAGE_BYTES: u32 = 64 << 10;
 
 pub fn for_programs(options: &RuntimeOptions) -> anyhow::Result<Variables> {
     let installation = Installation::unpack()?;
-    let (mut audits, mut libraries, mut tools) = (Vec::new(), Vec::new(), Vec::new());
-    let mut variables = vec![("GLIBC_TUNABLES", tunables())];
+    let mut audits = Vec::new();
+    let mut libraries = Vec::new();
+    let mut tools = Vec::new();
+    let mut variables = options.variables()?;
+    variables.push(("GLIBC_TUNABLES", tunables()));
     if options.serves_hip() {
         let prefix = rocm_folder(&installation)?;
         variables.extend([("ROCM_PATH", prefix.clone().into()), ("HIP_PATH", prefix.into())]);
-        variables.extend(Rocm::named().map(|rocm| ("COXA_ROCM", rocm.root.into())));
+        variables.extend(Rocm::named().map(|rocm| (settings::ROCM.variable(), rocm.root.into())));
         audits.push(installation.audit_library());
         libraries.push(installation.libraries());
         tools.push(installation.tools());
+    }
+    if !options.serves_hip() && options.value(&settings::TRACE).is_some() {
+        eprintln!("coxa: warning: no trace is written, because --hsa leaves HIP to the system's runtime");
     }
     if options.serves_hsa() {
         let folder = installation.hsa().context("cannot unpack Coxa's HSA library")?;
@@ -47,7 +54,6 @@ pub fn for_programs(options: &RuntimeOptions) -> anyhow::Result<Variables> {
         put_first("LD_LIBRARY_PATH", libraries)?,
         put_first("PATH", tools)?,
     ]);
-    variables.extend(options.variables()?);
     Ok(variables)
 }
 

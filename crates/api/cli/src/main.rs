@@ -8,11 +8,12 @@ mod options;
 mod overlay;
 mod report;
 mod unpack;
+mod validation;
 
 use std::io;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,18 +25,28 @@ Examples:
 
 /// Runs HIP programs without an AMD GPU
 #[derive(Parser)]
-#[command(name = "coxa", version, after_help = EXAMPLES)]
+#[command(name = "coxa", version, after_help = format!("{}\n\n{EXAMPLES}", options::variables_help()))]
 struct Arguments {
     #[command(subcommand)]
     command: commands::Command,
 }
 
 fn main() -> ExitCode {
-    Arguments::parse().command.execute().unwrap_or_else(|error| {
+    execute().unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wants.
         if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
             eprintln!("coxa: error: {error:#}");
         }
         ExitCode::FAILURE
     })
+}
+
+fn execute() -> anyhow::Result<ExitCode> {
+    let matches = Arguments::command().get_matches();
+    let command = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    validation::warn_of_misspelt_variables();
+    if let Some((_, subcommand)) = matches.subcommand().filter(|_| command.depends_on_settings()) {
+        validation::check_settings(subcommand)?;
+    }
+    command.execute()
 }

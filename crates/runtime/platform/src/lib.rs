@@ -1,58 +1,56 @@
-//! Opens the devices that the environment asks for. Part of Coxa's implementation, with no stable API.
+//! Opens the devices that the settings ask for. Part of Coxa's implementation, with no stable API.
 
-mod settings;
+mod devices;
 mod visibility;
 
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Once, OnceLock};
-use std::time::{Duration, Instant};
+use std::sync::OnceLock;
 
-use coxa_cpu::CpuDevice;
+use coxa_host::fork::Owner;
+use coxa_host::settings::{self, DeviceKind, Settings};
+use coxa_host::sync::Lock;
 use coxa_isa::Target;
-use coxa_runtime::trace::{self, Track};
-use coxa_runtime::{
-    Context, Device, Lock, Observer, Result, diagnostics, display_name, ensure, error, preferred_target,
-};
+use coxa_runtime::{Context, Device, Observer, Result, ensure, error, preferred_target, trace};
 
-pub use settings::{Settings, variable};
+use devices::open_devices;
+use visibility::Layer;
 
 static CONTEXTS: OnceLock<Vec<&'static Context>> = OnceLock::new();
-static FORKED: AtomicBool = AtomicBool::new(false);
+
+/// The process that first tried to open the devices.
+static OWNER: Owner = Owner::new();
 
 /// The process's devices, one or more, opened at the first call that succeeds.
 ///
-/// `carried` lists the processors that the program has code for, and is asked only if the user named none.
-pub fn contexts(carried: impl FnOnce() -> Vec<Target>) -> Result<&'static [&'static Context]> {
-    open_once(|| open(carried))
-}
-
-/// The same for Coxa's HSA library. Under the `amd` device, which is then its client, it uses the CPU.
-pub fn contexts_for_hsa() -> Result<&'static [&'static Context]> {
+/// `program_targets` lists the processors that the program has code for. It is called only if the user named none.
+pub fn contexts(program_targets: impl FnOnce() -> Vec<Target>) -> Result<&'static [&'static Context]> {
     open_once(|| {
-        let mut settings = Settings::from_environment()?;
-        ensure!(!coxa_check::is_on(), NoDevice, "`coxa check` does not work with --hsa");
-        if settings.device == "amd" {
-            settings.device = "cpu".into();
-        }
-        let devices = open_devices(&settings, settings.target.unwrap_or_else(|| preferred_target(&[])))?;
-        to_contexts(visibility::filter(devices, &[visibility::HIP, visibility::CUDA])?, false)
+        let settings = read_settings()?;
+        ensure!(
+            !coxa_check::is_on() || settings.device == DeviceKind::Cpu,
+            NoDevice,
+            "`coxa check` runs on the CPU, not on `{}`",
+            settings.device
+        );
+        start_trace(&settings)?;
+        let target = settings.target.unwrap_or_else(|| preferred_target(&program_targets()));
+        let devices = visibility::filter(open_devices(&settings, target)?, &settings, Layer::Hip)?;
+        create_contexts(devices, settings.launches_block)
     })
 }
 
-fn open_once(open: impl FnOnce() -> Result<Vec<&'static Context>>) -> Result<&'static [&'static Context]> {
-    static OPENING: Lock<()> = Lock::new(());
-    check_not_forked()?;
-    if let Some(contexts) = CONTEXTS.get() {
-        return Ok(contexts);
-    }
-    watch_for_fork();
-    let _alone = OPENING.lock();
-    if let Some(contexts) = CONTEXTS.get() {
-        return Ok(contexts);
-    }
-    let opened = open()?;
-    Ok(CONTEXTS.get_or_init(|| opened))
+/// The same for Coxa's HSA library. With `--device amd` that library is the GPU's stand-in, so it uses the CPU.
+pub fn contexts_for_hsa() -> Result<&'static [&'static Context]> {
+    open_once(|| {
+        let mut settings = read_settings()?;
+        ensure!(!coxa_check::is_on(), NoDevice, "`coxa check` does not work with --hsa");
+        if settings.device == DeviceKind::Amd {
+            settings.device = DeviceKind::Cpu;
+        }
+        let target = settings.target.unwrap_or_else(|| preferred_target(&[]));
+        let devices = visibility::filter(open_devices(&settings, target)?, &settings, Layer::Hsa)?;
+        // The HIP runtime above applies `HIP_LAUNCH_BLOCKING`.
+        create_contexts(devices, false)
+    })
 }
 
 /// The devices, if they have been opened.
@@ -72,107 +70,59 @@ pub fn check_not_forked() -> Result<()> {
     Ok(())
 }
 
-/// The checker, if the environment asks for it. A call can fail before any device is open.
+#[inline]
+pub fn is_forked() -> bool {
+    OWNER.is_forked()
+}
+
+/// The checker, if it is on. This opens no device, because a call can fail before any is open.
 pub fn observer() -> Option<&'static dyn Observer> {
     if !is_forked() && coxa_check::is_on() { <dyn Observer>::installed() } else { None }
 }
 
-pub fn is_forked() -> bool {
-    FORKED.load(Relaxed)
-}
-
-fn watch_for_fork() {
-    extern "C" fn in_child() {
-        FORKED.store(true, Relaxed);
+// TRANSITIONAL: use `coxa_host::settings::HIP_VERSION.value()`.
+pub fn variable<T>(name: &str, wanted: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
+    let Some(text) = std::env::var_os(name).filter(|text| !text.is_empty()) else { return Ok(None) };
+    match text.to_str().and_then(parse) {
+        Some(value) => Ok(Some(value)),
+        None => Err(error!(NotInitialized, "{name} is `{}`, and must be {wanted}", text.display())),
     }
-    static WATCHING: Once = Once::new();
-    // SAFETY: the handler only stores a flag, and this library is never unloaded.
-    WATCHING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
 }
 
-fn open(carried: impl FnOnce() -> Vec<Target>) -> Result<Vec<&'static Context>> {
-    let settings = Settings::from_environment()?;
-    ensure!(
-        !coxa_check::is_on() || settings.device == "cpu",
-        NoDevice,
-        "`coxa check` runs on the CPU, not on `{}`",
-        settings.device
-    );
-    if let Some(path) = settings.trace.as_ref().filter(|_| !trace::is_on()) {
-        trace::start(path)
-            .map_err(|cause| error!(OperatingSystem, "COXA_TRACE: {}: {cause}", path.display()))?;
+fn open_once(open: impl FnOnce() -> Result<Vec<&'static Context>>) -> Result<&'static [&'static Context]> {
+    static OPENING: Lock<()> = Lock::new(());
+    check_not_forked()?;
+    if let Some(contexts) = CONTEXTS.get() {
+        return Ok(contexts);
     }
-    let target = settings.target.unwrap_or_else(|| preferred_target(&carried()));
-    let left = match settings.device.as_str() {
-        "nvidia" => visibility::CUDA,
-        "amd" => visibility::HSA,
-        _ => "",
-    };
-    to_contexts(visibility::filter(open_devices(&settings, target)?, &[left])?, settings.launches_block)
+    // Claimed before the lock is taken, so that no child waits for a copy of the held lock.
+    OWNER.claim();
+    let _guard = OPENING.lock();
+    if let Some(contexts) = CONTEXTS.get() {
+        return Ok(contexts);
+    }
+    let opened = open()?;
+    Ok(CONTEXTS.get_or_init(|| opened))
 }
 
-fn to_contexts(devices: Vec<Box<dyn Device>>, launches_block: bool) -> Result<Vec<&'static Context>> {
+fn read_settings() -> Result<Settings> {
+    // A kind of device that does not exist has an error code of its own.
+    settings::DEVICE.read().map_err(|invalid| error!(NoDevice, "{invalid}"))?;
+    Settings::from_environment().map_err(|invalid| error!(NotInitialized, "{invalid}"))
+}
+
+fn start_trace(settings: &Settings) -> Result<()> {
+    // An earlier attempt to open the devices may have started it.
+    let Some(path) = settings.trace.as_ref().filter(|_| !trace::is_on()) else { return Ok(()) };
+    trace::start(path).map_err(|cause| {
+        error!(OperatingSystem, "{}", settings::unwritable(settings::TRACE.variable(), path, &cause))
+    })
+}
+
+fn create_contexts(devices: Vec<Box<dyn Device>>, launches_block: bool) -> Result<Vec<&'static Context>> {
     devices
         .into_iter()
         .enumerate()
         .map(|(index, device)| Context::new(index, device, launches_block))
         .collect()
-}
-
-fn open_devices(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>> {
-    match settings.device.as_str() {
-        "cpu" => open_cpu(settings, target),
-        "nvidia" => choose_gpus(settings, coxa_nvidia::open(target, trace_compilation)?),
-        "amd" => {
-            // With Coxa's own HSA below, the count is how many that shows, of which some may be left out.
-            let devices = coxa_amd::open(trace_compilation)?;
-            let device_count = settings.device_count.map(|count| count.min(devices.len() as u32));
-            choose_gpus(&Settings { device_count, ..settings.clone() }, devices)
-        }
-        other => Err(error!(NoDevice, "COXA_DEVICE is `{other}`, and must be cpu, nvidia or amd")),
-    }
-}
-
-fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>> {
-    let engine = coxa_cpu::executor::Settings {
-        mode: settings.engine,
-        whole_waves: settings.whole_waves,
-        strip_lanes: forced_strip_lanes(),
-        allocation_of: coxa_runtime::memory::separate_allocation,
-        threads: settings.threads,
-        instrument: coxa_check::is_on().then_some(coxa_check::instrument),
-        warn: |line| diagnostics::print_warning(line),
-        compiled: trace_compilation,
-    };
-    let devices = CpuDevice::open(coxa_cpu::Options {
-        engine,
-        target,
-        device_count: settings.device_count.unwrap_or(1),
-        memory_bytes: settings.memory_bytes,
-        timeout: settings.timeout,
-        checker: coxa_check::is_on().then_some(coxa_check::run_launch),
-    })?;
-    Ok(devices.into_iter().map(|device| Box::new(device) as Box<dyn Device>).collect())
-}
-
-/// Kernels that test a wave's meaning do little but meet, so left to their cost they would not run in strips at all.
-fn forced_strip_lanes() -> Option<u32> {
-    let text = std::env::var("COXA_TEST_LANES").ok().filter(|_| cfg!(debug_assertions))?;
-    text.parse().ok().filter(|lanes| [8, 16, 32, 64].contains(lanes))
-}
-
-fn choose_gpus(settings: &Settings, devices: Vec<impl Device>) -> Result<Vec<Box<dyn Device>>> {
-    if settings.timeout.is_some() || settings.memory_bytes.is_some() || settings.whole_waves {
-        diagnostics::print_warning("--timeout, --memory and --whole-waves apply only to the CPU");
-    }
-    let (found, wanted) =
-        (devices.len(), settings.device_count.map_or(devices.len(), |count| count as usize));
-    ensure!(wanted <= found, NoDevice, "COXA_DEVICES is {wanted}, and the driver has {found}");
-    Ok(devices.into_iter().take(wanted).map(|device| Box::new(device) as Box<dyn Device>).collect())
-}
-
-fn trace_compilation(kernel: &str, duration: Duration) {
-    if let Some(start) = Instant::now().checked_sub(duration).filter(|_| trace::is_on()) {
-        trace::span(Track::Thread, "compile", &format!("compile {}", display_name(kernel)), "", start);
-    }
 }

@@ -1,25 +1,37 @@
 //! The variables that hide and reorder devices.
 
-use std::env;
-
+use coxa_host::settings::{
+    CUDA_VISIBLE_DEVICES, DeviceKind, HIP_VISIBLE_DEVICES, ROCR_VISIBLE_DEVICES, Settings,
+};
 use coxa_runtime::{Device, Result, error};
 
-/// HSA's variable picks first. HIP's, or else CUDA's, picks from that.
-pub(crate) const HSA: &str = "ROCR_VISIBLE_DEVICES";
-pub(crate) const HIP: &str = "HIP_VISIBLE_DEVICES";
-pub(crate) const CUDA: &str = "CUDA_VISIBLE_DEVICES";
+/// The API that this library serves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Layer {
+    Hip,
+    Hsa,
+}
 
-/// `left` names the variables that a driver below, or a runtime above, applies.
-pub(crate) fn filter(mut devices: Vec<Box<dyn Device>>, left: &[&str]) -> Result<Vec<Box<dyn Device>>> {
-    let set = |name: &'static str| {
-        env::var_os(name)
-            .filter(|_| !left.contains(&name))
-            .map(|list| (name, list.to_string_lossy().into_owned()))
-    };
-    for (name, list) in set(HSA).into_iter().chain(set(HIP).or_else(|| set(CUDA))) {
+/// HSA's variable picks first. HIP's, or else CUDA's, picks from what that leaves.
+pub(crate) fn filter(
+    mut devices: Vec<Box<dyn Device>>,
+    settings: &Settings,
+    layer: Layer,
+) -> Result<Vec<Box<dyn Device>>> {
+    // Each list must be applied once, so skip those that a driver below or a HIP runtime above applies.
+    let rocr = settings.rocr_visible_devices.as_ref().filter(|_| settings.device != DeviceKind::Amd);
+    let hip = settings.hip_visible_devices.as_ref();
+    let cuda = settings.cuda_visible_devices.as_ref().filter(|_| settings.device != DeviceKind::Nvidia);
+
+    let first = rocr.map(|list| (ROCR_VISIBLE_DEVICES.variable(), list));
+    let second = hip
+        .map(|list| (HIP_VISIBLE_DEVICES.variable(), list))
+        .or(cuda.map(|list| (CUDA_VISIBLE_DEVICES.variable(), list)))
+        .filter(|_| layer == Layer::Hip);
+    for (name, list) in first.into_iter().chain(second) {
         let uuids: Vec<[u8; 16]> = devices.iter().map(|device| device.properties().uuid).collect();
         let mut slots: Vec<_> = devices.into_iter().map(Some).collect();
-        devices = listed(&list, &uuids).filter_map(|index| slots[index].take()).collect();
+        devices = listed(list, &uuids).filter_map(|index| slots[index].take()).collect();
         if devices.is_empty() {
             // Hiding every device is how programs are told to use the CPU.
             return Err(error!(NoDevice, "{name} is `{list}`, which hides every device").quiet());

@@ -8,8 +8,9 @@ use std::process::{Child, ExitCode, ExitStatus};
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::Context;
-use coxa_check::record::{FOLDER_VARIABLE, KINDS_VARIABLE, Kind};
+use anyhow::{Context, ensure};
+use coxa_check::record::Kind;
+use coxa_host::settings::{CHECK_FOLDER, CHECK_KINDS, DeviceKind};
 
 use super::run::Run;
 use crate::report::{self, Suppressions, kinds_named};
@@ -41,8 +42,12 @@ pub struct Check {
 
 impl Check {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let device = self.run.options.device();
+        ensure!(device == DeviceKind::Cpu, "`coxa check` runs on the CPU, not on `{device}`");
+        ensure!(!self.run.options.serves_hsa(), "`coxa check` does not work with --hsa");
         let suppressions = Suppressions::read(&self.suppressions)?;
-        // Made first, so that a bad path does not waste the run.
+        let mut command = self.run.command()?;
+        // Created before the program starts, so that a bad path does not waste the run.
         let create =
             |path: &PathBuf| File::create(path).with_context(|| format!("cannot write {}", path.display()));
         let sarif = self.report.as_ref().map(create).transpose()?;
@@ -53,10 +58,9 @@ impl Check {
         let kinds = if self.only.is_empty() { Kind::ALL.into() } else { self.only.concat() };
         let names: Vec<&str> = kinds.iter().map(|kind| kind.name()).collect();
 
-        let mut command = self.run.command()?;
         command
-            .env(FOLDER_VARIABLE, std::path::absolute(folder.path())?)
-            .env(KINDS_VARIABLE, names.join(","));
+            .env(CHECK_FOLDER.variable(), std::path::absolute(folder.path())?)
+            .env(CHECK_KINDS.variable(), names.join(","));
         let status = match command.spawn() {
             Ok(child) => wait(child)?,
             Err(error) => return Ok(self.run.explain_failure(&error)),

@@ -7,12 +7,12 @@ use std::process::{Command, ExitCode};
 use std::{env, fmt};
 
 use anyhow::{Context, ensure};
-use clap::ValueEnum;
 use coxa_compile::{Cache, Compiler};
+use coxa_host::settings::{self, DeviceKind, Named};
 use coxa_rtc::Toolchain;
+use coxa_runtime::preferred_target;
 use libloading::Library;
 
-use crate::options::{DeviceKind, value_name};
 use crate::unpack::Installation;
 
 #[derive(clap::Args)]
@@ -31,14 +31,14 @@ impl Info {
             return Ok(ExitCode::SUCCESS);
         }
         writeln!(output, "Coxa {}, serving HIP 5, 6 and 7\n\nDevices", env!("CARGO_PKG_VERSION"))?;
-        for kind in DeviceKind::value_variants().iter().map(value_name) {
-            row(&mut output, &kind, probe(&kind)?)?;
+        for &kind in DeviceKind::ALL {
+            row(&mut output, kind.name(), probe(kind)?)?;
         }
         row(&mut output, "", "`amd` has run only against Coxa's own HSA library, never on an AMD GPU")?;
         writeln!(output, "\nTools")?;
         row(&mut output, "compiler", found_or_missing(Compiler::find()))?;
-        let processor = env::var("COXA_GFX").unwrap_or_else(|_| "gfx90a".into());
-        row(&mut output, "hiprtc", found_or_missing(Toolchain::find(&processor)))?;
+        let target = settings::GFX.value().unwrap_or_else(|| preferred_target(&[]));
+        row(&mut output, "hiprtc", found_or_missing(Toolchain::find(target.name())))?;
         writeln!(output, "\nFolders")?;
         row(&mut output, "libraries", installation.libraries().display())?;
         let cache = Cache::from_environment();
@@ -60,9 +60,13 @@ fn found_or_missing(tool: Result<impl fmt::Display, impl fmt::Display>) -> Strin
     tool.map_or_else(|error| format!("missing: {error}"), |tool| tool.to_string())
 }
 
-fn probe(kind: &str) -> anyhow::Result<String> {
-    let output =
-        Command::new(env::current_exe()?).args(["info", "--probe"]).env("COXA_DEVICE", kind).output()?;
+fn probe(kind: DeviceKind) -> anyhow::Result<String> {
+    let output = Command::new(env::current_exe()?)
+        .args(["info", "--probe"])
+        .env(settings::DEVICE.variable(), kind.name())
+        // Opening the devices would overwrite the user's last trace.
+        .env_remove(settings::TRACE.variable())
+        .output()?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }

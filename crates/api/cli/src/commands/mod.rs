@@ -35,6 +35,11 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether a wrong setting stops it. `cache` reads only a path, which cannot be wrong.
+    pub fn depends_on_settings(&self) -> bool {
+        !matches!(self, Self::Cache(_) | Self::Completions(_))
+    }
+
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Run(command) => command.execute(),

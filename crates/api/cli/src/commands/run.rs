@@ -23,7 +23,7 @@ const NOT_FOUND: u8 = 127;
 #[command(after_help = EXAMPLES)]
 pub struct Run {
     #[command(flatten)]
-    options: RuntimeOptions,
+    pub options: RuntimeOptions,
 
     /// The program and its arguments; Coxa's options end here
     #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]

@@ -1,7 +1,8 @@
 //! What a declaration of a setting holds, and how its value is read.
 
-use std::env;
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
+use std::{env, io};
 
 use super::syntax::{Kind, Syntax};
 
@@ -93,6 +94,11 @@ pub struct InvalidValue {
     name: String,
     value: String,
     wanted: String,
+}
+
+/// The message for an output file that cannot be written. `name` is the option or variable that named it.
+pub fn unwritable(name: &str, path: &Path, cause: &io::Error) -> String {
+    format!("{name}: {}: {cause}; it must be a regular file that can be written", path.display())
 }
 
 /// A setting whose value is a `T`.

@@ -14,7 +14,7 @@ use std::time::Duration;
 use coxa_isa::Target;
 
 use declaration::settings;
-pub use declaration::{AnySetting, Audience, Description, InvalidValue, Setting};
+pub use declaration::{AnySetting, Audience, Description, InvalidValue, Setting, unwritable};
 use syntax::{
     Count, Lenient, Name, Number, OneOf, Optional, Path, Seconds, Size, Switch, Text, named_values,
 };
