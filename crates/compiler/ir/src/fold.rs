@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use crate::{
     Access, Binary, Bounds, Builder, Coherence, Compare, Expr, Input, IntoExpr, Math, Op, Space, Type, Unary,
-    Value, evaluate,
+    Value, dispatch_packet, evaluate,
 };
 
 /// Gives a simpler value that equals the instruction, if there is one. It builds nothing otherwise.
@@ -279,7 +279,7 @@ fn launch_constant<'b>(access: Access, ty: Type, mask: Expr<'b>, address: Expr<'
     let (base, offset) = address.with_constant(Binary::Add).unwrap_or((address, 0));
     let size = match base.op() {
         Op::Input(Input::Kernarg) => mask.builder.function().signature.kernarg_bytes,
-        Op::Input(Input::DispatchPacket) => 64,
+        Op::Input(Input::DispatchPacket) => dispatch_packet::BYTES,
         _ => return None,
     };
     let invariant = Access { space: Space::Global, coherence: Coherence::Invariant };

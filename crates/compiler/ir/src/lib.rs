@@ -5,6 +5,7 @@
 //! [`analysis::Uniformity`] works out. Every branch is uniform, as in the hardware.
 #![forbid(unsafe_code)]
 
+mod abi;
 pub mod analysis;
 mod bounds;
 mod builder;
@@ -20,6 +21,7 @@ mod text;
 pub mod threads;
 mod verify;
 
+pub use abi::*;
 pub use bounds::Bounds;
 pub use builder::Builder;
 pub use evaluate::evaluate;
@@ -29,8 +31,3 @@ pub use op::*;
 pub use rewrite::Rewriter;
 pub use text::ParseError;
 pub use verify::verify;
-
-/// The high half of a flat address that points into LDS.
-pub const SHARED_APERTURE: u32 = 0x1000_0000;
-/// The high half of a flat address that points into scratch.
-pub const PRIVATE_APERTURE: u32 = 0x2000_0000;

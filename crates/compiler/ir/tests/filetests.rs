@@ -22,12 +22,12 @@ const PASSES: &[(&str, Pass)] = &[
     // The parser works them out, and this folder's outputs show them.
     ("bounds", |_, _| ()),
     ("branch_facts", |function, settings| match settings.get("threads", false) {
-        true => alone::unmask_threads(function, true),
+        true => alone::unmask_threads(function, true, &mut |_, _| ()),
         false => alone::branch_facts(function),
     }),
     ("dead_code", |function, _| alone::dead_code(function)),
     ("division", |function, _| alone::division(function)),
-    ("exchange", |function, settings| strips::alone::exchange(function, &settings.plan())),
+    ("exchange", |function, settings| strips::alone::exchange(function, &settings.plan(), &mut |_, _| ())),
     ("fences", |function, settings| passes::infer_fences(function, settings.get("counts_loads", false))),
     ("flatten", |function, _| _ = alone::flatten(function)),
     ("fold", |function, _| alone::fold(function)),
@@ -51,13 +51,15 @@ const PASSES: &[(&str, Pass)] = &[
     }),
     ("merges", |function, _| alone::merges(function)),
     ("narrow", |function, _| alone::narrow(function)),
-    ("optimize", |function, _| passes::optimize(function)),
+    ("optimize", |function, _| passes::optimize_observed(function, &mut |_, _| ())),
     ("pairs", |function, settings| match settings.get("uniform", false) {
         true => alone::pairs(function, alone::PairScope::Uniform),
         false => alone::pairs(function, alone::PairScope::All),
     }),
     ("provenance", |function, _| function.signature.apart = Pointers::of(function)),
-    ("shortcuts", |function, settings| alone::unmask_threads(function, settings.get("keeps_order", false))),
+    ("shortcuts", |function, settings| {
+        alone::unmask_threads(function, settings.get("keeps_order", false), &mut |_, _| ())
+    }),
     ("simplify", |function, _| passes::simplify(function)),
     ("specialize", |function, settings| {
         let block = settings.block().expect("the case needs `block=`");
@@ -65,7 +67,7 @@ const PASSES: &[(&str, Pass)] = &[
     }),
     ("transposed", |function, settings| {
         let plan = Plan { lanes: 8, block: Some([8, 8, 1]), transposed: true, ..settings.plan() };
-        if let Some(cut) = strips::cut_transposed(function, &plan) {
+        if let Some(cut) = strips::cut_transposed(function, &plan, &mut |_, _| ()) {
             *function = cut;
         }
     }),

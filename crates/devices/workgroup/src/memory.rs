@@ -231,10 +231,7 @@ impl Memory {
     }
 }
 
-#[cfg(target_arch = "x86_64")]
 type Quad = std::arch::x86_64::__m128i;
-#[cfg(target_arch = "aarch64")]
-type Quad = std::arch::aarch64::uint32x4_t;
 
 /// The place of an access that the host can make in one piece of 16 bytes, as rocPRIM's scans need.
 #[inline(always)]

@@ -1,12 +1,12 @@
 //! The processor that code is generated for.
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+/// The levels of x86-64 vector instructions, from the narrowest to the widest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Simd {
     /// x86-64 before AVX2.
     Sse,
     Avx2,
     Avx512,
-    Neon,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,6 +18,8 @@ pub struct Host {
     tune: &'static str,
 }
 
+pub(super) const TRIPLE: &str = "x86_64-unknown-linux-gnu";
+
 const AVX2_FEATURES: &[&str] =
     &["sse4.2", "popcnt", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "fast-gather"];
 const AVX512_FEATURES: &[&str] = &["avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd"];
@@ -26,42 +28,44 @@ impl Host {
     /// The least processor that has these instructions.
     pub fn with(simd: Simd) -> Self {
         let (features, tune) = match simd {
-            Simd::Sse | Simd::Neon => (Vec::new(), "generic"),
+            Simd::Sse => (Vec::new(), "generic"),
             Simd::Avx2 => (AVX2_FEATURES.to_vec(), "skylake"),
             Simd::Avx512 => ([AVX2_FEATURES, AVX512_FEATURES].concat(), "icelake-server"),
         };
         Self { simd, features, tune }
     }
 
-    /// `COXA_SIMD` can hold it to `avx2` or `sse`.
-    #[cfg(target_arch = "x86_64")]
+    // TRANSITIONAL
     pub fn detect() -> Self {
+        Self::detect_up_to(match std::env::var("COXA_SIMD").as_deref() {
+            Ok("sse") => Simd::Sse,
+            Ok("avx2") => Simd::Avx2,
+            _ => Simd::Avx512,
+        })
+    }
+
+    /// This machine's processor, without the vector instructions above `limit`.
+    pub fn detect_up_to(limit: Simd) -> Self {
         macro_rules! has {
             ($($feature:tt),*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
         }
-        let limit = std::env::var("COXA_SIMD").unwrap_or_default();
-        if limit == "sse" || !has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt") {
+
+        if limit == Simd::Sse || !has!("avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt") {
             let features = [("sse4.2", has!("sse4.2")), ("popcnt", has!("popcnt")), ("avx", has!("avx"))];
             let features =
                 features.into_iter().filter_map(|(name, present)| present.then_some(name)).collect();
             return Self { features, ..Self::with(Simd::Sse) };
         }
-        let wide = limit != "avx2" && has!("avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd");
+        let wide = limit == Simd::Avx512 && has!("avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd");
         let host = Self::with(if wide { Simd::Avx512 } else { Simd::Avx2 });
         // Only AMD's processors have SSE4a.
         if has!("sse4a") { Self { tune: if wide { "znver4" } else { "znver3" }, ..host } } else { host }
     }
 
-    #[cfg(target_arch = "aarch64")]
-    pub fn detect() -> Self {
-        let atomics = std::arch::is_aarch64_feature_detected!("lse").then_some("lse");
-        Self { features: atomics.into_iter().collect(), ..Self::with(Simd::Neon) }
-    }
-
     /// The 32-bit lanes of one register.
     pub(super) fn register_lanes(&self) -> u32 {
         match self.simd {
-            Simd::Sse | Simd::Neon => 4,
+            Simd::Sse => 4,
             Simd::Avx2 => 8,
             Simd::Avx512 => 16,
         }
@@ -82,15 +86,11 @@ impl Host {
         if self.simd == Simd::Avx512 { 1 } else { 32 }
     }
 
-    pub(super) fn triple(&self) -> &'static str {
-        if self.simd == Simd::Neon { "aarch64-unknown-linux-gnu" } else { "x86_64-unknown-linux-gnu" }
-    }
-
     pub(super) fn function_attributes(&self) -> String {
         let features: Vec<String> = self.features.iter().map(|feature| format!("+{feature}")).collect();
-        let cpu = if self.simd == Simd::Neon { "generic" } else { "x86-64" };
+
         format!(
-            r#"nounwind "target-cpu"="{cpu}" "tune-cpu"="{}" "target-features"="{}" "prefer-vector-width"="512" "min-legal-vector-width"="512" "probe-stack"="inline-asm""#,
+            r#"nounwind "target-cpu"="x86-64" "tune-cpu"="{}" "target-features"="{}" "prefer-vector-width"="512" "min-legal-vector-width"="512" "probe-stack"="inline-asm""#,
             self.tune,
             features.join(",")
         )

@@ -15,10 +15,10 @@ mod sweep;
 mod values;
 
 use coxa_ir::Function;
+use coxa_ir::passes::Observer;
 use coxa_workgroup::Layout;
 
 pub use host::{Host, Simd};
-pub use plan::in_strips;
 
 pub const SWEEP_SYMBOL: &str = "coxa_sweep";
 
@@ -45,10 +45,15 @@ pub struct Module {
 }
 
 /// Takes a function that is optimised, and not yet expanded.
-pub fn emit(function: &Function, options: &Options) -> Module {
-    let mut function = in_strips(function, options);
+pub fn emit_observed(function: &Function, options: &Options, observer: &mut Observer<'_>) -> Module {
+    let mut function = plan::in_strips(function, options, observer);
     // It costs little beside LLVM's work, which would turn some faults into wrong code.
     assert_eq!(coxa_ir::verify(&function), Ok(()));
     frames::prepare(&mut function);
     sweep::write(&function, options)
+}
+
+// TRANSITIONAL
+pub fn emit(function: &Function, options: &Options) -> Module {
+    emit_observed(function, options, &mut |_, _| ())
 }

@@ -9,6 +9,7 @@ use coxa_workgroup::{Context, Layout, point};
 use rustc_hash::FxHashMap;
 
 use super::frames::{self, Homes};
+use super::host::TRIPLE;
 use super::prefetch::{self, HISTORY_BYTES};
 use super::values::{Form, stored_type};
 use super::{Module, Options, SWEEP_SYMBOL};
@@ -83,8 +84,7 @@ pub fn write(function: &Function, options: &Options) -> Module {
         options.host.function_attributes()
     );
     let preamble = format!(
-        "target triple = \"{}\"\n@zeros = private constant [64 x i8] zeroinitializer, align 64\n",
-        options.host.triple()
+        "target triple = \"{TRIPLE}\"\n@zeros = private constant [64 x i8] zeroinitializer, align 64\n"
     );
     Module { text: preamble + &emitter.writer.finish(&signature), layout }
 }

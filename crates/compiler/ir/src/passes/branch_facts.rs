@@ -12,9 +12,9 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::shortcuts;
+use super::{Observer, Pass, shortcuts};
 use crate::analysis::Flow;
-use crate::{Binary, Block, Function, Op, Terminator, Type, Unary, Value, passes};
+use crate::{Binary, Block, Function, Op, Terminator, Type, Unary, Value};
 
 /// Each round can settle the masks of loops one deeper.
 const MAX_ROUNDS: usize = 8;
@@ -22,12 +22,14 @@ const MAX_ROUNDS: usize = 8;
 const SHORTCUT_BUDGET: usize = 1 << 21;
 
 /// With `keeps_order`, what the wave ran in turn does not become two sides of one branch, which run in any order.
-pub fn unmask_threads(function: &mut Function, keeps_order: bool) {
-    function.branches_diverge = true;
-    function.rewrite(|expr| (matches!(expr.op(), Op::LocalAny(_))).then(|| expr.arg(0)));
+pub fn unmask_threads(function: &mut Function, keeps_order: bool, observer: &mut Observer<'_>) {
+    Pass::DivergentBranches.run(function, observer, |function| {
+        function.branches_diverge = true;
+        function.rewrite(|expr| matches!(expr.op(), Op::LocalAny(_)).then(|| expr.arg(0)));
+    });
     for _ in 0..MAX_ROUNDS {
-        let changed = round(function, keeps_order);
-        passes::run(function, &[("branch facts", |_| ())]);
+        let changed = Pass::BranchConditions
+            .run_and_clean_up(function, observer, |function| round(function, keeps_order));
         if !changed {
             return;
         }

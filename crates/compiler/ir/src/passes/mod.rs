@@ -16,6 +16,7 @@ mod masks;
 mod merges;
 mod narrow;
 mod pairs;
+mod runner;
 mod shortcuts;
 mod simplify;
 mod specialize;
@@ -23,12 +24,14 @@ mod undefined_phis;
 
 pub use awaits::lower_awaits;
 pub(crate) use branch_facts::{settle as settle_conditions, unmask_threads};
-pub use expand::expand;
+
 pub use fences::infer_fences;
 pub use local_branches::unmark as unmark_local_branches;
+pub(crate) use runner::clean_up;
+pub use runner::{Observer, Pass};
 pub use simplify::simplify;
 
-use crate::Function;
+use crate::{Function, Math, Type};
 
 /// Single passes, for the file tests.
 pub mod alone {
@@ -54,71 +57,87 @@ pub mod alone {
     }
 }
 
-type Pass = (&'static str, fn(&mut Function));
+type Pipeline = &'static [(Pass, fn(&mut Function))];
 
-/// They make masks into booleans, and have nothing to do a second time.
-const MASK_PASSES: &[Pass] = &[
-    ("simplify", |_| ()),
-    ("lane spills", lane_spills::forward),
-    ("uniform pairs", |function| pairs::join(function, pairs::Scope::Uniform)),
-    ("masks", masks::make_booleans),
-    ("local branches", local_branches::mark),
+/// Turns integer masks into booleans. These passes find nothing to do on a second run.
+const MASK_PASSES: Pipeline = &[
+    (Pass::LaneSpills, lane_spills::forward),
+    (Pass::UniformPairs, |function| pairs::join(function, pairs::Scope::Uniform)),
+    (Pass::Masks, masks::make_booleans),
+    (Pass::LocalBranches, local_branches::mark),
 ];
 
-const LANE_PASSES: &[Pass] = &[
-    ("mask logic", mask_logic::simplify),
-    ("merges", merges::bypass),
-    // Again, since a value without its merge may be uniform, which turns votes on it into tests of a mask.
-    // Deciding those removes branches, and so more merges.
-    ("mask logic", mask_logic::simplify),
-    ("merges", merges::bypass),
-    ("undefined phis", undefined_phis::remove),
-    ("narrow", narrow::narrow),
-    ("pairs", |function| pairs::join(function, pairs::Scope::All)),
-    // Again, since the sums that the first run joined show which phis and stored dwords are halves.
-    ("pairs", |function| pairs::join(function, pairs::Scope::All)),
-    ("division", division::recognize),
+/// Simplifies what each lane computes. These passes run again whenever more is known about the masks.
+const LANE_PASSES: Pipeline = &[
+    (Pass::MaskLogic, mask_logic::simplify),
+    (Pass::Merges, merges::bypass),
+    // Again: a value without its merge may be uniform, and an `Any` of it then only tests its mask.
+    (Pass::MaskLogic, mask_logic::simplify),
+    // Again: deciding those tests removes branches, which makes more merges needless.
+    (Pass::Merges, merges::bypass),
+    (Pass::UndefinedPhis, undefined_phis::remove),
+    (Pass::Narrow, narrow::narrow),
+    (Pass::Pairs, |function| pairs::join(function, pairs::Scope::All)),
+    // Again: the sums that the first run joined show which phis and stored dwords are halves of one value.
+    (Pass::Pairs, |function| pairs::join(function, pairs::Scope::All)),
+    (Pass::Division, division::recognize),
 ];
 
-/// The passes that suit every device. They keep the meaning of a whole wave.
+/// Splits induction variables, so that the strides of addresses in loops can be followed.
+pub(crate) const INDUCTION_PASSES: Pipeline = &[
+    (Pass::Induction, induction::split),
+    // Again: splitting an inner loop's variable can uncover an outer loop's.
+    (Pass::Induction, induction::split),
+];
+
+/// Takes advantage of the values that have become uniform in a strip.
+pub(crate) const STRIP_PASSES: Pipeline =
+    &[(Pass::MaskLogic, mask_logic::simplify), (Pass::Induction, induction::split)];
+
+pub(crate) fn run_pipeline(pipeline: Pipeline, function: &mut Function, observer: &mut Observer<'_>) {
+    for &(pass, body) in pipeline {
+        pass.run_and_clean_up(function, observer, body);
+    }
+}
+
+/// Runs the passes that suit every device on a lifted function. They keep the meaning of a whole wave.
+pub fn optimize_observed(function: &mut Function, observer: &mut Observer<'_>) {
+    debug_assert_eq!(crate::verify(function), Ok(()), "before the first pass");
+    Pass::Simplify.run(function, observer, clean_up);
+    run_pipeline(MASK_PASSES, function, observer);
+    run_pipeline(LANE_PASSES, function, observer);
+}
+
+// TRANSITIONAL
 pub fn optimize(function: &mut Function) {
-    run(function, MASK_PASSES);
-    run(function, LANE_PASSES);
+    optimize_observed(function, &mut |_, _| ());
 }
 
 /// Optimises an optimised function further, for launches whose workgroups all have this size, and whose grids
 /// have at most `longest_grid` work-items along each axis.
-pub fn specialize(function: &mut Function, block: [u32; 3], longest_grid: u32) {
-    specialize::specialize(function, block, longest_grid);
-    run(function, LANE_PASSES);
+pub fn specialize(function: &mut Function, block: [u32; 3], longest_grid: u32, observer: &mut Observer<'_>) {
+    Pass::Specialize
+        .run(function, observer, |function| specialize::specialize(function, block, longest_grid));
+    run_pipeline(LANE_PASSES, function, observer);
 }
 
 /// Optimises an optimised function further, for a device on which a branch costs more than a few instructions.
-pub fn flatten(function: &mut Function) {
-    if flatten::flatten(function) {
-        run(function, LANE_PASSES);
+pub fn flatten(function: &mut Function, observer: &mut Observer<'_>) {
+    if Pass::IfConversion.run(function, observer, flatten::flatten) {
+        run_pipeline(LANE_PASSES, function, observer);
     }
 }
 
-/// Prepares loops for the analysis of strides.
-pub(crate) fn split_induction(function: &mut Function) {
-    // An inner loop's split can uncover an outer one's.
-    run(function, &[("induction", induction::split as fn(&mut Function)); 2]);
+/// Replaces each `Math` operation for which `is_native` is false by simpler operations.
+pub fn expand_observed(
+    function: &mut Function,
+    is_native: impl Fn(Math, Type) -> bool,
+    observer: &mut Observer<'_>,
+) {
+    Pass::Expand.run(function, observer, |function| expand::expand(function, is_native));
 }
 
-/// Uses what cutting into strips has made uniform.
-pub(crate) fn refine_strips(function: &mut Function) {
-    run(
-        function,
-        &[("affine", |_| ()), ("mask logic", mask_logic::simplify), ("induction", induction::split)],
-    );
-}
-
-pub(crate) fn run(function: &mut Function, passes: &[Pass]) {
-    for (name, pass) in passes {
-        pass(function);
-        debug_assert_eq!(crate::verify(function), Ok(()), "after the pass `{name}`");
-        simplify(function);
-        dead_code::compact(function);
-    }
+// TRANSITIONAL
+pub fn expand(function: &mut Function, is_native: impl Fn(Math, Type) -> bool) {
+    expand_observed(function, is_native, &mut |_, _| ());
 }

@@ -9,11 +9,9 @@
 //! bounds hold in every lane. It declines a read that is not invariant, a dword that is only half a size, and a
 //! test that mixes axes.
 
-use crate::{Binary, Bounds, Coherence, Compare, Expr, Function, Input, Op, Signature, Type, Unary};
-
-/// Where the dispatch packet keeps the workgroup's size, in 16 bits an axis, and the grid's, in 32.
-const PACKET_BLOCK: u32 = 4;
-const PACKET_GRID: u32 = 12;
+use crate::{
+    Binary, Bounds, Coherence, Compare, Expr, Function, Input, Op, Signature, Type, Unary, dispatch_packet,
+};
 
 pub fn specialize(function: &mut Function, block: [u32; 3], longest_grid: u32) {
     let whole_waves = block.iter().product::<u32>() % function.signature.wave_lanes == 0;
@@ -65,7 +63,7 @@ fn known_size<'b>(expr: Expr<'b>, signature: &Signature, block: [u32; 3]) -> Opt
         let (input, offset) = launch_field(value)?;
         let place = |axis: usize| match input {
             Input::Kernarg => signature.block_size_offsets[axis],
-            Input::DispatchPacket => Some(PACKET_BLOCK + 2 * axis as u32),
+            Input::DispatchPacket => Some(dispatch_packet::WORKGROUP_SIZE + 2 * axis as u32),
             _ => None,
         };
         let offset = offset.checked_add(skipped)?;
@@ -106,7 +104,8 @@ fn edge_test<'b>(expr: Expr<'b>, signature: &Signature, block: [u32; 3]) -> Opti
             let axis = axis_of(id)?;
             let whole = factor == size
                 && size == block[axis].into()
-                && launch_field(grid)? == (Input::DispatchPacket, PACKET_GRID + 4 * axis as u32);
+                && launch_field(grid)?
+                    == (Input::DispatchPacket, dispatch_packet::GRID_SIZE + 4 * axis as u32);
             whole.then(|| expr.arg(1))
         }
         _ => None,

@@ -11,7 +11,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Plan;
 use super::meetings::{self, Hold};
 use super::tables::Tables;
-use crate::{Access, Block, Builder, Expr, Function, Input, Op, Rewriter, Space, Type, Unary, Value, passes};
+use crate::passes::{self, Observer, Pass};
+use crate::{Access, Block, Builder, Expr, Function, Input, Op, Rewriter, Space, Type, Unary, Value};
 
 /// The most values that one meeting passes.
 const MAX_PUBLISHED: usize = 32;
@@ -21,9 +22,21 @@ const MAX_HOISTED_DEPTH: u32 = 5;
 /// Not invariant: a later meeting puts other values at the same addresses.
 const READ: Access = Access::plain(Space::Exchange);
 
-pub fn lower(function: &mut Function, plan: &Plan) {
+pub fn lower(function: &mut Function, plan: &Plan, observer: &mut Observer<'_>) {
+    Pass::CrossLane.run(function, observer, lower_cross_lane);
+    if plan.lanes != function.signature.wave_lanes && !plan.transposed {
+        Pass::SyncPoints.run(function, observer, |function| {
+            meetings::arrange(function, plan, Hold::Turns, &|function| crossing_values(function, plan).0)
+        });
+    }
+    Pass::Exchange.run(function, observer, |function| {
+        exchange_values(function, plan);
+        function.in_strips = true;
+    });
+}
+
+fn exchange_values(function: &mut Function, plan: &Plan) {
     let wave = function.signature.wave_lanes;
-    function.rewrite(|expr| by_ballots_and_reads(expr, wave));
     if plan.lanes == wave {
         passes::unmark_local_branches(function);
         let (_, broadcasts) = crossing_values(function, plan);
@@ -32,9 +45,7 @@ pub fn lower(function: &mut Function, plan: &Plan) {
         }
         return;
     }
-    if !plan.transposed {
-        meetings::arrange(function, plan, Hold::Turns, &|function| crossing_values(function, plan).0);
-    }
+
     let (crossing, broadcasts) = crossing_values(function, plan);
     let mut groups = FxHashMap::default();
     for block in function.block_ids() {
@@ -47,7 +58,12 @@ pub fn lower(function: &mut Function, plan: &Plan) {
 }
 
 /// Leaves `Ballot`, `Any`, `ReadLane` and `Shuffle` as the only operations that cross lanes.
-pub fn by_ballots_and_reads(expr: Expr<'_>, wave: u32) -> Option<Expr<'_>> {
+pub fn lower_cross_lane(function: &mut Function) {
+    let wave = function.signature.wave_lanes;
+    function.rewrite(|expr| by_ballots_and_reads(expr, wave));
+}
+
+fn by_ballots_and_reads(expr: Expr<'_>, wave: u32) -> Option<Expr<'_>> {
     let lane_id = || expr.builder.input(Input::LaneId);
     match expr.op() {
         Op::FirstLane => Some(expr.arg(1).read_lane(expr.arg(0).ballot().unary(Unary::TrailingZeros).low())),

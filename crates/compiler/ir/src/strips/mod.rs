@@ -15,10 +15,10 @@ mod votes;
 mod waits;
 mod work_items;
 
-use crate::passes::{self, run};
+use crate::passes::{self, Observer, Pass};
 use crate::{Coherence, Function, Input, Op, Space, Value};
 
-pub(crate) use exchange::by_ballots_and_reads;
+pub(crate) use exchange::lower_cross_lane;
 pub(crate) use meetings::{Hold, arrange as arrange_meetings};
 pub(crate) use tables::Tables;
 pub(crate) use waits::insert_yields;
@@ -50,6 +50,8 @@ pub struct Plan {
 
 /// Shorter rows than this are left to gathers.
 const MIN_ROW_LANES: u32 = 4;
+/// How long a chain of dependent loads may be found to be uniform.
+const MAX_AFFINE_ROUNDS: usize = 4;
 
 impl Plan {
     /// How many rows of the workgroup one strip holds.
@@ -67,7 +69,7 @@ impl Plan {
 /// As [`cut`], for a plan that changes which work-items share a strip.
 ///
 /// It declines one that looks at its lanes or synchronises, and one whose accesses barriers cannot simply order.
-pub fn cut_transposed(function: &Function, plan: &Plan) -> Option<Function> {
+pub fn cut_transposed(function: &Function, plan: &Plan, observer: &mut Observer<'_>) -> Option<Function> {
     let sees_lanes = |value: Value| match function[value].op {
         Op::Load(access) | Op::Store(access) => {
             access.space == Space::Lds || access.coherence == Coherence::Volatile
@@ -84,29 +86,29 @@ pub fn cut_transposed(function: &Function, plan: &Plan) -> Option<Function> {
         return None;
     }
     let mut function = function.clone();
-    meetings::order_by_barriers(&mut function, plan).then(|| {
-        cut(&mut function, plan);
+    let is_ordered = Pass::OrderByBarriers
+        .run(&mut function, observer, |function| meetings::order_by_barriers(function, plan));
+    is_ordered.then(|| {
+        cut(&mut function, plan, observer);
         function
     })
 }
 
 /// Takes an optimised function.
-pub fn cut(function: &mut Function, plan: &Plan) {
-    insert_yields(function);
-    passes::split_induction(function);
-    exchange::lower(function, plan);
-    function.in_strips = true;
-    work_items::lower(function, plan);
-    run(function, &[("work-items", |_| ())]);
-    // A load from a uniform address is uniform, which can make further addresses so.
-    for _ in 0..4 {
-        let changed = affine::rewrite(function);
-        passes::refine_strips(function);
+pub fn cut(function: &mut Function, plan: &Plan, observer: &mut Observer<'_>) {
+    Pass::Yields.run(function, observer, insert_yields);
+    passes::run_pipeline(passes::INDUCTION_PASSES, function, observer);
+    exchange::lower(function, plan, observer);
+    Pass::WorkItems.run_and_clean_up(function, observer, |function| work_items::lower(function, plan));
+    // A load from a uniform address is uniform, which can make further addresses uniform.
+    for _ in 0..MAX_AFFINE_ROUNDS {
+        let changed = Pass::Affine.run_and_clean_up(function, observer, affine::rewrite);
+        passes::run_pipeline(passes::STRIP_PASSES, function, observer);
         if !changed {
             break;
         }
     }
-    run(function, &[("conditions", passes::settle_conditions)]);
-    addresses::annotate(function, plan.rows());
-    run(function, &[("addresses", |_| ())]);
+    Pass::BranchConditions.run_and_clean_up(function, observer, passes::settle_conditions);
+    Pass::Addresses
+        .run_and_clean_up(function, observer, |function| addresses::annotate(function, plan.rows()));
 }

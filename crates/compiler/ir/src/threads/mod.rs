@@ -13,8 +13,9 @@ mod fences;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::racing_lds_accesses;
+use crate::passes::{self, Observer, Pass};
 use crate::strips::{self, Hold, Plan, Tables};
-use crate::{Coherence, Function, Input, Math, Op, Type, Unary, Value, passes};
+use crate::{Coherence, Function, Input, Math, Op, Type, Unary, Value};
 
 pub(crate) use alignment::argument;
 pub use alignment::{Alignments, base_arguments, launch_place};
@@ -59,37 +60,55 @@ pub struct Hardware {
 }
 
 /// Takes an optimised function.
-pub fn prepare(mut function: Function, block: Option<[u32; 3]>, hardware: Hardware) -> Threads {
+pub fn prepare(
+    mut function: Function,
+    block: Option<[u32; 3]>,
+    hardware: Hardware,
+    observer: &mut Observer<'_>,
+) -> Threads {
     if let Some(block) = block {
-        passes::specialize(&mut function, block, u32::MAX);
+        passes::specialize(&mut function, block, u32::MAX, observer);
     }
     let plan = Plan { lanes: 1, register_lanes: 1, block, in_order: false, transposed: false };
     let wave = function.signature.wave_lanes;
-    strips::insert_yields(&mut function);
-    function.rewrite(|expr| strips::by_ballots_and_reads(expr, wave));
+    Pass::Yields.run(&mut function, observer, strips::insert_yields);
+    Pass::CrossLane.run(&mut function, observer, strips::lower_cross_lane);
     let hold = if hardware.is_amd { Hold::Hardware } else { Hold::Threads };
-    let meet = strips::arrange_meetings(&mut function, &plan, hold, &crossing_values);
-    fences::drop_implied(&mut function);
+    let meet = Pass::SyncPoints.run(&mut function, observer, |function| {
+        strips::arrange_meetings(function, &plan, hold, &crossing_values)
+    });
+    Pass::RedundantFences.run(&mut function, observer, fences::drop_implied);
     let lanes = if meet { wave.div_ceil(hardware.warp) } else { 1 };
     if !meet {
-        function
-            .substitute(|input| (input.op() == Op::Input(Input::Launched)).then(|| input.builder.bool(true)));
+        Pass::AllLaunched.run(&mut function, observer, assume_all_launched);
     }
-    // Integer division goes wrong if this reciprocal is ever too large.
-    function.rewrite(|expr| {
-        let of_integer =
-            || matches!(expr.arg(0).op(), Op::Unary(Unary::SignedToFloat | Unary::UnsignedToFloat));
-        (!hardware.is_amd && expr.op() == Op::Math(Math::Reciprocal) && of_integer())
-            .then(|| expr.builder.float(expr.ty(), 1.0).fdiv(expr.arg(0)))
-    });
-    passes::expand(&mut function, hardware.has);
-    passes::run(&mut function, &[("threads", |_| ())]);
+    if !hardware.is_amd {
+        Pass::ExactReciprocals.run(&mut function, observer, make_reciprocals_exact);
+    }
+    passes::expand_observed(&mut function, hardware.has, observer);
+    Pass::Simplify.run(&mut function, observer, passes::clean_up);
     if lanes == 1 {
         let relies_on_lockstep = !meet && function.contains(|op| op == Op::Meet);
-        passes::unmask_threads(&mut function, relies_on_lockstep);
+        passes::unmask_threads(&mut function, relies_on_lockstep, observer);
     }
     let source_halves = if lanes == 2 { source_halves(&function, &plan) } else { FxHashMap::default() };
     Threads { racing: racing_lds_accesses(&function), function, lanes, meet, source_halves }
+}
+
+/// Where threads never wait for each other, no thread runs for a lane that has no work-item.
+fn assume_all_launched(function: &mut Function) {
+    function.substitute(|input| (input.op() == Op::Input(Input::Launched)).then(|| input.builder.bool(true)));
+}
+
+/// Integer division takes the reciprocal of a converted integer, and goes wrong if that is ever too large. So another
+/// vendor's approximation will not do.
+fn make_reciprocals_exact(function: &mut Function) {
+    function.rewrite(|expr| {
+        let of_integer =
+            || matches!(expr.arg(0).op(), Op::Unary(Unary::SignedToFloat | Unary::UnsignedToFloat));
+        (expr.op() == Op::Math(Math::Reciprocal) && of_integer())
+            .then(|| expr.builder.float(expr.ty(), 1.0).fdiv(expr.arg(0)))
+    });
 }
 
 fn crossing_values(function: &Function) -> FxHashSet<Value> {

@@ -68,14 +68,11 @@ operation! {
 
 #[inline(always)]
 fn top_bits(bytes: Group<u8>) -> u64 {
-    #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has SSE2, and the load reads the 16 bytes.
-    return unsafe {
+    unsafe {
         use std::arch::x86_64::{_mm_loadu_si128, _mm_movemask_epi8};
         _mm_movemask_epi8(_mm_loadu_si128(bytes.as_ptr().cast())) as u64
-    };
-    #[cfg(not(target_arch = "x86_64"))]
-    bytes.iter().enumerate().fold(0, |bits, (lane, &byte)| bits | u64::from(byte >> 7) << lane)
+    }
 }
 
 operation! {

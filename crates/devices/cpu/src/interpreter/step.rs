@@ -180,22 +180,15 @@ pub fn run_of<O: Operation>() -> Run {
         }
     }
 
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
-        unsafe fn avx2<O: Operation>(step: *const Step, wave: &mut Wave) -> *const Step {
-            // SAFETY: the caller's promise is the same.
-            unsafe { plain::<O>(step, wave) }
-        }
-
-        if has_avx2() {
-            return avx2::<O>;
-        }
+    #[target_feature(enable = "avx2,fma,f16c,bmi1,bmi2,lzcnt,popcnt")]
+    unsafe fn avx2<O: Operation>(step: *const Step, wave: &mut Wave) -> *const Step {
+        // SAFETY: the caller's promise is the same.
+        unsafe { plain::<O>(step, wave) }
     }
-    plain::<O>
+
+    if has_avx2() { avx2::<O> } else { plain::<O> }
 }
 
-#[cfg(target_arch = "x86_64")]
 fn has_avx2() -> bool {
     macro_rules! all {
         ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };

@@ -1,13 +1,14 @@
 //! Loads and stores. The hardware itself drops those outside LDS.
 
 use coxa_ir::threads::launch_place;
-use coxa_ir::{Access, Coherence, Input, PRIVATE_APERTURE, SHARED_APERTURE, Space, Value};
+use coxa_ir::{Access, Coherence, Input, PRIVATE_APERTURE, SHARED_APERTURE, Space, Value, amd_queue};
 
 use super::{CONSTANT_SPACE, Emitter, GLOBAL_SPACE, LDS_SPACE, SCRATCH_SPACE};
 use crate::llvm::{Element, Odds, Operand, Ty, Writer};
 
 /// Where an `amd_queue_t` has them.
-const QUEUE_APERTURES: [(u32, u32); 2] = [(64, SHARED_APERTURE), (68, PRIVATE_APERTURE)];
+const QUEUE_APERTURES: [(u32, u32); 2] =
+    [(amd_queue::SHARED_APERTURE, SHARED_APERTURE), (amd_queue::PRIVATE_APERTURE, PRIVATE_APERTURE)];
 
 /// Memory of each thread's own.
 pub fn allocate(writer: &Writer, ty: &str) -> Operand {

@@ -5,6 +5,7 @@ mod memory;
 mod start;
 mod turns;
 
+use coxa_ir::passes::Observer;
 use coxa_ir::threads::{self, Hardware};
 use coxa_ir::{Function, Input, Op, Value};
 use coxa_isa::Target;
@@ -72,10 +73,10 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// Takes a function that is optimised, and not yet expanded.
-pub fn emit(function: &Function, options: &Options) -> String {
+pub fn emit_observed(function: &Function, options: &Options, observer: &mut Observer<'_>) -> String {
     let (lanes, signature) = (hardware_lanes(function, options.to), &function.signature);
     let hardware = Hardware { warp: lanes, is_amd: true, has: instructions::has_instruction };
-    let (threads, writer) = (threads::prepare(function.clone(), None, hardware), Writer::new());
+    let (threads, writer) = (threads::prepare(function.clone(), None, hardware, observer), Writer::new());
     if threads.meet {
         // Lanes with no work-item hold values too, such as spilled scalar registers.
         writer.call("llvm.amdgcn.init.exec", Ty::VOID, &[Ty::I64.constant(u64::MAX)]);
@@ -113,4 +114,9 @@ pub fn emit(function: &Function, options: &Options) -> String {
         signature.max_workgroup_size, signature.static_lds_bytes,
     );
     module(&definitions, options.version)
+}
+
+// TRANSITIONAL
+pub fn emit(function: &Function, options: &Options) -> String {
+    emit_observed(function, options, &mut |_, _| ())
 }

@@ -1,6 +1,6 @@
 //! What a kernel is told when it starts.
 
-use coxa_ir::Input;
+use coxa_ir::{Input, dispatch_packet};
 
 use super::{CONSTANT_SPACE, Emitter, IMAGE_BASE};
 use crate::gpu::emitter::Machine;
@@ -8,9 +8,6 @@ use crate::llvm::{Element, Operand, Ty, Writer};
 
 const CONSTANT_POINTER: Ty = Ty::scalar(Element::Pointer(CONSTANT_SPACE));
 const AXES: [&str; 3] = ["x", "y", "z"];
-/// Offsets in a dispatch packet.
-const BLOCK: i64 = 4;
-const GRID: i64 = 12;
 
 pub fn lane(writer: &Writer, lanes: u32) -> Operand {
     let count = |half: &str, below: Operand| {
@@ -74,18 +71,21 @@ impl Emitter<'_> {
             }
             Input::WorkItemId(axis) => id("workitem", axis),
             Input::WorkgroupSize(axis) => {
-                let field = |ty: Ty, first: i64| {
+                let field = |ty: Ty, first: u32| {
                     let bytes = ty.bits() / 8;
-                    let offset = first + i64::from(bytes) * i64::from(axis);
+                    let offset = i64::from(first + bytes * u32::from(axis));
                     writer.load_invariant(
                         ty,
                         writer.offset(self.structure(Input::DispatchPacket), offset),
                         bytes,
                     )
                 };
-                let whole = writer.resize(field(Ty::integer(16), BLOCK), 32);
+                let whole = writer.resize(field(Ty::integer(16), dispatch_packet::WORKGROUP_SIZE), 32);
                 let before = writer.binary("mul", id("workgroup", axis), whole);
-                writer.intrinsic("umin", &[whole, writer.binary("sub", field(Ty::I32, GRID), before)])
+                writer.intrinsic(
+                    "umin",
+                    &[whole, writer.binary("sub", field(Ty::I32, dispatch_packet::GRID_SIZE), before)],
+                )
             }
             Input::LaneId => self.lane_number(0),
             Input::WaveId => {

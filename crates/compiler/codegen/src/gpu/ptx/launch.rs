@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use coxa_ir::{Input, Signature};
+use coxa_ir::{Input, Signature, amd_queue, dispatch_packet};
 
 /// The number of the trap that a kernel takes when it goes past its scratch.
 pub const STACK_OVERFLOW: u32 = u32::MAX;
@@ -27,6 +27,16 @@ pub struct Header {
     /// Not zero.
     pub kernel_number: u64,
 }
+
+const _: () = {
+    assert!(offset_of!(Header, kind_and_dimensions) == dispatch_packet::HEADER as usize);
+    assert!(offset_of!(Header, block) == dispatch_packet::WORKGROUP_SIZE as usize);
+    assert!(offset_of!(Header, grid) == dispatch_packet::GRID_SIZE as usize);
+    assert!(offset_of!(Header, scratch_bytes) == dispatch_packet::SCRATCH_BYTES as usize);
+    assert!(offset_of!(Header, lds_bytes) == dispatch_packet::LDS_BYTES as usize);
+    assert!(offset_of!(Header, apertures) == amd_queue::SHARED_APERTURE as usize);
+    assert!(offset_of!(Header, apertures) + size_of::<u32>() == amd_queue::PRIVATE_APERTURE as usize);
+};
 
 /// Host memory that kernels write. The host only reads and clears it, as the bus has no atomics that both share.
 #[repr(C)]

@@ -7,6 +7,7 @@ mod start;
 
 use coxa_ir::Function;
 use coxa_ir::analysis::Pointers;
+use coxa_ir::passes::Observer;
 use coxa_ir::threads::{self, Hardware};
 
 use crate::llvm::{Label, Operand};
@@ -63,12 +64,22 @@ pub struct Module {
 }
 
 /// Takes a function that is optimised, and not yet expanded.
-pub fn emit(function: &Function, symbol: &str, options: &Options) -> Module {
+pub fn emit_observed(
+    function: &Function,
+    symbol: &str,
+    options: &Options,
+    observer: &mut Observer<'_>,
+) -> Module {
     let hardware = Hardware { warp: WARP, is_amd: false, has: instructions::has_instruction };
     let mut assuming = function.clone();
     assuming.signature.apart = options.apart.clone();
-    let threads = threads::prepare(assuming, options.block, hardware);
+    let threads = threads::prepare(assuming, options.block, hardware, observer);
     let items = if threads.meet { function.signature.wave_lanes } else { 1 };
     let layout = Layout { items, threads: items / threads.lanes };
     Module { text: start::write(&threads, symbol, options, layout), layout }
+}
+
+// TRANSITIONAL
+pub fn emit(function: &Function, symbol: &str, options: &Options) -> Module {
+    emit_observed(function, symbol, options, &mut |_, _| ())
 }

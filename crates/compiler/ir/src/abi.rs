@@ -1,0 +1,41 @@
+//! The layouts of the HSA structures that a kernel can read, and the apertures that lifted code expects.
+
+/// The high half of a flat address that points into LDS.
+pub const SHARED_APERTURE: u32 = 0x1000_0000;
+/// The high half of a flat address that points into scratch.
+pub const PRIVATE_APERTURE: u32 = 0x2000_0000;
+
+/// The most work-items in a workgroup.
+pub const MAX_WORKGROUP_SIZE: u32 = 1024;
+
+/// Byte offsets in an `hsa_kernel_dispatch_packet_t`, at which [`Input::DispatchPacket`](crate::Input) points.
+pub mod dispatch_packet {
+    /// A `u16`.
+    pub const HEADER: u32 = 0;
+    /// A `u16`, whose low two bits count the grid's dimensions.
+    pub const SETUP: u32 = 2;
+    /// A `u16` for each axis.
+    pub const WORKGROUP_SIZE: u32 = 4;
+    /// A `u32` for each axis, in work-items.
+    pub const GRID_SIZE: u32 = 12;
+    /// A `u32`: each work-item's scratch.
+    pub const SCRATCH_BYTES: u32 = 24;
+    /// A `u32`: each workgroup's LDS.
+    pub const LDS_BYTES: u32 = 28;
+    /// A `u64`: the address of the kernel's descriptor.
+    pub const KERNEL_OBJECT: u32 = 32;
+    /// A `u64`: the address of the arguments.
+    pub const KERNARG: u32 = 40;
+    /// A `u64`.
+    pub const COMPLETION_SIGNAL: u32 = 56;
+    /// The size of the packet.
+    pub const BYTES: u32 = 64;
+}
+
+/// Byte offsets in an `amd_queue_t`, at which [`Input::Queue`](crate::Input) points.
+pub mod amd_queue {
+    /// A `u32`, which must be [`super::SHARED_APERTURE`].
+    pub const SHARED_APERTURE: u32 = 64;
+    /// A `u32`, which must be [`super::PRIVATE_APERTURE`].
+    pub const PRIVATE_APERTURE: u32 = 68;
+}
