@@ -2,7 +2,7 @@
 
 use crate::encoding::{Kind, Role};
 use crate::row::{Element, Row, Slot};
-use crate::{Decoder, Generation};
+use crate::{Decoder, Family};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KnownInstruction {
@@ -67,15 +67,17 @@ impl Decoder {
             word = word & !place(role, u32::MAX) | place(role, value);
         }
         let has = |role| row.slot(role).is_some();
-        let generation = self.target.generation();
-        let cannot_return = self.target.cdna() == 1 && row.operation.contains("add_f");
+        let family = self.target.family();
+        let cannot_return = family == Family::Gfx9 && row.operation.contains("add_f");
         let returns = place(Role::Cache, (row.is_atomic() && !cannot_return).into());
         word | match kind {
             Kind::Vop3p if !row.operation.contains("_mix") && !row.operation.contains("mfma") => {
                 place(Role::OpSelHi, 7)
             }
             Kind::Vop3 if row.kind == Kind::Vopc && !has(Role::Dst) => place(Role::Dst, 126),
-            Kind::Smem if has(Role::Base) && generation >= Generation::Gfx10 => place(Role::Offset, 8),
+            Kind::Smem if has(Role::Base) && encoding.field(Role::HasOffset).width() == 0 => {
+                place(Role::Offset, 8)
+            }
             Kind::Smem if has(Role::Base) => place(Role::HasOffset, 1) | place(Role::Offset, 8) | returns,
             Kind::Ds if row.operation.contains("_2addr") => place(Role::Offset, 0x201),
             Kind::Ds if has(Role::Address) => place(Role::Offset, 16),
@@ -83,10 +85,10 @@ impl Decoder {
                 place(Role::HasOffset, 1) | place(Role::Offset, 16) | returns
             }
             Kind::Flat => {
-                let null = match generation {
-                    Generation::Gfx8 | Generation::Gfx9 => 0,
-                    Generation::Gfx10 => 125,
-                    _ => 124,
+                let null = match family {
+                    Family::Gfx8 | Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => 0,
+                    Family::Gfx10 => 125,
+                    Family::Gfx11 | Family::Gfx12 => 124,
                 };
                 let is_scratch = row.operation.starts_with("scratch");
                 let offset = place(Role::Offset, if has(Role::Address) { 16 } else { 0 });

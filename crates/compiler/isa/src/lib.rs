@@ -7,10 +7,13 @@ mod instruction;
 mod known;
 mod print;
 mod row;
+mod special;
 mod table;
 mod target;
 
 pub use decode::{DecodeError, Decoder, Syntax};
 pub use instruction::*;
 pub use known::KnownInstruction;
-pub use target::{Generation, Target, WaveSize};
+pub use special::{HardwareField, HardwareRegister, Message};
+pub use target::Generation; // TRANSITIONAL
+pub use target::{Family, Feature, IsaVersion, Target, WaveSize};

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use crate::encoding::{Encoding, Kind, Role, lines_for};
 use crate::row::{Row, parse_hex};
-use crate::{Generation, Target};
+use crate::{Family, Target};
 
 pub(crate) struct Table {
     encodings: Vec<Encoding>,
@@ -18,19 +18,19 @@ pub(crate) struct Table {
 impl Table {
     pub fn of(target: Target) -> &'static Self {
         static TABLES: [OnceLock<Table>; Target::ALL.len()] = [const { OnceLock::new() }; Target::ALL.len()];
-        let position = Target::ALL.iter().position(|&other| other == target).expect("every target is listed");
-        TABLES[position].get_or_init(|| Self::parse(target))
+        let representative = target.representative();
+        TABLES[representative.index()].get_or_init(|| Self::parse(representative))
     }
 
     fn parse(target: Target) -> Self {
-        let (family, text) = match (target.generation(), target.cdna()) {
-            (Generation::Gfx8, _) => ("gfx8", include_str!("../tables/gfx8.txt")),
-            (Generation::Gfx9, 0 | 1) => ("gfx9", include_str!("../tables/gfx9.txt")),
-            (Generation::Gfx9, 2) => ("cdna2", include_str!("../tables/cdna2.txt")),
-            (Generation::Gfx9, _) => ("cdna3", include_str!("../tables/cdna3.txt")),
-            (Generation::Gfx10, _) => ("gfx10", include_str!("../tables/gfx10.txt")),
-            (Generation::Gfx11, _) => ("gfx11", include_str!("../tables/gfx11.txt")),
-            (Generation::Gfx12, _) => ("gfx12", include_str!("../tables/gfx12.txt")),
+        let (family, text) = match target.family() {
+            Family::Gfx8 => ("gfx8", include_str!("../tables/gfx8.txt")),
+            Family::Gfx9 => ("gfx9", include_str!("../tables/gfx9.txt")),
+            Family::Cdna2 => ("cdna2", include_str!("../tables/cdna2.txt")),
+            Family::Cdna3 => ("cdna3", include_str!("../tables/cdna3.txt")),
+            Family::Gfx10 => ("gfx10", include_str!("../tables/gfx10.txt")),
+            Family::Gfx11 => ("gfx11", include_str!("../tables/gfx11.txt")),
+            Family::Gfx12 => ("gfx12", include_str!("../tables/gfx12.txt")),
         };
         let encodings = Encoding::of_family(family);
         let mut table = Self { encodings, rows: Vec::new(), index: Default::default(), names: Vec::new() };

@@ -13,15 +13,15 @@ from encodings_file import Encoding, encodings_of
 from operations import operation_of
 from probe import Prober, Row
 
+# For each family, the representative of each instruction set in src/target/table.rs.
 FAMILIES = {
     "gfx8": "gfx803",
-    "gfx9": "gfx900 gfx902 gfx904 gfx906 gfx908 gfx909 gfx90c gfx9-generic",
+    "gfx9": "gfx900 gfx904 gfx906 gfx908 gfx9-generic",
     "cdna2": "gfx90a",
     "cdna3": "gfx942 gfx950 gfx9-4-generic",
-    "gfx10": "gfx1010 gfx1011 gfx1012 gfx1013 gfx10-1-generic "
-    "gfx1030 gfx1031 gfx1032 gfx1033 gfx1034 gfx1035 gfx1036 gfx10-3-generic",
-    "gfx11": "gfx1100 gfx1101 gfx1102 gfx1103 gfx1150 gfx1151 gfx1152 gfx1153 gfx11-generic",
-    "gfx12": "gfx1200 gfx1201 gfx12-generic",
+    "gfx10": "gfx1010 gfx1012 gfx1013 gfx1030",
+    "gfx11": "gfx1100 gfx1150",
+    "gfx12": "gfx1201",
 }
 
 

@@ -1,7 +1,7 @@
 //! The formats that lie packed in registers: small integers, and floats narrower than binary32.
 
 use coxa_ir::{Expr, Type, Unary};
-use coxa_isa::Target;
+use coxa_isa::{Feature, Target};
 
 /// A binary32 has this many fraction bits, and this bias.
 const FRACTION: u32 = 23;
@@ -44,9 +44,9 @@ impl SmallFloat {
         Self { exponent, fraction, bias, specials }
     }
 
-    /// The 8-bit formats are the FNUZ ones on CDNA3, and the OCP ones elsewhere.
     pub fn parse(name: &str, target: Target) -> Option<Self> {
-        let or_fnuz = |specials| if target.cdna() == 3 { Specials::NanAtMinusZero } else { specials };
+        let or_fnuz =
+            |specials| if target.has(Feature::Fp8Fnuz) { Specials::NanAtMinusZero } else { specials };
         Some(match name {
             "f16" => Self::F16,
             "bf16" => Self::BF16,

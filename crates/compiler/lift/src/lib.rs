@@ -18,7 +18,7 @@ mod vector;
 mod wave;
 
 use coxa_ir::{Builder, Function, Signature};
-use coxa_isa::{Generation, Instruction, Target, WaveSize};
+use coxa_isa::{Feature, Instruction, Target, WaveSize};
 use coxa_object::CodeObject;
 
 pub use error::{LiftError, Problem};
@@ -40,7 +40,7 @@ fn translate(object: &CodeObject, kernel_index: usize, extras: Extras) -> Result
     let mut function = flow::link(&program, extras)?;
     function.signature.has_unscaled_stack = program.has_unscaled_stack();
     coxa_ir::passes::lower_awaits(&mut function);
-    coxa_ir::passes::infer_fences(&mut function, object.target().generation() < Generation::Gfx10);
+    coxa_ir::passes::infer_fences(&mut function, !object.target().has(Feature::Vscnt));
     Ok(function)
 }
 

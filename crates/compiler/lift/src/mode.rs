@@ -1,7 +1,7 @@
 //! The MODE register, and what it does to floats.
 
 use coxa_ir::{Expr, Math, Type};
-use coxa_isa::Generation;
+use coxa_isa::Feature;
 
 use crate::registers::Register;
 use crate::wave::Wave;
@@ -50,14 +50,13 @@ impl<'b> Wave<'b> {
         }
     }
 
-    /// gfx12 has no IEEE mode.
     pub fn is_ieee(&self) -> Expr<'b> {
-        self.mode_bit(IEEE) & u32::from(self.generation() < Generation::Gfx12)
+        self.mode_bit(IEEE) & u32::from(self.has(Feature::IeeeMode))
     }
 
-    /// Whether the clamp makes a NaN zero, as it always does on gfx12.
+    /// Whether the clamp makes a NaN zero.
     pub fn clamps_nan(&self) -> Expr<'b> {
-        self.mode_bit(DX10_CLAMP) | u32::from(self.generation() == Generation::Gfx12)
+        self.mode_bit(DX10_CLAMP) | u32::from(!self.has(Feature::Dx10ClampMode))
     }
 
     /// 0 is to nearest even, 1 upward, 2 downward and 3 toward zero.

@@ -1,10 +1,10 @@
 //! The state in which a wave starts.
 
 use coxa_ir::{Access, Coherence, Expr, Input, Signature, Space, Type};
-use coxa_isa::{Generation, Operand, Target, WaveSize, sgpr};
+use coxa_isa::{Feature, Operand, Target, WaveSize, sgpr};
 use coxa_object::{ArgumentKind, Hidden, Kernel, UserSgpr};
 
-use crate::memory::buffer::SCRATCH_DESCRIPTOR;
+use crate::memory::descriptor::SCRATCH_DESCRIPTOR;
 use crate::mode;
 use crate::registers::Register;
 use crate::wave::Wave;
@@ -12,7 +12,7 @@ use crate::wave::Wave;
 const MAX_USER_SGPRS: usize = 32;
 
 pub(crate) fn wave_size(target: Target, kernel: &Kernel) -> WaveSize {
-    if target.generation() < Generation::Gfx10 { WaveSize::Wave64 } else { kernel.descriptor.wave_size() }
+    if target.has(Feature::WavefrontSize32) { kernel.descriptor.wave_size() } else { WaveSize::Wave64 }
 }
 
 /// A kernel that has arguments preloaded starts with a stub for firmware that cannot do that.
@@ -22,13 +22,14 @@ pub(crate) fn first_instruction(kernel: &Kernel) -> u32 {
 }
 
 pub(crate) fn initial_mode(target: Target, kernel: &Kernel) -> u32 {
-    let mode = kernel.descriptor.initial_mode();
-    // gfx12 has neither bit, and always clamps NaN to zero.
-    if target.generation() == Generation::Gfx12 {
-        mode & !(1 << mode::IEEE) | 1 << mode::DX10_CLAMP
-    } else {
-        mode
+    let mut mode = kernel.descriptor.initial_mode();
+    if !target.has(Feature::IeeeMode) {
+        mode &= !(1 << mode::IEEE);
     }
+    if !target.has(Feature::Dx10ClampMode) {
+        mode |= 1 << mode::DX10_CLAMP;
+    }
+    mode
 }
 
 pub(crate) fn hidden_offset(kernel: &Kernel, hidden: Hidden) -> Option<u32> {
@@ -60,7 +61,7 @@ pub(crate) fn set_registers(wave: &Wave<'_>, kernel: &Kernel) {
     wave.write(Operand::Sgpr(sgpr::FLAT_SCRATCH), builder.u64(0));
     set_scalars(wave, 0, user_values(wave, kernel));
     set_scalars(wave, kernel.descriptor.user_sgpr_count(), system_values(wave, kernel));
-    if wave.generation() == Generation::Gfx12 {
+    if wave.has(Feature::ArchitectedSgprs) {
         let [x, y, z] = [0, 1, 2].map(|axis| builder.input(Input::WorkgroupId(axis)));
         let yz = if kernel.descriptor.wants_workgroup_id(2) { y | z << 16 } else { y };
         set_scalars(wave, u32::from(sgpr::TTMP0) + 7, vec![yz, builder.input(Input::WaveId) << 25, x]);
@@ -69,7 +70,7 @@ pub(crate) fn set_registers(wave: &Wave<'_>, kernel: &Kernel) {
         let is_wanted = u32::from(axis) < kernel.descriptor.work_item_axes();
         if is_wanted { builder.input(Input::WorkItemId(axis)) } else { builder.u32(0) }
     });
-    if wave.setting.target.packs_work_item_ids() {
+    if wave.has(Feature::PackedTid) {
         wave.set(Register::Vector(0), ids[0] | (ids[1] | ids[2] << 10) << 10);
     } else {
         let wanted = (0..kernel.descriptor.work_item_axes() as u8).zip(ids);
@@ -115,10 +116,10 @@ fn system_values<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Vec<Expr<'b>> {
         let [x, y, z] = [0, 1, 2].map(|axis| builder.input(Input::WorkgroupSize(axis)));
         let (index, count) =
             (builder.input(Input::WaveId), (x * y * z + (wave.lanes - 1)).div_unsigned(wave.lanes));
-        let place = if wave.setting.target.version() >= 0x1030 { index << 20 } else { builder.u32(0) };
+        let place = if wave.has(Feature::WaveIdInWorkgroupInfo) { index << 20 } else { builder.u32(0) };
         values.push(index.equals(0).low() << 31 | place | index << 6 | count);
     }
-    if !wave.setting.target.has_architected_scratch() {
+    if !wave.has(Feature::ArchitectedFlatScratch) {
         // The wave's offset into scratch.
         values.push(builder.u32(0));
     }

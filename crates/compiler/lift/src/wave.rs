@@ -5,7 +5,7 @@ use std::cell::{Cell, RefCell};
 use coxa_ir::{
     Block, Builder, Expr, Op, PRIVATE_APERTURE, SHARED_APERTURE, Terminator, TrapKind, Type, Value,
 };
-use coxa_isa::{Form, Generation, InlineFloat, Instruction, Operand, Target, sgpr};
+use coxa_isa::{Feature, Form, InlineFloat, Instruction, Operand, Target, sgpr};
 
 use crate::number::{Class, Number};
 use crate::registers::{Register, Registers};
@@ -40,7 +40,7 @@ impl Setting {
     pub fn of_any_kernel(target: Target) -> Self {
         Self {
             target,
-            has_sram_ecc: target.supports_sram_ecc(),
+            has_sram_ecc: target.has(Feature::SrameccSupport),
             initial_mode: mode::USUAL,
             changing_mode_bits: 0,
             flat_reaches_lds: true,
@@ -150,8 +150,8 @@ impl<'b> Wave<'b> {
         self.registers.borrow_mut().fill_phis(&mut self.builder.function_mut());
     }
 
-    pub fn generation(&self) -> Generation {
-        self.setting.target.generation()
+    pub fn has(&self, feature: Feature) -> bool {
+        self.setting.target.has(feature)
     }
 
     pub fn get(&self, register: Register) -> Expr<'b> {
@@ -255,8 +255,7 @@ impl<'b> Wave<'b> {
     fn special(&self, operand: Operand, Number { class, ty }: Number) -> Expr<'b> {
         let builder = self.builder;
         let aperture = |high: u32, low: u32| {
-            // Before gfx11, compilers read an aperture's high half as a 32-bit operand.
-            let is_high_half = ty != Type::I64 && self.generation() < Generation::Gfx11;
+            let is_high_half = ty != Type::I64 && !self.has(Feature::WideApertureRegs);
             builder
                 .constant(ty, if is_high_half { high.into() } else { u64::from(high) << 32 | u64::from(low) })
         };

@@ -85,8 +85,8 @@ impl Bundle {
     pub fn choose(&self, device: Target) -> Result<(&Entry, Fit)> {
         let rank = |entry: &Entry| {
             let target = entry.target?;
-            let distance = target.version().abs_diff(device.version());
-            Some((Fit::of(target, device), distance, entry.name.contains("xnack+")))
+
+            Some((Fit::of(target, device), target.distance(device), entry.name.contains("xnack+")))
         };
         let ranked = self.entries.iter().filter_map(|entry| Some((entry, rank(entry)?)));
         let best = ranked.min_by_key(|&(_, rank)| rank);
@@ -98,7 +98,11 @@ impl Bundle {
         ObjectError::NoUsableCode(match names.join(", ") {
             list if list.is_empty() => "it has no device code at all".into(),
             list if self.entries.iter().any(Entry::is_spir_v) => format!("it has only {list}, and {SPIR_V}"),
-            list => format!("it has only {list}; build with an --offload-arch from gfx803 to gfx1201"),
+            list => {
+                let [oldest, newest] = [Target::processors().next(), Target::processors().next_back()]
+                    .map(|end| end.expect("there are processors"));
+                format!("it has only {list}; build with an --offload-arch from {oldest} to {newest}")
+            }
         })
     }
 }
@@ -152,25 +156,13 @@ impl Fit {
     pub fn of(code: Target, device: Target) -> Self {
         if code == device {
             Self::Exact
-        } else if generic_family(device) == Some(code.name()) {
+        } else if device.generic() == Some(code) {
             Self::Generic
         } else if code.native_wave_size() == device.native_wave_size() {
             Self::SameWaveSize
         } else {
             Self::OtherWaveSize
         }
-    }
-}
-
-fn generic_family(device: Target) -> Option<&'static str> {
-    match device.version() {
-        0x900..=0x906 | 0x909 | 0x90c => Some("gfx9-generic"),
-        0x942 | 0x950 => Some("gfx9-4-generic"),
-        0x1010..=0x101f => Some("gfx10-1-generic"),
-        0x1030..=0x103f => Some("gfx10-3-generic"),
-        0x1100..=0x11ff => Some("gfx11-generic"),
-        0x1200..=0x120f => Some("gfx12-generic"),
-        _ => None,
     }
 }
 

@@ -1,6 +1,6 @@
 //! The header, notes and symbols of a code object.
 
-use coxa_isa::Target;
+use coxa_isa::{Feature, Target};
 use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionTable, Sym, SymbolTable};
@@ -64,7 +64,7 @@ impl Identity {
         let machine = flags as u8;
         match Target::from_elf_machine(machine) {
             Some(target) => {
-                Ok(Self { target, version, has_sram_ecc: target.supports_sram_ecc() && !is_ecc_off })
+                Ok(Self { target, version, has_sram_ecc: target.has(Feature::SrameccSupport) && !is_ecc_off })
             }
             None => unsupported(format!(
                 "the code object's processor (EF_AMDGPU_MACH {machine:#x}) is not supported"

@@ -2,8 +2,9 @@
 
 use super::operand::LITERAL;
 use super::{DecodeError, Reader};
+use crate::Family::*;
 use crate::encoding::{Kind, Role};
-use crate::{Buffer, CachePolicy, Flat, Generation, Lds, Operand, ScalarMemory};
+use crate::{Buffer, CachePolicy, Flat, Lds, Operand, ScalarMemory};
 
 /// In a flat instruction's scalar address: there is none.
 const OFF: u32 = 0x7f;
@@ -20,21 +21,23 @@ impl Reader {
             cache: self.cache_policy(),
             ..ScalarMemory::default()
         };
-        let generation = self.decoder.target.generation();
         if memory.base.is_none() && !row.operation.contains("_pc_rel") {
             return Ok(memory);
         }
-        let register = if generation >= Generation::Gfx10 || syntax.is_set(Role::HasScalarOffset) {
+        // An encoding with no bit to choose between the two offsets always has both.
+        let has_both = !syntax.has_field(Role::HasOffset);
+        let register = if has_both || syntax.is_set(Role::HasScalarOffset) {
             Some(syntax.get(Role::ScalarOffset))
         } else {
             (!syntax.is_set(Role::HasOffset)).then(|| syntax.get(Role::Offset) & 0x7f)
         };
         let register = register.map(|code| self.scalar_register(code as u8, 1)).transpose()?;
         memory.register_offset = register.filter(|&register| register != Operand::Null);
-        if generation == Generation::Gfx8 && syntax.is_set(Role::HasOffset) {
-            memory.offset = syntax.get(Role::Offset) as i32;
-        } else if generation >= Generation::Gfx10 || syntax.is_set(Role::HasOffset) {
-            memory.offset = self.signed_offset();
+        if has_both || syntax.is_set(Role::HasOffset) {
+            memory.offset = match self.decoder.target.family() {
+                Gfx8 => syntax.get(Role::Offset) as i32,
+                Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 | Gfx12 => self.signed_offset(),
+            };
         }
         Ok(memory)
     }
@@ -57,14 +60,14 @@ impl Reader {
 
     pub(super) fn flat(&self) -> Result<Flat, DecodeError> {
         let (syntax, row) = (self.syntax, self.syntax.row);
-        let generation = self.decoder.target.generation();
+        let family = self.decoder.target.family();
         let base = syntax.get(Role::Base);
         let scalar_address = if base == OFF { None } else { self.scalar_operand(Role::Base)? };
         let scalar_address = scalar_address.filter(|&operand| operand != Operand::Null);
         let has_address = match row.operation.starts_with("scratch") {
             true if syntax.has_field(Role::HasAddress) => syntax.is_set(Role::HasAddress),
             // On gfx10 only `null` asks for a vector address, and OFF for no address at all.
-            true => scalar_address.is_none() && !(generation == Generation::Gfx10 && base == OFF),
+            true => scalar_address.is_none() && !(family == Gfx10 && base == OFF),
             false => true,
         };
         let address = row.slot(Role::Address).filter(|_| has_address).map(|slot| {
@@ -74,7 +77,10 @@ impl Reader {
         let cache = self.cache_policy();
         let to_lds = syntax.is_set(Role::Lds) || row.operation.contains("_lds_");
         let has_result = !to_lds && (!row.is_atomic() || cache.bits & 1 != 0);
-        let is_signed = generation == Generation::Gfx12 || !row.operation.starts_with("flat");
+        let is_signed = match family {
+            Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 => !row.operation.starts_with("flat"),
+            Gfx12 => true,
+        };
         Ok(Flat {
             dst: if has_result { self.data_operand(Role::Dst, 0)? } else { None },
             address: address.transpose()?,
@@ -139,11 +145,13 @@ impl Reader {
 
     fn cache_policy(&self) -> CachePolicy {
         let bits = self.syntax.get(Role::Cache) as u8;
-        let coherent_bits = match (self.decoder.target.generation(), self.syntax.encoding.kind) {
-            (Generation::Gfx12, Kind::Smem) => 0b1100,
-            (Generation::Gfx12, _) => 0b11000,
-            (_, Kind::Smem) => 0b11,
-            _ => 0b101,
+        let coherent_bits = match (self.decoder.target.family(), self.syntax.encoding.kind) {
+            // Any scope wider than the compute unit.
+            (Gfx12, Kind::Smem) => 0b1100,
+            (Gfx12, _) => 0b11000,
+            // Any bit but `slc` or `nt`.
+            (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, Kind::Smem) => 0b11,
+            (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, _) => 0b101,
         };
         CachePolicy { coherent: bits & coherent_bits != 0, bits }
     }

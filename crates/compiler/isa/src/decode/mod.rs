@@ -10,7 +10,7 @@ use std::fmt;
 use crate::encoding::{Encoding, Kind, Role};
 use crate::row::Row;
 use crate::table::Table;
-use crate::{Form, Instruction, Target, WaveSize};
+use crate::{Feature, Form, Instruction, Target, WaveSize};
 
 pub(crate) use operand::NAMED_PAIRS;
 pub(crate) use vector::matrix_source_registers;
@@ -68,9 +68,9 @@ impl fmt::Debug for Syntax {
 }
 
 impl Decoder {
-    /// Targets before gfx10 have only wave64, and ignore `wave`.
+    /// A target that has only wave64 ignores `wave`.
     pub fn new(target: Target, wave: WaveSize) -> Self {
-        let wave = if target.native_wave_size() == WaveSize::Wave64 { WaveSize::Wave64 } else { wave };
+        let wave = if target.wave_sizes().contains(&wave) { wave } else { WaveSize::Wave64 };
         Self { target, wave, table: Table::of(target) }
     }
 
@@ -127,6 +127,10 @@ struct Reader {
 }
 
 impl Reader {
+    fn has(&self, feature: Feature) -> bool {
+        self.decoder.target.has(feature)
+    }
+
     fn invalid(&self, problem: &'static str) -> DecodeError {
         DecodeError::Invalid { mnemonic: self.syntax.row.mnemonic, problem }
     }

@@ -1,7 +1,7 @@
 //! The numbering of registers and constants in operand fields.
 
 use super::{DecodeError, Reader};
-use crate::{Generation, InlineFloat, Operand, sgpr};
+use crate::{Family, InlineFloat, Operand, sgpr};
 
 pub(super) const LITERAL: u32 = 255;
 
@@ -19,6 +19,28 @@ const INLINE_FLOATS: [InlineFloat; 9] = {
     use InlineFloat::*;
     [Half, MinusHalf, One, MinusOne, Two, MinusTwo, Four, MinusFour, InverseTwoPi]
 };
+
+/// The codes of the scalar registers that move from one family to the next.
+struct Numbering {
+    /// How many codes, from zero, are ordinary registers.
+    general: u8,
+    first_trap: u8,
+    m0: u8,
+    null: Option<u8>,
+}
+
+impl Numbering {
+    fn of(family: Family) -> Self {
+        match family {
+            Family::Gfx8 => Self { general: 102, first_trap: 112, m0: 124, null: None },
+            Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => {
+                Self { general: 102, first_trap: 108, m0: 124, null: None }
+            }
+            Family::Gfx10 => Self { general: 106, first_trap: 108, m0: 124, null: Some(125) },
+            Family::Gfx11 | Family::Gfx12 => Self { general: 106, first_trap: 108, m0: 125, null: Some(124) },
+        }
+    }
+}
 
 impl Reader {
     /// An operand of `registers` registers, from a field that holds a scalar register, a constant or
@@ -57,16 +79,13 @@ impl Reader {
     }
 
     pub(super) fn scalar_register(&self, code: u8, registers: u8) -> Result<Operand, DecodeError> {
-        let generation = self.decoder.target.generation();
-        let (null, m0) = if generation >= Generation::Gfx11 { (124, 125) } else { (125, 124) };
-        let general = if generation >= Generation::Gfx10 { 106 } else { 102 };
-        let first_trap = if generation == Generation::Gfx8 { 112 } else { 108 };
+        let Numbering { general, first_trap, m0, null } = Numbering::of(self.decoder.target.family());
         // The first register of the group that the code is in, the code's place there, and the group's size.
         let (first, index, count) = match code {
             _ if code < general => (0, code, 106),
-            _ if code == null && generation >= Generation::Gfx10 => return Ok(Operand::Null),
-            _ if code == null => return Err(self.invalid("a reserved operand number")),
+            _ if Some(code) == null => return Ok(Operand::Null),
             _ if code == m0 => (sgpr::M0, 0, 1),
+            124..=125 => return Err(self.invalid("a reserved operand number")),
             102..=103 => (sgpr::FLAT_SCRATCH, code & 1, 2),
             104..=105 => (sgpr::XNACK_MASK, code & 1, 2),
             106..=107 => (sgpr::VCC, code & 1, 2),

@@ -5,7 +5,7 @@ use super::{DecodeError, Reader};
 use crate::encoding::{Kind, Role};
 use crate::row::{Element, Row, Slot};
 use crate::{
-    Dpp, DppControl, Extension, Field, Form, Generation, Instruction, Operand, Sdwa, UnusedBits, Vector,
+    Dpp, DppControl, Extension, Feature, Field, Form, Instruction, Operand, Sdwa, UnusedBits, Vector,
     WaveSize, sgpr,
 };
 
@@ -50,19 +50,20 @@ impl Reader {
         let is_long = matches!(self.syntax.encoding.kind, Kind::Vop3 | Kind::Vop3p);
         let mut vector = if is_long { self.modifiers()? } else { Vector::default() };
         let row = self.syntax.row;
-        let is_rdna = self.decoder.target.generation() >= Generation::Gfx10;
+
         let takes_dpp = row.dpp[usize::from(is_long)] && !matches!(row.kind, Kind::Vopd);
         let overrides = match self.syntax.get(Role::Src0) {
             SDWA if row.sdwa && !is_long => self.sdwa(&mut vector)?,
             DPP16 if takes_dpp => self.dpp(&mut vector, is_long)?,
-            code @ (DPP8 | DPP8_FETCH_INACTIVE) if takes_dpp && is_rdna => {
+            code @ (DPP8 | DPP8_FETCH_INACTIVE) if takes_dpp && self.has(Feature::Dpp8) => {
                 let word = self.trailing_word();
                 vector.extension = Extension::Dpp8 { selectors: word >> 8, fetch_inactive: code != DPP8 };
                 Overrides { sources: [Some(256 + bits(word, 0, 8)), None], mask: None }
             }
             _ => Overrides::default(),
         };
-        let has_room_for_literal = self.size == self.syntax.encoding.size && (is_rdna || !is_long);
+        let has_room_for_literal =
+            self.size == self.syntax.encoding.size && (!is_long || self.has(Feature::Vop3Literal));
         let mut sources = 0;
         for slot in row.slots() {
             let mut code = self.operand_code(slot, &overrides);
@@ -165,7 +166,7 @@ impl Reader {
 
     fn sdwa(&mut self, vector: &mut Vector) -> Result<Overrides, DecodeError> {
         let word = self.trailing_word();
-        let is_gfx8 = self.decoder.target.generation() == Generation::Gfx8;
+
         let is_compare = self.syntax.encoding.kind == Kind::Vopc;
         let field = |lowest| match bits(word, lowest, 3) as u8 {
             byte @ 0..=3 => Ok(Field::Byte(byte)),
@@ -188,11 +189,11 @@ impl Reader {
                 sdwa.sign_extend[index] = bits(word, lowest + 3, 1) != 0;
                 vector.neg |= (bits(word, lowest + 4, 1) as u8) << index;
                 vector.abs |= (bits(word, lowest + 5, 1) as u8) << index;
-                let is_scalar = !is_gfx8 && bits(word, lowest + 7, 1) != 0;
+                let is_scalar = self.has(Feature::SdwaScalar) && bits(word, lowest + 7, 1) != 0;
                 overrides.sources[index] = Some(if is_scalar { number } else { 256 + number });
             }
         }
-        if is_compare && !is_gfx8 {
+        if is_compare && self.has(Feature::SdwaSdst) {
             overrides.mask = (bits(word, 15, 1) != 0).then(|| bits(word, 8, 7));
         } else {
             vector.clamp = bits(word, 13, 1) != 0;
@@ -205,7 +206,7 @@ impl Reader {
                 2 => UnusedBits::Preserve,
                 _ => return Err(self.invalid("a reserved SDWA rule for unused bits")),
             };
-            vector.output_modifier = if is_gfx8 { 0 } else { bits(word, 14, 2) as u8 };
+            vector.output_modifier = if self.has(Feature::SdwaOmod) { bits(word, 14, 2) as u8 } else { 0 };
         }
         vector.extension = Extension::Sdwa(sdwa);
         Ok(overrides)
@@ -213,24 +214,24 @@ impl Reader {
 
     fn dpp(&mut self, vector: &mut Vector, is_long: bool) -> Result<Overrides, DecodeError> {
         let word = self.trailing_word();
-        let target = self.decoder.target;
-        let is_rdna = target.generation() >= Generation::Gfx10;
+        let crosses_rows = self.has(Feature::DppWavefrontShifts);
+        let shares_rows = self.has(Feature::DppRowShare);
         let amount = bits(word, 8, 4) as u8;
         let control = match bits(word, 8, 9) {
             lanes @ 0..=0xff => DppControl::QuadPermute(lanes as u8),
             0x101..=0x10f => DppControl::RowShiftLeft(amount),
             0x111..=0x11f => DppControl::RowShiftRight(amount),
             0x121..=0x12f => DppControl::RowRotateRight(amount),
-            0x130 if !is_rdna => DppControl::WaveShiftLeft,
-            0x134 if !is_rdna => DppControl::WaveRotateLeft,
-            0x138 if !is_rdna => DppControl::WaveShiftRight,
-            0x13c if !is_rdna => DppControl::WaveRotateRight,
+            0x130 if crosses_rows => DppControl::WaveShiftLeft,
+            0x134 if crosses_rows => DppControl::WaveRotateLeft,
+            0x138 if crosses_rows => DppControl::WaveShiftRight,
+            0x13c if crosses_rows => DppControl::WaveRotateRight,
             0x140 => DppControl::RowMirror,
             0x141 => DppControl::RowHalfMirror,
-            0x142 if !is_rdna => DppControl::RowBroadcast15,
-            0x143 if !is_rdna => DppControl::RowBroadcast31,
-            0x150..=0x15f if is_rdna || target.cdna() >= 2 => DppControl::RowShare(amount),
-            0x160..=0x16f if is_rdna => DppControl::RowXor(amount),
+            0x142 if crosses_rows => DppControl::RowBroadcast15,
+            0x143 if crosses_rows => DppControl::RowBroadcast31,
+            0x150..=0x15f if shares_rows || self.has(Feature::Dpp64Bit) => DppControl::RowShare(amount),
+            0x160..=0x16f if shares_rows => DppControl::RowXor(amount),
             _ => return Err(self.invalid("a DPP control that this target lacks")),
         };
         if !is_long {
@@ -242,7 +243,7 @@ impl Reader {
             row_mask: bits(word, 28, 4) as u8,
             bank_mask: bits(word, 24, 4) as u8,
             bound_control: bits(word, 19, 1) != 0,
-            fetch_inactive: is_rdna && bits(word, 18, 1) != 0,
+            fetch_inactive: shares_rows && bits(word, 18, 1) != 0,
         });
         Ok(Overrides { sources: [Some(256 + bits(word, 0, 8)), None], mask: None })
     }

@@ -1,8 +1,9 @@
 //! The immediates of scalar instructions, many of which pack several named fields.
 
 use super::Printer;
-use crate::Generation;
+use crate::Family::*;
 use crate::row::Element;
+use crate::{Feature, HardwareField};
 
 const DELAY_CAUSES: [&str; 12] = [
     "NO_DEP",
@@ -45,7 +46,7 @@ impl Printer {
     }
 
     fn hardware_register(&self, value: u16) -> String {
-        let (number, lowest, width) = (value & 63, value >> 6 & 31, (value >> 11) + 1);
+        let [number, lowest, width] = HardwareField::unpack(value);
         let name = self.decoder.table.name("hwreg", number).map_or(number.to_string(), str::to_owned);
         if (lowest, width) == (0, 32) {
             format!("hwreg({name})")
@@ -55,9 +56,9 @@ impl Printer {
     }
 
     fn message(&self, value: u16) -> String {
-        let (defined, number, operation, stream) = match self.decoder.target.generation() {
-            Generation::Gfx11 | Generation::Gfx12 => (0xff, value & 0xff, 0, 0),
-            _ => (0x37f, value & 15, value >> 4 & 7, value >> 8 & 3),
+        let (defined, number, operation, stream) = match self.decoder.target.family() {
+            Gfx11 | Gfx12 => (0xff, value & 0xff, 0, 0),
+            Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 => (0x37f, value & 15, value >> 4 & 7, value >> 8 & 3),
         };
         match self.decoder.table.name("message", value & defined) {
             Some(name) => format!("sendmsg({name})"),
@@ -68,11 +69,11 @@ impl Printer {
 
     fn wait_counters(&self, value: u16) -> String {
         let vector_loads = value & 15 | value >> 14 << 4;
-        let [vm, export, lgkm] = match self.decoder.target.generation() {
-            Generation::Gfx8 => [(value & 15, 15), (value >> 4, 7), (value >> 8, 15)],
-            Generation::Gfx9 => [(vector_loads, 63), (value >> 4, 7), (value >> 8, 15)],
-            Generation::Gfx10 => [(vector_loads, 63), (value >> 4, 7), (value >> 8, 63)],
-            _ => [(value >> 10, 63), (value, 7), (value >> 4, 63)],
+        let [vm, export, lgkm] = match self.decoder.target.family() {
+            Gfx8 => [(value & 15, 15), (value >> 4, 7), (value >> 8, 15)],
+            Gfx9 | Cdna2 | Cdna3 => [(vector_loads, 63), (value >> 4, 7), (value >> 8, 15)],
+            Gfx10 => [(vector_loads, 63), (value >> 4, 7), (value >> 8, 63)],
+            Gfx11 | Gfx12 => [(value >> 10, 63), (value, 7), (value >> 4, 63)],
         };
         let named = [("vmcnt", vm), ("expcnt", export), ("lgkmcnt", lgkm)];
         counters(&named.map(|(name, (value, most))| (name, value & most, most)))
@@ -88,7 +89,7 @@ impl Printer {
             ("depctr_va_vcc", 1, 1),
             ("depctr_vm_vsrc", 2, 7),
         ];
-        let fields = &fields[usize::from(self.decoder.target.version() < 0x1030)..];
+        let fields = &fields[usize::from(!self.decoder.target.has(Feature::DepCtrHoldCnt))..];
         let defined = fields.iter().fold(0, |all, (_, lowest, most)| all | most << lowest);
         if value & !defined != 0 {
             return format!("{value:#x}");

@@ -1,9 +1,10 @@
 //! Scalar memory, LDS, flat and buffer instructions.
 
 use super::Printer;
+use crate::Family::*;
 use crate::encoding::{Kind, Role};
 use crate::row::{Element, Slot};
-use crate::{Buffer, CachePolicy, Flat, Generation, Lds, Operand, ScalarMemory};
+use crate::{Buffer, CachePolicy, Feature, Flat, Lds, Operand, ScalarMemory};
 
 fn signed_hex(value: i32) -> String {
     format!("{}{:#x}", if value < 0 { "-" } else { "" }, value.unsigned_abs())
@@ -23,7 +24,7 @@ impl Printer {
     }
 
     pub(super) fn scalar_memory(&mut self, memory: &ScalarMemory) {
-        let (syntax, generation) = (self.syntax, self.decoder.target.generation());
+        let syntax = self.syntax;
         let count = match (syntax.row.slot(Role::Data0), memory.data) {
             (Some(slot), Some(Operand::Integer(value))) if slot.is_immediate() => {
                 Some(self.immediate(slot.element, value as u16))
@@ -47,10 +48,10 @@ impl Printer {
             return;
         }
         self.push_role(Role::Base, memory.base);
-        let shows_offset = match generation {
-            Generation::Gfx8 | Generation::Gfx9 => syntax.is_set(Role::HasOffset),
-            Generation::Gfx10 | Generation::Gfx11 => memory.offset != 0,
-            Generation::Gfx12 => true,
+        let shows_offset = match self.decoder.target.family() {
+            Gfx8 | Gfx9 | Cdna2 | Cdna3 => syntax.is_set(Role::HasOffset),
+            Gfx10 | Gfx11 => memory.offset != 0,
+            Gfx12 => true,
         };
         if memory.register_offset.is_none() && shows_offset {
             self.push_operand(offset);
@@ -80,7 +81,7 @@ impl Printer {
     }
 
     fn swizzle(&self, pattern: u16) -> String {
-        let has_rotate = self.decoder.target.generation() >= Generation::Gfx9;
+        let has_rotate = self.decoder.target.has(Feature::DsSwizzleRotate);
         let (and, or, xor) = (pattern & 31, pattern >> 5 & 31, pattern >> 10 & 31);
         let group = 32 - and;
         let arguments = match pattern {
@@ -159,13 +160,13 @@ impl Printer {
     }
 
     fn cache_policy(&mut self, cache: CachePolicy) {
-        let (target, is_scalar) = (self.decoder.target, self.syntax.encoding.kind == Kind::Smem);
-        let names: &[&str] = match target.generation() {
-            Generation::Gfx12 => return self.hint_and_scope(cache.bits, if is_scalar { 2 } else { 3 }),
+        let is_scalar = self.syntax.encoding.kind == Kind::Smem;
+        let names: &[&str] = match self.decoder.target.family() {
+            Gfx12 => return self.hint_and_scope(cache.bits, if is_scalar { 2 } else { 3 }),
             _ if is_scalar => &["glc", "dlc"],
-            _ if target.cdna() >= 3 => &["sc0", "nt", "sc1"],
-            Generation::Gfx8 | Generation::Gfx9 => &["glc", "slc", "scc"],
-            _ => &["glc", "slc", "dlc"],
+            Cdna3 => &["sc0", "nt", "sc1"],
+            Gfx8 | Gfx9 | Cdna2 => &["glc", "slc", "scc"],
+            Gfx10 | Gfx11 => &["glc", "slc", "dlc"],
         };
         for (bit, name) in names.iter().enumerate() {
             self.push_modifier(cache.bits >> bit & 1 != 0, name);

@@ -4,7 +4,7 @@ use super::Printer;
 use crate::decode::matrix_source_registers;
 use crate::encoding::{Kind, Role};
 use crate::row::{Element, Selector, Slot};
-use crate::{Dpp, DppControl, Extension, Field, Generation, Operand, Sdwa, UnusedBits, Vector};
+use crate::{Dpp, DppControl, Extension, Feature, Field, Operand, Sdwa, UnusedBits, Vector};
 
 /// `[a,b,...]` of the first `count` values of `width` bits each.
 fn list(packed: u32, count: u8, width: u8) -> String {
@@ -50,7 +50,7 @@ impl Printer {
 
     fn suffix(&self, vector: &Vector, is_long: bool) -> &'static str {
         let row = self.syntax.row;
-        let generation = self.decoder.target.generation();
+
         let is_compare = row.kind == Kind::Vopc;
         match vector.extension {
             Extension::Dpp(_) | Extension::Dpp8 { .. } if is_long => "_e64_dpp",
@@ -59,7 +59,7 @@ impl Printer {
             {
                 ""
             }
-            Extension::Sdwa(_) if is_compare && generation == Generation::Gfx8 => "",
+            Extension::Sdwa(_) if is_compare && !self.decoder.target.has(Feature::SdwaSdst) => "",
             Extension::Sdwa(_) => "_sdwa",
             Extension::Dpp(_) | Extension::Dpp8 { .. } if is_compare => "",
             Extension::Dpp(_) | Extension::Dpp8 { .. } => "_dpp",
@@ -146,7 +146,9 @@ impl Printer {
             Extension::Matrix { cbsz, abid, blgp } => {
                 self.push_number("cbsz", cbsz);
                 self.push_number("abid", abid);
-                if self.decoder.target.cdna() >= 3 && self.syntax.row.operation.starts_with("v_mfma_f64") {
+                if self.decoder.target.has(Feature::MfmaF64Neg)
+                    && self.syntax.row.operation.starts_with("v_mfma_f64")
+                {
                     self.push_list("neg", blgp, 3);
                 } else {
                     self.push_number("blgp", blgp);
@@ -197,7 +199,9 @@ impl Printer {
             DppControl::RowHalfMirror => "row_half_mirror".to_owned(),
             DppControl::RowBroadcast15 => "row_bcast:15".to_owned(),
             DppControl::RowBroadcast31 => "row_bcast:31".to_owned(),
-            DppControl::RowShare(lane) if self.decoder.target.cdna() != 0 => format!("row_newbcast:{lane}"),
+            DppControl::RowShare(lane) if self.decoder.target.has(Feature::Dpp64Bit) => {
+                format!("row_newbcast:{lane}")
+            }
             DppControl::RowShare(lane) => format!("row_share:{lane}"),
             DppControl::RowXor(mask) => format!("row_xmask:{mask}"),
         };

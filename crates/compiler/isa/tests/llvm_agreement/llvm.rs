@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null;
 use std::sync::LazyLock;
 
-use coxa_isa::{Generation, Target, WaveSize};
+use coxa_isa::{Target, WaveSize};
 use libloading::Library;
 
 type Create = unsafe extern "C" fn(
@@ -38,7 +38,7 @@ pub struct Disassembler(*mut c_void);
 
 impl Disassembler {
     pub fn new(target: Target, wave: WaveSize) -> Self {
-        let true16 = if target.generation() >= Generation::Gfx11 { ",+real-true16" } else { "" };
+        let true16 = if target.isa_version().major >= 11 { ",+real-true16" } else { "" };
         let features = CString::new(format!("+wavefrontsize{}{true16}", wave.lanes())).unwrap();
         let (triple, name) = (c"amdgcn-amd-amdhsa", CString::new(target.name()).unwrap());
         // SAFETY: the strings outlive the call, and the callbacks may be null.

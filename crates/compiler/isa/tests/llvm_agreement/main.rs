@@ -5,17 +5,14 @@
 //! `COXA_TEST_TARGETS` names the only targets to sweep.
 
 mod llvm;
+mod targets;
 
 use std::collections::BTreeMap;
 
-use coxa_isa::{DecodeError, Decoder, Form, Generation, Target, WaveSize};
+use coxa_isa::{DecodeError, Decoder, Family, Form, Target, WaveSize};
 use llvm::Disassembler;
 
 const QUICK_STEPS: u32 = 8;
-const QUICK_TARGETS: [&str; 13] = [
-    "gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1013", "gfx1030",
-    "gfx1100", "gfx1150", "gfx1201",
-];
 
 /// SplitMix64.
 struct Random(u64);
@@ -145,7 +142,7 @@ impl Comparison {
     }
 
     fn sweep(&mut self, steps: u32) {
-        let mut random = Random(self.target.version().into());
+        let mut random = Random(u64::from_str_radix(&self.target.name()[3..], 16).unwrap_or_default());
         let known_instructions: Vec<_> = self.decoder.known_instructions().collect();
         for (known, example) in known_instructions
             .iter()
@@ -187,7 +184,7 @@ fn padded(word: u128) -> Vec<u8> {
 
 /// Whether LLVM has read something into the word that the target does not have.
 fn is_llvm_mistake(target: Target, word: u128, text: &str, size: usize) -> bool {
-    let generation = target.generation();
+    let major = target.isa_version().major;
     let has = |part| text.contains(part);
     let ends_past_v255 = text
         .split(']')
@@ -215,16 +212,12 @@ fn is_llvm_mistake(target: Target, word: u128, text: &str, size: usize) -> bool 
         || lost_literal
         || text.starts_with("v_")
             && text.split(' ').nth(1).is_some_and(|destination| destination.starts_with("src_"))
-        || generation < Generation::Gfx10 && has("null")
-        || generation == Generation::Gfx8 && has("flat_") && has("offset:")
-        || target.cdna() < 2
+        || major < 10 && has("null")
+        || major == 8 && has("flat_") && has("offset:")
+        || !matches!(target.family(), Family::Cdna2 | Family::Cdna3)
             && !text.starts_with("v_")
             && (has(" a[") || text.split(' ').any(|part| part.starts_with('a')))
-        || generation >= Generation::Gfx10 && word as u32 >> 26 == 0b110100 && has("v_")
-}
-
-fn waves(target: Target) -> &'static [WaveSize] {
-    &[WaveSize::Wave64, WaveSize::Wave32][..if target.generation() >= Generation::Gfx10 { 2 } else { 1 }]
+        || major >= 10 && word as u32 >> 26 == 0b110100 && has("v_")
 }
 
 #[test]
@@ -236,9 +229,9 @@ fn swept_encodings_agree() {
         chosen.as_ref().is_none_or(|names| names.split(' ').any(|name| name == target.name()))
     };
     for &target in Target::ALL.iter().filter(is_chosen) {
-        for &wave in waves(target) {
+        for &wave in target.wave_sizes() {
             let mut comparison = Comparison::new(target, wave);
-            let quick_steps = if QUICK_TARGETS.contains(&target.name()) { QUICK_STEPS } else { 0 };
+            let quick_steps = if target == target.representative() { QUICK_STEPS } else { 0 };
             comparison.sweep(long_steps.unwrap_or(quick_steps));
             agreed += comparison.agreed;
             failures.extend(comparison.failures.into_values());
@@ -267,7 +260,7 @@ fn encodings_that_only_long_walks_reach_agree() {
 fn any_bytes_decode_or_fail_without_a_panic() {
     let mut random = Random(1);
     for &target in Target::ALL {
-        let decoder = Decoder::new(target, random.pick(waves(target)));
+        let decoder = Decoder::new(target, random.pick(target.wave_sizes()));
         for _ in 0..4000 {
             let code = random.word().to_le_bytes();
             if let Ok(instruction) = decoder.decode(&code) {

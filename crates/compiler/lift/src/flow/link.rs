@@ -13,7 +13,7 @@ use super::program::{MAX_INSTRUCTIONS, Program};
 use super::routine::{Entry, Routine, Step};
 use super::search::{Search, SearchKind};
 use super::{Destination, Flag, Transfer};
-use crate::memory::buffer;
+use crate::memory::descriptor;
 use crate::registers::Register;
 use crate::wave::{Extras, Setting, Wave};
 use crate::{LiftError, Problem, start};
@@ -60,7 +60,7 @@ fn attempt(program: &Program<'_>, setting: Setting) -> Result<Option<Function>, 
     wave.fill_phis();
     let presumed = wave.presumed_scratch.take();
     let function = builder.finish();
-    Ok(buffer::are_scratch_descriptors(&function, presumed).then_some(function))
+    Ok(descriptor::are_scratch_descriptors(&function, presumed).then_some(function))
 }
 
 /// One translation of a routine.

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use coxa_isa::{Decoder, Form, Generation, Instruction, Operand};
+use coxa_isa::{Decoder, Feature, Form, HardwareField, HardwareRegister, Instruction, Operand, Target};
 use coxa_object::{CodeObject, Hidden, Kernel, UserSgpr};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::routine::{Code, Entry, Routine};
-use crate::scalar::system::{self, HardwareField};
+
 use crate::wave::{Extras, Setting};
 use crate::{LiftError, mode, start};
 
@@ -109,10 +109,10 @@ impl<'o> Program<'o> {
         self.routines
             .values()
             .flat_map(|routine| routine.steps.values())
-            .for_each(|step| seen.add(&step.instruction));
+            .for_each(|step| seen.add(target, &step.instruction));
         let has_sgpr = |wanted| kernel.descriptor.user_sgprs().any(|sgpr| sgpr == wanted);
         let loads_aperture = |hidden| {
-            target.generation() == Generation::Gfx8
+            !target.has(Feature::ApertureRegs)
                 && (has_sgpr(UserSgpr::Queue) || start::hidden_offset(kernel, hidden).is_some())
         };
         let has_scratch =
@@ -175,26 +175,32 @@ struct Seen {
 }
 
 impl Seen {
-    fn add(&mut self, instruction: &Instruction) {
+    fn add(&mut self, target: Target, instruction: &Instruction) {
         let sources = match &instruction.form {
             Form::Scalar(scalar) => {
-                let field = HardwareField::new(scalar.immediate);
+                let field_of = |register| {
+                    HardwareField::decode(target, scalar.immediate).filter(|field| field.register == register)
+                };
                 match instruction.operation {
                     "s_round_mode" => self.mode_bits |= 0xf << mode::ROUNDING,
                     "s_denorm_mode" => self.mode_bits |= 0xf << mode::DENORMALS,
-                    "s_setreg_b32" | "s_setreg_imm32_b32" if field.register == system::MODE => {
-                        self.mode_bits |= u32::MAX >> (32 - field.width) << field.first;
+                    "s_setreg_b32" | "s_setreg_imm32_b32" => {
+                        if let Some(field) = field_of(HardwareRegister::Mode) {
+                            self.mode_bits |= u32::MAX >> (32 - field.width) << field.first_bit;
+                        }
                     }
-                    "s_getreg_b32" if field.register == system::APERTURES => {
-                        self.private_aperture |= field.first < 16;
-                        self.shared_aperture |= field.first + field.width > 16;
+                    "s_getreg_b32" => {
+                        if let Some(field) = field_of(HardwareRegister::ShMemBases) {
+                            self.private_aperture |= field.first_bit < 16;
+                            self.shared_aperture |= field.first_bit + field.width > 16;
+                        }
                     }
                     _ => {}
                 }
                 scalar.src
             }
             Form::Vector(vector) => vector.src,
-            Form::Dual(halves) => return halves.iter().for_each(|half| self.add(half)),
+            Form::Dual(halves) => return halves.iter().for_each(|half| self.add(target, half)),
             _ => return,
         };
         self.shared_aperture |= sources.contains(&Some(Operand::SharedBase));

@@ -1,7 +1,7 @@
 //! What a memory operation moves, whichever encoding it has.
 
 use coxa_ir::{Access, Atomic, Coherence, Expr, Op, Space, Type};
-use coxa_isa::{CachePolicy, Operand};
+use coxa_isa::{CachePolicy, Feature, Operand};
 use smallvec::SmallVec;
 
 use crate::number::{Class, Number};
@@ -87,7 +87,7 @@ impl Action {
     pub fn in_memory(self, wave: &Wave<'_>, space: Space) -> Self {
         let flushes = || match space {
             Space::Lds => (0..2).all(|bit| wave.mode_bit(mode::DENORMALS + bit).is_zero()),
-            _ => matches!(wave.setting.target.cdna(), 1 | 2),
+            _ => wave.has(Feature::GlobalAtomicFaddFlushes),
         };
         match self {
             Self::Atomic(Atomic::FloatAdd, Type::I32) if flushes() => {

@@ -1,42 +1,13 @@
 //! The `buffer_*` instructions, which reach memory through a descriptor.
 
-use coxa_ir::{Coherence, Expr, Function, Op, Scope, Space, Type, Value};
-use coxa_isa::{Buffer, Generation, Operand};
-use rustc_hash::FxHashSet;
+use coxa_ir::{Coherence, Expr, Op, Scope, Space, Type};
+use coxa_isa::{Buffer, Feature};
 
 use super::access::{Action, Dwords, Place, Shape, choose, coherence, copy_to_lds};
+use super::descriptor::{Descriptor, DescriptorLayout};
 use super::format;
 use crate::number::Number;
 use crate::wave::Wave;
-
-/// The bit of a descriptor's last word that adds the lane's number to the index. It marks scratch.
-const ADD_LANE: u32 = 1 << 23;
-/// What a kernel is given: base 0, swizzled, and with no limit.
-pub(crate) const SCRATCH_DESCRIPTOR: [u32; 4] = [0, 1 << 31, u32::MAX, ADD_LANE | 0x6_0000];
-
-pub(super) struct Descriptor<'b>([Expr<'b>; 4]);
-
-impl<'b> Descriptor<'b> {
-    pub fn read(wave: &Wave<'b>, operand: Operand) -> Self {
-        Self([0, 1, 2, 3].map(|index| wave.dword(operand, index)))
-    }
-
-    pub fn base(&self) -> Expr<'b> {
-        self.0[0].pack(self.0[1] & 0xffff)
-    }
-
-    pub fn stride(&self) -> Expr<'b> {
-        self.0[1].field(16, 14)
-    }
-
-    pub fn records(&self) -> Expr<'b> {
-        self.0[2]
-    }
-
-    fn is_swizzled(&self, generation: Generation) -> Expr<'b> {
-        self.0[1].has(if generation >= Generation::Gfx11 { 3u32 << 30 } else { 1 << 31 })
-    }
-}
 
 pub(crate) fn lift(wave: &Wave<'_>, operation: &str, buffer: &Buffer) -> Option<()> {
     let (builder, name) = (wave.builder, operation.split_once("buffer_")?.1);
@@ -49,12 +20,9 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: &str, buffer: &Buffer) -> Option<
         Some(address) if is_present => wave.dword(address, index),
         _ => builder.u32(0),
     };
-    // Before gfx10, a descriptor that adds the lane's number has more bits of the stride in place of a format.
-    let has_long_stride = descriptor.0[3].has(ADD_LANE)
-        & u32::from(wave.generation() < Generation::Gfx10 && !name.contains("format"));
     let element = Element {
         wave,
-        stride: descriptor.stride() | has_long_stride.select(descriptor.0[3].field(15, 4) << 14, 0),
+        stride: descriptor.vector_stride(name.contains("format")),
         index: buffer.indexed.then(|| address_part(true, 0)),
         offset: address_part(buffer.has_offset, buffer.indexed.into()) + buffer.offset,
         scalar_offset: wave.read(buffer.scalar_offset?, Number::U32),
@@ -77,8 +45,8 @@ fn fence_scope(wave: &Wave<'_>, name: &str, buffer: &Buffer) -> Option<Scope> {
     Some(match name {
         "gl0_inv" => Scope::Workgroup,
         "gl1_inv" | "wbinvl1" | "wbinvl1_vol" => Scope::Device,
-        // CDNA3 gives the scope in `sc0` and `sc1`.
-        "inv" | "wbl2" if wave.setting.target.cdna() >= 3 => match buffer.cache.bits & 0b101 {
+
+        "inv" | "wbl2" if wave.has(Feature::CacheScopeBits) => match buffer.cache.bits & 0b101 {
             0b101 => Scope::System,
             0b100 => Scope::Device,
             _ => Scope::Workgroup,
@@ -91,7 +59,7 @@ fn fence_scope(wave: &Wave<'_>, name: &str, buffer: &Buffer) -> Option<Scope> {
 /// The part of a buffer that an instruction names.
 pub(super) struct Element<'a, 'b> {
     wave: &'a Wave<'b>,
-    descriptor: Descriptor<'b>,
+    pub descriptor: Descriptor<'b>,
     stride: Expr<'b>,
     index: Option<Expr<'b>>,
     offset: Expr<'b>,
@@ -102,12 +70,12 @@ pub(super) struct Element<'a, 'b> {
 impl<'b> Element<'_, 'b> {
     fn perform(&self, action: Action, coherence: Coherence, inputs: &[Expr<'b>]) -> Dwords<'b> {
         let (wave, builder) = (self.wave, self.wave.builder);
-        let [base, _, _, flags] = self.descriptor.0;
+        let [base, _, _, flags] = self.descriptor.words;
         let is_scratch = if wave.setting.presumes_scratch && flags.op() == Op::Phi {
             wave.presumed_scratch.borrow_mut().push(flags.value);
             builder.bool(true)
         } else if wave.setting.has_scratch_descriptor {
-            flags.has(ADD_LANE)
+            self.descriptor.adds_lane()
         } else {
             builder.bool(false)
         };
@@ -118,16 +86,11 @@ impl<'b> Element<'_, 'b> {
         if is_scratch.is_all_ones() {
             return from_scratch;
         }
-        let is_swizzled = self.descriptor.is_swizzled(wave.generation()) & self.stride.differs(0);
+        let is_swizzled = self.descriptor.is_swizzled() & self.stride.differs(0);
         wave.require(is_scratch | !is_swizzled, "is not supported with a swizzled buffer other than scratch");
         let mut results = self.perform_in_range(action, wave.exec() & !is_scratch, coherence, inputs);
         choose(&mut results, is_scratch, &from_scratch);
         results
-    }
-
-    /// The descriptor's last word.
-    pub fn flags(&self) -> Expr<'b> {
-        self.descriptor.0[3]
     }
 
     /// Where `condition` holds, carries out an access that is in range or out of it as a whole.
@@ -138,10 +101,7 @@ impl<'b> Element<'_, 'b> {
         coherence: Coherence,
         inputs: &[Expr<'b>],
     ) -> Dwords<'b> {
-        self.wave.require(
-            !self.descriptor.is_swizzled(self.wave.generation()),
-            "is not supported with a swizzled buffer",
-        );
+        self.wave.require(!self.descriptor.is_swizzled(), "is not supported with a swizzled buffer");
         let fits = self.fits(self.record_number(), action.bytes());
         let results = self.perform_in_range(action, self.wave.exec() & condition & fits, coherence, inputs);
         results.into_iter().map(|dword| fits.select(dword, 0)).collect()
@@ -149,7 +109,7 @@ impl<'b> Element<'_, 'b> {
 
     fn record_number(&self) -> Expr<'b> {
         self.index.unwrap_or(self.wave.builder.u32(0))
-            + self.flags().has(ADD_LANE).select(self.wave.lane(), 0)
+            + self.descriptor.adds_lane().select(self.wave.lane(), 0)
     }
 
     /// Out of range, a load gives zero and a store does nothing. That is decided for each dword.
@@ -183,47 +143,24 @@ impl<'b> Element<'_, 'b> {
         results
     }
 
-    /// A descriptor with no format has no records, even for an instruction that uses no format. MIOpen's kernels switch
-    /// accesses off that way.
-    fn is_bound(&self) -> Expr<'b> {
-        self.flags().has(match self.wave.generation() {
-            Generation::Gfx8 | Generation::Gfx9 => 15 << 15 | ADD_LANE,
-            Generation::Gfx10 => 127 << 12 | ADD_LANE,
-            _ => 63 << 12 | ADD_LANE,
-        })
-    }
-
     /// Whether this many bytes from the offset are in range.
     fn fits(&self, index: Expr<'b>, bytes: u32) -> Expr<'b> {
-        let (records, stride) = (self.is_bound().select(self.descriptor.records(), 0), self.stride);
+        let (records, stride) =
+            (self.descriptor.is_bound().select(self.descriptor.records(), 0), self.stride);
         let ends_by = |offset: Expr<'b>, limit: Expr<'b>| {
             offset.lt_unsigned(limit.max_unsigned(bytes - 1) - (bytes - 1))
         };
         let room = records.max_unsigned(self.scalar_offset) - self.scalar_offset;
         let (is_record, in_bytes) = (index.lt_unsigned(records), ends_by(self.offset, room));
-        match self.wave.generation() {
-            Generation::Gfx8 => ends_by(index * stride + self.offset, room),
-            Generation::Gfx9 if self.index.is_some() => stride.equals(0).select(in_bytes, is_record),
-            Generation::Gfx9 => in_bytes | self.flags().has(ADD_LANE),
-            _ => {
-                let rule = self.descriptor.0[3].field(28, 2);
+        match self.descriptor.layout {
+            DescriptorLayout::Gfx8 => ends_by(index * stride + self.offset, room),
+            DescriptorLayout::Gfx9 if self.index.is_some() => stride.equals(0).select(in_bytes, is_record),
+            DescriptorLayout::Gfx9 => in_bytes | self.descriptor.adds_lane(),
+            DescriptorLayout::Gfx10 | DescriptorLayout::Gfx11 => {
+                let rule = self.descriptor.out_of_bounds_select();
                 let structured = is_record & (rule.has(1) | ends_by(self.offset, stride));
                 rule.has(2).select(rule.has(1).select(in_bytes, records.differs(0)), structured)
             }
         }
     }
-}
-
-/// Whether each of these values is, on every path, the last word of a scratch descriptor.
-pub(crate) fn are_scratch_descriptors(function: &Function, mut pending: Vec<Value>) -> bool {
-    let mut seen = FxHashSet::default();
-    while let Some(value) = pending.pop() {
-        match function[value].op {
-            Op::Phi if seen.insert(value) => pending.extend(&function[value].args),
-            Op::Phi | Op::Undefined => {}
-            Op::Const(bits) if bits as u32 & ADD_LANE != 0 => {}
-            _ => return false,
-        }
-    }
-    true
 }

@@ -3,10 +3,11 @@
 //! A descriptor's format is known only at run time, so everything about it is an expression.
 
 use coxa_ir::{Expr, Type, Unary};
-use coxa_isa::{Buffer, Generation};
+use coxa_isa::{Buffer, Feature};
 
 use super::access::{Action, Dwords, Shape, choose, coherence, under_d16_load};
 use super::buffer::Element;
+use super::descriptor::DescriptorLayout;
 use crate::bits;
 use crate::element::{Rounding, SmallFloat, pack_fields};
 use crate::number::{Class, Number};
@@ -47,23 +48,21 @@ pub(super) fn lift<'b>(
     buffer: &Buffer,
     element: &Element<'_, 'b>,
 ) -> Option<()> {
-    let (builder, data, flags) = (wave.builder, buffer.data?, element.flags());
+    let builder = wave.builder;
+    let data = buffer.data?;
+    let descriptor = &element.descriptor;
     let components = name.rsplit('_').next()?.len() as u32;
-    let code = match (buffer.format, wave.generation()) {
-        (Some(code), _) => builder.u32(code.into()),
-        (None, Generation::Gfx8 | Generation::Gfx9) => flags.field(15, 4) | flags.field(12, 3) << 4,
-        (None, Generation::Gfx10) => flags.field(12, 7),
-        (None, _) => flags.field(12, 6),
+    let code = buffer.format.map_or_else(|| descriptor.format(), |code| builder.u32(code.into()));
+    let format = Format::decode(wave, descriptor.layout, code);
+    // A typed instruction takes the components in order, whatever the descriptor selects.
+    let selector = |index: u32| {
+        if buffer.format.is_some() { builder.u32(4 + index) } else { descriptor.component_select(index) }
     };
-    let format = Format::decode(wave, code);
-    // 0 and 1 stand for themselves, and 4 to 7 for the components in memory.
-    let selector =
-        |index: u32| if buffer.format.is_some() { builder.u32(4 + index) } else { flags.field(3 * index, 3) };
-    // Which register holds a component, and which half if it has 16 bits. gfx8 does not pack them.
+    // Which register holds a component, and which half if it has 16 bits.
     let place = |index: u32| match name {
         _ if !name.contains("d16") => (index, None),
         _ if name.contains("_hi_") => (0, Some(16)),
-        _ if wave.generation() == Generation::Gfx8 => (index, Some(0)),
+        _ if wave.has(Feature::UnpackedD16Vmem) => (index, Some(0)),
         _ => (index / 2, Some(index % 2 * 16)),
     };
     let access = |action: fn(Shape) -> Action, inputs: &[Expr<'b>]| {
@@ -114,9 +113,13 @@ pub(super) fn lift<'b>(
 }
 
 impl<'b> Format<'b> {
-    fn decode(wave: &Wave<'b>, code: Expr<'b>) -> Self {
+    fn decode(wave: &Wave<'b>, layout: DescriptorLayout, code: Expr<'b>) -> Self {
         let zero = wave.builder.u32(0);
-        let column = (wave.generation() as usize).saturating_sub(1).min(2);
+        let column = match layout {
+            DescriptorLayout::Gfx8 | DescriptorLayout::Gfx9 => 0,
+            DescriptorLayout::Gfx10 => 1,
+            DescriptorLayout::Gfx11 => 2,
+        };
         let mut format = Self { width: wave.builder.u32(8), count: zero, kind: zero };
         for (width, count, codes) in LAYOUTS {
             let (least, most) =

@@ -1,7 +1,7 @@
 //! The `ds_*` instructions that touch LDS.
 
 use coxa_ir::{Atomic, Coherence, Expr, Input, Op, Scope, Space, Type, Unary};
-use coxa_isa::{Generation, Lds, Operand};
+use coxa_isa::{Feature, Lds, Operand};
 
 use super::access::{Action, Dwords, Place, Shape};
 use super::{swizzle, transpose};
@@ -110,7 +110,7 @@ fn exchange_marked(wave: &Wave<'_>, lds: &Lds) -> Option<()> {
 fn count_lanes(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
     let (exec, op) = (wave.exec(), if name == "append" { Atomic::Add } else { Atomic::Sub });
     // The older manuals add M0, and LLVM puts an address there. MIOpen's kernels leave larger numbers, which add nothing.
-    let takes_base = wave.generation() < Generation::Gfx12 && wave.setting.target.cdna() < 3;
+    let takes_base = wave.has(Feature::DsAppendAddsM0);
     let base = (wave.m0().le_unsigned(0xffff) & u32::from(takes_base)).select(wave.m0(), 0);
     let is_first = exec & wave.lane().equals(exec.first_lane(wave.lane()));
     let count = exec.ballot().unary(Unary::CountOnes).low();

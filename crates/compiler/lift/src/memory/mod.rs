@@ -2,6 +2,7 @@
 
 mod access;
 pub(crate) mod buffer;
+pub(crate) mod descriptor;
 pub(crate) mod flat;
 mod format;
 pub(crate) mod lds;

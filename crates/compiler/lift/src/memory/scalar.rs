@@ -1,10 +1,10 @@
 //! The scalar memory instructions.
 
 use coxa_ir::{Coherence, Expr, Input, Op, PRIVATE_APERTURE, SHARED_APERTURE, Scope, Space, Type};
-use coxa_isa::{Generation, Operand, ScalarMemory};
+use coxa_isa::{Feature, Operand, ScalarMemory};
 
 use super::access::{Action, Dwords, Place, Shape};
-use super::buffer::Descriptor;
+use super::descriptor::Descriptor;
 use crate::number::Number;
 use crate::scalar::system::clock;
 use crate::wave::Wave;
@@ -68,8 +68,7 @@ fn access<'b>(wave: &Wave<'b>, name: &str, memory: &ScalarMemory) -> Option<()> 
 fn without_its_pointer<'b>(wave: &Wave<'b>, action: Action, address: Expr<'b>) -> Option<Dwords<'b>> {
     const PRIVATE_BASE: u64 = 0xc0;
     let first = address.constant()?.checked_sub(PRIVATE_BASE)? as usize;
-    (wave.generation() == Generation::Gfx8 && matches!(action, Action::Load(_)) && first < 16)
-        .then_some(())?;
+    (!wave.has(Feature::ApertureRegs) && matches!(action, Action::Load(_)) && first < 16).then_some(())?;
     let (builder, queue) = (wave.builder, wave.builder.input(Input::Queue));
     let arguments = [builder.u32(PRIVATE_APERTURE), builder.u32(SHARED_APERTURE), queue.low(), queue.high()];
     Some(arguments[first / 4..].get(..action.bytes() as usize / 4)?.into())

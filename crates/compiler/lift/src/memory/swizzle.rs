@@ -1,7 +1,7 @@
 //! The `ds_*` instructions that move values between lanes and touch no memory.
 
 use coxa_ir::{Expr, Unary};
-use coxa_isa::{Generation, Lds};
+use coxa_isa::{Feature, Lds};
 
 use crate::vector::quad_permutation;
 use crate::wave::Wave;
@@ -11,8 +11,8 @@ pub(super) fn lift<'b>(wave: &Wave<'b>, name: &str, lds: &Lds) -> Option<()> {
     let data = || Some(wave.dword(lds.data[0]?, 0));
     let named_lane = || {
         let lane = (first()? + u32::from(lds.offset)) >> 2;
-        // On gfx10 and gfx11, the halves of a wave64 cannot reach each other.
-        let is_split = wave.lanes == 64 && matches!(wave.generation(), Generation::Gfx10 | Generation::Gfx11);
+
+        let is_split = wave.lanes == 64 && !wave.has(Feature::WaveWideBpermute);
         Some(if is_split { lane & 31 | wave.lane() & 32 } else { lane })
     };
     let result = match name {
@@ -29,7 +29,7 @@ pub(super) fn lift<'b>(wave: &Wave<'b>, name: &str, lds: &Lds) -> Option<()> {
 fn swizzled<'b>(wave: &Wave<'b>, pattern: u16) -> Expr<'b> {
     let (lane, bits) = (wave.lane(), u32::from(pattern));
     let (mask, middle) = (bits & 31, bits >> 5 & 31);
-    let has_rotations = wave.generation() >= Generation::Gfx9;
+    let has_rotations = wave.has(Feature::DsSwizzleRotate);
     let in_half = match pattern {
         0xe000.. if has_rotations => lane.unary(Unary::ReverseBits) >> 27 >> mask.count_ones() | lane & mask,
         0xc000.. if has_rotations => {

@@ -3,7 +3,7 @@
 pub(crate) mod system;
 
 use coxa_ir::{Expr, Input, Type, Unary};
-use coxa_isa::{Generation, Operand, Scalar, Vector, sgpr};
+use coxa_isa::{Feature, Operand, Scalar, Vector, sgpr};
 
 use crate::number::Number;
 use crate::registers::Register;
@@ -147,9 +147,7 @@ impl<'b> Alu<'_, 'b> {
             "subb" => bits::subtract(a(), b(), Some(wave.scc())),
             "min" => (number.min(a(), b()), number.compare("lt", a(), b())?),
             "max" => {
-                // The newer manuals give a tie to the first source.
-                let is_newer = wave.generation() >= Generation::Gfx11 || wave.setting.target.cdna() >= 3;
-                let relation = if is_newer { "ge" } else { "gt" };
+                let relation = if wave.has(Feature::ScalarMaxSetsSccOnTie) { "ge" } else { "gt" };
                 (number.max(a(), b()), number.compare(relation, a(), b())?)
             }
             _ => {

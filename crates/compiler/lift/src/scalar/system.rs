@@ -1,40 +1,15 @@
 //! Scalar instructions that wait, signal, or reach the hardware's own registers.
 
 use coxa_ir::{Expr, Input, Op, PRIVATE_APERTURE, SHARED_APERTURE, Type};
-use coxa_isa::{Generation, Operand, Scalar, sgpr};
+use coxa_isa::{Feature, HardwareField, HardwareRegister, Message, Operand, Scalar, sgpr};
 
 use crate::number::Number;
 use crate::registers::Register;
 use crate::wave::Wave;
 use crate::{bits, mode};
 
-pub(crate) const MODE: u16 = 1;
-const STATUS: u16 = 2;
-const LDS_ALLOCATION: u16 = 6;
-pub(crate) const APERTURES: u16 = 15;
-const SHADER_CYCLES: u16 = 29;
-const SHADER_CYCLES_HIGH: u16 = 30;
-
-const MESSAGE_INTERRUPT: u16 = 1;
-const MESSAGE_FREE_REGISTERS: u16 = 3;
-const MESSAGE_REAL_TIME: u16 = 0x83;
-
 /// The number of the barrier that a whole workgroup shares.
 const WORKGROUP_BARRIER: i8 = -1;
-
-/// The immediate of `s_getreg_b32` and `s_setreg_b32`.
-pub(crate) struct HardwareField {
-    pub register: u16,
-    pub first: u32,
-    pub width: u32,
-}
-
-impl HardwareField {
-    pub fn new(immediate: u16) -> Self {
-        let first = u32::from(immediate >> 6 & 31);
-        Self { register: immediate & 63, first, width: (u32::from(immediate >> 11) + 1).min(32 - first) }
-    }
-}
 
 /// Every access completes at once, and there is no debugger, profiler or scheduler to tell anything.
 fn does_nothing(name: &str) -> bool {
@@ -59,7 +34,7 @@ fn does_nothing(name: &str) -> bool {
 
 fn awaits_stores(wave: &Wave<'_>, name: &str, immediate: u16) -> bool {
     match name {
-        "waitcnt" => wave.generation() < Generation::Gfx10 && immediate & 0xc00f == 0,
+        "waitcnt" => !wave.has(Feature::Vscnt) && immediate & 0xc00f == 0,
         "waitcnt_vscnt" | "wait_storecnt" => immediate == 0,
         "wait_storecnt_dscnt" => immediate >> 8 == 0,
         _ => false,
@@ -81,6 +56,8 @@ pub(super) fn lift(wave: &Wave<'_>, name: &str, scalar: &Scalar) -> Option<()> {
     let source = || Some(wave.read(scalar.src[0].or(scalar.dst)?, Number::U32));
     let set_m0 = |value| wave.write(Operand::Sgpr(sgpr::M0), value);
     let signals_workgroup = scalar.src[0] == Some(Operand::Integer(WORKGROUP_BARRIER));
+    let message = || Message::decode(wave.setting.target, immediate);
+    let hardware_field = || HardwareField::decode(wave.setting.target, immediate);
     match name {
         _ if awaits_stores(wave, name, immediate) => builder.effect(Op::AwaitStores),
         _ if does_nothing(name) => {}
@@ -92,14 +69,14 @@ pub(super) fn lift(wave: &Wave<'_>, name: &str, scalar: &Scalar) -> Option<()> {
         }
         "barrier_wait" if immediate as i16 == WORKGROUP_BARRIER.into() => barrier(wave),
         "sleep" | "sleep_var" => builder.effect(Op::Yield),
-        "sendmsg" if immediate & 0xff == MESSAGE_INTERRUPT => builder.effect(Op::Interrupt),
-        "sendmsg" if immediate == MESSAGE_FREE_REGISTERS && wave.generation() >= Generation::Gfx11 => {}
-        "sendmsg_rtn_b32" if immediate == MESSAGE_REAL_TIME => wave.write(scalar.dst?, clock(wave).low()),
-        "sendmsg_rtn_b64" if immediate == MESSAGE_REAL_TIME => wave.write(scalar.dst?, clock(wave)),
+        "sendmsg" if message()? == Message::Interrupt => builder.effect(Op::Interrupt),
+        "sendmsg" if message()? == Message::DeallocVgprs => {}
+        "sendmsg_rtn_b32" if message()? == Message::GetRealtime => wave.write(scalar.dst?, clock(wave).low()),
+        "sendmsg_rtn_b64" if message()? == Message::GetRealtime => wave.write(scalar.dst?, clock(wave)),
         "round_mode" => wave.set_mode_field(mode::ROUNDING, 4, builder.u32(immediate.into())),
         "denorm_mode" => wave.set_mode_field(mode::DENORMALS, 4, builder.u32(immediate.into())),
-        "getreg_b32" => wave.write(scalar.dst?, read_hardware(wave, &HardwareField::new(immediate))?),
-        "setreg_b32" | "setreg_imm32_b32" => write_hardware(wave, &HardwareField::new(immediate), source()?)?,
+        "getreg_b32" => wave.write(scalar.dst?, read_hardware(wave, hardware_field()?)?),
+        "setreg_b32" | "setreg_imm32_b32" => write_hardware(wave, hardware_field()?, source()?)?,
         "set_gpr_idx_on" => {
             set_m0(bits::insert(
                 bits::insert(wave.m0(), source()?, 0, 8),
@@ -120,56 +97,42 @@ pub(super) fn lift(wave: &Wave<'_>, name: &str, scalar: &Scalar) -> Option<()> {
     Some(())
 }
 
-/// Whether the register holds the base of flat scratch, which is zero here whatever is written.
-fn is_scratch_base(wave: &Wave<'_>, register: u16) -> bool {
-    wave.generation() >= Generation::Gfx10 && matches!(register, 20 | 21)
-}
-
-/// Whether the register holds exception flags or counts of outstanding accesses, of which there are none.
-fn is_always_clear(wave: &Wave<'_>, register: u16) -> bool {
-    if wave.generation() == Generation::Gfx12 {
-        matches!(register, 7 | 17..=19)
-    } else {
-        matches!(register, 3 | 7)
-    }
-}
-
-/// Whether the register says where the wave runs. Every wave reports the first compute unit.
-fn is_location(wave: &Wave<'_>, register: u16) -> bool {
-    match wave.generation() {
-        Generation::Gfx8 | Generation::Gfx9 => matches!(register, 4 | 20),
-        Generation::Gfx10 => matches!(register, 4 | 23 | 24),
-        _ => matches!(register, 23 | 24),
-    }
-}
-
-fn read_hardware<'b>(wave: &Wave<'b>, field: &HardwareField) -> Option<Expr<'b>> {
+fn read_hardware<'b>(wave: &Wave<'b>, field: HardwareField) -> Option<Expr<'b>> {
+    use HardwareRegister::*;
+    const EXECZ_BIT: u32 = 9;
+    const VCCZ_BIT: u32 = 10;
+    const LDS_BASE_BITS: u32 = 8;
+    const SHADER_CYCLES_BITS: u32 = 20;
     let builder = wave.builder;
-    let is_gfx12 = wave.generation() == Generation::Gfx12;
-    let whole = match field.register {
-        MODE => return Some(wave.mode_field(field.first, field.width)),
-        STATUS => {
-            let scc = if is_gfx12 { builder.u32(0) } else { wave.scc().low() };
-            scc | (!wave.is_any_lane_active()).low() << 9 | (!wave.is_vcc_nonzero()).low() << 10
-        }
-        // The base of the workgroup's LDS.
-        LDS_ALLOCATION if field.first + field.width <= 8 => builder.u32(0),
-        APERTURES if !is_gfx12 => builder.u32(SHARED_APERTURE | PRIVATE_APERTURE >> 16),
-        SHADER_CYCLES if is_gfx12 => clock(wave).low(),
-        SHADER_CYCLES => clock(wave).low().field(0, 20),
-        SHADER_CYCLES_HIGH if is_gfx12 => clock(wave).high(),
-        other if is_scratch_base(wave, other) || is_always_clear(wave, other) || is_location(wave, other) => {
-            builder.u32(0)
-        }
-        _ => return None,
+    let status = |scc: Expr<'b>| {
+        scc | (!wave.is_any_lane_active()).low() << EXECZ_BIT | (!wave.is_vcc_nonzero()).low() << VCCZ_BIT
     };
-    Some(whole.field(field.first, field.width))
+    let whole = match field.register {
+        Mode => return Some(wave.mode_field(field.first_bit, field.width)),
+        Status => status(wave.scc().low()),
+        WaveStatus => status(builder.u32(0)),
+        // Each workgroup's LDS starts at zero. The register's other fields are not modelled.
+        LdsAlloc if field.first_bit + field.width <= LDS_BASE_BITS => builder.u32(0),
+        LdsAlloc => return None,
+        ShMemBases => builder.u32(SHARED_APERTURE | PRIVATE_APERTURE >> 16),
+        ShaderCycles => clock(wave).low().field(0, SHADER_CYCLES_BITS),
+        ShaderCyclesLow => clock(wave).low(),
+        ShaderCyclesHigh => clock(wave).high(),
+        // Every wave reports the first compute unit.
+        HardwareId => builder.u32(0),
+        // Scratch starts at zero, no exception is recorded, and no access is ever outstanding.
+        FlatScratch | TrapStatus | InstructionBufferStatus => builder.u32(0),
+    };
+    Some(whole.field(field.first_bit, field.width))
 }
 
-fn write_hardware<'b>(wave: &Wave<'b>, field: &HardwareField, value: Expr<'b>) -> Option<()> {
-    if field.register == MODE {
-        wave.set_mode_field(field.first, field.width, value);
-        return Some(());
+fn write_hardware<'b>(wave: &Wave<'b>, field: HardwareField, value: Expr<'b>) -> Option<()> {
+    use HardwareRegister::*;
+    match field.register {
+        Mode => wave.set_mode_field(field.first_bit, field.width, value),
+        // These read as zero whatever is written.
+        FlatScratch | TrapStatus | InstructionBufferStatus => {}
+        _ => return None,
     }
-    (is_scratch_base(wave, field.register) || is_always_clear(wave, field.register)).then_some(())
+    Some(())
 }

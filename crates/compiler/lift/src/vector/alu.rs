@@ -1,7 +1,7 @@
 //! A vector instruction's sources and destination, with every modifier applied.
 
 use coxa_ir::{Expr, Type};
-use coxa_isa::{Extension, Field, Generation, Operand, UnusedBits, Vector};
+use coxa_isa::{Extension, Feature, Field, Operand, UnusedBits, Vector};
 
 use super::dpp::Movement;
 use crate::number::Number;
@@ -122,15 +122,14 @@ impl<'a, 'b> Alu<'a, 'b> {
     fn keeps_other_half(&self) -> bool {
         const FROM_GFX9: [&str; 9] =
             ["ashr_pk", "mad", "mac", "fma", "div_fixup", "min3", "max3", "med3", "bitop3"];
-        match self.wave.generation() {
-            _ if !is_per_lane(self.destination()) => false,
-            Generation::Gfx8 => false,
-            Generation::Gfx9 if self.name.contains("legacy") => false,
-            Generation::Gfx9 => {
-                self.name.ends_with("_nc_i16") || FROM_GFX9.iter().any(|stem| self.name.starts_with(stem))
-            }
-            _ => true,
-        }
+        let has_op_sel = || {
+            !self.name.contains("legacy")
+                && (self.name.ends_with("_nc_i16")
+                    || FROM_GFX9.iter().any(|stem| self.name.starts_with(stem)))
+        };
+        is_per_lane(self.destination())
+            && (self.wave.has(Feature::Every16BitOpKeepsOtherHalf)
+                || self.wave.has(Feature::OpSelKeepsOtherHalf) && has_op_sel())
     }
 
     /// Writes a result of 16, 32 or 64 bits, to the part of the destination that SDWA or `op_sel` picks.
@@ -183,7 +182,7 @@ impl<'a, 'b> Alu<'a, 'b> {
             .unless(value.exponent_field().equals(0), 0);
         let may_be_denormal = wave.keeps_denormal_results(ty) & u32::from(!self.never_gives_denormals());
         let is_ignored =
-            (wave.is_ieee() | may_be_denormal) & u32::from(wave.generation() < Generation::Gfx12);
+            (wave.is_ieee() | may_be_denormal) & u32::from(!wave.has(Feature::OutputModifierInEveryMode));
         scaled.unless(is_ignored, value)
     }
 

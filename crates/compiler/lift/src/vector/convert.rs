@@ -1,7 +1,7 @@
 //! Conversions of one number to another format.
 
 use coxa_ir::{Expr, Math, Type, Unary};
-use coxa_isa::Generation;
+use coxa_isa::Feature;
 
 use super::Alu;
 use crate::number::Number;
@@ -21,7 +21,7 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
     let floor = || source().unary(Unary::Floor);
     // The manuals have a NaN give zero here too, but rocjitsu records from gfx1100 and gfx1201 that it gives a limit.
     let write_rounded = |whole| {
-        let saturates = source().is_nan() & u32::from(alu.wave.generation() >= Generation::Gfx11);
+        let saturates = source().is_nan() & u32::from(alu.wave.has(Feature::RoundedConvertSaturatesNan));
         alu.write(to_integer(whole, to).unless(saturates, source().shr_signed(31) ^ i32::MAX))
     };
     match stem {

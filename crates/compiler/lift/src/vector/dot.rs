@@ -1,7 +1,7 @@
 //! Dot products of the fields of two dwords.
 
 use coxa_ir::{Expr, Type};
-use coxa_isa::{Generation, Operand};
+use coxa_isa::{Feature, Operand};
 
 use super::Alu;
 use super::underflow::Underflow;
@@ -34,7 +34,7 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
         _ if accumulates => addend(),
         // Compilers negate it by setting both `neg_lo` and `neg_hi`. On RDNA3 and RDNA4, rocjitsu records that
         // `neg_hi` takes its magnitude all the same.
-        _ if alu.wave.generation() < Generation::Gfx11 => negate_if(addend(), alu.vector.neg & 4),
+        _ if !alu.wave.has(Feature::DotAddendAbs) => negate_if(addend(), alu.vector.neg & 4),
         _ => alu.with_sign(2, addend()),
     };
     let underflow = Underflow::of_dot(alu.wave, product.elements[0], sum_format == "bf16");
@@ -44,8 +44,8 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
         Some(format) => {
             alu.write(format.narrow(sum, Rounding::NearestEven, sum.builder.bool(false)).resize(Type::I16))
         }
-        // From gfx11 on, the clamp is ignored.
-        None if alu.wave.generation() >= Generation::Gfx11 => alu.write(sum),
+
+        None if alu.wave.has(Feature::DotIgnoresOutputModifiers) => alu.write(sum),
         None => alu.write(alu.clamped(alu.scaled(sum))),
     }
 }
@@ -76,7 +76,7 @@ impl<'b> Product<'_, 'b> {
                     alu.dword(source) >> 16
                 };
                 let is_left_to_selectors = self.has_selectors
-                    && (format == SmallFloat::F16 || alu.wave.generation() < Generation::Gfx11);
+                    && (format == SmallFloat::F16 || !alu.wave.has(Feature::PackedInlineFloatSplat));
                 if is_left_to_selectors { low } else { low | low << 16 }
             }
             _ => alu.dword(source),

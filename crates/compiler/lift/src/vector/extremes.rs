@@ -4,7 +4,7 @@
 //! quiet, with `v_max_f32 v0, v0, v0`. Seeing through that keeps their code as fast as if no NaN could signal.
 
 use coxa_ir::{Binary, Compare, Expr, Math, Op, Type, Unary};
-use coxa_isa::{Extension, Generation};
+use coxa_isa::{Extension, Feature};
 
 use super::{Alu, integer};
 use crate::number::Number;
@@ -26,7 +26,7 @@ pub(super) fn result<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr
     let wave = alu.wave;
     let as_source = |index: usize, bits: Expr<'b>| {
         let value = alu.with_sign(index, bits);
-        if wave.generation() == Generation::Gfx8 { value } else { wave.flush_input(value) }
+        if wave.has(Feature::MinMaxDenormModes) { wave.flush_input(value) } else { value }
     };
     let bits = |index: usize| alu.bits(index, Number::float(ty));
     if matches!(stem, "min" | "max") && has_twin_sources(alu) {

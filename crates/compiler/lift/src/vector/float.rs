@@ -1,7 +1,7 @@
 //! Float arithmetic, at any width.
 
 use coxa_ir::{Expr, Math, Type, Unary};
-use coxa_isa::{Generation, Operand, sgpr};
+use coxa_isa::{Feature, Operand, sgpr};
 
 use super::{Alu, extremes, two_over_pi};
 use crate::mode::flush;
@@ -55,7 +55,7 @@ fn rounded<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> {
             let (lowest, [x, y]) = (f64::from(f32::MIN), factors(a(), b()));
             wave.float_multiply(x, y).unless(!(b().fgt(lowest) & c().fgt(0.0)), lowest)
         }
-        "fma" if zero_wins && wave.generation() == Generation::Gfx12 => {
+        "fma" if zero_wins && wave.has(Feature::Dx9FmaFlushesDenormals) => {
             let [a, b] = factors(flush(a()), flush(b()));
             flush(wave.float_fma(a, b, flush(c())))
         }

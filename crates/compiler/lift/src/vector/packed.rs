@@ -1,7 +1,7 @@
 //! `v_pk_*`, which do one operation on two halves, and the multiply-adds of mixed precision.
 
 use coxa_ir::Type;
-use coxa_isa::{Generation, Operand, Vector};
+use coxa_isa::{Feature, Operand, Vector};
 
 use super::{Alu, float, integer};
 use crate::bits;
@@ -38,9 +38,9 @@ pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
 fn operands_of_half(alu: &Alu<'_, '_>, number: Number, is_high: bool) -> Vector {
     let mut vector = alu.vector.clone();
     if alu.name == "pk_fmac_f16" {
-        // It is a VOP2 instruction, with no selectors. From gfx11 on, a constant fills both halves.
+        // It is a VOP2 instruction, with no selectors.
         let repeats =
-            matches!(vector.src[0], Some(Operand::Float(_))) && alu.wave.generation() >= Generation::Gfx11;
+            matches!(vector.src[0], Some(Operand::Float(_))) && alu.wave.has(Feature::PackedInlineFloatSplat);
         vector.op_sel = if is_high { 0b1111 - u8::from(repeats) } else { 0 };
         return vector;
     }

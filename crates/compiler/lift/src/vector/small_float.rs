@@ -1,7 +1,7 @@
 //! Conversions to and from bfloat16 and the floats of eight bits or fewer, scaled and stochastic ones too.
 
 use coxa_ir::{Expr, Math, Type};
-use coxa_isa::{Generation, Operand};
+use coxa_isa::{Feature, Operand};
 
 use super::{Alu, integer};
 use crate::element::{Element, Rounding, SmallFloat, pack_fields};
@@ -52,7 +52,7 @@ impl<'b> Conversion<'_, 'b> {
             let rounding = random.map_or(Rounding::NearestEven, Rounding::Stochastic);
             random = random.map(integer::next_random);
             // The manual has an infinity saturate on gfx12 too, but rocjitsu records from gfx1201 that it does not.
-            let is_exempt = value.is_infinite() & u32::from(wave.generation() == Generation::Gfx12);
+            let is_exempt = value.is_infinite() & u32::from(wave.has(Feature::Fp8OverflowKeepsInfinity));
             let saturates =
                 wave.mode_bit(mode::HALF_OVERFLOW) & u32::from(format != SmallFloat::BF16) & !is_exempt;
             let code = format.narrow(alu.clamped(value), rounding, saturates);

@@ -10,7 +10,7 @@
 //! gfx1201. The rest is from the manuals.
 
 use coxa_ir::Expr;
-use coxa_isa::Generation;
+use coxa_isa::Feature;
 
 use crate::element::{Element, SmallFloat};
 use crate::mode::flush;
@@ -30,21 +30,22 @@ pub(super) struct Underflow<'a, 'b> {
 
 impl<'a, 'b> Underflow<'a, 'b> {
     pub fn of_matrix(wave: &'a Wave<'b>, factor: Element) -> Self {
-        let chip_flushes = wave.setting.target.cdna() == 2 || wave.generation() == Generation::Gfx11;
-        Self { wave, factor, flushes_sums: chip_flushes && matches!(factor, F16 | BF16) }
+        Self {
+            wave,
+            factor,
+            flushes_sums: wave.has(Feature::MatrixFlushesSums) && matches!(factor, F16 | BF16),
+        }
     }
 
     pub fn of_dot(wave: &'a Wave<'b>, factor: Element, has_bfloat_sum: bool) -> Self {
-        Self { wave, factor, flushes_sums: wave.generation() < Generation::Gfx12 || has_bfloat_sum }
-    }
-
-    fn is_gfx90a(self) -> bool {
-        self.wave.setting.target.cdna() == 2
+        Self { wave, factor, flushes_sums: wave.has(Feature::DotFlushesSums) || has_bfloat_sum }
     }
 
     pub fn factor(self, value: Expr<'b>) -> Expr<'b> {
         match self.factor {
-            F16 if self.is_gfx90a() => value.unless(value.fabs().flt(MIN_NORMAL_F16), value.sign()),
+            F16 if self.wave.has(Feature::ProductsFlushF16Factors) => {
+                value.unless(value.fabs().flt(MIN_NORMAL_F16), value.sign())
+            }
             BF16 if self.flushes_sums => flush(value),
             Element::Single => self.wave.flush_input(value),
             _ => value,
@@ -55,7 +56,9 @@ impl<'a, 'b> Underflow<'a, 'b> {
     pub fn addend(self, value: Expr<'b>) -> Expr<'b> {
         match self.factor {
             BF16 if self.flushes_sums => flush(value),
-            Element::Single if self.is_gfx90a() => self.wave.flush_input(value),
+            Element::Single if self.wave.has(Feature::MatrixSumsFollowDenormalMode) => {
+                self.wave.flush_input(value)
+            }
             _ => value,
         }
     }
@@ -64,7 +67,9 @@ impl<'a, 'b> Underflow<'a, 'b> {
     pub fn sum(self, value: Expr<'b>) -> Expr<'b> {
         match self.factor {
             _ if self.flushes_sums => value.unless(value.fabs().flt(f64::from(f32::MIN_POSITIVE)), 0),
-            Element::Single if self.is_gfx90a() => self.wave.flush_output(value),
+            Element::Single if self.wave.has(Feature::MatrixSumsFollowDenormalMode) => {
+                self.wave.flush_output(value)
+            }
             _ => value,
         }
     }

@@ -1,7 +1,7 @@
 //! The operations that are AMD's own instructions.
 
 use coxa_ir::{Access, Input, Math, Op, Space, Type, Value};
-use coxa_isa::Generation;
+use coxa_isa::Feature;
 
 use super::Emitter;
 use crate::gpu::emitter::Machine;
@@ -81,7 +81,7 @@ impl Machine for Emitter<'_> {
     }
 
     fn trap(&self, _: u32) {
-        if self.generation() == Generation::Gfx8 {
+        if !self.has(Feature::GetDoorbellId) {
             // LLVM would look for the queue among hidden arguments, which the original may lack.
             self.writer.assembly(Ty::VOID, "s_trap 2", "{s[0:1]}", &[self.structure(Input::Queue)]);
         } else {
@@ -115,8 +115,9 @@ impl Machine for Emitter<'_> {
 }
 
 impl Emitter<'_> {
-    fn generation(&self) -> Generation {
-        self.machine.options.to.generation()
+    /// Whether the GPU that will run the code has the feature.
+    fn has(&self, feature: Feature) -> bool {
+        self.machine.options.to.has(feature)
     }
 
     pub fn is_paired(&self) -> bool {
@@ -162,24 +163,21 @@ impl Emitter<'_> {
         )
     }
 
-    /// On gfx10 and gfx11, a permute stays within each half of a wave64.
+    /// Some GPUs permute only within each half of a wave64, and need more steps to reach the other half.
     fn shuffle(&self, dword: Operand, lane: Operand) -> Operand {
         let writer = &self.writer;
         let lane = writer.with_constant("and", lane, u64::from(self.machine.lanes) - 1);
         let near = self.permute(dword, lane);
         let is_near = || self.is_in_low_half(writer.binary("xor", lane, self.machine.lane));
-        match (self.machine.lanes, self.generation()) {
-            (64, Generation::Gfx11) => {
-                let far = self.permute(writer.intrinsic("amdgcn.permlane64", &[dword]), lane);
-                writer.select(is_near(), near, far)
-            }
-            (64, Generation::Gfx10) => {
-                let all_near = writer.compare("icmp eq", self.ballot(is_near()), Ty::I64.constant(u64::MAX));
-                let arm =
-                    |all_near| vec![if all_near { near } else { self.shuffle_lane_by_lane(dword, lane) }];
-                writer.choose(all_near, Odds::Unknown, arm)[0]
-            }
-            _ => near,
+        if self.machine.lanes == 32 || self.has(Feature::WaveWideBpermute) {
+            near
+        } else if self.has(Feature::Permlane64) {
+            let far = self.permute(writer.intrinsic("amdgcn.permlane64", &[dword]), lane);
+            writer.select(is_near(), near, far)
+        } else {
+            let all_near = writer.compare("icmp eq", self.ballot(is_near()), Ty::I64.constant(u64::MAX));
+            let arm = |all_near| vec![if all_near { near } else { self.shuffle_lane_by_lane(dword, lane) }];
+            writer.choose(all_near, Odds::Unknown, arm)[0]
         }
     }
 
@@ -204,9 +202,9 @@ impl Emitter<'_> {
         let float = |index: usize| writer.bitcast(args[index], ty.as_float());
         let (a, suffix) = (float(0), ty.as_float().suffix());
         let quiet = |index: usize| writer.intrinsic("canonicalize", &[float(index)]);
-        // Before gfx10, an angle must be within 256 turns.
+
         let angle =
-            || if self.generation() < Generation::Gfx10 { writer.intrinsic("amdgcn.fract", &[a]) } else { a };
+            || if self.has(Feature::CautiousTrigRange) { writer.intrinsic("amdgcn.fract", &[a]) } else { a };
         let result = match op {
             Math::FloatMin => writer.intrinsic("minnum", &[quiet(0), quiet(1)]),
             Math::FloatMax => writer.intrinsic("maxnum", &[quiet(0), quiet(1)]),
@@ -215,7 +213,8 @@ impl Emitter<'_> {
             Math::ApproximateSqrt => writer.intrinsic("amdgcn.sqrt", &[a]),
             Math::Exp2 => writer.intrinsic("amdgcn.exp2", &[a]),
             Math::Log2 => writer.intrinsic("amdgcn.log", &[a]),
-            Math::Sin | Math::Cos if self.machine.options.from.generation() < Generation::Gfx10 => {
+            // Code that was built for such a GPU is taken to keep its angles in range.
+            Math::Sin | Math::Cos if self.machine.options.from.has(Feature::CautiousTrigRange) => {
                 writer.intrinsic(if op == Math::Sin { "amdgcn.sin" } else { "amdgcn.cos" }, &[a])
             }
             Math::Sin => writer.intrinsic("amdgcn.sin", &[angle()]),

@@ -5,7 +5,7 @@
 mod layout;
 
 use coxa_ir::{Expr, Math, Type};
-use coxa_isa::{Extension, Generation, Operand};
+use coxa_isa::{Extension, Feature, Operand};
 use rustc_hash::FxHashMap;
 
 use super::Alu;
@@ -61,10 +61,10 @@ impl<'a, 'b> Product<'a, 'b> {
         let (size, depth) =
             words.next().and_then(|shape| Some((shape.split_once('x')?.0, shape.rsplit_once('x')?.1)))?;
         let blocks = words.next_if(|word| word.ends_with('b')).map_or("1", |word| word.trim_end_matches('b'));
-        let family = match target.generation() {
-            Generation::Gfx11 => Family::Gfx11,
-            Generation::Gfx12 => Family::Gfx12,
-            _ => Family::Cdna,
+        let family = match kind {
+            "mfma" | "smfmac" => Family::Cdna,
+            _ if target.has(Feature::WmmaReplicatedFactors) => Family::Gfx11,
+            _ => Family::Gfx12,
         };
         let [size, depth, blocks] = [size.parse().ok()?, depth.parse().ok()?, blocks.parse().ok()?];
         let layout =
@@ -93,7 +93,9 @@ impl<'a, 'b> Product<'a, 'b> {
         };
         match kind {
             "smfmac" => product.index_set = if cbsz & 3 == 0 { abid.into() } else { 0 },
-            "mfma" if sum == Element::Double && target.cdna() >= 3 => product.signs = [blgp, blgp & 3],
+            "mfma" if sum == Element::Double && target.has(Feature::MfmaF64Neg) => {
+                product.signs = [blgp, blgp & 3]
+            }
             "mfma" if sum == Element::Double || first == "f8f6f4" => {}
             "mfma" => product.broadcast = (cbsz.into(), abid.into(), blgp.into()),
             _ => {}

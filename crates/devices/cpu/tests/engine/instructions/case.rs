@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use coxa_isa::{Decoder, Form, Generation, Instruction, KnownInstruction, Operand, Target, WaveSize, sgpr};
+use coxa_isa::{Decoder, Form, Instruction, KnownInstruction, Operand, Target, WaveSize, sgpr};
 use coxa_testkit::Random;
 
-use super::model::{ACCUMULATORS, LANE_BYTES, Mode, Number, SCALARS, Wave, is_matrix, register};
+use super::model::{
+    ACCUMULATORS, Chip, Generation, LANE_BYTES, Mode, Number, SCALARS, Wave, is_matrix, register,
+};
 use super::variants::{self, Variant};
 
 pub const WINDOW_BYTES: usize = 64 * LANE_BYTES;
@@ -77,7 +79,7 @@ impl Case {
         };
         let (global, lds) = (window(self.uses_memory()), window(self.uses_lds()));
         let mut wave = Wave {
-            target: self.target,
+            chip: Chip::of(self.target),
             lanes: self.lanes,
             registers: self.registers.iter().map(|&number| (number, [0; 64])).collect(),
             mode: self.mode,
@@ -108,7 +110,7 @@ impl Case {
         } else {
             [dense, dense, dense, dense, u64::MAX, 0][random.below(6)]
         };
-        let is_bound = self.target.generation() == Generation::Gfx8
+        let is_bound = Chip::of(self.target).generation == Generation::Gfx8
             && matches!(&self.instruction.form, Form::Lds(lds) if lds.address.is_some());
         let mut set = |operand: Option<Operand>, dwords: usize, value: &dyn Fn(usize) -> u128| {
             for (index, first) in (0..dwords).filter_map(|index| Some((index, register(operand?)?))) {
@@ -137,7 +139,7 @@ impl Case {
         let own = |lane: usize| (lane * LANE_BYTES) as u128;
         let descriptor = |bytes: u32| {
             let format = format_code(operation, self.target);
-            let format = if self.target.generation() < Generation::Gfx10 {
+            let format = if Chip::of(self.target).generation < Generation::Gfx10 {
                 (format & 15) << 15 | format >> 4 << 12
             } else {
                 format << 12 | 3 << 28
@@ -176,7 +178,7 @@ impl Case {
 /// Every buffer has a valid format, whether or not the instruction uses it.
 pub fn format_code(operation: &str, target: Target) -> u32 {
     let components = operation.rsplit_once("format_").map_or(1, |(_, letters)| letters.len());
-    FORMATS[components - 1][(target.generation() as usize).saturating_sub(1).min(2)]
+    FORMATS[components - 1][(Chip::of(target).generation as usize).saturating_sub(1).min(2)]
 }
 
 /// The registers in an instruction's text, each with `reach` more after it, and those that any may use.
@@ -204,7 +206,7 @@ struct Values {
 
 impl Values {
     fn for_operation(operation: &str, target: Target) -> Self {
-        let mut formats = Number::split(&operation.replace("xf32", "f32"), target.cdna() == 3).1;
+        let mut formats = Number::split(&operation.replace("xf32", "f32"), Chip::of(target).cdna == 3).1;
         formats.retain(|format| format.bits <= 64 && 64 % format.bits == 0);
         Self { are_whole: is_matrix(operation) && formats[0].is_float(), formats }
     }

@@ -5,13 +5,13 @@ use std::fs;
 
 use coxa_isa::{Decoder, Form, KnownInstruction, Target, WaveSize};
 
-use super::{TARGETS, cases_of};
+use super::{cases_of, representatives};
 
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/instructions.md");
 const MARKER: &str = "<!-- A test generates the rest of this page. -->\n";
 
 /// Mnemonics, each with the targets on which something holds of it.
-type Listing = BTreeMap<&'static str, Vec<&'static str>>;
+type Listing = BTreeMap<&'static str, Vec<Target>>;
 
 fn is_lifted(known: &KnownInstruction, target: Target, wave: WaveSize) -> bool {
     known.examples.iter().all(|example| {
@@ -24,30 +24,29 @@ fn is_lifted(known: &KnownInstruction, target: Target, wave: WaveSize) -> bool {
 fn tables() -> String {
     let mut counts = "| Target | Known | Graphics | Compute | Lifted | Executed by the test |\n|---|---|---|---|---|---|\n".to_owned();
     let (mut unlifted, mut unexecuted) = (Listing::new(), Listing::new());
-    for name in TARGETS {
-        let target = Target::from_name(name).unwrap();
+    for target in representatives() {
         let known: Vec<_> = Decoder::new(target, target.native_wave_size()).known_instructions().collect();
-        let waves = [target.native_wave_size(), WaveSize::Wave64];
-        let executed: BTreeSet<_> = (waves[..if waves[0] == waves[1] { 1 } else { 2 }]
+        let waves = target.wave_sizes();
+        let executed: BTreeSet<_> = waves
             .iter()
-            .flat_map(|&wave| cases_of(target, wave)))
-        .map(|case| match &case.instruction.form {
-            Form::Dual(halves) => halves[1].mnemonic,
-            _ if case.instruction.size == 16 => "v_mfma_ld_scale_b32",
-            _ => case.instruction.mnemonic,
-        })
-        .collect();
+            .flat_map(|&wave| cases_of(target, wave))
+            .map(|case| match &case.instruction.form {
+                Form::Dual(halves) => halves[1].mnemonic,
+                _ if case.instruction.size == 16 => "v_mfma_ld_scale_b32",
+                _ => case.instruction.mnemonic,
+            })
+            .collect();
         let compute: Vec<_> = known.iter().filter(|known| !known.is_graphics).collect();
         let (lifted, rest): (Vec<&KnownInstruction>, Vec<_>) =
             compute.iter().partition(|known| is_lifted(known, target, waves[0]));
-        rest.iter().for_each(|known| unlifted.entry(known.mnemonic).or_default().push(name));
+        rest.iter().for_each(|known| unlifted.entry(known.mnemonic).or_default().push(target));
         let untested: Vec<_> = lifted.iter().filter(|known| !executed.contains(known.mnemonic)).collect();
-        untested.iter().for_each(|known| unexecuted.entry(known.mnemonic).or_default().push(name));
+        untested.iter().for_each(|known| unexecuted.entry(known.mnemonic).or_default().push(target));
         let share = 100.0 * lifted.len() as f64 / compute.len() as f64;
-        assert!(share >= 95.0, "only {share}% of {name}'s compute instructions are lifted");
+        assert!(share >= 95.0, "only {share}% of {target}'s compute instructions are lifted");
         let (graphics, tested) = (known.len() - compute.len(), lifted.len() - untested.len());
         counts += &format!(
-            "| {name} | {} | {graphics} | {} | {} ({share:.1}%) | {tested} |\n",
+            "| {target} | {} | {graphics} | {} | {} ({share:.1}%) | {tested} |\n",
             known.len(),
             compute.len(),
             lifted.len()
@@ -61,15 +60,16 @@ fn tables() -> String {
 }
 
 fn list(listing: Listing) -> String {
+    let all = representatives();
     let mut by_targets: BTreeMap<Vec<usize>, Vec<String>> = BTreeMap::new();
-    for (mnemonic, names) in listing {
-        let indices = names.iter().filter_map(|name| TARGETS.iter().position(|other| other == name));
+    for (mnemonic, targets) in listing {
+        let indices = targets.iter().filter_map(|target| all.iter().position(|other| other == target));
         by_targets.entry(indices.collect()).or_default().push(format!("`{mnemonic}`"));
     }
     let row = |(indices, mnemonics): (Vec<usize>, Vec<String>)| {
         let runs = indices.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
-            [first, .., last] => format!("{} to {}", TARGETS[*first], TARGETS[*last]),
-            _ => TARGETS[run[0]].to_owned(),
+            [first, .., last] => format!("{} to {}", all[*first], all[*last]),
+            _ => all[run[0]].to_string(),
         });
         format!("| {} | {} |\n", runs.collect::<Vec<_>>().join(", "), mnemonics.join(" "))
     };

@@ -3,11 +3,11 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use coxa_isa::{Generation, Target, sgpr};
+use coxa_isa::{Feature, Target, sgpr};
 use coxa_object::CodeObject;
 
 use super::case::{Case, WINDOW_BYTES};
-use super::model::{ACCUMULATORS, LANE_BYTES, SCALARS, Wave};
+use super::model::{ACCUMULATORS, Chip, Generation, LANE_BYTES, SCALARS, Wave};
 
 // A case's memory, in dwords: a record of registers for each lane, then global memory, then the copy of LDS.
 const RECORD: usize = 128;
@@ -40,7 +40,7 @@ pub fn assemble(cases: &[Case]) -> Arc<CodeObject> {
     emit!(
         source,
         "s_load_dwordx2 s[4:5], s[{}], 0",
-        if target.has_architected_scratch() { "0:1" } else { "4:5" }
+        if target.has(Feature::ArchitectedFlatScratch) { "0:1" } else { "4:5" }
     );
     emit!(
         source,
@@ -50,13 +50,13 @@ pub fn assemble(cases: &[Case]) -> Arc<CodeObject> {
     );
     cases.iter().for_each(|case| source.case(case));
     let settings = [
-        (target.cdna() >= 2, ".amdhsa_accum_offset 256"),
-        (target.has_architected_scratch(), ".amdhsa_enable_private_segment 1"),
-        (!target.has_architected_scratch(), ".amdhsa_user_sgpr_private_segment_buffer 1"),
-        (target.generation() >= Generation::Gfx10 && lanes == 32, ".amdhsa_wavefront_size32 1"),
+        (Chip::of(target).cdna >= 2, ".amdhsa_accum_offset 256"),
+        (target.has(Feature::ArchitectedFlatScratch), ".amdhsa_enable_private_segment 1"),
+        (!target.has(Feature::ArchitectedFlatScratch), ".amdhsa_user_sgpr_private_segment_buffer 1"),
+        (lanes == 32, ".amdhsa_wavefront_size32 1"),
     ];
     let settings: Vec<_> = settings.iter().filter(|(applies, _)| *applies).map(|(_, line)| *line).collect();
-    let vector_registers = if target.cdna() >= 2 { 512 } else { 256 };
+    let vector_registers = if Chip::of(target).cdna >= 2 { 512 } else { 256 };
     emit!(
         source,
         "s_endpgm
@@ -154,7 +154,7 @@ impl Source {
 
     /// A load or store at an offset from a lane's place in the case's memory.
     fn global(&mut self, action: &str, data: &str, lane_offset: &str, offset: usize) {
-        let (prefix, address, rest) = if self.target.generation() == Generation::Gfx8 {
+        let (prefix, address, rest) = if Chip::of(self.target).generation == Generation::Gfx8 {
             // Nothing here may change VCC.
             emit!(self, "v_or_b32 v4, {offset}, {lane_offset}\nv_mov_b32 v5, s5");
             emit!(self, "v_add_u32 v4, s[12:13], s4, v4\nv_addc_u32 v5, s[12:13], 0, v5, s[12:13]");

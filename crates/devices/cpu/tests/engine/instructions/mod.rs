@@ -18,17 +18,22 @@ use coxa_testkit::Random;
 
 use crate::harness::{Kernel, engine};
 use case::Case;
-use model::Number;
+use model::{Chip, Generation, Number};
 
-/// One for each different set of instructions.
-const TARGETS: [&str; 13] = [
-    "gfx803", "gfx900", "gfx906", "gfx908", "gfx90a", "gfx942", "gfx950", "gfx1010", "gfx1012", "gfx1030",
-    "gfx1100", "gfx1150", "gfx1201",
-];
 const CASES_PER_KERNEL: usize = 48;
 
+/// One processor for each instruction set.
+fn representatives() -> Vec<Target> {
+    Target::processors().filter(|&target| target == target.representative()).collect()
+}
+
+/// The digits of the target's name, so that a new target changes no other's cases.
+fn seed(target: Target) -> u64 {
+    u64::from_str_radix(target.processor().name().trim_start_matches("gfx"), 16).unwrap()
+}
+
 fn cases_of(target: Target, wave: WaveSize) -> Vec<Case> {
-    let mut random = Random(target.version().into());
+    let mut random = Random(seed(target));
     let known = Decoder::new(target, wave).known_instructions().filter(|known| !known.is_graphics);
     let cases = known.flat_map(|known| Case::all_of(&known, target, wave, &mut random));
     cases.filter(|case| coxa_lift::can_lift(&case.instruction, target, wave)).collect()
@@ -38,11 +43,12 @@ fn cases_of(target: Target, wave: WaveSize) -> Vec<Case> {
 fn every_instruction_does_what_the_model_says() {
     let is_long = std::env::var_os("COXA_EVERY_INSTRUCTION").is_some();
     let (mut seen, mut failures) = (HashSet::new(), BTreeMap::new());
-    let targets = std::env::var("COXA_TEST_TARGETS").unwrap_or(TARGETS.join(" "));
-    for target in targets.split(' ').map(|name| Target::from_name(name).unwrap()) {
-        let mut waves = vec![target.native_wave_size(), WaveSize::Wave64];
-        waves.dedup();
-        for wave in waves {
+    let targets = match std::env::var("COXA_TEST_TARGETS") {
+        Ok(names) => names.split(' ').map(|name| Target::from_name(name).unwrap()).collect(),
+        Err(_) => representatives(),
+    };
+    for target in targets {
+        for &wave in target.wave_sizes() {
             let mut cases = cases_of(target, wave);
             let has_wave_in_name = |case: &Case| {
                 ["exec", "lane", "permute", "wmma", "_tr_"]
@@ -81,18 +87,19 @@ fn every_instruction_does_what_the_model_says() {
 }
 
 /// Targets with the same key run the same code for an instruction that they share.
-fn key(case: &Case) -> (coxa_isa::Generation, [bool; 4]) {
-    let (target, has) = (case.target, |word| case.instruction.operation.contains(word));
+fn key(case: &Case) -> (Generation, [bool; 4]) {
+    let chip = Chip::of(case.target);
+    let has = |word| case.instruction.operation.contains(word);
     let differences = [
-        target.cdna() == 3 && case.text.contains('8'),
-        target.supports_sram_ecc() && has("d16"),
-        target.cdna() == 2 && has("dot2"),
-        target.cdna() >= 3 && has("s_max"),
+        chip.cdna == 3 && case.text.contains('8'),
+        chip.has_sram_ecc && has("d16"),
+        chip.cdna == 2 && has("dot2"),
+        chip.cdna >= 3 && has("s_max"),
     ];
-    (target.generation(), differences)
+    (chip.generation, differences)
 }
 
-fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'static str, u16), String>) {
+fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'static str, Generation), String>) {
     let (engine, lanes) = (engine(mode, 1), cases[0].lanes as u32);
     let kernel = Kernel::new(&engine, &kernel::assemble(cases), "cases");
     let words: Vec<_> = (0..cases.len() * kernel::SLOT).map(|_| AtomicU32::new(0)).collect();
@@ -151,7 +158,7 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
                     case.target, case.text, case.mode
                 );
                 print!("{report}");
-                failures.insert((case.instruction.operation, case.target.version() >> 8), report);
+                failures.insert((case.instruction.operation, Chip::of(case.target).generation), report);
             }
         }
     }

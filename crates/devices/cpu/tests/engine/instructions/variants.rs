@@ -1,12 +1,10 @@
 //! The forms in which the test runs an instruction: with modifiers, with constants, and in other float modes.
 
-use coxa_isa::{
-    Decoder, Extension, Form, Generation, Instruction, KnownInstruction, Operand, Target, Vector,
-};
+use coxa_isa::{Decoder, Extension, Form, Instruction, KnownInstruction, Operand, Target, Vector};
 use coxa_testkit::Random;
 
 use super::case::format_code;
-use super::model::{Mode, Number, is_matrix};
+use super::model::{Chip, Generation, Mode, Number, is_matrix};
 
 #[derive(Clone, Copy)]
 pub struct Variant {
@@ -205,7 +203,7 @@ fn useful_immediate(instruction: &Instruction, target: Target, random: &mut Rand
         Form::Lds(_) if operation.contains("swizzle") => random.below(1 << 15) as u128,
         Form::Buffer(buffer) if buffer.format.is_some() => {
             u128::from(format_code(operation, target))
-                << if target.generation() == Generation::Gfx12 { 55 } else { 19 }
+                << if Chip::of(target).generation == Generation::Gfx12 { 55 } else { 19 }
         }
         _ => 0,
     }

@@ -1,7 +1,8 @@
 //! Conversions.
 
-use coxa_isa::{Generation, Operand};
+use coxa_isa::Operand;
 
+use super::chip::Generation;
 use super::number::{Class, Number, Top};
 use super::vector::Lane;
 use super::{Wave, value};
@@ -36,7 +37,7 @@ pub fn execute(
     let finish_half = |value: f64| half.encode(lane.wave.output(half, lane.clamped(value)));
     let value = match stem {
         "cvt_floor" | "cvt_nearest"
-            if source(0).is_nan() && lane.wave.target.generation() >= Generation::Gfx11 =>
+            if source(0).is_nan() && lane.wave.chip.generation >= Generation::Gfx11 =>
         {
             f64::INFINITY.copysign(source(0))
         }

@@ -2,6 +2,7 @@
 
 use coxa_isa::{Lds, Operand, Vector};
 
+use super::chip::Generation;
 use super::number::Number;
 use super::{Wave, vector};
 
@@ -76,7 +77,7 @@ pub fn permute(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()
     let (destination, address, offset) = (lds.dst?, lds.address?, usize::from(lds.offset));
     let named_lane = |lane: usize| (wave.dword(address, 0, lane) as usize + offset) / 4 % wave.lanes;
     // On gfx10 and gfx11, a wave64 permutes as two halves.
-    let span = if (0x10..0x12).contains(&(wave.target.version() >> 8)) { 32 } else { 64 };
+    let span = if matches!(wave.chip.generation, Generation::Gfx10 | Generation::Gfx11) { 32 } else { 64 };
     let within_half = |lane: usize| lane / span * span + named_lane(lane) % span;
     for lane in wave.active_lanes() {
         let from = match name {

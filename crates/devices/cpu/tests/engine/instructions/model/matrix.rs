@@ -1,8 +1,9 @@
 //! Matrix products, with the layouts of AMD's manuals and matrix instruction calculator.
 
-use coxa_isa::{Extension, Generation, Operand, Vector};
+use coxa_isa::{Extension, Operand, Vector};
 
 use super::Wave;
+use super::chip::Generation;
 use super::number::{Class, Number};
 
 struct Shape {
@@ -14,7 +15,7 @@ struct Shape {
 
 pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Option<()> {
     let (stem, mut numbers) =
-        Number::split(&name.replace("xf32", "f32").replace("iu", "u"), wave.target.cdna() == 3);
+        Number::split(&name.replace("xf32", "f32").replace("iu", "u"), wave.chip.cdna == 3);
     let dimensions: Vec<usize> =
         stem.split(['_', 'x']).filter_map(|word| word.trim_end_matches('b').parse().ok()).collect();
     let shape = Shape {
@@ -31,7 +32,7 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
         _ => (0, 0, 0, None),
     };
     let (sum, destination, mut signs) = (numbers.remove(0), vector.dst?, [vector.neg, vector.abs]);
-    let index_set = if wave.target.cdna() == 0 {
+    let index_set = if wave.chip.cdna == 0 {
         vector.op_sel.into()
     } else if cbsz & 3 == 0 {
         abid
@@ -41,7 +42,7 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
     if name.ends_with("f8f6f4") {
         let format = |index: usize| Number::parse(["fp8", "bf8", "fp6", "bf6", "fp4"].get(index)?, false);
         numbers = vec![format(cbsz)?, format(blgp)?];
-    } else if sum.bits == 64 && wave.target.cdna() >= 3 {
+    } else if sum.bits == 64 && wave.chip.cdna >= 3 {
         signs = [blgp as u8, blgp as u8 & 3];
     }
     if name.ends_with("f8f6f4") || sum.bits == 64 || shape.is_sparse {
@@ -74,7 +75,7 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
                 .copied()
                 .unwrap_or(b_lane % 16 + blgp % 4 * 16);
             let a = if shape.is_sparse {
-                let per_set = if wave.target.cdna() == 0 {
+                let per_set = if wave.chip.cdna == 0 {
                     // A lane holds at least eight 4-bit elements, with two bits of index for each.
                     (16 * shape.depth / wave.lanes).max(if formats[0].bits == 4 { 16 } else { 0 })
                 } else {
@@ -119,7 +120,7 @@ fn result_place(
     [block, row, column]: [usize; 3],
 ) -> (usize, usize) {
     let groups = wave.lanes / shape.size;
-    match wave.target.generation() {
+    match wave.chip.generation {
         Generation::Gfx11 if sum.bits == 16 => {
             (row % groups * 16 + column, row / groups * 2 + usize::from(op_sel >> 2))
         }
@@ -146,7 +147,7 @@ fn factor_place(
     user: usize,
 ) -> (usize, usize) {
     // How many consecutive elements lie together, and how many groups of lanes take turns.
-    let (run, groups) = match (wave.target.generation(), shape.is_sparse, wave.lanes, number.bits) {
+    let (run, groups) = match (wave.chip.generation, shape.is_sparse, wave.lanes, number.bits) {
         (Generation::Gfx11, ..) => return (user / 16 * 16 + line, k),
         (Generation::Gfx12, false, 32, 16) => (4, 2),
         (Generation::Gfx12, true, 32, 16) => (8, 2),

@@ -1,7 +1,8 @@
 //! Loads, stores and atomics.
 
-use coxa_isa::{Buffer, Form, Generation, Instruction, Lds, Operand};
+use coxa_isa::{Buffer, Form, Instruction, Lds, Operand};
 
+use super::chip::Generation;
 use super::number::Number;
 use super::{LANE_BYTES, Wave, lanes, value};
 
@@ -155,7 +156,7 @@ fn local(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
                 (0..count).map(|row| base(lane & !15 | (lane % 16 / count + row * 16 / count)) + offset);
             access.gather(bits, lane % count, sources, next)?;
         } else if matches!(name, "append" | "consume") {
-            let ignores_m0 = wave.target.generation() == Generation::Gfx12 || wave.target.cdna() > 2;
+            let ignores_m0 = wave.chip.generation == Generation::Gfx12 || wave.chip.cdna > 2;
             let access = Access { address: offset + if ignores_m0 { 0 } else { wave.m0() }, ..access };
             access.atomic(
                 if name == "append" { "add_u32" } else { "sub_u32" },
@@ -229,7 +230,7 @@ impl Access<'_> {
 
     /// With SRAM ECC, a load writes all of a register.
     fn clear_if_corrected(&self, index: usize, next: &mut Wave) -> Option<()> {
-        if ["gfx906", "gfx908", "gfx90a", "gfx942", "gfx950"].contains(&self.wave.target.name()) {
+        if self.wave.chip.has_sram_ecc {
             next.set_field(self.result?, 32, index, self.lane, 0);
         }
         Some(())
@@ -238,7 +239,7 @@ impl Access<'_> {
     fn flushes_sums(&self, number: Number) -> bool {
         match self.is_lds {
             true => self.wave.mode.keeps(number) == [false; 2],
-            false => ["gfx908", "gfx90a"].contains(&self.wave.target.name()),
+            false => matches!(self.wave.chip.cdna, 1 | 2),
         }
     }
 
@@ -316,7 +317,7 @@ impl Access<'_> {
         let (stored, bits) = (Number::parse(stored, false)?, if name.contains("d16") { 16 } else { 32 });
         let held = if stored == U32 { Number::unsigned(bits) } else { Number::float(bits) };
         let fits = self.fits(0, stored.bits * count as u32);
-        let spacing = if bits == 16 && self.wave.target.generation() == Generation::Gfx8 { 2 } else { 1 };
+        let spacing = if bits == 16 && self.wave.chip.generation == Generation::Gfx8 { 2 } else { 1 };
         next.tolerance = Some((if name.starts_with("load") { held } else { stored }, 0))
             .filter(|(number, _)| number.is_float());
         if name.starts_with("load") {

@@ -2,6 +2,7 @@
 //!
 //! Every function gives `None` for what the model leaves out or the manuals leave undefined.
 
+mod chip;
 mod convert;
 mod extension;
 mod lanes;
@@ -15,8 +16,9 @@ mod vector;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coxa_isa::{Form, Instruction, Operand, Target, sgpr};
+use coxa_isa::{Form, Instruction, Operand, sgpr};
 
+pub use chip::{Chip, Generation};
 pub use mode::Mode;
 pub use number::Number;
 
@@ -28,7 +30,7 @@ pub const SCALARS: usize = 512;
 
 #[derive(Clone)]
 pub struct Wave {
-    pub target: Target,
+    pub chip: Chip,
     pub lanes: usize,
     /// A scalar register has the same value in each lane.
     pub registers: BTreeMap<usize, [u32; 64]>,

@@ -1,8 +1,7 @@
 //! The bits of the MODE register that say what happens to denormals and NaNs.
 
-use coxa_isa::Generation;
-
 use super::Wave;
+use super::chip::Generation;
 use super::number::Number;
 
 /// Bits 4 to 9 of the register.
@@ -30,7 +29,7 @@ impl Mode {
 
 impl Wave {
     fn is_gfx12(&self) -> bool {
-        self.target.generation() == Generation::Gfx12
+        self.chip.generation == Generation::Gfx12
     }
 
     pub(super) fn is_ieee(&self) -> bool {

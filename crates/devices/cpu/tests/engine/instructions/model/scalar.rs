@@ -1,7 +1,8 @@
 //! The scalar ALU.
 
-use coxa_isa::{Generation, Operand, Scalar, Vector, sgpr};
+use coxa_isa::{Operand, Scalar, Vector, sgpr};
 
+use super::chip::Generation;
 use super::number::{Class, Number};
 use super::{Wave, value, vector};
 
@@ -130,7 +131,7 @@ fn integer(
         "add" | "sub" | "addc" | "subb" | "addk" => wrapped != value,
         _ if stem.ends_with("_add") => wrapped != value,
         "min" => a < b,
-        "max" if wave.target.cdna() >= 3 || wave.target.generation() >= Generation::Gfx11 => a >= b,
+        "max" if wave.chip.cdna >= 3 || wave.chip.generation >= Generation::Gfx11 => a >= b,
         "max" => a > b,
         "lshl" | "lshr" | "ashr" | "bfe" | "abs" | "absdiff" | "not" | "wqm" | "quadmask" | "bcnt0"
         | "bcnt1" => wrapped != 0,

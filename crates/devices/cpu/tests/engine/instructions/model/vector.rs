@@ -1,7 +1,8 @@
 //! The vector operations in which each lane works alone.
 
-use coxa_isa::{Extension, Generation, Operand, Vector, sgpr};
+use coxa_isa::{Extension, Operand, Vector, sgpr};
 
+use super::chip::Generation;
 use super::number::{Class, Number};
 use super::{Wave, convert, lanes, value};
 
@@ -18,7 +19,7 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
     if matches!(name, "nop" | "clrexcp" | "pipeflush") {
         return Some(());
     }
-    let (stem, numbers) = Number::split(&name.replace("_legacy", ""), wave.target.cdna() == 3);
+    let (stem, numbers) = Number::split(&name.replace("_legacy", ""), wave.chip.cdna == 3);
     (!numbers.is_empty()).then_some(())?;
     if stem.contains("lane") || stem.starts_with("swap") || stem.starts_with("movrel") {
         return lanes::execute(wave, &stem, numbers[0], vector, next);
@@ -44,7 +45,7 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
 fn keeps_other_half(wave: &Wave, name: &str) -> bool {
     let has_op_sel =
         ["mad", "mac", "fma", "min3", "max3", "med3", "bitop3", "add_nc_i", "sub_nc_i", "ashr_pk"];
-    match wave.target.generation() {
+    match wave.chip.generation {
         Generation::Gfx8 => false,
         Generation::Gfx9 => {
             !name.contains("legacy") && has_op_sel.iter().any(|start| name.starts_with(start))
@@ -182,7 +183,7 @@ impl Lane<'_> {
     }
 
     fn float_result(&self, stem: &str, number: Number, codes: [u64; 3], next: &mut Wave) -> Option<u64> {
-        let (wave, generation) = (self.wave, self.wave.target.generation());
+        let (wave, generation) = (self.wave, self.wave.chip.generation);
         let mut sources = codes.map(|code| number.decode(wave.input(number, code)));
         next.tolerance = Some((number, 0));
         if stem.starts_with("min") || stem.starts_with("max") || stem == "med3" {
@@ -314,7 +315,7 @@ impl Lane<'_> {
                 Number { class: [Class::Unsigned, Class::Signed][usize::from(is_signed)], bits: 32 / count }
             }
         };
-        let generation = self.wave.target.generation();
+        let generation = self.wave.chip.generation;
         let has_selectors = count == 2 && sum.bits == 32 && !stem.ends_with("acc");
         let takes_signs = sum.is_float() || has_chosen_signs && vector.neg < 4 && vector.abs == 0;
         (takes_signs || vector.neg | vector.abs == 0).then_some(())?;
@@ -339,7 +340,7 @@ impl Lane<'_> {
             next.tolerance = Some((sum, 0));
             let is_bfloat = |number: Number| number.bits == 16 && number != Number::float(16);
             let flushes = generation < Generation::Gfx12 || is_bfloat(sum);
-            let flushes_factors = self.wave.target.cdna() == 2 || flushes && is_bfloat(format(0));
+            let flushes_factors = self.wave.chip.cdna == 2 || flushes && is_bfloat(format(0));
             let factor = |value: f64| (if flushes_factors { format(0).flush(value) } else { value }) as f32;
             let flush = |value: f64| if flushes { Number::F32.flush(value) + 0.0 } else { value };
             let add = |total: f32, [a, b]: [f64; 2]| factor(a).mul_add(factor(b), total);

@@ -1,0 +1,119 @@
+//! The fields of a buffer descriptor, the four dwords that AMD's manuals call a buffer resource.
+
+use coxa_ir::{Expr, Function, Op, Value};
+use coxa_isa::{Family, Operand};
+use rustc_hash::FxHashSet;
+
+use crate::wave::Wave;
+
+/// `ADD_TID_ENABLE` in the last word, which adds the lane's number to the index. Only scratch uses it.
+const ADD_LANE: u32 = 1 << 23;
+/// What a kernel is given: base 0, swizzled, with no limit, and with an index stride of 64.
+pub(crate) const SCRATCH_DESCRIPTOR: [u32; 4] = [0, 1 << 31, u32::MAX, ADD_LANE | 0x6_0000];
+
+/// Where a descriptor keeps its format, and how it states its range. Each is named for the first family to have it.
+#[derive(Clone, Copy)]
+pub(super) enum DescriptorLayout {
+    /// A data format and a number format. The range is always in bytes.
+    Gfx8,
+    /// The same formats. The range of an indexed access is in records.
+    Gfx9,
+    /// One unified format of seven bits. A field selects the range check.
+    Gfx10,
+    /// The unified formats are renumbered to fit six bits, and the swizzle field has two.
+    Gfx11,
+}
+
+pub(super) struct Descriptor<'b> {
+    pub words: [Expr<'b>; 4],
+    pub layout: DescriptorLayout,
+}
+
+impl<'b> Descriptor<'b> {
+    pub fn read(wave: &Wave<'b>, operand: Operand) -> Self {
+        let layout = match wave.setting.target.family() {
+            Family::Gfx8 => DescriptorLayout::Gfx8,
+            Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => DescriptorLayout::Gfx9,
+            Family::Gfx10 => DescriptorLayout::Gfx10,
+            Family::Gfx11 | Family::Gfx12 => DescriptorLayout::Gfx11,
+        };
+        Self { words: [0, 1, 2, 3].map(|index| wave.dword(operand, index)), layout }
+    }
+
+    pub fn base(&self) -> Expr<'b> {
+        self.words[0].pack(self.words[1] & 0xffff)
+    }
+
+    pub fn stride(&self) -> Expr<'b> {
+        self.words[1].field(16, 14)
+    }
+
+    /// The stride as vector instructions see it. In the older layouts, a descriptor that adds the lane's number has
+    /// four more bits of it in place of the data format, unless the instruction uses that format.
+    pub fn vector_stride(&self, uses_format: bool) -> Expr<'b> {
+        let can_be_long =
+            matches!(self.layout, DescriptorLayout::Gfx8 | DescriptorLayout::Gfx9) && !uses_format;
+        let is_long = self.adds_lane() & u32::from(can_be_long);
+        self.stride() | is_long.select(self.words[3].field(15, 4) << 14, 0)
+    }
+
+    pub fn records(&self) -> Expr<'b> {
+        self.words[2]
+    }
+
+    pub fn adds_lane(&self) -> Expr<'b> {
+        self.words[3].has(ADD_LANE)
+    }
+
+    pub fn is_swizzled(&self) -> Expr<'b> {
+        self.words[1].has(match self.layout {
+            DescriptorLayout::Gfx8 | DescriptorLayout::Gfx9 | DescriptorLayout::Gfx10 => 1u32 << 31,
+            DescriptorLayout::Gfx11 => 3 << 30,
+        })
+    }
+
+    /// As a `tbuffer_*` instruction of the same family encodes it.
+    pub fn format(&self) -> Expr<'b> {
+        let word = self.words[3];
+        match self.layout {
+            DescriptorLayout::Gfx8 | DescriptorLayout::Gfx9 => word.field(15, 4) | word.field(12, 3) << 4,
+            DescriptorLayout::Gfx10 => word.field(12, 7),
+            DescriptorLayout::Gfx11 => word.field(12, 6),
+        }
+    }
+
+    /// `DST_SEL` for one component: 0 and 1 stand for themselves, and 4 to 7 for the components in memory.
+    pub fn component_select(&self, component: u32) -> Expr<'b> {
+        self.words[3].field(3 * component, 3)
+    }
+
+    /// `OOB_SELECT`, which picks the range check in the layouts that have a unified format.
+    pub fn out_of_bounds_select(&self) -> Expr<'b> {
+        self.words[3].field(28, 2)
+    }
+
+    /// A descriptor with no format has no records, even for an instruction that uses no format. MIOpen's kernels
+    /// switch accesses off that way.
+    pub fn is_bound(&self) -> Expr<'b> {
+        let format_bits = match self.layout {
+            DescriptorLayout::Gfx8 | DescriptorLayout::Gfx9 => 15 << 15,
+            DescriptorLayout::Gfx10 => 127 << 12,
+            DescriptorLayout::Gfx11 => 63 << 12,
+        };
+        self.words[3].has(format_bits | ADD_LANE)
+    }
+}
+
+/// Whether each of these values is, on every path, the last word of a scratch descriptor.
+pub(crate) fn are_scratch_descriptors(function: &Function, mut pending: Vec<Value>) -> bool {
+    let mut seen = FxHashSet::default();
+    while let Some(value) = pending.pop() {
+        match function[value].op {
+            Op::Phi if seen.insert(value) => pending.extend(&function[value].args),
+            Op::Phi | Op::Undefined => {}
+            Op::Const(bits) if bits as u32 & ADD_LANE != 0 => {}
+            _ => return false,
+        }
+    }
+    true
+}
