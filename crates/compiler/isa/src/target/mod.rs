@@ -198,6 +198,10 @@ impl Target {
         }
     }
 
+    pub fn supports_sram_ecc(self) -> bool {
+        self.has(Feature::SrameccSupport)
+    }
+
     pub fn cdna(self) -> u8 {
         [0x908, 0x90a, 0x942, 0x950].iter().position(|&it| it == self.version()).map_or(0, |at| at as u8 + 1)
     }
