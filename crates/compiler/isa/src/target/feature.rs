@@ -98,6 +98,8 @@ pub enum Feature {
     // Memory.
     /// Registers can be under error correction, and a D16 load then clears the other half of its register.
     SrameccSupport,
+    /// A page fault can be retried, so a target ID can end in `:xnack+` or `:xnack-`.
+    XnackSupport,
     /// Each component of a D16 buffer access has a register to itself.
     UnpackedD16Vmem,
     /// An atomic binary32 sum in global memory flushes denormals whatever MODE says.

@@ -109,7 +109,7 @@ const GFX900: InstructionSet = InstructionSet {
     features: GFX803
         .features
         .with(&[SdwaScalar, SdwaSdst, SdwaOmod, MinMaxDenormModes, OpSelKeepsOtherHalf])
-        .with(&[ApertureRegs, GetDoorbellId, DsSwizzleRotate])
+        .with(&[ApertureRegs, GetDoorbellId, DsSwizzleRotate, XnackSupport])
         .without(&[UnpackedD16Vmem]),
     ..GFX803
 };
@@ -175,7 +175,7 @@ const GFX1013: InstructionSet = InstructionSet { representative: "gfx1013", ..GF
 
 const GFX1030: InstructionSet = InstructionSet {
     representative: "gfx1030",
-    features: GFX1010.features.with(&[WaveIdInWorkgroupInfo, DepCtrHoldCnt]),
+    features: GFX1010.features.with(&[WaveIdInWorkgroupInfo, DepCtrHoldCnt]).without(&[XnackSupport]),
     ..GFX1010
 };
 

@@ -36,6 +36,7 @@ const OUTPUT: &[(Feature, bool, &str)] = &[
     (Feature::ArchitectedSgprs, true, "ttmp9"),
     (Feature::GetDoorbellId, false, "s_load_dwordx2 s[0:1]"),
     (Feature::SrameccSupport, true, ":sramecc+"),
+    (Feature::XnackSupport, true, ":xnack+"),
 ];
 
 const KERNELS: &str = r#"
@@ -100,7 +101,7 @@ fn features_and_lds_sizes_agree_with_the_code_generator() {
             }}",
             limit + 1
         );
-        let output = run("llc", target, &["-mattr=+sramecc"], &format!("{KERNELS}{over_the_limit}"));
+        let output = run("llc", target, &["-mattr=+sramecc,+xnack"], &format!("{KERNELS}{over_the_limit}"));
         let [code, errors] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         assert!(errors.contains(&format!("exceeds limit ({limit})")), "{target}: {errors}");
         for &(feature, shows_presence, text) in OUTPUT {
