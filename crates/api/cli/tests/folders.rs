@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use coxa_compile::Compiler;
+use coxa_compile::llvm::Llc;
 use coxa_testkit::{Build, Coxa, Outcome, TempDir, output_of, tempdir};
 
 fn set_mode(path: &Path, mode: u32) {
@@ -38,7 +38,7 @@ impl Setting {
 
     /// `first` is a command for it to run before it compiles.
     fn install_llvm(&self, first: &str) {
-        let (llc, log) = (Compiler::find().unwrap().path().display(), self.file("log"));
+        let (llc, log) = (Llc::find().unwrap().path().display(), self.file("log"));
         let script = format!(
             "#!/bin/sh\necho \"$1\" >>{log:?}\n[ \"$1\" = --version ] || {{ :; {first}\n}}\nexec {llc} \"$@\"\n"
         );

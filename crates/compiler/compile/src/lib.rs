@@ -1,17 +1,22 @@
-//! Runs LLVM in a child process, caches what it makes, and loads it. Part of Coxa's implementation, with no
-//! stable API.
+//! The compile driver: takes a kernel from machine code to cached code, for every back end. Part of Coxa's
+//! implementation, with no stable API.
+//!
+//! ```text
+//! code object -> lift -> optimise -> back end -> LLVM IR -> llc -> link -> cache
+//! ```
+//!
+//! A device asks a [`Driver`] for a kernel's [`Translation`], and asks that for the code of one [`Backend`]. No
+//! other crate runs the lifter, the pass pipeline or `llc`.
 
+mod backend;
 mod cache;
-mod compiler;
-mod orphan;
-pub mod retarget;
-mod search;
+mod driver;
+mod error;
+mod key;
+pub mod llvm;
 
-pub use cache::{Cache, Entry, Key};
-pub use compiler::{CompileError, Compiler, Output};
-
-/// Runs passes, which fold constants with this thread's floats, and turns a panic into its message.
-pub fn translating<T>(work: impl FnOnce() -> T) -> Result<T, String> {
-    let _floats = coxa_host::StandardFloats::enter();
-    coxa_host::catch_panic(work)
-}
+pub use backend::{Backend, amd, cpu, ptx};
+pub use cache::{Cache, Entry, Listing};
+pub use driver::{Driver, Hooks, Translation};
+pub use error::{Error, Result};
+pub use key::Key;

@@ -1,12 +1,14 @@
 //! Finds the clangs on this machine, and their versions, without running them.
 
-use std::env;
 use std::path::{Path, PathBuf};
+
+use coxa_compile::llvm;
+use coxa_host::settings;
 
 use crate::rocm::{Rocm, children};
 
-/// The versions whose suffixed names, such as `clang-19`, are looked for.
-const VERSIONS: std::ops::RangeInclusive<u32> = 14..=30;
+/// The first version whose suffixed name, `clang-14`, is looked for.
+const MIN_VERSION: u32 = 14;
 
 /// A clang with a linker beside it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,21 +22,12 @@ impl Clang {
     /// The one that `COXA_CLANG` names, which is then the only choice. Otherwise the installation's own,
     /// then the system's from oldest to newest.
     pub fn candidates(rocm: Option<&Rocm>) -> Vec<Self> {
-        let folders: Vec<_> = env::split_paths(&env::var_os("PATH").unwrap_or_default()).collect();
-        if let Some(named) = env::var_os("COXA_CLANG").filter(|name| !name.is_empty()) {
-            let on_path = folders.iter().map(|folder| folder.join(&named));
-            return [PathBuf::from(&named)]
-                .into_iter()
-                .chain(on_path)
-                .find_map(Self::at)
-                .into_iter()
-                .collect();
+        if let Some(named) = settings::CLANG.value() {
+            let on_path = llvm::path_folders().into_iter().map(|folder| folder.join(&named));
+            return [named.clone()].into_iter().chain(on_path).find_map(Self::at).into_iter().collect();
         }
-        let names: Vec<_> =
-            VERSIONS.map(|version| format!("clang-{version}")).chain(["clang".into()]).collect();
-        let on_path = folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
-        let packaged = VERSIONS.map(|version| PathBuf::from(format!("/usr/lib/llvm-{version}/bin/clang")));
-        let mut system: Vec<_> = on_path.chain(packaged).filter_map(Self::at).collect();
+        let system = llvm::candidates("clang", MIN_VERSION).into_iter();
+        let mut system: Vec<_> = system.filter_map(|candidate| Self::at(candidate.path)).collect();
         system.sort_by_key(|clang| clang.version);
 
         let own_folders = ["llvm/bin", "lib/llvm/bin", "bin", "../llvm/bin"];

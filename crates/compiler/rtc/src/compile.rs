@@ -6,9 +6,9 @@ use std::path::Path;
 
 use coxa_isa::Target;
 
+use crate::cache::CacheSlot;
 use crate::error::{Result, RtcError};
 use crate::headers::{self, Header};
-use crate::memo::Memo;
 use crate::options::Options;
 use crate::workspace::Workspace;
 use crate::{Toolchain, names};
@@ -49,13 +49,14 @@ impl Program {
         let library = toolchain.libraries.for_processor(options.processor.name());
         let tools = [toolchain.clang.path.as_os_str(), library.as_os_str()];
         let files = options.for_clang.iter().map(OsString::as_os_str).chain(tools);
-        let memo = Memo::new(&self.name, (self, &options, &toolchain, BUILT_IN_HEADER), files);
-        if let Some(compiled) = memo.recall() {
+        let slot = CacheSlot::new(&self.name, (self, &options, &toolchain, BUILT_IN_HEADER), files);
+        if let Some(compiled) = slot.load() {
             return Ok(compiled);
         }
 
         let workspace = Workspace::new()?;
-        let (output, included) = (workspace.file("output"), workspace.file("included"));
+        let output = workspace.file("output");
+        let included = workspace.file("included");
         let mut arguments = self.prepare(&workspace, &toolchain, &options)?;
         // The driver drops -MD from a device-only compilation.
         let listing = [
@@ -86,7 +87,7 @@ impl Program {
             }
         }
         let compiled = Compiled { output, log, lowered_names };
-        memo.store(&compiled, &included, workspace.path());
+        slot.store(&compiled, &included, workspace.path());
         Ok(compiled)
     }
 
@@ -98,11 +99,13 @@ impl Program {
         options: &Options,
     ) -> Result<Vec<OsString>> {
         let (folder, header_options) = headers::write_all(&self.headers, workspace.path())?;
-        let (built_in, source) = (workspace.file("hiprtc_runtime.h"), folder.join(".source.hip"));
+        let built_in = workspace.file("hiprtc_runtime.h");
+        let source = folder.join(".source.hip");
         fs::write(&built_in, BUILT_IN_HEADER)?;
         let name = self.name.replace('\\', r"\\").replace('"', r#"\""#).replace(char::is_control, " ");
         let text = self.source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.source);
-        let (start, end) = (format!("#line 1 \"{name}\"\n"), names::declarations(&self.name_expressions));
+        let start = format!("#line 1 \"{name}\"\n");
+        let end = names::declarations(&self.name_expressions);
         fs::write(&source, [start.as_bytes(), text, b"\n", end.as_bytes()].concat())?;
 
         let is_wave64 = options.is_on("-mwavefrontsize64", "-mno-wavefrontsize64");

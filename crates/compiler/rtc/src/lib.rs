@@ -1,12 +1,13 @@
 //! Compiles and links HIP device code at run time. Part of Coxa's implementation, with no stable API.
 
 mod bitcode;
+mod cache;
 mod clang;
 mod compile;
 mod error;
 mod headers;
 mod link;
-mod memo;
+
 mod names;
 mod options;
 mod rocm;

@@ -21,7 +21,8 @@ pub(crate) struct Options {
 impl Options {
     /// The first option that names a target wins, and with none it is `device`.
     pub fn parse(options: &[OsString], device: impl FnOnce() -> Target) -> Result<Self> {
-        let (mut target_id, mut for_clang) = (None, Vec::new());
+        let mut target_id = None;
+        let mut for_clang = Vec::new();
         for option in options {
             let text = option.to_string_lossy();
             match TARGET_OPTIONS.iter().find_map(|prefix| text.strip_prefix(prefix)) {

@@ -29,13 +29,14 @@ pub struct HipVersion([u32; 3]);
 impl Rocm {
     /// The installation that the user's variables name.
     pub fn named() -> Option<Self> {
-        let roots = ["ROCM_PATH", "HIP_PATH", "ROCM_HOME", "COXA_ROCM"].into_iter().filter_map(env::var_os);
-        roots.filter_map(|root| Self::at(root.as_ref())).next()
+        let roots = ["ROCM_PATH", "HIP_PATH", "ROCM_HOME"].into_iter().filter_map(env::var_os);
+        roots.map(PathBuf::from).chain(coxa_host::settings::ROCM.value()).find_map(|root| Self::at(&root))
     }
 
     /// Those in the usual places that have HIP's headers, in the order in which other tools look.
     pub fn installed() -> Vec<Self> {
-        let test_toolchain = env::var_os("HIP_TOOLCHAIN")
+        // Where `scripts/hip-toolchain` puts HIP 6.4, for systems whose own HIP is too old for a target.
+        let script_toolchain = env::var_os("HIP_TOOLCHAIN")
             .map(PathBuf::from)
             .or_else(|| Some(env::home_dir()?.join(".cache/hip-toolchain")));
         let roots = [
@@ -43,7 +44,7 @@ impl Rocm {
             env::var_os("CONDA_PREFIX").map(PathBuf::from),
             Some("/usr/local".into()),
             Some("/usr".into()),
-            test_toolchain.map(|folder| folder.join("rocm6")),
+            script_toolchain.map(|folder| folder.join("rocm6")),
         ];
         roots
             .iter()

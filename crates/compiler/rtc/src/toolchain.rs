@@ -85,7 +85,8 @@ impl Toolchain {
 
 impl fmt::Display for Toolchain {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (root, clang) = (self.rocm.root.display(), self.clang.path.display());
+        let root = self.rocm.root.display();
+        let clang = self.clang.path.display();
         write!(formatter, "HIP {} in {root}, with clang {} ({clang})", self.hip_version, self.clang.version)
     }
 }

@@ -3,18 +3,18 @@
 use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
-use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
-use std::{io, mem, ptr};
 
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use coxa_compile::llvm::child;
 use tempfile::TempDir;
 
 use crate::RtcError;
 
-/// A compiler needs none of Coxa's libraries, and gets ROCm's paths as options.
-const WITHHELD_VARIABLES: [&str; 5] =
-    ["LD_AUDIT", "LD_PRELOAD", "ROCM_PATH", "HIP_PATH", "HIP_DEVICE_LIB_PATH"];
+/// A compiler gets ROCm's paths as options.
+const WITHHELD_VARIABLES: [&str; 3] = ["ROCM_PATH", "HIP_PATH", "HIP_DEVICE_LIB_PATH"];
 /// LLVM follows an error with a plea for a bug report and its own stack, which help no caller.
 const CRASH_REPORT: &str = "PLEASE submit a bug report";
 
@@ -48,19 +48,18 @@ impl Workspace {
         arguments: impl IntoIterator<Item: AsRef<OsStr>>,
         output: &Path,
     ) -> Result<String, RtcError> {
-        // The reader of a pipe would also wait for any process that the program forks meanwhile.
         let log_path = self.file("log");
         let log = File::create(&log_path)?;
-        let mut command = Command::new(tool);
+        let mut command = child::command(tool);
         command.args(arguments).arg("-o").arg(output).env("TMPDIR", self.path());
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         for variable in WITHHELD_VARIABLES {
             command.env_remove(variable);
         }
-        restore_child_signal(&mut command);
+        child::restore_sigchld(&mut command);
         let in_context =
             |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", tool.display()));
-        let failure = command.spawn().map_err(in_context)?.wait().ok().filter(|status| !status.success());
+        let failure = child::run(&mut command).map_err(in_context)?.filter(|status| !status.success());
 
         let log =
             String::from_utf8_lossy(&fs::read(log_path)?).replace(&format!("{}/", self.path().display()), "");
@@ -70,22 +69,6 @@ impl Workspace {
             None => Err(RtcError::Rejected(format!("{log}{} wrote no output\n", tool.display()))),
             Some(status) if status.code() == Some(1) && !log.is_empty() => Err(RtcError::Rejected(log)),
             Some(status) => Err(RtcError::Rejected(format!("{log}{} ended with {status}\n", tool.display()))),
-        }
-    }
-}
-
-/// An ignored signal stays ignored in a child, and clang could not then wait for its linker.
-fn restore_child_signal(command: &mut Command) {
-    // SAFETY: the first call only reads the disposition, and `signal` is safe between fork and exec.
-    unsafe {
-        let mut current: libc::sigaction = mem::zeroed();
-        libc::sigaction(libc::SIGCHLD, ptr::null(), &mut current);
-        // The hook makes the start a full fork, which is slow in a large process.
-        if current.sa_sigaction == libc::SIG_IGN {
-            command.pre_exec(|| {
-                libc::signal(libc::SIGCHLD, libc::SIG_DFL);
-                Ok(())
-            });
         }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::ffi::CStr;
 use std::sync::Arc;
-use std::time::Duration;
 
+use coxa_compile::Driver;
 use coxa_hsa_abi::attributes::{agent, pool, pool_access};
 use coxa_hsa_abi::{COARSE_GRAINED, CPU, FINE_GRAINED, GLOBAL_SEGMENT, GPU, KERNARG};
 use coxa_isa::Target;
@@ -14,8 +14,8 @@ use crate::AmdDevice;
 use crate::gpu::{self, Gpu, Pools};
 use crate::library::{Hsa, answer, call, collect};
 
-/// The GPUs that can be used, one or more. `compiled` is told of each compilation.
-pub fn open(compiled: fn(&str, Duration)) -> Result<Vec<AmdDevice>> {
+/// The GPUs that can be used, one or more.
+pub fn open(compiler: &Arc<Driver>) -> Result<Vec<AmdDevice>> {
     let hsa = Hsa::open()?;
     let find = || {
         // SAFETY: the handler has the right signature, and `collect` answers for the visitor.
@@ -46,7 +46,7 @@ pub fn open(compiled: fn(&str, Duration)) -> Result<Vec<AmdDevice>> {
     let agents: Vec<u64> = usable.iter().map(|&(agent, ..)| agent).collect();
     let device = |(agent, properties, pools): (u64, Properties, Pools)| {
         let peers = agents.iter().copied().filter(|&peer| hsa.can_reach(peer, pools.device)).collect();
-        AmdDevice(Arc::new(Gpu::new(hsa, agent, properties, pools, [agents.clone(), peers], compiled)))
+        AmdDevice(Arc::new(Gpu::new(hsa, agent, properties, pools, agents.clone(), peers, compiler.clone())))
     };
     Ok(usable.into_iter().map(device).collect())
 }
@@ -97,19 +97,20 @@ impl Hsa {
         };
         let name = text(agent::NAME)?;
         let target = Target::from_name(&name).filter(|target| !target.is_generic());
-        let target =
-            target.ok_or_else(|| error!(NoDevice, "it is a {name}, and Coxa knows gfx803 to gfx1201"))?;
+        let target = target
+            .ok_or_else(|| error!(NoDevice, "it is a {name}, and Coxa does not know that processor"))?;
         ensure!(number(agent::FEATURE)? & 1 != 0, NoDevice, "it takes no kernels");
         let mut uuid = [b'0'; 16];
         uuid.iter_mut()
             .zip(text(agent::UUID)?.bytes().skip("GPU-".len()))
             .for_each(|(place, byte)| *place = byte);
-        // HIP counts RDNA's units in pairs.
-        let (pairing, place) = (64 / target.native_wave_size().lanes(), number(agent::BDF_ID)?);
+        // HIP counts RDNA's compute units in pairs, as workgroup processors.
+        let pairing = 64 / target.native_wave_size().lanes();
+        let bdf = number(agent::BDF_ID)?;
         Ok(Properties {
             name: format!("{} (Coxa)", text(agent::PRODUCT_NAME)?),
             uuid,
-            pci_address: [number(agent::DOMAIN)?, place >> 8 & 0xff, place >> 3 & 0x1f],
+            pci_address: [number(agent::DOMAIN)?, bdf >> 8 & 0xff, bdf >> 3 & 0x1f],
             target,
             memory_bytes: self.pool_info(self.pool_of(gpu, COARSE_GRAINED)?, pool::SIZE)?,
             cache_bytes: self.agent_info::<[u32; 4]>(gpu, agent::CACHE_SIZE)?[1],

@@ -21,7 +21,8 @@ pub struct Executable {
 impl Executable {
     pub fn load(gpu: &Arc<Gpu>, object: &Arc<CodeObject>) -> Result<Arc<Self>> {
         const DEFAULT_ROUNDING: u32 = 0;
-        let (hsa, bytes) = (gpu.hsa, object.bytes());
+        let hsa = gpu.hsa;
+        let bytes = object.bytes();
         let mut loaded = Self { gpu: gpu.clone(), object: object.clone(), reader: 0, handle: 0 };
         let profile = hsa.agent_info(gpu.agent, agent::PROFILE)?;
         // SAFETY: the results go to locals, and the bytes outlive the reader.
@@ -48,7 +49,8 @@ impl Executable {
     fn address(&self, name: &str, attribute: u32) -> Result<u64> {
         let terminated =
             CString::new(name).map_err(|_| error!(InvalidImage, "the name {name:?} has a zero byte"))?;
-        let (hsa, mut found) = (self.gpu.hsa, 0);
+        let hsa = self.gpu.hsa;
+        let mut found = 0;
         // SAFETY: the name is a C string, and the results go to locals of the right types.
         unsafe {
             call!(

@@ -2,8 +2,8 @@
 
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
+use coxa_compile::Driver;
 use coxa_hsa_abi::{Event, Status};
 use coxa_runtime::{Error, Lock, MemoryKind, Properties, Result, error};
 
@@ -28,8 +28,8 @@ pub struct Gpu {
     pub all_gpus: Vec<u64>,
     /// The GPUs that can reach its memory, itself among them.
     pub peers: Vec<u64>,
-    /// Told of each compilation when it ends: the kernel's name and the time it took.
-    pub compiled: fn(&str, Duration),
+
+    pub compiler: Arc<Driver>,
     pub allocated_bytes: AtomicU64,
     /// A launch borrows one, since hardware has far fewer queues than programs have streams.
     pub idle_rings: Lock<Vec<Ring>>,
@@ -58,11 +58,21 @@ impl Gpu {
         agent: u64,
         properties: Properties,
         pools: Pools,
-        [all_gpus, peers]: [Vec<u64>; 2],
-        compiled: fn(&str, Duration),
+        all_gpus: Vec<u64>,
+        peers: Vec<u64>,
+        compiler: Arc<Driver>,
     ) -> Self {
-        let (allocated_bytes, idle_rings) = Default::default();
-        Self { hsa, agent, properties, pools, all_gpus, peers, compiled, allocated_bytes, idle_rings }
+        Self {
+            hsa,
+            agent,
+            properties,
+            pools,
+            all_gpus,
+            peers,
+            compiler,
+            allocated_bytes: AtomicU64::new(0),
+            idle_rings: Lock::default(),
+        }
     }
 
     /// Managed memory is the host's, which every GPU reaches.
@@ -85,7 +95,7 @@ impl Gpu {
 
     /// The caller has checked both sides.
     pub fn copy(&self, target: u64, source: u64, bytes: u64) -> Result<()> {
-        // SAFETY: see above.
+        // SAFETY: the caller has checked both sides.
         unsafe { call!(self.hsa, hsa_memory_copy(target, source, bytes)) }
     }
 }

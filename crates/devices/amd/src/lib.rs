@@ -2,11 +2,11 @@
 //!
 //! It has run only against Coxa's own HSA library.
 
-mod code;
 mod discovery;
 mod executable;
 mod gpu;
 mod library;
+mod module;
 mod queue;
 mod ring;
 
@@ -38,7 +38,8 @@ impl Device for AmdDevice {
 
     /// An older HSA cannot say what other processes hold.
     fn memory_use(&self) -> Result<MemoryUse> {
-        let (gpu, total_bytes) = (&self.0, self.0.properties.memory_bytes);
+        let gpu = &self.0;
+        let total_bytes = self.0.properties.memory_bytes;
         let free = gpu.hsa.agent_info(gpu.agent, coxa_hsa_abi::attributes::agent::MEMORY_AVAILABLE);
         let free_bytes =
             free.unwrap_or_else(|_| total_bytes.saturating_sub(gpu.allocated_bytes.load(Relaxed)));
@@ -57,7 +58,8 @@ impl Device for AmdDevice {
     }
 
     fn register_host(&self, address: u64, bytes: u64) -> Result<()> {
-        let (gpus, mut seen) = (&self.0.all_gpus, 0);
+        let gpus = &self.0.all_gpus;
+        let mut seen = 0;
         // SAFETY: HSA checks the range, the list has the length given, and the result goes to a local.
         unsafe {
             call!(
@@ -96,7 +98,7 @@ impl Device for AmdDevice {
     }
 
     fn load(&self, object: &Arc<CodeObject>) -> Result<Box<dyn LoadedCode>> {
-        code::load(&self.0, object)
+        module::load(&self.0, object)
     }
 
     fn create_queue(&self, _priority: i32) -> Result<Box<dyn Queue>> {

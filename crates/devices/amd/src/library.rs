@@ -1,16 +1,15 @@
 //! HSA's functions, found at run time. A handle or an address is a `u64`.
 
 use std::env;
-use std::ffi::{OsString, c_char, c_void};
-use std::path::Path;
+use std::ffi::{c_char, c_void};
+use std::path::PathBuf;
 
+use coxa_host::settings;
 use coxa_hsa_abi::queue::{ErrorCallback, Queue};
 use coxa_hsa_abi::{EventHandler, PointerInfo, Status, Visitor};
 use coxa_runtime::{Error, ErrorCode, Result, error};
 use libloading::Library;
 
-/// Names the library to use in place of the installed one.
-const VARIABLE: &str = "COXA_HSA_LIBRARY";
 const SONAME: &str = "libhsa-runtime64.so.1";
 
 coxa_runtime::library_functions! {
@@ -89,17 +88,17 @@ pub fn answer<T: Default>(ask: impl FnOnce(*mut c_void) -> Result<()>) -> Result
 
 impl Hsa {
     pub fn open() -> Result<&'static Self> {
-        let named = env::var_os(VARIABLE).filter(|path| !path.is_empty());
+        let named = settings::HSA_LIBRARY.value();
         let roots =
-            ["COXA_ROCM", "ROCM_PATH"].into_iter().filter_map(env::var_os).chain(["/opt/rocm".into()]);
+            [settings::ROCM.value(), env::var_os("ROCM_PATH").map(PathBuf::from), Some("/opt/rocm".into())];
         let installed =
-            roots.map(|root| Path::new(&root).join("lib").join(SONAME)).find(|path| path.exists());
-        let path: OsString = named.or(installed.map(Into::into)).unwrap_or(SONAME.into());
+            roots.into_iter().flatten().map(|root| root.join("lib").join(SONAME)).find(|path| path.exists());
+        let path = named.or(installed).unwrap_or(SONAME.into());
         // SAFETY: loading the library runs only its own initialisers.
         let library = unsafe { Library::new(&path) }.map_err(|cause| {
             error!(
                 NoDevice,
-                "there is no HSA library ({cause}); install libhsa-runtime64-1, or set {VARIABLE}"
+                "there is no HSA library ({cause}); install libhsa-runtime64-1, or set COXA_HSA_LIBRARY"
             )
         })?;
         let hsa = Self::from_library(Box::leak(Box::new(library)))

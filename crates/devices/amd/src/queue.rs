@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use coxa_host::touch_pages;
+use coxa_host::caller::{self, AccessMode, BadAddress};
 use coxa_hsa_abi::PointerInfo;
 use coxa_hsa_abi::queue::{COOPERATIVE, Dispatch};
 use coxa_object::{ArgumentKind, Hidden};
 use coxa_runtime::{Error, Extent, Fill, Launch, Queue, Region, Result, Transfer, ValueWait, error};
 
-use crate::code::AmdKernel;
 use crate::gpu::{Gpu, check_for_fault};
 use crate::library::call;
+use crate::module::AmdKernel;
 use crate::ring::Ring;
 
 /// A fill copies a pattern of this size.
@@ -21,9 +21,12 @@ pub struct AmdQueue(pub Arc<Gpu>);
 impl AmdQueue {
     /// The block of a cooperative launch follows the arguments, and the count of grids follows that.
     fn write_arguments(&self, ring: &mut Ring, launch: &Launch) -> Result<u64> {
-        let ([shared, private], queue, given) = (ring.apertures(), ring.address(), launch.kernarg());
+        let [shared, private] = ring.apertures();
+        let queue = ring.address();
+        let given = launch.kernarg();
         let memory = ring.arguments(&self.0, given.len() + 64)?;
-        let (address, (arguments, rest)) = (memory.as_ptr() as u64, memory.split_at_mut(given.len()));
+        let address = memory.as_ptr() as u64;
+        let (arguments, rest) = memory.split_at_mut(given.len());
         arguments.copy_from_slice(given);
         let mut set = |offset: usize, bytes: &[u8]| arguments[offset..][..bytes.len()].copy_from_slice(bytes);
         for argument in &launch.function().kernel().arguments {
@@ -48,16 +51,16 @@ impl AmdQueue {
         Ok(address)
     }
 
-    /// Fails if HSA would crash on it.
-    fn check_side(&self, region: Region, extent: Extent, writes: bool) -> Result<()> {
+    /// Fails if it is the program's own memory and HSA would crash on it.
+    fn probe_if_pageable(&self, region: Region, extent: Extent, mode: AccessMode) -> Result<()> {
         let mut info = PointerInfo { own_size: size_of::<PointerInfo>() as u32, ..PointerInfo::default() };
         // SAFETY: the result goes to a local of the size given.
         unsafe { call!(self.0.hsa, hsa_amd_pointer_info(region.address, &mut info, 0, 0, 0)) }?;
         if info.kind != 0 {
             return Ok(());
         }
-        let touch = |row: u64| touch_pages(region.row(extent, row), extent.row_bytes, writes);
-        (0..extent.rows * extent.slices).try_for_each(touch).map_err(|address| {
+        let rows = (0..extent.rows * extent.slices).map(|row| region.row(extent, row) - region.address);
+        caller::probe_rows(region.address, rows, extent.row_bytes, mode).map_err(|BadAddress(address)| {
             error!(InvalidValue, "a copy reached {address:#x}, which is not mapped for it")
         })
     }
@@ -70,7 +73,8 @@ impl Queue for AmdQueue {
         };
         check_for_fault()
             .map_err(|fault| blame("the GPU is unusable since an earlier kernel", fault).quiet())?;
-        let (kernel, shape) = (launch.kernel::<AmdKernel>()?, launch.shape());
+        let kernel = launch.kernel::<AmdKernel>()?;
+        let shape = launch.shape();
         let is_cooperative = launch.cooperation().is_some();
         let mut ring = if is_cooperative { Ring::new(&self.0, COOPERATIVE) } else { Ring::take(&self.0) }?;
         let descriptor = &kernel.kernel().descriptor;
@@ -91,7 +95,11 @@ impl Queue for AmdQueue {
     }
 
     fn copy(&self, &Transfer { target, source, extent }: &Transfer) -> Result<()> {
-        self.check_side(source, extent, false).and(self.check_side(target, extent, true))?;
+        self.probe_if_pageable(source, extent, AccessMode::Read).and(self.probe_if_pageable(
+            target,
+            extent,
+            AccessMode::Write,
+        ))?;
         let copy_row =
             |row: u64| self.0.copy(target.row(extent, row), source.row(extent, row), extent.row_bytes);
         (0..extent.rows * extent.slices).try_for_each(copy_row)

@@ -13,7 +13,7 @@ use crate::gpu::{Buffer, Gpu, check_for_fault};
 use crate::library::{Hsa, call, check};
 
 /// How long a wait lasts before it looks for errors and hostcalls, in HSA's ticks of 1 to 10 ns.
-const PATIENCE: u64 = 200_000;
+const POLL_TICKS: u64 = 200_000;
 const BLOCKED: u32 = 0;
 
 pub struct Ring {
@@ -38,8 +38,9 @@ impl Ring {
         let hsa = gpu.hsa;
         let mut ring =
             Self { hsa, queue: std::ptr::null(), completion: 0, error: Box::default(), arguments: None };
-        let (size, error, mut queue) =
-            (hsa.agent_info(gpu.agent, agent::QUEUE_MIN_SIZE)?, ring.error.as_ptr() as u64, ring.queue);
+        let size = hsa.agent_info(gpu.agent, agent::QUEUE_MIN_SIZE)?;
+        let error = ring.error.as_ptr() as u64;
+        let mut queue = ring.queue;
         // SAFETY: the results go to locals, and the callback has the right signature.
         unsafe {
             call!(hsa, hsa_signal_create(0, 0, 0, &mut ring.completion))?;
@@ -71,15 +72,24 @@ impl Ring {
     /// Host memory of the ring's own, which the GPU reaches.
     pub fn arguments(&mut self, gpu: &Arc<Gpu>, bytes: usize) -> Result<&mut [u8]> {
         let kept = self.arguments.take().filter(|buffer| buffer.bytes >= bytes as u64);
-        let buffer = kept
-            .map_or_else(|| Buffer::new(gpu, MemoryKind::Pinned, bytes.next_multiple_of(4096) as u64), Ok)?;
+        let buffer = kept.map_or_else(
+            || {
+                Buffer::new(
+                    gpu,
+                    MemoryKind::Pinned,
+                    bytes.next_multiple_of(coxa_host::PAGE_BYTES as usize) as u64,
+                )
+            },
+            Ok,
+        )?;
         // SAFETY: the memory is this large, and no kernel is running on the ring.
         Ok(unsafe { std::slice::from_raw_parts_mut(self.arguments.insert(buffer).address as *mut u8, bytes) })
     }
 
     /// Calls `meanwhile` now and then. After an error the ring is of no more use. The message follows a kernel's name.
     pub fn run(&self, dispatch: &Dispatch, meanwhile: impl Fn()) -> Result<()> {
-        let (hsa, packet) = (self.hsa, dispatch.to_packet(self.completion));
+        let hsa = self.hsa;
+        let packet = dispatch.to_packet(self.completion);
         // SAFETY: the queue is live and empty, so the slot is free. The packet's first dword hands it to the GPU.
         unsafe {
             (hsa.hsa_signal_store_screlease)(self.completion, 1);
@@ -90,7 +100,7 @@ impl Ring {
             (hsa.hsa_signal_store_screlease)((*self.queue).doorbell, index as i64);
         }
         // SAFETY: the signal is live.
-        while unsafe { (hsa.hsa_signal_wait_scacquire)(self.completion, LESS, 1, PATIENCE, BLOCKED) } >= 1 {
+        while unsafe { (hsa.hsa_signal_wait_scacquire)(self.completion, LESS, 1, POLL_TICKS, BLOCKED) } >= 1 {
             meanwhile();
             check_for_fault()?;
             check("its queue", Status(self.error.load(Acquire))).map_err(|error| match error.code() {

@@ -8,15 +8,16 @@ use std::ffi::{c_int, c_void};
 use std::io;
 use std::ops::Range;
 
-use coxa_runtime::{Lock, Result, error};
+use coxa_host::PAGE_BYTES;
+use coxa_host::sync::Lock;
+use coxa_runtime::{Result, error};
 
-use crate::host::page_bytes;
 use crate::ranges::FreeRanges;
 
-const LARGEST_ARENA: u64 = 1 << 42;
-const SMALLEST_ARENA: u64 = 1 << 24;
-/// With one more page, so that equal indices of large arrays do not share their cache sets.
-const GAP_BYTES: u64 = 64 << 10;
+const MAX_ARENA_BYTES: u64 = 1 << 42;
+const MIN_ARENA_BYTES: u64 = 1 << 24;
+/// One page more than a power of two, so that equal indices of large arrays do not share their cache sets.
+const GAP_BYTES: u64 = (64 << 10) + PAGE_BYTES;
 /// Each gap costs two of the 65,530 mappings that Linux allows a process. Past this many, small allocations
 /// are packed with no gap between them.
 const MAX_GAPS: usize = 8192;
@@ -43,13 +44,13 @@ struct State {
 }
 
 pub(crate) fn whole_pages(bytes: u64) -> Option<u64> {
-    bytes.checked_next_multiple_of(page_bytes())
+    bytes.checked_next_multiple_of(PAGE_BYTES)
 }
 
 impl Arena {
     /// Under a limit on address space it takes half of what it could, and leaves the rest to the program.
     pub(crate) fn reserve_address_space() -> Result<Self> {
-        let mut length = 2 * LARGEST_ARENA;
+        let mut length = 2 * MAX_ARENA_BYTES;
         let start = loop {
             // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
             let start =
@@ -59,7 +60,7 @@ impl Arena {
             if start != libc::MAP_FAILED {
                 break start as u64;
             }
-            if length < SMALLEST_ARENA {
+            if length < MIN_ARENA_BYTES {
                 return Err(error!(OutOfMemory, "could not reserve device memory: {cause}; see `ulimit -v`"));
             }
         };
@@ -67,8 +68,8 @@ impl Arena {
         unsafe { libc::munmap((start + length) as *mut c_void, length as usize) };
         let packed_from = start + length / 8 * 7;
         let mut state = State::default();
-        state.spaced.give(start + gap(), packed_from - start - gap());
-        state.packed.give(packed_from, length / 8 - gap());
+        state.spaced.give(start + GAP_BYTES, packed_from - start - GAP_BYTES);
+        state.packed.give(packed_from, length / 8 - GAP_BYTES);
         Ok(Self { addresses: start..start + length, packed_from, state: Lock::new(state) })
     }
 
@@ -80,7 +81,8 @@ impl Arena {
     pub fn allocate(&self, bytes: u64) -> Result<u64> {
         let packed = self.take_packed(bytes)?;
         let address = packed.map_or_else(|| self.reserve(bytes), Ok)?;
-        let (pointer, length) = (address as *mut c_void, self.length(bytes, packed.is_some())?);
+        let pointer = address as *mut c_void;
+        let length = self.length(bytes, packed.is_some())?;
         // SAFETY: the range was just taken from the arena's own mapping.
         if unsafe { libc::mprotect(pointer, length as usize, libc::PROT_READ | libc::PROT_WRITE) } != 0 {
             let cause = io::Error::last_os_error();
@@ -103,7 +105,7 @@ impl Arena {
 
     /// Returns addresses, with a gap on either side, that fault until the caller maps something there.
     pub fn reserve(&self, bytes: u64) -> Result<u64> {
-        let length = self.length(bytes, false)? + gap();
+        let length = self.length(bytes, false)? + GAP_BYTES;
         let mut state = self.state.lock();
         loop {
             if let Some(address) = state.spaced.take(length) {
@@ -131,7 +133,7 @@ impl Arena {
             return state.packed.give(address, length);
         }
         state.gaps -= 1;
-        state.quarantine.push_back((address, length + gap()));
+        state.quarantine.push_back((address, length + GAP_BYTES));
         if state.quarantine.len() > QUARANTINE_LENGTH
             && let Some((address, length)) = state.quarantine.pop_front()
         {
@@ -142,7 +144,7 @@ impl Arena {
     /// A packed allocation has a spare byte, so that a pointer to its end is not taken for one into the next.
     fn length(&self, bytes: u64, packed: bool) -> Result<u64> {
         whole_pages(bytes.saturating_add(packed.into()).max(1))
-            .filter(|&length| length <= LARGEST_ARENA)
+            .filter(|&length| length <= MAX_ARENA_BYTES)
             .ok_or_else(|| self.exhausted(bytes))
     }
 
@@ -159,10 +161,6 @@ pub(crate) fn clear(address: u64, length: u64, protection: c_int) -> bool {
     unsafe { libc::mmap(pointer, length as usize, protection, RESERVE | libc::MAP_FIXED, -1, 0) == pointer }
 }
 
-fn gap() -> u64 {
-    GAP_BYTES + page_bytes()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -175,13 +173,13 @@ mod tests {
     #[test]
     fn an_allocation_lies_between_gaps_and_faults_once_freed() {
         let arena = Arena::reserve_address_space().unwrap();
-        let [first, second] = [(); 2].map(|()| arena.allocate(page_bytes()).unwrap());
+        let [first, second] = [(); 2].map(|()| arena.allocate(PAGE_BYTES).unwrap());
         for address in [first, second] {
-            let seen = [address - 1, address, address + page_bytes() - 1, address + page_bytes()].map(read);
+            let seen = [address - 1, address, address + PAGE_BYTES - 1, address + PAGE_BYTES].map(read);
             assert_eq!(seen, [None, Some(0), Some(0), None]);
         }
-        arena.free(first, page_bytes());
-        assert_ne!(arena.allocate(page_bytes()).unwrap(), first);
+        arena.free(first, PAGE_BYTES);
+        assert_ne!(arena.allocate(PAGE_BYTES).unwrap(), first);
         assert_eq!(read(first), None);
     }
 
@@ -189,11 +187,8 @@ mod tests {
     fn more_allocations_than_linux_allows_mappings_can_be_made_and_thinned_out() {
         let arena = Arena::reserve_address_space().unwrap();
         let addresses: Vec<u64> = (0..80_000).map(|_| arena.allocate(8).unwrap()).collect();
-        let pages = [(); 8].map(|()| arena.allocate(page_bytes()).unwrap());
-        assert!(
-            pages.windows(2).all(|pair| pair[0].abs_diff(pair[1]) > page_bytes()),
-            "one ends at the next"
-        );
+        let pages = [(); 8].map(|()| arena.allocate(PAGE_BYTES).unwrap());
+        assert!(pages.windows(2).all(|pair| pair[0].abs_diff(pair[1]) > PAGE_BYTES), "one ends at the next");
         addresses.iter().step_by(2).for_each(|&address| arena.free(address, 8));
         assert!(std::fs::read_to_string("/proc/self/maps").unwrap().lines().count() < 3 * MAX_GAPS);
         assert_eq!(read(addresses[79_999]), Some(0));

@@ -1,11 +1,13 @@
 //! The device that runs kernels on the host's cores. Part of Coxa's implementation, with no stable API.
 
 mod arena;
-mod code;
+
 pub mod executor;
-mod host;
+
 mod interpreter;
 pub mod loader;
+mod machine_info;
+mod module;
 mod queue;
 mod ranges;
 mod sharing;
@@ -18,7 +20,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use crate::executor::Engine;
+use coxa_compile::Driver;
 use coxa_isa::Target;
 use coxa_object::CodeObject;
 use coxa_runtime::shared_file::Ticket;
@@ -26,22 +28,22 @@ use coxa_runtime::virtual_memory::Mapper;
 use coxa_runtime::{
     Allocation, Device, Launch, LoadedCode, MemoryKind, MemoryUse, Properties, Queue, Result, error,
 };
-
 use coxa_workgroup::{Dispatch, ProbeHandler};
 
 pub use arena::Arena;
+use executor::Executor;
 use watchdog::Watchdog;
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    pub engine: crate::executor::Settings,
+    pub executor: executor::Config,
     pub target: Target,
     pub device_count: u32,
     /// Of each device. `None` for what the process may use.
     pub memory_bytes: Option<u64>,
     /// How long one kernel may run.
     pub timeout: Option<Duration>,
-    /// The engine's settings must have its instrumentation.
+    /// The driver must have its instrumentation.
     pub checker: Option<Checker>,
 }
 
@@ -50,7 +52,7 @@ pub type Checker = fn(&Launch, Dispatch<'_>, &dyn Fn(&ProbeHandler<'_>) -> Resul
 
 /// What all CPU devices of the process share.
 struct Machine {
-    engine: Engine,
+    executor: Executor,
     arena: Arena,
     watchdog: Option<Arc<Watchdog>>,
     checker: Option<Checker>,
@@ -67,10 +69,10 @@ pub struct CpuDevice {
 
 impl CpuDevice {
     /// The devices share the cores, and can reach each other's memory.
-    pub fn open(options: Options) -> Result<Vec<Self>> {
-        let memory_bytes = options.memory_bytes.unwrap_or_else(host::memory_bytes);
+    pub fn open(options: Options, driver: Arc<Driver>) -> Result<Vec<Self>> {
+        let memory_bytes = options.memory_bytes.unwrap_or_else(machine_info::memory_bytes);
         let machine = Arc::new(Machine {
-            engine: Engine::new(options.engine.clone()),
+            executor: Executor::new(options.executor.clone(), driver),
             arena: Arena::reserve_address_space()?,
             watchdog: options.timeout.map(Watchdog::start).transpose()?,
             checker: options.checker,
@@ -78,7 +80,7 @@ impl CpuDevice {
             sharing: Default::default(),
         });
         let device = |ordinal| Self {
-            properties: properties(&options, &machine.engine, ordinal, memory_bytes),
+            properties: properties(&options, &machine.executor, ordinal, memory_bytes),
             machine: machine.clone(),
             memory: Arc::new(Budget::new(memory_bytes)),
         };
@@ -94,8 +96,8 @@ impl CpuDevice {
     }
 }
 
-fn properties(options: &Options, engine: &Engine, ordinal: u32, memory_bytes: u64) -> Properties {
-    let multiprocessors = engine.threads().clamp(1, 1024) as u32;
+fn properties(options: &Options, executor: &Executor, ordinal: u32, memory_bytes: u64) -> Properties {
+    let multiprocessors = executor.threads().clamp(1, 1024) as u32;
     // Text, as AMD's is, because some clients stop reading at a zero byte.
     let mut uuid = [0; 16];
     uuid.copy_from_slice(format!("c0ca{:012x}", ordinal + 1).as_bytes());
@@ -105,10 +107,10 @@ fn properties(options: &Options, engine: &Engine, ordinal: u32, memory_bytes: u6
         pci_address: [0, ordinal + 1, 0],
         target: options.target,
         memory_bytes,
-        cache_bytes: host::cache_bytes(),
+        cache_bytes: machine_info::cache_bytes(),
         multiprocessors,
         threads_per_multiprocessor: 2048,
-        blocks_per_multiprocessor: (engine.resident_workgroups() / multiprocessors).clamp(1, 32),
+        blocks_per_multiprocessor: (executor.resident_workgroups() / multiprocessors).clamp(1, 32),
         lds_bytes_per_block: options.target.max_lds_bytes(),
         lds_bytes_per_multiprocessor: options.target.max_lds_bytes(),
         clock_kilohertz: 100_000,
@@ -160,7 +162,7 @@ impl Device for CpuDevice {
     }
 
     fn load(&self, object: &Arc<CodeObject>) -> Result<Box<dyn LoadedCode>> {
-        Ok(Box::new(code::Image::load(&self.machine, object)?))
+        Ok(Box::new(module::CpuModule::load(&self.machine, object)?))
     }
 
     fn create_queue(&self, _priority: i32) -> Result<Box<dyn Queue>> {

@@ -1,4 +1,4 @@
-//! A synchronous queue: each command runs on the calling thread, with the engine's workers.
+//! A synchronous queue: each command runs on the calling thread, with the executor's workers.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
@@ -8,29 +8,28 @@ use coxa_host::catch_fault;
 use coxa_runtime::{Fill, Launch, Queue, Result, Transfer, ValueWait};
 use coxa_workgroup::Dispatch;
 
-use crate::code::{CpuKernel, kernel_error};
+use crate::executor::LaunchRequest;
+use crate::module::{CpuKernel, kernel_error};
 use crate::{Machine, transfer};
 
 pub(crate) struct CpuQueue(pub Arc<Machine>);
 
 impl CpuQueue {
     fn run(&self, launch: &Launch, kernarg: &[u8], cancel: &AtomicBool) -> Result<()> {
-        let (kernel, shape) = (launch.kernel::<CpuKernel>()?, launch.shape());
-        let request = crate::executor::Launch {
-            program: &kernel.program,
+        let kernel = launch.kernel::<CpuKernel>()?;
+        let request = LaunchRequest {
+            kernel: &kernel.tiered,
             image_base: kernel.image_base,
             kernarg: kernarg.as_ptr() as u64,
-            grid: shape.grid,
-            block: shape.block,
-            dynamic_lds_bytes: shape.dynamic_lds_bytes,
+            shape: *launch.shape(),
             stack_bytes: launch.stack_bytes(),
             cancel,
             interrupt: &|| launch.serve_hostcalls(),
             probe: None,
         };
-        let run = |request: &crate::executor::Launch<'_>| {
+        let run = |request: &LaunchRequest<'_>| {
             // SAFETY: running the program's kernel, on whatever addresses it computes, is what the program asked for.
-            let outcome = unsafe { self.0.engine.run(request) };
+            let outcome = unsafe { self.0.executor.run(request) };
             outcome.map_err(|failure| {
                 kernel_error(&format!("kernel {}", launch.function().display_name()), &failure)
             })
@@ -38,9 +37,7 @@ impl CpuQueue {
         match self.0.checker {
             Some(checker) => {
                 let dispatch = Dispatch { image_base: request.image_base, kernarg: request.kernarg, cancel };
-                checker(launch, dispatch, &|probe| {
-                    run(&crate::executor::Launch { probe: Some(probe), ..request })
-                })
+                checker(launch, dispatch, &|probe| run(&LaunchRequest { probe: Some(probe), ..request }))
             }
             None => run(&request),
         }
@@ -70,11 +67,11 @@ impl Queue for CpuQueue {
     }
 
     fn copy(&self, transfer: &Transfer) -> Result<()> {
-        transfer::copy(&self.0.engine, transfer)
+        transfer::copy(&self.0.executor, transfer)
     }
 
     fn fill(&self, fill: &Fill) -> Result<()> {
-        transfer::fill(&self.0.engine, fill)
+        transfer::fill(&self.0.executor, fill)
     }
 
     fn wait_value(&self, wait: &ValueWait) -> Result<()> {

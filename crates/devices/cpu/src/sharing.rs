@@ -8,12 +8,14 @@ use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use coxa_host::PAGE_BYTES;
+use coxa_host::sync::Lock;
 use coxa_runtime::shared_file::{self, Ticket, failure};
 use coxa_runtime::virtual_memory::{Backing, Mapper};
-use coxa_runtime::{Access, Allocation, Lock, Result, ensure, error};
+use coxa_runtime::{Access, Allocation, Result, ensure, error};
 
 use crate::arena::{self, whole_pages};
-use crate::host::page_bytes;
+
 use crate::{Budget, CpuDevice, Machine};
 
 const READ_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
@@ -66,7 +68,8 @@ impl Piece {
 
 /// Puts a file's pages in place of whatever the arena has at `address`.
 fn map_file(file: &File, offset: u64, address: u64, bytes: u64, protection: c_int) -> Result<()> {
-    let (pointer, flags) = (address as *mut c_void, libc::MAP_SHARED | libc::MAP_FIXED);
+    let pointer = address as *mut c_void;
+    let flags = libc::MAP_SHARED | libc::MAP_FIXED;
     // SAFETY: every caller has the range from the arena, and nothing in Rust refers to it.
     let mapped =
         unsafe { libc::mmap(pointer, bytes as usize, protection, flags, file.as_raw_fd(), offset as i64) };
@@ -80,32 +83,33 @@ impl Machine {
         allocation: &Allocation,
         wait_idle: &dyn Fn() -> Result<()>,
     ) -> Result<Ticket> {
-        let (address, page) = (allocation.address, page_bytes());
-        let known =
-            |exported: &BTreeMap<u64, (Ticket, Piece)>| exported.get(&address).map(|(ticket, _)| *ticket);
-        if let Some(ticket) =
-            known(&self.sharing.exported.lock()).filter(|ticket| ticket[6] >= allocation.bytes)
-        {
+        let address = allocation.address;
+        let known = |exported: &BTreeMap<u64, (Ticket, Piece)>| {
+            let (ticket @ [.., bytes, _], _) = exported.get(&address)?;
+            (*bytes >= allocation.bytes).then_some(*ticket)
+        };
+        if let Some(ticket) = known(&self.sharing.exported.lock()) {
             return Ok(ticket);
         }
         wait_idle()?;
         let mut exported = self.sharing.exported.lock();
-        if let Some(ticket) = known(&exported).filter(|ticket| ticket[6] >= allocation.bytes) {
+        if let Some(ticket) = known(&exported) {
             return Ok(ticket);
         }
-        let length = allocation.bytes.next_multiple_of(page);
-        let piece = self.sharing.piece(page + length)?;
-        for offset in (0..length).step_by(page as usize) {
+        let length = allocation.bytes.next_multiple_of(PAGE_BYTES);
+        let piece = self.sharing.piece(PAGE_BYTES + length)?;
+        for offset in (0..length).step_by(PAGE_BYTES as usize) {
             // SAFETY: the allocation has whole pages, and the device is idle.
-            let bytes = unsafe { std::slice::from_raw_parts((address + offset) as *const u8, page as usize) };
+            let bytes =
+                unsafe { std::slice::from_raw_parts((address + offset) as *const u8, PAGE_BYTES as usize) };
             // Leaving out the empty pages keeps untouched memory uncommitted.
             if bytes.iter().fold(0, |all, byte| all | byte) != 0 {
-                piece.file.write_all_at(bytes, piece.offset + page + offset).map_err(failure)?;
+                piece.file.write_all_at(bytes, piece.offset + PAGE_BYTES + offset).map_err(failure)?;
             }
         }
         let ticket = shared_file::ticket(&piece.file, [MEMORY_MARK, piece.offset, allocation.bytes, 0])?;
         piece.file.write_all_at(&ticket_bytes(&ticket), piece.offset).map_err(failure)?;
-        map_file(&piece.file, piece.offset + page, address, length, READ_WRITE)?;
+        map_file(&piece.file, piece.offset + PAGE_BYTES, address, length, READ_WRITE)?;
         exported.insert(address, (ticket, piece));
         Ok(ticket)
     }
@@ -113,11 +117,12 @@ impl Machine {
     pub(crate) fn import(&self, ticket: &Ticket) -> Result<(u64, u64)> {
         let [.., mark, offset, bytes, _] = *ticket;
         ensure!(mark == MEMORY_MARK, InvalidValue, "the handle is not from hipIpcGetMemHandle");
-        let (file, mut stored) = (shared_file::open(ticket)?, [0; size_of::<Ticket>()]);
+        let file = shared_file::open(ticket)?;
+        let mut stored = [0; size_of::<Ticket>()];
         let is_good = file.read_exact_at(&mut stored, offset).is_ok() && stored[..] == ticket_bytes(ticket);
         ensure!(is_good, InvalidHandle, "the process that made the handle has freed the memory");
         let address = self.arena.reserve(bytes)?;
-        map_file(&file, offset + page_bytes(), address, whole_pages(bytes).unwrap_or(0), READ_WRITE)
+        map_file(&file, offset + PAGE_BYTES, address, whole_pages(bytes).unwrap_or(0), READ_WRITE)
             .inspect_err(|_| self.arena.free(address, bytes))?;
         Ok((address, bytes))
     }
@@ -129,11 +134,11 @@ fn ticket_bytes(ticket: &Ticket) -> Vec<u8> {
 
 impl Mapper for CpuDevice {
     fn granularity(&self) -> u64 {
-        page_bytes()
+        PAGE_BYTES
     }
 
     fn reserve(&self, bytes: u64, alignment: u64) -> Result<u64> {
-        let padded = bytes.saturating_add(alignment - page_bytes());
+        let padded = bytes.saturating_add(alignment - PAGE_BYTES);
         let start = self.machine.arena.reserve(padded)?;
         let address = start.next_multiple_of(alignment);
         self.machine.sharing.reserved.lock().insert(address, (start, padded));
@@ -162,7 +167,7 @@ impl Mapper for CpuDevice {
     fn import(&self, file: BorrowedFd<'_>) -> Result<Box<dyn Backing>> {
         let file = shared_file::reopen(file.as_raw_fd())?;
         let bytes = file.metadata().map_err(failure)?.len();
-        ensure!(bytes > 0 && bytes % page_bytes() == 0, InvalidValue, "the file descriptor is not of memory");
+        ensure!(bytes > 0 && bytes % PAGE_BYTES == 0, InvalidValue, "the file descriptor is not of memory");
         Ok(Box::new(Piece::whole(file, bytes)))
     }
 
@@ -204,6 +209,8 @@ impl Drop for Piece {
             // SAFETY: it changes only the file. If it fails, the pages stay until the process ends.
             unsafe { libc::fallocate(self.file.as_raw_fd(), mode, self.offset as i64, self.bytes as i64) };
         }
-        self.budget.iter().for_each(|budget| budget.give_back(self.bytes));
+        if let Some(budget) = &self.budget {
+            budget.give_back(self.bytes);
+        }
     }
 }

@@ -5,29 +5,31 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::executor::Engine;
-use coxa_host::{Fault, catch_fault, keep_fault_signals};
+use coxa_host::{Fault, PAGE_BYTES, catch_fault, keep_fault_signals};
 use coxa_runtime::{Error, Extent, Fill, Result, Transfer, error, memory};
+
+use crate::executor::Executor;
 
 /// Less than this for each thread is not worth waking it for.
 const SHARE_BYTES: u64 = 512 << 10;
 
-pub(crate) fn copy(engine: &Engine, transfer: &Transfer) -> Result<()> {
+pub(crate) fn copy(executor: &Executor, transfer: &Transfer) -> Result<()> {
     let Transfer { target, source, extent } = *transfer;
     let reach =
         |region: coxa_runtime::Region| region.address.saturating_add(region.span(extent).unwrap_or(0));
     let overlaps = !extent.is_empty() && target.address < reach(source) && source.address < reach(target);
-    for_each_piece(engine, extent, !overlaps, &|row, offset, bytes| {
-        let (from, to) = (source.row(extent, row) + offset, target.row(extent, row) + offset);
+    for_each_piece(executor, extent, !overlaps, &|row, offset, bytes| {
+        let from = source.row(extent, row) + offset;
+        let to = target.row(extent, row) + offset;
         // SAFETY: the call checked both ranges, and a fault in one that has gone since is caught.
         unsafe { ptr::copy(from as *const u8, to as *mut u8, bytes) };
     })
     .map_err(|fault| fault_error("a copy", fault))
 }
 
-pub(crate) fn fill(engine: &Engine, fill: &Fill) -> Result<()> {
+pub(crate) fn fill(executor: &Executor, fill: &Fill) -> Result<()> {
     let Fill { target, extent, value, element_bytes } = *fill;
-    for_each_piece(engine, extent, true, &|row, offset, bytes| {
+    for_each_piece(executor, extent, true, &|row, offset, bytes| {
         let start = target.row(extent, row) + offset;
         // SAFETY: as for a copy. A single aligned word is a flag that another thread may be polling.
         unsafe {
@@ -58,20 +60,22 @@ unsafe fn repeat<T: Copy>(start: u64, bytes: usize, value: T) {
 
 /// Calls `work(row, offset, bytes)` to cover the box once. No piece splits an element.
 fn for_each_piece(
-    engine: &Engine,
+    executor: &Executor,
     extent: Extent,
     may_split: bool,
     work: &(dyn Fn(u64, u64, usize) + Sync),
 ) -> Result<(), Fault> {
     keep_fault_signals();
     let total = extent.bytes();
-    let shares = if may_split { (total / SHARE_BYTES).clamp(1, engine.threads().max(1) as u64) } else { 1 };
-    let share_bytes = total.div_ceil(shares).next_multiple_of(4096);
+    let shares = if may_split { (total / SHARE_BYTES).clamp(1, executor.threads().max(1) as u64) } else { 1 };
+    let share_bytes = total.div_ceil(shares).next_multiple_of(PAGE_BYTES);
     let do_share = |share: u64| {
-        let (mut position, end) = (share * share_bytes, total.min((share + 1) * share_bytes));
+        let mut position = share * share_bytes;
+        let end = total.min((share + 1) * share_bytes);
         let pieces = || {
             while position < end {
-                let (row, offset) = (position / extent.row_bytes, position % extent.row_bytes);
+                let row = position / extent.row_bytes;
+                let offset = position % extent.row_bytes;
                 let bytes = (extent.row_bytes - offset).min(end - position);
                 work(row, offset, bytes as usize);
                 position += bytes;
@@ -84,7 +88,7 @@ fn for_each_piece(
         return do_share(0);
     }
     let first_fault = OnceLock::new();
-    engine.parallel(shares as usize, &|share| {
+    executor.parallel(shares as usize, &|share| {
         if let Err(fault) = do_share(share as u64) {
             first_fault.get_or_init(|| fault);
         }

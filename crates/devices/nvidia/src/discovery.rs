@@ -2,17 +2,15 @@
 
 use std::ffi::CStr;
 use std::sync::Arc;
-use std::time::Duration;
 
-use coxa_compile::Cache;
+use coxa_compile::ptx::{self, MIN_CAPABILITY};
 use coxa_isa::Target;
 use coxa_runtime::diagnostics::print_warning;
-use coxa_runtime::{ErrorCode, Lock, Properties, Result, ensure};
+use coxa_runtime::{ErrorCode, Lock, Properties, Result, ensure, error};
 
 use crate::NvidiaDevice;
 use crate::driver::Driver;
 use crate::gpu::Gpu;
-use crate::translate::{self, MIN_CAPABILITY, Translator};
 
 /// CUDA 11.8, the first to read PTX 7.8.
 const MIN_VERSION: i32 = 11080;
@@ -33,9 +31,11 @@ enum Attribute {
     BlocksPerMultiprocessor = 106,
 }
 
-/// The GPUs that can be used, one or more. `compiled` is told of each compilation.
-pub fn open(target: Target, compiled: fn(&str, Duration)) -> Result<Vec<NvidiaDevice>> {
-    let (driver, mut version, mut count) = (Driver::open()?, 0, 0);
+/// The GPUs that can be used, one or more.
+pub fn open(target: Target, compiler: &Arc<coxa_compile::Driver>) -> Result<Vec<NvidiaDevice>> {
+    let driver = Driver::open()?;
+    let mut version = 0;
+    let mut count = 0;
     // SAFETY: the results go to locals.
     unsafe {
         let started = driver.check("cuInit", (driver.cuInit)(0));
@@ -54,10 +54,10 @@ pub fn open(target: Target, compiled: fn(&str, Duration)) -> Result<Vec<NvidiaDe
         version / 1000,
         version / 10 % 100
     );
-    translate::check_compiler()?;
-    let translator = Arc::new(Translator { cache: Cache::from_environment(), compiled });
+    ptx::require_llvm_target(compiler.cache())
+        .map_err(|error| error!(NoDevice, "code for the GPU {error}"))?;
     let describe = |ordinal| {
-        let device = describe(driver, ordinal, target, &translator);
+        let device = describe(driver, ordinal, target, compiler);
         device
             .inspect_err(|error| print_warning(format_args!("NVIDIA GPU {ordinal} is left out: {error}")))
             .ok()
@@ -75,9 +75,12 @@ fn describe(
     driver: &'static Driver,
     ordinal: i32,
     target: Target,
-    translator: &Arc<Translator>,
+    compiler: &Arc<coxa_compile::Driver>,
 ) -> Result<NvidiaDevice> {
-    let (mut device, mut name, mut uuid, mut memory_bytes) = (0, [0u8; 128], [0; 16], 0);
+    let mut device = 0;
+    let mut name = [0u8; 128];
+    let mut uuid = [0; 16];
+    let mut memory_bytes = 0;
     // SAFETY: the results go to locals of the sizes given.
     unsafe {
         driver.check("cuDeviceGet", (driver.cuDeviceGet)(&mut device, ordinal))?;
@@ -97,7 +100,8 @@ fn describe(
             })
             .map(|()| value as u32)
     };
-    let (major, minor) = (get(Attribute::Major)?, get(Attribute::Minor)?);
+    let major = get(Attribute::Major)?;
+    let minor = get(Attribute::Minor)?;
     ensure!(
         10 * major + minor >= MIN_CAPABILITY,
         NoDevice,
@@ -127,6 +131,6 @@ fn describe(
         private_aperture: coxa_ir::PRIVATE_APERTURE,
         has_timeout: get(Attribute::HasTimeout)? != 0,
     };
-    let gpu = Arc::new(Gpu::new(driver, device, 10 * major + minor, translator.clone()));
+    let gpu = Arc::new(Gpu::new(driver, device, 10 * major + minor, compiler.clone()));
     Ok(NvidiaDevice { gpu, properties, exported: Lock::default() })
 }

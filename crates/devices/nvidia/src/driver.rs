@@ -9,6 +9,9 @@ use libloading::Library;
 pub type Status = i32;
 
 pub const NOT_READY: Status = 600;
+/// The first and the last of the faults for which HIP has no code.
+const HARDWARE_STACK_ERROR: Status = 714;
+const INVALID_PC: Status = 718;
 
 coxa_runtime::library_functions! {
     Driver;
@@ -139,7 +142,7 @@ impl Driver {
             return Ok(());
         }
         let code = match status {
-            714..=718 => ErrorCode::LaunchFailure,
+            HARDWARE_STACK_ERROR..=INVALID_PC => ErrorCode::LaunchFailure,
             _ => ErrorCode::from_number(status).unwrap_or(ErrorCode::Unknown),
         };
         Err(Error::new(code, format_args!("the NVIDIA driver's {call} failed: {}", self.describe(status))))

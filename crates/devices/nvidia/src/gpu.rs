@@ -5,29 +5,30 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock, Weak};
 
-use coxa_codegen::gpu::ptx::Mailbox;
-use coxa_runtime::{Context, Error, ErrorCode, Lock, Result, display_name};
+use coxa_compile::ptx::{Interface, Mailbox};
+use coxa_host::sync::Lock;
+use coxa_runtime::{Context, Error, ErrorCode, Result, display_name};
 use rustc_hash::FxHashMap;
 
 use crate::driver::{Driver, Status};
-use crate::translate::{Source, Translator};
 
 /// How many kernels a fault may be blamed on.
-const MAX_SUSPECTS: usize = 4;
+const MAX_IN_FLIGHT: usize = 4;
 
 pub struct Gpu {
     pub driver: &'static Driver,
     pub device: i32,
-    pub translator: Arc<Translator>,
+    pub compiler: Arc<coxa_compile::Driver>,
     /// Such as 86 for compute capability 8.6.
     pub capability: u32,
     opened: OnceLock<Result<Opened>>,
     fault: OnceLock<Error>,
     /// By their numbers.
-    sources: Lock<FxHashMap<u32, Weak<Source>>>,
+    kernels: Lock<FxHashMap<u32, Weak<Interface>>>,
     last_number: AtomicU32,
     /// The kernels that may still be running, latest last, each with the stream that it is in.
-    suspects: Lock<VecDeque<(u64, Arc<Source>)>>,
+    in_flight: Lock<VecDeque<(u64, Arc<Interface>)>>,
+    /// The runtime's context, once a kernel may make hostcalls.
     pub served: OnceLock<&'static Context>,
     pub is_serving: AtomicBool,
     /// Frees that wait for the next `hipFree`, because the driver would wait for all kernels.
@@ -49,17 +50,22 @@ macro_rules! call {
 pub(crate) use call;
 
 impl Gpu {
-    pub fn new(driver: &'static Driver, device: i32, capability: u32, translator: Arc<Translator>) -> Self {
+    pub fn new(
+        driver: &'static Driver,
+        device: i32,
+        capability: u32,
+        compiler: Arc<coxa_compile::Driver>,
+    ) -> Self {
         Self {
             driver,
             device,
-            translator,
+            compiler,
             capability,
             opened: OnceLock::new(),
             fault: OnceLock::new(),
-            sources: Lock::default(),
+            kernels: Lock::default(),
             last_number: AtomicU32::new(0),
-            suspects: Lock::default(),
+            in_flight: Lock::default(),
             served: OnceLock::new(),
             is_serving: AtomicBool::new(false),
             deferred_frees: Lock::default(),
@@ -76,7 +82,9 @@ impl Gpu {
     }
 
     fn open(&self) -> Result<Opened> {
-        let (driver, mut context, mut address) = (self.driver, 0, 0);
+        let driver = self.driver;
+        let mut context = 0;
+        let mut address = 0;
         // SAFETY: the results go to locals. The mailbox is never freed, and zeros make an empty one.
         unsafe {
             driver.check(
@@ -115,10 +123,16 @@ impl Gpu {
     fn explain(&self, code: ErrorCode, status: Status) -> Error {
         let opened = self.opened.get().and_then(|opened| opened.as_ref().ok());
         let trap = opened.map_or(0, |opened| opened.mailbox.trap.load(Acquire));
-        let trapped = self.sources.lock().get(&((trap >> 32) as u32)).and_then(Weak::upgrade);
+        let trapped = self.kernels.lock().get(&((trap >> 32) as u32)).and_then(Weak::upgrade);
         let what = trapped.map_or_else(
-            || format!("{} met this fault: {}", self.name_suspects(), self.driver.describe(status)),
-            |source| format!("kernel {} {}", display_name(source.name()), source.describe_trap(trap as u32)),
+            || format!("{} met this fault: {}", self.name_in_flight(), self.driver.describe(status)),
+            |kernel| {
+                format!(
+                    "kernel {} {}",
+                    display_name(&kernel.signature.name),
+                    kernel.describe_trap(trap as u32)
+                )
+            },
         );
         let code = if self.served.get().is_some_and(|context| context.take_assertion()) {
             ErrorCode::Assert
@@ -131,9 +145,9 @@ impl Gpu {
         )
     }
 
-    fn name_suspects(&self) -> String {
+    fn name_in_flight(&self) -> String {
         let names: Vec<String> =
-            self.suspects.lock().iter().map(|(_, source)| display_name(source.name())).collect();
+            self.in_flight.lock().iter().map(|(_, kernel)| display_name(&kernel.signature.name)).collect();
         match names.as_slice() {
             [] => "earlier work".into(),
             [only] => format!("kernel {only}"),
@@ -144,27 +158,31 @@ impl Gpu {
     }
 
     /// Gives a kernel the number by which its traps are known.
-    pub fn number(&self, source: &Arc<Source>) -> u32 {
-        let (number, mut sources) = (self.last_number.fetch_add(1, Relaxed) + 1, self.sources.lock());
-        if sources.len().is_power_of_two() {
-            sources.retain(|_, source| source.strong_count() > 0);
+    pub fn register_kernel(&self, kernel: &Arc<Interface>) -> u32 {
+        let number = self.last_number.fetch_add(1, Relaxed) + 1;
+        let mut kernels = self.kernels.lock();
+        if kernels.len().is_power_of_two() {
+            kernels.retain(|_, kernel| kernel.strong_count() > 0);
         }
-        sources.insert(number, Arc::downgrade(source));
+        kernels.insert(number, Arc::downgrade(kernel));
         number
     }
 
-    pub fn suspect(&self, stream: u64, source: &Arc<Source>) {
-        let mut suspects = self.suspects.lock();
-        if !suspects.iter().any(|(place, known)| *place == stream && Arc::ptr_eq(known, source)) {
-            if suspects.len() == MAX_SUSPECTS {
-                suspects.pop_front();
+    pub fn note_launch(&self, stream: u64, kernel: &Arc<Interface>) {
+        let mut in_flight = self.in_flight.lock();
+        if !in_flight
+            .iter()
+            .any(|(known_stream, known)| *known_stream == stream && Arc::ptr_eq(known, kernel))
+        {
+            if in_flight.len() == MAX_IN_FLIGHT {
+                in_flight.pop_front();
             }
-            suspects.push_back((stream, source.clone()));
+            in_flight.push_back((stream, kernel.clone()));
         }
     }
 
-    /// The stream's work has ended well.
-    pub fn acquit(&self, stream: u64) {
-        self.suspects.lock().retain(|&(place, _)| place != stream);
+    /// The stream's work has ended with no fault.
+    pub fn note_idle(&self, stream: u64) {
+        self.in_flight.lock().retain(|&(known_stream, _)| known_stream != stream);
     }
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::time::{Duration, Instant};
 
-use coxa_codegen::gpu::ptx::Mailbox;
+use coxa_compile::ptx::Mailbox;
 use coxa_runtime::{Context, Launch, Result, spawn};
 
 use crate::gpu::Gpu;
 
 /// One printf is several calls, so the next is likely to come at once.
 const SPIN_TIME: Duration = Duration::from_micros(300);
-const LONGEST_PAUSE: Duration = Duration::from_millis(5);
+const MAX_PAUSE: Duration = Duration::from_millis(5);
 
 thread_local! {
     static IS_SERVER: Cell<bool> = const { Cell::new(false) };
@@ -25,7 +25,8 @@ pub fn is_server() -> bool {
 
 /// Starts the GPU's thread, unless it has one.
 pub fn serve(gpu: &Arc<Gpu>, launch: &Launch) -> Result<()> {
-    let (mailbox, context) = (gpu.enter()?.mailbox, *gpu.served.get_or_init(|| launch.function().context()));
+    let mailbox = gpu.enter()?.mailbox;
+    let context = *gpu.served.get_or_init(|| launch.function().context());
     if gpu.is_serving.swap(true, AcqRel) {
         return Ok(());
     }
@@ -35,14 +36,14 @@ pub fn serve(gpu: &Arc<Gpu>, launch: &Launch) -> Result<()> {
 
 fn poll(mailbox: &Mailbox, context: &'static Context) {
     IS_SERVER.set(true);
-    for place in mailbox.hostcalls.iter().cycle() {
+    for slot in mailbox.hostcalls.iter().cycle() {
         let start = Instant::now();
-        while place.load(Acquire) == 0 {
+        while slot.load(Acquire) == 0 {
             match start.elapsed() {
                 idle if idle < SPIN_TIME => std::hint::spin_loop(),
-                idle => std::thread::sleep(LONGEST_PAUSE.min(idle / 8)),
+                idle => std::thread::sleep(MAX_PAUSE.min(idle / 8)),
             }
         }
-        context.serve_hostcalls(place.swap(0, AcqRel));
+        context.serve_hostcalls(slot.swap(0, AcqRel));
     }
 }

@@ -1,14 +1,13 @@
 //! The device that runs kernels on an NVIDIA GPU. Part of Coxa's implementation, with no stable API.
 
-mod code;
 mod discovery;
 mod driver;
 mod gpu;
 mod hostcalls;
+mod module;
 mod queue;
 mod sharing;
 mod transfer;
-mod translate;
 
 use std::any::Any;
 use std::fs::File;
@@ -22,10 +21,8 @@ use coxa_runtime::{
 };
 use rustc_hash::FxHashMap;
 
-pub use coxa_codegen::gpu::ptx::join_modules;
 pub use discovery::open;
 use gpu::{Gpu, call};
-pub use translate::emit_ptx;
 
 /// The flags of host memory that every GPU reaches at the host's address.
 const MAPPED_EVERYWHERE: u32 = 3;
@@ -72,7 +69,8 @@ impl Device for NvidiaDevice {
     }
 
     fn memory_use(&self) -> Result<MemoryUse> {
-        let (mut free_bytes, mut total_bytes) = (0, 0);
+        let mut free_bytes = 0;
+        let mut total_bytes = 0;
         // SAFETY: the results go to locals.
         unsafe { call!(self.gpu, cuMemGetInfo_v2(&mut free_bytes, &mut total_bytes)) }?;
         Ok(MemoryUse { free_bytes, total_bytes })
@@ -84,7 +82,8 @@ impl Device for NvidiaDevice {
             return self.allocate_beside_kernels(bytes);
         }
         let attempt = || {
-            let (mut address, bytes) = (0, bytes.saturating_add(GAP_BYTES));
+            let mut address = 0;
+            let bytes = bytes.saturating_add(GAP_BYTES);
             // SAFETY: the result goes to a local.
             unsafe {
                 match kind {
@@ -171,7 +170,7 @@ impl Device for NvidiaDevice {
     }
 
     fn load(&self, object: &Arc<CodeObject>) -> Result<Box<dyn LoadedCode>> {
-        Ok(Box::new(code::Image::load(&self.gpu, object, self.properties.lds_bytes_per_block)?))
+        Ok(Box::new(module::GpuModule::load(&self.gpu, object, self.properties.lds_bytes_per_block)?))
     }
 
     fn create_queue(&self, priority: i32) -> Result<Box<dyn Queue>> {

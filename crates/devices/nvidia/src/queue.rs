@@ -5,19 +5,20 @@ use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use coxa_codegen::gpu::ptx::{Header, parameter_bytes};
+use coxa_compile::ptx::{Header, parameter_bytes};
 use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE};
 use coxa_runtime::{Fence, Fill, Launch, Queue, Result, Transfer, ValueWait, error};
 use smallvec::SmallVec;
 
-use crate::code::GpuKernel;
 use crate::driver::{NOT_READY, Status};
 use crate::gpu::{Gpu, call};
+use crate::module::GpuKernel;
 use crate::{hostcalls, transfer};
 
 /// The device memory of a cooperative launch: the block of `grid.sync()`, the count of grids, and the counters of
 /// the hardware's barriers.
 type GridState = [u64; 16];
+const KERNEL_DISPATCH_PACKET: u16 = 2;
 const GRID_COUNT_WORD: usize = 6;
 const BARRIERS_WORD: usize = 8;
 
@@ -60,7 +61,8 @@ impl GpuQueue {
             unsafe { call!(self.gpu, cuMemAlloc_v2(&mut address, size_of::<GridState>() as u64)) }
                 .map(|()| address)
         };
-        let (address, mut state) = (self.grid_state.get_or_init(allocate).clone()?, GridState::default());
+        let address = self.grid_state.get_or_init(allocate).clone()?;
+        let mut state = GridState::default();
         state[..block.len()].copy_from_slice(&block);
         state[0] = address + 8 * GRID_COUNT_WORD as u64;
         // The driver has read the state when this returns.
@@ -71,9 +73,12 @@ impl GpuQueue {
 
 impl Queue for GpuQueue {
     fn launch(&self, launch: &Launch) -> Result<()> {
-        let (gpu, kernel, shape) = (&self.gpu, launch.kernel::<GpuKernel>()?, launch.shape());
-        let (form, stream, lds_bytes) =
-            (kernel.form_for(launch)?, self.stream()?, kernel.lds_bytes(shape.dynamic_lds_bytes));
+        let gpu = &self.gpu;
+        let kernel = launch.kernel::<GpuKernel>()?;
+        let shape = launch.shape();
+        let variant = kernel.variant_for(launch)?;
+        let stream = self.stream()?;
+        let lds_bytes = kernel.lds_bytes(shape.dynamic_lds_bytes);
         let grid_sync = launch.grid_sync();
         let grid_state = launch
             .cooperation()
@@ -81,10 +86,10 @@ impl Queue for GpuQueue {
             .transpose()?;
         let [x, y, z] = shape.block.map(|size| size as u16);
         let header = Header {
-            kind_and_dimensions: [2, 3],
+            kind_and_dimensions: [KERNEL_DISPATCH_PACKET, 3],
             block: [x, y, z, 0],
             grid: shape.grid,
-            scratch_bytes: form.scratch_bytes,
+            scratch_bytes: variant.scratch_bytes,
             lds_bytes,
             unused: [0; 4],
             apertures: [SHARED_APERTURE, PRIVATE_APERTURE],
@@ -104,15 +109,18 @@ impl Queue for GpuQueue {
             std::slice::from_raw_parts((&raw const header).cast(), size_of::<Header>())
         });
         parameter.extend_from_slice(launch.kernarg());
-        parameter.resize(parameter_bytes(kernel.source.signature()) as usize, 0);
+        parameter.resize(parameter_bytes(&kernel.interface.signature) as usize, 0);
         if let Some(((offset, _), state)) = grid_sync.zip(grid_state) {
             parameter[size_of::<Header>() + offset..][..8].copy_from_slice(&state.to_le_bytes());
         }
 
-        gpu.suspect(stream, &kernel.source);
-        let ([x, y, z], threads) = (shape.blocks(), form.layout.threads_for(shape.block.iter().product()));
+        gpu.note_launch(stream, &kernel.interface);
+        let [x, y, z] = shape.blocks();
+        let threads = variant.layout.threads_for(shape.block.iter().product());
         let parameters = [parameter.as_ptr().cast::<c_void>()];
-        let (driver, function, parameters) = (gpu.driver, form.function, parameters.as_ptr());
+        let driver = gpu.driver;
+        let function = variant.function;
+        let parameters = parameters.as_ptr();
         // SAFETY: the parameter has the size that the kernel declares. Running the kernel is what the program asked for.
         let status = unsafe {
             match grid_state {
@@ -138,7 +146,7 @@ impl Queue for GpuQueue {
     }
 
     fn copy(&self, transfer: &Transfer) -> Result<()> {
-        if !transfer::check_pageable(&self.gpu, transfer)? {
+        if !transfer::probe_pageable(&self.gpu, transfer)? {
             return transfer::copy(&self.gpu, self.stream()?, transfer);
         }
         // The driver would wait for the stream while it holds a lock that a hostcall may need.
@@ -163,7 +171,8 @@ impl Queue for GpuQueue {
     }
 
     fn fence(&self) -> Result<Option<Box<dyn Fence>>> {
-        let (stream, mut event) = (self.stream()?, 0);
+        let stream = self.stream()?;
+        let mut event = 0;
         // SAFETY: the result goes to a local.
         unsafe { call!(self.gpu, cuEventCreate(&mut event, 0)) }?;
         let fence = Box::new(GpuFence { gpu: self.gpu.clone(), event });
@@ -184,7 +193,7 @@ impl Queue for GpuQueue {
     fn finish(&self) -> Result<()> {
         let Some(&Ok(stream)) = self.stream.get() else { return Ok(()) };
         // SAFETY: the stream is live.
-        unsafe { call!(self.gpu, cuStreamSynchronize(stream)) }.map(|()| self.gpu.acquit(stream))
+        unsafe { call!(self.gpu, cuStreamSynchronize(stream)) }.map(|()| self.gpu.note_idle(stream))
     }
 
     fn is_idle(&self) -> Result<bool> {
@@ -230,8 +239,8 @@ impl Fence for GpuFence {
 
     fn time_since(&self, earlier: &dyn Fence) -> Result<Duration> {
         let earlier = (earlier as &dyn Any).downcast_ref::<Self>();
-        let (earlier, mut milliseconds) =
-            (earlier.ok_or_else(|| error!(InvalidHandle, "the events are of different devices"))?, 0.0);
+        let earlier = earlier.ok_or_else(|| error!(InvalidHandle, "the events are of different devices"))?;
+        let mut milliseconds = 0.0;
         // SAFETY: both events are live, and the result goes to a local.
         unsafe { call!(self.gpu, cuEventElapsedTime(&mut milliseconds, earlier.event, self.event)) }?;
         Ok(Duration::try_from_secs_f32(milliseconds / 1e3).unwrap_or_default())

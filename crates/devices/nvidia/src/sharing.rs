@@ -25,7 +25,8 @@ impl NvidiaDevice {
         if let Some(file) = exported.get(&allocation.address) {
             return ticket(file);
         }
-        let (file, mut handle) = (shared_file::create()?, IpcHandle([0; 64]));
+        let file = shared_file::create()?;
+        let mut handle = IpcHandle([0; 64]);
         // SAFETY: the result goes to a local.
         unsafe { call!(self.gpu, cuIpcGetMemHandle(&mut handle, allocation.address)) }?;
         file.write_all_at(&handle.0, 0).map_err(shared_file::failure)?;
@@ -34,7 +35,9 @@ impl NvidiaDevice {
 
     pub(crate) fn import_allocation(&self, ticket: &Ticket) -> Result<(u64, u64)> {
         const LAZY_PEER_ACCESS: u32 = 1;
-        let ([.., mark, bytes, _, _], mut handle, mut address) = (*ticket, IpcHandle([0; 64]), 0);
+        let [.., mark, bytes, _, _] = *ticket;
+        let mut handle = IpcHandle([0; 64]);
+        let mut address = 0;
         ensure!(
             mark == MEMORY_MARK,
             InvalidValue,
@@ -109,7 +112,15 @@ impl Mapper for NvidiaDevice {
     }
 
     fn set_access(&self, address: u64, bytes: u64, access: Access, _widest: Access) -> Result<()> {
-        let description = [ON_DEVICE, self.gpu.device, [0, 1, 3][access as usize]];
+        // `CUmemAccess_flags`.
+        const READ: i32 = 1;
+        const READ_WRITE: i32 = 3;
+        let flags = match access {
+            Access::None => 0,
+            Access::Read => READ,
+            Access::ReadWrite => READ_WRITE,
+        };
+        let description = [ON_DEVICE, self.gpu.device, flags];
         // SAFETY: the runtime has checked the range.
         unsafe { call!(self.gpu, cuMemSetAccess(address, bytes, &description, 1)) }
     }

@@ -1,15 +1,15 @@
 //! Copies and fills.
 
-use coxa_host::touch_pages;
+use coxa_host::caller::{self, AccessMode, BadAddress};
 use coxa_runtime::{Extent, Fill, Region, Result, Transfer, error, memory};
 
 use crate::driver::{Plane, PlaneCopy};
 use crate::gpu::{Gpu, call};
 
 /// Says whether either side is the program's own memory, and fails if the driver would crash on it.
-pub fn check_pageable(gpu: &Gpu, transfer: &Transfer) -> Result<bool> {
-    Ok(probe(gpu, transfer.source, transfer.extent, false)?
-        | probe(gpu, transfer.target, transfer.extent, true)?)
+pub fn probe_pageable(gpu: &Gpu, transfer: &Transfer) -> Result<bool> {
+    Ok(probe_if_pageable(gpu, transfer.source, transfer.extent, AccessMode::Read)?
+        | probe_if_pageable(gpu, transfer.target, transfer.extent, AccessMode::Write)?)
 }
 
 pub fn copy(gpu: &Gpu, stream: u64, &Transfer { target, source, extent }: &Transfer) -> Result<()> {
@@ -22,7 +22,8 @@ pub fn copy(gpu: &Gpu, stream: u64, &Transfer { target, source, extent }: &Trans
             if is_plain(&target) && is_plain(&source) {
                 call!(gpu, cuMemcpyAsync(to, from, extent.row_bytes * extent.rows, stream))?;
             } else if is_pitched(&target) && is_pitched(&source) {
-                let (source, target) = (Plane::new(from, source.row_pitch), Plane::new(to, target.row_pitch));
+                let source = Plane::new(from, source.row_pitch);
+                let target = Plane::new(to, target.row_pitch);
                 call!(
                     gpu,
                     cuMemcpy2DAsync_v2(
@@ -48,23 +49,27 @@ pub fn copy(gpu: &Gpu, stream: u64, &Transfer { target, source, extent }: &Trans
     Ok(())
 }
 
-fn probe(gpu: &Gpu, region: Region, extent: Extent, writes: bool) -> Result<bool> {
+fn probe_if_pageable(gpu: &Gpu, region: Region, extent: Extent, mode: AccessMode) -> Result<bool> {
     const MEMORY_TYPE: i32 = 2;
     // SAFETY: the result goes to a temporary. Memory whose free is queued has left the runtime's table already.
-    let is_drivers =
+    let is_known_to_driver =
         || unsafe { call!(gpu, cuPointerGetAttribute(&mut 0, MEMORY_TYPE, region.address)) }.is_ok();
-    if memory::find(region.address).is_some() || is_drivers() {
+    if memory::find(region.address).is_some() || is_known_to_driver() {
         return Ok(false);
     }
-    let touch = |row: u64| touch_pages(region.row(extent, row), extent.row_bytes, writes);
-    match (0..extent.rows * extent.slices).try_for_each(touch) {
+    let rows = (0..extent.rows * extent.slices).map(|row| region.row(extent, row) - region.address);
+    match caller::probe_rows(region.address, rows, extent.row_bytes, mode) {
         Ok(()) => Ok(true),
-        Err(address) => Err(error!(InvalidValue, "a copy reached {address:#x}, which is not mapped for it")),
+        Err(BadAddress(address)) => {
+            Err(error!(InvalidValue, "a copy reached {address:#x}, which is not mapped for it"))
+        }
     }
 }
 
 pub fn fill(gpu: &Gpu, stream: u64, &Fill { target, extent, value, element_bytes }: &Fill) -> Result<()> {
-    let (width, pitch, rows) = (extent.row_bytes / u64::from(element_bytes), target.row_pitch, extent.rows);
+    let width = extent.row_bytes / u64::from(element_bytes);
+    let pitch = target.row_pitch;
+    let rows = extent.rows;
     for first in (0..extent.slices).map(|slice| slice * rows) {
         let start = target.row(extent, first);
         // SAFETY: the runtime has checked the memory.

@@ -61,7 +61,9 @@ fn check_step(trust: &Trust, path: &Path, metadata: &Metadata) -> Result<(), Err
 
 /// Follows the path as the kernel does.
 fn walk(trust: &Trust, folder: &Path, mode: Option<u32>) -> Result<(), Error> {
-    let (mut reached, mut rest, mut links) = (PathBuf::new(), std::path::absolute(folder)?, 0);
+    let mut reached = PathBuf::new();
+    let mut rest = std::path::absolute(folder)?;
+    let mut links = 0;
     loop {
         let mut components = rest.components();
         match components.next() {
@@ -118,7 +120,8 @@ fn listed_writers(path: &Path) -> Option<Vec<(u16, u32)>> {
     const MAX_ATTRIBUTE_BYTES: usize = 64 << 10;
     const HEADER_BYTES: usize = 4;
     const WRITE: u8 = 2;
-    let (path, mut list) = (CString::new(path.as_os_str().as_bytes()).ok()?, vec![0; MAX_ATTRIBUTE_BYTES]);
+    let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+    let mut list = vec![0; MAX_ATTRIBUTE_BYTES];
     // SAFETY: the names are C strings, and the buffer has the length given.
     let length = unsafe {
         libc::getxattr(

@@ -1,10 +1,13 @@
 //! Constructs each kind of device from the settings.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use coxa_compile::cpu::StripWidth;
+use coxa_compile::{Cache, Driver, Hooks};
 use coxa_cpu::CpuDevice;
-use coxa_cpu::executor::Mode;
-use coxa_host::settings::{self, DeviceKind, Engine, Settings};
+use coxa_cpu::executor::Config;
+use coxa_host::settings::{self, DeviceKind, Settings};
 use coxa_isa::Target;
 use coxa_runtime::trace::{self, Track};
 use coxa_runtime::{Device, Result, diagnostics, display_name, ensure};
@@ -18,35 +21,33 @@ pub(crate) fn open_devices(settings: &Settings, target: Target) -> Result<Vec<Bo
 }
 
 fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>> {
-    let engine = coxa_cpu::executor::Settings {
-        // TRANSITIONAL: the executor should take `settings::Engine`.
-        mode: match settings.engine {
-            Engine::Auto => Mode::Auto,
-            Engine::Interpret => Mode::Interpret,
-            Engine::Compile => Mode::Compile,
+    // Tests of cross-lane behaviour synchronise so often that the cost model would never choose strips for them.
+    let forced_lanes = settings.test_lanes.filter(|_| cfg!(debug_assertions));
+    let executor = Config {
+        engine: settings.engine,
+        strip_width: if settings.whole_waves {
+            StripWidth::WholeWave
+        } else {
+            forced_lanes.map_or(StripWidth::Cheapest, StripWidth::Lanes)
         },
-        whole_waves: settings.whole_waves,
-        // Tests of cross-lane behaviour synchronise so often that the cost model would never choose strips for them.
-        strip_lanes: settings.test_lanes.filter(|_| cfg!(debug_assertions)),
         allocation_of: coxa_runtime::memory::separate_allocation,
         threads: settings.threads.map(|count| count as usize),
-        instrument: coxa_check::is_on().then_some(coxa_check::instrument),
+
         warn: |line| diagnostics::print_warning(line),
-        compiled: trace_compilation,
     };
-    let devices = CpuDevice::open(coxa_cpu::Options {
-        engine,
+    let options = coxa_cpu::Options {
+        executor,
         target,
         device_count: settings.device_count.unwrap_or(1),
         memory_bytes: settings.memory_bytes,
         timeout: settings.timeout,
         checker: coxa_check::is_on().then_some(coxa_check::run_launch),
-    })?;
-    Ok(boxed(devices))
+    };
+    Ok(boxed(CpuDevice::open(options, compile_driver())?))
 }
 
 fn open_nvidia(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>> {
-    let devices = coxa_nvidia::open(target, trace_compilation)?;
+    let devices = coxa_nvidia::open(target, &compile_driver())?;
     warn_of_cpu_settings(settings);
     let found = devices.len();
     let wanted = settings.device_count.map_or(found, |count| count as usize);
@@ -56,12 +57,20 @@ fn open_nvidia(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device
 }
 
 fn open_amd(settings: &Settings) -> Result<Vec<Box<dyn Device>>> {
-    let devices = coxa_amd::open(trace_compilation)?;
+    let devices = coxa_amd::open(&compile_driver())?;
     warn_of_cpu_settings(settings);
     // Finding fewer is no error. The count also tells Coxa's own HSA library how many GPUs to show, and this device
     // may have left some of those out.
     let wanted = settings.device_count.map_or(devices.len(), |count| count as usize);
     Ok(boxed(devices.into_iter().take(wanted)))
+}
+
+fn compile_driver() -> Arc<Driver> {
+    let hooks = Hooks {
+        instrument: coxa_check::is_on().then_some(coxa_check::instrument),
+        on_compiled: Some(trace_compilation),
+    };
+    Driver::new(Cache::from_environment(), hooks)
 }
 
 fn warn_of_cpu_settings(settings: &Settings) {

@@ -28,8 +28,8 @@ impl Cache {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let cache = coxa_compile::Cache::from_environment();
         let folder = cache.folder().context("there is no cache folder; set COXA_CACHE")?.display();
-        if let Some(objection) = cache.objection() {
-            eprintln!("coxa: warning: {objection}");
+        if let Some(reason) = cache.distrust_reason() {
+            eprintln!("coxa: warning: {reason}");
         }
         let mut output = io::stdout().lock();
         if self.action == Action::Clear {

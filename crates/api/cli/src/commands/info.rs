@@ -7,7 +7,8 @@ use std::process::{Command, ExitCode};
 use std::{env, fmt};
 
 use anyhow::{Context, ensure};
-use coxa_compile::{Cache, Compiler};
+use coxa_compile::Cache;
+use coxa_compile::llvm::Llc;
 use coxa_host::settings::{self, DeviceKind, Named};
 use coxa_rtc::Toolchain;
 use coxa_runtime::preferred_target;
@@ -36,7 +37,7 @@ impl Info {
         }
         row(&mut output, "", "`amd` has run only against Coxa's own HSA library, never on an AMD GPU")?;
         writeln!(output, "\nTools")?;
-        row(&mut output, "compiler", found_or_missing(Compiler::find()))?;
+        row(&mut output, "compiler", found_or_missing(Llc::find()))?;
         let target = settings::GFX.value().unwrap_or_else(|| preferred_target(&[]));
         row(&mut output, "hiprtc", found_or_missing(Toolchain::find(target.name())))?;
         writeln!(output, "\nFolders")?;
@@ -47,7 +48,7 @@ impl Info {
             "cache",
             found_or_missing(cache.folder().map(Path::display).ok_or("set COXA_CACHE")),
         )?;
-        cache.objection().map_or(Ok(()), |objection| row(&mut output, "", objection))?;
+        cache.distrust_reason().map_or(Ok(()), |reason| row(&mut output, "", reason))?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -7,11 +7,12 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::ensure;
+use coxa_compile::{Driver, ptx};
 use coxa_object::{Bundle, Bytes, CodeObject, Entry, Kernel, ObjectError};
 use coxa_runtime::display_name;
 
 use crate::device_code::{Selection, containers, map_in_parallel, progress_bar};
-use crate::emit::Form;
+use crate::emit::Format;
 
 const EXAMPLES: &str = "\
 The exit status is 1 if anything selected cannot run.
@@ -26,7 +27,7 @@ Examples:
 pub struct Inspect {
     /// Print each kernel in this form, instead of listing it
     #[arg(long, value_enum, value_name = "FORM")]
-    emit: Option<Form>,
+    emit: Option<Format>,
 
     /// List only what cannot run, and the totals
     #[arg(long, short, conflicts_with = "emit")]
@@ -53,15 +54,15 @@ impl Inspect {
         progress.set_length(containers.len() as u64);
         let mut tally = Tally::default();
         for (index, container) in containers.iter().enumerate() {
-            let place =
+            let location =
                 if containers.len() > 1 { format!(", fat binary {}", index + 1) } else { String::new() };
-            let place = format!("{}{place}", self.file.display());
+            let location = format!("{}{location}", self.file.display());
             let mut text = Vec::new();
-            let outcome = self.inspect_container(container, &place, &mut tally, &mut text);
+            let outcome = self.inspect_container(container, &location, &mut tally, &mut text);
             progress.suspend(|| {
                 if let Err(error) = outcome {
                     tally.unusable_containers += 1;
-                    eprintln!("coxa: error: {place}: {error}");
+                    eprintln!("coxa: error: {location}: {error}");
                 }
                 io::stdout().write_all(&text)
             })?;
@@ -74,7 +75,7 @@ impl Inspect {
     fn inspect_container(
         &self,
         container: &Bytes,
-        place: &str,
+        location: &str,
         tally: &mut Tally,
         text: &mut Vec<u8>,
     ) -> anyhow::Result<()> {
@@ -86,10 +87,10 @@ impl Inspect {
         let mut outcome: Result<(), ObjectError> = Ok(());
         for entry in entries {
             match entry.load() {
-                Ok(object) => self.inspect_object(&Arc::new(object), entry, place, tally, text)?,
+                Ok(object) => self.inspect_object(&Arc::new(object), entry, location, tally, text)?,
                 // The runtime never picks such an entry while the bundle has another.
                 Err(error) if entry.target().is_none() => {
-                    writeln!(text, "{place}, {}: passed over: {error}", entry.name())?
+                    writeln!(text, "{location}, {}: passed over: {error}", entry.name())?
                 }
                 Err(error) => outcome = outcome.and(Err(error)),
             }
@@ -101,30 +102,34 @@ impl Inspect {
         &self,
         object: &Arc<CodeObject>,
         entry: &Entry,
-        place: &str,
+        location: &str,
         tally: &mut Tally,
         text: &mut Vec<u8>,
     ) -> io::Result<()> {
         let indexes = self.selection.kernels(object);
-        let results = map_in_parallel(&indexes, |&index| match self.emit {
-            Some(form) => form.of_kernel(object, index),
-            None => Ok(coxa_lift::lift(object, index).map(|_| describe(&object.kernels()[index]))?),
+        let driver = Driver::uncached();
+        let results = map_in_parallel(&indexes, |&index| {
+            let translation = driver.translation(object, index);
+            match self.emit {
+                Some(format) => format.of_kernel(&translation),
+                None => Ok(translation.lifted().map(|_| describe(translation.kernel()))?),
+            }
         });
         let (runnable, all) = tally.kernels.entry(entry.name().into()).or_default();
         *runnable += results.iter().flatten().count();
         *all += results.len();
 
-        let comment = self.emit.map_or("", |form| if form == Form::Ptx { "// " } else { "; " });
+        let comment = self.emit.map_or("", |form| if form == Format::Ptx { "// " } else { "; " });
         let mut modules = Vec::new();
         let mut shown =
             indexes.iter().zip(results).filter(|(_, result)| !self.quiet || result.is_err()).peekable();
         if shown.peek().is_some() {
-            writeln!(text, "{comment}{place}, {}, code object v{}", entry.name(), object.version())?;
+            writeln!(text, "{comment}{location}, {}, code object v{}", entry.name(), object.version())?;
         }
         for (&index, result) in shown {
             let name = display_name(&object.kernels()[index].name);
             match (result, self.emit) {
-                (Ok(module), Some(Form::Ptx)) => modules.push(module),
+                (Ok(module), Some(Format::Ptx)) => modules.push(module),
                 (Ok(listing), Some(_)) => writeln!(text, "\n; {name}\n{listing}")?,
                 (Ok(description), None) => writeln!(text, "  can run     {name}\n{:14}{description}", "")?,
                 (Err(error), _) => {
@@ -132,7 +137,7 @@ impl Inspect {
                 }
             }
         }
-        write!(text, "{}", coxa_nvidia::join_modules(&modules))
+        write!(text, "{}", ptx::join_modules(&modules))
     }
 
     fn conclude(&self, tally: &Tally) -> anyhow::Result<ExitCode> {

@@ -6,8 +6,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::{Context, ensure};
-use coxa_compile::{Cache, Compiler};
-use coxa_cpu::executor::{Engine, Mode, Settings};
+use coxa_compile::cpu::{Cpu, StripWidth};
+use coxa_compile::llvm::Llc;
+use coxa_compile::{Cache, Driver, Hooks};
+use coxa_host::settings;
 use coxa_object::{Bundle, CodeObject};
 use coxa_runtime::{display_name, preferred_target};
 
@@ -37,10 +39,10 @@ pub struct Precompile {
 
 impl Precompile {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        Compiler::find()?;
+        Llc::find()?;
         let cache = Cache::from_environment();
         let folder = cache.folder().context("there is no cache folder; set COXA_CACHE")?;
-        // A cache that cannot be written is silently passed by, which here would waste all the work.
+        // A cache that cannot be written is silently skipped elsewhere, but here that would waste all the work.
         let writable = || -> anyhow::Result<()> {
             // What root compiles for an image, its users can read.
             coxa_host::private::create_folder(folder, 0o755)?;
@@ -52,19 +54,17 @@ impl Precompile {
 
         let (kernels, unusable_count) = self.kernels()?;
         ensure!(!kernels.is_empty(), "there are no kernels to compile");
-        let engine = Engine::new(Settings {
-            mode: Mode::Compile,
-            whole_waves: self.whole_waves,
-            ..Settings::default()
-        });
+        let driver = Driver::new(cache.clone(), Hooks::default());
+        let whole_waves = self.whole_waves || settings::WHOLE_WAVES.value();
+        let backend = Cpu::generic(if whole_waves { StripWidth::WholeWave } else { StripWidth::Cheapest });
         let progress = progress_bar("kernels");
         progress.set_length(kernels.len() as u64);
         let results = map_in_parallel(&kernels, |(object, index)| {
-            let result = engine.precompile(object, *index).map_err(|failure| {
-                progress.suspend(|| {
-                    eprintln!("coxa: error: {}: {failure}", display_name(&object.kernels()[*index].name))
-                })
-            });
+            let translation = driver.translation(object, *index);
+            let result = translation.cached_or_compile(&backend).map(drop);
+            if let Err(error) = &result {
+                progress.suspend(|| eprintln!("coxa: error: {}: {error}", display_name(translation.name())));
+            }
             progress.inc(1);
             result
         });
@@ -85,13 +85,14 @@ impl Precompile {
         for file in &self.files {
             found.extend(containers(file)?.into_iter().map(|container| (file, container)));
         }
-        let target = self.selection.gfx.unwrap_or_else(|| {
+        let target = self.selection.gfx.or(settings::GFX.value()).unwrap_or_else(|| {
             let bundles = found.iter().filter_map(|(_, container)| Bundle::parse(container.clone()).ok());
             preferred_target(
                 &bundles.flat_map(|bundle| bundle.targets().collect::<Vec<_>>()).collect::<Vec<_>>(),
             )
         });
-        let (mut kernels, mut unusable_count) = (Vec::new(), 0);
+        let mut kernels = Vec::new();
+        let mut unusable_count = 0;
         for (file, container) in found {
             match Bundle::parse(container).and_then(|bundle| bundle.choose(target)?.0.load()).map(Arc::new) {
                 Ok(object) => {

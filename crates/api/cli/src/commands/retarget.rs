@@ -4,11 +4,13 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::{fs, io};
 
 use anyhow::{Context, anyhow, bail, ensure};
-use coxa_compile::Compiler;
-use coxa_compile::retarget::{Image, Retargeter};
+use coxa_compile::Driver;
+use coxa_compile::amd::{self, Amd, Linkage, RelocatableKernel};
+use coxa_compile::llvm::Llc;
 use coxa_isa::Target;
 use coxa_object::{Bundle, CodeObject};
 use coxa_runtime::display_name;
@@ -43,7 +45,8 @@ pub struct Retarget {
 
 impl Retarget {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
-        let (found, name) = (containers(&self.file)?, self.file.display());
+        let found = containers(&self.file)?;
+        let name = self.file.display();
         let [container] = &found[..] else {
             bail!(
                 "{name} has {} fat binaries; `coxa run --device amd` retargets each as it is used",
@@ -54,32 +57,34 @@ impl Retarget {
             || Bundle::parse(container.clone())?.choose(self.selection.gfx.unwrap_or(self.to))?.0.load();
         let mut object = load().with_context(|| name.to_string())?;
         if object.target() != self.to {
-            object = self.translate(&object).with_context(|| format!("{name} was not retargeted"))?;
+            object =
+                self.translate(&Arc::new(object)).with_context(|| format!("{name} was not retargeted"))?;
         }
         write_whole(&self.output, object.bytes())
             .with_context(|| format!("cannot write {}", self.output.display()))?;
         Ok(ExitCode::SUCCESS)
     }
 
-    fn translate(&self, object: &CodeObject) -> anyhow::Result<CodeObject> {
-        Compiler::find()?.linker()?;
-        let (retargeter, indexes) = (Retargeter { object, to: self.to }, self.selection.kernels(object));
+    fn translate(&self, object: &Arc<CodeObject>) -> anyhow::Result<CodeObject> {
+        Llc::find()?.linker()?;
+        let driver = Driver::uncached();
+        let backend = Amd { to: self.to, linkage: Linkage::Relocatable };
+        let indexes = self.selection.kernels(object);
         ensure!(!indexes.is_empty() || self.selection.kernel.is_none(), "no kernel has such a name");
         let progress = progress_bar("kernels");
         progress.set_length(indexes.len() as u64);
         let outcomes = map_in_parallel(&indexes, |&index| {
-            let outcome = retargeter.compile(index);
+            let outcome = driver.translation(object, index).compile(&backend);
             progress.inc(1);
-            outcome.map_err(|cause| {
-                format!("\n  kernel {}: {cause}", display_name(&object.kernels()[index].name))
+            outcome.map(|entry| RelocatableKernel { index, file: entry.code }).map_err(|cause| {
+                format!("\n  kernel {}: it {cause}", display_name(&object.kernels()[index].name))
             })
         });
         let refusals: String =
             outcomes.iter().filter_map(|outcome| outcome.as_ref().err().cloned()).collect();
         ensure!(refusals.is_empty(), "--kernel can leave out these:{refusals}");
-        retargeter
-            .link(outcomes.into_iter().flatten().collect(), Image::Included)
-            .map_err(|cause| anyhow!(cause))
+        amd::link_with_image(object, self.to, outcomes.into_iter().flatten().collect())
+            .map_err(|cause| anyhow!("it {cause}"))
     }
 }
 

@@ -18,7 +18,7 @@ pub enum FailureKind {
     /// `s_trap`, which `abort` and a failed `assert` reach.
     #[error("{0}")]
     Trap(String),
-    /// An instruction that cannot be decoded or translated, or a jump outside the code.
+    /// A wave reached an instruction that cannot be decoded or translated, or jumped outside the code.
     #[error("{0}")]
     IllegalInstruction(String),
     #[error("{0}")]
@@ -26,20 +26,23 @@ pub enum FailureKind {
     /// Says where the waves were.
     #[error("was stopped{0}")]
     Cancelled(String),
-    #[error("could not be compiled: {0}")]
-    Compile(String),
+    #[error(transparent)]
+    Translation(coxa_compile::Error),
     #[error("could not get memory for {0}")]
     OutOfMemory(String),
-    #[error(
-        "met a bug in Coxa, not in your program: {0}. Please report this message, with the output of `coxa info` and \
-         the program, library or code object that holds the kernel"
-    )]
+    #[error("{}", coxa_compile::Error::Internal(.0.clone()))]
     Internal(String),
 }
 
 impl From<FailureKind> for Failure {
     fn from(kind: FailureKind) -> Self {
         Self { kind, workgroup: None }
+    }
+}
+
+impl From<coxa_compile::Error> for Failure {
+    fn from(error: coxa_compile::Error) -> Self {
+        FailureKind::Translation(error).into()
     }
 }
 
@@ -54,8 +57,3 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
-
-/// Turns a panic in `work` into a failure of this kernel alone.
-pub(crate) fn catch_panic<T>(work: impl FnOnce() -> Result<T, Failure>) -> Result<T, Failure> {
-    coxa_host::catch_panic(work).map_err(FailureKind::Internal)?
-}

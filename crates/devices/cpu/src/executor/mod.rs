@@ -1,47 +1,74 @@
-//! Runs AMDGPU kernels on the CPU's cores.
+//! Runs a kernel's workgroups on the CPU's cores, interpreted or compiled.
+//!
+//! `tiering` chooses a launch's code, `scheduler` shares its workgroups among the threads of the `pool`, and
+//! `workgroup` runs one of them.
 
 mod buffer;
 mod code;
-mod dispatch;
 mod failure;
 mod launch;
 mod packet;
 mod pool;
-mod program;
-mod resident;
-mod slots;
-mod source;
+mod scheduler;
+mod semaphore;
+mod tiering;
+mod workgroup;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use coxa_compile::Driver;
+use coxa_compile::cpu::StripWidth;
+use coxa_host::settings::Engine;
 use coxa_object::CodeObject;
 
-pub use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE};
 pub use failure::{Failure, FailureKind};
-pub use launch::{Launch, Mode, Settings, Shape};
-pub use program::Program;
-pub use source::{Stage, translating};
+pub use launch::LaunchRequest;
+pub use tiering::TieredKernel;
 
 use pool::Pool;
-use source::{Source, Translator};
+use tiering::Tiering;
 
-/// The worker threads. One serves the whole process, and any number of launches at once.
-pub struct Engine {
-    translator: Arc<Translator>,
+pub use coxa_host::settings::Engine as Mode; // TRANSITIONAL
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub engine: Engine,
+    pub strip_width: StripWidth,
+    /// `None` for as many as the process may use.
+    pub threads: Option<usize>,
+    /// Gives the start of the allocation that holds an address, if no pointer into another can reach its memory.
+    pub allocation_of: fn(u64) -> Option<u64>,
+    /// Shows the user one line.
+    pub warn: fn(&str),
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            engine: Engine::Auto,
+            strip_width: StripWidth::Cheapest,
+            threads: None,
+            allocation_of: |_| None,
+            warn: |_| (),
+        }
+    }
+}
+
+/// One serves the whole process, and any number of launches at once.
+pub struct Executor {
+    driver: Arc<Driver>,
+    tiering: Arc<Tiering>,
     pool: Pool,
 }
 
-impl Engine {
+impl Executor {
     /// Starts no thread until there is work for it.
-    pub fn new(settings: Settings) -> Self {
-        Self::with_cache(settings, coxa_compile::Cache::from_environment())
-    }
-
-    pub fn with_cache(settings: Settings, cache: coxa_compile::Cache) -> Self {
+    pub fn new(config: Config, driver: Arc<Driver>) -> Self {
         let allowed = || std::thread::available_parallelism().map_or(1, usize::from);
-        let pool = Pool::new(settings.threads.unwrap_or_else(allowed).max(1));
-        Self { translator: Arc::new(Translator::new(settings, cache, pool.threads())), pool }
+        let pool = Pool::new(config.threads.unwrap_or_else(allowed).max(1));
+        let tiering = Arc::new(Tiering::new(config, driver.instruments(), pool.threads()));
+        Self { driver, tiering, pool }
     }
 
     pub fn threads(&self) -> usize {
@@ -50,38 +77,21 @@ impl Engine {
 
     /// The most workgroups that can wait on each other, as those of a cooperative launch do.
     pub fn resident_workgroups(&self) -> u32 {
-        dispatch::RESIDENT_LIMIT as u32
+        scheduler::MAX_RESIDENT_WORKGROUPS as u32
     }
 
     /// The caller keeps the result for later launches. Nothing is translated until it is needed.
-    pub fn prepare(&self, object: &Arc<CodeObject>, kernel: usize) -> Result<Arc<Program>, Failure> {
-        Ok(Arc::new(Program::new(Source::new(&self.translator, object, kernel)?)))
+    pub fn prepare(&self, object: &Arc<CodeObject>, kernel: usize) -> Arc<TieredKernel> {
+        Arc::new(TieredKernel::new(&self.tiering, self.driver.translation(object, kernel)))
     }
 
-    /// A program that is interpreted as it was lifted, for tests to compare the others with.
+    /// A kernel that is interpreted as it was lifted, for tests to compare the others with.
     pub fn prepare_reference(
         &self,
         object: &Arc<CodeObject>,
         kernel: usize,
-    ) -> Result<Arc<Program>, Failure> {
-        Program::reference(Source::new(&self.translator, object, kernel)?).map(Arc::new)
-    }
-
-    /// Makes sure that there is code for a launch, so that a failure is the launch call's. Under
-    /// [`Mode::Compile`] it waits for the compiler.
-    pub fn require_code(&self, program: &Arc<Program>, shape: &Shape<'_>) -> Result<(), Failure> {
-        program.code(program.variant(shape)).map(drop)
-    }
-
-    /// Puts code for any launch shape in the cache.
-    pub fn precompile(&self, object: &Arc<CodeObject>, kernel: usize) -> Result<(), Failure> {
-        let source = Source::new(&self.translator, object, kernel)?;
-        source.cached(None).map_or_else(|| source.compile(None), Ok).map(drop)
-    }
-
-    /// The text of a kernel part of the way through translation.
-    pub fn emit(&self, object: &Arc<CodeObject>, kernel: usize, stage: Stage) -> Result<String, Failure> {
-        Source::new(&self.translator, object, kernel)?.text(stage)
+    ) -> coxa_compile::Result<Arc<TieredKernel>> {
+        TieredKernel::reference(&self.tiering, self.driver.translation(object, kernel)).map(Arc::new)
     }
 
     /// Runs a launch to its end, on this thread and on the workers.
@@ -89,9 +99,9 @@ impl Engine {
     /// # Safety
     ///
     /// The kernel is machine code, which reads and writes whatever addresses it computes.
-    pub unsafe fn run(&self, launch: &Launch<'_>) -> Result<(), Failure> {
+    pub unsafe fn run(&self, launch: &LaunchRequest<'_>) -> Result<(), Failure> {
         // SAFETY: the caller's promise is the same.
-        unsafe { dispatch::run(&self.pool, launch) }
+        unsafe { scheduler::run(&self.pool, launch) }
     }
 
     /// Calls `work` once for each of `0..count`, on this thread and on the workers.
@@ -99,8 +109,8 @@ impl Engine {
         let next = AtomicUsize::new(0);
         let claim = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|&index| index < count);
         let drain = || std::iter::from_fn(claim).for_each(work);
-        self.pool.run(&drain, |invite| {
-            invite(count.saturating_sub(1));
+        self.pool.run(&drain, |wake| {
+            wake(count.saturating_sub(1));
             drain();
         });
     }

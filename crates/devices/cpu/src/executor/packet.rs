@@ -1,9 +1,12 @@
 //! The HSA structures that a kernel may read.
 
+use std::mem::offset_of;
 use std::sync::atomic::AtomicU32;
 
-use super::code::Needs;
-use super::{Launch, PRIVATE_APERTURE, SHARED_APERTURE};
+use coxa_compile::cpu::Metadata;
+use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE, amd_queue, dispatch_packet};
+
+use super::LaunchRequest;
 
 /// `hsa_kernel_dispatch_packet_t`, and room for a load that was widened past its end.
 #[derive(Default)]
@@ -21,27 +24,39 @@ pub struct DispatchPacket {
     pub grid_barriers: [AtomicU32; 16],
 }
 
+const _: () = {
+    assert!(offset_of!(DispatchPacket, header) == dispatch_packet::HEADER as usize);
+    assert!(offset_of!(DispatchPacket, dimensions) == dispatch_packet::SETUP as usize);
+    assert!(offset_of!(DispatchPacket, workgroup_size) == dispatch_packet::WORKGROUP_SIZE as usize);
+    assert!(offset_of!(DispatchPacket, grid_size) == dispatch_packet::GRID_SIZE as usize);
+    assert!(offset_of!(DispatchPacket, scratch_bytes) == dispatch_packet::SCRATCH_BYTES as usize);
+    assert!(offset_of!(DispatchPacket, lds_bytes) == dispatch_packet::LDS_BYTES as usize);
+    assert!(offset_of!(DispatchPacket, kernel_object) == dispatch_packet::KERNEL_OBJECT as usize);
+    assert!(offset_of!(DispatchPacket, kernarg) == dispatch_packet::KERNARG as usize);
+    assert!(offset_of!(DispatchPacket, grid_barriers) == dispatch_packet::BYTES as usize);
+};
+
 impl DispatchPacket {
-    pub fn new(launch: &Launch<'_>, needs: &Needs) -> Self {
+    pub fn new(launch: &LaunchRequest<'_>, metadata: &Metadata) -> Self {
         const KERNEL_DISPATCH: u16 = 2;
-        let [x, y, z] = launch.block.map(|size| size as u16);
+        let [x, y, z] = launch.shape.block.map(|size| size as u16);
         Self {
             header: KERNEL_DISPATCH,
             dimensions: 3,
             workgroup_size: [x, y, z, 0],
-            grid_size: launch.grid,
-            scratch_bytes: needs.scratch_bytes(launch),
-            lds_bytes: needs.lds_bytes(launch),
+            grid_size: launch.shape.grid,
+            scratch_bytes: metadata.scratch_bytes(launch.stack_bytes),
+            lds_bytes: metadata.lds_bytes(launch.shape.dynamic_lds_bytes),
             kernarg: launch.kernarg,
             ..Self::default()
         }
     }
 }
 
-/// An `amd_queue_t` with nothing but the apertures, which are at bytes 64 and 68.
+/// An `amd_queue_t` with nothing but the apertures.
 pub static QUEUE: [u32; 64] = {
     let mut queue = [0; 64];
-    queue[16] = SHARED_APERTURE;
-    queue[17] = PRIVATE_APERTURE;
+    queue[amd_queue::SHARED_APERTURE as usize / size_of::<u32>()] = SHARED_APERTURE;
+    queue[amd_queue::PRIVATE_APERTURE as usize / size_of::<u32>()] = PRIVATE_APERTURE;
     queue
 };

@@ -1,13 +1,16 @@
-//! Threads that help whichever callers invite them.
+//! A pool of worker threads, which join in the jobs that other threads lead.
 
-use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::{Arc, Condvar, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{mem, thread};
 
-pub use coxa_host::spawn;
+use coxa_host::fork::generation;
+use coxa_host::spawn;
+use coxa_host::sync::Lock;
+
+const WORKER_STACK_BYTES: usize = 8 << 20;
 
 /// How long a thread with nothing to do waits before it sleeps. Waking it costs about a tenth of this.
 const SPIN: Duration = Duration::from_micros(100);
@@ -15,45 +18,33 @@ const SPIN: Duration = Duration::from_micros(100);
 pub struct Pool {
     threads: usize,
     /// Never freed: the workers hold it, and a forked child abandons it with its lock in any state.
-    crew: AtomicPtr<Crew>,
+    shared: AtomicPtr<Shared>,
 }
 
 #[derive(Default)]
-struct Crew {
+struct Shared {
     generation: u32,
-    state: Mutex<State>,
-    /// The length of `State::offers`, for spinning on.
-    open_offers: AtomicUsize,
-    offered: Condvar,
-    helped: Condvar,
+    state: Lock<State>,
+    /// The length of `State::jobs`, for spinning on.
+    queued_jobs: AtomicUsize,
+    job_queued: Condvar,
+    job_left: Condvar,
 }
 
 #[derive(Default)]
 struct State {
-    offers: Vec<Arc<Offer>>,
+    jobs: Vec<Arc<Job>>,
     started: usize,
     sleeping: usize,
     waiting_callers: usize,
     closed: bool,
 }
 
-struct Offer {
-    /// Valid while the offer is listed or has helpers.
+struct Job {
+    /// Valid while the job is queued or has workers.
     work: &'static (dyn Fn() + Sync),
-    helpers: AtomicUsize,
+    workers: AtomicUsize,
     panicked: AtomicBool,
-}
-
-/// Differs in a forked child, which has none of its parent's threads. Never zero.
-pub fn generation() -> u32 {
-    static GENERATION: AtomicU32 = AtomicU32::new(1);
-    static REGISTERED: Once = Once::new();
-    extern "C" fn forked() {
-        GENERATION.fetch_add(1, Relaxed);
-    }
-    // SAFETY: the handler only adds to an atomic.
-    REGISTERED.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forked)) });
-    GENERATION.load(Relaxed)
 }
 
 fn spin_until(ready: impl Fn() -> bool) -> bool {
@@ -70,45 +61,45 @@ fn spin_until(ready: impl Fn() -> bool) -> bool {
 impl Pool {
     /// `threads` counts the caller's.
     pub fn new(threads: usize) -> Self {
-        Self { threads, crew: AtomicPtr::new(Crew::leak()) }
+        Self { threads, shared: AtomicPtr::new(Shared::leak()) }
     }
 
     pub fn threads(&self) -> usize {
         self.threads
     }
 
-    fn crew(&self) -> &'static Crew {
+    fn shared(&self) -> &'static Shared {
         loop {
-            let current = self.crew.load(Acquire);
-            // SAFETY: a crew is never freed.
-            let crew = unsafe { &*current };
-            if crew.generation == generation() {
-                return crew;
+            let current = self.shared.load(Acquire);
+            // SAFETY: the shared state is never freed.
+            let shared = unsafe { &*current };
+            if shared.generation == generation() {
+                return shared;
             }
-            _ = self.crew.compare_exchange(current, Crew::leak(), AcqRel, Acquire);
+            _ = self.shared.compare_exchange(current, Shared::leak(), AcqRel, Acquire);
         }
     }
 
-    /// Calls `lead` with a function that invites that many workers to call `work`, and then waits for them.
-    /// Only the first invitation counts. Once one call of `work` has returned, no other starts.
+    /// Calls `lead` with a function that wakes that many workers to call `work`, and then waits for them.
+    /// Only its first call that wakes any counts. Once one call of `work` has returned, no other starts.
     pub fn run(&self, work: &(dyn Fn() + Sync), lead: impl FnOnce(&mut dyn FnMut(usize))) {
-        struct Posted(&'static Crew, Arc<Offer>);
+        struct Enqueued(&'static Shared, Arc<Job>);
 
-        impl Drop for Posted {
+        impl Drop for Enqueued {
             fn drop(&mut self) {
-                self.0.withdraw(&self.1);
+                self.0.finish(&self.1);
                 assert!(thread::panicking() || !self.1.panicked.load(Relaxed), "a worker panicked");
             }
         }
 
-        let mut posted = None;
+        let mut enqueued = None;
         lead(&mut |wanted| {
             let wanted = wanted.min(self.threads - 1);
-            if wanted > 0 && posted.is_none() {
-                // SAFETY: dropping `posted` waits until no worker can reach `work`.
+            if wanted > 0 && enqueued.is_none() {
+                // SAFETY: dropping `enqueued` waits until no worker can reach `work`.
                 let work = unsafe { mem::transmute::<&(dyn Fn() + Sync), &'static (dyn Fn() + Sync)>(work) };
-                let offer = Arc::new(Offer { work, helpers: 0.into(), panicked: false.into() });
-                posted.insert(Posted(self.crew(), offer.clone())).0.post(offer, wanted);
+                let job = Arc::new(Job { work, workers: 0.into(), panicked: false.into() });
+                enqueued.insert(Enqueued(self.shared(), job.clone())).0.enqueue(job, wanted);
             }
         });
     }
@@ -116,83 +107,80 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        let crew = self.crew();
-        crew.lock().closed = true;
-        crew.offered.notify_all();
+        let shared = self.shared();
+        shared.state.lock().closed = true;
+        shared.job_queued.notify_all();
     }
 }
 
-impl Crew {
+impl Shared {
     fn leak() -> *mut Self {
         Box::into_raw(Box::new(Self { generation: generation(), ..Self::default() }))
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn post(&'static self, offer: Arc<Offer>, wanted: usize) {
-        let mut state = self.lock();
-        state.offers.push(offer);
-        self.open_offers.store(state.offers.len(), Relaxed);
-        let (sleeping, missing) = (state.sleeping, wanted.saturating_sub(state.started));
+    fn enqueue(&'static self, job: Arc<Job>, wanted: usize) {
+        let mut state = self.state.lock();
+        state.jobs.push(job);
+        self.queued_jobs.store(state.jobs.len(), Relaxed);
+        let sleeping = state.sleeping;
+        let missing = wanted.saturating_sub(state.started);
         state.started += missing;
         drop(state);
         if wanted >= sleeping && sleeping > 0 {
-            self.offered.notify_all();
+            self.job_queued.notify_all();
         } else {
-            (0..wanted.min(sleeping)).for_each(|_| self.offered.notify_one());
+            (0..wanted.min(sleeping)).for_each(|_| self.job_queued.notify_one());
         }
         // The caller does the share of any thread that cannot be started.
         for _ in 0..missing {
-            if spawn("coxa-worker", 8 << 20, || self.serve()).is_err() {
-                self.lock().started -= 1;
+            if spawn("coxa-worker", WORKER_STACK_BYTES, || self.work()).is_err() {
+                self.state.lock().started -= 1;
             }
         }
     }
 
-    fn unlist(&self, offer: &Arc<Offer>) -> MutexGuard<'_, State> {
-        let mut state = self.lock();
-        state.offers.retain(|other| !Arc::ptr_eq(other, offer));
-        self.open_offers.store(state.offers.len(), Relaxed);
+    fn dequeue(&self, job: &Arc<Job>) -> MutexGuard<'_, State> {
+        let mut state = self.state.lock();
+        state.jobs.retain(|other| !Arc::ptr_eq(other, job));
+        self.queued_jobs.store(state.jobs.len(), Relaxed);
         state
     }
 
-    fn withdraw(&self, offer: &Arc<Offer>) {
-        drop(self.unlist(offer));
-        let alone = || offer.helpers.load(Acquire) == 0;
-        if !spin_until(alone) {
-            let mut state = self.lock();
+    fn finish(&self, job: &Arc<Job>) {
+        drop(self.dequeue(job));
+        let is_left = || job.workers.load(Acquire) == 0;
+        if !spin_until(is_left) {
+            let mut state = self.state.lock();
             state.waiting_callers += 1;
-            state = self.helped.wait_while(state, |_| !alone()).unwrap_or_else(PoisonError::into_inner);
+            state = self.job_left.wait_while(state, |_| !is_left()).unwrap_or_else(PoisonError::into_inner);
             state.waiting_callers -= 1;
         }
     }
 
-    fn serve(&self) {
-        while let Some(offer) = self.next_offer() {
-            if panic::catch_unwind(AssertUnwindSafe(offer.work)).is_err() {
-                offer.panicked.store(true, Relaxed);
+    fn work(&self) {
+        while let Some(job) = self.next_job() {
+            if coxa_host::catch_panic(job.work).is_err() {
+                job.panicked.store(true, Relaxed);
             }
-            let state = self.unlist(&offer);
-            if offer.helpers.fetch_sub(1, Release) == 1 && state.waiting_callers > 0 {
-                self.helped.notify_all();
+            let state = self.dequeue(&job);
+            if job.workers.fetch_sub(1, Release) == 1 && state.waiting_callers > 0 {
+                self.job_left.notify_all();
             }
         }
     }
 
-    fn next_offer(&self) -> Option<Arc<Offer>> {
+    fn next_job(&self) -> Option<Arc<Job>> {
         loop {
-            let seen = spin_until(|| self.open_offers.load(Relaxed) > 0);
-            let mut state = self.lock();
-            if !seen && state.offers.is_empty() && !state.closed {
+            let seen = spin_until(|| self.queued_jobs.load(Relaxed) > 0);
+            let mut state = self.state.lock();
+            if !seen && state.jobs.is_empty() && !state.closed {
                 state.sleeping += 1;
-                state = self.offered.wait(state).unwrap_or_else(PoisonError::into_inner);
+                state = self.job_queued.wait(state).unwrap_or_else(PoisonError::into_inner);
                 state.sleeping -= 1;
             }
-            if let Some(offer) = state.offers.iter().min_by_key(|offer| offer.helpers.load(Relaxed)) {
-                offer.helpers.fetch_add(1, Relaxed);
-                return Some(offer.clone());
+            if let Some(job) = state.jobs.iter().min_by_key(|job| job.workers.load(Relaxed)) {
+                job.workers.fetch_add(1, Relaxed);
+                return Some(job.clone());
             }
             if state.closed {
                 return None;

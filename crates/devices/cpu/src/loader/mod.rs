@@ -1,22 +1,19 @@
 //! Loads a relocatable object into this process. `dlopen` would need a linker, and takes a lock that a
 //! library's constructor holds while it launches kernels.
 
+mod library_calls;
+mod relocate;
+
 use std::collections::HashMap;
 use std::io::Write;
-use std::{env, fs, io, ptr};
+use std::{fs, io, ptr};
 
 use object::{
     Architecture, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionFlags,
     SectionIndex, elf,
 };
 
-mod library_calls;
-mod relocate;
-
 use relocate::{STUB_BYTES, STUB_JUMP_OFFSET, Targets};
-
-const HOST: Architecture =
-    if cfg!(target_arch = "aarch64") { Architecture::Aarch64 } else { Architecture::X86_64 };
 
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -32,8 +29,8 @@ pub enum LoadError {
 pub struct LoadedObject {
     start: usize,
     length: usize,
-    /// The address and size of each global symbol.
-    symbols: HashMap<String, (usize, usize)>,
+    /// The address of each global symbol.
+    symbols: HashMap<String, usize>,
     stack_bytes: usize,
 }
 
@@ -41,12 +38,14 @@ impl LoadedObject {
     /// With `COXA_PERF_MAP=1`, `perf` will show the code as `label`.
     pub fn load(bytes: &[u8], label: &str) -> Result<Self, LoadError> {
         let file = object::File::parse(bytes)?;
-        if file.architecture() != HOST {
+        if file.architecture() != Architecture::X86_64 {
             return Err(LoadError::Unsupported(format!("an {:?} processor", file.architecture())));
         }
-        let (mut image, mut offsets) = (Vec::new(), HashMap::new());
+        let mut image = Vec::new();
+        let mut offsets = HashMap::new();
         for section in file.sections().filter(|section| is_loaded(section)) {
-            let offset = image.len().next_multiple_of(section.align().clamp(1, 4096) as usize);
+            let offset =
+                image.len().next_multiple_of(section.align().clamp(1, coxa_host::PAGE_BYTES) as usize);
             image.resize(offset, 0);
             image.extend(section.data()?);
             offsets.insert(section.index(), offset);
@@ -58,30 +57,24 @@ impl LoadedObject {
         loaded.link(&file, &mut image, &offsets, stubs)?;
         loaded.fill(&image)?;
         loaded.stack_bytes = stack_bytes(&file).unwrap_or(0);
-        if env::var_os("COXA_PERF_MAP").is_some_and(|value| value == "1") {
-            _ = loaded.tell_perf(label);
+        if coxa_host::settings::PERF_MAP.value() {
+            _ = loaded.write_perf_map(label);
         }
         Ok(loaded)
     }
 
-    /// The frame of its first function, if it came from [`Cache::compile_object`](self::Cache::compile_object).
+    /// The frame of its first function, if LLVM was asked to record that.
     pub fn stack_bytes(&self) -> usize {
         self.stack_bytes
     }
 
     pub fn address_of(&self, symbol: &str) -> Option<usize> {
-        self.symbols.get(symbol).map(|&(address, _)| address)
-    }
-
-    pub fn bytes_of(&self, symbol: &str) -> Option<&[u8]> {
-        let &(address, size) = self.symbols.get(symbol)?;
-        // SAFETY: the range is in the mapping, which is readable and never changes.
-        (address + size <= self.start + self.length)
-            .then(|| unsafe { std::slice::from_raw_parts(address as _, size) })
+        self.symbols.get(symbol).copied()
     }
 
     fn map(length: usize) -> io::Result<Self> {
-        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let kind = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a new anonymous mapping disturbs nothing.
         match unsafe { libc::mmap(ptr::null_mut(), length, access, kind, -1, 0) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
@@ -98,17 +91,18 @@ impl LoadedObject {
     ) -> Result<(), LoadError> {
         let mut targets = HashMap::new();
         for symbol in file.symbols() {
-            let (name, stub) = (symbol.name()?, stubs + symbol.index().0 * STUB_BYTES);
+            let name = symbol.name()?;
+            let stub = stubs + symbol.index().0 * STUB_BYTES;
             let section = symbol.section_index().and_then(|section| offsets.get(&section));
             let inside = section.map(|offset| self.start + offset + symbol.address() as usize);
             let Some(address) = inside.or_else(|| library_calls::address(name)) else { continue };
-            image[stub..stub + STUB_BYTES].copy_from_slice(&relocate::stub(HOST, address as u64));
+            image[stub..stub + STUB_BYTES].copy_from_slice(&relocate::stub(address as u64));
             targets.insert(
                 symbol.index(),
                 [inside.unwrap_or(self.start + stub + STUB_JUMP_OFFSET), self.start + stub],
             );
             if symbol.is_global() && inside.is_some() {
-                self.symbols.insert(name.into(), (address, symbol.size() as usize));
+                self.symbols.insert(name.into(), address);
             }
         }
         for (&section, &section_offset) in offsets {
@@ -127,9 +121,9 @@ impl LoadedObject {
                 let [symbol, table_entry] =
                     addresses.map(|address| (address as u64).wrapping_add_signed(relocation.addend()));
                 let offset = section_offset + offset as usize;
-                let (bytes, place) =
-                    (image.get_mut(offset..).unwrap_or_default(), (self.start + offset) as u64);
-                relocate::apply(HOST, r_type, bytes, place, Targets { symbol, table_entry })
+                let bytes = image.get_mut(offset..).unwrap_or_default();
+                let place = (self.start + offset) as u64;
+                relocate::apply(r_type, bytes, place, Targets { symbol, table_entry })
                     .ok_or_else(|| LoadError::Unsupported(format!("a relocation of type {r_type}")))?;
             }
         }
@@ -140,19 +134,12 @@ impl LoadedObject {
         // SAFETY: the mapping is this object's own, as long as the image, and still writable.
         let protected = unsafe {
             ptr::copy_nonoverlapping(image.as_ptr(), self.start as *mut u8, self.length);
-            #[cfg(target_arch = "aarch64")]
-            {
-                unsafe extern "C" {
-                    fn __clear_cache(start: usize, end: usize);
-                }
-                __clear_cache(self.start, self.start + self.length);
-            }
             libc::mprotect(self.start as _, self.length, libc::PROT_READ | libc::PROT_EXEC)
         };
         if protected == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
     }
 
-    fn tell_perf(&self, label: &str) -> io::Result<()> {
+    fn write_perf_map(&self, label: &str) -> io::Result<()> {
         let path = format!("/tmp/perf-{}.map", std::process::id());
         let line = format!("{:x} {:x} {label}\n", self.start, self.length);
         fs::File::options().create(true).append(true).open(path)?.write_all(line.as_bytes())

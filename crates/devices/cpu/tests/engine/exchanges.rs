@@ -11,8 +11,9 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{env, iter, thread};
 
-use coxa_compile::Cache;
-use coxa_cpu::executor::{Engine, Mode, Settings};
+use coxa_compile::Driver;
+use coxa_compile::cpu::StripWidth;
+use coxa_cpu::executor::{Config, Executor, Mode};
 use coxa_object::CodeObject;
 use coxa_testkit::exchanges::{Batch, Exchange};
 use coxa_testkit::{Random, test_seeds, test_targets};
@@ -105,7 +106,9 @@ fn compare(actual: &Arrays, expected: &Arrays) -> Result<(), String> {
     let Some(array) = (0..ARRAYS.len()).find(|&array| actual[array] != expected[array]) else {
         return Ok(());
     };
-    let (name, actual, expected) = (ARRAYS[array], &actual[array], &expected[array]);
+    let name = ARRAYS[array];
+    let actual = &actual[array];
+    let expected = &expected[array];
     let wrong: Vec<_> = (0..actual.len()).filter(|&at| actual[at] != expected[at]).collect();
     let at = wrong[0];
     Err(format!(
@@ -116,15 +119,17 @@ fn compare(actual: &Arrays, expected: &Arrays) -> Result<(), String> {
     ))
 }
 
-fn engine(mode: Mode, strip_lanes: Option<u32>) -> Engine {
-    let settings = Settings { mode, strip_lanes, allocation_of, threads: Some(1), ..Settings::default() };
-    Engine::with_cache(settings, Cache::at(None))
+fn engine(mode: Mode, strip_lanes: Option<u32>) -> Executor {
+    let strip_width = strip_lanes.map_or(StripWidth::Cheapest, StripWidth::Lanes);
+    let config = Config { engine: mode, strip_width, allocation_of, threads: Some(1), ..Config::default() };
+    Executor::new(config, Driver::uncached())
 }
 
 /// A line for each placement and engine that gives other words.
 fn disagreements(object: &Arc<CodeObject>, exchange: &Exchange) -> Vec<String> {
     let mut random = Random(exchange.numbers[0].into());
-    let (inputs, name) = (inputs(exchange, &mut random), &exchange.name);
+    let inputs = inputs(exchange, &mut random);
+    let name = &exchange.name;
     let interpreter = engine(Mode::Interpret, None);
     let reference = Kernel::reference(&interpreter, object, name);
     let interpreted = Kernel::new(&interpreter, object, name);
@@ -165,7 +170,8 @@ fn try_seed(seed: u64, target: &str) -> (usize, Vec<String>) {
     for exchange @ Exchange { name, source, grid, block, numbers, shifts, .. } in &batch.kernels {
         let found = disagreements(&object, exchange);
         if !found.is_empty() {
-            let (case, flags) = (format!("seed {seed} {target} {name}"), batch.flags.join(" "));
+            let case = format!("seed {seed} {target} {name}");
+            let flags = batch.flags.join(" ");
             let numbers = numbers.map(|number| number as i32);
             let launch = format!("grid {grid:?}, block {block:?}, numbers {numbers:?}, shifts {shifts:?}");
             println!("{case} ({flags}), {launch}\n{}\n{source}", found.join("\n"));
@@ -180,14 +186,16 @@ fn lanes_exchange_data_as_in_the_reference() {
     let targets = test_targets(&["gfx90a", "gfx942", "gfx1100", "gfx1201"]);
     let cases: Vec<_> =
         test_seeds(0..4).flat_map(|seed| targets.iter().map(move |target| (seed, target))).collect();
-    let (left, workers) = (Mutex::new(cases.into_iter()), thread::available_parallelism().unwrap().get());
+    let left = Mutex::new(cases.into_iter());
+    let workers = thread::available_parallelism().unwrap().get();
     let next = || left.lock().unwrap().next();
     let work = || Vec::from_iter(iter::from_fn(next).map(|(seed, target)| try_seed(seed, target)));
     let (counts, failed): (Vec<_>, Vec<_>) = thread::scope(|scope| {
         let workers: Vec<_> = (0..workers).map(|_| scope.spawn(work)).collect();
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).unzip()
     });
-    let (count, failed) = (counts.iter().sum::<usize>(), failed.concat());
+    let count = counts.iter().sum::<usize>();
+    let failed = failed.concat();
     println!("compared {count} kernels, of which {} disagree", failed.len());
     assert!(count > 0 && failed.is_empty(), "{}", failed.join(", "));
 }

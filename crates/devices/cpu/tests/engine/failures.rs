@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
-use coxa_compile::Cache;
-use coxa_cpu::executor::{Engine, Failure, FailureKind, Mode, Settings};
+use coxa_compile::cpu::StripWidth;
+use coxa_compile::{Cache, Driver, Error, Hooks};
+use coxa_cpu::executor::{Config, Executor, Failure, FailureKind, Mode};
 
 use crate::harness::{Kernel, each_form, kernels, shared};
 
@@ -64,8 +65,11 @@ fn a_cancelled_launch_says_where_its_waves_were() {
 }
 
 /// The back end cannot make strips of three lanes, which stands in for a bug.
-fn with_broken_back_end(mode: Mode, warn: fn(&str)) -> Engine {
-    Engine::with_cache(Settings { mode, warn, strip_lanes: Some(3), ..Settings::default() }, Cache::at(None))
+fn with_broken_back_end(mode: Mode, warn: fn(&str)) -> Executor {
+    Executor::new(
+        Config { engine: mode, warn, strip_width: StripWidth::Lanes(3), ..Config::default() },
+        Driver::uncached(),
+    )
 }
 
 #[test]
@@ -91,8 +95,8 @@ fn after_a_bug_in_the_back_end_the_kernel_is_interpreted() {
 
 #[test]
 fn a_kernel_never_runs_without_the_checks_that_were_asked_for() {
-    let settings = Settings { instrument: Some(|_| panic!("no probes")), ..Settings::default() };
-    let engine = Engine::with_cache(settings, Cache::at(None));
+    let hooks = Hooks { instrument: Some(|_| panic!("no probes")), ..Hooks::default() };
+    let engine = Executor::new(Config::default(), Driver::new(Cache::at(None), hooks));
     let failure = Kernel::new(&engine, &kernels("gfx90a"), "chain").map([2, 64], &[0; 2], 0).unwrap_err();
-    assert_eq!(failure.kind, FailureKind::Internal("no probes".into()));
+    assert_eq!(failure.kind, FailureKind::Translation(Error::Internal("no probes".into())));
 }

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
-use coxa_compile::Cache;
-use coxa_cpu::executor::{
-    Engine, Failure, Launch, Mode, PRIVATE_APERTURE, Program, SHARED_APERTURE, Settings,
-};
+use coxa_compile::Driver;
+use coxa_cpu::executor::{Config, Executor, Failure, LaunchRequest, Mode, TieredKernel};
+use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE};
 use coxa_object::{Argument, ArgumentKind, CodeObject, Hidden};
+use coxa_runtime::Shape;
 use coxa_testkit::{Build, PRELUDE};
 
 /// One of each wave size.
@@ -18,13 +18,13 @@ pub fn compile(source: &str, target: &str, optimization: &str) -> Arc<CodeObject
     Arc::new(CodeObject::parse(build.code_object()).unwrap())
 }
 
-pub fn engine(mode: Mode, threads: usize) -> Engine {
-    Engine::with_cache(Settings { mode, threads: Some(threads), ..Settings::default() }, Cache::at(None))
+pub fn engine(mode: Mode, threads: usize) -> Executor {
+    Executor::new(Config { engine: mode, threads: Some(threads), ..Config::default() }, Driver::uncached())
 }
 
 pub struct Kernel<'e> {
-    engine: &'e Engine,
-    program: Arc<Program>,
+    engine: &'e Executor,
+    program: Arc<TieredKernel>,
     image: Vec<u8>,
     /// The dwords of hidden arguments from which gfx803 code learns the apertures, with their places.
     apertures: Vec<(usize, u32)>,
@@ -32,17 +32,17 @@ pub struct Kernel<'e> {
 }
 
 impl<'e> Kernel<'e> {
-    pub fn new(engine: &'e Engine, object: &Arc<CodeObject>, name: &str) -> Self {
+    pub fn new(engine: &'e Executor, object: &Arc<CodeObject>, name: &str) -> Self {
         let index = object.kernel_index(name).unwrap();
-        Self::of(engine, object, index, engine.prepare(object, index).unwrap())
+        Self::of(engine, object, index, engine.prepare(object, index))
     }
 
-    pub fn reference(engine: &'e Engine, object: &Arc<CodeObject>, name: &str) -> Self {
+    pub fn reference(engine: &'e Executor, object: &Arc<CodeObject>, name: &str) -> Self {
         let index = object.kernel_index(name).unwrap();
         Self::of(engine, object, index, engine.prepare_reference(object, index).unwrap())
     }
 
-    fn of(engine: &'e Engine, object: &CodeObject, index: usize, program: Arc<Program>) -> Self {
+    fn of(engine: &'e Executor, object: &CodeObject, index: usize, program: Arc<TieredKernel>) -> Self {
         let mut image = vec![0; object.image_size()];
         let base = image.as_ptr() as u64;
         object.write_image(&mut image, base);
@@ -75,13 +75,11 @@ impl<'e> Kernel<'e> {
             kernarg[offset / 16] |= u128::from(aperture) << (offset % 16 * 8);
         }
         self.cancel.store(false, Ordering::Relaxed);
-        let launch = Launch {
-            program: &self.program,
+        let launch = LaunchRequest {
+            kernel: &self.program,
             image_base: self.image.as_ptr() as u64,
             kernarg: kernarg.as_ptr() as u64,
-            grid,
-            block,
-            dynamic_lds_bytes: 0,
+            shape: Shape { grid, block, dynamic_lds_bytes: 0 },
             stack_bytes: 1024,
             cancel: &self.cancel,
             interrupt: &|| (),

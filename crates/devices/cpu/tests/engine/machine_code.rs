@@ -3,8 +3,9 @@
 use std::sync::Arc;
 use std::thread;
 
-use coxa_compile::Cache;
-use coxa_cpu::executor::{Engine, Failure, FailureKind, Mode, Settings};
+use coxa_compile::Driver;
+use coxa_compile::cpu::StripWidth;
+use coxa_cpu::executor::{Config, Executor, Failure, FailureKind, Mode};
 use coxa_object::CodeObject;
 use coxa_testkit::assembly_kernel;
 
@@ -14,13 +15,14 @@ use crate::harness::{Kernel, engine};
 fn run(
     target: &str,
     code: &str,
-    settings: &[(&str, u32)],
+    config: &[(&str, u32)],
     shape: [u32; 2],
     number: u32,
 ) -> Result<Vec<u32>, Failure> {
-    let object = Arc::new(CodeObject::parse(assembly_kernel(target, code, settings)).unwrap());
+    let object = Arc::new(CodeObject::parse(assembly_kernel(target, code, config)).unwrap());
     let words = Vec::from_iter(100..164);
-    let (interpreter, compiler) = (engine(Mode::Interpret, 1), engine(Mode::Compile, 1));
+    let interpreter = engine(Mode::Interpret, 1);
+    let compiler = engine(Mode::Compile, 1);
     let result = Kernel::reference(&interpreter, &object, "main").map(shape, &words, number);
     assert_eq!(Kernel::new(&compiler, &object, "main").map(shape, &words, number), result);
     result
@@ -164,8 +166,8 @@ fn preloaded_arguments_skip_the_stub() {
         v_lshlrev_b32 v0, 2, v0
         global_store_dword v0, v1, s[2:3]
         s_endpgm";
-    let settings = [("user_sgpr_kernarg_preload_length", 3)];
-    assert_eq!(run("gfx942", code, &settings, [1, 64], 9), each_lane(|lane| lane + 9));
+    let config = [("user_sgpr_kernarg_preload_length", 3)];
+    assert_eq!(run("gfx942", code, &config, [1, 64], 9), each_lane(|lane| lane + 9));
 }
 
 #[test]
@@ -191,7 +193,8 @@ fn a_d16_load_clears_the_other_half_with_sram_ecc() {
         v_or_b32 v1, v1, v2
         global_store_dword v31, v1, s[8:9]
         s_endpgm";
-    let (cleared, kept) = (0, 0x5000_0a00);
+    let cleared = 0;
+    let kept = 0x5000_0a00;
     for (target, rest) in [
         ("gfx906", cleared),
         ("gfx908", cleared),
@@ -204,9 +207,9 @@ fn a_d16_load_clears_the_other_half_with_sram_ecc() {
         ("gfx900", kept),
         ("gfx1030", kept),
     ] {
-        let settings: &[_] = if target.contains([':', '-']) { &[("accum_offset", 32)] } else { &[] };
+        let config: &[_] = if target.contains([':', '-']) { &[("accum_offset", 32)] } else { &[] };
         let wanted = each_lane(|lane| lane << 16 | (100 + lane) | rest);
-        assert_eq!(run(target, code, settings, [1, 64], 0), wanted, "{target}");
+        assert_eq!(run(target, code, config, [1, 64], 0), wanted, "{target}");
     }
 }
 
@@ -243,9 +246,13 @@ fn a_frame_may_be_larger_than_the_threads_stack() {
         each(|index| format!("v_mad_u32_u24 v1, v{index}, v{}, v1\n", 251 - index)),
     );
     let object = Arc::new(CodeObject::parse(assembly_kernel("gfx906", &code, &[])).unwrap());
-    let settings =
-        Settings { mode: Mode::Compile, whole_waves: true, threads: Some(1), ..Settings::default() };
-    let engine = Engine::with_cache(settings, Cache::at(None));
+    let config = Config {
+        engine: Mode::Compile,
+        strip_width: StripWidth::WholeWave,
+        threads: Some(1),
+        ..Config::default()
+    };
+    let engine = Executor::new(config, Driver::uncached());
     let kernel = Kernel::new(&engine, &object, "main");
     let run = || assert_eq!(kernel.map([1, 64], &[3; 64], 0).unwrap(), [248 * 9; 64]);
     run();

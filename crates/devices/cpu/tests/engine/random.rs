@@ -22,7 +22,8 @@ fn disagreements(seed: u64, target: &str, optimization: &str) -> Vec<String> {
     let engines = [Mode::Interpret, Mode::Compile].map(|mode| (mode, engine(mode, 2)));
     let mut found = Vec::new();
     for (index, items) in sizes.into_iter().enumerate() {
-        let (name, number) = (format!("k{index}"), random.next());
+        let name = format!("k{index}");
+        let number = random.next();
         let words: Vec<u32> = (0..8 + GROUPS * items * WORDS_PER_ITEM)
             .map(|_| random.next() >> random.pick(&[0, 0, 24]))
             .collect();

@@ -1,11 +1,12 @@
 //! When kernels are compiled, and when they are not.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use coxa_compile::Cache;
-use coxa_cpu::executor::{Engine, Mode, Settings};
+use coxa_compile::cpu::{Cpu, StripWidth};
+use coxa_compile::{Cache, Driver, Hooks};
+use coxa_cpu::executor::{Config, Executor, Mode};
 use coxa_testkit::{TempDir, tempdir};
 
 use crate::harness::{Kernel, kernels};
@@ -13,10 +14,11 @@ use crate::harness::{Kernel, kernels};
 /// The thread of each compilation.
 static COMPILED_ON: Mutex<Vec<ThreadId>> = Mutex::new(Vec::new());
 
-fn engine(mode: Mode, folder: &TempDir) -> (Engine, Cache) {
+fn engine(mode: Mode, folder: &TempDir) -> (Executor, Arc<Driver>) {
     let cache = Cache::at(Some(folder.path().into()));
     let compiled = |_: &str, _| COMPILED_ON.lock().unwrap().push(thread::current().id());
-    (Engine::with_cache(Settings { mode, compiled, ..Settings::default() }, cache.clone()), cache)
+    let driver = Driver::new(cache, Hooks { on_compiled: Some(compiled), ..Hooks::default() });
+    (Executor::new(Config { engine: mode, ..Config::default() }, driver.clone()), driver)
 }
 
 fn compilations_here() -> usize {
@@ -35,17 +37,17 @@ fn assert_churns(kernel: &Kernel<'_>, shape @ [groups, items]: [u32; 2], steps: 
 #[test]
 fn long_work_is_compiled_in_the_background() {
     let folder = tempdir().unwrap();
-    let (engine, cache) = engine(Mode::Auto, &folder);
+    let (engine, driver) = engine(Mode::Auto, &folder);
     let kernel = Kernel::new(&engine, &kernels("gfx90a"), "churn");
     for _ in 0..2000 {
         assert_churns(&kernel, [64, 64], 2000);
-        if !cache.entries().is_empty() {
+        if !driver.cache().entries().is_empty() {
             break;
         }
         thread::sleep(Duration::from_millis(10));
     }
     assert_churns(&kernel, [64, 64], 2000);
-    assert_eq!(cache.entries()[0].label, "churn (gfx90a, block 64x1x1)");
+    assert_eq!(driver.cache().entries()[0].label, "churn (gfx90a, block 64x1x1)");
     assert_eq!(compilations_here(), 0);
 }
 
@@ -64,9 +66,11 @@ fn a_second_engine_uses_the_cache() {
 
 #[test]
 fn precompiled_code_serves_any_shape() {
-    let (folder, object) = (tempdir().unwrap(), kernels("gfx1100"));
-    let (engine, _) = engine(Mode::Compile, &folder);
-    engine.precompile(&object, object.kernel_index("churn").unwrap()).unwrap();
+    let folder = tempdir().unwrap();
+    let object = kernels("gfx1100");
+    let (engine, driver) = engine(Mode::Compile, &folder);
+    let translation = driver.translation(&object, object.kernel_index("churn").unwrap());
+    translation.compile(&Cpu::generic(StripWidth::Cheapest)).unwrap();
     let kernel = Kernel::new(&engine, &object, "churn");
     [1, 33, 200].into_iter().for_each(|items| assert_churns(&kernel, [1, items], 3));
     assert_eq!(compilations_here(), 1);
@@ -75,8 +79,8 @@ fn precompiled_code_serves_any_shape() {
 #[test]
 fn many_shapes_come_to_share_generic_code() {
     let folder = tempdir().unwrap();
-    let (engine, cache) = engine(Mode::Compile, &folder);
+    let (engine, driver) = engine(Mode::Compile, &folder);
     let kernel = Kernel::new(&engine, &kernels("gfx90a"), "churn");
     (1..40).for_each(|items| assert_churns(&kernel, [1, items], 3));
-    assert_eq!(cache.entries().len(), 7);
+    assert_eq!(driver.cache().entries().len(), 7);
 }

@@ -1,20 +1,20 @@
-//! Code objects in the arena, and their kernels in the engine.
+//! Code objects in the arena, and their kernels in the executor.
 
 use std::sync::Arc;
 
-use crate::executor::{Failure, FailureKind, Program};
 use coxa_object::{CodeObject, Symbol};
-use coxa_runtime::{DeviceKernel, Error, ErrorCode, Launch, LoadedCode, Result, Shape, memory};
+use coxa_runtime::{DeviceKernel, Error, ErrorCode, Launch, LoadedCode, Result, memory};
 
 use crate::Machine;
+use crate::executor::{Failure, FailureKind, TieredKernel};
 
-pub(crate) struct Image {
+pub(crate) struct CpuModule {
     machine: Arc<Machine>,
     object: Arc<CodeObject>,
     base: u64,
 }
 
-impl Image {
+impl CpuModule {
     pub fn load(machine: &Arc<Machine>, object: &Arc<CodeObject>) -> Result<Self> {
         let base = machine.arena.allocate(object.image_size() as u64)?;
         // SAFETY: the arena has just given these zeroed bytes, and nothing else refers to them.
@@ -26,50 +26,32 @@ impl Image {
     }
 }
 
-impl LoadedCode for Image {
+impl LoadedCode for CpuModule {
     fn variable_address(&self, variable: &Symbol) -> Result<u64> {
         Ok(self.base + variable.address)
     }
 
     fn prepare(&self, kernel: usize) -> Result<Box<dyn DeviceKernel>> {
-        let program = self.machine.engine.prepare(&self.object, kernel).map_err(refusal)?;
-        Ok(Box::new(CpuKernel { machine: self.machine.clone(), program, image_base: self.base }))
+        let tiered = self.machine.executor.prepare(&self.object, kernel);
+        Ok(Box::new(CpuKernel { tiered, image_base: self.base }))
     }
 }
 
-impl Drop for Image {
+impl Drop for CpuModule {
     fn drop(&mut self) {
         self.machine.arena.free(self.base, self.object.image_size() as u64);
     }
 }
 
 pub(crate) struct CpuKernel {
-    machine: Arc<Machine>,
-    pub program: Arc<Program>,
+    pub tiered: Arc<TieredKernel>,
     pub image_base: u64,
 }
 
 impl DeviceKernel for CpuKernel {
     fn prepare_launch(&self, launch: &Launch) -> Result<()> {
-        let (Shape { grid, block, dynamic_lds_bytes }, image_base) = (*launch.shape(), self.image_base);
-        let shape = crate::executor::Shape {
-            grid,
-            block,
-            dynamic_lds_bytes,
-            image_base,
-            arguments: launch.kernarg(),
-        };
-        self.machine.engine.require_code(&self.program, &shape).map_err(refusal)
-    }
-}
-
-/// The error of a launch call whose kernel cannot be translated.
-fn refusal(failure: Failure) -> Error {
-    let error = kernel_error("the kernel", &failure);
-    if matches!(failure.kind, FailureKind::IllegalInstruction(_)) {
-        error.with_code(ErrorCode::InvalidImage)
-    } else {
-        error
+        let prepared = self.tiered.prepare_launch(launch.shape(), self.image_base, launch.kernarg());
+        prepared.map_err(|error| kernel_error("the kernel", &error.into()))
     }
 }
 
@@ -78,7 +60,10 @@ pub(crate) fn kernel_error(subject: &str, failure: &Failure) -> Error {
         FailureKind::BadAddress { .. } | FailureKind::MisalignedAtomic { .. } => ErrorCode::IllegalAddress,
         FailureKind::Cancelled(_) => ErrorCode::LaunchTimeOut,
         FailureKind::OutOfMemory(_) => ErrorCode::LaunchOutOfResources,
-        FailureKind::Internal(_) => ErrorCode::Unknown,
+        FailureKind::Translation(coxa_compile::Error::Lift(_)) => ErrorCode::InvalidImage,
+        FailureKind::Internal(_) | FailureKind::Translation(coxa_compile::Error::Internal(_)) => {
+            ErrorCode::Unknown
+        }
         _ => ErrorCode::LaunchFailure,
     };
     let hint = match failure.kind {

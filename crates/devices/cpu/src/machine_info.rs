@@ -8,10 +8,6 @@ fn system_value(name: libc::c_int) -> u64 {
     unsafe { libc::sysconf(name) }.max(0) as u64
 }
 
-pub(crate) fn page_bytes() -> u64 {
-    system_value(libc::_SC_PAGESIZE)
-}
-
 /// The physical memory, or a container's smaller limit.
 pub(crate) fn memory_bytes() -> u64 {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
@@ -20,7 +16,7 @@ pub(crate) fn memory_bytes() -> u64 {
     let limits = unified.chain(["memory/memory.limit_in_bytes".into()]).filter_map(|file| {
         fs::read_to_string(Path::new("/sys/fs/cgroup").join(file)).ok()?.trim().parse::<u64>().ok()
     });
-    limits.fold(system_value(libc::_SC_PHYS_PAGES) * page_bytes(), u64::min)
+    limits.fold(system_value(libc::_SC_PHYS_PAGES) * coxa_host::PAGE_BYTES, u64::min)
 }
 
 pub(crate) fn cache_bytes() -> u32 {

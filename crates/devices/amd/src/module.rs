@@ -1,10 +1,8 @@
 //! Code that was built for the card, and code whose kernels are retargeted as each is first launched.
 
 use std::sync::Arc;
-use std::time::Instant;
 
-use coxa_compile::retarget::{IMAGE_BASE, Image, Retargeter};
-use coxa_compile::{Cache, Key};
+use coxa_compile::amd::{Amd, IMAGE_BASE, Linkage};
 use coxa_isa::Generation;
 use coxa_object::{CodeObject, Fit, Kernel, Symbol};
 use coxa_runtime::{DeviceKernel, ErrorCode, Launch, LoadedCode, MemoryKind, Result, ensure, error};
@@ -26,7 +24,7 @@ pub fn load(gpu: &Arc<Gpu>, object: &Arc<CodeObject>) -> Result<Box<dyn LoadedCo
     let image = Buffer::new(gpu, MemoryKind::Device, bytes.len() as u64)?;
     object.write_image(&mut bytes, image.address);
     gpu.copy(image.address, bytes.as_ptr() as u64, image.bytes)?;
-    Ok(Box::new(Foreign { gpu: gpu.clone(), object: object.clone(), digest: Key::of(object.bytes()), image }))
+    Ok(Box::new(Retargeted { gpu: gpu.clone(), object: object.clone(), image }))
 }
 
 struct Native {
@@ -44,38 +42,32 @@ impl LoadedCode for Native {
     }
 }
 
-struct Foreign {
+/// Its kernels still use the original's image, which is loaded once for all of them.
+struct Retargeted {
     gpu: Arc<Gpu>,
     object: Arc<CodeObject>,
-    digest: Key,
+
     image: Buffer,
 }
 
-impl Foreign {
+impl Retargeted {
     fn retarget(&self, kernel: usize) -> Result<CodeObject> {
-        let (to, name, cache) =
-            (self.gpu.properties.target, &self.object.kernels()[kernel].name, Cache::from_environment());
-        let (key, label) = (Key::of((self.digest, kernel, to)), format!("{name} (retargeted to {to})"));
-        if let Some(found) = cache.get(key, &label).and_then(|bytes| CodeObject::parse(bytes).ok()) {
-            return Ok(found);
-        }
-        let (started, retargeter) = (Instant::now(), Retargeter { object: &self.object, to });
-        let made =
-            retargeter.compile(kernel).and_then(|compiled| retargeter.link(vec![compiled], Image::Apart));
-        let made = made.map_err(|cause| {
-            error!(
-                NoBinaryForGpu,
-                "it is built for {}, and cannot be retargeted to {to}: {cause}",
-                self.object.target()
-            )
-        })?;
-        cache.put(key, &label, made.bytes());
-        (self.gpu.compiled)(name, started.elapsed());
-        Ok(made)
+        let to = self.gpu.properties.target;
+        let translation = self.gpu.compiler.translation(&self.object, kernel);
+        let entry =
+            translation.cached_or_compile(&Amd { to, linkage: Linkage::Standalone }).map_err(|cause| {
+                error!(
+                    NoBinaryForGpu,
+                    "it is built for {}, and cannot be retargeted to {to}: it {cause}",
+                    self.object.target()
+                )
+            })?;
+        CodeObject::parse(entry.code)
+            .map_err(|cause| error!(NoBinaryForGpu, "its retargeted code is damaged: {cause}"))
     }
 }
 
-impl LoadedCode for Foreign {
+impl LoadedCode for Retargeted {
     fn variable_address(&self, variable: &Symbol) -> Result<u64> {
         Ok(self.image.address + variable.address)
     }
@@ -126,7 +118,7 @@ impl DeviceKernel for AmdKernel {
         Ok(())
     }
 
-    /// Registers bound it, at a rate that differs by chip. A block of any legal size fits.
+    /// Vector registers are the limit. This counts the fewest that any chip has, and a block of any legal size fits.
     fn resident_blocks(&self, block_threads: u32, _: u32, _: u32) -> Option<u32> {
         const MIN_REGISTERS: u32 = 64 << 10;
         let registers = self.kernel().vector_registers.max(1).next_multiple_of(8);

@@ -3,7 +3,7 @@
 use coxa_object::{CodeObject, Fields, RawMetadata};
 use rmp::encode::{ByteBuf, write_array_len, write_map_len, write_str};
 
-use super::Result;
+use crate::{Error, Result};
 
 const INTERFACE: &[&str] = &[
     ".args",
@@ -17,21 +17,24 @@ const INTERFACE: &[&str] = &[
     ".workgroup_size_hint",
 ];
 
-/// `fresh` is from LLVM, with a kernel for each of `indexes`.
-pub fn merge(original: &CodeObject, indexes: &[usize], fresh: &RawMetadata<'_>) -> Result<Vec<u8>> {
-    let (old, mut note) = (original.raw_metadata().map_err(|error| error.to_string())?, ByteBuf::new());
+/// `from_llvm` has a kernel for each of `indexes`.
+pub fn merge(original: &CodeObject, indexes: &[usize], from_llvm: &RawMetadata<'_>) -> Result<Vec<u8>> {
+    let old = original.raw_metadata().map_err(|error| Error::Link(error.to_string()))?;
+    let mut note = ByteBuf::new();
     let formats = original.printf_formats();
     let common =
-        ["amdhsa.target", "amdhsa.version"].map(|name| fresh.fields.iter().find(|(key, _)| *key == name));
+        ["amdhsa.target", "amdhsa.version"].map(|name| from_llvm.fields.iter().find(|(key, _)| *key == name));
     let common: Fields = common.into_iter().flatten().copied().collect();
     write_map(&mut note, &common, 1 + usize::from(!formats.is_empty()));
     // A buffer that grows cannot fail.
     if !formats.is_empty() {
         start_list(&mut note, "amdhsa.printf", formats.len());
-        formats.iter().for_each(|format| _ = write_str(&mut note, format));
+        for format in formats {
+            _ = write_str(&mut note, format);
+        }
     }
     start_list(&mut note, "amdhsa.kernels", indexes.len());
-    for (&index, new) in indexes.iter().zip(&fresh.kernels) {
+    for (&index, new) in indexes.iter().zip(&from_llvm.kernels) {
         let kept = old.kernels[index].iter().filter(|(key, _)| INTERFACE.contains(key));
         let resources = new.iter().filter(|(key, _)| !INTERFACE.contains(key));
         write_map(&mut note, &kept.chain(resources).copied().collect(), 0);

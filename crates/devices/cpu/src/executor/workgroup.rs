@@ -5,23 +5,25 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use std::{mem, ptr};
 
-use crate::interpreter::Refused;
+use coxa_host::without_catching;
 use coxa_ir::TrapKind;
-use coxa_workgroup::{Context, Memory, Refusal, Request, Service, point};
+use coxa_workgroup::{Context, Memory, Probe, Refusal, Request, Service, point};
 
 use super::buffer::Buffer;
-use super::code::{Body, Code};
+use super::code::{Body, KernelCode};
 use super::packet::{DispatchPacket, QUEUE};
-use super::{FailureKind, Launch};
-use coxa_host::without_catching;
-use coxa_workgroup::Probe;
+use super::{FailureKind, LaunchRequest};
+use crate::interpreter::Refused;
 
-/// A turn ends after about this many barriers, or fewer yields, so that a workgroup which is waiting lets others run.
-const TURN_LENGTH: i32 = 1 << 14;
-const YIELD_LENGTH: i32 = TURN_LENGTH / 16;
+/// A time slice ends after about this many barriers, or fewer yields, so that a workgroup which is waiting lets others run.
+const SLICE_LENGTH: i32 = 1 << 14;
+const YIELD_LENGTH: i32 = SLICE_LENGTH / 16;
 
 /// A thread keeps a buffer up to this size between launches.
 const KEPT_BYTES: usize = 32 << 20;
+
+/// A small buffer is made this large, so that it can be kept for most later launches.
+const MIN_BUFFER_BYTES: usize = 256 << 10;
 
 /// With a few dwords for each work-item, this many outgrow a core's own caches.
 const LARGE_LAUNCH_ITEMS: u32 = 1 << 19;
@@ -34,40 +36,42 @@ thread_local! {
 #[repr(C)]
 struct Header<'l> {
     context: Context,
-    launch: &'l Launch<'l>,
-    code: &'l Code,
+    launch: &'l LaunchRequest<'l>,
+    code: &'l KernelCode,
     refused: Option<Refused>,
 }
 
-pub struct Resident<'l> {
+pub struct Workgroup<'l> {
     buffer: Buffer,
-    pub code: &'l Code,
-    launch: &'l Launch<'l>,
+    pub code: &'l KernelCode,
+    launch: &'l LaunchRequest<'l>,
     strips: u32,
     strips_per_wave: u32,
     /// The limit of the next sweep.
     limit: u32,
 }
 
-/// How a turn ended.
+/// How a time slice ended.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Turn {
+pub enum SliceEnd {
     Finished,
     Unfinished,
     /// At this point, from [`point::STOPPED`] up.
     Failed(u32),
 }
 
-impl<'l> Resident<'l> {
+impl<'l> Workgroup<'l> {
     pub fn new(
-        launch: &'l Launch<'l>,
+        launch: &'l LaunchRequest<'l>,
         packet: &'l DispatchPacket,
-        code: &'l Code,
+        code: &'l KernelCode,
     ) -> Result<Self, FailureKind> {
-        let (needs, layout) = (&code.needs, &code.needs.layout);
-        let (lds_bytes, scratch_bytes) = (needs.lds_bytes(launch), needs.scratch_bytes(launch));
-        let strips_per_wave = needs.wave_lanes / layout.lanes;
-        let waves = launch.block.iter().product::<u32>().div_ceil(needs.wave_lanes) as usize;
+        let metadata = &code.metadata;
+        let layout = &code.metadata.layout;
+        let lds_bytes = metadata.lds_bytes(launch.shape.dynamic_lds_bytes);
+        let scratch_bytes = metadata.scratch_bytes(launch.stack_bytes);
+        let strips_per_wave = metadata.wave_lanes / layout.lanes;
+        let waves = launch.shape.block.iter().product::<u32>().div_ceil(metadata.wave_lanes) as usize;
         let strips = waves * strips_per_wave as usize;
         let sizes = [
             strips * size_of::<u32>(),
@@ -82,12 +86,12 @@ impl<'l> Resident<'l> {
             mem::replace(&mut end, next)
         });
         let kept = KEPT.try_with(|kept| kept.replace(Buffer::EMPTY)).ok().filter(|kept| kept.bytes >= end);
-        let buffer = kept.or_else(|| Buffer::new(end.max(1 << 18)));
+        let buffer = kept.or_else(|| Buffer::new(end.max(MIN_BUFFER_BYTES)));
         let buffer = buffer.ok_or_else(|| FailureKind::OutOfMemory(format!("a workgroup's {end} bytes")))?;
         let [points, lds, exchange, frames, scratch] =
             offsets.map(|offset| buffer.start.wrapping_add(offset));
 
-        let items = launch.grid.into_iter().fold(1, u32::saturating_mul);
+        let items = launch.shape.grid.into_iter().fold(1, u32::saturating_mul);
         let header = buffer.start.cast::<Header<'l>>();
         // SAFETY: the buffer is aligned to a page and holds a header. Any bytes make a `Request`.
         unsafe {
@@ -106,7 +110,7 @@ impl<'l> Resident<'l> {
     }
 
     fn header(&self) -> &Header<'l> {
-        // SAFETY: `new` filled it, and code changes it only during `take_turn`.
+        // SAFETY: `new` filled it, and code changes it only during `run_slice`.
         unsafe { &*self.buffer.start.cast() }
     }
 
@@ -122,8 +126,9 @@ impl<'l> Resident<'l> {
     /// For the workgroups that start from now on. It is at most the launch's block.
     #[inline]
     pub fn resize(&mut self, size: [u32; 3]) {
-        let (items, layout) = (size.iter().product::<u32>(), &self.code.needs.layout);
-        let unit = if layout.meets { self.code.needs.wave_lanes } else { layout.lanes };
+        let items = size.iter().product::<u32>();
+        let layout = &self.code.metadata.layout;
+        let unit = if layout.meets { self.code.metadata.wave_lanes } else { layout.lanes };
         self.strips = items.next_multiple_of(unit) / layout.lanes;
         self.context().workgroup_size = size;
     }
@@ -145,25 +150,25 @@ impl<'l> Resident<'l> {
     ///
     /// A workgroup must have been started. The kernel follows whatever addresses it computes.
     #[inline]
-    pub unsafe fn take_turn(&mut self) -> Turn {
-        let mut left = self.context().varied(TURN_LENGTH);
+    pub unsafe fn run_slice(&mut self) -> SliceEnd {
+        let mut left = self.context().varied(SLICE_LENGTH);
         while left > 0 {
             // SAFETY: the caller's promise is the same.
             let least = unsafe {
-                if self.code.needs.layout.meets {
+                if self.code.metadata.layout.meets {
                     self.sweep_waves()
                 } else {
                     self.sweep(0, self.strips, self.limit)
                 }
             };
             (self.limit, left) = match least {
-                point::DONE..point::STOPPED => return Turn::Finished,
-                point::STOPPED.. => return Turn::Failed(least),
+                point::DONE..point::STOPPED => return SliceEnd::Finished,
+                point::STOPPED.. => return SliceEnd::Failed(least),
                 point::BARRIER.. => (point::DONE, left - 1),
                 _ => (point::MEET, left - YIELD_LENGTH),
             };
         }
-        Turn::Unfinished
+        SliceEnd::Unfinished
     }
 
     /// Takes each wave through its meeting points, as far as a yield, a barrier or its end.
@@ -173,7 +178,7 @@ impl<'l> Resident<'l> {
             let end = first + self.strips_per_wave;
             // SAFETY: the caller's promise is the same.
             let mut reached = unsafe { self.sweep(first, end, self.limit) };
-            let mut left = TURN_LENGTH;
+            let mut left = SLICE_LENGTH;
             while (point::MEET..point::BARRIER).contains(&reached) {
                 left -= 1;
                 if left == 0 {
@@ -213,10 +218,10 @@ impl<'l> Resident<'l> {
         self.launch.cancel.load(Relaxed)
     }
 
-    /// What went wrong in a turn that failed at `point`.
+    /// What went wrong in a time slice that failed at `point`.
     pub fn failure(&self, point: u32) -> FailureKind {
         let Header { context, refused, .. } = self.header();
-        match (point & !point::INDEX, self.code.needs.traps.get(context.detail as usize), refused) {
+        match (point & !point::INDEX, self.code.metadata.traps.get(context.detail as usize), refused) {
             (point::STOPPED, ..) => self.cancellation(Some(context.detail)),
             (point::TRAPPED, Some(trap), _) if trap.kind == TrapKind::Requested => {
                 FailureKind::Trap(trap.message.clone())
@@ -227,7 +232,7 @@ impl<'l> Resident<'l> {
                     FailureKind::MisalignedAtomic { address, bytes }
                 }
                 Refusal::StackOverflow { offset } => {
-                    let fix = if self.code.needs.stack_factor > 0 {
+                    let fix = if self.code.metadata.stack_factor > 0 {
                         "raise it with hipDeviceSetLimit(hipLimitStackSize, ...)"
                     } else {
                         "a local array may be indexed out of bounds"
@@ -258,7 +263,7 @@ impl<'l> Resident<'l> {
                 point::BARRIER => "at the barrier",
                 _ => return None,
             };
-            let origin = self.code.needs.layout.point_origins.get((point & point::INDEX) as usize)?;
+            let origin = self.code.metadata.layout.point_origins.get((point & point::INDEX) as usize)?;
             Some(format!("{count} wave{} {place} at {origin:#x}", if count == 1 { "" } else { "s" }))
         });
         let places: Vec<String> = running
@@ -274,7 +279,7 @@ impl<'l> Resident<'l> {
     }
 }
 
-impl Drop for Resident<'_> {
+impl Drop for Workgroup<'_> {
     fn drop(&mut self) {
         if self.buffer.bytes <= KEPT_BYTES {
             _ = KEPT.try_with(|kept| kept.set(mem::replace(&mut self.buffer, Buffer::EMPTY)));
@@ -322,10 +327,10 @@ unsafe extern "C" fn serve(context: *mut Context, service: u32, strip: u32, orig
             }
         }
         Some(service) => {
-            let needs = &header.code.needs;
-            let wave = (strip * needs.layout.lanes) >> needs.wave_lanes.trailing_zeros();
-            let exchange_offset = wave as usize * needs.layout.exchange_bytes as usize;
-            let memory = Memory::of_strip(&header.context, needs.layout.lanes, strip, exchange_offset);
+            let metadata = &header.code.metadata;
+            let wave = (strip * metadata.layout.lanes) >> metadata.wave_lanes.trailing_zeros();
+            let exchange_offset = wave as usize * metadata.layout.exchange_bytes as usize;
+            let memory = Memory::of_strip(&header.context, metadata.layout.lanes, strip, exchange_offset);
             let request: &mut Request = &mut header.context.request;
             // SAFETY: the buffers are live, and the kernel chose the addresses.
             header.refused =

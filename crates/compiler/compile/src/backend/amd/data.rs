@@ -6,25 +6,29 @@ use std::path::Path;
 
 use coxa_object::CodeObject;
 
-use super::{IMAGE_BASE, Result};
+use super::IMAGE_BASE;
+use crate::{Error, Result};
 
 /// The image's two parts, which the linker must leave end to end.
 pub const INITIALIZED: &str = "coxa.image";
 pub const ZEROS: &str = "coxa.zeros";
+/// The alignment of a code object's segments.
 const PAGE_BYTES: usize = 4096;
 
 /// Writes a file, and gives the start of the directive that includes it.
 fn include(folder: &Path, name: &str, contents: &[u8]) -> Result<String> {
     let path = folder.join(name);
-    fs::write(&path, contents).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+    fs::write(&path, contents)
+        .map_err(|error| Error::Link(format!("cannot write {}: {error}", path.display())))?;
     let escaped: String = path.as_os_str().as_bytes().iter().map(|byte| format!("\\{byte:03o}")).collect();
     Ok(format!(".incbin \"{escaped}\""))
 }
 
+/// Its section is apart from the one in which LLVM puts a note of its own.
 pub fn note(folder: &Path, metadata: &[u8]) -> Result<String> {
     const NT_AMDGPU_METADATA: u32 = 32;
     Ok(format!(
-        ".section .note,\"a\",@note\n.p2align 2\n.long 7, {}, {NT_AMDGPU_METADATA}\n.asciz \"AMDGPU\"\n\
+        ".section .note,\"a\",@note,unique,1\n.p2align 2\n.long 7, {}, {NT_AMDGPU_METADATA}\n.asciz \"AMDGPU\"\n\
          .p2align 2\n{}\n.p2align 2\n",
         metadata.len(),
         include(folder, "metadata", metadata)?
@@ -35,7 +39,7 @@ fn variable(name: &str, place: &str, bytes: u64) -> Result<String> {
     if name.contains(|letter: char| letter.is_control() || "\"\\".contains(letter))
         || name.starts_with("coxa.")
     {
-        return Err(format!("the variable {name:?} has a name that cannot be kept"));
+        return Err(Error::Link(format!("the variable {name:?} has a name that cannot be kept")));
     }
     Ok(format!(
         ".globl \"{name}\"\n.protected \"{name}\"\n.type \"{name}\",@object\n.set \"{name}\", {place}\n\
@@ -54,21 +58,23 @@ pub fn initialized_bytes(object: &CodeObject) -> usize {
 }
 
 pub fn image(folder: &Path, object: &CodeObject) -> Result<String> {
-    let (length, mut contents) = (initialized_bytes(object), Vec::new());
+    let length = initialized_bytes(object);
+    let mut contents = Vec::new();
     contents
         .try_reserve_exact(length)
-        .map_err(|_| format!("there is no memory for its image of {length} bytes"))?;
+        .map_err(|_| Error::Link(format!("there is no memory for its image of {length} bytes")))?;
     contents.resize(length, 0);
     object.write_image(&mut contents, 0);
-    let (file, end) = (include(folder, "image", &contents)?, length as u64);
+    let file = include(folder, "image", &contents)?;
     let mut text = format!(
         ".data\n.globl {IMAGE_BASE}\n.hidden {IMAGE_BASE}\n{IMAGE_BASE}: .quad {INITIALIZED}\n.p2align 12\n{INITIALIZED}:\n"
     );
     let mut written = 0;
     for address in object.relative_relocations() {
         let pointer = object.relocated_pointer(address).filter(|_| address >= written);
-        let pointer =
-            pointer.ok_or_else(|| format!("the relocation at {address:#x} is not of a whole pointer"))?;
+        let pointer = pointer.ok_or_else(|| {
+            Error::Link(format!("the relocation at {address:#x} is not of a whole pointer"))
+        })?;
         text +=
             &format!("{file}, {written}, {}\n.quad {INITIALIZED} + {}\n", address - written, pointer as i64);
         written = address + 8;
@@ -77,8 +83,10 @@ pub fn image(folder: &Path, object: &CodeObject) -> Result<String> {
     text +=
         &format!("{file}, {written}\n.section .bss,\"aw\",@nobits\n.p2align 12\n{ZEROS}: .zero {zeros}\n");
     for symbol in object.variables() {
-        let (part, offset) =
-            symbol.address.checked_sub(end).map_or((INITIALIZED, symbol.address), |past| (ZEROS, past));
+        let (part, offset) = symbol
+            .address
+            .checked_sub(length as u64)
+            .map_or((INITIALIZED, symbol.address), |past| (ZEROS, past));
         text += &variable(&symbol.name, &format!("{part} + {offset}"), symbol.size)?;
     }
     Ok(text)

@@ -1,0 +1,135 @@
+//! SIMD code for this machine, as a relocatable ELF file.
+
+use coxa_codegen::cpu::{self, Host, Options, Simd};
+pub use coxa_codegen::cpu::{LONGEST_GRID, SWEEP_SYMBOL};
+use coxa_host::settings::{self, SimdLevel};
+use coxa_ir::analysis::Pointers;
+use coxa_ir::passes::Observer;
+use coxa_ir::{Function, Trap};
+use coxa_object::CodeObject;
+use coxa_workgroup::Layout;
+use serde::{Deserialize, Serialize};
+
+use super::{Backend, LlvmModule, describe_block};
+use crate::llvm::{Output, STACK_SIZES};
+use crate::{Result, Translation};
+
+#[derive(Clone, Debug, Hash)]
+pub struct Cpu {
+    host: Host,
+    strip_width: StripWidth,
+    /// With `None`, the code is generic: it runs any launch.
+    specialization: Option<Specialization>,
+}
+
+/// How many lanes of a wave run together.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum StripWidth {
+    /// Whatever costs least.
+    #[default]
+    Cheapest,
+    WholeWave,
+    /// For tests: from 8 to a wave.
+    Lanes(u32),
+}
+
+/// What code may assume of its launch, besides that every workgroup is whole and the grid is within [`LONGEST_GRID`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Specialization {
+    pub block: [u32; 3],
+    pub has_dynamic_lds: bool,
+    /// Whether the kernel's [`Pointers`] lie in separate allocations.
+    pub has_separate_pointers: bool,
+}
+
+/// What running a kernel's code takes, so that cached code needs no lifting.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Metadata {
+    pub layout: Layout,
+    pub wave_lanes: u32,
+    static_lds_bytes: u32,
+    fixed_scratch_bytes: u32,
+    /// What [`Signature::stack_factor`](coxa_ir::Signature::stack_factor) gives.
+    pub stack_factor: u32,
+    /// The kernel's, whether or not this code is specialised for them. Empty for the interpreter.
+    pub pointers: Pointers,
+    pub traps: Vec<Trap>,
+}
+
+impl Cpu {
+    /// For this machine's processor.
+    pub fn generic(strip_width: StripWidth) -> Self {
+        let limit = match settings::SIMD.value() {
+            Some(SimdLevel::Sse) => Simd::Sse,
+            Some(SimdLevel::Avx2) => Simd::Avx2,
+            Some(SimdLevel::Avx512) | None => Simd::Avx512,
+        };
+        Self { host: Host::detect_up_to(limit), strip_width, specialization: None }
+    }
+
+    pub fn specialized(&self, specialization: Option<Specialization>) -> Self {
+        Self { specialization, ..self.clone() }
+    }
+
+    fn has_separate_pointers(&self) -> bool {
+        self.specialization.is_some_and(|launch| launch.has_separate_pointers)
+    }
+}
+
+impl Backend for Cpu {
+    const NAME: &str = "cpu";
+    type Metadata = Metadata;
+
+    fn describe(&self, object: &CodeObject) -> String {
+        let block = describe_block(self.specialization.map(|launch| launch.block));
+        let pointers = if self.has_separate_pointers() { ", separate allocations" } else { "" };
+        format!("{}, {block}{pointers}", object.target())
+    }
+
+    fn emit(
+        &self,
+        _: &Translation,
+        function: &Function,
+        observer: &mut Observer<'_>,
+    ) -> Result<(LlvmModule, Metadata)> {
+        let options = Options {
+            host: self.host.clone(),
+            block: self.specialization.map(|launch| launch.block),
+            dynamic_lds: self.specialization.is_none_or(|launch| launch.has_dynamic_lds),
+            has_pointers_apart: self.has_separate_pointers(),
+            strip_lanes: match self.strip_width {
+                StripWidth::Cheapest => None,
+                StripWidth::WholeWave => Some(function.signature.wave_lanes),
+                StripWidth::Lanes(lanes) => Some(lanes),
+            },
+        };
+        let cpu::Module { text, layout } = cpu::emit_observed(function, &options, observer);
+        let module = LlvmModule { text, output: Output::Object, flags: vec![STACK_SIZES.into()] };
+        Ok((module, Metadata { pointers: Pointers::of(function), ..Metadata::new(function, layout) }))
+    }
+}
+
+impl Metadata {
+    pub fn new(function: &Function, layout: Layout) -> Self {
+        let signature = &function.signature;
+        Self {
+            layout,
+            wave_lanes: signature.wave_lanes,
+            static_lds_bytes: signature.static_lds_bytes,
+            fixed_scratch_bytes: signature.scratch_bytes,
+            stack_factor: signature.stack_factor(),
+            pointers: Pointers::default(),
+            traps: function.traps.clone(),
+        }
+    }
+
+    /// For a workgroup, in whole dwords.
+    pub fn lds_bytes(&self, dynamic_lds_bytes: u32) -> u32 {
+        self.static_lds_bytes.saturating_add(dynamic_lds_bytes).saturating_add(3) & !3
+    }
+
+    /// For a work-item, in a launch whose stack limit is `stack_bytes`.
+    pub fn scratch_bytes(&self, stack_bytes: u32) -> u32 {
+        coxa_ir::scratch_bytes(self.fixed_scratch_bytes, self.stack_factor, stack_bytes)
+    }
+}

@@ -1,0 +1,281 @@
+//! Shares a launch's workgroups among threads, starting them in order.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::OnceLock;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+use std::{array, thread};
+
+use coxa_host::{StandardFloats, catch_fault, catch_panic};
+use coxa_runtime::Shape;
+
+use super::packet::DispatchPacket;
+use super::pool::Pool;
+use super::tiering::Variant;
+use super::workgroup::{SliceEnd, Workgroup};
+use super::{Failure, FailureKind, LaunchRequest};
+
+/// Leaves room for each thread to claim past the end without overflow.
+const MAX_WORKGROUPS: u64 = 1 << 62;
+
+/// Each thread can hold this many unfinished workgroups, so a launch can rely on it with one core.
+pub const MAX_RESIDENT_WORKGROUPS: usize = 1024;
+
+/// A launch that takes less than this is over before a worker would be of use.
+const WORTH_SHARING_NANOSECONDS: u64 = 20_000;
+/// A thread claims neighbouring workgroups, as many as take about this long.
+const CHUNK_NANOSECONDS: u64 = 250_000;
+/// A thread that resumes parked workgroups yields its core at least this often.
+const SLICES_PER_YIELD: usize = 32;
+const COMPILER_POLL: Duration = Duration::from_micros(500);
+
+struct Scheduler<'l> {
+    launch: &'l LaunchRequest<'l>,
+    variant: &'l Variant,
+    packet: DispatchPacket,
+    counts: [u32; 3],
+    total: u64,
+    threads: u64,
+    /// The first workgroup that no thread has claimed.
+    next: AtomicU64,
+    failure: OnceLock<Failure>,
+}
+
+/// # Safety
+///
+/// The kernel follows whatever addresses it computes.
+pub unsafe fn run(pool: &Pool, launch: &LaunchRequest<'_>) -> Result<(), Failure> {
+    let items = launch.shape.block.iter().try_fold(1u32, |items, &size| items.checked_mul(size));
+    if !items.is_some_and(|items| (1..=coxa_ir::MAX_WORKGROUP_SIZE).contains(&items)) {
+        return Err(FailureKind::Internal(format!(
+            "it was launched with a block of {:?}",
+            launch.shape.block
+        ))
+        .into());
+    }
+    // SAFETY: the kernel reads its arguments too.
+    let variant = launch.kernel.variant(&launch.shape, launch.image_base, unsafe { launch.arguments() });
+    let counts: [u32; 3] = array::from_fn(|axis| launch.shape.grid[axis].div_ceil(launch.shape.block[axis]));
+    let scheduler = Scheduler {
+        launch,
+        variant,
+        packet: DispatchPacket::new(launch, &launch.kernel.code(variant)?.metadata),
+        counts,
+        total: counts
+            .iter()
+            .fold(1u64, |total, &count| total.saturating_mul(count.into()))
+            .min(MAX_WORKGROUPS),
+        threads: pool.threads() as u64,
+        next: AtomicU64::new(0),
+        failure: OnceLock::new(),
+    };
+    match launch.probe {
+        Some(_) => scheduler.run_worker(&mut |_| ()),
+        None => pool.run(&|| scheduler.run_worker(&mut |_| ()), |wake| scheduler.run_worker(wake)),
+    }
+    scheduler.failure.into_inner().map_or(Ok(()), Err)
+}
+
+impl Scheduler<'_> {
+    fn run_worker(&self, wake: &mut dyn FnMut(usize)) {
+        let _floats = StandardFloats::enter();
+        let mut worker = Worker {
+            scheduler: self,
+            claimed: 0..0,
+            parked: VecDeque::new(),
+            cursor: 0,
+            resumed: 0,
+            workgroup_nanoseconds: self.variant.workgroup_nanoseconds.load(Relaxed),
+            has_waited: false,
+        };
+        let outcome = catch_panic(|| worker.work(wake))
+            .unwrap_or_else(|panic| Err(FailureKind::Internal(panic).into()));
+        if let Err(failure) = outcome {
+            _ = self.failure.set(failure);
+            self.launch.cancel.store(true, Relaxed);
+        }
+    }
+
+    fn unclaimed(&self) -> u64 {
+        self.total.saturating_sub(self.next.load(Relaxed))
+    }
+
+    /// Runs workgroups from the front of `claimed`, until there are none or one does not finish.
+    unsafe fn run_in_order(&self, workgroup: &mut Workgroup<'_>, claimed: &mut Range<u64>) -> SliceEnd {
+        let Shape { grid, block, .. } = &self.launch.shape;
+        let [width, height, _] = self.counts.map(u64::from);
+        let row = claimed.start / width;
+        let mut id = [claimed.start % width, row % height, row / height].map(|index| index as u32);
+        let mut size = [0; 3];
+        for _ in claimed {
+            let own = array::from_fn(|axis| block[axis].min(grid[axis] - id[axis] * block[axis]));
+            if own != size {
+                size = own;
+                workgroup.resize(size);
+            }
+            workgroup.start(id);
+            // SAFETY: the caller's promise is the same.
+            let slice_end = unsafe { workgroup.run_slice() };
+            if slice_end != SliceEnd::Finished || workgroup.is_cancelled() {
+                return slice_end;
+            }
+            id = match id {
+                [x, y, z] if x + 1 < self.counts[0] => [x + 1, y, z],
+                [_, y, z] if y + 1 < self.counts[1] => [0, y + 1, z],
+                [_, _, z] => [0, 0, z + 1],
+            };
+        }
+        SliceEnd::Finished
+    }
+}
+
+/// One thread's part in a launch.
+struct Worker<'d> {
+    scheduler: &'d Scheduler<'d>,
+    claimed: Range<u64>,
+    /// Workgroups that have used up a time slice, and may be waiting for others. The oldest is first.
+    parked: VecDeque<Workgroup<'d>>,
+    /// Goes round the parked workgroups.
+    cursor: usize,
+    resumed: usize,
+    /// Nanoseconds for a workgroup, or zero if that is not known.
+    workgroup_nanoseconds: u64,
+    /// A thread waits for the compiler at most once in a launch.
+    has_waited: bool,
+}
+
+impl<'d> Worker<'d> {
+    fn work(&mut self, wake: &mut dyn FnMut(usize)) -> Result<(), Failure> {
+        let scheduler = self.scheduler;
+        let started = Instant::now();
+        let mut last = started;
+        let mut slice_end = SliceEnd::Finished;
+        let mut resumes_oldest = false;
+        while !self.claimed.is_empty() || !self.parked.is_empty() || scheduler.unclaimed() > 0 {
+            if scheduler.launch.cancel.load(Relaxed) {
+                let oldest = self.parked.front();
+                let kind =
+                    oldest.map_or(FailureKind::Cancelled(String::new()), |oldest| oldest.cancellation(None));
+                return Err(Failure { kind, workgroup: oldest.map(Workgroup::id) });
+            }
+            // Workgroups mostly wait for earlier ones, so the oldest has every other time slice.
+            resumes_oldest = !self.parked.is_empty() && (!resumes_oldest || slice_end == SliceEnd::Finished);
+            let may_start = !resumes_oldest && self.parked.len() < MAX_RESIDENT_WORKGROUPS;
+            let new = if may_start && self.claim() { self.new_workgroup()? } else { None };
+            let expected = self
+                .workgroup_nanoseconds
+                .saturating_mul(scheduler.unclaimed())
+                .saturating_add((last - started).as_nanos() as u64);
+            if self.workgroup_nanoseconds == 0 || expected > WORTH_SHARING_NANOSECONDS {
+                wake(scheduler.unclaimed() as usize);
+            }
+
+            let first = self.claimed.start;
+            slice_end = match new {
+                Some(workgroup) => self.run_guarded(workgroup, self.parked.len(), |workgroup, claimed| {
+                    // SAFETY: the caller of `run` accepts what the kernel does.
+                    unsafe { scheduler.run_in_order(workgroup, claimed) }
+                })?,
+                None => self.resume(resumes_oldest)?,
+            };
+            let now = Instant::now();
+            let spent = now - std::mem::replace(&mut last, now);
+            if let Some(longest) = self.account(spent, self.claimed.start - first) {
+                self.wait_for_compiler(longest);
+                last = Instant::now();
+            }
+        }
+        // Forgets a slow launch gradually, since the same kernel often has quick and slow launches in slice_end.
+        let remembered = &scheduler.variant.workgroup_nanoseconds;
+        remembered.store(self.workgroup_nanoseconds.max(remembered.load(Relaxed) / 4 * 3), Relaxed);
+        Ok(())
+    }
+
+    /// Whether this thread has a workgroup to start. Chunks shrink toward the end, so that threads end together.
+    fn claim(&mut self) -> bool {
+        let scheduler = self.scheduler;
+        if self.claimed.is_empty() && scheduler.unclaimed() > 0 {
+            let share = scheduler.unclaimed().div_ceil(2 * scheduler.threads);
+            let count =
+                CHUNK_NANOSECONDS.checked_div(self.workgroup_nanoseconds).unwrap_or(1).min(share).max(1);
+            let first = scheduler.next.fetch_add(count, Relaxed);
+            self.claimed = first.min(scheduler.total)..(first + count).min(scheduler.total);
+        }
+        !self.claimed.is_empty()
+    }
+
+    /// `None` if there is no memory now, but a parked workgroup may free some.
+    fn new_workgroup(&self) -> Result<Option<Workgroup<'d>>, Failure> {
+        let Scheduler { launch, variant, packet, .. } = self.scheduler;
+        match Workgroup::new(launch, packet, launch.kernel.code(variant)?) {
+            Err(_) if self.scheduler.total > MAX_RESIDENT_WORKGROUPS as u64 && !self.parked.is_empty() => {
+                Ok(None)
+            }
+            workgroup => Ok(Some(workgroup?)),
+        }
+    }
+
+    /// Gives a time slice to the oldest parked workgroup, or to the next of the others.
+    fn resume(&mut self, oldest: bool) -> Result<SliceEnd, Failure> {
+        let count = self.parked.len();
+        self.cursor = if oldest { self.cursor } else { self.cursor % count.max(1) + 1 };
+        let place = if oldest { 0 } else { self.cursor % count.max(1) };
+        let Some(workgroup) = self.parked.remove(place) else { return Ok(SliceEnd::Finished) };
+        self.resumed += 1;
+        if self.resumed.is_multiple_of(count.min(SLICES_PER_YIELD)) {
+            // What it waits for may need this core.
+            thread::yield_now();
+        }
+        // SAFETY: it was started, and the caller of `run` accepts what the kernel does.
+        self.run_guarded(workgroup, place, |workgroup, _| unsafe { workgroup.run_slice() })
+    }
+
+    /// Runs kernel code, and parks the workgroup at `place` if it does not finish.
+    fn run_guarded(
+        &mut self,
+        mut workgroup: Workgroup<'d>,
+        place: usize,
+        run: impl FnOnce(&mut Workgroup<'d>, &mut Range<u64>) -> SliceEnd,
+    ) -> Result<SliceEnd, Failure> {
+        let code = workgroup.code;
+        // SAFETY: kernel code and the interpreter hold nothing, and the launch's callbacks run outside the guard.
+        // After a fault only the workgroup's ID is read.
+        let outcome = code.with_stack(|| unsafe { catch_fault(|| run(&mut workgroup, &mut self.claimed)) });
+        let kind = match outcome {
+            Err(fault) => FailureKind::BadAddress { address: fault.address },
+            Ok(SliceEnd::Failed(point)) => workgroup.failure(point),
+            Ok(SliceEnd::Finished) => return Ok(SliceEnd::Finished),
+            Ok(SliceEnd::Unfinished) => {
+                self.parked.insert(place, workgroup);
+                return Ok(SliceEnd::Unfinished);
+            }
+        };
+        Err(Failure { kind, workgroup: Some(workgroup.id()) })
+    }
+
+    /// Learns from the time `spent` on a time slice that started `count` workgroups. Returns the time that the rest
+    /// of the launch would take, if the core is better left to the compiler.
+    fn account(&mut self, spent: Duration, count: u64) -> Option<Duration> {
+        let Scheduler { launch, variant, threads, .. } = *self.scheduler;
+        if let Some(workgroup_nanoseconds) = (spent.as_nanos() as u64).checked_div(count) {
+            self.workgroup_nanoseconds = workgroup_nanoseconds.max(1);
+        }
+        // A short sample is mostly page faults and cache misses.
+        let unclaimed =
+            if spent.as_nanos() as u64 >= CHUNK_NANOSECONDS / 2 { self.scheduler.unclaimed() } else { 0 };
+        let expected = Duration::from_nanos(self.workgroup_nanoseconds.saturating_mul(unclaimed));
+        let compile_time = launch.kernel.charge(variant, spent, expected)?;
+        Some(expected / threads as u32).filter(|&rest| rest > compile_time && !self.has_waited)
+    }
+
+    fn wait_for_compiler(&mut self, longest: Duration) {
+        let Scheduler { launch, variant, .. } = self.scheduler;
+        let started = Instant::now();
+        self.has_waited = true;
+        while !variant.is_final() && !launch.cancel.load(Relaxed) && started.elapsed() < longest {
+            thread::sleep(COMPILER_POLL);
+        }
+    }
+}
