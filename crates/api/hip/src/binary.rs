@@ -4,37 +4,41 @@ use std::ffi::CString;
 use std::sync::Arc;
 use std::time::Duration;
 
+use coxa_host::caller::readable_length;
 use coxa_object::{Bundle, ObjectError, container_length};
-use coxa_runtime::memory::{self, Lender};
+
 use coxa_runtime::{Allocation, Command, Context, Function, Lock, MemoryKind, Module, Result, Transfer};
-use coxa_runtime::{display_name, ensure, error};
+use coxa_runtime::{display_name, ensure, error, memory};
 use rustc_hash::FxHashMap;
 
 use crate::caller::{self, Address, Pointer, Text};
 
+const POINTER_BYTES: u64 = size_of::<Address>() as u64;
 const FAT_BINARY_MAGIC: u32 = 0x4849_5046;
+/// Where a fat binary's wrapper holds the address of its bundle, after the magic number and a version.
+const WRAPPER_BUNDLE_OFFSET: u64 = 8;
 const KPACK_MAGIC: u32 = 0x4b50_4948;
 /// How long the unloading of a program waits for kernels that may never end.
-const UNLOAD_PATIENCE: Duration = Duration::from_secs(5);
+const UNLOAD_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub enum Source {
+pub enum BinarySource {
     /// The wrapper that a program registered. It stays mapped until the program unregisters it.
     Registered(Address),
     Copied(Bundle),
 }
 
 pub struct Binary {
-    source: Source,
-    /// The one device of a module. Other code runs on any.
+    source: BinarySource,
+    /// The device that a module was loaded on. Libraries and registered code have none, and run on any.
     home: Option<&'static Context>,
-    /// By device, with the generation of the device that each belongs to.
+    /// By device. Each has the context's generation at loading, so that a reset of the device makes it stale.
     modules: Lock<FxHashMap<usize, (u64, Arc<Module>)>>,
     /// The address and size of each `__managed__` variable, which all devices share.
     managed: Lock<FxHashMap<String, (Address, u64)>>,
 }
 
 impl Binary {
-    pub fn new(source: Source, home: Option<&'static Context>) -> Self {
+    pub fn new(source: BinarySource, home: Option<&'static Context>) -> Self {
         Self { source, home, modules: Lock::default(), managed: Lock::default() }
     }
 
@@ -42,17 +46,18 @@ impl Binary {
         self.home
     }
 
-    /// A registered binary's result borrows the program's memory, so it is not for keeping.
+    /// For a registered binary the result borrows the program's memory, so do not keep it.
     pub fn bundle(&self) -> Result<Bundle> {
         match &self.source {
-            Source::Copied(bundle) => Ok(bundle.clone()),
-            Source::Registered(wrapper) => borrow_bundle(*wrapper),
+            BinarySource::Copied(bundle) => Ok(bundle.clone()),
+            BinarySource::Registered(wrapper) => borrow_bundle(*wrapper),
         }
     }
 
     pub fn module(&self, context: &'static Context) -> Result<Arc<Module>> {
         if let Some(home) = self.home {
-            let (home, other) = (home.index(), context.index());
+            let home = home.index();
+            let other = context.index();
             ensure!(
                 home == other,
                 InvalidDevice,
@@ -65,8 +70,8 @@ impl Binary {
             return Ok(module.clone());
         }
         let bundle = match &self.source {
-            Source::Copied(bundle) => bundle.clone(),
-            Source::Registered(_) => copy_code_for(context, &self.bundle()?)?,
+            BinarySource::Copied(bundle) => bundle.clone(),
+            BinarySource::Registered(_) => copy_code_for(context, &self.bundle()?)?,
         };
         let module = Module::load(context, &bundle)?;
         self.bind_managed_variables(&module)?;
@@ -93,15 +98,15 @@ impl Binary {
         for (generation, module) in modules.into_values() {
             let context = module.context();
             let is_idle = match self.source {
-                Source::Registered(_) => context.wait_idle_for(UNLOAD_PATIENCE),
-                Source::Copied(_) => context.wait_idle().is_ok(),
+                BinarySource::Registered(_) => context.wait_idle_for(UNLOAD_TIMEOUT),
+                BinarySource::Copied(_) => context.wait_idle().is_ok(),
             };
             if is_idle && generation == context.generation() {
                 outcome = outcome.and(module.finalize());
             }
         }
         // A program's own variables stay, since its destructors may still read them.
-        if matches!(self.source, Source::Copied(_)) {
+        if matches!(self.source, BinarySource::Copied(_)) {
             for (_, (address, _)) in self.managed.lock().drain() {
                 outcome = outcome.and(memory::get(address).and_then(|variable| memory::release(&variable)));
             }
@@ -109,52 +114,46 @@ impl Binary {
         outcome
     }
 
-    /// The code reaches `x` through a pointer of that name. `x.managed` holds its first value.
+    /// Device code reaches a `__managed__` variable `x` through a pointer named `x`, which this sets. The symbol
+    /// `x.managed` holds the initial value.
     fn bind_managed_variables(&self, module: &Module) -> Result<()> {
         let mut managed = self.managed.lock();
         let context = module.context();
-        let copy =
-            |target, source, bytes| context.run_aside(Command::Copy(Transfer::linear(target, source, bytes)));
+        let copy = |target, source, bytes| {
+            context.run_unordered(Command::Copy(Transfer::linear(target, source, bytes)))
+        };
         for symbol in module.object().variables().iter().filter(|symbol| symbol.size > 0) {
             let Some(name) = symbol.name.strip_suffix(".managed").filter(|&name| !managed.contains_key(name))
             else {
                 continue;
             };
             let address = context.device().allocate(MemoryKind::Managed, symbol.size)?;
-            memory::insert(managed_variable(context, address, symbol.size))?;
+            memory::insert(Allocation::managed_variable(context, address, symbol.size))?;
             managed.insert(name.to_owned(), (address, symbol.size));
             copy(address, module.variable(&symbol.name)?.0, symbol.size)?;
         }
         for (name, (address, _)) in managed.iter() {
-            if let Ok((pointer, 8)) = module.variable(name) {
-                copy(pointer, std::ptr::from_ref(address) as u64, 8)?;
+            if let Ok((pointer, POINTER_BYTES)) = module.variable(name) {
+                copy(pointer, std::ptr::from_ref(address) as u64, POINTER_BYTES)?;
             }
         }
         Ok(())
     }
 }
 
-pub fn managed_variable(context: &'static Context, address: Address, bytes: u64) -> Allocation {
-    Allocation {
-        made_by: "__managed__",
-        owner: Some(Arc::new(Lender("a __managed__ variable"))),
-        ..Allocation::new(context, MemoryKind::Managed, address, bytes)
-    }
-}
-
 /// Reads the table of a bundle, a code object or a fat binary's wrapper. The result borrows the caller's memory.
 pub fn borrow_bundle(mut address: Address) -> Result<Bundle> {
     match Pointer::<u32>::new(address).read()? {
-        FAT_BINARY_MAGIC => address = Pointer::<Address>::new(address + 8).read()?,
+        FAT_BINARY_MAGIC => address = Pointer::<Address>::new(address + WRAPPER_BUNDLE_OFFSET).read()?,
         KPACK_MAGIC => return Err(ObjectError::kpack().into()),
         _ => {}
     }
     let read =
         |offset, buffer: &mut [u8]| caller::read_bytes(address.saturating_add(offset as u64), buffer).is_ok();
     let mut length = container_length(read)? as u64;
-    // Only a plain bundle is left unread here; a large library's would take long to page in.
+    // An uncompressed bundle, which starts with `__`, is not probed: a large library's would take long to page in.
     if Pointer::<[u8; 2]>::new(address).read()? != *b"__" {
-        length = caller::readable_length(address, length);
+        length = readable_length(address, length);
     }
     // SAFETY: parsing reads only what was found readable, and entries are then read through the guard.
     Ok(Bundle::parse(unsafe { std::slice::from_raw_parts(address as *const u8, length as usize) })?)
@@ -177,13 +176,13 @@ pub enum KernelName {
 pub struct KernelReference {
     pub binary: Arc<Binary>,
     name: KernelName,
-    /// With the generation of its device.
-    latest: Lock<Option<(u64, Function)>>,
+    /// The function that the last call of `on` found, with its context's generation.
+    cached: Lock<Option<(u64, Function)>>,
 }
 
 impl KernelReference {
     pub fn new(binary: Arc<Binary>, name: KernelName) -> Arc<Self> {
-        Arc::new(Self { binary, name, latest: Lock::new(None) })
+        Arc::new(Self { binary, name, cached: Lock::new(None) })
     }
 
     /// The mangled name, which lasts as long as the kernel.
@@ -196,7 +195,7 @@ impl KernelReference {
 
     pub fn on(&self, context: &'static Context) -> Result<Function> {
         let generation = context.generation();
-        if let Some((loaded, function)) = &*self.latest.lock()
+        if let Some((loaded, function)) = &*self.cached.lock()
             && *loaded == generation
             && function.context() == context
         {
@@ -209,7 +208,7 @@ impl KernelReference {
             module.function(&name).map_err(missing)
         });
         let function = function.map_err(|error| error.about_kernel(display_name(&name)))?;
-        *self.latest.lock() = Some((generation, function.clone()));
+        *self.cached.lock() = Some((generation, function.clone()));
         Ok(function)
     }
 }

@@ -1,65 +1,74 @@
 //! The one path by which every call enters and leaves: versions, panics, diagnoses, the last error, logging.
 
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::LazyLock;
+use std::fmt::Display;
+
+use std::sync::{LazyLock, Once};
 use std::time::Instant;
 
+use coxa_host::{catch_panic, settings};
 use coxa_runtime::trace::{self, Track};
 use coxa_runtime::{Error, ErrorCode, Result, diagnostics, error};
 
-use crate::Major;
+use crate::AbiVersion;
 use crate::caller::Argument;
-use crate::entry::PER_THREAD;
+use crate::entry::Variant;
 
-/// `AMD_LOG_LEVEL` from which quiet errors are printed too, and from which every call is.
+/// The `AMD_LOG_LEVEL` from which quiet errors are printed too.
 const LOG_ERRORS: u32 = 1;
+/// The level from which every call is printed.
 const LOG_CALLS: u32 = 3;
 
-static LOG_LEVEL: LazyLock<u32> = LazyLock::new(|| {
-    std::env::var("AMD_LOG_LEVEL").ok().and_then(|level| level.trim().parse().ok()).unwrap_or(0)
-});
+static LOG_LEVEL: LazyLock<u32> = LazyLock::new(|| settings::AMD_LOG_LEVEL.value());
 
-static UNVERSIONED: LazyLock<Major> = LazyLock::new(|| {
-    let named = coxa_platform::variable("COXA_HIP_VERSION", "5, 6 or 7", |text| major_of(text.parse().ok()?));
-    named.inspect_err(|error| diagnostics::print_warning(error)).ok().flatten().unwrap_or(Major::Hip6)
+/// The ABI version of plain `libamdhip64.so`.
+static UNVERSIONED: LazyLock<AbiVersion> = LazyLock::new(|| {
+    // A call can need this before any device is open, which is when a wrong setting is refused.
+    let major = settings::HIP_VERSION.read().unwrap_or_else(|error| {
+        diagnostics::print_warning(error);
+        settings::HIP_VERSION.value()
+    });
+    AbiVersion::from_major(major as u8).expect("the setting allows only versions that have an ABI")
 });
 
 thread_local! {
-    static COLUMN: Cell<u8> = const { Cell::new(0) };
-    /// What the latest call returned, and the latest failure that has not been read.
-    static LATEST: Cell<i32> = const { Cell::new(0) };
-    static UNREAD: Cell<i32> = const { Cell::new(0) };
+    static VARIANT: Cell<Variant> = const { Cell::new(Variant(Variant::UNVERSIONED)) };
+    /// What the latest call returned.
+    static LATEST: Cell<i32> = const { Cell::new(hipSuccess) };
+    /// The latest failure that has not been read.
+    static UNREAD: Cell<i32> = const { Cell::new(hipSuccess) };
 }
 
-fn major_of(number: u8) -> Option<Major> {
-    [Major::Hip5, Major::Hip6, Major::Hip7].into_iter().find(|&major| major as u8 == number)
+c_numbers! {
+    i32 {
+        hipSuccess = 0,
+    }
 }
 
 /// The version of the library through which this thread's call came.
-pub fn major() -> Major {
-    major_of(COLUMN.get() & !PER_THREAD).unwrap_or_else(|| *UNVERSIONED)
+pub fn abi_version() -> AbiVersion {
+    VARIANT.get().abi_version().unwrap_or_else(|| *UNVERSIONED)
 }
 
-/// Whether the call is an `_spt` twin.
-pub fn is_per_thread() -> bool {
-    COLUMN.get() & PER_THREAD != 0
+/// Whether this thread's call is an `_spt` variant.
+pub fn is_spt() -> bool {
+    VARIANT.get().is_spt()
 }
 
 /// Before HIP 7 every call overwrites the last error. From then on a failure stays until it is read.
 pub fn last_error() -> i32 {
-    if major() >= Major::Hip7 { UNREAD.get() } else { LATEST.get() }
+    if abi_version() >= AbiVersion::Hip7 { UNREAD.get() } else { LATEST.get() }
 }
 
 pub fn take_last_error() -> i32 {
     let code = last_error();
-    LATEST.set(0);
-    UNREAD.set(0);
+    LATEST.set(hipSuccess);
+    UNREAD.set(hipSuccess);
     code
 }
 
 pub fn take_latest_status() -> i32 {
-    LATEST.replace(0)
+    LATEST.replace(hipSuccess)
 }
 
 type Describe<'a> = &'a dyn Fn() -> String;
@@ -72,16 +81,16 @@ pub fn describe(arguments: &[(&str, &dyn Argument)]) -> String {
 
 pub fn with_status(
     name: &'static str,
-    column: u8,
+    variant: Variant,
     describe: Describe<'_>,
     body: &dyn Fn() -> Result<()>,
 ) -> i32 {
-    let outcome = enter(name, column, describe, &mut || {
+    let outcome = enter(name, variant, describe, &mut || {
         coxa_platform::check_not_forked()?;
         coxa_host::keep_fault_signals();
         body()
     });
-    let status = outcome.map_or_else(|code| code as i32, |()| 0);
+    let status = outcome.map_or_else(|code| code as i32, |()| hipSuccess);
     LATEST.set(status);
     if outcome.is_err_and(|code| code != ErrorCode::NotReady) {
         UNREAD.set(status);
@@ -91,27 +100,41 @@ pub fn with_status(
 
 pub fn with_value<T>(
     name: &'static str,
-    column: u8,
+    variant: Variant,
     describe: Describe<'_>,
     body: &dyn Fn() -> Result<T>,
 ) -> Option<T> {
     let mut value = None;
-    enter(name, column, describe, &mut || body().map(|result| value = Some(result))).ok().and(value)
+    let mut keep_value = || {
+        value = Some(body()?);
+        Ok(())
+    };
+    enter(name, variant, describe, &mut keep_value).ok().and(value)
 }
 
-pub fn refuse(name: &'static str, column: u8, feature: &str) -> i32 {
-    with_status(name, column, &String::new, &|| Err(error!(NotSupported, "Coxa does not support {feature}")))
+pub fn refuse(name: &'static str, variant: Variant, feature: &str) -> i32 {
+    with_status(name, variant, &String::new, &|| Err(error!(NotSupported, "Coxa does not support {feature}")))
+}
+
+/// Tells the user that a call succeeded but will not have its effect. Only the first use of `once` prints.
+pub fn warn_once(once: &Once, message: &str) {
+    once.call_once(|| warn(message));
+}
+
+pub fn warn(message: impl Display) {
+    diagnostics::print_warning(format_args!("{}: {message}", diagnostics::current_call()));
 }
 
 fn enter(
     name: &'static str,
-    column: u8,
+    variant: Variant,
     describe: Describe<'_>,
     body: &mut dyn FnMut() -> Result<()>,
 ) -> Result<(), ErrorCode> {
-    let (outer_name, outer_column) = (diagnostics::enter_call(name), COLUMN.replace(column));
+    let outer_name = diagnostics::enter_call(name);
+    let outer_variant = VARIANT.replace(variant);
     let start = (*LOG_LEVEL >= LOG_CALLS || trace::is_on()).then(Instant::now);
-    let outcome = catch_unwind(AssertUnwindSafe(body))
+    let outcome = catch_panic(body)
         .unwrap_or_else(|_| Err(error!(Unknown, "this is a bug in Coxa; please report the lines above")));
     if let Err(error) = &outcome {
         report(name, describe, error);
@@ -121,7 +144,7 @@ fn enter(
         log(name, describe, outcome, start);
     }
     diagnostics::enter_call(outer_name);
-    COLUMN.set(outer_column);
+    VARIANT.set(outer_variant);
     outcome
 }
 
@@ -138,8 +161,9 @@ fn report(name: &str, describe: Describe<'_>, error: &Error) {
 
 #[cold]
 fn log(name: &str, describe: Describe<'_>, outcome: Result<(), ErrorCode>, start: Instant) {
-    let (arguments, result) = (describe(), outcome.err().map_or("hipSuccess", ErrorCode::name));
-    let suffix = if is_per_thread() { "_spt" } else { "" };
+    let arguments = describe();
+    let result = outcome.err().map_or("hipSuccess", ErrorCode::name);
+    let suffix = if is_spt() { "_spt" } else { "" };
     if *LOG_LEVEL >= LOG_CALLS {
         // SAFETY: `gettid` has no preconditions.
         let thread = unsafe { libc::gettid() };

@@ -1,21 +1,26 @@
 //! HIP's C API. Part of Coxa's implementation, with no stable Rust API.
 //!
-//! This library holds all state and exports one table. `coxa-hip-link` turns that table into the thin
-//! `libamdhip64` and `libhiprtc` libraries, whose functions jump to the column of their HIP version.
+//! This library holds all state and exports one table. `coxa-hip-link` turns that table into the stub
+//! libraries `libamdhip64` and `libhiprtc`, each of whose symbols jumps to the function for its ABI version.
+
+#![allow(non_upper_case_globals, reason = "HIP's numbers keep their C names")]
 
 #[macro_use]
 mod entry;
 #[macro_use]
+#[allow(unused)] // TRANSITIONAL: its `c_structs!`, `Plain`, `Access` and `readable_length` can go.
 mod caller;
+#[macro_use]
+mod c_types;
 
 mod api;
 mod binary;
 mod call;
 #[cfg(test)]
-mod layout_check;
+mod header_check;
 mod registry;
 mod thread;
 mod types;
 
 pub use api::ENTRIES;
-pub use entry::{Entry, Export, Major, Parameter, Support, exports};
+pub use entry::{AbiVersion, Entry, Export, Parameter, Support, exports};

@@ -1,6 +1,6 @@
-//! Writes the thin libraries: `coxa-hip-link CORE_LIBRARY FOLDER`.
+//! Writes the stub libraries: `coxa-hip-link CORE_LIBRARY FOLDER`.
 //!
-//! Each of their functions is one jump through the core's table, to the column of the library's HIP version.
+//! Each of their symbols is one jump through the core's table, to the function for the library's ABI version.
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -9,18 +9,25 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
 
-use coxa_hip::{Export, Major, exports};
+use coxa_hip::{AbiVersion, Export, exports};
 
 const TABLE: &str = "coxa_hip_entries";
 
-const LIBRARIES: [(&str, Option<Major>); 7] = [
-    ("libamdhip64.so", None),
-    ("libamdhip64.so.5", Some(Major::Hip5)),
-    ("libamdhip64.so.6", Some(Major::Hip6)),
-    ("libamdhip64.so.7", Some(Major::Hip7)),
-    ("libhiprtc.so", None),
-    ("libhiprtc.so.6", Some(Major::Hip6)),
-    ("libhiprtc.so.7", Some(Major::Hip7)),
+struct Library {
+    name: &'static str,
+    abi: Option<AbiVersion>,
+    /// It exports the symbols that start with this.
+    prefix: &'static str,
+}
+
+const LIBRARIES: [Library; 7] = [
+    Library { name: "libamdhip64.so", abi: None, prefix: "" },
+    Library { name: "libamdhip64.so.5", abi: Some(AbiVersion::Hip5), prefix: "" },
+    Library { name: "libamdhip64.so.6", abi: Some(AbiVersion::Hip6), prefix: "" },
+    Library { name: "libamdhip64.so.7", abi: Some(AbiVersion::Hip7), prefix: "" },
+    Library { name: "libhiprtc.so", abi: None, prefix: "hiprtc" },
+    Library { name: "libhiprtc.so.6", abi: Some(AbiVersion::Hip6), prefix: "hiprtc" },
+    Library { name: "libhiprtc.so.7", abi: Some(AbiVersion::Hip7), prefix: "hiprtc" },
 ];
 
 fn main() -> ExitCode {
@@ -29,7 +36,7 @@ fn main() -> ExitCode {
         eprintln!("usage: coxa-hip-link CORE_LIBRARY FOLDER");
         return ExitCode::from(2);
     };
-    match LIBRARIES.into_iter().try_for_each(|(name, major)| link(core, folder, name, major)) {
+    match LIBRARIES.into_iter().try_for_each(|library| link(core, folder, library)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("coxa-hip-link: {error}");
@@ -38,13 +45,13 @@ fn main() -> ExitCode {
     }
 }
 
-fn link(core: &Path, folder: &Path, name: &str, major: Option<Major>) -> Result<(), Box<dyn Error>> {
-    let is_compiler = name.starts_with("libhiprtc");
-    let exports: Vec<Export> =
-        exports().filter(|export| !is_compiler || export.name.starts_with("hiprtc")).collect();
-    let (source, script) = (folder.join("stubs.s"), folder.join("versions.map"));
+fn link(core: &Path, folder: &Path, library: Library) -> Result<(), Box<dyn Error>> {
+    let Library { name, abi, prefix } = library;
+    let exports: Vec<Export> = exports().filter(|export| export.name.starts_with(prefix)).collect();
+    let source = folder.join("stubs.s");
+    let script = folder.join("versions.map");
     fs::create_dir_all(folder)?;
-    fs::write(&source, assembly(&exports, major))?;
+    fs::write(&source, assembly(&exports, abi))?;
     fs::write(&script, version_script(&exports))?;
 
     let compiler = env::var_os("CC").unwrap_or("cc".into());
@@ -63,9 +70,10 @@ fn link(core: &Path, folder: &Path, name: &str, major: Option<Major>) -> Result<
     if status.success() { Ok(()) } else { Err(format!("linking {name} ended with {status}").into()) }
 }
 
-fn assembly(exports: &[Export], major: Option<Major>) -> String {
+fn assembly(exports: &[Export], abi: Option<AbiVersion>) -> String {
     let stub = |export: &Export| {
-        let (name, jump) = (&export.name, jump(export.table_offset(major)));
+        let name = &export.name;
+        let jump = jump(export.table_offset(abi));
         format!(
             ".globl {name}\n.type {name}, %function\n.p2align 4\n{name}:\n{jump}\n.size {name}, . - {name}\n"
         )
@@ -73,17 +81,9 @@ fn assembly(exports: &[Export], major: Option<Major>) -> String {
     exports.iter().map(stub).collect()
 }
 
-/// Uses only a register that carries no argument.
+/// Uses `r11`, which carries no argument.
 fn jump(offset: usize) -> String {
-    if cfg!(target_arch = "aarch64") {
-        let (high, low) = (offset >> 12, offset & 0xfff);
-        format!(
-            "adrp x16, :got:{TABLE}\nldr x16, [x16, :got_lo12:{TABLE}]\nadd x16, x16, {high}, lsl 12\n\
-             ldr x16, [x16, {low}]\nbr x16"
-        )
-    } else {
-        format!("movq {TABLE}@GOTPCREL(%rip), %r11\njmp *{offset}(%r11)")
-    }
+    format!("movq {TABLE}@GOTPCREL(%rip), %r11\njmp *{offset}(%r11)")
 }
 
 fn version_script(exports: &[Export]) -> String {

@@ -1,4 +1,4 @@
-//! The kernels and variables that programs register before `main`, by the host addresses that stand for them.
+//! The kernels and variables that programs register before `main`, keyed by their host addresses.
 //!
 //! Registering only records pointers. It opens no device, so a process can still fork afterwards.
 
@@ -7,12 +7,15 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use coxa_host::caller::AccessMode;
 use coxa_isa::Target;
-use coxa_runtime::{Context, ErrorCode, Handles, Lock, Result, SharedLock, ensure, error, memory};
+use coxa_runtime::{
+    Allocation, Context, ErrorCode, Handles, Lock, Result, SharedLock, ensure, error, memory,
+};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use crate::binary::{Binary, KernelName, KernelReference, Source, managed_variable};
+use crate::binary::{Binary, BinarySource, KernelName, KernelReference};
 use crate::caller::{self, Address, Pointer, Text};
 
 struct Registration {
@@ -39,15 +42,15 @@ static REGISTRATIONS: Handles<Arc<Registration>> =
     Handles::new("fat binary", ErrorCode::InvalidHandle, ErrorCode::InvalidHandle);
 /// Oldest first.
 static ORDER: Lock<Vec<Arc<Registration>>> = Lock::new(Vec::new());
-/// Libraries that instantiate the same template register the same key. The first that is still loaded serves.
+/// Libraries that instantiate the same template register the same key. The first still loaded is used.
 static ITEMS: SharedLock<FxHashMap<Address, SmallVec<[Item; 1]>>> =
     SharedLock::new(FxHashMap::with_hasher(FxBuildHasher));
-/// Managed variables that the table of memory does not hold yet.
+/// Managed variables that are not in the runtime's memory table yet, because adding them needs an open device.
 static UNPUBLISHED: Lock<Vec<(Address, u64)>> = Lock::new(Vec::new());
 static ANY_UNPUBLISHED: AtomicBool = AtomicBool::new(false);
 
 pub fn add_binary(wrapper: Address) -> u64 {
-    let binary = Arc::new(Binary::new(Source::Registered(wrapper), None));
+    let binary = Arc::new(Binary::new(BinarySource::Registered(wrapper), None));
     let registration = Arc::new(Registration { binary, keys: Lock::default() });
     ORDER.lock().push(registration.clone());
     REGISTRATIONS.insert(registration)
@@ -69,16 +72,16 @@ fn add_item(handle: u64, key: Address, make: impl FnOnce(Arc<Binary>) -> Item) -
 }
 
 /// Gives a `__managed__` variable its memory, which lasts as long as the process, and returns the address.
-pub fn allocate_managed_variable(first_value: Address, bytes: usize, alignment: u32) -> Result<Address> {
-    const PAGE_BYTES: usize = 4096;
-    caller::probe(first_value, bytes as u64, caller::Access::Read)?;
-    let layout = Layout::from_size_align(bytes.max(1), PAGE_BYTES.max(alignment as usize));
+pub fn allocate_managed_variable(initial_value: Address, bytes: usize, alignment: u32) -> Result<Address> {
+    caller::probe(initial_value, bytes as u64, AccessMode::Read)?;
+    let layout =
+        Layout::from_size_align(bytes.max(1), (coxa_host::PAGE_BYTES as usize).max(alignment as usize));
     let layout = layout.map_err(|_| error!(InvalidValue, "{alignment} is not an alignment"))?.pad_to_align();
     // SAFETY: the size is not zero.
     let start = unsafe { std::alloc::alloc_zeroed(layout) };
     ensure!(!start.is_null(), OutOfMemory, "could not allocate a __managed__ variable of {bytes} bytes");
     // SAFETY: the allocation is new, zeroed, and no shorter.
-    caller::read_bytes(first_value, unsafe { std::slice::from_raw_parts_mut(start, bytes) })?;
+    caller::read_bytes(initial_value, unsafe { std::slice::from_raw_parts_mut(start, bytes) })?;
     Ok(start as u64)
 }
 
@@ -97,7 +100,7 @@ pub fn publish_managed_variables(context: &'static Context) -> Result<()> {
     if ANY_UNPUBLISHED.load(Acquire) {
         let mut unpublished = UNPUBLISHED.lock();
         while let Some((address, bytes)) = unpublished.pop() {
-            memory::register(managed_variable(context, address, bytes))?;
+            memory::register(Allocation::managed_variable(context, address, bytes))?;
         }
         ANY_UNPUBLISHED.store(false, Release);
     }
@@ -123,7 +126,7 @@ pub fn remove_binary(handle: u64) -> Result<Arc<Binary>> {
     Ok(registration.binary.clone())
 }
 
-/// The processors of the latest binary that has any: the program registers after the libraries it needs.
+/// The targets of the latest binary that has any. That is the program's own, which registers after its libraries.
 pub fn carried_targets() -> Vec<Target> {
     let targets_of = |registration: &Arc<Registration>| -> Option<Vec<Target>> {
         Some(registration.binary.bundle().ok()?.targets().collect())

@@ -40,13 +40,16 @@ pub fn select_by_default(context: &Context) {
     DEVICE.set(DEVICE.get().or(Some(context.index())));
 }
 
+/// The thread's own default stream, `hipStreamPerThread`.
 pub fn own_stream(context: &'static Context) -> Result<Arc<Stream>> {
     let found = STREAMS.try_with(|streams| {
         let mut streams = streams.borrow_mut();
         if let Some(stream) = streams.iter().find(|stream| stream.context() == context) {
             return Ok(stream.clone());
         }
-        Stream::new(context, StreamOptions::default()).inspect(|stream| streams.push(stream.clone()))
+        let stream = Stream::new(context, StreamOptions::default())?;
+        streams.push(stream.clone());
+        Ok(stream)
     });
     // A destructor may run after the thread's streams have gone. The legacy stream waits for their work.
     found.unwrap_or_else(|_| Ok(context.legacy_stream().clone()))

@@ -1,11 +1,64 @@
-//! The structures that several families of calls share.
+//! The numbers and structures that several families of calls share.
 
-use coxa_runtime::{Access, Context, ErrorCode, Location, Result, ensure, error};
+use coxa_runtime::{Context, ErrorCode, Location, Protection, Result, ensure, error};
 
 use crate::api::array::ArrayHandle;
 use crate::caller::Address;
 use crate::thread::{context_at, contexts};
-use crate::{Major, call};
+use crate::{AbiVersion, call};
+
+c_numbers! {
+    u32 {
+        hipMemAllocationTypePinned = 1,
+        hipMemHandleTypeNone = 0,
+        hipMemHandleTypePosixFileDescriptor = 1,
+        hipMemLocationTypeDevice = 1,
+        hipMemLocationTypeHost = 2,
+        hipMemLocationTypeHostNuma = 3,
+        hipMemLocationTypeHostNumaCurrent = 4,
+        hipMemAccessFlagsProtNone = 0,
+        hipMemAccessFlagsProtRead = 1,
+        hipMemAccessFlagsProtReadWrite = 3,
+    }
+    u32 {
+        hipMemAttachGlobal = 0x1,
+        hipMemAttachHost = 0x2,
+        hipMemAttachSingle = 0x4,
+    }
+    u32 {
+        hipLaunchAttributeAccessPolicyWindow = 1,
+        hipLaunchAttributeCooperative = 2,
+        hipLaunchAttributeSynchronizationPolicy = 3,
+        hipLaunchAttributePriority = 8,
+        hipLaunchAttributeMemSyncDomainMap = 9,
+        hipLaunchAttributeMemSyncDomain = 10,
+    }
+    i32 {
+        hipCpuDeviceId = -1,
+        hipInvalidDeviceId = -2,
+    }
+    u32 in [6, 7] {
+        hipMemoryTypeHost = 1,
+        hipMemoryTypeDevice = 2,
+        hipMemoryTypeManaged = 3,
+        hipMemoryTypeArray = 10,
+        hipMemoryTypeUnified = 11,
+    }
+}
+
+mod hip5 {
+    c_numbers! {
+        u32 in [5] {
+            hipMemoryTypeHost = 0,
+            hipMemoryTypeDevice = 1,
+            hipMemoryTypeArray = 2,
+            hipMemoryTypeUnified = 3,
+        }
+    }
+
+    /// Added after 5.2, whose headers are the ones tested.
+    pub const hipMemoryTypeManaged: u32 = 4;
+}
 
 c_structs! {
     struct Dim3 = "dim3" {
@@ -15,7 +68,7 @@ c_structs! {
     }
 
     /// The width counts elements where an array takes part, and bytes otherwise.
-    struct Volume = "hipExtent" {
+    struct Extent3D = "hipExtent" {
         width: usize,
         height: usize,
         depth: usize,
@@ -41,7 +94,7 @@ c_structs! {
         dst_array: ArrayHandle,
         dst_pos: Position,
         dst_ptr: PitchedPointer,
-        extent: Volume,
+        extent: Extent3D,
         kind: u32,
     }
 
@@ -62,60 +115,66 @@ impl From<Dim3> for [u32; 3] {
     }
 }
 
-/// `hipMemAllocationTypePinned`, `hipMemLocationTypeDevice` and `hipMemHandleTypePosixFileDescriptor`.
-pub const PINNED: u32 = 1;
-const ON_DEVICE: u32 = 1;
-pub const FILE_DESCRIPTOR: u32 = 1;
-
 /// Reads a `hipMemAllocationHandleType`.
 pub fn wants_export(handle_type: u32) -> Result<bool> {
     ensure!(
-        handle_type <= FILE_DESCRIPTOR,
+        matches!(handle_type, hipMemHandleTypeNone | hipMemHandleTypePosixFileDescriptor),
         NotSupported,
         "handles of type {handle_type} do not exist on Linux"
     );
-    Ok(handle_type == FILE_DESCRIPTOR)
+    Ok(handle_type == hipMemHandleTypePosixFileDescriptor)
 }
 
-/// `hipMemAccessFlags`.
-pub fn access_number(access: Access) -> u32 {
+/// The `hipMemAccessFlags` value.
+pub fn access_flags(access: Protection) -> u32 {
     match access {
-        Access::None => 0,
-        Access::Read => 1,
-        Access::ReadWrite => 3,
+        Protection::None => hipMemAccessFlagsProtNone,
+        Protection::Read => hipMemAccessFlagsProtRead,
+        Protection::ReadWrite => hipMemAccessFlagsProtReadWrite,
     }
 }
 
 impl AccessRequest {
-    pub fn resolve(&self) -> Result<(&'static Context, Access)> {
-        ensure!(self.location.r#type == ON_DEVICE, InvalidValue, "the location must be a device");
-        let all = [Access::None, Access::Read, Access::ReadWrite];
-        let access = all.into_iter().find(|&access| access_number(access) == self.flags);
+    pub fn resolve(&self) -> Result<(&'static Context, Protection)> {
+        ensure!(
+            self.location.r#type == hipMemLocationTypeDevice,
+            InvalidValue,
+            "the location must be a device"
+        );
         let context = context_at(self.location.id)?;
-        Ok((
-            context,
-            access.ok_or_else(|| error!(InvalidValue, "{} is not a hipMemAccessFlags", self.flags))?,
-        ))
+        let access = match self.flags {
+            hipMemAccessFlagsProtNone => Protection::None,
+            hipMemAccessFlagsProtRead => Protection::Read,
+            hipMemAccessFlagsProtReadWrite => Protection::ReadWrite,
+            other => return Err(error!(InvalidValue, "{other} is not a hipMemAccessFlags")),
+        };
+        Ok((context, access))
     }
 }
 
 impl MemoryLocation {
     pub fn of(context: &Context) -> Self {
-        Self { r#type: ON_DEVICE, id: context.index() as i32 }
+        Self { r#type: hipMemLocationTypeDevice, id: context.index() as i32 }
     }
 
     /// The device for memory of a `hipMemAllocationType`.
     pub fn for_allocation(self, kind: u32) -> Result<&'static Context> {
-        ensure!(kind == PINNED, InvalidValue, "the type must be hipMemAllocationTypePinned");
-        ensure!(self.r#type == ON_DEVICE, InvalidValue, "the location must be a device");
+        ensure!(
+            kind == hipMemAllocationTypePinned,
+            InvalidValue,
+            "the type must be hipMemAllocationTypePinned"
+        );
+        ensure!(self.r#type == hipMemLocationTypeDevice, InvalidValue, "the location must be a device");
         contexts()?;
         context_at(self.id).map_err(|error| error.with_code(ErrorCode::InvalidValue))
     }
 
     pub fn resolve(self) -> Result<Location> {
         match self.r#type {
-            1 => Ok(Location::Device(context_at(self.id)?.index())),
-            2..=4 => Ok(Location::Host),
+            hipMemLocationTypeDevice => Ok(Location::Device(context_at(self.id)?.index())),
+            hipMemLocationTypeHost | hipMemLocationTypeHostNuma | hipMemLocationTypeHostNumaCurrent => {
+                Ok(Location::Host)
+            }
             other => Err(error!(InvalidValue, "{other} is not a hipMemLocationType")),
         }
     }
@@ -133,14 +192,14 @@ pub enum MemoryType {
 
 impl MemoryType {
     pub fn number(self) -> u32 {
-        let (old, new) = match self {
-            Self::Host => (0, 1),
-            Self::Device => (1, 2),
-            Self::Array => (2, 10),
-            Self::Unified => (3, 11),
-            Self::Managed => (4, 3),
+        let (in_hip5, later) = match self {
+            Self::Host => (hip5::hipMemoryTypeHost, hipMemoryTypeHost),
+            Self::Device => (hip5::hipMemoryTypeDevice, hipMemoryTypeDevice),
+            Self::Array => (hip5::hipMemoryTypeArray, hipMemoryTypeArray),
+            Self::Unified => (hip5::hipMemoryTypeUnified, hipMemoryTypeUnified),
+            Self::Managed => (hip5::hipMemoryTypeManaged, hipMemoryTypeManaged),
         };
-        if call::major() == Major::Hip5 { old } else { new }
+        if call::abi_version() == AbiVersion::Hip5 { in_hip5 } else { later }
     }
 
     pub fn from_number(number: u32) -> Result<Self> {

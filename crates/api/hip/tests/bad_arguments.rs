@@ -1,15 +1,15 @@
 //! Calls every entry point of the API list with each kind of bad argument in each place.
 //!
 //! The other arguments are good wherever their type says how, so that the call gets as far as the bad one.
-#![cfg(target_arch = "x86_64")]
+
+mod common;
 
 use std::ffi::CString;
-use std::io::{Read, Seek};
-use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::LazyLock;
 
-use coxa_hip::{Export, Major, Parameter, Support, exports};
+use common::{EXPORTS, call, call_raw, make, stderr_of};
+use coxa_hip::{AbiVersion, Export, Parameter, Support};
 use coxa_testkit::Build;
 
 const UNMAPPED: u64 = 0x7000;
@@ -19,47 +19,18 @@ const PANICKED: i32 = 999;
 const NOT_SUPPORTED: i32 = 801;
 const BUFFER_BYTES: usize = 16 << 10;
 
-static EXPORTS: LazyLock<Vec<Export>> = LazyLock::new(|| exports().collect());
-
 static MODULE: LazyLock<CString> = LazyLock::new(|| {
     let source =
         "#include <hip/hip_runtime.h>\n__device__ int idle_runs;\nextern \"C\" __global__ void idle() {}";
     CString::new(Build::source(source).target("gfx90a").bundle_file().as_os_str().as_bytes()).unwrap()
 });
 
-/// Passes each argument, given as its words, as the System V ABI does. None of them holds a float.
-fn call_raw(export: &Export, major: Major, arguments: &[Vec<u64>]) -> i32 {
-    #[repr(C)]
-    struct Stack([u64; 32]);
-    let (mut registers, mut stack) = (Vec::new(), Vec::new());
-    for words in arguments {
-        let fits = words.len() <= 2 && registers.len() + words.len() <= 6;
-        if fits { &mut registers } else { &mut stack }.extend(words);
-    }
-    let [a, b, c, d, e, f] = std::array::from_fn(|index| registers.get(index).copied().unwrap_or(0));
-    let stack = Stack(std::array::from_fn(|index| stack.get(index).copied().unwrap_or(0)));
-    type Function = extern "C" fn(u64, u64, u64, u64, u64, u64, Stack) -> i32;
-    // SAFETY: a function ignores the registers and stack words beyond its own arguments.
-    let function: Function = unsafe { std::mem::transmute(export.function(Some(major))) };
-    function(a, b, c, d, e, f, stack)
-}
-
-fn call(name: &str, arguments: &[u64]) -> i32 {
-    let export = EXPORTS.iter().find(|export| export.name == name).unwrap();
-    call_raw(export, Major::Hip6, &arguments.iter().map(|&word| vec![word]).collect::<Vec<_>>())
-}
-
-/// Calls a function whose first argument receives its result.
-fn make(name: &str, arguments: &[u64]) -> u64 {
-    let mut result = 0u64;
-    assert_eq!(call(name, &[&[&raw mut result as u64], arguments].concat()), 0, "{name}");
-    result
-}
-
 /// A new object for a type of handle, with the call that destroys it.
 fn new_object(type_name: &str) -> Option<(u64, &'static str)> {
     static GRAPH: LazyLock<u64> = LazyLock::new(|| make("hipGraphCreate", &[0]));
+    // 4 by 4, with one channel of `HIP_AD_FORMAT_UNSIGNED_INT32`.
     let description = [4u64, 4, 1 << 32 | 3, 0, 0];
+    // As the properties of a pool or an allocation: pinned, on device 0.
     let on_device: [u64; 11] = std::array::from_fn(|word| (word < 2).into());
     Some(match type_name {
         "StreamHandle" => (make("hipStreamCreate", &[]), "hipStreamDestroy"),
@@ -77,7 +48,7 @@ fn new_object(type_name: &str) -> Option<(u64, &'static str)> {
 }
 
 fn is_pointer(type_name: &str) -> bool {
-    type_name.starts_with("Pointer") || matches!(type_name, "Nodes" | "AnyParameters")
+    type_name.starts_with("Pointer") || type_name == "Nodes"
 }
 
 extern "C" fn do_nothing() {}
@@ -97,7 +68,9 @@ impl Fixture {
     }
 
     fn object(&mut self, type_name: &str) -> Option<u64> {
-        new_object(type_name).inspect(|&object| self.objects.push(object)).map(|(handle, _)| handle)
+        let (handle, destroy) = new_object(type_name)?;
+        self.objects.push((handle, destroy));
+        Some(handle)
     }
 
     /// A copy, because some calls write to their path.
@@ -207,7 +180,7 @@ impl Bad {
     }
 }
 
-fn try_call(export: &Export, major: Major, number: u64, bad: Option<(usize, Bad)>) -> i32 {
+fn try_call(export: &Export, abi: AbiVersion, number: u64, bad: Option<(usize, Bad)>) -> i32 {
     let mut fixture = Fixture::default();
     let parameters = export.entry.parameters;
     let mut words: Vec<u64> = parameters.iter().map(|parameter| fixture.good(parameter, number)).collect();
@@ -215,13 +188,13 @@ fn try_call(export: &Export, major: Major, number: u64, bad: Option<(usize, Bad)
         words[index] = bad.word(&parameters[index], &mut fixture);
     }
     let spread = |(word, parameter): (u64, &Parameter)| vec![word; parameter.bytes.div_ceil(8)];
-    call_raw(export, major, &words.into_iter().zip(parameters).map(spread).collect::<Vec<_>>())
+    call_raw(export, abi, &words.into_iter().zip(parameters).map(spread).collect::<Vec<_>>())
 }
 
 /// Returns the number of calls made, and adds what was wrong to `faults`.
-fn sweep(export: &Export, major: Major, number: u64, faults: &mut Vec<String>) -> usize {
+fn sweep(export: &Export, abi: AbiVersion, number: u64, faults: &mut Vec<String>) -> usize {
     let entry = export.entry;
-    let good_status = try_call(export, major, number, None);
+    let good_status = try_call(export, abi, number, None);
     let is_refused = matches!(entry.support, Support::Refused(_));
     if entry.returns_error && (good_status == PANICKED || is_refused && good_status != NOT_SUPPORTED) {
         faults.push(format!("{} gave {good_status}", export.name));
@@ -232,7 +205,7 @@ fn sweep(export: &Export, major: Major, number: u64, faults: &mut Vec<String>) -
     let mut calls = 1;
     for (index, parameter) in entry.parameters.iter().enumerate() {
         for (bad, must_refuse) in Bad::all_for(parameter) {
-            let status = try_call(export, major, number, Some((index, bad)));
+            let status = try_call(export, abi, number, Some((index, bad)));
             if entry.returns_error && (status == PANICKED || must_refuse && refuses && status == 0) {
                 faults.push(format!("{} gave {status} for {}={bad:x?}", export.name, parameter.name));
             }
@@ -240,20 +213,6 @@ fn sweep(export: &Export, major: Major, number: u64, faults: &mut Vec<String>) -
         }
     }
     calls
-}
-
-/// Collects what `work` writes to standard error: thousands of diagnoses.
-fn stderr_of(work: impl FnOnce()) -> String {
-    let folder = coxa_testkit::tempdir().unwrap();
-    let mut file = std::fs::File::create_new(folder.path().join("stderr")).unwrap();
-    // SAFETY: these only move descriptors that are open.
-    let original = unsafe { [libc::dup(2), libc::dup2(file.as_raw_fd(), 2)] }[0];
-    work();
-    // SAFETY: as above.
-    unsafe { libc::dup2(original, 2) };
-    let mut bytes = Vec::new();
-    file.rewind().and_then(|()| file.read_to_end(&mut bytes)).unwrap();
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 #[test]
@@ -265,20 +224,23 @@ fn no_bad_argument_crashes_hangs_or_is_taken_for_a_handle() {
         // Some of the wild numbers make a grid that is legal, but would run for years.
         std::env::set_var("COXA_TIMEOUT", "0.02");
     }
-    let (mut calls, mut faults) = (0, Vec::new());
+    let mut calls = 0;
+    let mut faults = Vec::new();
     let diagnoses = stderr_of(|| {
         // The one function that returns a structure takes a hidden argument, and no pointer.
         for export in EXPORTS.iter().filter(|export| export.name != "hipCreateChannelDesc") {
             // With --nocapture, the last line names a call that kills the process.
             println!("{}", export.name);
-            calls += sweep(export, Major::Hip5, 0, &mut faults) + sweep(export, Major::Hip7, 1, &mut faults);
+            calls += sweep(export, AbiVersion::Hip5, 0, &mut faults)
+                + sweep(export, AbiVersion::Hip7, 1, &mut faults);
         }
     });
     faults.extend(diagnoses.lines().filter(|line| line.contains("a bug in Coxa")).map(String::from));
     assert!(faults.is_empty(), "{}", faults.join("\n"));
     assert!(diagnoses.lines().count() > calls / 2, "most of the {calls} calls should have been diagnosed");
 
-    let (mut fixture, mut word) = (Fixture::default(), 0u32);
+    let mut fixture = Fixture::default();
+    let mut word = 0u32;
     assert_eq!(call("hipMemcpyDtoH", &[&raw mut word as u64, fixture.device_memory(), 4]), 0);
     assert_eq!(word, 0x0101_0101);
     println!("{calls} calls");

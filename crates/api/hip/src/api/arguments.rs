@@ -5,10 +5,13 @@ use coxa_runtime::{MemoryKind, Result, ensure, error, memory};
 
 use crate::caller::{Address, Pointer, read_bytes};
 
-/// The words of an `extra` list.
-const BUFFER_POINTER: u64 = 1;
-const BUFFER_SIZE: u64 = 2;
-const END: u64 = 3;
+c_numbers! {
+    u64 {
+        HIP_LAUNCH_PARAM_BUFFER_POINTER = 1,
+        HIP_LAUNCH_PARAM_BUFFER_SIZE = 2,
+        HIP_LAUNCH_PARAM_END = 3,
+    }
+}
 
 /// How a launch call gives the arguments.
 #[derive(Clone, Copy)]
@@ -20,18 +23,22 @@ pub enum Arguments {
 }
 
 impl Arguments {
-    /// From the two lists of a module launch, of which at most one is given.
+    /// From the `kernelParams` and `extra` of a module launch, of which at most one is given.
     pub fn either(pointers: Pointer<Address>, extra: Pointer<u64>) -> Result<Self> {
         if extra.is_null() {
             return Ok(Self::Pointers(pointers));
         }
         ensure!(pointers.is_null(), InvalidValue, "both kernelParams and extra are given; pass one");
-        let (mut buffer, mut has_size) = (None, false);
+        let mut buffer = None;
+        let mut has_size = false;
+        // Two pairs of a key and a value, in either order, and then the end.
         for pair in 0..3 {
             match extra.at(2 * pair).read()? {
-                BUFFER_POINTER if buffer.is_none() => buffer = Some(extra.at(2 * pair + 1).read()?),
-                BUFFER_SIZE if !has_size => has_size = true,
-                END if buffer.is_some() && has_size => break,
+                HIP_LAUNCH_PARAM_BUFFER_POINTER if buffer.is_none() => {
+                    buffer = Some(extra.at(2 * pair + 1).read()?)
+                }
+                HIP_LAUNCH_PARAM_BUFFER_SIZE if !has_size => has_size = true,
+                HIP_LAUNCH_PARAM_END if buffer.is_some() && has_size => break,
                 _ => {
                     return Err(error!(
                         InvalidValue,
@@ -65,8 +72,8 @@ fn write_each(list: Pointer<Address>, kernel: &Kernel, block: &mut [u8]) -> Resu
         let slot = &mut block[argument.offset as usize..][..argument.size as usize];
         let advice = "Each entry must point at the argument: pass `&ptr`, not `ptr`.";
         if is_on_device(entry) {
-            let place = memory::describe(entry).unwrap_or_default();
-            return Err(error!(InvalidValue, "kernelParams[{index}] is {entry:#x}, {place}. {advice}"));
+            let description = memory::describe(entry).unwrap_or_default();
+            return Err(error!(InvalidValue, "kernelParams[{index}] is {entry:#x}, {description}. {advice}"));
         }
         read_bytes(entry, slot).map_err(|error| {
             let count = kernel.explicit_arguments().count();

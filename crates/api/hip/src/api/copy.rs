@@ -2,184 +2,212 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use coxa_host::caller::AccessMode;
 use coxa_runtime::{Allocation, Command, Extent, MemoryKind, Region, Result, Transfer};
 use coxa_runtime::{capture, ensure, memory};
 
+use crate::Support::{Full, Note};
 use crate::api::stream::StreamHandle;
-use crate::caller::{self, Access, Address, Pointer};
+use crate::caller::{self, Address, Pointer};
 use crate::thread::{context_at, contexts, current_context};
 use crate::{Entry, registry};
-use When::{Async, Blocking, BlockingOn};
+use SyncMode::{Async, Blocking, BlockingOn};
 
-/// `hipMemcpyKind`.
-pub const HOST_TO_HOST: u32 = 0;
-pub const HOST_TO_DEVICE: u32 = 1;
-pub const DEVICE_TO_HOST: u32 = 2;
-pub const DEVICE_TO_DEVICE: u32 = 3;
-pub const INFERRED: u32 = 4;
-const DEVICE_TO_DEVICE_WITHOUT_KERNEL: u32 = 1024;
+c_numbers! {
+    u32 {
+        hipMemcpyHostToHost = 0,
+        hipMemcpyHostToDevice = 1,
+        hipMemcpyDeviceToHost = 2,
+        hipMemcpyDeviceToDevice = 3,
+        hipMemcpyDefault = 4,
+        hipMemcpyDeviceToDeviceNoCU = 1024,
+    }
+}
+
+pub const BATCH_HINTS: &str = "the hints are ignored; the copies run in order";
 
 pub const ENTRIES: &[Entry] = &[
-    api!(hipMemcpy, "4.2", twin = "5.2", |target: Address, source: Address, bytes: usize, kind: u32| {
-        Copy::linear(target, source, bytes, kind)?.submit(Blocking)
+    api!(hipMemcpy, "4.2", Full, spt = "5.2", |target: Address, source: Address, bytes: usize, kind: u32| {
+        CheckedCopy::linear(target, source, bytes, kind)?.submit(Blocking)
     }),
     api!(
         hipMemcpyAsync,
         "4.2",
-        twin = "5.2",
+        Full,
+        spt = "5.2",
         |target: Address, source: Address, bytes: usize, kind: u32, stream: StreamHandle| {
-            Copy::linear(target, source, bytes, kind)?.submit(Async(stream))
+            CheckedCopy::linear(target, source, bytes, kind)?.submit(Async(stream))
         }
     ),
-    api!(hipMemcpyWithStream, "4.2", |target: Address,
-                                      source: Address,
-                                      bytes: usize,
-                                      kind: u32,
-                                      stream: StreamHandle| {
-        Copy::linear(target, source, bytes, kind)?.submit(BlockingOn(stream))
+    api!(
+        hipMemcpyWithStream,
+        "4.2",
+        Full,
+        |target: Address, source: Address, bytes: usize, kind: u32, stream: StreamHandle| {
+            CheckedCopy::linear(target, source, bytes, kind)?.submit(BlockingOn(stream))
+        }
+    ),
+    api!(hipMemcpyHtoD, "4.2", Full, |target: Address, source: Address, bytes: usize| {
+        CheckedCopy::linear(target, source, bytes, hipMemcpyHostToDevice)?.submit(Blocking)
     }),
-    api!(hipMemcpyHtoD, "4.2", |target: Address, source: Address, bytes: usize| {
-        Copy::linear(target, source, bytes, HOST_TO_DEVICE)?.submit(Blocking)
+    api!(hipMemcpyDtoH, "4.2", Full, |target: Address, source: Address, bytes: usize| {
+        CheckedCopy::linear(target, source, bytes, hipMemcpyDeviceToHost)?.submit(Blocking)
     }),
-    api!(hipMemcpyDtoH, "4.2", |target: Address, source: Address, bytes: usize| {
-        Copy::linear(target, source, bytes, DEVICE_TO_HOST)?.submit(Blocking)
+    api!(hipMemcpyDtoD, "4.2", Full, |target: Address, source: Address, bytes: usize| {
+        CheckedCopy::linear(target, source, bytes, hipMemcpyDeviceToDevice)?.submit(Blocking)
     }),
-    api!(hipMemcpyDtoD, "4.2", |target: Address, source: Address, bytes: usize| {
-        Copy::linear(target, source, bytes, DEVICE_TO_DEVICE)?.submit(Blocking)
+    api!(hipMemcpyHtoDAsync, "4.2", Full, |target: Address,
+                                           source: Address,
+                                           bytes: usize,
+                                           stream: StreamHandle| {
+        CheckedCopy::linear(target, source, bytes, hipMemcpyHostToDevice)?.submit(Async(stream))
     }),
-    api!(hipMemcpyHtoDAsync, "4.2", |target: Address,
-                                     source: Address,
-                                     bytes: usize,
-                                     stream: StreamHandle| {
-        Copy::linear(target, source, bytes, HOST_TO_DEVICE)?.submit(Async(stream))
+    api!(hipMemcpyDtoHAsync, "4.2", Full, |target: Address,
+                                           source: Address,
+                                           bytes: usize,
+                                           stream: StreamHandle| {
+        CheckedCopy::linear(target, source, bytes, hipMemcpyDeviceToHost)?.submit(Async(stream))
     }),
-    api!(hipMemcpyDtoHAsync, "4.2", |target: Address,
-                                     source: Address,
-                                     bytes: usize,
-                                     stream: StreamHandle| {
-        Copy::linear(target, source, bytes, DEVICE_TO_HOST)?.submit(Async(stream))
+    api!(hipMemcpyDtoDAsync, "4.2", Full, |target: Address,
+                                           source: Address,
+                                           bytes: usize,
+                                           stream: StreamHandle| {
+        CheckedCopy::linear(target, source, bytes, hipMemcpyDeviceToDevice)?.submit(Async(stream))
     }),
-    api!(hipMemcpyDtoDAsync, "4.2", |target: Address,
-                                     source: Address,
-                                     bytes: usize,
-                                     stream: StreamHandle| {
-        Copy::linear(target, source, bytes, DEVICE_TO_DEVICE)?.submit(Async(stream))
+    api!(hipMemcpyPeer, "4.2", Full, |target: Address, to: i32, source: Address, from: i32, bytes: usize| {
+        between_peers(to, from, Blocking, CheckedCopy::linear(target, source, bytes, hipMemcpyDeviceToDevice))
     }),
-    api!(hipMemcpyPeer, "4.2", |target: Address, to: i32, source: Address, from: i32, bytes: usize| {
-        between_peers(to, from, Blocking, Copy::linear(target, source, bytes, DEVICE_TO_DEVICE))
-    }),
-    api!(hipMemcpyPeerAsync, "4.2", |target: Address,
-                                     to: i32,
-                                     source: Address,
-                                     from: i32,
-                                     bytes: usize,
-                                     stream: StreamHandle| {
-        between_peers(to, from, Async(stream), Copy::linear(target, source, bytes, DEVICE_TO_DEVICE))
+    api!(hipMemcpyPeerAsync, "4.2", Full, |target: Address,
+                                           to: i32,
+                                           source: Address,
+                                           from: i32,
+                                           bytes: usize,
+                                           stream: StreamHandle| {
+        between_peers(
+            to,
+            from,
+            Async(stream),
+            CheckedCopy::linear(target, source, bytes, hipMemcpyDeviceToDevice),
+        )
     }),
     api!(
         hipMemcpyToSymbol,
         "4.2",
-        twin = "5.2",
+        Full,
+        spt = "5.2",
         |symbol: Address, source: Address, bytes: usize, offset: usize, kind: u32| {
-            Copy::to_symbol(symbol, source, bytes, offset, kind)?.submit(Blocking)
+            CheckedCopy::to_symbol(symbol, source, bytes, offset, kind)?.submit(Blocking)
         }
     ),
     api!(
         hipMemcpyFromSymbol,
         "4.2",
-        twin = "5.2",
+        Full,
+        spt = "5.2",
         |target: Address, symbol: Address, bytes: usize, offset: usize, kind: u32| {
-            Copy::from_symbol(target, symbol, bytes, offset, kind)?.submit(Blocking)
+            CheckedCopy::from_symbol(target, symbol, bytes, offset, kind)?.submit(Blocking)
         }
     ),
     api!(
         hipMemcpyToSymbolAsync,
         "4.2",
-        twin = "5.3",
+        Full,
+        spt = "5.3",
         |symbol: Address, source: Address, bytes: usize, offset: usize, kind: u32, stream: StreamHandle| {
-            Copy::to_symbol(symbol, source, bytes, offset, kind)?.submit(Async(stream))
+            CheckedCopy::to_symbol(symbol, source, bytes, offset, kind)?.submit(Async(stream))
         }
     ),
     api!(
         hipMemcpyFromSymbolAsync,
         "4.2",
-        twin = "5.3",
+        Full,
+        spt = "5.3",
         |target: Address, symbol: Address, bytes: usize, offset: usize, kind: u32, stream: StreamHandle| {
-            Copy::from_symbol(target, symbol, bytes, offset, kind)?.submit(Async(stream))
+            CheckedCopy::from_symbol(target, symbol, bytes, offset, kind)?.submit(Async(stream))
         }
     ),
-    api!(hipGetSymbolAddress, "4.2", |address: Pointer<Address>, symbol: Address| {
+    api!(hipGetSymbolAddress, "4.2", Full, |address: Pointer<Address>, symbol: Address| {
         address.write_with(|| Ok(registry::variable(current_context()?, symbol)?.0))
     }),
-    api!(hipGetSymbolSize, "4.2", |bytes: Pointer<usize>, symbol: Address| {
+    api!(hipGetSymbolSize, "4.2", Full, |bytes: Pointer<usize>, symbol: Address| {
         bytes.write_with(|| Ok(registry::variable(current_context()?, symbol)?.1 as usize))
     }),
-    api!(hipMemcpyBatchAsync, "7.1", |targets: Pointer<Address>,
-                                      sources: Pointer<Address>,
-                                      sizes: Pointer<usize>,
-                                      count: usize,
-                                      _hints: Address,
-                                      _hint_indices: Address,
-                                      _hint_count: usize,
-                                      failed: Pointer<usize>,
-                                      stream: StreamHandle| {
-        submit_batch(count, failed, stream, |index| {
-            Copy::linear(
-                targets.at(index).read()?,
-                sources.at(index).read()?,
-                sizes.at(index).read()?,
-                INFERRED,
-            )
-        })
-    }),
+    api!(
+        hipMemcpyBatchAsync,
+        "7.1",
+        Note(BATCH_HINTS),
+        |targets: Pointer<Address>,
+         sources: Pointer<Address>,
+         sizes: Pointer<usize>,
+         count: usize,
+         _hints: Address,
+         _hint_indices: Address,
+         _hint_count: usize,
+         failed: Pointer<usize>,
+         stream: StreamHandle| {
+            submit_batch(count, failed, stream, |index| {
+                CheckedCopy::linear(
+                    targets.at(index).read()?,
+                    sources.at(index).read()?,
+                    sizes.at(index).read()?,
+                    hipMemcpyDefault,
+                )
+            })
+        }
+    ),
 ];
 
-/// How a call that moves memory is ordered.
+/// Which stream a copy or memset goes on, and whether the host waits for it.
 #[derive(Clone, Copy)]
-pub enum When {
+pub enum SyncMode {
     /// On the default stream. The host waits, unless only device memory takes part.
     Blocking,
     BlockingOn(StreamHandle),
-    /// The host waits only if the program's unregistered memory takes part.
+    /// The host waits only if pageable memory takes part.
     Async(StreamHandle),
 }
 
-/// Whose memory a command touches, in order of how much the host must wait for it.
+/// The kind of memory that a command touches. The later the kind, the more calls must wait for the command.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Reach {
+pub enum MemoryClass {
     Device,
+    /// Pinned, registered or managed memory, or device memory that has `SYNC_MEMOPS` set.
     Shared,
+    /// Host memory that HIP did not allocate or register.
     Pageable,
 }
 
-impl Reach {
+impl MemoryClass {
     pub fn of(allocation: &Allocation) -> Self {
-        let is_apart =
+        let is_device_only =
             allocation.kind == MemoryKind::Device && !allocation.synchronous_operations.load(Relaxed);
-        if is_apart { Self::Device } else { Self::Shared }
+        if is_device_only { Self::Device } else { Self::Shared }
     }
 }
 
-impl When {
+impl SyncMode {
     /// With no command, it only checks the stream.
-    pub fn submit(self, command: Option<Command>, reach: Reach) -> Result<()> {
+    pub fn submit(self, command: Option<Command>, class: MemoryClass) -> Result<()> {
         let stream = match self {
             Blocking => StreamHandle::NULL,
             BlockingOn(stream) | Async(stream) => stream,
         };
-        let (stream, Some(command)) = (stream.resolve()?, command) else { return Ok(()) };
+        let stream = stream.resolve()?;
+        let Some(command) = command else { return Ok(()) };
         if let Command::Copy(transfer) = &command
             && contexts()?.len() > 1
         {
-            let sides =
-                [transfer.target, transfer.source].into_iter().filter_map(|side| memory::find(side.address));
-            sides.for_each(|side| side.note_copier(stream.context()));
+            for side in [transfer.target, transfer.source] {
+                if let Some(allocation) = memory::find(side.address) {
+                    allocation.note_copier(stream.context());
+                }
+            }
         }
-        match (self, reach) {
-            (Blocking, Reach::Device) => stream.start(command),
+        match (self, class) {
+            (Blocking, MemoryClass::Device) => stream.start(command),
             (Blocking, _) => stream.run(command),
             _ if capture::is_capturing(&stream) => stream.submit(command),
-            (BlockingOn(_), _) | (_, Reach::Pageable) => stream.run(command),
+            (BlockingOn(_), _) | (_, MemoryClass::Pageable) => stream.run(command),
             (Async(_), _) => stream.submit(command),
         }
     }
@@ -187,27 +215,28 @@ impl When {
 
 /// A copy whose two sides have been checked.
 #[derive(Clone, Copy)]
-pub struct Copy {
+pub struct CheckedCopy {
     pub transfer: Transfer,
-    reach: Reach,
+    class: MemoryClass,
 }
 
-impl Copy {
-    /// The pointers decide the direction; `kind` is held against them only when neither is HIP's.
+impl CheckedCopy {
+    /// The pointers decide the direction. A wrong `kind` is an error only when both are to pageable memory.
     pub fn new(transfer: Transfer, kind: u32) -> Result<Self> {
         contexts()?;
         check_kind(kind)?;
         if transfer.extent.is_empty() {
-            return Ok(Self { transfer, reach: Reach::Device });
+            return Ok(Self { transfer, class: MemoryClass::Device });
         }
-        let target = check_side(transfer.target, transfer.extent, Access::Write, "the destination")?;
-        let source = check_side(transfer.source, transfer.extent, Access::Read, "the source")?;
+        let target = classify_side(transfer.target, transfer.extent, AccessMode::Write, "the destination")?;
+        let source = classify_side(transfer.source, transfer.extent, AccessMode::Read, "the source")?;
         ensure!(
-            target.min(source) != Reach::Pageable || matches!(kind, HOST_TO_HOST | INFERRED),
+            target.min(source) != MemoryClass::Pageable
+                || matches!(kind, hipMemcpyHostToHost | hipMemcpyDefault),
             InvalidValue,
             "the kind names device memory, but both pointers are to the host's; is one from malloc, not hipMalloc?"
         );
-        Ok(Self { transfer, reach: target.max(source) })
+        Ok(Self { transfer, class: target.max(source) })
     }
 
     pub fn linear(target: Address, source: Address, bytes: usize, kind: u32) -> Result<Self> {
@@ -222,7 +251,7 @@ impl Copy {
         kind: u32,
     ) -> Result<Self> {
         ensure!(
-            !matches!(kind, HOST_TO_HOST | DEVICE_TO_HOST),
+            !matches!(kind, hipMemcpyHostToHost | hipMemcpyDeviceToHost),
             InvalidMemcpyDirection,
             "a symbol is on the device"
         );
@@ -237,32 +266,32 @@ impl Copy {
         kind: u32,
     ) -> Result<Self> {
         ensure!(
-            !matches!(kind, HOST_TO_HOST | HOST_TO_DEVICE),
+            !matches!(kind, hipMemcpyHostToHost | hipMemcpyHostToDevice),
             InvalidMemcpyDirection,
             "a symbol is on the device"
         );
         Self::linear(target, symbol_range(symbol, bytes, offset)?, bytes, kind)
     }
 
-    pub fn submit(self, when: When) -> Result<()> {
+    pub fn submit(self, mode: SyncMode) -> Result<()> {
         let Transfer { target, source, extent } = self.transfer;
         let has_effect = !extent.is_empty() && target != source;
-        when.submit(has_effect.then_some(Command::Copy(self.transfer)), self.reach)
+        mode.submit(has_effect.then_some(Command::Copy(self.transfer)), self.class)
     }
 }
 
 pub fn check_kind(kind: u32) -> Result<()> {
-    let is_known = kind <= INFERRED || kind == DEVICE_TO_DEVICE_WITHOUT_KERNEL;
+    let is_known = matches!(kind, hipMemcpyHostToHost..=hipMemcpyDefault | hipMemcpyDeviceToDeviceNoCU);
     ensure!(is_known, InvalidMemcpyDirection, "{kind} is not a hipMemcpyKind");
     Ok(())
 }
 
-fn check_side(region: Region, extent: Extent, access: Access, side: &str) -> Result<Reach> {
-    let reach = memory::find_box(region, extent).and_then(|allocation| match allocation {
-        Some(allocation) => Ok(Reach::of(&allocation)),
-        None => caller::probe_box(region, extent, access).map(|()| Reach::Pageable),
+fn classify_side(region: Region, extent: Extent, access: AccessMode, side: &str) -> Result<MemoryClass> {
+    let class = memory::find_box(region, extent).and_then(|allocation| match allocation {
+        Some(allocation) => Ok(MemoryClass::of(&allocation)),
+        None => caller::probe_box(region, extent, access).map(|()| MemoryClass::Pageable),
     });
-    reach.map_err(|error| error.about(side))
+    class.map_err(|error| error.about(side))
 }
 
 fn symbol_range(symbol: Address, bytes: usize, offset: usize) -> Result<Address> {
@@ -272,29 +301,30 @@ fn symbol_range(symbol: Address, bytes: usize, offset: usize) -> Result<Address>
     Ok(address + offset as u64)
 }
 
-/// A blocking copy between devices also follows the default streams of both.
-pub fn between_peers(to: i32, from: i32, when: When, copy: Result<Copy>) -> Result<()> {
-    let (peers, copy) = ([context_at(to)?, context_at(from)?], copy?);
-    if !matches!(when, Blocking) {
-        return copy.submit(when);
+/// A blocking copy between devices is also ordered with the default streams of both.
+pub fn between_peers(to: i32, from: i32, mode: SyncMode, copy: Result<CheckedCopy>) -> Result<()> {
+    let peers = [context_at(to)?, context_at(from)?];
+    let copy = copy?;
+    if !matches!(mode, Blocking) {
+        return copy.submit(mode);
     }
     let own = current_context()?.legacy_stream();
     let others = || peers.iter().map(|peer| peer.legacy_stream()).filter(|other| other.id() != own.id());
     others().try_for_each(|other| own.submit(Command::Wait(other.mark()?)))?;
-    copy.submit(when)?;
+    copy.submit(mode)?;
     others().try_for_each(|other| other.submit(Command::Wait(own.mark()?)))
 }
 
-/// Checks every copy before it queues the first. `failed` gets the index of a bad one, or else the largest number.
+/// Checks every copy before it queues the first. `failed` gets the index of a bad one, or else `SIZE_MAX`.
 pub fn submit_batch(
     count: usize,
     failed: Pointer<usize>,
     stream: StreamHandle,
-    make: impl Fn(usize) -> Result<Copy>,
+    make: impl Fn(usize) -> Result<CheckedCopy>,
 ) -> Result<()> {
     failed.write_unless_null(usize::MAX)?;
     ensure!(count > 0, InvalidValue, "the batch is empty");
     let checked = |index| make(index).or_else(|error| failed.write_unless_null(index).and(Err(error)));
-    let copies: Vec<Copy> = (0..count).map(checked).collect::<Result<_>>()?;
+    let copies: Vec<CheckedCopy> = (0..count).map(checked).collect::<Result<_>>()?;
     copies.into_iter().try_for_each(|copy| copy.submit(Async(stream)))
 }

@@ -3,13 +3,37 @@
 use coxa_runtime::{Function, Result, ensure, error};
 
 use crate::Entry;
+use crate::Support::{Full, Note};
 use crate::api::device::{FIXED_BANKS, check_bank_size, check_cache_config};
 use crate::api::module::{FunctionHandle, KernelKey};
 use crate::api::properties::compute_capability;
 use crate::caller::Pointer;
 
+c_numbers! {
+    u32 {
+        HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK = 0,
+        HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES = 1,
+        HIP_FUNC_ATTRIBUTE_CONST_SIZE_BYTES = 2,
+        HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES = 3,
+        HIP_FUNC_ATTRIBUTE_NUM_REGS = 4,
+        HIP_FUNC_ATTRIBUTE_PTX_VERSION = 5,
+        HIP_FUNC_ATTRIBUTE_BINARY_VERSION = 6,
+        HIP_FUNC_ATTRIBUTE_CACHE_MODE_CA = 7,
+        HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
+        HIP_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT = 9,
+    }
+    u32 {
+        hipFuncAttributeMaxDynamicSharedMemorySize = 8,
+        hipFuncAttributePreferredSharedMemoryCarveout = 9,
+    }
+    u32 {
+        hipOccupancyDefault = 0,
+        hipOccupancyDisableCachingOverride = 1,
+    }
+}
+
 c_structs! {
-    struct Attributes = "hipFuncAttributes" {
+    struct FunctionAttributes = "hipFuncAttributes" {
         binary_version: i32,
         cache_mode_ca: i32,
         const_size_bytes: usize,
@@ -24,34 +48,46 @@ c_structs! {
 }
 
 pub const ENTRIES: &[Entry] = &[
-    api!(hipFuncGetAttributes, "4.2", |attributes: Pointer<Attributes>, kernel: KernelKey| {
+    api!(hipFuncGetAttributes, "4.2", Full, |attributes: Pointer<FunctionAttributes>, kernel: KernelKey| {
         attributes.write_with(|| Ok(attributes_of(&kernel.resolve()?)))
     }),
-    api!(hipFuncGetAttribute, "4.2", |value: Pointer<i32>, attribute: u32, function: FunctionHandle| {
-        value.write_with(|| one_attribute(attributes_of(&function.resolve()?), attribute))
-    }),
-    api!(hipFuncSetAttribute, "4.2", |kernel: KernelKey, attribute: u32, value: i32| {
-        check_attribute(&kernel.resolve()?, attribute, value)
-    })
-    .note("checked; a kernel may always use all the shared memory"),
-    api!(hipFuncSetCacheConfig, "4.2", |kernel: KernelKey, config: u32| {
-        kernel.reference().and(check_cache_config(config))
-    })
-    .note("checked; it changes nothing"),
-    api!(hipFuncSetSharedMemConfig, "4.2", |kernel: KernelKey, config: u32| {
+    api!(
+        hipFuncGetAttribute,
+        "4.2",
+        Full,
+        |value: Pointer<i32>, attribute: u32, function: FunctionHandle| {
+            value.write_with(|| one_attribute(attributes_of(&function.resolve()?), attribute))
+        }
+    ),
+    api!(
+        hipFuncSetAttribute,
+        "4.2",
+        Note("checked; a kernel may always use all the shared memory"),
+        |kernel: KernelKey, attribute: u32, value: i32| {
+            check_attribute(&kernel.resolve()?, attribute, value)
+        }
+    ),
+    api!(
+        hipFuncSetCacheConfig,
+        "4.2",
+        Note("checked; it changes nothing"),
+        |kernel: KernelKey, config: u32| { kernel.reference().and(check_cache_config(config)) }
+    ),
+    api!(hipFuncSetSharedMemConfig, "4.2", Note(FIXED_BANKS), |kernel: KernelKey, config: u32| {
         kernel.reference().and(check_bank_size(config))
-    })
-    .note(FIXED_BANKS),
+    }),
     api!(
         hipOccupancyMaxActiveBlocksPerMultiprocessor,
         "4.2",
+        Full,
         |blocks: Pointer<i32>, kernel: KernelKey, threads: i32, lds_bytes: usize| {
-            blocks.write_with(|| resident_blocks(kernel.resolve()?, threads, lds_bytes, 0))
+            blocks.write_with(|| resident_blocks(kernel.resolve()?, threads, lds_bytes, hipOccupancyDefault))
         }
     ),
     api!(
         hipOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
         "4.2",
+        Full,
         |blocks: Pointer<i32>, kernel: KernelKey, threads: i32, lds_bytes: usize, flags: u32| {
             blocks.write_with(|| resident_blocks(kernel.resolve()?, threads, lds_bytes, flags))
         }
@@ -59,36 +95,45 @@ pub const ENTRIES: &[Entry] = &[
     api!(
         hipModuleOccupancyMaxActiveBlocksPerMultiprocessor,
         "4.2",
+        Full,
         |blocks: Pointer<i32>, function: FunctionHandle, threads: i32, lds_bytes: usize| {
-            blocks.write_with(|| resident_blocks(given(function)?, threads, lds_bytes, 0))
+            blocks.write_with(|| {
+                resident_blocks(resolve_non_null(function)?, threads, lds_bytes, hipOccupancyDefault)
+            })
         }
     ),
     api!(
         hipModuleOccupancyMaxActiveBlocksPerMultiprocessorWithFlags,
         "4.2",
+        Full,
         |blocks: Pointer<i32>, function: FunctionHandle, threads: i32, lds_bytes: usize, flags: u32| {
-            blocks.write_with(|| resident_blocks(given(function)?, threads, lds_bytes, flags))
+            blocks.write_with(|| resident_blocks(resolve_non_null(function)?, threads, lds_bytes, flags))
         }
     ),
     api!(
         hipOccupancyMaxPotentialBlockSize,
         "4.2",
+        Full,
         |blocks: Pointer<i32>, threads: Pointer<i32>, kernel: KernelKey, lds_bytes: usize, limit: i32| {
-            best_shape([blocks, threads], kernel.resolve(), lds_bytes, limit)
+            write_best_occupancy([blocks, threads], kernel.resolve(), lds_bytes, limit)
         }
     ),
     api!(
         hipModuleOccupancyMaxPotentialBlockSize,
         "4.2",
+        Full,
         |blocks: Pointer<i32>,
          threads: Pointer<i32>,
          function: FunctionHandle,
          lds_bytes: usize,
-         limit: i32| { best_shape([blocks, threads], given(function), lds_bytes, limit) }
+         limit: i32| {
+            write_best_occupancy([blocks, threads], resolve_non_null(function), lds_bytes, limit)
+        }
     ),
     api!(
         hipModuleOccupancyMaxPotentialBlockSizeWithFlags,
         "4.2",
+        Full,
         |blocks: Pointer<i32>,
          threads: Pointer<i32>,
          function: FunctionHandle,
@@ -96,35 +141,36 @@ pub const ENTRIES: &[Entry] = &[
          limit: i32,
          flags: u32| {
             check_flags(flags)?;
-            best_shape([blocks, threads], given(function), lds_bytes, limit)
+            write_best_occupancy([blocks, threads], resolve_non_null(function), lds_bytes, limit)
         }
     ),
     api!(
         hipOccupancyAvailableDynamicSMemPerBlock,
         "7.2",
+        Full,
         |bytes: Pointer<usize>, kernel: KernelKey, blocks: i32, threads: i32| {
             let function = kernel.resolve()?;
-            let most = resident_blocks(function.clone(), threads, 0, 0)?;
+            let max_blocks = resident_blocks(function.clone(), threads, 0, hipOccupancyDefault)?;
             ensure!(
-                (1..=most).contains(&blocks),
+                (1..=max_blocks).contains(&blocks),
                 InvalidValue,
-                "from 1 to {most} such blocks fit a multiprocessor"
+                "from 1 to {max_blocks} such blocks fit a multiprocessor"
             );
             bytes.write(function.available_dynamic_lds_bytes(blocks as u32) as usize)
         }
     ),
 ];
 
-fn attributes_of(function: &Function) -> Attributes {
-    let (kernel, (major, minor)) =
-        (function.kernel(), compute_capability(function.module().object().target()));
-    Attributes {
+fn attributes_of(function: &Function) -> FunctionAttributes {
+    let kernel = function.kernel();
+    let (major, minor) = compute_capability(function.module().object().target());
+    FunctionAttributes {
         binary_version: major * 10 + minor,
         cache_mode_ca: 0,
         const_size_bytes: 0,
         local_size_bytes: kernel.descriptor.scratch_bytes_per_lane() as usize,
-        max_dynamic_shared_size_bytes: function.most_dynamic_lds_bytes() as i32,
-        max_threads_per_block: function.most_threads() as i32,
+        max_dynamic_shared_size_bytes: function.max_dynamic_lds_bytes() as i32,
+        max_threads_per_block: function.max_threads() as i32,
         num_regs: kernel.vector_registers as i32,
         preferred_shmem_carveout: 0,
         ptx_version: major * 10 + minor,
@@ -132,29 +178,27 @@ fn attributes_of(function: &Function) -> Attributes {
     }
 }
 
-fn one_attribute(all: Attributes, attribute: u32) -> Result<i32> {
-    let in_order = [
-        all.max_threads_per_block,
-        all.shared_size_bytes as i32,
-        all.const_size_bytes as i32,
-        all.local_size_bytes as i32,
-        all.num_regs,
-        all.ptx_version,
-        all.binary_version,
-        all.cache_mode_ca,
-        all.max_dynamic_shared_size_bytes,
-        all.preferred_shmem_carveout,
-    ];
-    let value = in_order.get(attribute as usize).copied();
-    value.ok_or_else(|| error!(InvalidValue, "{attribute} is not a hipFunction_attribute"))
+fn one_attribute(all: FunctionAttributes, attribute: u32) -> Result<i32> {
+    Ok(match attribute {
+        HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => all.max_threads_per_block,
+        HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => all.shared_size_bytes as i32,
+        HIP_FUNC_ATTRIBUTE_CONST_SIZE_BYTES => all.const_size_bytes as i32,
+        HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES => all.local_size_bytes as i32,
+        HIP_FUNC_ATTRIBUTE_NUM_REGS => all.num_regs,
+        HIP_FUNC_ATTRIBUTE_PTX_VERSION => all.ptx_version,
+        HIP_FUNC_ATTRIBUTE_BINARY_VERSION => all.binary_version,
+        HIP_FUNC_ATTRIBUTE_CACHE_MODE_CA => all.cache_mode_ca,
+        HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => all.max_dynamic_shared_size_bytes,
+        HIP_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => all.preferred_shmem_carveout,
+        _ => return Err(error!(InvalidValue, "{attribute} is not a hipFunction_attribute")),
+    })
 }
 
 fn check_attribute(function: &Function, attribute: u32, value: i32) -> Result<()> {
-    const DYNAMIC_SHARED_BYTES: u32 = 8;
-    const SHARED_CARVEOUT: u32 = 9;
     let range = match attribute {
-        DYNAMIC_SHARED_BYTES => 0..=function.most_dynamic_lds_bytes() as i32,
-        SHARED_CARVEOUT => -1..=100,
+        hipFuncAttributeMaxDynamicSharedMemorySize => 0..=function.max_dynamic_lds_bytes() as i32,
+        // A percentage, or -1 for the default.
+        hipFuncAttributePreferredSharedMemoryCarveout => -1..=100,
         _ => return Err(error!(InvalidValue, "{attribute} is not a hipFuncAttribute")),
     };
     ensure!(
@@ -167,13 +211,17 @@ fn check_attribute(function: &Function, attribute: u32, value: i32) -> Result<()
     Ok(())
 }
 
-fn given(function: FunctionHandle) -> Result<Function> {
+fn resolve_non_null(function: FunctionHandle) -> Result<Function> {
     ensure!(function.0 != 0, InvalidValue, "the function is null");
     function.resolve()
 }
 
 fn check_flags(flags: u32) -> Result<()> {
-    ensure!(flags <= 1, InvalidValue, "{flags} is not an occupancy flag");
+    ensure!(
+        matches!(flags, hipOccupancyDefault | hipOccupancyDisableCachingOverride),
+        InvalidValue,
+        "{flags} is not an occupancy flag"
+    );
     Ok(())
 }
 
@@ -183,8 +231,8 @@ fn resident_blocks(function: Function, threads: i32, lds_bytes: usize, flags: u3
     Ok(function.resident_blocks(threads as u32, lds_bytes as u64) as i32)
 }
 
-/// A limit of 0 or less is none.
-fn best_shape(
+/// Writes the grid size and the block size. A limit of 0 or less means no limit.
+fn write_best_occupancy(
     results: [Pointer<i32>; 2],
     function: Result<Function>,
     lds_bytes: usize,

@@ -1,48 +1,44 @@
 //! Launching a kernel on one stream.
 
-use std::cell::RefCell;
-use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use coxa_runtime::{
     Command, Context, Cooperation, Error, ErrorCode, Function, Launch, Result, Shape, Stream,
 };
 use coxa_runtime::{capture, ensure, error};
-use smallvec::SmallVec;
 
 use crate::Entry;
+use crate::Support::{Full, Note};
 use crate::api::arguments::Arguments;
 use crate::api::event::EventHandle;
 use crate::api::graph::kernel_nodes;
 use crate::api::module::{FunctionHandle, KernelKey};
 use crate::api::stream::StreamHandle;
-use crate::caller::{Address, Pointer, read_bytes};
-use crate::types::Dim3;
+use crate::caller::{Address, Pointer};
+use crate::types::{self, Dim3};
 
 c_structs! {
-    /// HIP 7's `hipLaunchConfig_t`.
-    struct RuntimeConfig = "" {
-        blocks: Dim3,
-        block: Dim3,
-        lds_bytes: usize,
+    struct RuntimeConfig = "hipLaunchConfig_t" {
+        blocks: Dim3 = "gridDim",
+        block: Dim3 = "blockDim",
+        lds_bytes: usize = "dynamicSmemBytes",
         stream: StreamHandle,
-        attributes: Pointer<Attribute>,
-        attribute_count: u32,
+        attributes: Pointer<LaunchAttribute> = "attrs",
+        attribute_count: u32 = "numAttrs",
     }
 
-    /// HIP 7's `HIP_LAUNCH_CONFIG`.
-    struct DriverConfig = "" {
-        blocks: Dim3,
-        block: Dim3,
-        lds_bytes: u32,
-        stream: StreamHandle,
-        attributes: Pointer<Attribute>,
-        attribute_count: u32,
+    struct DriverConfig = "HIP_LAUNCH_CONFIG" {
+        blocks: Dim3 = "gridDimX..gridDimZ",
+        block: Dim3 = "blockDimX..blockDimZ",
+        lds_bytes: u32 = "sharedMemBytes",
+        stream: StreamHandle = "hStream",
+        attributes: Pointer<LaunchAttribute> = "attrs",
+        attribute_count: u32 = "numAttrs",
     }
 
-    /// HIP 7's `hipLaunchAttribute`.
-    struct Attribute = "" {
+    struct LaunchAttribute = "hipLaunchAttribute" {
         id: u32,
+        /// A union, whose every member starts at the first word.
         value: [u64; 8],
     }
 }
@@ -50,44 +46,16 @@ c_structs! {
 /// The most blocks on each axis, as the device's properties give them.
 pub const MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65536, 65536];
 
+const IN_ORDER: &str = "`hipExtAnyOrderLaunch` is ignored; the kernel runs in its stream's order";
+const ONLY_COOPERATIVE: &str =
+    "the cooperative attribute applies; the other attributes are hints, and are ignored";
+
 pub const ENTRIES: &[Entry] = &[
-    api!(
-        __hipPushCallConfiguration,
-        "4.2",
-        |blocks: Dim3, block: Dim3, lds_bytes: usize, stream: StreamHandle| {
-            push(Configuration { blocks, block, lds_bytes, stream })
-        }
-    ),
-    api!(
-        __hipPopCallConfiguration,
-        "4.2",
-        |blocks: Pointer<Dim3>,
-         block: Pointer<Dim3>,
-         lds_bytes: Pointer<usize>,
-         stream: Pointer<StreamHandle>| {
-            let (configuration, _) = pop()?;
-            blocks.write(configuration.blocks)?;
-            block.write(configuration.block)?;
-            lds_bytes.write(configuration.lds_bytes)?;
-            stream.write(configuration.stream)
-        }
-    ),
-    api!(hipConfigureCall, "4.2", |blocks: Dim3, block: Dim3, lds_bytes: usize, stream: StreamHandle| {
-        push(Configuration { blocks, block, lds_bytes, stream })
-    }),
-    api!(hipSetupArgument, "4.2", |argument: Address, bytes: usize, offset: usize| set_up(
-        argument, bytes, offset
-    )),
-    api!(hipLaunchByPtr, "4.2", |kernel: KernelKey| {
-        let (configuration, mut packed) = pop()?;
-        packed.resize(MAX_SET_UP_BYTES, 0);
-        let arguments = Arguments::Packed(packed.as_ptr() as u64);
-        configuration.request(Callee::Kernel(kernel), arguments)?.submit()
-    }),
     api!(
         hipLaunchKernel,
         "4.2",
-        twin = "5.2",
+        Full,
+        spt = "5.2",
         |kernel: KernelKey,
          blocks: Dim3,
          block: Dim3,
@@ -97,23 +65,29 @@ pub const ENTRIES: &[Entry] = &[
             Configuration { blocks, block, lds_bytes, stream }.of_kernel(kernel, arguments)?.submit()
         }
     ),
-    api!(hipExtLaunchKernel, "4.2", |kernel: KernelKey,
-                                     blocks: Dim3,
-                                     block: Dim3,
-                                     arguments: Pointer<Address>,
-                                     lds_bytes: usize,
-                                     stream: StreamHandle,
-                                     start: EventHandle,
-                                     stop: EventHandle,
-                                     _flags: i32| {
-        Configuration { blocks, block, lds_bytes, stream }
-            .of_kernel(kernel, arguments)?
-            .submit_between(start, stop)
-    }),
+    api!(
+        hipExtLaunchKernel,
+        "4.2",
+        Note(IN_ORDER),
+        |kernel: KernelKey,
+         blocks: Dim3,
+         block: Dim3,
+         arguments: Pointer<Address>,
+         lds_bytes: usize,
+         stream: StreamHandle,
+         start: EventHandle,
+         stop: EventHandle,
+         _flags: i32| {
+            Configuration { blocks, block, lds_bytes, stream }
+                .of_kernel(kernel, arguments)?
+                .submit_between(start, stop)
+        }
+    ),
     api!(
         hipLaunchCooperativeKernel,
         "4.2",
-        twin = "5.2",
+        Full,
+        spt = "5.2",
         |kernel: KernelKey,
          blocks: Dim3,
          block: Dim3,
@@ -124,41 +98,56 @@ pub const ENTRIES: &[Entry] = &[
             configuration.of_kernel(kernel, arguments)?.cooperative(true).submit()
         }
     ),
-    api!(hipLaunchKernelExC, "6.5", |config: Pointer<RuntimeConfig>,
-                                     kernel: KernelKey,
-                                     arguments: Pointer<Address>| {
-        let RuntimeConfig { blocks, block, lds_bytes, stream, attributes, attribute_count } =
-            config.read()?;
-        let request = Configuration { blocks, block, lds_bytes, stream }.of_kernel(kernel, arguments)?;
-        request.cooperative(asks_cooperation(attributes, attribute_count)?).submit()
-    }),
-    api!(hipDrvLaunchKernelEx, "6.5", |config: Pointer<DriverConfig>,
-                                       function: FunctionHandle,
-                                       arguments: Pointer<Address>,
-                                       extra: Pointer<u64>| {
-        let DriverConfig { blocks, block, lds_bytes, stream, attributes, attribute_count } = config.read()?;
-        let configuration = Configuration { blocks, block, lds_bytes: lds_bytes as usize, stream };
-        let request =
-            configuration.request(Callee::Function(function), Arguments::either(arguments, extra)?)?;
-        request.cooperative(asks_cooperation(attributes, attribute_count)?).submit()
-    }),
-    api!(hipModuleLaunchKernel, "4.2", |function: FunctionHandle,
-                                        x: u32,
-                                        y: u32,
-                                        z: u32,
-                                        block_x: u32,
-                                        block_y: u32,
-                                        block_z: u32,
-                                        lds_bytes: u32,
-                                        stream: StreamHandle,
-                                        arguments: Pointer<Address>,
-                                        extra: Pointer<u64>| {
-        let configuration = Configuration::new([x, y, z], [block_x, block_y, block_z], lds_bytes, stream);
-        configuration.request(Callee::Function(function), Arguments::either(arguments, extra)?)?.submit()
-    }),
+    api!(
+        hipLaunchKernelExC,
+        "6.5",
+        Note(ONLY_COOPERATIVE),
+        |config: Pointer<RuntimeConfig>, kernel: KernelKey, arguments: Pointer<Address>| {
+            let RuntimeConfig { blocks, block, lds_bytes, stream, attributes, attribute_count } =
+                config.read()?;
+            let request = Configuration { blocks, block, lds_bytes, stream }.of_kernel(kernel, arguments)?;
+            request.cooperative(asks_cooperation(attributes, attribute_count)?).submit()
+        }
+    ),
+    api!(
+        hipDrvLaunchKernelEx,
+        "6.5",
+        Note(ONLY_COOPERATIVE),
+        |config: Pointer<DriverConfig>,
+         function: FunctionHandle,
+         arguments: Pointer<Address>,
+         extra: Pointer<u64>| {
+            let DriverConfig { blocks, block, lds_bytes, stream, attributes, attribute_count } =
+                config.read()?;
+            let configuration = Configuration { blocks, block, lds_bytes: lds_bytes as usize, stream };
+            let request =
+                configuration.request(Callee::Function(function), Arguments::either(arguments, extra)?)?;
+            request.cooperative(asks_cooperation(attributes, attribute_count)?).submit()
+        }
+    ),
+    api!(
+        hipModuleLaunchKernel,
+        "4.2",
+        Full,
+        |function: FunctionHandle,
+         x: u32,
+         y: u32,
+         z: u32,
+         block_x: u32,
+         block_y: u32,
+         block_z: u32,
+         lds_bytes: u32,
+         stream: StreamHandle,
+         arguments: Pointer<Address>,
+         extra: Pointer<u64>| {
+            let configuration = Configuration::new([x, y, z], [block_x, block_y, block_z], lds_bytes, stream);
+            configuration.request(Callee::Function(function), Arguments::either(arguments, extra)?)?.submit()
+        }
+    ),
     api!(
         hipModuleLaunchCooperativeKernel,
         "5.5",
+        Full,
         |function: FunctionHandle,
          x: u32,
          y: u32,
@@ -176,50 +165,61 @@ pub const ENTRIES: &[Entry] = &[
                 .submit()
         }
     ),
-    api!(hipExtModuleLaunchKernel, "4.2", |function: FunctionHandle,
-                                           x: u32,
-                                           y: u32,
-                                           z: u32,
-                                           block_x: u32,
-                                           block_y: u32,
-                                           block_z: u32,
-                                           lds_bytes: usize,
-                                           stream: StreamHandle,
-                                           arguments: Pointer<Address>,
-                                           extra: Pointer<u64>,
-                                           start: EventHandle,
-                                           stop: EventHandle,
-                                           _flags: u32| {
-        let shape = shape_of_threads([x, y, z], [block_x, block_y, block_z], lds_bytes);
-        Request::new(Callee::Function(function), shape, Arguments::either(arguments, extra)?, stream)?
-            .submit_between(start, stop)
-    })
+    api!(
+        hipExtModuleLaunchKernel,
+        "4.2",
+        Note(IN_ORDER),
+        |function: FunctionHandle,
+         x: u32,
+         y: u32,
+         z: u32,
+         block_x: u32,
+         block_y: u32,
+         block_z: u32,
+         lds_bytes: usize,
+         stream: StreamHandle,
+         arguments: Pointer<Address>,
+         extra: Pointer<u64>,
+         start: EventHandle,
+         stop: EventHandle,
+         _flags: u32| {
+            let shape = shape_of_threads([x, y, z], [block_x, block_y, block_z], lds_bytes);
+            Request::new(Callee::Function(function), shape, Arguments::either(arguments, extra)?, stream)?
+                .submit_between(start, stop)
+        }
+    )
     .aliases(&[
         "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j",
     ]),
-    api!(hipHccModuleLaunchKernel, "4.2", |function: FunctionHandle,
-                                           x: u32,
-                                           y: u32,
-                                           z: u32,
-                                           block_x: u32,
-                                           block_y: u32,
-                                           block_z: u32,
-                                           lds_bytes: usize,
-                                           stream: StreamHandle,
-                                           arguments: Pointer<Address>,
-                                           extra: Pointer<u64>,
-                                           start: EventHandle,
-                                           stop: EventHandle| {
-        let shape = shape_of_threads([x, y, z], [block_x, block_y, block_z], lds_bytes);
-        Request::new(Callee::Function(function), shape, Arguments::either(arguments, extra)?, stream)?
-            .submit_between(start, stop)
-    })
+    api!(
+        hipHccModuleLaunchKernel,
+        "4.2",
+        Full,
+        |function: FunctionHandle,
+         x: u32,
+         y: u32,
+         z: u32,
+         block_x: u32,
+         block_y: u32,
+         block_z: u32,
+         lds_bytes: usize,
+         stream: StreamHandle,
+         arguments: Pointer<Address>,
+         extra: Pointer<u64>,
+         start: EventHandle,
+         stop: EventHandle| {
+            let shape = shape_of_threads([x, y, z], [block_x, block_y, block_z], lds_bytes);
+            Request::new(Callee::Function(function), shape, Arguments::either(arguments, extra)?, stream)?
+                .submit_between(start, stop)
+        }
+    )
     .aliases(&[
         "_Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_",
     ]),
     api!(
         _ZN8hip_impl22hipLaunchKernelGGLImplEmRK4dim3S2_jP12ihipStream_tPPv,
         "4.2",
+        Full,
         |kernel: KernelKey,
          blocks: Pointer<Dim3>,
          block: Pointer<Dim3>,
@@ -257,7 +257,7 @@ impl Configuration {
     pub fn request(self, callee: Callee, arguments: Arguments) -> Result<Request> {
         let blocks: [u32; 3] = self.blocks.into();
         if matches!(callee, Callee::Function(_)) {
-            let fits = blocks.iter().zip(MAX_BLOCKS).all(|(&count, most)| count <= most);
+            let fits = blocks.iter().zip(MAX_BLOCKS).all(|(&count, max)| count <= max);
             ensure!(fits, InvalidValue, "the grid {blocks:?} is over the device's {MAX_BLOCKS:?}");
         }
         let shape = Shape::of_blocks(blocks, self.block.into(), self.lds_bytes as u64)?;
@@ -265,7 +265,7 @@ impl Configuration {
     }
 }
 
-/// A grid that is counted in threads may be smaller than one block.
+/// For a grid that is counted in threads. If it is smaller than one block, a legal block shrinks to fit it.
 fn shape_of_threads(grid: [u32; 3], block: [u32; 3], lds_bytes: usize) -> Shape {
     let is_legal = block.iter().try_fold(1u32, |threads, &size| threads.checked_mul(size));
     let shrink = is_legal.is_some_and(|threads| threads <= Function::MAX_THREADS) && !grid.contains(&0);
@@ -287,8 +287,8 @@ impl Callee {
         }
     }
 
-    /// The module calls have no code of their own for a bad shape.
-    fn adjust(self, error: Error) -> Error {
+    /// The module calls report a bad grid or block as `hipErrorInvalidValue`.
+    fn adjust_error(self, error: Error) -> Error {
         match (self, error.code()) {
             (Self::Function(_), ErrorCode::InvalidConfiguration) => error.with_code(ErrorCode::InvalidValue),
             _ => error,
@@ -296,7 +296,7 @@ impl Callee {
     }
 }
 
-/// A launch whose stream has been found.
+/// A launch whose stream is resolved, but whose kernel and arguments are not yet.
 pub struct Request {
     callee: Callee,
     arguments: Arguments,
@@ -319,17 +319,18 @@ impl Request {
         let function = self.callee.on(self.stream.context())?;
         let write = |kernel: &_, block: &mut [u8]| self.arguments.write(kernel, block);
         let launch = Launch::new(function, self.shape, self.cooperation.clone(), write);
-        Ok(Arc::new(launch.map_err(|error| self.callee.adjust(error))?))
+        Ok(Arc::new(launch.map_err(|error| self.callee.adjust_error(error))?))
     }
 
     pub fn submit_launch(&self, launch: Arc<Launch>) -> Result<()> {
         let (Callee::Kernel(KernelKey(key)) | Callee::Function(FunctionHandle(key))) = self.callee;
-        let is_captured =
-            capture::take(&self.stream, || Ok(kernel_nodes::content(launch.clone(), KernelKey(key))))?;
+        let is_captured = capture::try_add_node(&self.stream, || {
+            Ok(kernel_nodes::content(launch.clone(), KernelKey(key)))
+        })?;
         if is_captured { Ok(()) } else { self.stream.submit(Command::Launch(launch)) }
     }
 
-    fn submit(&self) -> Result<()> {
+    pub fn submit(&self) -> Result<()> {
         self.submit_launch(self.launch()?)
     }
 
@@ -340,54 +341,33 @@ impl Request {
                 .then(|| event.resolve().map_err(|error| error.with_code(ErrorCode::InvalidValue)))
                 .transpose()
         };
-        let (start, stop, launch) = (resolve(start)?, resolve(stop)?, self.launch()?);
-        start.iter().try_for_each(|event| event.record(&self.stream))?;
+        let start = resolve(start)?;
+        let stop = resolve(stop)?;
+        let launch = self.launch()?;
+        if let Some(start) = start {
+            start.record(&self.stream)?;
+        }
         self.submit_launch(launch)?;
-        stop.iter().try_for_each(|event| event.record(&self.stream))
+        stop.map_or(Ok(()), |stop| stop.record(&self.stream))
     }
 }
 
-fn asks_cooperation(attributes: Pointer<Attribute>, count: u32) -> Result<bool> {
-    const COOPERATIVE: u32 = 2;
+fn asks_cooperation(attributes: Pointer<LaunchAttribute>, count: u32) -> Result<bool> {
+    /// An unused element of the list. CUDA names this number, and HIP does not.
+    const UNUSED: u32 = 0;
     let mut is_cooperative = false;
-    for Attribute { id, value } in attributes.read_list(count as usize)? {
-        // The rest are hints about caches and scheduling.
-        ensure!(matches!(id, 0..=3 | 8..=10), InvalidValue, "{id} is not a hipLaunchAttributeID");
-        is_cooperative |= id == COOPERATIVE && value[0] as u32 != 0;
+    for LaunchAttribute { id, value } in attributes.read_list(count as usize)? {
+        match id {
+            types::hipLaunchAttributeCooperative => is_cooperative |= value[0] as u32 != 0,
+            // These are hints about caches and scheduling.
+            UNUSED
+            | types::hipLaunchAttributeAccessPolicyWindow
+            | types::hipLaunchAttributeSynchronizationPolicy
+            | types::hipLaunchAttributePriority
+            | types::hipLaunchAttributeMemSyncDomainMap
+            | types::hipLaunchAttributeMemSyncDomain => {}
+            _ => return Err(error!(InvalidValue, "{id} is not a hipLaunchAttributeID")),
+        }
     }
     Ok(is_cooperative)
-}
-
-/// The size of the block that `hipSetupArgument` fills.
-const MAX_SET_UP_BYTES: usize = 64 << 10;
-
-type Pending = (Configuration, Vec<u8>);
-
-thread_local! {
-    /// A stack, since working out an argument may launch another kernel. It is never dropped, so that exit
-    /// handlers can launch.
-    static PENDING: RefCell<ManuallyDrop<SmallVec<[Pending; 2]>>> = RefCell::default();
-}
-
-fn push(configuration: Configuration) -> Result<()> {
-    PENDING.with_borrow_mut(|pending| pending.push((configuration, Vec::new())));
-    Ok(())
-}
-
-fn pop() -> Result<Pending> {
-    PENDING.with_borrow_mut(|pending| pending.pop()).ok_or_else(unconfigured)
-}
-
-fn set_up(argument: Address, bytes: usize, offset: usize) -> Result<()> {
-    let end = offset.checked_add(bytes).filter(|&end| end <= MAX_SET_UP_BYTES);
-    let end = end.ok_or_else(|| error!(InvalidValue, "arguments take at most {MAX_SET_UP_BYTES} bytes"))?;
-    PENDING.with_borrow_mut(|pending| {
-        let (_, packed) = pending.last_mut().ok_or_else(unconfigured)?;
-        packed.resize(packed.len().max(end), 0);
-        read_bytes(argument, &mut packed[offset..end])
-    })
-}
-
-fn unconfigured() -> Error {
-    error!(MissingConfiguration, "no launch was configured; call a kernel with <<<grid, block>>>")
 }

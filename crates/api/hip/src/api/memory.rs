@@ -1,76 +1,120 @@
 //! Allocating, registering and freeing linear memory.
 
+use coxa_host::caller::AccessMode;
 use coxa_runtime::{Allocation, ErrorCode, MemoryKind, Result, capture, ensure, error, memory};
 
 use crate::Entry;
-use crate::caller::{self, Access, Address, Pointer};
+use crate::Support::Full;
+use crate::caller::{self, Address, Pointer};
 use crate::thread::{contexts, current_context};
-use crate::types::{PitchedPointer, Volume};
+use crate::types::{Extent3D, PitchedPointer, hipMemAttachGlobal, hipMemAttachHost};
+
+c_numbers! {
+    u32 {
+        hipDeviceMallocDefault = 0,
+        hipDeviceMallocFinegrained = 1,
+        hipMallocSignalMemory = 2,
+        hipDeviceMallocUncached = 3,
+        hipDeviceMallocContiguous = 4,
+    }
+    u32 {
+        hipHostMallocDefault = 0x0,
+        hipHostMallocPortable = 0x1,
+        hipHostMallocMapped = 0x2,
+        hipHostMallocWriteCombined = 0x4,
+        hipHostMallocUncached = 0x1000_0000,
+        hipHostMallocNumaUser = 0x2000_0000,
+        hipHostMallocCoherent = 0x4000_0000,
+        hipHostMallocNonCoherent = 0x8000_0000,
+    }
+    u32 {
+        hipHostRegisterPortable = 0x1,
+        hipHostRegisterMapped = 0x2,
+        hipHostRegisterIoMemory = 0x4,
+        hipExtHostRegisterCoarseGrained = 0x8,
+    }
+}
 
 pub const PITCH_ALIGNMENT: usize = 256;
 
 pub const ENTRIES: &[Entry] = &[
-    api!(hipMalloc, "4.2", |pointer: Pointer<Address>, bytes: usize| allocate(
+    api!(hipMalloc, "4.2", Full, |pointer: Pointer<Address>, bytes: usize| allocate(
         pointer,
         MemoryKind::Device,
         bytes,
-        0
+        hipDeviceMallocDefault
     )),
-    api!(hipExtMallocWithFlags, "4.2", |pointer: Pointer<Address>, bytes: usize, flags: u32| {
-        const SIGNAL: u32 = 2;
-        ensure!(flags <= 4, InvalidValue, "{flags} is not a kind of device memory");
-        ensure!(flags != SIGNAL || bytes == 8, InvalidValue, "signal memory is 8 bytes");
-        allocate(pointer, if flags == SIGNAL { MemoryKind::Pinned } else { MemoryKind::Device }, bytes, flags)
+    api!(hipExtMallocWithFlags, "4.2", Full, |pointer: Pointer<Address>, bytes: usize, flags: u32| {
+        let kind = match flags {
+            hipDeviceMallocDefault
+            | hipDeviceMallocFinegrained
+            | hipDeviceMallocUncached
+            | hipDeviceMallocContiguous => MemoryKind::Device,
+            hipMallocSignalMemory => {
+                ensure!(bytes == size_of::<u64>(), InvalidValue, "signal memory is 8 bytes");
+                MemoryKind::Pinned
+            }
+            _ => return Err(error!(InvalidValue, "{flags} is not a kind of device memory")),
+        };
+        allocate(pointer, kind, bytes, flags)
     }),
-    api!(hipHostMalloc, "4.2", |pointer: Pointer<Address>, bytes: usize, flags: u32| pin(
+    api!(hipHostMalloc, "4.2", Full, |pointer: Pointer<Address>, bytes: usize, flags: u32| allocate_pinned(
         pointer, bytes, flags
     )),
-    api!(hipHostAlloc, "4.2", |pointer: Pointer<Address>, bytes: usize, flags: u32| pin(
+    api!(hipHostAlloc, "4.2", Full, |pointer: Pointer<Address>, bytes: usize, flags: u32| allocate_pinned(
         pointer, bytes, flags
     )),
-    api!(hipMallocHost, "4.2", |pointer: Pointer<Address>, bytes: usize| pin(pointer, bytes, 0)),
-    api!(hipMemAllocHost, "4.2", |pointer: Pointer<Address>, bytes: usize| pin(pointer, bytes, 0)),
-    api!(hipMallocManaged, "4.2", |pointer: Pointer<Address>, bytes: usize, flags: u32| {
+    api!(hipMallocHost, "4.2", Full, |pointer: Pointer<Address>, bytes: usize| allocate_pinned(
+        pointer,
+        bytes,
+        hipHostMallocDefault
+    )),
+    api!(hipMemAllocHost, "4.2", Full, |pointer: Pointer<Address>, bytes: usize| allocate_pinned(
+        pointer,
+        bytes,
+        hipHostMallocDefault
+    )),
+    api!(hipMallocManaged, "4.2", Full, |pointer: Pointer<Address>, bytes: usize, flags: u32| {
         ensure!(bytes > 0, InvalidValue, "the size is 0");
         ensure!(
-            matches!(flags, 1 | 2),
+            matches!(flags, hipMemAttachGlobal | hipMemAttachHost),
             InvalidValue,
             "the flags must be hipMemAttachGlobal or hipMemAttachHost"
         );
         allocate(pointer, MemoryKind::Managed, bytes, 0)
     }),
-    api!(hipMallocPitch, "4.2", |pointer: Pointer<Address>,
-                                 pitch: Pointer<usize>,
-                                 width: usize,
-                                 height: usize| {
-        allocate_pitched(pointer, pitch, Volume { width, height, depth: 1 })
+    api!(hipMallocPitch, "4.2", Full, |pointer: Pointer<Address>,
+                                       pitch: Pointer<usize>,
+                                       width: usize,
+                                       height: usize| {
+        allocate_pitched(pointer, pitch, Extent3D { width, height, depth: 1 })
     }),
-    api!(hipMemAllocPitch, "4.2", |pointer: Pointer<Address>,
-                                   pitch: Pointer<usize>,
-                                   width: usize,
-                                   height: usize,
-                                   element_bytes: u32| {
+    api!(hipMemAllocPitch, "4.2", Full, |pointer: Pointer<Address>,
+                                         pitch: Pointer<usize>,
+                                         width: usize,
+                                         height: usize,
+                                         element_bytes: u32| {
         ensure!(width > 0 && height > 0, InvalidValue, "the width or the height is 0");
         ensure!(matches!(element_bytes, 4 | 8 | 16), InvalidValue, "an element is 4, 8 or 16 bytes");
-        allocate_pitched(pointer, pitch, Volume { width, height, depth: 1 })
+        allocate_pitched(pointer, pitch, Extent3D { width, height, depth: 1 })
     }),
-    api!(hipMalloc3D, "4.2", |pitched: Pointer<PitchedPointer>, extent: Volume| {
+    api!(hipMalloc3D, "4.2", Full, |pitched: Pointer<PitchedPointer>, extent: Extent3D| {
         pitched.write_with(|| {
             let (pitch, bytes) = pitched_size(extent)?;
-            let ptr = take(MemoryKind::Device, bytes, 0)?;
+            let ptr = allocate_address(MemoryKind::Device, bytes, hipDeviceMallocDefault)?;
             Ok(PitchedPointer { ptr, pitch, xsize: extent.width, ysize: extent.height })
         })
     }),
-    api!(hipFree, "4.2", |pointer: Address| free(pointer)),
-    api!(hipHostFree, "4.2", |pointer: Address| free(pointer)),
-    api!(hipFreeHost, "4.2", |pointer: Address| free(pointer)),
-    api!(hipHostRegister, "4.2", |pointer: Address, bytes: usize, flags: u32| register(
+    api!(hipFree, "4.2", Full, |pointer: Address| free(pointer)),
+    api!(hipHostFree, "4.2", Full, |pointer: Address| free(pointer)),
+    api!(hipFreeHost, "4.2", Full, |pointer: Address| free(pointer)),
+    api!(hipHostRegister, "4.2", Full, |pointer: Address, bytes: usize, flags: u32| register(
         pointer,
         bytes as u64,
         flags
     )),
-    api!(hipHostUnregister, "4.2", |pointer: Address| unregister(pointer)),
-    api!(hipMemGetInfo, "4.2", |free: Pointer<usize>, total: Pointer<usize>| {
+    api!(hipHostUnregister, "4.2", Full, |pointer: Address| unregister(pointer)),
+    api!(hipMemGetInfo, "4.2", Full, |free: Pointer<usize>, total: Pointer<usize>| {
         let usage = current_context()?.device().memory_use()?;
         free.write_unless_null(usage.free_bytes as usize)?;
         total.write_unless_null(usage.total_bytes as usize)
@@ -79,19 +123,24 @@ pub const ENTRIES: &[Entry] = &[
 
 fn allocate(result: Pointer<Address>, kind: MemoryKind, bytes: usize, flags: u32) -> Result<()> {
     result.write(0)?;
-    result.write(take(kind, bytes, flags)?)
+    result.write(allocate_address(kind, bytes, flags)?)
 }
 
-/// No bytes give a null pointer.
-fn take(kind: MemoryKind, bytes: usize, flags: u32) -> Result<Address> {
+/// A size of 0 gives a null pointer.
+fn allocate_address(kind: MemoryKind, bytes: usize, flags: u32) -> Result<Address> {
     let context = current_context()?;
-    capture::check_unsafe_call()?;
+    capture::on_unsafe_call()?;
     if bytes == 0 { Ok(0) } else { Ok(memory::allocate(context, kind, bytes as u64, flags)?.address) }
 }
 
-fn pin(result: Pointer<Address>, bytes: usize, flags: u32) -> Result<()> {
-    const BOTH_COHERENCIES: u32 = 0xc000_0000;
-    const KNOWN: u32 = 0xf000_0007;
+fn allocate_pinned(result: Pointer<Address>, bytes: usize, flags: u32) -> Result<()> {
+    const BOTH_COHERENCIES: u32 = hipHostMallocCoherent | hipHostMallocNonCoherent;
+    const KNOWN: u32 = hipHostMallocPortable
+        | hipHostMallocMapped
+        | hipHostMallocWriteCombined
+        | hipHostMallocUncached
+        | hipHostMallocNumaUser
+        | BOTH_COHERENCIES;
     ensure!(flags & !KNOWN == 0, InvalidValue, "{:#x} is not a flag of pinned memory", flags & !KNOWN);
     ensure!(
         flags & BOTH_COHERENCIES != BOTH_COHERENCIES,
@@ -102,23 +151,23 @@ fn pin(result: Pointer<Address>, bytes: usize, flags: u32) -> Result<()> {
 }
 
 /// The pitch, and the bytes in all.
-fn pitched_size(Volume { width, height, depth }: Volume) -> Result<(usize, usize)> {
+fn pitched_size(Extent3D { width, height, depth }: Extent3D) -> Result<(usize, usize)> {
     let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT);
     let pitch = pitch.ok_or_else(|| error!(InvalidValue, "a width of {width} bytes overflows"))?;
     Ok((pitch, pitch.saturating_mul(height).saturating_mul(depth)))
 }
 
-fn allocate_pitched(pointer: Pointer<Address>, pitch: Pointer<usize>, extent: Volume) -> Result<()> {
+fn allocate_pitched(pointer: Pointer<Address>, pitch: Pointer<usize>, extent: Extent3D) -> Result<()> {
     pitch.check_writable()?;
     let (row_pitch, bytes) = pitched_size(extent)?;
-    allocate(pointer, MemoryKind::Device, bytes, 0)?;
+    allocate(pointer, MemoryKind::Device, bytes, hipDeviceMallocDefault)?;
     pitch.write(row_pitch)
 }
 
 fn free(address: Address) -> Result<()> {
     // `hipFree(0)` is the usual way to start the runtime.
     current_context()?;
-    capture::check_unsafe_call()?;
+    capture::on_unsafe_call()?;
     if address == 0 {
         return Ok(());
     }
@@ -130,18 +179,22 @@ fn free(address: Address) -> Result<()> {
 }
 
 fn register(address: Address, bytes: u64, flags: u32) -> Result<()> {
+    const KNOWN: u32 = hipHostRegisterPortable
+        | hipHostRegisterMapped
+        | hipHostRegisterIoMemory
+        | hipExtHostRegisterCoarseGrained;
     let context = current_context()?;
-    capture::check_unsafe_call()?;
+    capture::on_unsafe_call()?;
     ensure!(bytes > 0, InvalidValue, "the size is 0");
-    ensure!(flags <= 0xf, InvalidValue, "{flags:#x} holds a flag that hipHostRegister does not have");
-    caller::probe(address, bytes, Access::Read)?;
+    ensure!(flags & !KNOWN == 0, InvalidValue, "{flags:#x} holds a flag that hipHostRegister does not have");
+    caller::probe(address, bytes, AccessMode::Read)?;
     memory::register(Allocation { flags, ..Allocation::new(context, MemoryKind::Registered, address, bytes) })
         .map(drop)
 }
 
 fn unregister(address: Address) -> Result<()> {
     current_context()?;
-    capture::check_unsafe_call()?;
+    capture::on_unsafe_call()?;
     ensure!(address != 0, InvalidValue, "the pointer is null");
     let allocation = memory::find(address).filter(|allocation| allocation.kind == MemoryKind::Registered);
     let allocation =

@@ -4,23 +4,25 @@ pub mod arguments;
 pub mod array;
 mod context;
 pub mod copy;
-pub mod copy_box;
-pub mod copy_forms;
+pub mod copy_parameters;
+pub mod copy_strided;
 mod device;
+mod device_attributes;
 mod errors;
 pub mod event;
 pub mod fill;
 mod function;
 mod graph;
-mod interop;
 mod ipc;
 pub mod launch;
-mod launch_many;
+mod launch_multi_device;
+mod launch_stack;
 mod managed;
 mod memory;
 pub mod module;
 mod pointer;
 mod pool;
+mod pool_sharing;
 mod properties;
 mod property_layouts;
 mod registration;
@@ -29,6 +31,7 @@ mod rtc_link;
 pub mod stream;
 pub mod stream_values;
 mod tools;
+mod unsupported;
 mod virtual_memory;
 
 use crate::Entry;
@@ -37,8 +40,9 @@ const FAMILIES: &[&[Entry]] = &[
     array::ENTRIES,
     context::ENTRIES,
     copy::ENTRIES,
-    copy_box::ENTRIES,
+    copy_strided::ENTRIES,
     device::ENTRIES,
+    device_attributes::ENTRIES,
     errors::ENTRIES,
     event::ENTRIES,
     fill::ENTRIES,
@@ -55,18 +59,20 @@ const FAMILIES: &[&[Entry]] = &[
     graph::transfer_nodes::ENTRIES,
     graph::transfer_nodes::SETTERS,
     graph::user_object::ENTRIES,
-    interop::EXTERNAL,
-    interop::GRAPHICS,
-    interop::SURFACES,
-    interop::TEXTURES,
+    unsupported::EXTERNAL,
+    unsupported::GRAPHICS,
+    unsupported::SURFACES,
+    unsupported::TEXTURES,
     ipc::ENTRIES,
     launch::ENTRIES,
-    launch_many::ENTRIES,
+    launch_multi_device::ENTRIES,
+    launch_stack::ENTRIES,
     managed::ENTRIES,
     memory::ENTRIES,
     module::ENTRIES,
     pointer::ENTRIES,
     pool::ENTRIES,
+    pool_sharing::ENTRIES,
     properties::ENTRIES,
     registration::ENTRIES,
     rtc::ENTRIES,
@@ -78,7 +84,8 @@ const FAMILIES: &[&[Entry]] = &[
 ];
 
 const COUNT: usize = {
-    let (mut count, mut family) = (0, 0);
+    let mut count = 0;
+    let mut family = 0;
     while family < FAMILIES.len() {
         count += FAMILIES[family].len();
         family += 1;
@@ -86,11 +93,12 @@ const COUNT: usize = {
     count
 };
 
-/// Every entry point. This is the library's one export, which the thin libraries jump through.
+/// Every entry point. This is the library's one export, which the stub libraries jump through.
 #[unsafe(export_name = "coxa_hip_entries")]
 pub static ENTRIES: [Entry; COUNT] = {
     let mut all = [FAMILIES[0][0]; COUNT];
-    let (mut filled, mut family) = (0, 0);
+    let mut filled = 0;
+    let mut family = 0;
     while family < FAMILIES.len() {
         let rest = all.split_at_mut(filled).1;
         rest.split_at_mut(FAMILIES[family].len()).0.copy_from_slice(FAMILIES[family]);

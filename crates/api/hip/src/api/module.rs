@@ -1,4 +1,4 @@
-//! Modules, which are loaded on one device, and libraries, which follow their kernels to any.
+//! Modules, which belong to one device, and libraries, which are loaded on each device that runs their kernels.
 
 use std::ffi::{CString, OsString};
 use std::fs::File;
@@ -11,7 +11,8 @@ use coxa_object::Bundle;
 use coxa_runtime::{Context, ErrorCode, Function, Handles, Lock, Result, capture, ensure, error};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::binary::{Binary, KernelName, KernelReference, Source, borrow_bundle, copy_code_for};
+use crate::Support::{Full, Note};
+use crate::binary::{Binary, BinarySource, KernelName, KernelReference, borrow_bundle, copy_code_for};
 use crate::caller::{Address, Pointer, Text};
 use crate::thread::current_context;
 use crate::{Entry, registry};
@@ -23,7 +24,7 @@ handle_type!(
     FunctionHandle
 );
 handle_type!(
-    /// The address that stands for a `__global__` function on the host.
+    /// The address of a `__global__` function's host stub, which identifies the kernel.
     KernelKey
 );
 
@@ -33,7 +34,7 @@ static LIBRARIES: Handles<Arc<Binary>> =
 static FUNCTIONS: Handles<Arc<KernelReference>> =
     Handles::new("function", ErrorCode::InvalidHandle, ErrorCode::InvalidHandle);
 
-/// What has been given out for each binary, by its address.
+/// The handles that have been given out for each binary, by the binary's address.
 static ISSUED: Lock<FxHashMap<usize, Issued>> = Lock::new(FxHashMap::with_hasher(FxBuildHasher));
 
 #[derive(Default)]
@@ -45,87 +46,90 @@ struct Issued {
 const NO_OPTIONS: &str = "the options are ignored, as by AMD's runtime";
 
 pub const ENTRIES: &[Entry] = &[
-    api!(hipModuleLoad, "4.2", |module: Pointer<ModuleHandle>, path: Text| load(module, || read_file(path))),
-    api!(hipModuleLoadData, "4.2", |module: Pointer<ModuleHandle>, image: Address| load(module, || {
-        read_image(image)
-    })),
-    api!(hipModuleLoadFatBinary, "7.1", |module: Pointer<ModuleHandle>, image: Address| {
+    api!(hipModuleLoad, "4.2", Full, |module: Pointer<ModuleHandle>, path: Text| load(module, || read_file(
+        path
+    ))),
+    api!(hipModuleLoadData, "4.2", Full, |module: Pointer<ModuleHandle>, image: Address| load(
+        module,
+        || { read_image(image) }
+    )),
+    api!(hipModuleLoadFatBinary, "7.1", Full, |module: Pointer<ModuleHandle>, image: Address| {
         load(module, || read_image(image))
     }),
-    api!(hipModuleLoadDataEx, "4.2", |module: Pointer<ModuleHandle>,
-                                      image: Address,
-                                      _count: u32,
-                                      _options: Address,
-                                      _values: Address| {
-        load(module, || read_image(image))
-    })
-    .note(NO_OPTIONS),
-    api!(hipModuleUnload, "4.2", |module: ModuleHandle| {
-        capture::check_unsafe_call()?;
+    api!(
+        hipModuleLoadDataEx,
+        "4.2",
+        Note(NO_OPTIONS),
+        |module: Pointer<ModuleHandle>, image: Address, _count: u32, _options: Address, _values: Address| {
+            load(module, || read_image(image))
+        }
+    ),
+    api!(hipModuleUnload, "4.2", Full, |module: ModuleHandle| {
+        capture::on_unsafe_call()?;
         unload(&MODULES.remove(module.0)?)
     }),
-    api!(hipModuleGetFunction, "4.2", |function: Pointer<FunctionHandle>,
-                                       module: ModuleHandle,
-                                       name: Text| {
+    api!(hipModuleGetFunction, "4.2", Full, |function: Pointer<FunctionHandle>,
+                                             module: ModuleHandle,
+                                             name: Text| {
         let name = name.name()?;
         function.write_with(|| named_function(&MODULES.get(module.0)?, &name))
     }),
-    api!(hipModuleGetFunctionCount, "7.1", |count: Pointer<u32>, module: ModuleHandle| {
+    api!(hipModuleGetFunctionCount, "7.1", Full, |count: Pointer<u32>, module: ModuleHandle| {
         count.write(kernel_names(&*MODULES.get(module.0)?)?.len() as u32)
     }),
-    api!(hipModuleGetGlobal, "4.2", |address: Pointer<Address>,
-                                     bytes: Pointer<usize>,
-                                     module: ModuleHandle,
-                                     name: Text| {
+    api!(hipModuleGetGlobal, "4.2", Full, |address: Pointer<Address>,
+                                           bytes: Pointer<usize>,
+                                           module: ModuleHandle,
+                                           name: Text| {
         ensure!(!address.is_null() || !bytes.is_null(), InvalidValue, "both results are null");
-        let (name, binary) = (name.name()?, MODULES.get(module.0)?);
-        let (start, size) = binary.variable(usual_context(&binary)?, &name)?;
+        let name = name.name()?;
+        let binary = MODULES.get(module.0)?;
+        let (start, size) = binary.variable(default_context(&binary)?, &name)?;
         address.write_unless_null(start)?;
         bytes.write_unless_null(size as usize)
     }),
-    api!(hipGetFuncBySymbol, "6.2", |function: Pointer<FunctionHandle>, kernel: KernelKey| {
+    api!(hipGetFuncBySymbol, "6.2", Full, |function: Pointer<FunctionHandle>, kernel: KernelKey| {
         let kernel = kernel.reference()?;
         function.write_with(|| named_function(&kernel.binary, &kernel.name().name()?))
     }),
-    api!(hipLibraryLoadData, "7.2", |library: Pointer<LibraryHandle>, image: Address| {
+    api!(hipLibraryLoadData, "7.2", Note(NO_OPTIONS), |library: Pointer<LibraryHandle>, image: Address| {
         load_library(library, || read_image(image))
-    })
-    .note(NO_OPTIONS),
-    api!(hipLibraryLoadFromFile, "7.2", |library: Pointer<LibraryHandle>, path: Text| {
+    }),
+    api!(hipLibraryLoadFromFile, "7.2", Note(NO_OPTIONS), |library: Pointer<LibraryHandle>, path: Text| {
         load_library(library, || read_file(path))
-    })
-    .note(NO_OPTIONS),
-    api!(hipLibraryUnload, "7.2", |library: LibraryHandle| unload(&LIBRARIES.remove(library.0)?)),
-    api!(hipLibraryGetKernel, "7.2", |kernel: Pointer<FunctionHandle>,
-                                      library: LibraryHandle,
-                                      name: Text| {
+    }),
+    api!(hipLibraryUnload, "7.2", Full, |library: LibraryHandle| unload(&LIBRARIES.remove(library.0)?)),
+    api!(hipLibraryGetKernel, "7.2", Full, |kernel: Pointer<FunctionHandle>,
+                                            library: LibraryHandle,
+                                            name: Text| {
         kernel.write_with(|| named_function(&LIBRARIES.get(library.0)?, &name.name()?))
     }),
-    api!(hipLibraryGetKernelCount, "7.2", |count: Pointer<u32>, library: LibraryHandle| {
+    api!(hipLibraryGetKernelCount, "7.2", Full, |count: Pointer<u32>, library: LibraryHandle| {
         count.write(kernel_names(&*LIBRARIES.get(library.0)?)?.len() as u32)
     }),
     api!(
         hipLibraryEnumerateKernels,
         "7.2",
-        |kernels: Pointer<FunctionHandle>, room: u32, library: LibraryHandle| {
+        Full,
+        |kernels: Pointer<FunctionHandle>, capacity: u32, library: LibraryHandle| {
             let binary = LIBRARIES.get(library.0)?;
-            let names = kernel_names(&binary)?.into_iter().take(room as usize);
+            let names = kernel_names(&binary)?.into_iter().take(capacity as usize);
             kernels.write_list(&names.map(|name| named_function(&binary, &name)).collect::<Result<Vec<_>>>()?)
         }
     ),
-    api!(hipKernelGetLibrary, "7.2", |library: Pointer<LibraryHandle>, kernel: FunctionHandle| {
+    api!(hipKernelGetLibrary, "7.2", Full, |library: Pointer<LibraryHandle>, kernel: FunctionHandle| {
         let key = key_of(&FUNCTIONS.get(kernel.0)?.binary);
         let found = ISSUED.lock().get(&key).and_then(|issued| issued.library);
         library.write(found.ok_or_else(|| error!(InvalidHandle, "the kernel is not from a library"))?)
     }),
-    api!(hipKernelGetName, "7.2", |name: Pointer<Text>, kernel: FunctionHandle| {
+    api!(hipKernelGetName, "7.2", Full, |name: Pointer<Text>, kernel: FunctionHandle| {
         name.write(FUNCTIONS.get(kernel.0)?.name())
     }),
-    value_api!(hipKernelNameRef, "4.2", Text, Text(0), |function: FunctionHandle| {
+    value_api!(hipKernelNameRef, "4.2", Full, Text, Text(0), |function: FunctionHandle| {
         coxa_platform::check_not_forked()?;
         Ok(FUNCTIONS.get(function.0)?.name())
     }),
-    value_api!(hipKernelNameRefByPtr, "4.2", Text, Text(0), |kernel: KernelKey, _stream: Address| {
+    value_api!(hipKernelNameRefByPtr, "4.2", Full, Text, Text(0), |kernel: KernelKey, _stream: Address| {
         coxa_platform::check_not_forked()?;
         Ok(kernel.reference()?.name())
     }),
@@ -146,12 +150,12 @@ impl FunctionHandle {
 
     /// On its module's device, or else the current one.
     pub fn resolve(self) -> Result<Function> {
-        self.on(usual_context(&FUNCTIONS.get(self.0)?.binary)?)
+        self.on(default_context(&FUNCTIONS.get(self.0)?.binary)?)
     }
 }
 
 impl KernelKey {
-    /// A function's handle serves as well, as `hipKernel_t` does in HIP 7.
+    /// A function's handle is accepted too, since HIP 7 lets programs pass a `hipKernel_t` here.
     pub fn reference(self) -> Result<Arc<KernelReference>> {
         registry::find_kernel(self.0).or_else(|| FUNCTIONS.find(self.0)).ok_or_else(|| {
             error!(InvalidDeviceFunction, "{:#x} is not a __global__ function of any loaded program", self.0)
@@ -164,11 +168,11 @@ impl KernelKey {
 
     pub fn resolve(self) -> Result<Function> {
         let kernel = self.reference()?;
-        kernel.on(usual_context(&kernel.binary)?)
+        kernel.on(default_context(&kernel.binary)?)
     }
 }
 
-fn usual_context(binary: &Binary) -> Result<&'static Context> {
+fn default_context(binary: &Binary) -> Result<&'static Context> {
     binary.home().map_or_else(current_context, Ok)
 }
 
@@ -196,7 +200,7 @@ fn read_image(image: Address) -> Result<Bundle> {
 }
 
 fn load_binary(home: Option<&'static Context>, bundle: Bundle) -> Result<Arc<Binary>> {
-    let binary = Binary::new(Source::Copied(bundle), home);
+    let binary = Binary::new(BinarySource::Copied(bundle), home);
     match binary.module(current_context()?) {
         Ok(_) => Ok(Arc::new(binary)),
         Err(error) => binary.unload().and(Err(error)),
@@ -210,7 +214,8 @@ fn load(result: Pointer<ModuleHandle>, read: impl FnOnce() -> Result<Bundle>) ->
 fn load_library(result: Pointer<LibraryHandle>, read: impl FnOnce() -> Result<Bundle>) -> Result<()> {
     result.write_with(|| {
         let binary = load_binary(None, read()?)?;
-        let (key, handle) = (key_of(&binary), LibraryHandle(LIBRARIES.insert(binary)));
+        let key = key_of(&binary);
+        let handle = LibraryHandle(LIBRARIES.insert(binary));
         ISSUED.lock().entry(key).or_default().library = Some(handle);
         Ok(handle)
     })
@@ -224,7 +229,7 @@ pub fn unload(binary: &Arc<Binary>) -> Result<()> {
 
 fn kernel_names(binary: &Binary) -> Result<Vec<String>> {
     Ok(binary
-        .module(usual_context(binary)?)?
+        .module(default_context(binary)?)?
         .functions()
         .map(|function| function.kernel().name.clone())
         .collect())
@@ -232,7 +237,7 @@ fn kernel_names(binary: &Binary) -> Result<Vec<String>> {
 
 /// The same name always gives the same handle.
 fn named_function(binary: &Arc<Binary>, name: &str) -> Result<FunctionHandle> {
-    binary.module(usual_context(binary)?)?.function(name)?;
+    binary.module(default_context(binary)?)?.function(name)?;
     let mut issued = ISSUED.lock();
     let handle =
         issued.entry(key_of(binary)).or_default().functions.entry(name.to_owned()).or_insert_with(|| {

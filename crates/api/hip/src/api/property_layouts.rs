@@ -3,6 +3,10 @@
 use crate::caller::Address;
 
 c_structs! {
+    struct Uuid = "hipUUID" {
+        bytes: [u8; 16],
+    }
+
     struct DeviceProperties = "hipDeviceProp_tR0600" {
         name: [u8; 256],
         uuid: [u8; 16],
@@ -113,8 +117,8 @@ c_structs! {
         asic_revision: i32,
     }
 
-    /// The layout before HIP 6, which the plain names of the calls keep in every version.
-    struct OldProperties = "5:hipDeviceProp_t" {
+    /// The layout before HIP 6, which the calls without `R0600` in their names use in every version.
+    struct Hip5DeviceProperties = "hipDeviceProp_t" in [5] {
         name: [u8; 256],
         total_global_mem: usize,
         shared_mem_per_block: usize,
@@ -173,7 +177,7 @@ c_structs! {
     }
 }
 
-impl OldProperties {
+impl Hip5DeviceProperties {
     pub fn new(new: &DeviceProperties, gcn_arch: i32) -> Self {
         macro_rules! with_same {
             ($($field:ident)*) => { Self { gcn_arch, $($field: new.$field,)* } };

@@ -3,6 +3,7 @@
 use coxa_platform::is_forked;
 use coxa_runtime::Result;
 
+use crate::Support::{Full, Note};
 use crate::api::module;
 use crate::caller::{Address, Pointer, Text};
 use crate::{Entry, registry};
@@ -10,41 +11,50 @@ use crate::{Entry, registry};
 const NO_TEXTURES: &str = "accepted, so that the program loads; using it is refused";
 
 pub const ENTRIES: &[Entry] = &[
-    value_api!(__hipRegisterFatBinary, "4.2", u64, 0, |wrapper: Address| {
+    value_api!(__hipRegisterFatBinary, "4.2", Full, u64, 0, |wrapper: Address| {
         Ok(if is_forked() { 0 } else { registry::add_binary(wrapper) })
     }),
-    value_api!(__hipUnregisterFatBinary, "4.2", (), (), |binary: u64| {
+    value_api!(__hipUnregisterFatBinary, "4.2", Full, (), (), |binary: u64| {
         unless_forked(|| module::unload(&registry::remove_binary(binary)?))
     }),
     value_api!(
         __hipRegisterFunction,
         "4.2",
+        Full,
         (),
         (),
         |binary: u64, key: Address, _stub: Address, name: Text| {
             unless_forked(|| registry::add_kernel(binary, key, name))
         }
     ),
-    value_api!(__hipRegisterVar, "4.2", (), (), |binary: u64, key: Address, _shadow: Address, name: Text| {
-        unless_forked(|| registry::add_variable(binary, key, name))
-    }),
+    value_api!(
+        __hipRegisterVar,
+        "4.2",
+        Full,
+        (),
+        (),
+        |binary: u64, key: Address, _shadow: Address, name: Text| {
+            unless_forked(|| registry::add_variable(binary, key, name))
+        }
+    ),
     value_api!(
         __hipRegisterManagedVar,
         "4.2",
+        Full,
         (),
         (),
         |binary: u64,
          slot: Pointer<Address>,
-         first_value: Address,
+         initial_value: Address,
          name: Text,
          bytes: usize,
          alignment: u32| {
-            slot.write_with(|| registry::allocate_managed_variable(first_value, bytes, alignment))?;
+            slot.write_with(|| registry::allocate_managed_variable(initial_value, bytes, alignment))?;
             unless_forked(|| registry::add_managed_variable(binary, slot, name, bytes as u64))
         }
     ),
-    value_api!(__hipRegisterSurface, "4.2", (), (), || Ok(())).note(NO_TEXTURES),
-    value_api!(__hipRegisterTexture, "4.2", (), (), || Ok(())).note(NO_TEXTURES),
+    value_api!(__hipRegisterSurface, "4.2", Note(NO_TEXTURES), (), (), || Ok(())),
+    value_api!(__hipRegisterTexture, "4.2", Note(NO_TEXTURES), (), (), || Ok(())),
 ];
 
 /// A forked child runs its parent's exit handlers, and may load libraries that it never calls.

@@ -1,7 +1,7 @@
 //! The run-time compiler. Its calls return a `hiprtcResult`, and leave the runtime's last error alone.
 
 use std::cell::Cell;
-use std::ffi::{CStr, CString, OsString};
+use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::Arc;
 
@@ -9,7 +9,9 @@ use coxa_isa::Target;
 use coxa_rtc::{Compiled, Header, RtcError};
 use coxa_runtime::{Error, ErrorCode, Handles, Lock, Result, error, preferred_target};
 
+use crate::Support::Full;
 use crate::caller::{Pointer, Text};
+use crate::entry::Variant;
 use crate::thread::current_context;
 use crate::{Entry, call};
 
@@ -17,77 +19,85 @@ const MAX_SOURCE_BYTES: usize = 1 << 30;
 /// What AMD's library reports in every release.
 const VERSION: (i32, i32) = (9, 0);
 
-/// By number. `HIPRTC_ERROR_LINKING` is 100.
-const STATUS_NAMES: [&CStr; 12] = [
-    c"HIPRTC_SUCCESS",
-    c"HIPRTC_ERROR_OUT_OF_MEMORY",
-    c"HIPRTC_ERROR_PROGRAM_CREATION_FAILURE",
-    c"HIPRTC_ERROR_INVALID_INPUT",
-    c"HIPRTC_ERROR_INVALID_PROGRAM",
-    c"HIPRTC_ERROR_INVALID_OPTION",
-    c"HIPRTC_ERROR_COMPILATION",
-    c"HIPRTC_ERROR_BUILTIN_OPERATION_FAILURE",
-    c"HIPRTC_ERROR_NO_NAME_EXPRESSIONS_AFTER_COMPILATION",
-    c"HIPRTC_ERROR_NO_LOWERED_NAMES_BEFORE_COMPILATION",
-    c"HIPRTC_ERROR_NAME_EXPRESSION_NOT_VALID",
-    c"HIPRTC_ERROR_INTERNAL_ERROR",
-];
+/// Declares the values of `hiprtcResult`, and the function that names them.
+macro_rules! statuses {
+    ($($name:ident = $value:literal,)+) => {
+        c_numbers! { i32 { $($name = $value,)+ } }
 
-#[derive(Clone, Copy)]
-pub enum Status {
-    OutOfMemory = 1,
-    InvalidInput = 3,
-    InvalidProgram = 4,
-    InvalidOption = 5,
-    Compilation = 6,
-    NoNameExpressionsAfterCompilation = 8,
-    NoLoweredNamesBeforeCompilation = 9,
-    NameExpressionNotValid = 10,
-    Internal = 11,
-    Linking = 100,
+        fn status_name(status: i32) -> Text {
+            let name = match status {
+                $($name => concat!(stringify!($name), "\0"),)+
+                _ => "Invalid HIPRTC error code\0",
+            };
+            Text(name.as_ptr() as u64)
+        }
+    };
 }
 
-/// What hiprtc returns, and the diagnosis with the code that `hipLink*` returns for the same cause.
-pub struct Failure(pub Status, pub Error);
+statuses! {
+    HIPRTC_SUCCESS = 0,
+    HIPRTC_ERROR_OUT_OF_MEMORY = 1,
+    HIPRTC_ERROR_PROGRAM_CREATION_FAILURE = 2,
+    HIPRTC_ERROR_INVALID_INPUT = 3,
+    HIPRTC_ERROR_INVALID_PROGRAM = 4,
+    HIPRTC_ERROR_INVALID_OPTION = 5,
+    HIPRTC_ERROR_COMPILATION = 6,
+    HIPRTC_ERROR_BUILTIN_OPERATION_FAILURE = 7,
+    HIPRTC_ERROR_NO_NAME_EXPRESSIONS_AFTER_COMPILATION = 8,
+    HIPRTC_ERROR_NO_LOWERED_NAMES_BEFORE_COMPILATION = 9,
+    HIPRTC_ERROR_NAME_EXPRESSION_NOT_VALID = 10,
+    HIPRTC_ERROR_INTERNAL_ERROR = 11,
+    HIPRTC_ERROR_LINKING = 100,
+}
 
-pub type Outcome<T = ()> = Result<T, Failure>;
+/// A `hiprtcResult`.
+type Status = i32;
 
-impl From<Error> for Failure {
+/// The status that a hiprtc call returns, and the diagnosis, whose code a `hipLink*` call returns instead.
+pub struct RtcFailure(pub Status, pub Error);
+
+pub type RtcResult<T = ()> = Result<T, RtcFailure>;
+
+impl From<Error> for RtcFailure {
     fn from(error: Error) -> Self {
         Self(
-            if error.code() == ErrorCode::OutOfMemory { Status::OutOfMemory } else { Status::InvalidInput },
+            if error.code() == ErrorCode::OutOfMemory {
+                HIPRTC_ERROR_OUT_OF_MEMORY
+            } else {
+                HIPRTC_ERROR_INVALID_INPUT
+            },
             error,
         )
     }
 }
 
-impl Failure {
+impl RtcFailure {
     fn new(status: Status, reason: &str) -> Self {
         Self(status, error!(InvalidValue, "{reason}"))
     }
 
-    /// `refusal` is the status for a tool that is missing or refuses its input.
+    /// For a failure of clang or lld. `refusal` is the status if the tool is missing or refuses its input.
     pub fn of_tool(cause: &RtcError, refusal: Status) -> Self {
         let (status, code) = match cause {
-            RtcError::InvalidInput(_) => (Status::InvalidInput, ErrorCode::InvalidValue),
-            RtcError::InvalidOption(_) => (Status::InvalidOption, ErrorCode::InvalidValue),
+            RtcError::InvalidInput(_) => (HIPRTC_ERROR_INVALID_INPUT, ErrorCode::InvalidValue),
+            RtcError::InvalidOption(_) => (HIPRTC_ERROR_INVALID_OPTION, ErrorCode::InvalidValue),
             RtcError::MissingToolchain(_) => (refusal, ErrorCode::NotSupported),
             RtcError::Rejected(_) => (refusal, ErrorCode::InvalidImage),
-            RtcError::System(_) => (Status::Internal, ErrorCode::OperatingSystem),
+            RtcError::System(_) => (HIPRTC_ERROR_INTERNAL_ERROR, ErrorCode::OperatingSystem),
         };
         Self(status, Error::new(code, format_args!("{}", cause.to_string().trim_end())))
     }
 }
 
-/// As `api!`, for a body that gives an [`Outcome`].
+/// As `api!`, for a body that gives an [`RtcResult`].
 macro_rules! rtc_api {
-    ($name:ident, $version:literal, |$($argument:ident: $type:ty),*| $body:expr) => {{
-        extern "C" fn function<const COLUMN: u8>($($argument: $type),*) -> i32 {
+    ($name:ident, $version:literal, $support:expr, |$($argument:ident: $type:ty),*| $body:expr) => {{
+        extern "C" fn function<const VARIANT: u8>($($argument: $type),*) -> i32 {
             let describe = || $crate::call::describe(&[$((stringify!($argument), &$argument)),*]);
-            $crate::api::rtc::with_status(stringify!($name), COLUMN, &describe, &|| $body)
+            $crate::api::rtc::with_status(stringify!($name), $crate::entry::Variant(VARIANT), &describe, &|| $body)
         }
         let parameters = parameters!($($argument: $type),*);
-        let entry = $crate::Entry::new(stringify!($name), $version, parameters, columns!(function, 0));
+        let entry = $crate::Entry::new(stringify!($name), $version, $support, parameters, functions!(function, 0));
         $crate::Entry { returns_error: false, ..entry }
     }};
 }
@@ -95,16 +105,19 @@ pub(super) use rtc_api;
 
 pub fn with_status(
     name: &'static str,
-    column: u8,
+    variant: Variant,
     describe: &dyn Fn() -> String,
-    body: &dyn Fn() -> Outcome,
+    body: &dyn Fn() -> RtcResult,
 ) -> i32 {
-    let status = Cell::new(Status::Internal);
-    let noted = || {
+    let status = Cell::new(HIPRTC_ERROR_INTERNAL_ERROR);
+    let keep_status = || {
         coxa_host::keep_fault_signals();
-        body().inspect_err(|failure| status.set(failure.0)).map_err(|failure| failure.1)
+        body().map_err(|RtcFailure(failed, error)| {
+            status.set(failed);
+            error
+        })
     };
-    call::with_value(name, column, describe, &noted).map_or(status.get() as i32, |()| 0)
+    call::with_value(name, variant, describe, &keep_status).map_or(status.get(), |()| HIPRTC_SUCCESS)
 }
 
 handle_type!(ProgramHandle);
@@ -123,49 +136,64 @@ struct Program {
 }
 
 pub const ENTRIES: &[Entry] = &[
-    value_api!(hiprtcGetErrorString, "4.2", Text, Text(0), |status: i32| Ok(status_name(status))),
-    rtc_api!(hiprtcVersion, "4.2", |major: Pointer<i32>, minor: Pointer<i32>| {
+    value_api!(hiprtcGetErrorString, "4.2", Full, Text, Text(0), |status: i32| Ok(status_name(status))),
+    rtc_api!(hiprtcVersion, "4.2", Full, |major: Pointer<i32>, minor: Pointer<i32>| {
         minor.check_writable()?;
         Ok(major.write(VERSION.0).and_then(|()| minor.write(VERSION.1))?)
     }),
-    rtc_api!(hiprtcCreateProgram, "4.2", |program: Pointer<ProgramHandle>,
-                                          source: Text,
-                                          name: Text,
-                                          count: i32,
-                                          headers: Pointer<Text>,
-                                          names: Pointer<Text>| {
-        program.check_writable().map_err(invalid_program)?;
-        Ok(program.write(create(source, name, read_headers(count, headers, names)?)?)?)
-    }),
-    rtc_api!(hiprtcDestroyProgram, "4.2", |program: Pointer<ProgramHandle>| {
+    rtc_api!(
+        hiprtcCreateProgram,
+        "4.2",
+        Full,
+        |program: Pointer<ProgramHandle>,
+         source: Text,
+         name: Text,
+         count: i32,
+         headers: Pointer<Text>,
+         names: Pointer<Text>| {
+            program.check_writable().map_err(invalid_program)?;
+            Ok(program.write(create(source, name, read_headers(count, headers, names)?)?)?)
+        }
+    ),
+    rtc_api!(hiprtcDestroyProgram, "4.2", Full, |program: Pointer<ProgramHandle>| {
         PROGRAMS.remove(program.read()?.0).map(drop).map_err(invalid_program)
     }),
-    rtc_api!(hiprtcAddNameExpression, "4.2", |program: ProgramHandle, expression: Text| {
+    rtc_api!(hiprtcAddNameExpression, "4.2", Full, |program: ProgramHandle, expression: Text| {
         program.with(|program| program.add_name_expression(expression.name()?))
     }),
-    rtc_api!(hiprtcCompileProgram, "4.2", |program: ProgramHandle, count: i32, options: Pointer<Text>| {
-        program.with(|program| program.compile(&read_options(options, length(count)?)?))
-    }),
-    rtc_api!(hiprtcGetLoweredName, "4.2", |program: ProgramHandle, expression: Text, name: Pointer<Text>| {
-        program.with(|program| Ok(name.write(program.lowered_name(&expression.name()?)?)?))
-    }),
-    rtc_api!(hiprtcGetProgramLogSize, "4.2", |program: ProgramHandle, bytes: Pointer<usize>| {
+    rtc_api!(
+        hiprtcCompileProgram,
+        "4.2",
+        Full,
+        |program: ProgramHandle, count: i32, options: Pointer<Text>| {
+            program.with(|program| program.compile(&read_options(options, length(count)?)?))
+        }
+    ),
+    rtc_api!(
+        hiprtcGetLoweredName,
+        "4.2",
+        Full,
+        |program: ProgramHandle, expression: Text, name: Pointer<Text>| {
+            program.with(|program| Ok(name.write(program.lowered_name(&expression.name()?)?)?))
+        }
+    ),
+    rtc_api!(hiprtcGetProgramLogSize, "4.2", Full, |program: ProgramHandle, bytes: Pointer<usize>| {
         program.with(|program| Ok(bytes.write(program.log.len())?))
     }),
-    rtc_api!(hiprtcGetProgramLog, "4.2", |program: ProgramHandle, log: Pointer<u8>| {
+    rtc_api!(hiprtcGetProgramLog, "4.2", Full, |program: ProgramHandle, log: Pointer<u8>| {
         program.with(|program| Ok(log.write_list(&program.log)?))
     }),
-    rtc_api!(hiprtcGetCodeSize, "4.2", |program: ProgramHandle, bytes: Pointer<usize>| {
-        program.with(|program| Ok(bytes.write(program.output(Form::Code)?.len())?))
+    rtc_api!(hiprtcGetCodeSize, "4.2", Full, |program: ProgramHandle, bytes: Pointer<usize>| {
+        program.with(|program| Ok(bytes.write(program.output(OutputKind::Code)?.len())?))
     }),
-    rtc_api!(hiprtcGetCode, "4.2", |program: ProgramHandle, code: Pointer<u8>| {
-        program.with(|program| Ok(code.write_list(program.output(Form::Code)?)?))
+    rtc_api!(hiprtcGetCode, "4.2", Full, |program: ProgramHandle, code: Pointer<u8>| {
+        program.with(|program| Ok(code.write_list(program.output(OutputKind::Code)?)?))
     }),
-    rtc_api!(hiprtcGetBitcodeSize, "5.3", |program: ProgramHandle, bytes: Pointer<usize>| {
-        program.with(|program| Ok(bytes.write(program.output(Form::Bitcode)?.len())?))
+    rtc_api!(hiprtcGetBitcodeSize, "5.3", Full, |program: ProgramHandle, bytes: Pointer<usize>| {
+        program.with(|program| Ok(bytes.write(program.output(OutputKind::Bitcode)?.len())?))
     }),
-    rtc_api!(hiprtcGetBitcode, "5.3", |program: ProgramHandle, bitcode: Pointer<u8>| {
-        program.with(|program| Ok(bitcode.write_list(program.output(Form::Bitcode)?)?))
+    rtc_api!(hiprtcGetBitcode, "5.3", Full, |program: ProgramHandle, bitcode: Pointer<u8>| {
+        program.with(|program| Ok(bitcode.write_list(program.output(OutputKind::Bitcode)?)?))
     }),
 ];
 
@@ -177,22 +205,22 @@ fn create(source: Text, name: Text, headers: Vec<Header>) -> Result<ProgramHandl
     Ok(ProgramHandle(PROGRAMS.insert(Arc::new(Lock::new(Program { input, ..Program::default() })))))
 }
 
-enum Form {
+enum OutputKind {
     Code,
     Bitcode,
 }
 
 impl ProgramHandle {
-    fn with(self, action: impl FnOnce(&mut Program) -> Outcome) -> Outcome {
+    fn with(self, action: impl FnOnce(&mut Program) -> RtcResult) -> RtcResult {
         action(&mut PROGRAMS.get(self.0).map_err(invalid_program)?.lock())
     }
 }
 
 impl Program {
-    fn add_name_expression(&mut self, expression: String) -> Outcome {
+    fn add_name_expression(&mut self, expression: String) -> RtcResult {
         if self.compiled.is_some() {
-            return Err(Failure::new(
-                Status::NoNameExpressionsAfterCompilation,
+            return Err(RtcFailure::new(
+                HIPRTC_ERROR_NO_NAME_EXPRESSIONS_AFTER_COMPILATION,
                 "the program is compiled already",
             ));
         }
@@ -200,25 +228,26 @@ impl Program {
         Ok(())
     }
 
-    fn compile(&mut self, options: &[OsString]) -> Outcome {
+    fn compile(&mut self, options: &[OsString]) -> RtcResult {
         let result = self.input.compile(options, device_target);
         let log = result.as_ref().map_or_else(RtcError::to_string, |compiled| compiled.log.clone());
         self.log = if log.is_empty() { Vec::new() } else { (log + "\0").into() };
         self.compiled = None;
         self.compiled =
-            Some(result.map_err(|cause| match Failure::of_tool(&cause, Status::Compilation) {
-                // Tuners compile sources that may be wrong, and callers print the log themselves.
-                Failure(status, error) if matches!(cause, RtcError::Rejected(_)) => {
-                    Failure(status, error.quiet())
+            Some(result.map_err(|cause| match RtcFailure::of_tool(&cause, HIPRTC_ERROR_COMPILATION) {
+                // Autotuners compile sources that may be wrong, and callers print the log themselves.
+                RtcFailure(status, error) if matches!(cause, RtcError::Rejected(_)) => {
+                    RtcFailure(status, error.quiet())
                 }
                 failure => failure,
             })?);
         Ok(())
     }
 
-    fn lowered_name(&mut self, expression: &str) -> Outcome<Text> {
-        let not_compiled =
-            || Failure::new(Status::NoLoweredNamesBeforeCompilation, "the program is not compiled");
+    fn lowered_name(&mut self, expression: &str) -> RtcResult<Text> {
+        let not_compiled = || {
+            RtcFailure::new(HIPRTC_ERROR_NO_LOWERED_NAMES_BEFORE_COMPILATION, "the program is not compiled")
+        };
         let names = &self.compiled.as_ref().ok_or_else(not_compiled)?.lowered_names;
         let same = |added: &String| added.trim_start_matches('&') == expression.trim_start_matches('&');
         let found = self
@@ -228,8 +257,8 @@ impl Program {
             .position(same)
             .and_then(|index| CString::new(&*names[index]).ok());
         let name = found.ok_or_else(|| {
-            Failure::new(
-                Status::NameExpressionNotValid,
+            RtcFailure::new(
+                HIPRTC_ERROR_NAME_EXPRESSION_NOT_VALID,
                 "that expression was not given to hiprtcAddNameExpression",
             )
         })?;
@@ -240,20 +269,20 @@ impl Program {
         Ok(Text(self.lowered_names[index].as_ptr() as u64))
     }
 
-    fn output(&self, form: Form) -> Outcome<&[u8]> {
-        let reason = match (&self.compiled, form) {
+    fn output(&self, kind: OutputKind) -> RtcResult<&[u8]> {
+        let reason = match (&self.compiled, kind) {
             (None, _) => "the program has not been compiled successfully",
-            (Some(compiled), Form::Code) if compiled.is_bitcode() => {
+            (Some(compiled), OutputKind::Code) if compiled.is_bitcode() => {
                 "-fgpu-rdc gave bitcode; use hiprtcGetBitcode"
             }
-            (Some(compiled), Form::Bitcode) if !compiled.is_bitcode() => "only -fgpu-rdc gives bitcode",
+            (Some(compiled), OutputKind::Bitcode) if !compiled.is_bitcode() => "only -fgpu-rdc gives bitcode",
             (Some(compiled), _) => return Ok(&compiled.output),
         };
-        Err(Failure::new(Status::InvalidProgram, reason))
+        Err(RtcFailure::new(HIPRTC_ERROR_INVALID_PROGRAM, reason))
     }
 }
 
-/// Compiling needs no device, so with none it is for the default target.
+/// The current device's target. Compiling needs no device, so with none this is the default target.
 pub fn device_target() -> Target {
     current_context().map_or_else(|_| preferred_target(&[]), |context| context.properties().target)
 }
@@ -274,12 +303,6 @@ fn length(count: i32) -> Result<usize> {
     count.try_into().map_err(|_| error!(InvalidValue, "the count {count} is negative"))
 }
 
-fn invalid_program(error: Error) -> Failure {
-    Failure(Status::InvalidProgram, error)
-}
-
-fn status_name(status: i32) -> Text {
-    let other =
-        if status == Status::Linking as i32 { c"HIPRTC_ERROR_LINKING" } else { c"Invalid HIPRTC error code" };
-    Text(STATUS_NAMES.get(status as usize).unwrap_or(&other).as_ptr() as u64)
+fn invalid_program(error: Error) -> RtcFailure {
+    RtcFailure(HIPRTC_ERROR_INVALID_PROGRAM, error)
 }

@@ -4,20 +4,31 @@ use std::fs::File;
 use std::os::fd::{AsFd, IntoRawFd};
 use std::sync::Arc;
 
+use bytemuck::Zeroable;
 use coxa_runtime::virtual_memory::{self, Physical};
 use coxa_runtime::{Context, ErrorCode, Handles, Lock, Result, ensure, shared_file};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::api::pool::check_sharing;
-use crate::caller::{Address, Plain, Pointer};
+use crate::Support::{Full, Note};
+use crate::caller::{Address, Pointer};
 use crate::thread::current_context;
-use crate::types::{AccessRequest, MemoryLocation, PINNED, access_number, wants_export};
-use crate::{Entry, Major, call};
+use crate::types::{
+    AccessRequest, MemoryLocation, access_flags, hipMemAllocationTypePinned, hipMemHandleTypeNone,
+    hipMemHandleTypePosixFileDescriptor, wants_export,
+};
+use crate::{AbiVersion, Entry, call};
 
 handle_type!(MemoryHandle);
 
+c_numbers! {
+    u32 {
+        hipMemAllocationGranularityMinimum = 0,
+        hipMemAllocationGranularityRecommended = 1,
+    }
+}
+
 c_structs! {
-    struct Properties = "hipMemAllocationProp" {
+    struct AllocationProperties = "hipMemAllocationProp" in [6, 7] {
         r#type: u32,
         requested_handle_type: u32,
         location: MemoryLocation,
@@ -25,7 +36,7 @@ c_structs! {
         alloc_flags: u32,
     }
 
-    struct OldProperties = "5:hipMemAllocationProp" {
+    struct Hip5AllocationProperties = "hipMemAllocationProp" in [5] {
         compression_type: u8,
         location: MemoryLocation,
         requested_handle_type: u32,
@@ -45,73 +56,87 @@ pub const ENTRIES: &[Entry] = &[
     api!(
         hipMemGetAllocationGranularity,
         "5.1",
-        |bytes: Pointer<usize>, properties: Pointer<Properties>, option: u32| {
-            ensure!(option <= 1, InvalidValue, "{option} is not a hipMemAllocationGranularity_flags");
+        Full,
+        |bytes: Pointer<usize>, properties: Pointer<AllocationProperties>, option: u32| {
+            ensure!(
+                matches!(option, hipMemAllocationGranularityMinimum | hipMemAllocationGranularityRecommended),
+                InvalidValue,
+                "{option} is not a hipMemAllocationGranularity_flags"
+            );
             bytes.write(read_properties(properties)?.0.device().mapper()?.granularity() as usize)
         }
     ),
-    api!(hipMemAddressReserve, "5.1", |pointer: Pointer<Address>,
-                                       bytes: usize,
-                                       alignment: usize,
-                                       _hint: Address,
-                                       flags: u64| {
-        check_no_flags(flags)?;
-        pointer.write_with(|| virtual_memory::reserve(current_context()?, bytes as u64, alignment as u64))
-    }),
-    api!(hipMemAddressFree, "5.1", |pointer: Address, bytes: usize| virtual_memory::unreserve(
+    api!(
+        hipMemAddressReserve,
+        "5.1",
+        Note("the address that is asked for is ignored"),
+        |pointer: Pointer<Address>, bytes: usize, alignment: usize, _hint: Address, flags: u64| {
+            check_no_flags(flags)?;
+            pointer.write_with(|| virtual_memory::reserve(current_context()?, bytes as u64, alignment as u64))
+        }
+    ),
+    api!(hipMemAddressFree, "5.1", Full, |pointer: Address, bytes: usize| virtual_memory::unreserve(
         pointer,
         bytes as u64
     )),
-    api!(hipMemCreate, "5.1", |handle: Pointer<MemoryHandle>,
-                               bytes: usize,
-                               properties: Pointer<Properties>,
-                               flags: u64| {
+    api!(hipMemCreate, "5.1", Full, |handle: Pointer<MemoryHandle>,
+                                     bytes: usize,
+                                     properties: Pointer<AllocationProperties>,
+                                     flags: u64| {
         check_no_flags(flags)?;
         let (context, handle_type) = read_properties(properties)?;
         handle.write_with(|| Ok(retain(Physical::create(context, bytes as u64, wants_export(handle_type)?)?)))
     }),
-    api!(hipMemRetainAllocationHandle, "5.1", |handle: Pointer<MemoryHandle>, pointer: Address| {
+    api!(hipMemRetainAllocationHandle, "5.1", Full, |handle: Pointer<MemoryHandle>, pointer: Address| {
         handle.write_with(|| Physical::at(pointer).map(retain))
     }),
-    api!(hipMemRelease, "5.1", |handle: MemoryHandle| release(handle)),
+    api!(hipMemRelease, "5.1", Full, |handle: MemoryHandle| release(handle)),
     api!(
         hipMemGetAllocationPropertiesFromHandle,
         "5.1",
-        |properties: Pointer<Properties>, handle: MemoryHandle| {
+        Full,
+        |properties: Pointer<AllocationProperties>, handle: MemoryHandle| {
             let physical = MEMORY.get(handle.0)?;
-            let (location, requested_handle_type) =
-                (MemoryLocation::of(physical.context), physical.is_exportable.into());
-            if call::major() == Major::Hip5 {
-                properties.cast().write(OldProperties {
-                    r#type: PINNED,
+            let location = MemoryLocation::of(physical.context);
+            let requested_handle_type = if physical.is_exportable {
+                hipMemHandleTypePosixFileDescriptor
+            } else {
+                hipMemHandleTypeNone
+            };
+            if call::abi_version() == AbiVersion::Hip5 {
+                properties.cast().write(Hip5AllocationProperties {
+                    r#type: hipMemAllocationTypePinned,
                     requested_handle_type,
                     location,
-                    ..Plain::zeroed()
+                    ..Zeroable::zeroed()
                 })
             } else {
-                properties.write(Properties {
-                    r#type: PINNED,
+                properties.write(AllocationProperties {
+                    r#type: hipMemAllocationTypePinned,
                     requested_handle_type,
                     location,
-                    ..Plain::zeroed()
+                    ..Zeroable::zeroed()
                 })
             }
         }
     ),
-    api!(hipMemMap, "5.1", |pointer: Address,
-                            bytes: usize,
-                            offset: usize,
-                            handle: MemoryHandle,
-                            flags: u64| {
+    api!(hipMemMap, "5.1", Full, |pointer: Address,
+                                  bytes: usize,
+                                  offset: usize,
+                                  handle: MemoryHandle,
+                                  flags: u64| {
         check_no_flags(flags)?;
         ensure!(offset == 0, InvalidValue, "the offset must be 0");
         MEMORY.get(handle.0)?.map(pointer, bytes as u64)
     }),
-    api!(hipMemUnmap, "5.1", |pointer: Address, bytes: usize| virtual_memory::unmap(pointer, bytes as u64)),
-    api!(hipMemSetAccess, "5.1", |pointer: Address,
-                                  bytes: usize,
-                                  requests: Pointer<AccessRequest>,
-                                  count: usize| {
+    api!(hipMemUnmap, "5.1", Full, |pointer: Address, bytes: usize| virtual_memory::unmap(
+        pointer,
+        bytes as u64
+    )),
+    api!(hipMemSetAccess, "5.1", Full, |pointer: Address,
+                                        bytes: usize,
+                                        requests: Pointer<AccessRequest>,
+                                        count: usize| {
         ensure!(count > 0, InvalidValue, "the list is empty");
         let changes: Result<Vec<_>> = requests.read_list(count)?.iter().map(AccessRequest::resolve).collect();
         let mut changes = changes.map_err(|error| error.with_code(ErrorCode::InvalidValue))?.into_iter();
@@ -119,23 +144,30 @@ pub const ENTRIES: &[Entry] = &[
             virtual_memory::set_access(pointer, bytes as u64, context, access)
         })
     }),
-    api!(hipMemGetAccess, "5.1", |flags: Pointer<u64>,
-                                  location: Pointer<MemoryLocation>,
-                                  pointer: Address| {
+    api!(hipMemGetAccess, "5.1", Full, |flags: Pointer<u64>,
+                                        location: Pointer<MemoryLocation>,
+                                        pointer: Address| {
         flags.write(
-            access_number(virtual_memory::access(pointer, location.read()?.for_allocation(PINNED)?)?).into(),
+            access_flags(virtual_memory::access(
+                pointer,
+                location.read()?.for_allocation(hipMemAllocationTypePinned)?,
+            )?)
+            .into(),
         )
     }),
-    api!(hipMemExportToShareableHandle, "5.1", |descriptor: Pointer<i32>,
-                                                handle: MemoryHandle,
-                                                kind: u32,
-                                                flags: u64| {
-        check_no_flags(flags).and(check_sharing(kind, 0))?;
-        descriptor.write_with(|| Ok(MEMORY.get(handle.0)?.export()?.into_raw_fd()))
-    }),
+    api!(
+        hipMemExportToShareableHandle,
+        "5.1",
+        Full,
+        |descriptor: Pointer<i32>, handle: MemoryHandle, kind: u32, flags: u64| {
+            check_no_flags(flags).and(check_sharing(kind, 0))?;
+            descriptor.write_with(|| Ok(MEMORY.get(handle.0)?.export()?.into_raw_fd()))
+        }
+    ),
     api!(
         hipMemImportFromShareableHandle,
         "5.1",
+        Full,
         |handle: Pointer<MemoryHandle>, descriptor: Address, kind: u32| {
             check_sharing(kind, 0)?;
             handle.write_with(|| {
@@ -150,21 +182,30 @@ fn check_no_flags(flags: u64) -> Result<()> {
     Ok(())
 }
 
+pub fn check_sharing(kind: u32, flags: u32) -> Result<()> {
+    ensure!(
+        kind == hipMemHandleTypePosixFileDescriptor,
+        InvalidValue,
+        "the type must be hipMemHandleTypePosixFileDescriptor"
+    );
+    check_no_flags(flags.into())
+}
+
 /// The device, and the type of handle that is asked for.
-fn read_properties(pointer: Pointer<Properties>) -> Result<(&'static Context, u32)> {
-    let (location, kind, handle_type) = if call::major() == Major::Hip5 {
-        pointer
-            .cast()
-            .read()
-            .map(|old: OldProperties| (old.location, old.r#type, old.requested_handle_type))?
+fn read_properties(pointer: Pointer<AllocationProperties>) -> Result<(&'static Context, u32)> {
+    let (location, kind, handle_type) = if call::abi_version() == AbiVersion::Hip5 {
+        let old: Hip5AllocationProperties = pointer.cast().read()?;
+        (old.location, old.r#type, old.requested_handle_type)
     } else {
-        pointer.read().map(|new| (new.location, new.r#type, new.requested_handle_type))?
+        let new = pointer.read()?;
+        (new.location, new.r#type, new.requested_handle_type)
     };
     Ok((location.for_allocation(kind)?, handle_type))
 }
 
 /// HIP 7 passes the descriptor itself in the pointer. Earlier versions pass its address in some calls.
 pub fn exported_file(descriptor: Address) -> Result<File> {
+    /// Anything lower is taken for a descriptor.
     const LOWEST_ADDRESS: Address = 1 << 20;
     ensure!(descriptor != 0, InvalidValue, "the shareable handle is null");
     shared_file::duplicate(if descriptor < LOWEST_ADDRESS {

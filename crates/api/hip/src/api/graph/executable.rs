@@ -8,6 +8,7 @@ use coxa_runtime::{ErrorCode, Handles, Result, ensure};
 
 use super::{GraphHandle, NodeHandle, Nodes};
 use crate::Entry;
+use crate::Support::{Full, Note};
 use crate::api::stream::StreamHandle;
 use crate::caller::Pointer;
 use crate::thread::current_context;
@@ -15,7 +16,7 @@ use crate::thread::current_context;
 handle_type!(ExecutableHandle);
 
 c_structs! {
-    struct Instantiation = "hipGraphInstantiateParams" {
+    struct InstantiateParameters = "hipGraphInstantiateParams" {
         err_node_out: NodeHandle,
         flags: u64,
         result_out: u32,
@@ -45,63 +46,105 @@ impl ExecutableHandle {
     }
 }
 
-const FREE_ON_LAUNCH: u64 = 1;
-const UPLOAD: u64 = 2;
-const DEVICE_LAUNCH: u64 = 4;
-const NODE_PRIORITY: u64 = 8;
+c_numbers! {
+    u64 {
+        hipGraphInstantiateFlagAutoFreeOnLaunch = 0x1,
+        hipGraphInstantiateFlagUpload = 0x2,
+        hipGraphInstantiateFlagDeviceLaunch = 0x4,
+        hipGraphInstantiateFlagUseNodePriority = 0x8,
+    }
+    u32 {
+        hipGraphInstantiateSuccess = 0,
+        hipGraphInstantiateError = 1,
+    }
+    u32 {
+        hipGraphExecUpdateSuccess = 0,
+        hipGraphExecUpdateErrorTopologyChanged = 2,
+        hipGraphExecUpdateErrorNodeTypeChanged = 3,
+        hipGraphExecUpdateErrorParametersChanged = 5,
+        hipGraphExecUpdateErrorUnsupportedFunctionChange = 7,
+    }
+}
+
+const IGNORED_FLAGS: &str =
+    "only the flag that frees on launch has an effect, and no node is named after a failure";
 
 pub const ENTRIES: &[Entry] = &[
-    api!(hipGraphInstantiate, "4.3", |result: Pointer<ExecutableHandle>, graph: GraphHandle| {
-        instantiate(result, graph, 0, 0)
-    }),
-    api!(hipGraphInstantiateWithFlags, "4.5", |result: Pointer<ExecutableHandle>,
-                                               graph: GraphHandle,
-                                               flags: u64| {
-        instantiate(result, graph, flags, FREE_ON_LAUNCH | NODE_PRIORITY)
-    }),
     api!(
-        hipGraphInstantiateWithParams,
-        "6.1",
-        |result: Pointer<ExecutableHandle>, graph: GraphHandle, parameters: Pointer<Instantiation>| {
-            let given = parameters.read()?;
-            let report = |result_out| {
-                parameters.write(Instantiation { err_node_out: NodeHandle(0), result_out, ..given })
-            };
-            report(1)?;
-            if given.flags & UPLOAD != 0 {
-                given.upload_stream.resolve()?;
-            }
-            instantiate(result, graph, given.flags, FREE_ON_LAUNCH | UPLOAD | DEVICE_LAUNCH | NODE_PRIORITY)?;
-            report(0)
+        hipGraphInstantiate,
+        "4.3",
+        Note("after a failure, no node is named and no log is written"),
+        |result: Pointer<ExecutableHandle>, graph: GraphHandle| { instantiate(result, graph, 0, 0) }
+    ),
+    api!(
+        hipGraphInstantiateWithFlags,
+        "4.5",
+        Note(IGNORED_FLAGS),
+        |result: Pointer<ExecutableHandle>, graph: GraphHandle, flags: u64| {
+            instantiate(
+                result,
+                graph,
+                flags,
+                hipGraphInstantiateFlagAutoFreeOnLaunch | hipGraphInstantiateFlagUseNodePriority,
+            )
         }
     ),
-    api!(hipGraphExecDestroy, "4.3", |executable: ExecutableHandle| EXECUTABLES
+    api!(hipGraphInstantiateWithParams, "6.1", Note(IGNORED_FLAGS), |result: Pointer<ExecutableHandle>,
+                                                                     graph: GraphHandle,
+                                                                     parameters: Pointer<
+        InstantiateParameters,
+    >| {
+        let given = parameters.read()?;
+        let report = |result_out| {
+            parameters.write(InstantiateParameters { err_node_out: NodeHandle(0), result_out, ..given })
+        };
+        report(hipGraphInstantiateError)?;
+        if given.flags & hipGraphInstantiateFlagUpload != 0 {
+            given.upload_stream.resolve()?;
+        }
+        let allowed = hipGraphInstantiateFlagAutoFreeOnLaunch
+            | hipGraphInstantiateFlagUpload
+            | hipGraphInstantiateFlagDeviceLaunch
+            | hipGraphInstantiateFlagUseNodePriority;
+        instantiate(result, graph, given.flags, allowed)?;
+        report(hipGraphInstantiateSuccess)
+    }),
+    api!(hipGraphExecDestroy, "4.3", Full, |executable: ExecutableHandle| EXECUTABLES
         .remove(executable.0)
         .map(drop)),
-    api!(hipGraphExecGetFlags, "6.2", |executable: ExecutableHandle, flags: Pointer<u64>| {
+    api!(hipGraphExecGetFlags, "6.2", Full, |executable: ExecutableHandle, flags: Pointer<u64>| {
         flags.write(executable.resolve()?.flags)
     }),
-    api!(hipGraphLaunch, "4.3", twin = "5.3", |executable: ExecutableHandle, stream: StreamHandle| {
+    api!(hipGraphLaunch, "4.3", Full, spt = "5.3", |executable: ExecutableHandle, stream: StreamHandle| {
         executable.resolve()?.launch(&stream.resolve()?)
     }),
-    // Instantiating has prepared all there is.
-    api!(hipGraphUpload, "5.3", |executable: ExecutableHandle, stream: StreamHandle| {
-        executable.resolve().and(stream.resolve()).map(drop)
+    api!(
+        hipGraphUpload,
+        "5.3",
+        Note("checked; instantiating has done all that there is to do"),
+        |executable: ExecutableHandle, stream: StreamHandle| {
+            executable.resolve().and(stream.resolve()).map(drop)
+        }
+    ),
+    api!(hipGraphExecUpdate, "4.5", Full, |executable: ExecutableHandle,
+                                           graph: GraphHandle,
+                                           error_node: Nodes,
+                                           outcome: Pointer<u32>| {
+        update(executable, graph, error_node, outcome)
     }),
-    api!(hipGraphExecUpdate, "4.5", |executable: ExecutableHandle,
-                                     graph: GraphHandle,
-                                     culprit: Nodes,
-                                     outcome: Pointer<u32>| {
-        update(executable, graph, culprit, outcome)
-    }),
-    api!(hipGraphNodeSetEnabled, "5.3", |executable: ExecutableHandle, node: NodeHandle, enabled: u32| {
+    api!(hipGraphNodeSetEnabled, "5.3", Full, |executable: ExecutableHandle,
+                                               node: NodeHandle,
+                                               enabled: u32| {
         executable.resolve()?.set_enabled(node.id(), enabled != 0)
     }),
-    api!(hipGraphNodeGetEnabled, "5.3", |executable: ExecutableHandle,
-                                         node: NodeHandle,
-                                         enabled: Pointer<u32>| {
-        enabled.write(executable.resolve()?.is_enabled(node.id())?.into())
-    }),
+    api!(
+        hipGraphNodeGetEnabled,
+        "5.3",
+        Full,
+        |executable: ExecutableHandle, node: NodeHandle, enabled: Pointer<u32>| {
+            enabled.write(executable.resolve()?.is_enabled(node.id())?.into())
+        }
+    ),
 ];
 
 fn instantiate(
@@ -112,7 +155,11 @@ fn instantiate(
 ) -> Result<()> {
     ensure!(flags & !allowed == 0, InvalidValue, "{:#x} is not a flag of this call", flags & !allowed);
     result.write_with(|| {
-        let executable = Executable::new(&graph.resolve()?, current_context()?, flags & FREE_ON_LAUNCH != 0)?;
+        let executable = Executable::new(
+            &graph.resolve()?,
+            current_context()?,
+            flags & hipGraphInstantiateFlagAutoFreeOnLaunch != 0,
+        )?;
         Ok(ExecutableHandle(EXECUTABLES.insert(Arc::new(Instance { executable, flags }))))
     })
 }
@@ -120,19 +167,20 @@ fn instantiate(
 fn update(
     executable: ExecutableHandle,
     graph: GraphHandle,
-    culprit: Nodes,
+    error_node: Nodes,
     outcome: Pointer<u32>,
 ) -> Result<()> {
-    let (executable, graph) = (executable.resolve()?, graph.resolve()?);
-    culprit.write(NodeHandle(0))?;
-    outcome.write(0)?;
+    let executable = executable.resolve()?;
+    let graph = graph.resolve()?;
+    error_node.write(NodeHandle(0))?;
+    outcome.write(hipGraphExecUpdateSuccess)?;
     executable.update(&graph).or_else(|(mismatch, node, error)| {
-        culprit.write(NodeHandle(node.map_or(0, |node| node.0)))?;
+        error_node.write(NodeHandle(node.map_or(0, |node| node.0)))?;
         outcome.write(match mismatch {
-            Mismatch::Topology => 2,
-            Mismatch::Kind => 3,
-            Mismatch::Parameters => 5,
-            Mismatch::Device => 7,
+            Mismatch::Topology => hipGraphExecUpdateErrorTopologyChanged,
+            Mismatch::Kind => hipGraphExecUpdateErrorNodeTypeChanged,
+            Mismatch::Parameters => hipGraphExecUpdateErrorParametersChanged,
+            Mismatch::Device => hipGraphExecUpdateErrorUnsupportedFunctionChange,
         })?;
         // Programs try an update, and instantiate anew if it fails.
         Err(error.with_code(ErrorCode::GraphExecUpdateFailure).quiet())

@@ -1,13 +1,15 @@
 //! Allocation and free nodes, and how much memory they use.
 
+use bytemuck::Zeroable;
 use coxa_runtime::graph::{Content, GraphMemory, GraphMemoryUse, Kind, Operation};
 use coxa_runtime::{ErrorCode, Result, ensure, error};
 
-use super::place::Place;
+use super::node_target::NodeTarget;
 use super::{GraphHandle, NodeHandle, Nodes};
 use crate::Entry;
+use crate::Support::{Full, Note};
 use crate::api::pool::PoolProperties;
-use crate::caller::{Address, Plain, Pointer};
+use crate::caller::{Address, Pointer};
 use crate::thread::context_at;
 use crate::types::AccessRequest;
 
@@ -22,19 +24,27 @@ c_structs! {
 }
 
 pub const SETTERS: &[Entry] = node_apis! {
-    allocate(parameters: Pointer<AllocationParameters>): add hipGraphAddMemAllocNode "5.5";
-    free(pointer: Address): add hipGraphAddMemFreeNode "5.5", add hipDrvGraphAddMemFreeNode "6.2";
+    allocate(parameters: Pointer<AllocationParameters>):
+        add hipGraphAddMemAllocNode "5.5" Full;
+    free(pointer: Address):
+        add hipGraphAddMemFreeNode "5.5" Full,
+        add hipDrvGraphAddMemFreeNode "6.2" Full;
 };
 
-const USED: u32 = 0;
-const USED_HIGHEST: u32 = 1;
-const RESERVED: u32 = 2;
-const RESERVED_HIGHEST: u32 = 3;
+c_numbers! {
+    u32 {
+        hipGraphMemAttrUsedMemCurrent = 0,
+        hipGraphMemAttrUsedMemHigh = 1,
+        hipGraphMemAttrReservedMemCurrent = 2,
+        hipGraphMemAttrReservedMemHigh = 3,
+    }
+}
 
 pub const ENTRIES: &[Entry] = &[
     api!(
         hipGraphMemAllocNodeGetParams,
         "5.5",
+        Full,
         |node: NodeHandle, parameters: Pointer<AllocationParameters>| {
             let content = node.content_of_kind(Kind::Allocate)?;
             let Operation::Allocate(memory) = &content.operation else { return Ok(()) };
@@ -50,37 +60,44 @@ pub const ENTRIES: &[Entry] = &[
             })
         }
     ),
-    api!(hipGraphMemFreeNodeGetParams, "5.5", |node: NodeHandle, pointer: Pointer<Address>| {
+    api!(hipGraphMemFreeNodeGetParams, "5.5", Full, |node: NodeHandle, pointer: Pointer<Address>| {
         let Operation::Free(memory) = node.content_of_kind(Kind::Free)?.operation else { return Ok(()) };
         pointer.write(memory.address())
     }),
-    api!(hipDeviceGetGraphMemAttribute, "4.5", |device: i32, attribute: u32, value: Pointer<u64>| {
+    api!(hipDeviceGetGraphMemAttribute, "4.5", Full, |device: i32, attribute: u32, value: Pointer<u64>| {
         let usage = GraphMemoryUse::with(context_at(device)?, |usage| *usage);
         value.write(match attribute {
-            USED => usage.used.current,
-            USED_HIGHEST => usage.used.highest,
-            RESERVED => usage.reserved.current,
-            RESERVED_HIGHEST => usage.reserved.highest,
+            hipGraphMemAttrUsedMemCurrent => usage.used.current,
+            hipGraphMemAttrUsedMemHigh => usage.used.highest,
+            hipGraphMemAttrReservedMemCurrent => usage.reserved.current,
+            hipGraphMemAttrReservedMemHigh => usage.reserved.highest,
             _ => return Err(error!(InvalidValue, "{attribute} is not a hipGraphMemAttributeType")),
         })
     }),
-    api!(hipDeviceSetGraphMemAttribute, "4.5", |device: i32, attribute: u32, value: Pointer<u64>| {
-        let (context, value) = (context_at(device)?, value.read()?);
-        let is_reset = matches!(attribute, USED_HIGHEST | RESERVED_HIGHEST) && value == 0;
+    api!(hipDeviceSetGraphMemAttribute, "4.5", Full, |device: i32, attribute: u32, value: Pointer<u64>| {
+        let context = context_at(device)?;
+        let value = value.read()?;
+        let is_reset =
+            matches!(attribute, hipGraphMemAttrUsedMemHigh | hipGraphMemAttrReservedMemHigh) && value == 0;
         ensure!(is_reset, InvalidValue, "only the high marks can be set, and only to 0");
         GraphMemoryUse::with(context, |usage| {
-            if attribute == USED_HIGHEST { &mut usage.used } else { &mut usage.reserved }.highest = 0;
+            if attribute == hipGraphMemAttrUsedMemHigh { &mut usage.used } else { &mut usage.reserved }
+                .highest = 0;
         });
         Ok(())
     }),
-    api!(hipDeviceGraphMemTrim, "4.5", |device: i32| {
-        GraphMemoryUse::with(context_at(device)?, |usage| usage.reserved.current = usage.used.current);
-        Ok(())
-    })
-    .note("a node keeps its memory until its graphs are destroyed; only the reported figure falls"),
+    api!(
+        hipDeviceGraphMemTrim,
+        "4.5",
+        Note("a node keeps its memory until its graphs are destroyed; only the reported figure falls"),
+        |device: i32| {
+            GraphMemoryUse::with(context_at(device)?, |usage| usage.reserved.current = usage.used.current);
+            Ok(())
+        }
+    ),
 ];
 
-pub fn allocate(place: Place, pointer: Pointer<AllocationParameters>) -> Result<()> {
+pub fn allocate(node: NodeTarget, pointer: Pointer<AllocationParameters>) -> Result<()> {
     let parameters = pointer.read()?;
     pointer.write(AllocationParameters { dptr: 0, ..parameters })?;
     let context = parameters.pool_props.context()?;
@@ -92,10 +109,10 @@ pub fn allocate(place: Place, pointer: Pointer<AllocationParameters>) -> Result<
         .map_err(|error| error.with_code(ErrorCode::InvalidValue))?;
     let memory = GraphMemory::new(context, parameters.bytesize as u64)?;
     let dptr = memory.address();
-    place.put(Content::described(Operation::Allocate(memory), requests))?;
+    node.put(Content::described(Operation::Allocate(memory), requests))?;
     pointer.write(AllocationParameters { dptr, ..parameters })
 }
 
-pub fn free(place: Place, address: Address) -> Result<()> {
-    GraphMemory::add_free_node(address, |memory| place.put(Operation::Free(memory).into()))
+pub fn free(node: NodeTarget, address: Address) -> Result<()> {
+    GraphMemory::add_free_node(address, |memory| node.put(Operation::Free(memory).into()))
 }

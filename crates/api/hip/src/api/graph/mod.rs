@@ -1,7 +1,8 @@
 //! Graphs: their handles and structure here, and the other families of calls below.
 
 #[macro_use]
-mod place;
+mod node_target;
+mod node_types;
 
 pub mod capture;
 pub mod executable;
@@ -14,12 +15,14 @@ pub mod user_object;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
+use bytemuck::Zeroable;
 use coxa_runtime::graph::{Content, Graph, Kind, NodeId};
 use coxa_runtime::{ErrorCode, Lock, Result, ensure, error};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::caller::{Address, Plain, Pointer, Text};
-use crate::{Entry, Major, call};
+use crate::Entry;
+use crate::Support::{Full, Note};
+use crate::caller::{Address, Pointer, Text};
 
 handle_type!(GraphHandle);
 handle_type!(NodeHandle);
@@ -28,7 +31,7 @@ handle_type!(NodeHandle);
 static OWNED: Lock<FxHashMap<u64, Graph>> = Lock::new(FxHashMap::with_hasher(FxBuildHasher));
 
 impl GraphHandle {
-    fn give(graph: Graph) -> Self {
+    fn hand_to_program(graph: Graph) -> Self {
         let handle = graph.handle();
         OWNED.lock().insert(handle, graph);
         Self(handle)
@@ -53,52 +56,75 @@ impl NodeHandle {
 type Nodes = Pointer<NodeHandle>;
 
 pub const ENTRIES: &[Entry] = &[
-    api!(hipGraphCreate, "4.3", |graph: Pointer<GraphHandle>, flags: u32| {
+    api!(hipGraphCreate, "4.3", Full, |graph: Pointer<GraphHandle>, flags: u32| {
         ensure!(flags == 0, InvalidValue, "the flags must be 0");
-        graph.write_with(|| Ok(GraphHandle::give(Graph::default())))
+        graph.write_with(|| Ok(GraphHandle::hand_to_program(Graph::default())))
     }),
-    api!(hipGraphDestroy, "4.3", |graph: GraphHandle| destroy(graph)),
-    api!(hipGraphClone, "4.5", |clone: Pointer<GraphHandle>, original: GraphHandle| {
-        clone.write_with(|| Ok(GraphHandle::give(original.resolve()?.duplicate()?)))
+    api!(hipGraphDestroy, "4.3", Full, |graph: GraphHandle| destroy(graph)),
+    api!(hipGraphClone, "4.5", Full, |clone: Pointer<GraphHandle>, original: GraphHandle| {
+        clone.write_with(|| Ok(GraphHandle::hand_to_program(original.resolve()?.duplicate()?)))
     }),
-    api!(hipGraphNodeFindInClone, "4.5", |copy: Nodes, original: NodeHandle, clone: GraphHandle| {
+    api!(hipGraphNodeFindInClone, "4.5", Full, |copy: Nodes, original: NodeHandle, clone: GraphHandle| {
         copy.write(NodeHandle(clone.resolve()?.copy_of(original.id())?.0))
     }),
-    api!(hipGraphDestroyNode, "4.5", |node: NodeHandle| node.id().destroy()),
-    api!(hipGraphNodeGetType, "4.5", |node: NodeHandle, kind: Pointer<u32>| {
-        kind.write(type_number(node.id().content()?.kind()))
+    api!(hipGraphDestroyNode, "4.5", Full, |node: NodeHandle| node.id().destroy()),
+    api!(hipGraphNodeGetType, "4.5", Full, |node: NodeHandle, kind: Pointer<u32>| {
+        kind.write(node_types::number_of(node.id().content()?.kind()))
     }),
-    api!(hipGraphAddDependencies, "4.4", |graph: GraphHandle, from: Nodes, to: Nodes, count: usize| {
+    api!(hipGraphAddDependencies, "4.4", Full, |graph: GraphHandle, from: Nodes, to: Nodes, count: usize| {
         graph.resolve()?.connect(&read_edges(from, to, count)?)
     }),
-    api!(hipGraphRemoveDependencies, "4.5", |graph: GraphHandle, from: Nodes, to: Nodes, count: usize| {
-        graph.resolve()?.disconnect(&read_edges(from, to, count)?)
-    }),
-    api!(hipGraphGetNodes, "4.4", |graph: GraphHandle, nodes: Nodes, count: Pointer<usize>| {
+    api!(
+        hipGraphRemoveDependencies,
+        "4.5",
+        Full,
+        |graph: GraphHandle, from: Nodes, to: Nodes, count: usize| {
+            graph.resolve()?.disconnect(&read_edges(from, to, count)?)
+        }
+    ),
+    api!(hipGraphGetNodes, "4.4", Full, |graph: GraphHandle, nodes: Nodes, count: Pointer<usize>| {
         write_nodes(nodes, count, graph.resolve()?.nodes())
     }),
-    api!(hipGraphGetRootNodes, "4.4", |graph: GraphHandle, nodes: Nodes, count: Pointer<usize>| {
+    api!(hipGraphGetRootNodes, "4.4", Full, |graph: GraphHandle, nodes: Nodes, count: Pointer<usize>| {
         write_nodes(nodes, count, graph.resolve()?.roots())
     }),
-    api!(hipGraphNodeGetDependencies, "4.5", |node: NodeHandle, nodes: Nodes, count: Pointer<usize>| {
-        write_nodes(nodes, count, node.id().dependencies()?)
-    }),
-    api!(hipGraphNodeGetDependentNodes, "4.5", |node: NodeHandle, nodes: Nodes, count: Pointer<usize>| {
-        write_nodes(nodes, count, node.id().dependents()?)
-    }),
-    api!(hipGraphGetEdges, "4.5", |graph: GraphHandle, from: Nodes, to: Nodes, count: Pointer<usize>| {
+    api!(
+        hipGraphNodeGetDependencies,
+        "4.5",
+        Full,
+        |node: NodeHandle, nodes: Nodes, count: Pointer<usize>| {
+            write_nodes(nodes, count, node.id().dependencies()?)
+        }
+    ),
+    api!(
+        hipGraphNodeGetDependentNodes,
+        "4.5",
+        Full,
+        |node: NodeHandle, nodes: Nodes, count: Pointer<usize>| {
+            write_nodes(nodes, count, node.id().dependents()?)
+        }
+    ),
+    api!(hipGraphGetEdges, "4.5", Full, |graph: GraphHandle,
+                                         from: Nodes,
+                                         to: Nodes,
+                                         count: Pointer<usize>| {
         ensure!(from.is_null() == to.is_null(), InvalidValue, "pass both lists, or neither");
         let (sources, targets) = graph.resolve()?.edges().into_iter().unzip();
-        let mut room = count.read()?;
-        write_nodes(from, Pointer::new(&raw mut room as Address), sources)?;
+        let mut capacity = count.read()?;
+        write_nodes(from, Pointer::new(&raw mut capacity as Address), sources)?;
         write_nodes(to, count, targets)
     }),
-    api!(hipGraphDebugDotPrint, "5.3", |graph: GraphHandle, path: Text, _flags: u32| {
-        let (text, path) = (graph.resolve()?.to_dot(&transfer_nodes::direction), path.bytes()?);
-        let path = OsStr::from_bytes(&path);
-        std::fs::write(path, text).map_err(|cause| error!(OperatingSystem, "{}: {cause}", path.display()))
-    })
-    .note("the flags are ignored; every node shows its main parameters"),
+    api!(
+        hipGraphDebugDotPrint,
+        "5.3",
+        Note("the flags are ignored; every node shows its main parameters"),
+        |graph: GraphHandle, path: Text, _flags: u32| {
+            let text = graph.resolve()?.to_dot(&transfer_nodes::direction);
+            let path = path.bytes()?;
+            let path = OsStr::from_bytes(&path);
+            std::fs::write(path, text).map_err(|cause| error!(OperatingSystem, "{}: {cause}", path.display()))
+        }
+    ),
 ];
 
 fn destroy(handle: GraphHandle) -> Result<()> {
@@ -109,27 +135,6 @@ fn destroy(handle: GraphHandle) -> Result<()> {
     Ok(())
 }
 
-/// `hipGraphNodeType`.
-const TYPES: [(Kind, u32); 11] = [
-    (Kind::Launch, 0),
-    (Kind::Copy, 1),
-    (Kind::Fill, 2),
-    (Kind::Host, 3),
-    (Kind::Child, 4),
-    (Kind::Empty, 5),
-    (Kind::WaitEvent, 6),
-    (Kind::RecordEvent, 7),
-    (Kind::Allocate, 10),
-    (Kind::Free, 11),
-    (Kind::Words, 14),
-];
-
-fn type_number(kind: Kind) -> u32 {
-    let number = TYPES.iter().find(|(listed, _)| *listed == kind).map_or(0, |&(_, number)| number);
-    // HIP 5.2 counts its eight types from 1.
-    number + u32::from(call::major() == Major::Hip5 && number < 8)
-}
-
 fn read_nodes(list: Nodes, count: usize) -> Result<Vec<NodeId>> {
     Ok(list.read_list(count)?.into_iter().map(NodeHandle::id).collect())
 }
@@ -138,15 +143,15 @@ fn read_edges(from: Nodes, to: Nodes, count: usize) -> Result<Vec<(NodeId, NodeI
     Ok(read_nodes(from, count)?.into_iter().zip(read_nodes(to, count)?).collect())
 }
 
-/// With no list it gives the count. Otherwise it fills as many places as `count` says, the spare ones with null.
+/// With a null list it writes the count. Otherwise it fills `count` elements, the spare ones with null.
 fn write_nodes(list: Nodes, count: Pointer<usize>, nodes: Vec<NodeId>) -> Result<()> {
     if list.is_null() {
         return count.write(nodes.len());
     }
-    let room = count.read()?;
-    let given: Vec<NodeHandle> = nodes.into_iter().take(room).map(|node| NodeHandle(node.0)).collect();
-    list.check_list_writable(room)?;
+    let capacity = count.read()?;
+    let given: Vec<NodeHandle> = nodes.into_iter().take(capacity).map(|node| NodeHandle(node.0)).collect();
+    list.check_list_writable(capacity)?;
     count.write(given.len())?;
     list.write_list(&given)?;
-    (given.len()..room).try_for_each(|index| list.at(index).write(NodeHandle::zeroed()))
+    (given.len()..capacity).try_for_each(|index| list.at(index).write(NodeHandle::zeroed()))
 }

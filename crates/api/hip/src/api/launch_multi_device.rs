@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
+use bytemuck::AnyBitPattern;
 use coxa_runtime::{Command, Cooperation, Marker, Result, StreamKind, ensure};
 
 use crate::Entry;
+use crate::Support::Full;
 use crate::api::arguments::Arguments;
 use crate::api::launch::{Callee, Configuration, Request};
 use crate::api::module::{FunctionHandle, KernelKey};
 use crate::api::stream::StreamHandle;
-use crate::caller::{Address, Plain, Pointer};
+use crate::caller::{Address, Pointer};
 use crate::thread::contexts;
 use crate::types::Dim3;
 
@@ -25,21 +27,26 @@ c_structs! {
 
     struct FunctionLaunch = "hipFunctionLaunchParams" {
         function: FunctionHandle,
-        blocks: [u32; 3],
-        block: [u32; 3],
+        blocks: [u32; 3] = "gridDimX..gridDimZ",
+        block: [u32; 3] = "blockDimX..blockDimZ",
         shared_mem_bytes: u32,
         h_stream: StreamHandle,
         kernel_params: Pointer<Address>,
     }
 }
 
-const NO_WAIT_BEFORE: u32 = 1;
-const NO_WAIT_AFTER: u32 = 2;
+c_numbers! {
+    u32 {
+        hipCooperativeLaunchMultiDeviceNoPreSync = 0x1,
+        hipCooperativeLaunchMultiDeviceNoPostSync = 0x2,
+    }
+}
 
 pub const ENTRIES: &[Entry] = &[
     api!(
         hipExtLaunchMultiKernelMultiDevice,
         "4.2",
+        Full,
         |launches: Pointer<KernelLaunch>, count: u32, flags: u32| {
             submit(read(launches, count, KernelLaunch::request)?, flags)
         }
@@ -47,15 +54,17 @@ pub const ENTRIES: &[Entry] = &[
     api!(
         hipLaunchCooperativeKernelMultiDevice,
         "4.2",
+        Full,
         |launches: Pointer<KernelLaunch>, count: u32, flags: u32| {
-            submit(join(read(launches, count, KernelLaunch::request)?), flags)
+            submit(make_cooperative(read(launches, count, KernelLaunch::request)?), flags)
         }
     ),
     api!(
         hipModuleLaunchCooperativeKernelMultiDevice,
         "5.5",
+        Full,
         |launches: Pointer<FunctionLaunch>, count: u32, flags: u32| {
-            submit(join(read(launches, count, FunctionLaunch::request)?), flags)
+            submit(make_cooperative(read(launches, count, FunctionLaunch::request)?), flags)
         }
     ),
 ];
@@ -74,7 +83,7 @@ impl FunctionLaunch {
     }
 }
 
-fn read<T: Plain>(
+fn read<T: AnyBitPattern>(
     launches: Pointer<T>,
     count: u32,
     request: fn(T) -> Result<Request>,
@@ -95,13 +104,17 @@ fn read<T: Plain>(
     Ok(requests)
 }
 
-fn join(mut requests: Vec<Request>) -> Vec<Request> {
+/// Makes the grids one cooperative group, with one barrier.
+fn make_cooperative(mut requests: Vec<Request>) -> Vec<Request> {
     let threads = |requests: &[Request]| {
         requests.iter().map(|request| request.shape.thread_count()).fold(0, u64::saturating_add)
     };
-    let (all_threads, grid_count, barrier) = (threads(&requests), requests.len() as u32, Arc::default());
+    let all_threads = threads(&requests);
+    let grid_count = requests.len() as u32;
+    let barrier = Arc::default();
     for index in 0..requests.len() {
-        let (grid_index, earlier_threads) = (index as u32, threads(&requests[..index]));
+        let grid_index = index as u32;
+        let earlier_threads = threads(&requests[..index]);
         let barrier = Arc::clone(&barrier);
         requests[index].cooperation =
             Some(Cooperation { grid_index, grid_count, earlier_threads, all_threads, barrier });
@@ -110,22 +123,23 @@ fn join(mut requests: Vec<Request>) -> Vec<Request> {
 }
 
 fn submit(requests: Vec<Request>, flags: u32) -> Result<()> {
-    ensure!(flags <= NO_WAIT_BEFORE | NO_WAIT_AFTER, InvalidValue, "{flags:#x} holds an unknown flag");
+    const NO_SYNC: u32 = hipCooperativeLaunchMultiDeviceNoPreSync | hipCooperativeLaunchMultiDeviceNoPostSync;
+    ensure!(flags & !NO_SYNC == 0, InvalidValue, "{flags:#x} holds an unknown flag");
     let launches = requests.iter().map(Request::launch).collect::<Result<Vec<_>>>()?;
     let is_captured = requests.iter().any(|request| coxa_runtime::capture::is_capturing(&request.stream));
-    let flags = if is_captured { NO_WAIT_BEFORE | NO_WAIT_AFTER } else { flags };
-    if flags & NO_WAIT_BEFORE == 0 {
-        meet(&requests)?;
+    let flags = if is_captured { NO_SYNC } else { flags };
+    if flags & hipCooperativeLaunchMultiDeviceNoPreSync == 0 {
+        wait_for_each_other(&requests)?;
     }
     requests.iter().zip(launches).try_for_each(|(request, launch)| request.submit_launch(launch))?;
-    if flags & NO_WAIT_AFTER == 0 {
+    if flags & hipCooperativeLaunchMultiDeviceNoPostSync == 0 {
         requests.iter().try_for_each(|request| request.stream.synchronize())?;
     }
     Ok(())
 }
 
 /// Has each stream wait for the earlier work of all.
-fn meet(requests: &[Request]) -> Result<()> {
+fn wait_for_each_other(requests: &[Request]) -> Result<()> {
     let ends: Vec<Marker> = requests.iter().map(|request| request.stream.end()).collect();
     let wait_for_all =
         |request: &Request| ends.iter().try_for_each(|end| request.stream.submit(Command::Wait(end.clone())));

@@ -1,0 +1,215 @@
+//! `hipDeviceGetAttribute`, which gives a device's properties one at a time.
+
+use coxa_runtime::{Context, Result, error};
+
+use crate::Entry;
+use crate::Support::Full;
+use crate::api::properties::{architecture_number, properties_of};
+use crate::caller::{Address, Pointer};
+use crate::thread::context_at;
+
+c_numbers! {
+    i32 {
+        hipDeviceAttributeEccEnabled = 0,
+        hipDeviceAttributeAccessPolicyMaxWindowSize = 1,
+        hipDeviceAttributeAsyncEngineCount = 2,
+        hipDeviceAttributeCanMapHostMemory = 3,
+        hipDeviceAttributeCanUseHostPointerForRegisteredMem = 4,
+        hipDeviceAttributeClockRate = 5,
+        hipDeviceAttributeComputeMode = 6,
+        hipDeviceAttributeComputePreemptionSupported = 7,
+        hipDeviceAttributeConcurrentKernels = 8,
+        hipDeviceAttributeConcurrentManagedAccess = 9,
+        hipDeviceAttributeCooperativeLaunch = 10,
+        hipDeviceAttributeCooperativeMultiDeviceLaunch = 11,
+        hipDeviceAttributeDeviceOverlap = 12,
+        hipDeviceAttributeDirectManagedMemAccessFromHost = 13,
+        hipDeviceAttributeGlobalL1CacheSupported = 14,
+        hipDeviceAttributeHostNativeAtomicSupported = 15,
+        hipDeviceAttributeIntegrated = 16,
+        hipDeviceAttributeIsMultiGpuBoard = 17,
+        hipDeviceAttributeKernelExecTimeout = 18,
+        hipDeviceAttributeL2CacheSize = 19,
+        hipDeviceAttributeLocalL1CacheSupported = 20,
+        hipDeviceAttributeLuid = 21,
+        hipDeviceAttributeLuidDeviceNodeMask = 22,
+        hipDeviceAttributeComputeCapabilityMajor = 23,
+        hipDeviceAttributeManagedMemory = 24,
+        hipDeviceAttributeMaxBlocksPerMultiProcessor = 25,
+        hipDeviceAttributeMaxBlockDimX = 26,
+        hipDeviceAttributeMaxBlockDimY = 27,
+        hipDeviceAttributeMaxBlockDimZ = 28,
+        hipDeviceAttributeMaxGridDimX = 29,
+        hipDeviceAttributeMaxGridDimY = 30,
+        hipDeviceAttributeMaxGridDimZ = 31,
+        hipDeviceAttributeMaxSurface1D = 32,
+        hipDeviceAttributeMaxTextureCubemapLayered = 54,
+        hipDeviceAttributeMaxThreadsDim = 55,
+        hipDeviceAttributeMaxThreadsPerBlock = 56,
+        hipDeviceAttributeMaxThreadsPerMultiProcessor = 57,
+        hipDeviceAttributeMaxPitch = 58,
+        hipDeviceAttributeMemoryBusWidth = 59,
+        hipDeviceAttributeMemoryClockRate = 60,
+        hipDeviceAttributeComputeCapabilityMinor = 61,
+        hipDeviceAttributeMultiGpuBoardGroupID = 62,
+        hipDeviceAttributeMultiprocessorCount = 63,
+        hipDeviceAttributePageableMemoryAccess = 65,
+        hipDeviceAttributePageableMemoryAccessUsesHostPageTables = 66,
+        hipDeviceAttributePciBusId = 67,
+        hipDeviceAttributePciDeviceId = 68,
+        hipDeviceAttributePciDomainID = 69,
+        hipDeviceAttributePersistingL2CacheMaxSize = 70,
+        hipDeviceAttributeMaxRegistersPerBlock = 71,
+        hipDeviceAttributeMaxRegistersPerMultiprocessor = 72,
+        hipDeviceAttributeReservedSharedMemPerBlock = 73,
+        hipDeviceAttributeMaxSharedMemoryPerBlock = 74,
+        hipDeviceAttributeSharedMemPerBlockOptin = 75,
+        hipDeviceAttributeSharedMemPerMultiprocessor = 76,
+        hipDeviceAttributeSingleToDoublePrecisionPerfRatio = 77,
+        hipDeviceAttributeStreamPrioritiesSupported = 78,
+        hipDeviceAttributeSurfaceAlignment = 79,
+        hipDeviceAttributeTccDriver = 80,
+        hipDeviceAttributeTextureAlignment = 81,
+        hipDeviceAttributeTexturePitchAlignment = 82,
+        hipDeviceAttributeTotalConstantMemory = 83,
+        hipDeviceAttributeTotalGlobalMem = 84,
+        hipDeviceAttributeUnifiedAddressing = 85,
+        hipDeviceAttributeWarpSize = 87,
+        hipDeviceAttributeMemoryPoolsSupported = 88,
+        hipDeviceAttributeVirtualMemoryManagementSupported = 89,
+        hipDeviceAttributeHostRegisterSupported = 90,
+        hipDeviceAttributeMemoryPoolSupportedHandleTypes = 91,
+        hipDeviceAttributeHostNumaId = 92,
+        hipDeviceAttributeClockInstructionRate = 10000,
+        hipDeviceAttributeMaxSharedMemoryPerMultiprocessor = 10002,
+        hipDeviceAttributeGcnArch = 10003,
+        hipDeviceAttributeHdpMemFlushCntl = 10005,
+        hipDeviceAttributeHdpRegFlushCntl = 10006,
+        hipDeviceAttributeCooperativeMultiDeviceUnmatchedFunc = 10007,
+        hipDeviceAttributeCooperativeMultiDeviceUnmatchedGridDim = 10008,
+        hipDeviceAttributeCooperativeMultiDeviceUnmatchedBlockDim = 10009,
+        hipDeviceAttributeCooperativeMultiDeviceUnmatchedSharedMem = 10010,
+        hipDeviceAttributeIsLargeBar = 10011,
+        hipDeviceAttributeAsicRevision = 10012,
+        hipDeviceAttributeCanUseStreamWaitValue = 10013,
+        hipDeviceAttributeImageSupport = 10014,
+        hipDeviceAttributePhysicalMultiProcessorCount = 10015,
+        hipDeviceAttributeFineGrainSupport = 10016,
+        hipDeviceAttributeWallClockRate = 10017,
+        hipDeviceAttributeNumberOfXccs = 10018,
+        hipDeviceAttributeMaxAvailableVgprsPerThread = 10019,
+        hipDeviceAttributePciChipId = 10020,
+    }
+}
+
+const VGPRS_PER_THREAD: i32 = 256;
+
+pub const ENTRIES: &[Entry] =
+    &[api!(hipDeviceGetAttribute, "4.2", Full, |value: Pointer<i32>, attribute: i32, device: i32| {
+        value.check_writable()?;
+        let context = context_at(device)?;
+        match attribute {
+            // These are the addresses of the registers that flush the host data path, which Coxa does not have.
+            hipDeviceAttributeHdpMemFlushCntl | hipDeviceAttributeHdpRegFlushCntl => {
+                value.cast::<Address>().write(0)
+            }
+            _ => value.write(attribute_of(context, attribute)?),
+        }
+    })];
+
+fn attribute_of(context: &Context, attribute: i32) -> Result<i32> {
+    let all = properties_of(context);
+    let capped = |size: usize| i32::try_from(size).unwrap_or(i32::MAX);
+    Ok(match attribute {
+        hipDeviceAttributeEccEnabled => all.ecc_enabled,
+        hipDeviceAttributeAccessPolicyMaxWindowSize => all.access_policy_max_window_size,
+        hipDeviceAttributeAsyncEngineCount => all.async_engine_count,
+        hipDeviceAttributeCanMapHostMemory => all.can_map_host_memory,
+        hipDeviceAttributeCanUseHostPointerForRegisteredMem => all.can_use_host_pointer_for_registered_mem,
+        hipDeviceAttributeClockRate => all.clock_rate,
+        hipDeviceAttributeComputeMode => all.compute_mode,
+        hipDeviceAttributeComputePreemptionSupported => all.compute_preemption_supported,
+        hipDeviceAttributeConcurrentKernels => all.concurrent_kernels,
+        hipDeviceAttributeConcurrentManagedAccess => all.concurrent_managed_access,
+        hipDeviceAttributeCooperativeLaunch => all.cooperative_launch,
+        hipDeviceAttributeCooperativeMultiDeviceLaunch => all.cooperative_multi_device_launch,
+        hipDeviceAttributeDeviceOverlap => all.device_overlap,
+        hipDeviceAttributeDirectManagedMemAccessFromHost => all.direct_managed_mem_access_from_host,
+        hipDeviceAttributeGlobalL1CacheSupported => all.global_l1_cache_supported,
+        hipDeviceAttributeHostNativeAtomicSupported => all.host_native_atomic_supported,
+        hipDeviceAttributeIntegrated => all.integrated,
+        hipDeviceAttributeIsMultiGpuBoard => all.is_multi_gpu_board,
+        hipDeviceAttributeKernelExecTimeout => all.kernel_exec_timeout_enabled,
+        hipDeviceAttributeL2CacheSize => all.l2_cache_size,
+        hipDeviceAttributeLocalL1CacheSupported => all.local_l1_cache_supported,
+        hipDeviceAttributeLuidDeviceNodeMask => all.luid_device_node_mask as i32,
+        hipDeviceAttributeComputeCapabilityMajor => all.major,
+        hipDeviceAttributeManagedMemory => all.managed_memory,
+        hipDeviceAttributeMaxBlocksPerMultiProcessor => all.max_blocks_per_multi_processor,
+        hipDeviceAttributeMaxBlockDimX => all.max_threads_dim[0],
+        hipDeviceAttributeMaxBlockDimY => all.max_threads_dim[1],
+        hipDeviceAttributeMaxBlockDimZ => all.max_threads_dim[2],
+        hipDeviceAttributeMaxGridDimX => all.max_grid_size[0],
+        hipDeviceAttributeMaxGridDimY => all.max_grid_size[1],
+        hipDeviceAttributeMaxGridDimZ => all.max_grid_size[2],
+        hipDeviceAttributeMaxThreadsDim => all.max_threads_per_block,
+        hipDeviceAttributeMaxThreadsPerBlock => all.max_threads_per_block,
+        hipDeviceAttributeMaxThreadsPerMultiProcessor => all.max_threads_per_multi_processor,
+        hipDeviceAttributeMaxPitch => capped(all.mem_pitch),
+        hipDeviceAttributeMemoryBusWidth => all.memory_bus_width,
+        hipDeviceAttributeMemoryClockRate => all.memory_clock_rate,
+        hipDeviceAttributeComputeCapabilityMinor => all.minor,
+        hipDeviceAttributeMultiGpuBoardGroupID => all.multi_gpu_board_group_id,
+        hipDeviceAttributeMultiprocessorCount => all.multi_processor_count,
+        hipDeviceAttributePageableMemoryAccess => all.pageable_memory_access,
+        hipDeviceAttributePageableMemoryAccessUsesHostPageTables => {
+            all.pageable_memory_access_uses_host_page_tables
+        }
+        hipDeviceAttributePciBusId => all.pci_bus_id,
+        hipDeviceAttributePciDeviceId => all.pci_device_id,
+        hipDeviceAttributePciDomainID => all.pci_domain_id,
+        hipDeviceAttributePersistingL2CacheMaxSize => all.persisting_l2_cache_max_size,
+        hipDeviceAttributeMaxRegistersPerBlock => all.regs_per_block,
+        hipDeviceAttributeMaxRegistersPerMultiprocessor => all.regs_per_multiprocessor,
+        hipDeviceAttributeReservedSharedMemPerBlock => capped(all.reserved_shared_mem_per_block),
+        hipDeviceAttributeMaxSharedMemoryPerBlock => capped(all.shared_mem_per_block),
+        hipDeviceAttributeSharedMemPerBlockOptin => capped(all.shared_mem_per_block_optin),
+        hipDeviceAttributeSharedMemPerMultiprocessor => capped(all.shared_mem_per_multiprocessor),
+        hipDeviceAttributeSingleToDoublePrecisionPerfRatio => all.single_to_double_precision_perf_ratio,
+        hipDeviceAttributeStreamPrioritiesSupported => all.stream_priorities_supported,
+        hipDeviceAttributeSurfaceAlignment => capped(all.surface_alignment),
+        hipDeviceAttributeTccDriver => all.tcc_driver,
+        hipDeviceAttributeTextureAlignment => capped(all.texture_alignment),
+        hipDeviceAttributeTexturePitchAlignment => capped(all.texture_pitch_alignment),
+        hipDeviceAttributeTotalConstantMemory => capped(all.total_const_mem),
+        hipDeviceAttributeTotalGlobalMem => capped(all.total_global_mem),
+        hipDeviceAttributeUnifiedAddressing => all.unified_addressing,
+        hipDeviceAttributeWarpSize => all.warp_size,
+        hipDeviceAttributeMemoryPoolsSupported => all.memory_pools_supported,
+        hipDeviceAttributeVirtualMemoryManagementSupported => all.memory_pools_supported,
+        hipDeviceAttributeHostRegisterSupported => all.host_register_supported,
+        hipDeviceAttributeMemoryPoolSupportedHandleTypes => all.memory_pool_supported_handle_types as i32,
+        hipDeviceAttributeClockInstructionRate => all.clock_instruction_rate,
+        hipDeviceAttributeMaxSharedMemoryPerMultiprocessor => {
+            capped(all.max_shared_memory_per_multi_processor)
+        }
+        hipDeviceAttributeGcnArch => architecture_number(context.properties().target),
+        hipDeviceAttributeCooperativeMultiDeviceUnmatchedFunc
+        | hipDeviceAttributeCooperativeMultiDeviceUnmatchedGridDim
+        | hipDeviceAttributeCooperativeMultiDeviceUnmatchedBlockDim
+        | hipDeviceAttributeCooperativeMultiDeviceUnmatchedSharedMem => all.cooperative_multi_device_launch,
+        hipDeviceAttributeIsLargeBar => all.is_large_bar,
+        hipDeviceAttributeAsicRevision => all.asic_revision,
+        hipDeviceAttributePhysicalMultiProcessorCount => all.multi_processor_count,
+        hipDeviceAttributeWallClockRate => context.properties().wall_clock_kilohertz as i32,
+        hipDeviceAttributeCanUseStreamWaitValue
+        | hipDeviceAttributeFineGrainSupport
+        | hipDeviceAttributeNumberOfXccs => 1,
+        hipDeviceAttributeMaxAvailableVgprsPerThread => VGPRS_PER_THREAD,
+        // The range holds every size of a texture or a surface, and Coxa has neither.
+        hipDeviceAttributeImageSupport
+        | hipDeviceAttributeMaxSurface1D..=hipDeviceAttributeMaxTextureCubemapLayered => 0,
+        hipDeviceAttributeLuid | hipDeviceAttributeHostNumaId | hipDeviceAttributePciChipId => 0,
+        _ => return Err(error!(InvalidValue, "{attribute} is not a hipDeviceAttribute_t")),
+    })
+}
