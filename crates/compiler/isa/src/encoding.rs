@@ -22,7 +22,7 @@ macro_rules! named {
 }
 pub(crate) use named;
 
-named!(Kind {
+named!(EncodingKind {
     Sop1 = "sop1", Sop2 = "sop2", Sopc = "sopc", Sopk = "sopk", Sopp = "sopp", Smem = "smem",
     Vop1 = "vop1", Vop2 = "vop2", Vopc = "vopc", Vop3 = "vop3", Vop3p = "vop3p", Vopd = "vopd", VopdX = "vopdx",
     Ds = "ds", Flat = "flat", Mubuf = "mubuf", Mtbuf = "mtbuf",
@@ -38,19 +38,19 @@ named!(
         HasScalarOffset = "has_soffset", HasAddress = "has_address", Indexed = "indexed", Cache = "cache",
         Lds = "lds", Gds = "gds", Tfe = "tfe", Format = "format", Acc = "acc", ExtraWords = "extra_words",
         OpSel = "op_sel", OpSelHi = "op_sel_hi", Neg = "neg", Abs = "abs", Clamp = "clamp", Omod = "omod",
-        Cbsz = "cbsz", Abid = "abid", Blgp = "blgp", TruthTable = "bitop3",
+        Segment = "segment", Cbsz = "cbsz", Abid = "abid", Blgp = "blgp", TruthTable = "bitop3",
     }
 );
 
 /// A field, as up to three runs of bits. One that the encoding lacks has no runs and reads as zero.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Bits {
+pub(crate) struct BitField {
     /// The lowest bit and the width of each run.
     runs: [(u8, u8); 3],
     scale: u8,
 }
 
-impl Bits {
+impl BitField {
     fn parse(text: &str) -> Option<Self> {
         let (runs, scale) = text.split_once("<<").unwrap_or((text, "0"));
         let mut bits = Self { scale: scale.parse().ok()?, ..Self::default() };
@@ -72,7 +72,7 @@ impl Bits {
     }
 
     /// The word that has `value` in this field and zero elsewhere.
-    pub fn place(self, value: u32) -> u128 {
+    pub fn encode(self, value: u32) -> u128 {
         let mut rest = u128::from(value >> self.scale);
         let mut word = 0;
         for (lowest, width) in self.runs {
@@ -85,13 +85,13 @@ impl Bits {
 
 #[derive(Debug)]
 pub(crate) struct Encoding {
-    pub kind: Kind,
+    pub kind: EncodingKind,
     /// In bytes, without a literal or an SDWA or DPP word.
     pub size: u8,
     /// The leading bits of the first word, in place.
     pub prefix: u32,
     prefix_mask: u32,
-    fields: [Bits; Role::COUNT],
+    fields: [BitField; Role::COUNT],
 }
 
 impl Encoding {
@@ -105,11 +105,11 @@ impl Encoding {
     fn parse(line: &str) -> Option<Self> {
         let mut words = line.split_ascii_whitespace();
         let (kind, size, prefix) =
-            (Kind::from_name(words.next()?)?, words.next()?.parse().ok()?, words.next()?);
-        let mut fields = [Bits::default(); Role::COUNT];
+            (EncodingKind::from_name(words.next()?)?, words.next()?.parse().ok()?, words.next()?);
+        let mut fields = [BitField::default(); Role::COUNT];
         for field in words {
             let (role, bits) = field.split_once('=')?;
-            fields[Role::from_name(role)? as usize] = Bits::parse(bits)?;
+            fields[Role::from_name(role)? as usize] = BitField::parse(bits)?;
         }
         let unused = 32 - prefix.len();
         let prefix = u32::from_str_radix(prefix, 2).ok()? << unused;
@@ -120,7 +120,7 @@ impl Encoding {
         first_word & self.prefix_mask == self.prefix
     }
 
-    pub fn field(&self, role: Role) -> Bits {
+    pub fn field(&self, role: Role) -> BitField {
         self.fields[role as usize]
     }
 }

@@ -1,20 +1,20 @@
-//! A decoded instruction, in a form that hides which generation's encoding it came from.
+//! A decoded instruction, in a form that hides which family's encoding it came from.
 
-use crate::Syntax;
+use crate::{Operation, Syntax};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Instruction {
     /// LLVM's name on this target, without `_e32`, `_e64`, `_dpp` or `_sdwa`.
     pub mnemonic: &'static str,
-    /// The name of what it does, the same on every target: the gfx1100 mnemonic where gfx1100 has the
-    /// operation, else a name in that style. Two instructions that differ in meaning never share one.
-    pub operation: &'static str,
+    /// Two instructions that differ in meaning never share one.
+    pub operation: Operation,
     /// In bytes, with any literal.
     pub size: u8,
     pub form: Form,
     pub syntax: Syntax,
 }
 
+/// An instruction's operands and modifiers, by the unit that runs it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Form {
     Scalar(Scalar),
@@ -52,7 +52,7 @@ pub enum Operand {
     Graphics(&'static str),
 }
 
-/// Numbers of the named scalar registers. They are the same for every generation, whatever it encodes.
+/// Numbers of the named scalar registers. They are the same for every target, however it encodes them.
 pub mod sgpr {
     pub const VCC: u8 = 106;
     pub const TTMP0: u8 = 108;
@@ -92,8 +92,9 @@ pub struct Scalar {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ScalarMemory {
     pub data: Option<Operand>,
-    /// An address, or a descriptor for `s_buffer_*`.
+    /// An address, or a buffer descriptor if `is_buffer`.
     pub base: Option<Operand>,
+    pub is_buffer: bool,
     pub register_offset: Option<Operand>,
     pub offset: i32,
     pub cache: CachePolicy,
@@ -121,6 +122,7 @@ pub struct Vector {
     pub extension: Extension,
 }
 
+/// The controls that only some vector instructions have.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Extension {
     #[default]
@@ -214,6 +216,7 @@ pub struct Lds {
 /// The `flat_*`, `global_*` and `scratch_*` instructions.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Flat {
+    pub segment: Segment,
     /// `None` for an atomic that returns nothing, and for a load into LDS.
     pub dst: Option<Operand>,
     pub address: Option<Operand>,
@@ -222,6 +225,16 @@ pub struct Flat {
     pub offset: i32,
     pub to_lds: bool,
     pub cache: CachePolicy,
+}
+
+/// What the address of a [`Flat`] instruction points into.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Segment {
+    /// Global memory, LDS or scratch, as each lane's address says.
+    #[default]
+    Flat,
+    Scratch,
+    Global,
 }
 
 /// MUBUF and MTBUF.
@@ -249,6 +262,6 @@ pub struct CachePolicy {
     /// Whether the access bypasses a cache, as volatile and atomic loads do: `glc`, `dlc`, `sc0`, `sc1`
     /// or a scope wider than the compute unit.
     pub coherent: bool,
-    /// The encoded bits, which only the printer reads.
+    /// The encoded bits, whose meaning depends on the family.
     pub bits: u8,
 }

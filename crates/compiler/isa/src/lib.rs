@@ -1,10 +1,14 @@
 //! AMDGPU targets and their machine code. Part of Coxa's implementation, with no stable API.
 #![forbid(unsafe_code)]
+// Operations are lower case, so a misspelt one in a pattern would be a variable that matches anything.
+#![deny(unreachable_patterns, unused_variables)]
 
 mod decode;
 mod encoding;
+#[cfg(feature = "examples")]
+mod examples;
 mod instruction;
-mod known;
+mod operation;
 mod print;
 mod row;
 mod special;
@@ -12,8 +16,10 @@ mod table;
 mod target;
 
 pub use decode::{DecodeError, Decoder, Syntax};
+#[cfg(feature = "examples")]
+pub use examples::KnownInstruction;
 pub use instruction::*;
-pub use known::KnownInstruction;
+pub use operation::{DataType, MatrixShape, Operation};
 pub use special::{HardwareField, HardwareRegister, Message};
 pub use target::Generation; // TRANSITIONAL
 pub use target::{Family, Feature, IsaVersion, Target, WaveSize};

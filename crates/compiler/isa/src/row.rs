@@ -1,11 +1,11 @@
 //! One line of an opcode table. `tables/README.md` describes the columns.
 
-use crate::WaveSize;
-use crate::encoding::{Kind, Role, named};
+use crate::encoding::{EncodingKind, Role, named};
+use crate::{Operation, WaveSize};
 
 named!(
     /// Decides how an operand's constants are written. Those from `Decimal` on are for immediates.
-    Element {
+    OperandType {
         B32 = "b32", B64 = "b64", F64 = "f64", I16 = "i16", F16 = "f16", Bf16 = "bf16",
         PackedF16 = "pk_f16", PackedBf16 = "pk_bf16", SplatF16 = "splat_f16",
         Mask = "mask",
@@ -19,7 +19,7 @@ named!(
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Slot {
     pub role: Role,
-    pub element: Element,
+    pub ty: OperandType,
     /// How many elements it has in wave32 and in wave64.
     counts: [u8; 2],
     /// Whether a vector field names a scalar register here.
@@ -30,33 +30,33 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
-    pub const fn new(role: Role, element: Element) -> Self {
-        Self { role, element, counts: [1, 1], is_scalar: false, is_accumulator: false, is_half: false }
+    pub const fn new(role: Role, ty: OperandType) -> Self {
+        Self { role, ty, counts: [1, 1], is_scalar: false, is_accumulator: false, is_half: false }
     }
 
     fn parse(role: Role, text: &str) -> Option<Self> {
         let (file, rest) = text.split_once('.').filter(|(file, _)| file.len() == 1).unwrap_or(("v", text));
         let (rest, is_half) = rest.strip_suffix(".l").map_or((rest, false), |rest| (rest, true));
-        let (element, counts) = match Element::from_name(rest) {
-            Some(element) => (element, "1"),
-            None => {
-                rest.split_once('x').and_then(|(name, counts)| Some((Element::from_name(name)?, counts)))?
-            }
+        let (ty, counts) = match OperandType::from_name(rest) {
+            Some(ty) => (ty, "1"),
+            None => rest
+                .split_once('x')
+                .and_then(|(name, counts)| Some((OperandType::from_name(name)?, counts)))?,
         };
         let (in_wave32, in_wave64) = counts.split_once('/').unwrap_or((counts, counts));
         let counts = [in_wave32.parse().ok()?, in_wave64.parse().ok()?];
-        Some(Self { role, element, counts, is_scalar: file == "s", is_accumulator: file == "a", is_half })
+        Some(Self { role, ty, counts, is_scalar: file == "s", is_accumulator: file == "a", is_half })
     }
 
     pub fn registers(self, wave: WaveSize) -> u8 {
         let is_wave64 = wave == WaveSize::Wave64;
-        let is_wide =
-            matches!(self.element, Element::B64 | Element::F64) || self.element == Element::Mask && is_wave64;
+        let is_wide = matches!(self.ty, OperandType::B64 | OperandType::F64)
+            || self.ty == OperandType::Mask && is_wave64;
         self.counts[usize::from(is_wave64)] << u8::from(is_wide)
     }
 
     pub fn is_immediate(self) -> bool {
-        self.element as u8 >= Element::Decimal as u8
+        self.ty as u8 >= OperandType::Decimal as u8
     }
 }
 
@@ -74,10 +74,11 @@ pub(crate) enum Selector {
 
 #[derive(Debug)]
 pub(crate) struct Row {
-    pub kind: Kind,
+    pub kind: EncodingKind,
+    #[cfg_attr(not(feature = "examples"), expect(dead_code, reason = "the decoder finds rows by an index"))]
     pub opcode: u16,
     pub mnemonic: &'static str,
-    pub operation: &'static str,
+    pub operation: Operation,
     /// In assembly order.
     slots: [Option<Slot>; 5],
     /// For each VOP3 or VOP3P modifier, which of its bits the instruction has.
@@ -92,6 +93,18 @@ pub(crate) struct Row {
     /// Whether the short and the long form can take a DPP word.
     pub dpp: [bool; 2],
     pub sdwa: bool,
+    pub flags: RowFlags,
+}
+
+/// What an instruction is, where its operands do not show that. `tables/README.md` describes each.
+#[derive(Debug, Default)]
+pub(crate) struct RowFlags {
+    pub is_atomic: bool,
+    pub is_store: bool,
+    pub is_lds_transfer: bool,
+    pub has_two_offsets: bool,
+    pub is_typed: bool,
+    pub is_sparse: bool,
     pub is_graphics: bool,
 }
 
@@ -114,14 +127,18 @@ impl Row {
         }
     }
 
-    pub fn parse(kind: Kind, opcode: u16, mut words: impl Iterator<Item = &'static str>) -> Option<Self> {
+    pub fn parse(
+        kind: EncodingKind,
+        opcode: u16,
+        mut words: impl Iterator<Item = &'static str>,
+    ) -> Option<Self> {
         let name = words.next()?;
         let (mnemonic, operation) = name.split_once('=').unwrap_or((name, name));
         let mut row = Self {
             kind,
             opcode,
             mnemonic,
-            operation,
+            operation: Operation::from_name(operation)?,
             slots: [None; 5],
             modifiers: [0; Role::COUNT],
             selector: Selector::Hidden,
@@ -130,7 +147,7 @@ impl Row {
             suffixed: [false; 2],
             dpp: [false; 2],
             sdwa: false,
-            is_graphics: false,
+            flags: RowFlags::default(),
         };
         words.try_for_each(|word| row.add(word))?;
         Some(row)
@@ -140,18 +157,29 @@ impl Row {
         let (name, value) =
             word.split_once([':', '=']).map_or((word, None), |(name, value)| (name, Some(value)));
         match name {
-            "e64" => (self.long_opcode, self.suffixed) = (Some(parse_hex(value?)?), [true; 2]),
+            "e64" => {
+                self.long_opcode = Some(parse_hex(value?)?);
+                self.suffixed = [true; 2];
+            }
             "suffixed" => self.suffixed = [true; 2],
             "bare32" => self.suffixed[0] = false,
             "bare64" => self.suffixed[1] = false,
             "dpp" => self.dpp[0] = true,
             "vop3_dpp" => self.dpp[1] = true,
             "sdwa" => self.sdwa = true,
-            "graphics" => self.is_graphics = true,
+            "atomic" => self.flags.is_atomic = true,
+            "store" => self.flags.is_store = true,
+            "lds_transfer" => self.flags.is_lds_transfer = true,
+            "two_offsets" => self.flags.has_two_offsets = true,
+            "typed" => self.flags.is_typed = true,
+            "sparse" => self.flags.is_sparse = true,
+            "graphics" => self.flags.is_graphics = true,
+
             _ => match Role::from_name(name) {
+                // The roles of operands come before those of modifiers.
                 Some(role) if role as u8 <= Role::ScalarOffset as u8 => {
-                    let slot =
-                        value.map_or(Some(Slot::new(role, Element::B32)), |text| Slot::parse(role, text))?;
+                    let slot = value
+                        .map_or(Some(Slot::new(role, OperandType::B32)), |text| Slot::parse(role, text))?;
                     *self.slots.iter_mut().find(|slot| slot.is_none())? = Some(slot);
                 }
                 role => {
@@ -190,10 +218,6 @@ impl Row {
 
     pub fn modifier_mask(&self, role: Role) -> u8 {
         self.modifiers[role as usize]
-    }
-
-    pub fn is_atomic(&self) -> bool {
-        self.operation.contains("_atomic_")
     }
 }
 

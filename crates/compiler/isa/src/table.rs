@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use crate::encoding::{Encoding, Kind, Role, lines_for};
+use crate::encoding::{Encoding, EncodingKind, Role, lines_for};
 use crate::row::{Row, parse_hex};
 use crate::{Family, Target};
 
@@ -10,7 +10,7 @@ pub(crate) struct Table {
     encodings: Vec<Encoding>,
     pub rows: Vec<Row>,
     /// For each kind of encoding, the index in `rows` of each opcode.
-    index: [Vec<Option<u16>>; Kind::COUNT],
+    index: [Vec<Option<u16>>; EncodingKind::COUNT],
     /// The names of hardware registers, messages and buffer formats, as kind, value and name.
     names: Vec<(&'static str, u16, &'static str)>,
 }
@@ -46,13 +46,13 @@ impl Table {
     fn add(&mut self, line: &'static str) -> Option<()> {
         let mut words = line.split_ascii_whitespace();
         let (first, number) = (words.next()?, parse_hex(words.next()?)?);
-        let Some(kind) = Kind::from_name(first) else {
+        let Some(kind) = EncodingKind::from_name(first) else {
             self.names.push((first, number, line.splitn(3, ' ').last()?));
             return Some(());
         };
         let row = Row::parse(kind, number, words)?;
         for (kind, opcode) in
-            [(kind, number)].into_iter().chain(row.long_opcode.map(|long| (Kind::Vop3, long)))
+            [(kind, number)].into_iter().chain(row.long_opcode.map(|long| (EncodingKind::Vop3, long)))
         {
             self.index[kind as usize][usize::from(opcode)] = Some(self.rows.len() as u16);
         }
@@ -64,14 +64,14 @@ impl Table {
         self.encodings.iter().find(|encoding| encoding.matches(first_word))
     }
 
-    pub fn encoding(&self, kind: Kind) -> &Encoding {
+    pub fn encoding(&self, kind: EncodingKind) -> &Encoding {
         self.encodings
             .iter()
             .find(|encoding| encoding.kind == kind)
             .expect("the family has its rows' encodings")
     }
 
-    pub fn row(&self, kind: Kind, opcode: u32) -> Option<&Row> {
+    pub fn row(&self, kind: EncodingKind, opcode: u32) -> Option<&Row> {
         Some(&self.rows[usize::from(self.index[kind as usize][opcode as usize]?)])
     }
 

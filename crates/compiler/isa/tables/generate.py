@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from encodings_file import Encoding, encodings_of
-from operations import operation_of
+from operations import flags_of, operation_of
 from probe import Prober, Row
 
 # For each family, the representative of each instruction set in src/target/table.rs.
@@ -70,7 +70,8 @@ def format_row(row: Row, family: str) -> str:
     operation = operation_of(row.mnemonic, family)
     name = row.mnemonic + ("" if operation == row.mnemonic else f"={operation}")
     operands = [role if kind == "b32" else f"{role}:{kind}" for role, kind in row.operands.items()]
-    return f"{row.encoding:5} {row.opcode:#05x} {name:28} {' '.join(operands + row.flags)}".rstrip()
+    flags = row.flags + ([] if "graphics" in row.flags else flags_of(operation))
+    return f"{row.encoding:5} {row.opcode:#05x} {name:28} {' '.join(operands + flags)}".rstrip()
 
 
 def names(prober: Prober, encodings: dict[str, Encoding], rows: list[Row]) -> list[str]:

@@ -100,3 +100,19 @@ def operation_of(mnemonic: str, family: str) -> str:
     if family in ("gfx9", "cdna2"):
         mnemonic = re.sub(r"(v_mfma_\w+_(\d+)x\d+x(\d+))([a-z]+\d+)(_1k)?$", _matrix_name, mnemonic)
     return re.sub(r"<(\d+)>", lambda dwords: str(32 * int(dwords[1])), mnemonic)
+
+
+# The flags that tell the decoder and the printer what a row's operands do not show, and the operations that have each.
+FLAGS = {
+    "atomic": r"_atomic_",
+    "store": rf"^(?:{MEMORY}|tbuffer)_store",
+    "lds_transfer": r"_(load|store)_lds_",
+    "two_offsets": r"^ds_.*_2addr",
+    "typed": r"^tbuffer_",
+    "sparse": r"^v_(smfmac|swmmac)_",
+}
+
+
+def flags_of(operation: str) -> list[str]:
+    """The flags that follow from what the operation is."""
+    return [flag for flag, pattern in FLAGS.items() if re.search(pattern, operation)]

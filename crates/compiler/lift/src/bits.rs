@@ -1,36 +1,32 @@
 //! Integer operations that the scalar and the vector unit both have.
 
-use coxa_ir::{Expr, Math, Unary};
+use coxa_ir::{Expr, Math, Type, Unary};
 
 use crate::number::Number;
 
-/// A two-input Boolean function, by its name in an operation.
-pub(crate) fn logic<'b>(name: &str, a: Expr<'b>, b: Expr<'b>) -> Option<Expr<'b>> {
-    Some(match name {
-        "and" => a & b,
-        "or" => a | b,
-        "xor" => a ^ b,
-        "nand" => !(a & b),
-        "nor" => !(a | b),
-        "xnor" => !(a ^ b),
-        "and_not0" => !a & b,
-        "or_not0" => !a | b,
-        "and_not1" => a & !b,
-        "or_not1" => a | !b,
-        _ => return None,
-    })
+/// The position of the first one from the top, or -1 if there is none.
+pub(crate) fn leading_zeros(value: Expr<'_>) -> Expr<'_> {
+    value.unary(Unary::LeadingZeros).low().unless(value.equals(0), -1)
 }
 
-/// Counts the leading zeros, trailing zeros or leading sign bits. Gives -1 if no other bit ends the run.
-pub(crate) fn scan<'b>(name: &str, value: Expr<'b>) -> Option<Expr<'b>> {
-    let (op, value) = match name {
-        "clz_i32" => (Unary::LeadingZeros, value),
-        "ctz_i32" => (Unary::TrailingZeros, value),
-        "ff0_i32" => (Unary::TrailingZeros, !value),
-        "cls" | "cls_i32" => (Unary::LeadingZeros, value ^ value.shr_signed(value.ty().bits() - 1)),
-        _ => return None,
-    };
-    Some(value.unary(op).low().unless(value.equals(0), -1))
+/// The position of the first one from the bottom, or -1 if there is none.
+pub(crate) fn trailing_zeros(value: Expr<'_>) -> Expr<'_> {
+    value.unary(Unary::TrailingZeros).low().unless(value.equals(0), -1)
+}
+
+/// The position, from the top, of the first bit that differs from the sign, or -1 if there is none.
+pub(crate) fn leading_sign_bits(value: Expr<'_>) -> Expr<'_> {
+    leading_zeros(value ^ value.shr_signed(value.ty().bits() - 1))
+}
+
+pub(crate) fn magnitude(value: Expr<'_>) -> Expr<'_> {
+    value.max_signed(-value)
+}
+
+/// Spreads a dword over 64 bits, with each bit twice.
+pub(crate) fn double_each_bit<'b>(dword: Expr<'b>) -> Expr<'b> {
+    let spread = |value: Expr<'b>, count: u32| (value | value << count) & (u64::MAX / ((1 << count) + 1));
+    [16, 8, 4, 2, 1].into_iter().fold(dword.resize(Type::I64), spread) * 3
 }
 
 /// `count` ones, where the count wraps at the width of `number`.
@@ -66,6 +62,11 @@ pub(crate) fn add<'b>(a: Expr<'b>, b: Expr<'b>, carry: Option<Expr<'b>>) -> (Exp
     })
 }
 
+/// A sum and whether it overflowed.
+pub(crate) fn add_signed<'b>(a: Expr<'b>, b: Expr<'b>) -> (Expr<'b>, Expr<'b>) {
+    (a + b, overflows(a, b, a + b))
+}
+
 /// A difference and its borrow.
 pub(crate) fn subtract<'b>(a: Expr<'b>, b: Expr<'b>, borrow: Option<Expr<'b>>) -> (Expr<'b>, Expr<'b>) {
     match borrow {
@@ -82,4 +83,27 @@ pub(crate) fn overflows<'b>(a: Expr<'b>, b: Expr<'b>, sum: Expr<'b>) -> Expr<'b>
 /// The dword with these two 16-bit halves.
 pub(crate) fn halves<'b>(low: Expr<'b>, high: Expr<'b>) -> Expr<'b> {
     low.low() & 0xffff | high.low() << 16
+}
+
+/// Which operands of a `movrel` operation have M0 added to their register number.
+#[derive(Clone, Copy)]
+pub(crate) enum RelativeMove {
+    Source,
+    Destination,
+    Both,
+    /// Each half of M0 has the offset for one operand.
+    BothSeparately,
+}
+
+impl RelativeMove {
+    /// What is added to the source, and to the destination.
+    pub fn offsets(self, m0: Expr<'_>) -> [Expr<'_>; 2] {
+        let zero = m0.builder.u32(0);
+        match self {
+            Self::Source => [m0, zero],
+            Self::Destination => [zero, m0],
+            Self::Both => [m0, m0],
+            Self::BothSeparately => [m0.field(0, 10), m0.field(16, 10)],
+        }
+    }
 }

@@ -1,7 +1,7 @@
 //! The formats that lie packed in registers: small integers, and floats narrower than binary32.
 
 use coxa_ir::{Expr, Type, Unary};
-use coxa_isa::{Feature, Target};
+use coxa_isa::{DataType, Feature, Target};
 
 /// A binary32 has this many fraction bits, and this bias.
 const FRACTION: u32 = 23;
@@ -44,21 +44,6 @@ impl SmallFloat {
         Self { exponent, fraction, bias, specials }
     }
 
-    pub fn parse(name: &str, target: Target) -> Option<Self> {
-        let or_fnuz =
-            |specials| if target.has(Feature::Fp8Fnuz) { Specials::NanAtMinusZero } else { specials };
-        Some(match name {
-            "f16" => Self::F16,
-            "bf16" => Self::BF16,
-            "fp8" => Self::new(4, 3, or_fnuz(Specials::NanAtTop)),
-            "bf8" => Self::new(5, 2, or_fnuz(Specials::Ieee)),
-            "fp6" => Self::new(2, 3, Specials::None),
-            "bf6" => Self::new(3, 2, Specials::None),
-            "fp4" => Self::new(2, 1, Specials::None),
-            _ => return None,
-        })
-    }
-
     pub fn bits(self) -> u32 {
         1 + self.exponent + self.fraction
     }
@@ -76,8 +61,7 @@ impl SmallFloat {
         self.sign_bit() - 1 - reserved
     }
 
-    /// The value of the last place of a denormal.
-    fn least(self) -> f64 {
+    fn min_denormal(self) -> f64 {
         2f64.powi(1 - (self.bias + self.fraction) as i32)
     }
 
@@ -90,7 +74,7 @@ impl SmallFloat {
         }
         let (magnitude, sign) = (code & (self.sign_bit() - 1), code & self.sign_bit());
         let normal = (magnitude << (FRACTION - self.fraction)) + ((BIAS - self.bias) << FRACTION);
-        let denormal = magnitude.unary(Unary::SignedToFloat).fmul(self.least());
+        let denormal = magnitude.unary(Unary::SignedToFloat).fmul(self.min_denormal());
         let value = normal.unless(magnitude.lt_unsigned(1u32 << self.fraction), denormal);
         let is_special = magnitude.gt_unsigned(self.largest_finite());
         let value = match self.specials {
@@ -137,17 +121,17 @@ impl SmallFloat {
         if self.bias == BIAS {
             return round(magnitude);
         }
-        let in_last_places = magnitude.fmul(1.0 / self.least());
+        let in_ulps = magnitude.fmul(1.0 / self.min_denormal());
         let denormal = match rounding {
-            Rounding::NearestEven => in_last_places.unary(Unary::RoundEven).unary(Unary::FloatToSigned),
-            _ => round(in_last_places.fmul(f64::from(1 << dropped)).unary(Unary::FloatToSigned)),
+            Rounding::NearestEven => in_ulps.unary(Unary::RoundEven).unary(Unary::FloatToSigned),
+            _ => round(in_ulps.fmul(f64::from(1 << dropped)).unary(Unary::FloatToSigned)),
         };
         let rebias = (BIAS - self.bias) << FRACTION;
         round(magnitude - rebias).unless(magnitude.lt_unsigned(rebias + (1 << FRACTION)), denormal)
     }
 }
 
-/// What a dot or matrix product multiplies.
+/// The type of the elements that a dot product, a matrix product or a packed conversion works on.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Element {
     Integer {
@@ -162,20 +146,30 @@ pub(crate) enum Element {
 }
 
 impl Element {
-    /// `is_signed` settles the formats that are spelt `iu8` and `iu4`.
-    pub fn parse(name: &str, target: Target, is_signed: bool) -> Option<Self> {
-        let integer = |prefix, is_signed| {
-            Some(Self::Integer { bits: name.strip_prefix(prefix)?.parse().ok()?, is_signed })
-        };
-        match name {
-            "f32" => Some(Self::Single),
-            "xf32" => Some(Self::ReducedSingle),
-            "f64" => Some(Self::Double),
-            _ => (SmallFloat::parse(name, target).map(Self::Small))
-                .or_else(|| integer("iu", is_signed))
-                .or_else(|| integer("i", true))
-                .or_else(|| integer("u", false)),
-        }
+    pub const F16: Self = Self::Small(SmallFloat::F16);
+    pub const BF16: Self = Self::Small(SmallFloat::BF16);
+
+    /// `neg` is the source's modifier, which makes `iu8` and `iu4` signed. `None` for a type that is no element.
+    pub fn new(data_type: DataType, target: Target, neg: bool) -> Option<Self> {
+        let small = |exponent, fraction, specials| Self::Small(SmallFloat::new(exponent, fraction, specials));
+        let or_fnuz =
+            |specials| if target.has(Feature::Fp8Fnuz) { Specials::NanAtMinusZero } else { specials };
+        Some(match data_type {
+            DataType::Unsigned(bits) => Self::Integer { bits, is_signed: false },
+            DataType::Signed(bits) => Self::Integer { bits, is_signed: true },
+            DataType::EitherSign(bits) => Self::Integer { bits, is_signed: neg },
+            DataType::Float(16) => Self::F16,
+            DataType::Float(32) => Self::Single,
+            DataType::Float(64) => Self::Double,
+            DataType::Xf32 => Self::ReducedSingle,
+            DataType::Bf16 => Self::BF16,
+            DataType::Fp8 => small(4, 3, or_fnuz(Specials::NanAtTop)),
+            DataType::Bf8 => small(5, 2, or_fnuz(Specials::Ieee)),
+            DataType::Fp6 => small(2, 3, Specials::None),
+            DataType::Bf6 => small(3, 2, Specials::None),
+            DataType::Fp4 => small(2, 1, Specials::None),
+            DataType::Bits(_) | DataType::Float(_) | DataType::F8f6f4 => return None,
+        })
     }
 
     pub fn bits(self) -> u32 {

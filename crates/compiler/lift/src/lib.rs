@@ -1,8 +1,11 @@
 //! Translates a kernel's machine code into IR. Part of Coxa's implementation, with no stable API.
 //!
 //! `flow` finds the code and joins it into one function. `scalar`, `vector` and `memory` say what each
-//! instruction means, in terms of the registers that `wave` holds.
+//! instruction means, in terms of the registers that `wave` holds. Each of the three has a `table.rs` that names
+//! its operations one by one, so search for a mnemonic to find its meaning.
 #![forbid(unsafe_code)]
+// Operations are lower case, so a misspelt one in a pattern would be a variable that matches anything.
+#![deny(unreachable_patterns, unused_variables)]
 
 mod bits;
 mod element;

@@ -6,6 +6,7 @@ use coxa_isa::Feature;
 use crate::registers::Register;
 use crate::wave::Wave;
 
+// Where the fields of MODE start.
 /// Two bits for binary32, then two for the other widths.
 pub(crate) const ROUNDING: u32 = 0;
 /// Whether inputs and whether outputs keep denormals: for binary32, then for the other widths.
@@ -16,10 +17,17 @@ pub(crate) const HALF_OVERFLOW: u32 = 23;
 /// The mode that compilers ask for from gfx9 on.
 pub(crate) const USUAL: u32 = 0xf << DENORMALS | 1 << DX10_CLAMP | 1 << IEEE;
 
+// The values of a rounding field.
+pub(crate) const TO_NEAREST_EVEN: u32 = 0;
+pub(crate) const UPWARD: u32 = 1;
+pub(crate) const DOWNWARD: u32 = 2;
+pub(crate) const TOWARD_ZERO: u32 = 3;
+
 /// Zero of the same sign in place of a denormal.
 pub(crate) fn flush(value: Expr<'_>) -> Expr<'_> {
     if value.ty() == Type::I16 {
-        value.unless(!value.has(0x7c00), value.sign())
+        const EXPONENT_BITS: u32 = 0x7c00;
+        value.unless(!value.has(EXPONENT_BITS), value.sign())
     } else {
         value.math(Math::FlushDenormal, &[])
     }
@@ -59,7 +67,7 @@ impl<'b> Wave<'b> {
         self.mode_bit(DX10_CLAMP) | u32::from(!self.has(Feature::Dx10ClampMode))
     }
 
-    /// 0 is to nearest even, 1 upward, 2 downward and 3 toward zero.
+    /// The rounding field for floats of this width.
     pub fn rounding(&self, ty: Type) -> Expr<'b> {
         self.mode_field(ROUNDING + pair(ty), 2)
     }

@@ -1,6 +1,6 @@
 //! Code that cannot be translated is named, and no bytes make the lifter panic or build invalid IR.
 
-use coxa_isa::{Decoder, Target};
+use coxa_isa::{Decoder, Operation, Target};
 use coxa_lift::{LiftError, can_lift, lift};
 use coxa_object::CodeObject;
 use coxa_testkit::assembly_kernel;
@@ -101,9 +101,10 @@ fn damaged_instructions_give_valid_ir_or_an_error() {
     for name in ["gfx803", "gfx906", "gfx950", "gfx1030", "gfx1100", "gfx1201"] {
         let target = Target::from_name(name).unwrap();
         let decoder = Decoder::new(target, target.native_wave_size());
-        let is_cheap =
-            |operation: &str| !["mfma", "wmma", "mmac"].iter().any(|matrix| operation.contains(matrix));
-        let known = Vec::from_iter(decoder.known_instructions().filter(|known| is_cheap(known.operation)));
+        // Matrix products are slow to lift.
+        let known = Vec::from_iter(decoder.known_instructions().filter(|known| {
+            known.operation.matrix_shape().is_none() && known.operation != Operation::v_mfma_ld_scale_b32
+        }));
         let template = assembly_kernel(name, ".ascii \"mark\"\n.rept 64\ns_endpgm\n.endr", &[]);
         let start = template.windows(4).position(|window| window == MARK).unwrap();
         let mut lifted = 0;

@@ -3,11 +3,15 @@
 use super::operand::LITERAL;
 use super::{DecodeError, Reader};
 use crate::Family::*;
-use crate::encoding::{Kind, Role};
-use crate::{Buffer, CachePolicy, Flat, Lds, Operand, ScalarMemory};
+use crate::Operation::*;
+use crate::encoding::{EncodingKind, Role};
+use crate::{Buffer, CachePolicy, Flat, Lds, Operand, ScalarMemory, Segment};
 
 /// In a flat instruction's scalar address: there is none.
 const OFF: u32 = 0x7f;
+const DESCRIPTOR_REGISTERS: u8 = 4;
+/// The cache bit that makes an atomic return the old value.
+const RETURNS: u8 = 1;
 
 impl Reader {
     pub(super) fn scalar_memory(&self) -> Result<ScalarMemory, DecodeError> {
@@ -18,10 +22,14 @@ impl Reader {
                 _ => self.scalar_operand(Role::Data0)?,
             },
             base: self.scalar_operand(Role::Base)?,
+            is_buffer: row
+                .slot(Role::Base)
+                .is_some_and(|slot| slot.registers(self.decoder.wave) == DESCRIPTOR_REGISTERS),
             cache: self.cache_policy(),
             ..ScalarMemory::default()
         };
-        if memory.base.is_none() && !row.operation.contains("_pc_rel") {
+        if memory.base.is_none() && !matches!(row.operation, s_prefetch_data_pc_rel | s_prefetch_inst_pc_rel)
+        {
             return Ok(memory);
         }
         // An encoding with no bit to choose between the two offsets always has both.
@@ -47,7 +55,9 @@ impl Reader {
             dst: self.data_operand(Role::Dst, 0)?,
             address: match self.syntax.row.slot(Role::Address) {
                 // The GWS instructions keep their data in the address field.
-                Some(_) if self.syntax.row.operation.starts_with("ds_gws") => {
+                Some(_)
+                    if matches!(self.syntax.row.operation, ds_gws_init | ds_gws_sema_br | ds_gws_barrier) =>
+                {
                     self.data_operand(Role::Address, 0)?
                 }
                 slot => slot.map(|_| Operand::Vgpr(self.syntax.get(Role::Address) as u8)),
@@ -64,24 +74,30 @@ impl Reader {
         let base = syntax.get(Role::Base);
         let scalar_address = if base == OFF { None } else { self.scalar_operand(Role::Base)? };
         let scalar_address = scalar_address.filter(|&operand| operand != Operand::Null);
-        let has_address = match row.operation.starts_with("scratch") {
-            true if syntax.has_field(Role::HasAddress) => syntax.is_set(Role::HasAddress),
+        let segment = match syntax.get(Role::Segment) {
+            0 => Segment::Flat,
+            1 => Segment::Scratch,
+            _ => Segment::Global,
+        };
+        let has_address = match segment {
+            Segment::Scratch if syntax.has_field(Role::HasAddress) => syntax.is_set(Role::HasAddress),
             // On gfx10 only `null` asks for a vector address, and OFF for no address at all.
-            true => scalar_address.is_none() && !(family == Gfx10 && base == OFF),
-            false => true,
+            Segment::Scratch => scalar_address.is_none() && !(family == Gfx10 && base == OFF),
+            Segment::Flat | Segment::Global => true,
         };
         let address = row.slot(Role::Address).filter(|_| has_address).map(|slot| {
             let registers = if scalar_address.is_some() { 1 } else { slot.registers(self.decoder.wave) };
             self.vector_register(syntax.get(Role::Address), registers, false)
         });
         let cache = self.cache_policy();
-        let to_lds = syntax.is_set(Role::Lds) || row.operation.contains("_lds_");
-        let has_result = !to_lds && (!row.is_atomic() || cache.bits & 1 != 0);
+        let to_lds = syntax.is_set(Role::Lds) || row.flags.is_lds_transfer;
+        let has_result = !to_lds && (!row.flags.is_atomic || cache.bits & RETURNS != 0);
         let is_signed = match family {
-            Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 => !row.operation.starts_with("flat"),
+            Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 => segment != Segment::Flat,
             Gfx12 => true,
         };
         Ok(Flat {
+            segment,
             dst: if has_result { self.data_operand(Role::Dst, 0)? } else { None },
             address: address.transpose()?,
             scalar_address,
@@ -102,12 +118,12 @@ impl Reader {
         let address_registers = u8::from(indexed) + u8::from(has_offset);
         let address = (address_registers != 0)
             .then(|| self.vector_register(syntax.get(Role::Address), address_registers, false));
-        let to_lds = syntax.is_set(Role::Lds) || row.operation.contains("_lds_");
-        let texture_fail_enable = syntax.is_set(Role::Tfe) && !row.is_atomic() && !to_lds;
+        let to_lds = syntax.is_set(Role::Lds) || row.flags.is_lds_transfer;
+        let texture_fail_enable = syntax.is_set(Role::Tfe) && !row.flags.is_atomic && !to_lds;
         if syntax.get(Role::ScalarOffset) == LITERAL {
             return Err(self.invalid("a literal that its encoding cannot hold"));
         }
-        let is_typed = syntax.encoding.kind == Kind::Mtbuf || row.operation.starts_with("tbuffer");
+
         Ok(Buffer {
             data: if to_lds { None } else { self.data_operand(Role::Data0, texture_fail_enable.into())? },
             address: address.transpose()?,
@@ -116,10 +132,10 @@ impl Reader {
             offset: syntax.get(Role::Offset),
             indexed,
             has_offset,
-            returns: row.is_atomic() && cache.bits & 1 != 0,
+            returns: row.flags.is_atomic && cache.bits & RETURNS != 0,
             to_lds,
             texture_fail_enable,
-            format: is_typed.then(|| syntax.get(Role::Format) as u8),
+            format: row.flags.is_typed.then(|| syntax.get(Role::Format) as u8),
             cache,
         })
     }
@@ -147,10 +163,10 @@ impl Reader {
         let bits = self.syntax.get(Role::Cache) as u8;
         let coherent_bits = match (self.decoder.target.family(), self.syntax.encoding.kind) {
             // Any scope wider than the compute unit.
-            (Gfx12, Kind::Smem) => 0b1100,
+            (Gfx12, EncodingKind::Smem) => 0b1100,
             (Gfx12, _) => 0b11000,
             // Any bit but `slc` or `nt`.
-            (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, Kind::Smem) => 0b11,
+            (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, EncodingKind::Smem) => 0b11,
             (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, _) => 0b101,
         };
         CachePolicy { coherent: bits & coherent_bits != 0, bits }

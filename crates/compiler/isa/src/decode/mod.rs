@@ -7,10 +7,10 @@ mod vector;
 
 use std::fmt;
 
-use crate::encoding::{Encoding, Kind, Role};
+use crate::encoding::{Encoding, EncodingKind, Role};
 use crate::row::Row;
 use crate::table::Table;
-use crate::{Feature, Form, Instruction, Target, WaveSize};
+use crate::{Feature, Form, Instruction, Operation, Target, WaveSize};
 
 pub(crate) use operand::NAMED_PAIRS;
 pub(crate) use vector::matrix_source_registers;
@@ -92,24 +92,30 @@ impl Decoder {
         let encoding = self.table.encoding_of(word as u32).ok_or(self.unknown(word))?;
         let mut reader = self.reader(encoding, word)?;
         let form = match encoding.kind {
-            _ if reader.syntax.row.is_graphics => {
+            _ if reader.syntax.row.flags.is_graphics => {
                 reader.size += 4 * reader.syntax.get(Role::ExtraWords) as u8;
                 Form::Graphics
             }
-            Kind::Sop1 | Kind::Sop2 | Kind::Sopc | Kind::Sopk | Kind::Sopp => Form::Scalar(reader.scalar()?),
-            Kind::Smem => Form::ScalarMemory(reader.scalar_memory()?),
-            Kind::Ds => Form::Lds(reader.lds()?),
-            Kind::Flat => Form::Flat(reader.flat()?),
-            Kind::Mubuf | Kind::Mtbuf => Form::Buffer(reader.buffer()?),
-            Kind::Vopd => return reader.dual(),
-            _ if reader.syntax.row.operation == "v_mfma_ld_scale_b32" => return reader.scaled_matrix(),
+            EncodingKind::Sop1
+            | EncodingKind::Sop2
+            | EncodingKind::Sopc
+            | EncodingKind::Sopk
+            | EncodingKind::Sopp => Form::Scalar(reader.scalar()?),
+            EncodingKind::Smem => Form::ScalarMemory(reader.scalar_memory()?),
+            EncodingKind::Ds => Form::Lds(reader.lds()?),
+            EncodingKind::Flat => Form::Flat(reader.flat()?),
+            EncodingKind::Mubuf | EncodingKind::Mtbuf => Form::Buffer(reader.buffer()?),
+            EncodingKind::Vopd => return reader.dual(),
+            _ if reader.syntax.row.operation == Operation::v_mfma_ld_scale_b32 => {
+                return reader.scaled_matrix();
+            }
             _ => Form::Vector(reader.vector()?),
         };
         Ok(reader.finish(form))
     }
 
     fn reader(&self, encoding: &'static Encoding, word: u128) -> Result<Reader, DecodeError> {
-        let kind = if encoding.kind == Kind::VopdX { Kind::Vopd } else { encoding.kind };
+        let kind = if encoding.kind == EncodingKind::VopdX { EncodingKind::Vopd } else { encoding.kind };
         let row = self.table.row(kind, encoding.field(Role::Op).get(word)).ok_or(self.unknown(word))?;
         Ok(Reader { decoder: *self, syntax: Syntax { row, encoding, word }, size: encoding.size })
     }

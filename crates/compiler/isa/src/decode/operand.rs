@@ -3,7 +3,9 @@
 use super::{DecodeError, Reader};
 use crate::{Family, InlineFloat, Operand, sgpr};
 
+// Codes in a source field.
 pub(super) const LITERAL: u32 = 255;
+pub(super) const FIRST_VGPR: u32 = 256;
 
 /// The named scalar registers that come as a low and a high half.
 pub(crate) const NAMED_PAIRS: [(u8, &str); 6] = [
@@ -61,7 +63,7 @@ impl Reader {
             253 => Operand::Scc,
             254 => Operand::Graphics("src_lds_direct"),
             LITERAL => Operand::Literal(self.trailing_word()),
-            256.. => self.vector_register(code - 256, registers, false)?,
+            FIRST_VGPR.. => self.vector_register(code - FIRST_VGPR, registers, false)?,
             _ => return Err(self.invalid("a reserved operand number")),
         })
     }
@@ -80,7 +82,7 @@ impl Reader {
 
     pub(super) fn scalar_register(&self, code: u8, registers: u8) -> Result<Operand, DecodeError> {
         let Numbering { general, first_trap, m0, null } = Numbering::of(self.decoder.target.family());
-        // The first register of the group that the code is in, the code's place there, and the group's size.
+        // The first register of the group that the code is in, the code's index there, and the group's size.
         let (first, index, count) = match code {
             _ if code < general => (0, code, 106),
             _ if Some(code) == null => return Ok(Operand::Null),

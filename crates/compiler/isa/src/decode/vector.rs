@@ -1,12 +1,13 @@
 //! The vector ALU encodings, with their SDWA and DPP words.
 
-use super::operand::LITERAL;
+use super::operand::{FIRST_VGPR, LITERAL};
 use super::{DecodeError, Reader};
-use crate::encoding::{Kind, Role};
-use crate::row::{Element, Row, Slot};
+use crate::Operation::*;
+use crate::encoding::{EncodingKind, Role};
+use crate::row::{OperandType, Row, Slot};
 use crate::{
-    Dpp, DppControl, Extension, Feature, Field, Form, Instruction, Operand, Sdwa, UnusedBits, Vector,
-    WaveSize, sgpr,
+    DataType, Dpp, DppControl, Extension, Feature, Field, Form, Instruction, Operand, Sdwa, UnusedBits,
+    Vector, WaveSize, sgpr,
 };
 
 // Values of the first source that announce one more word.
@@ -14,6 +15,9 @@ const DPP8: u32 = 0xe9;
 const DPP8_FETCH_INACTIVE: u32 = 0xea;
 const SDWA: u32 = 0xf9;
 const DPP16: u32 = 0xfa;
+
+/// In a short encoding, the bit of a register number that names the high half of a 16-bit operand.
+const HIGH_HALF: u32 = 128;
 
 const MODIFIERS: [Role; 10] = {
     use Role::*;
@@ -27,11 +31,9 @@ pub(crate) fn matrix_source_registers(row: &Row, slot: Slot, cbsz: u8, blgp: u8)
         Role::Src1 => blgp,
         _ => return None,
     };
-    row.operation.ends_with("f8f6f4").then_some(match format {
-        2 | 3 => 6,
-        4 => 4,
-        _ => 8,
-    })
+    // A lane holds 32 elements, so it needs a register for each bit of one. LLVM takes a reserved format for 8 bits.
+    let bits = DataType::selected_by(format).unwrap_or(DataType::Fp8).bits();
+    (row.operation.source_type() == Some(DataType::F8f6f4)).then_some(bits as u8)
 }
 
 /// The numbers of the first two sources and of the mask destination, where a trailing word overrides them.
@@ -47,18 +49,18 @@ fn bits(word: u32, lowest: u32, width: u32) -> u32 {
 
 impl Reader {
     pub(super) fn vector(&mut self) -> Result<Vector, DecodeError> {
-        let is_long = matches!(self.syntax.encoding.kind, Kind::Vop3 | Kind::Vop3p);
+        let is_long = matches!(self.syntax.encoding.kind, EncodingKind::Vop3 | EncodingKind::Vop3p);
         let mut vector = if is_long { self.modifiers()? } else { Vector::default() };
         let row = self.syntax.row;
 
-        let takes_dpp = row.dpp[usize::from(is_long)] && !matches!(row.kind, Kind::Vopd);
+        let takes_dpp = row.dpp[usize::from(is_long)] && !matches!(row.kind, EncodingKind::Vopd);
         let overrides = match self.syntax.get(Role::Src0) {
             SDWA if row.sdwa && !is_long => self.sdwa(&mut vector)?,
             DPP16 if takes_dpp => self.dpp(&mut vector, is_long)?,
             code @ (DPP8 | DPP8_FETCH_INACTIVE) if takes_dpp && self.has(Feature::Dpp8) => {
                 let word = self.trailing_word();
                 vector.extension = Extension::Dpp8 { selectors: word >> 8, fetch_inactive: code != DPP8 };
-                Overrides { sources: [Some(256 + bits(word, 0, 8)), None], mask: None }
+                Overrides { sources: [Some(FIRST_VGPR + bits(word, 0, 8)), None], mask: None }
             }
             _ => Overrides::default(),
         };
@@ -67,16 +69,16 @@ impl Reader {
         let mut sources = 0;
         for slot in row.slots() {
             let mut code = self.operand_code(slot, &overrides);
-            if slot.is_half && !is_long && code >= 256 + 128 {
+            if slot.is_half && !is_long && code >= FIRST_VGPR + HIGH_HALF {
                 vector.op_sel |= row.modifier_bit(slot);
-                code -= 128;
+                code -= HIGH_HALF;
             }
             if code == LITERAL && !has_room_for_literal {
                 return Err(self.invalid("a literal that its encoding cannot hold"));
             }
             let operand = Some(self.vector_operand(slot, code)?);
-            match (slot.role, slot.element) {
-                (Role::Dst | Role::Mask, Element::Mask) => vector.mask_dst = operand,
+            match (slot.role, slot.ty) {
+                (Role::Dst | Role::Mask, OperandType::Mask) => vector.mask_dst = operand,
                 (Role::Dst, _) => vector.dst = operand,
                 _ => {
                     vector.src[sources] = operand;
@@ -96,11 +98,11 @@ impl Reader {
             (Role::Src0, &Overrides { sources: [Some(code), _], .. })
             | (Role::Src1, &Overrides { sources: [_, Some(code)], .. })
             | (Role::Dst, &Overrides { mask: Some(code), .. }) => code,
-            _ if slot.element == Element::Mask && is_short => sgpr::VCC.into(),
-            _ if slot.element == Element::Mask || slot.is_scalar || field.width() == 9 => {
+            _ if slot.ty == OperandType::Mask && is_short => sgpr::VCC.into(),
+            _ if slot.ty == OperandType::Mask || slot.is_scalar || field.width() == 9 => {
                 self.syntax.get(slot.role)
             }
-            _ => 256 + self.syntax.get(slot.role),
+            _ => FIRST_VGPR + self.syntax.get(slot.role),
         }
     }
 
@@ -112,13 +114,13 @@ impl Reader {
             Role::Src0 => 1,
             Role::Src1 => 2,
             // The third source of a sparse product is its index register.
-            Role::Src2 if self.syntax.row.operation.starts_with("v_smfmac") => 0,
+            Role::Src2 if self.syntax.row.flags.is_sparse => 0,
             _ => 4,
         };
         match code {
-            256.. => {
+            FIRST_VGPR.. => {
                 let is_accumulator = slot.is_accumulator || self.modifier(Role::Acc) & accumulator_bit != 0;
-                self.vector_register(code - 256, registers, is_accumulator)
+                self.vector_register(code - FIRST_VGPR, registers, is_accumulator)
             }
             _ if matches!(slot.role, Role::Dst | Role::Mask) => self.scalar_register(code as u8, registers),
             _ => self.source(code, registers),
@@ -131,12 +133,12 @@ impl Reader {
 
     fn modifiers(&self) -> Result<Vector, DecodeError> {
         let (encoding, row) = (self.syntax.encoding, self.syntax.row);
-        let place = |role, mask: u8| encoding.field(role).place(mask.into());
-        let present = MODIFIERS.iter().fold(0, |all, &role| all | place(role, u8::MAX));
-        let mut allowed = MODIFIERS.iter().fold(0, |all, &role| all | place(role, row.modifier_mask(role)));
+        let encode = |role, mask: u8| encoding.field(role).encode(mask.into());
+        let present = MODIFIERS.iter().fold(0, |all, &role| all | encode(role, u8::MAX));
+        let mut allowed = MODIFIERS.iter().fold(0, |all, &role| all | encode(role, row.modifier_mask(role)));
         // Assemblers set op_sel_hi for sources that an instruction does not have.
         allowed |=
-            place(Role::OpSelHi, u8::MAX) | row.slot(Role::Mask).map_or(0, |_| place(Role::Mask, u8::MAX));
+            encode(Role::OpSelHi, u8::MAX) | row.slot(Role::Mask).map_or(0, |_| encode(Role::Mask, u8::MAX));
         if self.syntax.word & present & !allowed != 0 {
             return Err(self.invalid("a modifier that it does not take"));
         }
@@ -154,7 +156,7 @@ impl Reader {
             abs: self.modifier(Role::Abs),
             op_sel: self.modifier(Role::OpSel),
             op_sel_hi: match encoding.kind {
-                Kind::Vop3p if !has(Role::OpSelHi) => 0b111,
+                EncodingKind::Vop3p if !has(Role::OpSelHi) => 0b111,
                 _ => self.modifier(Role::OpSelHi),
             },
             clamp: self.modifier(Role::Clamp) != 0,
@@ -167,7 +169,7 @@ impl Reader {
     fn sdwa(&mut self, vector: &mut Vector) -> Result<Overrides, DecodeError> {
         let word = self.trailing_word();
 
-        let is_compare = self.syntax.encoding.kind == Kind::Vopc;
+        let is_compare = self.syntax.encoding.kind == EncodingKind::Vopc;
         let field = |lowest| match bits(word, lowest, 3) as u8 {
             byte @ 0..=3 => Ok(Field::Byte(byte)),
             half @ 4..=5 => Ok(Field::Word(half - 4)),
@@ -190,7 +192,7 @@ impl Reader {
                 vector.neg |= (bits(word, lowest + 4, 1) as u8) << index;
                 vector.abs |= (bits(word, lowest + 5, 1) as u8) << index;
                 let is_scalar = self.has(Feature::SdwaScalar) && bits(word, lowest + 7, 1) != 0;
-                overrides.sources[index] = Some(if is_scalar { number } else { 256 + number });
+                overrides.sources[index] = Some(if is_scalar { number } else { FIRST_VGPR + number });
             }
         }
         if is_compare && self.has(Feature::SdwaSdst) {
@@ -245,7 +247,7 @@ impl Reader {
             bound_control: bits(word, 19, 1) != 0,
             fetch_inactive: shares_rows && bits(word, 18, 1) != 0,
         });
-        Ok(Overrides { sources: [Some(256 + bits(word, 0, 8)), None], mask: None })
+        Ok(Overrides { sources: [Some(FIRST_VGPR + bits(word, 0, 8)), None], mask: None })
     }
 
     /// VOPD, of which `self` has found the second half.
@@ -253,7 +255,8 @@ impl Reader {
         if self.decoder.wave == WaveSize::Wave64 {
             return Err(self.invalid("no wave64 form"));
         }
-        let mut first = self.decoder.reader(self.decoder.table.encoding(Kind::VopdX), self.syntax.word)?;
+        let mut first =
+            self.decoder.reader(self.decoder.table.encoding(EncodingKind::VopdX), self.syntax.word)?;
         let mut vectors = [first.vector()?, self.vector()?];
         // The destinations are in banks of opposite parity, so the second has no bit for it.
         if let (Some(Operand::Vgpr(first)), Some(Operand::Vgpr(second))) =
@@ -264,29 +267,29 @@ impl Reader {
         self.size = self.size.max(first.size);
         let [x, y] = vectors;
         let halves = [(&first, x), (&self, y)].map(|(half, mut vector)| {
-            if half.syntax.row.operation == "v_cndmask_b32" {
+            if half.syntax.row.operation == v_cndmask_b32 {
                 vector.src[2] = Some(Operand::Sgpr(sgpr::VCC));
             }
             half.finish(Form::Vector(vector))
         });
         let mnemonic = halves[0].mnemonic;
-        Ok(Instruction { mnemonic, operation: "v_dual", ..self.finish(Form::Dual(Box::new(halves))) })
+        Ok(Instruction { mnemonic, operation: v_dual, ..self.finish(Form::Dual(Box::new(halves))) })
     }
 
     /// `v_mfma_ld_scale_b32`, which makes one instruction with the matrix product that follows it.
     pub(super) fn scaled_matrix(mut self) -> Result<Instruction, DecodeError> {
         let scale = self.vector()?;
         let encoding = self.syntax.encoding;
-        let (second, uses_scale) = (self.syntax.word >> 64, encoding.field(Role::Abid).place(1));
+        let (second, uses_scale) = (self.syntax.word >> 64, encoding.field(Role::Abid).encode(1));
         let product = (encoding.matches(second as u32) && second & uses_scale != 0)
             .then(|| self.decoder.reader(encoding, second & !uses_scale).ok())
             .flatten();
-        let name = match product.as_ref().map(|product| product.syntax.row.operation) {
-            Some("v_mfma_f32_16x16x128_f8f6f4") => "v_mfma_scale_f32_16x16x128_f8f6f4",
-            Some("v_mfma_f32_32x32x64_f8f6f4") => "v_mfma_scale_f32_32x32x64_f8f6f4",
-            _ => "",
-        };
-        let (Some(mut product), [Some(a), Some(b), _], false) = (product, scale.src, name.is_empty()) else {
+        let scaled = product.and_then(|product| match product.syntax.row.operation {
+            v_mfma_f32_16x16x128_f8f6f4 => Some((product, v_mfma_scale_f32_16x16x128_f8f6f4)),
+            v_mfma_f32_32x32x64_f8f6f4 => Some((product, v_mfma_scale_f32_32x32x64_f8f6f4)),
+            _ => None,
+        });
+        let (Some((mut product, operation)), [Some(a), Some(b), _]) = (scaled, scale.src) else {
             return Ok(self.finish(Form::Vector(scale)));
         };
         let (cbsz, blgp) = (product.modifier(Role::Cbsz), product.modifier(Role::Blgp));
@@ -296,6 +299,11 @@ impl Reader {
             extension: Extension::ScaledMatrix { cbsz, blgp, scales: [a, b] },
             ..product.vector()?
         };
-        Ok(Instruction { mnemonic: name, operation: name, size: 16, ..product.finish(Form::Vector(vector)) })
+        Ok(Instruction {
+            mnemonic: operation.name(),
+            operation,
+            size: 16,
+            ..product.finish(Form::Vector(vector))
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Printer;
 use crate::Family::*;
-use crate::row::Element;
+use crate::row::OperandType;
 use crate::{Feature, HardwareField};
 
 const DELAY_CAUSES: [&str; 12] = [
@@ -25,22 +25,22 @@ const DELAY_SKIPS: [&str; 6] = ["SAME", "NEXT", "SKIP_1", "SKIP_2", "SKIP_3", "S
 type Counter = (&'static str, u16, u16);
 
 impl Printer {
-    pub(super) fn immediate(&self, style: Element, value: u16) -> String {
+    pub(super) fn immediate(&self, style: OperandType, value: u16) -> String {
         match style {
-            Element::Decimal => value.to_string(),
-            Element::Number if value <= 64 => value.to_string(),
-            Element::HardwareRegister => self.hardware_register(value),
-            Element::Message => self.message(value),
-            Element::Counters => self.wait_counters(value),
-            Element::Dependencies => self.dependency_counters(value),
-            Element::Delay => delay(value),
-            Element::IndexMode if value < 16 => {
+            OperandType::Decimal => value.to_string(),
+            OperandType::Number if value <= 64 => value.to_string(),
+            OperandType::HardwareRegister => self.hardware_register(value),
+            OperandType::Message => self.message(value),
+            OperandType::Counters => self.wait_counters(value),
+            OperandType::Dependencies => self.dependency_counters(value),
+            OperandType::Delay => delay(value),
+            OperandType::IndexMode if value < 16 => {
                 let names = ["SRC0", "SRC1", "SRC2", "DST"].into_iter().enumerate();
                 let set: Vec<_> =
                     names.filter(|(bit, _)| value >> bit & 1 != 0).map(|(_, name)| name).collect();
                 format!("gpr_idx({})", set.join(","))
             }
-            Element::Version => version(value),
+            OperandType::Version => version(value),
             _ => format!("{value:#x}"),
         }
     }
@@ -76,7 +76,7 @@ impl Printer {
             Gfx11 | Gfx12 => [(value >> 10, 63), (value, 7), (value >> 4, 63)],
         };
         let named = [("vmcnt", vm), ("expcnt", export), ("lgkmcnt", lgkm)];
-        counters(&named.map(|(name, (value, most))| (name, value & most, most)))
+        counters(&named.map(|(name, (value, max))| (name, value & max, max)))
     }
 
     fn dependency_counters(&self, value: u16) -> String {
@@ -90,23 +90,20 @@ impl Printer {
             ("depctr_vm_vsrc", 2, 7),
         ];
         let fields = &fields[usize::from(!self.decoder.target.has(Feature::DepCtrHoldCnt))..];
-        let defined = fields.iter().fold(0, |all, (_, lowest, most)| all | most << lowest);
+        let defined = fields.iter().fold(0, |all, (_, lowest, max)| all | max << lowest);
         if value & !defined != 0 {
             return format!("{value:#x}");
         }
         counters(
-            &fields
-                .iter()
-                .map(|&(name, lowest, most)| (name, value >> lowest & most, most))
-                .collect::<Vec<_>>(),
+            &fields.iter().map(|&(name, lowest, max)| (name, value >> lowest & max, max)).collect::<Vec<_>>(),
         )
     }
 }
 
 /// The counters that are waited for, or all of them if none is.
 fn counters(counters: &[Counter]) -> String {
-    let waits_for_none = counters.iter().all(|(_, value, most)| value == most);
-    let shown = counters.iter().filter(|(_, value, most)| waits_for_none || value != most);
+    let waits_for_none = counters.iter().all(|(_, value, max)| value == max);
+    let shown = counters.iter().filter(|(_, value, max)| waits_for_none || value != max);
     shown.map(|(name, value, _)| format!("{name}({value})")).collect::<Vec<_>>().join(" ")
 }
 
@@ -132,7 +129,6 @@ fn version(value: u16) -> String {
     }
     let mut text = match value & 0xff {
         0 => "UC_VERSION_GFX7".to_owned(),
-
         4 => "UC_VERSION_GFX10".to_owned(),
         6 => "UC_VERSION_GFX11".to_owned(),
         9 => "UC_VERSION_GFX12".to_owned(),

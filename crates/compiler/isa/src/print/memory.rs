@@ -2,9 +2,15 @@
 
 use super::Printer;
 use crate::Family::*;
-use crate::encoding::{Kind, Role};
-use crate::row::{Element, Slot};
+use crate::Operation::*;
+use crate::encoding::{EncodingKind, Role};
+use crate::row::{OperandType, Slot};
 use crate::{Buffer, CachePolicy, Feature, Flat, Lds, Operand, ScalarMemory};
+
+/// The buffer format that LLVM leaves out.
+const DEFAULT_FORMAT: u8 = 1;
+const SCOPE_DEVICE: usize = 2;
+const SCOPE_SYSTEM: usize = 3;
 
 fn signed_hex(value: i32) -> String {
     format!("{}{:#x}", if value < 0 { "-" } else { "" }, value.unsigned_abs())
@@ -19,7 +25,7 @@ impl Printer {
     }
 
     fn push_or_off(&mut self, operand: Option<Operand>, registers: u8) {
-        let slot = Slot::new(Role::Address, Element::B32);
+        let slot = Slot::new(Role::Address, OperandType::B32);
         self.push_operand(operand.map_or("off".to_owned(), |operand| self.operand(operand, slot, registers)));
     }
 
@@ -27,18 +33,26 @@ impl Printer {
         let syntax = self.syntax;
         let count = match (syntax.row.slot(Role::Data0), memory.data) {
             (Some(slot), Some(Operand::Integer(value))) if slot.is_immediate() => {
-                Some(self.immediate(slot.element, value as u16))
+                Some(self.immediate(slot.ty, value as u16))
             }
             _ => None,
         };
         let offset = signed_hex(memory.offset);
-        if syntax.row.operation.starts_with("s_prefetch")
-            || syntax.row.operation.starts_with("s_buffer_prefetch")
-        {
+        if matches!(
+            syntax.row.operation,
+            s_prefetch_data
+                | s_prefetch_data_pc_rel
+                | s_prefetch_inst
+                | s_prefetch_inst_pc_rel
+                | s_buffer_prefetch_data
+        ) {
             self.push_role(Role::Base, memory.base);
             self.push_operand(offset);
             self.push_or_off(memory.register_offset.or(Some(Operand::Null)), 1);
-            return count.into_iter().for_each(|count| self.push_operand(count));
+            if let Some(count) = count {
+                self.push_operand(count);
+            }
+            return;
         }
         match count {
             Some(count) => self.push_operand(count),
@@ -68,10 +82,10 @@ impl Printer {
         self.push_role(Role::Data0, lds.data[0]);
         self.push_role(Role::Data1, lds.data[1]);
         match self.syntax.row.operation {
-            "ds_swizzle_b32" if lds.offset != 0 => {
+            ds_swizzle_b32 if lds.offset != 0 => {
                 self.text += &format!(" offset:{}", self.swizzle(lds.offset))
             }
-            operation if operation.contains("_2addr") => {
+            _ if self.syntax.row.flags.has_two_offsets => {
                 self.push_number("offset0", lds.offset & 0xff);
                 self.push_number("offset1", lds.offset >> 8);
             }
@@ -127,7 +141,7 @@ impl Printer {
         }
         self.push_number("offset", flat.offset);
         self.cache_policy(flat.cache);
-        self.push_modifier(flat.to_lds && !row.mnemonic.contains("_lds_"), "lds");
+        self.push_modifier(flat.to_lds && !row.flags.is_lds_transfer, "lds");
     }
 
     pub(super) fn buffer(&mut self, buffer: &Buffer) {
@@ -144,7 +158,7 @@ impl Printer {
         self.push_role(Role::Base, buffer.descriptor);
         self.push_role(Role::ScalarOffset, buffer.scalar_offset);
         match buffer.format.map(|format| (format, self.decoder.table.name("format", format.into()))) {
-            None | Some((1, _)) => {}
+            None | Some((DEFAULT_FORMAT, _)) => {}
             Some((_, Some(name))) => self.text += &format!(" format:{name}"),
             Some((number, None)) => self.text += &format!(" format:{number}"),
         }
@@ -155,12 +169,12 @@ impl Printer {
         let lds_comes_first = row.slot(Role::Address).is_none();
         self.push_modifier(buffer.to_lds && lds_comes_first, "lds");
         self.cache_policy(buffer.cache);
-        self.push_modifier(buffer.to_lds && !row.mnemonic.contains("_lds_"), "lds");
+        self.push_modifier(buffer.to_lds && !row.flags.is_lds_transfer, "lds");
         self.push_modifier(buffer.texture_fail_enable, "tfe");
     }
 
     fn cache_policy(&mut self, cache: CachePolicy) {
-        let is_scalar = self.syntax.encoding.kind == Kind::Smem;
+        let is_scalar = self.syntax.encoding.kind == EncodingKind::Smem;
         let names: &[&str] = match self.decoder.target.family() {
             Gfx12 => return self.hint_and_scope(cache.bits, if is_scalar { 2 } else { 3 }),
             _ if is_scalar => &["glc", "dlc"],
@@ -176,20 +190,39 @@ impl Printer {
     fn hint_and_scope(&mut self, bits: u8, hint_width: u8) {
         let (hint, scope) = (bits & ((1 << hint_width) - 1), usize::from(bits >> hint_width & 3));
         let row = self.syntax.row;
-        let (class, names) = if row.is_atomic() {
-            let cascade = if scope >= 2 { ["CASCADE_RT", "CASCADE_NT"] } else { [""; 2] };
+        let (class, names) = if row.flags.is_atomic {
+            let cascade = if scope >= SCOPE_DEVICE { ["CASCADE_RT", "CASCADE_NT"] } else { [""; 2] };
             ("ATOMIC", ["RETURN", "NT", "NT_RETURN", cascade[0], cascade[0], cascade[1], cascade[1]])
-        } else if row.operation.contains("_store") {
+        } else if row.flags.is_store {
             (
                 "STORE",
-                ["NT", "HT", if scope == 3 { "BYPASS" } else { "WB" }, "NT_RT", "RT_NT", "NT_HT", "NT_WB"],
+                [
+                    "NT",
+                    "HT",
+                    if scope == SCOPE_SYSTEM { "BYPASS" } else { "WB" },
+                    "NT_RT",
+                    "RT_NT",
+                    "NT_HT",
+                    "NT_WB",
+                ],
             )
         } else {
-            ("LOAD", ["NT", "HT", if scope == 3 { "BYPASS" } else { "LU" }, "NT_RT", "RT_NT", "NT_HT", ""])
+            (
+                "LOAD",
+                [
+                    "NT",
+                    "HT",
+                    if scope == SCOPE_SYSTEM { "BYPASS" } else { "LU" },
+                    "NT_RT",
+                    "RT_NT",
+                    "NT_HT",
+                    "",
+                ],
+            )
         };
         match hint.checked_sub(1).map(|index| names[usize::from(index)]) {
             None => {}
-            Some("") if row.is_atomic() => self.text += &format!(" th:TH_ATOMIC_{hint:#x}"),
+            Some("") if row.flags.is_atomic => self.text += &format!(" th:TH_ATOMIC_{hint:#x}"),
             Some("") => self.text += &format!(" th:{hint:#x}"),
             Some(name) => self.text += &format!(" th:TH_{class}_{name}"),
         }

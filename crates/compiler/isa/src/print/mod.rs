@@ -7,6 +7,7 @@ mod vector;
 
 use std::fmt::Display;
 
+use crate::Operation::{s_endpgm, s_endpgm_ordered_ps_done, s_endpgm_saved};
 use crate::decode::Syntax;
 use crate::encoding::Role;
 use crate::{Decoder, Form, Instruction, Scalar};
@@ -59,8 +60,10 @@ impl Printer {
         let mut sources = scalar.src.iter().copied();
         for slot in self.syntax.row.slots() {
             if slot.is_immediate() {
-                if scalar.immediate != 0 || !self.syntax.row.operation.starts_with("s_endpgm") {
-                    self.push_operand(self.immediate(slot.element, scalar.immediate));
+                let is_optional =
+                    matches!(self.syntax.row.operation, s_endpgm | s_endpgm_saved | s_endpgm_ordered_ps_done);
+                if scalar.immediate != 0 || !is_optional {
+                    self.push_operand(self.immediate(slot.ty, scalar.immediate));
                 }
             } else if let Some(operand) =
                 if slot.role == Role::Dst { scalar.dst } else { sources.next().flatten() }

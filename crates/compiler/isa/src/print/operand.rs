@@ -3,8 +3,8 @@
 use super::Printer;
 use crate::decode::NAMED_PAIRS;
 use crate::encoding::Role;
-use crate::row::{Element, Slot};
-use crate::{InlineFloat, Operand, sgpr};
+use crate::row::{OperandType, Slot};
+use crate::{InlineFloat, Operand, Operation, sgpr};
 
 const FLOAT_TEXTS: [&str; 9] = ["0.5", "-0.5", "1.0", "-1.0", "2.0", "-2.0", "4.0", "-4.0", "0.15915494"];
 const F16_BITS: [u32; 9] = [0x3800, 0xb800, 0x3c00, 0xbc00, 0x4000, 0xc000, 0x4400, 0xc400, 0x3118];
@@ -14,19 +14,20 @@ const INVERSE_TWO_PI_F32: u32 = 0x3e22_f983;
 
 impl Printer {
     pub(super) fn operand(&self, operand: Operand, slot: Slot, registers: u8) -> String {
-        // LLVM types the constants of a WMMA sum by the number of its registers.
-        let is_narrow_sum =
-            slot.element == Element::F64 && registers == 4 && self.syntax.row.operation.starts_with("v_wmma");
-        let slot = if is_narrow_sum { Slot::new(slot.role, Element::B32) } else { slot };
+        // LLVM types the constants of a WMMA sum by the number of its registers. No other `f64` operand has four.
+        let is_narrow_sum = slot.ty == OperandType::F64 && registers == 4;
+        let slot = if is_narrow_sum { Slot::new(slot.role, OperandType::B32) } else { slot };
         let name = match operand {
             Operand::Sgpr(number) => return scalar_register(number, registers),
             Operand::Vgpr(number) => return register_range("v", number, registers),
             Operand::Agpr(number) => return register_range("a", number, registers),
             Operand::Integer(value) => return value.to_string(),
             Operand::Literal(value) => return self.literal(value, slot),
-            Operand::Float(value) => match slot.element {
-                Element::I16 => return format!("{:#x}", F16_BITS[value as usize]),
-                Element::B64 | Element::F64 if value == InlineFloat::InverseTwoPi => "0.15915494309189532",
+            Operand::Float(value) => match slot.ty {
+                OperandType::I16 => return format!("{:#x}", F16_BITS[value as usize]),
+                OperandType::B64 | OperandType::F64 if value == InlineFloat::InverseTwoPi => {
+                    "0.15915494309189532"
+                }
                 _ => FLOAT_TEXTS[value as usize],
             },
             Operand::Null => "null",
@@ -50,26 +51,26 @@ impl Printer {
         let low = value & 0xffff;
         if slot.role == Role::Literal {
             return match float_32 {
-                _ if !self.syntax.row.operation.starts_with("s_setreg") => format!("{value:#x}"),
+                _ if self.syntax.row.operation != Operation::s_setreg_imm32_b32 => format!("{value:#x}"),
                 Some(index) => FLOAT_TEXTS[index].to_owned(),
                 None if is_small(value as i32) => (value as i32).to_string(),
                 None => format!("{value:#x}"),
             };
         }
         let is_inline_half = is_small((low as i16).into()) || F16_BITS.contains(&low);
-        let (is_inlinable, shown) = match slot.element {
-            Element::F64 if value == 0 => return "0".to_owned(),
-            Element::F64 => match F64_HIGH_BITS.iter().position(|&bits| bits << 16 == value) {
+        let (is_inlinable, shown) = match slot.ty {
+            OperandType::F64 if value == 0 => return "0".to_owned(),
+            OperandType::F64 => match F64_HIGH_BITS.iter().position(|&bits| bits << 16 == value) {
                 Some(index) => return FLOAT_TEXTS[index].to_owned(),
                 None => (false, value),
             },
-            Element::B64 => (value <= 64, value),
-            Element::I16 => (is_small(value as i32) || float_32.is_some(), low),
-            Element::F16 => (is_inline_half, low),
-            Element::Bf16 => (is_small((low as i16).into()) || BF16_BITS.contains(&low), low),
-            Element::PackedF16 => (is_small(value as i32) || F16_BITS.contains(&value), value),
-            Element::SplatF16 => (is_small(value as i32) || value >> 16 == low && is_inline_half, value),
-            Element::PackedBf16 => (is_small(value as i32) || BF16_BITS.contains(&value), value),
+            OperandType::B64 => (value <= 64, value),
+            OperandType::I16 => (is_small(value as i32) || float_32.is_some(), low),
+            OperandType::F16 => (is_inline_half, low),
+            OperandType::Bf16 => (is_small((low as i16).into()) || BF16_BITS.contains(&low), low),
+            OperandType::PackedF16 => (is_small(value as i32) || F16_BITS.contains(&value), value),
+            OperandType::SplatF16 => (is_small(value as i32) || value >> 16 == low && is_inline_half, value),
+            OperandType::PackedBf16 => (is_small(value as i32) || BF16_BITS.contains(&value), value),
             _ => (is_small(value as i32) || float_32.is_some(), value),
         };
         if is_inlinable { format!("lit({value:#x})") } else { format!("{shown:#x}") }

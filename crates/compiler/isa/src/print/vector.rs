@@ -1,10 +1,11 @@
 //! Vector ALU instructions.
 
 use super::Printer;
+use crate::Operation::*;
 use crate::decode::matrix_source_registers;
-use crate::encoding::{Kind, Role};
-use crate::row::{Element, Selector, Slot};
-use crate::{Dpp, DppControl, Extension, Feature, Field, Operand, Sdwa, UnusedBits, Vector};
+use crate::encoding::{EncodingKind, Role};
+use crate::row::{OperandType, Selector, Slot};
+use crate::{DataType, Dpp, DppControl, Extension, Feature, Field, Operand, Sdwa, UnusedBits, Vector};
 
 /// `[a,b,...]` of the first `count` values of `width` bits each.
 fn list(packed: u32, count: u8, width: u8) -> String {
@@ -14,12 +15,12 @@ fn list(packed: u32, count: u8, width: u8) -> String {
 
 impl Printer {
     pub(super) fn vector(&mut self, vector: &Vector) {
-        let is_long = matches!(self.syntax.encoding.kind, Kind::Vop3 | Kind::Vop3p);
+        let is_long = matches!(self.syntax.encoding.kind, EncodingKind::Vop3 | EncodingKind::Vop3p);
         self.text += self.suffix(vector, is_long);
         let mut sources = vector.src.iter().copied();
         for slot in self.syntax.row.slots() {
-            let operand = match (slot.role, slot.element) {
-                (Role::Dst | Role::Mask, Element::Mask) => vector.mask_dst,
+            let operand = match (slot.role, slot.ty) {
+                (Role::Dst | Role::Mask, OperandType::Mask) => vector.mask_dst,
                 (Role::Dst, _) => vector.dst,
                 _ => sources.next().flatten(),
             };
@@ -34,7 +35,7 @@ impl Printer {
         match vector.extension {
             Extension::ScaledMatrix { scales, .. } => {
                 for scale in scales {
-                    self.push_operand(self.operand(scale, Slot::new(Role::Src0, Element::B32), 1));
+                    self.push_operand(self.operand(scale, Slot::new(Role::Src0, OperandType::B32), 1));
                 }
                 self.push_list("op_sel", vector.op_sel, 3);
                 self.text += &format!(" op_sel_hi:{}", list(vector.op_sel_hi.into(), 3, 1));
@@ -51,7 +52,7 @@ impl Printer {
     fn suffix(&self, vector: &Vector, is_long: bool) -> &'static str {
         let row = self.syntax.row;
 
-        let is_compare = row.kind == Kind::Vopc;
+        let is_compare = row.kind == EncodingKind::Vopc;
         match vector.extension {
             Extension::Dpp(_) | Extension::Dpp8 { .. } if is_long => "_e64_dpp",
             Extension::Sdwa(_) | Extension::Dpp(_) | Extension::Dpp8 { .. }
@@ -108,7 +109,7 @@ impl Printer {
         let op_sel = vector.op_sel;
         match row.selector {
             Selector::Hidden => {}
-            Selector::List(_) if row.kind == Kind::Vopc && vector.extension != Extension::None => {
+            Selector::List(_) if row.kind == EncodingKind::Vopc && vector.extension != Extension::None => {
                 self.push_list("op_sel", op_sel, sources)
             }
             // The destination's bit comes last, however many sources there are.
@@ -122,7 +123,16 @@ impl Printer {
             }
         }
         let high_mask = row.modifier_mask(Role::OpSelHi) & 7;
-        let usual = if row.operation.contains("_mix") { 0 } else { high_mask };
+        let is_mixed = matches!(
+            row.operation,
+            v_fma_mix_f32
+                | v_fma_mixlo_f16
+                | v_fma_mixhi_f16
+                | v_mad_mix_f32
+                | v_mad_mixlo_f16
+                | v_mad_mixhi_f16
+        );
+        let usual = if is_mixed { 0 } else { high_mask };
         let is_unusual = high_mask != 0 && vector.op_sel_hi != usual;
         self.push_modifier(
             is_unusual,
@@ -146,9 +156,8 @@ impl Printer {
             Extension::Matrix { cbsz, abid, blgp } => {
                 self.push_number("cbsz", cbsz);
                 self.push_number("abid", abid);
-                if self.decoder.target.has(Feature::MfmaF64Neg)
-                    && self.syntax.row.operation.starts_with("v_mfma_f64")
-                {
+                let is_double = self.syntax.row.operation.result_type() == Some(DataType::Float(64));
+                if is_double && self.decoder.target.has(Feature::MfmaF64Neg) {
                     self.push_list("neg", blgp, 3);
                 } else {
                     self.push_number("blgp", blgp);
@@ -172,7 +181,7 @@ impl Printer {
             UnusedBits::Preserve => "PRESERVE",
         };
         let row = self.syntax.row;
-        let has_vector_dst = row.kind != Kind::Vopc && row.slot(Role::Dst).is_some();
+        let has_vector_dst = row.kind != EncodingKind::Vopc && row.slot(Role::Dst).is_some();
         self.push_modifier(
             has_vector_dst,
             format_args!("dst_sel:{} dst_unused:UNUSED_{unused}", name(sdwa.dst)),

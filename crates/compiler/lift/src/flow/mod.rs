@@ -6,6 +6,7 @@ mod routine;
 mod search;
 mod tracking;
 
+use coxa_isa::Operation::*;
 use coxa_isa::{Form, Instruction, Operand};
 
 pub(crate) use link::link;
@@ -54,22 +55,22 @@ impl Transfer {
         let target = address.wrapping_add(4).wrapping_add_signed(4 * i32::from(scalar.immediate as i16));
         let branch = |flag, when| Self::Branch { flag, when, target };
         Some(match instruction.operation {
-            "s_endpgm" | "s_endpgm_saved" | "s_endpgm_ordered_ps_done" => Self::End,
-            "s_trap" if scalar.immediate & 0xff != DEBUG_TRAP => Self::Trap,
+            s_endpgm | s_endpgm_saved | s_endpgm_ordered_ps_done => Self::End,
+            s_trap if scalar.immediate & 0xff != DEBUG_TRAP => Self::Trap,
             // Only a debugger could start the wave again.
-            "s_sethalt" if scalar.immediate & 1 != 0 => Self::Trap,
-            "s_branch" => Self::Jump(Destination::Fixed(target)),
-            "s_cbranch_scc0" => branch(Flag::Scc, false),
-            "s_cbranch_scc1" => branch(Flag::Scc, true),
-            "s_cbranch_vccz" => branch(Flag::Vcc, false),
-            "s_cbranch_vccnz" => branch(Flag::Vcc, true),
-            "s_cbranch_execz" => branch(Flag::Exec, false),
-            "s_cbranch_execnz" => branch(Flag::Exec, true),
-            "s_setpc_b64" => Self::Jump(Destination::Computed(scalar.src[0]?)),
-            "s_swappc_b64" => {
+            s_sethalt if scalar.immediate & 1 != 0 => Self::Trap,
+            s_branch => Self::Jump(Destination::Fixed(target)),
+            s_cbranch_scc0 => branch(Flag::Scc, false),
+            s_cbranch_scc1 => branch(Flag::Scc, true),
+            s_cbranch_vccz => branch(Flag::Vcc, false),
+            s_cbranch_vccnz => branch(Flag::Vcc, true),
+            s_cbranch_execz => branch(Flag::Exec, false),
+            s_cbranch_execnz => branch(Flag::Exec, true),
+            s_setpc_b64 => Self::Jump(Destination::Computed(scalar.src[0]?)),
+            s_swappc_b64 => {
                 Self::Call { destination: Destination::Computed(scalar.src[0]?), link: scalar.dst? }
             }
-            "s_call_b64" => Self::Call { destination: Destination::Fixed(target), link: scalar.dst? },
+            s_call_b64 => Self::Call { destination: Destination::Fixed(target), link: scalar.dst? },
             _ => return None,
         })
     }

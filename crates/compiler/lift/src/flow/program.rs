@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use coxa_isa::Operation::*;
 use coxa_isa::{Decoder, Feature, Form, HardwareField, HardwareRegister, Instruction, Operand, Target};
 use coxa_object::{CodeObject, Hidden, Kernel, UserSgpr};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -145,7 +146,7 @@ impl<'o> Program<'o> {
         let allocates = |instruction: &Instruction| match &instruction.form {
             Form::Scalar(scalar) => scalar.dst == STACK_POINTER && scalar.src.into_iter().any(is_foreign),
             Form::Vector(vector) => {
-                instruction.operation == "v_readfirstlane_b32" && vector.dst == STACK_POINTER
+                instruction.operation == v_readfirstlane_b32 && vector.dst == STACK_POINTER
             }
             _ => false,
         };
@@ -182,14 +183,14 @@ impl Seen {
                     HardwareField::decode(target, scalar.immediate).filter(|field| field.register == register)
                 };
                 match instruction.operation {
-                    "s_round_mode" => self.mode_bits |= 0xf << mode::ROUNDING,
-                    "s_denorm_mode" => self.mode_bits |= 0xf << mode::DENORMALS,
-                    "s_setreg_b32" | "s_setreg_imm32_b32" => {
+                    s_round_mode => self.mode_bits |= 0xf << mode::ROUNDING,
+                    s_denorm_mode => self.mode_bits |= 0xf << mode::DENORMALS,
+                    s_setreg_b32 | s_setreg_imm32_b32 => {
                         if let Some(field) = field_of(HardwareRegister::Mode) {
                             self.mode_bits |= u32::MAX >> (32 - field.width) << field.first_bit;
                         }
                     }
-                    "s_getreg_b32" => {
+                    s_getreg_b32 => {
                         if let Some(field) = field_of(HardwareRegister::ShMemBases) {
                             self.private_aperture |= field.first_bit < 16;
                             self.shared_aperture |= field.first_bit + field.width > 16;

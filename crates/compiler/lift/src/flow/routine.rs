@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coxa_isa::{Decoder, Instruction};
+use coxa_isa::{Decoder, Instruction, Operation};
 use coxa_object::CodeObject;
 use rustc_hash::FxHashMap;
 
@@ -44,7 +44,9 @@ impl Code<'_> {
         let bytes = self.object.code_at(address.into()).filter(|bytes| !bytes.is_empty());
         let instruction = self.decoder.decode(bytes.ok_or("execution runs past the end of the code")?);
         match instruction.map_err(|error| error.to_string())? {
-            padding if padding.operation == "s_code_end" => Err("execution runs into `s_code_end`".into()),
+            padding if padding.operation == Operation::s_code_end => {
+                Err("execution runs into `s_code_end`".into())
+            }
             instruction => Ok(instruction),
         }
     }

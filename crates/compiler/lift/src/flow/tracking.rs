@@ -1,10 +1,12 @@
 //! Follows code addresses through scalar registers and their spills, to learn where jumps go.
 
-use coxa_isa::{Form, Instruction, Operand, Scalar, ScalarMemory, Vector};
+use coxa_isa::Operation::{self, *};
+use coxa_isa::{DataType, Form, Instruction, Operand, Scalar, ScalarMemory, Vector};
 use coxa_object::CodeObject;
 use rustc_hash::FxHashMap;
 
 use super::Destination;
+use crate::memory::{Action, plain_action};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Known {
@@ -44,6 +46,17 @@ pub(super) struct State {
 
 fn scalar_number(operand: Option<Operand>) -> Option<u8> {
     if let Some(Operand::Sgpr(number)) = operand { Some(number) } else { None }
+}
+
+/// Whether the register in the destination field is a source.
+#[rustfmt::skip]
+fn only_reads_destination(operation: Operation) -> bool {
+    matches!(
+        operation,
+        s_cmpk_eq_i32 | s_cmpk_eq_u32 | s_cmpk_ge_i32 | s_cmpk_ge_u32 | s_cmpk_gt_i32 | s_cmpk_gt_u32
+        | s_cmpk_le_i32 | s_cmpk_le_u32 | s_cmpk_lg_i32 | s_cmpk_lg_u32 | s_cmpk_lt_i32 | s_cmpk_lt_u32
+        | s_setreg_b32
+    )
 }
 
 impl State {
@@ -115,38 +128,42 @@ impl State {
         None
     }
 
-    fn scalar(&mut self, operation: &str, scalar: &Scalar, address: u32) -> Option<u32> {
+    fn scalar(&mut self, operation: Operation, scalar: &Scalar, address: u32) -> Option<u32> {
         use Known::*;
         let [a, b] = [0, 1].map(|index| self.get(scalar.src[index], 0));
         let result = match (operation, a, b) {
-            _ if operation.starts_with("s_cmp") || operation.starts_with("s_setreg") => return None,
-            ("s_getpc_b64", ..) => [Some(Low(address.wrapping_add(4))), Some(High)],
-            ("s_mov_b32" | "s_mov_b64", ..) => [a, self.get(scalar.src[0], 1)],
-            ("s_movk_i32", ..) => [Some(Constant(i32::from(scalar.immediate as i16) as u32)), None],
-            ("s_add_u32" | "s_add_i32", Some(Constant(a)), Some(Constant(b))) => {
+            _ if only_reads_destination(operation) => return None,
+            (s_getpc_b64, ..) => [Some(Low(address.wrapping_add(4))), Some(High)],
+            (s_mov_b32 | s_mov_b64, ..) => [a, self.get(scalar.src[0], 1)],
+            (s_movk_i32, ..) => [Some(Constant(i32::from(scalar.immediate as i16) as u32)), None],
+            (s_add_u32 | s_add_i32, Some(Constant(a)), Some(Constant(b))) => {
                 [Some(Constant(a.wrapping_add(b))), None]
             }
-            ("s_abs_i32", Some(Constant(a)), _) => [Some(Constant((a as i32).unsigned_abs())), None],
-            ("s_add_u32", Some(Low(a)), Some(Constant(b)))
-            | ("s_add_u32", Some(Constant(a)), Some(Low(b))) => [Some(Low(a.wrapping_add(b))), None],
-            ("s_sub_u32", Some(Low(a)), Some(Constant(b))) => [Some(Low(a.wrapping_sub(b))), None],
-            ("s_addc_u32" | "s_subb_u32", Some(High), Some(Constant(0 | u32::MAX)))
-            | ("s_sext_i32_i16", Some(High), _) => [Some(High), None],
+            (s_abs_i32, Some(Constant(a)), _) => [Some(Constant((a as i32).unsigned_abs())), None],
+            (s_add_u32, Some(Low(a)), Some(Constant(b))) | (s_add_u32, Some(Constant(a)), Some(Low(b))) => {
+                [Some(Low(a.wrapping_add(b))), None]
+            }
+            (s_sub_u32, Some(Low(a)), Some(Constant(b))) => [Some(Low(a.wrapping_sub(b))), None],
+            (s_addc_u32 | s_subb_u32, Some(High), Some(Constant(0 | u32::MAX)))
+            | (s_sext_i32_i16, Some(High), _) => [Some(High), None],
             _ => [None; 2],
         };
-        let is_wide = operation.contains("64") && !operation.contains("_i32_");
+        let is_wide = operation.result_type().map(DataType::bits) == Some(64);
         self.set(scalar.dst, &result[..1 + usize::from(is_wide)]);
         match result[0] {
-            Some(Low(address)) if operation != "s_getpc_b64" => Some(address),
+            Some(Low(address)) if operation != s_getpc_b64 => Some(address),
             _ => None,
         }
     }
 
-    fn scalar_load(&mut self, object: &CodeObject, operation: &str, memory: &ScalarMemory) -> Option<u32> {
+    fn scalar_load(
+        &mut self,
+        object: &CodeObject,
+        operation: Operation,
+        memory: &ScalarMemory,
+    ) -> Option<u32> {
         let pointer = match memory.base.map(|base| self.destination(base)) {
-            Some(Destination::Fixed(base))
-                if operation == "s_load_b64" && memory.register_offset.is_none() =>
-            {
+            Some(Destination::Fixed(base)) if operation == s_load_b64 && memory.register_offset.is_none() => {
                 let slot = u64::from(base.wrapping_add_signed(memory.offset));
                 // The program can write to a named variable, but not to the GOT.
                 let is_variable = object
@@ -160,31 +177,35 @@ impl State {
             }
             _ => None,
         };
-        let bits = operation.rsplit_once("_b").and_then(|(_, bits)| bits.parse().ok()).unwrap_or(64usize);
-        self.set(memory.data, &[None; 16][..(bits / 32).min(16)]);
+        // Those with no type in their name write at most two registers.
+        let bits = operation.result_type().map_or(64, DataType::bits);
+        self.set(memory.data, &[None; 16][..bits.div_ceil(32) as usize]);
         self.set(memory.data, &[Some(Known::Low(pointer?)), Some(Known::High)]);
         pointer
     }
 
-    fn vector(&mut self, operation: &str, vector: &Vector, lanes: u32) {
+    fn vector(&mut self, operation: Operation, vector: &Vector, lanes: u32) {
         let lane = match self.get(vector.src[1], 0) {
             Some(Known::Constant(lane)) => Some(lane % lanes),
             _ => None,
         };
         match (operation, Holder::of(vector.dst), lane) {
-            ("v_writelane_b32", Some(holder), Some(lane)) => {
+            (v_writelane_b32, Some(holder), Some(lane)) => {
                 match self.get(vector.src[0], 0).filter(|known| !matches!(known, Known::Constant(_))) {
                     Some(known) => self.lanes.insert((holder, lane), known),
                     None => self.lanes.remove(&(holder, lane)),
                 };
             }
-            ("v_readlane_b32", _, Some(lane)) => {
+            (v_readlane_b32, _, Some(lane)) => {
                 let known =
                     Holder::of(vector.src[0]).and_then(|holder| self.lanes.get(&(holder, lane)).copied());
                 self.set(vector.dst, &[known]);
             }
             (_, Some(holder), _) => {
-                let is_copy = operation == "v_mov_b32" || operation.starts_with("v_accvgpr");
+                let is_copy = matches!(
+                    operation,
+                    v_mov_b32 | v_accvgpr_read_b32 | v_accvgpr_write_b32 | v_accvgpr_mov_b32
+                );
                 self.copy(holder, Holder::of(vector.src[0]).filter(|_| is_copy));
             }
             _ => self.set(vector.dst, &[None]),
@@ -192,10 +213,14 @@ impl State {
         self.set(vector.mask_dst, &[None; 2][..lanes as usize / 32]);
     }
 
-    fn spill(&mut self, operation: &str, slot: Holder, data: Option<Operand>) {
+    fn spill(&mut self, operation: Operation, slot: Holder, data: Option<Operand>) {
         let Some(register) = Holder::of(data) else { return };
-        let (to, from) = if operation.contains("_store_") { (slot, register) } else { (register, slot) };
-        self.copy(to, operation.ends_with("_b32").then_some(from));
+        match (operation, plain_action(operation)) {
+            (scratch_store_b32 | buffer_store_b32, _) => self.copy(slot, Some(register)),
+            (scratch_load_b32 | buffer_load_b32, _) => self.copy(register, Some(slot)),
+            (scratch_store_block, _) | (_, Some(Action::Store(_))) => self.copy(slot, None),
+            _ => self.copy(register, None),
+        }
     }
 
     fn copy(&mut self, to: Holder, from: Option<Holder>) {

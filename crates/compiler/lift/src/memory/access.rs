@@ -1,28 +1,35 @@
 //! What a memory operation moves, whichever encoding it has.
 
 use coxa_ir::{Access, Atomic, Coherence, Expr, Op, Space, Type};
-use coxa_isa::{CachePolicy, Feature, Operand};
+use coxa_isa::{CachePolicy, DataType, Feature, Operand, Operation};
 use smallvec::SmallVec;
 
-use crate::number::{Class, Number};
 use crate::wave::Wave;
 use crate::{bits, mode};
 
 pub(super) type Dwords<'b> = SmallVec<[Expr<'b>; 4]>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Action {
+pub(crate) enum Action {
     Load(Shape),
     Store(Shape),
     Atomic(Atomic, Type),
 }
 
+/// How much is moved, and how it lies in registers.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Shape {
+pub(crate) struct Shape {
     pub bytes: u32,
     is_signed: bool,
-    /// For the `d16` forms, the first bit of the half of the register that they use.
-    half: Option<u32>,
+    /// The half of the register that a `d16` form uses.
+    half: Option<Half>,
+}
+
+/// Its value is its first bit.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Half {
+    Low = 0,
+    High = 16,
 }
 
 /// Where the lanes of a mask go. One instruction can have several, for different lanes.
@@ -38,53 +45,8 @@ pub(super) fn coherence(cache: CachePolicy) -> Coherence {
 }
 
 impl Action {
-    /// Reads a name such as `load_d16_hi_u8` or `atomic_add_f32`.
-    pub fn parse(name: &str) -> Option<Self> {
-        let (verb, rest) = name.split_once('_')?;
-        match verb {
-            "load" => Shape::parse(rest).map(Self::Load),
-            "store" => Shape::parse(rest).map(Self::Store),
-            "atomic" => Self::atomic(rest),
-            _ => None,
-        }
-    }
-
-    pub fn atomic(name: &str) -> Option<Self> {
-        use Class::*;
-        if name == "pk_add_bf16" {
-            return Some(Self::Atomic(Atomic::PackedBfloatAdd, Type::I32));
-        }
-        let (stem, number) = Number::split(name)?;
-        let op = match (stem, number.class) {
-            ("pk_add", Float) => Atomic::PackedHalfAdd,
-            ("swap" | "storexchg", _) => Atomic::Swap,
-            ("cmpswap" | "cmpstore" | "cmpst", Float) => Atomic::FloatCompareSwap,
-            ("cmpswap" | "cmpstore" | "cmpst", _) => Atomic::CompareSwap,
-            ("add", Float) => Atomic::FloatAdd,
-            ("min", Float) => Atomic::FloatMin,
-            ("max", Float) => Atomic::FloatMax,
-            ("min", Signed) => Atomic::MinSigned,
-            ("max", Signed) => Atomic::MaxSigned,
-            ("min", _) => Atomic::MinUnsigned,
-            ("max", _) => Atomic::MaxUnsigned,
-            ("add", _) => Atomic::Add,
-            ("sub", _) => Atomic::Sub,
-            ("rsub", _) => Atomic::ReverseSub,
-            ("csub" | "sub_clamp", _) => Atomic::SubClamp,
-            ("cond_sub", _) => Atomic::SubIfNoBorrow,
-            ("and", _) => Atomic::And,
-            ("or", _) => Atomic::Or,
-            ("xor", _) => Atomic::Xor,
-            ("mskor", _) => Atomic::MaskOr,
-            ("inc", _) => Atomic::Increment,
-            ("dec", _) => Atomic::Decrement,
-            _ => return None,
-        };
-        Some(Self::Atomic(op, number.ty.max(Type::I32)))
-    }
-
-    /// As the unit behind this memory does it. gfx908's and gfx90a's caches always flush a binary32 sum.
-    pub fn in_memory(self, wave: &Wave<'_>, space: Space) -> Self {
+    /// The action as this memory carries it out: an atomic sum of binary32 numbers may flush denormals.
+    pub(super) fn in_memory(self, wave: &Wave<'_>, space: Space) -> Self {
         let flushes = || match space {
             Space::Lds => (0..2).all(|bit| wave.mode_bit(mode::DENORMALS + bit).is_zero()),
             _ => wave.has(Feature::GlobalAtomicFaddFlushes),
@@ -97,7 +59,7 @@ impl Action {
         }
     }
 
-    pub fn bytes(self) -> u32 {
+    pub(super) fn bytes(self) -> u32 {
         match self {
             Self::Load(shape) | Self::Store(shape) => shape.bytes,
             Self::Atomic(_, ty) => ty.bytes(),
@@ -105,10 +67,10 @@ impl Action {
     }
 
     /// The dwords that it takes from its data operand.
-    pub fn inputs<'b>(self, wave: &Wave<'b>, data: Option<Operand>) -> Option<Dwords<'b>> {
+    pub(super) fn inputs<'b>(self, wave: &Wave<'b>, data: Option<Operand>) -> Option<Dwords<'b>> {
         let (count, first_bit) = match self {
             Self::Load(_) => return Some(Dwords::new()),
-            Self::Store(shape) => (shape.bytes.div_ceil(4), shape.half.unwrap_or(0)),
+            Self::Store(shape) => (shape.bytes.div_ceil(4), shape.half.map_or(0, |half| half as u32)),
             Self::Atomic(op, ty) => ((ty.bytes() / 4) << u32::from(op.has_second_operand()), 0),
         };
         let data = data?;
@@ -116,7 +78,12 @@ impl Action {
     }
 
     /// Carries it out at one place, and gives the dwords that it read.
-    pub fn perform<'b>(self, place: Place<'b>, coherence: Coherence, inputs: &[Expr<'b>]) -> Dwords<'b> {
+    pub(super) fn perform<'b>(
+        self,
+        place: Place<'b>,
+        coherence: Coherence,
+        inputs: &[Expr<'b>],
+    ) -> Dwords<'b> {
         let Place { space, mask, address } = place;
         // Nothing else can reach a lane's scratch.
         let access = if space == Space::Scratch { Access::plain(space) } else { Access { space, coherence } };
@@ -149,7 +116,7 @@ impl Action {
     }
 
     /// Carries it out at each place. A lane that is in none reads what the first gives.
-    pub fn perform_at<'b>(
+    pub(super) fn perform_at<'b>(
         self,
         places: &[Place<'b>],
         coherence: Coherence,
@@ -162,12 +129,17 @@ impl Action {
         results
     }
 
-    pub fn write_results<'b>(self, wave: &Wave<'b>, destination: Option<Operand>, results: &[Expr<'b>]) {
+    pub(super) fn write_results<'b>(
+        self,
+        wave: &Wave<'b>,
+        destination: Option<Operand>,
+        results: &[Expr<'b>],
+    ) {
         let Some(destination) = destination else { return };
         for (index, &result) in (0..).zip(results) {
             let value = match self {
-                Self::Load(Shape { half: Some(first), .. }) => {
-                    bits::insert(under_d16_load(wave, destination, 0), result, first, 16)
+                Self::Load(Shape { half: Some(half), .. }) => {
+                    bits::insert(under_d16_load(wave, destination, 0), result, half as u32, 16)
                 }
                 _ => result,
             };
@@ -203,19 +175,22 @@ impl Shape {
         Self::bytes(4 * count)
     }
 
-    fn parse(text: &str) -> Option<Self> {
-        let mut shape = Self::dwords(0);
-        for word in text.split('_') {
-            match word {
-                "d16" => shape.half = Some(0),
-                "hi" => shape.half = Some(16),
-                _ => {
-                    shape.bytes = word.strip_prefix(['b', 'u', 'i'])?.parse::<u32>().ok()? / 8;
-                    shape.is_signed = word.starts_with('i');
-                }
-            }
-        }
-        Some(shape)
+    /// That of the last type in the operation's name.
+    pub(super) fn of(operation: Operation) -> Option<Self> {
+        let data_type = operation.source_type()?;
+        Some(Self {
+            is_signed: matches!(data_type, DataType::Signed(_)),
+            ..Self::bytes(data_type.bits() / 8)
+        })
+    }
+
+    pub(super) fn in_half(self, half: Half) -> Self {
+        Self { half: Some(half), ..self }
+    }
+
+    /// An atomic on 16-bit floats takes a pair of them.
+    pub(super) fn atomic(self, op: Atomic) -> Action {
+        Action::Atomic(op, if self.bytes == 8 { Type::I64 } else { Type::I32 })
     }
 
     fn ty(self) -> Type {

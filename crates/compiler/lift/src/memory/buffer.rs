@@ -1,37 +1,73 @@
 //! The `buffer_*` instructions, which reach memory through a descriptor.
 
 use coxa_ir::{Coherence, Expr, Op, Scope, Space, Type};
+use coxa_isa::Operation::{self, *};
 use coxa_isa::{Buffer, Feature};
 
 use super::access::{Action, Dwords, Place, Shape, choose, coherence, copy_to_lds};
 use super::descriptor::{Descriptor, DescriptorLayout};
-use super::format;
+use super::format::{self, Packing};
+use super::plain_action;
 use crate::number::Number;
 use crate::wave::Wave;
 
-pub(crate) fn lift(wave: &Wave<'_>, operation: &str, buffer: &Buffer) -> Option<()> {
-    let (builder, name) = (wave.builder, operation.split_once("buffer_")?.1);
-    if let Some(scope) = fence_scope(wave, name, buffer) {
-        builder.effect(Op::Fence(scope));
-        return Some(());
-    }
-    let descriptor = Descriptor::read(wave, buffer.descriptor.filter(|_| !buffer.texture_fail_enable)?);
-    let address_part = |is_present: bool, index: u32| match buffer.address {
-        Some(address) if is_present => wave.dword(address, index),
-        _ => builder.u32(0),
+#[rustfmt::skip]
+pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, buffer: &Buffer) -> Option<()> {
+    let fence = |scope| {
+        wave.builder.effect(Op::Fence(scope));
+        Some(())
     };
-    let element = Element {
-        wave,
-        stride: descriptor.vector_stride(name.contains("format")),
-        index: buffer.indexed.then(|| address_part(true, 0)),
-        offset: address_part(buffer.has_offset, buffer.indexed.into()) + buffer.offset,
-        scalar_offset: wave.read(buffer.scalar_offset?, Number::U32),
-        descriptor,
-    };
-    if name.contains("format") {
-        return format::lift(wave, name, buffer, &element);
+    match operation {
+        buffer_gl0_inv => fence(Scope::Workgroup),
+        buffer_gl1_inv | buffer_wbinvl1 | buffer_wbinvl1_vol => fence(Scope::Device),
+        buffer_inv | buffer_wbl2 if wave.has(Feature::CacheScopeBits) => fence(encoded_scope(buffer)),
+        buffer_invl2 | buffer_wbl2 => fence(Scope::System),
+
+        buffer_load_format_x | tbuffer_load_format_x => format::load(wave, buffer, 1, Packing::Dwords),
+        buffer_load_format_xy | tbuffer_load_format_xy => format::load(wave, buffer, 2, Packing::Dwords),
+        buffer_load_format_xyz | tbuffer_load_format_xyz => format::load(wave, buffer, 3, Packing::Dwords),
+        buffer_load_format_xyzw | tbuffer_load_format_xyzw => format::load(wave, buffer, 4, Packing::Dwords),
+        buffer_load_d16_format_x | tbuffer_load_d16_format_x
+            => format::load(wave, buffer, 1, Packing::Halves),
+        buffer_load_d16_format_xy | tbuffer_load_d16_format_xy
+            => format::load(wave, buffer, 2, Packing::Halves),
+        buffer_load_d16_format_xyz | tbuffer_load_d16_format_xyz
+            => format::load(wave, buffer, 3, Packing::Halves),
+        buffer_load_d16_format_xyzw | tbuffer_load_d16_format_xyzw
+            => format::load(wave, buffer, 4, Packing::Halves),
+        buffer_load_d16_hi_format_x => format::load(wave, buffer, 1, Packing::HighHalf),
+        buffer_store_format_x | tbuffer_store_format_x => format::store(wave, buffer, 1, Packing::Dwords),
+        buffer_store_format_xy | tbuffer_store_format_xy => format::store(wave, buffer, 2, Packing::Dwords),
+        buffer_store_format_xyz | tbuffer_store_format_xyz => format::store(wave, buffer, 3, Packing::Dwords),
+        buffer_store_format_xyzw | tbuffer_store_format_xyzw
+            => format::store(wave, buffer, 4, Packing::Dwords),
+        buffer_store_d16_format_x | tbuffer_store_d16_format_x
+            => format::store(wave, buffer, 1, Packing::Halves),
+        buffer_store_d16_format_xy | tbuffer_store_d16_format_xy
+            => format::store(wave, buffer, 2, Packing::Halves),
+        buffer_store_d16_format_xyz | tbuffer_store_d16_format_xyz
+            => format::store(wave, buffer, 3, Packing::Halves),
+        buffer_store_d16_format_xyzw | tbuffer_store_d16_format_xyzw
+            => format::store(wave, buffer, 4, Packing::Halves),
+        buffer_store_d16_hi_format_x => format::store(wave, buffer, 1, Packing::HighHalf),
+
+        _ => access(wave, plain_action(operation)?, buffer),
     }
-    let action = Action::parse(&name.replace("load_lds", "load"))?.in_memory(wave, Space::Global);
+}
+
+fn encoded_scope(buffer: &Buffer) -> Scope {
+    const SC0: u8 = 1;
+    const SC1: u8 = 1 << 2;
+    match [SC1, SC0].map(|bit| buffer.cache.bits & bit != 0) {
+        [true, true] => Scope::System,
+        [true, false] => Scope::Device,
+        [false, _] => Scope::Workgroup,
+    }
+}
+
+fn access(wave: &Wave<'_>, action: Action, buffer: &Buffer) -> Option<()> {
+    let element = Element::new(wave, buffer, false)?;
+    let action = action.in_memory(wave, Space::Global);
     let results = element.perform(action, coherence(buffer.cache), &action.inputs(wave, buffer.data)?);
     match action {
         Action::Load(_) if buffer.to_lds => copy_to_lds(wave, buffer.offset, &results),
@@ -39,21 +75,6 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: &str, buffer: &Buffer) -> Option<
         _ => action.write_results(wave, buffer.data, &results),
     }
     Some(())
-}
-
-fn fence_scope(wave: &Wave<'_>, name: &str, buffer: &Buffer) -> Option<Scope> {
-    Some(match name {
-        "gl0_inv" => Scope::Workgroup,
-        "gl1_inv" | "wbinvl1" | "wbinvl1_vol" => Scope::Device,
-
-        "inv" | "wbl2" if wave.has(Feature::CacheScopeBits) => match buffer.cache.bits & 0b101 {
-            0b101 => Scope::System,
-            0b100 => Scope::Device,
-            _ => Scope::Workgroup,
-        },
-        "invl2" | "wbl2" => Scope::System,
-        _ => return None,
-    })
 }
 
 /// The part of a buffer that an instruction names.
@@ -67,7 +88,24 @@ pub(super) struct Element<'a, 'b> {
     scalar_offset: Expr<'b>,
 }
 
-impl<'b> Element<'_, 'b> {
+impl<'a, 'b> Element<'a, 'b> {
+    /// `None` if the instruction asks for a texture's fail status, which is not supported.
+    pub fn new(wave: &'a Wave<'b>, buffer: &Buffer, uses_format: bool) -> Option<Self> {
+        let descriptor = Descriptor::read(wave, buffer.descriptor.filter(|_| !buffer.texture_fail_enable)?);
+        let address_part = |is_present: bool, index: u32| match buffer.address {
+            Some(address) if is_present => wave.dword(address, index),
+            _ => wave.builder.u32(0),
+        };
+        Some(Self {
+            wave,
+            stride: descriptor.vector_stride(uses_format),
+            index: buffer.indexed.then(|| address_part(true, 0)),
+            offset: address_part(buffer.has_offset, buffer.indexed.into()) + buffer.offset,
+            scalar_offset: wave.read(buffer.scalar_offset?, Number::U32),
+            descriptor,
+        })
+    }
+
     fn perform(&self, action: Action, coherence: Coherence, inputs: &[Expr<'b>]) -> Dwords<'b> {
         let (wave, builder) = (self.wave, self.wave.builder);
         let [base, _, _, flags] = self.descriptor.words;

@@ -1,53 +1,69 @@
 //! The `flat_*`, `global_*` and `scratch_*` instructions.
 
 use coxa_ir::{Expr, Op, PRIVATE_APERTURE, SHARED_APERTURE, Scope, Space, Type};
-use coxa_isa::{Flat, Operand};
+use coxa_isa::Operation::{self, *};
+use coxa_isa::{Flat, Operand, Segment};
 
 use super::access::{Action, Place, Shape, coherence, copy_to_lds};
-use super::transpose;
+use super::{plain_action, transpose};
 use crate::number::Number;
 use crate::wave::Wave;
 
-pub(crate) fn lift(wave: &Wave<'_>, operation: &str, flat: &Flat) -> Option<()> {
-    let (segment, name) = operation.split_once('_')?;
-    if matches!(name, "inv" | "wb" | "wbinv") {
-        let scope = [Scope::Workgroup, Scope::Workgroup, Scope::Device, Scope::System]
-            [usize::from(flat.cache.bits >> 3 & 3)];
-        wave.builder.effect(Op::Fence(scope));
-        return Some(());
+pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, flat: &Flat) -> Option<()> {
+    let shape = || Shape::of(operation);
+    match operation {
+        global_inv | global_wb | global_wbinv => fence(wave, flat),
+        global_load_block | scratch_load_block => move_block(wave, flat, Action::Load(Shape::dwords(1))),
+        global_store_block | scratch_store_block => move_block(wave, flat, Action::Store(Shape::dwords(1))),
+        global_load_addtid_b32 => access(wave, flat, Action::Load(shape()?), &[by_lane_number(wave, flat)]),
+        global_store_addtid_b32 => access(wave, flat, Action::Store(shape()?), &[by_lane_number(wave, flat)]),
+        global_load_tr_b64 | global_load_tr_b128 => load_transposed(wave, flat, shape()?),
+        _ => access(wave, flat, plain_action(operation)?, &places(wave, flat, wave.exec())),
     }
-    let read =
-        |operand: Option<Operand>, ty| wave.read(operand.unwrap_or(Operand::Null), Number::unsigned(ty));
-    // A transposing load uses the addresses of the first 32 lanes alone.
-    let mask = if name.contains("_tr_") { wave.exec() & wave.lane().lt_unsigned(32) } else { wave.exec() };
+}
+
+fn fence(wave: &Wave<'_>, flat: &Flat) -> Option<()> {
+    // The field names a compute unit, a shader engine, the device or the system.
+    let scopes = [Scope::Workgroup, Scope::Workgroup, Scope::Device, Scope::System];
+    wave.builder.effect(Op::Fence(scopes[usize::from(flat.cache.bits >> 3 & 3)]));
+    Some(())
+}
+
+fn read<'b>(wave: &Wave<'b>, operand: Option<Operand>, ty: Type) -> Expr<'b> {
+    wave.read(operand.unwrap_or(Operand::Null), Number::unsigned(ty))
+}
+
+/// Where the lanes of the mask go.
+fn places<'b>(wave: &Wave<'b>, flat: &Flat, mask: Expr<'b>) -> Vec<Place<'b>> {
     let offset = i64::from(flat.offset);
-    let places = match segment {
-        "scratch" => {
-            let address = read(flat.scalar_address, Type::I32) + read(flat.address, Type::I32) + offset;
+    match flat.segment {
+        Segment::Scratch => {
+            let address =
+                read(wave, flat.scalar_address, Type::I32) + read(wave, flat.address, Type::I32) + offset;
             vec![Place { space: Space::Scratch, mask, address }]
         }
-        "global" => {
-            let base = read(flat.scalar_address, Type::I64);
+        Segment::Global => {
+            let base = read(wave, flat.scalar_address, Type::I64);
             let address = match flat.scalar_address {
-                _ if name.contains("addtid") => base + (wave.lane() << 2).resize(Type::I64),
-                Some(_) => base + read(flat.address, Type::I32).resize(Type::I64),
-                None => read(flat.address, Type::I64),
+                Some(_) => base + read(wave, flat.address, Type::I32).resize(Type::I64),
+                None => read(wave, flat.address, Type::I64),
             };
             vec![Place { space: Space::Global, mask, address: address + offset }]
         }
-        _ => by_aperture(wave, read(flat.address, Type::I64), offset),
-    };
-    if name.ends_with("_block") {
-        return move_block(wave, flat, places[0]);
+        Segment::Flat => by_aperture(wave, mask, read(wave, flat.address, Type::I64), offset),
     }
-    let transposition = transpose::parse(name);
-    let plain = transposition.as_ref().map_or(name, |(load, _)| load);
-    let action =
-        Action::parse(&plain.replace("_lds", "").replace("_addtid", ""))?.in_memory(wave, Space::Global);
-    let mut results = action.perform_at(&places, coherence(flat.cache), &action.inputs(wave, flat.data)?);
-    if let Some((_, width)) = transposition {
-        results = transpose::in_rows_of_8(wave, &results, width).into();
-    }
+}
+
+/// One dword after another, from the scalar address.
+fn by_lane_number<'b>(wave: &Wave<'b>, flat: &Flat) -> Place<'b> {
+    let mask = wave.exec();
+    let address = read(wave, flat.scalar_address, Type::I64) + (wave.lane() << 2).resize(Type::I64);
+    Place { space: Space::Global, mask, address: address + i64::from(flat.offset) }
+}
+
+fn access<'b>(wave: &Wave<'b>, flat: &Flat, action: Action, places: &[Place<'b>]) -> Option<()> {
+    let action = action.in_memory(wave, Space::Global);
+    let results = action.perform_at(places, coherence(flat.cache), &action.inputs(wave, flat.data)?);
     if flat.to_lds {
         matches!(action, Action::Load(_)).then(|| copy_to_lds(wave, flat.offset as u32, &results))?;
     }
@@ -55,10 +71,21 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: &str, flat: &Flat) -> Option<()> 
     Some(())
 }
 
+/// Only the first 32 lanes give addresses, and each reads eight elements.
+fn load_transposed(wave: &Wave<'_>, flat: &Flat, shape: Shape) -> Option<()> {
+    let action = Action::Load(shape);
+    let mask = wave.exec() & wave.lane().lt_unsigned(32);
+    let rows = action.perform_at(&places(wave, flat, mask), coherence(flat.cache), &[]);
+    let element_bits = shape.bytes;
+    action.write_results(wave, flat.dst, &transpose::in_rows_of_8(wave, &rows, element_bits));
+    Some(())
+}
+
 /// Loads or stores those of 32 registers whose bit in M0 is set.
-fn move_block<'b>(wave: &Wave<'b>, flat: &Flat, first: Place<'b>) -> Option<()> {
+fn move_block(wave: &Wave<'_>, flat: &Flat, action: Action) -> Option<()> {
+    let first = places(wave, flat, wave.exec())[0];
     let registers = flat.dst.or(flat.data)?;
-    let action = if flat.dst.is_some() { Action::Load } else { Action::Store }(Shape::dwords(1));
+
     for index in 0..32u32 {
         let (is_chosen, old) = (wave.m0().has(1u32 << index), wave.dword(registers, index));
         let place = Place { mask: first.mask & is_chosen, address: first.address + 4 * index, ..first };
@@ -70,8 +97,8 @@ fn move_block<'b>(wave: &Wave<'b>, flat: &Flat, first: Place<'b>) -> Option<()> 
 }
 
 /// Sends each lane to the memory that its address is in.
-fn by_aperture<'b>(wave: &Wave<'b>, address: Expr<'b>, offset: i64) -> Vec<Place<'b>> {
-    let mut places = vec![Place { space: Space::Global, mask: wave.exec(), address: address + offset }];
+fn by_aperture<'b>(wave: &Wave<'b>, mask: Expr<'b>, address: Expr<'b>, offset: i64) -> Vec<Place<'b>> {
+    let mut places = vec![Place { space: Space::Global, mask, address: address + offset }];
     let apertures = [
         (wave.setting.flat_reaches_lds, Space::Lds, SHARED_APERTURE),
         (wave.setting.flat_reaches_scratch, Space::Scratch, PRIVATE_APERTURE),
@@ -79,7 +106,7 @@ fn by_aperture<'b>(wave: &Wave<'b>, address: Expr<'b>, offset: i64) -> Vec<Place
     for (_, space, aperture) in apertures.into_iter().filter(|&(is_reachable, ..)| is_reachable) {
         let is_inside = address.high().equals(aperture);
         places[0].mask = places[0].mask & !is_inside;
-        places.push(Place { space, mask: wave.exec() & is_inside, address: address.low() + offset });
+        places.push(Place { space, mask: mask & is_inside, address: address.low() + offset });
     }
     places
 }

@@ -42,74 +42,116 @@ struct Format<'b> {
     kind: Expr<'b>,
 }
 
-pub(super) fn lift<'b>(
-    wave: &Wave<'b>,
-    name: &str,
-    buffer: &Buffer,
-    element: &Element<'_, 'b>,
-) -> Option<()> {
-    let builder = wave.builder;
+/// How components lie in registers.
+#[derive(Clone, Copy)]
+pub(super) enum Packing {
+    Dwords,
+    Halves,
+    /// One component, in the high half of its register.
+    HighHalf,
+}
+
+/// What a formatted load and a formatted store have in common.
+struct FormattedAccess<'a, 'b> {
+    wave: &'a Wave<'b>,
+    buffer: &'a Buffer,
+    element: Element<'a, 'b>,
+    format: Format<'b>,
+    packing: Packing,
+}
+
+// Values of `Descriptor::component_select`.
+const SELECT_ONE: u32 = 1;
+const SELECT_FIRST_COMPONENT: u32 = 4;
+
+pub(super) fn load<'b>(wave: &Wave<'b>, buffer: &Buffer, components: u32, packing: Packing) -> Option<()> {
+    let access = FormattedAccess::new(wave, buffer, packing)?;
+    let format = &access.format;
     let data = buffer.data?;
-    let descriptor = &element.descriptor;
-    let components = name.rsplit('_').next()?.len() as u32;
-    let code = buffer.format.map_or_else(|| descriptor.format(), |code| builder.u32(code.into()));
-    let format = Format::decode(wave, descriptor.layout, code);
-    // A typed instruction takes the components in order, whatever the descriptor selects.
-    let selector = |index: u32| {
-        if buffer.format.is_some() { builder.u32(4 + index) } else { descriptor.component_select(index) }
-    };
-    // Which register holds a component, and which half if it has 16 bits.
-    let place = |index: u32| match name {
-        _ if !name.contains("d16") => (index, None),
-        _ if name.contains("_hi_") => (0, Some(16)),
-        _ if wave.has(Feature::UnpackedD16Vmem) => (index, Some(0)),
-        _ => (index / 2, Some(index % 2 * 16)),
-    };
-    let access = |action: fn(Shape) -> Action, inputs: &[Expr<'b>]| {
-        let mut dwords: Dwords<'b> = [builder.u32(0); 4].into();
-        for bytes in [1u32, 2, 4, 8, 12, 16] {
-            let (is_this_size, inputs) =
-                ((format.width * format.count).equals(8 * bytes), inputs.get(..bytes.div_ceil(4) as usize));
-            let read = element.perform_whole(
-                action(Shape::bytes(bytes)),
-                is_this_size,
-                coherence(buffer.cache),
-                inputs.unwrap_or_default(),
-            );
-            choose(&mut dwords, is_this_size, &read);
-        }
-        dwords
-    };
-    if name.starts_with("store") {
-        let is_in_order = (0..4).fold(format.count.le_unsigned(components), |holds, index| {
-            holds & (format.count.le_unsigned(index) | selector(index).equals(4 + index))
-        });
-        wave.require(is_in_order, "is not supported unless it gives every component of its format, in order");
-        let component = |index: u32| {
-            let (register, half) = place(index.min(components - 1));
-            let dword = wave.dword(data, register);
-            format.encode(half.map_or(dword, |first| format.widen_half(dword >> first)))
-        };
-        access(Action::Store, &format.pack([0, 1, 2, 3].map(component)));
-        return Some(());
-    }
-    let dwords = access(Action::Load, &[]);
+    let dwords = access.perform(Action::Load, &[]);
     let stored = [0, 1, 2, 3].map(|index| format.value(&dwords, index));
-    let one = builder.u32(1).unless(!format.is_integer(), 1.0).unless(format.count.equals(0), 0);
+    let one = wave.builder.u32(1).unless(!format.is_integer(), 1.0).unless(format.count.equals(0), 0);
+    let last_register = access.locate(components - 1).0;
     let mut registers: Dwords<'b> =
-        (0..=place(components - 1).0).map(|index| under_d16_load(wave, data, index)).collect();
+        (0..=last_register).map(|index| under_d16_load(wave, data, index)).collect();
     for index in 0..components {
-        let constant = selector(index).equals(1).select(one, 0);
-        let value = (4u32..)
-            .zip(stored)
-            .fold(constant, |held, (code, value)| held.unless(selector(index).equals(code), value));
-        let (register, half) = place(index);
+        let mut value = access.selector(index).equals(SELECT_ONE).select(one, 0);
+        for (code, component) in (SELECT_FIRST_COMPONENT..).zip(stored) {
+            value = value.unless(access.selector(index).equals(code), component);
+        }
+        let (register, half) = access.locate(index);
         let register = &mut registers[register as usize];
         *register =
             half.map_or(value, |first| bits::insert(*register, format.narrow_to_half(value), first, 16));
     }
-    (0..).zip(registers).for_each(|(index, value)| wave.write_dword(data, index, value));
+    for (index, value) in (0..).zip(registers) {
+        wave.write_dword(data, index, value);
+    }
     Some(())
+}
+
+pub(super) fn store(wave: &Wave<'_>, buffer: &Buffer, components: u32, packing: Packing) -> Option<()> {
+    let access = FormattedAccess::new(wave, buffer, packing)?;
+    let format = &access.format;
+    let data = buffer.data?;
+    let is_in_order = (0..4).fold(format.count.le_unsigned(components), |holds, index| {
+        holds
+            & (format.count.le_unsigned(index)
+                | access.selector(index).equals(SELECT_FIRST_COMPONENT + index))
+    });
+    wave.require(is_in_order, "is not supported unless it gives every component of its format, in order");
+    let component = |index: u32| {
+        let (register, half) = access.locate(index.min(components - 1));
+        let dword = wave.dword(data, register);
+        format.encode(half.map_or(dword, |first| format.widen_half(dword >> first)))
+    };
+    access.perform(Action::Store, &format.pack([0, 1, 2, 3].map(component)));
+    Some(())
+}
+
+impl<'a, 'b> FormattedAccess<'a, 'b> {
+    fn new(wave: &'a Wave<'b>, buffer: &'a Buffer, packing: Packing) -> Option<Self> {
+        let element = Element::new(wave, buffer, true)?;
+        let code =
+            buffer.format.map_or_else(|| element.descriptor.format(), |code| wave.builder.u32(code.into()));
+        let format = Format::decode(wave, element.descriptor.layout, code);
+        Some(Self { wave, buffer, element, format, packing })
+    }
+
+    /// A typed instruction takes the components in order, whatever the descriptor selects.
+    fn selector(&self, component: u32) -> Expr<'b> {
+        match self.buffer.format {
+            Some(_) => self.wave.builder.u32(SELECT_FIRST_COMPONENT + component),
+            None => self.element.descriptor.component_select(component),
+        }
+    }
+
+    /// The register that holds a component, and its first bit there if it has only 16.
+    fn locate(&self, component: u32) -> (u32, Option<u32>) {
+        match self.packing {
+            Packing::Dwords => (component, None),
+            Packing::HighHalf => (0, Some(16)),
+            Packing::Halves if self.wave.has(Feature::UnpackedD16Vmem) => (component, Some(0)),
+            Packing::Halves => (component / 2, Some(component % 2 * 16)),
+        }
+    }
+
+    /// Builds an access of every size that a format can have, each on the condition that it is this format's.
+    fn perform(&self, action: fn(Shape) -> Action, inputs: &[Expr<'b>]) -> Dwords<'b> {
+        let mut dwords: Dwords<'b> = [self.wave.builder.u32(0); 4].into();
+        for bytes in [1u32, 2, 4, 8, 12, 16] {
+            let is_this_size = (self.format.width * self.format.count).equals(8 * bytes);
+            let inputs = inputs.get(..bytes.div_ceil(4) as usize).unwrap_or_default();
+            let read = self.element.perform_whole(
+                action(Shape::bytes(bytes)),
+                is_this_size,
+                coherence(self.buffer.cache),
+                inputs,
+            );
+            choose(&mut dwords, is_this_size, &read);
+        }
+        dwords
+    }
 }
 
 impl<'b> Format<'b> {
@@ -122,13 +164,12 @@ impl<'b> Format<'b> {
         };
         let mut format = Self { width: wave.builder.u32(8), count: zero, kind: zero };
         for (width, count, codes) in LAYOUTS {
-            let (least, most) =
-                (if width == 32 { UINT } else { UNORM }, if width == 8 { SINT } else { FLOAT });
+            let (min, max) = (if width == 32 { UINT } else { UNORM }, if width == 8 { SINT } else { FLOAT });
             let (has_layout, kind) = match column {
                 0 => ((code & 15).equals(codes[0]), (code >> 4).min_unsigned(FLOAT)),
-                _ => (wave.builder.bool(true), code - codes[column] + least),
+                _ => (wave.builder.bool(true), code - codes[column] + min),
             };
-            let is_this = has_layout & (kind - least).le_unsigned(most - least);
+            let is_this = has_layout & (kind - min).le_unsigned(max - min);
             format.width = format.width.unless(is_this, width);
             format.count = format.count.unless(is_this, count);
             format.kind = format.kind.unless(is_this, kind);
@@ -147,13 +188,13 @@ impl<'b> Format<'b> {
     }
 
     /// The largest code of a component.
-    fn most(&self) -> Expr<'b> {
+    fn max(&self) -> Expr<'b> {
         self.width.builder.u32(u32::MAX) >> (self.is_signed().low() - self.width)
     }
 
     /// What one is as a code: the largest for a normalised number, and otherwise one.
     fn unit(&self) -> Expr<'b> {
-        self.kind.le_unsigned(SNORM).select(self.most(), 1).unary(Unary::SignedToFloat)
+        self.kind.le_unsigned(SNORM).select(self.max(), 1).unary(Unary::SignedToFloat)
     }
 
     fn value(&self, dwords: &[Expr<'b>], index: u32) -> Expr<'b> {
@@ -170,11 +211,11 @@ impl<'b> Format<'b> {
     }
 
     fn encode(&self, value: Expr<'b>) -> Expr<'b> {
-        let most = self.most();
-        let least = self.is_signed().select(self.kind.equals(SNORM).select(-most, !most), 0);
+        let max = self.max();
+        let min = self.is_signed().select(self.kind.equals(SNORM).select(-max, !max), 0);
         let fixed_point = value.fmul(self.unit()).unary(Unary::RoundEven).unary(Unary::FloatToSigned);
-        let code = fixed_point.unless(self.is_integer(), value).clamp_signed(least, most);
-        let code = code.unless(self.kind.equals(UINT), value.min_unsigned(most));
+        let code = fixed_point.unless(self.is_integer(), value).clamp_signed(min, max);
+        let code = code.unless(self.kind.equals(UINT), value.min_unsigned(max));
         code.unless(self.kind.equals(FLOAT), value.to_float(Type::I16).low())
             .unless(self.width.equals(32), value)
     }

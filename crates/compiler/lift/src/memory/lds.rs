@@ -1,24 +1,75 @@
-//! The `ds_*` instructions that touch LDS.
+//! The `ds_*` instructions. Those that touch no memory are in [`super::swizzle`].
 
 use coxa_ir::{Atomic, Coherence, Expr, Input, Op, Scope, Space, Type, Unary};
+use coxa_isa::Operation::{self, *};
 use coxa_isa::{Feature, Lds, Operand};
 
 use super::access::{Action, Dwords, Place, Shape};
-use super::{swizzle, transpose};
+use super::{plain_action, swizzle, transpose};
 use crate::wave::Wave;
 
-pub(crate) fn lift(wave: &Wave<'_>, operation: &str, lds: &Lds) -> Option<()> {
-    if operation == "ds_gws_barrier" {
-        return grid_barrier(wave, lds);
-    }
-    let name = operation.strip_prefix("ds_").filter(|_| !lds.gds)?;
-    match name {
-        "nop" => Some(()),
-        "append" | "consume" => count_lanes(wave, name, lds),
-        "condxchg32_rtn_b64" => exchange_marked(wave, lds),
-        _ if name.contains("_tr_") => load_transposed(wave, name, lds),
-        _ if name.contains("_src2_") => between_locations(wave, &name.replace("_src2", ""), lds),
-        _ => swizzle::lift(wave, name, lds).or_else(|| access(wave, name, lds)),
+#[rustfmt::skip]
+pub(crate) fn lift<'b>(wave: &Wave<'b>, operation: Operation, lds: &Lds) -> Option<()> {
+    let shape = Shape::of(operation);
+    let write = |result: Option<Expr<'b>>| {
+        wave.write(lds.dst?, result?);
+        Some(())
+    };
+    match operation {
+        ds_gws_barrier => grid_barrier(wave, lds),
+        // GDS, the memory that a whole GPU shares, is not supported.
+        _ if lds.gds => None,
+        ds_nop => Some(()),
+
+        ds_swizzle_b32 => write(swizzle::swizzle(wave, lds)),
+        ds_bpermute_b32 => write(swizzle::gather(wave, lds)),
+        ds_bpermute_fi_b32 => write(swizzle::gather_from_any_lane(wave, lds)),
+        ds_permute_b32 => write(swizzle::scatter(wave, lds)),
+
+        ds_append => count_lanes(wave, Atomic::Add, lds),
+        ds_consume => count_lanes(wave, Atomic::Sub, lds),
+        ds_condxchg32_rtn_b64 => exchange_marked(wave, lds),
+        ds_load_b64_tr_b4 | ds_load_b64_tr_b8 | ds_load_b64_tr_b16 | ds_load_b96_tr_b6
+            => load_transposed(wave, operation, lds),
+        ds_load_addtid_b32 => access_from(wave, Action::Load(shape?), lds, by_lane_number(wave)),
+        ds_store_addtid_b32 => access_from(wave, Action::Store(shape?), lds, by_lane_number(wave)),
+
+        // Unlike `ds_cmpstore_*`, these take the expected value first.
+        ds_cmpst_b32 | ds_cmpst_b64 | ds_cmpst_rtn_b32 | ds_cmpst_rtn_b64
+            => access(wave, shape?.atomic(Atomic::CompareSwap), &with_data_swapped(lds)),
+        ds_cmpst_f32 | ds_cmpst_f64 | ds_cmpst_rtn_f32 | ds_cmpst_rtn_f64
+            => access(wave, shape?.atomic(Atomic::FloatCompareSwap), &with_data_swapped(lds)),
+
+        ds_load_2addr_b32 | ds_load_2addr_b64 => two_accesses(wave, Action::Load(shape?), lds, 1),
+        ds_store_2addr_b32 | ds_store_2addr_b64 => two_accesses(wave, Action::Store(shape?), lds, 1),
+        ds_storexchg_2addr_rtn_b32 | ds_storexchg_2addr_rtn_b64
+            => two_accesses(wave, shape?.atomic(Atomic::Swap), lds, 1),
+        ds_load_2addr_stride64_b32 | ds_load_2addr_stride64_b64
+            => two_accesses(wave, Action::Load(shape?), lds, 64),
+        ds_store_2addr_stride64_b32 | ds_store_2addr_stride64_b64
+            => two_accesses(wave, Action::Store(shape?), lds, 64),
+        ds_storexchg_2addr_stride64_rtn_b32 | ds_storexchg_2addr_stride64_rtn_b64
+            => two_accesses(wave, shape?.atomic(Atomic::Swap), lds, 64),
+
+        ds_store_src2_b32 | ds_store_src2_b64 => between_locations(wave, Action::Store(shape?), lds),
+        ds_add_src2_u32 | ds_add_src2_u64 => between_locations(wave, shape?.atomic(Atomic::Add), lds),
+        ds_sub_src2_u32 | ds_sub_src2_u64 => between_locations(wave, shape?.atomic(Atomic::Sub), lds),
+        ds_rsub_src2_u32 | ds_rsub_src2_u64
+            => between_locations(wave, shape?.atomic(Atomic::ReverseSub), lds),
+        ds_inc_src2_u32 | ds_inc_src2_u64 => between_locations(wave, shape?.atomic(Atomic::Increment), lds),
+        ds_dec_src2_u32 | ds_dec_src2_u64 => between_locations(wave, shape?.atomic(Atomic::Decrement), lds),
+        ds_min_src2_i32 | ds_min_src2_i64 => between_locations(wave, shape?.atomic(Atomic::MinSigned), lds),
+        ds_max_src2_i32 | ds_max_src2_i64 => between_locations(wave, shape?.atomic(Atomic::MaxSigned), lds),
+        ds_min_src2_u32 | ds_min_src2_u64 => between_locations(wave, shape?.atomic(Atomic::MinUnsigned), lds),
+        ds_max_src2_u32 | ds_max_src2_u64 => between_locations(wave, shape?.atomic(Atomic::MaxUnsigned), lds),
+        ds_and_src2_b32 | ds_and_src2_b64 => between_locations(wave, shape?.atomic(Atomic::And), lds),
+        ds_or_src2_b32 | ds_or_src2_b64 => between_locations(wave, shape?.atomic(Atomic::Or), lds),
+        ds_xor_src2_b32 | ds_xor_src2_b64 => between_locations(wave, shape?.atomic(Atomic::Xor), lds),
+        ds_add_src2_f32 => between_locations(wave, shape?.atomic(Atomic::FloatAdd), lds),
+        ds_min_src2_f32 | ds_min_src2_f64 => between_locations(wave, shape?.atomic(Atomic::FloatMin), lds),
+        ds_max_src2_f32 | ds_max_src2_f64 => between_locations(wave, shape?.atomic(Atomic::FloatMax), lds),
+
+        _ => access(wave, plain_action(operation)?, lds),
     }
 }
 
@@ -40,54 +91,55 @@ fn grid_barrier(wave: &Wave<'_>, lds: &Lds) -> Option<()> {
     Some(())
 }
 
-fn action_of(wave: &Wave<'_>, name: &str) -> Option<Action> {
-    Some(Action::parse(name).or_else(|| Action::atomic(name))?.in_memory(wave, Space::Lds))
-}
-
 fn perform<'b>(action: Action, mask: Expr<'b>, address: Expr<'b>, inputs: &[Expr<'b>]) -> Dwords<'b> {
     action.perform(Place { space: Space::Lds, mask, address }, Coherence::Plain, inputs)
 }
 
-fn access(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
-    let words = name.split('_').filter(|word| !matches!(*word, "rtn" | "2addr" | "stride64" | "addtid"));
-    let action = action_of(wave, &words.collect::<Vec<_>>().join("_"))?;
-    let base = match lds.address {
-        _ if name.contains("addtid") => (wave.m0() & 0xffff) + (wave.lane() << 2),
-        address => wave.dword(address?, 0),
-    };
-    let mut results = Dwords::new();
-    if name.contains("2addr") {
-        let unit = action.bytes() * if name.contains("stride64") { 64 } else { 1 };
-        let offsets = lds.offset.to_le_bytes();
-        let count = if matches!(action, Action::Store(_)) && offsets[0] == offsets[1] { 1 } else { 2 };
-        for (offset, data) in offsets.into_iter().zip(lds.data).take(count) {
-            results.extend(perform(
-                action,
-                wave.exec(),
-                base + u32::from(offset) * unit,
-                &action.inputs(wave, data)?,
-            ));
+fn with_data_swapped(lds: &Lds) -> Lds {
+    Lds { data: [lds.data[1], lds.data[0]], ..*lds }
+}
+
+/// One dword after another, from the address in M0.
+fn by_lane_number<'b>(wave: &Wave<'b>) -> Expr<'b> {
+    (wave.m0() & 0xffff) + (wave.lane() << 2)
+}
+
+fn access(wave: &Wave<'_>, action: Action, lds: &Lds) -> Option<()> {
+    access_from(wave, action.in_memory(wave, Space::Lds), lds, wave.dword(lds.address?, 0))
+}
+
+fn access_from<'b>(wave: &Wave<'b>, action: Action, lds: &Lds, base: Expr<'b>) -> Option<()> {
+    let inputs = match (action, lds.data) {
+        (Action::Atomic(op, ty), [Some(first), Some(second)]) if op.has_second_operand() => {
+            let dwords = |operand: Operand| (0..ty.bytes() / 4).map(move |index| wave.dword(operand, index));
+            dwords(first).chain(dwords(second)).collect()
         }
-    } else {
-        let inputs = match (action, lds.data) {
-            (Action::Atomic(op, ty), [Some(first), Some(second)]) if op.has_second_operand() => {
-                // The older compare-and-store takes the expected value first.
-                let operands = if name.starts_with("cmpst_") { [second, first] } else { [first, second] };
-                let dwords =
-                    |operand: Operand| (0..ty.bytes() / 4).map(move |index| wave.dword(operand, index));
-                operands.into_iter().flat_map(dwords).collect()
-            }
-            _ => action.inputs(wave, lds.data[0])?,
-        };
-        results = perform(action, wave.exec(), base + u32::from(lds.offset), &inputs);
+        _ => action.inputs(wave, lds.data[0])?,
+    };
+    let results = perform(action, wave.exec(), base + u32::from(lds.offset), &inputs);
+    action.write_results(wave, lds.dst, &results);
+    Some(())
+}
+
+/// Each of the two offsets counts in steps of `stride` elements.
+fn two_accesses(wave: &Wave<'_>, action: Action, lds: &Lds, stride: u32) -> Option<()> {
+    let base = wave.dword(lds.address?, 0);
+    let offsets = lds.offset.to_le_bytes();
+    // A store with equal offsets writes only its first value.
+    let count = if matches!(action, Action::Store(_)) && offsets[0] == offsets[1] { 1 } else { 2 };
+    let mut results = Dwords::new();
+    for (offset, data) in offsets.into_iter().zip(lds.data).take(count) {
+        let offset = u32::from(offset) * stride * action.bytes();
+        results.extend(perform(action, wave.exec(), base + offset, &action.inputs(wave, data)?));
     }
     action.write_results(wave, lds.dst, &results);
     Some(())
 }
 
-fn load_transposed(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
-    let (load, width) = transpose::parse(name)?;
-    let action = Action::parse(&load)?;
+/// The name has the type that each lane loads, then that of an element.
+fn load_transposed(wave: &Wave<'_>, operation: Operation, lds: &Lds) -> Option<()> {
+    let action = Action::Load(Shape::bytes(operation.result_type()?.bits() / 8));
+    let width = operation.source_type()?.bits();
     let rows = perform(action, wave.exec(), wave.dword(lds.address?, 0) + u32::from(lds.offset), &[]);
     action.write_results(wave, lds.dst, &transpose::in_rows_of_16(wave, &rows, width));
     Some(())
@@ -107,20 +159,22 @@ fn exchange_marked(wave: &Wave<'_>, lds: &Lds) -> Option<()> {
 }
 
 /// Adds or subtracts the number of active lanes, and gives each of them the old count.
-fn count_lanes(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
-    let (exec, op) = (wave.exec(), if name == "append" { Atomic::Add } else { Atomic::Sub });
-    // The older manuals add M0, and LLVM puts an address there. MIOpen's kernels leave larger numbers, which add nothing.
+fn count_lanes(wave: &Wave<'_>, op: Atomic, lds: &Lds) -> Option<()> {
+    let exec = wave.exec();
+    // The older manuals add M0, and LLVM puts an address there. MIOpen's kernels leave larger numbers in it and
+    // expect nothing to be added, so only a number that could be an address counts.
     let takes_base = wave.has(Feature::DsAppendAddsM0);
     let base = (wave.m0().le_unsigned(0xffff) & u32::from(takes_base)).select(wave.m0(), 0);
     let is_first = exec & wave.lane().equals(exec.first_lane(wave.lane()));
     let count = exec.ballot().unary(Unary::CountOnes).low();
     let old = perform(Action::Atomic(op, Type::I32), is_first, base + u32::from(lds.offset), &[count]);
-    lds.dst.map(|destination| wave.write(destination, exec.first_lane(old[0])))
+    wave.write(lds.dst?, exec.first_lane(old[0]));
+    Some(())
 }
 
 /// The `src2` forms take their operand from a second location, a signed number of dwords from the first.
-fn between_locations(wave: &Wave<'_>, name: &str, lds: &Lds) -> Option<()> {
-    let (action, operand) = (action_of(wave, name)?, wave.dword(lds.address?, 0));
+fn between_locations(wave: &Wave<'_>, action: Action, lds: &Lds) -> Option<()> {
+    let (action, operand) = (action.in_memory(wave, Space::Lds), wave.dword(lds.address?, 0));
     let (address, distance) = if lds.offset >> 15 != 0 {
         (operand.field(0, 17), operand.shr_signed(17))
     } else {

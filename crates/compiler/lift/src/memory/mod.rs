@@ -8,4 +8,8 @@ mod format;
 pub(crate) mod lds;
 pub(crate) mod scalar;
 mod swizzle;
+mod table;
 mod transpose;
+
+pub(crate) use access::Action;
+pub(crate) use table::plain_action;

@@ -1,37 +1,40 @@
 //! The scalar memory instructions.
 
 use coxa_ir::{Coherence, Expr, Input, Op, PRIVATE_APERTURE, SHARED_APERTURE, Scope, Space, Type};
+use coxa_isa::Operation::{self, *};
 use coxa_isa::{Feature, Operand, ScalarMemory};
 
 use super::access::{Action, Dwords, Place, Shape};
 use super::descriptor::Descriptor;
+use super::plain_action;
 use crate::number::Number;
 use crate::scalar::system::clock;
 use crate::wave::Wave;
 
-pub(crate) fn lift(wave: &Wave<'_>, operation: &str, memory: &ScalarMemory) -> Option<()> {
-    let (builder, name) = (wave.builder, operation.strip_prefix("s_")?);
-    match name {
-        "memtime" | "memrealtime" => wave.write(memory.data?, clock(wave)),
-        "get_waveid_in_workgroup" => wave.write(memory.data?, builder.input(Input::WaveId)),
-        "dcache_inv" | "dcache_inv_vol" | "dcache_wb" | "dcache_wb_vol" | "gl1_inv" => {
+pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, memory: &ScalarMemory) -> Option<()> {
+    let builder = wave.builder;
+    match operation {
+        s_memtime | s_memrealtime => wave.write(memory.data?, clock(wave)),
+        s_get_waveid_in_workgroup => wave.write(memory.data?, builder.input(Input::WaveId)),
+        s_dcache_inv | s_dcache_inv_vol | s_dcache_wb | s_dcache_wb_vol | s_gl1_inv => {
             builder.effect(Op::Fence(Scope::Device));
         }
-        _ if ["prefetch", "atc_probe", "dcache_discard"].iter().any(|hint| name.contains(hint)) => {}
-        _ => return access(wave, name, memory),
+        // Hints to the caches and to address translation.
+        s_prefetch_data | s_prefetch_data_pc_rel | s_buffer_prefetch_data => {}
+        s_prefetch_inst | s_prefetch_inst_pc_rel => {}
+        s_atc_probe | s_atc_probe_buffer | s_dcache_discard | s_dcache_discard_x2 => {}
+        _ => return access(wave, plain_action(operation)?, memory),
     }
     Some(())
 }
 
-fn access<'b>(wave: &Wave<'b>, name: &str, memory: &ScalarMemory) -> Option<()> {
-    let (name, is_buffer) = name.strip_prefix("buffer_").map_or((name, false), |name| (name, true));
-    let action = Action::parse(name)?;
+fn access<'b>(wave: &Wave<'b>, action: Action, memory: &ScalarMemory) -> Option<()> {
     let inputs = action.inputs(wave, memory.data)?;
     let register_offset = wave.read(memory.register_offset.unwrap_or(Operand::Null), Number::U32);
     // The low bits of each term of the address are ignored.
     let aligned = -(action.bytes().min(4) as i32);
     let offset = (register_offset & aligned).resize(Type::I64) + (memory.offset & aligned);
-    let results = if is_buffer {
+    let results = if memory.is_buffer {
         let descriptor = Descriptor::read(wave, memory.base?);
         let size =
             descriptor.records().resize(Type::I64) * descriptor.stride().max_unsigned(1).resize(Type::I64);
@@ -55,8 +58,8 @@ fn access<'b>(wave: &Wave<'b>, name: &str, memory: &ScalarMemory) -> Option<()> 
         }
     } else {
         let address = (wave.read(memory.base?, Number::unsigned(Type::I64)) & i64::from(aligned)) + offset;
-        let meant = without_its_pointer(wave, action, address);
-        meant.unwrap_or_else(|| perform(wave, action, memory, wave.builder.bool(true), address, &inputs))
+        let intended = load_through_null_pointer(wave, action, address);
+        intended.unwrap_or_else(|| perform(wave, action, memory, wave.builder.bool(true), address, &inputs))
     };
     if matches!(action, Action::Load(_)) || memory.cache.coherent {
         action.write_results(wave, memory.data, &results);
@@ -64,8 +67,10 @@ fn access<'b>(wave: &Wave<'b>, name: &str, memory: &ScalarMemory) -> Option<()> 
     Some(())
 }
 
-/// In a gfx8 function that is not a kernel, LLVM reads three hidden arguments of version 5 through a null pointer.
-fn without_its_pointer<'b>(wave: &Wave<'b>, action: Action, address: Expr<'b>) -> Option<Dwords<'b>> {
+/// Works round an LLVM bug. In a gfx8 function that is not a kernel, it reads three hidden arguments of code object
+/// version 5 through a null pointer. This gives the values that it meant to read.
+fn load_through_null_pointer<'b>(wave: &Wave<'b>, action: Action, address: Expr<'b>) -> Option<Dwords<'b>> {
+    /// The offset of the first of them among the hidden arguments.
     const PRIVATE_BASE: u64 = 0xc0;
     let first = address.constant()?.checked_sub(PRIVATE_BASE)? as usize;
     (!wave.has(Feature::ApertureRegs) && matches!(action, Action::Load(_)) && first < 16).then_some(())?;

@@ -5,14 +5,6 @@ use coxa_ir::Expr;
 use crate::element::pack_fields;
 use crate::wave::Wave;
 
-/// Splits `load_tr_b128` or `load_b64_tr_b8` into the plain load and the width of an element.
-pub(super) fn parse(name: &str) -> Option<(String, u32)> {
-    let (load, rest) = name.split_once("_tr_b")?;
-    let number: u32 = rest.parse().ok()?;
-    // A global load always reads eight elements for each lane.
-    Some(if load == "load" { (format!("load_b{number}"), number / 8) } else { (load.to_owned(), number) })
-}
-
 /// From LDS: 16 lanes read a tile with rows of 16 elements, and each gets a column.
 pub(super) fn in_rows_of_16<'b>(wave: &Wave<'b>, dwords: &[Expr<'b>], width: u32) -> Vec<Expr<'b>> {
     let (lane, count) = (wave.lane(), 32 * dwords.len() as u32 / width);

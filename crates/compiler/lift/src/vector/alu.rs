@@ -1,6 +1,7 @@
 //! A vector instruction's sources and destination, with every modifier applied.
 
 use coxa_ir::{Expr, Type};
+use coxa_isa::Operation::{self, *};
 use coxa_isa::{Extension, Feature, Field, Operand, UnusedBits, Vector};
 
 use super::dpp::Movement;
@@ -13,8 +14,9 @@ const DESTINATION: u8 = 1 << 3;
 
 pub(super) struct Alu<'a, 'b> {
     pub wave: &'a Wave<'b>,
-    /// The operation without `v_`.
-    pub name: &'a str,
+    pub operation: Operation,
+    pub result_type: Number,
+    pub source_type: Number,
     pub vector: &'a Vector,
     movement: Option<Movement<'b>>,
 }
@@ -29,8 +31,15 @@ fn span(field: Field) -> (u32, u32) {
 }
 
 impl<'a, 'b> Alu<'a, 'b> {
-    pub fn new(wave: &'a Wave<'b>, name: &'a str, vector: &'a Vector) -> Self {
-        Self { wave, name, vector, movement: Movement::of(wave, vector.extension) }
+    pub fn new(wave: &'a Wave<'b>, operation: Operation, vector: &'a Vector) -> Self {
+        Self {
+            wave,
+            operation,
+            result_type: Number::or_dword(operation.result_type()),
+            source_type: Number::or_dword(operation.source_type()),
+            vector,
+            movement: Movement::of(wave, vector.extension),
+        }
     }
 
     pub fn operand(&self, index: usize) -> Operand {
@@ -104,9 +113,36 @@ impl<'a, 'b> Alu<'a, 'b> {
         )
     }
 
-    /// A float or an integer source.
-    pub fn source(&self, index: usize, number: Number) -> Expr<'b> {
+    /// A source as the operation's last type, with all modifiers that apply to that type.
+    pub fn source(&self, index: usize) -> Expr<'b> {
+        let number = self.source_type;
         if number.is_float() { self.float(index, number.ty) } else { self.bits(index, number) }
+    }
+
+    pub fn a(&self) -> Expr<'b> {
+        self.source(0)
+    }
+
+    pub fn b(&self) -> Expr<'b> {
+        self.source(1)
+    }
+
+    pub fn c(&self) -> Expr<'b> {
+        self.source(2)
+    }
+
+    /// A source of a move or a select, which takes `abs` and `neg` though it is not a float.
+    pub fn signed_bits(&self, index: usize) -> Expr<'b> {
+        self.with_sign(index, self.bits(index, self.source_type))
+    }
+
+    /// This lane's bit of the third source: a carry, or the condition of a select.
+    pub fn mask_source(&self) -> Expr<'b> {
+        self.wave.read_mask(self.operand(2))
+    }
+
+    pub fn float_accumulator(&self) -> Expr<'b> {
+        self.wave.flush_input(self.accumulator(self.source_type.ty))
     }
 
     /// What the destination holds before the instruction.
@@ -120,16 +156,9 @@ impl<'a, 'b> Alu<'a, 'b> {
 
     /// Whether a 16-bit result leaves the other half of its register alone, instead of clearing it.
     fn keeps_other_half(&self) -> bool {
-        const FROM_GFX9: [&str; 9] =
-            ["ashr_pk", "mad", "mac", "fma", "div_fixup", "min3", "max3", "med3", "bitop3"];
-        let has_op_sel = || {
-            !self.name.contains("legacy")
-                && (self.name.ends_with("_nc_i16")
-                    || FROM_GFX9.iter().any(|stem| self.name.starts_with(stem)))
-        };
         is_per_lane(self.destination())
             && (self.wave.has(Feature::Every16BitOpKeepsOtherHalf)
-                || self.wave.has(Feature::OpSelKeepsOtherHalf) && has_op_sel())
+                || self.wave.has(Feature::OpSelKeepsOtherHalf) && gained_op_sel_on_gfx9(self.operation))
     }
 
     /// Writes a result of 16, 32 or 64 bits, to the part of the destination that SDWA or `op_sel` picks.
@@ -169,7 +198,7 @@ impl<'a, 'b> Alu<'a, 'b> {
         Some(())
     }
 
-    /// Applies the output modifier. Before gfx12 it is ignored in IEEE mode, and if the result may be denormal.
+    /// Applies the output modifier. Most targets ignore it in IEEE mode, and if the result may be denormal.
     pub fn scaled(&self, value: Expr<'b>) -> Expr<'b> {
         let (wave, ty) = (self.wave, value.ty());
         let factor = match self.vector.output_modifier {
@@ -180,15 +209,11 @@ impl<'a, 'b> Alu<'a, 'b> {
         let scaled = (wave.float_multiply(value, wave.builder.float(ty, factor)))
             .unless(value.exponent_field().equals(1) & u32::from(factor < 1.0), value.sign())
             .unless(value.exponent_field().equals(0), 0);
-        let may_be_denormal = wave.keeps_denormal_results(ty) & u32::from(!self.never_gives_denormals());
+        let may_be_denormal =
+            wave.keeps_denormal_results(ty) & u32::from(!never_gives_denormals(self.operation));
         let is_ignored =
             (wave.is_ieee() | may_be_denormal) & u32::from(!wave.has(Feature::OutputModifierInEveryMode));
         scaled.unless(is_ignored, value)
-    }
-
-    fn never_gives_denormals(&self) -> bool {
-        const STEMS: [&str; 8] = ["mad", "mac", "rcp", "rsq", "sqrt", "exp", "log", "cube"];
-        self.name.ends_with("f32") && STEMS.iter().any(|stem| self.name.starts_with(stem))
     }
 
     pub fn clamped(&self, value: Expr<'b>) -> Expr<'b> {
@@ -208,14 +233,13 @@ impl<'a, 'b> Alu<'a, 'b> {
         self.wave.flush_output(self.clamped(value))
     }
 
-    pub fn write_float(&self, value: Expr<'b>) -> Option<()> {
-        self.write(self.finish_float(value))
-    }
-
     /// For a result that has been rounded to nearest, which must be what the mode asks for.
     pub fn require_nearest_rounding(&self, ty: Type) {
         let wave = self.wave;
-        wave.require(wave.rounding(ty).equals(0), "is not supported in a directed rounding mode");
+        wave.require(
+            wave.rounding(ty).equals(mode::TO_NEAREST_EVEN),
+            "is not supported in a directed rounding mode",
+        );
         if ty == Type::I16 {
             wave.require(
                 !wave.mode_bit(mode::HALF_OVERFLOW),
@@ -235,4 +259,27 @@ impl<'a, 'b> Alu<'a, 'b> {
             self.wave.write_mask(destination, self.enabled(condition));
         }
     }
+}
+
+/// The 16-bit operations that [`Feature::OpSelKeepsOtherHalf`] is about.
+#[rustfmt::skip]
+fn gained_op_sel_on_gfx9(operation: Operation) -> bool {
+    matches!(
+        operation,
+        v_add_nc_i16 | v_sub_nc_i16 | v_ashr_pk_i8_i32 | v_ashr_pk_u8_i32 | v_bitop3_b16 | v_mad_f16
+        | v_mad_i16 | v_mad_u16 | v_madak_f16 | v_madmk_f16 | v_mac_f16 | v_fma_f16 | v_div_fixup_f16
+        | v_max3_f16 | v_max3_i16 | v_max3_u16 | v_med3_f16 | v_med3_i16 | v_med3_u16 | v_min3_f16
+        | v_min3_i16 | v_min3_u16
+    )
+}
+
+/// The operations that flush a denormal result whatever MODE says.
+#[rustfmt::skip]
+fn never_gives_denormals(operation: Operation) -> bool {
+    matches!(
+        operation,
+        v_cubeid_f32 | v_cubema_f32 | v_cubesc_f32 | v_cubetc_f32 | v_exp_f32 | v_exp_legacy_f32 | v_log_f32
+        | v_log_legacy_f32 | v_mac_dx9_zero_f32 | v_mac_f32 | v_mad_dx9_zero_f32 | v_mad_f32 | v_mad_mix_f32
+        | v_madak_f32 | v_madmk_f32 | v_rcp_f32 | v_rcp_iflag_f32 | v_rsq_f32 | v_sqrt_f32
+    )
 }

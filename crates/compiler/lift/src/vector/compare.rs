@@ -4,28 +4,36 @@ use coxa_ir::{Expr, Math, Type};
 use coxa_isa::{Operand, sgpr};
 
 use super::Alu;
-use crate::number::Number;
+use crate::number::{Number, Relation};
 
-pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
-    let (stem, number) = Number::split(alu.name.strip_prefix("cmp")?)?;
-    let (kind, relation) = stem.split_once('_')?;
-    let holds = match relation {
-        "class" if number.ty == Type::I16 => {
-            half_class(alu.exact_float(0, number.ty), alu.bits(1, Number::unsigned(Type::I16)).low())
-        }
-        "class" => alu.exact_float(0, number.ty).math(Math::Class, &[alu.dword(1)]),
-        _ => number.compare(relation, alu.source(0, number), alu.source(1, number))?,
-    };
-    alu.write_mask(holds);
-    if kind == "x" {
-        alu.wave.write_mask(Operand::Sgpr(sgpr::EXEC), alu.enabled(holds));
+pub(super) fn holds<'b>(alu: &Alu<'_, 'b>, relation: Relation) -> Expr<'b> {
+    alu.source_type.compare(relation, alu.a(), alu.b())
+}
+
+/// Whether the first source is in one of the classes of float that the second has a bit for.
+pub(super) fn is_in_class<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    let value = alu.exact_float(0, alu.source_type.ty);
+    if value.ty() == Type::I16 {
+        half_class(value, alu.bits(1, Number::unsigned(Type::I16)).low())
+    } else {
+        value.math(Math::Class, &[alu.dword(1)])
     }
+}
+
+/// Converting would make a denormal normal and a signalling NaN quiet, so this moves the fields itself.
+fn half_class<'b>(half: Expr<'b>, classes: Expr<'b>) -> Expr<'b> {
+    let magnitude = half.fabs().low() << 13;
+    let magnitude = magnitude.unless(half.exponent_field().equals(31), magnitude | f32::INFINITY.to_bits());
+    (half.sign().low() << 16 | magnitude).math(Math::Class, &[classes])
+}
+
+pub(super) fn write<'b>(alu: &Alu<'_, 'b>, holds: Expr<'b>) -> Option<()> {
+    alu.write_mask(holds);
     Some(())
 }
 
-/// Converting would make a denormal normal and a signalling NaN quiet, so the fields are moved by hand.
-fn half_class<'b>(half: Expr<'b>, classes: Expr<'b>) -> Expr<'b> {
-    let magnitude = half.fabs().low() << 13;
-    let magnitude = magnitude.unless(half.exponent_field().equals(31), magnitude | 0x7f80_0000);
-    (half.sign().low() << 16 | magnitude).math(Math::Class, &[classes])
+pub(super) fn write_with_exec<'b>(alu: &Alu<'_, 'b>, holds: Expr<'b>) -> Option<()> {
+    alu.write_mask(holds);
+    alu.wave.write_mask(Operand::Sgpr(sgpr::EXEC), alu.enabled(holds));
+    Some(())
 }

@@ -1,4 +1,4 @@
-//! Conversions of one number to another format.
+//! Conversions of one number to another type.
 
 use coxa_ir::{Expr, Math, Type, Unary};
 use coxa_isa::Feature;
@@ -6,46 +6,54 @@ use coxa_isa::Feature;
 use super::Alu;
 use crate::number::Number;
 
-pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
-    if let Some(byte) = alu.name.strip_prefix("cvt_f32_ubyte") {
-        let byte = alu.dword(0).field(8 * byte.parse::<u32>().ok()?, 8);
-        return alu.write_float(byte.unary(Unary::SignedToFloat));
-    }
-    if alu.name == "cvt_off_f32_i4" {
-        return alu.write_float(alu.dword(0).signed_field(0, 4).unary(Unary::SignedToFloat).fmul(0.0625));
-    }
-    let (rest, from) = Number::split(alu.name)?;
-    let (stem, to) = Number::split(rest)?;
-    let source = || alu.source(0, from);
-    let widened = || source().to_float(from.ty.max(Type::I32));
-    let floor = || source().unary(Unary::Floor);
-    // The manuals have a NaN give zero here too, but rocjitsu records from gfx1100 and gfx1201 that it gives a limit.
-    let write_rounded = |whole| {
-        let saturates = source().is_nan() & u32::from(alu.wave.has(Feature::RoundedConvertSaturatesNan));
-        alu.write(to_integer(whole, to).unless(saturates, source().shr_signed(31) ^ i32::MAX))
-    };
-    match stem {
-        "cvt" if to.is_float() && !from.is_float() => {
-            let (nearest, exact) = (to_float(source(), from, to.ty), || to_float(source(), from, Type::I64));
-            alu.write_float(alu.wave.round(nearest, || exact().fsub(nearest.to_float(Type::I64))))
-        }
-        "cvt" if to.is_float() && to.ty > from.ty => alu.write_float(source().to_float(to.ty)),
-        "cvt" if to.is_float() => alu.write_float(alu.wave.float_narrow(source(), to.ty)),
-        "cvt" if from.is_float() => alu.write(to_integer(widened(), to)),
-        "cvt" => alu.write(from.extend(source(), to.ty)),
-        "cvt_floor" => write_rounded(floor()),
-        "cvt_nearest" => write_rounded(floor().unless(!source().fsub(floor()).flt(0.5), floor().fadd(1.0))),
-        "frexp_exp" => alu.write(widened().math(Math::FrexpExponent, &[]).resize(to.ty)),
-        _ => None,
-    }
+pub(super) fn byte_to_float<'b>(alu: &Alu<'_, 'b>, byte: u32) -> Expr<'b> {
+    alu.dword(0).field(8 * byte, 8).unary(Unary::SignedToFloat)
 }
 
-fn to_float(integer: Expr<'_>, from: Number, ty: Type) -> Expr<'_> {
+/// The source is a signed four-bit count of sixteenths.
+pub(super) fn sixteenths_to_float<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    alu.dword(0).signed_field(0, 4).unary(Unary::SignedToFloat).fmul(1.0 / 16.0)
+}
+
+pub(super) fn integer_to_float<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    let from = alu.source_type;
     let op = if from.is_signed() { Unary::SignedToFloat } else { Unary::UnsignedToFloat };
-    from.extend(integer, Type::I32).convert(op, ty.max(Type::I32)).to_float(ty)
+    let convert = |ty: Type| from.extend(alu.a(), Type::I32).convert(op, ty.max(Type::I32)).to_float(ty);
+    let nearest = convert(alu.result_type.ty);
+    // A binary64 holds every such integer exactly.
+    alu.wave.round(nearest, || convert(Type::I64).fsub(nearest.to_float(Type::I64)))
 }
 
-/// Of a binary32 or binary64: toward zero, and saturating.
+pub(super) fn float_to_integer<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    to_integer(widened_source(alu), alu.result_type)
+}
+
+pub(super) fn exponent<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    widened_source(alu).math(Math::FrexpExponent, &[]).resize(alu.result_type.ty)
+}
+
+/// The float source, as a binary32 at least.
+fn widened_source<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    alu.a().to_float(alu.source_type.ty.max(Type::I32))
+}
+
+pub(super) fn floor_to_integer<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    rounded_to_integer(alu, alu.a().unary(Unary::Floor))
+}
+
+/// A tie rounds up.
+pub(super) fn nearest_integer<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    let floor = || alu.a().unary(Unary::Floor);
+    rounded_to_integer(alu, floor().unless(!alu.a().fsub(floor()).flt(0.5), floor().fadd(1.0)))
+}
+
+/// The manuals say that a NaN gives zero, but AMD's emulator, rocjitsu, records a limit from gfx1100 and gfx1201.
+fn rounded_to_integer<'b>(alu: &Alu<'_, 'b>, rounded: Expr<'b>) -> Expr<'b> {
+    let saturates = alu.a().is_nan() & u32::from(alu.wave.has(Feature::RoundedConvertSaturatesNan));
+    to_integer(rounded, alu.result_type).unless(saturates, alu.a().shr_signed(31) ^ i32::MAX)
+}
+
+/// Converts a binary32 or binary64, rounding toward zero and saturating.
 pub(super) fn to_integer(float: Expr<'_>, to: Number) -> Expr<'_> {
     match to {
         Number::U32 => float.convert(Unary::FloatToUnsigned, Type::I32),

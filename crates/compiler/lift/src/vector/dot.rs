@@ -4,49 +4,55 @@ use coxa_ir::{Expr, Type};
 use coxa_isa::{Feature, Operand};
 
 use super::Alu;
-use super::underflow::Underflow;
+use super::flushing::Flushing;
 use crate::element::{Element, Rounding, SmallFloat};
 use crate::number::Number;
 
-pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
-    let mut words = alu.name.strip_prefix("dot")?.split('_');
-    let (accumulates, sum_format, first_format) =
-        (words.next()?.ends_with("acc"), words.next()?, words.next()?);
-    let formats = [first_format, words.next().unwrap_or(first_format)];
-    let element = |index: usize| {
-        Element::parse(formats[index], alu.wave.setting.target, alu.vector.neg >> index & 1 != 0)
-    };
+/// Where the number that the products are added to comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Addend {
+    ThirdSource,
+    Destination,
+}
+
+pub(super) fn lift(alu: &Alu<'_, '_>, addend: Addend) -> Option<()> {
+    let target = alu.wave.setting.target;
+    let accumulates = addend == Addend::Destination;
+    let (&sum_type, factor_types) = alu.operation.types().split_first()?;
+    let sum_type = Element::new(sum_type, target, false)?;
+    let factor_types = [*factor_types.first()?, *factor_types.last()?];
+    let element = |index: usize| Element::new(factor_types[index], target, alu.vector.neg >> index & 1 != 0);
     let product = Product {
         alu,
         elements: [element(0)?, element(1)?],
-        has_selectors: !accumulates && sum_format.ends_with("32"),
+        has_selectors: !accumulates && sum_type.bits() == 32,
     };
     let addend = || if accumulates { alu.accumulator(Type::I32) } else { alu.dword(2) };
-    if product.elements[0].is_integer() {
-        let number = Number::parse(sum_format)?;
+    if sum_type.is_integer() {
+        let number = alu.result_type;
         let widen = |value| number.extend(value, if alu.vector.clamp { Type::I64 } else { Type::I32 });
         let sum = product.terms().fold(widen(addend()), |sum, (a, b)| sum + widen(a) * widen(b));
         return alu.write(if alu.vector.clamp { number.saturate(sum) } else { sum });
     }
-    let addend = match sum_format {
-        "f16" => alu.exact_float(2, Type::I16).to_float(Type::I32),
-        "bf16" => alu.bfloat(2),
+    let addend = match sum_type {
+        Element::F16 => alu.exact_float(2, Type::I16).to_float(Type::I32),
+        Element::BF16 => alu.bfloat(2),
         _ if accumulates => addend(),
         // Compilers negate it by setting both `neg_lo` and `neg_hi`. On RDNA3 and RDNA4, rocjitsu records that
         // `neg_hi` takes its magnitude all the same.
         _ if !alu.wave.has(Feature::DotAddendAbs) => negate_if(addend(), alu.vector.neg & 4),
         _ => alu.with_sign(2, addend()),
     };
-    let underflow = Underflow::of_dot(alu.wave, product.elements[0], sum_format == "bf16");
-    let add_term = |sum, (a, b)| underflow.factor(a).fma(underflow.factor(b), sum);
-    let sum = underflow.sum(product.terms().fold(underflow.addend(addend), add_term));
-    match SmallFloat::parse(sum_format, alu.wave.setting.target) {
-        Some(format) => {
+    let flushing = Flushing::of_dot(alu.wave, product.elements[0], sum_type == Element::BF16);
+    let add_term = |sum, (a, b)| flushing.factor(a).fma(flushing.factor(b), sum);
+    let sum = flushing.sum(product.terms().fold(flushing.addend(addend), add_term));
+    match sum_type {
+        Element::Small(format) => {
             alu.write(format.narrow(sum, Rounding::NearestEven, sum.builder.bool(false)).resize(Type::I16))
         }
 
-        None if alu.wave.has(Feature::DotIgnoresOutputModifiers) => alu.write(sum),
-        None => alu.write(alu.clamped(alu.scaled(sum))),
+        _ if alu.wave.has(Feature::DotIgnoresOutputModifiers) => alu.write(sum),
+        _ => alu.write(alu.clamped(alu.scaled(sum))),
     }
 }
 

@@ -1,92 +1,62 @@
 //! Moves: between registers, between lanes, and to and from scalar registers.
 
 use coxa_ir::{Expr, Op, Type, Unary};
-use coxa_isa::Operand;
+use coxa_isa::{Extension, Operand};
 
 use super::Alu;
 use super::dpp::Movement;
-use crate::bits;
+use crate::bits::{self, RelativeMove};
 use crate::number::Number;
 use crate::registers::Register;
-use crate::wave::Wave;
 
-pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
-    if matches!(alu.name, "nop" | "clrexcp" | "pipeflush") {
-        return Some(());
-    }
-    let (stem, number) = Number::split(alu.name)?;
-    let (wave, builder, destination) = (alu.wave, alu.wave.builder, alu.destination());
-    let signed = |index: usize| alu.with_sign(index, alu.bits(index, number));
-    let uniform = |index: usize| wave.read_uniform(alu.operand(index), Number::U32);
-    match stem {
-        "mov" | "accvgpr_read" | "accvgpr_write" | "accvgpr_mov" => return alu.write(signed(0)),
-        "cndmask" => return alu.write(wave.read_mask(alu.operand(2)).select(signed(1), signed(0))),
-        "swap" if number.ty == Type::I16 => swap_halves(alu),
-        "swap" => {
-            wave.write(destination, alu.dword(0));
-            wave.write(vector_source(alu)?, alu.accumulator(Type::I32));
-        }
-        "swaprel" => {
-            let ([from, to], source) = (relative_indices(wave, "movrelsd_2")?, vector_source(alu)?);
-            let (first, second) = (wave.read_relative(source, from), wave.read_relative(destination, to));
-            wave.write_relative(destination, to, first);
-            wave.commit();
-            wave.write_relative(source, from, second);
-        }
-        "movreld" => wave.write_relative(destination, wave.m0(), plain(alu).map(|()| alu.dword(0))?),
-        "movrels" | "movrelsd" | "movrelsd_2" => {
-            let [from, to] = plain(alu).and_then(|()| relative_indices(wave, stem))?;
-            wave.write_relative(destination, to, wave.read_relative(vector_source(alu)?, from));
-        }
-        "readfirstlane" => wave.write(destination, wave.exec().first_lane(alu.dword(0))),
-        "readlane" => wave.write(destination, alu.dword(0).read_lane(uniform(1) & (wave.lanes - 1))),
-        "writelane" => {
-            let Operand::Vgpr(number) = destination else { return None };
-            let args = [alu.accumulator(Type::I32), uniform(1) & (wave.lanes - 1), uniform(0)];
-            wave.set(Register::Vector(number), builder.emit(Op::WriteLane, Type::I32, &args));
-        }
-        "mbcnt_lo_u32" | "mbcnt_hi_u32" => return alu.write(count_below(alu, stem == "mbcnt_hi_u32")),
-        "permlane64" if wave.lanes == 32 => {}
-        "permlane64" => wave.write(destination, alu.dword(0).shuffle(wave.lane() ^ 32)),
-        "permlane16" | "permlanex16" => {
-            let selectors = uniform(1).pack(uniform(2));
-            permute_rows(alu, (selectors >> ((wave.lane() & 15) << 2)).low());
-        }
-        "permlane16_var" | "permlanex16_var" => permute_rows(alu, alu.dword(1)),
-        "permlane16_swap" | "permlane32_swap" => {
-            let distance = if stem == "permlane16_swap" { 16 } else { 32 };
-            let (lane, source) = (wave.lane(), vector_source(alu)?);
-            let (first, second, is_odd) = (alu.accumulator(Type::I32), alu.dword(0), lane.has(distance));
-            wave.write(destination, first.unless(is_odd, second.shuffle(lane ^ distance)));
-            wave.write(source, second.unless(!is_odd, first.shuffle(lane ^ distance)));
-        }
-        _ => return None,
-    }
-    Some(())
-}
-
+/// The first source, which these operations need to be a vector register.
 fn vector_source(alu: &Alu<'_, '_>) -> Option<Operand> {
     alu.vector.src[0].filter(|operand| matches!(operand, Operand::Vgpr(_)))
 }
 
-/// Refuses SDWA and DPP.
-fn plain(alu: &Alu<'_, '_>) -> Option<()> {
-    (alu.vector.extension == coxa_isa::Extension::None).then_some(())
+fn uniform_source<'b>(alu: &Alu<'_, 'b>, index: usize) -> Expr<'b> {
+    alu.wave.read_uniform(alu.operand(index), Number::U32)
 }
 
-/// What a `movrel` operation adds to the numbers of its source and its destination.
-pub(crate) fn relative_indices<'b>(wave: &Wave<'b>, stem: &str) -> Option<[Expr<'b>; 2]> {
-    let (m0, zero) = (wave.m0(), wave.builder.u32(0));
-    Some(match stem {
-        "movrels" => [m0, zero],
-        "movreld" => [zero, m0],
-        "movrelsd" => [m0, m0],
-        "movrelsd_2" => [m0.field(0, 10), m0.field(16, 10)],
-        _ => return None,
-    })
+/// The lane whose number is the second source.
+fn named_lane<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    uniform_source(alu, 1) & (alu.wave.lanes - 1)
 }
 
-fn swap_halves(alu: &Alu<'_, '_>) {
+/// SDWA and DPP are not supported here.
+pub(super) fn move_to_relative(alu: &Alu<'_, '_>) -> Option<()> {
+    (alu.vector.extension == Extension::None)
+        .then(|| alu.wave.write_relative(alu.destination(), alu.wave.m0(), alu.dword(0)))
+}
+
+/// SDWA and DPP are not supported here.
+pub(super) fn move_relative(alu: &Alu<'_, '_>, kind: RelativeMove) -> Option<()> {
+    let wave = alu.wave;
+    let source = vector_source(alu).filter(|_| alu.vector.extension == Extension::None)?;
+    let [from, to] = kind.offsets(wave.m0());
+    wave.write_relative(alu.destination(), to, wave.read_relative(source, from));
+    Some(())
+}
+
+pub(super) fn swap(alu: &Alu<'_, '_>) -> Option<()> {
+    alu.wave.write(alu.destination(), alu.dword(0));
+    alu.wave.write(vector_source(alu)?, alu.accumulator(Type::I32));
+    Some(())
+}
+
+pub(super) fn swap_relative(alu: &Alu<'_, '_>) -> Option<()> {
+    let wave = alu.wave;
+    let (source, destination) = (vector_source(alu)?, alu.destination());
+    let [from, to] = RelativeMove::BothSeparately.offsets(wave.m0());
+    let (first, second) = (wave.read_relative(source, from), wave.read_relative(destination, to));
+    wave.write_relative(destination, to, first);
+    // The second write rewrites every register that it might go to, so it must see the first.
+    wave.commit();
+    wave.write_relative(source, from, second);
+    Some(())
+}
+
+pub(super) fn swap_halves(alu: &Alu<'_, '_>) -> Option<()> {
     let (wave, op_sel) = (alu.wave, u32::from(alu.vector.op_sel));
     let (from_source, from_destination) =
         (alu.bits(0, Number::unsigned(Type::I16)), alu.accumulator(Type::I16));
@@ -97,10 +67,29 @@ fn swap_halves(alu: &Alu<'_, '_>) {
     };
     put(alu.destination(), from_source, 16 * (op_sel >> 3));
     put(alu.operand(0), from_destination, 16 * (op_sel & 1));
+    Some(())
+}
+
+pub(super) fn read_first_lane(alu: &Alu<'_, '_>) -> Option<()> {
+    alu.wave.write(alu.destination(), alu.wave.exec().first_lane(alu.dword(0)));
+    Some(())
+}
+
+pub(super) fn read_lane(alu: &Alu<'_, '_>) -> Option<()> {
+    alu.wave.write(alu.destination(), alu.dword(0).read_lane(named_lane(alu)));
+    Some(())
+}
+
+/// It ignores EXEC.
+pub(super) fn write_lane(alu: &Alu<'_, '_>) -> Option<()> {
+    let Operand::Vgpr(number) = alu.destination() else { return None };
+    let args = [alu.accumulator(Type::I32), named_lane(alu), uniform_source(alu, 0)];
+    alu.wave.set(Register::Vector(number), alu.wave.builder.emit(Op::WriteLane, Type::I32, &args));
+    Some(())
 }
 
 /// Adds to the second source the number of the first one's bits that stand for lower lanes.
-fn count_below<'b>(alu: &Alu<'_, 'b>, is_high_half: bool) -> Expr<'b> {
+pub(super) fn count_below<'b>(alu: &Alu<'_, 'b>, is_high_half: bool) -> Expr<'b> {
     let (lane, mask, addend) = (alu.wave.lane(), alu.dword(0), alu.dword(1));
     let in_low_half = lane.min_unsigned(32);
     if mask.is_all_ones() {
@@ -108,7 +97,7 @@ fn count_below<'b>(alu: &Alu<'_, 'b>, is_high_half: bool) -> Expr<'b> {
         while counted.op() == Op::Merge && counted.arg(0) == alu.wave.exec() {
             counted = counted.arg(1);
         }
-        // The two halves together are how code asks for its lane number.
+        // Code gets its lane number from both halves with a full mask, so that pair is recognised.
         let is_second_half =
             is_high_half && counted.with_constant(coxa_ir::Binary::MinUnsigned) == Some((lane, 32));
         return match is_high_half {
@@ -123,12 +112,40 @@ fn count_below<'b>(alu: &Alu<'_, 'b>, is_high_half: bool) -> Expr<'b> {
     (mask & lower).unary(Unary::CountOnes) + addend
 }
 
-/// Each lane reads a column of its own row of 16 lanes, or for `permlanex16` of the neighbouring row.
-fn permute_rows<'b>(alu: &Alu<'_, 'b>, column: Expr<'b>) {
-    let (wave, op_sel) = (alu.wave, alu.vector.op_sel);
-    let row = wave.lane() & !15 ^ if alu.name.starts_with("permlanex") { 16 } else { 0 };
+/// The second and third sources have four bits for each lane of a row: the column that it reads.
+pub(super) fn selected_column<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    let selectors = uniform_source(alu, 1).pack(uniform_source(alu, 2));
+    (selectors >> ((alu.wave.lane() & 15) << 2)).low()
+}
+
+/// Each lane reads a column of a row of 16 lanes: its own row, or with a `distance` of 16 the neighbouring one.
+pub(super) fn permute_rows<'b>(alu: &Alu<'_, 'b>, column: Expr<'b>, distance: u32) -> Option<()> {
+    let wave = alu.wave;
+    let [fetch_inactive, bound_control] = [1, 2].map(|bit| alu.vector.op_sel & bit != 0);
+    let row = wave.lane() & !15 ^ distance;
     let movement =
-        Movement::new(wave, row | column & 15, wave.builder.bool(true), op_sel & 1 != 0, op_sel & 2 != 0);
+        Movement::new(wave, row | column & 15, wave.builder.bool(true), fetch_inactive, bound_control);
     let value = movement.fetch(alu.dword(0));
     wave.write(alu.destination(), movement.is_enabled.select(value, alu.accumulator(Type::I32)));
+    Some(())
+}
+
+/// Exchanges the destination's odd rows of `row_lanes` lanes with the source's even rows.
+pub(super) fn swap_rows(alu: &Alu<'_, '_>, row_lanes: u32) -> Option<()> {
+    let wave = alu.wave;
+    let lane = wave.lane();
+    let source = vector_source(alu)?;
+    let (first, second) = (alu.accumulator(Type::I32), alu.dword(0));
+    let is_odd = lane.has(row_lanes);
+    wave.write(alu.destination(), first.unless(is_odd, second.shuffle(lane ^ row_lanes)));
+    wave.write(source, second.unless(!is_odd, first.shuffle(lane ^ row_lanes)));
+    Some(())
+}
+
+/// It does nothing in wave32.
+pub(super) fn swap_wave_halves(alu: &Alu<'_, '_>) -> Option<()> {
+    if alu.wave.lanes == 64 {
+        alu.wave.write(alu.destination(), alu.dword(0).shuffle(alu.wave.lane() ^ 32));
+    }
+    Some(())
 }

@@ -4,11 +4,8 @@
 
 use coxa_ir::{Expr, Math, Type};
 
-use crate::mode;
+use crate::mode::{self, DOWNWARD, UPWARD};
 use crate::wave::Wave;
-
-const UPWARD: u32 = 1;
-const DOWNWARD: u32 = 2;
 
 impl<'b> Wave<'b> {
     /// `error` gives a float with the sign of the exact result less `nearest`: zero or NaN if that is exact.

@@ -5,19 +5,17 @@
 mod layout;
 
 use coxa_ir::{Expr, Math, Type};
-use coxa_isa::{Extension, Feature, Operand};
+use coxa_isa::{DataType, Extension, Feature, MatrixShape, Operand};
 use rustc_hash::FxHashMap;
 
 use super::Alu;
-use super::underflow::Underflow;
+use super::flushing::Flushing;
 use crate::bits;
 use crate::element::{Element, Rounding, SmallFloat, pack_fields};
 use crate::number::{Class, Number};
 use crate::wave::is_per_lane;
 use layout::{Family, Layout};
 
-/// The formats that `cbsz` and `blgp` select in an `f8f6f4` product.
-const SELECTED_FORMATS: [&str; 5] = ["fp8", "bf8", "fp6", "bf6", "fp4"];
 /// This many consecutive elements share a scale.
 const SCALE_BLOCK: u32 = 32;
 /// This many of a lane's sums advance together: enough to hide a multiply's latency, and few enough for registers.
@@ -25,88 +23,108 @@ const SIDE_BY_SIDE: usize = 4;
 /// Stands where a sparse factor has no element, since zero times infinity is a NaN. No widened element has these bits.
 const ABSENT: u32 = 1;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum MatrixUnit {
+    Mfma,
+    SparseMfma,
+    Wmma,
+    SparseWmma,
+}
+
+/// MFMA's controls for reading a factor from other lanes.
+#[derive(Default)]
+struct Broadcast {
+    /// `cbsz`: each group of two to this power blocks shares one A.
+    group_bits: u32,
+    /// `abid`: the block of each group whose A that is.
+    block: u32,
+    /// `blgp`: how the lanes of B are permuted.
+    lane_pattern: u32,
+}
+
 struct Product<'a, 'b> {
     alu: &'a Alu<'a, 'b>,
     layout: Layout,
     factors: [Element; 2],
     sum: Element,
-    /// CDNA's `cbsz`, `abid` and `blgp`, where they choose lanes.
-    broadcast: (u32, u32, u32),
+    broadcast: Broadcast,
     /// As WMMA has them: a bit for each source, for even elements and for odd ones.
     signs: [u8; 2],
     /// Which of the sets of indices in its register a sparse product uses.
     index_set: u32,
 }
 
-pub(super) fn lift(alu: &Alu<'_, '_>) -> Option<()> {
-    let product = Product::parse(alu)?;
+pub(super) fn lift(alu: &Alu<'_, '_>, unit: MatrixUnit) -> Option<()> {
+    let product = Product::new(alu, unit)?;
     let factors = [product.elements_of(0), product.elements_of(1)];
     let mut columns = FxHashMap::default();
     let indices: Vec<u32> = (0..product.layout.results_per_lane()).collect();
     let results =
         indices.chunks(SIDE_BY_SIDE).flat_map(|indices| product.results(indices, &factors, &mut columns));
-    let dwords = product.pack(results.map(|sum| product.underflow().sum(sum)).collect());
+    let dwords = product.pack(results.map(|sum| product.flushing().sum(sum)).collect());
     let destination = alu.vector.dst?;
     (0..).zip(dwords).for_each(|(index, dword)| alu.wave.write_in_all_lanes(destination, index, dword));
     Some(())
 }
 
 impl<'a, 'b> Product<'a, 'b> {
-    /// Reads a name such as `mfma_f32_32x32x4_2b_f16` or `swmmac_f32_16x16x32_fp8_bf8`.
-    fn parse(alu: &'a Alu<'a, 'b>) -> Option<Self> {
-        let (vector, target) = (alu.vector, alu.wave.setting.target);
-        let mut words = alu.name.split('_').filter(|&word| word != "scale").peekable();
-        let kind = words.next().filter(|kind| ["mfma", "smfmac", "wmma", "swmmac"].contains(kind))?;
-        let sum = Element::parse(words.next()?, target, true)?;
-        let (size, depth) =
-            words.next().and_then(|shape| Some((shape.split_once('x')?.0, shape.rsplit_once('x')?.1)))?;
-        let blocks = words.next_if(|word| word.ends_with('b')).map_or("1", |word| word.trim_end_matches('b'));
-        let family = match kind {
-            "mfma" | "smfmac" => Family::Cdna,
-            _ if target.has(Feature::WmmaReplicatedFactors) => Family::Gfx11,
-            _ => Family::Gfx12,
+    /// `None` for controls or operands that the manuals leave undefined.
+    fn new(alu: &'a Alu<'a, 'b>, unit: MatrixUnit) -> Option<Self> {
+        let vector = alu.vector;
+        let target = alu.wave.setting.target;
+        let (&sum, factor_types) = alu.operation.types().split_first()?;
+        let sum = Element::new(sum, target, true)?;
+        let MatrixShape { size, depth, blocks } = alu.operation.matrix_shape()?;
+        let family = match unit {
+            MatrixUnit::Mfma | MatrixUnit::SparseMfma => Family::Cdna,
+            MatrixUnit::Wmma | MatrixUnit::SparseWmma if target.has(Feature::WmmaReplicatedFactors) => {
+                Family::Gfx11
+            }
+            MatrixUnit::Wmma | MatrixUnit::SparseWmma => Family::Gfx12,
         };
-        let [size, depth, blocks] = [size.parse().ok()?, depth.parse().ok()?, blocks.parse().ok()?];
-        let layout =
-            Layout { family, lanes: alu.wave.lanes, size, depth, blocks, is_sparse: kind.starts_with('s') };
+        let is_sparse = matches!(unit, MatrixUnit::SparseMfma | MatrixUnit::SparseWmma);
+        let layout = Layout { family, lanes: alu.wave.lanes, size, depth, blocks, is_sparse };
         let (cbsz, abid, blgp) = match vector.extension {
             Extension::Matrix { cbsz, abid, blgp } => (cbsz, abid, blgp),
             Extension::ScaledMatrix { cbsz, blgp, .. } => (cbsz, 0, blgp),
             _ => (0, 0, 0),
         };
-        let first = words.next()?;
-        let selected = |index: u8| SELECTED_FORMATS.get(usize::from(index)).copied();
-        let names = if first == "f8f6f4" {
-            [selected(cbsz)?, selected(blgp)?]
+        let selects_types = factor_types == [DataType::F8f6f4];
+        let types = if selects_types {
+            [DataType::selected_by(cbsz)?, DataType::selected_by(blgp)?]
         } else {
-            [first, words.next().unwrap_or(first)]
+            [*factor_types.first()?, *factor_types.last()?]
         };
-        let factor = |index: usize| Element::parse(names[index], target, vector.neg >> index & 1 != 0);
+        let factor = |index: usize| Element::new(types[index], target, vector.neg >> index & 1 != 0);
         let mut product = Self {
             alu,
             layout,
             factors: [factor(0)?, factor(1)?],
             sum,
-            broadcast: (0, 0, 0),
+            broadcast: Broadcast::default(),
             signs: if sum.is_integer() { [0; 2] } else { [vector.neg, vector.abs] },
             index_set: vector.op_sel.into(),
         };
-        match kind {
-            "smfmac" => product.index_set = if cbsz & 3 == 0 { abid.into() } else { 0 },
-            "mfma" if sum == Element::Double && target.has(Feature::MfmaF64Neg) => {
+        // MFMA gives `cbsz`, `abid` and `blgp` a different meaning in each kind of product.
+        match unit {
+            MatrixUnit::SparseMfma => product.index_set = if cbsz & 3 == 0 { abid.into() } else { 0 },
+            MatrixUnit::Mfma if sum == Element::Double && target.has(Feature::MfmaF64Neg) => {
                 product.signs = [blgp, blgp & 3]
             }
-            "mfma" if sum == Element::Double || first == "f8f6f4" => {}
-            "mfma" => product.broadcast = (cbsz.into(), abid.into(), blgp.into()),
-            _ => {}
+            MatrixUnit::Mfma if sum == Element::Double || selects_types => {}
+            MatrixUnit::Mfma => {
+                product.broadcast =
+                    Broadcast { group_bits: cbsz.into(), block: abid.into(), lane_pattern: blgp.into() }
+            }
+            MatrixUnit::Wmma | MatrixUnit::SparseWmma => {}
         }
-        let has_blocks_to_broadcast = 1 << product.broadcast.0 <= blocks;
+        let has_blocks_to_broadcast = 1 << product.broadcast.group_bits <= blocks;
         (has_blocks_to_broadcast && is_per_lane(alu.operand(0)) && is_per_lane(alu.operand(1)))
             .then_some(product)
     }
 
-    fn underflow(&self) -> Underflow<'a, 'b> {
-        Underflow::of_matrix(self.alu.wave, self.factors[0])
+    fn flushing(&self) -> Flushing<'a, 'b> {
+        Flushing::of_matrix(self.alu.wave, self.factors[0])
     }
 
     /// What this lane holds of a factor, widened, and for a sparse one with its gaps filled in.
@@ -114,7 +132,7 @@ impl<'a, 'b> Product<'a, 'b> {
         let (alu, element) = (self.alu, self.factors[source]);
         let stored = |index: u32| {
             let value =
-                self.underflow().factor(element.get(|at| alu.wave.dword(alu.operand(source), at), index));
+                self.flushing().factor(element.get(|at| alu.wave.dword(alu.operand(source), at), index));
             if self.signs[index as usize % 2] >> source & 1 == 0 { value } else { value.fneg() }
         };
         let count = self.layout.deal(element, source == 0).elements_per_lane(self.layout.depth);
@@ -140,8 +158,8 @@ impl<'a, 'b> Product<'a, 'b> {
     fn first_lanes(&self, index: u32) -> [Expr<'b>; 2] {
         let (layout, lane) = (self.layout, self.alu.wave.lane());
         let (block, row) = layout.place(lane, index, self.sum == Element::Double);
-        let (cbsz, abid, _) = self.broadcast;
-        let block_of_a = block >> cbsz << cbsz | abid & ((1 << cbsz) - 1);
+        let Broadcast { group_bits, block: shared, .. } = self.broadcast;
+        let block_of_a = block >> group_bits << group_bits | shared & ((1 << group_bits) - 1);
         let own_copy = if layout.family == Family::Gfx11 { lane & !15 } else { lane.builder.u32(0) };
         [own_copy + row + block_of_a * layout.size, (lane & (layout.size - 1)) + block * layout.size]
     }
@@ -162,7 +180,7 @@ impl<'a, 'b> Product<'a, 'b> {
             match source {
                 0 => shuffle(value, from),
                 _ if layout.family == Family::Gfx11 => value,
-                _ => shuffle(value, permute_lane(from, self.broadcast.2)),
+                _ => shuffle(value, permute_lane(from, self.broadcast.lane_pattern)),
             }
         };
         let mut add_terms = |mut sums: Vec<Expr<'b>>, first: u32, count: u32| {
@@ -237,7 +255,7 @@ impl<'a, 'b> Product<'a, 'b> {
             }
         };
         let value = if self.signs[1] & 4 == 0 { value } else { value.fabs() };
-        self.underflow().addend(if self.signs[0] & 4 == 0 { value } else { value.fneg() })
+        self.flushing().addend(if self.signs[0] & 4 == 0 { value } else { value.fneg() })
     }
 
     fn pack(&self, results: Vec<Expr<'b>>) -> Vec<Expr<'b>> {

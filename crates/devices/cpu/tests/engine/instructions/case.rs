@@ -40,7 +40,7 @@ impl Case {
             let instruction = decoder.decode(&word.to_le_bytes()).ok()?;
             let (text, bytes) =
                 (decoder.print(&instruction), word.to_le_bytes()[..instruction.size.into()].to_vec());
-            let registers = registers_in(&text, if known.operation.contains("rel") { 12 } else { 0 });
+            let registers = registers_in(&text, if known.operation.name().contains("rel") { 12 } else { 0 });
             Some(Self { target, lanes: wave.lanes() as usize, bytes, instruction, text, mode, registers })
         };
         let is_modelled = |case: &Self| {
@@ -70,7 +70,7 @@ impl Case {
 
     /// `base` is where its global memory will be.
     pub fn state(&self, base: u64, random: &mut Random) -> Wave {
-        let operation = self.instruction.operation;
+        let operation = self.instruction.operation.name();
         let values = Values::for_operation(operation, self.target);
         let mut window = |is_used: bool| -> Vec<u8> {
             (0..usize::from(is_used) * WINDOW_BYTES / 8)
@@ -128,14 +128,14 @@ impl Case {
     /// Whether a register of a matrix instruction is in C or D.
     fn holds_sums(&self, number: usize) -> bool {
         let Form::Vector(vector) = &self.instruction.form else { return false };
-        let addend = vector.src[2].filter(|_| !self.instruction.operation.starts_with("v_s"));
+        let addend = vector.src[2].filter(|_| !self.instruction.operation.name().starts_with("v_s"));
         let mut firsts = [vector.dst, addend].into_iter().flatten().filter_map(register);
         firsts.any(|first| (first..first + 32).contains(&number))
     }
 
     /// Points each lane's address at memory of its own.
     fn aim(&self, base: u128, set: &mut impl FnMut(Option<Operand>, usize, &dyn Fn(usize) -> u128)) {
-        let operation = self.instruction.operation;
+        let operation = self.instruction.operation.name();
         let own = |lane: usize| (lane * LANE_BYTES) as u128;
         let descriptor = |bytes: u32| {
             let format = format_code(operation, self.target);

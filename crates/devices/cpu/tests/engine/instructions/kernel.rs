@@ -95,7 +95,8 @@ fn scalar_name(register: usize) -> String {
 
 impl Source {
     fn case(&mut self, case: &Case) {
-        let (bits, uses_scratch) = (self.mask_suffix, case.instruction.operation.starts_with("scratch"));
+        let (bits, uses_scratch) =
+            (self.mask_suffix, case.instruction.operation.name().starts_with("scratch"));
         let (exec, saved) = if bits == 64 { ("exec", "s[10:11]") } else { ("exec_lo", "s10") };
         for offset in (0..LANE_BYTES).step_by(16) {
             if case.uses_lds() {

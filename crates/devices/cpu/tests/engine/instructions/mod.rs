@@ -53,7 +53,7 @@ fn every_instruction_does_what_the_model_says() {
             let has_wave_in_name = |case: &Case| {
                 ["exec", "lane", "permute", "wmma", "_tr_"]
                     .iter()
-                    .any(|word| case.instruction.operation.contains(word))
+                    .any(|word| case.instruction.operation.name().contains(word))
             };
             let repeats: HashSet<_> =
                 (cases.iter().map(|case| (case.instruction.mnemonic, key(case), has_wave_in_name(case))))
@@ -89,7 +89,7 @@ fn every_instruction_does_what_the_model_says() {
 /// Targets with the same key run the same code for an instruction that they share.
 fn key(case: &Case) -> (Generation, [bool; 4]) {
     let chip = Chip::of(case.target);
-    let has = |word| case.instruction.operation.contains(word);
+    let has = |word| case.instruction.operation.name().contains(word);
     let differences = [
         chip.cdna == 3 && case.text.contains('8'),
         chip.has_sram_ecc && has("d16"),
@@ -120,7 +120,7 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
             // The model declines a state for which the manuals leave the result open.
             let Some(after) = after else { continue };
             // Compiled code takes such a branch to skip only work for lanes.
-            if mode == Mode::Compile && case.instruction.operation.starts_with("s_cbranch_exec") {
+            if mode == Mode::Compile && case.instruction.operation.name().starts_with("s_cbranch_exec") {
                 continue;
             }
             let wanted = kernel::layout(case, &after);
@@ -158,7 +158,8 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
                     case.target, case.text, case.mode
                 );
                 print!("{report}");
-                failures.insert((case.instruction.operation, Chip::of(case.target).generation), report);
+                failures
+                    .insert((case.instruction.operation.name(), Chip::of(case.target).generation), report);
             }
         }
     }

@@ -14,7 +14,7 @@ pub struct Variant {
 
 pub fn of(known: &KnownInstruction, decoder: Decoder, target: Target, random: &mut Random) -> Vec<Variant> {
     let mut variants = Vec::new();
-    let has_floats = Number::split(known.operation, false).1.iter().any(|number| number.is_float());
+    let has_floats = Number::split(known.operation.name(), false).1.iter().any(|number| number.is_float());
     for word in known.examples.iter().map(|&bytes| u128::from_le_bytes(bytes)) {
         let Ok(plain) = decoder.decode(&word.to_le_bytes()) else { continue };
         variants.push(Variant { word: word | useful_immediate(&plain, target, random), mode: Mode::USUAL });
@@ -23,7 +23,7 @@ pub fn of(known: &KnownInstruction, decoder: Decoder, target: Target, random: &m
             Form::Vector(_) => {
                 variants.extend(example.with_modifiers(random));
                 // The compares are many, and all read their sources alike.
-                if !known.operation.starts_with("v_cmp") || random.below(4) == 0 {
+                if !known.operation.name().starts_with("v_cmp") || random.below(4) == 0 {
                     variants.extend(example.with_high_halves(random));
                     variants.extend(example.with_sdwa(random));
                     variants.extend(example.with_dpp(random));
@@ -85,10 +85,10 @@ impl Example {
             Variant { word: self.flipped(second), mode: Mode(mode.0 ^ Mode::USUAL.0) },
         ];
         // A matrix product is slow, and a compare's clamp only enables an exception.
-        if is_matrix(self.plain.operation) || self.plain.operation.starts_with("v_cmp") {
+        if is_matrix(self.plain.operation.name()) || self.plain.operation.name().starts_with("v_cmp") {
             variants.truncate(1);
         }
-        if self.is_long && !self.plain.operation.starts_with("v_cmp") {
+        if self.is_long && !self.plain.operation.name().starts_with("v_cmp") {
             let bits =
                 OUTPUT_MODIFIER.into_iter().zip([[true, false], [false, true], [true; 2]][random.below(3)]);
             let scaled = self.flipped(bits.filter_map(|(bit, is_set)| is_set.then_some(bit)));
@@ -127,7 +127,7 @@ impl Example {
 
     /// Whether the result and the first two sources are floats that take modifiers.
     fn floats(&self) -> [bool; 3] {
-        let (stem, numbers) = Number::split(self.plain.operation, false);
+        let (stem, numbers) = Number::split(self.plain.operation.name(), false);
         let is_float =
             |number: Option<&Number>| number.is_some_and(|number| number.is_float() && number.bits >= 16);
         let (result, source) =
@@ -147,7 +147,7 @@ impl Example {
         let [first, second] =
             floats.map(|is_float| below(7) | if is_float { below(4) << 4 } else { below(2) << 3 });
         let modifiers = if has_float_result { below(8) << 5 } else { 0 };
-        let result = match self.plain.operation {
+        let result = match self.plain.operation.name() {
             operation if operation.starts_with("v_cmp") => 0,
             operation if operation.contains("mac") || operation.ends_with('8') => 6,
             _ => below(7) | below(3) << 3 | modifiers,
@@ -175,7 +175,7 @@ impl Example {
     fn with_constant(&self, random: &mut Random) -> Option<Variant> {
         let (field, constant) =
             (if self.is_long { 32 } else { 0 }, [133, 195, 240, 242, 245][random.below(5)]);
-        let operation = self.plain.operation;
+        let operation = self.plain.operation.name();
         let takes_constant =
             !operation.contains("accvgpr_") && !operation.contains("qsad") && self.plain.size < 16;
         takes_constant.then(|| Variant {
@@ -187,7 +187,7 @@ impl Example {
 
 /// The bits that give an instruction something to do, where zero would not.
 fn useful_immediate(instruction: &Instruction, target: Target, random: &mut Random) -> u128 {
-    let operation = instruction.operation;
+    let operation = instruction.operation.name();
     match &instruction.form {
         Form::Scalar(_)
             if operation.contains("branch") && !operation.contains("join") && !operation.contains("fork") =>

@@ -34,7 +34,7 @@ fn after(operand: Option<Operand>, registers: u32) -> Option<Operand> {
 }
 
 pub fn execute(wave: &Wave, instruction: &Instruction, next: &mut Wave) -> Option<()> {
-    let operation = instruction.operation;
+    let operation = instruction.operation.name();
     if INVISIBLE.iter().any(|word| operation.contains(word)) {
         return Some(());
     }

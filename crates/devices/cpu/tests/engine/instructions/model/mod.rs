@@ -69,10 +69,10 @@ impl Wave {
     }
 
     fn execute(&self, instruction: &Instruction, next: &mut Self) -> Option<()> {
-        let name = instruction.operation.split_once('_')?.1;
+        let name = instruction.operation.name().split_once('_')?.1;
         match &instruction.form {
             Form::Scalar(operands) => scalar::execute(self, name, operands, next),
-            Form::Vector(operands) if is_matrix(instruction.operation) => {
+            Form::Vector(operands) if is_matrix(instruction.operation.name()) => {
                 matrix::execute(self, name, operands, next)
             }
             Form::Vector(operands) => extension::execute(self, name.trim_start_matches("s_"), operands, next),

@@ -1,4 +1,4 @@
-//! Where a dot or matrix product takes a denormal for zero. That depends on the chip far more than on MODE.
+//! Where a dot or matrix product flushes denormals to zero. That depends on the chip far more than on MODE.
 //!
 //! | Chips | 16-bit factors | Sums of them |
 //! |---|---|---|
@@ -12,28 +12,27 @@
 use coxa_ir::Expr;
 use coxa_isa::Feature;
 
-use crate::element::{Element, SmallFloat};
+use crate::element::Element;
 use crate::mode::flush;
 use crate::wave::Wave;
 
-const F16: Element = Element::Small(SmallFloat::F16);
-const BF16: Element = Element::Small(SmallFloat::BF16);
 const MIN_NORMAL_F16: f64 = 1.0 / 16384.0;
 
 /// Its methods take and give binary32, whatever the product's formats.
 #[derive(Clone, Copy)]
-pub(super) struct Underflow<'a, 'b> {
+pub(super) struct Flushing<'a, 'b> {
     wave: &'a Wave<'b>,
     factor: Element,
     flushes_sums: bool,
 }
 
-impl<'a, 'b> Underflow<'a, 'b> {
+impl<'a, 'b> Flushing<'a, 'b> {
     pub fn of_matrix(wave: &'a Wave<'b>, factor: Element) -> Self {
         Self {
             wave,
             factor,
-            flushes_sums: wave.has(Feature::MatrixFlushesSums) && matches!(factor, F16 | BF16),
+            flushes_sums: wave.has(Feature::MatrixFlushesSums)
+                && matches!(factor, Element::F16 | Element::BF16),
         }
     }
 
@@ -43,10 +42,10 @@ impl<'a, 'b> Underflow<'a, 'b> {
 
     pub fn factor(self, value: Expr<'b>) -> Expr<'b> {
         match self.factor {
-            F16 if self.wave.has(Feature::ProductsFlushF16Factors) => {
+            Element::F16 if self.wave.has(Feature::ProductsFlushF16Factors) => {
                 value.unless(value.fabs().flt(MIN_NORMAL_F16), value.sign())
             }
-            BF16 if self.flushes_sums => flush(value),
+            Element::BF16 if self.flushes_sums => flush(value),
             Element::Single => self.wave.flush_input(value),
             _ => value,
         }
@@ -55,7 +54,7 @@ impl<'a, 'b> Underflow<'a, 'b> {
     /// A product of binary16 numbers is so large that a denormal beside it is lost anyway.
     pub fn addend(self, value: Expr<'b>) -> Expr<'b> {
         match self.factor {
-            BF16 if self.flushes_sums => flush(value),
+            Element::BF16 if self.flushes_sums => flush(value),
             Element::Single if self.wave.has(Feature::MatrixSumsFollowDenormalMode) => {
                 self.wave.flush_input(value)
             }

@@ -1,71 +1,119 @@
-//! The minima, maxima and medians of floats.
+//! Minima, maxima and medians.
 //!
-//! They pass over a NaN, except that in IEEE mode a signalling one gives a NaN. So compilers first make each source
-//! quiet, with `v_max_f32 v0, v0, v0`. Seeing through that keeps their code as fast as if no NaN could signal.
+//! Those of floats ignore a NaN, except that in IEEE mode a signalling one gives a NaN. So compilers first make each
+//! source quiet, with `v_max_f32 v0, v0, v0`. Recognising that keeps their code as fast as if no NaN could signal.
 
 use coxa_ir::{Binary, Compare, Expr, Math, Op, Type, Unary};
 use coxa_isa::{Extension, Feature};
 
-use super::{Alu, integer};
-use crate::number::Number;
+use super::Alu;
+
 use crate::wave::Wave;
 
 /// How many operations to look back through for where a value came from.
 const SEARCH_DEPTH: u32 = 4;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Order {
+    Min,
+    Max,
+    Min3,
+    Max3,
+    MinThenMax,
+    MaxThenMin,
+    Median,
+}
+
+impl Order {
+    fn apply<T: Copy>(
+        self,
+        source: impl Fn(usize) -> T,
+        min: impl Fn(T, T) -> T,
+        max: impl Fn(T, T) -> T,
+    ) -> T {
+        match self {
+            Self::Min => min(source(0), source(1)),
+            Self::Max => max(source(0), source(1)),
+            Self::Min3 => min(min(source(0), source(1)), source(2)),
+            Self::Max3 => max(max(source(0), source(1)), source(2)),
+            Self::MinThenMax => max(min(source(0), source(1)), source(2)),
+            Self::MaxThenMin => min(max(source(0), source(1)), source(2)),
+            Self::Median => {
+                let [a, b, c] = [0, 1, 2].map(source);
+                max(min(a, b), min(max(a, b), c))
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum NanRule {
+    /// A NaN gives the other source, unless it signals in IEEE mode.
+    PreferNumber,
+    /// Any NaN gives a NaN.
+    Propagate,
+}
+
 #[derive(Clone, Copy)]
 struct Candidate<'b> {
     value: Expr<'b>,
-    /// Whether it is a NaN that is not passed over.
-    spreads: Expr<'b>,
+    /// Whether it is a NaN that makes the result a NaN.
+    propagates: Expr<'b>,
 }
 
-/// Gives the result with its modifiers applied. Only the denormal mode for inputs matters, and on gfx8 not even that.
-pub(super) fn result<'b>(alu: &Alu<'_, 'b>, stem: &str, ty: Type) -> Option<Expr<'b>> {
-    (stem.starts_with("min") || stem.starts_with("max") || stem == "med3").then_some(())?;
+pub(super) fn of_integers<'b>(alu: &Alu<'_, 'b>, order: Order) -> Expr<'b> {
+    let number = alu.source_type;
+    order.apply(|index| alu.source(index), |a, b| number.min(a, b), |a, b| number.max(a, b))
+}
+
+/// Gives the result with its modifiers applied. The denormal mode for results does not apply.
+pub(super) fn of_floats<'b>(alu: &Alu<'_, 'b>, order: Order, nan_rule: NanRule) -> Expr<'b> {
     let wave = alu.wave;
     let as_source = |index: usize, bits: Expr<'b>| {
         let value = alu.with_sign(index, bits);
         if wave.has(Feature::MinMaxDenormModes) { wave.flush_input(value) } else { value }
     };
-    let bits = |index: usize| alu.bits(index, Number::float(ty));
-    if matches!(stem, "min" | "max") && has_twin_sources(alu) {
-        return Some(alu.clamped(alu.scaled(quieted(as_source(0, bits(0))))));
+    let bits = |index: usize| alu.bits(index, alu.source_type);
+    if nan_rule == NanRule::PreferNumber
+        && matches!(order, Order::Min | Order::Max)
+        && has_identical_sources(alu)
+    {
+        return alu.clamped(alu.scaled(quieted(as_source(0, bits(0)))));
     }
     let sources = [0, 1, 2].map(|index| {
         let bits = bits(index);
         let written = as_written(wave, bits, SEARCH_DEPTH);
         let value = as_source(index, before_quieting(written).unwrap_or(bits));
-        let spreads = match stem.contains("imum") {
-            true => value.is_nan(),
-            false if may_signal(wave, written, SEARCH_DEPTH) => wave.is_ieee() & is_signalling(value),
-            false => wave.builder.bool(false),
+        let propagates = match nan_rule {
+            NanRule::Propagate => value.is_nan(),
+            NanRule::PreferNumber if may_signal(wave, written, SEARCH_DEPTH) => {
+                wave.is_ieee() & is_signalling(value)
+            }
+            NanRule::PreferNumber => wave.builder.bool(false),
         };
-        Candidate { value, spreads }
+        Candidate { value, propagates }
     });
     let choose = |pick: fn(Expr<'b>, Expr<'b>) -> Expr<'b>| {
         move |a: Candidate<'b>, b: Candidate<'b>| {
-            let value = pick(a.value, b.value).unless(a.spreads | b.spreads, f64::NAN);
-            let spreads = (a.spreads | b.spreads) & u32::from(stem.contains("imum"));
-            Candidate { value, spreads }
+            let value = pick(a.value, b.value).unless(a.propagates | b.propagates, f64::NAN);
+            let propagates = (a.propagates | b.propagates) & u32::from(nan_rule == NanRule::Propagate);
+            Candidate { value, propagates }
         }
     };
-    let ordered =
-        |stem: &str| integer::ordering(stem, |index| sources[index], choose(Expr::fmin), choose(Expr::fmax));
-    let result = match stem {
-        "med3" => {
-            let values = sources.map(|source| source.value);
-            let has_nan = values[0].is_nan() | values[1].is_nan() | values[2].is_nan();
-            integer::ordering(stem, |index| values[index], Expr::fmin, Expr::fmax)?
-                .unless(has_nan, ordered("min3")?.value)
-        }
-        _ => ordered(&stem.replace("imum", ""))?.value,
+    let with_nans =
+        |order: Order| order.apply(|index| sources[index], choose(Expr::fmin), choose(Expr::fmax)).value;
+    let result = if order == Order::Median {
+        let values = sources.map(|source| source.value);
+        let has_nan = values[0].is_nan() | values[1].is_nan() | values[2].is_nan();
+        order.apply(|index| values[index], Expr::fmin, Expr::fmax).unless(has_nan, with_nans(Order::Min3))
+    } else {
+        with_nans(order)
     };
-    Some(alu.clamped(alu.scaled(result)))
+    alu.clamped(alu.scaled(result))
 }
 
 /// Whether the first two sources are one value.
-fn has_twin_sources(alu: &Alu<'_, '_>) -> bool {
+fn has_identical_sources(alu: &Alu<'_, '_>) -> bool {
     let vector = alu.vector;
     let has_one_field = match vector.extension {
         Extension::Sdwa(sdwa) => sdwa.src[0] == sdwa.src[1] && sdwa.sign_extend[0] == sdwa.sign_extend[1],
@@ -81,8 +129,8 @@ fn quiet_bit(float: Expr<'_>) -> u64 {
 
 /// With its quiet bit flipped, a signalling NaN is greater than every other magnitude.
 fn is_signalling(float: Expr<'_>) -> Expr<'_> {
-    let least_quiet = float.builder.float(float.ty(), f64::INFINITY) | quiet_bit(float);
-    ((float ^ quiet_bit(float)) & !float.ty().sign_bit()).gt_signed(least_quiet)
+    let min_quiet = float.builder.float(float.ty(), f64::INFINITY) | quiet_bit(float);
+    ((float ^ quiet_bit(float)) & !float.ty().sign_bit()).gt_signed(min_quiet)
 }
 
 pub(super) fn quieted(float: Expr<'_>) -> Expr<'_> {
