@@ -104,8 +104,9 @@ impl Encoding {
 
     fn parse(line: &str) -> Option<Self> {
         let mut words = line.split_ascii_whitespace();
-        let (kind, size, prefix) =
-            (EncodingKind::from_name(words.next()?)?, words.next()?.parse().ok()?, words.next()?);
+        let kind = EncodingKind::from_name(words.next()?)?;
+        let size = words.next()?.parse().ok()?;
+        let prefix = words.next()?;
         let mut fields = [BitField::default(); Role::COUNT];
         for field in words {
             let (role, bits) = field.split_once('=')?;

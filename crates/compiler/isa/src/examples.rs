@@ -38,7 +38,7 @@ impl Decoder {
         })
     }
 
-    /// The scale prefix means nothing alone, so its examples are the products that it can lead.
+    /// The scale prefix means nothing alone, so its examples are the products that can follow it.
     fn scaled_products(&self, prefix_opcode: u16) -> Vec<u128> {
         let encoding = self.table.encoding(EncodingKind::Vop3p);
         let encode = |role, value| encoding.field(role).encode(value);
@@ -111,7 +111,7 @@ impl Decoder {
     }
 }
 
-/// For an instruction whose operand says what it does, the one that kernels give it.
+/// For an instruction whose operand selects what it does, the value that compiled kernels use.
 fn usual_operand(operation: Operation) -> Option<(Role, u32)> {
     const INTERRUPT: u32 = 1;
     const REAL_TIME: u32 = 0x83;

@@ -10,13 +10,13 @@ pub struct Instruction {
     pub operation: Operation,
     /// In bytes, with any literal.
     pub size: u8,
-    pub form: Form,
+    pub operands: Operands,
     pub syntax: Syntax,
 }
 
 /// An instruction's operands and modifiers, by the unit that runs it.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Form {
+pub enum Operands {
     Scalar(Scalar),
     ScalarMemory(ScalarMemory),
     Vector(Vector),
@@ -153,15 +153,15 @@ pub enum Extension {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Sdwa {
-    pub dst: Field,
+    pub dst: SdwaSelect,
     pub unused: UnusedBits,
-    pub src: [Field; 2],
+    pub src: [SdwaSelect; 2],
     pub sign_extend: [bool; 2],
 }
 
 /// A part of a 32-bit register.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Field {
+pub enum SdwaSelect {
     Byte(u8),
     Word(u8),
     Dword,

@@ -4,7 +4,7 @@ use crate::encoding::{EncodingKind, Role, named};
 use crate::{Operation, WaveSize};
 
 named!(
-    /// Decides how an operand's constants are written. Those from `Decimal` on are for immediates.
+    /// Decides an operand's width and how its constants are printed. Those from `Decimal` on are for immediates.
     OperandType {
         B32 = "b32", B64 = "b64", F64 = "f64", I16 = "i16", F16 = "f16", Bf16 = "bf16",
         PackedF16 = "pk_f16", PackedBf16 = "pk_bf16", SplatF16 = "splat_f16",
@@ -62,7 +62,7 @@ impl Slot {
 
 /// How the `op_sel` field is written.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Selector {
+pub(crate) enum OpSelSyntax {
     /// It shows only as `.h` on the operands.
     #[default]
     Hidden,
@@ -83,7 +83,7 @@ pub(crate) struct Row {
     slots: [Option<Slot>; 5],
     /// For each VOP3 or VOP3P modifier, which of its bits the instruction has.
     modifiers: [u8; Role::COUNT],
-    pub selector: Selector,
+    pub op_sel_syntax: OpSelSyntax,
     /// Whether `neg` and `abs` negate the low and high halves.
     pub negates_halves: bool,
     /// The opcode of the VOP3 form of a VOP1, VOP2 or VOPC instruction.
@@ -141,7 +141,7 @@ impl Row {
             operation: Operation::from_name(operation)?,
             slots: [None; 5],
             modifiers: [0; Role::COUNT],
-            selector: Selector::Hidden,
+            op_sel_syntax: OpSelSyntax::Hidden,
             negates_halves: false,
             long_opcode: None,
             suffixed: [false; 2],
@@ -192,18 +192,18 @@ impl Row {
         Some(())
     }
 
-    /// The field behind a modifier that this instruction spells its own way.
+    /// The field that holds a modifier for which this instruction has a name of its own.
     fn respelled_modifier(&mut self, name: &str) -> Option<Role> {
-        self.selector = match name {
+        self.op_sel_syntax = match name {
             "neg_lo" | "neg_hi" => {
                 self.negates_halves = true;
                 return Some(if name == "neg_lo" { Role::Neg } else { Role::Abs });
             }
-            "byte_sel" => Selector::Byte,
-            "index_key" => Selector::IndexKey,
-            "lane_flags" => Selector::LaneFlags,
-            "op_sel0" => Selector::Hidden,
-            _ => Selector::List(name.strip_prefix("op_sel")?.parse().ok()?),
+            "byte_sel" => OpSelSyntax::Byte,
+            "index_key" => OpSelSyntax::IndexKey,
+            "lane_flags" => OpSelSyntax::LaneFlags,
+            "op_sel0" => OpSelSyntax::Hidden,
+            _ => OpSelSyntax::List(name.strip_prefix("op_sel")?.parse().ok()?),
         };
         Some(Role::OpSel)
     }

@@ -45,7 +45,8 @@ impl Table {
 
     fn add(&mut self, line: &'static str) -> Option<()> {
         let mut words = line.split_ascii_whitespace();
-        let (first, number) = (words.next()?, parse_hex(words.next()?)?);
+        let first = words.next()?;
+        let number = parse_hex(words.next()?)?;
         let Some(kind) = EncodingKind::from_name(first) else {
             self.names.push((first, number, line.splitn(3, ' ').last()?));
             return Some(());

@@ -2,7 +2,7 @@
 
 use coxa_ir::{Expr, Math, Type, Unary};
 
-use crate::number::Number;
+use crate::number::NumberType;
 
 /// The position of the first one from the top, or -1 if there is none.
 pub(crate) fn leading_zeros(value: Expr<'_>) -> Expr<'_> {
@@ -30,16 +30,16 @@ pub(crate) fn double_each_bit<'b>(dword: Expr<'b>) -> Expr<'b> {
 }
 
 /// `count` ones, where the count wraps at the width of `number`.
-pub(crate) fn ones(number: Number, count: Expr<'_>) -> Expr<'_> {
+pub(crate) fn ones(number: NumberType, count: Expr<'_>) -> Expr<'_> {
     (count.builder.constant(number.ty, 1) << count) - 1
 }
 
-pub(crate) fn shift_right<'b>(number: Number, value: Expr<'b>, count: Expr<'b>) -> Expr<'b> {
+pub(crate) fn shift_right<'b>(number: NumberType, value: Expr<'b>, count: Expr<'b>) -> Expr<'b> {
     if number.is_signed() { value.shr_signed(count) } else { value >> count }
 }
 
 /// `width` bits from `first` up, extended. The width is less than the value's.
-pub(crate) fn extract<'b>(number: Number, value: Expr<'b>, first: Expr<'b>, width: Expr<'b>) -> Expr<'b> {
+pub(crate) fn extract<'b>(number: NumberType, value: Expr<'b>, first: Expr<'b>, width: Expr<'b>) -> Expr<'b> {
     if number.is_signed() {
         let shifted = value.shr_signed(first);
         (shifted << -width).shr_signed(-width).unless(width.equals(0), 0)
@@ -56,7 +56,8 @@ pub(crate) fn insert<'b>(old: Expr<'b>, new: Expr<'b>, first: u32, width: u32) -
 
 /// A sum and its carry.
 pub(crate) fn add<'b>(a: Expr<'b>, b: Expr<'b>, carry: Option<Expr<'b>>) -> (Expr<'b>, Expr<'b>) {
-    let (sum, first) = (a + b, a.math(Math::Carry, &[b]));
+    let sum = a + b;
+    let first = a.math(Math::Carry, &[b]);
     carry.map_or((sum, first), |carry| {
         (a.math(Math::AddWithCarry, &[b, carry]), first | carry & sum.equals(-1))
     })

@@ -1,4 +1,4 @@
-//! The formats that lie packed in registers: small integers, and floats narrower than binary32.
+//! The types that are packed several to a register: small integers, and floats narrower than binary32.
 
 use coxa_ir::{Expr, Type, Unary};
 use coxa_isa::{DataType, Feature, Target};
@@ -8,7 +8,11 @@ const FRACTION: u32 = 23;
 const BIAS: u32 = 127;
 const INFINITY: u32 = 0x7f80_0000;
 
-/// How a format spells what is not a finite number.
+/// The scale of a microscaled format is an 8-bit exponent with this bias, whose highest value is a NaN.
+pub(crate) const SCALE_BIAS: u32 = 127;
+pub(crate) const SCALE_NAN: u32 = 255;
+
+/// How a format encodes infinities and NaNs.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Specials {
     Ieee,
@@ -65,7 +69,7 @@ impl SmallFloat {
         2f64.powi(1 - (self.bias + self.fraction) as i32)
     }
 
-    /// The binary32 with the value that the low bits of a dword have.
+    /// Converts the code in the low bits of a dword to a binary32.
     pub fn widen(self, code: Expr<'_>) -> Expr<'_> {
         match self {
             Self::F16 => return code.resize(Type::I16).to_float(Type::I32),
@@ -91,7 +95,8 @@ impl SmallFloat {
         if self == Self::F16 && matches!(rounding, Rounding::NearestEven) && saturates.is_zero() {
             return value.to_float(Type::I16).low();
         }
-        let (magnitude, largest) = (value.fabs(), self.largest_finite());
+        let magnitude = value.fabs();
+        let largest = self.largest_finite();
         let code = self.round_magnitude(magnitude, rounding);
         let keeps_infinity = self.specials == Specials::Ieee && self.bits() == 16;
         let saturates = saturates
@@ -108,7 +113,7 @@ impl SmallFloat {
         }
     }
 
-    /// The code of a magnitude, in a format with this one's precision and no largest exponent.
+    /// Rounds a magnitude to this format's precision and encodes it, with no check for overflow.
     fn round_magnitude<'b>(self, magnitude: Expr<'b>, rounding: Rounding<'b>) -> Expr<'b> {
         let dropped = FRACTION - self.fraction;
         let round = |fixed: Expr<'b>| match rounding {
@@ -133,7 +138,7 @@ impl SmallFloat {
 
 /// The type of the elements that a dot product, a matrix product or a packed conversion works on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Element {
+pub(crate) enum ElementType {
     Integer {
         bits: u32,
         is_signed: bool,
@@ -145,7 +150,7 @@ pub(crate) enum Element {
     Double,
 }
 
-impl Element {
+impl ElementType {
     pub const F16: Self = Self::Small(SmallFloat::F16);
     pub const BF16: Self = Self::Small(SmallFloat::BF16);
 
@@ -202,7 +207,8 @@ impl Element {
 
 /// One of the fields of up to 32 bits that lie end to end in some dwords.
 pub(crate) fn packed_field<'b>(dword: impl Fn(u32) -> Expr<'b>, index: u32, width: u32) -> Expr<'b> {
-    let (at, first) = (index * width / 32, index * width % 32);
+    let at = index * width / 32;
+    let first = index * width % 32;
     if first + width <= 32 {
         dword(at).field(first, width)
     } else {

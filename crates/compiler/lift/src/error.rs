@@ -20,20 +20,20 @@ pub enum LiftError {
     TooFar,
 }
 
-/// A place that the kernel can reach, and that has no translation.
+/// An address that the kernel can reach, and that has no translation.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Problem {
     /// In the code object.
     pub address: u32,
     /// The kernel or function that holds the address, and the offset into it: `scale+0x1c`.
-    pub place: String,
+    pub location: String,
     /// A clause that names the instruction and says what is wrong.
     pub reason: String,
 }
 
 impl fmt::Display for Problem {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "at {}, {}", self.place, self.reason)
+        write!(formatter, "at {}, {}", self.location, self.reason)
     }
 }
 

@@ -10,6 +10,7 @@
 mod bits;
 mod element;
 mod error;
+mod facts;
 mod flow;
 mod memory;
 mod mode;
@@ -25,22 +26,21 @@ use coxa_isa::{Feature, Instruction, Target, WaveSize};
 use coxa_object::CodeObject;
 
 pub use error::{LiftError, Problem};
-use wave::Extras;
 
 /// Translates the kernel at this index of [`CodeObject::kernels`], with all that it calls.
 pub fn lift(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
-    translate(object, kernel_index, Extras::None)
+    translate(object, kernel_index, false)
 }
 
 /// As [`lift`], with a probe at each [`coxa_ir::landmark`].
 pub fn lift_with_landmarks(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
-    translate(object, kernel_index, Extras::Landmarks)
+    translate(object, kernel_index, true)
 }
 
-fn translate(object: &CodeObject, kernel_index: usize, extras: Extras) -> Result<Function, LiftError> {
+fn translate(object: &CodeObject, kernel_index: usize, with_landmarks: bool) -> Result<Function, LiftError> {
     let kernel = object.kernels().get(kernel_index).ok_or(LiftError::NoSuchKernel(kernel_index))?;
     let program = flow::Program::discover(object, kernel)?;
-    let mut function = flow::link(&program, extras)?;
+    let mut function = flow::link(&program, with_landmarks)?;
     function.signature.has_unscaled_stack = program.has_unscaled_stack();
     coxa_ir::passes::lower_awaits(&mut function);
     coxa_ir::passes::infer_fences(&mut function, !object.target().has(Feature::Vscnt));
@@ -51,6 +51,6 @@ fn translate(object: &CodeObject, kernel_index: usize, extras: Extras) -> Result
 pub fn can_lift(instruction: &Instruction, target: Target, wave_size: WaveSize) -> bool {
     let signature = Signature { wave_lanes: wave_size.lanes(), ..Signature::default() };
     let builder = Builder::new(Function::new(signature));
-    let wave = wave::Wave::new(&builder, wave::Setting::of_any_kernel(target));
+    let wave = wave::Wave::new(&builder, facts::KernelFacts::of_any_kernel(target));
     flow::Transfer::of(instruction, 0).is_some() || wave.execute(instruction, 0)
 }

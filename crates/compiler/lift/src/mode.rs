@@ -40,10 +40,10 @@ fn pair(ty: Type) -> u32 {
 
 impl<'b> Wave<'b> {
     pub fn mode_bit(&self, bit: u32) -> Expr<'b> {
-        if self.setting.changing_mode_bits >> bit & 1 != 0 {
+        if self.facts.changing_mode_bits >> bit & 1 != 0 {
             self.get(Register::ModeBit(bit as u8))
         } else {
-            self.builder.bool(self.setting.initial_mode >> bit & 1 != 0)
+            self.builder.bool(self.facts.initial_mode >> bit & 1 != 0)
         }
     }
 

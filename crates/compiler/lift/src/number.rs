@@ -12,12 +12,12 @@ pub(crate) enum Class {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Number {
+pub(crate) struct NumberType {
     pub class: Class,
     pub ty: Type,
 }
 
-impl Number {
+impl NumberType {
     pub const U32: Self = Self::unsigned(Type::I32);
 
     pub const fn unsigned(ty: Type) -> Self {

@@ -14,7 +14,7 @@ pub(crate) enum Register {
     ModeBit(u8),
     /// Where a jump to a computed address is going.
     JumpTarget,
-    /// The address of that jump, for the report if it goes astray.
+    /// The address of that jump, for the report if it has no valid target.
     JumpSource,
 }
 
@@ -33,13 +33,14 @@ pub(crate) struct Registers {
     /// The latest value of a register in a block.
     values: FxHashMap<(Block, Register), Value>,
     /// The predecessor of each block that will never have another.
-    parents: FxHashMap<Block, Block>,
+    single_predecessors: FxHashMap<Block, Block>,
+    /// The phis that have no arguments yet.
     unfilled: Vec<(Value, Register)>,
 }
 
 impl Registers {
-    pub fn set_only_predecessor(&mut self, block: Block, parent: Block) {
-        self.parents.insert(block, parent);
+    pub fn set_only_predecessor(&mut self, block: Block, predecessor: Block) {
+        self.single_predecessors.insert(block, predecessor);
     }
 
     pub fn write(&mut self, block: Block, register: Register, value: Value) {
@@ -52,8 +53,8 @@ impl Registers {
             if let Some(&value) = self.values.get(&(at, register)) {
                 break value;
             }
-            match self.parents.get(&at) {
-                Some(&parent) => at = parent,
+            match self.single_predecessors.get(&at) {
+                Some(&predecessor) => at = predecessor,
                 None if at == Block::ENTRY => break function.floating(Op::Undefined, register.ty()),
                 None => {
                     let phi = function.add_phi(at, register.ty());

@@ -10,6 +10,9 @@ use crate::registers::Register;
 use crate::wave::Wave;
 
 const MAX_USER_SGPRS: usize = 32;
+const PRELOAD_STUB_BYTES: u32 = 256;
+/// The offset of `private_segment_size` in a dispatch packet.
+const PACKET_SCRATCH_BYTES: u32 = 24;
 
 pub(crate) fn wave_size(target: Target, kernel: &Kernel) -> WaveSize {
     if target.has(Feature::WavefrontSize32) { kernel.descriptor.wave_size() } else { WaveSize::Wave64 }
@@ -17,7 +20,8 @@ pub(crate) fn wave_size(target: Target, kernel: &Kernel) -> WaveSize {
 
 /// A kernel that has arguments preloaded starts with a stub for firmware that cannot do that.
 pub(crate) fn first_instruction(kernel: &Kernel) -> u32 {
-    let stub_bytes = if kernel.descriptor.preloaded_kernarg_dwords().is_empty() { 0 } else { 256 };
+    let stub_bytes =
+        if kernel.descriptor.preloaded_kernarg_dwords().is_empty() { 0 } else { PRELOAD_STUB_BYTES };
     (kernel.entry as u32).wrapping_add(stub_bytes)
 }
 
@@ -57,13 +61,14 @@ pub(crate) fn signature(target: Target, kernel: &Kernel) -> Signature {
 pub(crate) fn set_registers(wave: &Wave<'_>, kernel: &Kernel) {
     let builder = wave.builder;
     wave.set(Register::Exec, builder.input(Input::Launched));
-    wave.set_mode_field(0, 32, builder.u32(wave.setting.initial_mode));
+    wave.set_mode_field(0, 32, builder.u32(wave.facts.initial_mode));
     wave.write(Operand::Sgpr(sgpr::FLAT_SCRATCH), builder.u64(0));
     set_scalars(wave, 0, user_values(wave, kernel));
     set_scalars(wave, kernel.descriptor.user_sgpr_count(), system_values(wave, kernel));
     if wave.has(Feature::ArchitectedSgprs) {
         let [x, y, z] = [0, 1, 2].map(|axis| builder.input(Input::WorkgroupId(axis)));
         let yz = if kernel.descriptor.wants_workgroup_id(2) { y | z << 16 } else { y };
+        // `ttmp7` has the Y and Z IDs, `ttmp8` the wave ID from bit 25, and `ttmp9` the X ID.
         set_scalars(wave, u32::from(sgpr::TTMP0) + 7, vec![yz, builder.input(Input::WaveId) << 25, x]);
     }
     let ids = [0, 1, 2].map(|axis| {
@@ -74,13 +79,17 @@ pub(crate) fn set_registers(wave: &Wave<'_>, kernel: &Kernel) {
         wave.set(Register::Vector(0), ids[0] | (ids[1] | ids[2] << 10) << 10);
     } else {
         let wanted = (0..kernel.descriptor.work_item_axes() as u8).zip(ids);
-        wanted.for_each(|(axis, id)| wave.set(Register::Vector(axis), id));
+        for (axis, id) in wanted {
+            wave.set(Register::Vector(axis), id);
+        }
     }
     wave.commit();
 }
 
 fn set_scalars<'b>(wave: &Wave<'b>, first: u32, values: Vec<Expr<'b>>) {
-    (first..).zip(values).for_each(|(number, value)| wave.set(Register::Scalar(number as u8), value));
+    for (number, value) in (first..).zip(values) {
+        wave.set(Register::Scalar(number as u8), value);
+    }
 }
 
 fn user_values<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Vec<Expr<'b>> {
@@ -96,7 +105,7 @@ fn user_values<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Vec<Expr<'b>> {
         UserSgpr::Queue => pointer(Input::Queue),
         UserSgpr::Kernarg => pointer(Input::Kernarg),
         UserSgpr::DispatchId | UserSgpr::FlatScratchInit => vec![builder.u32(0); 2],
-        UserSgpr::ScratchSize => vec![load(Input::DispatchPacket, 24)],
+        UserSgpr::ScratchSize => vec![load(Input::DispatchPacket, PACKET_SCRATCH_BYTES)],
     };
     let preloaded =
         kernel.descriptor.preloaded_kernarg_dwords().take_while(|dword| 4 * dword < kernel.kernarg_bytes);
@@ -114,10 +123,11 @@ fn system_values<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Vec<Expr<'b>> {
     let mut values: Vec<_> = axes.map(|axis| builder.input(Input::WorkgroupId(axis))).collect();
     if kernel.descriptor.wants_workgroup_info() {
         let [x, y, z] = [0, 1, 2].map(|axis| builder.input(Input::WorkgroupSize(axis)));
-        let (index, count) =
-            (builder.input(Input::WaveId), (x * y * z + (wave.lanes - 1)).div_unsigned(wave.lanes));
-        let place = if wave.has(Feature::WaveIdInWorkgroupInfo) { index << 20 } else { builder.u32(0) };
-        values.push(index.equals(0).low() << 31 | place | index << 6 | count);
+        let index = builder.input(Input::WaveId);
+        let count = (x * y * z + (wave.lanes - 1)).div_unsigned(wave.lanes);
+        let high_index = if wave.has(Feature::WaveIdInWorkgroupInfo) { index << 20 } else { builder.u32(0) };
+        // Bit 31 marks the first wave. The wave's index is from bit 6, above the number of waves.
+        values.push(index.equals(0).low() << 31 | high_index | index << 6 | count);
     }
     if !wave.has(Feature::ArchitectedFlatScratch) {
         // The wave's offset into scratch.

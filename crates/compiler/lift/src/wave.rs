@@ -5,66 +5,25 @@ use std::cell::{Cell, RefCell};
 use coxa_ir::{
     Block, Builder, Expr, Op, PRIVATE_APERTURE, SHARED_APERTURE, Terminator, TrapKind, Type, Value,
 };
-use coxa_isa::{Feature, Form, InlineFloat, Instruction, Operand, Target, sgpr};
+use coxa_isa::{Feature, InlineFloat, Instruction, Operand, Operands, sgpr};
 
-use crate::number::{Class, Number};
+use crate::facts::KernelFacts;
+use crate::number::{Class, NumberType};
 use crate::registers::{Register, Registers};
-use crate::{memory, mode, scalar, vector};
-
-/// What holds throughout a kernel.
-#[derive(Clone, Copy)]
-pub(crate) struct Setting {
-    pub target: Target,
-    pub has_sram_ecc: bool,
-    pub initial_mode: u32,
-    /// The bits of MODE that some instruction writes.
-    pub changing_mode_bits: u32,
-    pub flat_reaches_lds: bool,
-    pub flat_reaches_scratch: bool,
-    pub vector_registers: u32,
-    pub has_scratch_descriptor: bool,
-    /// Whether to take a buffer descriptor that comes from another block for the scratch descriptor,
-    /// and check that afterwards. It saves building, for each spill, a global access that would fold away.
-    pub presumes_scratch: bool,
-    pub extras: Extras,
-}
-
-/// What is lifted besides what the code does.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Extras {
-    None,
-    Landmarks,
-}
-
-impl Setting {
-    pub fn of_any_kernel(target: Target) -> Self {
-        Self {
-            target,
-            has_sram_ecc: target.has(Feature::SrameccSupport),
-            initial_mode: mode::USUAL,
-            changing_mode_bits: 0,
-            flat_reaches_lds: true,
-            flat_reaches_scratch: true,
-            vector_registers: 256,
-            has_scratch_descriptor: true,
-            presumes_scratch: false,
-            extras: Extras::None,
-        }
-    }
-}
+use crate::{memory, scalar, vector};
 
 /// Writes take effect when their instruction ends, so every read sees the state before it.
 pub(crate) struct Wave<'b> {
     pub builder: &'b Builder,
-    pub setting: Setting,
+    pub facts: KernelFacts,
     pub lanes: u32,
     /// The type of a lane mask.
     pub mask_type: Type,
     /// Which operands `s_set_gpr_idx_on` has made relative to M0: a bit for each source, then the destination.
     pub indexed_operands: Cell<u8>,
-    /// The last words of the descriptors that were presumed to be the scratch descriptor.
-    pub presumed_scratch: RefCell<Vec<Value>>,
-    /// The conditions that must hold while the current instruction runs, and what it means if one does not.
+    /// The last word of each buffer descriptor that was assumed to be the scratch descriptor.
+    pub assumed_scratch: RefCell<Vec<Value>>,
+    /// The conditions that the current instruction needs, each with the message for when it does not hold.
     requirements: RefCell<Vec<(Expr<'b>, &'static str)>>,
     registers: RefCell<Registers>,
     writes: RefCell<Vec<(Register, Value)>>,
@@ -72,15 +31,15 @@ pub(crate) struct Wave<'b> {
 }
 
 impl<'b> Wave<'b> {
-    pub fn new(builder: &'b Builder, setting: Setting) -> Self {
+    pub fn new(builder: &'b Builder, facts: KernelFacts) -> Self {
         let function = builder.function();
         Self {
             builder,
-            setting,
+            facts,
             lanes: function.lanes,
             mask_type: function.mask_type(),
             indexed_operands: Cell::default(),
-            presumed_scratch: RefCell::default(),
+            assumed_scratch: RefCell::default(),
             requirements: RefCell::default(),
             registers: RefCell::default(),
             writes: RefCell::default(),
@@ -98,15 +57,15 @@ impl<'b> Wave<'b> {
 
     fn dispatch(&self, instruction: &Instruction, address: u32) -> Option<()> {
         let operation = instruction.operation;
-        match &instruction.form {
-            Form::Scalar(operands) => scalar::lift(self, operation, operands, address),
-            Form::Vector(operands) => vector::lift(self, operation, operands),
-            Form::Dual(halves) => halves.iter().try_for_each(|half| self.dispatch(half, address)),
-            Form::ScalarMemory(operands) => memory::scalar::lift(self, operation, operands),
-            Form::Lds(operands) => memory::lds::lift(self, operation, operands),
-            Form::Flat(operands) => memory::flat::lift(self, operation, operands),
-            Form::Buffer(operands) => memory::buffer::lift(self, operation, operands),
-            Form::Graphics => None,
+        match &instruction.operands {
+            Operands::Scalar(operands) => scalar::lift(self, operation, operands, address),
+            Operands::Vector(operands) => vector::lift(self, operation, operands),
+            Operands::Dual(halves) => halves.iter().try_for_each(|half| self.dispatch(half, address)),
+            Operands::ScalarMemory(operands) => memory::scalar::lift(self, operation, operands),
+            Operands::Lds(operands) => memory::lds::lift(self, operation, operands),
+            Operands::Flat(operands) => memory::flat::lift(self, operation, operands),
+            Operands::Buffer(operands) => memory::buffer::lift(self, operation, operands),
+            Operands::Graphics => None,
         }
     }
 
@@ -151,7 +110,7 @@ impl<'b> Wave<'b> {
     }
 
     pub fn has(&self, feature: Feature) -> bool {
-        self.setting.target.has(feature)
+        self.facts.target.has(feature)
     }
 
     pub fn get(&self, register: Register) -> Expr<'b> {
@@ -184,7 +143,8 @@ impl<'b> Wave<'b> {
         self.exec().ballot().differs(0)
     }
 
-    /// Whether two scalar values differ. Those as wide as the wave may be masks, which makes it a vote.
+    /// Whether two scalar values differ. Those as wide as the wave may be lane masks, so the result may depend on
+    /// every lane.
     pub fn differs(&self, a: Expr<'b>, b: Expr<'b>) -> Expr<'b> {
         if a.ty() == self.mask_type {
             self.builder.emit(Op::Differs, Type::Bool, &[a, b, self.exec()])
@@ -198,7 +158,7 @@ impl<'b> Wave<'b> {
     }
 
     pub fn is_vcc_nonzero(&self) -> Expr<'b> {
-        self.is_nonzero(self.read(Operand::Sgpr(sgpr::VCC), Number::unsigned(self.mask_type)))
+        self.is_nonzero(self.read(Operand::Sgpr(sgpr::VCC), NumberType::unsigned(self.mask_type)))
     }
 }
 
@@ -222,37 +182,39 @@ impl<'b> Wave<'b> {
             Some(Register::Scalar(sgpr::EXEC)) => self.exec().ballot().low(),
             Some(Register::Scalar(EXEC_HIGH)) => self.exec().ballot().resize(Type::I64).high(),
             Some(register) => self.get(register),
-            None => self.special(operand, Number::U32),
+            None => self.constant_or_flag(operand, NumberType::U32),
         }
     }
 
+    /// Emits a probe for the checker, if the kernel is lifted with landmarks.
     pub fn mark(&self, landmark: u16, mask: Expr<'b>) {
-        if self.setting.extras == Extras::Landmarks {
+        if self.facts.has_landmarks {
             self.builder.emit(coxa_ir::Op::Probe(landmark), Type::Void, &[mask, self.builder.u64(0)]);
         }
     }
 
     /// The operand, or its low bits. The format decides what a constant means.
-    pub fn read(&self, operand: Operand, number: Number) -> Expr<'b> {
+    pub fn read(&self, operand: Operand, number: NumberType) -> Expr<'b> {
         match (operand, number.ty) {
             (Operand::Sgpr(sgpr::EXEC), ty) => self.exec().ballot().resize(ty),
-            _ if self.register(operand, 0).is_none() => self.special(operand, number),
+            _ if self.register(operand, 0).is_none() => self.constant_or_flag(operand, number),
             (_, Type::I64) => self.dword(operand, 0).pack(self.dword(operand, 1)),
             (_, ty) => self.dword(operand, 0).resize(ty),
         }
     }
 
     /// Reads an operand that must be the same in every lane.
-    pub fn read_uniform(&self, operand: Operand, number: Number) -> Expr<'b> {
+    pub fn read_uniform(&self, operand: Operand, number: NumberType) -> Expr<'b> {
         if is_per_lane(operand) { self.refuse(number.ty) } else { self.read(operand, number) }
     }
 
     /// This lane's bit of a mask.
     pub fn read_mask(&self, operand: Operand) -> Expr<'b> {
-        self.read_uniform(operand, Number::unsigned(self.mask_type)).lane_bit()
+        self.read_uniform(operand, NumberType::unsigned(self.mask_type)).lane_bit()
     }
 
-    fn special(&self, operand: Operand, Number { class, ty }: Number) -> Expr<'b> {
+    /// An operand that is not a register.
+    fn constant_or_flag(&self, operand: Operand, NumberType { class, ty }: NumberType) -> Expr<'b> {
         let builder = self.builder;
         let aperture = |high: u32, low: u32| {
             let is_high_half = ty != Type::I64 && !self.has(Feature::WideApertureRegs);
@@ -327,11 +289,12 @@ impl<'b> Wave<'b> {
 
 /// Operands whose register number is the sum of the one named and a uniform index.
 impl<'b> Wave<'b> {
-    /// Each register that the operand can stand for, with the condition on which it does.
+    /// Registers are SSA values, which cannot be indexed. So this gives each register that the operand can stand
+    /// for, with the condition on which it does.
     pub fn candidates(&self, operand: Operand, index: Expr<'b>) -> Vec<(Operand, Expr<'b>)> {
         let (name, first, count): (fn(u8) -> Operand, _, _) = match operand {
             Operand::Sgpr(first) => (Operand::Sgpr, first, sgpr::VCC.into()),
-            Operand::Vgpr(first) => (Operand::Vgpr, first, self.setting.vector_registers),
+            Operand::Vgpr(first) => (Operand::Vgpr, first, self.facts.vector_registers),
             _ => return vec![(operand, self.builder.bool(true))],
         };
         let candidate = |number: u32| (name(number as u8), index.equals(number - u32::from(first)));
@@ -339,13 +302,14 @@ impl<'b> Wave<'b> {
     }
 
     pub fn read_relative(&self, operand: Operand, index: Expr<'b>) -> Expr<'b> {
-        let choose = |others: Expr<'b>, (one, is_chosen)| others.unless(is_chosen, self.dword(one, 0));
+        let choose =
+            |others: Expr<'b>, (register, is_chosen)| others.unless(is_chosen, self.dword(register, 0));
         self.candidates(operand, index).into_iter().fold(self.builder.u32(0), choose)
     }
 
     pub fn write_relative(&self, operand: Operand, index: Expr<'b>, value: Expr<'b>) {
-        for (one, is_chosen) in self.candidates(operand, index) {
-            self.write(one, is_chosen.select(value, self.dword(one, 0)));
+        for (register, is_chosen) in self.candidates(operand, index) {
+            self.write(register, is_chosen.select(value, self.dword(register, 0)));
         }
     }
 }

@@ -53,9 +53,9 @@ fn a_problem_in_a_callee_names_the_callee() {
 fn what_cannot_be_reached_is_no_problem() {
     let after_the_end = "s_endpgm\n.long 0xffffffff";
     let after_a_call_that_never_returns = format!("{CALL}\n.long 0xffffffff\ncallee: s_trap 2");
-    let in_a_guess =
+    let in_a_possible_target =
         "s_swappc_b64 s[30:31], s[0:1]\ns_endpgm\n.type other,@function\nother: .long 0xffffffff";
-    for code in [after_the_end, &after_a_call_that_never_returns, in_a_guess] {
+    for code in [after_the_end, &after_a_call_that_never_returns, in_a_possible_target] {
         assert_eq!(problems("gfx906", code), [""; 0], "{code}");
     }
 }

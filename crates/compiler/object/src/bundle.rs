@@ -7,9 +7,9 @@ use coxa_isa::Target;
 
 use crate::CodeObject;
 use crate::compressed::{self, COMPRESSED_MAGIC};
-use crate::elf::Identity;
+use crate::elf::ElfIdentity;
 use crate::error::{ObjectError, Result, SPIR_V};
-use crate::extent::{MAX_CONTAINER_BYTES, Source};
+use crate::extent::{ByteReader, MAX_CONTAINER_BYTES};
 
 pub(crate) const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const MAX_ENTRIES: u64 = 4096;
@@ -27,7 +27,7 @@ pub struct Entry {
     name: String,
     target: Option<Target>,
     bytes: Bytes,
-    /// Whether `bytes` keep a decompressed copy of every other entry alive.
+    /// Whether `bytes` are a slice of the whole decompressed bundle. Loading copies them, so that it can be freed.
     shares_heap: bool,
 }
 
@@ -35,7 +35,7 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fit {
     Exact,
-    /// The generic target of the device's family.
+    /// The generic target that the device is a member of.
     Generic,
     SameWaveSize,
     /// Host code that picks launch shapes from `warpSize` may pick wrong ones.
@@ -51,12 +51,12 @@ impl Bundle {
             bytes = compressed::decompress(&bytes)?.into();
         }
         if !bytes.starts_with(BUNDLE_MAGIC) {
-            let target = Identity::read(&bytes)?.target;
+            let target = ElfIdentity::read(&bytes)?.target;
             let entry = Entry { name: target.name().into(), target: Some(target), bytes, shares_heap: false };
             return Ok(Self { entries: vec![entry] });
         }
         let mut entries = Vec::new();
-        for (id, range) in Table::read(&mut Source::slice(&bytes))?.rows {
+        for (id, range) in BundleTable::read(&mut ByteReader::slice(&bytes))?.rows {
             if range.is_empty() || id.starts_with("host-") {
                 continue;
             }
@@ -81,7 +81,8 @@ impl Bundle {
         self.entries.iter().filter_map(Entry::target)
     }
 
-    /// Picks the entry for `device`: its own, its family's, else the nearest, keeping the wave size if it can.
+    /// Picks the entry for `device`: its own, else its generic target's, else the nearest. It prefers one with the
+    /// device's wave size.
     pub fn choose(&self, device: Target) -> Result<(&Entry, Fit)> {
         let rank = |entry: &Entry| {
             let target = entry.target?;
@@ -172,32 +173,33 @@ fn target_id(id: &str) -> &str {
 }
 
 /// The header of an uncompressed bundle.
-pub(crate) struct Table {
+pub(crate) struct BundleTable {
     rows: Vec<(String, Range<usize>)>,
     /// Where the header or the last entry ends.
     pub end: usize,
 }
 
-impl Table {
-    pub fn read(source: &mut Source<impl FnMut(usize, &mut [u8]) -> bool>) -> Result<Self> {
+impl BundleTable {
+    pub fn read(reader: &mut ByteReader<impl FnMut(usize, &mut [u8]) -> bool>) -> Result<Self> {
         let cut_short = || damaged("its table of entries is cut short");
-        let count = source.u64_at(BUNDLE_MAGIC.len()).ok_or_else(cut_short)?;
+        let count = reader.u64_at(BUNDLE_MAGIC.len()).ok_or_else(cut_short)?;
         if count > MAX_ENTRIES {
             return Err(damaged(format!("it claims {count} entries, over the limit of {MAX_ENTRIES}")));
         }
         let mut rows = Vec::new();
+        // Each entry is its offset, its size and the length of its ID, 8 bytes each, and then the ID.
         let mut position = BUNDLE_MAGIC.len() + 8;
         for _ in 0..count {
             let [Some(offset), Some(size), Some(id_length)] =
-                [0, 8, 16].map(|at| source.u64_at(position + at))
+                [0, 8, 16].map(|at| reader.u64_at(position + at))
             else {
                 return Err(cut_short());
             };
-            let mut id = vec![0; ObjectError::check_size("a bundle entry's ID", id_length, MAX_ID_BYTES)?];
-            source.fill(position + 24, &mut id).ok_or_else(cut_short)?;
+            let mut id = vec![0; ObjectError::size_within("a bundle entry's ID", id_length, MAX_ID_BYTES)?];
+            reader.fill(position + 24, &mut id).ok_or_else(cut_short)?;
             position += 24 + id.len();
             let end =
-                ObjectError::check_size("the bundle", offset.saturating_add(size), MAX_CONTAINER_BYTES)?;
+                ObjectError::size_within("the bundle", offset.saturating_add(size), MAX_CONTAINER_BYTES)?;
             rows.push((id.escape_ascii().to_string(), offset as usize..end));
         }
         let ends = rows.iter().filter(|(_, range)| !range.is_empty()).map(|(_, range)| range.end);

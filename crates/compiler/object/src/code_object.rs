@@ -8,9 +8,9 @@ use coxa_isa::Target;
 use object::elf::{PF_W, PF_X};
 
 use crate::KernelDescriptor;
-use crate::elf::{ElfFile, Identity, Symbol, Symbols};
+use crate::elf::{ElfFile, ElfIdentity, Symbol, Symbols};
 use crate::error::{ObjectError, Result};
-use crate::image::Image;
+use crate::image::MemoryImage;
 use crate::kernel::Kernel;
 use crate::metadata::{KernelMetadata, Metadata, RawMetadata};
 
@@ -21,7 +21,7 @@ pub struct CodeObject {
     target: Target,
     version: u8,
     has_sram_ecc: bool,
-    image: Image,
+    image: MemoryImage,
     kernels: Vec<Kernel>,
     kernels_by_name: Vec<usize>,
     functions: Vec<Symbol>,
@@ -35,9 +35,9 @@ impl CodeObject {
     /// Takes a `Vec<u8>`, a `&'static [u8]` or [`Bytes`], and copies none of them.
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Self> {
         let bytes = bytes.into();
-        let Identity { target, version, has_sram_ecc } = Identity::read(&bytes)?;
+        let ElfIdentity { target, version, has_sram_ecc } = ElfIdentity::read(&bytes)?;
         let file = ElfFile::parse(&bytes)?;
-        let image = Image::read(&file)?;
+        let image = MemoryImage::read(&file)?;
         let mut metadata = Metadata::default();
         for note in file.metadata_notes()? {
             metadata.read_note(note)?;
@@ -120,7 +120,7 @@ impl CodeObject {
         self.local_variables.as_deref()
     }
 
-    /// Whether kernels can only read it.
+    /// Whether the address is in a segment that kernels cannot write.
     pub fn is_read_only(&self, address: u64) -> bool {
         self.image.file_range(address, |flags| flags & PF_W == 0).is_some()
     }
@@ -166,12 +166,12 @@ impl CodeObject {
         Ok(metadata)
     }
 
-    /// The places, in order, whose contents depend on where the image is loaded.
+    /// The addresses, in order, whose contents depend on where the image is loaded.
     pub fn relative_relocations(&self) -> impl Iterator<Item = u64> {
         self.image.relative_relocations()
     }
 
-    /// The image is zero from here on.
+    /// The size of the start of the image that has contents. The rest is zero.
     pub fn initialized_size(&self) -> usize {
         self.image.initialized_size()
     }
@@ -208,7 +208,7 @@ fn name_order<T>(items: &[T], name: impl Fn(&T) -> &str) -> Vec<usize> {
 /// Joins a kernel's metadata to its descriptor and code.
 struct KernelLocator<'a> {
     bytes: &'a [u8],
-    image: &'a Image,
+    image: &'a MemoryImage,
     functions: &'a [Symbol],
     data: HashMap<&'a str, u64>,
 }

@@ -3,13 +3,13 @@
 use std::io::Read;
 
 use crate::error::{ObjectError, Result};
-use crate::extent::{MAX_CONTAINER_BYTES, Source};
+use crate::extent::{ByteReader, MAX_CONTAINER_BYTES};
 
 pub(crate) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 const ZLIB: u16 = 0;
 const ZSTD: u16 = 1;
 
-pub(crate) struct Header {
+pub(crate) struct CompressedHeader {
     method: u16,
     length: usize,
     /// The size of the header and data together, which version 1 does not record.
@@ -19,22 +19,22 @@ pub(crate) struct Header {
     digest: [u8; 8],
 }
 
-impl Header {
-    pub fn read(source: &mut Source<impl FnMut(usize, &mut [u8]) -> bool>) -> Result<Self> {
+impl CompressedHeader {
+    pub fn read(reader: &mut ByteReader<impl FnMut(usize, &mut [u8]) -> bool>) -> Result<Self> {
         let cut_short = || damaged("its header is cut short");
-        let version = source.u16_at(4).ok_or_else(cut_short)?;
-        let method = source.u16_at(6).ok_or_else(cut_short)?;
+        let version = reader.u16_at(4).ok_or_else(cut_short)?;
+        let method = reader.u16_at(6).ok_or_else(cut_short)?;
         let (length, total_bytes, raw_bytes) = match version {
-            1 => (20, None, source.u32_at(8).map(u64::from)),
-            2 => (24, source.u32_at(8).map(u64::from), source.u32_at(12).map(u64::from)),
-            3 => (32, source.u64_at(8), source.u64_at(16)),
+            1 => (20, None, reader.u32_at(8).map(u64::from)),
+            2 => (24, reader.u32_at(8).map(u64::from), reader.u32_at(12).map(u64::from)),
+            3 => (32, reader.u64_at(8), reader.u64_at(16)),
             _ => {
                 let text = format!("compressed bundles of version {version} are not supported; 1 to 3 are");
                 return Err(ObjectError::Unsupported(text));
             }
         };
-        let (raw_bytes, digest) = raw_bytes.zip(source.array_at(length - 8)).ok_or_else(cut_short)?;
-        let checked = |bytes| ObjectError::check_size("the compressed bundle", bytes, MAX_CONTAINER_BYTES);
+        let (raw_bytes, digest) = raw_bytes.zip(reader.array_at(length - 8)).ok_or_else(cut_short)?;
+        let checked = |bytes| ObjectError::size_within("the compressed bundle", bytes, MAX_CONTAINER_BYTES);
         let total_bytes = total_bytes.map(checked).transpose()?;
         if total_bytes.is_some_and(|total| total < length) {
             return Err(damaged("it claims to be smaller than its header"));
@@ -44,7 +44,7 @@ impl Header {
 }
 
 pub(crate) fn decompress(bytes: &[u8]) -> Result<Vec<u8>> {
-    let header = Header::read(&mut Source::slice(bytes))?;
+    let header = CompressedHeader::read(&mut ByteReader::slice(bytes))?;
     let total = header.total_bytes.unwrap_or(bytes.len());
     let data = bytes
         .get(header.length..total)

@@ -7,7 +7,7 @@ use object::read::elf::{FileHeader, ProgramHeader, SectionTable, Sym, SymbolTabl
 
 use crate::error::{ObjectError, Result};
 
-pub(crate) type Header = FileHeader64<Le>;
+pub(crate) type ElfHeader = FileHeader64<Le>;
 pub(crate) const ELF_MAGIC: &[u8] = b"\x7fELF";
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
@@ -15,7 +15,7 @@ const NT_AMDGPU_METADATA: u32 = 32;
 const EF_AMDGPU_FEATURE_SRAMECC_V3: u32 = 0x200;
 const EF_AMDGPU_FEATURE_SRAMECC_V4: u32 = 0xc00;
 const EF_AMDGPU_FEATURE_SRAMECC_OFF_V4: u32 = 0x800;
-/// How many times over a file's names may be shared. It bounds the memory that they take.
+/// Symbols can share the bytes of their names. Copies of the names may take this many times the file's size.
 const MAX_NAME_SHARING: usize = 16;
 
 /// A function or variable. Its address counts from the start of the image.
@@ -26,19 +26,19 @@ pub struct Symbol {
     pub size: u64,
 }
 
-/// What the first bytes of a code object say.
-pub(crate) struct Identity {
+/// What a code object's ELF header says about it.
+pub(crate) struct ElfIdentity {
     pub target: Target,
     pub version: u8,
     pub has_sram_ecc: bool,
 }
 
-impl Identity {
+impl ElfIdentity {
     pub fn read(bytes: &[u8]) -> Result<Self> {
         if !bytes.starts_with(ELF_MAGIC) {
             return Err(ObjectError::unrecognized(bytes));
         }
-        let header = Header::parse(bytes)?;
+        let header = ElfHeader::parse(bytes)?;
         header.endian()?;
         if header.e_machine(Le) != elf::EM_AMDGPU {
             return Err(ObjectError::Unrecognized("it is an ELF file, but not for an AMD GPU".into()));
@@ -76,7 +76,7 @@ impl Identity {
 pub(crate) struct ElfFile<'a> {
     pub bytes: &'a [u8],
     pub segments: &'a [elf::ProgramHeader64<Le>],
-    pub sections: SectionTable<'a, Header>,
+    pub sections: SectionTable<'a, ElfHeader>,
 }
 
 /// The symbols that a code object defines. Functions and exported data are in order of address.
@@ -91,7 +91,7 @@ pub(crate) struct Symbols {
 
 impl<'a> ElfFile<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self> {
-        let header = Header::parse(bytes)?;
+        let header = ElfHeader::parse(bytes)?;
         Ok(Self {
             bytes,
             segments: header.program_headers(Le, bytes)?,
@@ -116,7 +116,7 @@ impl<'a> ElfFile<'a> {
         Ok(found)
     }
 
-    pub fn symbol_table(&self, section_type: u32) -> Result<SymbolTable<'a, Header>> {
+    pub fn symbol_table(&self, section_type: u32) -> Result<SymbolTable<'a, ElfHeader>> {
         Ok(self.sections.symbols(Le, self.bytes, section_type)?)
     }
 

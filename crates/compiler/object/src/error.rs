@@ -4,6 +4,10 @@ pub(crate) const SPIR_V: &str = "SPIR-V is not supported; build with --offload-a
 pub(crate) const BITCODE: &str =
     "LLVM bitcode must be linked first, by hipcc --hip-link or hiprtcLinkComplete";
 
+const SPIR_V_MAGIC: &[u8] = b"\x03\x02\x23\x07";
+const KPACK_MAGIC: &[u8] = b"KPAK";
+const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ObjectError {
     /// The bytes are some other kind of file.
@@ -34,13 +38,13 @@ impl ObjectError {
         Self::damaged("code object", reason)
     }
 
-    /// Names what `bytes` seem to be, for a file that starts with no magic number of ours.
+    /// Names what `bytes` seem to be, for a file that starts with none of the magic numbers that Coxa reads.
     pub(crate) fn unrecognized(bytes: &[u8]) -> Self {
         match bytes {
             [] => Self::Unrecognized("it is empty".into()),
-            [0x03, 0x02, 0x23, 0x07, ..] => Self::Unsupported(SPIR_V.into()),
-            [b'K', b'P', b'A', b'K', ..] => Self::kpack(),
-            [b'B', b'C', 0xc0, 0xde, ..] => Self::Unsupported(BITCODE.into()),
+            _ if bytes.starts_with(SPIR_V_MAGIC) => Self::Unsupported(SPIR_V.into()),
+            _ if bytes.starts_with(KPACK_MAGIC) => Self::kpack(),
+            _ if bytes.starts_with(BITCODE_MAGIC) => Self::Unsupported(BITCODE.into()),
             _ => Self::Unrecognized(format!(
                 "it starts with \"{}\"",
                 bytes[..bytes.len().min(8)].escape_ascii()
@@ -48,12 +52,13 @@ impl ObjectError {
         }
     }
 
-    /// The refusal of a fat binary whose code lies in a separate kpack archive.
+    /// The error for a fat binary whose code is in a separate kpack archive.
     pub fn kpack() -> Self {
         Self::Unsupported("kpack archives are not supported; use a build that embeds its code objects".into())
     }
 
-    pub(crate) fn check_size(what: &'static str, bytes: u64, limit: u64) -> Result<usize> {
+    /// The size as a `usize`, if it is within the limit.
+    pub(crate) fn size_within(what: &'static str, bytes: u64, limit: u64) -> Result<usize> {
         usize::try_from(bytes).ok().filter(|_| bytes <= limit).ok_or(Self::TooLarge { what, bytes, limit })
     }
 }

@@ -7,9 +7,9 @@ use object::read::elf::{FileHeader, SectionHeader};
 
 use crate::bundle::BUNDLE_MAGIC;
 use crate::compressed::{self, COMPRESSED_MAGIC};
-use crate::elf::Header;
+use crate::elf::ElfHeader;
 use crate::error::{ObjectError, Result};
-use crate::extent::{Source, container_length, slice_reader};
+use crate::extent::{ByteReader, container_length, slice_reader};
 
 const FAT_BINARY_SECTION: &[u8] = b".hip_fatbin";
 /// Holds a wrapper for each fat binary, whose first word says where the code is.
@@ -24,7 +24,7 @@ const FAT_BINARY_ALIGNMENT: usize = 4096;
 /// container. A damaged fat binary is returned too, so that it fails alone when it is parsed.
 pub fn find_containers(file: impl Into<Bytes>) -> Result<Vec<Bytes>> {
     let file = file.into();
-    let Some(header) = Header::parse(&file[..]).ok().filter(|header| header.e_machine(Le) != EM_AMDGPU)
+    let Some(header) = ElfHeader::parse(&file[..]).ok().filter(|header| header.e_machine(Le) != EM_AMDGPU)
     else {
         return Ok(vec![file]);
     };
@@ -50,7 +50,7 @@ pub fn find_containers(file: impl Into<Bytes>) -> Result<Vec<Bytes>> {
 /// The length of the first container. Where its header does not tell, it runs up to the next one.
 fn first_length(section: &[u8]) -> usize {
     let records_no_length = section.starts_with(COMPRESSED_MAGIC)
-        && compressed::Header::read(&mut Source::slice(section))
+        && compressed::CompressedHeader::read(&mut ByteReader::slice(section))
             .is_ok_and(|header| header.total_bytes.is_none());
     let stated = if records_no_length { None } else { container_length(slice_reader(section)).ok() };
     stated.filter(|&length| length <= section.len()).unwrap_or_else(|| {

@@ -1,4 +1,4 @@
-//! How a code object lies in device memory: its segments and relocations.
+//! The layout of a loaded code object: its segments and relocations.
 
 use std::ops::Range;
 
@@ -21,7 +21,7 @@ const R_AMDGPU_ABS32: u32 = 6;
 const R_AMDGPU_RELATIVE64: u32 = 13;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Image {
+pub(crate) struct MemoryImage {
     /// In order of address, and disjoint.
     segments: Vec<Segment>,
     /// In order of address.
@@ -46,7 +46,7 @@ struct Relocation {
     part: Range<usize>,
 }
 
-impl Image {
+impl MemoryImage {
     pub fn read(file: &ElfFile<'_>) -> Result<Self> {
         let mut segments = Vec::new();
         let mut end = 0;
@@ -66,7 +66,7 @@ impl Image {
                 flags: header.p_flags(Le),
             });
         }
-        let size = ObjectError::check_size("the code object's memory image", end, MAX_IMAGE_BYTES)?;
+        let size = ObjectError::size_within("the code object's memory image", end, MAX_IMAGE_BYTES)?;
         Ok(Self { segments, relocations: read_relocations(file, end)?, size })
     }
 

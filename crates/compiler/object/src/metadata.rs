@@ -7,7 +7,7 @@ use crate::kernel::{Argument, ArgumentKind, KernelKind};
 
 /// The largest argument block. HIP's own limit is 4 KiB.
 const MAX_KERNARG_BYTES: u64 = 1 << 20;
-const LARGEST_WORKGROUP: u32 = 1024;
+const MAX_WORKGROUP_SIZE: u32 = 1024;
 
 #[derive(Default)]
 pub(crate) struct Metadata<'a> {
@@ -31,7 +31,7 @@ pub(crate) struct KernelMetadata<'a> {
 impl<'a> Metadata<'a> {
     /// Adds what one note holds. A code object linked from several has a note for each.
     pub fn read_note(&mut self, note: &'a [u8]) -> Result<()> {
-        Reader(note).map(|reader, key| match key {
+        MessagePackReader(note).map(|reader, key| match key {
             "amdhsa.kernels" => reader.array(|reader| {
                 self.kernels.push(read_kernel(reader)?);
                 Ok(())
@@ -48,7 +48,7 @@ impl<'a> Metadata<'a> {
 /// A map's keys, each with its value as MessagePack.
 pub type Fields<'a> = Vec<(&'a str, &'a [u8])>;
 
-/// A note as it stands, for a tool that writes another.
+/// The metadata with its values still encoded, for writing a changed copy.
 #[derive(Default)]
 pub struct RawMetadata<'a> {
     /// All but the kernels.
@@ -59,19 +59,25 @@ pub struct RawMetadata<'a> {
 impl<'a> RawMetadata<'a> {
     /// Adds what one note holds.
     pub fn read_note(&mut self, note: &'a [u8]) -> Result<()> {
-        Reader(note).map(|reader, key| match key {
+        MessagePackReader(note).map(|reader, key| match key {
             "amdhsa.kernels" => reader.array(|reader| {
                 let mut fields = Fields::new();
-                reader.map(|reader, key| reader.raw().map(|value| fields.push((key, value))))?;
+                reader.map(|reader, key| {
+                    fields.push((key, reader.raw()?));
+                    Ok(())
+                })?;
                 self.kernels.push(fields);
                 Ok(())
             }),
-            _ => reader.raw().map(|value| self.fields.push((key, value))),
+            _ => {
+                self.fields.push((key, reader.raw()?));
+                Ok(())
+            }
         })
     }
 }
 
-fn read_kernel<'a>(reader: &mut Reader<'a>) -> Result<KernelMetadata<'a>> {
+fn read_kernel<'a>(reader: &mut MessagePackReader<'a>) -> Result<KernelMetadata<'a>> {
     let mut kernel = KernelMetadata::default();
     reader.map(|reader, key| {
         match key {
@@ -100,27 +106,32 @@ fn read_kernel<'a>(reader: &mut Reader<'a>) -> Result<KernelMetadata<'a>> {
     if kernel.name.is_empty() || kernel.descriptor_symbol.is_empty() {
         return Err(damaged("a kernel has no `.name` or no `.symbol`"));
     }
-    if kernel.max_workgroup_size == 0 || kernel.max_workgroup_size > LARGEST_WORKGROUP {
-        kernel.max_workgroup_size = LARGEST_WORKGROUP;
+    if kernel.max_workgroup_size == 0 || kernel.max_workgroup_size > MAX_WORKGROUP_SIZE {
+        kernel.max_workgroup_size = MAX_WORKGROUP_SIZE;
     }
     // Kernels written in assembly sometimes state a block that ends before their last argument.
     let ends = kernel.arguments.iter().map(|argument| u64::from(argument.offset) + u64::from(argument.size));
     let block = ends.fold(u64::from(kernel.kernarg_bytes), u64::max);
     kernel.kernarg_bytes =
-        ObjectError::check_size("a kernel's argument block", block, MAX_KERNARG_BYTES)? as u32;
+        ObjectError::size_within("a kernel's argument block", block, MAX_KERNARG_BYTES)? as u32;
     Ok(kernel)
 }
 
-fn read_shape(reader: &mut Reader<'_>) -> Result<Option<[u32; 3]>> {
+fn read_shape(reader: &mut MessagePackReader<'_>) -> Result<Option<[u32; 3]>> {
     let mut sizes = Vec::new();
-    reader.array(|reader| reader.number().map(|size| sizes.push(size)))?;
+    reader.array(|reader| {
+        sizes.push(reader.number()?);
+        Ok(())
+    })?;
     let shape: [u32; 3] =
         sizes.try_into().map_err(|_| damaged("a workgroup size does not have three axes"))?;
     Ok(Some(shape).filter(|shape| !shape.contains(&0)))
 }
 
-fn read_argument(reader: &mut Reader<'_>) -> Result<Argument> {
-    let (mut offset, mut size, mut kind_name) = (None, None, None);
+fn read_argument(reader: &mut MessagePackReader<'_>) -> Result<Argument> {
+    let mut offset = None;
+    let mut size = None;
+    let mut kind_name = None;
     reader.map(|reader, key| {
         match key {
             ".offset" => offset = Some(reader.number()?),
@@ -152,9 +163,9 @@ fn damaged(reason: impl ToString) -> ObjectError {
 }
 
 /// A cursor that borrows its strings, since one library can describe tens of thousands of kernels.
-struct Reader<'a>(&'a [u8]);
+struct MessagePackReader<'a>(&'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> MessagePackReader<'a> {
     fn map(&mut self, mut value: impl FnMut(&mut Self, &'a str) -> Result<()>) -> Result<()> {
         let length = decode::read_map_len(&mut self.0).map_err(|_| damaged("expected a map"))?;
         (0..length).try_for_each(|_| {
@@ -183,10 +194,11 @@ impl<'a> Reader<'a> {
 
     fn raw(&mut self) -> Result<&'a [u8]> {
         let before = self.0;
-        self.skip().map(|()| &before[..before.len() - self.0.len()])
+        self.skip()?;
+        Ok(&before[..before.len() - self.0.len()])
     }
 
-    /// Counts the values still to pass instead of recursing, so any depth is safe.
+    /// Skips one value. It counts the values that remain instead of recursing, so any depth is safe.
     fn skip(&mut self) -> Result<()> {
         let mut pending: u64 = 1;
         while pending > 0 {

@@ -101,7 +101,8 @@ fn the_entry_chosen_is_the_nearest_to_the_device() {
 fn older_compressed_headers_and_zlib_are_read() {
     let raw = sample_bundle("--no-offload-compress");
     let data = miniz_oxide::deflate::compress_to_vec_zlib(&raw, 1);
-    let (raw_size, digest) = ((raw.len() as u32).to_le_bytes(), &md5::compute(&raw)[..8]);
+    let raw_size = (raw.len() as u32).to_le_bytes();
+    let digest = &md5::compute(&raw)[..8];
     let total_size = (24 + data.len() as u32).to_le_bytes();
     let version_1 = [b"CCOB\x01\0\0\0", &raw_size[..], digest, &data].concat();
     let version_2 = [b"CCOB\x02\0\0\0", &total_size[..], &raw_size, digest, &data].concat();

@@ -15,7 +15,8 @@ const RETURNS: u8 = 1;
 
 impl Reader {
     pub(super) fn scalar_memory(&self) -> Result<ScalarMemory, DecodeError> {
-        let (syntax, row) = (self.syntax, self.syntax.row);
+        let syntax = self.syntax;
+        let row = self.syntax.row;
         let mut memory = ScalarMemory {
             data: match row.slot(Role::Data0) {
                 Some(slot) if slot.is_immediate() => Some(Operand::Integer(syntax.get(Role::Data0) as i8)),
@@ -69,7 +70,8 @@ impl Reader {
     }
 
     pub(super) fn flat(&self) -> Result<Flat, DecodeError> {
-        let (syntax, row) = (self.syntax, self.syntax.row);
+        let syntax = self.syntax;
+        let row = self.syntax.row;
         let family = self.decoder.target.family();
         let base = syntax.get(Role::Base);
         let scalar_address = if base == OFF { None } else { self.scalar_operand(Role::Base)? };
@@ -109,7 +111,8 @@ impl Reader {
     }
 
     pub(super) fn buffer(&mut self) -> Result<Buffer, DecodeError> {
-        let (syntax, row) = (self.syntax, self.syntax.row);
+        let syntax = self.syntax;
+        let row = self.syntax.row;
         let cache = self.cache_policy();
         if row.slot(Role::Base).is_none() {
             return Ok(Buffer { cache, ..Buffer::default() });

@@ -10,7 +10,7 @@ use std::fmt;
 use crate::encoding::{Encoding, EncodingKind, Role};
 use crate::row::Row;
 use crate::table::Table;
-use crate::{Feature, Form, Instruction, Operation, Target, WaveSize};
+use crate::{Feature, Instruction, Operands, Operation, Target, WaveSize};
 
 pub(crate) use operand::NAMED_PAIRS;
 pub(crate) use vector::matrix_source_registers;
@@ -91,27 +91,27 @@ impl Decoder {
     fn decode_word(&self, word: u128) -> Result<Instruction, DecodeError> {
         let encoding = self.table.encoding_of(word as u32).ok_or(self.unknown(word))?;
         let mut reader = self.reader(encoding, word)?;
-        let form = match encoding.kind {
+        let operands = match encoding.kind {
             _ if reader.syntax.row.flags.is_graphics => {
                 reader.size += 4 * reader.syntax.get(Role::ExtraWords) as u8;
-                Form::Graphics
+                Operands::Graphics
             }
             EncodingKind::Sop1
             | EncodingKind::Sop2
             | EncodingKind::Sopc
             | EncodingKind::Sopk
-            | EncodingKind::Sopp => Form::Scalar(reader.scalar()?),
-            EncodingKind::Smem => Form::ScalarMemory(reader.scalar_memory()?),
-            EncodingKind::Ds => Form::Lds(reader.lds()?),
-            EncodingKind::Flat => Form::Flat(reader.flat()?),
-            EncodingKind::Mubuf | EncodingKind::Mtbuf => Form::Buffer(reader.buffer()?),
+            | EncodingKind::Sopp => Operands::Scalar(reader.scalar()?),
+            EncodingKind::Smem => Operands::ScalarMemory(reader.scalar_memory()?),
+            EncodingKind::Ds => Operands::Lds(reader.lds()?),
+            EncodingKind::Flat => Operands::Flat(reader.flat()?),
+            EncodingKind::Mubuf | EncodingKind::Mtbuf => Operands::Buffer(reader.buffer()?),
             EncodingKind::Vopd => return reader.dual(),
             _ if reader.syntax.row.operation == Operation::v_mfma_ld_scale_b32 => {
                 return reader.scaled_matrix();
             }
-            _ => Form::Vector(reader.vector()?),
+            _ => Operands::Vector(reader.vector()?),
         };
-        Ok(reader.finish(form))
+        Ok(reader.finish(operands))
     }
 
     fn reader(&self, encoding: &'static Encoding, word: u128) -> Result<Reader, DecodeError> {
@@ -147,8 +147,8 @@ impl Reader {
         (self.syntax.word >> (8 * self.syntax.encoding.size)) as u32
     }
 
-    fn finish(&self, form: Form) -> Instruction {
+    fn finish(&self, operands: Operands) -> Instruction {
         let Row { mnemonic, operation, .. } = *self.syntax.row;
-        Instruction { mnemonic, operation, size: self.size, form, syntax: self.syntax }
+        Instruction { mnemonic, operation, size: self.size, operands, syntax: self.syntax }
     }
 }

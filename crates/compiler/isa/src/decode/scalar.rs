@@ -9,7 +9,8 @@ impl Reader {
         let mut scalar = Scalar::default();
         let mut sources = scalar.src.iter_mut();
         for slot in self.syntax.row.slots() {
-            let (code, registers) = (self.syntax.get(slot.role), slot.registers(self.decoder.wave));
+            let code = self.syntax.get(slot.role);
+            let registers = slot.registers(self.decoder.wave);
             let source = match slot.role {
                 _ if slot.is_immediate() => {
                     scalar.immediate = code as u16;

@@ -6,11 +6,11 @@ use crate::Operation::*;
 use crate::encoding::{EncodingKind, Role};
 use crate::row::{OperandType, Row, Slot};
 use crate::{
-    DataType, Dpp, DppControl, Extension, Feature, Field, Form, Instruction, Operand, Sdwa, UnusedBits,
-    Vector, WaveSize, sgpr,
+    DataType, Dpp, DppControl, Extension, Feature, Instruction, Operand, Operands, Sdwa, SdwaSelect,
+    UnusedBits, Vector, WaveSize, sgpr,
 };
 
-// Values of the first source that announce one more word.
+// Codes of the first source that mean that one more word follows.
 const DPP8: u32 = 0xe9;
 const DPP8_FETCH_INACTIVE: u32 = 0xea;
 const SDWA: u32 = 0xf9;
@@ -132,7 +132,8 @@ impl Reader {
     }
 
     fn modifiers(&self) -> Result<Vector, DecodeError> {
-        let (encoding, row) = (self.syntax.encoding, self.syntax.row);
+        let encoding = self.syntax.encoding;
+        let row = self.syntax.row;
         let encode = |role, mask: u8| encoding.field(role).encode(mask.into());
         let present = MODIFIERS.iter().fold(0, |all, &role| all | encode(role, u8::MAX));
         let mut allowed = MODIFIERS.iter().fold(0, |all, &role| all | encode(role, row.modifier_mask(role)));
@@ -171,15 +172,15 @@ impl Reader {
 
         let is_compare = self.syntax.encoding.kind == EncodingKind::Vopc;
         let field = |lowest| match bits(word, lowest, 3) as u8 {
-            byte @ 0..=3 => Ok(Field::Byte(byte)),
-            half @ 4..=5 => Ok(Field::Word(half - 4)),
-            6 => Ok(Field::Dword),
+            byte @ 0..=3 => Ok(SdwaSelect::Byte(byte)),
+            half @ 4..=5 => Ok(SdwaSelect::Word(half - 4)),
+            6 => Ok(SdwaSelect::Dword),
             _ => Err(self.invalid("a reserved SDWA selector")),
         };
         let mut sdwa = Sdwa {
-            dst: Field::Dword,
+            dst: SdwaSelect::Dword,
             unused: UnusedBits::Pad,
-            src: [Field::Dword; 2],
+            src: [SdwaSelect::Dword; 2],
             sign_extend: [false; 2],
         };
         let mut overrides = Overrides::default();
@@ -250,7 +251,7 @@ impl Reader {
         Ok(Overrides { sources: [Some(FIRST_VGPR + bits(word, 0, 8)), None], mask: None })
     }
 
-    /// VOPD, of which `self` has found the second half.
+    /// Decodes both halves of a VOPD word. `self` reads the second half.
     pub(super) fn dual(mut self) -> Result<Instruction, DecodeError> {
         if self.decoder.wave == WaveSize::Wave64 {
             return Err(self.invalid("no wave64 form"));
@@ -270,17 +271,18 @@ impl Reader {
             if half.syntax.row.operation == v_cndmask_b32 {
                 vector.src[2] = Some(Operand::Sgpr(sgpr::VCC));
             }
-            half.finish(Form::Vector(vector))
+            half.finish(Operands::Vector(vector))
         });
         let mnemonic = halves[0].mnemonic;
-        Ok(Instruction { mnemonic, operation: v_dual, ..self.finish(Form::Dual(Box::new(halves))) })
+        Ok(Instruction { mnemonic, operation: v_dual, ..self.finish(Operands::Dual(Box::new(halves))) })
     }
 
     /// `v_mfma_ld_scale_b32`, which makes one instruction with the matrix product that follows it.
     pub(super) fn scaled_matrix(mut self) -> Result<Instruction, DecodeError> {
         let scale = self.vector()?;
         let encoding = self.syntax.encoding;
-        let (second, uses_scale) = (self.syntax.word >> 64, encoding.field(Role::Abid).encode(1));
+        let second = self.syntax.word >> 64;
+        let uses_scale = encoding.field(Role::Abid).encode(1);
         let product = (encoding.matches(second as u32) && second & uses_scale != 0)
             .then(|| self.decoder.reader(encoding, second & !uses_scale).ok())
             .flatten();
@@ -290,7 +292,7 @@ impl Reader {
             _ => None,
         });
         let (Some((mut product, operation)), [Some(a), Some(b), _]) = (scaled, scale.src) else {
-            return Ok(self.finish(Form::Vector(scale)));
+            return Ok(self.finish(Operands::Vector(scale)));
         };
         let (cbsz, blgp) = (product.modifier(Role::Cbsz), product.modifier(Role::Blgp));
         let vector = Vector {
@@ -303,7 +305,7 @@ impl Reader {
             mnemonic: operation.name(),
             operation,
             size: 16,
-            ..product.finish(Form::Vector(vector))
+            ..product.finish(Operands::Vector(vector))
         })
     }
 }

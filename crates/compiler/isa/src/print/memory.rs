@@ -127,7 +127,8 @@ impl Printer {
     }
 
     pub(super) fn flat(&mut self, flat: &Flat) {
-        let (row, wave) = (self.syntax.row, self.decoder.wave);
+        let row = self.syntax.row;
+        let wave = self.decoder.wave;
         self.push_role(Role::Dst, flat.dst);
         if let Some(slot) = row.slot(Role::Address) {
             self.push_or_off(
@@ -188,7 +189,8 @@ impl Printer {
     }
 
     fn hint_and_scope(&mut self, bits: u8, hint_width: u8) {
-        let (hint, scope) = (bits & ((1 << hint_width) - 1), usize::from(bits >> hint_width & 3));
+        let hint = bits & ((1 << hint_width) - 1);
+        let scope = usize::from(bits >> hint_width & 3);
         let row = self.syntax.row;
         let (class, names) = if row.flags.is_atomic {
             let cascade = if scope >= SCOPE_DEVICE { ["CASCADE_RT", "CASCADE_NT"] } else { [""; 2] };

@@ -10,22 +10,24 @@ use std::fmt::Display;
 use crate::Operation::{s_endpgm, s_endpgm_ordered_ps_done, s_endpgm_saved};
 use crate::decode::Syntax;
 use crate::encoding::Role;
-use crate::{Decoder, Form, Instruction, Scalar};
+use crate::{Decoder, Instruction, Operands, Scalar};
 
 impl Decoder {
     /// LLVM's text for an instruction that this decoder made. A graphics instruction is only named.
     pub fn print(&self, instruction: &Instruction) -> String {
         let text = instruction.mnemonic.to_owned();
         let mut printer = Printer { decoder: *self, syntax: instruction.syntax, text, operands: 0 };
-        match &instruction.form {
-            Form::Scalar(scalar) => printer.scalar(scalar),
-            Form::ScalarMemory(memory) => printer.scalar_memory(memory),
-            Form::Vector(vector) => printer.vector(vector),
-            Form::Dual(halves) => return format!("{} :: {}", self.print(&halves[0]), self.print(&halves[1])),
-            Form::Lds(lds) => printer.lds(lds),
-            Form::Flat(flat) => printer.flat(flat),
-            Form::Buffer(buffer) => printer.buffer(buffer),
-            Form::Graphics => {}
+        match &instruction.operands {
+            Operands::Scalar(scalar) => printer.scalar(scalar),
+            Operands::ScalarMemory(memory) => printer.scalar_memory(memory),
+            Operands::Vector(vector) => printer.vector(vector),
+            Operands::Dual(halves) => {
+                return format!("{} :: {}", self.print(&halves[0]), self.print(&halves[1]));
+            }
+            Operands::Lds(lds) => printer.lds(lds),
+            Operands::Flat(flat) => printer.flat(flat),
+            Operands::Buffer(buffer) => printer.buffer(buffer),
+            Operands::Graphics => {}
         }
         printer.text
     }

@@ -4,8 +4,8 @@ use super::Printer;
 use crate::Operation::*;
 use crate::decode::matrix_source_registers;
 use crate::encoding::{EncodingKind, Role};
-use crate::row::{OperandType, Selector, Slot};
-use crate::{DataType, Dpp, DppControl, Extension, Feature, Field, Operand, Sdwa, UnusedBits, Vector};
+use crate::row::{OpSelSyntax, OperandType, Slot};
+use crate::{DataType, Dpp, DppControl, Extension, Feature, Operand, Sdwa, SdwaSelect, UnusedBits, Vector};
 
 /// `[a,b,...]` of the first `count` values of `width` bits each.
 fn list(packed: u32, count: u8, width: u8) -> String {
@@ -107,17 +107,21 @@ impl Printer {
         let row = self.syntax.row;
         let sources = vector.src.iter().flatten().count() as u8;
         let op_sel = vector.op_sel;
-        match row.selector {
-            Selector::Hidden => {}
-            Selector::List(_) if row.kind == EncodingKind::Vopc && vector.extension != Extension::None => {
+        match row.op_sel_syntax {
+            OpSelSyntax::Hidden => {}
+            OpSelSyntax::List(_) if row.kind == EncodingKind::Vopc && vector.extension != Extension::None => {
                 self.push_list("op_sel", op_sel, sources)
             }
             // The destination's bit comes last, however many sources there are.
-            Selector::List(count) => self.push_list("op_sel", op_sel & 7 | op_sel >> 3 << (count - 1), count),
-            Selector::Byte if sources == 1 => self.push_number("byte_sel", op_sel >> 1 | (op_sel & 1) << 1),
-            Selector::Byte => self.push_number("byte_sel", op_sel >> 2),
-            Selector::IndexKey => self.push_number("index_key", op_sel),
-            Selector::LaneFlags => {
+            OpSelSyntax::List(count) => {
+                self.push_list("op_sel", op_sel & 7 | op_sel >> 3 << (count - 1), count)
+            }
+            OpSelSyntax::Byte if sources == 1 => {
+                self.push_number("byte_sel", op_sel >> 1 | (op_sel & 1) << 1)
+            }
+            OpSelSyntax::Byte => self.push_number("byte_sel", op_sel >> 2),
+            OpSelSyntax::IndexKey => self.push_number("index_key", op_sel),
+            OpSelSyntax::LaneFlags => {
                 self.push_number("bound_ctrl", op_sel >> 1);
                 self.push_number("fi", op_sel & 1);
             }
@@ -171,9 +175,9 @@ impl Printer {
 
     fn sdwa(&mut self, sdwa: Sdwa) {
         let name = |field| match field {
-            Field::Byte(index) => format!("BYTE_{index}"),
-            Field::Word(index) => format!("WORD_{index}"),
-            Field::Dword => "DWORD".to_owned(),
+            SdwaSelect::Byte(index) => format!("BYTE_{index}"),
+            SdwaSelect::Word(index) => format!("WORD_{index}"),
+            SdwaSelect::Dword => "DWORD".to_owned(),
         };
         let unused = match sdwa.unused {
             UnusedBits::Pad => "PAD",

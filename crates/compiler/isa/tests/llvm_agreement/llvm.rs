@@ -40,7 +40,8 @@ impl Disassembler {
     pub fn new(target: Target, wave: WaveSize) -> Self {
         let true16 = if target.isa_version().major >= 11 { ",+real-true16" } else { "" };
         let features = CString::new(format!("+wavefrontsize{}{true16}", wave.lanes())).unwrap();
-        let (triple, name) = (c"amdgcn-amd-amdhsa", CString::new(target.name()).unwrap());
+        let triple = c"amdgcn-amd-amdhsa";
+        let name = CString::new(target.name()).unwrap();
         // SAFETY: the strings outlive the call, and the callbacks may be null.
         let context =
             unsafe { LLVM.0(triple.as_ptr(), name.as_ptr(), features.as_ptr(), null(), 0, null(), null()) };

@@ -9,7 +9,7 @@ mod targets;
 
 use std::collections::BTreeMap;
 
-use coxa_isa::{DecodeError, Decoder, Family, Form, Target, WaveSize};
+use coxa_isa::{DecodeError, Decoder, Family, Operands, Target, WaveSize};
 use llvm::Disassembler;
 
 const QUICK_STEPS: u32 = 8;
@@ -65,7 +65,8 @@ struct Comparison {
 
 impl Comparison {
     fn new(target: Target, wave: WaveSize) -> Self {
-        let (decoder, llvm) = (Decoder::new(target, wave), Disassembler::new(target, wave));
+        let decoder = Decoder::new(target, wave);
+        let llvm = Disassembler::new(target, wave);
         Self { target, decoder, llvm, agreed: 0, failures: BTreeMap::new() }
     }
 
@@ -84,7 +85,7 @@ impl Comparison {
                 let is_fragile =
                     ["barrier", "mk_f16", "ak_f16"].iter().any(|part| ours.mnemonic.contains(part))
                         && ours.mnemonic != "s_barrier_wait";
-                (ours.form == Form::Graphics || is_fragile) && self.has_literal_field(word)
+                (ours.operands == Operands::Graphics || is_fragile) && self.has_literal_field(word)
             }
             Err(_) => false,
         };
@@ -99,7 +100,7 @@ impl Comparison {
     fn difference(&self, code: &[u8], (text, size): &(String, usize)) -> Option<String> {
         let ours = self.decoder.decode(code).map(|instruction| {
             let printed = self.decoder.print(&instruction);
-            let is_same = if instruction.form == Form::Graphics {
+            let is_same = if instruction.operands == Operands::Graphics {
                 text.starts_with(&printed)
             } else {
                 printed == *text
@@ -112,10 +113,10 @@ impl Comparison {
     }
 
     /// Compares one word, and returns its size if LLVM accepts it.
-    fn check(&mut self, mut word: u128) -> Option<usize> {
+    fn compare(&mut self, mut word: u128) -> Option<usize> {
         let mut theirs = self.theirs(word)?;
         if self.difference(&padded(word), &theirs).is_some() {
-            // Bits that LLVM ignores are not its to vouch for, so the verdict is on the word without them.
+            // LLVM says nothing about bits that it ignores, so compare the word with those bits cleared.
             for bit in (0..128).chain(0..128) {
                 let cleared = word & !(1 << bit);
                 // A stray bit can also make it leave out the `.l` of every 16-bit operand.
@@ -149,7 +150,7 @@ impl Comparison {
             .flat_map(|known| known.examples.iter().map(move |example| (known, example)))
         {
             let mut word = u128::from_le_bytes(*example);
-            let size = self.check(word);
+            let size = self.compare(word);
             let needs_more = known.is_graphics
                 || known.mnemonic.starts_with("v_dual")
                 || ["_gws_", "_gs_reg", "ordered_count", "store_lds"]
@@ -164,14 +165,14 @@ impl Comparison {
             let mut size = size.unwrap_or(8);
             for _ in 0..steps {
                 let changed = random.mutate(word, size);
-                if let Some(new_size) = self.check(changed) {
+                if let Some(new_size) = self.compare(changed) {
                     (word, size) = (changed, new_size);
                 }
             }
-            // Words that owe nothing to the tables, and so can find what they lack.
+            // Words that do not come from the tables, and so can find instructions that the tables lack.
             for _ in 0..steps / 4 {
                 let leading_bits = random.word() & 0xffff_0000;
-                self.check(leading_bits | random.word() & random.word() & random.word());
+                self.compare(leading_bits | random.word() & random.word() & random.word());
             }
         }
     }
@@ -223,7 +224,8 @@ fn is_llvm_mistake(target: Target, word: u128, text: &str, size: usize) -> bool 
 #[test]
 fn swept_encodings_agree() {
     let long_steps = std::env::var("COXA_SWEEP_STEPS").ok().map(|steps| steps.parse().unwrap());
-    let (mut agreed, mut failures) = (0, Vec::new());
+    let mut agreed = 0;
+    let mut failures = Vec::new();
     let chosen = std::env::var("COXA_TEST_TARGETS").ok();
     let is_chosen = |target: &&Target| {
         chosen.as_ref().is_none_or(|names| names.split(' ').any(|name| name == target.name()))
@@ -251,7 +253,9 @@ fn encodings_that_only_long_walks_reach_agree() {
             [0x1be20972_cc000010, 0x3f800000_1bff4150_cc000010].map(|word: u128| word | opcode << 16),
         );
     }
-    words.iter().for_each(|&word| _ = comparison.check(word));
+    for &word in &words {
+        comparison.compare(word);
+    }
     assert_eq!(comparison.failures, BTreeMap::new());
     assert_eq!(comparison.agreed, words.len());
 }

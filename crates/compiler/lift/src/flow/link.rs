@@ -1,7 +1,7 @@
 //! Builds one function from a program's routines.
 //!
-//! The IR has no calls. A callee is copied into its caller, or else has one copy whose return, like any
-//! jump through a pointer, searches the addresses that it may go to. The stack is the program's own.
+//! The IR has no calls, so a callee is usually inlined: each call gets a copy of it. A recursive or large routine has
+//! one shared copy, whose return is an indirect jump to one of its call sites. The stack is the program's own.
 
 use std::collections::BTreeSet;
 
@@ -9,29 +9,30 @@ use coxa_ir::{Block, Builder, Function, Input, Terminator, TrapKind, landmark};
 use coxa_isa::Operand;
 use rustc_hash::FxHashMap;
 
+use super::indirect::{IndirectJump, IndirectKind};
 use super::program::{MAX_INSTRUCTIONS, Program};
 use super::routine::{Entry, Routine, Step};
-use super::search::{Search, SearchKind};
 use super::{Destination, Flag, Transfer};
+use crate::facts::KernelFacts;
 use crate::memory::descriptor;
 use crate::registers::Register;
-use crate::wave::{Extras, Setting, Wave};
+use crate::wave::Wave;
 use crate::{LiftError, Problem, start};
 
-pub(crate) fn link(program: &Program<'_>, extras: Extras) -> Result<Function, LiftError> {
-    let mut setting = Setting { extras, ..program.setting() };
+pub(crate) fn link(program: &Program<'_>, has_landmarks: bool) -> Result<Function, LiftError> {
+    let mut facts = KernelFacts { has_landmarks, ..program.facts() };
     loop {
-        match attempt(program, setting)? {
+        match attempt(program, facts)? {
             Some(function) => return Ok(function),
-            None => setting.presumes_scratch = false,
+            None => facts.assumes_scratch = false,
         }
     }
 }
 
-/// Gives `None` if a descriptor was wrongly presumed to be the scratch descriptor.
-fn attempt(program: &Program<'_>, setting: Setting) -> Result<Option<Function>, LiftError> {
-    let builder = Builder::new(Function::new(start::signature(setting.target, program.kernel)));
-    let wave = Wave::new(&builder, setting);
+/// Gives `None` if a descriptor was wrongly assumed to be the scratch descriptor.
+fn attempt(program: &Program<'_>, facts: KernelFacts) -> Result<Option<Function>, LiftError> {
+    let builder = Builder::new(Function::new(start::signature(facts.target, program.kernel)));
+    let wave = Wave::new(&builder, facts);
     builder.set_origin(program.entry.address);
     start::set_registers(&wave, program.kernel);
     let mut linker = Linker {
@@ -42,7 +43,7 @@ fn attempt(program: &Program<'_>, setting: Setting) -> Result<Option<Function>, 
         exits: vec![Exit { is_taken: true, ..Exit::default() }],
         blocks: FxHashMap::default(),
         pending: Vec::new(),
-        searches: Vec::new(),
+        indirect_jumps: Vec::new(),
         calls_at: FxHashMap::default(),
         problems: BTreeSet::new(),
         lifted: 0,
@@ -55,28 +56,28 @@ fn attempt(program: &Program<'_>, setting: Setting) -> Result<Option<Function>, 
         let problems = linker.problems.into_iter().collect();
         return Err(LiftError::Untranslatable { problems });
     }
-    // The rest is reached only by guesses, so its problems are left as traps.
+    // The remaining code is only a possible target of indirect jumps. It may never run, so its problems become traps.
     linker.join_computed_jumps()?;
     wave.fill_phis();
-    let presumed = wave.presumed_scratch.take();
+    let assumed = wave.assumed_scratch.take();
     let function = builder.finish();
-    Ok(descriptor::are_scratch_descriptors(&function, presumed).then_some(function))
+    Ok(descriptor::are_scratch_descriptors(&function, assumed).then_some(function))
 }
 
-/// One translation of a routine.
+/// One lifted copy of a routine.
 #[derive(Clone, Copy)]
-pub(super) struct Instance<'p> {
+pub(super) struct RoutineCopy<'p> {
     pub routine: &'p Routine,
     pub exit: usize,
 }
 
-/// A way back from a routine.
+/// The call sites that a copy of a routine can return to.
 #[derive(Default)]
 pub(super) struct Exit {
-    pub sites: Vec<Site>,
-    /// Whether it has only the site that it was made for.
+    pub sites: Vec<CallSite>,
+    /// Whether it has only one site, so that a return is a plain jump.
     is_direct: bool,
-    /// Until something returns, the code after the calls is not lifted: there may be none.
+    /// Whether a return has been seen. Until then the code after the calls is not lifted, since there may be none.
     is_taken: bool,
 }
 
@@ -84,7 +85,7 @@ pub(super) struct Exit {
 pub(super) const POINTER_EXIT: usize = 0;
 
 #[derive(Clone, Copy)]
-pub(super) struct Site {
+pub(super) struct CallSite {
     /// The return address less the image's base. Its high half tells the copies of one call apart.
     pub key: u64,
     pub copy: usize,
@@ -94,16 +95,17 @@ pub(super) struct Site {
 pub(super) struct Linker<'p, 'b> {
     pub program: &'p Program<'p>,
     pub wave: &'p Wave<'b>,
-    pub copies: Vec<Instance<'p>>,
+    pub copies: Vec<RoutineCopy<'p>>,
     shared_copies: FxHashMap<Entry, usize>,
     pub exits: Vec<Exit>,
     /// By copy and address.
     pub blocks: FxHashMap<(usize, u32), Block>,
     pub pending: Vec<(usize, u32, Block)>,
-    pub searches: Vec<Search>,
+    pub indirect_jumps: Vec<IndirectJump>,
     /// How many copies of the call that returns to each address there are.
     calls_at: FxHashMap<u32, u64>,
     problems: BTreeSet<Problem>,
+    /// How many instructions have been lifted, counting each copy.
     lifted: usize,
 }
 
@@ -115,15 +117,16 @@ impl Linker<'_, '_> {
     }
 
     pub fn add_copy(&mut self, entry: Entry, exit: usize) -> usize {
-        self.copies.push(Instance { routine: &self.program.routines[&entry], exit });
+        self.copies.push(RoutineCopy { routine: &self.program.routines[&entry], exit });
         self.copies.len() - 1
     }
 
     /// The block for an address, which the current block is about to lead to.
     pub fn block_at(&mut self, copy: usize, address: u32) -> Block {
         *self.blocks.entry((copy, address)).or_insert_with(|| {
-            let is_only_way = self.copies[copy].routine.arrivals.get(&address) == Some(&1);
-            let block = if is_only_way { self.wave.add_successor() } else { self.wave.builder.add_block() };
+            let has_one_predecessor = self.copies[copy].routine.predecessor_counts.get(&address) == Some(&1);
+            let block =
+                if has_one_predecessor { self.wave.add_successor() } else { self.wave.builder.add_block() };
             self.wave.builder.function_mut()[block].origin = address;
             self.pending.push((copy, address, block));
             block
@@ -164,7 +167,7 @@ impl Linker<'_, '_> {
                 self.lift_step(step, address);
             }
             let next = step.next(address);
-            let is_last = step.transfer.is_some() || routine.arrivals.contains_key(&next);
+            let is_last = step.transfer.is_some() || routine.predecessor_counts.contains_key(&next);
             if is_last && self.wave.indexed_operands.take() != 0 {
                 return self.fail_at(
                     step,
@@ -180,13 +183,14 @@ impl Linker<'_, '_> {
         }
     }
 
-    /// After a failure the walk goes on, in a block that nothing reaches, to find the other problems.
+    /// After a failure lifting goes on, in a block that nothing reaches, to find the other problems.
     fn lift_step(&mut self, step: &Step, address: u32) {
-        let (wave, builder) = (self.wave, self.wave.builder);
+        let wave = self.wave;
+        let builder = self.wave.builder;
         let is_lifted = wave.execute(&step.instruction, address);
         let mut requirements = wave.take_requirements();
         if !is_lifted {
-            let is_graphics = step.instruction.form == coxa_isa::Form::Graphics;
+            let is_graphics = step.instruction.operands == coxa_isa::Operands::Graphics;
             let reason = if is_graphics {
                 "is a graphics instruction, which is not supported"
             } else {
@@ -201,39 +205,44 @@ impl Linker<'_, '_> {
             if condition.is_zero() {
                 self.fail_at(step, address, otherwise);
             } else {
-                wave.trap(TrapKind::Illegal, stopped(&self.problem(address, self.about(step, otherwise))));
+                wave.trap(
+                    TrapKind::Illegal,
+                    trap_message(&self.problem(address, self.describe(step, otherwise))),
+                );
             }
             builder.move_to(holds);
         }
     }
 
-    pub fn about(&self, step: &Step, clause: &str) -> String {
+    /// The instruction's text, then the clause.
+    pub fn describe(&self, step: &Step, clause: &str) -> String {
         format!("`{}` {clause}", self.program.code.decoder.print(&step.instruction))
     }
 
     pub fn problem(&self, address: u32, reason: String) -> Problem {
-        Problem { address, place: self.program.place(address), reason }
+        Problem { address, location: self.program.location(address), reason }
     }
 
     fn fail_at(&mut self, step: &Step, address: u32, clause: &str) {
-        self.fail(address, self.about(step, clause));
+        self.fail(address, self.describe(step, clause));
     }
 
     fn fail(&mut self, address: u32, reason: String) {
         let problem = self.problem(address, reason);
-        self.wave.trap(TrapKind::Illegal, stopped(&problem));
+        self.wave.trap(TrapKind::Illegal, trap_message(&problem));
         self.problems.insert(problem);
     }
 }
 
-pub(super) fn stopped(problem: &Problem) -> String {
+pub(super) fn trap_message(problem: &Problem) -> String {
     format!("cannot go on: {problem}")
 }
 
 /// Branches, calls and returns.
 impl Linker<'_, '_> {
     fn transfer(&mut self, copy: usize, step: &Step, address: u32, transfer: Transfer) {
-        let (wave, builder) = (self.wave, self.wave.builder);
+        let wave = self.wave;
+        let builder = self.wave.builder;
         let target = match (transfer, transfer.destination()) {
             (Transfer::Branch { target, .. }, _) | (_, Some(Destination::Fixed(target))) => Some(target),
             _ => None,
@@ -244,9 +253,9 @@ impl Linker<'_, '_> {
         match transfer {
             Transfer::End => builder.terminate(Terminator::Return),
             Transfer::Trap => {
-                let (text, place) =
-                    (self.program.code.decoder.print(&step.instruction), self.program.place(address));
-                wave.trap(TrapKind::Requested, format!("stopped itself with `{text}` at {place}"));
+                let text = self.program.code.decoder.print(&step.instruction);
+                let location = self.program.location(address);
+                wave.trap(TrapKind::Requested, format!("stopped itself with `{text}` at {location}"));
             }
             Transfer::Branch { flag, when, target } => {
                 let is_set = match flag {
@@ -265,12 +274,12 @@ impl Linker<'_, '_> {
                 self.take_exit(self.copies[copy].exit);
                 match &self.exits[self.copies[copy].exit] {
                     Exit { is_direct: true, sites, .. } => self.jump(sites[0].copy, sites[0].address),
-                    _ => self.search(copy, address, operand, SearchKind::Return),
+                    _ => self.jump_indirectly(copy, address, operand, IndirectKind::Return),
                 }
             }
             Transfer::Jump(Destination::Computed(operand)) => {
                 self.take_exit(self.copies[copy].exit);
-                self.search(copy, address, operand, SearchKind::Jump);
+                self.jump_indirectly(copy, address, operand, IndirectKind::Jump);
             }
             Transfer::Call { destination, link } => self.call(copy, step, address, destination, link),
         }
@@ -280,7 +289,7 @@ impl Linker<'_, '_> {
         let next = step.next(address);
         self.wave.mark(landmark::CALL, self.wave.builder.bool(true));
         let earlier = self.calls_at.entry(next).or_default();
-        let site = Site { key: *earlier << 32 | u64::from(next), copy, address: next };
+        let site = CallSite { key: *earlier << 32 | u64::from(next), copy, address: next };
         *earlier += 1;
         self.wave.write(link, self.wave.builder.input(Input::ImageBase) + site.key);
         let exit = match destination {
@@ -291,7 +300,7 @@ impl Linker<'_, '_> {
                 self.copies[callee].exit
             }
             Destination::Computed(operand) | Destination::Caller(operand) => {
-                self.search(copy, address, operand, SearchKind::Call);
+                self.jump_indirectly(copy, address, operand, IndirectKind::Call);
                 POINTER_EXIT
             }
         };

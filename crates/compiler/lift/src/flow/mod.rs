@@ -1,13 +1,13 @@
 //! Control flow: which code a kernel can reach, and how its pieces join into one function.
 
+mod indirect;
 mod link;
 mod program;
 mod routine;
-mod search;
 mod tracking;
 
 use coxa_isa::Operation::*;
-use coxa_isa::{Form, Instruction, Operand};
+use coxa_isa::{Instruction, Operand, Operands};
 
 pub(crate) use link::link;
 pub(crate) use program::{MAX_INSTRUCTIONS, Program};
@@ -51,7 +51,7 @@ pub(crate) enum Flag {
 
 impl Transfer {
     pub fn of(instruction: &Instruction, address: u32) -> Option<Self> {
-        let Form::Scalar(scalar) = &instruction.form else { return None };
+        let Operands::Scalar(scalar) = &instruction.operands else { return None };
         let target = address.wrapping_add(4).wrapping_add_signed(4 * i32::from(scalar.immediate as i16));
         let branch = |flag, when| Self::Branch { flag, when, target };
         Some(match instruction.operation {

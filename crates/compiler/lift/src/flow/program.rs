@@ -1,38 +1,38 @@
-//! A kernel with all the routines that it can reach, and the choice of which to copy into their callers.
+//! A kernel with all the routines that it can reach, and the choice of which to inline.
 
 use std::collections::{BTreeSet, VecDeque};
 
 use coxa_isa::Operation::*;
-use coxa_isa::{Decoder, Feature, Form, HardwareField, HardwareRegister, Instruction, Operand, Target};
+use coxa_isa::{Decoder, Feature, HardwareField, HardwareRegister, Instruction, Operand, Operands, Target};
 use coxa_object::{CodeObject, Hidden, Kernel, UserSgpr};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::routine::{Code, Entry, Routine};
+use super::routine::{CodeReader, Entry, Routine};
 
-use crate::wave::{Extras, Setting};
+use crate::facts::{KernelFacts, MAX_VECTOR_REGISTERS};
 use crate::{LiftError, mode, start};
 
 /// For a kernel and all that it calls.
 pub(crate) const MAX_INSTRUCTIONS: usize = 1 << 20;
 /// The most instructions that the second and later copies of one routine may add.
-const COPY_BUDGET: usize = 2000;
+const INLINING_BUDGET: usize = 2000;
 
 pub(crate) struct Program<'o> {
-    pub(super) code: Code<'o>,
+    pub(super) code: CodeReader<'o>,
     pub(super) kernel: &'o Kernel,
     pub(super) entry: Entry,
     pub(super) routines: FxHashMap<Entry, Routine>,
     /// The routines of which one copy serves all calls.
     pub(super) shared: FxHashSet<Entry>,
     /// Where a call through a pointer may go.
-    pub(super) guesses: BTreeSet<u32>,
+    pub(super) indirect_targets: BTreeSet<u32>,
 }
 
 impl<'o> Program<'o> {
     pub fn discover(object: &'o CodeObject, kernel: &'o Kernel) -> Result<Self, LiftError> {
         let wave_size = start::wave_size(object.target(), kernel);
         let mut program = Self {
-            code: Code {
+            code: CodeReader {
                 object,
                 decoder: Decoder::new(object.target(), wave_size),
                 lanes: wave_size.lanes(),
@@ -41,7 +41,7 @@ impl<'o> Program<'o> {
             entry: Entry { address: start::first_instruction(kernel), link: None },
             routines: FxHashMap::default(),
             shared: FxHashSet::default(),
-            guesses: BTreeSet::new(),
+            indirect_targets: BTreeSet::new(),
         };
         if u32::try_from(kernel.entry).is_err() {
             return Err(LiftError::TooFar);
@@ -56,18 +56,19 @@ impl<'o> Program<'o> {
         let functions =
             self.code.object.functions().iter().filter_map(|function| function.address.try_into().ok());
         let mut candidates: Vec<u32> = functions.collect();
-        let (mut room, mut must_guess) = (MAX_INSTRUCTIONS, false);
+        let mut remaining = MAX_INSTRUCTIONS;
+        let mut has_indirect_jump = false;
         while let Some(entry) = pending.pop_front() {
             if self.routines.contains_key(&entry) {
                 continue;
             }
-            let routine = Routine::discover(&self.code, entry, room)?;
-            room -= routine.steps.len();
+            let routine = Routine::discover(&self.code, entry, remaining)?;
+            remaining -= routine.steps.len();
             pending.extend(routine.callees());
             candidates.extend(&routine.labels);
-            must_guess |= routine.has_unknown_destination();
-            if must_guess {
-                let new = candidates.drain(..).filter(|&address| self.guesses.insert(address));
+            has_indirect_jump |= routine.has_unknown_destination();
+            if has_indirect_jump {
+                let new = candidates.drain(..).filter(|&address| self.indirect_targets.insert(address));
                 pending.extend(new.map(Entry::of_function));
             }
             self.routines.insert(entry, routine);
@@ -80,22 +81,28 @@ impl<'o> Program<'o> {
         let callees: FxHashMap<Entry, Vec<Entry>> =
             self.routines.iter().map(|(&entry, routine)| (entry, routine.callees())).collect();
         let mut calls: FxHashMap<Entry, usize> = FxHashMap::default();
-        callees.values().flatten().for_each(|&callee| *calls.entry(callee).or_default() += 1);
+        for &callee in callees.values().flatten() {
+            *calls.entry(callee).or_default() += 1;
+        }
         // `None` while the routine is on the walk's path.
         let mut sizes: FxHashMap<Entry, Option<usize>> = FxHashMap::default();
-        let roots = self.guesses.iter().map(|&address| Entry::of_function(address)).chain([self.entry]);
+        let roots =
+            self.indirect_targets.iter().map(|&address| Entry::of_function(address)).chain([self.entry]);
         let mut stack: Vec<(Entry, bool)> = roots.map(|root| (root, false)).collect();
         while let Some((entry, is_leaving)) = stack.pop() {
             if is_leaving {
                 let copied = callees[&entry].iter().filter(|callee| !self.shared.contains(callee));
                 let size = self.routines[&entry].steps.len()
                     + copied.filter_map(|callee| sizes[callee]).sum::<usize>();
-                if size * calls.get(&entry).map_or(0, |calls| calls - 1) > COPY_BUDGET {
+                if size * calls.get(&entry).map_or(0, |calls| calls - 1) > INLINING_BUDGET {
                     self.shared.insert(entry);
                 }
                 sizes.insert(entry, Some(size));
             } else if let Some(size) = sizes.get(&entry) {
-                self.shared.extend(size.is_none().then_some(entry));
+                let is_recursive = size.is_none();
+                if is_recursive {
+                    self.shared.insert(entry);
+                }
             } else {
                 sizes.insert(entry, None);
                 stack.push((entry, true));
@@ -104,13 +111,13 @@ impl<'o> Program<'o> {
         }
     }
 
-    pub(super) fn setting(&self) -> Setting {
-        let (target, kernel) = (self.code.object.target(), self.kernel);
-        let mut seen = Seen::default();
-        self.routines
-            .values()
-            .flat_map(|routine| routine.steps.values())
-            .for_each(|step| seen.add(target, &step.instruction));
+    pub(super) fn facts(&self) -> KernelFacts {
+        let target = self.code.object.target();
+        let kernel = self.kernel;
+        let mut usage = Usage::default();
+        for step in self.routines.values().flat_map(|routine| routine.steps.values()) {
+            usage.add(target, &step.instruction);
+        }
         let has_sgpr = |wanted| kernel.descriptor.user_sgprs().any(|sgpr| sgpr == wanted);
         let loads_aperture = |hidden| {
             !target.has(Feature::ApertureRegs)
@@ -119,33 +126,36 @@ impl<'o> Program<'o> {
         let has_scratch =
             kernel.descriptor.scratch_bytes_per_lane() > 0 || kernel.descriptor.uses_dynamic_stack();
         let has_scratch_descriptor = has_scratch && has_sgpr(UserSgpr::ScratchDescriptor);
-        Setting {
+        KernelFacts {
             target,
             has_sram_ecc: self.code.object.has_sram_ecc(),
             initial_mode: start::initial_mode(target, kernel),
-            changing_mode_bits: seen.mode_bits,
-            flat_reaches_lds: seen.shared_aperture || loads_aperture(Hidden::SharedBase),
+            changing_mode_bits: usage.mode_bits,
+            flat_reaches_lds: usage.shared_aperture || loads_aperture(Hidden::SharedBase),
             flat_reaches_scratch: has_scratch
-                && (seen.private_aperture || loads_aperture(Hidden::PrivateBase)),
-            vector_registers: if (1..256).contains(&kernel.vector_registers) {
+                && (usage.private_aperture || loads_aperture(Hidden::PrivateBase)),
+            vector_registers: if (1..MAX_VECTOR_REGISTERS).contains(&kernel.vector_registers) {
                 kernel.vector_registers
             } else {
-                256
+                MAX_VECTOR_REGISTERS
             },
             has_scratch_descriptor,
-            presumes_scratch: has_scratch_descriptor,
-            extras: Extras::None,
+            assumes_scratch: has_scratch_descriptor,
+            has_landmarks: false,
         }
     }
 
-    /// Whether it moves the stack pointer otherwise than a frame's start and end do.
+    /// Whether it has a run-time `alloca`: it sets the stack pointer from something other than the stack, frame and
+    /// base pointers, `s32` to `s34`.
     pub fn has_unscaled_stack(&self) -> bool {
         const STACK_POINTER: Option<Operand> = Some(Operand::Sgpr(32));
-        let is_foreign =
+        let is_other_register =
             |source| matches!(source, Some(Operand::Sgpr(number)) if !(32..=34).contains(&number));
-        let allocates = |instruction: &Instruction| match &instruction.form {
-            Form::Scalar(scalar) => scalar.dst == STACK_POINTER && scalar.src.into_iter().any(is_foreign),
-            Form::Vector(vector) => {
+        let allocates = |instruction: &Instruction| match &instruction.operands {
+            Operands::Scalar(scalar) => {
+                scalar.dst == STACK_POINTER && scalar.src.into_iter().any(is_other_register)
+            }
+            Operands::Vector(vector) => {
                 instruction.operation == v_readfirstlane_b32 && vector.dst == STACK_POINTER
             }
             _ => false,
@@ -155,7 +165,7 @@ impl<'o> Program<'o> {
     }
 
     /// Names an address by the kernel or function that holds it.
-    pub(super) fn place(&self, address: u32) -> String {
+    pub(super) fn location(&self, address: u32) -> String {
         let address = u64::from(address);
         let functions =
             self.code.object.functions().iter().map(|function| (function.address, &function.name));
@@ -167,18 +177,18 @@ impl<'o> Program<'o> {
     }
 }
 
-/// What some instruction of the program does.
+/// The state that any of the program's instructions uses.
 #[derive(Default)]
-struct Seen {
+struct Usage {
     mode_bits: u32,
     shared_aperture: bool,
     private_aperture: bool,
 }
 
-impl Seen {
+impl Usage {
     fn add(&mut self, target: Target, instruction: &Instruction) {
-        let sources = match &instruction.form {
-            Form::Scalar(scalar) => {
+        let sources = match &instruction.operands {
+            Operands::Scalar(scalar) => {
                 let field_of = |register| {
                     HardwareField::decode(target, scalar.immediate).filter(|field| field.register == register)
                 };
@@ -200,8 +210,8 @@ impl Seen {
                 }
                 scalar.src
             }
-            Form::Vector(vector) => vector.src,
-            Form::Dual(halves) => return halves.iter().for_each(|half| self.add(target, half)),
+            Operands::Vector(vector) => vector.src,
+            Operands::Dual(halves) => return halves.iter().for_each(|half| self.add(target, half)),
             _ => return,
         };
         self.shared_aperture |= sources.contains(&Some(Operand::SharedBase));

@@ -16,9 +16,10 @@ pub(super) struct Entry {
     pub link: Option<u8>,
 }
 
+/// A decoded instruction.
 pub(super) struct Step {
     pub instruction: Instruction,
-    /// With a computed destination replaced by what is known of it.
+    /// Where it goes, if it ends a block. A computed destination is replaced once it is resolved.
     pub transfer: Option<Transfer>,
 }
 
@@ -26,19 +27,19 @@ pub(super) struct Step {
 pub(super) struct Routine {
     pub steps: FxHashMap<u32, Step>,
     /// How many edges lead to each address that starts a block.
-    pub arrivals: FxHashMap<u32, u32>,
+    pub predecessor_counts: FxHashMap<u32, u32>,
     /// The code addresses that it computes, other than those of functions.
     pub labels: BTreeSet<u32>,
 }
 
 /// The code object, and how to read one kernel's instructions from it.
-pub(super) struct Code<'o> {
+pub(super) struct CodeReader<'o> {
     pub object: &'o CodeObject,
     pub decoder: Decoder,
     pub lanes: u32,
 }
 
-impl Code<'_> {
+impl CodeReader<'_> {
     /// The instruction at an address, or a clause that says why there is none.
     pub fn fetch(&self, address: u32) -> Result<Instruction, String> {
         let bytes = self.object.code_at(address.into()).filter(|bytes| !bytes.is_empty());
@@ -69,19 +70,20 @@ impl Step {
 
 impl Routine {
     /// Gives up, with `None`, at more than `limit` instructions.
-    pub fn discover(code: &Code<'_>, entry: Entry, limit: usize) -> Option<Self> {
+    pub fn discover(code: &CodeReader<'_>, entry: Entry, limit: usize) -> Option<Self> {
         let mut routine = Self::default();
         let mut resolved = BTreeMap::new();
         let mut roots = vec![entry.address];
-        // Each round can learn of more code, from which the next may learn that a jump is not fixed after all.
+        // Resolving a jump can reveal more code, which can show that another jump has several targets. So repeat
+        // until nothing changes.
         loop {
             routine.decode(code, roots, limit)?;
-            routine.count_arrivals(entry);
+            routine.count_predecessors(entry);
             let is_computed = |(&address, step): (&u32, &Step)| {
-                matches!(Transfer::of(&step.instruction, address)?.destination()?, Destination::Computed(_))
-                    .then_some(())
+                let encoded = Transfer::of(&step.instruction, address).and_then(Transfer::destination);
+                matches!(encoded, Some(Destination::Computed(_)))
             };
-            if routine.steps.iter().find_map(is_computed).is_none() {
+            if !routine.steps.iter().any(is_computed) {
                 return Some(routine);
             }
             let labels = routine.labels.len();
@@ -93,7 +95,7 @@ impl Routine {
         }
     }
 
-    fn decode(&mut self, code: &Code<'_>, mut pending: Vec<u32>, limit: usize) -> Option<()> {
+    fn decode(&mut self, code: &CodeReader<'_>, mut pending: Vec<u32>, limit: usize) -> Option<()> {
         while let Some(address) = pending.pop() {
             if !self.steps.contains_key(&address)
                 && code.contains(address)
@@ -102,7 +104,9 @@ impl Routine {
                 self.steps
                     .insert(address, Step { transfer: Transfer::of(&instruction, address), instruction });
                 pending.extend(self.successors(address));
-                (self.steps.len() <= limit).then_some(())?;
+                if self.steps.len() > limit {
+                    return None;
+                }
             }
         }
         Some(())
@@ -119,29 +123,37 @@ impl Routine {
         }
     }
 
-    fn count_arrivals(&mut self, entry: Entry) {
-        let mut arrivals = FxHashMap::from_iter([(entry.address, 2)]);
-        let mut falls = Vec::with_capacity(self.steps.len());
+    fn count_predecessors(&mut self, entry: Entry) {
+        // Callers reach the entry, and 2 stands for any number above one.
+        let mut predecessor_counts = FxHashMap::from_iter([(entry.address, 2)]);
+        let mut fallthroughs = Vec::with_capacity(self.steps.len());
         for (&address, step) in &self.steps {
             // A return or a computed jump can arrive by any number of edges.
             let edges = match step.transfer {
                 None => {
-                    falls.push(step.next(address));
+                    fallthroughs.push(step.next(address));
                     continue;
                 }
                 Some(Transfer::Call { .. } | Transfer::Jump(Destination::Computed(_))) => 2,
                 Some(_) => 1,
             };
-            self.successors(address).into_iter().for_each(|to| *arrivals.entry(to).or_default() += edges);
+            for to in self.successors(address) {
+                *predecessor_counts.entry(to).or_default() += edges;
+            }
         }
-        for next in falls {
-            arrivals.entry(next).and_modify(|count| *count += 1);
+        for next in fallthroughs {
+            predecessor_counts.entry(next).and_modify(|count| *count += 1);
         }
-        self.arrivals = arrivals;
+        self.predecessor_counts = predecessor_counts;
     }
 
     /// Works out the computed destinations, and says whether any differs from what the last round found.
-    fn resolve(&mut self, code: &Code<'_>, entry: Entry, resolved: &mut BTreeMap<u32, Destination>) -> bool {
+    fn resolve(
+        &mut self,
+        code: &CodeReader<'_>,
+        entry: Entry,
+        resolved: &mut BTreeMap<u32, Destination>,
+    ) -> bool {
         let mut states = FxHashMap::from_iter([(entry.address, State::on_entry(entry.link))]);
         let mut pending = BTreeSet::from([entry.address]);
         let mut found = BTreeMap::new();
@@ -155,7 +167,7 @@ impl Routine {
                 let computed = state.step(code.object, &step.instruction, address, code.lanes);
                 self.labels
                     .extend(computed.filter(|&label| code.contains(label) && !code.is_function(label)));
-                if step.transfer.is_none() && !self.arrivals.contains_key(&step.next(address)) {
+                if step.transfer.is_none() && !self.predecessor_counts.contains_key(&step.next(address)) {
                     address = step.next(address);
                     continue;
                 }

@@ -1,7 +1,7 @@
-//! Follows code addresses through scalar registers and their spills, to learn where jumps go.
+//! Constant propagation for code addresses, through scalar registers and their spills, to learn where jumps go.
 
 use coxa_isa::Operation::{self, *};
-use coxa_isa::{DataType, Form, Instruction, Operand, Scalar, ScalarMemory, Vector};
+use coxa_isa::{DataType, Instruction, Operand, Operands, Scalar, ScalarMemory, Vector};
 use coxa_object::CodeObject;
 use rustc_hash::FxHashMap;
 
@@ -9,7 +9,7 @@ use super::Destination;
 use crate::memory::{Action, plain_action};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Known {
+enum KnownValue {
     Constant(u32),
     /// The low half of the pointer to this address in the image.
     Low(u32),
@@ -19,16 +19,16 @@ enum Known {
     Return(u8),
 }
 
-/// Something with a dword for each lane, in which compilers park scalar registers.
+/// Something with a dword for each lane. Compilers spill scalar registers to its lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-enum Holder {
+enum SpillSlot {
     Vector(u8),
     Accumulator(u8),
     /// At an offset from a scalar register, or from zero.
     Stack(Option<u8>, i32),
 }
 
-impl Holder {
+impl SpillSlot {
     fn of(operand: Option<Operand>) -> Option<Self> {
         match operand? {
             Operand::Vgpr(number) => Some(Self::Vector(number)),
@@ -40,8 +40,8 @@ impl Holder {
 
 #[derive(Clone, Default)]
 pub(super) struct State {
-    scalars: FxHashMap<u8, Known>,
-    lanes: FxHashMap<(Holder, u32), Known>,
+    scalars: FxHashMap<u8, KnownValue>,
+    lanes: FxHashMap<(SpillSlot, u32), KnownValue>,
 }
 
 fn scalar_number(operand: Option<Operand>) -> Option<u8> {
@@ -62,36 +62,36 @@ fn only_reads_destination(operation: Operation) -> bool {
 impl State {
     pub fn on_entry(link: Option<u8>) -> Self {
         let mut state = Self::default();
-        state.set(link.map(Operand::Sgpr), &[Some(Known::Return(0)), Some(Known::Return(1))]);
+        state.set(link.map(Operand::Sgpr), &[Some(KnownValue::Return(0)), Some(KnownValue::Return(1))]);
         state
     }
 
     /// Keeps what `other` agrees with, and says whether anything was lost.
     pub fn meet(&mut self, other: &Self) -> bool {
         let before = self.scalars.len() + self.lanes.len();
-        self.scalars.retain(|place, known| other.scalars.get(place) == Some(known));
-        self.lanes.retain(|place, known| other.lanes.get(place) == Some(known));
+        self.scalars.retain(|key, known| other.scalars.get(key) == Some(known));
+        self.lanes.retain(|key, known| other.lanes.get(key) == Some(known));
         self.scalars.len() + self.lanes.len() < before
     }
 
     pub fn destination(&self, operand: Operand) -> Destination {
         match [0, 1].map(|half| self.get(Some(operand), half)) {
-            [Some(Known::Low(address)), Some(Known::High)] => Destination::Fixed(address),
-            [Some(Known::Return(0)), Some(Known::Return(1))] => Destination::Caller(operand),
+            [Some(KnownValue::Low(address)), Some(KnownValue::High)] => Destination::Fixed(address),
+            [Some(KnownValue::Return(0)), Some(KnownValue::Return(1))] => Destination::Caller(operand),
             _ => Destination::Computed(operand),
         }
     }
 
-    fn get(&self, operand: Option<Operand>, dword: u8) -> Option<Known> {
+    fn get(&self, operand: Option<Operand>, dword: u8) -> Option<KnownValue> {
         match operand? {
             Operand::Sgpr(number) => self.scalars.get(&(number + dword)).copied(),
-            Operand::Integer(value) if dword == 0 => Some(Known::Constant(i32::from(value) as u32)),
-            Operand::Literal(bits) if dword == 0 => Some(Known::Constant(bits)),
+            Operand::Integer(value) if dword == 0 => Some(KnownValue::Constant(i32::from(value) as u32)),
+            Operand::Literal(bits) if dword == 0 => Some(KnownValue::Constant(bits)),
             _ => None,
         }
     }
 
-    fn set(&mut self, operand: Option<Operand>, values: &[Option<Known>]) {
+    fn set(&mut self, operand: Option<Operand>, values: &[Option<KnownValue>]) {
         let Some(first) = scalar_number(operand) else { return };
         for (number, &value) in (first..).zip(values) {
             match value {
@@ -111,16 +111,16 @@ impl State {
         lanes: u32,
     ) -> Option<u32> {
         let operation = instruction.operation;
-        match &instruction.form {
-            Form::Scalar(scalar) => return self.scalar(operation, scalar, address),
-            Form::ScalarMemory(memory) => return self.scalar_load(object, operation, memory),
-            Form::Vector(vector) => self.vector(operation, vector, lanes),
-            Form::Buffer(buffer) if buffer.address.is_none() => {
-                let slot = Holder::Stack(scalar_number(buffer.scalar_offset), buffer.offset as i32);
+        match &instruction.operands {
+            Operands::Scalar(scalar) => return self.scalar(operation, scalar, address),
+            Operands::ScalarMemory(memory) => return self.scalar_load(object, operation, memory),
+            Operands::Vector(vector) => self.vector(operation, vector, lanes),
+            Operands::Buffer(buffer) if buffer.address.is_none() => {
+                let slot = SpillSlot::Stack(scalar_number(buffer.scalar_offset), buffer.offset as i32);
                 self.spill(operation, slot, buffer.data);
             }
-            Form::Flat(flat) if flat.address.is_none() => {
-                let slot = Holder::Stack(scalar_number(flat.scalar_address), flat.offset);
+            Operands::Flat(flat) if flat.address.is_none() => {
+                let slot = SpillSlot::Stack(scalar_number(flat.scalar_address), flat.offset);
                 self.spill(operation, slot, flat.dst.or(flat.data));
             }
             _ => {}
@@ -129,7 +129,7 @@ impl State {
     }
 
     fn scalar(&mut self, operation: Operation, scalar: &Scalar, address: u32) -> Option<u32> {
-        use Known::*;
+        use KnownValue::*;
         let [a, b] = [0, 1].map(|index| self.get(scalar.src[index], 0));
         let result = match (operation, a, b) {
             _ if only_reads_destination(operation) => return None,
@@ -164,14 +164,14 @@ impl State {
     ) -> Option<u32> {
         let pointer = match memory.base.map(|base| self.destination(base)) {
             Some(Destination::Fixed(base)) if operation == s_load_b64 && memory.register_offset.is_none() => {
-                let slot = u64::from(base.wrapping_add_signed(memory.offset));
+                let entry = u64::from(base.wrapping_add_signed(memory.offset));
                 // The program can write to a named variable, but not to the GOT.
                 let is_variable = object
                     .variables()
                     .iter()
-                    .any(|variable| slot.wrapping_sub(variable.address) < variable.size);
+                    .any(|variable| entry.wrapping_sub(variable.address) < variable.size);
                 object
-                    .relocated_pointer(slot)
+                    .relocated_pointer(entry)
                     .filter(|_| !is_variable)
                     .and_then(|target| u32::try_from(target).ok())
             }
@@ -180,41 +180,41 @@ impl State {
         // Those with no type in their name write at most two registers.
         let bits = operation.result_type().map_or(64, DataType::bits);
         self.set(memory.data, &[None; 16][..bits.div_ceil(32) as usize]);
-        self.set(memory.data, &[Some(Known::Low(pointer?)), Some(Known::High)]);
+        self.set(memory.data, &[Some(KnownValue::Low(pointer?)), Some(KnownValue::High)]);
         pointer
     }
 
     fn vector(&mut self, operation: Operation, vector: &Vector, lanes: u32) {
         let lane = match self.get(vector.src[1], 0) {
-            Some(Known::Constant(lane)) => Some(lane % lanes),
+            Some(KnownValue::Constant(lane)) => Some(lane % lanes),
             _ => None,
         };
-        match (operation, Holder::of(vector.dst), lane) {
-            (v_writelane_b32, Some(holder), Some(lane)) => {
-                match self.get(vector.src[0], 0).filter(|known| !matches!(known, Known::Constant(_))) {
-                    Some(known) => self.lanes.insert((holder, lane), known),
-                    None => self.lanes.remove(&(holder, lane)),
+        match (operation, SpillSlot::of(vector.dst), lane) {
+            (v_writelane_b32, Some(slot), Some(lane)) => {
+                match self.get(vector.src[0], 0).filter(|known| !matches!(known, KnownValue::Constant(_))) {
+                    Some(known) => self.lanes.insert((slot, lane), known),
+                    None => self.lanes.remove(&(slot, lane)),
                 };
             }
             (v_readlane_b32, _, Some(lane)) => {
                 let known =
-                    Holder::of(vector.src[0]).and_then(|holder| self.lanes.get(&(holder, lane)).copied());
+                    SpillSlot::of(vector.src[0]).and_then(|slot| self.lanes.get(&(slot, lane)).copied());
                 self.set(vector.dst, &[known]);
             }
-            (_, Some(holder), _) => {
+            (_, Some(slot), _) => {
                 let is_copy = matches!(
                     operation,
                     v_mov_b32 | v_accvgpr_read_b32 | v_accvgpr_write_b32 | v_accvgpr_mov_b32
                 );
-                self.copy(holder, Holder::of(vector.src[0]).filter(|_| is_copy));
+                self.copy(slot, SpillSlot::of(vector.src[0]).filter(|_| is_copy));
             }
             _ => self.set(vector.dst, &[None]),
         }
         self.set(vector.mask_dst, &[None; 2][..lanes as usize / 32]);
     }
 
-    fn spill(&mut self, operation: Operation, slot: Holder, data: Option<Operand>) {
-        let Some(register) = Holder::of(data) else { return };
+    fn spill(&mut self, operation: Operation, slot: SpillSlot, data: Option<Operand>) {
+        let Some(register) = SpillSlot::of(data) else { return };
         match (operation, plain_action(operation)) {
             (scratch_store_b32 | buffer_store_b32, _) => self.copy(slot, Some(register)),
             (scratch_load_b32 | buffer_load_b32, _) => self.copy(register, Some(slot)),
@@ -223,10 +223,10 @@ impl State {
         }
     }
 
-    fn copy(&mut self, to: Holder, from: Option<Holder>) {
-        let held = self.lanes.iter().filter(|((holder, _), _)| Some(*holder) == from);
-        let copies: Vec<_> = held.map(|(&(_, lane), &known)| ((to, lane), known)).collect();
-        self.lanes.retain(|(holder, _), _| *holder != to);
+    fn copy(&mut self, to: SpillSlot, from: Option<SpillSlot>) {
+        let so_far = self.lanes.iter().filter(|((slot, _), _)| Some(*slot) == from);
+        let copies: Vec<_> = so_far.map(|(&(_, lane), &known)| ((to, lane), known)).collect();
+        self.lanes.retain(|(slot, _), _| *slot != to);
         self.lanes.extend(copies);
     }
 }

@@ -9,16 +9,17 @@ use crate::{bits, mode};
 
 pub(super) type Dwords<'b> = SmallVec<[Expr<'b>; 4]>;
 
+/// What happens at an address.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Action {
-    Load(Shape),
-    Store(Shape),
+    Load(DataShape),
+    Store(DataShape),
     Atomic(Atomic, Type),
 }
 
 /// How much is moved, and how it lies in registers.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Shape {
+pub(crate) struct DataShape {
     pub bytes: u32,
     is_signed: bool,
     /// The half of the register that a `d16` form uses.
@@ -32,9 +33,9 @@ pub(super) enum Half {
     High = 16,
 }
 
-/// Where the lanes of a mask go. One instruction can have several, for different lanes.
+/// The memory and the addresses that some lanes access. A flat instruction has one for each memory that it can reach.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'b> {
+pub(super) struct Location<'b> {
     pub space: Space,
     pub mask: Expr<'b>,
     pub address: Expr<'b>,
@@ -77,14 +78,14 @@ impl Action {
         Some((0..count).map(|index| wave.dword(data, index) >> first_bit).collect())
     }
 
-    /// Carries it out at one place, and gives the dwords that it read.
+    /// Carries it out at one location, and gives the dwords that it read.
     pub(super) fn perform<'b>(
         self,
-        place: Place<'b>,
+        location: Location<'b>,
         coherence: Coherence,
         inputs: &[Expr<'b>],
     ) -> Dwords<'b> {
-        let Place { space, mask, address } = place;
+        let Location { space, mask, address } = location;
         // Nothing else can reach a lane's scratch.
         let access = if space == Space::Scratch { Access::plain(space) } else { Access { space, coherence } };
         let builder = mask.builder;
@@ -115,16 +116,16 @@ impl Action {
         }
     }
 
-    /// Carries it out at each place. A lane that is in none reads what the first gives.
+    /// Carries it out at each location. A lane that is in none reads what the first gives.
     pub(super) fn perform_at<'b>(
         self,
-        places: &[Place<'b>],
+        locations: &[Location<'b>],
         coherence: Coherence,
         inputs: &[Expr<'b>],
     ) -> Dwords<'b> {
-        let mut results = self.perform(places[0], coherence, inputs);
-        for &place in &places[1..] {
-            choose(&mut results, place.mask, &self.perform(place, coherence, inputs));
+        let mut results = self.perform(locations[0], coherence, inputs);
+        for &location in &locations[1..] {
+            choose(&mut results, location.mask, &self.perform(location, coherence, inputs));
         }
         results
     }
@@ -138,7 +139,7 @@ impl Action {
         let Some(destination) = destination else { return };
         for (index, &result) in (0..).zip(results) {
             let value = match self {
-                Self::Load(Shape { half: Some(half), .. }) => {
+                Self::Load(DataShape { half: Some(half), .. }) => {
                     bits::insert(under_d16_load(wave, destination, 0), result, half as u32, 16)
                 }
                 _ => result,
@@ -151,12 +152,14 @@ impl Action {
 /// What a `d16` load leaves in the half of a register that it does not load. With SRAM ECC, memory can write
 /// only whole registers. Tensile's kernels count on the zero: they load two halves apart and OR them.
 pub(super) fn under_d16_load<'b>(wave: &Wave<'b>, destination: Operand, index: u32) -> Expr<'b> {
-    if wave.setting.has_sram_ecc { wave.builder.u32(0) } else { wave.dword(destination, index) }
+    if wave.facts.has_sram_ecc { wave.builder.u32(0) } else { wave.dword(destination, index) }
 }
 
-/// Takes `others` in place of `results` in the lanes of the mask.
+/// Takes `others` instead of `results` in the lanes of the mask.
 pub(super) fn choose<'b>(results: &mut [Expr<'b>], mask: Expr<'b>, others: &[Expr<'b>]) {
-    results.iter_mut().zip(others).for_each(|(result, &other)| *result = mask.select(other, *result));
+    for (result, &other) in results.iter_mut().zip(others) {
+        *result = mask.select(other, *result);
+    }
 }
 
 /// Puts what a load gave into LDS, lane after lane from the address in M0.
@@ -166,7 +169,7 @@ pub(super) fn copy_to_lds<'b>(wave: &Wave<'b>, offset: u32, dwords: &[Expr<'b>])
     wave.builder.store(Access::plain(Space::Lds), wave.exec(), address, dwords);
 }
 
-impl Shape {
+impl DataShape {
     pub const fn bytes(bytes: u32) -> Self {
         Self { bytes, is_signed: false, half: None }
     }

@@ -4,11 +4,11 @@ use coxa_ir::{Coherence, Expr, Op, Scope, Space, Type};
 use coxa_isa::Operation::{self, *};
 use coxa_isa::{Buffer, Feature};
 
-use super::access::{Action, Dwords, Place, Shape, choose, coherence, copy_to_lds};
+use super::access::{Action, DataShape, Dwords, Location, choose, coherence, copy_to_lds};
 use super::descriptor::{Descriptor, DescriptorLayout};
 use super::format::{self, Packing};
 use super::plain_action;
-use crate::number::Number;
+use crate::number::NumberType;
 use crate::wave::Wave;
 
 #[rustfmt::skip]
@@ -66,7 +66,7 @@ fn encoded_scope(buffer: &Buffer) -> Scope {
 }
 
 fn access(wave: &Wave<'_>, action: Action, buffer: &Buffer) -> Option<()> {
-    let element = Element::new(wave, buffer, false)?;
+    let element = BufferElement::new(wave, buffer, false)?;
     let action = action.in_memory(wave, Space::Global);
     let results = element.perform(action, coherence(buffer.cache), &action.inputs(wave, buffer.data)?);
     match action {
@@ -78,17 +78,17 @@ fn access(wave: &Wave<'_>, action: Action, buffer: &Buffer) -> Option<()> {
 }
 
 /// The part of a buffer that an instruction names.
-pub(super) struct Element<'a, 'b> {
+pub(super) struct BufferElement<'a, 'b> {
     wave: &'a Wave<'b>,
     pub descriptor: Descriptor<'b>,
     stride: Expr<'b>,
     index: Option<Expr<'b>>,
     offset: Expr<'b>,
-    /// It counts against a limit in bytes, and not against one in records.
+    /// The range check includes it when the range is in bytes, but not when it is in records.
     scalar_offset: Expr<'b>,
 }
 
-impl<'a, 'b> Element<'a, 'b> {
+impl<'a, 'b> BufferElement<'a, 'b> {
     /// `None` if the instruction asks for a texture's fail status, which is not supported.
     pub fn new(wave: &'a Wave<'b>, buffer: &Buffer, uses_format: bool) -> Option<Self> {
         let descriptor = Descriptor::read(wave, buffer.descriptor.filter(|_| !buffer.texture_fail_enable)?);
@@ -101,25 +101,26 @@ impl<'a, 'b> Element<'a, 'b> {
             stride: descriptor.vector_stride(uses_format),
             index: buffer.indexed.then(|| address_part(true, 0)),
             offset: address_part(buffer.has_offset, buffer.indexed.into()) + buffer.offset,
-            scalar_offset: wave.read(buffer.scalar_offset?, Number::U32),
+            scalar_offset: wave.read(buffer.scalar_offset?, NumberType::U32),
             descriptor,
         })
     }
 
     fn perform(&self, action: Action, coherence: Coherence, inputs: &[Expr<'b>]) -> Dwords<'b> {
-        let (wave, builder) = (self.wave, self.wave.builder);
+        let wave = self.wave;
+        let builder = self.wave.builder;
         let [base, _, _, flags] = self.descriptor.words;
-        let is_scratch = if wave.setting.presumes_scratch && flags.op() == Op::Phi {
-            wave.presumed_scratch.borrow_mut().push(flags.value);
+        let is_scratch = if wave.facts.assumes_scratch && flags.op() == Op::Phi {
+            wave.assumed_scratch.borrow_mut().push(flags.value);
             builder.bool(true)
-        } else if wave.setting.has_scratch_descriptor {
+        } else if wave.facts.has_scratch_descriptor {
             self.descriptor.adds_lane()
         } else {
             builder.bool(false)
         };
         // The base and the scalar offset count the bytes of a whole wave.
         let address = ((base + self.scalar_offset) >> wave.lanes.trailing_zeros()) + self.offset;
-        let scratch = Place { space: Space::Scratch, mask: wave.exec() & is_scratch, address };
+        let scratch = Location { space: Space::Scratch, mask: wave.exec() & is_scratch, address };
         let from_scratch = action.perform(scratch, coherence, inputs);
         if is_scratch.is_all_ones() {
             return from_scratch;
@@ -158,40 +159,48 @@ impl<'a, 'b> Element<'a, 'b> {
         coherence: Coherence,
         inputs: &[Expr<'b>],
     ) -> Dwords<'b> {
-        let (descriptor, index) = (&self.descriptor, self.record_number());
+        let descriptor = &self.descriptor;
+        let index = self.record_number();
         let record = index.resize(Type::I64) * self.stride.resize(Type::I64);
         let address =
             descriptor.base() + self.scalar_offset.resize(Type::I64) + record + self.offset.resize(Type::I64);
         let fits = self.fits(index, action.bytes());
         let mut results =
-            action.perform(Place { space: Space::Global, mask: mask & fits, address }, coherence, inputs);
-        results.iter_mut().for_each(|result| *result = fits.select(*result, 0));
+            action.perform(Location { space: Space::Global, mask: mask & fits, address }, coherence, inputs);
+        for result in &mut results {
+            *result = fits.select(*result, 0);
+        }
+        // An access that is only partly in range is repeated a dword at a time.
         let single = match action {
-            Action::Load(_) => Action::Load(Shape::dwords(1)),
-            Action::Store(_) => Action::Store(Shape::dwords(1)),
+            Action::Load(_) => Action::Load(DataShape::dwords(1)),
+            Action::Store(_) => Action::Store(DataShape::dwords(1)),
             Action::Atomic(..) => return results,
         };
         for dword in 0..(action.bytes() as usize / 4).saturating_sub(1) {
-            let is_left = !fits & self.fits(index, 4 * dword as u32 + 4);
-            let place =
-                Place { space: Space::Global, mask: mask & is_left, address: address + 4 * dword as u32 };
-            let read = single.perform(place, coherence, inputs.get(dword..=dword).unwrap_or_default());
-            choose(results.get_mut(dword..).unwrap_or_default(), is_left, &read);
+            let is_partial = !fits & self.fits(index, 4 * dword as u32 + 4);
+            let location = Location {
+                space: Space::Global,
+                mask: mask & is_partial,
+                address: address + 4 * dword as u32,
+            };
+            let read = single.perform(location, coherence, inputs.get(dword..=dword).unwrap_or_default());
+            choose(results.get_mut(dword..).unwrap_or_default(), is_partial, &read);
         }
         results
     }
 
     /// Whether this many bytes from the offset are in range.
     fn fits(&self, index: Expr<'b>, bytes: u32) -> Expr<'b> {
-        let (records, stride) =
-            (self.descriptor.is_bound().select(self.descriptor.records(), 0), self.stride);
+        let records = self.descriptor.is_bound().select(self.descriptor.records(), 0);
+        let stride = self.stride;
         let ends_by = |offset: Expr<'b>, limit: Expr<'b>| {
             offset.lt_unsigned(limit.max_unsigned(bytes - 1) - (bytes - 1))
         };
-        let room = records.max_unsigned(self.scalar_offset) - self.scalar_offset;
-        let (is_record, in_bytes) = (index.lt_unsigned(records), ends_by(self.offset, room));
+        let available = records.max_unsigned(self.scalar_offset) - self.scalar_offset;
+        let is_record = index.lt_unsigned(records);
+        let in_bytes = ends_by(self.offset, available);
         match self.descriptor.layout {
-            DescriptorLayout::Gfx8 => ends_by(index * stride + self.offset, room),
+            DescriptorLayout::Gfx8 => ends_by(index * stride + self.offset, available),
             DescriptorLayout::Gfx9 if self.index.is_some() => stride.equals(0).select(in_bytes, is_record),
             DescriptorLayout::Gfx9 => in_bytes | self.descriptor.adds_lane(),
             DescriptorLayout::Gfx10 | DescriptorLayout::Gfx11 => {

@@ -31,7 +31,7 @@ pub(super) struct Descriptor<'b> {
 
 impl<'b> Descriptor<'b> {
     pub fn read(wave: &Wave<'b>, operand: Operand) -> Self {
-        let layout = match wave.setting.target.family() {
+        let layout = match wave.facts.target.family() {
             Family::Gfx8 => DescriptorLayout::Gfx8,
             Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => DescriptorLayout::Gfx9,
             Family::Gfx10 => DescriptorLayout::Gfx10,

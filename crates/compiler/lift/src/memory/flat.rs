@@ -4,21 +4,23 @@ use coxa_ir::{Expr, Op, PRIVATE_APERTURE, SHARED_APERTURE, Scope, Space, Type};
 use coxa_isa::Operation::{self, *};
 use coxa_isa::{Flat, Operand, Segment};
 
-use super::access::{Action, Place, Shape, coherence, copy_to_lds};
+use super::access::{Action, DataShape, Location, coherence, copy_to_lds};
 use super::{plain_action, transpose};
-use crate::number::Number;
+use crate::number::NumberType;
 use crate::wave::Wave;
 
 pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, flat: &Flat) -> Option<()> {
-    let shape = || Shape::of(operation);
+    let shape = || DataShape::of(operation);
     match operation {
         global_inv | global_wb | global_wbinv => fence(wave, flat),
-        global_load_block | scratch_load_block => move_block(wave, flat, Action::Load(Shape::dwords(1))),
-        global_store_block | scratch_store_block => move_block(wave, flat, Action::Store(Shape::dwords(1))),
+        global_load_block | scratch_load_block => move_block(wave, flat, Action::Load(DataShape::dwords(1))),
+        global_store_block | scratch_store_block => {
+            move_block(wave, flat, Action::Store(DataShape::dwords(1)))
+        }
         global_load_addtid_b32 => access(wave, flat, Action::Load(shape()?), &[by_lane_number(wave, flat)]),
         global_store_addtid_b32 => access(wave, flat, Action::Store(shape()?), &[by_lane_number(wave, flat)]),
         global_load_tr_b64 | global_load_tr_b128 => load_transposed(wave, flat, shape()?),
-        _ => access(wave, flat, plain_action(operation)?, &places(wave, flat, wave.exec())),
+        _ => access(wave, flat, plain_action(operation)?, &locations(wave, flat, wave.exec())),
     }
 }
 
@@ -30,17 +32,17 @@ fn fence(wave: &Wave<'_>, flat: &Flat) -> Option<()> {
 }
 
 fn read<'b>(wave: &Wave<'b>, operand: Option<Operand>, ty: Type) -> Expr<'b> {
-    wave.read(operand.unwrap_or(Operand::Null), Number::unsigned(ty))
+    wave.read(operand.unwrap_or(Operand::Null), NumberType::unsigned(ty))
 }
 
 /// Where the lanes of the mask go.
-fn places<'b>(wave: &Wave<'b>, flat: &Flat, mask: Expr<'b>) -> Vec<Place<'b>> {
+fn locations<'b>(wave: &Wave<'b>, flat: &Flat, mask: Expr<'b>) -> Vec<Location<'b>> {
     let offset = i64::from(flat.offset);
     match flat.segment {
         Segment::Scratch => {
             let address =
                 read(wave, flat.scalar_address, Type::I32) + read(wave, flat.address, Type::I32) + offset;
-            vec![Place { space: Space::Scratch, mask, address }]
+            vec![Location { space: Space::Scratch, mask, address }]
         }
         Segment::Global => {
             let base = read(wave, flat.scalar_address, Type::I64);
@@ -48,22 +50,22 @@ fn places<'b>(wave: &Wave<'b>, flat: &Flat, mask: Expr<'b>) -> Vec<Place<'b>> {
                 Some(_) => base + read(wave, flat.address, Type::I32).resize(Type::I64),
                 None => read(wave, flat.address, Type::I64),
             };
-            vec![Place { space: Space::Global, mask, address: address + offset }]
+            vec![Location { space: Space::Global, mask, address: address + offset }]
         }
         Segment::Flat => by_aperture(wave, mask, read(wave, flat.address, Type::I64), offset),
     }
 }
 
 /// One dword after another, from the scalar address.
-fn by_lane_number<'b>(wave: &Wave<'b>, flat: &Flat) -> Place<'b> {
+fn by_lane_number<'b>(wave: &Wave<'b>, flat: &Flat) -> Location<'b> {
     let mask = wave.exec();
     let address = read(wave, flat.scalar_address, Type::I64) + (wave.lane() << 2).resize(Type::I64);
-    Place { space: Space::Global, mask, address: address + i64::from(flat.offset) }
+    Location { space: Space::Global, mask, address: address + i64::from(flat.offset) }
 }
 
-fn access<'b>(wave: &Wave<'b>, flat: &Flat, action: Action, places: &[Place<'b>]) -> Option<()> {
+fn access<'b>(wave: &Wave<'b>, flat: &Flat, action: Action, locations: &[Location<'b>]) -> Option<()> {
     let action = action.in_memory(wave, Space::Global);
-    let results = action.perform_at(places, coherence(flat.cache), &action.inputs(wave, flat.data)?);
+    let results = action.perform_at(locations, coherence(flat.cache), &action.inputs(wave, flat.data)?);
     if flat.to_lds {
         matches!(action, Action::Load(_)).then(|| copy_to_lds(wave, flat.offset as u32, &results))?;
     }
@@ -72,10 +74,10 @@ fn access<'b>(wave: &Wave<'b>, flat: &Flat, action: Action, places: &[Place<'b>]
 }
 
 /// Only the first 32 lanes give addresses, and each reads eight elements.
-fn load_transposed(wave: &Wave<'_>, flat: &Flat, shape: Shape) -> Option<()> {
+fn load_transposed(wave: &Wave<'_>, flat: &Flat, shape: DataShape) -> Option<()> {
     let action = Action::Load(shape);
     let mask = wave.exec() & wave.lane().lt_unsigned(32);
-    let rows = action.perform_at(&places(wave, flat, mask), coherence(flat.cache), &[]);
+    let rows = action.perform_at(&locations(wave, flat, mask), coherence(flat.cache), &[]);
     let element_bits = shape.bytes;
     action.write_results(wave, flat.dst, &transpose::in_rows_of_8(wave, &rows, element_bits));
     Some(())
@@ -83,13 +85,14 @@ fn load_transposed(wave: &Wave<'_>, flat: &Flat, shape: Shape) -> Option<()> {
 
 /// Loads or stores those of 32 registers whose bit in M0 is set.
 fn move_block(wave: &Wave<'_>, flat: &Flat, action: Action) -> Option<()> {
-    let first = places(wave, flat, wave.exec())[0];
+    let first = locations(wave, flat, wave.exec())[0];
     let registers = flat.dst.or(flat.data)?;
 
     for index in 0..32u32 {
-        let (is_chosen, old) = (wave.m0().has(1u32 << index), wave.dword(registers, index));
-        let place = Place { mask: first.mask & is_chosen, address: first.address + 4 * index, ..first };
-        if let Some(&loaded) = action.perform(place, coherence(flat.cache), &[old]).first() {
+        let is_chosen = wave.m0().has(1u32 << index);
+        let old = wave.dword(registers, index);
+        let location = Location { mask: first.mask & is_chosen, address: first.address + 4 * index, ..first };
+        if let Some(&loaded) = action.perform(location, coherence(flat.cache), &[old]).first() {
             wave.write_dword(registers, index, is_chosen.select(loaded, old));
         }
     }
@@ -97,16 +100,16 @@ fn move_block(wave: &Wave<'_>, flat: &Flat, action: Action) -> Option<()> {
 }
 
 /// Sends each lane to the memory that its address is in.
-fn by_aperture<'b>(wave: &Wave<'b>, mask: Expr<'b>, address: Expr<'b>, offset: i64) -> Vec<Place<'b>> {
-    let mut places = vec![Place { space: Space::Global, mask, address: address + offset }];
+fn by_aperture<'b>(wave: &Wave<'b>, mask: Expr<'b>, address: Expr<'b>, offset: i64) -> Vec<Location<'b>> {
+    let mut locations = vec![Location { space: Space::Global, mask, address: address + offset }];
     let apertures = [
-        (wave.setting.flat_reaches_lds, Space::Lds, SHARED_APERTURE),
-        (wave.setting.flat_reaches_scratch, Space::Scratch, PRIVATE_APERTURE),
+        (wave.facts.flat_reaches_lds, Space::Lds, SHARED_APERTURE),
+        (wave.facts.flat_reaches_scratch, Space::Scratch, PRIVATE_APERTURE),
     ];
     for (_, space, aperture) in apertures.into_iter().filter(|&(is_reachable, ..)| is_reachable) {
         let is_inside = address.high().equals(aperture);
-        places[0].mask = places[0].mask & !is_inside;
-        places.push(Place { space, mask: mask & is_inside, address: address.low() + offset });
+        locations[0].mask = locations[0].mask & !is_inside;
+        locations.push(Location { space, mask: mask & is_inside, address: address.low() + offset });
     }
-    places
+    locations
 }

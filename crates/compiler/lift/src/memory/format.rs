@@ -5,12 +5,12 @@
 use coxa_ir::{Expr, Type, Unary};
 use coxa_isa::{Buffer, Feature};
 
-use super::access::{Action, Dwords, Shape, choose, coherence, under_d16_load};
-use super::buffer::Element;
+use super::access::{Action, DataShape, Dwords, choose, coherence, under_d16_load};
+use super::buffer::BufferElement;
 use super::descriptor::DescriptorLayout;
 use crate::bits;
 use crate::element::{Rounding, SmallFloat, pack_fields};
-use crate::number::{Class, Number};
+use crate::number::{Class, NumberType};
 use crate::wave::Wave;
 
 // The kinds of number, in the order in which formats list them. The odd ones before FLOAT are signed.
@@ -35,7 +35,7 @@ const LAYOUTS: [(u32, u32, [u32; 3]); 10] = [
     (32, 4, [14, 75, 61]),
 ];
 
-struct Format<'b> {
+struct BufferFormat<'b> {
     width: Expr<'b>,
     /// Zero for an unbound buffer, which reads as zero.
     count: Expr<'b>,
@@ -55,8 +55,8 @@ pub(super) enum Packing {
 struct FormattedAccess<'a, 'b> {
     wave: &'a Wave<'b>,
     buffer: &'a Buffer,
-    element: Element<'a, 'b>,
-    format: Format<'b>,
+    element: BufferElement<'a, 'b>,
+    format: BufferFormat<'b>,
     packing: Packing,
 }
 
@@ -111,10 +111,10 @@ pub(super) fn store(wave: &Wave<'_>, buffer: &Buffer, components: u32, packing: 
 
 impl<'a, 'b> FormattedAccess<'a, 'b> {
     fn new(wave: &'a Wave<'b>, buffer: &'a Buffer, packing: Packing) -> Option<Self> {
-        let element = Element::new(wave, buffer, true)?;
+        let element = BufferElement::new(wave, buffer, true)?;
         let code =
             buffer.format.map_or_else(|| element.descriptor.format(), |code| wave.builder.u32(code.into()));
-        let format = Format::decode(wave, element.descriptor.layout, code);
+        let format = BufferFormat::decode(wave, element.descriptor.layout, code);
         Some(Self { wave, buffer, element, format, packing })
     }
 
@@ -137,13 +137,13 @@ impl<'a, 'b> FormattedAccess<'a, 'b> {
     }
 
     /// Builds an access of every size that a format can have, each on the condition that it is this format's.
-    fn perform(&self, action: fn(Shape) -> Action, inputs: &[Expr<'b>]) -> Dwords<'b> {
+    fn perform(&self, action: fn(DataShape) -> Action, inputs: &[Expr<'b>]) -> Dwords<'b> {
         let mut dwords: Dwords<'b> = [self.wave.builder.u32(0); 4].into();
         for bytes in [1u32, 2, 4, 8, 12, 16] {
             let is_this_size = (self.format.width * self.format.count).equals(8 * bytes);
             let inputs = inputs.get(..bytes.div_ceil(4) as usize).unwrap_or_default();
             let read = self.element.perform_whole(
-                action(Shape::bytes(bytes)),
+                action(DataShape::bytes(bytes)),
                 is_this_size,
                 coherence(self.buffer.cache),
                 inputs,
@@ -154,7 +154,7 @@ impl<'a, 'b> FormattedAccess<'a, 'b> {
     }
 }
 
-impl<'b> Format<'b> {
+impl<'b> BufferFormat<'b> {
     fn decode(wave: &Wave<'b>, layout: DescriptorLayout, code: Expr<'b>) -> Self {
         let zero = wave.builder.u32(0);
         let column = match layout {
@@ -192,7 +192,7 @@ impl<'b> Format<'b> {
         self.width.builder.u32(u32::MAX) >> (self.is_signed().low() - self.width)
     }
 
-    /// What one is as a code: the largest for a normalised number, and otherwise one.
+    /// The code that stands for 1.0, as a float: the largest code for a normalised number, and otherwise one.
     fn unit(&self) -> Expr<'b> {
         self.kind.le_unsigned(SNORM).select(self.max(), 1).unary(Unary::SignedToFloat)
     }
@@ -201,7 +201,7 @@ impl<'b> Format<'b> {
         let first = self.width * index;
         let dword = (0u32..)
             .zip(dwords)
-            .fold(dwords[0], |held, (at, &dword)| held.unless((first >> 5).equals(at), dword));
+            .fold(dwords[0], |so_far, (at, &dword)| so_far.unless((first >> 5).equals(at), dword));
         let at_top = dword >> first << -self.width;
         let code = self.is_signed().select(at_top.shr_signed(-self.width), at_top >> -self.width);
         let fixed_point = code.unary(Unary::SignedToFloat).fdiv(self.unit());
@@ -240,7 +240,7 @@ impl<'b> Format<'b> {
     fn narrow_to_half(&self, value: Expr<'b>) -> Expr<'b> {
         let narrow = |rounding| SmallFloat::F16.narrow(value, rounding, value.builder.bool(false));
         let float = self.width.equals(32).select(narrow(Rounding::TowardZero), narrow(Rounding::NearestEven));
-        let signed = Number { class: Class::Signed, ty: Type::I16 }.saturate(value).low();
+        let signed = NumberType { class: Class::Signed, ty: Type::I16 }.saturate(value).low();
         self.is_integer().select(self.is_signed().select(signed, value.min_unsigned(0xffff)), float)
     }
 }

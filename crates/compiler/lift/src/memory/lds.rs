@@ -4,13 +4,13 @@ use coxa_ir::{Atomic, Coherence, Expr, Input, Op, Scope, Space, Type, Unary};
 use coxa_isa::Operation::{self, *};
 use coxa_isa::{Feature, Lds, Operand};
 
-use super::access::{Action, Dwords, Place, Shape};
+use super::access::{Action, DataShape, Dwords, Location};
 use super::{plain_action, swizzle, transpose};
 use crate::wave::Wave;
 
 #[rustfmt::skip]
 pub(crate) fn lift<'b>(wave: &Wave<'b>, operation: Operation, lds: &Lds) -> Option<()> {
-    let shape = Shape::of(operation);
+    let shape = DataShape::of(operation);
     let write = |result: Option<Expr<'b>>| {
         wave.write(lds.dst?, result?);
         Some(())
@@ -75,11 +75,13 @@ pub(crate) fn lift<'b>(wave: &Wave<'b>, operation: Operation, lds: &Lds) -> Opti
 
 /// Waits for as many waves, anywhere in the grid, as the operand says and one more.
 fn grid_barrier(wave: &Wave<'_>, lds: &Lds) -> Option<()> {
-    let (builder, exec) = (wave.builder, wave.exec());
+    let builder = wave.builder;
+    let exec = wave.exec();
     let waves = exec.first_lane(wave.dword(lds.address.or(lds.data[0])?, 0)).field(0, 31) + 1;
     let number = ((wave.m0() >> 16) + u32::from(lds.offset)) & 7;
     let counter = builder.input(Input::GridBarriers) + (number << 2).resize(Type::I64);
-    let (all, is_first) = (builder.bool(true), wave.lane().equals(0));
+    let all = builder.bool(true);
+    let is_first = wave.lane().equals(0);
     let arrived =
         builder.emit(Op::Atomic(Space::Global, Atomic::Add), Type::I32, &[is_first, counter, builder.u32(1)]);
     builder.emit(
@@ -92,7 +94,7 @@ fn grid_barrier(wave: &Wave<'_>, lds: &Lds) -> Option<()> {
 }
 
 fn perform<'b>(action: Action, mask: Expr<'b>, address: Expr<'b>, inputs: &[Expr<'b>]) -> Dwords<'b> {
-    action.perform(Place { space: Space::Lds, mask, address }, Coherence::Plain, inputs)
+    action.perform(Location { space: Space::Lds, mask, address }, Coherence::Plain, inputs)
 }
 
 fn with_data_swapped(lds: &Lds) -> Lds {
@@ -138,7 +140,7 @@ fn two_accesses(wave: &Wave<'_>, action: Action, lds: &Lds, stride: u32) -> Opti
 
 /// The name has the type that each lane loads, then that of an element.
 fn load_transposed(wave: &Wave<'_>, operation: Operation, lds: &Lds) -> Option<()> {
-    let action = Action::Load(Shape::bytes(operation.result_type()?.bits() / 8));
+    let action = Action::Load(DataShape::bytes(operation.result_type()?.bits() / 8));
     let width = operation.source_type()?.bits();
     let rows = perform(action, wave.exec(), wave.dword(lds.address?, 0) + u32::from(lds.offset), &[]);
     action.write_results(wave, lds.dst, &transpose::in_rows_of_16(wave, &rows, width));
@@ -174,14 +176,19 @@ fn count_lanes(wave: &Wave<'_>, op: Atomic, lds: &Lds) -> Option<()> {
 
 /// The `src2` forms take their operand from a second location, a signed number of dwords from the first.
 fn between_locations(wave: &Wave<'_>, action: Action, lds: &Lds) -> Option<()> {
-    let (action, operand) = (action.in_memory(wave, Space::Lds), wave.dword(lds.address?, 0));
+    let action = action.in_memory(wave, Space::Lds);
+    let operand = wave.dword(lds.address?, 0);
     let (address, distance) = if lds.offset >> 15 != 0 {
         (operand.field(0, 17), operand.shr_signed(17))
     } else {
         (operand, wave.builder.u32(lds.offset.into()).signed_field(0, 15))
     };
-    let inputs =
-        perform(Action::Load(Shape::dwords(action.bytes() / 4)), wave.exec(), address + (distance << 2), &[]);
+    let inputs = perform(
+        Action::Load(DataShape::dwords(action.bytes() / 4)),
+        wave.exec(),
+        address + (distance << 2),
+        &[],
+    );
     perform(action, wave.exec(), address, &inputs);
     Some(())
 }

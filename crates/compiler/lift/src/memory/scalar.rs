@@ -4,10 +4,10 @@ use coxa_ir::{Coherence, Expr, Input, Op, PRIVATE_APERTURE, SHARED_APERTURE, Sco
 use coxa_isa::Operation::{self, *};
 use coxa_isa::{Feature, Operand, ScalarMemory};
 
-use super::access::{Action, Dwords, Place, Shape};
+use super::access::{Action, DataShape, Dwords, Location};
 use super::descriptor::Descriptor;
 use super::plain_action;
-use crate::number::Number;
+use crate::number::NumberType;
 use crate::scalar::system::clock;
 use crate::wave::Wave;
 
@@ -30,7 +30,7 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, memory: &ScalarMemory)
 
 fn access<'b>(wave: &Wave<'b>, action: Action, memory: &ScalarMemory) -> Option<()> {
     let inputs = action.inputs(wave, memory.data)?;
-    let register_offset = wave.read(memory.register_offset.unwrap_or(Operand::Null), Number::U32);
+    let register_offset = wave.read(memory.register_offset.unwrap_or(Operand::Null), NumberType::U32);
     // The low bits of each term of the address are ignored.
     let aligned = -(action.bytes().min(4) as i32);
     let offset = (register_offset & aligned).resize(Type::I64) + (memory.offset & aligned);
@@ -52,12 +52,13 @@ fn access<'b>(wave: &Wave<'b>, action: Action, memory: &ScalarMemory) -> Option<
         };
         match action {
             Action::Load(shape) if shape.bytes > 4 => (0..shape.bytes / 4)
-                .flat_map(|dword| piece(Action::Load(Shape::dwords(1)), 4 * dword))
+                .flat_map(|dword| piece(Action::Load(DataShape::dwords(1)), 4 * dword))
                 .collect(),
             _ => piece(action, 0).collect(),
         }
     } else {
-        let address = (wave.read(memory.base?, Number::unsigned(Type::I64)) & i64::from(aligned)) + offset;
+        let address =
+            (wave.read(memory.base?, NumberType::unsigned(Type::I64)) & i64::from(aligned)) + offset;
         let intended = load_through_null_pointer(wave, action, address);
         intended.unwrap_or_else(|| perform(wave, action, memory, wave.builder.bool(true), address, &inputs))
     };
@@ -74,7 +75,8 @@ fn load_through_null_pointer<'b>(wave: &Wave<'b>, action: Action, address: Expr<
     const PRIVATE_BASE: u64 = 0xc0;
     let first = address.constant()?.checked_sub(PRIVATE_BASE)? as usize;
     (!wave.has(Feature::ApertureRegs) && matches!(action, Action::Load(_)) && first < 16).then_some(())?;
-    let (builder, queue) = (wave.builder, wave.builder.input(Input::Queue));
+    let builder = wave.builder;
+    let queue = wave.builder.input(Input::Queue);
     let arguments = [builder.u32(PRIVATE_APERTURE), builder.u32(SHARED_APERTURE), queue.low(), queue.high()];
     Some(arguments[first / 4..].get(..action.bytes() as usize / 4)?.into())
 }
@@ -88,16 +90,16 @@ fn perform<'b>(
     address: Expr<'b>,
     inputs: &[Expr<'b>],
 ) -> Dwords<'b> {
-    let place = Place { space: Space::Global, mask, address };
+    let location = Location { space: Space::Global, mask, address };
     match action {
-        Action::Load(_) if !memory.cache.coherent => action.perform(place, Coherence::Scalar, inputs),
+        Action::Load(_) if !memory.cache.coherent => action.perform(location, Coherence::Scalar, inputs),
         Action::Load(_) => {
-            let read = action.perform(place, Coherence::Volatile, inputs);
+            let read = action.perform(location, Coherence::Volatile, inputs);
             read.into_iter().map(|dword| wave.exec().first_lane(dword)).collect()
         }
         _ => {
             let read = action.perform(
-                Place { mask: mask & wave.lane().equals(0), ..place },
+                Location { mask: mask & wave.lane().equals(0), ..location },
                 Coherence::Volatile,
                 inputs,
             );

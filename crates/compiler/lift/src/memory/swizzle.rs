@@ -34,8 +34,10 @@ fn swizzled<'b>(wave: &Wave<'b>, pattern: u16) -> Expr<'b> {
     const QUAD_MODE: u16 = 0x8000;
     const ROTATE_MODE: u16 = 0xc000;
     const FFT_MODE: u16 = 0xe000;
-    let (lane, bits) = (wave.lane(), u32::from(pattern));
-    let (mask, middle) = (bits & 31, bits >> 5 & 31);
+    let lane = wave.lane();
+    let bits = u32::from(pattern);
+    let mask = bits & 31;
+    let middle = bits >> 5 & 31;
     let has_rotations = wave.has(Feature::DsSwizzleRotate);
     let in_half = match pattern {
         FFT_MODE.. if has_rotations => {

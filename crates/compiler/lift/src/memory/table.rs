@@ -6,11 +6,11 @@
 use coxa_ir::Atomic::*;
 use coxa_isa::Operation::{self, *};
 
-use super::access::{Action, Half, Shape};
+use super::access::{Action, DataShape, Half};
 
 #[rustfmt::skip]
 pub(crate) fn plain_action(operation: Operation) -> Option<Action> {
-    let shape = Shape::of(operation)?;
+    let shape = DataShape::of(operation)?;
     let atomic = |op| shape.atomic(op);
     Some(match operation {
         buffer_load_b32 | buffer_load_b64 | buffer_load_b96 | buffer_load_b128 | buffer_load_i8

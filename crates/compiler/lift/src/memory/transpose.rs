@@ -7,16 +7,19 @@ use crate::wave::Wave;
 
 /// From LDS: 16 lanes read a tile with rows of 16 elements, and each gets a column.
 pub(super) fn in_rows_of_16<'b>(wave: &Wave<'b>, dwords: &[Expr<'b>], width: u32) -> Vec<Expr<'b>> {
-    let (lane, count) = (wave.lane(), 32 * dwords.len() as u32 / width);
+    let lane = wave.lane();
+    let count = 32 * dwords.len() as u32 / width;
     let first = lane & !15 | (lane & 15) >> count.trailing_zeros();
     gather(dwords, width, (0..count).map(|row| first + row * 16 / count), lane & (count - 1))
 }
 
 /// From global memory: 8 lanes get the columns of a square tile. In wave64 the upper lanes take their second halves.
 ///
-/// The rows of a tile of halves come from those same lanes. Two tiles of bytes share 16 lanes, four at a time.
+/// With 16-bit elements, the same 8 lanes give the addresses of the rows. With bytes, 16 lanes give those of two
+/// tiles, alternating between the tiles every four lanes.
 pub(super) fn in_rows_of_8<'b>(wave: &Wave<'b>, dwords: &[Expr<'b>], width: u32) -> Vec<Expr<'b>> {
-    let (lane, count) = (wave.lane(), 8 * 32 / wave.lanes);
+    let lane = wave.lane();
+    let count = 8 * 32 / wave.lanes;
     let (first, second_half) = if width == 8 { (lane & 16 | (lane & 8) >> 1, 8) } else { (lane & 24, 4) };
     let source = |row: u32| first + ((lane >> 5) + row / 4) * second_half + row % 4;
     gather(dwords, width, (0..count).map(source), lane & 7)
@@ -29,11 +32,12 @@ fn gather<'b>(
     lanes: impl Iterator<Item = Expr<'b>>,
     column: Expr<'b>,
 ) -> Vec<Expr<'b>> {
-    let (bit, zero) = (column * width, column.builder.u32(0));
+    let bit = column * width;
+    let zero = column.builder.u32(0);
     let element = |lane: Expr<'b>| {
         let row: Vec<_> = dwords.iter().map(|dword| dword.shuffle(lane)).collect();
         let dword_at = |at: Expr<'b>| {
-            (0u32..).zip(&row).fold(zero, |held, (index, &dword)| held.unless(at.equals(index), dword))
+            (0u32..).zip(&row).fold(zero, |so_far, (index, &dword)| so_far.unless(at.equals(index), dword))
         };
         let low = dword_at(bit >> 5) >> bit;
         let crossing = if 32 % width == 0 { zero } else { dword_at((bit >> 5) + 1) << 1 << !bit };

@@ -4,7 +4,7 @@ use coxa_ir::{Expr, Type};
 use coxa_isa::{Feature, Operand, Operation, Scalar, Vector, sgpr};
 
 use crate::bits::{self, RelativeMove};
-use crate::number::{Number, Relation};
+use crate::number::{NumberType, Relation};
 use crate::registers::Register;
 use crate::vector;
 use crate::wave::Wave;
@@ -14,16 +14,16 @@ const EXEC: Operand = Operand::Sgpr(sgpr::EXEC);
 pub(super) struct Alu<'a, 'b> {
     pub wave: &'a Wave<'b>,
     pub scalar: &'a Scalar,
-    pub source_type: Number,
+    pub source_type: NumberType,
 }
 
 /// Operands.
 impl<'a, 'b> Alu<'a, 'b> {
     pub fn new(wave: &'a Wave<'b>, operation: Operation, scalar: &'a Scalar) -> Self {
-        Self { wave, scalar, source_type: Number::or_dword(operation.source_type()) }
+        Self { wave, scalar, source_type: NumberType::or_dword(operation.source_type()) }
     }
 
-    fn source(&self, index: usize, number: Number) -> Expr<'b> {
+    fn source(&self, index: usize, number: NumberType) -> Expr<'b> {
         self.wave.read(self.scalar.src[index].unwrap_or(Operand::Null), number)
     }
 
@@ -36,7 +36,7 @@ impl<'a, 'b> Alu<'a, 'b> {
     }
 
     pub fn dword(&self, index: usize) -> Expr<'b> {
-        self.source(index, Number::U32)
+        self.source(index, NumberType::U32)
     }
 
     fn destination(&self) -> Operand {

@@ -49,12 +49,13 @@ pub(super) fn wait_at_barrier(wave: &Wave<'_>, number: u16) -> Option<()> {
 
 /// The time, which is the same in every lane.
 pub(crate) fn clock<'b>(wave: &Wave<'b>) -> Expr<'b> {
-    let (time, first) = (wave.builder.emit(Op::Clock, Type::I64, &[]), wave.builder.u32(0));
+    let time = wave.builder.emit(Op::Clock, Type::I64, &[]);
+    let first = wave.builder.u32(0);
     time.low().read_lane(first).pack(time.high().read_lane(first))
 }
 
 pub(super) fn send_message(wave: &Wave<'_>, immediate: u16) -> Option<()> {
-    match Message::decode(wave.setting.target, immediate)? {
+    match Message::decode(wave.facts.target, immediate)? {
         Message::Interrupt => wave.builder.effect(Op::Interrupt),
         Message::DeallocVgprs => {}
         Message::GetRealtime => return None,
@@ -63,7 +64,7 @@ pub(super) fn send_message(wave: &Wave<'_>, immediate: u16) -> Option<()> {
 }
 
 pub(super) fn answer_to_message<'b>(wave: &Wave<'b>, immediate: u16) -> Option<Expr<'b>> {
-    (Message::decode(wave.setting.target, immediate)? == Message::GetRealtime).then(|| clock(wave))
+    (Message::decode(wave.facts.target, immediate)? == Message::GetRealtime).then(|| clock(wave))
 }
 
 // Register indexing keeps two fields in M0: the index, and a bit for each operand that it applies to.
@@ -98,7 +99,7 @@ pub(super) fn read_hardware<'b>(wave: &Wave<'b>, immediate: u16) -> Option<Expr<
     const LDS_BASE_BITS: u32 = 8;
     const SHADER_CYCLES_BITS: u32 = 20;
     let builder = wave.builder;
-    let field = HardwareField::decode(wave.setting.target, immediate)?;
+    let field = HardwareField::decode(wave.facts.target, immediate)?;
     let status = |scc: Expr<'b>| {
         scc | (!wave.is_any_lane_active()).low() << EXECZ_BIT | (!wave.is_vcc_nonzero()).low() << VCCZ_BIT
     };
@@ -123,7 +124,7 @@ pub(super) fn read_hardware<'b>(wave: &Wave<'b>, immediate: u16) -> Option<Expr<
 
 pub(super) fn write_hardware<'b>(wave: &Wave<'b>, immediate: u16, value: Expr<'b>) -> Option<()> {
     use HardwareRegister::*;
-    let field = HardwareField::decode(wave.setting.target, immediate)?;
+    let field = HardwareField::decode(wave.facts.target, immediate)?;
     match field.register {
         Mode => wave.set_mode_field(field.first_bit, field.width, value),
         // These read as zero whatever is written.

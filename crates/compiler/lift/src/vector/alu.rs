@@ -2,10 +2,10 @@
 
 use coxa_ir::{Expr, Type};
 use coxa_isa::Operation::{self, *};
-use coxa_isa::{Extension, Feature, Field, Operand, UnusedBits, Vector};
+use coxa_isa::{Extension, Feature, Operand, SdwaSelect, UnusedBits, Vector};
 
-use super::dpp::Movement;
-use crate::number::Number;
+use super::dpp::LaneFetch;
+use crate::number::NumberType;
 use crate::wave::{Wave, is_per_lane};
 use crate::{bits, mode};
 
@@ -15,18 +15,18 @@ const DESTINATION: u8 = 1 << 3;
 pub(super) struct Alu<'a, 'b> {
     pub wave: &'a Wave<'b>,
     pub operation: Operation,
-    pub result_type: Number,
-    pub source_type: Number,
+    pub result_type: NumberType,
+    pub source_type: NumberType,
     pub vector: &'a Vector,
-    movement: Option<Movement<'b>>,
+    lane_fetch: Option<LaneFetch<'b>>,
 }
 
 /// The first bit and the width.
-fn span(field: Field) -> (u32, u32) {
+fn span(field: SdwaSelect) -> (u32, u32) {
     match field {
-        Field::Byte(index) => (8 * u32::from(index), 8),
-        Field::Word(index) => (16 * u32::from(index), 16),
-        Field::Dword => (0, 32),
+        SdwaSelect::Byte(index) => (8 * u32::from(index), 8),
+        SdwaSelect::Word(index) => (16 * u32::from(index), 16),
+        SdwaSelect::Dword => (0, 32),
     }
 }
 
@@ -35,10 +35,10 @@ impl<'a, 'b> Alu<'a, 'b> {
         Self {
             wave,
             operation,
-            result_type: Number::or_dword(operation.result_type()),
-            source_type: Number::or_dword(operation.source_type()),
+            result_type: NumberType::or_dword(operation.result_type()),
+            source_type: NumberType::or_dword(operation.source_type()),
             vector,
-            movement: Movement::of(wave, vector.extension),
+            lane_fetch: LaneFetch::of(wave, vector.extension),
         }
     }
 
@@ -51,8 +51,9 @@ impl<'a, 'b> Alu<'a, 'b> {
     }
 
     /// A source after register indexing and DPP alone.
-    pub fn whole(&self, index: usize, number: Number) -> Expr<'b> {
-        let (wave, operand) = (self.wave, self.operand(index));
+    pub fn whole(&self, index: usize, number: NumberType) -> Expr<'b> {
+        let wave = self.wave;
+        let operand = self.operand(index);
         let value = match operand {
             _ if wave.indexed_operands.get() >> index & 1 == 0 || !is_per_lane(operand) => {
                 wave.read(operand, number)
@@ -60,18 +61,18 @@ impl<'a, 'b> Alu<'a, 'b> {
             _ if number.ty == Type::I64 => wave.refuse(number.ty),
             _ => wave.read_relative(operand, wave.m0() & 0xff).resize(number.ty),
         };
-        self.movement.filter(|_| index == 0).map_or(value, |movement| movement.fetch(value))
+        self.lane_fetch.filter(|_| index == 0).map_or(value, |lane_fetch| lane_fetch.fetch(value))
     }
 
     /// A source, or the part of it that SDWA or `op_sel` picks.
-    pub fn bits(&self, index: usize, number: Number) -> Expr<'b> {
+    pub fn bits(&self, index: usize, number: NumberType) -> Expr<'b> {
         // A constant for a narrow operand fills the low bits of its dword.
         let dword = || match self.operand(index) {
             Operand::Float(_) => self.whole(index, number).low(),
-            _ => self.whole(index, Number::U32),
+            _ => self.whole(index, NumberType::U32),
         };
         match self.vector.extension {
-            Extension::Sdwa(sdwa) if index < 2 && sdwa.src[index] != Field::Dword => {
+            Extension::Sdwa(sdwa) if index < 2 && sdwa.src[index] != SdwaSelect::Dword => {
                 let (first, width) = span(sdwa.src[index]);
                 let extract = if sdwa.sign_extend[index] { Expr::signed_field } else { Expr::field };
                 extract(dword(), first, width).resize(number.ty)
@@ -84,7 +85,7 @@ impl<'a, 'b> Alu<'a, 'b> {
     }
 
     pub fn dword(&self, index: usize) -> Expr<'b> {
-        self.bits(index, Number::U32)
+        self.bits(index, NumberType::U32)
     }
 
     /// Applies the `abs` and `neg` of source `index`.
@@ -95,7 +96,7 @@ impl<'a, 'b> Alu<'a, 'b> {
 
     /// A float source, even if it is denormal.
     pub fn exact_float(&self, index: usize, ty: Type) -> Expr<'b> {
-        self.with_sign(index, self.bits(index, Number::float(ty)))
+        self.with_sign(index, self.bits(index, NumberType::float(ty)))
     }
 
     pub fn float(&self, index: usize, ty: Type) -> Expr<'b> {
@@ -108,7 +109,7 @@ impl<'a, 'b> Alu<'a, 'b> {
             index,
             match self.operand(index) {
                 Operand::Float(_) => self.dword(index) & 0xffff_0000u32,
-                _ => self.bits(index, Number::unsigned(Type::I16)).low() << 16,
+                _ => self.bits(index, NumberType::unsigned(Type::I16)).low() << 16,
             },
         )
     }
@@ -150,7 +151,7 @@ impl<'a, 'b> Alu<'a, 'b> {
         if ty == Type::I16 && self.vector.op_sel & DESTINATION != 0 {
             (self.wave.dword(self.destination(), 0) >> 16).resize(ty)
         } else {
-            self.wave.read(self.destination(), Number::unsigned(ty))
+            self.wave.read(self.destination(), NumberType::unsigned(ty))
         }
     }
 
@@ -165,7 +166,7 @@ impl<'a, 'b> Alu<'a, 'b> {
     pub fn write(&self, value: Expr<'b>) -> Option<()> {
         let old = || self.wave.dword(self.destination(), 0);
         self.write_whole(match self.vector.extension {
-            Extension::Sdwa(sdwa) if sdwa.dst != Field::Dword => {
+            Extension::Sdwa(sdwa) if sdwa.dst != SdwaSelect::Dword => {
                 let (first, width) = span(sdwa.dst);
                 match sdwa.unused {
                     UnusedBits::Pad => value.low().field(0, width) << first,
@@ -183,10 +184,11 @@ impl<'a, 'b> Alu<'a, 'b> {
 
     /// Writes one or two whole registers, in the lanes that DPP leaves enabled.
     pub fn write_whole(&self, value: Expr<'b>) -> Option<()> {
-        let (wave, destination) = (self.wave, self.vector.dst?);
-        let value = match self.movement {
-            Some(movement) => {
-                movement.is_enabled.select(value, wave.read(destination, Number::unsigned(value.ty())))
+        let wave = self.wave;
+        let destination = self.vector.dst?;
+        let value = match self.lane_fetch {
+            Some(lane_fetch) => {
+                lane_fetch.is_enabled.select(value, wave.read(destination, NumberType::unsigned(value.ty())))
             }
             None => value,
         };
@@ -200,7 +202,8 @@ impl<'a, 'b> Alu<'a, 'b> {
 
     /// Applies the output modifier. Most targets ignore it in IEEE mode, and if the result may be denormal.
     pub fn scaled(&self, value: Expr<'b>) -> Expr<'b> {
-        let (wave, ty) = (self.wave, value.ty());
+        let wave = self.wave;
+        let ty = value.ty();
         let factor = match self.vector.output_modifier {
             0 => return value,
             code => [2.0, 4.0, 0.5][usize::from(code - 1)],
@@ -250,7 +253,7 @@ impl<'a, 'b> Alu<'a, 'b> {
 
     /// Whether the condition holds in a lane that DPP leaves enabled.
     pub fn enabled(&self, condition: Expr<'b>) -> Expr<'b> {
-        self.movement.map_or(condition, |movement| condition & movement.is_enabled)
+        self.lane_fetch.map_or(condition, |lane_fetch| condition & lane_fetch.is_enabled)
     }
 
     /// Writes a compare's result or a carry.

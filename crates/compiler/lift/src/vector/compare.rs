@@ -4,7 +4,7 @@ use coxa_ir::{Expr, Math, Type};
 use coxa_isa::{Operand, sgpr};
 
 use super::Alu;
-use crate::number::{Number, Relation};
+use crate::number::{NumberType, Relation};
 
 pub(super) fn holds<'b>(alu: &Alu<'_, 'b>, relation: Relation) -> Expr<'b> {
     alu.source_type.compare(relation, alu.a(), alu.b())
@@ -14,7 +14,7 @@ pub(super) fn holds<'b>(alu: &Alu<'_, 'b>, relation: Relation) -> Expr<'b> {
 pub(super) fn is_in_class<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
     let value = alu.exact_float(0, alu.source_type.ty);
     if value.ty() == Type::I16 {
-        half_class(value, alu.bits(1, Number::unsigned(Type::I16)).low())
+        half_class(value, alu.bits(1, NumberType::unsigned(Type::I16)).low())
     } else {
         value.math(Math::Class, &[alu.dword(1)])
     }

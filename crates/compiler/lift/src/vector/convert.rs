@@ -4,7 +4,7 @@ use coxa_ir::{Expr, Math, Type, Unary};
 use coxa_isa::Feature;
 
 use super::Alu;
-use crate::number::Number;
+use crate::number::NumberType;
 
 pub(super) fn byte_to_float<'b>(alu: &Alu<'_, 'b>, byte: u32) -> Expr<'b> {
     alu.dword(0).field(8 * byte, 8).unary(Unary::SignedToFloat)
@@ -54,10 +54,10 @@ fn rounded_to_integer<'b>(alu: &Alu<'_, 'b>, rounded: Expr<'b>) -> Expr<'b> {
 }
 
 /// Converts a binary32 or binary64, rounding toward zero and saturating.
-pub(super) fn to_integer(float: Expr<'_>, to: Number) -> Expr<'_> {
+pub(super) fn to_integer(float: Expr<'_>, to: NumberType) -> Expr<'_> {
     match to {
-        Number::U32 => float.convert(Unary::FloatToUnsigned, Type::I32),
-        Number { ty: Type::I32, .. } => float.convert(Unary::FloatToSigned, Type::I32),
+        NumberType::U32 => float.convert(Unary::FloatToUnsigned, Type::I32),
+        NumberType { ty: Type::I32, .. } => float.convert(Unary::FloatToSigned, Type::I32),
         _ => to.saturate(float.convert(Unary::FloatToSigned, Type::I32)),
     }
 }

@@ -5,8 +5,8 @@ use coxa_isa::{Feature, Operand};
 
 use super::Alu;
 use super::flushing::Flushing;
-use crate::element::{Element, Rounding, SmallFloat};
-use crate::number::Number;
+use crate::element::{ElementType, Rounding, SmallFloat};
+use crate::number::NumberType;
 
 /// Where the number that the products are added to comes from.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -16,12 +16,13 @@ pub(super) enum Addend {
 }
 
 pub(super) fn lift(alu: &Alu<'_, '_>, addend: Addend) -> Option<()> {
-    let target = alu.wave.setting.target;
+    let target = alu.wave.facts.target;
     let accumulates = addend == Addend::Destination;
     let (&sum_type, factor_types) = alu.operation.types().split_first()?;
-    let sum_type = Element::new(sum_type, target, false)?;
+    let sum_type = ElementType::new(sum_type, target, false)?;
     let factor_types = [*factor_types.first()?, *factor_types.last()?];
-    let element = |index: usize| Element::new(factor_types[index], target, alu.vector.neg >> index & 1 != 0);
+    let element =
+        |index: usize| ElementType::new(factor_types[index], target, alu.vector.neg >> index & 1 != 0);
     let product = Product {
         alu,
         elements: [element(0)?, element(1)?],
@@ -35,19 +36,19 @@ pub(super) fn lift(alu: &Alu<'_, '_>, addend: Addend) -> Option<()> {
         return alu.write(if alu.vector.clamp { number.saturate(sum) } else { sum });
     }
     let addend = match sum_type {
-        Element::F16 => alu.exact_float(2, Type::I16).to_float(Type::I32),
-        Element::BF16 => alu.bfloat(2),
+        ElementType::F16 => alu.exact_float(2, Type::I16).to_float(Type::I32),
+        ElementType::BF16 => alu.bfloat(2),
         _ if accumulates => addend(),
         // Compilers negate it by setting both `neg_lo` and `neg_hi`. On RDNA3 and RDNA4, rocjitsu records that
         // `neg_hi` takes its magnitude all the same.
         _ if !alu.wave.has(Feature::DotAddendAbs) => negate_if(addend(), alu.vector.neg & 4),
         _ => alu.with_sign(2, addend()),
     };
-    let flushing = Flushing::of_dot(alu.wave, product.elements[0], sum_type == Element::BF16);
+    let flushing = Flushing::of_dot(alu.wave, product.elements[0], sum_type == ElementType::BF16);
     let add_term = |sum, (a, b)| flushing.factor(a).fma(flushing.factor(b), sum);
     let sum = flushing.sum(product.terms().fold(flushing.addend(addend), add_term));
     match sum_type {
-        Element::Small(format) => {
+        ElementType::Small(format) => {
             alu.write(format.narrow(sum, Rounding::NearestEven, sum.builder.bool(false)).resize(Type::I16))
         }
 
@@ -62,7 +63,7 @@ fn negate_if(value: Expr<'_>, bit: u8) -> Expr<'_> {
 
 struct Product<'a, 'b> {
     alu: &'a Alu<'a, 'b>,
-    elements: [Element; 2],
+    elements: [ElementType; 2],
     /// Whether it is encoded in VOP3P, where each 16-bit half has a selector and a sign of its own.
     has_selectors: bool,
 }
@@ -73,17 +74,19 @@ impl<'b> Product<'_, 'b> {
     }
 
     fn factor(&self, source: usize, field: u32) -> Expr<'b> {
-        let (alu, vector, element) = (self.alu, self.alu.vector, self.elements[source]);
+        let alu = self.alu;
+        let vector = self.alu.vector;
+        let element = self.elements[source];
         let dword = |_| match (alu.operand(source), element) {
-            (Operand::Float(_), Element::Small(format)) if format.bits() == 16 => {
+            (Operand::Float(_), ElementType::Small(format)) if format.bits() == 16 => {
                 let low = if format == SmallFloat::F16 {
-                    alu.whole(source, Number::float(Type::I16)).low()
+                    alu.whole(source, NumberType::float(Type::I16)).low()
                 } else {
                     alu.dword(source) >> 16
                 };
-                let is_left_to_selectors = self.has_selectors
+                let fills_low_half_only = self.has_selectors
                     && (format == SmallFloat::F16 || !alu.wave.has(Feature::PackedInlineFloatSplat));
-                if is_left_to_selectors { low } else { low | low << 16 }
+                if fills_low_half_only { low } else { low | low << 16 }
             }
             _ => alu.dword(source),
         };

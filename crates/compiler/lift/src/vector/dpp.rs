@@ -5,19 +5,20 @@ use coxa_isa::{Dpp, DppControl, Extension};
 
 use crate::wave::Wave;
 
+/// How each lane reads another.
 #[derive(Clone, Copy)]
-pub(super) struct Movement<'b> {
+pub(super) struct LaneFetch<'b> {
     /// The lane that each lane reads.
     source: Expr<'b>,
-    /// The lanes that give their value. The others give zero.
-    gives: Expr<'b>,
+    /// The lanes whose value can be read. The others read as zero.
+    is_readable: Expr<'b>,
     /// The lanes whose source is not past an edge.
     is_in_range: Expr<'b>,
     /// The lanes that write a result, if they are active.
     pub is_enabled: Expr<'b>,
 }
 
-impl<'b> Movement<'b> {
+impl<'b> LaneFetch<'b> {
     pub fn of(wave: &Wave<'b>, extension: Extension) -> Option<Self> {
         match extension {
             Extension::Dpp(dpp) => Some(Self::in_rows(wave, dpp)),
@@ -41,16 +42,19 @@ impl<'b> Movement<'b> {
         let all = wave.builder.bool(true);
         let active = if fetch_inactive { all } else { wave.exec() };
         if reads_zero {
-            Self { source, gives: active, is_in_range, is_enabled: all }
+            Self { source, is_readable: active, is_in_range, is_enabled: all }
         } else {
             let is_enabled = is_in_range & active.low().shuffle(source).differs(0);
-            Self { source, gives: all, is_in_range: all, is_enabled }
+            Self { source, is_readable: all, is_in_range: all, is_enabled }
         }
     }
 
     fn in_rows(wave: &Wave<'b>, dpp: Dpp) -> Self {
-        let (builder, lane) = (wave.builder, wave.lane());
-        let (row, column, all) = (lane & !15, lane & 15, builder.bool(true));
+        let builder = wave.builder;
+        let lane = wave.lane();
+        let row = lane & !15;
+        let column = lane & 15;
+        let all = builder.bool(true);
         let (source, is_in_range) = match dpp.control {
             DppControl::QuadPermute(selectors) => (quad_permutation(lane, selectors), all),
             DppControl::RowShiftLeft(count) => {
@@ -66,7 +70,7 @@ impl<'b> Movement<'b> {
             DppControl::WaveRotateRight => (lane - 1, all),
             DppControl::RowMirror => (lane ^ 15, all),
             DppControl::RowHalfMirror => (lane ^ 7, all),
-            // Lanes with none before them read themselves, as rocWMMA's tests require.
+            // Lanes with no earlier row read themselves, as rocWMMA's tests require.
             DppControl::RowBroadcast15 => (lane.min_unsigned(row - 1), all),
             DppControl::RowBroadcast31 => (lane.min_unsigned(31), all),
             DppControl::RowShare(column) => (row | u32::from(column), all),
@@ -75,16 +79,17 @@ impl<'b> Movement<'b> {
         let is_chosen = |mask: u8, index: Expr<'b>| {
             if mask == 15 { all } else { (builder.u32(mask.into()) >> index).has(1) }
         };
-        let mut movement = Self::new(wave, source, is_in_range, dpp.fetch_inactive, dpp.bound_control);
-        movement.is_enabled = movement.is_enabled
+        let mut lane_fetch = Self::new(wave, source, is_in_range, dpp.fetch_inactive, dpp.bound_control);
+        lane_fetch.is_enabled = lane_fetch.is_enabled
             & is_chosen(dpp.row_mask, lane >> 4)
             & is_chosen(dpp.bank_mask, lane.field(2, 2));
-        movement
+        lane_fetch
     }
 
     pub fn fetch(self, value: Expr<'b>) -> Expr<'b> {
-        let dword =
-            |dword: Expr<'b>| self.is_in_range.select(self.gives.select(dword, 0).shuffle(self.source), 0);
+        let dword = |dword: Expr<'b>| {
+            self.is_in_range.select(self.is_readable.select(dword, 0).shuffle(self.source), 0)
+        };
         match value.ty() {
             Type::I64 => dword(value.low()).pack(dword(value.high())),
             ty => dword(value.low()).resize(ty),

@@ -5,7 +5,7 @@ use coxa_isa::{Feature, Operand, sgpr};
 
 use super::{Alu, min_max};
 use crate::mode::flush;
-use crate::number::Number;
+use crate::number::NumberType;
 use crate::wave::Wave;
 
 pub(super) fn multiply<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
@@ -70,7 +70,8 @@ pub(super) fn multiply_for_lighting<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
 
 pub(super) fn ldexp_half<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
     // Within these limits the binary32 is exact, so the result is rounded only once.
-    let exponent = alu.bits(1, Number::unsigned(Type::I16)).resize_signed(Type::I32).clamp_signed(-64, 64);
+    let exponent =
+        alu.bits(1, NumberType::unsigned(Type::I16)).resize_signed(Type::I32).clamp_signed(-64, 64);
     alu.wave.float_narrow(alu.a().to_float(Type::I32).math(Math::Ldexp, &[exponent]), Type::I16)
 }
 

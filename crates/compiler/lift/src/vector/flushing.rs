@@ -12,7 +12,7 @@
 use coxa_ir::Expr;
 use coxa_isa::Feature;
 
-use crate::element::Element;
+use crate::element::ElementType;
 use crate::mode::flush;
 use crate::wave::Wave;
 
@@ -22,31 +22,31 @@ const MIN_NORMAL_F16: f64 = 1.0 / 16384.0;
 #[derive(Clone, Copy)]
 pub(super) struct Flushing<'a, 'b> {
     wave: &'a Wave<'b>,
-    factor: Element,
+    factor: ElementType,
     flushes_sums: bool,
 }
 
 impl<'a, 'b> Flushing<'a, 'b> {
-    pub fn of_matrix(wave: &'a Wave<'b>, factor: Element) -> Self {
+    pub fn of_matrix(wave: &'a Wave<'b>, factor: ElementType) -> Self {
         Self {
             wave,
             factor,
             flushes_sums: wave.has(Feature::MatrixFlushesSums)
-                && matches!(factor, Element::F16 | Element::BF16),
+                && matches!(factor, ElementType::F16 | ElementType::BF16),
         }
     }
 
-    pub fn of_dot(wave: &'a Wave<'b>, factor: Element, has_bfloat_sum: bool) -> Self {
+    pub fn of_dot(wave: &'a Wave<'b>, factor: ElementType, has_bfloat_sum: bool) -> Self {
         Self { wave, factor, flushes_sums: wave.has(Feature::DotFlushesSums) || has_bfloat_sum }
     }
 
     pub fn factor(self, value: Expr<'b>) -> Expr<'b> {
         match self.factor {
-            Element::F16 if self.wave.has(Feature::ProductsFlushF16Factors) => {
+            ElementType::F16 if self.wave.has(Feature::ProductsFlushF16Factors) => {
                 value.unless(value.fabs().flt(MIN_NORMAL_F16), value.sign())
             }
-            Element::BF16 if self.flushes_sums => flush(value),
-            Element::Single => self.wave.flush_input(value),
+            ElementType::BF16 if self.flushes_sums => flush(value),
+            ElementType::Single => self.wave.flush_input(value),
             _ => value,
         }
     }
@@ -54,8 +54,8 @@ impl<'a, 'b> Flushing<'a, 'b> {
     /// A product of binary16 numbers is so large that a denormal beside it is lost anyway.
     pub fn addend(self, value: Expr<'b>) -> Expr<'b> {
         match self.factor {
-            Element::BF16 if self.flushes_sums => flush(value),
-            Element::Single if self.wave.has(Feature::MatrixSumsFollowDenormalMode) => {
+            ElementType::BF16 if self.flushes_sums => flush(value),
+            ElementType::Single if self.wave.has(Feature::MatrixSumsFollowDenormalMode) => {
                 self.wave.flush_input(value)
             }
             _ => value,
@@ -66,7 +66,7 @@ impl<'a, 'b> Flushing<'a, 'b> {
     pub fn sum(self, value: Expr<'b>) -> Expr<'b> {
         match self.factor {
             _ if self.flushes_sums => value.unless(value.fabs().flt(f64::from(f32::MIN_POSITIVE)), 0),
-            Element::Single if self.wave.has(Feature::MatrixSumsFollowDenormalMode) => {
+            ElementType::Single if self.wave.has(Feature::MatrixSumsFollowDenormalMode) => {
                 self.wave.flush_output(value)
             }
             _ => value,

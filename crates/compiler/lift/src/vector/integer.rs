@@ -5,7 +5,7 @@ use coxa_isa::Extension;
 
 use super::Alu;
 use crate::bits;
-use crate::number::Number;
+use crate::number::NumberType;
 
 /// Extends a source to 64 bits, in which a clamped result cannot overflow.
 fn widen<'b>(alu: &Alu<'_, 'b>, value: Expr<'b>) -> Expr<'b> {
@@ -93,12 +93,12 @@ pub(super) fn multiply_add_64<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
 
 /// The first source of a reversed shift, which has at most 32 bits.
 pub(super) fn shift_count<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
-    alu.bits(0, Number::unsigned(alu.source_type.ty.min(Type::I32)))
+    alu.bits(0, NumberType::unsigned(alu.source_type.ty.min(Type::I32)))
 }
 
 /// A funnel shift: the low dword of the first two sources together, shifted right by less than 32 bits.
 pub(super) fn align<'b>(alu: &Alu<'_, 'b>, count_in_bits: impl Fn(Expr<'b>) -> Expr<'b>) -> Expr<'b> {
-    let count = alu.bits(2, Number::unsigned(Type::I16)).low();
+    let count = alu.bits(2, NumberType::unsigned(Type::I16)).low();
     let (high, low) = (alu.a(), alu.b());
     let count = count_in_bits(count);
     high << 1 << (count ^ 31) | low >> count

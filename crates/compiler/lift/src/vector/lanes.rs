@@ -4,9 +4,9 @@ use coxa_ir::{Expr, Op, Type, Unary};
 use coxa_isa::{Extension, Operand};
 
 use super::Alu;
-use super::dpp::Movement;
+use super::dpp::LaneFetch;
 use crate::bits::{self, RelativeMove};
-use crate::number::Number;
+use crate::number::NumberType;
 use crate::registers::Register;
 
 /// The first source, which these operations need to be a vector register.
@@ -15,7 +15,7 @@ fn vector_source(alu: &Alu<'_, '_>) -> Option<Operand> {
 }
 
 fn uniform_source<'b>(alu: &Alu<'_, 'b>, index: usize) -> Expr<'b> {
-    alu.wave.read_uniform(alu.operand(index), Number::U32)
+    alu.wave.read_uniform(alu.operand(index), NumberType::U32)
 }
 
 /// The lane whose number is the second source.
@@ -57,9 +57,10 @@ pub(super) fn swap_relative(alu: &Alu<'_, '_>) -> Option<()> {
 }
 
 pub(super) fn swap_halves(alu: &Alu<'_, '_>) -> Option<()> {
-    let (wave, op_sel) = (alu.wave, u32::from(alu.vector.op_sel));
+    let wave = alu.wave;
+    let op_sel = u32::from(alu.vector.op_sel);
     let (from_source, from_destination) =
-        (alu.bits(0, Number::unsigned(Type::I16)), alu.accumulator(Type::I16));
+        (alu.bits(0, NumberType::unsigned(Type::I16)), alu.accumulator(Type::I16));
     let put = |operand: Operand, value, first: u32| {
         wave.write(operand, bits::insert(wave.dword(operand, 0), value, first, 16));
         // The two halves can be in one register.
@@ -90,14 +91,16 @@ pub(super) fn write_lane(alu: &Alu<'_, '_>) -> Option<()> {
 
 /// Adds to the second source the number of the first one's bits that stand for lower lanes.
 pub(super) fn count_below<'b>(alu: &Alu<'_, 'b>, is_high_half: bool) -> Expr<'b> {
-    let (lane, mask, addend) = (alu.wave.lane(), alu.dword(0), alu.dword(1));
+    let lane = alu.wave.lane();
+    let mask = alu.dword(0);
+    let addend = alu.dword(1);
     let in_low_half = lane.min_unsigned(32);
     if mask.is_all_ones() {
         let mut counted = addend;
         while counted.op() == Op::Merge && counted.arg(0) == alu.wave.exec() {
             counted = counted.arg(1);
         }
-        // Code gets its lane number from both halves with a full mask, so that pair is recognised.
+        // CodeReader gets its lane number from both halves with a full mask, so that pair is recognised.
         let is_second_half =
             is_high_half && counted.with_constant(coxa_ir::Binary::MinUnsigned) == Some((lane, 32));
         return match is_high_half {
@@ -106,7 +109,7 @@ pub(super) fn count_below<'b>(alu: &Alu<'_, 'b>, is_high_half: bool) -> Expr<'b>
             false => in_low_half + addend,
         };
     }
-    let lower = bits::ones(Number::U32, lane);
+    let lower = bits::ones(NumberType::U32, lane);
     let is_low_lane = lane.lt_unsigned(32);
     let lower = if is_high_half { lower.unless(is_low_lane, 0) } else { is_low_lane.select(lower, -1) };
     (mask & lower).unary(Unary::CountOnes) + addend
@@ -123,10 +126,10 @@ pub(super) fn permute_rows<'b>(alu: &Alu<'_, 'b>, column: Expr<'b>, distance: u3
     let wave = alu.wave;
     let [fetch_inactive, bound_control] = [1, 2].map(|bit| alu.vector.op_sel & bit != 0);
     let row = wave.lane() & !15 ^ distance;
-    let movement =
-        Movement::new(wave, row | column & 15, wave.builder.bool(true), fetch_inactive, bound_control);
-    let value = movement.fetch(alu.dword(0));
-    wave.write(alu.destination(), movement.is_enabled.select(value, alu.accumulator(Type::I32)));
+    let lane_fetch =
+        LaneFetch::new(wave, row | column & 15, wave.builder.bool(true), fetch_inactive, bound_control);
+    let value = lane_fetch.fetch(alu.dword(0));
+    wave.write(alu.destination(), lane_fetch.is_enabled.select(value, alu.accumulator(Type::I32)));
     Some(())
 }
 

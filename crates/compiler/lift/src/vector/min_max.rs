@@ -147,7 +147,8 @@ fn before_quieting(value: Expr<'_>) -> Option<Expr<'_>> {
     is_match.then_some(raw)
 }
 
-/// What the active lanes hold, without the merging, packing and unpacking of a trip through registers.
+/// The value that an earlier instruction wrote to the active lanes. It looks through the merge with the inactive
+/// lanes, and through splitting into dwords and joining again.
 fn as_written<'b>(wave: &Wave<'b>, value: Expr<'b>, depth: u32) -> Expr<'b> {
     let inner = |index: usize| as_written(wave, value.arg(index), depth - 1);
     match value.op() {
@@ -160,7 +161,7 @@ fn as_written<'b>(wave: &Wave<'b>, value: Expr<'b>, depth: u32) -> Expr<'b> {
     }
 }
 
-/// False for what float arithmetic gave, since that is never a signalling NaN.
+/// Whether the value could be a signalling NaN. A result of float arithmetic never is.
 fn may_signal<'b>(wave: &Wave<'b>, value: Expr<'b>, depth: u32) -> bool {
     use {Binary::*, Unary::*};
     let may = |index: usize| may_signal(wave, as_written(wave, value.arg(index), depth), depth - 1);

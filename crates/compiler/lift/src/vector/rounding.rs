@@ -1,6 +1,7 @@
 //! Float arithmetic in the wave's rounding mode.
 //!
-//! The IR rounds only to nearest. In another mode the result moves one step if its error points that way.
+//! The IR rounds only to nearest. In a directed mode, the result moves by one unit in the last place if its
+//! rounding error points in that direction.
 
 use coxa_ir::{Expr, Math, Type};
 
@@ -8,14 +9,16 @@ use crate::mode::{self, DOWNWARD, UPWARD};
 use crate::wave::Wave;
 
 impl<'b> Wave<'b> {
-    /// `error` gives a float with the sign of the exact result less `nearest`: zero or NaN if that is exact.
+    /// Corrects a result that was rounded to nearest. `error` gives a float with the sign of the exact result minus
+    /// `nearest`, or zero or NaN if `nearest` is exact.
     pub fn round(&self, nearest: Expr<'b>, error: impl FnOnce() -> Expr<'b>) -> Expr<'b> {
         let rounding = self.rounding(nearest.ty());
         let saturates = self.mode_bit(mode::HALF_OVERFLOW) & u32::from(nearest.ty() == Type::I16);
         if rounding.is_zero() && saturates.is_zero() {
             return nearest;
         }
-        let (error, is_negative) = (error(), nearest.lt_signed(0));
+        let error = error();
+        let is_negative = nearest.lt_signed(0);
         let outward = error.unless(is_negative, error.fneg());
         let grows = rounding.equals(is_negative.select(self.builder.u32(DOWNWARD), UPWARD));
         let shrinks = rounding.differs(0) & !grows;
@@ -68,7 +71,7 @@ impl<'b> Wave<'b> {
     }
 }
 
-/// A sum and what its rounding lost.
+/// A sum and its rounding error.
 fn two_sum<'b>(a: Expr<'b>, b: Expr<'b>) -> (Expr<'b>, Expr<'b>) {
     let sum = a.fadd(b);
     let from_b = sum.fsub(a);
@@ -77,18 +80,23 @@ fn two_sum<'b>(a: Expr<'b>, b: Expr<'b>) -> (Expr<'b>, Expr<'b>) {
 
 /// A float with the sign of `a * b + c - result`.
 fn fma_error([a, b, c, result]: [Expr<'_>; 4]) -> Expr<'_> {
-    let [of_a, of_b, of_c] = [a, b, c].map(|float| float.math(Math::FrexpExponent, &[]));
+    let [a_exponent, b_exponent, c_exponent] = [a, b, c].map(|float| float.math(Math::FrexpExponent, &[]));
     let [a, b, c_mantissa] = [a, b, c].map(|float| float.math(Math::FrexpMantissa, &[]));
     // With the larger term scaled to near 1, nothing overflows. A far smaller term counts only by its sign,
     // so it is kept from underflowing.
-    let (of_product, least) = (of_a + of_b, -2 * a.fraction_bits() as i32 - 8);
-    let top = of_product.max_signed(of_c).unless(c.feq(0.0), of_product).unless(a.fmul(b).feq(0.0), of_c);
-    let a = a.math(Math::Ldexp, &[(of_product - top).clamp_signed(least, 0)]);
-    let c = c_mantissa.math(Math::Ldexp, &[(of_c - top).clamp_signed(least, 0)]);
+    let product_exponent = a_exponent + b_exponent;
+    let min_exponent = -2 * a.fraction_bits() as i32 - 8;
+    let max_exponent = product_exponent
+        .max_signed(c_exponent)
+        .unless(c.feq(0.0), product_exponent)
+        .unless(a.fmul(b).feq(0.0), c_exponent);
+    let a = a.math(Math::Ldexp, &[(product_exponent - max_exponent).clamp_signed(min_exponent, 0)]);
+    let c = c_mantissa.math(Math::Ldexp, &[(c_exponent - max_exponent).clamp_signed(min_exponent, 0)]);
     // Boldo and Muller's exact error of a fused multiply-add.
-    let (nearest, product) = (a.fma(b, c), a.fmul(b));
+    let nearest = a.fma(b, c);
+    let product = a.fmul(b);
     let (partial, first_loss) = two_sum(c, a.fma(b, product.fneg()));
     let (total, second_loss) = two_sum(product, partial);
     let loss = total.fsub(nearest).fadd(second_loss).fadd(first_loss);
-    nearest.fsub(result.math(Math::Ldexp, &[-top])).fadd(loss)
+    nearest.fsub(result.math(Math::Ldexp, &[-max_exponent])).fadd(loss)
 }

@@ -4,7 +4,7 @@ use coxa_ir::{Expr, Type};
 
 use super::Alu;
 use crate::bits;
-use crate::number::Number;
+use crate::number::NumberType;
 
 /// The sum of the absolute differences between fields. If `is_masked`, a zero field of `b` is left out.
 fn distance<'b>(a: Expr<'b>, b: Expr<'b>, width: u32, is_masked: bool) -> Expr<'b> {
@@ -32,13 +32,13 @@ pub(super) fn masked<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
 
 /// The distance of the second source from the four bytes of the first that start at `byte`.
 fn at_window<'b>(alu: &Alu<'_, 'b>, byte: u32, is_masked: bool) -> Expr<'b> {
-    let window = (alu.bits(0, Number::unsigned(Type::I64)) >> (8 * byte)).low();
+    let window = (alu.bits(0, NumberType::unsigned(Type::I64)) >> (8 * byte)).low();
     distance(window, alu.dword(1), 8, is_masked)
 }
 
 pub(super) fn four_packed<'b>(alu: &Alu<'_, 'b>, is_masked: bool) -> Expr<'b> {
     let sum = |index: u32| {
-        let total = (alu.bits(2, Number::unsigned(Type::I64)) >> (16 * index)).resize(Type::I16);
+        let total = (alu.bits(2, NumberType::unsigned(Type::I64)) >> (16 * index)).resize(Type::I16);
         accumulate(alu, total, at_window(alu, index, is_masked).resize(Type::I16))
     };
     bits::halves(sum(0), sum(1)).pack(bits::halves(sum(2), sum(3)))

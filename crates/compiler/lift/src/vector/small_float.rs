@@ -4,8 +4,8 @@ use coxa_ir::{Expr, Math, Type};
 use coxa_isa::{Feature, Operand};
 
 use super::{Alu, integer};
-use crate::element::{Element, Rounding, SmallFloat, pack_fields};
-use crate::number::Number;
+use crate::element::{ElementType, Rounding, SCALE_BIAS, SCALE_NAN, SmallFloat, pack_fields};
+use crate::number::NumberType;
 use crate::{bits, mode};
 
 /// What a conversion does, apart from the two types in its name.
@@ -39,31 +39,33 @@ impl Conversion {
 
 struct Converter<'a, 'b> {
     alu: &'a Alu<'a, 'b>,
-    from: Element,
-    to: Element,
+    from: ElementType,
+    to: ElementType,
     conversion: Conversion,
 }
 
 pub(super) fn lift(alu: &Alu<'_, '_>, mut conversion: Conversion) -> Option<()> {
-    let element = |data_type| Element::new(data_type, alu.wave.setting.target, false);
+    let element = |data_type| ElementType::new(data_type, alu.wave.facts.target, false);
     let from = element(alu.operation.source_type()?)?;
     let to = element(alu.operation.result_type()?)?;
     // Two binary32 numbers come in two sources, unless the second source is the random number.
-    conversion.interleaves |= conversion.count == 2 && from == Element::Single && !conversion.is_stochastic;
+    conversion.interleaves |=
+        conversion.count == 2 && from == ElementType::Single && !conversion.is_stochastic;
     let converter = Converter { alu, from, to, conversion };
     converter.write(converter.results())
 }
 
 impl<'b> Converter<'_, 'b> {
     fn results(&self) -> Vec<Expr<'b>> {
-        let (alu, wave) = (self.alu, self.alu.wave);
+        let alu = self.alu;
+        let wave = self.alu.wave;
         let mut random = self.conversion.is_stochastic.then(|| alu.dword(1));
         let convert = |index: u32| {
             let value = self.scaled(self.source(index));
-            let Element::Small(format) = self.to else { return alu.finish_float(value) };
+            let ElementType::Small(format) = self.to else { return alu.finish_float(value) };
             let rounding = random.map_or(Rounding::NearestEven, Rounding::Stochastic);
             random = random.map(integer::next_random);
-            // The manual has an infinity saturate on gfx12 too, but rocjitsu records from gfx1201 that it does not.
+            // gfx12's manual says that an infinity saturates too, but rocjitsu records from gfx1201 that it does not.
             let is_exempt = value.is_infinite() & u32::from(wave.has(Feature::Fp8OverflowKeepsInfinity));
             let saturates =
                 wave.mode_bit(mode::HALF_OVERFLOW) & u32::from(format != SmallFloat::BF16) & !is_exempt;
@@ -79,12 +81,13 @@ impl<'b> Converter<'_, 'b> {
 
     /// One of the numbers to convert, as a binary32.
     fn source(&self, index: u32) -> Expr<'b> {
-        let (alu, op_sel) = (self.alu, u32::from(self.alu.vector.op_sel));
+        let alu = self.alu;
+        let op_sel = u32::from(self.alu.vector.op_sel);
         let (source, index) =
             if self.conversion.interleaves { (index as usize % 2, index / 2) } else { (0, index) };
-        let is_f16 = self.from == Element::F16;
+        let is_f16 = self.from == ElementType::F16;
         let dword = |at: u32| match (at, alu.operand(source)) {
-            (0, Operand::Float(_)) if is_f16 => alu.whole(source, Number::float(Type::I16)).low(),
+            (0, Operand::Float(_)) if is_f16 => alu.whole(source, NumberType::float(Type::I16)).low(),
             (0, Operand::Float(_)) if self.from.bits() == 16 => alu.dword(source) >> 16,
             (0, _) => alu.dword(source),
             (_, operand) => alu.wave.dword(operand, at),
@@ -97,7 +100,7 @@ impl<'b> Converter<'_, 'b> {
             _ => 0,
         };
         let value = alu.with_sign(source, self.from.get(dword, part * self.conversion.count + index));
-        if self.from == Element::Single { alu.wave.flush_input(value) } else { value }
+        if self.from == ElementType::Single { alu.wave.flush_input(value) } else { value }
     }
 
     /// Only the exponent of the last source counts. Narrowing divides by it, and widening multiplies.
@@ -105,14 +108,16 @@ impl<'b> Converter<'_, 'b> {
         if !self.conversion.is_scaled {
             return value;
         }
-        const BIAS: u32 = 127;
+
         let exponent = self.alu.dword(self.alu.vector.src.iter().flatten().count() - 1).exponent_field();
-        let power = if self.to.bits() < self.from.bits() { -exponent + BIAS } else { exponent - BIAS };
-        value.math(Math::Ldexp, &[power]).unless(exponent.equals(255), f64::NAN)
+        let power =
+            if self.to.bits() < self.from.bits() { -exponent + SCALE_BIAS } else { exponent - SCALE_BIAS };
+        value.math(Math::Ldexp, &[power]).unless(exponent.equals(SCALE_NAN), f64::NAN)
     }
 
     fn write(&self, dwords: Vec<Expr<'b>>) -> Option<()> {
-        let (alu, op_sel) = (self.alu, u32::from(self.alu.vector.op_sel));
+        let alu = self.alu;
+        let op_sel = u32::from(self.alu.vector.op_sel);
         let inserted =
             |first, width| bits::insert(alu.wave.dword(alu.destination(), 0), dwords[0], first, width);
         match self.conversion.count * self.to.bits() {
@@ -124,7 +129,9 @@ impl<'b> Converter<'_, 'b> {
             64 => alu.write_whole(dwords[0].pack(dwords[1])),
             _ => {
                 let destination = alu.vector.dst?;
-                (0..).zip(dwords).for_each(|(index, dword)| alu.wave.write_dword(destination, index, dword));
+                for (index, dword) in (0..).zip(dwords) {
+                    alu.wave.write_dword(destination, index, dword);
+                }
                 Some(())
             }
         }

@@ -2,7 +2,7 @@
 //!
 //! In a rule, `x.a()`, `x.b()` and `x.c()` are the sources, read as the last type in the operation's name.
 
-use coxa_ir::{Math, Unary};
+use coxa_ir::{Math, Type, Unary};
 use coxa_isa::Operation::{self, *};
 
 use super::Rule::{self, *};
@@ -247,7 +247,7 @@ pub(super) fn rule_for(operation: Operation) -> Option<Rule> {
         v_cvt_pk_norm_i16_f16 | v_cvt_pk_norm_i16_f32 | v_cvt_pk_norm_u16_f16 | v_cvt_pk_norm_u16_f32
             => Value(pack::normalize_pair),
         v_cvt_pk_u8_f32 => Value(|x| pack::insert_byte(x, x.dword(2))),
-        v_cvt_pkaccum_u8_f32 => Value(|x| pack::insert_byte(x, x.accumulator(coxa_ir::Type::I32))),
+        v_cvt_pkaccum_u8_f32 => Value(|x| pack::insert_byte(x, x.accumulator(Type::I32))),
         v_sat_pk_u8_i16 => Value(pack::saturate_halves),
         v_ashr_pk_i8_i32 | v_ashr_pk_u8_i32 => Value(pack::shift_and_saturate),
 

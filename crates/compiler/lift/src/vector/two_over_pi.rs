@@ -25,16 +25,25 @@ const FRACTION: [u64; 19] = [
     0x5603_3046_fc7b_0000,
 ];
 
-/// Run `index` of 53 bits, counted from the first bit that matters to the angle's fraction of a turn.
+/// Above this exponent, each step makes one more leading bit of 2/π irrelevant: it adds only whole turns.
+const FIRST_SKIPPING_EXPONENT: u32 = 1077;
+/// From this exponent on, the result is scaled by 2^128 so that it is not denormal.
+const FIRST_SCALED_EXPONENT: u32 = 1968;
+
+/// Segment number `index` of 53 bits, counted from the first bit that affects the angle's fraction of a turn.
 pub(super) fn segment<'b>(angle: Expr<'b>, index: Expr<'b>) -> Expr<'b> {
-    let (builder, exponent) = (angle.builder, angle.exponent_field());
-    let skipped = (index & 31) * 53 + (exponent.max_unsigned(1077) - 1077);
+    let builder = angle.builder;
+    let exponent = angle.exponent_field();
+    let skipped =
+        (index & 31) * 53 + (exponent.max_unsigned(FIRST_SKIPPING_EXPONENT) - FIRST_SKIPPING_EXPONENT);
     let word = |at: Expr<'b>| {
-        (0u32..).zip(FRACTION).fold(builder.u64(0), |word, (place, bits)| word.unless(at.equals(place), bits))
+        (0u32..)
+            .zip(FRACTION)
+            .fold(builder.u64(0), |word, (position, bits)| word.unless(at.equals(position), bits))
     };
     let bits = (word(skipped >> 6) << skipped | word((skipped >> 6) + 1) >> 1 >> !skipped) >> 11;
     let [high, low] = [bits.high(), bits.low()].map(|half| half.convert(Unary::UnsignedToFloat, Type::I64));
-    // The result for the largest angles is scaled up, so that it is not denormal.
-    let scale = exponent.lt_unsigned(1968).select(builder.u32(0), 128) - 53 - skipped;
+
+    let scale = exponent.lt_unsigned(FIRST_SCALED_EXPONENT).select(builder.u32(0), 128) - 53 - skipped;
     high.fma(4_294_967_296.0, low).math(Math::Ldexp, &[scale])
 }

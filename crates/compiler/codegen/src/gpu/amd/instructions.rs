@@ -7,6 +7,8 @@ use super::Emitter;
 use crate::gpu::emitter::Machine;
 use crate::llvm::{Odds, Operand, Ty};
 
+const MSG_INTERRUPT: u64 = 1;
+
 pub fn has_instruction(op: Math, ty: Type) -> bool {
     use Math::*;
     match op {
@@ -42,25 +44,27 @@ impl Machine for Emitter<'_> {
             }
             Op::Barrier => self.barrier(),
             Op::Yield => self.pause(),
-            // The GPU shares out time by itself. This keeps the loop's loads inside it.
+            // The GPU schedules waves by itself. The fence stops LLVM from hoisting loads out of the loop.
             Op::Preempt => self.fence("wavefront", "acq_rel"),
             Op::Meet => {
                 self.fence("wavefront", "release");
                 self.instruction("wave.barrier", &[]);
                 self.fence("wavefront", "acquire");
             }
-            // With no event's number, the driver looks at every signal.
-            _ => self.instruction("s.sendmsg", &[1, 0]),
+            // An interrupt. With no event number, the driver checks every signal.
+            _ => self.instruction("s.sendmsg", &[MSG_INTERRUPT, 0]),
         }
     }
 
     fn special(&self, value: Value, _: usize) -> Operand {
-        let (writer, args) = (&self.writer, self.args(value, 0));
+        let writer = &self.writer;
+        let args = self.args(value, 0);
         match self.function[value].op {
             Op::Math(op) => self.math(op, &args),
             Op::Clock => writer.call("llvm.readsteadycounter", Ty::I64, &[]),
             Op::Ballot if self.is_paired() => {
-                let (all, is_low) = (self.ballot(args[0]), self.is_in_low_half(self.machine.lane));
+                let all = self.ballot(args[0]);
+                let is_low = self.is_in_low_half(self.machine.lane);
                 writer.select(is_low, writer.resize(all, 32), writer.high_half(all))
             }
             Op::Ballot => self.ballot(args[0]),
@@ -90,7 +94,8 @@ impl Machine for Emitter<'_> {
         self.writer.line(format_args!("ret void"));
     }
 
-    /// Code that only leads out of the loop of turns would wait until the other wave has left it.
+    /// Two paired waves take turns in a loop. Code on the way out of that loop would not run until the other wave had
+    /// left it too, so end the turn first.
     fn before_return(&self) {
         self.end_turn(false);
     }
@@ -101,7 +106,9 @@ impl Machine for Emitter<'_> {
     }
 
     fn keep(&self, value: Value, operands: &[Operand]) {
-        self.machine.turns.iter().for_each(|turns| turns.keep(&self.writer, value, operands));
+        if let Some(turns) = &self.machine.turns {
+            turns.keep(&self.writer, value, operands);
+        }
     }
 
     fn recall(&self, value: Value, index: usize, defined: Operand) -> Operand {
@@ -120,6 +127,7 @@ impl Emitter<'_> {
         self.machine.options.to.has(feature)
     }
 
+    /// Whether each hardware wave64 runs two of the kernel's wave32s.
     pub fn is_paired(&self) -> bool {
         self.machine.lanes > self.function.signature.wave_lanes
     }
@@ -139,13 +147,13 @@ impl Emitter<'_> {
         self.fence("workgroup", "acquire");
     }
 
-    /// The fence keeps a loop's loads inside it.
+    /// The fence stops LLVM from hoisting loads out of a polling loop.
     pub fn pause(&self) {
         self.instruction("s.sleep", &[1]);
         self.fence("workgroup", "acq_rel");
     }
 
-    /// Over the hardware's wave.
+    /// A ballot over the hardware's whole wave, which may hold two of the kernel's.
     pub fn ballot(&self, condition: Operand) -> Operand {
         let ty = Ty::integer(self.machine.lanes);
         self.writer.call(&format!("llvm.amdgcn.ballot.{ty}"), ty, &[condition])
@@ -183,8 +191,11 @@ impl Emitter<'_> {
 
     fn shuffle_lane_by_lane(&self, dword: Operand, lane: Operand) -> Operand {
         let writer = &self.writer;
-        let (before, round, done) = (writer.current(), writer.label(), writer.label());
-        let (source, so_far) = (writer.local(Ty::I32), writer.local(Ty::I32));
+        let before = writer.current();
+        let round = writer.label();
+        let done = writer.label();
+        let source = writer.local(Ty::I32);
+        let so_far = writer.local(Ty::I32);
         writer.jump(round);
         writer.start(round);
         let offered = writer.intrinsic("amdgcn.readlane", &[dword, source]);
@@ -198,9 +209,11 @@ impl Emitter<'_> {
     }
 
     fn math(&self, op: Math, args: &[Operand]) -> Operand {
-        let (writer, ty) = (&self.writer, args[0].ty);
+        let writer = &self.writer;
+        let ty = args[0].ty;
         let float = |index: usize| writer.bitcast(args[index], ty.as_float());
-        let (a, suffix) = (float(0), ty.as_float().suffix());
+        let a = float(0);
+        let suffix = ty.as_float().suffix();
         let quiet = |index: usize| writer.intrinsic("canonicalize", &[float(index)]);
 
         let angle =

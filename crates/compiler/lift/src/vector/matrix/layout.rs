@@ -2,10 +2,11 @@
 
 use coxa_ir::Expr;
 
-use crate::element::Element;
+use crate::element::ElementType;
 
+/// The schemes by which elements are spread over lanes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Family {
+pub(super) enum LaneScheme {
     Cdna,
     /// Every 16 lanes hold a whole copy of both factors.
     Gfx11,
@@ -14,8 +15,8 @@ pub(super) enum Family {
 
 /// A product of `blocks` independent pairs of matrices, each giving `size` rows and columns.
 #[derive(Clone, Copy)]
-pub(super) struct Layout {
-    pub family: Family,
+pub(super) struct MatrixLayout {
+    pub scheme: LaneScheme,
     pub lanes: u32,
     pub size: u32,
     pub depth: u32,
@@ -23,9 +24,9 @@ pub(super) struct Layout {
     pub is_sparse: bool,
 }
 
-/// How the `depth` elements of one row of A, or one column of B, are dealt out to groups of lanes.
+/// How the `depth` elements of one row of A, or one column of B, are distributed among groups of lanes.
 #[derive(Clone, Copy)]
-pub(super) struct Deal {
+pub(super) struct Distribution {
     /// How many consecutive elements a lane gets in each round.
     run: u32,
     groups: u32,
@@ -33,10 +34,11 @@ pub(super) struct Deal {
     is_crossed: bool,
 }
 
-impl Deal {
+impl Distribution {
     /// The group that holds element `k`, and its index among a lane's elements.
     pub fn locate(self, k: u32) -> (u32, u32) {
-        let (round, group) = (k / (self.run * self.groups), k / self.run % self.groups);
+        let round = k / (self.run * self.groups);
+        let group = k / self.run % self.groups;
         (if self.is_crossed { group >> 1 | (group & 1) << 1 } else { group }, round * self.run + k % self.run)
     }
 
@@ -45,23 +47,23 @@ impl Deal {
     }
 }
 
-impl Layout {
-    /// The number of lanes in a group of [`Deal`].
+impl MatrixLayout {
+    /// The number of lanes in a group of [`Distribution`].
     pub fn group_lanes(self) -> u32 {
         self.size * self.blocks
     }
 
-    /// A sparse A counts with its zeros filled in.
-    pub fn deal(self, element: Element, is_first_factor: bool) -> Deal {
+    /// A sparse A is counted as if its zeros were stored.
+    pub fn distribution(self, element: ElementType, is_first_factor: bool) -> Distribution {
         let stored_bits = (self.depth * element.bits()) >> u32::from(self.is_sparse && is_first_factor);
-        let groups = match self.family {
-            Family::Gfx11 => 1,
+        let groups = match self.scheme {
+            LaneScheme::Gfx11 => 1,
             // A lane holds at least one register.
             _ => (self.lanes / self.group_lanes()).min(stored_bits / 32),
         };
-        let is_split = self.family == Family::Cdna && stored_bits / groups == 256;
-        let is_crossed = self.family == Family::Gfx12 && groups == 4;
-        Deal { run: self.depth / groups / if is_split { 2 } else { 1 }, groups, is_crossed }
+        let is_split = self.scheme == LaneScheme::Cdna && stored_bits / groups == 256;
+        let is_crossed = self.scheme == LaneScheme::Gfx12 && groups == 4;
+        Distribution { run: self.depth / groups / if is_split { 2 } else { 1 }, groups, is_crossed }
     }
 
     pub fn results_per_lane(self) -> u32 {
@@ -69,14 +71,15 @@ impl Layout {
     }
 
     /// The block and the row of a lane's result. Its column is the lane's number modulo the size.
-    pub fn place<'b>(self, lane: Expr<'b>, result: u32, is_double: bool) -> (Expr<'b>, Expr<'b>) {
+    pub fn result_position<'b>(self, lane: Expr<'b>, result: u32, is_double: bool) -> (Expr<'b>, Expr<'b>) {
         let size_bits = self.size.trailing_zeros();
-        let (group, groups) = (lane >> size_bits, self.lanes / self.size);
-        let row = match self.family {
-            Family::Cdna if is_double && self.blocks > 1 => return (group & 3, group >> 2),
-            Family::Cdna if !is_double => (group << 2) + (result / 4 * groups * 4 + result % 4),
-            Family::Cdna | Family::Gfx11 => group + result * groups,
-            Family::Gfx12 => ((group & 1) << 3) + (group >> 1 << 2) + result,
+        let group = lane >> size_bits;
+        let groups = self.lanes / self.size;
+        let row = match self.scheme {
+            LaneScheme::Cdna if is_double && self.blocks > 1 => return (group & 3, group >> 2),
+            LaneScheme::Cdna if !is_double => (group << 2) + (result / 4 * groups * 4 + result % 4),
+            LaneScheme::Cdna | LaneScheme::Gfx11 => group + result * groups,
+            LaneScheme::Gfx12 => ((group & 1) << 3) + (group >> 1 << 2) + result,
         };
         if self.blocks == 1 { (lane.builder.u32(0), row) } else { (row >> size_bits, row & (self.size - 1)) }
     }

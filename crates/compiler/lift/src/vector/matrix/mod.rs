@@ -11,16 +11,17 @@ use rustc_hash::FxHashMap;
 use super::Alu;
 use super::flushing::Flushing;
 use crate::bits;
-use crate::element::{Element, Rounding, SmallFloat, pack_fields};
-use crate::number::{Class, Number};
+use crate::element::{ElementType, Rounding, SCALE_BIAS, SCALE_NAN, SmallFloat, pack_fields};
+use crate::number::{Class, NumberType};
 use crate::wave::is_per_lane;
-use layout::{Family, Layout};
+use layout::{LaneScheme, MatrixLayout};
 
 /// This many consecutive elements share a scale.
 const SCALE_BLOCK: u32 = 32;
-/// This many of a lane's sums advance together: enough to hide a multiply's latency, and few enough for registers.
-const SIDE_BY_SIDE: usize = 4;
-/// Stands where a sparse factor has no element, since zero times infinity is a NaN. No widened element has these bits.
+/// This many of a lane's sums are interleaved: enough to hide a multiply's latency, and few enough for registers.
+const INTERLEAVED_SUMS: usize = 4;
+/// Marks a gap in a sparse factor. Zero would not do, since zero times infinity is a NaN. No widened element has
+/// these bits.
 const ABSENT: u32 = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,11 +45,11 @@ struct Broadcast {
 
 struct Product<'a, 'b> {
     alu: &'a Alu<'a, 'b>,
-    layout: Layout,
-    factors: [Element; 2],
-    sum: Element,
+    layout: MatrixLayout,
+    factors: [ElementType; 2],
+    sum: ElementType,
     broadcast: Broadcast,
-    /// As WMMA has them: a bit for each source, for even elements and for odd ones.
+    /// The sources to negate, as in WMMA's `neg_lo` and `neg_hi`: for even elements, and for odd ones.
     signs: [u8; 2],
     /// Which of the sets of indices in its register a sparse product uses.
     index_set: u32,
@@ -60,10 +61,12 @@ pub(super) fn lift(alu: &Alu<'_, '_>, unit: MatrixUnit) -> Option<()> {
     let mut columns = FxHashMap::default();
     let indices: Vec<u32> = (0..product.layout.results_per_lane()).collect();
     let results =
-        indices.chunks(SIDE_BY_SIDE).flat_map(|indices| product.results(indices, &factors, &mut columns));
+        indices.chunks(INTERLEAVED_SUMS).flat_map(|indices| product.results(indices, &factors, &mut columns));
     let dwords = product.pack(results.map(|sum| product.flushing().sum(sum)).collect());
     let destination = alu.vector.dst?;
-    (0..).zip(dwords).for_each(|(index, dword)| alu.wave.write_in_all_lanes(destination, index, dword));
+    for (index, dword) in (0..).zip(dwords) {
+        alu.wave.write_in_all_lanes(destination, index, dword);
+    }
     Some(())
 }
 
@@ -71,19 +74,19 @@ impl<'a, 'b> Product<'a, 'b> {
     /// `None` for controls or operands that the manuals leave undefined.
     fn new(alu: &'a Alu<'a, 'b>, unit: MatrixUnit) -> Option<Self> {
         let vector = alu.vector;
-        let target = alu.wave.setting.target;
+        let target = alu.wave.facts.target;
         let (&sum, factor_types) = alu.operation.types().split_first()?;
-        let sum = Element::new(sum, target, true)?;
+        let sum = ElementType::new(sum, target, true)?;
         let MatrixShape { size, depth, blocks } = alu.operation.matrix_shape()?;
-        let family = match unit {
-            MatrixUnit::Mfma | MatrixUnit::SparseMfma => Family::Cdna,
+        let scheme = match unit {
+            MatrixUnit::Mfma | MatrixUnit::SparseMfma => LaneScheme::Cdna,
             MatrixUnit::Wmma | MatrixUnit::SparseWmma if target.has(Feature::WmmaReplicatedFactors) => {
-                Family::Gfx11
+                LaneScheme::Gfx11
             }
-            MatrixUnit::Wmma | MatrixUnit::SparseWmma => Family::Gfx12,
+            MatrixUnit::Wmma | MatrixUnit::SparseWmma => LaneScheme::Gfx12,
         };
         let is_sparse = matches!(unit, MatrixUnit::SparseMfma | MatrixUnit::SparseWmma);
-        let layout = Layout { family, lanes: alu.wave.lanes, size, depth, blocks, is_sparse };
+        let layout = MatrixLayout { scheme, lanes: alu.wave.lanes, size, depth, blocks, is_sparse };
         let (cbsz, abid, blgp) = match vector.extension {
             Extension::Matrix { cbsz, abid, blgp } => (cbsz, abid, blgp),
             Extension::ScaledMatrix { cbsz, blgp, .. } => (cbsz, 0, blgp),
@@ -95,7 +98,7 @@ impl<'a, 'b> Product<'a, 'b> {
         } else {
             [*factor_types.first()?, *factor_types.last()?]
         };
-        let factor = |index: usize| Element::new(types[index], target, vector.neg >> index & 1 != 0);
+        let factor = |index: usize| ElementType::new(types[index], target, vector.neg >> index & 1 != 0);
         let mut product = Self {
             alu,
             layout,
@@ -108,10 +111,10 @@ impl<'a, 'b> Product<'a, 'b> {
         // MFMA gives `cbsz`, `abid` and `blgp` a different meaning in each kind of product.
         match unit {
             MatrixUnit::SparseMfma => product.index_set = if cbsz & 3 == 0 { abid.into() } else { 0 },
-            MatrixUnit::Mfma if sum == Element::Double && target.has(Feature::MfmaF64Neg) => {
+            MatrixUnit::Mfma if sum == ElementType::Double && target.has(Feature::MfmaF64Neg) => {
                 product.signs = [blgp, blgp & 3]
             }
-            MatrixUnit::Mfma if sum == Element::Double || selects_types => {}
+            MatrixUnit::Mfma if sum == ElementType::Double || selects_types => {}
             MatrixUnit::Mfma => {
                 product.broadcast =
                     Broadcast { group_bits: cbsz.into(), block: abid.into(), lane_pattern: blgp.into() }
@@ -129,13 +132,14 @@ impl<'a, 'b> Product<'a, 'b> {
 
     /// What this lane holds of a factor, widened, and for a sparse one with its gaps filled in.
     fn elements_of(&self, source: usize) -> Vec<Expr<'b>> {
-        let (alu, element) = (self.alu, self.factors[source]);
+        let alu = self.alu;
+        let element = self.factors[source];
         let stored = |index: u32| {
             let value =
                 self.flushing().factor(element.get(|at| alu.wave.dword(alu.operand(source), at), index));
             if self.signs[index as usize % 2] >> source & 1 == 0 { value } else { value.fneg() }
         };
-        let count = self.layout.deal(element, source == 0).elements_per_lane(self.layout.depth);
+        let count = self.layout.distribution(element, source == 0).elements_per_lane(self.layout.depth);
         if source == 1 || !self.layout.is_sparse {
             return (0..count).map(stored).collect();
         }
@@ -156,11 +160,12 @@ impl<'a, 'b> Product<'a, 'b> {
 
     /// The first of the lanes that hold the row of A, and the column of B, for one of a lane's results.
     fn first_lanes(&self, index: u32) -> [Expr<'b>; 2] {
-        let (layout, lane) = (self.layout, self.alu.wave.lane());
-        let (block, row) = layout.place(lane, index, self.sum == Element::Double);
+        let layout = self.layout;
+        let lane = self.alu.wave.lane();
+        let (block, row) = layout.result_position(lane, index, self.sum == ElementType::Double);
         let Broadcast { group_bits, block: shared, .. } = self.broadcast;
         let block_of_a = block >> group_bits << group_bits | shared & ((1 << group_bits) - 1);
-        let own_copy = if layout.family == Family::Gfx11 { lane & !15 } else { lane.builder.u32(0) };
+        let own_copy = if layout.scheme == LaneScheme::Gfx11 { lane & !15 } else { lane.builder.u32(0) };
         [own_copy + row + block_of_a * layout.size, (lane & (layout.size - 1)) + block * layout.size]
     }
 
@@ -174,12 +179,12 @@ impl<'a, 'b> Product<'a, 'b> {
         let layout = self.layout;
         let first_lanes: Vec<[Expr<'b>; 2]> = indices.iter().map(|&index| self.first_lanes(index)).collect();
         let fetch = |first_lanes: [Expr<'b>; 2], source: usize, k: u32| {
-            let (group, element) = layout.deal(self.factors[source], source == 0).locate(k);
-            let (value, from) =
-                (factors[source][element as usize], first_lanes[source] + group * layout.group_lanes());
+            let (group, element) = layout.distribution(self.factors[source], source == 0).locate(k);
+            let value = factors[source][element as usize];
+            let from = first_lanes[source] + group * layout.group_lanes();
             match source {
                 0 => shuffle(value, from),
-                _ if layout.family == Family::Gfx11 => value,
+                _ if layout.scheme == LaneScheme::Gfx11 => value,
                 _ => shuffle(value, permute_lane(from, self.broadcast.lane_pattern)),
             }
         };
@@ -210,8 +215,8 @@ impl<'a, 'b> Product<'a, 'b> {
                         let [a, b] = [0, 1].map(|source| {
                             self.scale(source, scales[source]).shuffle(lanes[source] + part * layout.size)
                         });
-                        let scaled = term.math(Math::Ldexp, &[a + b - 254]);
-                        *sum = sum.fadd(scaled.unless(a.equals(255) | b.equals(255), f64::NAN));
+                        let scaled = term.math(Math::Ldexp, &[a + b - 2 * SCALE_BIAS]);
+                        *sum = sum.fadd(scaled.unless(a.equals(SCALE_NAN) | b.equals(SCALE_NAN), f64::NAN));
                     }
                 }
                 sums
@@ -219,7 +224,7 @@ impl<'a, 'b> Product<'a, 'b> {
             _ if self.alu.vector.clamp && self.sum.is_integer() => {
                 let saturate = |(term, addend): (Expr<'b>, Expr<'b>)| {
                     let total = term.resize_signed(Type::I64) + addend.resize_signed(Type::I64);
-                    Number { class: Class::Signed, ty: Type::I32 }.saturate(total)
+                    NumberType { class: Class::Signed, ty: Type::I32 }.saturate(total)
                 };
                 add_terms(zeros, 0, layout.depth).into_iter().zip(sums).map(saturate).collect()
             }
@@ -229,14 +234,15 @@ impl<'a, 'b> Product<'a, 'b> {
 
     /// The biased exponent by which this lane's part of a factor is scaled.
     fn scale(&self, source: usize, operand: Operand) -> Expr<'b> {
-        let (vector, dword) = (self.alu.vector, self.alu.wave.dword(operand, 0));
+        let vector = self.alu.vector;
+        let dword = self.alu.wave.dword(operand, 0);
         let byte = vector.op_sel >> source & 1 | (vector.op_sel_hi >> source & 1) << 1;
         if is_per_lane(operand) { dword.field(8 * u32::from(byte), 8) } else { dword.exponent_field() }
     }
 
     /// On gfx11 a 16-bit sum has a register to itself, and this is the half that it uses.
     fn half_of_own_register(&self) -> Option<u32> {
-        (self.layout.family == Family::Gfx11 && self.sum.bits() == 16)
+        (self.layout.scheme == LaneScheme::Gfx11 && self.sum.bits() == 16)
             .then_some(u32::from(self.alu.vector.op_sel >> 2 & 1))
     }
 
@@ -244,9 +250,9 @@ impl<'a, 'b> Product<'a, 'b> {
         let wave = self.alu.wave;
         let operand = if self.layout.is_sparse { self.alu.destination() } else { self.alu.operand(2) };
         let value = match operand {
-            Operand::Float(_) if self.sum != Element::Double => wave.dword(operand, 0),
-            _ if !is_per_lane(operand) && self.sum == Element::Double => {
-                wave.read(operand, Number::float(Type::I64))
+            Operand::Float(_) if self.sum != ElementType::Double => wave.dword(operand, 0),
+            _ if !is_per_lane(operand) && self.sum == ElementType::Double => {
+                wave.read(operand, NumberType::float(Type::I64))
             }
             _ if !is_per_lane(operand) => self.sum.get(|_| wave.dword(operand, 0), 0),
             _ => {
@@ -264,14 +270,14 @@ impl<'a, 'b> Product<'a, 'b> {
         };
         let old = |index: u32| self.alu.wave.dword(self.alu.destination(), index);
         match (self.sum, self.half_of_own_register()) {
-            (Element::Small(format), Some(half)) => (0..)
+            (ElementType::Small(format), Some(half)) => (0..)
                 .zip(results)
                 .map(|(index, sum)| bits::insert(old(index), narrow(format, sum), 16 * half, 16))
                 .collect(),
-            (Element::Small(format), None) => {
+            (ElementType::Small(format), None) => {
                 pack_fields(results.into_iter().map(|sum| narrow(format, sum)), 16)
             }
-            (Element::Double, _) => results.into_iter().flat_map(|sum| [sum.low(), sum.high()]).collect(),
+            (ElementType::Double, _) => results.into_iter().flat_map(|sum| [sum.low(), sum.high()]).collect(),
             _ => results,
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use coxa_isa::{Decoder, Form, Instruction, KnownInstruction, Operand, Target, WaveSize, sgpr};
+use coxa_isa::{Decoder, Instruction, KnownInstruction, Operand, Operands, Target, WaveSize, sgpr};
 use coxa_testkit::Random;
 
 use super::model::{
@@ -16,6 +16,7 @@ const BUFFER_BYTES: u32 = 27 * LANE_BYTES as u32 + 24;
 /// For 1 to 4 components: 8_SNORM, 16_16_FLOAT, 32_32_32_UINT and 8_8_8_8_UNORM, before gfx10, on it and after.
 const FORMATS: [[u32; 3]; 4] = [[0x11, 2, 2], [0x75, 29, 29], [0x4d, 72, 58], [0x0a, 56, 42]];
 
+#[derive(Clone)]
 pub struct Case {
     pub target: Target,
     pub lanes: usize,
@@ -38,14 +39,14 @@ impl Case {
         let decoder = Decoder::new(target, wave);
         let case = |Variant { word, mode }| {
             let instruction = decoder.decode(&word.to_le_bytes()).ok()?;
-            let (text, bytes) =
-                (decoder.print(&instruction), word.to_le_bytes()[..instruction.size.into()].to_vec());
+            let text = decoder.print(&instruction);
+            let bytes = word.to_le_bytes()[..instruction.size.into()].to_vec();
             let registers = registers_in(&text, if known.operation.name().contains("rel") { 12 } else { 0 });
             Some(Self { target, lanes: wave.lanes() as usize, bytes, instruction, text, mode, registers })
         };
         let is_modelled = |case: &Self| {
             let mut state = case.state(0, &mut Random(0));
-            // The model would accept anything with no lane active. One is quickest, where lanes work alone.
+            // With no lane active, the model accepts anything. One active lane is quickest, unless lanes exchange data.
             let exec =
                 if case.text.contains("_tr_") || case.text.contains("dpp") { [u32::MAX; 2] } else { [1, 0] };
             for (register, half) in (SCALARS + usize::from(sgpr::EXEC)..).zip(exec) {
@@ -61,11 +62,11 @@ impl Case {
     }
 
     pub fn uses_lds(&self) -> bool {
-        matches!(self.instruction.form, Form::Lds(_)) || self.text.contains("_lds_")
+        matches!(self.instruction.operands, Operands::Lds(_)) || self.text.contains("_lds_")
     }
 
     pub fn uses_memory(&self) -> bool {
-        !matches!(self.instruction.form, Form::Scalar(_) | Form::Vector(_) | Form::Dual(_))
+        !matches!(self.instruction.operands, Operands::Scalar(_) | Operands::Vector(_) | Operands::Dual(_))
     }
 
     /// `base` is where its global memory will be.
@@ -77,7 +78,8 @@ impl Case {
                 .flat_map(|_| values.pair(random).to_le_bytes())
                 .collect()
         };
-        let (global, lds) = (window(self.uses_memory()), window(self.uses_lds()));
+        let global = window(self.uses_memory());
+        let lds = window(self.uses_lds());
         let mut wave = Wave {
             chip: Chip::of(self.target),
             lanes: self.lanes,
@@ -89,7 +91,7 @@ impl Case {
             base,
             lds,
             tolerance: None,
-            open_lanes: BTreeSet::new(),
+            undefined_lanes: BTreeSet::new(),
         };
         let mut pairs = [0; 64];
         for (&number, lanes) in &mut wave.registers {
@@ -110,31 +112,35 @@ impl Case {
         } else {
             [dense, dense, dense, dense, u64::MAX, 0][random.below(6)]
         };
-        let is_bound = Chip::of(self.target).generation == Generation::Gfx8
-            && matches!(&self.instruction.form, Form::Lds(lds) if lds.address.is_some());
+        let m0_limits_lds = Chip::of(self.target).generation == Generation::Gfx8
+            && matches!(&self.instruction.operands, Operands::Lds(lds) if lds.address.is_some());
         let mut set = |operand: Option<Operand>, dwords: usize, value: &dyn Fn(usize) -> u128| {
             for (index, first) in (0..dwords).filter_map(|index| Some((index, register(operand?)?))) {
                 wave.registers
                     .insert(first + index, std::array::from_fn(|lane| (value(lane) >> (32 * index)) as u32));
             }
         };
-        let m0 = if is_bound { u32::MAX as usize } else { 4 * random.below(4) };
+        let m0 = if m0_limits_lds { u32::MAX as usize } else { 4 * random.below(4) };
         set(Some(Operand::Sgpr(sgpr::EXEC)), self.lanes / 32, &|_| exec.into());
         set(Some(Operand::Sgpr(sgpr::M0)), 1, &|_| m0 as u128);
-        self.aim(base.into(), &mut set);
+        self.set_addresses(base.into(), &mut set);
         wave
     }
 
     /// Whether a register of a matrix instruction is in C or D.
     fn holds_sums(&self, number: usize) -> bool {
-        let Form::Vector(vector) = &self.instruction.form else { return false };
+        let Operands::Vector(vector) = &self.instruction.operands else { return false };
         let addend = vector.src[2].filter(|_| !self.instruction.operation.name().starts_with("v_s"));
         let mut firsts = [vector.dst, addend].into_iter().flatten().filter_map(register);
         firsts.any(|first| (first..first + 32).contains(&number))
     }
 
     /// Points each lane's address at memory of its own.
-    fn aim(&self, base: u128, set: &mut impl FnMut(Option<Operand>, usize, &dyn Fn(usize) -> u128)) {
+    fn set_addresses(
+        &self,
+        base: u128,
+        set: &mut impl FnMut(Option<Operand>, usize, &dyn Fn(usize) -> u128),
+    ) {
         let operation = self.instruction.operation.name();
         let own = |lane: usize| (lane * LANE_BYTES) as u128;
         let descriptor = |bytes: u32| {
@@ -144,28 +150,29 @@ impl Case {
             } else {
                 format << 12 | 3 << 28
             };
-            u128::from(format | 0xfac) << 96 | u128::from(bytes) << 64 | base
+            const SELECT_XYZW: u32 = 0xfac;
+            u128::from(format | SELECT_XYZW) << 96 | u128::from(bytes) << 64 | base
         };
-        match &self.instruction.form {
-            Form::Lds(_) if operation.contains("permute") || operation.contains("swizzle") => {}
-            Form::Lds(lds) if operation.contains("stride64") || operation.contains("src2") => {
+        match &self.instruction.operands {
+            Operands::Lds(_) if operation.contains("permute") || operation.contains("swizzle") => {}
+            Operands::Lds(lds) if operation.contains("stride64") || operation.contains("src2") => {
                 set(lds.address, 1, &|lane| lane as u128 * if operation.ends_with("64") { 8 } else { 4 });
             }
-            Form::Lds(lds) => set(lds.address, 1, &own),
-            Form::ScalarMemory(memory) => {
+            Operands::Lds(lds) => set(lds.address, 1, &own),
+            Operands::ScalarMemory(memory) => {
                 set(memory.base, if operation.contains("buffer") { 4 } else { 2 }, &|_| descriptor(40));
                 set(memory.register_offset, 1, &|_| 8);
             }
-            Form::Flat(flat) if operation.starts_with("scratch") => {
+            Operands::Flat(flat) if operation.starts_with("scratch") => {
                 set(flat.scalar_address, 1, &|_| 8);
                 set(flat.address, 1, &|lane| 4 * (lane as u128 % 3));
             }
-            Form::Flat(flat) if flat.scalar_address.is_some() => {
+            Operands::Flat(flat) if flat.scalar_address.is_some() => {
                 set(flat.scalar_address, 2, &|_| base);
                 set(flat.address, 1, &own);
             }
-            Form::Flat(flat) => set(flat.address, 2, &|lane| base + own(lane)),
-            Form::Buffer(buffer) => {
+            Operands::Flat(flat) => set(flat.address, 2, &|lane| base + own(lane)),
+            Operands::Buffer(buffer) => {
                 set(buffer.descriptor, 4, &|_| descriptor(BUFFER_BYTES));
                 set(buffer.scalar_offset, 1, &|_| 16);
                 set(buffer.address, 1, &own);
@@ -200,7 +207,7 @@ fn registers_in(text: &str, reach: usize) -> BTreeSet<usize> {
 /// Draws register contents that are interesting in the formats of an operation.
 struct Values {
     formats: Vec<Number>,
-    /// Small whole numbers, whose sums do not depend on their order.
+    /// Whether to draw small whole numbers, whose sums do not depend on their order.
     are_whole: bool,
 }
 
@@ -220,7 +227,7 @@ impl Values {
             // Denormals and the least normal numbers, or the largest numbers and NaNs of both kinds.
             8 if format.is_float() => {
                 let digits =
-                    random.wide() & (format.sign_bit() | (4 * format.encode(format.least_normal()) - 1));
+                    random.wide() & (format.sign_bit() | (4 * format.encode(format.min_normal()) - 1));
                 if random.below(3) == 0 { digits ^ (format.sign_bit() - 1) } else { digits }
             }
             0 => [0, 1, format.sign_bit(), format.sign_bit() - 1, format.mask()][random.below(5)],

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use coxa_isa::{Decoder, Form, KnownInstruction, Target, WaveSize};
+use coxa_isa::{Decoder, KnownInstruction, Operands, Target, WaveSize};
 
 use super::{cases_of, representatives};
 
@@ -23,15 +23,16 @@ fn is_lifted(known: &KnownInstruction, target: Target, wave: WaveSize) -> bool {
 
 fn tables() -> String {
     let mut counts = "| Target | Known | Graphics | Compute | Lifted | Executed by the test |\n|---|---|---|---|---|---|\n".to_owned();
-    let (mut unlifted, mut unexecuted) = (Listing::new(), Listing::new());
+    let mut unlifted = Listing::new();
+    let mut unexecuted = Listing::new();
     for target in representatives() {
         let known: Vec<_> = Decoder::new(target, target.native_wave_size()).known_instructions().collect();
         let waves = target.wave_sizes();
         let executed: BTreeSet<_> = waves
             .iter()
             .flat_map(|&wave| cases_of(target, wave))
-            .map(|case| match &case.instruction.form {
-                Form::Dual(halves) => halves[1].mnemonic,
+            .map(|case| match &case.instruction.operands {
+                Operands::Dual(halves) => halves[1].mnemonic,
                 _ if case.instruction.size == 16 => "v_mfma_ld_scale_b32",
                 _ => case.instruction.mnemonic,
             })
@@ -44,7 +45,8 @@ fn tables() -> String {
         untested.iter().for_each(|known| unexecuted.entry(known.mnemonic).or_default().push(target));
         let share = 100.0 * lifted.len() as f64 / compute.len() as f64;
         assert!(share >= 95.0, "only {share}% of {target}'s compute instructions are lifted");
-        let (graphics, tested) = (known.len() - compute.len(), lifted.len() - untested.len());
+        let graphics = known.len() - compute.len();
+        let tested = lifted.len() - untested.len();
         counts += &format!(
             "| {target} | {} | {graphics} | {} | {} ({share:.1}%) | {tested} |\n",
             known.len(),

@@ -21,34 +21,37 @@ pub fn global_offset() -> u64 {
     4 * GLOBAL as u64
 }
 
-/// s[4:5] points at the case's memory, v2 and v3 are the lane's offsets in it, and s8 to s11, v4 and v5
-/// and v8 to v11 are for moving things.
-struct Source {
+/// The kernel's text. `s[4:5]` points at the case's memory, and `v2` and `v3` are the lane's offsets in it. `s8` to
+/// `s11`, `v4`, `v5` and `v8` to `v11` are temporaries.
+struct Assembly {
     target: Target,
     mask_suffix: usize,
     text: String,
 }
 
 macro_rules! emit {
-    ($source:expr, $($format:tt)*) => { writeln!($source.text, $($format)*).unwrap() };
+    ($assembly:expr, $($format:tt)*) => { writeln!($assembly.text, $($format)*).unwrap() };
 }
 
 pub fn assemble(cases: &[Case]) -> Arc<CodeObject> {
-    let (target, lanes) = (cases[0].target, cases[0].lanes);
-    let mut source = Source { target, mask_suffix: lanes, text: String::new() };
-    emit!(source, ".text\n.globl cases\n.p2align 8\n.type cases,@function\ncases:");
+    let target = cases[0].target;
+    let lanes = cases[0].lanes;
+    let mut assembly = Assembly { target, mask_suffix: lanes, text: String::new() };
+    emit!(assembly, ".text\n.globl cases\n.p2align 8\n.type cases,@function\ncases:");
     emit!(
-        source,
+        assembly,
         "s_load_dwordx2 s[4:5], s[{}], 0",
         if target.has(Feature::ArchitectedFlatScratch) { "0:1" } else { "4:5" }
     );
     emit!(
-        source,
+        assembly,
         "v_lshlrev_b32 v2, {}, v0\nv_lshlrev_b32 v3, {}, v0",
         (4 * RECORD).ilog2(),
         LANE_BYTES.ilog2()
     );
-    cases.iter().for_each(|case| source.case(case));
+    for case in cases {
+        assembly.case(case);
+    }
     let settings = [
         (Chip::of(target).cdna >= 2, ".amdhsa_accum_offset 256"),
         (target.has(Feature::ArchitectedFlatScratch), ".amdhsa_enable_private_segment 1"),
@@ -58,7 +61,7 @@ pub fn assemble(cases: &[Case]) -> Arc<CodeObject> {
     let settings: Vec<_> = settings.iter().filter(|(applies, _)| *applies).map(|(_, line)| *line).collect();
     let vector_registers = if Chip::of(target).cdna >= 2 { 512 } else { 256 };
     emit!(
-        source,
+        assembly,
         "s_endpgm
         .size cases, .-cases
         .rodata
@@ -81,7 +84,7 @@ amdhsa.kernels: [{{ .name: cases, .symbol: cases.kd, .kernarg_segment_size: 8, .
         settings.join("\n")
     );
     let flags: &[&str] = if lanes == 64 { &["-mwavefrontsize64"] } else { &[] };
-    Arc::new(CodeObject::parse(coxa_testkit::assemble(target.name(), &source.text, flags)).unwrap())
+    Arc::new(CodeObject::parse(coxa_testkit::assemble(target.name(), &assembly.text, flags)).unwrap())
 }
 
 fn scalar_name(register: usize) -> String {
@@ -93,10 +96,10 @@ fn scalar_name(register: usize) -> String {
     }
 }
 
-impl Source {
+impl Assembly {
     fn case(&mut self, case: &Case) {
-        let (bits, uses_scratch) =
-            (self.mask_suffix, case.instruction.operation.name().starts_with("scratch"));
+        let bits = self.mask_suffix;
+        let uses_scratch = case.instruction.operation.name().starts_with("scratch");
         let (exec, saved) = if bits == 64 { ("exec", "s[10:11]") } else { ("exec_lo", "s10") };
         for offset in (0..LANE_BYTES).step_by(16) {
             if case.uses_lds() {
@@ -178,7 +181,7 @@ fn dwords(bytes: &[u8]) -> impl Iterator<Item = u32> {
 /// Where each part of a state lies in the case's memory, and its dwords there.
 pub fn layout(case: &Case, wave: &Wave) -> Vec<(usize, u32)> {
     let mut places = Vec::new();
-    for lane in (0..wave.lanes).filter(|lane| !wave.open_lanes.contains(lane)) {
+    for lane in (0..wave.lanes).filter(|lane| !wave.undefined_lanes.contains(lane)) {
         let registers = case.registers.iter().map(|register| wave.registers[register][lane]);
         places.extend(
             (lane * RECORD..).zip([wave.scc.into(), (!wave.branches).into()].into_iter().chain(registers)),
@@ -190,7 +193,8 @@ pub fn layout(case: &Case, wave: &Wave) -> Vec<(usize, u32)> {
 
 /// What the dword at this place is, for a report.
 pub fn describe(case: &Case, place: usize) -> String {
-    let (lane, index) = (place / RECORD, place % RECORD);
+    let lane = place / RECORD;
+    let index = place % RECORD;
     match index.checked_sub(FIRST_REGISTER).and_then(|index| case.registers.iter().nth(index)) {
         _ if place >= LDS => format!("LDS at {}", 4 * (place - LDS)),
         _ if place >= GLOBAL => format!("memory at {}", 4 * (place - GLOBAL)),

@@ -1,6 +1,7 @@
 //! Runs every instruction that the model has on random states, and compares the engine's result with the model's.
 //!
-//! With `COXA_EVERY_INSTRUCTION` set, it runs them on every table's targets, in both wave sizes, and compiled too.
+//! By default it interprets each instruction on the targets where it may behave differently, and compiles a seeded
+//! sample. With `COXA_EVERY_INSTRUCTION` set, it interprets and compiles all of them on every target and wave size.
 
 mod case;
 mod coverage;
@@ -18,9 +19,11 @@ use coxa_testkit::Random;
 
 use crate::harness::{Kernel, engine};
 use case::Case;
-use model::{Chip, Generation, Number};
+use model::{Chip, Generation, Number, is_matrix};
 
 const CASES_PER_KERNEL: usize = 48;
+/// For each target and wave size.
+const COMPILED_SAMPLE: usize = 6;
 
 /// One processor for each instruction set.
 fn representatives() -> Vec<Target> {
@@ -42,7 +45,8 @@ fn cases_of(target: Target, wave: WaveSize) -> Vec<Case> {
 #[test]
 fn every_instruction_does_what_the_model_says() {
     let is_long = std::env::var_os("COXA_EVERY_INSTRUCTION").is_some();
-    let (mut seen, mut failures) = (HashSet::new(), BTreeMap::new());
+    let mut seen = HashSet::new();
+    let mut failures = BTreeMap::new();
     let targets = match std::env::var("COXA_TEST_TARGETS") {
         Ok(names) => names.split(' ').map(|name| Target::from_name(name).unwrap()).collect(),
         Err(_) => representatives(),
@@ -50,31 +54,22 @@ fn every_instruction_does_what_the_model_says() {
     for target in targets {
         for &wave in target.wave_sizes() {
             let mut cases = cases_of(target, wave);
-            let has_wave_in_name = |case: &Case| {
-                ["exec", "lane", "permute", "wmma", "_tr_"]
-                    .iter()
-                    .any(|word| case.instruction.operation.name().contains(word))
-            };
+            if is_long {
+                for batch in cases.chunks(CASES_PER_KERNEL) {
+                    run(batch, Mode::Interpret, 6, &mut failures);
+                    run(batch, Mode::Compile, 6, &mut failures);
+                }
+                continue;
+            }
+            run(&sample(&cases, seed(target) + u64::from(wave.lanes())), Mode::Compile, 2, &mut failures);
+            let keys: Vec<_> =
+                cases.iter().map(|case| (case.instruction.mnemonic, behaviour(case))).collect();
             let repeats: HashSet<_> =
-                (cases.iter().map(|case| (case.instruction.mnemonic, key(case), has_wave_in_name(case))))
-                    .filter(|&(mnemonic, key, is_per_wave)| {
-                        !is_long && seen.contains(&(mnemonic, key, is_per_wave.then_some(wave)))
-                    })
-                    .map(|(mnemonic, ..)| mnemonic)
-                    .collect();
-            seen.extend(
-                cases.iter().map(|case| {
-                    (case.instruction.mnemonic, key(case), has_wave_in_name(case).then_some(wave))
-                }),
-            );
+                keys.iter().filter(|&key| seen.contains(key)).map(|key| key.0).collect();
+            seen.extend(keys);
             cases.retain(|case| !repeats.contains(case.instruction.mnemonic));
-            let (modes, rounds) = if is_long {
-                (&[Mode::Interpret, Mode::Compile][..], 6)
-            } else {
-                (&[Mode::Interpret][..], 2)
-            };
             for batch in cases.chunks(CASES_PER_KERNEL) {
-                modes.iter().for_each(|&mode| run(batch, mode, rounds, &mut failures));
+                run(batch, Mode::Interpret, 2, &mut failures);
             }
         }
     }
@@ -86,8 +81,15 @@ fn every_instruction_does_what_the_model_says() {
     );
 }
 
-/// Targets with the same key run the same code for an instruction that they share.
-fn key(case: &Case) -> (Generation, [bool; 4]) {
+/// It leaves out matrix products, which take LLVM long.
+fn sample(cases: &[Case], seed: u64) -> Vec<Case> {
+    let mut random = Random(seed);
+    let quick: Vec<_> = cases.iter().filter(|case| !is_matrix(case.instruction.operation.name())).collect();
+    (0..COMPILED_SAMPLE).map(|_| quick[random.below(quick.len())].clone()).collect()
+}
+
+/// Where this is equal, an instruction is lifted to the same code, so one target and wave size is enough.
+fn behaviour(case: &Case) -> (Generation, [bool; 4], Option<usize>) {
     let chip = Chip::of(case.target);
     let has = |word| case.instruction.operation.name().contains(word);
     let differences = [
@@ -96,11 +98,13 @@ fn key(case: &Case) -> (Generation, [bool; 4]) {
         chip.cdna == 2 && has("dot2"),
         chip.cdna >= 3 && has("s_max"),
     ];
-    (chip.generation, differences)
+    let depends_on_wave_size = ["exec", "lane", "permute", "wmma", "_tr_"].into_iter().any(has);
+    (chip.generation, differences, depends_on_wave_size.then_some(case.lanes))
 }
 
 fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'static str, Generation), String>) {
-    let (engine, lanes) = (engine(mode, 1), cases[0].lanes as u32);
+    let engine = engine(mode, 1);
+    let lanes = cases[0].lanes as u32;
     let kernel = Kernel::new(&engine, &kernel::assemble(cases), "cases");
     let words: Vec<_> = (0..cases.len() * kernel::SLOT).map(|_| AtomicU32::new(0)).collect();
     for round in 0..rounds {
@@ -109,7 +113,9 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
         let states = slots().map(|(case, slot)| {
             let before = case.state(slot.as_ptr() as u64 + kernel::global_offset(), &mut random);
             let places = kernel::layout(case, &before);
-            places.iter().for_each(|&(place, dword)| slot[place].store(dword, Ordering::Relaxed));
+            for &(place, dword) in &places {
+                slot[place].store(dword, Ordering::Relaxed);
+            }
             (places, before.after(&case.instruction))
         });
         let states: Vec<_> = states.collect();
@@ -117,9 +123,9 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
             .run([lanes, 1, 1], [lanes, 1, 1], &words, 0)
             .unwrap_or_else(|failure| panic!("{}: {failure:?}", cases[0].target));
         for ((case, slot), (before, after)) in slots().zip(states) {
-            // The model declines a state for which the manuals leave the result open.
+            // The model gives no result where the manuals leave it undefined.
             let Some(after) = after else { continue };
-            // Compiled code takes such a branch to skip only work for lanes.
+            // Compiled code treats a branch on EXEC as a shortcut that only skips work for inactive lanes.
             if mode == Mode::Compile && case.instruction.operation.name().starts_with("s_cbranch_exec") {
                 continue;
             }
@@ -128,15 +134,14 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
             let is_right = |index: usize| {
                 let (place, dword) = wanted[index];
                 got(place) == dword
-                    || after.tolerance.is_some_and(|(number, last_places)| {
+                    || after.tolerance.is_some_and(|(number, ulps)| {
                         let pair = |low: usize| {
                             wanted
                                 .get(low..low + 2)
                                 .map(|pair| [[got(pair[0].0), got(pair[1].0)], [pair[0].1, pair[1].1]])
                         };
-                        let is_near = |[got, wanted]: [[u32; 2]; 2]| {
-                            are_near(number, last_places, join(got), join(wanted))
-                        };
+                        let is_near =
+                            |[got, wanted]: [[u32; 2]; 2]| are_near(number, ulps, join(got), join(wanted));
                         match number.bits {
                             64 => [index, index.saturating_sub(1)].into_iter().filter_map(pair).any(is_near),
                             _ => is_near([[got(place), 0], [dword, 0]]),
@@ -152,7 +157,8 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
                     .filter(|(place, _)| record.contains(place))
                     .map(|(_, dword)| dword)
                     .collect();
-                let (what, got) = (kernel::describe(case, place), got(place));
+                let what = kernel::describe(case, place);
+                let got = got(place);
                 let report = format!(
                     "{} wave{lanes} {mode:?}: {} in {:02x?}: {what} is {got:#x}, not {dword:#x}, from {inputs:x?}\n",
                     case.target, case.text, case.mode
@@ -169,13 +175,13 @@ fn join([low, high]: [u32; 2]) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
-/// Any NaN will do for another, and an approximate result may have either sign of zero.
-fn are_near(number: Number, last_places: u64, got: u64, wanted: u64) -> bool {
+/// Any NaN matches any other, and an approximate result may have either sign of zero.
+fn are_near(number: Number, ulps: u64, got: u64, wanted: u64) -> bool {
     (0..64).step_by(number.bits as usize).all(|first| {
         let [got, wanted] = [got, wanted].map(|codes| codes >> first & number.mask());
         let [got_value, wanted_value] = [got, wanted].map(|code| number.decode(code));
-        got.abs_diff(wanted) <= last_places
+        got.abs_diff(wanted) <= ulps
             || got_value.is_nan() && wanted_value.is_nan()
-            || last_places > 1 && got_value == wanted_value
+            || ulps > 1 && got_value == wanted_value
     })
 }

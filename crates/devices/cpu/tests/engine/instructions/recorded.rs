@@ -1,6 +1,6 @@
 //! Results that others recorded on AMD's cards or that the manuals spell out, where plain IEEE arithmetic differs.
 //!
-//! The model was written with the same knowledge as the lifter. These values hold them both to it.
+//! The model and the lifter rest on the same sources, so they could share a mistake. These values are a third check.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
@@ -157,7 +157,9 @@ fn kernel(target: &str, rows: &[&Row]) -> Arc<CodeObject> {
 #[test]
 fn corner_cases_give_what_the_hardware_is_known_to() {
     let mut by_target: BTreeMap<&str, Vec<&Row>> = BTreeMap::new();
-    ROWS.iter().for_each(|row| by_target.entry(row.0).or_default().push(row));
+    for row in ROWS {
+        by_target.entry(row.0).or_default().push(row);
+    }
     let mut wrong = String::new();
     for (target, rows) in by_target {
         let object = kernel(target, &rows);

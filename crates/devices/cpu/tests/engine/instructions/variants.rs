@@ -1,10 +1,15 @@
 //! The forms in which the test runs an instruction: with modifiers, with constants, and in other float modes.
 
-use coxa_isa::{Decoder, Extension, Form, Instruction, KnownInstruction, Operand, Target, Vector};
+use coxa_isa::{Decoder, Extension, Instruction, KnownInstruction, Operand, Operands, Target, Vector};
 use coxa_testkit::Random;
 
 use super::case::format_code;
 use super::model::{Chip, Generation, Mode, Number, is_matrix};
+
+// Codes of the first source that mean that one more word follows.
+const DPP8: u128 = 0xe9;
+const SDWA: u128 = 0xf9;
+const DPP16: u128 = 0xfa;
 
 #[derive(Clone, Copy)]
 pub struct Variant {
@@ -19,8 +24,8 @@ pub fn of(known: &KnownInstruction, decoder: Decoder, target: Target, random: &m
         let Ok(plain) = decoder.decode(&word.to_le_bytes()) else { continue };
         variants.push(Variant { word: word | useful_immediate(&plain, target, random), mode: Mode::USUAL });
         let example = Example { decoder, word, plain, is_long: word >> 31 & 1 != 0 };
-        match example.plain.form {
-            Form::Vector(_) => {
+        match example.plain.operands {
+            Operands::Vector(_) => {
                 variants.extend(example.with_modifiers(random));
                 // The compares are many, and all read their sources alike.
                 if !known.operation.name().starts_with("v_cmp") || random.below(4) == 0 {
@@ -32,7 +37,7 @@ pub fn of(known: &KnownInstruction, decoder: Decoder, target: Target, random: &m
                     variants.extend(example.with_constant(random));
                 }
             }
-            Form::Scalar(_) | Form::Dual(_) if has_floats => {
+            Operands::Scalar(_) | Operands::Dual(_) if has_floats => {
                 variants.push(Variant { word, mode: any_mode(random) })
             }
             _ => {}
@@ -56,8 +61,8 @@ impl Example {
     /// Its operands and modifiers, if the word is the same instruction and has the same mask destination.
     fn vector(&self, word: u128) -> Option<Vector> {
         let other = self.decoder.decode(&word.to_le_bytes()).ok()?;
-        match (other.form, &self.plain.form) {
-            (Form::Vector(vector), Form::Vector(plain)) if other.mnemonic == self.plain.mnemonic => {
+        match (other.operands, &self.plain.operands) {
+            (Operands::Vector(vector), Operands::Vector(plain)) if other.mnemonic == self.plain.mnemonic => {
                 (vector.mask_dst == plain.mask_dst).then_some(vector)
             }
             _ => None,
@@ -71,8 +76,8 @@ impl Example {
         bits.into_iter().fold(self.word, flip)
     }
 
-    /// Deals the modifiers' bits out to two variants in opposite modes, so that each bit and each of the mode's is
-    /// seen both ways. The clamp hides most results, so it and the output modifier are also tried alone.
+    /// Splits the modifier bits between two variants in opposite modes, so that each modifier bit and each mode bit is
+    /// seen both set and clear. The clamp hides most results, so it and the output modifier are also tried alone.
     fn with_modifiers(&self, random: &mut Random) -> Vec<Variant> {
         const CLAMP: u8 = 15;
         const OUTPUT_MODIFIER: [u8; 2] = [59, 60];
@@ -152,7 +157,7 @@ impl Example {
             operation if operation.contains("mac") || operation.ends_with('8') => 6,
             _ => below(7) | below(3) << 3 | modifiers,
         };
-        self.extended(0xf9, result << 8 | first << 16 | second << 24, random)
+        self.extended(SDWA, result << 8 | first << 16 | second << 24, random)
     }
 
     fn with_dpp(&self, random: &mut Random) -> Option<Variant> {
@@ -162,19 +167,22 @@ impl Example {
         // Each target has only some of the controls.
         (0..4).find_map(|_| {
             let control = match random.below(4) {
-                0 => return self.extended(0xe9 + random.below(2) as u128, random.next(), random),
+                0 => return self.extended(DPP8 + random.below(2) as u128, random.next(), random),
                 1 => OTHER_CONTROLS[random.below(8)],
                 _ => ROW_CONTROLS[random.below(6)] | random.next() & 15,
             };
             let signs = random.next() & (3 * first + 12 * second);
-            let (flags, masks) = (random.next() & 3, random.next() | random.next());
-            self.extended(0xfa, control << 8 | flags << 18 | signs << 20 | masks << 24, random)
+            let flags = random.next() & 3;
+            let masks = random.next() | random.next();
+            self.extended(DPP16, control << 8 | flags << 18 | signs << 20 | masks << 24, random)
         })
     }
 
     fn with_constant(&self, random: &mut Random) -> Option<Variant> {
-        let (field, constant) =
-            (if self.is_long { 32 } else { 0 }, [133, 195, 240, 242, 245][random.below(5)]);
+        /// The codes of 5, -3, 0.5, 1.0 and -2.0.
+        const CONSTANTS: [u128; 5] = [133, 195, 240, 242, 245];
+        let field = if self.is_long { 32 } else { 0 };
+        let constant = CONSTANTS[random.below(5)];
         let operation = self.plain.operation.name();
         let takes_constant =
             !operation.contains("accvgpr_") && !operation.contains("qsad") && self.plain.size < 16;
@@ -188,20 +196,20 @@ impl Example {
 /// The bits that give an instruction something to do, where zero would not.
 fn useful_immediate(instruction: &Instruction, target: Target, random: &mut Random) -> u128 {
     let operation = instruction.operation.name();
-    match &instruction.form {
-        Form::Scalar(_)
+    match &instruction.operands {
+        Operands::Scalar(_)
             if operation.contains("branch") && !operation.contains("join") && !operation.contains("fork") =>
         {
             1
         }
-        Form::Scalar(scalar)
+        Operands::Scalar(scalar)
             if scalar.src[0].is_none() && (operation.contains("cmpk") || operation.ends_with("k_i32")) =>
         {
             [1, 0xffff, random.below(1 << 16) as u128][random.below(3)]
         }
-        Form::Lds(_) if operation.contains("src2") => 256,
-        Form::Lds(_) if operation.contains("swizzle") => random.below(1 << 15) as u128,
-        Form::Buffer(buffer) if buffer.format.is_some() => {
+        Operands::Lds(_) if operation.contains("src2") => 256,
+        Operands::Lds(_) if operation.contains("swizzle") => random.below(1 << 15) as u128,
+        Operands::Buffer(buffer) if buffer.format.is_some() => {
             u128::from(format_code(operation, target))
                 << if Chip::of(target).generation == Generation::Gfx12 { 55 } else { 19 }
         }

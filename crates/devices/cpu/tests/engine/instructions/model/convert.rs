@@ -3,7 +3,7 @@
 use coxa_isa::Operand;
 
 use super::chip::Generation;
-use super::number::{Class, Number, Top};
+use super::number::{Class, Number, Specials};
 use super::vector::Lane;
 use super::{Wave, value};
 
@@ -14,7 +14,9 @@ pub fn execute(
     numbers: &[Number],
     next: &mut Wave,
 ) -> Option<Option<(Number, u64)>> {
-    let (to, from, dword) = (numbers[0], numbers[numbers.len() - 1], Number::unsigned(32));
+    let to = numbers[0];
+    let from = numbers[numbers.len() - 1];
+    let dword = Number::unsigned(32);
     let is_small = |number: Number| number.is_float() && number != Number::float(number.bits.max(16));
     if is_small(to) || is_small(from) || stem == "cvt_sr" || stem == "cvt_pk" && to.is_float() {
         return small_floats(lane, stem, to, from, next).map(|()| None);
@@ -70,9 +72,12 @@ pub fn execute(
 }
 
 fn small_floats(lane: &Lane<'_>, stem: &str, to: Number, from: Number, next: &mut Wave) -> Option<()> {
-    let (vector, wave, op_sel) = (lane.vector, lane.wave, usize::from(lane.vector.op_sel));
+    let vector = lane.vector;
+    let wave = lane.wave;
+    let op_sel = usize::from(lane.vector.op_sel);
     matches!(vector.src[0], Some(Operand::Vgpr(_))).then_some(())?;
-    let (is_scaled, is_stochastic) = (stem.contains("scale"), stem.contains("_sr"));
+    let is_scaled = stem.contains("scale");
+    let is_stochastic = stem.contains("_sr");
     let count = if stem.ends_with("pk") {
         2
     } else if stem.contains("pk") {
@@ -97,7 +102,7 @@ fn small_floats(lane: &Lane<'_>, stem: &str, to: Number, from: Number, next: &mu
         255 => f64::NAN,
         exponent => 2f64.powi((exponent as i32 - 127) * if to.bits < from.bits { -1 } else { 1 }),
     };
-    let Class::Float { fraction, top, .. } = to.class else { return None };
+    let Class::Float { fraction, specials, .. } = to.class else { return None };
     let mut random = lane.whole(1, Number::unsigned(32));
     next.tolerance = (to.bits >= 8).then_some((to, 0));
     for index in 0..count {
@@ -106,8 +111,8 @@ fn small_floats(lane: &Lane<'_>, stem: &str, to: Number, from: Number, next: &mu
         let code = lane.signed(source, from, wave.field(vector.src[source]?, from.bits, field, lane.lane));
         let code = if from.bits == 32 { wave.input(from, code) } else { code };
         let value = lane.clamped(Number::F32.round(from.decode(code) * scale));
-        if value.is_nan() && top == Top::Finite {
-            next.open_lanes.insert(lane.lane);
+        if value.is_nan() && specials == Specials::Finite {
+            next.undefined_lanes.insert(lane.lane);
         }
         let dropped = 2f64.powi(23 - fraction as i32);
         let noise = (random as f64 / 2f64.powi(32) * dropped).floor() / dropped;

@@ -1,6 +1,6 @@
 //! SDWA and DPP, as a plain instruction between moves to and from registers that no case uses.
 
-use coxa_isa::{Dpp, DppControl, Extension, Field, Operand, Sdwa, UnusedBits, Vector, sgpr};
+use coxa_isa::{Dpp, DppControl, Extension, Operand, Sdwa, SdwaSelect, UnusedBits, Vector, sgpr};
 
 use super::{Wave, value, vector};
 
@@ -25,19 +25,20 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
 }
 
 /// The first bit and the width.
-fn span(field: Field) -> (u32, u32) {
+fn span(field: SdwaSelect) -> (u32, u32) {
     match field {
-        Field::Byte(index) => (8 * u32::from(index), 8),
-        Field::Word(index) => (16 * u32::from(index), 16),
-        Field::Dword => (0, 32),
+        SdwaSelect::Byte(index) => (8 * u32::from(index), 8),
+        SdwaSelect::Word(index) => (16 * u32::from(index), 16),
+        SdwaSelect::Dword => (0, 32),
     }
 }
 
 fn in_fields(wave: &Wave, name: &str, vector: &Vector, sdwa: Sdwa, next: &mut Wave) -> Option<()> {
     // An accumulator or a pair of results has no field to go in.
     let is_whole = name.contains("mac") || name.starts_with("cvt_pk_f32");
-    (!is_whole || sdwa.dst == Field::Dword && !name.starts_with("pk")).then_some(())?;
-    let (mut before, mut plain) = (wave.clone(), Vector { extension: Extension::None, ..vector.clone() });
+    (!is_whole || sdwa.dst == SdwaSelect::Dword && !name.starts_with("pk")).then_some(())?;
+    let mut before = wave.clone();
+    let mut plain = Vector { extension: Extension::None, ..vector.clone() };
     for (index, source) in vector.src[..2].iter().flatten().enumerate() {
         let (first, width) = span(sdwa.src[index]);
         for lane in 0..wave.lanes {
@@ -61,14 +62,14 @@ fn in_fields(wave: &Wave, name: &str, vector: &Vector, sdwa: Sdwa, next: &mut Wa
             next.write(destination, 32, lane, (field << first) as u64);
         }
         // A part of a NaN or of an approximate result cannot be compared.
-        let is_inexact = |(number, last_places): (super::Number, u64)| {
-            last_places > 0
+        let is_inexact = |(number, ulps): (super::Number, u64)| {
+            ulps > 0
                 || (0..32)
                     .step_by(number.bits as usize)
                     .any(|at| number.decode((result >> at).into()).is_nan())
         };
-        if sdwa.dst != Field::Dword && next.tolerance.is_some_and(is_inexact) {
-            next.open_lanes.insert(lane);
+        if sdwa.dst != SdwaSelect::Dword && next.tolerance.is_some_and(is_inexact) {
+            next.undefined_lanes.insert(lane);
         }
     }
     Some(())
@@ -82,7 +83,8 @@ fn across_lanes(
     next: &mut Wave,
     source: impl Fn(usize) -> Option<Option<usize>>,
 ) -> Option<()> {
-    let (mut before, mut plain) = (wave.clone(), Vector { extension: Extension::None, ..vector.clone() });
+    let mut before = wave.clone();
+    let mut plain = Vector { extension: Extension::None, ..vector.clone() };
     let mut enabled = 0;
     for (lane, from) in wave.active_lanes().filter_map(|lane| Some((lane, source(lane)?))) {
         enabled |= 1 << lane;

@@ -7,7 +7,8 @@ use super::number::Number;
 use super::{Wave, vector};
 
 pub fn execute(wave: &Wave, stem: &str, number: Number, vector: &Vector, next: &mut Wave) -> Option<()> {
-    let (destination, source) = (vector.dst?, vector.src[0]?);
+    let destination = vector.dst?;
+    let source = vector.src[0]?;
     let read = |index: usize, lane: usize| {
         wave.read(vector.src[index].unwrap_or(Operand::Null), Number::unsigned(32), lane)
     };
@@ -74,7 +75,9 @@ pub fn execute(wave: &Wave, stem: &str, number: Number, vector: &Vector, next: &
 
 /// The `ds_*` instructions that use the crossbar and no memory.
 pub fn permute(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
-    let (destination, address, offset) = (lds.dst?, lds.address?, usize::from(lds.offset));
+    let destination = lds.dst?;
+    let address = lds.address?;
+    let offset = usize::from(lds.offset);
     let named_lane = |lane: usize| (wave.dword(address, 0, lane) as usize + offset) / 4 % wave.lanes;
     // On gfx10 and gfx11, a wave64 permutes as two halves.
     let span = if matches!(wave.chip.generation, Generation::Gfx10 | Generation::Gfx11) { 32 } else { 64 };

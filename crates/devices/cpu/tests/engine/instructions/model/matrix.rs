@@ -31,7 +31,9 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
         Extension::ScaledMatrix { cbsz, blgp, scales } => (cbsz.into(), 0, blgp.into(), Some(scales)),
         _ => (0, 0, 0, None),
     };
-    let (sum, destination, mut signs) = (numbers.remove(0), vector.dst?, [vector.neg, vector.abs]);
+    let sum = numbers.remove(0);
+    let destination = vector.dst?;
+    let mut signs = [vector.neg, vector.abs];
     let index_set = if wave.chip.cdna == 0 {
         vector.op_sel.into()
     } else if cbsz & 3 == 0 {
@@ -108,7 +110,8 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
         let code = if sum.is_float() || vector.clamp { sum.encode(total) } else { total as i64 as u64 };
         next.set_field(destination, sum.bits, item, lane, code);
     }
-    (!sum.is_float() || !vector.clamp).then(|| next.tolerance = sum.is_float().then_some((sum, 2)))
+    next.tolerance = sum.is_float().then_some((sum, 2));
+    (!sum.is_float() || !vector.clamp).then_some(())
 }
 
 /// The lane that holds an element of C or D, and the element's index there.

@@ -1,6 +1,6 @@
 //! Loads, stores and atomics.
 
-use coxa_isa::{Buffer, Form, Instruction, Lds, Operand};
+use coxa_isa::{Buffer, Instruction, Lds, Operand, Operands};
 
 use super::chip::Generation;
 use super::number::Number;
@@ -8,11 +8,11 @@ use super::{LANE_BYTES, Wave, lanes, value};
 
 const U32: Number = Number::unsigned(32);
 const U64: Number = Number::unsigned(64);
-/// Those that hold these words change nothing that one wave can see.
+/// The operations with these in their names change nothing that one wave can see.
 const INVISIBLE: [&str; 7] = ["inv", "_wb", "prefetch", "atc_probe", "discard", "ds_nop", "_gl0"];
 
 /// One lane's access.
-struct Access<'a> {
+struct LaneAccess<'a> {
     wave: &'a Wave,
     lane: usize,
     is_lds: bool,
@@ -43,7 +43,7 @@ pub fn execute(wave: &Wave, instruction: &Instruction, next: &mut Wave) -> Optio
     let read = |operand: Option<Operand>, number, lane| {
         wave.read(operand.unwrap_or(Operand::Null), number, lane) as usize
     };
-    let access = |lane, address, result, data| Access {
+    let access = |lane, address, result, data| LaneAccess {
         wave,
         lane,
         is_lds: false,
@@ -54,15 +54,15 @@ pub fn execute(wave: &Wave, instruction: &Instruction, next: &mut Wave) -> Optio
         second: after(data, registers),
     };
     let records = |descriptor| read(after(descriptor, 2), U32, 0);
-    match &instruction.form {
-        Form::Lds(lds) => return local(wave, name, lds, next),
-        Form::ScalarMemory(memory) if memory.base.is_some() && !name.starts_with("scratch") => {
+    match &instruction.operands {
+        Operands::Lds(lds) => return execute_lds(wave, name, lds, next),
+        Operands::ScalarMemory(memory) if memory.base.is_some() && !name.starts_with("scratch") => {
             let address = memory.offset as usize + read(memory.register_offset, U32, 0);
             let limit = if operation.contains("buffer") { records(memory.base) } else { usize::MAX };
             let result = memory.data.filter(|_| memory.cache.coherent || !operation.contains("atomic"));
-            Access { limit, ..access(0, address, result, memory.data) }.perform(name, next)?;
+            LaneAccess { limit, ..access(0, address, result, memory.data) }.perform(name, next)?;
         }
-        Form::Flat(flat) => {
+        Operands::Flat(flat) => {
             for lane in wave.active_lanes() {
                 let place = |lane: usize| match flat.scalar_address {
                     _ if operation.starts_with("scratch") => lane * LANE_BYTES + read(flat.scalar_address, U32, 0) + read(flat.address, U32, lane),
@@ -89,21 +89,20 @@ pub fn execute(wave: &Wave, instruction: &Instruction, next: &mut Wave) -> Optio
                 }
             }
         }
-        Form::Buffer(buffer) if buffer.data.is_some() => {
+        Operands::Buffer(buffer) if buffer.data.is_some() => {
             for lane in wave.active_lanes() {
                 let address = read(buffer.address, U32, lane)
                     + read(buffer.scalar_offset, U32, 0)
                     + buffer.offset as usize;
-                let access = Access {
+                let access = LaneAccess {
                     limit: records(buffer.descriptor),
                     ..access(lane, address, buffer.data, buffer.data)
                 };
                 let is_silent = operation.contains("atomic") && !buffer.returns;
                 match name {
                     _ if name.contains("format") => access.formatted(name, buffer, next)?,
-                    _ => {
-                        Access { result: buffer.data.filter(|_| !is_silent), ..access }.perform(name, next)?
-                    }
+                    _ => LaneAccess { result: buffer.data.filter(|_| !is_silent), ..access }
+                        .perform(name, next)?,
                 }
             }
         }
@@ -112,12 +111,12 @@ pub fn execute(wave: &Wave, instruction: &Instruction, next: &mut Wave) -> Optio
     Some(())
 }
 
-fn local(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
+fn execute_lds(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
     if name.contains("permute") || name.contains("swizzle") {
         return lanes::permute(wave, name, lds, next);
     }
-    let (offset, bits) =
-        (usize::from(lds.offset), Number::split(name, false).1.last().map_or(32, |number| number.bits));
+    let offset = usize::from(lds.offset);
+    let bits = Number::split(name, false).1.last().map_or(32, |number| number.bits);
     let plain = ["_rtn", "_2addr", "_stride64", "_src2"]
         .iter()
         .fold(name.to_owned(), |name, word| name.replace(word, ""));
@@ -126,7 +125,7 @@ fn local(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
     };
     for lane in wave.active_lanes() {
         let [data, second] = if name.starts_with("cmpst_") { [lds.data[1], lds.data[0]] } else { lds.data };
-        let access = Access {
+        let access = LaneAccess {
             wave,
             lane,
             is_lds: true,
@@ -140,12 +139,13 @@ fn local(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
             let unit = bits as usize / 8 * if name.contains("stride64") { 64 } else { 1 };
             // Backwards, since a store with equal offsets writes its first value.
             for (index, step) in [offset & 255, offset >> 8].into_iter().enumerate().rev() {
-                let (address, result) = (base(lane) + step * unit, after(lds.dst, index as u32 * bits / 32));
-                Access { address, result, data: lds.data[index], ..access }.perform(&plain, next)?;
+                let address = base(lane) + step * unit;
+                let result = after(lds.dst, index as u32 * bits / 32);
+                LaneAccess { address, result, data: lds.data[index], ..access }.perform(&plain, next)?;
             }
         } else if name.contains("_src2_") {
-            let operand = Access { address: base(lane) + 4 * offset, ..access }.load(0, bits);
-            Access { address: base(lane), ..access }.atomic(
+            let operand = LaneAccess { address: base(lane) + 4 * offset, ..access }.load(0, bits);
+            LaneAccess { address: base(lane), ..access }.atomic(
                 &plain.replace("store", "swap"),
                 [operand, 0],
                 next,
@@ -157,7 +157,7 @@ fn local(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
             access.gather(bits, lane % count, sources, next)?;
         } else if matches!(name, "append" | "consume") {
             let ignores_m0 = wave.chip.generation == Generation::Gfx12 || wave.chip.cdna > 2;
-            let access = Access { address: offset + if ignores_m0 { 0 } else { wave.m0() }, ..access };
+            let access = LaneAccess { address: offset + if ignores_m0 { 0 } else { wave.m0() }, ..access };
             access.atomic(
                 if name == "append" { "add_u32" } else { "sub_u32" },
                 [wave.exec().count_ones().into(), 0],
@@ -176,7 +176,7 @@ fn local(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()> {
     Some(())
 }
 
-impl Access<'_> {
+impl LaneAccess<'_> {
     fn fits(&self, offset: usize, bits: u32) -> bool {
         self.address + offset + bits as usize / 8 <= self.limit
     }
@@ -188,21 +188,24 @@ impl Access<'_> {
     }
 
     fn store(&self, offset: usize, bits: u32, value: u64, next: &mut Wave) {
-        let (bytes, count) = (if self.is_lds { &mut next.lds } else { &mut next.global }, bits as usize / 8);
+        let bytes = if self.is_lds { &mut next.lds } else { &mut next.global };
+        let count = bits as usize / 8;
         if self.fits(offset, bits) {
             bytes[self.address + offset..][..count].copy_from_slice(&value.to_le_bytes()[..count]);
         }
     }
 
     fn perform(&self, name: &str, next: &mut Wave) -> Option<()> {
-        let (wave, lane, is_block) = (self.wave, self.lane, name.ends_with("block"));
+        let wave = self.wave;
+        let lane = self.lane;
+        let is_block = name.ends_with("block");
         let number = if is_block { Number::unsigned(256) } else { *Number::split(name, false).1.last()? };
         if !name.starts_with("load_") && !name.starts_with("store_") {
             let read = |operand: Option<Operand>| wave.read(operand.unwrap_or(Operand::Null), number, lane);
             return self.atomic(name, [read(self.data), read(self.second)], next);
         }
-        let (piece, half) =
-            (Number { bits: number.bits.min(32), ..number }, usize::from(name.contains("_hi")));
+        let piece = Number { bits: number.bits.min(32), ..number };
+        let half = usize::from(name.contains("_hi"));
         for index in
             (0..number.bits.div_ceil(32) as usize).filter(|index| !is_block || wave.m0() >> index & 1 != 0)
         {
@@ -215,7 +218,7 @@ impl Access<'_> {
                 );
             } else {
                 let value = piece.integer(self.load(4 * index, piece.bits)) as u64;
-                self.clear_if_corrected(index, next)?;
+                self.clear_for_sram_ecc(index, next)?;
                 next.set_field(
                     self.result?,
                     if name.contains("d16") { 16 } else { 32 },
@@ -229,7 +232,7 @@ impl Access<'_> {
     }
 
     /// With SRAM ECC, a load writes all of a register.
-    fn clear_if_corrected(&self, index: usize, next: &mut Wave) -> Option<()> {
+    fn clear_for_sram_ecc(&self, index: usize, next: &mut Wave) -> Option<()> {
         if self.wave.chip.has_sram_ecc {
             next.set_field(self.result?, 32, index, self.lane, 0);
         }
@@ -245,7 +248,8 @@ impl Access<'_> {
 
     fn atomic(&self, name: &str, [data, second]: [u64; 2], next: &mut Wave) -> Option<()> {
         let (stem, numbers) = Number::split(name, false);
-        let (number, bits) = (numbers[0], numbers[0].bits.max(32));
+        let number = numbers[0];
+        let bits = numbers[0].bits.max(32);
         let old = self.load(0, bits);
         let (a, b) = (number.integer(old), number.integer(data));
         let float = |stem: &str, first: u32| {
@@ -279,11 +283,11 @@ impl Access<'_> {
 
     fn copy_to_lds(&self, name: &str, offset: usize, next: &mut Wave) -> Option<()> {
         let number = *Number::split(name, false).1.last()?;
-        let (piece, dwords) =
-            (Number { bits: number.bits.min(32), ..number }, number.bits.div_ceil(32) as usize);
+        let piece = Number { bits: number.bits.min(32), ..number };
+        let dwords = number.bits.div_ceil(32) as usize;
         let address = self.wave.m0() + offset + self.lane * if dwords == 1 { 4 } else { 16 };
         for offset in (0..4 * dwords).step_by(4) {
-            Access { is_lds: true, address, ..*self }.store(
+            LaneAccess { is_lds: true, address, ..*self }.store(
                 offset,
                 32,
                 piece.integer(self.load(offset, piece.bits)) as u64,
@@ -304,7 +308,7 @@ impl Access<'_> {
         (self.wave.active_lanes().count() == self.wave.lanes).then_some(())?;
         let first = column * bits as usize;
         for (index, address) in addresses.enumerate() {
-            let element = Access { address, ..*self }.load(first / 8, 32) >> (first % 8);
+            let element = LaneAccess { address, ..*self }.load(first / 8, 32) >> (first % 8);
             next.set_field(self.result?, bits, index, self.lane, element);
         }
         Some(())
@@ -314,18 +318,19 @@ impl Access<'_> {
     fn formatted(&self, name: &str, buffer: &Buffer, next: &mut Wave) -> Option<()> {
         let count = name.rsplit('_').next()?.len();
         let (stored, unit) = [("i8", 127.0), ("f16", 1.0), ("u32", 1.0), ("u8", 255.0)][count - 1];
-        let (stored, bits) = (Number::parse(stored, false)?, if name.contains("d16") { 16 } else { 32 });
+        let stored = Number::parse(stored, false)?;
+        let bits = if name.contains("d16") { 16 } else { 32 };
         let held = if stored == U32 { Number::unsigned(bits) } else { Number::float(bits) };
         let fits = self.fits(0, stored.bits * count as u32);
         let spacing = if bits == 16 && self.wave.chip.generation == Generation::Gfx8 { 2 } else { 1 };
         next.tolerance = Some((if name.starts_with("load") { held } else { stored }, 0))
             .filter(|(number, _)| number.is_float());
         if name.starts_with("load") {
-            self.clear_if_corrected((count - 1) * bits as usize / 32, next)?;
+            self.clear_for_sram_ecc((count - 1) * bits as usize / 32, next)?;
         }
         for index in 0..count {
-            let (offset, field) =
-                (index * stored.bits as usize / 8, index * spacing + usize::from(name.contains("_hi")));
+            let offset = index * stored.bits as usize / 8;
+            let field = index * spacing + usize::from(name.contains("_hi"));
             if name.starts_with("load") {
                 let value = if fits { stored.decode(self.load(offset, stored.bits)) / unit } else { 0.0 };
                 next.set_field(

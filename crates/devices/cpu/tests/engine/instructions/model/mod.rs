@@ -16,7 +16,7 @@ mod vector;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coxa_isa::{Form, Instruction, Operand, sgpr};
+use coxa_isa::{Instruction, Operand, Operands, sgpr};
 
 pub use chip::{Chip, Generation};
 pub use mode::Mode;
@@ -41,10 +41,10 @@ pub struct Wave {
     pub global: Vec<u8>,
     pub base: u64,
     pub lds: Vec<u8>,
-    /// The format of the results if they are floats, and by how many last places they may differ.
+    /// The format of the results if they are floats, and by how many ULPs they may differ.
     pub tolerance: Option<(Number, u64)>,
     /// The lanes in which the manuals allow more than one result.
-    pub open_lanes: BTreeSet<usize>,
+    pub undefined_lanes: BTreeSet<usize>,
 }
 
 pub fn register(operand: Operand) -> Option<usize> {
@@ -70,14 +70,16 @@ impl Wave {
 
     fn execute(&self, instruction: &Instruction, next: &mut Self) -> Option<()> {
         let name = instruction.operation.name().split_once('_')?.1;
-        match &instruction.form {
-            Form::Scalar(operands) => scalar::execute(self, name, operands, next),
-            Form::Vector(operands) if is_matrix(instruction.operation.name()) => {
+        match &instruction.operands {
+            Operands::Scalar(operands) => scalar::execute(self, name, operands, next),
+            Operands::Vector(operands) if is_matrix(instruction.operation.name()) => {
                 matrix::execute(self, name, operands, next)
             }
-            Form::Vector(operands) => extension::execute(self, name.trim_start_matches("s_"), operands, next),
-            Form::Dual(halves) => halves.iter().try_for_each(|half| self.execute(half, next)),
-            Form::Graphics => None,
+            Operands::Vector(operands) => {
+                extension::execute(self, name.trim_start_matches("s_"), operands, next)
+            }
+            Operands::Dual(halves) => halves.iter().try_for_each(|half| self.execute(half, next)),
+            Operands::Graphics => None,
             _ => memory::execute(self, instruction, next),
         }
     }

@@ -4,12 +4,12 @@
 pub enum Class {
     Unsigned,
     Signed,
-    Float { fraction: u32, bias: i32, top: Top },
+    Float { fraction: u32, bias: i32, specials: Specials },
 }
 
 /// What the highest codes of a float format mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Top {
+pub enum Specials {
     Ieee,
     OneNan,
     /// They are numbers, and NaN takes the place of minus zero.
@@ -36,21 +36,22 @@ impl Number {
             32 => (23, 127),
             _ => (52, 1023),
         };
-        Self { class: Class::Float { fraction, bias, top: Top::Ieee }, bits }
+        Self { class: Class::Float { fraction, bias, specials: Specials::Ieee }, bits }
     }
 
     pub fn parse(name: &str, is_fnuz: bool) -> Option<Self> {
-        let small =
-            |bits, fraction, bias, top| Some(Self { class: Class::Float { fraction, bias, top }, bits });
+        let small = |bits, fraction, bias, specials| {
+            Some(Self { class: Class::Float { fraction, bias, specials }, bits })
+        };
         match name {
-            "bf16" => small(16, 7, 127, Top::Ieee),
-            "fp8" if is_fnuz => small(8, 3, 8, Top::Fnuz),
-            "bf8" if is_fnuz => small(8, 2, 16, Top::Fnuz),
-            "fp8" => small(8, 3, 7, Top::OneNan),
-            "bf8" => small(8, 2, 15, Top::Ieee),
-            "fp6" => small(6, 3, 1, Top::Finite),
-            "bf6" => small(6, 2, 3, Top::Finite),
-            "fp4" => small(4, 1, 1, Top::Finite),
+            "bf16" => small(16, 7, 127, Specials::Ieee),
+            "fp8" if is_fnuz => small(8, 3, 8, Specials::Fnuz),
+            "bf8" if is_fnuz => small(8, 2, 16, Specials::Fnuz),
+            "fp8" => small(8, 3, 7, Specials::OneNan),
+            "bf8" => small(8, 2, 15, Specials::Ieee),
+            "fp6" => small(6, 3, 1, Specials::Finite),
+            "bf6" => small(6, 2, 3, Specials::Finite),
+            "fp4" => small(4, 1, 1, Specials::Finite),
             _ => match (name.get(..1)?, name[1..].parse().ok()?) {
                 ("f", bits) => Some(Self::float(bits)),
                 ("i", bits) => Some(Self { class: Class::Signed, bits }),
@@ -90,18 +91,20 @@ impl Number {
     }
 
     pub fn decode(self, code: u64) -> f64 {
-        let Class::Float { fraction, bias, top } = self.class else { return self.integer(code) as f64 };
+        let Class::Float { fraction, bias, specials } = self.class else { return self.integer(code) as f64 };
         if self.bits == 64 {
             return f64::from_bits(code);
         }
-        let (all_ones, is_negative) = (self.sign_bit() - 1, code & self.sign_bit() != 0);
-        let (exponent, digits) = ((code & all_ones) >> fraction, code & ((1 << fraction) - 1));
-        let magnitude = match top {
-            Top::Ieee if exponent == all_ones >> fraction => {
+        let all_ones = self.sign_bit() - 1;
+        let is_negative = code & self.sign_bit() != 0;
+        let exponent = (code & all_ones) >> fraction;
+        let digits = code & ((1 << fraction) - 1);
+        let magnitude = match specials {
+            Specials::Ieee if exponent == all_ones >> fraction => {
                 [f64::NAN, f64::INFINITY][usize::from(digits == 0)]
             }
-            Top::OneNan if code & all_ones == all_ones => f64::NAN,
-            Top::Fnuz if code & self.mask() == self.sign_bit() => f64::NAN,
+            Specials::OneNan if code & all_ones == all_ones => f64::NAN,
+            Specials::Fnuz if code & self.mask() == self.sign_bit() => f64::NAN,
             _ => {
                 (digits + (exponent.min(1) << fraction)) as f64
                     * 2f64.powi(exponent.max(1) as i32 - bias - fraction as i32)
@@ -115,20 +118,23 @@ impl Number {
         self.encode_with(value, f64::round_ties_even)
     }
 
-    /// `round` takes a magnitude in last places.
+    /// `round` takes a magnitude in ULPs.
     pub fn encode_with(self, value: f64, round: impl Fn(f64) -> f64) -> u64 {
-        let Class::Float { fraction, bias, top } = self.class else { return self.saturate(value as i128) };
+        let Class::Float { fraction, bias, specials } = self.class else {
+            return self.saturate(value as i128);
+        };
         if self.bits == 64 {
             return value.to_bits();
         }
         let exponent = ((value.abs().to_bits() >> 52) as i32 - 1023).max(1 - bias).min(200);
         let places = round(value.abs().min(1e60) / 2f64.powi(exponent - fraction as i32)) as u64;
-        let (code, all_ones) = ((((exponent + bias - 1) as u64) << fraction) + places, self.sign_bit() - 1);
+        let code = (((exponent + bias - 1) as u64) << fraction) + places;
+        let all_ones = self.sign_bit() - 1;
         let sign = if value.is_sign_negative() { self.sign_bit() } else { 0 };
-        match top {
-            Top::Fnuz if value.is_nan() || code > all_ones => self.sign_bit(),
-            Top::Fnuz if code == 0 => 0,
-            Top::Ieee if !value.is_nan() => sign | code.min(all_ones >> fraction << fraction),
+        match specials {
+            Specials::Fnuz if value.is_nan() || code > all_ones => self.sign_bit(),
+            Specials::Fnuz if code == 0 => 0,
+            Specials::Ieee if !value.is_nan() => sign | code.min(all_ones >> fraction << fraction),
             _ => sign | code.min(all_ones),
         }
     }
@@ -139,10 +145,10 @@ impl Number {
 
     /// Zero in place of a denormal.
     pub fn flush(self, value: f64) -> f64 {
-        if value.abs() < self.least_normal() { 0f64.copysign(value) } else { value }
+        if value.abs() < self.min_normal() { 0f64.copysign(value) } else { value }
     }
 
-    pub fn least_normal(self) -> f64 {
+    pub fn min_normal(self) -> f64 {
         if let Class::Float { bias, .. } = self.class { 2f64.powi(1 - bias) } else { 0.0 }
     }
 

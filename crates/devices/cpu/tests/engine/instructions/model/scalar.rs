@@ -8,7 +8,7 @@ use super::{Wave, value, vector};
 
 const EXEC: Operand = Operand::Sgpr(sgpr::EXEC);
 
-/// Those that begin so change nothing that a program can see.
+/// The operations whose names start with these change nothing that a program can see.
 const HINTS: [&str; 14] = [
     "nop",
     "wait",
@@ -31,7 +31,8 @@ pub fn execute(wave: &Wave, name: &str, scalar: &Scalar, next: &mut Wave) -> Opt
         return Some(());
     }
     if name.contains("branch") {
-        let (no_vcc, no_exec) = (wave.mask(Operand::Sgpr(sgpr::VCC)) == 0, wave.exec() == 0);
+        let no_vcc = wave.mask(Operand::Sgpr(sgpr::VCC)) == 0;
+        let no_exec = wave.exec() == 0;
         let conditions = [
             ("scc0", !wave.scc),
             ("scc1", wave.scc),
@@ -45,7 +46,8 @@ pub fn execute(wave: &Wave, name: &str, scalar: &Scalar, next: &mut Wave) -> Opt
         return Some(());
     }
     let (stem, numbers) = Number::split(name, false);
-    let (&result, &source) = (numbers.first()?, numbers.last()?);
+    let &result = numbers.first()?;
+    let &source = numbers.last()?;
     let read = |operand: Option<Operand>, number| wave.read(operand.unwrap_or(Operand::Null), number, 0);
     if let Some(relation) = stem.strip_prefix("cmp_") {
         let [a, b, _] = scalar.src.map(|operand| wave.input(source, read(operand, source)));
@@ -91,8 +93,9 @@ fn integer(
 ) -> Option<()> {
     let read =
         |operand: Option<Operand>| source.integer(wave.read(operand.unwrap_or(Operand::Null), source, 0));
-    let ([a, b, _], old, constant) =
-        (scalar.src.map(read), read(scalar.dst), i128::from(scalar.immediate as i16));
+    let [a, b, _] = scalar.src.map(read);
+    let old = read(scalar.dst);
+    let constant = i128::from(scalar.immediate as i16);
     let raw = |index: usize| wave.read(scalar.src[index].unwrap_or(Operand::Null), Number::unsigned(32), 0);
     let bit = |index: i128| 1 << (index as u32 % source.bits);
     let value = match stem {

@@ -5,13 +5,14 @@ use std::f64::consts::TAU;
 
 use super::number::Number;
 
-/// A result, and by how many last places the hardware's may differ.
+/// A result, and by how many units in the last place (ULPs) the hardware's may differ.
 pub fn float(stem: &str, number: Number, [a, b, c]: [f64; 3]) -> Option<(f64, u64)> {
     let (stem, is_dx9) = stem.strip_suffix("_dx9_zero").map_or((stem, stem == "mullit"), |stem| (stem, true));
     let (x, y) = if is_dx9 && (a == 0.0 || b == 0.0) { (0.0, 0.0) } else { (a, b) };
     let flush = |value: f64| number.flush(number.round(value));
     let face = if c.abs() >= a.abs() && c.abs() >= b.abs() { 2 } else { usize::from(b.abs() >= a.abs()) };
-    let (major, is_back) = ([a, b, c][face], [a, b, c][face] < 0.0);
+    let major = [a, b, c][face];
+    let is_back = [a, b, c][face] < 0.0;
     let exact = match stem {
         "add" => a + b,
         "sub" => a - b,
@@ -40,15 +41,15 @@ pub fn float(stem: &str, number: Number, [a, b, c]: [f64; 3]) -> Option<(f64, u6
         "cubesc" => [[-c, c], [a, a], [a, -a]][face][usize::from(is_back)],
         "cubetc" => [[-b, -b], [c, -c], [-b, -b]][face][usize::from(is_back)],
         _ => {
-            let ordered = extreme(stem, [a, b, c].map(|value| (value, false)));
+            let ordered = min_max(stem, [a, b, c].map(|value| (value, false)));
             return ordered.map(|value| (value, 0)).or_else(|| approximate(stem, number, a));
         }
     };
     Some((exact, 0))
 }
 
-/// A minimum, maximum or median. With each source goes whether it signals, which makes that step give a quiet NaN.
-pub fn extreme(stem: &str, sources: [(f64, bool); 3]) -> Option<f64> {
+/// A minimum, maximum or median. Each source comes with whether it signals, which makes its step give a quiet NaN.
+pub fn min_max(stem: &str, sources: [(f64, bool); 3]) -> Option<f64> {
     let has_nan = sources.iter().any(|(value, _)| value.is_nan());
     let min: fn(_, _) -> _ =
         |(a, first), (b, second)| (if first || second { f64::NAN } else { least(a, b) }, false);
@@ -117,7 +118,9 @@ fn ordering<T: Copy>(stem: &str, [a, b, c]: [T; 3], min: fn(T, T) -> T, max: fn(
 }
 
 pub fn compare(relation: &str, order: Option<Ordering>) -> Option<bool> {
-    let (less, equal, greater) = (Some(Ordering::Less), Some(Ordering::Equal), Some(Ordering::Greater));
+    let less = Some(Ordering::Less);
+    let equal = Some(Ordering::Equal);
+    let greater = Some(Ordering::Greater);
     Some(match relation {
         "f" | "t" => relation == "t",
         "o" | "u" => order.is_some() == (relation == "o"),

@@ -30,8 +30,8 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
         let keeps_half = !is_scalar && keeps_other_half(wave, name);
         mask |= u64::from(Lane { wave, vector, lane }.execute(&stem, &numbers, keeps_half, next)?) << lane;
     }
-    if is_scalar && !next.open_lanes.is_empty() {
-        next.open_lanes.extend(0..wave.lanes);
+    if is_scalar && !next.undefined_lanes.is_empty() {
+        next.undefined_lanes.extend(0..wave.lanes);
     }
     let exec = stem.starts_with("cmpx").then_some(Operand::Sgpr(sgpr::EXEC));
     [vector.mask_dst, exec]
@@ -94,11 +94,12 @@ impl Lane<'_> {
 
     /// Rounds a result, and then applies the output modifier.
     fn scaled(&self, number: Number, value: f64, always_flushes: bool) -> f64 {
-        let (value, modifier) = (number.round(value), usize::from(self.vector.output_modifier));
+        let value = number.round(value);
+        let modifier = usize::from(self.vector.output_modifier);
         match number.flush(value) {
             _ if modifier == 0 || !self.wave.applies_output_modifier(number, always_flushes) => value,
             0.0 => 0.0,
-            _ if modifier == 3 && value.abs() < 2.0 * number.least_normal() => 0f64.copysign(value),
+            _ if modifier == 3 && value.abs() < 2.0 * number.min_normal() => 0f64.copysign(value),
             _ => value * [2.0, 4.0, 0.5][modifier - 1],
         }
     }
@@ -164,7 +165,8 @@ impl Lane<'_> {
             carry = if stem == "mad" { value >> 64 & 1 != 0 } else { result.integer(value as u64) != value };
             self.saturated(stem, result, value)?
         };
-        let (destination, is_high) = (self.vector.dst?, self.vector.op_sel & 8 != 0);
+        let destination = self.vector.dst?;
+        let is_high = self.vector.op_sel & 8 != 0;
         match result.bits {
             16 if keeps_half || is_high => next.set_field(destination, 16, is_high.into(), self.lane, code),
             bits => next.write(destination, bits.max(32), self.lane, code & result.mask()),
@@ -183,7 +185,8 @@ impl Lane<'_> {
     }
 
     fn float_result(&self, stem: &str, number: Number, codes: [u64; 3], next: &mut Wave) -> Option<u64> {
-        let (wave, generation) = (self.wave, self.wave.chip.generation);
+        let wave = self.wave;
+        let generation = self.wave.chip.generation;
         let mut sources = codes.map(|code| number.decode(wave.input(number, code)));
         next.tolerance = Some((number, 0));
         if stem.starts_with("min") || stem.starts_with("max") || stem == "med3" {
@@ -191,7 +194,7 @@ impl Lane<'_> {
             let sources =
                 if generation == Generation::Gfx8 { codes.map(|code| number.decode(code)) } else { sources };
             let signals = codes.map(|code| wave.is_ieee() && number.is_signalling(code));
-            let value = value::extreme(stem, [0, 1, 2].map(|index| (sources[index], signals[index])))?;
+            let value = value::min_max(stem, [0, 1, 2].map(|index| (sources[index], signals[index])))?;
             return Some(number.encode(self.clamped(self.scaled(number, value, false))));
         }
         if stem == "ldexp" {
@@ -199,11 +202,11 @@ impl Lane<'_> {
         }
         let is_flushed = stem == "fma_dx9_zero" && generation == Generation::Gfx12;
         let flush = |value: f64| if is_flushed { number.flush(value) } else { value };
-        let (value, last_places) = value::float(stem, number, sources.map(flush))?;
+        let (value, ulps) = value::float(stem, number, sources.map(flush))?;
         if matches!(stem, "sin" | "cos") && sources[0].abs() > 256.0 {
-            next.open_lanes.insert(self.lane);
+            next.undefined_lanes.insert(self.lane);
         }
-        next.tolerance = Some((number, last_places));
+        next.tolerance = Some((number, ulps));
         let always_flushes = number.bits == 32
             && ["mad", "mac", "rcp", "rsq", "sqrt", "exp", "log", "cube"]
                 .iter()
@@ -278,7 +281,8 @@ impl Lane<'_> {
     }
 
     fn packed(&self, stem: &str, number: Number, next: &mut Wave) -> Option<()> {
-        let (vector, destination) = (self.vector, self.vector.dst?);
+        let vector = self.vector;
+        let destination = self.vector.dst?;
         (number.is_float() || vector.neg | vector.abs == 0).then_some(())?;
         for half in 0..2 {
             let codes = [0, 1, 2].map(|index| self.half(index, number, half));
@@ -306,7 +310,9 @@ impl Lane<'_> {
     }
 
     fn dot(&self, stem: &str, numbers: &[Number], next: &mut Wave) -> Option<u64> {
-        let (vector, sum, count) = (self.vector, numbers[0], stem[3..4].parse::<u32>().ok()?);
+        let vector = self.vector;
+        let sum = numbers[0];
+        let count = stem[3..4].parse::<u32>().ok()?;
         // The formats `iu8` and `iu4` take their signs from `neg`.
         let has_chosen_signs = stem.contains("iu");
         let format = |index: usize| match vector.neg >> index & 1 {
@@ -321,7 +327,8 @@ impl Lane<'_> {
         (takes_signs || vector.neg | vector.abs == 0).then_some(())?;
         matches!(vector.src[0], Some(Operand::Vgpr(_))).then_some(())?;
         let factor = |index: usize, field: u32| {
-            let (number, code) = (format(index), self.whole(index, U32) >> (field * 32 / count));
+            let number = format(index);
+            let code = self.whole(index, U32) >> (field * 32 / count);
             number.decode(match count {
                 _ if has_selectors => self.half(index, number, field as usize),
                 2 => self.signed(index, number, code),

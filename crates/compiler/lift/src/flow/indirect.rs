@@ -1,27 +1,27 @@
-//! Jumps to computed addresses, as a search of the addresses that each may go to.
+//! Indirect jumps, calls and returns. The IR has none, so each becomes a binary search of its possible targets.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use coxa_ir::{Block, Expr, Input, Terminator, TrapKind, Type};
 use coxa_isa::Operand;
 
-use super::link::{Linker, POINTER_EXIT, Site, stopped};
+use super::link::{CallSite, Linker, POINTER_EXIT, trap_message};
 use super::routine::Entry;
 use crate::LiftError;
-use crate::number::Number;
+use crate::number::NumberType;
 use crate::registers::Register;
 
 /// A block that will go on to the address in [`Register::JumpTarget`].
-pub(super) struct Search {
+pub(super) struct IndirectJump {
     block: Block,
     /// The instruction that jumps.
     address: u32,
     copy: usize,
-    kind: SearchKind,
+    kind: IndirectKind,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum SearchKind {
+pub(super) enum IndirectKind {
     Return,
     Call,
     /// A tail call, a jump to a label, or a return that was not recognised.
@@ -30,50 +30,50 @@ pub(super) enum SearchKind {
 
 impl<'b> Linker<'_, 'b> {
     /// Leaves the current block open, since not every address that it may go to is known yet.
-    pub fn search(&mut self, copy: usize, address: u32, operand: Operand, kind: SearchKind) {
+    pub fn jump_indirectly(&mut self, copy: usize, address: u32, operand: Operand, kind: IndirectKind) {
         let wave = self.wave;
-        wave.set(Register::JumpTarget, wave.read(operand, Number::unsigned(Type::I64)));
+        wave.set(Register::JumpTarget, wave.read(operand, NumberType::unsigned(Type::I64)));
         wave.set(Register::JumpSource, wave.builder.u32(address));
         wave.commit();
-        self.searches.push(Search { block: wave.builder.block(), address, copy, kind });
+        self.indirect_jumps.push(IndirectJump { block: wave.builder.block(), address, copy, kind });
     }
 
     pub fn join_computed_jumps(&mut self) -> Result<(), LiftError> {
         let mut functions = BTreeMap::new();
-        if self.searches.iter().any(|search| search.kind != SearchKind::Return) {
-            for &address in &self.program.guesses {
+        if self.indirect_jumps.iter().any(|jump| jump.kind != IndirectKind::Return) {
+            for &address in &self.program.indirect_targets {
                 let copy = self.add_copy(Entry::of_function(address), POINTER_EXIT);
                 functions.insert(u64::from(address), self.block_at(copy, address));
             }
         }
         let mut done = 0;
-        while done < self.searches.len() || !self.pending.is_empty() {
-            for index in std::mem::replace(&mut done, self.searches.len())..self.searches.len() {
+        while done < self.indirect_jumps.len() || !self.pending.is_empty() {
+            for index in std::mem::replace(&mut done, self.indirect_jumps.len())..self.indirect_jumps.len() {
                 self.labels(index);
             }
             self.lift_pending()?;
         }
         // A function that was reached by a tail call returns to where its caller would have.
-        let jumps = self.searches.iter().filter(|search| search.kind == SearchKind::Jump);
-        let exits: BTreeSet<usize> = jumps.map(|search| self.copies[search.copy].exit).collect();
-        let inherited: Vec<Site> =
+        let jumps = self.indirect_jumps.iter().filter(|jump| jump.kind == IndirectKind::Jump);
+        let exits: BTreeSet<usize> = jumps.map(|jump| self.copies[jump.copy].exit).collect();
+        let inherited: Vec<CallSite> =
             exits.into_iter().flat_map(|exit| self.exits[exit].sites.clone()).collect();
         self.exits[POINTER_EXIT].sites.extend(inherited);
-        // Searches with the same targets share one tree, or edges would grow with their product.
-        let mut groups: BTreeMap<(SearchKind, usize), Vec<usize>> = BTreeMap::new();
-        for (index, search) in self.searches.iter().enumerate() {
-            let owner = match search.kind {
-                SearchKind::Return => self.copies[search.copy].exit,
-                SearchKind::Call => 0,
-                SearchKind::Jump => search.copy,
+        // Jumps with the same targets share one search tree. Otherwise there would be jumps times targets edges.
+        let mut groups: BTreeMap<(IndirectKind, usize), Vec<usize>> = BTreeMap::new();
+        for (index, jump) in self.indirect_jumps.iter().enumerate() {
+            let owner = match jump.kind {
+                IndirectKind::Return => self.copies[jump.copy].exit,
+                IndirectKind::Call => 0,
+                IndirectKind::Jump => jump.copy,
             };
-            groups.entry((search.kind, owner)).or_default().push(index);
+            groups.entry((jump.kind, owner)).or_default().push(index);
         }
         for ((kind, _), members) in groups {
-            let mut targets = if kind == SearchKind::Return { BTreeMap::new() } else { functions.clone() };
+            let mut targets = if kind == IndirectKind::Return { BTreeMap::new() } else { functions.clone() };
             targets.extend(self.labels(members[0]));
-            if kind != SearchKind::Call {
-                let sites = &self.exits[self.copies[self.searches[members[0]].copy].exit].sites;
+            if kind != IndirectKind::Call {
+                let sites = &self.exits[self.copies[self.indirect_jumps[members[0]].copy].exit].sites;
                 targets.extend(sites.iter().map(|site| (site.key, self.blocks[&(site.copy, site.address)])));
             }
             self.build_tree(&members, &Vec::from_iter(targets));
@@ -81,28 +81,31 @@ impl<'b> Linker<'_, 'b> {
         Ok(())
     }
 
-    /// The blocks of its own routine that a search may go to.
-    fn labels(&mut self, search: usize) -> Vec<(u64, Block)> {
-        let Search { copy, kind, .. } = self.searches[search];
-        let labels = self.copies[copy].routine.labels.iter().filter(|_| kind == SearchKind::Jump);
+    /// The blocks of its own routine that an indirect jump may go to.
+    fn labels(&mut self, jump: usize) -> Vec<(u64, Block)> {
+        let IndirectJump { copy, kind, .. } = self.indirect_jumps[jump];
+        let labels = self.copies[copy].routine.labels.iter().filter(|_| kind == IndirectKind::Jump);
         labels.map(|&label| (label.into(), self.block_at(copy, label))).collect()
     }
 
     fn build_tree(&self, members: &[usize], targets: &[(u64, Block)]) {
-        let (wave, builder) = (self.wave, self.wave.builder);
-        builder.set_origin(self.searches[members[0]].address);
-        let (root, miss) = (builder.add_block(), builder.add_block());
+        let wave = self.wave;
+        let builder = self.wave.builder;
+        builder.set_origin(self.indirect_jumps[members[0]].address);
+        let root = builder.add_block();
+        let miss = builder.add_block();
         let mut traps = BTreeMap::new();
         for &member in members {
-            let Search { block, address, copy, .. } = self.searches[member];
+            let IndirectJump { block, address, copy, .. } = self.indirect_jumps[member];
             builder.move_to(block);
             builder.terminate(Terminator::Jump(root));
             traps.entry(u64::from(address)).or_insert_with(|| {
-                let (trap, step) = (builder.add_block(), &self.copies[copy].routine.steps[&address]);
-                let problem =
-                    self.problem(address, self.about(step, "jumps to an address where no function starts"));
+                let trap = builder.add_block();
+                let step = &self.copies[copy].routine.steps[&address];
+                let problem = self
+                    .problem(address, self.describe(step, "jumps to an address where no function starts"));
                 builder.move_to(trap);
-                wave.trap(TrapKind::Illegal, stopped(&problem));
+                wave.trap(TrapKind::Illegal, trap_message(&problem));
                 trap
             });
         }
@@ -112,7 +115,7 @@ impl<'b> Linker<'_, 'b> {
         self.bisect(wave.get(Register::JumpSource), &Vec::from_iter(traps), None);
     }
 
-    /// Goes to the block that the key names. Without `miss`, it must name one.
+    /// Goes to the block that the key names. Without a `miss` block, the key must name one.
     fn bisect(&self, key: Expr<'b>, targets: &[(u64, Block)], miss: Option<Block>) {
         let builder = self.wave.builder;
         match (targets, miss) {
