@@ -1,10 +1,10 @@
-//! Adds instructions to a function, simplifying each as it comes.
+//! Adds instructions to a function, and folds each one as it is added.
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
 
-use crate::{Access, Args, Block, Expr, Function, Input, Op, Terminator, Type, Value, fold};
+use crate::{AccessFlags, Args, Block, Expr, Function, Input, Op, Terminator, Type, Value, fold};
 
-/// It is used through shared references, so that expressions can nest.
+/// Its methods take `&self`, so that calls can nest in one expression.
 pub struct Builder {
     function: RefCell<Function>,
     block: Cell<Block>,
@@ -20,7 +20,7 @@ impl Builder {
         self.function.into_inner()
     }
 
-    /// The borrow must end before anything more is built.
+    /// Drop the borrow before building anything more.
     pub fn function(&self) -> Ref<'_, Function> {
         self.function.borrow()
     }
@@ -64,7 +64,7 @@ impl Builder {
         })
     }
 
-    /// Emits an operation that takes and gives nothing.
+    /// Emits an operation that has no arguments and no result.
     pub fn effect(&self, op: Op) {
         self.emit(op, Type::Void, &[]);
     }
@@ -85,7 +85,7 @@ impl Builder {
         self.constant(Type::I64, bits)
     }
 
-    /// The nearest float as wide as `ty`.
+    /// The float of `ty`'s width that is nearest to `value`.
     pub fn float(&self, ty: Type, value: f64) -> Expr<'_> {
         let bits = match ty {
             Type::I16 => half::f16::from_f64(value).to_bits().into(),
@@ -96,22 +96,22 @@ impl Builder {
     }
 
     pub fn undefined(&self, ty: Type) -> Expr<'_> {
-        self.expr(self.function_mut().floating(Op::Undefined, ty))
+        self.expr(self.function_mut().unpinned(Op::Undefined, ty))
     }
 
     pub fn input(&self, input: Input) -> Expr<'_> {
-        self.expr(self.function_mut().floating(Op::Input(input), input.ty()))
+        self.expr(self.function_mut().unpinned(Op::Input(input), input.ty()))
     }
 
     pub fn pattern(&self, ty: Type, lanes: &[u64]) -> Expr<'_> {
         self.expr(self.function_mut().pattern(ty, lanes))
     }
 
-    pub fn load<'b>(&'b self, access: Access, ty: Type, mask: Expr<'b>, address: Expr<'b>) -> Expr<'b> {
+    pub fn load<'b>(&'b self, access: AccessFlags, ty: Type, mask: Expr<'b>, address: Expr<'b>) -> Expr<'b> {
         self.emit(Op::Load(access), ty, &[mask, address])
     }
 
-    pub fn store<'b>(&'b self, access: Access, mask: Expr<'b>, address: Expr<'b>, values: &[Expr<'b>]) {
+    pub fn store<'b>(&'b self, access: AccessFlags, mask: Expr<'b>, address: Expr<'b>, values: &[Expr<'b>]) {
         self.emit(Op::Store(access), Type::Void, &[&[mask, address], values].concat());
     }
 }

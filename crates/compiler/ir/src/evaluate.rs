@@ -143,7 +143,7 @@ fn compare(op: Compare, ty: Type, a: u64, b: u64) -> u64 {
 }
 
 impl Atomic {
-    /// What the location holds afterwards. `second` is the operation's fourth argument, if it has one.
+    /// The value that the location holds afterwards. `second` is the instruction's fourth argument, if it has one.
     #[inline]
     pub fn apply(self, ty: Type, old: u64, operand: u64, second: u64) -> u64 {
         let with = |op: Binary| binary(op, ty, old, operand);
@@ -178,7 +178,8 @@ impl Atomic {
             Self::MaskOr => old & !operand | second,
             Self::FloatAdd => with(Binary::FloatAdd),
             Self::FlushedFloatAdd => {
-                let flush = |bits: u64| if bits & 0x7f80_0000 == 0 { bits & ty.sign_bit() } else { bits };
+                const EXPONENT_BITS: u64 = 0x7f80_0000;
+                let flush = |bits: u64| if bits & EXPONENT_BITS == 0 { bits & ty.sign_bit() } else { bits };
                 flush(binary(Binary::FloatAdd, ty, flush(old), flush(operand)))
             }
             Self::FloatMin if replaces(std::cmp::Ordering::Less) => operand,

@@ -4,7 +4,7 @@ use std::ops;
 
 use smallvec::SmallVec;
 
-use crate::{Binary, Block, Bounds, Builder, Compare, Math, Op, Type, Unary, Value};
+use crate::{Binary, Block, Builder, Compare, KnownBits, Math, Op, Type, Unary, Value};
 
 #[derive(Clone, Copy)]
 pub struct Expr<'b> {
@@ -87,7 +87,7 @@ macro_rules! methods {
     )*};
 }
 
-/// Looking at a value.
+/// Inspection and pattern matching.
 impl<'b> Expr<'b> {
     pub(crate) fn new(builder: &'b Builder, value: Value) -> Self {
         Self { builder, value }
@@ -105,8 +105,8 @@ impl<'b> Expr<'b> {
         self.builder.function()[self.value].block
     }
 
-    pub fn bounds(self) -> Bounds {
-        self.builder.function()[self.value].bounds
+    pub fn known_bits(self) -> KnownBits {
+        self.builder.function()[self.value].known_bits
     }
 
     pub fn arg(self, index: usize) -> Self {
@@ -155,7 +155,7 @@ impl<'b> Expr<'b> {
         self.builder.emit(Op::Unary(op), ty, &[self])
     }
 
-    /// A shift count of another width is converted.
+    /// A shift count of another width is converted to this value's width.
     pub fn binary(self, op: Binary, other: impl IntoExpr<'b>) -> Self {
         let shifts = matches!(op, Binary::ShiftLeft | Binary::ShiftRight | Binary::ShiftRightSigned);
         let other = if shifts { other.like(self).resize(self.ty()) } else { other.like(self) };
@@ -226,7 +226,7 @@ impl<'b> Expr<'b> {
         self.builder.emit(Op::Select, then.ty(), &[self, then, otherwise.like(then)])
     }
 
-    /// This value, except where `condition` holds.
+    /// `instead` where `condition` holds, and this value elsewhere.
     pub fn unless(self, condition: Self, instead: impl IntoExpr<'b>) -> Self {
         condition.select(instead.like(self), self)
     }
@@ -246,7 +246,7 @@ impl<'b> Expr<'b> {
     }
 }
 
-/// Floats. Those of 16 bits are computed in a wider type, and rounded as if they had not been.
+/// Floats. A binary16 operation is computed in a wider type, in a way that gives the correctly rounded result.
 impl<'b> Expr<'b> {
     fn widened(self) -> Self {
         if self.ty() == Type::I16 { self.to_float(Type::I32) } else { self }
@@ -261,7 +261,7 @@ impl<'b> Expr<'b> {
         }
     }
 
-    /// Narrows a binary64 so that rounding the result further is the same as rounding once.
+    /// Narrows a binary64 by rounding to odd, so that narrowing the result again causes no double rounding.
     pub fn to_single_rounding_to_odd(self) -> Self {
         let nearest = self.to_float(Type::I32);
         let back = nearest.to_float(Type::I64);
@@ -369,12 +369,12 @@ impl Expr<'_> {
         self.builder.emit(Op::ReadLane, self.ty(), &[self, lane])
     }
 
-    /// This `I32`, as the lane that `lane` names has it.
+    /// This `I32`, read from the lane that `lane` names.
     pub fn shuffle(self, lane: Self) -> Self {
         self.builder.emit(Op::Shuffle, self.ty(), &[self, lane])
     }
 
-    /// A dword of what a load gave.
+    /// The part of a load's result that starts at this dword.
     pub fn part(self, dword: u32, ty: Type) -> Self {
         if self.ty() == ty { self } else { self.builder.emit(Op::Part(dword as u8), ty, &[self]) }
     }

@@ -1,21 +1,24 @@
-//! Local simplifications, tried on every instruction as it is built.
+//! Constant folding and peephole simplification, tried on every instruction as it is built.
 //!
-//! Each rule is an identity that holds in every lane, active or not, given the arguments' [`Bounds`]. It keeps
-//! every bit, but for which NaN a float is. A rule may choose a value for `Undefined`, and for the lanes outside a
-//! load's mask. It may use an argument's own arguments: their definitions dominate the argument's, so they still
-//! hold what it saw.
+//! Each rule is an identity that holds in every lane, active or not, given the arguments' [`KnownBits`]. It keeps every
+//! bit of the result, except for the sign and payload of a NaN. A rule may choose any value for `Undefined`, and for
+//! the lanes outside a load's mask. It may use an argument's own arguments: their definitions dominate the argument's,
+//! so they still hold the values that it saw.
 //!
-//! It declines float algebra (`x + 0`, `x * 1` and `x == x` all fail for some `x`), anything that needs a mask to
-//! have a lane unless it is the first EXEC, and a load that it would widen to lanes in which it could fault.
+//! It declines:
+//!
+//! - float algebra, since `x + 0`, `x * 1` and `x == x` all fail for some `x`;
+//! - any rule that needs a mask to be non-empty, unless the mask is the initial EXEC;
+//! - removing a load's mask, if the load could fault in the added lanes.
 
 use smallvec::SmallVec;
 
 use crate::{
-    Access, Binary, Bounds, Builder, Coherence, Compare, Expr, Input, IntoExpr, Math, Op, Space, Type, Unary,
-    Value, dispatch_packet, evaluate,
+    AccessFlags, Binary, Builder, Coherence, Compare, Expr, Input, IntoExpr, KnownBits, Math, Op, Space,
+    Type, Unary, Value, dispatch_packet, evaluate,
 };
 
-/// Gives a simpler value that equals the instruction, if there is one. It builds nothing otherwise.
+/// Returns a simpler value that equals the instruction. If there is none, it builds nothing.
 pub(crate) fn simplify<'b>(builder: &'b Builder, op: Op, ty: Type, args: &[Expr<'b>]) -> Option<Expr<'b>> {
     if let (Op::Unary(Unary::ZeroExtend | Unary::SignExtend | Unary::Truncate | Unary::FloatConvert), &[same]) =
         (op, args)
@@ -28,7 +31,7 @@ pub(crate) fn simplify<'b>(builder: &'b Builder, op: Op, ty: Type, args: &[Expr<
             return Some(constant);
         }
         let values: SmallVec<[Value; 3]> = args.iter().map(|arg| arg.value).collect();
-        if Bounds::of(&builder.function(), op, ty, &values).bits == 0 {
+        if KnownBits::of(&builder.function(), op, ty, &values).maybe_ones == 0 {
             return Some(builder.constant(ty, 0));
         }
     }
@@ -90,8 +93,8 @@ fn unary(op: Unary, ty: Type, a: Expr<'_>) -> Option<Expr<'_>> {
             inner(0).resize(ty)
         }
         (SignExtend | Truncate, Op::Unary(SignExtend)) => inner(0).resize_signed(ty),
-        (SignExtend, _) if a.bounds().bits & a.ty().sign_bit() == 0 => a.resize(ty),
-        (ZeroExtend, Op::Unary(Truncate)) if inner(0).bounds().max <= a.ty().all_ones() => {
+        (SignExtend, _) if a.known_bits().maybe_ones & a.ty().sign_bit() == 0 => a.resize(ty),
+        (ZeroExtend, Op::Unary(Truncate)) if inner(0).known_bits().max <= a.ty().all_ones() => {
             inner(0).resize(ty)
         }
         (ZeroExtend, Op::Unary(Truncate)) if inner(0).ty() == Type::I32 && ty == Type::I32 => {
@@ -124,12 +127,14 @@ fn pack<'b>(low: Expr<'b>, high: Expr<'b>) -> Option<Expr<'b>> {
     }
 }
 
-/// Recognises what truncating `whole` would have been simplified to.
+/// Whether `low` is the low half of `whole`, in any form to which that truncation may have been folded.
 fn is_low_half(low: Expr<'_>, whole: Expr<'_>) -> bool {
     if low.ty() != Type::I32 {
         return false;
     }
-    if low.as_unary(Unary::Truncate) == Some(whole) || whole.bounds().bits as u32 == 0 && low.is_zero() {
+    if low.as_unary(Unary::Truncate) == Some(whole)
+        || whole.known_bits().maybe_ones as u32 == 0 && low.is_zero()
+    {
         return true;
     }
     match whole.op() {
@@ -142,7 +147,7 @@ fn is_low_half(low: Expr<'_>, whole: Expr<'_>) -> bool {
 fn with_constant(op: Binary, a: Expr<'_>, constant: u64) -> Option<Expr<'_>> {
     use Binary::*;
     let ty = a.ty();
-    let Bounds { bits, max } = a.bounds();
+    let KnownBits { maybe_ones: bits, max } = a.known_bits();
     let shifts = matches!(op, ShiftLeft | ShiftRight | ShiftRightSigned);
     Some(match op {
         _ if shifts && constant >= ty.bits().into() => a.binary(op, constant % u64::from(ty.bits())),
@@ -162,9 +167,9 @@ fn with_constant(op: Binary, a: Expr<'_>, constant: u64) -> Option<Expr<'_>> {
         {
             let (inner, count) = a.with_constant(ShiftLeft)?;
             let kept = ty.all_ones() >> count >> u32::from(op == ShiftRightSigned);
-            (inner.bounds().max <= kept).then(|| inner >> (constant - count))?
+            (inner.known_bits().max <= kept).then(|| inner >> (constant - count))?
         }
-        // How compilers extend an index and scale it in one instruction.
+        // Compilers use this to extend an index and scale it in one instruction.
         ShiftRight | ShiftRightSigned
             if constant <= 32 && a.as_binary(Pack).is_some_and(|(low, _)| low.is_zero()) =>
         {
@@ -186,7 +191,7 @@ fn without_unseen_term(a: Expr<'_>, seen: u64) -> Option<Expr<'_>> {
     let (left, right) = a.as_binary(Binary::Or)?;
     [(left, right), (right, left)]
         .into_iter()
-        .find(|(_, other)| other.bounds().bits & seen == 0)
+        .find(|(_, other)| other.known_bits().maybe_ones & seen == 0)
         .map(|(kept, _)| kept)
 }
 
@@ -206,7 +211,7 @@ fn binary<'b>(op: Binary, a: Expr<'b>, b: Expr<'b>) -> Option<Expr<'b>> {
 fn compare<'b>(op: Compare, a: Expr<'b>, b: Expr<'b>) -> Option<Expr<'b>> {
     use Compare::*;
     let known = |answer: bool| a.builder.bool(answer);
-    let range = |a: Expr<'_>| (a.constant().unwrap_or(0), a.bounds().max);
+    let range = |a: Expr<'_>| (a.constant().unwrap_or(0), a.known_bits().max);
     let ((a_min, a_max), (b_min, b_max)) = (range(a), range(b));
     let unsigned = a_max.max(b_max) < a.ty().sign_bit();
     Some(match op {
@@ -223,7 +228,7 @@ fn compare<'b>(op: Compare, a: Expr<'b>, b: Expr<'b>) -> Option<Expr<'b>> {
         {
             known(a_max <= b_min)
         }
-        Equal | NotEqual if b.constant()? & !a.bounds().bits != 0 => known(op == NotEqual),
+        Equal | NotEqual if b.constant()? & !a.known_bits().maybe_ones != 0 => known(op == NotEqual),
         // A boolean that was turned into a number.
         Equal | NotEqual
             if a.op() == Op::Select && a.args()[1..].iter().all(|arm| arm.constant().is_some()) =>
@@ -244,7 +249,7 @@ fn choice<'b>(op: Op, condition: Expr<'b>, a: Expr<'b>, b: Expr<'b>) -> Option<E
     Some(match condition.constant() {
         Some(0) => b,
         Some(_) => a,
-        // A merge with nothing still shows that the write had a mask, until the merges are bypassed.
+        // A merge with `Undefined` stays until the `merges` pass, because it shows that the write had a mask.
         None if a == b || b.op() == Op::Undefined && op == Op::Select => a,
         None if a.op() == Op::Undefined => b,
         None if same_choice(b) => again(a, b.arg(2)),
@@ -262,10 +267,12 @@ fn math<'b>(op: Math, args: &[Expr<'b>]) -> Option<Expr<'b>> {
     Some(match (op, args) {
         (Math::FloatMin | Math::FloatMax, &[a, b]) if a == b => a,
         (Math::FlushDenormal, &[a]) if a.op() == Op::Math(op) => a,
-        (Math::FlushDenormal, &[a]) => {
-            a.unless(a.constant().map(|_| a.exponent_field().equals(0))?, a.sign())
+        (Math::FlushDenormal, &[a]) if a.constant().is_some() => {
+            a.unless(a.exponent_field().equals(0), a.sign())
         }
-        (Math::Carry, &[a, b]) if a.bounds().max.checked_add(b.bounds().max)? <= a.ty().all_ones() => {
+        (Math::Carry, &[a, b])
+            if a.known_bits().max.checked_add(b.known_bits().max)? <= a.ty().all_ones() =>
+        {
             a.builder.bool(false)
         }
         (Math::AddWithCarry, &[a, b, carry]) => a + b + carry.constant()?,
@@ -274,23 +281,24 @@ fn math<'b>(op: Math, args: &[Expr<'b>]) -> Option<Expr<'b>> {
     })
 }
 
-/// A vector load from a fixed place among the arguments reads what a scalar one would.
-fn launch_constant<'b>(access: Access, ty: Type, mask: Expr<'b>, address: Expr<'b>) -> Option<Expr<'b>> {
+/// Makes a load from a constant offset in the arguments or the dispatch packet invariant, and removes its mask.
+fn launch_constant<'b>(access: AccessFlags, ty: Type, mask: Expr<'b>, address: Expr<'b>) -> Option<Expr<'b>> {
     let (base, offset) = address.with_constant(Binary::Add).unwrap_or((address, 0));
     let size = match base.op() {
         Op::Input(Input::Kernarg) => mask.builder.function().signature.kernarg_bytes,
         Op::Input(Input::DispatchPacket) => dispatch_packet::BYTES,
         _ => return None,
     };
-    let invariant = Access { space: Space::Global, coherence: Coherence::Invariant };
-    // Compilers round a scalar load up into the padding. Under a mask, such a load might never have run.
+    let invariant = AccessFlags { space: Space::Global, coherence: Coherence::Invariant };
+    // Compilers widen a scalar load into the padding, so an unmasked load need only start inside. A masked load must
+    // lie wholly inside, since it might never have run.
     let needed = if mask.is_all_ones() { 1 } else { ty.bytes() };
     (offset.saturating_add(needed.into()) <= size.into() && (access != invariant || !mask.is_all_ones()))
         .then(|| mask.builder.load(invariant, ty, mask.builder.bool(true), address))
 }
 
 /// Stores an `I64` whole, in place of its halves.
-fn store_pairs<'b>(access: Access, args: &[Expr<'b>]) -> Option<Expr<'b>> {
+fn store_pairs<'b>(access: AccessFlags, args: &[Expr<'b>]) -> Option<Expr<'b>> {
     let whole =
         |index: usize| args[index + 1].as_unary(Unary::High).filter(|&whole| is_low_half(args[index], whole));
     let (index, whole) = (2..args.len() - 1).find_map(|index| Some((index, whole(index)?)))?;
@@ -311,7 +319,7 @@ fn across_lanes<'b>(op: Op, ty: Type, args: &[Expr<'b>]) -> Option<Expr<'b>> {
         (Op::Any, &[mask, condition]) if mask.is_zero() || condition.is_zero() => builder.bool(false),
         (Op::Any, &[mask, condition]) if mask.is_all_ones() && condition.is_all_ones() => mask,
         (Op::Differs, &[a, b, _]) if a.constant().is_some() && b.constant().is_some() => a.differs(b),
-        // Under an empty mask it reads lane 0, which has the old value.
+        // Only `Launched` is known to be non-empty. Under an empty mask, `FirstLane` reads the old value in lane 0.
         (Op::FirstLane, &[mask, value])
             if mask.op() == Op::Input(Input::Launched) && value.op() == Op::Merge && value.arg(0) == mask =>
         {
@@ -319,7 +327,8 @@ fn across_lanes<'b>(op: Op, ty: Type, args: &[Expr<'b>]) -> Option<Expr<'b>> {
         }
         (Op::FirstLane, &[mask, value]) if mask.is_all_ones() => value.read_lane(builder.u32(0)),
         (Op::ReadLane, &[value, lane]) if value.op() == Op::WriteLane => {
-            let (wanted, mut value) = (lane_number(lane)?, value);
+            let wanted = lane_number(lane)?;
+            let mut value = value;
             lane_number(value.arg(1))?;
             while value.op() == Op::WriteLane
                 && let Some(written) = lane_number(value.arg(1))

@@ -1,4 +1,5 @@
-//! A kernel as a graph of blocks in SSA form. One copy of it runs for each wave.
+//! A kernel as a control-flow graph in SSA form. One copy of it runs for each wave, strip or thread, as its [`Stage`]
+//! says.
 
 use std::ops::{Index, IndexMut};
 
@@ -6,7 +7,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::analysis::Pointers;
-use crate::{Bounds, Op, Type};
+use crate::{KnownBits, Op, Stage, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Value(pub u32);
@@ -38,7 +39,7 @@ pub struct Inst {
     pub block: Block,
     /// The address, in the code object, of the machine instruction that it came from.
     pub origin: u32,
-    pub bounds: Bounds,
+    pub known_bits: KnownBits,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -93,13 +94,13 @@ impl BlockData {
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Trap {
     pub kind: TrapKind,
-    /// A clause that follows the kernel's name.
+    /// A clause that follows the kernel's name in the error message.
     pub message: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub enum TrapKind {
-    /// The kernel asked for it.
+    /// The kernel ran a trap instruction.
     Requested,
     /// An instruction that cannot be translated, or a jump to where there is none.
     Illegal,
@@ -124,18 +125,19 @@ pub struct Signature {
     pub block_count_offsets: [Option<u32>; 3],
     /// For each axis, the offset of the 16-bit hidden argument that holds the launch's workgroup size.
     pub block_size_offsets: [Option<u32>; 3],
-    /// The pointers that the launch has found to be in different allocations.
+    /// The pointer arguments that the launch has found to be in different allocations.
     pub apart: Pointers,
 }
 
 impl Signature {
-    /// How many times over it needs the stack that the program allows: 0 if its need is known.
+    /// The multiple of the program's stack limit that the kernel's scratch must have room for. It is 0 if the stack's
+    /// size is fixed.
     pub fn stack_factor(&self) -> u32 {
         if self.has_unscaled_stack { self.wave_lanes } else { self.dynamic_stack.into() }
     }
 }
 
-/// Each work-item's scratch, in whole dwords.
+/// The bytes of scratch for each work-item, rounded up to whole dwords.
 pub fn scratch_bytes(fixed_bytes: u32, stack_factor: u32, stack_bytes: u32) -> u32 {
     let with_stack = fixed_bytes.saturating_add(stack_bytes).saturating_mul(stack_factor);
     with_stack.max(fixed_bytes).saturating_add(3) & !3
@@ -146,9 +148,7 @@ pub struct Function {
     pub signature: Signature,
     /// The lanes that run together: a wave's, or a strip's once the function is cut into strips.
     pub lanes: u32,
-    pub in_strips: bool,
-    /// Whether each lane is a thread that takes branches by itself.
-    pub branches_diverge: bool,
+    pub stage: Stage,
     pub insts: Vec<Inst>,
     /// The entry block has no predecessor.
     pub blocks: Vec<BlockData>,
@@ -156,7 +156,7 @@ pub struct Function {
     pub patterns: Vec<Vec<u64>>,
     /// The size of each wave's [`crate::Space::Exchange`].
     pub exchange_bytes: u32,
-    pub(crate) floating: FxHashMap<(Op, Type), Value>,
+    pub(crate) unpinned: FxHashMap<(Op, Type), Value>,
 }
 
 impl Function {
@@ -187,7 +187,7 @@ impl Function {
         if let Op::Const(bits) = self[value].op { Some(bits) } else { None }
     }
 
-    /// The mask that a value tests for having any lane.
+    /// If `value` tests whether a mask is non-empty, that mask.
     pub fn tested_mask(&self, value: Value) -> Option<Value> {
         let inst = &self[value];
         (matches!(inst.op, Op::LocalAny(_))
@@ -195,7 +195,7 @@ impl Function {
         .then(|| inst.args[0])
     }
 
-    /// Whether a block ends in a branch that part of the wave may take by itself.
+    /// Whether a block ends in a *local branch*: one that each part of the wave may decide for its own lanes.
     pub fn branches_locally(&self, block: Block) -> bool {
         self[block]
             .terminator
@@ -217,25 +217,25 @@ impl Function {
         Block(self.blocks.len() as u32 - 1)
     }
 
-    /// Makes an instruction without putting it in its block's list.
+    /// Creates an instruction. The caller adds it to its block's list.
     pub fn create(&mut self, block: Block, origin: u32, op: Op, ty: Type, args: &[Value]) -> Value {
-        let bounds = Bounds::of(self, op, ty, args);
-        self.insts.push(Inst { op, ty, args: args.into(), block, origin, bounds });
+        let known_bits = KnownBits::of(self, op, ty, args);
+        self.insts.push(Inst { op, ty, args: args.into(), block, origin, known_bits });
         Value(self.insts.len() as u32 - 1)
     }
 
-    /// The one value for an operation that belongs to no block.
-    pub fn floating(&mut self, op: Op, ty: Type) -> Value {
-        if let Some(&value) = self.floating.get(&(op, ty)) {
+    /// The shared value of an unpinned operation: a constant, an input or `Undefined`.
+    pub fn unpinned(&mut self, op: Op, ty: Type) -> Value {
+        if let Some(&value) = self.unpinned.get(&(op, ty)) {
             return value;
         }
         let value = self.create(Block::ENTRY, 0, op, ty, &[]);
-        self.floating.insert((op, ty), value);
+        self.unpinned.insert((op, ty), value);
         value
     }
 
     pub fn constant(&mut self, ty: Type, bits: u64) -> Value {
-        self.floating(Op::Const(bits & ty.all_ones()), ty)
+        self.unpinned(Op::Const(bits & ty.all_ones()), ty)
     }
 
     /// A value for each lane, as a `Const` if they are all the same.
@@ -248,7 +248,7 @@ impl Function {
             self.patterns.push(lanes);
             self.patterns.len() - 1
         });
-        self.floating(Op::Pattern(index as u32), ty)
+        self.unpinned(Op::Pattern(index as u32), ty)
     }
 
     /// The lanes of a `Const` or a `Pattern`.
@@ -289,7 +289,7 @@ impl Function {
         self[to].predecessors.iter().position(|&block| block == from).expect("the edge exists")
     }
 
-    /// Forgets an edge at its far end. The caller changes the terminator.
+    /// Removes an edge from the predecessors and phis of `to`. The caller changes the terminator of `from`.
     pub fn remove_edge(&mut self, from: Block, to: Block) {
         let index = self.edge_index(from, to);
         self[to].predecessors.remove(index);
@@ -358,5 +358,12 @@ impl Index<Block> for Function {
 impl IndexMut<Block> for Function {
     fn index_mut(&mut self, block: Block) -> &mut BlockData {
         &mut self.blocks[block.index()]
+    }
+}
+
+// TRANSITIONAL
+impl Function {
+    pub fn floating(&mut self, op: Op, ty: Type) -> Value {
+        self.unpinned(op, ty)
     }
 }

@@ -1,26 +1,26 @@
-//! The walk that most passes are made of: visit each instruction, and maybe replace it.
+//! The traversal that most passes are built on: visit each instruction, and perhaps replace it.
 
 use std::cell::RefCell;
 use std::mem;
 
-use crate::analysis::Flow;
+use crate::analysis::DominatorTree;
 use crate::{Args, Block, Builder, Expr, Function, Terminator, Value};
 
 /// A function being changed, and the replacements that are still to be applied to it.
 pub struct Rewriter {
     pub builder: Builder,
-    pub flow: Flow,
+    pub flow: DominatorTree,
     replacements: RefCell<Vec<Option<Value>>>,
 }
 
 impl Rewriter {
     pub fn new(function: &mut Function) -> Self {
-        let flow = Flow::new(function);
+        let flow = DominatorTree::new(function);
         Self { builder: Builder::new(mem::take(function)), flow, replacements: RefCell::default() }
     }
 
-    /// Shows `visit` each instruction but the phis, definitions before uses, with its arguments up to date.
-    /// What `visit` builds goes before the instruction, and what it returns takes its place.
+    /// Calls `visit` on each instruction except the phis, definitions before uses, with its arguments already replaced.
+    /// What `visit` builds goes before the instruction, and what it returns replaces the instruction.
     pub fn walk<'r>(&'r self, mut visit: impl FnMut(Expr<'r>) -> Option<Expr<'r>>) {
         for &block in &self.flow.order {
             self.walk_block(block, &mut visit);
@@ -43,7 +43,7 @@ impl Rewriter {
         }
     }
 
-    /// Every use of `old` will become a use of `new`, and `old` will go.
+    /// Records that `new` replaces `old`. [`Self::finish`] updates the uses and removes `old`.
     pub fn replace(&self, old: Value, new: Value) {
         let mut replacements = self.replacements.borrow_mut();
         if replacements.len() <= old.index() {
@@ -77,9 +77,10 @@ impl Rewriter {
         self.builder.function_mut()[phi].args = args;
     }
 
-    /// Builds something straight after a value's definition, wherever the walk is.
+    /// Runs `build` with the builder just after `definition`, wherever the walk is.
     pub fn after<'r, T>(&'r self, definition: Expr<'r>, build: impl FnOnce() -> T) -> T {
-        let (block, resume) = (definition.block(), self.builder.block());
+        let block = definition.block();
+        let resume = self.builder.block();
         let rest = {
             let body = &mut self.builder.function_mut()[block].body;
             let at = body.iter().rposition(|&value| value == definition.value).map_or(0, |index| index + 1);
@@ -92,7 +93,7 @@ impl Rewriter {
         built
     }
 
-    /// Applies the replacements, and says whether there were any.
+    /// Applies the replacements, and returns whether there were any.
     pub fn finish(self, function: &mut Function) -> bool {
         *function = mem::take(&mut *self.builder.function_mut());
         let Function { blocks, insts, .. } = function;
@@ -111,19 +112,20 @@ impl Rewriter {
 }
 
 impl Function {
-    /// Walks the function as [`Rewriter::walk`] does, and says whether anything was replaced.
+    /// Walks the function as [`Rewriter::walk`] does, and returns whether anything was replaced.
     pub fn rewrite(&mut self, mut visit: impl for<'b> FnMut(Expr<'b>) -> Option<Expr<'b>>) -> bool {
         let rewriter = Rewriter::new(self);
         rewriter.walk(&mut visit);
         rewriter.finish(self)
     }
 
-    /// Puts `build(value)`, built on entry, in place of each input or other floating value that it answers for.
+    /// Replaces each unpinned value for which `build` returns a replacement. That is built at the start of the entry
+    /// block.
     pub fn substitute(&mut self, mut build: impl for<'b> FnMut(Expr<'b>) -> Option<Expr<'b>>) {
-        let mut floating: Vec<Value> = self.floating.values().copied().collect();
-        floating.sort();
+        let mut unpinned: Vec<Value> = self.unpinned.values().copied().collect();
+        unpinned.sort();
         let rewriter = Rewriter::new(self);
-        for value in floating {
+        for value in unpinned {
             let old = rewriter.builder.expr(value);
             if let Some(new) = rewriter.after(old, || build(old)).filter(|&new| new != old) {
                 rewriter.replace(value, new.value);

@@ -1,24 +1,32 @@
-//! Checks the rules that the passes and the engines rely on.
+//! The verifier. It checks what the passes and the engines rely on, in every reachable block:
+//!
+//! - The two ends of each edge agree, and the entry block has no predecessor.
+//! - Phis come first, and each definition dominates its uses.
+//! - Each instruction is well typed, and its operation and operands are allowed at the function's [`Stage`].
+//! - Branch conditions and lane numbers are uniform, unless the lanes are threads.
+//! - Only branches use a `LocalAny`.
+//!
+//! It does not check what a pass has promised, such as known bits, or that a local branch is safe to take.
 
-use crate::analysis::{Flow, Uniformity};
-use crate::{Binary, Block, Function, Math, Op, Type, Unary, Value};
+use crate::analysis::{DominatorTree, Uniformity};
+use crate::{Binary, Block, Function, Math, Op, Stage, Type, Unary, Value};
 
-/// Says which rule the function breaks, and where.
+/// The error says which rule the function breaks, and where.
 pub fn verify(function: &Function) -> Result<(), String> {
-    find_fault(function).map_err(|fault| fault.message)
+    find_error(function).map_err(|error| error.message)
 }
 
-pub(crate) struct Fault {
+pub(crate) struct VerifyError {
     pub block: Block,
-    /// None if the fault is in the block's edges or terminator.
+    /// `None` if the error is in the block's edges or terminator.
     pub value: Option<Value>,
     pub message: String,
 }
 
-pub(crate) fn find_fault(function: &Function) -> Result<(), Fault> {
-    let flow = Flow::new(function);
+pub(crate) fn find_error(function: &Function) -> Result<(), VerifyError> {
+    let dominators = DominatorTree::new(function);
     let uniformity = Uniformity::new(function);
-    let is_uniform = |value: Value| function.branches_diverge || uniformity.is_uniform(value);
+    let is_uniform = |value: Value| function.stage == Stage::Threads || uniformity.is_uniform(value);
     let mut place = vec![None; function.insts.len()];
     for block in function.block_ids() {
         function[block]
@@ -27,19 +35,19 @@ pub(crate) fn find_fault(function: &Function) -> Result<(), Fault> {
             .for_each(|(index, value)| place[value.index()] = Some((block, index)));
     }
     let available = |value: Value, block: Block, index: usize| {
-        function[value].op.is_floating()
-            || place[value.index()].is_some_and(|(home, at)| {
-                if home == block { at < index } else { flow.dominates(home, block) }
+        function[value].op.is_unpinned()
+            || place[value.index()].is_some_and(|(defining_block, at)| {
+                if defining_block == block { at < index } else { dominators.dominates(defining_block, block) }
             })
     };
-    for &block in &flow.order {
-        let at = |value: Option<Value>, message: String| Fault { block, value, message };
+    for &block in &dominators.order {
+        let at = |value: Option<Value>, message: String| VerifyError { block, value, message };
         check_edges(function, block).map_err(|message| at(None, message))?;
         let data = &function[block];
         for (index, value) in data.values().enumerate() {
             let inst = &function[value];
             let arrives = |(&arg, &from): (&Value, &Block)| {
-                !flow.is_reachable(from) || available(arg, from, usize::MAX)
+                !dominators.is_reachable(from) || available(arg, from, usize::MAX)
             };
             let defined = if inst.op == Op::Phi {
                 inst.args.len() == data.predecessors.len()
@@ -48,22 +56,26 @@ pub(crate) fn find_fault(function: &Function) -> Result<(), Fault> {
                 inst.args.iter().all(|&arg| available(arg, block, index))
             };
             let names_a_lane = matches!(inst.op, Op::ReadLane | Op::WriteLane);
-            let fault = if inst.block != block || (inst.op == Op::Phi) != (index < data.phis.len()) {
-                "is out of place"
+            let operand_ops = inst.args.iter().map(|&arg| function[arg].op).filter(|op| op.is_unpinned());
+            let forbidden = operand_ops.chain([inst.op]).find(|&op| !function.stage.allows(op));
+            let error = if inst.block != block || (inst.op == Op::Phi) != (index < data.phis.len()) {
+                "is out of place".to_owned()
             } else if !defined {
-                "uses a value that is not defined there"
+                "uses a value that is not defined there".to_owned()
             } else if !is_well_typed(function, value) {
-                "has the wrong types"
+                "has the wrong types".to_owned()
+            } else if let Some(op) = forbidden {
+                format!("has `{op}`, which the stage `{}` does not allow", function.stage)
             } else if inst.args.iter().any(|&arg| matches!(function[arg].op, Op::LocalAny(_))) {
-                "uses a test that is only for a branch"
+                "uses a test that is only for a branch".to_owned()
             } else if names_a_lane && !inst.args[1..].iter().all(|&arg| is_uniform(arg)) {
-                "needs uniform arguments"
+                "needs uniform arguments".to_owned()
             } else {
                 continue;
             };
             let types: Vec<String> = inst.args.iter().map(|&arg| function[arg].ty.to_string()).collect();
             let message = format!(
-                "`{}` ({}) in {block}, from {:#x}, {fault}",
+                "`{}` ({}) in {block}, from {:#x}, {error}",
                 function.line(value),
                 types.join(", "),
                 inst.origin
@@ -98,7 +110,8 @@ fn check_edges(function: &Function, block: Block) -> Result<(), String> {
 pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
     use Type::*;
     let inst = &function[value];
-    let (ty, mask) = (inst.ty, function.mask_type());
+    let ty = inst.ty;
+    let mask = function.mask_type();
     let args: Vec<Type> = inst.args.iter().map(|&arg| function[arg].ty).collect();
     let all = |count: usize, wanted: Type| args.len() == count && args.iter().all(|&arg| arg == wanted);
     let scalar = (Bool..=I64).contains(&ty);
@@ -164,7 +177,7 @@ pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
             | Op::Barrier
             | Op::Yield
             | Op::Interrupt
-            | Op::Meet
+            | Op::WaveSync
             | Op::AwaitStores,
             [],
         ) => ty == Void,

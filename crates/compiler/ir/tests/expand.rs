@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use coxa_ir::{Access, Builder, Expr, Function, Math, Op, Signature, Space, Type, evaluate, passes};
+use coxa_ir::{AccessFlags, Builder, Expr, Function, Math, Op, Signature, Space, Type, evaluate, passes};
 
 /// A straight-line function of its arguments, with every `Math` operation expanded.
 struct Formula(Function);
@@ -10,7 +10,8 @@ struct Formula(Function);
 impl Formula {
     fn new(types: &[Type], build: impl for<'b> Fn(&[Expr<'b>]) -> Expr<'b>) -> Self {
         let builder = Builder::new(Function::new(Signature { wave_lanes: 32, ..Signature::default() }));
-        let (access, all) = (Access::plain(Space::Lds), builder.bool(true));
+        let access = AccessFlags::plain(Space::Lds);
+        let all = builder.bool(true);
         let argument = |(index, &ty): (u32, &Type)| {
             builder.load(access, Type::Words(2), all, builder.u32(index)).part(0, ty)
         };
@@ -61,7 +62,8 @@ fn assert_same(ty: Type, got: u64, wanted: f64, inputs: &[u64]) {
 }
 
 fn edges(ty: Type) -> Vec<u64> {
-    let (infinity, least_normal) = (bits(ty, f64::INFINITY), if ty == Type::I32 { 1 << 23 } else { 1 << 52 });
+    let infinity = bits(ty, f64::INFINITY);
+    let least_normal = if ty == Type::I32 { 1 << 23 } else { 1 << 52 };
     let ends =
         [0, 1, 3, least_normal - 1, least_normal, infinity - 1, infinity, infinity + 1, bits(ty, f64::NAN)];
     let all = ends.into_iter().chain([0.25, 0.5, 1.0, 1.5, 2.0, 126.0, 128.0].map(|value| bits(ty, value)));
@@ -79,7 +81,8 @@ fn spread(ty: Type, seed: u64) -> impl Iterator<Item = u64> {
 fn approximations_are_within_one_unit_in_the_last_place() {
     // Reducing first keeps the host exact at the zeros.
     fn sine(turns: f64) -> f64 {
-        let (fraction, halves) = (turns % 1.0, (2.0 * (turns % 1.0)).round());
+        let fraction = turns % 1.0;
+        let halves = (2.0 * (turns % 1.0)).round();
         ((fraction - halves / 2.0) * TAU).sin() * (1.0 - 2.0 * (halves % 2.0).abs())
     }
     let flush =
@@ -91,7 +94,8 @@ fn approximations_are_within_one_unit_in_the_last_place() {
         for input in
             edges(Type::I32).into_iter().chain(spread(Type::I32, 0).take(40_000)).chain(moderate.take(60_000))
         {
-            let (x, got) = (number(Type::I32, input), number(Type::I32, formula.apply(&[input])));
+            let x = number(Type::I32, input);
+            let got = number(Type::I32, formula.apply(&[input]));
             let wanted = if flushes { flush(exact(flush(x))) } else { exact(x) };
             let unit = 2f64.powf(wanted.abs().log2().floor().max(-126.0) - 23.0);
             let is_close = wanted.is_finite() && (got - wanted).abs() <= unit;
@@ -187,7 +191,8 @@ fn frexp_splits_what_ldexp_joins() {
             [Math::FrexpMantissa, Math::FrexpExponent].map(|op| Formula::of(op, &[ty]));
         let join = Formula::of(Math::Ldexp, &[ty, Type::I32]);
         for input in edges(ty).into_iter().chain(spread(ty, 0).take(1000)) {
-            let (value, parts) = (number(ty, input), [mantissa.apply(&[input]), exponent.apply(&[input])]);
+            let value = number(ty, input);
+            let parts = [mantissa.apply(&[input]), exponent.apply(&[input])];
             let is_ordinary = value.is_finite() && value != 0.0;
             assert!(
                 if is_ordinary { (0.5..1.0).contains(&number(ty, parts[0]).abs()) } else { parts[1] == 0 },

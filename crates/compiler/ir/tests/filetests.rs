@@ -8,7 +8,7 @@ use std::{env, fs, panic};
 
 use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::{self, alone};
-use coxa_ir::strips::{self, Plan, alone::Hold};
+use coxa_ir::strips::{self, Plan, alone::Scheduling};
 use coxa_ir::{Function, ParseError, threads, verify};
 
 type Pass = fn(&mut Function, &Settings<'_>);
@@ -18,20 +18,20 @@ const PASSES: &[(&str, Pass)] = &[
     ("addresses", |function, _| strips::alone::addresses(function, 1)),
     ("affine", |function, _| _ = strips::alone::affine(function)),
     ("awaits", |function, _| passes::lower_awaits(function)),
-    ("blocks", |function, _| _ = alone::blocks(function)),
+    ("simplify_cfg", |function, _| _ = alone::simplify_cfg(function)),
     // The parser works them out, and this folder's outputs show them.
-    ("bounds", |_, _| ()),
-    ("branch_facts", |function, settings| match settings.get("threads", false) {
-        true => alone::unmask_threads(function, true, &mut |_, _| ()),
-        false => alone::branch_facts(function),
+    ("known_bits", |_, _| ()),
+    ("branch_conditions", |function, settings| match settings.get("threads", false) {
+        true => alone::make_branches_divergent(function, true, &mut |_, _| ()),
+        false => alone::branch_conditions(function),
     }),
     ("dead_code", |function, _| alone::dead_code(function)),
     ("division", |function, _| alone::division(function)),
     ("exchange", |function, settings| strips::alone::exchange(function, &settings.plan(), &mut |_, _| ())),
     ("fences", |function, settings| passes::infer_fences(function, settings.get("counts_loads", false))),
-    ("flatten", |function, _| _ = alone::flatten(function)),
+    ("if_conversion", |function, _| _ = alone::if_conversion(function)),
     ("fold", |function, _| alone::fold(function)),
-    ("implied_fences", |function, _| threads::alone::implied_fences(function)),
+    ("redundant_fences", |function, _| threads::alone::redundant_fences(function)),
     ("induction", |function, _| alone::induction(function)),
     ("lane_spills", |function, _| alone::lane_spills(function)),
     ("local_branches", |function, _| alone::local_branches(function)),
@@ -39,26 +39,26 @@ const PASSES: &[(&str, Pass)] = &[
     ("mask_facts", |function, _| alone::mask_logic(function)),
     ("mask_logic", |function, _| alone::mask_logic(function)),
     ("masks", |function, _| alone::masks(function)),
-    ("meetings", |function, settings| {
+    ("sync_points", |function, settings| {
         let as_threads = Plan { lanes: 1, in_order: false, ..settings.plan() };
-        let (plan, hold) = match settings.take::<String>("hold").as_deref() {
-            None => (Plan { lanes: 16, in_order: true, ..as_threads }, Hold::Turns),
-            Some("threads") => (as_threads, Hold::Threads),
-            Some("hardware") => (as_threads, Hold::Hardware),
-            Some(other) => panic!("`hold={other}` is not valid"),
+        let (plan, scheduling) = match settings.take::<String>("scheduling").as_deref() {
+            None => (Plan { lanes: 16, in_order: true, ..as_threads }, Scheduling::Coroutines),
+            Some("threads") => (as_threads, Scheduling::Threads),
+            Some("lockstep") => (as_threads, Scheduling::Lockstep),
+            Some(other) => panic!("`scheduling={other}` is not valid"),
         };
-        strips::alone::meetings(function, &plan, hold, &threads::alone::crossing_values);
+        strips::alone::sync_points(function, &plan, scheduling, &threads::alone::crossing_values);
     }),
     ("merges", |function, _| alone::merges(function)),
     ("narrow", |function, _| alone::narrow(function)),
     ("optimize", |function, _| passes::optimize_observed(function, &mut |_, _| ())),
     ("pairs", |function, settings| match settings.get("uniform", false) {
-        true => alone::pairs(function, alone::PairScope::Uniform),
-        false => alone::pairs(function, alone::PairScope::All),
+        true => alone::pairs(function, alone::PairSelection::Uniform),
+        false => alone::pairs(function, alone::PairSelection::All),
     }),
     ("provenance", |function, _| function.signature.apart = Pointers::of(function)),
-    ("shortcuts", |function, settings| {
-        alone::unmask_threads(function, settings.get("keeps_order", false), &mut |_, _| ())
+    ("jump_threading", |function, settings| {
+        alone::make_branches_divergent(function, settings.get("keeps_order", false), &mut |_, _| ())
     }),
     ("simplify", |function, _| passes::simplify(function)),
     ("specialize", |function, settings| {
@@ -72,7 +72,7 @@ const PASSES: &[(&str, Pass)] = &[
         }
     }),
     ("undefined_phis", |function, _| alone::undefined_phis(function)),
-    ("waits", |function, _| strips::alone::waits(function)),
+    ("yields", |function, _| strips::alone::yields(function)),
     ("work_items", |function, settings| strips::alone::work_items(function, &settings.plan())),
 ];
 
@@ -125,10 +125,10 @@ impl<'t> Case<'t> {
         let located = |error: ParseError| ParseError { line: error.line + line, ..error }.to_string();
         let mut function: Function = self.input.parse().map_err(located)?;
         let mut before = function.clone();
-        if !["bounds", "dead_code"].contains(&folder) {
+        if !["known_bits", "dead_code"].contains(&folder) {
             alone::dead_code(&mut before);
         }
-        let before = numbered(before).to_string();
+
         let pairs =
             self.title.split_whitespace().skip(1).map(|word| word.split_once('=').unwrap_or((word, "")));
         let settings = Settings(RefCell::new(pairs.collect()));
@@ -138,9 +138,12 @@ impl<'t> Case<'t> {
             return Err(format!("the pass has no setting `{key}`"));
         }
         verify(&function).map_err(|fault| format!("{fault}:\n{function}"))?;
-        if folder != "bounds" {
+        if folder != "known_bits" {
             alone::dead_code(&mut function);
         }
+        // A pass that only moves a function to the next stage has left it unchanged.
+        before.stage = function.stage;
+        let before = numbered(before).to_string();
         let function = numbered(function);
         let printed = function.to_string();
         let again: Function =
@@ -148,7 +151,7 @@ impl<'t> Case<'t> {
         if again.to_string() != printed {
             return Err(format!("the output:\n{printed}parses as:\n{again}"));
         }
-        let after = if folder == "bounds" { format!("{function:#}") } else { printed };
+        let after = if folder == "known_bits" { format!("{function:#}") } else { printed };
         match (self.expected, after == before) {
             (None, true) => Ok(None),
             (None, false) => Err(format!("it must stay unchanged, but became:\n{after}")),
@@ -163,12 +166,13 @@ fn numbered(mut function: Function) -> Function {
     function
 }
 
-/// Gives the failures.
+/// Returns the failures.
 fn run_file(path: &Path, folder: &str, pass: Pass, updates: bool) -> Vec<String> {
     const START: &str = "\n=== ";
     let text = fs::read_to_string(path).unwrap();
     let (opening, cases) = text.split_once(START).unwrap_or_else(|| panic!("{path:?} has no case"));
-    let (mut failures, mut updated) = (Vec::new(), opening.to_owned());
+    let mut failures = Vec::new();
+    let mut updated = opening.to_owned();
     let mut line = opening.matches('\n').count() + 2;
     for text in cases.split(START) {
         let mut kept = text.to_owned();

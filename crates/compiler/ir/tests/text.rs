@@ -1,6 +1,6 @@
 //! The IR's text: what it keeps, and what it says of a mistake.
 
-use coxa_ir::{Bounds, Function, Input, Op, TrapKind};
+use coxa_ir::{Function, Input, KnownBits, Op, TrapKind};
 
 /// Something of every kind that the printer writes.
 const EVERYTHING: &str = r#"kernel "a \"name\"; \u{7f}\n", 4 lanes
@@ -9,7 +9,7 @@ wave_lanes = 32
 max_workgroup_size = 256
 dynamic_stack = true
 block_size_offsets = [12, none, 16]
-in_strips = true
+stage = strips
 exchange_bytes = 128
 pattern.0 = [0, 4, 8, -12]
 assume strip_start max 252, bits 0xfc
@@ -44,7 +44,7 @@ fn printing_gives_back_what_was_parsed() {
     assert_eq!(function.signature.block_size_offsets, [Some(12), None, Some(16)]);
     assert_eq!(function.traps[1].kind, TrapKind::Illegal);
     let start = function.insts.iter().find(|inst| inst.op == Op::Input(Input::StripStart)).unwrap();
-    assert_eq!(start.bounds, Bounds::up_to(252, 2));
+    assert_eq!(start.known_bits, KnownBits::up_to(252, 2));
 }
 
 #[test]
@@ -80,6 +80,7 @@ fn an_error_names_its_line_and_cause() {
         ("", "line 1: expected `jump`, `branch`, `return` or `trap`"),
         ("kernel k, 48 lanes", "line 1: 48 lanes is not a power of two up to 64"),
         ("kernel k, 8 lanes\nreturn", "line 2: `wave_lanes` must be 32 or 64, and at least 8"),
+        ("stage = final", "line 1: there is no stage `final`"),
         ("colour = 1", "line 1: there is no setting `colour`"),
         ("pattern.0 = [1, 2]", "line 1: expected pattern.0, with 64 lanes"),
         ("\n%a = frob 1", "line 2: there is no operation `frob`"),
@@ -114,7 +115,8 @@ fn damaged_text_is_refused_or_survives_another_round() {
     let words: Vec<&str> = EVERYTHING.split_inclusive([' ', '\n', ',', ':', '.']).collect();
     let strange = ["", "é", "\"", "-", "0", "255", "99999999999999999999", "v2", "b0", "phi ", "read_lane\n"];
     let swapped = (0..3 * words.len()).map(|index| {
-        let (at, word) = (index / 3, strange[index % strange.len()]);
+        let at = index / 3;
+        let word = strange[index % strange.len()];
         let end = words[at].chars().last().unwrap();
         format!("{}{word}{end}{}", words[..at].concat(), words[at + 1..].concat())
     });

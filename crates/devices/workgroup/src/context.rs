@@ -1,21 +1,24 @@
-//! A workgroup is cut into strips of consecutive work-items, which take turns on one thread.
+//! The state of a running workgroup. It is cut into strips of consecutive work-items, which run as coroutines on one
+//! thread.
 
 use std::sync::atomic::AtomicBool;
 
 use crate::Request;
 
-/// Runs each strip in `first..end` whose point is below `limit`, in order, until it next suspends or ends.
-/// Returns the least point among all the strips in that range, or at once a point from [`point::STOPPED`] up.
+/// Resumes each strip in `first..end` whose state is below `limit`, in order, and runs it until it suspends or ends.
+/// Returns the least state of all the strips in that range. If a strip reaches [`state::STOPPED`] or above, it returns
+/// that state at once.
 ///
-/// A wave's strips may pass a meeting point only when none of them is below [`point::MEET`], and a
-/// workgroup's may pass a barrier only when none is below [`point::BARRIER`].
-pub type Sweep = unsafe extern "C" fn(context: *mut Context, first: u32, end: u32, limit: u32) -> u32;
+/// The caller may let a wave's strips pass a sync point only when none of them is below [`state::WAVE_SYNC`]. It may
+/// let a workgroup's strips pass a barrier only when none is below [`state::BARRIER`].
+pub type ResumeFn = unsafe extern "C" fn(context: *mut Context, first: u32, end: u32, limit: u32) -> u32;
 
-/// Where a strip goes on from: one of these classes, plus an index into [`Layout::point_origins`].
-pub mod point {
+/// A strip's state is one of these classes, which says why it is suspended, plus the index of its resume point in
+/// [`Layout::point_origins`].
+pub mod state {
     pub const START: u32 = 0;
     pub const YIELD: u32 = 1 << 24;
-    pub const MEET: u32 = 2 << 24;
+    pub const WAVE_SYNC: u32 = 2 << 24;
     pub const BARRIER: u32 = 3 << 24;
     pub const DONE: u32 = 4 << 24;
     /// A loop saw `Context::stop`. `Context::detail` is the loop's address.
@@ -24,29 +27,31 @@ pub mod point {
     pub const TRAPPED: u32 = 6 << 24;
     /// `Context::serve` refused a request.
     pub const FAILED: u32 = 7 << 24;
+    /// The bits of a state that hold the index.
     pub const INDEX: u32 = YIELD - 1;
 }
 
-/// 2^32 over the golden ratio, whose multiples fall into step with no loop. If turns were all of one length, a loop that
-/// takes and releases a lock might hold it at the end of each.
-pub const PHASE_STEP: u32 = 0x9e37_79b9;
+/// The step of the yield counter: 2^32 over the golden ratio, whose multiples have no short period. If all time slices
+/// had the same length, a loop that takes and releases a lock might hold it at the end of every one.
+pub const YIELD_COUNTER_STEP: u32 = 0x9e37_79b9;
 
 /// What one translation of a kernel needs from its caller.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Layout {
     /// The work-items in a strip: a power of two, at most a wave. Only strips that hold one are run.
     pub lanes: u32,
-    /// For each strip. A multiple of 64.
+    /// The size of each strip's frame. A multiple of 64.
     pub frame_bytes: u32,
-    /// For each wave. A multiple of 64.
+    /// The size of each wave's exchange memory. A multiple of 64.
     pub exchange_bytes: u32,
-    /// The address of the machine instruction at each point where a strip suspends.
+    /// The address of the machine instruction at each resume point.
     pub point_origins: Vec<u32>,
-    /// Whether strips meet. If so, all the strips of a wave must run, even those with no work-item.
+    /// Whether the code has wave sync points. If so, all the strips of a wave must run, even those with no work-item.
     pub meets: bool,
 }
 
-/// Each buffer is 64-byte aligned, and has [`Context::SLACK`] accessible bytes after its end.
+/// What compiled code and the interpreter are given. Each buffer is 64-byte aligned, and has [`Context::SLACK`]
+/// accessible bytes after its end.
 #[repr(C)]
 pub struct Context {
     pub kernarg: u64,
@@ -57,26 +62,27 @@ pub struct Context {
     pub workgroup_id: [u32; 3],
     pub workgroup_size: [u32; 3],
     pub lds_bytes: u32,
-    /// For each work-item. A multiple of 4.
+    /// The scratch of each work-item. A multiple of 4.
     pub scratch_bytes: u32,
     pub lds: *mut u8,
-    /// Strip after strip. Within one, dword `d` of lane `l` is at byte `4 * (d * lanes + l)`.
+    /// The scratch of each strip in order. Within one, dword `d` of lane `l` is at byte `4 * (d * lanes + l)`.
     pub scratch: *mut u8,
-    /// Strip after strip: the values that live across a suspension.
+    /// The frame of each strip in order. It holds the values that are live across a suspension.
     pub frames: *mut u8,
-    /// Wave after wave.
+    /// The exchange memory of each wave in order.
     pub exchange: *mut u8,
-    /// One for each strip, set to [`point::START`] for a new workgroup.
+    /// The state of each strip. It is [`state::START`] for a new workgroup.
     pub points: *mut u32,
-    /// Loops poll it.
+    /// Every loop polls it, and ends the launch if it is set.
     pub stop: *const AtomicBool,
+    /// More about a failure. See [`state::STOPPED`] and [`state::TRAPPED`].
     pub detail: u32,
-    /// Goes up in [`PHASE_STEP`]s, and says when the strips yield.
+    /// The yield counter. It advances by [`YIELD_COUNTER_STEP`], and decides when strips yield.
     pub phase: u32,
     /// Whether the launch is so large that its data is unlikely to be in the caches.
     pub is_large: bool,
-    /// Does what [`crate::Service::decode`] reads from `service`, with `request`, for the strip and the machine
-    /// instruction given. Returns false if the launch must fail.
+    /// Performs the [encoded service](crate::Service::encode) on `request`, for the given strip and machine
+    /// instruction. Returns false if the launch must fail.
     pub serve: unsafe extern "C" fn(context: *mut Context, service: u32, strip: u32, origin: u32) -> bool,
     pub request: Request,
 }
@@ -84,10 +90,10 @@ pub struct Context {
 impl Context {
     pub const SLACK: usize = 4096;
 
-    /// From a half to one and a half times `length`, and different each time.
+    /// A length between a half and one and a half times `length`, which is different at each call.
     #[inline]
-    pub fn varied(&mut self, length: i32) -> i32 {
-        self.phase = self.phase.wrapping_add(PHASE_STEP);
+    pub fn jitter(&mut self, length: i32) -> i32 {
+        self.phase = self.phase.wrapping_add(YIELD_COUNTER_STEP);
         length / 2 + ((i64::from(self.phase) * i64::from(length)) >> 32) as i32
     }
 }

@@ -1,4 +1,4 @@
-//! Memory accesses for one lane at a time, with every rule of each space.
+//! Memory accesses for one lane at a time, with the bounds and alignment rules of each space.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
@@ -8,7 +8,7 @@ use crate::{Context, Request, Service};
 
 /// An access that ends the launch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Refusal {
+pub enum AccessFault {
     StackOverflow { offset: u64 },
     MisalignedAtomic { address: u64, bytes: u32 },
 }
@@ -60,14 +60,15 @@ impl Memory {
         self.scratch.wrapping_add((offset / 4 * self.lanes as usize + lane) * 4 + offset % 4)
     }
 
-    /// Calls `piece` with each run of adjacent bytes of an access: its place, its offset and its length.
+    /// Calls `piece` for each run of adjacent bytes of an access, with its address, its offset in the access and its
+    /// length.
     #[inline(always)]
     fn pieces(
         &self,
         (space, lane, address): (Space, usize, u64),
         bytes: usize,
         mut piece: impl FnMut(*mut u8, usize, usize),
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), AccessFault> {
         let end = address.wrapping_add(bytes as u64);
         match space {
             Space::Global => piece(address as *mut u8, 0, bytes),
@@ -75,7 +76,7 @@ impl Memory {
             Space::Lds if end > self.lds_bytes.into() => {}
             Space::Lds => piece(self.lds.wrapping_add(address as usize), 0, bytes),
             Space::Scratch if end > self.scratch_bytes.into() => {
-                return Err(Refusal::StackOverflow { offset: address });
+                return Err(AccessFault::StackOverflow { offset: address });
             }
             Space::Scratch if address as usize % 4 + bytes <= 4 => {
                 piece(self.scratch_byte(lane, address), 0, bytes);
@@ -89,7 +90,7 @@ impl Memory {
 
     /// Reads `BYTES` bytes, at most 8, at a space, lane and address.
     #[inline(always)]
-    pub unsafe fn read<const BYTES: usize>(&self, at: (Space, usize, u64)) -> Result<u64, Refusal> {
+    pub unsafe fn read<const BYTES: usize>(&self, at: (Space, usize, u64)) -> Result<u64, AccessFault> {
         let mut value = [0; 8];
         self.pieces(at, BYTES, |place, offset, length| {
             // SAFETY: `pieces` keeps inside the workgroup's buffers, and the caller answers for the rest.
@@ -103,7 +104,7 @@ impl Memory {
         &self,
         at: (Space, usize, u64),
         value: u64,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), AccessFault> {
         let value = value.to_le_bytes();
         self.pieces(at, BYTES, |place, offset, length| {
             // SAFETY: as in `read`.
@@ -118,11 +119,11 @@ impl Memory {
         at @ (space, _, address): (Space, usize, u64),
         (op, ty): (Atomic, Type),
         [operand, second]: [u64; 2],
-    ) -> Result<u64, Refusal> {
+    ) -> Result<u64, AccessFault> {
         let apply = |old| op.apply(ty, old, operand, second);
         // A locked access across two cache lines stalls every core, and a GPU refuses it too.
         if space == Space::Global && !address.is_multiple_of(ty.bytes().into()) {
-            return Err(Refusal::MisalignedAtomic { address, bytes: ty.bytes() });
+            return Err(AccessFault::MisalignedAtomic { address, bytes: ty.bytes() });
         }
         // SAFETY: as in `read`, and a global address is aligned.
         unsafe {
@@ -147,7 +148,7 @@ impl Memory {
     }
 
     /// Carries out a load, a store or an atomic for the lanes of `request`. Other services do nothing here.
-    pub unsafe fn serve(&self, service: Service, request: &mut Request) -> Result<(), Refusal> {
+    pub unsafe fn serve(&self, service: Service, request: &mut Request) -> Result<(), AccessFault> {
         let Request { addresses, data, mask } = request;
         for lane in lanes_of(*mask) {
             let at = |space| (space, lane, addresses[lane]);
@@ -180,14 +181,14 @@ impl Memory {
         Ok(())
     }
 
-    /// Gives `take` each of `count` dwords. An aligned 8 or 16 bytes of global memory are never torn.
+    /// Loads `count` dwords and passes each to `take`. An aligned 8 or 16 bytes of global memory are never torn.
     #[inline(always)]
     pub unsafe fn load_dwords(
         &self,
         (space, lane, address): (Space, usize, u64),
         count: usize,
         mut take: impl FnMut(usize, u32),
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), AccessFault> {
         let at = |dword: usize| (space, lane, address.wrapping_add(4 * dword as u64));
         let paired = if space == Space::Global { count & !1 } else { 0 };
         // SAFETY: the caller's promise is the same.
@@ -214,7 +215,7 @@ impl Memory {
         (space, lane, address): (Space, usize, u64),
         count: usize,
         give: impl Fn(usize) -> u32,
-    ) -> Result<(), Refusal> {
+    ) -> Result<(), AccessFault> {
         let at = |dword: usize| (space, lane, address.wrapping_add(4 * dword as u64));
         let paired = if space == Space::Global { count & !1 } else { 0 };
         // SAFETY: the caller's promise is the same.
@@ -233,7 +234,7 @@ impl Memory {
 
 type Quad = std::arch::x86_64::__m128i;
 
-/// The place of an access that the host can make in one piece of 16 bytes, as rocPRIM's scans need.
+/// The pointer for an access that the host can make in one piece of 16 bytes, as rocPRIM's scans need.
 #[inline(always)]
 fn as_quad(space: Space, address: u64, dwords: usize) -> Option<*mut Quad> {
     (space == Space::Global && dwords == 4 && address != 0 && address.is_multiple_of(16))

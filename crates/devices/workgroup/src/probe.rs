@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use crate::Request;
 
-/// What the executor adds to a launch.
+/// What the executor tells a checker about a launch.
 #[derive(Clone, Copy)]
 pub struct Dispatch<'a> {
     pub image_base: u64,
@@ -17,19 +17,19 @@ pub struct Dispatch<'a> {
 
 pub type ProbeHandler<'a> = dyn Fn(Probe<'_>) + Sync + 'a;
 
-/// A wave's question to a checker.
+/// One `Op::Probe`, as a wave runs it.
 pub struct Probe<'p> {
     pub number: u16,
     /// The address of the machine instruction.
     pub origin: u32,
-    /// Tells apart the workgroups that are under way at once.
+    /// Identifies the workgroup among those that are running at the same time.
     pub resident: usize,
     pub workgroup: [u32; 3],
     pub workgroup_size: [u32; 3],
     pub wave: u32,
     pub lds: &'p [u8],
     pub scratch_bytes: u32,
-    /// The addresses of what the engine itself gives kernels to read.
+    /// The address ranges of the structures that the executor gives kernels to read.
     pub structures: [Range<u64>; 2],
     pub request: &'p mut Request,
 }

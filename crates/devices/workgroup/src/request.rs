@@ -1,4 +1,4 @@
-//! What compiled code leaves to the runtime: rare operations, and accesses that no fast path fits.
+//! The services that compiled code calls the runtime for: rare operations, and accesses that no fast path fits.
 
 use coxa_ir::{Atomic, Space};
 
@@ -29,9 +29,9 @@ pub enum Service {
 
 #[repr(C, align(64))]
 pub struct Request {
-    /// For each lane of the strip. A 32-bit address is extended with zeros.
+    /// The address for each lane of the strip. A 32-bit address is extended with zeros.
     pub addresses: [u64; 64],
-    /// For each dword of the value, and for each lane.
+    /// A row for each dword of the value, with a column for each lane.
     pub data: [[u32; 64]; Self::ROWS],
     /// The lanes that take part.
     pub mask: u64,
@@ -41,15 +41,24 @@ impl Request {
     pub const ROWS: usize = 16;
 }
 
+/// The first byte of an encoded service.
+const LOAD: u8 = 0;
+const STORE: u8 = 1;
+const ATOMIC: u8 = 2;
+const INTERRUPT: u8 = 3;
+const CLOCK: u8 = 4;
+const PROBE: u8 = 5;
+
 impl Service {
+    /// Packs it into one argument: a byte for its kind, then its parameters.
     pub fn encode(self) -> u32 {
         u32::from_le_bytes(match self {
-            Self::Load { space, bytes } => [0, space as u8, bytes, 0],
-            Self::Store { space, bytes } => [1, space as u8, bytes, 0],
-            Self::Atomic { space, bytes, op } => [2, space as u8, bytes, op as u8],
-            Self::Interrupt => [3, 0, 0, 0],
-            Self::Clock => [4, 0, 0, 0],
-            Self::Probe(number) => [5, 0, number as u8, (number >> 8) as u8],
+            Self::Load { space, bytes } => [LOAD, space as u8, bytes, 0],
+            Self::Store { space, bytes } => [STORE, space as u8, bytes, 0],
+            Self::Atomic { space, bytes, op } => [ATOMIC, space as u8, bytes, op as u8],
+            Self::Interrupt => [INTERRUPT, 0, 0, 0],
+            Self::Clock => [CLOCK, 0, 0, 0],
+            Self::Probe(number) => [PROBE, 0, number as u8, (number >> 8) as u8],
         })
     }
 
@@ -57,12 +66,12 @@ impl Service {
         let [kind, space, bytes, op] = code.to_le_bytes();
         let space = *Space::ALL.get(usize::from(space))?;
         Some(match kind {
-            0 => Self::Load { space, bytes },
-            1 => Self::Store { space, bytes },
-            2 => Self::Atomic { space, bytes, op: *Atomic::ALL.get(usize::from(op))? },
-            3 => Self::Interrupt,
-            4 => Self::Clock,
-            5 => Self::Probe(u16::from_le_bytes([bytes, op])),
+            LOAD => Self::Load { space, bytes },
+            STORE => Self::Store { space, bytes },
+            ATOMIC => Self::Atomic { space, bytes, op: *Atomic::ALL.get(usize::from(op))? },
+            INTERRUPT => Self::Interrupt,
+            CLOCK => Self::Clock,
+            PROBE => Self::Probe(u16::from_le_bytes([bytes, op])),
             _ => return None,
         })
     }

@@ -1,10 +1,10 @@
-//! Atomic operations. Those in LDS need no lock, as a workgroup runs on one thread.
+//! Atomic operations. Those in LDS are plain loads and stores, since a workgroup runs on one thread.
 
 use coxa_ir::{Atomic, Binary, Op, Space, Value};
 use coxa_workgroup::Service;
 
-use super::sweep::Emitter;
-use crate::llvm::{Odds, Operand, Ty, arithmetic, flushed_sum};
+use super::emitter::Emitter;
+use crate::llvm::{BranchWeights, Operand, Ty, arithmetic, flushed_sum};
 
 /// The operation's name in `atomicrmw`, and what it computes.
 fn as_binary(op: Atomic) -> Option<(&'static str, Binary)> {
@@ -25,8 +25,10 @@ fn as_binary(op: Atomic) -> Option<(&'static str, Binary)> {
 
 impl Emitter<'_> {
     pub fn write_atomic(&self, value: Value, space: Space, op: Atomic) {
-        let (inst, writer) = (&self.function[value], &self.writer);
-        let (element, bytes) = (Ty::integer(inst.ty.bits()), inst.ty.bytes());
+        let inst = &self.function[value];
+        let writer = &self.writer;
+        let element = Ty::integer(inst.ty.bits());
+        let bytes = inst.ty.bytes();
         let operands: Vec<(u32, Operand)> =
             (0..).step_by(8).zip(inst.args[2..].iter().map(|&arg| self.vector(arg))).collect();
         let by_service = || {
@@ -43,14 +45,15 @@ impl Emitter<'_> {
         {
             return self.define(value, by_service());
         }
-        let (mask, wants_old) = (self.vector(inst.args[0]), !self.uses.of(value).is_empty());
+        let mask = self.vector(inst.args[0]);
+        let wants_old = !self.uses.of(value).is_empty();
         // A locked access across two cache lines stalls the whole machine, so the runtime refuses a misaligned one.
         let aligned = if space == Space::Global {
             self.is_aligned(inst.args[1], bytes, mask)
         } else {
             Ty::BOOL.constant(1)
         };
-        let old = self.choose(aligned, Odds::NearlyAlways, |aligned| {
+        let old = self.if_else(aligned, BranchWeights::VeryLikely, |aligned| {
             if !aligned {
                 return vec![by_service()];
             }
@@ -93,10 +96,12 @@ impl Emitter<'_> {
 
     /// Many lanes adding to one counter need only one atomic.
     fn add_total(&self, value: Value, space: Space, mask: Operand, terms: Operand) {
-        let (inst, writer) = (&self.function[value], &self.writer);
-        let address = self.own(inst.args[1]);
-        let inside = self.is_inside(space, address, self.function[inst.args[1]].bounds.max, inst.ty.bytes());
-        self.choose(writer.both(self.any(mask), inside), Odds::Unknown, |happens| {
+        let inst = &self.function[value];
+        let writer = &self.writer;
+        let address = self.native(inst.args[1]);
+        let inside =
+            self.is_inside(space, address, self.function[inst.args[1]].known_bits.max, inst.ty.bytes());
+        self.if_else(writer.both(self.any(mask), inside), BranchWeights::Unknown, |happens| {
             if happens {
                 let terms = writer.select(mask, terms, terms.ty.constant(0));
                 let total = writer.call(
@@ -110,7 +115,7 @@ impl Emitter<'_> {
         });
     }
 
-    /// One lane's operation. Gives the old value.
+    /// Performs one lane's operation, and returns the old value.
     fn update(
         &self,
         value: Value,
@@ -119,7 +124,8 @@ impl Emitter<'_> {
         pointer: Operand,
         operands: &[Operand],
     ) -> Operand {
-        let (writer, operand) = (&self.writer, operands[0]);
+        let writer = &self.writer;
+        let operand = operands[0];
         if space == Space::Global {
             const ORDERING: &str = "seq_cst seq_cst";
             if let Some(&expected) = operands.get(1) {

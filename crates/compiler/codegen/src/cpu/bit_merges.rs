@@ -1,18 +1,20 @@
-//! Keeps clear of a fault in LLVM 22 and earlier: where it folds a choice between lanes, a merge of bits under a
-//! constant mask and a load into one AVX-512 `vpternlog`, it can give that the wrong truth table.
+//! Works around a bug in LLVM 22 and earlier. When it folds a vector select, a bit merge under a constant mask and a
+//! load into one AVX-512 `vpternlog`, it can give that the wrong truth table.
 
 use coxa_ir::{Binary, Function, Op, Unary, Value};
 
 use super::Simd;
-use super::sweep::Emitter;
+use super::emitter::Emitter;
 use crate::llvm::Operand;
 
 const REGISTER_BITS: u32 = 512;
 
 impl Emitter<'_> {
-    /// One side of a choice between lanes. If it may be a merge of bits, LLVM cannot see how it was made.
+    /// One arm of a vector select. If it may be a bit merge, it passes through empty inline assembly, which LLVM cannot
+    /// fold.
     pub fn alternative(&self, value: Value) -> Operand {
-        let (writer, vector) = (&self.writer, self.vector(value));
+        let writer = &self.writer;
+        let vector = self.vector(value);
         let is_at_risk = self.options.host.simd == Simd::Avx512
             && vector.ty.bits() >= 32
             && !self.uniformity.is_uniform(value)

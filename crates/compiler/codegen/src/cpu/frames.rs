@@ -1,7 +1,7 @@
-//! Decides where each value lives. One that is used on the far side of a suspension is stored in the strip's
-//! frame where it is defined, and loaded where it is used.
+//! Makes strips into coroutines. A value that is live across a suspension is spilled to the strip's *frame* where it is
+//! defined, and reloaded where it is used. Cheap values are rematerialised instead.
 
-use coxa_ir::analysis::{Flow, Uniformity, Uses};
+use coxa_ir::analysis::{DominatorTree, Uniformity, Uses};
 use coxa_ir::{Block, Function, Op, Terminator, Type, Value};
 
 /// Ends a block after each suspension, and puts the parts of a load straight after it.
@@ -27,27 +27,29 @@ pub fn prepare(function: &mut Function) {
     }
 }
 
-/// Gives the edge after each `Preempt` a twin that yields, so that the edge itself keeps its values in registers.
+/// Turns each `Preempt` into a branch to a new block that yields, so that the usual path keeps its values in registers.
 fn branch_to_yields(function: &mut Function) {
     let tests: Vec<Value> = function.values().filter(|&value| function[value].op == Op::Preempt).collect();
     for test in tests {
-        let (latch, origin) = (function[test].block, function[test].origin);
+        let latch = function[test].block;
+        let origin = function[test].origin;
         let mut rest = function[latch].body.iter().copied().skip_while(|&value| value != test).skip(1);
         if let Some(effect) = rest.find(|&value| !function[value].op.is_pure()) {
             function.split_block_at(effect);
         }
-        // Otherwise the loop has been folded away.
+        // With no jump here, the loop has been folded away.
         let Terminator::Jump(header) = function[latch].terminator else { continue };
-        let (twin, edge) = (function.add_block(origin), function.edge_index(latch, header));
-        let pause = function.create(twin, origin, Op::Yield, Type::Void, &[]);
-        function[twin].body.push(pause);
-        function[twin].predecessors.push(latch);
-        function.terminate(twin, Terminator::Jump(header));
+        let yield_block = function.add_block(origin);
+        let edge = function.edge_index(latch, header);
+        let yield_op = function.create(yield_block, origin, Op::Yield, Type::Void, &[]);
+        function[yield_block].body.push(yield_op);
+        function[yield_block].predecessors.push(latch);
+        function.terminate(yield_block, Terminator::Jump(header));
         for phi in function[header].phis.clone() {
             let arg = function[phi].args[edge];
             function[phi].args.push(arg);
         }
-        function[latch].terminator = Terminator::Branch(test, [twin, header]);
+        function[latch].terminator = Terminator::Branch(test, [yield_block, header]);
     }
 }
 
@@ -68,23 +70,26 @@ pub fn suspension(function: &Function, block: Block) -> Option<Op> {
     function[block].body.last().map(|&last| function[last].op).filter(|op| op.suspends())
 }
 
+/// Where a value is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Home {
+pub enum Storage {
     Register,
-    /// Also at this offset in the frame.
-    Frame(u32),
+    /// In a register, and also in the spill slot at this offset in the frame.
+    Spilled(u32),
     /// Computed again by each block that uses it.
-    Recomputed,
+    Rematerialized,
 }
 
-pub struct Homes {
-    homes: Vec<Home>,
-    /// The flow of the generated code, in which a block after a suspension is entered from the top.
-    flow: Flow,
+/// The [`Storage`] of each value.
+pub struct SpillPlan {
+    spills: Vec<Storage>,
+    /// The dominators of the generated code, in which a block after a suspension is entered from the dispatch at the
+    /// top.
+    dominators: DominatorTree,
     pub frame_bytes: u32,
 }
 
-impl Homes {
+impl SpillPlan {
     pub fn new(
         function: &Function,
         uniformity: &Uniformity,
@@ -92,21 +97,22 @@ impl Homes {
         order: &[Block],
         bytes_of: impl Fn(Value) -> u32,
     ) -> Self {
-        let (suspended, mut successors): (Vec<_>, Vec<&[Block]>) = (
-            function.block_ids().filter(|&block| suspension(function, block).is_some()).collect(),
-            function.blocks.iter().map(|block| block.terminator.successors()).collect(),
-        );
+        let suspended: Vec<Block> =
+            function.block_ids().filter(|&block| suspension(function, block).is_some()).collect();
+        let mut successors: Vec<&[Block]> =
+            function.blocks.iter().map(|block| block.terminator.successors()).collect();
         let resumed = suspended.iter().map(|block| std::mem::take(&mut successors[block.index()])[0]);
         let starts: Vec<Block> = [Block::ENTRY].into_iter().chain(resumed).collect();
         successors.push(&starts);
-        let flow = Flow::of_graph(Block(function.blocks.len() as u32), &successors);
-        let mut homes = Self { homes: vec![Home::Register; function.insts.len()], flow, frame_bytes: 0 };
-        homes.find_recomputed(function, uniformity, uses, order);
+        let dominators = DominatorTree::of_graph(Block(function.blocks.len() as u32), &successors);
+        let mut spills =
+            Self { spills: vec![Storage::Register; function.insts.len()], dominators, frame_bytes: 0 };
+        spills.find_rematerialized(function, uniformity, uses, order);
 
         let mut saved = Vec::new();
         for block in function.block_ids() {
             let data = &function[block];
-            let in_body = data.body.iter().filter(|&&value| homes.of(value) != Home::Recomputed);
+            let in_body = data.body.iter().filter(|&&value| spills.of(value) != Storage::Rematerialized);
             let to_phis = data.terminator.successors().iter().flat_map(|&to| {
                 let edge = function.edge_index(block, to);
                 function[to].phis.iter().map(move |&phi| function[phi].args[edge])
@@ -118,8 +124,8 @@ impl Homes {
                 .collect();
             let mut seen = rustc_hash::FxHashSet::default();
             while let Some(value) = pending.pop() {
-                if homes.of(value) != Home::Recomputed {
-                    saved.extend((!homes.reaches(function, value, block)).then_some(value));
+                if spills.of(value) != Storage::Rematerialized {
+                    saved.extend((!spills.reaches(function, value, block)).then_some(value));
                 } else if seen.insert(value) {
                     pending.extend(&function[value].args);
                 }
@@ -128,15 +134,16 @@ impl Homes {
         saved.sort_by_key(|&value| (std::cmp::Reverse(bytes_of(value)), value));
         saved.dedup();
         for value in saved {
-            homes.homes[value.index()] = Home::Frame(homes.frame_bytes);
-            homes.frame_bytes += bytes_of(value);
+            spills.spills[value.index()] = Storage::Spilled(spills.frame_bytes);
+            spills.frame_bytes += bytes_of(value);
         }
-        homes.frame_bytes = homes.frame_bytes.next_multiple_of(64);
-        homes
+        spills.frame_bytes = spills.frame_bytes.next_multiple_of(64);
+        spills
     }
 
-    /// Recomputed are the values that cost no more to make than to load, and those that only slow paths need.
-    fn find_recomputed(
+    /// Chooses the values to rematerialise: those that cost no more to compute than to load, and those that only slow
+    /// paths need.
+    fn find_rematerialized(
         &mut self,
         function: &Function,
         uniformity: &Uniformity,
@@ -145,8 +152,8 @@ impl Homes {
     ) {
         let mut only_slow = vec![false; function.insts.len()];
         for (index, inst) in function.insts.iter().enumerate() {
-            if inst.op.is_floating() {
-                self.homes[index] = Home::Recomputed;
+            if inst.op.is_unpinned() {
+                self.spills[index] = Storage::Rematerialized;
             }
         }
         for value in order.iter().rev().flat_map(|&block| function[block].body.iter().rev().copied()) {
@@ -158,21 +165,24 @@ impl Homes {
             let varies = inst.op.is_arithmetic() && !uniformity.is_uniform(value);
             only_slow[value.index()] = varies && uses.of(value).iter().all(slow_user);
             let cheap = varies
-                && inst.args.iter().all(|&arg| uniformity.is_uniform(arg) || function[arg].op.is_floating());
-            let crosses =
-                || uses.of(value).iter().any(|&user| !self.flow.dominates(inst.block, function[user].block));
+                && inst.args.iter().all(|&arg| uniformity.is_uniform(arg) || function[arg].op.is_unpinned());
+            let crosses = || {
+                uses.of(value)
+                    .iter()
+                    .any(|&user| !self.dominators.dominates(inst.block, function[user].block))
+            };
             if only_slow[value.index()] || is_address(inst.op) || cheap && crosses() {
-                self.homes[value.index()] = Home::Recomputed;
+                self.spills[value.index()] = Storage::Rematerialized;
             }
         }
     }
 
-    pub fn of(&self, value: Value) -> Home {
-        self.homes[value.index()]
+    pub fn of(&self, value: Value) -> Storage {
+        self.spills[value.index()]
     }
 
     /// Whether a value is still in its register in `block`, with no suspension on the way.
     pub fn reaches(&self, function: &Function, value: Value, block: Block) -> bool {
-        self.flow.dominates(function[value].block, block)
+        self.dominators.dominates(function[value].block, block)
     }
 }

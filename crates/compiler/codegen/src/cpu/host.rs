@@ -25,7 +25,7 @@ const AVX2_FEATURES: &[&str] =
 const AVX512_FEATURES: &[&str] = &["avx512f", "avx512vl", "avx512bw", "avx512dq", "avx512cd"];
 
 impl Host {
-    /// The least processor that has these instructions.
+    /// A processor that has these instructions and no more.
     pub fn with(simd: Simd) -> Self {
         let (features, tune) = match simd {
             Simd::Sse => (Vec::new(), "generic"),
@@ -33,15 +33,6 @@ impl Host {
             Simd::Avx512 => ([AVX2_FEATURES, AVX512_FEATURES].concat(), "icelake-server"),
         };
         Self { simd, features, tune }
-    }
-
-    // TRANSITIONAL
-    pub fn detect() -> Self {
-        Self::detect_up_to(match std::env::var("COXA_SIMD").as_deref() {
-            Ok("sse") => Simd::Sse,
-            Ok("avx2") => Simd::Avx2,
-            _ => Simd::Avx512,
-        })
     }
 
     /// This machine's processor, without the vector instructions above `limit`.
@@ -62,7 +53,7 @@ impl Host {
         if has!("sse4a") { Self { tune: if wide { "znver4" } else { "znver3" }, ..host } } else { host }
     }
 
-    /// The 32-bit lanes of one register.
+    /// The number of 32-bit lanes in one register.
     pub(super) fn register_lanes(&self) -> u32 {
         match self.simd {
             Simd::Sse => 4,

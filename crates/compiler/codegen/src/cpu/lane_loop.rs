@@ -1,19 +1,20 @@
-//! What is done one lane at a time: by a gather, by a loop over the mask, or by the runtime.
+//! Operations that are done one lane at a time: by a gather, by a loop over the mask, or by a call to the runtime.
 
 use std::cell::RefCell;
 use std::mem::offset_of;
 
 use coxa_ir::{Space, Type, Value};
-use coxa_workgroup::{Context, Request, Service, point};
+use coxa_workgroup::{Context, Request, Service, state};
 
 use super::Simd;
-use super::memory::{Scattered, Transfer};
-use super::sweep::{CONTEXT, Emitter};
-use crate::llvm::{Odds, Operand, Ty};
+use super::addresses::Scattered;
+use super::emitter::{CONTEXT, Emitter};
+use super::memory::Transfer;
+use crate::llvm::{BranchWeights, Operand, Ty};
 
 /// The size of one row of `Request::data`.
 const ROW_BYTES: u32 = 256;
-/// A strip of up to this many registers is visited with no loop when it is whole.
+/// The loop over a full mask is unrolled if the strip has at most this many registers.
 const MAX_UNROLLED_REGISTERS: u32 = 2;
 
 impl Emitter<'_> {
@@ -30,7 +31,7 @@ impl Emitter<'_> {
         self.request_field(offset_of!(Request, data) + (byte_offset / 4 * ROW_BYTES) as usize)
     }
 
-    /// One lane of a vector that is in memory.
+    /// The address of one lane of a vector that is in memory.
     pub fn lane_of(&self, row: Operand, element: Ty, lane: Operand) -> Operand {
         self.writer.index(row, lane, element.bits() / 8)
     }
@@ -53,16 +54,21 @@ impl Emitter<'_> {
             return (0..self.lanes).for_each(|lane| visit(Ty::I64.constant(lane.into())));
         }
         let lanes = writer.resize(self.bits_of(mask), 64);
-        let (before, [round, done], left) =
-            (writer.current(), [writer.label(), writer.label()], writer.local(Ty::I64));
+        let before = writer.current();
+        let [header, done] = [writer.label(), writer.label()];
+        let left = writer.local(Ty::I64);
         let repeat_while = |left: Operand| {
-            writer.branch(writer.compare("icmp ne", left, Ty::I64.constant(0)), Odds::Mostly, [round, done])
+            writer.branch(
+                writer.compare("icmp ne", left, Ty::I64.constant(0)),
+                BranchWeights::Likely,
+                [header, done],
+            )
         };
         repeat_while(lanes);
-        writer.start(round);
+        writer.start(header);
         visit(writer.intrinsic("cttz", &[left, Ty::BOOL.constant(1)]));
         let rest = writer.binary("and", left, writer.with_constant("sub", left, 1));
-        writer.phi(round, left, [(lanes, before), (rest, writer.current())]);
+        writer.phi(header, left, [(lanes, before), (rest, writer.current())]);
         repeat_while(rest);
         writer.start(done);
     }
@@ -74,7 +80,8 @@ impl Emitter<'_> {
         addresses: Scattered,
         mask: Operand,
     ) -> Vec<Operand> {
-        let (writer, element) = (&self.writer, transfer.element);
+        let writer = &self.writer;
+        let element = transfer.element;
         let ty = element.times(self.lanes);
         let distance = |piece: u32| i64::from(piece / 4 * addresses.dword_stride);
         if !transfer.is_store() && self.options.host.has_masked_moves(element.bits()) {
@@ -84,7 +91,7 @@ impl Emitter<'_> {
                 true => self.all(mask),
                 false => Ty::BOOL.constant(0),
             };
-            return self.choose(is_whole, Odds::Mostly, |is_whole| match is_whole {
+            return self.if_else(is_whole, BranchWeights::Likely, |is_whole| match is_whole {
                 true => self.load_records(transfer, addresses),
                 false => self.gather_pieces(transfer, addresses, mask),
             });
@@ -101,10 +108,8 @@ impl Emitter<'_> {
                 return self.move_record(transfer, lane, pointer);
             }
             for &piece in &transfer.pieces {
-                let (inside, outside) = (
-                    self.lane_of(self.request_row(piece), element, lane),
-                    writer.offset(pointer, distance(piece)),
-                );
+                let inside = self.lane_of(self.request_row(piece), element, lane);
+                let outside = writer.offset(pointer, distance(piece));
                 let (from, to) = if transfer.is_store() { (inside, outside) } else { (outside, inside) };
                 writer.store(writer.load_volatile(element, from, 1), to, 1);
             }
@@ -115,7 +120,9 @@ impl Emitter<'_> {
 
     /// Moves all of one lane's pieces at once, between memory and the request's rows.
     fn move_record(&self, transfer: &Transfer, lane: Operand, pointer: Operand) {
-        let (writer, element, size) = (&self.writer, transfer.element, transfer.element.bits() / 8);
+        let writer = &self.writer;
+        let element = transfer.element;
+        let size = transfer.element.bits() / 8;
         let ty = element.times(transfer.bytes / size);
         let inside = |piece: u32| self.lane_of(self.request_row(piece), element, lane);
         if transfer.is_store() {
@@ -153,8 +160,10 @@ impl Emitter<'_> {
 
     /// One load for each lane and a transposition cost less than a gather for each piece.
     fn load_records(&self, transfer: &Transfer, addresses: Scattered) -> Vec<Operand> {
-        let (writer, size) = (&self.writer, transfer.element.bits() / 8);
-        let (count, records) = (transfer.bytes / size, RefCell::new(Vec::new()));
+        let writer = &self.writer;
+        let size = transfer.element.bits() / 8;
+        let count = transfer.bytes / size;
+        let records = RefCell::new(Vec::new());
         let is_of_pairs = (transfer.element, count) == (Ty::I32, 2);
         let record = if is_of_pairs { Ty::I64 } else { transfer.element.times(count) };
         self.for_each_lane(Ty::BOOL.constant(1), addresses, |_, pointer| {
@@ -227,7 +236,8 @@ impl Emitter<'_> {
     }
 
     pub fn serve(&self, service: Service, instruction: Value) {
-        let (writer, origin) = (&self.writer, self.function[instruction].origin);
+        let writer = &self.writer;
+        let origin = self.function[instruction].origin;
         let function = self.field(Ty::POINTER, offset_of!(Context, serve));
         let served = writer.assign(
             Ty::BOOL,
@@ -238,17 +248,18 @@ impl Emitter<'_> {
                 origin as i32
             ),
         );
-        writer.require(served, || writer.line(format_args!("ret i32 {}", point::FAILED)));
+        writer.require(served, || writer.line(format_args!("ret i32 {}", state::FAILED)));
     }
 
-    /// Has the runtime do an access. Each value comes with its byte offset in a lane's data.
+    /// Asks the runtime to make an access. Each value comes with its byte offset in a lane's data.
     pub fn serve_access(
         &self,
         service: Service,
         access: Value,
         values: impl IntoIterator<Item = (u32, Operand)>,
     ) {
-        let (writer, args) = (&self.writer, &self.function[access].args);
+        let writer = &self.writer;
+        let args = &self.function[access].args;
         writer.store(writer.resize(self.actual_address(args[1]), 64), self.request_addresses(), 64);
         writer.store(
             writer.resize(self.bits_of(self.vector(args[0])), 64),
@@ -264,7 +275,7 @@ impl Emitter<'_> {
         self.serve(service, access);
     }
 
-    /// What the runtime left at this offset in each lane's data.
+    /// The result that the runtime left at this offset in each lane's data.
     pub fn served_value(&self, offset: u32, element: Ty) -> Operand {
         let row = |offset: u32| self.writer.load(Ty::I32.times(self.lanes), self.request_row(offset), 64);
         if element == Ty::I64 {
@@ -276,29 +287,29 @@ impl Emitter<'_> {
 
     pub fn write_probe(&self, value: Value, number: u16) {
         let inst = &self.function[value];
-        let (first, parts) = (
-            4 * Request::ROWS as u32 - inst.ty.bytes(),
-            if inst.ty == Type::Void { Vec::new() } else { self.parts(value) },
-        );
-        let answers = self.choose(self.any(self.condition(inst.args[0])), Odds::Unknown, |is_asked| {
-            if is_asked {
-                self.serve_access(
-                    Service::Probe(number),
-                    value,
-                    (0..).step_by(4).zip(inst.args[2..].iter().map(|&arg| self.vector(arg))),
-                );
-            }
-            let answer = |&(part, offset): &(Value, u32)| {
-                let ty = self.stored_type(part);
-                if is_asked { self.served_value(first + offset, ty.one_lane()) } else { ty.constant(0) }
-            };
-            parts.iter().map(answer).collect()
-        });
+        let first = 4 * Request::ROWS as u32 - inst.ty.bytes();
+        let parts = if inst.ty == Type::Void { Vec::new() } else { self.parts(value) };
+        let answers =
+            self.if_else(self.any(self.condition(inst.args[0])), BranchWeights::Unknown, |is_asked| {
+                if is_asked {
+                    self.serve_access(
+                        Service::Probe(number),
+                        value,
+                        (0..).step_by(4).zip(inst.args[2..].iter().map(|&arg| self.vector(arg))),
+                    );
+                }
+                let answer = |&(part, offset): &(Value, u32)| {
+                    let ty = self.stored_type(part);
+                    if is_asked { self.served_value(first + offset, ty.one_lane()) } else { ty.constant(0) }
+                };
+                parts.iter().map(answer).collect()
+            });
         parts.iter().zip(answers).for_each(|(&(part, _), answer)| self.define(part, answer));
     }
 
     pub fn transfer_by_service(&self, transfer: &Transfer) -> Vec<Operand> {
-        let (space, bytes) = (transfer.space, transfer.bytes as u8);
+        let space = transfer.space;
+        let bytes = transfer.bytes as u8;
         let service = if transfer.is_store() {
             Service::Store { space, bytes }
         } else {

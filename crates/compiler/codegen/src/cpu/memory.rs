@@ -1,17 +1,18 @@
-//! Loads and stores: picks, from what is known of the address, the fastest way that is always right.
+//! Loads and stores. From what is known about the address, it picks the fastest method that is always correct.
 
-use std::mem::offset_of;
+use coxa_ir::{Coherence, Op, Space, Type, Value};
 
-use coxa_ir::{Binary, Coherence, Op, Space, Type, Value};
-use coxa_workgroup::Context;
+use super::addresses::Scattered;
+use super::emitter::{Emitter, ZEROS};
+use super::runs::LaneRun;
+use super::values::Representation;
+use crate::llvm::{BranchWeights, Operand, Ty};
 
-use super::runs::Run;
-use super::sweep::{Emitter, ZEROS};
-use super::values::Form;
-use crate::llvm::{Odds, Operand, Ty};
-
-/// The fewest lanes that are tested together for lying side by side.
+/// The fewest lanes that are tested together, at run time, for consecutive addresses.
 const MIN_TESTED_LANES: u32 = 8;
+
+/// The furthest apart that the lanes of a row may be, so that their offsets fit a signed 32-bit index.
+const MAX_LANE_DISTANCE: u32 = 1 << 30;
 
 /// One load or store.
 pub struct Transfer {
@@ -21,9 +22,9 @@ pub struct Transfer {
     pub mask: Operand,
     /// Whether the mask has every lane.
     pub is_full: Operand,
-    /// For each lane.
+    /// The bytes that each lane moves.
     pub bytes: u32,
-    /// Whether another thread could see a lane's part torn, were it moved in pieces.
+    /// Whether another thread could see a torn value if a lane's bytes were moved in pieces.
     pub is_wide: bool,
     /// The type of the pieces in which it is done.
     pub element: Ty,
@@ -44,17 +45,8 @@ impl Transfer {
     }
 }
 
-/// The address of each lane: `base + index * scale`, with each further dword `dword_stride` bytes on.
-#[derive(Clone, Copy)]
-pub struct Scattered {
-    pub base: Operand,
-    pub index: Operand,
-    pub scale: u32,
-    pub dword_stride: u32,
-}
-
 impl Emitter<'_> {
-    /// Any access may be an atomic one, whose place among the others LLVM must keep.
+    /// A plain access may be an atomic one in the source, so LLVM must keep its order among the others.
     pub fn write_ordered_access(&self, value: Value) {
         let op = self.function[value].op;
         let (Op::Load(access) | Op::Store(access)) = op else { unreachable!("called for loads and stores") };
@@ -67,9 +59,12 @@ impl Emitter<'_> {
         }
     }
 
-    fn write_access(&self, value: Value, access: coxa_ir::Access) {
-        let (function, writer) = (self.function, &self.writer);
-        let (inst, parts, bytes) = (&function[value], self.parts(value), function.access_bytes(value));
+    fn write_access(&self, value: Value, access: coxa_ir::AccessFlags) {
+        let function = self.function;
+        let writer = &self.writer;
+        let inst = &function[value];
+        let parts = self.parts(value);
+        let bytes = function.access_bytes(value);
         let is_wide = access.space == Space::Global
             && bytes > 4
             && matches!(access.coherence, Coherence::Plain | Coherence::Volatile);
@@ -84,14 +79,14 @@ impl Emitter<'_> {
         }
 
         let doubles = access.space != Space::Scratch
-            && bytes % 8 == 0
+            && bytes.is_multiple_of(8)
             && parts.iter().all(|&(part, offset)| function[part].ty == Type::I64 && offset % 8 == 0);
         let element = if doubles { Ty::I64 } else { Ty::integer(8 * bytes.min(4)) };
         let mut transfer = Transfer {
             value,
             space: access.space,
             mask: self.vector(inst.args[0]),
-            is_full: self.value(inst.args[0], Form::All),
+            is_full: self.value(inst.args[0], Representation::All),
             bytes,
             is_wide,
             element,
@@ -153,17 +148,20 @@ impl Emitter<'_> {
         }
     }
 
-    /// With no lane active, or outside LDS, it reads zeros or writes to a spare place, which needs no branch.
+    /// Makes a uniform access with no branch. If no lane is active, or the address is outside LDS, it reads zeros or
+    /// writes to a dummy location.
     fn write_scalar_access(
         &self,
         value: Value,
-        access: coxa_ir::Access,
+        access: coxa_ir::AccessFlags,
         parts: &[(Value, u32)],
         is_wide: bool,
     ) {
-        let (inst, writer) = (&self.function[value], &self.writer);
-        let (address, bytes) = (self.own(inst.args[1]), self.function.access_bytes(value));
-        let inside = self.is_inside(access.space, address, self.function[inst.args[1]].bounds.max, bytes);
+        let inst = &self.function[value];
+        let writer = &self.writer;
+        let address = self.native(inst.args[1]);
+        let bytes = self.function.access_bytes(value);
+        let inside = self.is_inside(access.space, address, self.function[inst.args[1]].known_bits.max, bytes);
         let happens = writer.both(self.any(self.condition(inst.args[0])), inside);
         let spare = if inst.ty == Type::Void { self.request_addresses() } else { ZEROS };
         let pointer = writer.select(happens, self.pointer_to(access.space, inst.args[1]), spare);
@@ -171,10 +169,10 @@ impl Emitter<'_> {
             return self.move_whole(value, parts, pointer);
         }
         for &(part, offset) in parts {
-            let (ty, pointer) =
-                (Ty::integer(self.function[part].ty.bits()), writer.offset(pointer, offset.into()));
+            let ty = Ty::integer(self.function[part].ty.bits());
+            let pointer = writer.offset(pointer, offset.into());
             match (inst.ty, access.coherence) {
-                (Type::Void, _) => writer.store(self.own(part), pointer, 1),
+                (Type::Void, _) => writer.store(self.native(part), pointer, 1),
                 (_, Coherence::Volatile) => self.define(part, writer.load_volatile(ty, pointer, 1)),
                 _ => self.define(part, writer.load(ty, pointer, 1)),
             }
@@ -183,13 +181,14 @@ impl Emitter<'_> {
 
     /// Moves the uniform parts of an access as one vector of dwords.
     fn move_whole(&self, access: Value, parts: &[(Value, u32)], pointer: Operand) {
-        let (writer, ty) = (&self.writer, Ty::I32.times(self.function.access_bytes(access) / 4));
+        let writer = &self.writer;
+        let ty = Ty::I32.times(self.function.access_bytes(access) / 4);
         let is_pair = |part: Value| self.function[part].ty == Type::I64;
         if self.function[access].ty == Type::Void {
             let insert = |whole: Operand, &(part, offset): &(Value, u32)| {
-                let whole = writer.insert(whole, writer.resize(self.own(part), 32), offset / 4);
+                let whole = writer.insert(whole, writer.resize(self.native(part), 32), offset / 4);
                 if is_pair(part) {
-                    writer.insert(whole, writer.high_half(self.own(part)), offset / 4 + 1)
+                    writer.insert(whole, writer.high_half(self.native(part)), offset / 4 + 1)
                 } else {
                     whole
                 }
@@ -232,109 +231,7 @@ impl Emitter<'_> {
         }
     }
 
-    /// Keeps a constant term out of a 32-bit sum that cannot wrap, so that it becomes the instruction's displacement.
-    fn pointer_to(&self, space: Space, address: Value) -> Operand {
-        let (function, inst) = (self.function, &self.function[address]);
-        if inst.op == Op::Binary(Binary::Add)
-            && space != Space::Global
-            // Elsewhere, the terms may not have been kept.
-            && inst.block == self.block.get()
-            && let Some(constant) = function.constant_of(inst.args[1])
-            && function[inst.args[0]].bounds.max + constant <= u32::MAX.into()
-        {
-            return self.writer.offset(self.pointer_to(space, inst.args[0]), constant as i64);
-        }
-        self.pointer(space, self.own(address))
-    }
-
-    /// Where a uniform address points.
-    pub fn pointer(&self, space: Space, address: Operand) -> Operand {
-        let writer = &self.writer;
-        let base = match space {
-            Space::Global => return writer.to_pointer(address, 0),
-            Space::Lds => self.field(Ty::POINTER, offset_of!(Context, lds)),
-            Space::Exchange => {
-                let wave = writer.with_constant(
-                    "udiv",
-                    self.strip,
-                    (self.function.signature.wave_lanes / self.lanes).into(),
-                );
-                writer.index(
-                    self.field(Ty::POINTER, offset_of!(Context, exchange)),
-                    writer.resize(wave, 64),
-                    self.function.exchange_bytes,
-                )
-            }
-            Space::Scratch => unreachable!("scratch is interleaved"),
-        };
-        writer.index(base, writer.resize(address, 64), 1)
-    }
-
-    /// Whether `bytes` from an address, or from each of a vector of them, need no check or pass it.
-    /// `max` is the most that the address can be.
-    pub fn is_inside(&self, space: Space, address: Operand, max: u64, bytes: u32) -> Operand {
-        let (writer, signature) = (&self.writer, &self.function.signature);
-        let (least_size, grows, field) = match space {
-            Space::Lds => {
-                (signature.static_lds_bytes, self.options.dynamic_lds, offset_of!(Context, lds_bytes))
-            }
-            Space::Scratch => (signature.scratch_bytes, true, offset_of!(Context, scratch_bytes)),
-            Space::Global | Space::Exchange => return address.ty.with_bits(1).constant(1),
-        };
-        if max + u64::from(bytes) <= least_size.into() {
-            return address.ty.with_bits(1).constant(1);
-        }
-        let size = if grows { self.field(Ty::I32, field) } else { Ty::I32.constant(least_size.into()) };
-        let end = writer.intrinsic("usub.sat", &[size, Ty::I32.constant(u64::from(bytes) - 1)]);
-        writer.compare("icmp ult", address, address.ty.lanes.map_or(end, |lanes| writer.splat(end, lanes)))
-    }
-
-    /// The address of each lane, computed in full.
-    pub fn actual_address(&self, address: Value) -> Operand {
-        let (inst, writer) = (&self.function[address], &self.writer);
-        match inst.op {
-            Op::Address { scale } if self.function.constant_of(inst.args[1]) == Some(1) => {
-                let row_lanes = self.lanes / (inst.args.len() as u32 - 3);
-                let rows: Vec<Operand> =
-                    inst.args[3..].iter().map(|&base| writer.splat(self.own(base), row_lanes)).collect();
-                let (base, offsets) = (writer.concatenate(&rows), self.vector(inst.args[2]));
-                writer.binary(
-                    "add",
-                    base,
-                    writer.with_constant("mul", writer.cast("sext", offsets, base.ty), scale.into()),
-                )
-            }
-            Op::Address { .. } => self.vector(inst.args[0]),
-            _ => self.vector(address),
-        }
-    }
-
-    /// Gives the lanes' addresses, and the mask without the lanes that are outside LDS.
-    pub fn scattered(&self, space: Space, address: Value, bytes: u32, mask: Operand) -> (Scattered, Operand) {
-        let inst = &self.function[address];
-        let at = |base: Operand, index: Operand, scale: u32| Scattered {
-            base: self.pointer(space, base),
-            index,
-            scale,
-            dword_stride: 4,
-        };
-        match inst.op {
-            Op::Address { scale }
-                if space == Space::Global
-                    && inst.args.len() == 4
-                    && self.function.constant_of(inst.args[1]) == Some(1) =>
-            {
-                (at(self.own(inst.args[3]), self.vector(inst.args[2]), scale.into()), mask)
-            }
-            _ => {
-                let index = self.actual_address(address);
-                let inside = self.is_inside(space, index, inst.bounds.max, bytes);
-                (at(index.ty.one_lane().constant(0), index, 1), self.writer.both(mask, inside))
-            }
-        }
-    }
-
-    /// Gives a vector for each piece of a load.
+    /// Returns a vector for each piece of a load.
     fn transfer(&self, transfer: &Transfer) -> Vec<Operand> {
         if transfer.space == Space::Scratch {
             return self.transfer_scratch(transfer);
@@ -365,28 +262,28 @@ impl Emitter<'_> {
         offsets: Vec<i64>,
     ) -> Vec<Operand> {
         let writer = &self.writer;
-        let mut fits = self.own(guard);
+        let mut fits = self.native(guard);
         let mut rows = Vec::new();
         for (&base, offsets) in bases.iter().zip(offsets.chunks(offsets.len() / bases.len())) {
             let least = offsets.iter().copied().min().unwrap_or(0);
             let distance = |offset: &i64| {
-                u32::try_from(offset.abs_diff(least)).ok().filter(|&distance| distance < 1 << 30)
+                u32::try_from(offset.abs_diff(least)).ok().filter(|&distance| distance < MAX_LANE_DISTANCE)
             };
             let Some(offsets) = offsets.iter().map(distance).collect::<Option<Vec<u32>>>() else {
                 return self.transfer_by_service(transfer);
             };
             let span = offsets.iter().copied().max().unwrap_or(0) + transfer.bytes;
-            let start = writer.with_constant("add", self.own(base), least as u64);
+            let start = writer.with_constant("add", self.native(base), least as u64);
             let max = u64::try_from(least)
-                .map_or(u32::MAX.into(), |least| self.function[base].bounds.max.saturating_add(least));
+                .map_or(u32::MAX.into(), |least| self.function[base].known_bits.max.saturating_add(least));
             fits = writer.both(fits, self.is_inside(transfer.space, start, max, span));
-            rows.push(Run {
+            rows.push(LaneRun {
                 pointer: self.pointer(transfer.space, start),
                 first_lane: (rows.len() * offsets.len()) as u32,
                 offsets,
             });
         }
-        self.choose(fits, Odds::NearlyAlways, |fits| {
+        self.if_else(fits, BranchWeights::VeryLikely, |fits| {
             if fits {
                 self.transfer_rows_of_lanes(transfer, &rows)
             } else {
@@ -395,9 +292,11 @@ impl Emitter<'_> {
         })
     }
 
-    /// For an index that the compiler could not follow, which is often consecutive all the same.
+    /// Tests at run time whether the lanes' addresses are consecutive. They often are, even where the passes could not
+    /// prove it.
     fn transfer_testing_stride(&self, transfer: &Transfer, scattered: Scattered) -> Vec<Operand> {
-        let (writer, index) = (&self.writer, scattered.index);
+        let writer = &self.writer;
+        let index = scattered.index;
         let tested = self
             .options
             .block
@@ -411,11 +310,11 @@ impl Emitter<'_> {
         if index.ty.bits() == 32 {
             consecutive = writer.both(consecutive, writer.compare("icmp sge", index, firsts));
         }
-        self.choose(self.all(consecutive), Odds::Unknown, |consecutive| {
+        self.if_else(self.all(consecutive), BranchWeights::Unknown, |consecutive| {
             if !consecutive {
                 return self.transfer_scattered(transfer, scattered, transfer.mask);
             }
-            let run = |first_lane: u32| Run {
+            let run = |first_lane: u32| LaneRun {
                 pointer: writer.index(
                     scattered.base,
                     writer.extract(index, Ty::I32.constant(first_lane.into())),

@@ -1,7 +1,9 @@
-//! SIMD code for the CPU: one function that runs a workgroup's strips, as `coxa_workgroup::Sweep` describes.
+//! SIMD code for the CPU: one function that resumes a workgroup's strips, as [`coxa_workgroup::ResumeFn`] describes.
 
+mod addresses;
 mod atomics;
 mod bit_merges;
+mod emitter;
 mod frames;
 mod host;
 mod lane_loop;
@@ -11,31 +13,30 @@ mod prefetch;
 mod quads;
 mod runs;
 mod scratch;
-mod sweep;
 mod values;
 
-use coxa_ir::Function;
 use coxa_ir::passes::Observer;
+use coxa_ir::{Function, MAX_WORKGROUP_SIZE};
 use coxa_workgroup::Layout;
 
 pub use host::{Host, Simd};
 
-pub const SWEEP_SYMBOL: &str = "coxa_sweep";
+pub const RESUME_SYMBOL: &str = "coxa_resume";
 
-/// The most work-items along an axis that code for one block size runs. A global index is then never a negative
-/// `int`, so its signed quotients and extensions are as simple as unsigned ones.
-pub const LONGEST_GRID: u32 = (1 << 31) - 1024;
+/// The most work-items along an axis in a launch that uses code for one block size. A global index is then never a
+/// negative `int`, so its signed quotients and extensions are as simple as unsigned ones.
+pub const LONGEST_GRID: u32 = (1 << 31) - MAX_WORKGROUP_SIZE;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
     pub host: Host,
-    /// The size of every workgroup. With `None`, the code runs any.
+    /// The size of every workgroup. With `None`, the code runs any size.
     pub block: Option<[u32; 3]>,
     /// Whether a launch may add to the kernel's own LDS.
     pub dynamic_lds: bool,
-    /// Whether the launch keeps the kernel's [`Pointers`](coxa_ir::analysis::Pointers) apart.
+    /// Whether the launch has the kernel's [`Pointers`](coxa_ir::analysis::Pointers) in different allocations.
     pub has_pointers_apart: bool,
-    /// How wide strips must be. A wave is the most. With `None`, their cost decides.
+    /// Forces the width of a strip, up to a whole wave. With `None`, a cost model chooses it.
     pub strip_lanes: Option<u32>,
 }
 
@@ -47,13 +48,11 @@ pub struct Module {
 /// Takes a function that is optimised, and not yet expanded.
 pub fn emit_observed(function: &Function, options: &Options, observer: &mut Observer<'_>) -> Module {
     let mut function = plan::in_strips(function, options, observer);
-    // It costs little beside LLVM's work, which would turn some faults into wrong code.
+    // This runs in release builds too. It costs little beside LLVM, which would turn some invalid IR into wrong code.
     assert_eq!(coxa_ir::verify(&function), Ok(()));
     frames::prepare(&mut function);
-    sweep::write(&function, options)
+    emitter::write(&function, options)
 }
 
 // TRANSITIONAL
-pub fn emit(function: &Function, options: &Options) -> Module {
-    emit_observed(function, options, &mut |_, _| ())
-}
+pub const SWEEP_SYMBOL: &str = RESUME_SYMBOL;

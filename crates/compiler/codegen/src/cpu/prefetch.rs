@@ -1,34 +1,42 @@
-//! Fetches what later workgroups will touch. A block of several rows works on many short pieces of memory at once,
-//! which the processor's own prefetcher does not follow.
+//! Prefetches what later workgroups will touch. A block of several rows works on many short pieces of memory at once,
+//! which the hardware prefetcher does not follow.
 //!
-//! A strip's frame outlives its workgroup, so an access keeps its last address there, and expects the same step again.
+//! A strip's frame outlives its workgroup. So each chosen access keeps its last address there, and predicts that the
+//! next workgroup takes the same step.
 
 use std::mem::offset_of;
 
-use coxa_ir::analysis::{Flow, Loops, Uniformity};
+use coxa_ir::analysis::{DominatorTree, Loops, Uniformity};
 use coxa_ir::{Function, Op, Space, Value};
 use coxa_workgroup::Context;
 
 use super::Options;
+use super::emitter::Emitter;
 use super::memory::Transfer;
-use super::runs::{Run, span};
-use super::sweep::Emitter;
-use crate::llvm::{Odds, Ty};
+use super::runs::{LaneRun, span};
+use crate::llvm::{BranchWeights, Ty};
 
 const LINE_BYTES: u32 = 64;
 const WORKGROUPS_AHEAD: u64 = 2;
-/// Where a kernel has more, they mostly touch the same lines.
+/// A kernel's further accesses mostly touch the same cache lines.
 const MAX_ACCESSES: usize = 12;
 const MAX_LINES: u32 = 8;
+/// The history of one access: its last address, then its last step.
+const ENTRY_BYTES: u32 = 16;
 /// The bytes of each frame that hold last addresses and steps, if any access is chosen.
-pub const HISTORY_BYTES: u32 = 16 * MAX_ACCESSES as u32;
+pub const HISTORY_BYTES: u32 = ENTRY_BYTES * MAX_ACCESSES as u32;
 
-/// Accesses that each workgroup makes once, spread evenly over the kernel.
-pub fn choose(function: &Function, flow: &Flow, uniformity: &Uniformity, options: &Options) -> Vec<Value> {
+/// Selects accesses that are outside loops, spread evenly over the kernel.
+pub fn select_accesses(
+    function: &Function,
+    dominators: &DominatorTree,
+    uniformity: &Uniformity,
+    options: &Options,
+) -> Vec<Value> {
     if options.block.is_none_or(|[_, y, z]| y * z == 1) {
         return Vec::new();
     }
-    let depths = Loops::new(function, flow).depths(function);
+    let depths = Loops::new(function, dominators).depths(function);
     let suits = |&value: &Value| {
         let inst = &function[value];
         matches!(inst.op, Op::Load(access) | Op::Store(access) if access.space == Space::Global)
@@ -36,18 +44,18 @@ pub fn choose(function: &Function, flow: &Flow, uniformity: &Uniformity, options
             && !uniformity.is_uniform(inst.args[1])
     };
     let all: Vec<Value> =
-        flow.order.iter().flat_map(|&block| function[block].values()).filter(suits).collect();
+        dominators.order.iter().flat_map(|&block| function[block].values()).filter(suits).collect();
     let count = all.len().min(MAX_ACCESSES);
     (1..=count).map(|part| all[part * all.len() / count - 1]).collect()
 }
 
 impl Emitter<'_> {
-    pub fn prefetch(&self, transfer: &Transfer, runs: &[Run]) {
+    pub fn prefetch(&self, transfer: &Transfer, runs: &[LaneRun]) {
         let Some(index) = self.prefetched.iter().position(|&access| access == transfer.value) else { return };
-        let lines = |run: &Run| span(&run.offsets, transfer).div_ceil(LINE_BYTES);
+        let lines = |run: &LaneRun| span(&run.offsets, transfer).div_ceil(LINE_BYTES);
         if runs.iter().map(lines).sum::<u32>() <= MAX_LINES {
             let is_large = self.writer.resize(self.field(Ty::integer(8), offset_of!(Context, is_large)), 1);
-            self.writer.choose(is_large, Odds::Unknown, |is_large| {
+            self.writer.if_else(is_large, BranchWeights::Unknown, |is_large| {
                 if is_large {
                     self.fetch_ahead(index, runs, lines);
                 }
@@ -56,15 +64,17 @@ impl Emitter<'_> {
         }
     }
 
-    fn fetch_ahead(&self, index: usize, runs: &[Run], lines: impl Fn(&Run) -> u32) {
+    fn fetch_ahead(&self, index: usize, runs: &[LaneRun], lines: impl Fn(&LaneRun) -> u32) {
         let writer = &self.writer;
-        let last = writer.offset(self.frame, i64::from(self.homes.frame_bytes) + 16 * index as i64);
+        let last = writer
+            .offset(self.frame, i64::from(self.spills.frame_bytes) + i64::from(ENTRY_BYTES) * index as i64);
         let address = writer.cast("ptrtoint", runs[0].pointer, Ty::I64);
         let step = writer.binary("sub", address, writer.load(Ty::I64, last, 8));
         writer.store(address, last, 8);
         let step_before = writer.load(Ty::I64, writer.offset(last, 8), 8);
         writer.store(step, writer.offset(last, 8), 8);
-        // At the end of a row of workgroups, one step is long or backwards.
+        // Takes the smaller of the last two steps, since the step at the end of a row of workgroups is long or
+        // backwards.
         let usual = writer.intrinsic("umin", &[step, step_before]);
         let distance = writer.with_constant("mul", usual, WORKGROUPS_AHEAD);
         // For reading, into the second level of the data cache.

@@ -1,12 +1,12 @@
-//! Accesses of two or four dwords a lane, such as `float4`. Transposing them four lanes at a time needs no shuffle across
-//! the 128-bit parts of a register, which are the slow ones.
+//! Accesses of two or four dwords for each lane, such as `float4`. They are transposed four lanes at a time, which
+//! avoids the slow shuffles that cross the 128-bit parts of a register.
 
+use super::emitter::Emitter;
 use super::memory::Transfer;
-use super::sweep::Emitter;
 use crate::llvm::{Operand, Ty};
 
 impl Emitter<'_> {
-    /// Takes a pointer for each lane. Gives a vector for each piece of a load.
+    /// Takes a pointer for each lane. Returns a vector for each piece of a load.
     pub fn move_quads(&self, transfer: &Transfer, pointers: &[Operand]) -> Vec<Operand> {
         let writer = &self.writer;
         let Ok(pieces) = transfer.stored[..].try_into() else {
@@ -24,7 +24,7 @@ impl Emitter<'_> {
         Vec::new()
     }
 
-    /// Takes each lane's four dwords.
+    /// Transposes four dwords for each lane into a vector for each piece.
     pub fn pieces_of_quads(&self, transfer: &Transfer, quads: &[Operand]) -> Vec<Operand> {
         let row = |first: usize| {
             self.writer.concatenate(&quads[first..].iter().step_by(4).copied().collect::<Vec<_>>())
@@ -33,7 +33,7 @@ impl Emitter<'_> {
         transfer.pieces.iter().map(|&piece| dwords[piece as usize / 4]).collect()
     }
 
-    /// Takes each lane's two dwords, as one integer.
+    /// Transposes one `i64` for each lane into a vector of low halves and one of high halves.
     pub fn pieces_of_pairs(&self, pairs: &[Operand]) -> Vec<Operand> {
         let writer = &self.writer;
         let [first, second] = [0, 2].map(|start: usize| {

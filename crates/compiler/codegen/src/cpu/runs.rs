@@ -2,15 +2,16 @@
 
 use coxa_ir::Space;
 
-use super::memory::{Scattered, Transfer};
-use super::sweep::Emitter;
-use crate::llvm::{Odds, Operand, Ty};
+use super::addresses::Scattered;
+use super::emitter::Emitter;
+use super::memory::Transfer;
+use crate::llvm::{BranchWeights, Operand, Ty};
 
-/// A load may read up to this many times the bytes that its lanes want, and pick theirs out.
+/// A load may read up to this many times the bytes that its lanes need, and then pick those out.
 const MAX_OVERREAD: u32 = 4;
 
 /// Consecutive lanes, and the distance of each from `pointer`. The least distance is zero.
-pub struct Run {
+pub struct LaneRun {
     pub pointer: Operand,
     pub first_lane: u32,
     pub offsets: Vec<u32>,
@@ -40,7 +41,7 @@ fn is_one_move(offsets: &[u32], transfer: &Transfer) -> bool {
 
 impl Emitter<'_> {
     /// Uses the longest runs that are one move each, or else a move for each lane.
-    pub fn transfer_rows_of_lanes(&self, transfer: &Transfer, rows: &[Run]) -> Vec<Operand> {
+    pub fn transfer_rows_of_lanes(&self, transfer: &Transfer, rows: &[LaneRun]) -> Vec<Operand> {
         let writer = &self.writer;
         let lengths = (2..=rows[0].offsets.len().ilog2()).rev().map(|power| 1usize << power);
         let every = |length: usize, suits: &dyn Fn(&[u32]) -> bool| {
@@ -65,7 +66,7 @@ impl Emitter<'_> {
         for row in rows {
             for (first_lane, offsets) in (row.first_lane..).step_by(length).zip(row.offsets.chunks(length)) {
                 let least = offsets.iter().copied().min().unwrap_or(0);
-                runs.push(Run {
+                runs.push(LaneRun {
                     pointer: writer.offset(row.pointer, least.into()),
                     first_lane,
                     offsets: offsets.iter().map(|offset| offset - least).collect(),
@@ -89,19 +90,20 @@ impl Emitter<'_> {
         })
     }
 
-    /// `scattered` gives the same addresses, for masks that the runs cannot honour.
+    /// `scattered` gives the same addresses lane by lane, as a fallback for masks that vector moves cannot apply.
     pub fn transfer_runs(
         &self,
         transfer: &Transfer,
-        runs: &[Run],
+        runs: &[LaneRun],
         scattered: &dyn Fn() -> Scattered,
     ) -> Vec<Operand> {
         self.prefetch(transfer, runs);
         let moves = |masked: bool| self.move_runs(transfer, runs, masked);
         let dense = runs.iter().all(|run| run.offsets.len() > 1 && is_dense(&run.offsets, transfer));
-        // No other thread uses a workgroup's own memory, and all of it is there to be read.
+        // No other thread uses a workgroup's own memory, and reading any of it cannot fault.
         let private = transfer.space != Space::Global;
-        let (host, bits) = (&self.options.host, transfer.element.bits());
+        let host = &self.options.host;
+        let bits = transfer.element.bits();
         let would_tear = transfer.is_wide
             && transfer.is_store()
             && 8 * transfer.bytes > bits
@@ -113,16 +115,16 @@ impl Emitter<'_> {
             moves(!transfer.mask.is_true())
         } else {
             // On some processors masked stores are slow, and masked loads start no prefetch.
-            self.choose(transfer.is_full, Odds::Mostly, |full| match (full, maskable) {
+            self.if_else(transfer.is_full, BranchWeights::Likely, |full| match (full, maskable) {
                 (true, _) | (_, true) => moves(!full),
                 _ => self.transfer_scattered(transfer, scattered(), transfer.mask),
             })
         }
     }
 
-    fn move_runs(&self, transfer: &Transfer, runs: &[Run], masked: bool) -> Vec<Operand> {
+    fn move_runs(&self, transfer: &Transfer, runs: &[LaneRun], masked: bool) -> Vec<Operand> {
         if transfer.is_of_quads() && !masked && runs.iter().all(|run| is_dense(&run.offsets, transfer)) {
-            let places = |run: &Run| {
+            let places = |run: &LaneRun| {
                 run.offsets
                     .iter()
                     .map(|&offset| self.writer.offset(run.pointer, offset.into()))
@@ -134,9 +136,10 @@ impl Emitter<'_> {
             runs.iter().for_each(|run| self.store_run(transfer, run, masked));
             return Vec::new();
         }
-        let (writer, size) = (&self.writer, transfer.element.bits() / 8);
+        let writer = &self.writer;
+        let size = transfer.element.bits() / 8;
         if runs[0].offsets.len() == 1 && transfer.pieces.len() == 1 {
-            let insert = |vector: Operand, run: &Run| {
+            let insert = |vector: Operand, run: &LaneRun| {
                 let lane = self.load_piece(
                     transfer,
                     transfer.element,
@@ -148,7 +151,7 @@ impl Emitter<'_> {
         }
         let spans: Vec<Operand> = runs.iter().map(|run| self.load_span(transfer, run, masked)).collect();
         let piece = |&piece: &u32| {
-            let pick = |(run, &span): (&Run, &Operand)| {
+            let pick = |(run, &span): (&LaneRun, &Operand)| {
                 writer.shuffle(span, run.offsets.iter().map(|offset| (offset + piece) / size))
             };
             writer.concatenate(&runs.iter().zip(&spans).map(pick).collect::<Vec<_>>())
@@ -156,7 +159,7 @@ impl Emitter<'_> {
         transfer.pieces.iter().map(piece).collect()
     }
 
-    fn load_span(&self, transfer: &Transfer, run: &Run, masked: bool) -> Operand {
+    fn load_span(&self, transfer: &Transfer, run: &LaneRun, masked: bool) -> Operand {
         let ty = transfer.element.times(8 * span(&run.offsets, transfer) / transfer.element.bits());
         if !masked {
             return self.load_lanes(transfer, ty, run.pointer);
@@ -166,7 +169,7 @@ impl Emitter<'_> {
         self.writer.call(&format!("llvm.masked.load.{}.p0", ty.suffix()), ty, &args)
     }
 
-    fn store_run(&self, transfer: &Transfer, run: &Run, masked: bool) {
+    fn store_run(&self, transfer: &Transfer, run: &LaneRun, masked: bool) {
         let writer = &self.writer;
         let sources = elements(transfer, run).into_iter().map(|(lane, piece)| piece * self.lanes + lane);
         let values = writer.shuffle(writer.concatenate(&transfer.stored), sources);
@@ -182,14 +185,14 @@ impl Emitter<'_> {
         }
     }
 
-    fn mask_in_memory_order(&self, transfer: &Transfer, run: &Run) -> Operand {
+    fn mask_in_memory_order(&self, transfer: &Transfer, run: &LaneRun) -> Operand {
         let lanes = elements(transfer, run).into_iter().map(|(lane, _)| lane);
         self.narrow_mask(self.writer.shuffle(self.widen_mask(transfer.mask), lanes))
     }
 }
 
 /// For each element of a dense run in memory, its lane in the strip and its place in that lane's value.
-fn elements(transfer: &Transfer, run: &Run) -> Vec<(u32, u32)> {
+fn elements(transfer: &Transfer, run: &LaneRun) -> Vec<(u32, u32)> {
     let mut lanes: Vec<(u32, u32)> = run.offsets.iter().copied().zip(run.first_lane..).collect();
     lanes.sort_unstable();
     let count = 8 * transfer.bytes / transfer.element.bits();

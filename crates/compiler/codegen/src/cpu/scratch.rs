@@ -1,23 +1,26 @@
-//! Private memory. Its dwords are interleaved, so that a uniform address is one vector in memory.
+//! Scratch, which is each work-item's private memory. The lanes' dwords are interleaved, so that a uniform address is
+//! one vector in memory.
 
 use std::mem::offset_of;
 
 use coxa_ir::Space;
 use coxa_workgroup::Context;
 
-use super::memory::{Scattered, Transfer};
-use super::sweep::Emitter;
-use crate::llvm::{Odds, Operand, Ty};
+use super::addresses::Scattered;
+use super::emitter::Emitter;
+use super::memory::Transfer;
+use crate::llvm::{BranchWeights, Operand, Ty};
 
 impl Emitter<'_> {
     /// An access that is misaligned, or past the end of the stack, is left to the runtime.
     pub fn transfer_scratch(&self, transfer: &Transfer) -> Vec<Operand> {
         let writer = &self.writer;
         let source = self.function[transfer.value].args[1];
-        let (address, bounds) = (self.own(source), self.function[source].bounds);
-        let mut fits = self.is_inside(Space::Scratch, address, bounds.max, transfer.bytes);
+        let address = self.native(source);
+        let known_bits = self.function[source].known_bits;
+        let mut fits = self.is_inside(Space::Scratch, address, known_bits.max, transfer.bytes);
         let misalignment = u64::from(transfer.bytes.min(4) - 1);
-        if bounds.bits & misalignment != 0 {
+        if known_bits.maybe_ones & misalignment != 0 {
             fits = writer.both(
                 fits,
                 writer.compare(
@@ -30,15 +33,15 @@ impl Emitter<'_> {
         if address.ty.lanes.is_some() {
             fits = self.all(writer.select(transfer.mask, fits, fits.ty.constant(1)));
         }
-        self.choose(fits, Odds::NearlyAlways, |fits| {
+        self.if_else(fits, BranchWeights::VeryLikely, |fits| {
             if !fits {
                 return self.transfer_by_service(transfer);
             }
             let size = writer.resize(self.field(Ty::I32, offset_of!(Context, scratch_bytes)), 64);
             let start = writer.binary("mul", size, writer.resize(self.strip, 64));
             let base = writer.index(self.field(Ty::POINTER, offset_of!(Context, scratch)), start, self.lanes);
-            let (row, byte) =
-                (writer.with_constant("and", address, !3), writer.with_constant("and", address, 3));
+            let row = writer.with_constant("and", address, !3);
+            let byte = writer.with_constant("and", address, 3);
             if address.ty.lanes.is_none() {
                 return self.transfer_rows(transfer, writer.index(base, row, self.lanes), byte);
             }
@@ -58,7 +61,9 @@ impl Emitter<'_> {
 
     /// `byte` is where in its dword a narrower value starts.
     fn transfer_rows(&self, transfer: &Transfer, first_row: Operand, byte: Operand) -> Vec<Operand> {
-        let (writer, ty, bits) = (&self.writer, Ty::I32.times(self.lanes), transfer.element.bits());
+        let writer = &self.writer;
+        let ty = Ty::I32.times(self.lanes);
+        let bits = transfer.element.bits();
         let shifted = |op: &str, value: Operand| match bits {
             32 => value,
             _ => writer.binary(op, value, writer.splat(writer.with_constant("shl", byte, 3), self.lanes)),

@@ -1,26 +1,26 @@
-//! Finds each value in the form that its user needs, and computes those that touch no memory.
+//! Gets each value in the representation that its user needs, and computes the values that touch no memory.
 
 use std::mem::offset_of;
 
 use coxa_ir::analysis::Uniformity;
 use coxa_ir::{Binary, Function, Input, Op, Scope, Type, Unary, Value};
-use coxa_workgroup::{Context, PHASE_STEP, Service};
+use coxa_workgroup::{Context, Service, YIELD_COUNTER_STEP};
 
 use super::Host;
-use super::frames::Home;
-use super::sweep::{CONTEXT, Emitter};
+use super::emitter::{CONTEXT, Emitter};
+use super::frames::Storage;
 use crate::llvm::{Operand, Ty, arithmetic};
 
 /// A strip yields at about one `Preempt` in this many.
-const TURN_ROUNDS: u64 = 1024;
+const TIME_SLICE_ITERATIONS: u64 = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Form {
-    /// As it is kept: a scalar if it is uniform.
-    Own,
+pub enum Representation {
+    /// As it is kept: a scalar if it is uniform, and otherwise a vector.
+    Native,
     /// As it would be kept if it were varying.
     StoredVector,
-    /// The same, but a boolean's lanes are `i1`.
+    /// As `StoredVector`, but a boolean's lanes are `i1`.
     Vector,
     /// Whether a boolean holds in every lane.
     All,
@@ -39,23 +39,24 @@ impl Emitter<'_> {
         stored_type(self.function, &self.uniformity, &self.options.host, value)
     }
 
-    pub fn own(&self, value: Value) -> Operand {
-        self.value(value, Form::Own)
+    pub fn native(&self, value: Value) -> Operand {
+        self.value(value, Representation::Native)
     }
 
     pub fn vector(&self, value: Value) -> Operand {
-        self.value(value, Form::Vector)
+        self.value(value, Representation::Vector)
     }
 
-    pub fn value(&self, value: Value, form: Form) -> Operand {
-        if let Some(&known) = self.at_hand.borrow().get(&(value, form)) {
+    pub fn value(&self, value: Value, representation: Representation) -> Operand {
+        if let Some(&known) = self.block_cache.borrow().get(&(value, representation)) {
             return known;
         }
-        let (writer, boolean) = (&self.writer, self.function[value].ty == Type::Bool);
-        let operand = match (form, self.homes.of(value)) {
-            (Form::Own, Home::Recomputed) => self.recompute(value),
-            (Form::Own, Home::Frame(offset))
-                if !self.homes.reaches(self.function, value, self.block.get()) =>
+        let writer = &self.writer;
+        let boolean = self.function[value].ty == Type::Bool;
+        let operand = match (representation, self.spills.of(value)) {
+            (Representation::Native, Storage::Rematerialized) => self.rematerialize(value),
+            (Representation::Native, Storage::Spilled(offset))
+                if !self.spills.reaches(self.function, value, self.block.get()) =>
             {
                 writer.load(
                     self.stored_type(value),
@@ -63,15 +64,19 @@ impl Emitter<'_> {
                     alignment(offset),
                 )
             }
-            (Form::Own, _) => {
+            (Representation::Native, _) => {
                 return self.defined.borrow()[value.index()].expect("definitions come before uses");
             }
-            (Form::All, _) => self.all(self.condition(value)),
-            (Form::StoredVector, _) if boolean => writer.splat(self.widen_mask(self.own(value)), self.lanes),
-            (Form::Vector, _) if boolean => self.narrow_mask(self.value(value, Form::StoredVector)),
-            _ => writer.splat(self.own(value), self.lanes),
+            (Representation::All, _) => self.all(self.condition(value)),
+            (Representation::StoredVector, _) if boolean => {
+                writer.splat(self.widen_mask(self.native(value)), self.lanes)
+            }
+            (Representation::Vector, _) if boolean => {
+                self.narrow_mask(self.value(value, Representation::StoredVector))
+            }
+            _ => writer.splat(self.native(value), self.lanes),
         };
-        self.at_hand.borrow_mut().insert((value, form), operand);
+        self.block_cache.borrow_mut().insert((value, representation), operand);
         operand
     }
 
@@ -116,32 +121,32 @@ impl Emitter<'_> {
 
     /// A boolean as `i1`, or a vector of them if it varies.
     pub fn condition(&self, value: Value) -> Operand {
-        if self.uniformity.is_uniform(value) { self.own(value) } else { self.vector(value) }
+        if self.uniformity.is_uniform(value) { self.native(value) } else { self.vector(value) }
     }
 
     pub fn define(&self, value: Value, operand: Operand) {
         let operand =
             if self.uniformity.is_uniform(value) { operand } else { self.writer.splat(operand, self.lanes) };
         self.defined.borrow_mut()[value.index()] = Some(operand);
-        if let Home::Frame(offset) = self.homes.of(value) {
+        if let Storage::Spilled(offset) = self.spills.of(value) {
             self.writer.store(operand, self.writer.offset(self.frame, offset.into()), alignment(offset));
         }
     }
 
     pub fn write_instruction(&self, value: Value) {
         match self.function[value].op {
-            _ if self.homes.of(value) == Home::Recomputed => {}
+            _ if self.spills.of(value) == Storage::Rematerialized => {}
             Op::Load(_) | Op::Store(_) => self.write_ordered_access(value),
             Op::Atomic(space, op) => self.write_atomic(value, space, op),
             Op::Fence(Scope::Workgroup)
             | Op::AwaitStores
             | Op::Part(_)
             | Op::Barrier
-            | Op::Meet
+            | Op::WaveSync
             | Op::Yield => {}
             Op::Fence(_) => self.writer.line(format_args!("fence seq_cst")),
             Op::Release(_) => self.writer.line(format_args!("fence acq_rel")),
-            Op::Preempt => self.define(value, self.count_round()),
+            Op::Preempt => self.define(value, self.count_iteration()),
             Op::Interrupt => self.serve(Service::Interrupt, value),
             Op::Probe(number) => self.write_probe(value, number),
             Op::Clock => {
@@ -152,18 +157,21 @@ impl Emitter<'_> {
         }
     }
 
-    /// Gives whether the strip's turn is over.
-    fn count_round(&self) -> Operand {
-        let (writer, place) = (&self.writer, self.writer.offset(CONTEXT, offset_of!(Context, phase) as i64));
-        let phase = writer.with_constant("add", writer.load(Ty::I32, place, 4), PHASE_STEP.into());
+    /// Advances the yield counter, and returns whether the strip's time slice is over.
+    fn count_iteration(&self) -> Operand {
+        let writer = &self.writer;
+        let place = self.writer.offset(CONTEXT, offset_of!(Context, phase) as i64);
+        let phase = writer.with_constant("add", writer.load(Ty::I32, place, 4), YIELD_COUNTER_STEP.into());
         writer.store(phase, place, 4);
-        writer.compare("icmp ult", phase, Ty::I32.constant((1 << 32) / TURN_ROUNDS))
+        writer.compare("icmp ult", phase, Ty::I32.constant((1 << 32) / TIME_SLICE_ITERATIONS))
     }
 
-    /// Arguments go first, with a list in place of recursion: a chain of them can be as long as the kernel.
-    fn recompute(&self, value: Value) -> Operand {
+    /// Computes the arguments first. It uses a work list and not recursion, since a chain of them can be as long as the
+    /// kernel.
+    fn rematerialize(&self, value: Value) -> Operand {
         let missing = |arg: &Value| {
-            self.homes.of(*arg) == Home::Recomputed && !self.at_hand.borrow().contains_key(&(*arg, Form::Own))
+            self.spills.of(*arg) == Storage::Rematerialized
+                && !self.block_cache.borrow().contains_key(&(*arg, Representation::Native))
         };
         let mut pending = vec![value];
         loop {
@@ -177,12 +185,14 @@ impl Emitter<'_> {
             if pending.is_empty() {
                 return operand;
             }
-            self.at_hand.borrow_mut().insert((next, Form::Own), operand);
+            self.block_cache.borrow_mut().insert((next, Representation::Native), operand);
         }
     }
 
     fn compute(&self, value: Value) -> Operand {
-        let (inst, writer, ty) = (&self.function[value], &self.writer, self.stored_type(value));
+        let inst = &self.function[value];
+        let writer = &self.writer;
+        let ty = self.stored_type(value);
         let lane_number = |lane: Operand| writer.with_constant("and", lane, u64::from(self.lanes) - 1);
         match inst.op {
             Op::Const(bits) => ty.constant(bits),
@@ -197,10 +207,10 @@ impl Emitter<'_> {
             Op::Input(input) => self.input(input),
             Op::Ballot => writer.resize(self.bits_of(self.vector(inst.args[0])), ty.bits()),
             Op::LaneBit => self.widen_mask(
-                writer.bitcast(writer.resize(self.own(inst.args[0]), self.lanes), ty.with_bits(1)),
+                writer.bitcast(writer.resize(self.native(inst.args[0]), self.lanes), ty.with_bits(1)),
             ),
             Op::Any => self.any(writer.both(self.vector(inst.args[0]), self.vector(inst.args[1]))),
-            Op::ReadLane => writer.extract(self.vector(inst.args[0]), lane_number(self.own(inst.args[1]))),
+            Op::ReadLane => writer.extract(self.vector(inst.args[0]), lane_number(self.native(inst.args[1]))),
             Op::Shuffle => match self.function.pattern_of(inst.args[1]) {
                 Some(sources) => writer.shuffle(
                     self.vector(inst.args[0]),
@@ -220,15 +230,16 @@ impl Emitter<'_> {
     }
 
     fn compute_arithmetic(&self, value: Value) -> Operand {
-        let (inst, uniform) = (&self.function[value], self.uniformity.is_uniform(value));
+        let inst = &self.function[value];
+        let uniform = self.uniformity.is_uniform(value);
         let chooses = matches!(inst.op, Op::Select | Op::Merge);
-        // Logic works as well on the wide form of booleans.
+        // Logic works directly on booleans that are kept as wide lanes.
         let logic = chooses
             || matches!(inst.op, Op::Unary(Unary::Not) | Op::Binary(Binary::And | Binary::Or | Binary::Xor));
         let argument = |(index, &arg): (usize, &Value)| match index {
-            _ if uniform => self.own(arg),
+            _ if uniform => self.native(arg),
             0 if chooses => self.condition(arg),
-            _ if logic && inst.ty == Type::Bool => self.value(arg, Form::StoredVector),
+            _ if logic && inst.ty == Type::Bool => self.value(arg, Representation::StoredVector),
             _ if chooses && !self.uniformity.is_uniform(inst.args[0]) => self.alternative(arg),
             _ => self.vector(arg),
         };

@@ -3,7 +3,7 @@
 use coxa_ir::{Atomic, Space, Value};
 
 use super::emitter::{Emitter, Machine};
-use crate::llvm::{Odds, Operand, Ty, flushed_sum};
+use crate::llvm::{BranchWeights, Operand, Ty, flushed_sum};
 
 /// The operation's name in `atomicrmw`.
 fn name(op: Atomic) -> Option<&'static str> {
@@ -29,11 +29,15 @@ impl<M> Emitter<'_, M>
 where
     Self: Machine,
 {
-    /// Gives the old value.
+    /// Returns the old value.
     pub fn atomic(&self, value: Value, space: Space, op: Atomic, lane: usize) -> Operand {
-        let (writer, args, ty) = (&self.writer, &self.function[value].args, self.type_of(value));
-        let (operand, second) = (self.get(args[2], lane), self.get(args[args.len() - 1], lane));
-        let ((pointer, happens, scope), bytes) = (self.atomic_place(value, space, lane), ty.bits() / 8);
+        let writer = &self.writer;
+        let args = &self.function[value].args;
+        let ty = self.type_of(value);
+        let operand = self.get(args[2], lane);
+        let second = self.get(args[args.len() - 1], lane);
+        let (pointer, happens, scope) = self.atomic_place(value, space, lane);
+        let bytes = ty.bits() / 8;
         let ordering = format!("{scope} monotonic monotonic");
         let is_native = op == Atomic::FlushedFloatAdd && self.flushes_float_sums(space);
         let op = if is_native { Atomic::FloatAdd } else { op };
@@ -58,14 +62,15 @@ where
             }
             None => writer.update(ty, pointer, &ordering, |old| self.updated(op, old, operand, second)),
         };
-        writer
-            .choose(happens, Odds::Unknown, |happens| vec![if happens { perform() } else { ty.constant(0) }])
-            [0]
+        writer.if_else(happens, BranchWeights::Unknown, |happens| {
+            vec![if happens { perform() } else { ty.constant(0) }]
+        })[0]
     }
 
-    /// What [`Atomic::apply`] gives.
+    /// Computes the new value, as [`Atomic::apply`] does.
     fn updated(&self, op: Atomic, old: Operand, operand: Operand, second: Operand) -> Operand {
-        let (writer, ty) = (&self.writer, old.ty);
+        let writer = &self.writer;
+        let ty = old.ty;
         let float = |bits: Operand| writer.bitcast(bits, bits.ty.as_float());
         let replaced_if = |condition: Operand| writer.select(condition, operand, old);
         let on_halves = |add: &dyn Fn(Operand, Operand) -> Operand| {

@@ -1,34 +1,34 @@
-//! A function's blocks and arithmetic, for each of a thread's lanes.
+//! Writes a function's blocks and arithmetic, once for each of a thread's lanes.
 
 use std::cell::RefCell;
 use std::ops::Range;
 
-use coxa_ir::analysis::{Flow, Uniformity, Uses};
+use coxa_ir::analysis::{DominatorTree, Uniformity, Uses};
 use coxa_ir::threads::{Alignments, Threads};
-use coxa_ir::{Access, Function, Input, Op, Space, Terminator, Type, Unary, Value};
+use coxa_ir::{AccessFlags, Function, Input, Op, Space, Terminator, Type, Unary, Value};
 use rustc_hash::FxHashMap;
 
-use crate::llvm::{Label, Odds, Operand, Ty, Writer, arithmetic};
+use crate::llvm::{BranchWeights, Label, Operand, Ty, Writer, arithmetic};
 
-/// What each kind of GPU writes in its own way.
+/// The parts of code generation that differ between kinds of GPU.
 pub trait Machine {
-    /// Gives each dword, or the one narrower value.
-    fn load(&self, value: Value, access: Access, lane: usize) -> Vec<Operand>;
+    /// Returns each dword, or the one narrower value.
+    fn load(&self, value: Value, access: AccessFlags, lane: usize) -> Vec<Operand>;
 
-    fn store(&self, value: Value, access: Access, lane: usize);
+    fn store(&self, value: Value, access: AccessFlags, lane: usize);
 
-    /// The pointer, whether the access happens, and LLVM's words for its scope.
+    /// For an atomic: its pointer, whether it happens, and its `syncscope` in LLVM's syntax.
     fn atomic_place(&self, value: Value, space: Space, lane: usize) -> (Operand, Operand, &'static str);
 
-    /// Whether its own atomic sum of binary32 numbers flushes denormals there.
+    /// Whether the GPU's atomic binary32 addition flushes denormals in that space.
     fn flushes_float_sums(&self, _space: Space) -> bool {
         false
     }
 
-    /// A fence, barrier, meeting, yield, preemption or interrupt.
+    /// Writes a fence, barrier, wave sync point, yield, preemption or interrupt.
     fn effect(&self, op: Op);
 
-    /// A math operation, a clock, a ballot or a read of another lane.
+    /// Writes a math operation, a read of the clock, a ballot or a read of another lane.
     fn special(&self, value: Value, lane: usize) -> Operand;
 
     fn lane_number(&self, lane: usize) -> Operand;
@@ -39,14 +39,15 @@ pub trait Machine {
     /// Runs before the thread returns.
     fn before_return(&self) {}
 
-    /// A float that is about to become binary16.
+    /// Is given each float that is about to be converted to binary16, and returns the operand to convert.
     fn before_narrowing(&self, float: Operand) -> Operand {
         float
     }
 
-    /// Hears of each definition, and may keep it where [`Machine::recall`] finds it.
+    /// Is called at each definition, and may spill the value.
     fn keep(&self, _value: Value, _operands: &[Operand]) {}
 
+    /// Is called at each use, and reloads the value if it was spilled.
     fn recall(&self, _value: Value, _index: usize, defined: Operand) -> Operand {
         defined
     }
@@ -68,7 +69,7 @@ impl<'f, M> Emitter<'f, M>
 where
     Self: Machine,
 {
-    /// `zeros` has offsets of arguments, each with how many of its low bits are zero.
+    /// `zeros` lists the offsets of arguments, each with how many of its low bits are zero.
     pub fn new(writer: Writer, threads: &'f Threads, zeros: &[(u32, u8)], machine: M) -> Self {
         let function = &threads.function;
         Self {
@@ -138,12 +139,14 @@ where
     }
 
     pub fn write_blocks(&self) {
-        let (function, writer, flow) = (self.function, &self.writer, Flow::new(self.function));
+        let function = self.function;
+        let writer = &self.writer;
+        let dominators = DominatorTree::new(self.function);
         let labels: Vec<Label> = function.blocks.iter().map(|_| writer.label()).collect();
         let with_lanes = |&phi: &Value| self.lanes_of(phi).map(move |lane| (phi, lane));
         let mut incoming = FxHashMap::<(Value, usize), Vec<(Operand, Label)>>::default();
         writer.jump(labels[0]);
-        for &block in &flow.order {
+        for &block in &dominators.order {
             let data = &function[block];
             writer.start(labels[block.index()]);
             data.phis.iter().for_each(|&phi| self.define(phi, |_| vec![writer.local(self.type_of(phi))]));
@@ -157,9 +160,11 @@ where
             }
             match data.terminator {
                 Terminator::Jump(to) => writer.jump(labels[to.index()]),
-                Terminator::Branch(condition, targets) => {
-                    writer.branch(self.get(condition, 0), Odds::Unknown, targets.map(|to| labels[to.index()]))
-                }
+                Terminator::Branch(condition, targets) => writer.branch(
+                    self.get(condition, 0),
+                    BranchWeights::Unknown,
+                    targets.map(|to| labels[to.index()]),
+                ),
                 Terminator::Return => {
                     self.before_return();
                     writer.line(format_args!("ret void"));
@@ -167,7 +172,7 @@ where
                 Terminator::Trap(trap) => self.trap(trap),
             }
         }
-        for &block in &flow.order {
+        for &block in &dominators.order {
             for key in function[block].phis.iter().flat_map(with_lanes) {
                 writer.phi(
                     labels[block.index()],
@@ -190,7 +195,8 @@ where
     }
 
     fn compute(&self, value: Value, lane: usize) -> Operand {
-        let (inst, writer) = (&self.function[value], &self.writer);
+        let inst = &self.function[value];
+        let writer = &self.writer;
         match inst.op {
             Op::Part(first) => {
                 let dword = |index: u8| self.operand(inst.args[0], lane, usize::from(first + index));

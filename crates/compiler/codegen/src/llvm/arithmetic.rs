@@ -129,10 +129,11 @@ fn compare(writer: &Writer, op: Compare, a: Operand, b: Operand) -> Operand {
 
 /// What [`Atomic::FlushedFloatAdd`](coxa_ir::Atomic::FlushedFloatAdd) stores.
 pub fn flushed_sum(writer: &Writer, left: Operand, right: Operand) -> Operand {
+    const EXPONENT_BITS: u64 = 0x7f80_0000;
     let flush = |bits: Operand| {
         let is_tiny =
-            writer.compare("icmp eq", writer.with_constant("and", bits, 0x7f80_0000), bits.ty.constant(0));
-        writer.select(is_tiny, writer.with_constant("and", bits, 1 << 31), bits)
+            writer.compare("icmp eq", writer.with_constant("and", bits, EXPONENT_BITS), bits.ty.constant(0));
+        writer.select(is_tiny, writer.with_constant("and", bits, Type::I32.sign_bit()), bits)
     };
     flush(arithmetic(writer, Op::Binary(Binary::FloatAdd), Type::I32, &[flush(left), flush(right)]))
 }

@@ -51,7 +51,7 @@ impl Ty {
         Self { element: Element::Float(self.bits()), ..self }
     }
 
-    /// Of one lane.
+    /// The width of one lane.
     pub fn bits(self) -> u32 {
         match self.element {
             Element::Integer(bits) | Element::Float(bits) => bits,

@@ -15,13 +15,13 @@ impl Display for Label {
     }
 }
 
-/// How often a condition holds.
+/// How often a branch's condition is expected to hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Odds {
+pub enum BranchWeights {
     Unknown,
-    Mostly,
-    NearlyAlways,
-    Rarely,
+    Likely,
+    VeryLikely,
+    Unlikely,
 }
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ struct BlockText {
     body: String,
 }
 
-/// It is used through shared references, so that calls can nest. It starts in the entry block.
+/// Its methods take `&self`, so that calls can nest. It starts in the entry block.
 #[derive(Default)]
 pub struct Writer {
     blocks: RefCell<Vec<BlockText>>,
@@ -106,7 +106,8 @@ impl Writer {
         self.line(format_args!("br label {target}"));
     }
 
-    /// Instruction selection takes time that is quadratic in a block's accesses. LLVM would undo a plain jump.
+    /// Splits a long block, since instruction selection takes time that is quadratic in a block's accesses. It uses
+    /// `callbr`, because LLVM would undo a plain jump.
     pub fn end_block_if_long(&self) {
         const LONG_BYTES: usize = 40 << 10;
         if self.blocks.borrow()[self.current().0 as usize].body.len() > LONG_BYTES {
@@ -116,19 +117,30 @@ impl Writer {
         }
     }
 
-    pub fn branch(&self, condition: Operand, odds: Odds, [taken, other]: [Label; 2]) {
-        let weights = ["", ", !prof !1", ", !prof !2", ", !prof !{!\"branch_weights\", i32 1, i32 1000}"]
-            [odds as usize];
+    pub fn branch(&self, condition: Operand, weights: BranchWeights, [taken, other]: [Label; 2]) {
+        let weights = match weights {
+            BranchWeights::Unknown => "",
+            BranchWeights::Likely => ", !prof !1",
+            BranchWeights::VeryLikely => ", !prof !2",
+            BranchWeights::Unlikely => ", !prof !{!\"branch_weights\", i32 1, i32 1000}",
+        };
         self.line(format_args!("br {condition}, label {taken}, label {other}{weights}"));
     }
 
-    /// An `if` whose `arm` is written for true and then for false, and gives the same number of values both times.
-    pub fn choose(&self, condition: Operand, odds: Odds, arm: impl Fn(bool) -> Vec<Operand>) -> Vec<Operand> {
+    /// Writes an `if` with an `else`. `arm` is called for true and then for false, and must return the same number of
+    /// values both times.
+    pub fn if_else(
+        &self,
+        condition: Operand,
+        weights: BranchWeights,
+        arm: impl Fn(bool) -> Vec<Operand>,
+    ) -> Vec<Operand> {
         if condition.as_constant().is_some() {
             return arm(condition.is_true());
         }
-        let (labels, join) = ([self.label(), self.label()], self.label());
-        self.branch(condition, odds, labels);
+        let labels = [self.label(), self.label()];
+        let join = self.label();
+        self.branch(condition, weights, labels);
         let [(then, from_then), (otherwise, from_otherwise)] = labels.map(|label| {
             self.start(label);
             let values = arm(label == labels[0]);
@@ -144,10 +156,11 @@ impl Writer {
         then.into_iter().zip(otherwise).map(merge).collect()
     }
 
-    /// Goes on if `condition` holds, as it nearly always does, and otherwise writes `leave`, which ends its block.
+    /// Continues if `condition` holds, as it nearly always does. Otherwise runs the code that `leave` writes, which
+    /// must end its block.
     pub fn require(&self, condition: Operand, leave: impl FnOnce()) {
         let labels = [self.label(), self.label()];
-        self.branch(condition, Odds::NearlyAlways, labels);
+        self.branch(condition, BranchWeights::VeryLikely, labels);
         self.start(labels[1]);
         leave();
         self.start(labels[0]);
@@ -268,7 +281,7 @@ impl Writer {
         self.assign(ty, format_args!("load volatile {ty}, {pointer}, align {align}"))
     }
 
-    /// Gives the old value. `ordering` has LLVM's words for the scope and both orderings.
+    /// Returns the old value. `ordering` is the scope and both orderings, in LLVM's syntax.
     pub fn compare_and_swap(
         &self,
         pointer: Operand,
@@ -279,7 +292,7 @@ impl Writer {
         self.assign(new.ty, format_args!("extractvalue {{ {}, i1 }} {pair:#}, 0", new.ty))
     }
 
-    /// Replaces a value by `update` of it, atomically, and gives the old one.
+    /// Applies `update` to a location in a compare-and-swap loop, and returns the old value.
     pub fn update(
         &self,
         ty: Ty,
@@ -288,13 +301,14 @@ impl Writer {
         update: impl Fn(Operand) -> Operand,
     ) -> Operand {
         let first = self.load_volatile(ty, pointer, ty.bits() / 8);
-        let (before, [round, done], expected) =
-            (self.current(), [self.label(), self.label()], self.local(ty));
-        self.jump(round);
-        self.start(round);
+        let before = self.current();
+        let [header, done] = [self.label(), self.label()];
+        let expected = self.local(ty);
+        self.jump(header);
+        self.start(header);
         let found = self.compare_and_swap(pointer, [expected, update(expected)], ordering);
-        self.phi(round, expected, [(first, before), (found, round)]);
-        self.branch(self.compare("icmp eq", found, expected), Odds::Mostly, [done, round]);
+        self.phi(header, expected, [(first, before), (found, header)]);
+        self.branch(self.compare("icmp eq", found, expected), BranchWeights::Likely, [done, header]);
         self.start(done);
         found
     }
@@ -316,7 +330,7 @@ impl Writer {
         self.assign(ty, format_args!("bitcast {ty} <{}> to {ty}", list(lanes)))
     }
 
-    /// A vector is given back as it is.
+    /// Broadcasts a scalar. A vector is returned unchanged.
     pub fn splat(&self, value: Operand, lanes: u32) -> Operand {
         match value.as_constant() {
             _ if value.ty.lanes.is_some() => value,

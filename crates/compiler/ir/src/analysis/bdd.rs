@@ -1,4 +1,7 @@
-//! Binary decision diagrams: boolean functions in a form where equal functions are the same node.
+//! Reduced, ordered binary decision diagrams (BDDs). Two boolean functions are equal exactly if they are the same node.
+//!
+//! Every operation has a budget, and returns `None` when that runs out. The caller must then assume that nothing is
+//! known.
 
 use rustc_hash::FxHashMap;
 
@@ -10,65 +13,65 @@ impl Bdd {
     pub const TRUE: Self = Self(1);
 }
 
-/// Atoms count from 1, and a later one is nearer the root.
+/// Variables are numbered from 1, and a later one is nearer the root.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Node {
-    atom: u32,
+    variable: u32,
     when: [Bdd; 2],
 }
 
-/// An operation that would take more steps, or give a taller diagram, gives `None`.
+/// An operation that would take more steps than this, or give a taller diagram, returns `None`.
 const MAX_STEPS: u32 = 2000;
 const MAX_HEIGHT: u8 = 48;
-/// Once all operations together have taken this many, only short ones are tried, so that time stays linear.
+/// After this many steps in all, each operation gets only [`SHORT_STEPS`], so that the total time stays linear.
 const MAX_TOTAL_STEPS: u32 = 1 << 20;
 const SHORT_STEPS: u32 = 32;
 
-pub struct Diagrams {
+pub struct BddManager {
     nodes: Vec<(Node, u8)>,
     unique: FxHashMap<Node, Bdd>,
-    choices: FxHashMap<[Bdd; 3], Bdd>,
-    forgotten: FxHashMap<(Bdd, u32), Bdd>,
-    atoms: u32,
+    ite_cache: FxHashMap<[Bdd; 3], Bdd>,
+    exists_cache: FxHashMap<(Bdd, u32), Bdd>,
+    variables: u32,
     steps: u32,
     total_steps: u32,
 }
 
-impl Default for Diagrams {
+impl Default for BddManager {
     fn default() -> Self {
-        let leaf = |value: Bdd| (Node { atom: 0, when: [value; 2] }, 0);
-        let (unique, choices, forgotten) = Default::default();
+        let leaf = |value: Bdd| (Node { variable: 0, when: [value; 2] }, 0);
+
         Self {
             nodes: vec![leaf(Bdd::FALSE), leaf(Bdd::TRUE)],
-            unique,
-            choices,
-            forgotten,
-            atoms: 0,
+            unique: FxHashMap::default(),
+            ite_cache: FxHashMap::default(),
+            exists_cache: FxHashMap::default(),
+            variables: 0,
             steps: 0,
             total_steps: 0,
         }
     }
 }
 
-impl Diagrams {
-    /// The number of the latest atom.
-    pub fn atoms(&self) -> u32 {
-        self.atoms
+impl BddManager {
+    /// The number of the latest variable.
+    pub fn variables(&self) -> u32 {
+        self.variables
     }
 
-    pub fn new_atom(&mut self) -> Bdd {
-        self.atoms += 1;
-        self.node(self.atoms, [Bdd::FALSE, Bdd::TRUE]).expect("an atom is short")
+    pub fn new_variable(&mut self) -> Bdd {
+        self.variables += 1;
+        self.node(self.variables, [Bdd::FALSE, Bdd::TRUE]).expect("one variable is within the height limit")
     }
 
-    fn node(&mut self, atom: u32, when: [Bdd; 2]) -> Option<Bdd> {
+    fn node(&mut self, variable: u32, when: [Bdd; 2]) -> Option<Bdd> {
         if when[0] == when[1] {
             return Some(when[0]);
         }
         let height = 1 + self.nodes[when[0].0 as usize].1.max(self.nodes[when[1].0 as usize].1);
         (height <= MAX_HEIGHT).then(|| {
-            *self.unique.entry(Node { atom, when }).or_insert_with(|| {
-                self.nodes.push((Node { atom, when }, height));
+            *self.unique.entry(Node { variable, when }).or_insert_with(|| {
+                self.nodes.push((Node { variable, when }, height));
                 Bdd(self.nodes.len() as u32 - 1)
             })
         })
@@ -78,12 +81,13 @@ impl Diagrams {
         self.nodes[function.0 as usize].0
     }
 
-    pub fn choose(&mut self, condition: Bdd, then: Bdd, otherwise: Bdd) -> Option<Bdd> {
+    /// If-then-else, from which the other operations are made.
+    pub fn ite(&mut self, condition: Bdd, then: Bdd, otherwise: Bdd) -> Option<Bdd> {
         self.total_steps = self.total_steps.saturating_add(std::mem::take(&mut self.steps));
-        self.choose_within_budget([condition, then, otherwise])
+        self.ite_within_budget([condition, then, otherwise])
     }
 
-    fn choose_within_budget(&mut self, operands: [Bdd; 3]) -> Option<Bdd> {
+    fn ite_within_budget(&mut self, operands: [Bdd; 3]) -> Option<Bdd> {
         match operands {
             [Bdd::TRUE, result, _] | [Bdd::FALSE, _, result] | [result, Bdd::TRUE, Bdd::FALSE] => {
                 return Some(result);
@@ -91,7 +95,7 @@ impl Diagrams {
             [_, then, otherwise] if then == otherwise => return Some(then),
             _ => {}
         }
-        if let Some(&known) = self.choices.get(&operands) {
+        if let Some(&known) = self.ite_cache.get(&operands) {
             return Some(known);
         }
         self.steps += 1;
@@ -99,61 +103,62 @@ impl Diagrams {
             return None;
         }
         let tops = operands.map(|operand| self.top(operand));
-        let atom = tops.iter().map(|top| top.atom).max()?;
+        let variable = tops.iter().map(|top| top.variable).max()?;
         let given = |side: usize| {
             std::array::from_fn(|index| {
-                if tops[index].atom == atom { tops[index].when[side] } else { operands[index] }
+                if tops[index].variable == variable { tops[index].when[side] } else { operands[index] }
             })
         };
-        let when = [self.choose_within_budget(given(0))?, self.choose_within_budget(given(1))?];
-        let result = self.node(atom, when)?;
-        self.choices.insert(operands, result);
+        let when = [self.ite_within_budget(given(0))?, self.ite_within_budget(given(1))?];
+        let result = self.node(variable, when)?;
+        self.ite_cache.insert(operands, result);
         Some(result)
     }
 
     pub fn not(&mut self, a: Bdd) -> Option<Bdd> {
-        self.choose(a, Bdd::FALSE, Bdd::TRUE)
+        self.ite(a, Bdd::FALSE, Bdd::TRUE)
     }
 
     pub fn and(&mut self, a: Bdd, b: Bdd) -> Option<Bdd> {
-        self.choose(a, b, Bdd::FALSE)
+        self.ite(a, b, Bdd::FALSE)
     }
 
     /// `a` and not `b`.
     pub fn without(&mut self, a: Bdd, b: Bdd) -> Option<Bdd> {
-        self.choose(b, Bdd::FALSE, a)
+        self.ite(b, Bdd::FALSE, a)
     }
 
     pub fn or(&mut self, a: Bdd, b: Bdd) -> Option<Bdd> {
-        self.choose(a, Bdd::TRUE, b)
+        self.ite(a, Bdd::TRUE, b)
     }
 
-    /// False also when it cannot tell.
+    /// Also false if the budget runs out.
     pub fn implies(&mut self, a: Bdd, b: Bdd) -> bool {
         a == b || self.without(a, b) == Some(Bdd::FALSE)
     }
 
-    /// False also when it cannot tell.
+    /// Also false if the budget runs out.
     pub fn excludes(&mut self, a: Bdd, b: Bdd) -> bool {
         self.and(a, b) == Some(Bdd::FALSE)
     }
 
-    /// A function of the atoms up to `last` that holds wherever `function` can, whatever the later ones are.
-    pub fn forget_after(&mut self, function: Bdd, last: u32) -> Bdd {
+    /// Quantifies the variables after `last` existentially. If the budget runs out, the result is true in more cases.
+    pub fn exists_after(&mut self, function: Bdd, last: u32) -> Bdd {
         let top = self.top(function);
-        if top.atom <= last {
+        if top.variable <= last {
             return function;
         }
-        if let Some(&known) = self.forgotten.get(&(function, last)) {
+        if let Some(&known) = self.exists_cache.get(&(function, last)) {
             return known;
         }
-        let [low, high] = top.when.map(|side| self.forget_after(side, last));
+        let [low, high] = top.when.map(|side| self.exists_after(side, last));
         let result = self.or(low, high).unwrap_or(Bdd::TRUE);
-        self.forgotten.insert((function, last), result);
+        self.exists_cache.insert((function, last), result);
         result
     }
 
-    /// Puts `values` in place of the atoms that follow `last`, all at once. `function` has none later.
+    /// Substitutes `values` for the variables that follow `last`, all at once. There must be a value for each that
+    /// `function` has.
     pub fn substitute(&mut self, function: Bdd, last: u32, values: &[Bdd]) -> Option<Bdd> {
         self.substitute_once_each(function, last, values, &mut FxHashMap::default())
     }
@@ -166,7 +171,7 @@ impl Diagrams {
         done: &mut FxHashMap<Bdd, Bdd>,
     ) -> Option<Bdd> {
         let top = self.top(function);
-        if top.atom <= last {
+        if top.variable <= last {
             return Some(function);
         }
         if let Some(&known) = done.get(&function) {
@@ -174,7 +179,7 @@ impl Diagrams {
         }
         let low = self.substitute_once_each(top.when[0], last, values, done)?;
         let high = self.substitute_once_each(top.when[1], last, values, done)?;
-        let result = self.choose(*values.get((top.atom - last - 1) as usize)?, high, low)?;
+        let result = self.ite(*values.get((top.variable - last - 1) as usize)?, high, low)?;
         done.insert(function, result);
         Some(result)
     }

@@ -1,13 +1,13 @@
-//! The cycles of a function, grouped by the block at which they close.
+//! The loops of a function. All the back edges to one block make one loop.
 
 use rustc_hash::FxHashSet;
 
-use super::Flow;
+use super::DominatorTree;
 use crate::{Block, Function};
 
 pub struct Loop {
     pub header: Block,
-    /// The blocks whose edge to the header retreats.
+    /// The blocks that have a back edge to the header.
     pub latches: Vec<Block>,
     pub blocks: FxHashSet<Block>,
     /// Whether the header is the only way in.
@@ -18,8 +18,8 @@ pub struct Loop {
 pub struct Loops(pub Vec<Loop>);
 
 impl Loops {
-    pub fn new(function: &Function, flow: &Flow) -> Self {
-        Self(flow.order.iter().filter_map(|&header| Loop::at(function, flow, header)).collect())
+    pub fn new(function: &Function, dominators: &DominatorTree) -> Self {
+        Self(dominators.order.iter().filter_map(|&header| Loop::at(function, dominators, header)).collect())
     }
 
     /// How many loops each block is in.
@@ -31,8 +31,8 @@ impl Loops {
 }
 
 impl Loop {
-    fn at(function: &Function, flow: &Flow, header: Block) -> Option<Self> {
-        let inside = |from: &Block| flow.is_reachable(*from) && flow.retreats(*from, header);
+    fn at(function: &Function, dominators: &DominatorTree, header: Block) -> Option<Self> {
+        let inside = |from: &Block| dominators.is_reachable(*from) && dominators.is_back_edge(*from, header);
         let latches: Vec<Block> = function[header].predecessors.iter().copied().filter(inside).collect();
         if latches.is_empty() {
             return None;
@@ -44,7 +44,7 @@ impl Loop {
                 pending.extend(function[block].predecessors.iter().copied().filter(inside));
             }
         }
-        let reducible = latches.iter().all(|&latch| flow.dominates(header, latch));
+        let reducible = latches.iter().all(|&latch| dominators.dominates(header, latch));
         Some(Self { header, latches, blocks, reducible })
     }
 

@@ -1,108 +1,113 @@
-//! Each `Bool`, in any one lane, as a boolean function of the comparisons that it was made from. This is what shows
-//! that EXEC after an `if` or a loop is EXEC before it.
+//! Describes each `Bool`, in any one lane, as a boolean function (a BDD) of the comparisons that it was made from. This
+//! is what proves that EXEC after an `if` or a loop equals EXEC before it.
 //!
-//! An atom stands for the latest result of an instruction that logic cannot see into, or for the edge by which a
-//! block was last entered. A value's function has only atoms from earlier in reverse postorder. There is a path to
-//! each of those that avoids the value, so none can run again between the value and a place that it dominates.
-//! Hence a function holds wherever its value may be used, and never goes stale as a loop goes round.
+//! A BDD variable stands for the latest result of an instruction that is not boolean logic, or for the edge by which a
+//! block was last entered. A value's function uses only variables from earlier in reverse postorder. Each of those can
+//! be reached by a path that avoids the value, so none can run again between the value and a place that it dominates.
+//! So a function holds wherever its value may be used, and never goes stale in a loop.
 //!
-//! - A phi at a join is a choice by edge. On an edge taken because a vote found a mask empty, that mask is false in
-//!   every lane. The vote counts only if there is no other way from it to the edge.
-//! - A loop's phi is guessed to stay inside the mask that it started with, or to be the lanes that have left the
-//!   loop. A guess is assumed at the header and checked on every edge, which proves it by induction. If any fails,
-//!   all is done again with a weaker one.
-//! - A mask has a lane if it includes the first EXEC, or one that a vote on every way there found to have a lane.
+//! A *mask test* is a branch on an `Any` or a `LocalAny`.
 //!
-//! A phi of a loop that has two ways in, and a function too large to build, become atoms, of which nothing is
-//! known. Every block must be reachable.
+//! - A phi at a join is a choice by edge. On an edge that is taken because a mask test found a mask empty, that mask is
+//!   false in every lane. The test counts only if there is no other path from it to the edge.
+//! - For a loop's phi, the analysis guesses an invariant: the phi stays inside the mask that it started with, or it is
+//!   the lanes that have left the loop. The guess is assumed at the header and checked on every edge, which proves it
+//!   by induction. If any guess fails, the analysis starts again with a weaker one.
+//! - A mask is non-empty if it includes the initial EXEC, or a mask that a test found non-empty on every path there.
+//!
+//! It declines the phis of irreducible loops, and functions that exceed the BDD budget. Each becomes a new variable,
+//! about which nothing is known. Every block must be reachable.
 
 use rustc_hash::FxHashMap;
 
-use super::Flow;
-use super::bdd::{Bdd, Diagrams};
+use super::DominatorTree;
+use super::bdd::{Bdd, BddManager};
 use crate::{Binary, Block, Function, Input, Op, Terminator, Type, Unary, Value};
 
-/// A guess about a loop's phi, from the strongest to the weakest, which its back edges must bear out.
+/// A guess at the invariant of a loop's phi, from the strongest to the weakest.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Guess {
     /// The lanes that entered the loop and are no longer in its EXEC.
-    Departed,
-    /// Some of the lanes that it started with or, if it started with none, of those that entered the loop.
+    Exited,
+    /// A subset of the lanes that it started with. If it started with none, a subset of those that entered the loop.
     Subset,
     Anything,
 }
 
 const MAX_GUESSING_ROUNDS: usize = 4;
-/// How many masks are remembered, in each block, to have a lane.
+/// How many non-empty masks each block remembers.
 const REMEMBERED_MASKS: usize = 8;
 
-/// The atoms that a block's phis brought in, which follow `last`, and what they equal on each edge.
+/// The variables that a block's phis introduced, which are numbered after `last`, and what they equal on each edge.
 #[derive(Clone, Default)]
 struct Entry {
     last: u32,
-    atoms: Vec<EntryAtom>,
+    variables: Vec<EntryVariable>,
 }
 
 #[derive(Clone, Copy)]
-enum EntryAtom {
+enum EntryVariable {
     /// True on the edge with this index.
     Edge(usize),
     Phi(Value),
 }
 
 pub struct MaskFacts {
-    pub diagrams: Diagrams,
+    pub bdds: BddManager,
     functions: Vec<Option<Bdd>>,
-    /// For each value, the latest atom that exists once it does.
-    horizon: Vec<u32>,
+    /// For each value, the latest variable that exists when it has been defined.
+    last_variable: Vec<u32>,
     entries: Vec<Entry>,
-    /// For each block, masks that have a lane there.
-    occupied: Vec<Vec<Bdd>>,
+    /// For each block, some masks that are non-empty there.
+    nonempty: Vec<Vec<Bdd>>,
 }
 
 impl MaskFacts {
-    pub fn new(function: &Function, flow: &Flow) -> Self {
+    pub fn new(function: &Function, dominators: &DominatorTree) -> Self {
         let mut guesses = FxHashMap::default();
         for round in 0.. {
-            let first_guess = if round < MAX_GUESSING_ROUNDS { Guess::Departed } else { Guess::Anything };
+            let first_guess = if round < MAX_GUESSING_ROUNDS { Guess::Exited } else { Guess::Anything };
             if round == MAX_GUESSING_ROUNDS {
                 guesses.values_mut().for_each(|guess| *guess = Guess::Anything);
             }
-            let mut facts = Self::of_floating_values(function);
-            let mut claims = Vec::new();
-            for &block in &flow.order {
+            let mut facts = Self::of_unpinned_values(function);
+            let mut invariants = Vec::new();
+            for &block in &dominators.order {
                 facts.enter(
                     function,
-                    flow,
+                    dominators,
                     block,
                     &mut |phi| *guesses.entry(phi).or_insert(first_guess),
-                    &mut claims,
+                    &mut invariants,
                 );
                 function[block].body.iter().for_each(|&value| facts.define(function, value));
             }
-            claims.retain(|claim| !facts.bears_out(function, claim));
-            if claims.is_empty() {
-                flow.order.iter().for_each(|&block| facts.note_occupied_masks(function, flow, block));
+            invariants.retain(|invariant| !facts.holds_on_all_edges(function, invariant));
+            if invariants.is_empty() {
+                dominators
+                    .order
+                    .iter()
+                    .for_each(|&block| facts.find_nonempty_masks(function, dominators, block));
                 return facts;
             }
-            for Claim { phi, exec, .. } in claims {
+            for Invariant { phi, exec, .. } in invariants {
                 guesses.insert(phi, if exec.is_some() { Guess::Subset } else { Guess::Anything });
             }
         }
-        unreachable!("the last round claims nothing")
+        unreachable!("the last round guesses nothing")
     }
 
-    fn of_floating_values(function: &Function) -> Self {
-        let mut diagrams = Diagrams::default();
-        let of_floating = |inst: &crate::Inst| match inst.op {
+    fn of_unpinned_values(function: &Function) -> Self {
+        let mut bdds = BddManager::default();
+        let of_unpinned = |inst: &crate::Inst| match inst.op {
             _ if inst.ty != Type::Bool => None,
             Op::Const(bits) => Some(if bits == 0 { Bdd::FALSE } else { Bdd::TRUE }),
-            op => op.is_floating().then(|| diagrams.new_atom()),
+            op => op.is_unpinned().then(|| bdds.new_variable()),
         };
-        let functions: Vec<Option<Bdd>> = function.insts.iter().map(of_floating).collect();
-        let horizon = vec![diagrams.atoms(); functions.len()];
+        let functions: Vec<Option<Bdd>> = function.insts.iter().map(of_unpinned).collect();
+        let last_variable = vec![bdds.variables(); functions.len()];
         let entries = vec![Entry::default(); function.blocks.len()];
-        Self { diagrams, functions, horizon, entries, occupied: vec![Vec::new(); function.blocks.len()] }
+        Self { bdds, functions, last_variable, entries, nonempty: vec![Vec::new(); function.blocks.len()] }
     }
 
     /// Panics unless the value is a `Bool` that the analysis saw.
@@ -110,37 +115,38 @@ impl MaskFacts {
         self.functions[value.index()].expect("a boolean that was analysed")
     }
 
-    /// Whether a mask is known to have a lane whenever `block` runs.
+    /// Whether a mask is known to be non-empty whenever `block` runs.
     pub fn has_lane(&mut self, mask: Value, block: Block) -> bool {
         let mask = self.of(mask);
-        self.occupied[block.index()].iter().any(|&inner| self.diagrams.implies(inner, mask))
+        self.nonempty[block.index()].iter().any(|&inner| self.bdds.implies(inner, mask))
     }
 
-    /// Lanes that include `lanes`, described by what is known where `value` is defined.
-    pub fn as_seen_from(&mut self, value: Value, lanes: Bdd) -> Bdd {
-        self.diagrams.forget_after(lanes, self.horizon[value.index()])
+    /// A superset of `lanes`, expressed in the variables that exist where `value` is defined.
+    pub fn project_to(&mut self, value: Value, lanes: Bdd) -> Bdd {
+        self.bdds.exists_after(lanes, self.last_variable[value.index()])
     }
 
-    /// Lanes that include `lanes` of a phi of `block`, described by what is known at the end of a predecessor.
+    /// A superset of `lanes` of a phi of `block`, expressed in the variables that exist at the end of one predecessor.
     pub fn before_edge(&mut self, function: &Function, block: Block, edge: usize, lanes: Bdd) -> Bdd {
         let entry = &self.entries[block.index()];
-        let on_edge = |atom: &EntryAtom| match *atom {
-            EntryAtom::Edge(index) => {
+        let on_edge = |variable: &EntryVariable| match *variable {
+            EntryVariable::Edge(index) => {
                 if index == edge {
                     Bdd::TRUE
                 } else {
                     Bdd::FALSE
                 }
             }
-            EntryAtom::Phi(phi) => self.of(function[phi].args[edge]),
+            EntryVariable::Phi(phi) => self.of(function[phi].args[edge]),
         };
-        let (last, values): (u32, Vec<Bdd>) = (entry.last, entry.atoms.iter().map(on_edge).collect());
-        let lanes = self.diagrams.substitute(lanes, last, &values).unwrap_or(Bdd::TRUE);
+        let last = entry.last;
+        let values: Vec<Bdd> = entry.variables.iter().map(on_edge).collect();
+        let lanes = self.bdds.substitute(lanes, last, &values).unwrap_or(Bdd::TRUE);
         let empty = self.mask_on_edge(function, function[block].predecessors[edge], block, false);
-        self.diagrams.without(lanes, empty.unwrap_or(Bdd::FALSE)).unwrap_or(lanes)
+        self.bdds.without(lanes, empty.unwrap_or(Bdd::FALSE)).unwrap_or(lanes)
     }
 
-    /// The mask that the nearest vote on the way to an edge found to have some lane, or to have none.
+    /// The mask that the nearest mask test before an edge found non-empty (if `has_lane`) or empty (if not).
     pub fn mask_on_edge(
         &mut self,
         function: &Function,
@@ -154,7 +160,7 @@ impl MaskFacts {
             {
                 let args = &function[condition].args;
                 let [mask, condition] = [0, args.len() - 1].map(|index| self.of(args[index]));
-                return self.diagrams.and(mask, condition).filter(|_| (targets[0] == to) == has_lane);
+                return self.bdds.and(mask, condition).filter(|_| (targets[0] == to) == has_lane);
             }
             let &[before] = function[from].predecessors.as_slice() else { return None };
             (from, to) = (before, from);
@@ -171,44 +177,45 @@ impl MaskFacts {
                 Op::Binary(Binary::Or) => Some([arg(0), Bdd::TRUE, arg(1)]),
                 Op::Binary(Binary::Xor) => {
                     let (a, b) = (arg(0), arg(1));
-                    self.diagrams.not(b).map(|not_b| [a, not_b, b])
+                    self.bdds.not(b).map(|not_b| [a, not_b, b])
                 }
                 Op::Select | Op::Merge => Some([arg(0), arg(1), arg(2)]),
                 _ => None,
             };
-            let known = known
-                .and_then(|[condition, then, otherwise]| self.diagrams.choose(condition, then, otherwise));
-            self.functions[value.index()] = Some(known.unwrap_or_else(|| self.diagrams.new_atom()));
+            let known =
+                known.and_then(|[condition, then, otherwise]| self.bdds.ite(condition, then, otherwise));
+            self.functions[value.index()] = Some(known.unwrap_or_else(|| self.bdds.new_variable()));
         }
-        self.horizon[value.index()] = self.diagrams.atoms();
+        self.last_variable[value.index()] = self.bdds.variables();
     }
 
-    fn entry_atom(&mut self, block: Block, atom: EntryAtom) -> Bdd {
-        self.entries[block.index()].atoms.push(atom);
-        self.diagrams.new_atom()
+    fn entry_variable(&mut self, block: Block, variable: EntryVariable) -> Bdd {
+        self.entries[block.index()].variables.push(variable);
+        self.bdds.new_variable()
     }
 
     fn enter(
         &mut self,
         function: &Function,
-        flow: &Flow,
+        dominators: &DominatorTree,
         block: Block,
         guess: &mut dyn FnMut(Value) -> Guess,
-        claims: &mut Vec<Claim>,
+        invariants: &mut Vec<Invariant>,
     ) {
-        self.entries[block.index()].last = self.diagrams.atoms();
+        self.entries[block.index()].last = self.bdds.variables();
         let data = &function[block];
         let phis: Vec<Value> =
             data.phis.iter().copied().filter(|&phi| function[phi].ty == Type::Bool).collect();
-        if data.predecessors.iter().any(|&from| flow.retreats(from, block)) {
-            self.enter_loop(function, flow, block, &phis, guess, claims);
+        if data.predecessors.iter().any(|&from| dominators.is_back_edge(from, block)) {
+            self.enter_loop(function, dominators, block, &phis, guess, invariants);
         } else if !phis.is_empty() {
             self.enter_join(function, block, &phis);
         }
-        data.phis.iter().for_each(|phi| self.horizon[phi.index()] = self.diagrams.atoms());
+        data.phis.iter().for_each(|phi| self.last_variable[phi.index()] = self.bdds.variables());
     }
 
-    /// A phi is a choice by edge. An edge taken only when a mask is empty matters only outside that mask.
+    /// Each phi is a choice by edge. An edge that is taken only when a mask is empty matters only in the lanes outside
+    /// that mask.
     fn enter_join(&mut self, function: &Function, block: Block, phis: &[Value]) {
         let edges = function[block].predecessors.iter().enumerate();
         let mut edges: Vec<(usize, Option<Bdd>)> =
@@ -216,34 +223,33 @@ impl MaskFacts {
         edges.sort_by_key(|(_, empty)| empty.is_some());
         let mut selectors = Vec::new();
         for &(index, empty) in &edges[1..] {
-            let taken = self.entry_atom(block, EntryAtom::Edge(index));
-            selectors
-                .push((index, self.diagrams.without(taken, empty.unwrap_or(Bdd::FALSE)).unwrap_or(taken)));
+            let taken = self.entry_variable(block, EntryVariable::Edge(index));
+            selectors.push((index, self.bdds.without(taken, empty.unwrap_or(Bdd::FALSE)).unwrap_or(taken)));
         }
         for &phi in phis {
             let args = &function[phi].args;
             let chosen =
                 selectors.iter().try_fold(self.of(args[edges[0].0]), |otherwise, &(index, selector)| {
-                    self.diagrams.choose(selector, self.of(args[index]), otherwise)
+                    self.bdds.ite(selector, self.of(args[index]), otherwise)
                 });
             self.functions[phi.index()] =
-                Some(chosen.unwrap_or_else(|| self.entry_atom(block, EntryAtom::Phi(phi))));
+                Some(chosen.unwrap_or_else(|| self.entry_variable(block, EntryVariable::Phi(phi))));
         }
     }
 
     fn enter_loop(
         &mut self,
         function: &Function,
-        flow: &Flow,
+        dominators: &DominatorTree,
         header: Block,
         phis: &[Value],
         guess: &mut dyn FnMut(Value) -> Guess,
-        claims: &mut Vec<Claim>,
+        invariants: &mut Vec<Invariant>,
     ) {
         let predecessors = &function[header].predecessors;
         let (back, entering): (Vec<usize>, Vec<usize>) =
-            (0..predecessors.len()).partition(|&edge| flow.retreats(predecessors[edge], header));
-        let reducible = back.iter().all(|&edge| flow.dominates(header, predecessors[edge]));
+            (0..predecessors.len()).partition(|&edge| dominators.is_back_edge(predecessors[edge], header));
+        let reducible = back.iter().all(|&edge| dominators.dominates(header, predecessors[edge]));
         let initial = |facts: &Self, phi: Value| {
             let on = |edge: usize| facts.of(function[phi].args[edge]);
             Some(on(entering[0])).filter(|&first| reducible && entering.iter().all(|&edge| on(edge) == first))
@@ -253,81 +259,83 @@ impl MaskFacts {
         for phi in exec.into_iter().chain(phis.iter().copied().filter(|&phi| Some(phi) != exec)) {
             let start = initial(self, phi).filter(|_| guess(phi) != Guess::Anything);
             let within = if start == Some(Bdd::FALSE) { entered } else { start };
-            let departs = start == Some(Bdd::FALSE) && guess(phi) == Guess::Departed;
-            let exec = exec.filter(|&exec| departs && exec != phi);
-            let departed =
-                exec.zip(within).and_then(|(exec, within)| self.diagrams.without(within, self.of(exec)));
-            let known = departed.unwrap_or_else(|| {
-                let atom = self.entry_atom(header, EntryAtom::Phi(phi));
-                within.and_then(|within| self.diagrams.and(within, atom)).unwrap_or(atom)
+            let exits = start == Some(Bdd::FALSE) && guess(phi) == Guess::Exited;
+            let exec = exec.filter(|&exec| exits && exec != phi);
+            let exited = exec.zip(within).and_then(|(exec, within)| self.bdds.without(within, self.of(exec)));
+            let known = exited.unwrap_or_else(|| {
+                let variable = self.entry_variable(header, EntryVariable::Phi(phi));
+                within.and_then(|within| self.bdds.and(within, variable)).unwrap_or(variable)
             });
             self.functions[phi.index()] = Some(known);
-            claims.extend(within.map(|within| Claim {
+            invariants.extend(within.map(|within| Invariant {
                 phi,
                 within,
-                exec: exec.filter(|_| departed.is_some()),
+                exec: exec.filter(|_| exited.is_some()),
             }));
         }
     }
 
-    /// Works out the masks that have a lane in `block`: its dominator's, its edge's, and phis of such masks.
-    fn note_occupied_masks(&mut self, function: &Function, flow: &Flow, block: Block) {
-        let Some(parent) = flow.parent(block) else {
-            let launched = function.floating.get(&(Op::Input(Input::Launched), Type::Bool));
-            self.occupied[block.index()] = vec![launched.map_or(Bdd::TRUE, |&mask| self.of(mask))];
+    /// Finds the masks that are non-empty in `block`: those of its dominator, the one tested on its edge, and phis of
+    /// such masks.
+    fn find_nonempty_masks(&mut self, function: &Function, dominators: &DominatorTree, block: Block) {
+        let Some(idom) = dominators.idom(block) else {
+            let launched = function.unpinned.get(&(Op::Input(Input::Launched), Type::Bool));
+            self.nonempty[block.index()] = vec![launched.map_or(Bdd::TRUE, |&mask| self.of(mask))];
             return;
         };
         let data = &function[block];
         let on_edges: Vec<Option<Bdd>> =
             data.predecessors.iter().map(|&from| self.mask_on_edge(function, from, block, true)).collect();
-        let mut masks = self.occupied[parent.index()].clone();
-        let mut forward = (0..on_edges.len()).filter(|&edge| !flow.dominates(block, data.predecessors[edge]));
+        let mut masks = self.nonempty[idom.index()].clone();
+        let mut forward =
+            (0..on_edges.len()).filter(|&edge| !dominators.dominates(block, data.predecessors[edge]));
         if let (Some(only), None) = (forward.next(), forward.next()) {
             masks.extend(on_edges[only]);
         }
         for &phi in data.phis.iter().filter(|&&phi| function[phi].ty == Type::Bool) {
-            let arrives_occupied = |edge: usize| {
+            let arrives_nonempty = |edge: usize| {
                 let mask = function[phi].args[edge];
-                on_edges[edge].is_some_and(|voted| self.diagrams.implies(voted, self.of(mask)))
+                on_edges[edge].is_some_and(|tested| self.bdds.implies(tested, self.of(mask)))
                     || self.has_lane(mask, data.predecessors[edge])
             };
-            if (0..on_edges.len()).all(arrives_occupied) {
+            if (0..on_edges.len()).all(arrives_nonempty) {
                 masks.push(self.of(phi));
             }
         }
         if masks.len() > REMEMBERED_MASKS {
             masks.drain(1..=masks.len() - REMEMBERED_MASKS);
         }
-        self.occupied[block.index()] = masks;
+        self.nonempty[block.index()] = masks;
     }
 
-    fn bears_out(&mut self, function: &Function, claim: &Claim) -> bool {
-        function[claim.phi].args.iter().enumerate().all(|(edge, &arg)| match claim.exec {
+    fn holds_on_all_edges(&mut self, function: &Function, invariant: &Invariant) -> bool {
+        function[invariant.phi].args.iter().enumerate().all(|(edge, &arg)| match invariant.exec {
             Some(exec) => {
-                self.diagrams.without(claim.within, self.of(function[exec].args[edge])) == Some(self.of(arg))
+                self.bdds.without(invariant.within, self.of(function[exec].args[edge])) == Some(self.of(arg))
             }
-            None => self.diagrams.implies(self.of(arg), claim.within),
+            None => self.bdds.implies(self.of(arg), invariant.within),
         })
     }
 }
 
-/// That a phi stays inside `within`, and is all of it that is not in `exec` if that is given.
-struct Claim {
+/// A guess to be checked: the phi is a subset of `within`. If there is an `exec`, the phi is exactly `within` without
+/// `exec`.
+struct Invariant {
     phi: Value,
     within: Bdd,
     exec: Option<Value>,
 }
 
-/// The phi that holds the mask for which a loop goes round again.
+/// The phi that holds the loop's EXEC: the mask that is tested to decide on another iteration.
 fn loop_exec(function: &Function, header: Block, back_edge: usize) -> Option<Value> {
     let mut latch = function[header].predecessors[back_edge];
     while function[latch].terminator.condition().is_none() {
         let &[before] = function[latch].predecessors.as_slice() else { return None };
         latch = before;
     }
-    let vote = &function[function[latch].terminator.condition()?];
+    let test = &function[function[latch].terminator.condition()?];
     let carries_mask = |phi: &Value| {
-        matches!(vote.op, Op::Any | Op::LocalAny(_)) && function[*phi].args[back_edge] == vote.args[0]
+        matches!(test.op, Op::Any | Op::LocalAny(_)) && function[*phi].args[back_edge] == test.args[0]
     };
     function[header].phis.iter().copied().find(carries_mask)
 }

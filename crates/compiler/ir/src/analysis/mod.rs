@@ -1,22 +1,25 @@
-//! Facts about a function, which hold until it changes.
+//! Analyses. Their results hold until the function changes.
 
+mod barrier_intervals;
 mod bdd;
-mod flow;
+mod dominators;
 mod loops;
 mod mask_facts;
-mod phases;
 mod provenance;
-mod steadiness;
 mod uniformity;
 mod uses;
+mod wave_uniformity;
 
-pub(crate) use bdd::{Bdd, Diagrams};
-pub use flow::Flow;
+pub(crate) use barrier_intervals::racing_lds_accesses;
+pub(crate) use bdd::{Bdd, BddManager};
+pub use dominators::DominatorTree;
 pub use loops::{Loop, Loops};
 pub(crate) use mask_facts::MaskFacts;
-pub(crate) use phases::racing_lds_accesses;
 pub use provenance::{IMAGE, Pointers};
-pub(crate) use provenance::{Origin, Provenance};
-pub(crate) use steadiness::Steadiness;
+pub(crate) use provenance::{Provenance, RootSet};
 pub use uniformity::Uniformity;
 pub use uses::Uses;
+pub(crate) use wave_uniformity::WaveUniformity;
+
+// TRANSITIONAL
+pub type Flow = DominatorTree;

@@ -1,14 +1,16 @@
-//! Which values are the same in every lane, active or not.
+//! Finds which values are *uniform*: the same in every lane, active or not.
+//!
+//! Branches are uniform, so a value varies only because of its operation or an argument. At [`Stage::Threads`] branches
+//! diverge, so every phi varies too. At [`Stage::Strips`] the lanes are those of one strip.
 
 use super::Uses;
-use crate::{Coherence, Function, Input, Op, Space, Value};
+use crate::{Coherence, Function, Input, Op, Space, Stage, Value};
 
 pub struct Uniformity {
     varying: Vec<bool>,
 }
 
 impl Uniformity {
-    /// Branches are uniform, so a value varies only by its operation or through an argument.
     pub fn new(function: &Function) -> Self {
         let mut varying: Vec<bool> =
             function.insts.iter().map(|inst| always_varies(function, inst.op)).collect();
@@ -16,7 +18,7 @@ impl Uniformity {
         Self { varying }
     }
 
-    /// Takes in the values made since the last look. New phis count as varying.
+    /// Adds the values that were created since the last call. New phis count as varying.
     pub fn extend(&mut self, function: &Function) {
         for inst in &function.insts[self.varying.len()..] {
             let through_argument =
@@ -35,12 +37,12 @@ impl Uniformity {
 
 fn always_varies(function: &Function, op: Op) -> bool {
     match op {
-        // Strips can read different values from one address, as they read it at different times.
-        Op::Load(access) if function.in_strips => access.space == Space::Scratch,
+        // A strip reads a uniform address once. Other strips may get other values, as they read it at other times.
+        Op::Load(access) if function.stage == Stage::Strips => access.space == Space::Scratch,
         Op::Load(access) => !matches!(access.coherence, Coherence::Scalar | Coherence::Invariant),
         Op::Probe(_) => true,
-        Op::Clock => !function.in_strips,
-        Op::Phi => function.branches_diverge,
+        Op::Clock => function.stage != Stage::Strips,
+        Op::Phi => function.stage == Stage::Threads,
         Op::Input(input) => matches!(input, Input::WorkItemId(_) | Input::LaneId | Input::Launched),
         _ => matches!(
             op,

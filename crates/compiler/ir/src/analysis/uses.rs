@@ -2,7 +2,7 @@
 
 use crate::{Function, Value};
 
-/// Branches are not among the users.
+/// Terminators do not count as users.
 pub struct Uses {
     starts: Vec<u32>,
     users: Vec<Value>,
@@ -27,7 +27,7 @@ impl Uses {
         Self { starts, users }
     }
 
-    /// A value made since the analysis has none.
+    /// A value that was created after the analysis has no users.
     pub fn of(&self, value: Value) -> &[Value] {
         match self.starts.get(value.index()..value.index() + 2) {
             Some(&[start, end]) => &self.users[start as usize..end as usize],
@@ -35,7 +35,7 @@ impl Uses {
         }
     }
 
-    /// Marks, in `marks`, each user of a marked value for which `passes(user)` holds, and so on.
+    /// Propagates marks from values to their users, transitively, but only to users for which `passes` holds.
     pub fn spread(&self, marks: &mut [bool], passes: impl Fn(Value) -> bool) {
         let mut pending: Vec<Value> =
             (0..marks.len() as u32).map(Value).filter(|value| marks[value.index()]).collect();

@@ -1,15 +1,18 @@
-//! Turns each `Await` into a loop, which the lifter cannot make in the middle of an instruction.
+//! Expands each `Await` into a polling loop. The lifter cannot add blocks in the middle of an instruction.
 //!
-//! The loop yields, so that the waves it waits for can run, and then reads the count with a volatile load. One
-//! lane's reading decides for the whole wave. The count only grows and may wrap, so it has reached the goal once
-//! their signed difference is not negative. The loop orders no other access: the lifter adds the fence.
+//! The loop yields, so that the waves it waits for can run, and then reads the counter with a volatile load. One lane's
+//! value decides for the whole wave. The counter only grows and may wrap, so it has reached the goal once their signed
+//! difference is not negative.
+//!
+//! The loop orders no other access. The lifter adds the fence.
 
-use crate::{Access, Builder, Coherence, Function, Op, Space, Terminator, Type};
+use crate::{AccessFlags, Builder, Coherence, Function, Op, Space, Terminator, Type};
 
 pub fn lower_awaits(function: &mut Function) {
     let awaits: Vec<_> = function.values().filter(|&value| function[value].op == Op::Await).collect();
     for value in awaits {
-        let (before, inst) = (function[value].block, function[value].clone());
+        let before = function[value].block;
+        let inst = function[value].clone();
         let after = function.split_block_at(value);
         function[after].body.remove(0);
         let polling = function.split_edge(before, after);
@@ -18,9 +21,10 @@ pub fn lower_awaits(function: &mut Function) {
         builder.move_to(polling);
         builder.set_origin(inst.origin);
         builder.effect(Op::Yield);
-        let (all, [address, goal]) = (builder.bool(true), [0, 1].map(|index| builder.expr(inst.args[index])));
+        let all = builder.bool(true);
+        let [address, goal] = [0, 1].map(|index| builder.expr(inst.args[index]));
         let count = builder.load(
-            Access { space: Space::Global, coherence: Coherence::Volatile },
+            AccessFlags { space: Space::Global, coherence: Coherence::Volatile },
             Type::I32,
             all,
             address,

@@ -1,10 +1,10 @@
-//! Removes the instructions whose results nothing needs.
+//! Dead code elimination.
 //!
-//! An instruction is needed if it has an effect ([`crate::Op::has_effect`]), is a branch's condition, or is an
-//! argument of a needed one. So a cycle of phis that feeds nothing else goes. An unused load goes too unless it is
-//! volatile, and with it any fault that its address would have caused.
+//! An instruction is live if it has an effect ([`crate::Op::has_effect`]), is a branch's condition, or is an argument
+//! of a live one. So a cycle of phis that feeds nothing else is removed. An unused load is removed unless it is
+//! volatile, and so is any fault that its address would have caused.
 //!
-//! No branch is removed, so a loop that never ends still does not.
+//! It removes no branch, so an infinite loop stays infinite.
 
 use crate::{Function, Value};
 
@@ -24,14 +24,14 @@ pub fn remove(function: &mut Function) {
     }
 }
 
-/// Numbers the values afresh, in order, and frees those that are in no block and not used by one.
+/// Renumbers the values in program order, and frees those that no block holds or uses.
 pub fn compact(function: &mut Function) {
     let mut numbers = vec![None; function.insts.len()];
     let mut kept = Vec::new();
     let conditions = function.blocks.iter().filter_map(|block| block.terminator.condition());
     let arguments = function.values().flat_map(|value| function[value].args.iter().copied());
-    let floating = arguments.chain(conditions).filter(|&value| function[value].op.is_floating());
-    for value in function.values().chain(floating) {
+    let unpinned = arguments.chain(conditions).filter(|&value| function[value].op.is_unpinned());
+    for value in function.values().chain(unpinned) {
         numbers[value.index()].get_or_insert_with(|| {
             kept.push(function[value].clone());
             Value(kept.len() as u32 - 1)
@@ -45,7 +45,7 @@ pub fn compact(function: &mut Function) {
             renumber(condition);
         }
     }
-    function.floating.retain(|_, value| numbers[value.index()].is_some());
-    function.floating.values_mut().for_each(renumber);
+    function.unpinned.retain(|_, value| numbers[value.index()].is_some());
+    function.unpinned.values_mut().for_each(renumber);
     function.insts = kept;
 }

@@ -1,17 +1,18 @@
-//! Turns the steps by which compilers divide floats back into a division.
+//! Recognises the instruction sequence that compilers emit for a float division, and replaces it by `FloatDiv`.
 //!
-//! With `d` and `n` for the operands after `DivScale`, the steps are these, each sum a fused one:
+//! With `d` and `n` for the operands after `DivScale`, the steps are these. Each multiply-add is fused.
 //!
-//! - `r = 1 / d` roughly, then `r += (1 - d * r) * r`, once for binary32 and twice for binary64;
-//! - `q = n * r`, then `q += (n - d * q) * r`, twice for binary32 and once for binary64, the last time by
-//!   `DivFmas`;
+//! - `r = 1 / d` roughly, then `r += (1 - d * r) * r`, once for binary32 and twice for binary64.
+//! - `q = n * r`, then `q += (n - d * q) * r`, twice for binary32 and once for binary64. The last of these is a
+//!   `DivFmas`.
 //! - `DivFixup`, for the sign and the special cases.
 //!
-//! LLVM emits them for a correctly rounded division, which is what `FloatDiv` is. Scaling keeps every step clear of
-//! denormals but the remainders `n - d * q`, so flushing any other changes nothing. A flush of the result is kept.
+//! LLVM emits them for a correctly rounded division, which is what `FloatDiv` is. Scaling keeps every step but the
+//! remainders `n - d * q` from being denormal, so flushing any other step changes nothing. A flush of the result is
+//! kept.
 //!
-//! It declines a sequence in which a step is missing or has other operands, or a remainder is flushed, since that
-//! may round another way.
+//! It declines a sequence in which a step is missing or has other operands, or a remainder is flushed, since that may
+//! round differently.
 
 use crate::{Binary, Expr, Function, Math, Op, Type, Unary};
 
@@ -68,7 +69,7 @@ impl<'b> Operands<'b> {
         arguments(unflushed(expr), Op::Math(op)) == Some([operand, self.denominator, self.numerator])
     }
 
-    /// The `c` of `c - d * estimate`.
+    /// If `expr` is `c - d * estimate`, returns `c`.
     fn minuend(self, expr: Expr<'b>, estimate: Expr<'b>) -> Option<Expr<'b>> {
         let [a, b, minuend] = arguments(expr, Op::Fma)?;
         let is_minus_d = |factor: Expr<'b>| {

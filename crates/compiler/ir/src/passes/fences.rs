@@ -1,35 +1,41 @@
-//! Finds the fences that AMD's machine code spells as a mere wait for earlier accesses.
+//! Recovers the fences that AMD's machine code expresses only as a wait for earlier accesses (`s_waitcnt`).
 //!
-//! LLVM's AMDGPUUsage has each target's code for every ordering. A sequentially consistent load is a coherent load
-//! after a wait for stores, so that gets a full fence. A release is a write after such a wait, with no other access
-//! between. Adding a fence is always right, so the rules below only say which can be left out.
+//! LLVM's AMDGPUUsage lists each target's code for every memory ordering. A sequentially consistent load is a coherent
+//! load after a wait for stores, so that pattern gets a full fence. A release is a write after such a wait, with no
+//! other access between. Adding a fence is always correct, so the rules here only decide which can be left out.
 //!
-//! Where one counter serves loads and stores, a wait that a load explains comes before nearly every store. That is no
-//! release, unless the kernel acquires as well, or reads flags and the write is atomic. Otherwise the wait stays
-//! before the store, for a later pass that knows its address.
+//! On targets where one counter serves loads and stores, nearly every store follows a wait that is really for a load.
+//! Such a wait is not taken for a release, unless the kernel also acquires, or reads flags and the write is atomic. In
+//! the other cases an `AwaitStores` stays before the store, and the `sync_points` pass decides from the store's
+//! address.
 
-use crate::analysis::{Flow, Uses};
+use crate::analysis::{DominatorTree, Uses};
 use crate::{Coherence, Function, Op, Scope, Space};
 
-/// What has happened on some path, as a set of the flags below.
+/// What may have happened on a path to a point, as a set of the flags below.
 type State = u8;
 
-/// Since the last fence or release.
+/// A global store since the last fence or release.
 const STORED: State = 1;
+/// A global atomic since the last fence or release.
 const UPDATED: State = 128;
+/// Any global access since the last fence or release.
 const ACCESSED: State = 2;
-/// Since the last wait.
+/// A load since the last wait.
 const LOADED: State = 4;
-/// Since the last access to global memory: a wait, and one that only stores explain.
+/// A wait since the last global access.
 const WAITED: State = 8;
+/// A wait since the last global access that can only have been for stores.
 const AWAITED_STORES: State = 16;
-/// Since the last full fence: a store, and a wait after it.
+/// A global write since the last full fence.
 const UNFENCED: State = 32;
-const LANDED: State = 64;
+/// A wait after such a write.
+const COMPLETED: State = 64;
 
-/// `counts_loads` says that the target's waits for stores are waits for loads too.
+/// `counts_loads` says that the target has one counter for loads and stores.
 pub fn infer_fences(function: &mut Function, counts_loads: bool) {
-    let (flow, uses) = (Flow::new(function), Uses::new(function));
+    let dominators = DominatorTree::new(function);
+    let uses = Uses::new(function);
     let reaches_host = function.contains(|op| matches!(op, Op::Interrupt | Op::Fence(Scope::System)));
     let kernel = Kernel {
         counts_loads,
@@ -42,12 +48,13 @@ pub fn infer_fences(function: &mut Function, counts_loads: bool) {
     let mut is_awaited = vec![false; function.insts.len()];
     let mut changed = true;
     while std::mem::take(&mut changed) {
-        for &block in &flow.order {
+        for &block in &dominators.order {
             let mut state =
                 function[block].predecessors.iter().fold(0, |any, from| any | leaving[from.index()]);
             for &value in &function[block].body {
-                let (op, fence) = (function[value].op, &mut fences[value.index()]);
-                // A fence stays once it is found, since what follows counts on it.
+                let op = function[value].op;
+                let fence = &mut fences[value.index()];
+                // A fence stays once it is found, since the states after it rely on it.
                 *fence = fence.or(kernel.fence_before(op, state));
                 is_awaited[value.index()] |= matches!(op, Op::Store(access) if access.space == Space::Global)
                     && state & WAITED != 0
@@ -66,7 +73,9 @@ pub fn infer_fences(function: &mut Function, counts_loads: bool) {
     }
     function.rewrite(|expr| {
         let index = expr.value.index();
-        fences[index].or(is_awaited[index].then_some(Op::AwaitStores)).inspect(|&op| expr.builder.effect(op));
+        if let Some(op) = fences[index].or(is_awaited[index].then_some(Op::AwaitStores)) {
+            expr.builder.effect(op);
+        }
         None
     });
 }
@@ -85,7 +94,7 @@ impl Kernel {
         match op {
             _ if op.space() != Some(Space::Global) => None,
             Op::Load(access) => {
-                (access.coherence == Coherence::Volatile && has(LANDED)).then_some(Op::Fence(self.scope))
+                (access.coherence == Coherence::Volatile && has(COMPLETED)).then_some(Op::Fence(self.scope))
             }
             Op::Store(_) => releases.then_some(Op::Release(self.scope)),
             _ => (releases || self.reads_flags && has(STORED)).then_some(Op::Release(self.scope)),
@@ -98,15 +107,15 @@ impl Kernel {
         let touched = state & !(WAITED | AWAITED_STORES);
         match op {
             Op::Fence(Scope::Device | Scope::System) => 0,
-            Op::Release(_) => state & (UNFENCED | LANDED | LOADED),
+            Op::Release(_) => state & (UNFENCED | COMPLETED | LOADED),
             Op::AwaitStores => {
                 let is_explained = self.counts_loads && has(LOADED);
                 state & !LOADED
                     | WAITED
                     | if_so(has(STORED | UPDATED) && !is_explained, AWAITED_STORES)
-                    | if_so(has(UNFENCED), LANDED)
+                    | if_so(has(UNFENCED), COMPLETED)
             }
-            // The wait was the barrier's.
+            // An earlier wait was for the barrier, so it is not a release.
             Op::Barrier => touched,
             Op::Store(access) if access.space == Space::Global => touched | ACCESSED | STORED | UNFENCED,
             Op::Atomic(Space::Global, _) => {

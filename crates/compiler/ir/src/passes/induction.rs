@@ -1,13 +1,13 @@
-//! Splits a varying value that a loop steps by a uniform amount into its first value and a uniform count. An
-//! address then keeps the stride that it entered the loop with.
+//! Splits a varying induction variable with a uniform step into its start value and a uniform counter. An address then
+//! keeps the lane stride that it entered the loop with.
 //!
-//! The count starts at zero and takes the same steps as the phi on each back edge. So `phi = start + count` at
-//! every visit to the header, also when the sums wrap. `start` is defined before the loop, and cannot change until
-//! the loop is entered again. The old phi is replaced only as the pass ends, so loops that start from each other's
+//! The counter starts at zero and takes the same steps as the phi on each back edge. So `phi = start + counter`
+//! whenever the header runs, even if the sums wrap. `start` is defined before the loop, and cannot change until the
+//! loop is entered again. The old phi is replaced only at the end of the pass, so loops that start from each other's
 //! phis may be split in any order.
 //!
-//! It declines a phi that enters with two different values, or that any back edge changes by more than adding and
-//! subtracting uniform values. A step under a mask is such a change.
+//! It declines a phi that enters with two different values, and one that a back edge changes in any way but by adding
+//! and subtracting uniform values. That excludes a step under a mask.
 
 use crate::analysis::Uniformity;
 use crate::{Binary, Expr, Function, Op, Rewriter, Type, Value};
@@ -23,7 +23,8 @@ pub fn split(function: &mut Function) {
     let rewriter = Rewriter::new(function);
     let builder = &rewriter.builder;
     for phi in phis.into_iter().map(|phi| builder.expr(phi)) {
-        let (header, ty) = (phi.block(), phi.ty());
+        let header = phi.block();
+        let ty = phi.ty();
         let predecessors = builder.function()[header].predecessors.clone();
         let is_back = |edge: usize| rewriter.flow.dominates(header, predecessors[edge]);
         let edges = 0..predecessors.len();

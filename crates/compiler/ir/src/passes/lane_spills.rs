@@ -1,11 +1,11 @@
 //! Forwards the scalar registers that a compiler spilled to the lanes of a vector register.
 //!
 //! `WriteLane` and `ReadLane` ignore EXEC, so a read of a constant lane gives the last write to that lane. Folding
-//! finds it in straight code. This pass goes through phis: every lane comes by the same edge, so a lane of a phi is
-//! the phi of that lane of its arguments.
+//! finds that write in straight-line code. This pass follows phis too: all lanes arrive by the same edge, so one lane
+//! of a phi is the phi of that lane of its arguments.
 //!
-//! It stops at a lane number that is not constant and at any other write to the register, and reads the lane there.
-//! It leaves a phi that no `WriteLane` reaches.
+//! It stops at a lane number that is not constant and at any other write to the register, and reads the lane there. It
+//! leaves a phi that no `WriteLane` reaches.
 
 use rustc_hash::FxHashMap;
 
@@ -22,7 +22,7 @@ pub fn forward(function: &mut Function) {
     let mut reader = Reader { holds_spills, phis: FxHashMap::default(), unfilled: Vec::new() };
     rewriter.walk(|expr| {
         let (vector, lane) = (expr.op() == Op::ReadLane).then(|| (expr.arg(0), expr.arg(1)))?;
-        lane.constant().map(|_| reader.read(vector, lane))
+        lane.constant().is_some().then(|| reader.read(vector, lane))
     });
     while let Some((scalar, vector, lane)) = reader.unfilled.pop() {
         rewriter.fill_phi(scalar, |edge| reader.read(rewriter.current_arg(vector, edge), lane));

@@ -1,10 +1,9 @@
-//! Replaces a boolean by a constant, or by an earlier one, that logic shows it to equal.
+//! Replaces a boolean by a constant, or by an earlier boolean, where logic proves them equal.
 //!
-//! Two booleans with the same function in [`MaskFacts`] are equal in every lane, wherever both definitions
-//! dominate. The test of whether a mask has a lane is true where the mask includes one that is known to have a
-//! lane.
+//! Two booleans with the same function in [`MaskFacts`] are equal in every lane, wherever both definitions dominate. A
+//! mask test is true if its mask includes one that is known to be non-empty.
 //!
-//! It does not put a varying boolean in place of a uniform one, which a branch may need. It does not look into
+//! It does not replace a uniform boolean by a varying one, because a branch may need it. It does not look inside
 //! comparisons, so `a < b` and `b <= a` are unrelated.
 
 use rustc_hash::FxHashMap;
@@ -13,20 +12,24 @@ use smallvec::SmallVec;
 use crate::analysis::{Bdd, MaskFacts, Uniformity};
 use crate::{Function, Input, Op, Rewriter, Type, Value};
 
+/// How many equal booleans are searched for one that can serve.
+const MAX_CANDIDATES: usize = 16;
+
 pub fn simplify(function: &mut Function) {
-    let launched = function.floating(Op::Input(Input::Launched), Type::Bool);
+    let launched = function.unpinned(Op::Input(Input::Launched), Type::Bool);
     let constants =
         [(Bdd::FALSE, 0), (Bdd::TRUE, 1)].map(|(bdd, bits)| (bdd, function.constant(Type::Bool, bits)));
     let uniformity = Uniformity::new(function);
     let rewriter = Rewriter::new(function);
     {
-        let (function, flow) = (&*rewriter.builder.function(), &rewriter.flow);
-        let mut facts = MaskFacts::new(function, flow);
+        let function = &*rewriter.builder.function();
+        let dominators = &rewriter.flow;
+        let mut facts = MaskFacts::new(function, dominators);
         let mut equals: FxHashMap<Bdd, SmallVec<[Value; 1]>> = FxHashMap::default();
         for (bdd, value) in constants.into_iter().chain([(facts.of(launched), launched)]) {
             equals.entry(bdd).or_default().push(value);
         }
-        for &block in &flow.order {
+        for &block in &dominators.order {
             for value in function[block].values().filter(|&value| function[value].ty == Type::Bool) {
                 if function.tested_mask(value).is_some_and(|mask| facts.has_lane(mask, block)) {
                     rewriter.replace(value, constants[1].1);
@@ -34,10 +37,10 @@ pub fn simplify(function: &mut Function) {
                 }
                 let known = equals.entry(facts.of(value)).or_default();
                 let serves = |earlier: &Value| {
-                    flow.dominates(function[*earlier].block, block)
+                    dominators.dominates(function[*earlier].block, block)
                         && (uniformity.is_uniform(*earlier) || !uniformity.is_uniform(value))
                 };
-                match known.iter().rev().take(16).copied().find(serves) {
+                match known.iter().rev().take(MAX_CANDIDATES).copied().find(serves) {
                     Some(earlier) => rewriter.replace(value, earlier),
                     None => known.push(value),
                 }

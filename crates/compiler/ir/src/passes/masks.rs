@@ -1,27 +1,28 @@
-//! Cancels `Ballot` against `LaneBit`, through logic and phis, so that masks become booleans in each lane.
+//! Turns integer masks into a boolean for each lane, by cancelling `Ballot` against `LaneBit` through logic and phis.
+//! It moves the function to [`Stage::Wave`].
 //!
-//! Bit `i` of `Not`, `And`, `Or`, `Xor`, `Select` or a phi depends only on bit `i` of its arguments. So the same
-//! operation on booleans gives that bit in lane `i`, active or not. Two masks differ if their booleans do in any
-//! lane, inside EXEC or outside it. The integers stay for any other use.
+//! Bit `i` of a `Not`, `And`, `Or`, `Xor`, `Select` or phi depends only on bit `i` of its arguments. So the same
+//! operation on booleans gives that bit in lane `i`, active or not. Two masks differ if their booleans differ in any
+//! lane, inside EXEC or outside it. The integers remain for any other use.
 //!
-//! It stops at an operation that moves bits, such as a shift or a sum, and takes `LaneBit` of that. A `Differs`
-//! whose operands owe nothing to a ballot becomes a plain comparison.
+//! It stops at an operation that moves bits, such as a shift or a sum, and takes the `LaneBit` of its result. A
+//! `Differs` whose operands are not derived from a ballot becomes a plain comparison.
 
 use rustc_hash::FxHashMap;
 
 use crate::analysis::Uses;
-use crate::{Binary, Expr, Function, Op, Rewriter, Type, Unary, Value};
+use crate::{Binary, Expr, Function, Op, Rewriter, Stage, Type, Unary, Value};
 
 pub fn make_booleans(function: &mut Function) {
     let mut from_ballot: Vec<bool> = function.insts.iter().map(|inst| inst.op == Op::Ballot).collect();
     Uses::new(function).spread(&mut from_ballot, |user| is_transparent(function, user));
-    let is_vote = |function: &Function, value: Value| {
+    let compares_masks = |function: &Function, value: Value| {
         function[value].op == Op::Differs
             && function[value].args[..2].iter().any(|arg| from_ballot[arg.index()])
     };
     let mut pending = Vec::new();
     for value in function.values() {
-        if function[value].op == Op::LaneBit || is_vote(function, value) {
+        if function[value].op == Op::LaneBit || compares_masks(function, value) {
             pending.extend(function[value].args.iter().take(2));
         }
     }
@@ -36,14 +37,15 @@ pub fn make_booleans(function: &mut Function) {
         function.values().filter(|&value| wanted[value.index()] && function[value].op == Op::Phi).collect();
     let mut bits =
         Bits(phis.iter().map(|&phi| (phi, function.add_phi(function[phi].block, Type::Bool))).collect());
-    let votes: Vec<bool> =
-        (0..function.insts.len() as u32).map(|index| is_vote(function, Value(index))).collect();
+    let mask_comparisons: Vec<bool> =
+        (0..function.insts.len() as u32).map(|index| compares_masks(function, Value(index))).collect();
     let rewriter = Rewriter::new(function);
     rewriter.walk(|expr| match expr.op() {
         Op::LaneBit => bits.0.get(&expr.arg(0).value).map(|&bit| expr.builder.expr(bit)),
-        Op::Differs if votes[expr.value.index()] => {
-            let (differ, exec) = (bits.of(expr.arg(0)) ^ bits.of(expr.arg(1)), expr.arg(2));
-            // The second term is nearly always false, and the first then needs only the active lanes.
+        Op::Differs if mask_comparisons[expr.value.index()] => {
+            let differ = bits.of(expr.arg(0)) ^ bits.of(expr.arg(1));
+            let exec = expr.arg(2);
+            // The second term nearly always folds to false, and the first needs only the active lanes.
             Some(exec.any(differ) | expr.builder.bool(true).any(differ & !exec))
         }
         Op::Differs => Some(expr.arg(0).differs(expr.arg(1))),
@@ -59,6 +61,7 @@ pub fn make_booleans(function: &mut Function) {
             .fill_phi(bits.0[&phi], |edge| bits.of(rewriter.current_arg(rewriter.builder.expr(phi), edge)));
     }
     rewriter.finish(function);
+    function.stage = Stage::Wave;
 }
 
 /// Whether each bit of a mask comes from the same bit of its arguments.

@@ -1,35 +1,37 @@
-//! Lets each use bypass the merge with a register's old value, where no lane that matters can see it.
+//! Lets each use bypass the `Merge` with a register's old value, where no lane that matters can see the difference.
 //!
-//! Each varying value has a *demand*: the lanes in which it can change what the kernel does, as a function of
-//! [`MaskFacts`]' atoms. An access demands its address and data inside its mask, arithmetic passes its own demand
-//! on, and a choice splits it by the condition. Demands only grow, and one that is too hard to work out is every
+//! Each varying value has a *demand*: the lanes in which it can affect what the kernel does, as a BDD over the
+//! variables of [`MaskFacts`]. An access demands its address and data inside its mask. Arithmetic passes its own demand
+//! to its arguments, and a select divides its demand by the condition. Demands only grow, and one that exceeds the
+//! budget becomes all lanes.
+//!
+//! An argument is replaced by a value that equals it in the lanes that its use demands, or by `Undefined` if the use
+//! demands none. The replacement was already demanded in those lanes, through the merge. So, by induction over a run,
+//! each value keeps its bits in its demanded lanes. Uniform values, and the masks of accesses, keep theirs in every
 //! lane.
 //!
-//! An argument is replaced by one that equals it in the lanes that its use demands, or by `Undefined` if there are
-//! none. The replacement was already demanded there, through the merge. So, by induction over a run, each value
-//! keeps its bits in its demanded lanes. Uniform values, and the masks of accesses, keep theirs in every lane.
-//!
-//! What reads other lanes (`Ballot`, `ReadLane`, `Shuffle`), or is not listed here, demands them all. So does
-//! `FirstLane` unless its mask is known to have a lane, and a divisor, which must not be zero in any.
+//! It assumes that all lanes are demanded by an operation that reads other lanes (`Ballot`, `ReadLane`, `Shuffle`) or
+//! has no rule here. The same holds for `FirstLane` unless its mask is known to be non-empty, and for a divisor, which
+//! must not be zero in any lane.
 
-use crate::analysis::{Bdd, Flow, MaskFacts, Uniformity};
+use crate::analysis::{Bdd, DominatorTree, MaskFacts, Uniformity};
 use crate::{Binary, Function, Op, Type, Value};
 
-/// After this many sweeps, a demand that still grows becomes every lane.
-const PATIENT_SWEEPS: usize = 6;
+/// After this many rounds, a demand that still grows becomes all lanes.
+const MAX_PRECISE_ROUNDS: usize = 6;
 /// How many merges one use may step through.
 const MAX_BYPASSED: usize = 64;
 
 pub fn bypass(function: &mut Function) {
     let constants = [0, 1].map(|bits| function.constant(Type::Bool, bits));
-    let flow = Flow::new(function);
+    let dominators = DominatorTree::new(function);
     let mut demand = Demand {
-        facts: MaskFacts::new(function, &flow),
+        facts: MaskFacts::new(function, &dominators),
         uniformity: Uniformity::new(function),
         lanes: vec![Bdd::FALSE; function.insts.len()],
         function,
     };
-    demand.solve(&flow);
+    demand.solve(&dominators);
     let mut changes = Vec::new();
     for user in function.values() {
         for (index, &arg) in function[user].args.iter().enumerate() {
@@ -44,7 +46,7 @@ pub fn bypass(function: &mut Function) {
     }
     for (user, index, source) in changes {
         let ty = function[function[user].args[index]].ty;
-        function[user].args[index] = source.unwrap_or_else(|| function.floating(Op::Undefined, ty));
+        function[user].args[index] = source.unwrap_or_else(|| function.unpinned(Op::Undefined, ty));
     }
     function
         .rewrite(|expr| (expr.op() == Op::Merge && expr.arg(2).op() == Op::Undefined).then(|| expr.arg(1)));
@@ -59,12 +61,12 @@ struct Demand<'f> {
 }
 
 impl Demand<'_> {
-    fn solve(&mut self, flow: &Flow) {
+    fn solve(&mut self, dominators: &DominatorTree) {
         let function = self.function;
         let mut stale = vec![true; function.insts.len()];
-        for sweep in 0.. {
+        for round in 0.. {
             let mut changed = false;
-            for user in flow.order.iter().rev().flat_map(|&block| function[block].values().rev()) {
+            for user in dominators.order.iter().rev().flat_map(|&block| function[block].values().rev()) {
                 if !std::mem::take(&mut stale[user.index()]) {
                     continue;
                 }
@@ -74,10 +76,10 @@ impl Demand<'_> {
                         continue;
                     }
                     let lanes = self.of_argument(user, index);
-                    let lanes = self.facts.as_seen_from(arg, lanes);
-                    let both = self.facts.diagrams.or(known, lanes).unwrap_or(Bdd::TRUE);
+                    let lanes = self.facts.project_to(arg, lanes);
+                    let both = self.facts.bdds.or(known, lanes).unwrap_or(Bdd::TRUE);
                     if both != known {
-                        self.lanes[arg.index()] = if sweep < PATIENT_SWEEPS { both } else { Bdd::TRUE };
+                        self.lanes[arg.index()] = if round < MAX_PRECISE_ROUNDS { both } else { Bdd::TRUE };
                         stale[arg.index()] = true;
                         changed = true;
                     }
@@ -97,18 +99,19 @@ impl Demand<'_> {
             (Op::Phi, _) => self.facts.before_edge(self.function, inst.block, index, wanted),
             (Op::Merge | Op::Select, 1) => {
                 let mask = mask(&self.facts);
-                self.facts.diagrams.and(wanted, mask).unwrap_or(wanted)
+                self.facts.bdds.and(wanted, mask).unwrap_or(wanted)
             }
             (Op::Merge | Op::Select, 2) => {
                 let mask = mask(&self.facts);
-                self.facts.diagrams.without(wanted, mask).unwrap_or(wanted)
+                self.facts.bdds.without(wanted, mask).unwrap_or(wanted)
             }
-            // Only one side may rely on the other: were both wrong where both are false, so could the result be.
+            // An operand of `And` is not needed where the other is false. But only one operand may use this rule. If
+            // both did, both could change to true in a lane where both were false, and so would the result.
             (Op::Binary(Binary::And), _)
                 if inst.ty == Type::Bool && self.is_later(inst.args[index], inst.args[1 - index]) =>
             {
                 let other = self.facts.of(inst.args[1 - index]);
-                self.facts.diagrams.and(wanted, other).unwrap_or(wanted)
+                self.facts.bdds.and(wanted, other).unwrap_or(wanted)
             }
             (Op::FirstLane, 1) if !self.facts.has_lane(inst.args[0], inst.block) => Bdd::TRUE,
             (Op::Binary(Binary::DivUnsigned), 1) => Bdd::TRUE,
@@ -119,9 +122,10 @@ impl Demand<'_> {
         }
     }
 
-    /// EXEC is known before the conditions that narrow it. Values are numbered in order, floating ones last.
+    /// Picks the operand of an `And` that the other may mask. It is the later one, because EXEC is defined before the
+    /// conditions that narrow it. Unpinned values have the highest numbers, but count as the earliest.
     fn is_later(&self, value: Value, than: Value) -> bool {
-        let rank = |value: Value| (!self.function[value].op.is_floating(), value);
+        let rank = |value: Value| (!self.function[value].op.is_unpinned(), value);
         rank(value) > rank(than)
     }
 
@@ -131,11 +135,11 @@ impl Demand<'_> {
             let inst = &self.function[value];
             let mut decided = |condition: Value| {
                 let condition = self.facts.of(condition);
-                let diagrams = &mut self.facts.diagrams;
-                if diagrams.implies(lanes, condition) {
+                let bdds = &mut self.facts.bdds;
+                if bdds.implies(lanes, condition) {
                     Some(true)
                 } else {
-                    diagrams.excludes(lanes, condition).then_some(false)
+                    bdds.excludes(lanes, condition).then_some(false)
                 }
             };
             if inst.ty == Type::Bool

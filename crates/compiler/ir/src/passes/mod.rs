@@ -1,14 +1,14 @@
-//! The passes, a file each, and the order in which they run.
+//! The passes that work on a whole wave, one to a file, and the pipelines that run them.
 
 mod awaits;
-mod blocks;
-mod branch_facts;
+mod branch_conditions;
 mod dead_code;
 mod division;
 mod expand;
 mod fences;
-mod flatten;
+mod if_conversion;
 mod induction;
+mod jump_threading;
 mod lane_spills;
 mod local_branches;
 mod mask_logic;
@@ -17,13 +17,13 @@ mod merges;
 mod narrow;
 mod pairs;
 mod runner;
-mod shortcuts;
 mod simplify;
+mod simplify_cfg;
 mod specialize;
 mod undefined_phis;
 
 pub use awaits::lower_awaits;
-pub(crate) use branch_facts::{settle as settle_conditions, unmask_threads};
+pub(crate) use branch_conditions::{make_branches_divergent, propagate as propagate_conditions};
 
 pub use fences::infer_fences;
 pub use local_branches::unmark as unmark_local_branches;
@@ -35,11 +35,10 @@ use crate::{Function, Math, Type};
 
 /// Single passes, for the file tests.
 pub mod alone {
-    pub use super::blocks::tidy as blocks;
-    pub use super::branch_facts::{settle as branch_facts, unmask_threads};
+    pub use super::branch_conditions::{make_branches_divergent, propagate as branch_conditions};
     pub use super::dead_code::{compact, remove as dead_code};
     pub use super::division::recognize as division;
-    pub use super::flatten::flatten;
+    pub use super::if_conversion::if_convert as if_conversion;
     pub use super::induction::split as induction;
     pub use super::lane_spills::forward as lane_spills;
     pub use super::local_branches::mark as local_branches;
@@ -47,7 +46,8 @@ pub mod alone {
     pub use super::masks::make_booleans as masks;
     pub use super::merges::bypass as merges;
     pub use super::narrow::narrow;
-    pub use super::pairs::{Scope as PairScope, join as pairs};
+    pub use super::pairs::{Selection as PairSelection, join as pairs};
+    pub use super::simplify_cfg::simplify as simplify_cfg;
     pub use super::specialize::specialize;
     pub use super::undefined_phis::remove as undefined_phis;
 
@@ -62,7 +62,7 @@ type Pipeline = &'static [(Pass, fn(&mut Function))];
 /// Turns integer masks into booleans. These passes find nothing to do on a second run.
 const MASK_PASSES: Pipeline = &[
     (Pass::LaneSpills, lane_spills::forward),
-    (Pass::UniformPairs, |function| pairs::join(function, pairs::Scope::Uniform)),
+    (Pass::UniformPairs, |function| pairs::join(function, pairs::Selection::Uniform)),
     (Pass::Masks, masks::make_booleans),
     (Pass::LocalBranches, local_branches::mark),
 ];
@@ -77,9 +77,9 @@ const LANE_PASSES: Pipeline = &[
     (Pass::Merges, merges::bypass),
     (Pass::UndefinedPhis, undefined_phis::remove),
     (Pass::Narrow, narrow::narrow),
-    (Pass::Pairs, |function| pairs::join(function, pairs::Scope::All)),
+    (Pass::Pairs, |function| pairs::join(function, pairs::Selection::All)),
     // Again: the sums that the first run joined show which phis and stored dwords are halves of one value.
-    (Pass::Pairs, |function| pairs::join(function, pairs::Scope::All)),
+    (Pass::Pairs, |function| pairs::join(function, pairs::Selection::All)),
     (Pass::Division, division::recognize),
 ];
 
@@ -122,8 +122,8 @@ pub fn specialize(function: &mut Function, block: [u32; 3], longest_grid: u32, o
 }
 
 /// Optimises an optimised function further, for a device on which a branch costs more than a few instructions.
-pub fn flatten(function: &mut Function, observer: &mut Observer<'_>) {
-    if Pass::IfConversion.run(function, observer, flatten::flatten) {
+pub fn if_convert(function: &mut Function, observer: &mut Observer<'_>) {
+    if Pass::IfConversion.run(function, observer, if_conversion::if_convert) {
         run_pipeline(LANE_PASSES, function, observer);
     }
 }
@@ -135,9 +135,4 @@ pub fn expand_observed(
     observer: &mut Observer<'_>,
 ) {
     Pass::Expand.run(function, observer, |function| expand::expand(function, is_native));
-}
-
-// TRANSITIONAL
-pub fn expand(function: &mut Function, is_native: impl Fn(Math, Type) -> bool) {
-    expand_observed(function, is_native, &mut |_, _| ());
 }

@@ -1,10 +1,11 @@
-//! Does 64-bit arithmetic in 32 bits where only the low half is used. Compilers write `a * b + c` so.
+//! Narrows 64-bit arithmetic to 32 bits where only the low half is used. Compilers emit such code for a 32-bit
+//! `a * b + c`.
 //!
-//! The low half of a sum, difference, product, `And`, `Or` or left shift by less than 32 depends only on the low
-//! halves of its operands. The high half becomes zero, which nothing sees: every user truncates the value, or is
+//! The low half of a sum, difference, product, `And`, `Or` or left shift by less than 32 depends only on the low halves
+//! of its operands. The high half becomes zero. Nothing sees that, because every user truncates the value or is
 //! narrowed itself.
 //!
-//! It declines a value with any other user, a phi among them, and operations that bring high bits down.
+//! It declines a value with any other user, including a phi, and operations that move high bits down.
 
 use crate::analysis::Uses;
 use crate::{Binary, Expr, Function, Op, Type, Unary};
@@ -29,7 +30,7 @@ pub fn narrow(function: &mut Function) {
     });
 }
 
-/// A product with a power of two has become a shift.
+/// Looks through a left shift, since folding turns a product with a power of two into one.
 fn low_half(whole: Expr<'_>) -> Expr<'_> {
     match whole.with_constant(Binary::ShiftLeft) {
         Some((shifted, count @ ..32)) => shifted.low() << count,

@@ -1,38 +1,42 @@
-//! Rebuilds 64-bit values from the register pairs that carry them through sums, choices and phis.
+//! Rebuilds 64-bit values from the register pairs that carry them through sums, selects and phis.
 //!
-//! Each rule is an identity for any two dwords, so a wrong guess at which belong together costs only time:
+//! Each rule is an identity for any two dwords, so a wrong guess at which ones form a pair costs only speed:
 //!
-//! - a sum with the carry of another is the high half of the sum of the pairs, and so for a difference with its
-//!   borrow;
-//! - a pair of phis of one block is a phi of pairs, and a pair of choices on one condition is a choice of pairs;
-//! - logic with a constant on one half is logic on the whole that leaves the other half alone;
-//! - two dwords stored side by side are one `I64`, low half first.
+//! - A sum that adds the carry of another is the high half of a 64-bit sum. The same holds for a difference and its
+//!   borrow.
+//! - A pair of phis in one block is a phi of pairs, and a pair of selects on one condition is a select of pairs.
+//! - Logic with a constant on one half is 64-bit logic that leaves the other half unchanged.
+//! - Two dwords that are stored side by side are one `I64`, low half first.
 //!
-//! It declines a carry that comes from anything else, halves chosen by different conditions or in different blocks,
-//! a uniform half with a varying one, and stored dwords that show no sign of being halves.
+//! It declines a carry that comes from anything else, halves that are selected by different conditions or in different
+//! blocks, a uniform half with a varying one, and stored dwords that show no sign of being a pair.
 
 use rustc_hash::FxHashMap;
 
 use crate::analysis::Uniformity;
 use crate::{Binary, Compare, Expr, Function, Math, Op, Rewriter, Type, Unary, Value};
 
-/// How far a chain of choices is followed.
+/// How far a chain of selects is followed.
 const MAX_DEPTH: u32 = 12;
+/// How deep, and through how many values, a stored dword is searched for a high half.
+const MAX_SEARCH_DEPTH: u32 = 4;
+const MAX_SEARCHED_VALUES: u32 = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Scope {
-    /// Enough for masks. Varying pairs wait until it is known which halves are used.
+pub enum Selection {
+    /// Only uniform pairs, which is what the `masks` pass needs. Varying pairs wait until it is known which halves are
+    /// used.
     Uniform,
     All,
 }
 
-pub fn join(function: &mut Function, scope: Scope) {
+pub fn join(function: &mut Function, selection: Selection) {
     let uniformity = Uniformity::new(function);
     let rewriter = Rewriter::new(function);
     let mut joiner = Joiner {
         rewriter: &rewriter,
         uniformity,
-        scope,
+        selection,
         lows: FxHashMap::default(),
         joined: FxHashMap::default(),
         phis: Vec::new(),
@@ -50,7 +54,8 @@ pub fn join(function: &mut Function, scope: Scope) {
         });
         filled += 1;
     }
-    // Otherwise a loop that uses one half alone would carry the value twice.
+    // The old phis become halves of the new one. Otherwise a loop that also uses one half alone would carry the value
+    // twice.
     for [whole, low, high] in joiner.phis {
         for (phi, half) in [(low, Unary::Truncate), (high, Unary::High)] {
             if rewriter.resolve(phi.value) == phi.value {
@@ -64,7 +69,7 @@ pub fn join(function: &mut Function, scope: Scope) {
 struct Joiner<'r> {
     rewriter: &'r Rewriter,
     uniformity: Uniformity,
-    scope: Scope,
+    selection: Selection,
     /// For each 64-bit sum that was made, the 32-bit sum that is its low half.
     lows: FxHashMap<Value, Expr<'r>>,
     joined: FxHashMap<(Value, Value), Expr<'r>>,
@@ -88,7 +93,7 @@ impl<'r> Joiner<'r> {
         if let Some(sum) = self.sum_with_halves(low, high) {
             return Some(sum);
         }
-        if depth > MAX_DEPTH || !uniform && self.scope == Scope::Uniform {
+        if depth > MAX_DEPTH || !uniform && self.selection == Selection::Uniform {
             return None;
         }
         if let Some(&known) = self.joined.get(&(low.value, high.value)) {
@@ -131,7 +136,7 @@ impl<'r> Joiner<'r> {
         (low == expected || is_sum && (low.args() == expected.args() || commuted())).then_some(sum)
     }
 
-    /// An offset put into an aligned pointer, or a double's sign changed.
+    /// Matches logic on one half, such as an offset ORed into an aligned pointer, or a change to a double's sign.
     fn with_one_half_changed(&mut self, low: Expr<'r>, high: Expr<'r>) -> Option<Expr<'r>> {
         for op in [Binary::Or, Binary::Xor, Binary::And] {
             let unchanged = if op == Binary::And { u64::from(u32::MAX) } else { 0 };
@@ -148,7 +153,7 @@ impl<'r> Joiner<'r> {
         None
     }
 
-    /// How likely two values are to be the halves of one.
+    /// How likely two values are to be the halves of one, from 0 to 3.
     fn affinity(&mut self, low: Expr<'r>, high: Expr<'r>) -> u32 {
         let folds = !high.is_zero() && low.pack(high).as_binary(Binary::Pack) != Some((low, high));
         let alike = low.op() == high.op() && matches!(low.op(), Op::Phi | Op::Select | Op::Merge);
@@ -162,7 +167,9 @@ impl<'r> Joiner<'r> {
     }
 
     fn carry_chain(&mut self, expr: Expr<'r>) -> Option<Expr<'r>> {
-        let (mut left, mut right, carry) = (expr.arg(0), expr.arg(1), expr.arg(2));
+        let mut left = expr.arg(0);
+        let mut right = expr.arg(1);
+        let carry = expr.arg(2);
         let op = match (expr.op(), carry.op()) {
             (Op::Math(Math::AddWithCarry), Op::Math(Math::Carry)) => Binary::Add,
             (Op::Math(Math::SubWithBorrow), Op::Compare(Compare::LessUnsigned)) => Binary::Sub,
@@ -171,7 +178,7 @@ impl<'r> Joiner<'r> {
         let (a, b) = (carry.arg(0), carry.arg(1));
         if a.ty() != Type::I32
             || expr.ty() != Type::I32
-            || self.scope == Scope::Uniform && !self.is_uniform(expr)
+            || self.selection == Selection::Uniform && !self.is_uniform(expr)
         {
             return None;
         }
@@ -202,9 +209,12 @@ impl<'r> Joiner<'r> {
         (joined.len() < args.len()).then(|| store.builder.emit(store.op(), Type::Void, &joined))
     }
 
-    /// Two dwords stored side by side may as well be two floats, so this asks for a sign that they are not.
+    /// Two dwords that are stored side by side could be two floats, so this needs evidence that they are a pair.
     fn holds_i64(&mut self, low: Expr<'r>, high: Expr<'r>) -> bool {
-        self.scope == Scope::All && comes_from_high_half(high, 4, &mut 64) && self.affinity(low, high) > 1
+        let mut budget = MAX_SEARCHED_VALUES;
+        self.selection == Selection::All
+            && comes_from_high_half(high, MAX_SEARCH_DEPTH, &mut budget)
+            && self.affinity(low, high) > 1
     }
 }
 

@@ -1,45 +1,49 @@
-//! Folds every instruction again, shares equal ones, and removes phis that choose nothing.
+//! The general clean-up: folding, global value numbering, and removal of redundant phis, dead code and needless blocks.
 //!
-//! Two instructions are shared only if they are pure and one dominates the other, so no load is unless nothing can
-//! change what it reads. Reading a uniform value from another lane gives that value, but it declines one that is not
-//! [`Steadiness::is_steady`], which only some parts of the wave may hold.
+//! Two instructions are merged only if they are pure and one dominates the other. So only invariant loads are merged.
+//!
+//! Reading a uniform value from another lane gives that same value. This rule declines a value that is not
+//! [wave-uniform](WaveUniformity), since only some parts of the wave may hold it.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{blocks, dead_code};
-use crate::analysis::{Flow, Steadiness, Uniformity};
-use crate::{Args, Binary, Block, Bounds, Expr, Function, Op, Rewriter, Type, Value, fold};
+use super::{dead_code, simplify_cfg};
+use crate::analysis::{DominatorTree, Uniformity, WaveUniformity};
+use crate::{Args, Binary, Block, Expr, Function, KnownBits, Op, Rewriter, Type, Value, fold};
 
 const MAX_ROUNDS: usize = 8;
+const MAX_PHI_ROUNDS: usize = 64;
+/// How many equal instructions are searched for one that dominates.
+const MAX_CANDIDATES: usize = 16;
 
 pub fn simplify(function: &mut Function) {
     for _ in 0..MAX_ROUNDS {
-        let reshaped = blocks::tidy(function);
+        let reshaped = simplify_cfg::simplify(function);
         dead_code::remove(function);
         if !(round(function) || reshaped) {
             return;
         }
     }
-    blocks::tidy(function);
+    simplify_cfg::simplify(function);
     dead_code::remove(function);
 }
 
-/// Says whether another round could find more: a phi or a branch sees a change only then.
+/// Returns whether it replaced anything. Phis and branches see a replacement only in the next round.
 fn round(function: &mut Function) -> bool {
     let mut uniformity = Uniformity::new(function);
     let rewriter = Rewriter::new(function);
-    let steadiness = {
+    let wave_uniformity = {
         let function = &*rewriter.builder.function();
         let reads_uniform =
             |value: Value| read_across_lanes(function, value).is_some_and(|read| uniformity.is_uniform(read));
-        function.values().any(reads_uniform).then(|| Steadiness::new(function, &rewriter.flow))
+        function.values().any(reads_uniform).then(|| WaveUniformity::new(function, &rewriter.flow))
     };
     let sources = phi_sources(&rewriter.builder.function(), &rewriter.flow);
     for (phi, source) in sources {
         rewriter.replace(phi, source);
     }
-    let mut known = Known::default();
+    let mut known = ValueTable::default();
     for &block in &rewriter.flow.order {
         let phis = rewriter.builder.function()[block].phis.clone();
         for phi in phis.into_iter().filter(|&phi| rewriter.resolve(phi) == phi) {
@@ -55,11 +59,11 @@ fn round(function: &mut Function) -> bool {
             }
             uniformity.extend(&builder.function());
             if let Some(simpler) =
-                steadiness.as_ref().and_then(|known| of_uniform_value(expr, &uniformity, known))
+                wave_uniformity.as_ref().and_then(|known| of_uniform_value(expr, &uniformity, known))
             {
                 return Some(simpler);
             }
-            refresh_bounds(&mut builder.function_mut(), expr.value);
+            refresh_known_bits(&mut builder.function_mut(), expr.value);
             let earlier = if expr.op().is_pure() { known.find_or_add(&rewriter, expr.value) } else { None };
             earlier.map(|earlier| builder.expr(earlier))
         });
@@ -67,9 +71,9 @@ fn round(function: &mut Function) -> bool {
     rewriter.finish(function)
 }
 
-fn refresh_bounds(function: &mut Function, value: Value) {
+fn refresh_known_bits(function: &mut Function, value: Value) {
     let inst = &function[value];
-    function[value].bounds = Bounds::of(function, inst.op, inst.ty, &inst.args);
+    function[value].known_bits = KnownBits::of(function, inst.op, inst.ty, &inst.args);
 }
 
 fn refresh_phi(rewriter: &Rewriter, phi: Value) {
@@ -77,31 +81,35 @@ fn refresh_phi(rewriter: &Rewriter, phi: Value) {
     function[phi].args.iter_mut().for_each(|arg| *arg = rewriter.resolve(*arg));
     let inst = &function[phi];
     let on_edge = |(&arg, &from): (&Value, &Block)| {
-        if rewriter.flow.retreats(from, inst.block) {
-            bounds_of_step(&function, phi, arg)
+        if rewriter.flow.is_back_edge(from, inst.block) {
+            known_bits_of_step(&function, phi, arg)
         } else {
-            function[arg].bounds
+            function[arg].known_bits
         }
     };
-    let bounds = inst.args.iter().zip(&function[inst.block].predecessors).map(on_edge).reduce(Bounds::either);
+    let known_bits =
+        inst.args.iter().zip(&function[inst.block].predecessors).map(on_edge).reduce(KnownBits::union);
     let halves = inst.args.iter().any(|&arg| function[arg].op == Op::Binary(Binary::ShiftRight));
-    let bounds =
-        bounds.map(|bounds| Bounds::up_to(bounds.max, if halves { 0 } else { bounds.trailing_zeros() }));
-    function[phi].bounds = bounds.unwrap_or(Bounds::any(inst.ty)).both(Bounds::any(inst.ty));
+    let known_bits = known_bits.map(|known_bits| {
+        KnownBits::up_to(known_bits.max, if halves { 0 } else { known_bits.trailing_zeros() })
+    });
+    function[phi].known_bits =
+        known_bits.unwrap_or(KnownBits::any(inst.ty)).intersection(KnownBits::any(inst.ty));
 }
 
-/// What a loop's next value adds to the bounds of its phi. Its own bounds may rest on the phi's, so they are no use.
-fn bounds_of_step(function: &Function, phi: Value, next: Value) -> Bounds {
+/// What the value on a back edge adds to the known bits of its phi. The value's own known bits cannot be used, since
+/// they may be derived from the phi's.
+fn known_bits_of_step(function: &Function, phi: Value, next: Value) -> KnownBits {
     let inst = &function[next];
     let stepped = inst.args.first() == Some(&phi);
     match (inst.op, inst.args.last().and_then(|&step| function.constant_of(step))) {
-        (Op::Binary(Binary::ShiftRight), _) if stepped => Bounds::within(0),
-        (Op::Binary(Binary::Add), Some(step)) if stepped => Bounds::up_to(u64::MAX, step.trailing_zeros()),
-        _ => Bounds::any(inst.ty),
+        (Op::Binary(Binary::ShiftRight), _) if stepped => KnownBits::within(0),
+        (Op::Binary(Binary::Add), Some(step)) if stepped => KnownBits::up_to(u64::MAX, step.trailing_zeros()),
+        _ => KnownBits::any(inst.ty),
     }
 }
 
-/// The argument that an instruction takes from other lanes.
+/// The argument that an instruction reads from other lanes.
 fn read_across_lanes(function: &Function, value: Value) -> Option<Value> {
     let inst = &function[value];
     function.tested_mask(value).or(match inst.op {
@@ -114,23 +122,24 @@ fn read_across_lanes(function: &Function, value: Value) -> Option<Value> {
 fn of_uniform_value<'b>(
     expr: Expr<'b>,
     uniformity: &Uniformity,
-    steadiness: &Steadiness,
+    wave_uniformity: &WaveUniformity,
 ) -> Option<Expr<'b>> {
     let read = read_across_lanes(&expr.builder.function(), expr.value);
-    let read =
-        expr.builder.expr(read.filter(|&read| uniformity.is_uniform(read) && steadiness.is_steady(read))?);
+    let read = expr
+        .builder
+        .expr(read.filter(|&read| uniformity.is_uniform(read) && wave_uniformity.is_wave_uniform(read))?);
     let is_condition = expr.op() == Op::Any && !expr.arg(1).is_all_ones();
     Some(if is_condition { read & expr.arg(0).any(expr.builder.bool(true)) } else { read })
 }
 
 /// The instructions seen so far, by what they compute.
 #[derive(Default)]
-struct Known(FxHashMap<Key, SmallVec<[Value; 1]>>);
+struct ValueTable(FxHashMap<Key, SmallVec<[Value; 1]>>);
 
 /// Phis are equal only within a block.
 type Key = (Op, Type, Args, Option<Block>);
 
-impl Known {
+impl ValueTable {
     fn find_or_add(&mut self, rewriter: &Rewriter, value: Value) -> Option<Value> {
         let function = rewriter.builder.function();
         let inst = &function[value];
@@ -141,7 +150,7 @@ impl Known {
         let equals =
             self.0.entry((inst.op, inst.ty, args, (inst.op == Op::Phi).then_some(inst.block))).or_default();
         let dominating = |earlier: &Value| rewriter.flow.dominates(function[*earlier].block, inst.block);
-        let earlier = equals.iter().rev().take(16).copied().find(dominating);
+        let earlier = equals.iter().rev().take(MAX_CANDIDATES).copied().find(dominating);
         if earlier.is_none() {
             equals.push(value);
         }
@@ -149,16 +158,16 @@ impl Known {
     }
 }
 
-/// Finds the phis that can only ever hold one other value, even through cycles of phis, by assuming so
-/// until shown otherwise.
-fn phi_sources(function: &Function, flow: &Flow) -> Vec<(Value, Value)> {
+/// Finds the phis that only ever hold one other value, even through cycles of phis. It assumes that each does, until an
+/// argument disproves it.
+fn phi_sources(function: &Function, dominators: &DominatorTree) -> Vec<(Value, Value)> {
     let phis: Vec<Value> =
-        flow.order.iter().flat_map(|&block| function[block].phis.iter().copied()).collect();
+        dominators.order.iter().flat_map(|&block| function[block].phis.iter().copied()).collect();
     let mut source: Vec<Option<Value>> =
         (0..function.insts.len() as u32).map(|index| Some(Value(index))).collect();
     phis.iter().for_each(|phi| source[phi.index()] = None);
-    // This settles in a few sweeps more than loops are deep. If it does not, nothing is known.
-    for _ in 0..64 {
+    // This converges in a few more rounds than loops are deep. If it does not, no phi is replaced.
+    for _ in 0..MAX_PHI_ROUNDS {
         let mut changed = false;
         for &phi in &phis {
             let mut incoming = function[phi].args.iter().filter_map(|arg| source[arg.index()]);

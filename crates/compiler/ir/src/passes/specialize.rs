@@ -1,16 +1,16 @@
-//! Fixes the size of the workgroups, for launches in which every one of them is whole.
+//! Specialises a function to one workgroup size, for launches in which no workgroup is partial.
 //!
-//! The caller promises that, and a limit on the grid's length. The size is then a constant wherever the kernel
-//! reads it: as an input, in the dispatch packet, or in a hidden argument at an offset that the metadata gives. No
-//! workgroup is at a ragged edge, so its number is below the count of whole ones, and at least a workgroup's worth
-//! of the grid is left.
+//! The caller promises that, and a limit on the grid's length. The size is then a constant wherever the kernel reads
+//! it: as an input, in the dispatch packet, or in a hidden argument at an offset that the metadata gives. As no
+//! workgroup is partial, each one's ID is below the count of whole workgroups, and at least a workgroup's length of the
+//! grid remains from its start.
 //!
-//! Where the last wave has padding lanes, `Launched` stays and work-item numbers get no tighter bounds, since
-//! bounds hold in every lane. It declines a read that is not invariant, a dword that is only half a size, and a
-//! test that mixes axes.
+//! If the last wave has padding lanes, `Launched` stays and work-item IDs get no tighter range, since known bits must
+//! hold in every lane. It declines a read that is not invariant, a dword of which only half is a size, and a test that
+//! mixes axes.
 
 use crate::{
-    Binary, Bounds, Coherence, Compare, Expr, Function, Input, Op, Signature, Type, Unary, dispatch_packet,
+    Binary, Coherence, Compare, Expr, Function, Input, KnownBits, Op, Signature, Type, Unary, dispatch_packet,
 };
 
 pub fn specialize(function: &mut Function, block: [u32; 3], longest_grid: u32) {
@@ -22,19 +22,20 @@ pub fn specialize(function: &mut Function, block: [u32; 3], longest_grid: u32) {
         _ => None,
     });
     for (axis, size) in block.into_iter().enumerate() {
-        if let Some(&id) = function.floating.get(&(Op::Input(Input::WorkItemId(axis as u8)), Type::I32))
+        if let Some(&id) = function.unpinned.get(&(Op::Input(Input::WorkItemId(axis as u8)), Type::I32))
             && whole_waves
         {
-            function[id].bounds = Bounds::up_to(u64::from(size) - 1, 0);
+            function[id].known_bits = KnownBits::up_to(u64::from(size) - 1, 0);
         }
-        if let Some(&id) = function.floating.get(&(Op::Input(Input::WorkgroupId(axis as u8)), Type::I32))
+        if let Some(&id) = function.unpinned.get(&(Op::Input(Input::WorkgroupId(axis as u8)), Type::I32))
             && longest_grid < u32::MAX
         {
-            function[id].bounds = Bounds::up_to(u64::from(longest_grid / size) - 1, 0);
+            function[id].known_bits = KnownBits::up_to(u64::from(longest_grid / size) - 1, 0);
         }
     }
     let signature = function.signature.clone();
-    // Each round uncovers the next: the test for an edge, the address that it chooses, the size read there.
+    // Each round uncovers the next step: the test for a partial workgroup, the address that it selects, and the size
+    // that is read there.
     loop {
         super::simplify(function);
         if !function.rewrite(|expr| {
@@ -81,7 +82,7 @@ fn known_size<'b>(expr: Expr<'b>, signature: &Signature, block: [u32; 3]) -> Opt
     Some(expr.builder.constant(expr.ty(), size))
 }
 
-/// Recognises the two ways in which `blockDim` asks whether this workgroup is at the grid's edge.
+/// Folds the two ways in which `blockDim` tests whether this workgroup is a partial one at the grid's edge.
 fn edge_test<'b>(expr: Expr<'b>, signature: &Signature, block: [u32; 3]) -> Option<Expr<'b>> {
     let axis_of = |id: Expr<'_>| {
         if let Op::Input(Input::WorkgroupId(axis)) = id.op() { Some(usize::from(axis)) } else { None }

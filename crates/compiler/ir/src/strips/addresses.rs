@@ -1,21 +1,24 @@
-//! Tells the code generator what is known of each varying address, by wrapping it in [`Op::Address`].
+//! Tells the code generator what is known about each varying address, by wrapping it in [`Op::Address`].
 //!
-//! The actual address stays, for when the form's guard fails. With no form, a global address is split into a uniform
-//! base and an index only through sums, constant factors and one extension, which are exact in 64 bits.
+//! An address with an affine form gets that form, and the actual address stays for when the form's guard fails. Any
+//! other global address is split into a uniform base and an index. The split goes only through sums, constant factors
+//! and one extension, which are all exact in 64 bits.
+//!
+//! It leaves scratch addresses, and LDS addresses that have no affine form.
 
-use super::affine::Forms;
+use super::affine::AffineForms;
 use crate::{Binary, Expr, Function, Op, Rewriter, Space, Type, Unary};
 
 const MAX_DEPTH: u32 = 8;
 
 pub fn annotate(function: &mut Function, rows: u32) {
     let rewriter = Rewriter::new(function);
-    let mut forms = Forms::new(&rewriter.builder.function(), rows);
+    let mut forms = AffineForms::new(&rewriter.builder.function(), rows);
     rewriter.walk(|expr| {
         forms.define(expr);
         let space = expr.op().space().filter(|&space| space != Space::Scratch)?;
-        let (builder, actual) =
-            (expr.builder, Some(expr.arg(1)).filter(|&address| forms.was_varying(address))?);
+        let builder = expr.builder;
+        let actual = Some(expr.arg(1)).filter(|&address| forms.was_varying(address))?;
         let ty = actual.ty();
         let (guard, bases, offsets, scale) = match forms.of(actual) {
             Some(form) => (form.guard(), form.bases(), form.offsets(), 1),
@@ -42,7 +45,7 @@ struct Indexed<'b> {
 }
 
 /// Splits off what is uniform, and finds a 32-bit index in the rest if there is one.
-fn indexed<'b>(address: Expr<'b>, forms: &mut Forms<'b>, depth: u32) -> Indexed<'b> {
+fn indexed<'b>(address: Expr<'b>, forms: &mut AffineForms<'b>, depth: u32) -> Indexed<'b> {
     let builder = address.builder;
     let plain = |index: Expr<'b>| Indexed { base: builder.u64(0), index, scale: 1 };
     if depth == MAX_DEPTH {
@@ -63,7 +66,7 @@ fn indexed<'b>(address: Expr<'b>, forms: &mut Forms<'b>, depth: u32) -> Indexed<
     let sign = Type::I32.sign_bit();
     match address.op() {
         Op::Unary(Unary::SignExtend) if address.arg(0).ty() == Type::I32 => plain(address.arg(0)),
-        Op::Unary(Unary::ZeroExtend) if address.bounds().max < sign => plain(address.arg(0).low()),
+        Op::Unary(Unary::ZeroExtend) if address.known_bits().max < sign => plain(address.arg(0).low()),
         // Gathers take signed indices, so an unsigned one is moved into their range.
         Op::Unary(Unary::ZeroExtend) => Indexed { base: builder.u64(sign), ..plain(address.arg(0) ^ sign) },
         _ => plain(address),

@@ -1,10 +1,12 @@
-//! Follows integers that are, in each row of a strip, something uniform plus a constant for each lane.
-//! A strip has several rows when the workgroup is narrower than it.
+//! Finds the integers that have an *affine form*: in each row of a strip, a uniform base plus a constant offset for
+//! each lane. A strip has several rows when the workgroup is narrower than it.
 //!
-//! Sums, and products with a constant, keep that form exactly, since all of it wraps alike. Extensions, masks and right
-//! shifts keep it only if no lane wraps or carries, which bounds must show or a guard must test. A value is replaced
-//! only where it needs no guard. A load from a uniform address is made once if any lane wants it, which is one of the
-//! orders in which the lanes could have made it.
+//! Sums, and products with a constant, keep that form exactly, since base and offsets wrap alike. Extensions, masks and
+//! right shifts keep it only if no lane wraps or carries. The known bits must prove that, or a *guard* must test it at
+//! run time.
+//!
+//! The pass replaces a value only if its form needs no guard. It also makes a load from a uniform address once for the
+//! strip, if any lane wants it. That is one of the orders in which the lanes could have loaded it.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -22,19 +24,19 @@ struct Affine<'b> {
 
 /// One form for the whole strip, or one for each row.
 #[derive(Clone)]
-pub struct Form<'b>(SmallVec<[Affine<'b>; 1]>);
+pub struct AffineForm<'b>(SmallVec<[Affine<'b>; 1]>);
 
-pub struct Forms<'b> {
+pub struct AffineForms<'b> {
     uniformity: Uniformity,
     rows: usize,
-    forms: FxHashMap<Value, Form<'b>>,
+    forms: FxHashMap<Value, AffineForm<'b>>,
 }
 
-/// Computes each such integer from its uniform part, and loads from a uniform address once for the strip.
-/// Says whether a load became uniform.
+/// Recomputes each affine integer from its base, and loads from a uniform address once for the strip. Returns whether a
+/// load became uniform.
 pub fn rewrite(function: &mut Function) -> bool {
     let rewriter = Rewriter::new(function);
-    let mut forms = Forms::new(&rewriter.builder.function(), 1);
+    let mut forms = AffineForms::new(&rewriter.builder.function(), 1);
     let mut changed = false;
     rewriter.walk(|expr| {
         let builder = expr.builder;
@@ -58,7 +60,7 @@ pub fn rewrite(function: &mut Function) -> bool {
     changed
 }
 
-impl<'b> Form<'b> {
+impl<'b> AffineForm<'b> {
     pub fn guard(&self) -> Expr<'b> {
         self.0.iter().skip(1).fold(self.0[0].guard, |all, row| all & row.guard)
     }
@@ -87,21 +89,21 @@ impl<'b> Form<'b> {
     }
 }
 
-impl<'b> Forms<'b> {
+impl<'b> AffineForms<'b> {
     pub fn new(function: &Function, rows: u32) -> Self {
         Self { uniformity: Uniformity::new(function), rows: rows as usize, forms: FxHashMap::default() }
     }
 
-    /// An old value keeps the answer that it had before its arguments were replaced.
+    /// Whether a value varies. An old value keeps the answer that it had before its arguments were replaced.
     pub fn was_varying(&mut self, expr: Expr<'b>) -> bool {
         self.uniformity.extend(&expr.builder.function());
         !self.uniformity.is_uniform(expr.value)
     }
 
-    pub fn of(&mut self, expr: Expr<'b>) -> Option<Form<'b>> {
+    pub fn of(&mut self, expr: Expr<'b>) -> Option<AffineForm<'b>> {
         let builder = expr.builder;
         let exact = |base: Expr<'b>, offsets: Vec<u64>| {
-            Form([Affine { base, offsets, guard: builder.bool(true) }].into())
+            AffineForm([Affine { base, offsets, guard: builder.bool(true) }].into())
         };
         if !self.was_varying(expr) {
             let lanes = builder.function().lanes as usize;
@@ -112,26 +114,28 @@ impl<'b> Forms<'b> {
     }
 
     /// Finds the form of a varying instruction from those of its arguments.
-    pub fn define(&mut self, expr: Expr<'b>) -> Option<Form<'b>> {
+    pub fn define(&mut self, expr: Expr<'b>) -> Option<AffineForm<'b>> {
         if !expr.op().is_arithmetic()
             || !matches!(expr.ty(), Type::I32 | Type::I64)
             || !self.was_varying(expr)
         {
             return None;
         }
-        let args: Vec<Form<'b>> = expr.args().into_iter().map(|arg| self.of(arg)).collect::<Option<_>>()?;
+        let args: Vec<AffineForm<'b>> =
+            expr.args().into_iter().map(|arg| self.of(arg)).collect::<Option<_>>()?;
         let in_rows = |rows: usize| {
             let in_row = |row: usize| {
                 Affine::of(expr, args.iter().map(|arg| arg.row(row, rows)).collect::<Option<_>>()?)
             };
-            (0..rows).map(in_row).collect::<Option<_>>().map(Form)
+            (0..rows).map(in_row).collect::<Option<_>>().map(AffineForm)
         };
         let form = in_rows(1).or_else(|| in_rows(self.rows))?;
         self.forms.insert(expr.value, form.clone());
         Some(form)
     }
 
-    /// Turns `(x + u) + v` into `x + (u + v)`, so that a run of steps from one pointer is done in scalars.
+    /// Turns `(x + u) + v` into `x + (u + v)`, for uniform `u` and `v`, so that steps from one pointer are added as
+    /// scalars.
     fn gather_uniform_terms(&mut self, expr: Expr<'b>) -> Option<Expr<'b>> {
         let (inner, outer_term) = self.without_uniform_term(expr)?;
         let (varying, inner_term) = self.without_uniform_term(inner)?;
@@ -150,7 +154,7 @@ impl<'b> Affine<'b> {
         match expr.op() {
             Op::Unary(op) if last.base.ty() >= Type::I32 => last.convert(op, expr.ty()),
             Op::Binary(op) => {
-                let disjoint = expr.arg(0).bounds().bits & expr.arg(1).bounds().bits == 0;
+                let disjoint = expr.arg(0).known_bits().maybe_ones & expr.arg(1).known_bits().maybe_ones == 0;
                 let op = if disjoint && matches!(op, Binary::Or | Binary::Xor) { Binary::Add } else { op };
                 let first = args.pop()?;
                 if op.commutes() && first.is_uniform() && !last.is_uniform() {
@@ -160,9 +164,10 @@ impl<'b> Affine<'b> {
                 }
             }
             Op::Select | Op::Merge => {
-                let (then, condition) = (args.pop()?, args.pop().filter(Self::is_uniform)?.base);
-                let (base, guard) =
-                    (condition.select(then.base, last.base), condition.select(then.guard, last.guard));
+                let then = args.pop()?;
+                let condition = args.pop().filter(Self::is_uniform)?.base;
+                let base = condition.select(then.base, last.base);
+                let guard = condition.select(then.guard, last.guard);
                 (then.offsets == last.offsets).then_some(Self { base, guard, ..then })
             }
             _ => None,
@@ -179,7 +184,7 @@ impl<'b> Affine<'b> {
 
     /// Whether adding the offsets to the base never carries.
     fn is_disjoint(&self) -> bool {
-        self.base.bounds().bits & self.offset_bits() == 0
+        self.base.known_bits().maybe_ones & self.offset_bits() == 0
     }
 
     fn map(self, base: Expr<'b>, offset: impl Fn(u64) -> u64) -> Self {
@@ -236,7 +241,7 @@ impl<'b> Affine<'b> {
             (Binary::Or | Binary::Xor, _)
                 if other.is_uniform()
                     && self.is_disjoint()
-                    && other.base.bounds().bits & self.offset_bits() == 0 =>
+                    && other.base.known_bits().maybe_ones & self.offset_bits() == 0 =>
             {
                 self
             }

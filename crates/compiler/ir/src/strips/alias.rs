@@ -1,29 +1,31 @@
-//! Whether two accesses can touch the same byte from different strips of one wave.
+//! Alias analysis between strips: whether two accesses can touch the same byte from different strips of one wave.
 //!
-//! An address is taken apart into a table over the work-items and a sum of other terms. Only its low 32 bits are
-//! looked at: addresses that differ there differ. A term that is the same in all lanes, and has not changed between
-//! the accesses, cancels. Of the others, only the bounds count. The accesses cannot overlap if no distance between
-//! their tables is in the range that those terms can reach, or if none is right in the low bits that they leave alone.
+//! An address is split into a table, with an offset for each work-item, and a sum of other terms. Only its low 32 bits
+//! are used, since addresses that differ there are different. A term cancels if it is the same in all lanes and has not
+//! changed between the two accesses. For any other term, only its known bits count.
 //!
-//! It declines tables that it does not know, as in a block of unknown size, and has a limit on its work.
+//! The accesses cannot overlap if no distance between their tables lies in the range that the remaining terms can
+//! reach. Nor can they if no distance matches in the low bits that those terms leave unchanged.
+//!
+//! It assumes an overlap if it cannot work out the tables, as for a block of unknown size, or if it exceeds its budget.
 
 use std::rc::Rc;
 
 use rustc_hash::FxHashMap;
 
 use super::Plan;
-use super::tables::Tables;
-use crate::analysis::{Flow, Uniformity};
-use crate::{Binary, Block, Bounds, Function, Op, Space, Type, Unary, Value};
+use super::tables::WorkItemTables;
+use crate::analysis::{DominatorTree, Uniformity};
+use crate::{Binary, Block, Function, KnownBits, Op, Space, Type, Unary, Value};
 
 const MAX_DEPTH: u32 = 10;
 /// How many instructions a loop's step may take.
 const MAX_STEP_DEPTH: u32 = 6;
-/// Past this many pairs of tables, a new pair is taken to overlap. It keeps the time near linear.
+/// After this many pairs of tables, each new pair is assumed to overlap. This keeps the time nearly linear.
 const MAX_TABLE_PAIRS: usize = 2000;
 
 struct Address {
-    /// Which table of offsets from the first work-item's address.
+    /// The index of its table of offsets from the first work-item's address.
     table: usize,
     constant: u32,
     terms: Vec<(Term, u32)>,
@@ -32,16 +34,16 @@ struct Address {
 #[derive(Clone, Copy, PartialEq, Eq)]
 struct Term {
     value: Value,
-    /// If so it is not the value, which is a loop's phi, but how far that has moved from its start.
+    /// If true, `value` is a loop's phi, and the term is how far the phi has moved from its start.
     is_drift: bool,
     is_same_in_wave: bool,
-    bounds: Bounds,
+    known_bits: KnownBits,
 }
 
 pub struct Aliases<'f> {
     function: &'f Function,
     plan: Plan,
-    tables: Tables,
+    tables: WorkItemTables,
     same_in_wave: Vec<bool>,
     /// For each boolean, the lanes in which it may be true in some wave.
     lanes: Vec<u64>,
@@ -53,13 +55,18 @@ pub struct Aliases<'f> {
 }
 
 impl<'f> Aliases<'f> {
-    pub fn new(function: &'f Function, flow: &Flow, loop_depths: Vec<u32>, plan: &Plan) -> Self {
-        let tables = Tables::new(function, plan, plan.items(function.signature.wave_lanes));
+    pub fn new(
+        function: &'f Function,
+        dominators: &DominatorTree,
+        loop_depths: Vec<u32>,
+        plan: &Plan,
+    ) -> Self {
+        let tables = WorkItemTables::new(function, plan, plan.items(function.signature.wave_lanes));
         Self {
             function,
             plan: *plan,
-            same_in_wave: same_in_wave(function, flow, &tables),
-            lanes: possible_lanes(function, flow, &tables),
+            same_in_wave: same_in_wave(function, dominators, &tables),
+            lanes: possible_lanes(function, dominators, &tables),
             tables,
             loop_depths,
             addresses: FxHashMap::default(),
@@ -88,11 +95,13 @@ impl<'f> Aliases<'f> {
         is_behind(first, second) || !self.plan.in_order && is_behind(second, first)
     }
 
-    /// `round` is the depth of the outermost loop that went round between the two, in which values may have changed.
-    pub fn may_overlap(&mut self, earlier: Value, later: Value, round: u32) -> bool {
+    /// `carried_depth` is the depth of the outermost loop whose back edge was taken between the two accesses. The
+    /// values that are defined at that depth or deeper may have changed.
+    pub fn may_overlap(&mut self, earlier: Value, later: Value, carried_depth: u32) -> bool {
         let function = self.function;
         let [first, second] = [earlier, later].map(|access| self.address(function[access].args[1]));
-        let stays = |term: Term| term.is_same_in_wave && self.loop_depth(function[term.value].block) < round;
+        let stays =
+            |term: Term| term.is_same_in_wave && self.loop_depth(function[term.value].block) < carried_depth;
         let mut terms = first.terms.clone();
         for &(term, factor) in &second.terms {
             match terms.iter_mut().find(|(other, _)| *other == term && stays(term)) {
@@ -100,17 +109,18 @@ impl<'f> Aliases<'f> {
                 None => terms.push((term, factor.wrapping_neg())),
             }
         }
-        // The accesses overlap if the distance between their tables is in this range, give or take the terms.
+        // Without the terms, the accesses overlap if the distance between their tables is in this range.
         let constant = i128::from(first.constant.wrapping_sub(second.constant) as i32);
         let near = (
             1 - i128::from(function.access_bytes(earlier)) - constant,
             i128::from(function.access_bytes(later)) - 1 - constant,
         );
-        let (mut reach, mut zeros) = (near, 32);
-        for (Term { bounds, .. }, factor) in terms.into_iter().filter(|&(_, factor)| factor != 0) {
-            let extreme = i128::from(bounds.max) * i128::from(factor as i32);
+        let mut reach = near;
+        let mut zeros = 32;
+        for (Term { known_bits, .. }, factor) in terms.into_iter().filter(|&(_, factor)| factor != 0) {
+            let extreme = i128::from(known_bits.max) * i128::from(factor as i32);
             reach = (reach.0 - extreme.max(0), reach.1 - extreme.min(0));
-            zeros = zeros.min(bounds.trailing_zeros() + factor.trailing_zeros());
+            zeros = zeros.min(known_bits.trailing_zeros() + factor.trailing_zeros());
         }
         let Some(distances) = self.distances(first.table, second.table) else { return true };
         let within = |distance: i64, (least, most): (i128, i128), zeros: u32| {
@@ -124,7 +134,8 @@ impl<'f> Aliases<'f> {
             return None;
         }
         Some(self.distances.entry((first, second)).or_insert_with(|| {
-            let (wave, lanes) = (self.function.signature.wave_lanes as usize, self.plan.lanes as usize);
+            let wave = self.function.signature.wave_lanes as usize;
+            let lanes = self.plan.lanes as usize;
             let mut waves: Vec<Vec<u32>> =
                 (self.distinct_tables[first].chunks(wave).zip(self.distinct_tables[second].chunks(wave)))
                     .map(|(first, second)| {
@@ -132,7 +143,7 @@ impl<'f> Aliases<'f> {
                     })
                     .collect();
             waves.dedup();
-            // When strips run in order, only a later strip's earlier access can come too late.
+            // When strips run in order, the first access can be late only if its strip comes after that of the second.
             let races = |&(i, j): &(usize, usize)| {
                 i / lanes > j / lanes || !self.plan.in_order && i / lanes != j / lanes
             };
@@ -152,7 +163,8 @@ impl<'f> Aliases<'f> {
         if let Some(known) = self.addresses.get(&value) {
             return known.clone();
         }
-        let (mut offsets, mut terms) = (vec![0u32; self.tables.items], Vec::new());
+        let mut offsets = vec![0u32; self.tables.items];
+        let mut terms = Vec::new();
         self.add(value, 1, 0, &mut offsets, &mut terms);
         let constant = offsets[0];
         offsets.iter_mut().for_each(|offset| *offset = offset.wrapping_sub(constant));
@@ -166,7 +178,8 @@ impl<'f> Aliases<'f> {
     fn add(&self, value: Value, factor: u32, depth: u32, offsets: &mut [u32], terms: &mut Vec<(Term, u32)>) {
         let function = self.function;
         let inst = &function[value];
-        let (table, constant) = (self.tables.of(value), function.constant_of(value));
+        let table = self.tables.of(value);
+        let constant = function.constant_of(value);
         if table.is_some() || constant.is_some() {
             for (item, offset) in offsets.iter_mut().enumerate() {
                 let number = table.map_or(constant.unwrap_or(0), |table| table[item]);
@@ -179,7 +192,9 @@ impl<'f> Aliases<'f> {
             return self.add(start, factor, depth + 1, offsets, terms);
         }
         let last = inst.args.last().and_then(|&arg| function.constant_of(arg));
-        let disjoint = || function[inst.args[0]].bounds.bits & function[inst.args[1]].bounds.bits == 0;
+        let disjoint = || {
+            function[inst.args[0]].known_bits.maybe_ones & function[inst.args[1]].known_bits.maybe_ones == 0
+        };
         let factors: &[u32] = match (inst.op, last) {
             _ if depth == MAX_DEPTH => &[],
             (Op::Binary(Binary::Add), _) => &[1, 1],
@@ -198,18 +213,23 @@ impl<'f> Aliases<'f> {
         };
         if factors.is_empty() {
             let is_same_in_wave = self.is_same_in_wave(value);
-            terms.push((Term { value, is_drift: false, is_same_in_wave, bounds: inst.bounds }, factor));
+            terms.push((
+                Term { value, is_drift: false, is_same_in_wave, known_bits: inst.known_bits },
+                factor,
+            ));
         }
         for (&arg, by) in inst.args.iter().zip(factors) {
             self.add(arg, factor.wrapping_mul(*by), depth + 1, offsets, terms);
         }
     }
 
-    /// For a varying phi that only ever has steps added to one start, that start and the sum of the steps.
+    /// For a varying phi that has one start value and only has steps added to it: that start, and the sum of the steps.
     fn induction(&self, phi: Value) -> Option<(Value, Term)> {
         let inst = &self.function[phi];
         (inst.op == Op::Phi && !self.is_same_in_wave(phi)).then_some(())?;
-        let (mut start, mut zeros, mut is_same_in_wave) = (None, None, true);
+        let mut start = None;
+        let mut zeros = None;
+        let mut is_same_in_wave = true;
         for &arg in &inst.args {
             match self.steps(arg, phi, 0) {
                 Some((step_zeros, is_same)) => {
@@ -222,11 +242,16 @@ impl<'f> Aliases<'f> {
         }
         Some((
             start?,
-            Term { value: phi, is_drift: true, is_same_in_wave, bounds: Bounds::up_to(u64::MAX, zeros?) },
+            Term {
+                value: phi,
+                is_drift: true,
+                is_same_in_wave,
+                known_bits: KnownBits::up_to(u64::MAX, zeros?),
+            },
         ))
     }
 
-    /// If `value` is `phi` plus something: the trailing zeros of that, and whether it is the same in all lanes.
+    /// If `value` is `phi` plus a step: the step's trailing zeros, and whether it is the same in all lanes.
     fn steps(&self, value: Value, phi: Value, depth: u32) -> Option<(u32, bool)> {
         let inst = &self.function[value];
         let both = |(a, is_same): (u32, bool), (b, also): (u32, bool)| (a.min(b), is_same && also);
@@ -235,7 +260,7 @@ impl<'f> Aliases<'f> {
             let step = inst.args[1 - index];
             Some(both(
                 through(index)?,
-                (self.function[step].bounds.trailing_zeros(), self.is_same_in_wave(step)),
+                (self.function[step].known_bits.trailing_zeros(), self.is_same_in_wave(step)),
             ))
         };
         match inst.op {
@@ -249,17 +274,18 @@ impl<'f> Aliases<'f> {
     }
 }
 
-/// For each value, whether it is the same in all the lanes of a wave, as a work-item's row can be. What is loaded from one
-/// place is, unless the load races.
-fn same_in_wave(function: &Function, flow: &Flow, tables: &Tables) -> Vec<bool> {
-    let (uniformity, wave) = (Uniformity::new(function), function.signature.wave_lanes as usize);
-    let is_plainly_so = |value: Value| {
-        let is_level =
+/// For each value, whether it is the same in all the lanes of a wave. This finds more than [`Uniformity`] does: a
+/// work-item's row can be, and so is a load from one address, unless the load races.
+fn same_in_wave(function: &Function, dominators: &DominatorTree, tables: &WorkItemTables) -> Vec<bool> {
+    let uniformity = Uniformity::new(function);
+    let wave = function.signature.wave_lanes as usize;
+    let is_known = |value: Value| {
+        let is_equal_in_wave =
             |table: &[u64]| table.chunks(wave).all(|wave| wave.iter().all(|&lane| lane == wave[0]));
-        uniformity.is_uniform(value) || tables.of(value).is_some_and(is_level)
+        uniformity.is_uniform(value) || tables.of(value).is_some_and(is_equal_in_wave)
     };
-    let mut same: Vec<bool> = (0..function.insts.len() as u32).map(Value).map(is_plainly_so).collect();
-    for value in flow.order.iter().flat_map(|&block| function[block].values()) {
+    let mut same: Vec<bool> = (0..function.insts.len() as u32).map(Value).map(is_known).collect();
+    for value in dominators.order.iter().flat_map(|&block| function[block].values()) {
         let inst = &function[value];
         same[value.index()] |= match inst.op {
             Op::Load(access) => access.space != Space::Scratch && same[inst.args[1].index()],
@@ -272,7 +298,8 @@ fn same_in_wave(function: &Function, flow: &Flow, tables: &Tables) -> Vec<bool> 
     same
 }
 
-fn possible_lanes(function: &Function, flow: &Flow, tables: &Tables) -> Vec<u64> {
+/// For each boolean, the lanes in which it may be true in some wave.
+fn possible_lanes(function: &Function, dominators: &DominatorTree, tables: &WorkItemTables) -> Vec<u64> {
     let wave = function.signature.wave_lanes;
     let all = u64::MAX >> (64 - wave);
     let follows_arguments = |value: Value| {
@@ -290,7 +317,7 @@ fn possible_lanes(function: &Function, flow: &Flow, tables: &Tables) -> Vec<u64>
         None => all,
     };
     let mut lanes: Vec<u64> = (0..function.insts.len() as u32).map(Value).map(at_first).collect();
-    let in_order = flow.order.iter().flat_map(|&block| function[block].values());
+    let in_order = dominators.order.iter().flat_map(|&block| function[block].values());
     let derived: Vec<Value> = in_order.filter(|&value| follows_arguments(value)).collect();
     let mut changed = true;
     while std::mem::take(&mut changed) {

@@ -1,37 +1,44 @@
-//! Passes values between strips through memory: each writes its part, all meet, and each reads what it needs.
+//! Passes values between strips through memory. Each strip writes its lanes, all wait at a sync point, and each reads
+//! what it needs.
 //!
-//! It is right because every strip of the wave comes to each such meeting, which the votes see to. Several values share
-//! a meeting only if no access lies between their uses, and a shuffle needs none if each lane reads its own strip.
+//! This relies on every strip of the wave reaching each such sync point, which [`super::wave_branches`] ensures.
+//! Several values share a sync point only if no access lies between their uses. A shuffle needs none if each lane reads
+//! from its own strip.
 //!
-//! Two buffers take turns, so that a strip which runs ahead cannot overwrite what another has yet to read.
-//! A third is for what only the strip that wrote it reads.
+//! Sync points alternate between two buffers, so that a strip that runs ahead cannot overwrite what another has yet to
+//! read. A third buffer holds what is read only by the strip that wrote it.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Plan;
-use super::meetings::{self, Hold};
-use super::tables::Tables;
+use super::sync_points::{self, Scheduling};
+use super::tables::WorkItemTables;
 use crate::passes::{self, Observer, Pass};
-use crate::{Access, Block, Builder, Expr, Function, Input, Op, Rewriter, Space, Type, Unary, Value};
+use crate::{
+    AccessFlags, Block, Builder, Expr, Function, Input, Op, Rewriter, Space, Stage, Type, Unary, Value,
+};
 
-/// The most values that one meeting passes.
+/// The most values that pass at one sync point.
 const MAX_PUBLISHED: usize = 32;
-/// How deep an expression is moved up so that its value can pass at an earlier meeting.
+/// The depth of the largest expression that is hoisted so that its value can pass at an earlier sync point.
 const MAX_HOISTED_DEPTH: u32 = 5;
 
-/// Not invariant: a later meeting puts other values at the same addresses.
-const READ: Access = Access::plain(Space::Exchange);
+/// These loads are not invariant, since a later sync point puts other values at the same addresses.
+const READ: AccessFlags = AccessFlags::plain(Space::Exchange);
 
+/// Takes the function from [`Stage::Wave`] to [`Stage::Strips`].
 pub fn lower(function: &mut Function, plan: &Plan, observer: &mut Observer<'_>) {
     Pass::CrossLane.run(function, observer, lower_cross_lane);
     if plan.lanes != function.signature.wave_lanes && !plan.transposed {
         Pass::SyncPoints.run(function, observer, |function| {
-            meetings::arrange(function, plan, Hold::Turns, &|function| crossing_values(function, plan).0)
+            sync_points::insert(function, plan, Scheduling::Coroutines, &|function| {
+                crossing_values(function, plan).0
+            })
         });
     }
     Pass::Exchange.run(function, observer, |function| {
         exchange_values(function, plan);
-        function.in_strips = true;
+        function.stage = Stage::Strips;
     });
 }
 
@@ -73,12 +80,13 @@ fn by_ballots_and_reads(expr: Expr<'_>, wave: u32) -> Option<Expr<'_>> {
     }
 }
 
-/// The instructions that need something from another strip, and the shuffles in which each register reads one lane of
-/// its own strip. Unless that is the same lane in all, a load does that faster than a permute.
+/// Returns the instructions that need a value from another strip, and the *broadcasts*. Those are the shuffles in which
+/// each register reads one lane of its own strip, but not all the same lane. A load does that faster than a permute.
 fn crossing_values(function: &Function, plan: &Plan) -> (FxHashSet<Value>, FxHashSet<Value>) {
     let wave = function.signature.wave_lanes;
-    let tables =
-        function.contains(|op| op == Op::Shuffle).then(|| Tables::new(function, plan, plan.items(wave)));
+    let tables = function
+        .contains(|op| op == Op::Shuffle)
+        .then(|| WorkItemTables::new(function, plan, plan.items(wave)));
     let strip_of = |lane: u64| lane as u32 % wave / plan.lanes;
     let broadcasts = |sources: &[u64]| {
         let registers = || sources.chunks(plan.register_lanes.clamp(8, plan.lanes) as usize);
@@ -97,8 +105,8 @@ fn crossing_values(function: &Function, plan: &Plan) -> (FxHashSet<Value>, FxHas
     (function.values().filter(crosses).collect(), function.values().filter(is_broadcast).collect())
 }
 
-/// Lets as many of a block's crossing instructions as possible share a meeting. For the first of each
-/// group, `groups` gets the values that the group passes.
+/// Lets as many as possible of a block's cross-strip instructions share a sync point. `groups` maps the first
+/// instruction of each group to the values that the group passes.
 fn group(
     function: &mut Function,
     block: Block,
@@ -112,7 +120,8 @@ fn group(
     for (index, &value) in old.iter().enumerate() {
         if crossing.contains(&value) && index >= served {
             let mut published = Vec::new();
-            // Lockstep counts on the next crossing instruction to order such an access with those after it.
+            // A group ends at a shared access, because `lockstep` relies on the next cross-strip instruction to order
+            // that access with later ones.
             let is_ordered =
                 |op: Op| !op.is_pure() && op.space().map_or(op.has_effect(), |space| space != Space::Scratch);
             let reach = old[index..].iter().take_while(|&&value| !is_ordered(function[value].op)).count();
@@ -141,7 +150,7 @@ fn group(
     function[block].body = body;
 }
 
-/// Lists what must be computed early for `value` to be, if all of it can.
+/// Adds to `moved` the instructions that must be hoisted to compute `value` early. Returns whether all of them can be.
 fn hoist(
     function: &Function,
     value: Value,
@@ -167,7 +176,8 @@ fn pass_through_memory(
     groups: &FxHashMap<Value, Vec<Value>>,
     broadcasts: &FxHashSet<Value>,
 ) {
-    let (wave, half) = (function.signature.wave_lanes, function.exchange_bytes / 2);
+    let wave = function.signature.wave_lanes;
+    let half = function.exchange_bytes / 2;
     function.exchange_bytes += 4 * wave * broadcasts.len().min(MAX_PUBLISHED) as u32;
     let rewriter = Rewriter::new(function);
     let builder = &rewriter.builder;
@@ -184,22 +194,23 @@ fn pass_through_memory(
             }
             _ => builder.u32(0),
         };
-        let (mut slots, mut own) =
-            (FxHashMap::default(), OwnSlots::new(&builder.function(), block, broadcasts, 2 * half));
+        let mut slots = FxHashMap::default();
+        let mut own = OwnSlots::new(&builder.function(), block, broadcasts, 2 * half);
         rewriter.walk_block(block, |expr| {
             let own_slot = broadcasts.contains(&expr.value).then(|| own.slot_of_next(&rewriter));
-            // Only now, since the next broadcast may read this one's result.
+            // This comes after the slot is filled, since the next broadcast may read this one's result.
             own.unwalked.remove(&expr.value);
             if let Some(published) = groups.get(&expr.value) {
-                // The mask gives it bounds, so that the slots can be displacements.
+                // The `&` gives the buffer known bits, so that slot offsets can become displacements.
                 buffer = (buffer ^ half) & half;
                 slots.clear();
                 for (index, &value) in (0..).zip(published) {
-                    let (value, slot) = (builder.expr(rewriter.resolve(value)), 4 * wave * index);
+                    let value = builder.expr(rewriter.resolve(value));
+                    let slot = 4 * wave * index;
                     publish(value, buffer + slot);
                     slots.insert(value.value, slot);
                 }
-                builder.effect(Op::Meet);
+                builder.effect(Op::WaveSync);
             }
             if let Some(slot) = own_slot {
                 let address = ((expr.arg(1) & (wave - 1)) << 2) + slot;
@@ -238,7 +249,7 @@ fn pass_through_memory(
 struct OwnSlots {
     start: u32,
     held: Vec<Value>,
-    /// What each broadcast still to come reads, from the last to the next.
+    /// The value that each remaining broadcast reads, with the next one last.
     wanted: Vec<Value>,
     unwalked: FxHashSet<Value>,
 }
@@ -251,7 +262,8 @@ impl OwnSlots {
         Self { start, held: Vec::new(), wanted, unwalked: body.iter().copied().collect() }
     }
 
-    /// Writes all that are ready at once, since the compiler cannot move a load past a store.
+    /// Returns the slot that the next broadcast reads. It stores all the values that are ready at once, since LLVM
+    /// cannot move a load past a store.
     fn slot_of_next(&mut self, rewriter: &Rewriter) -> u32 {
         let wave = rewriter.builder.function().signature.wave_lanes;
         let slot = |index: usize| self.start + 4 * wave * index as u32;
@@ -295,5 +307,5 @@ fn publish<'b>(value: Expr<'b>, slot: Expr<'b>) {
     } else {
         (slot + (builder.input(Input::LaneId) << 2), value)
     };
-    builder.store(Access::plain(Space::Exchange), builder.bool(true), address, &[stored]);
+    builder.store(AccessFlags::plain(Space::Exchange), builder.bool(true), address, &[stored]);
 }

@@ -1,8 +1,11 @@
-//! Finds where strips must meet, so that the wave's order is kept wherever it matters.
+//! Finds where strips must synchronise, so that the wave's lockstep order is kept wherever it matters.
 //!
-//! Machine code does not show where it relies on lockstep: a sync within a wave leaves no instruction. So this follows
-//! every path of the wave, with all that some strip may not have done since the last meeting. Strips meet before
-//! anything that [`Conflicts`] cannot free from each of those. Past the limits below they meet without asking.
+//! Machine code does not show where it relies on lockstep, because a sync within a wave compiles to no instruction. So
+//! this is a forward dataflow analysis over every path of the wave. Its state is the *pending* events: those since the
+//! last sync point, which some strip may not have done yet. A sync point goes before any event that [`Conflicts`]
+//! cannot prove independent of every pending one.
+//!
+//! If too many events are pending, it adds a sync point without looking for a proof.
 
 use std::collections::BTreeMap;
 
@@ -11,37 +14,39 @@ use rustc_hash::FxHashSet;
 use super::conflicts::{Conflicts, Event, Ordering};
 use crate::{Op, Space, Value};
 
-/// The most plain reads that are remembered, and the most other things.
+/// The most plain reads that can be pending, and separately the most other events.
 const MAX_PENDING: usize = 256;
 
-/// What some strip may not have done yet, each with the depth of the outermost loop that has gone round since.
+/// The events that some strip may not have done yet.
 #[derive(Clone, Default)]
 struct Pending {
-    reads: Rounds,
-    others: Rounds,
+    reads: PendingSet,
+    others: PendingSet,
 }
 
-/// It stops growing one past [`MAX_PENDING`], and then stands for anything.
+/// Maps each event to the depth of the outermost loop whose back edge has been taken since. It stops growing one past
+/// [`MAX_PENDING`], and then stands for any event.
 #[derive(Clone, Default)]
-struct Rounds(BTreeMap<Value, u32>);
+struct PendingSet(BTreeMap<Value, u32>);
 
-impl Rounds {
+impl PendingSet {
     fn is_full(&self) -> bool {
         self.0.len() > MAX_PENDING
     }
 
-    /// Says whether it is news.
+    /// Returns whether the set changed.
     fn add(&mut self, value: Value, depth: u32) -> bool {
-        let is_news = !self.is_full() && self.0.get(&value).is_none_or(|&known| depth < known);
-        if is_news {
+        let is_new = !self.is_full() && self.0.get(&value).is_none_or(|&known| depth < known);
+        if is_new {
             self.0.insert(value, depth);
         }
-        is_news
+        is_new
     }
 }
 
 impl Pending {
-    /// Says whether it grew. `depth` is that of a loop that goes round in between.
+    /// Adds the events of `other`, and returns whether anything changed. `depth` is that of a loop whose back edge lies
+    /// between them.
     fn absorb(&mut self, other: &Self, depth: u32) -> bool {
         let mut grew = false;
         for (own, others) in [(&mut self.reads, &other.reads), (&mut self.others, &other.others)] {
@@ -51,21 +56,21 @@ impl Pending {
     }
 }
 
-/// The instructions before which the strips must meet. `meets_already` says at which others they will.
-pub fn meeting_sites(
-    conflicts: &mut Conflicts<'_>,
-    meets_already: &dyn Fn(Value) -> bool,
-) -> FxHashSet<Value> {
-    let (function, order) = (conflicts.function, conflicts.flow.order.clone());
+/// The instructions before which the strips must synchronise. `syncs_already` says at which others they will do so
+/// anyway.
+pub fn sync_sites(conflicts: &mut Conflicts<'_>, syncs_already: &dyn Fn(Value) -> bool) -> FxHashSet<Value> {
+    let function = conflicts.function;
+    let order = conflicts.dominators.order.clone();
     let mut sites = FxHashSet::default();
     let mut leaving = vec![Pending::default(); function.blocks.len()];
     loop {
-        let (known_sites, mut grew) = (sites.len(), false);
+        let known_sites = sites.len();
+        let mut grew = false;
         for &block in &order {
             let mut pending = Pending::default();
             for &from in &function[block].predecessors {
-                let goes_round = conflicts.flow.retreats(from, block);
-                let depth = if goes_round { conflicts.aliases.loop_depth(block) } else { u32::MAX };
+                let is_back_edge = conflicts.dominators.is_back_edge(from, block);
+                let depth = if is_back_edge { conflicts.aliases.loop_depth(block) } else { u32::MAX };
                 pending.absorb(&leaving[from.index()], depth);
             }
             for &value in &function[block].body {
@@ -73,7 +78,7 @@ pub fn meeting_sites(
                 if event.is_some() && !sites.contains(&value) && must_wait(conflicts, &pending, value) {
                     sites.insert(value);
                 }
-                if sites.contains(&value) || meets_already(value) || function[value].op == Op::Barrier {
+                if sites.contains(&value) || syncs_already(value) || function[value].op == Op::Barrier {
                     pending = Pending::default();
                 }
                 match event {

@@ -1,7 +1,11 @@
-//! Cuts a wave into strips of consecutive lanes, which run by themselves between the points where they meet.
+//! Cuts a wave into *strips* of consecutive lanes, for the CPU. Each strip is a coroutine, and runs by itself between
+//! *wave sync points*, at which it waits for the other strips of its wave.
 //!
-//! Afterwards "uniform" means the same across a strip, and `Ballot`, `LaneBit`, `Any`, `ReadLane` and
-//! `Shuffle` see the strip's lanes alone. `FirstLane`, `WriteLane` and the work-item inputs are gone.
+//! The result is at [`Stage::Strips`](crate::Stage): "uniform" means the same across a strip, and `Ballot`, `LaneBit`,
+//! `Any`, `ReadLane` and `Shuffle` see only the strip's lanes. The inputs that identify a work-item are computed from
+//! `StripStart`.
+//!
+//! [`crate::threads`] shares the analyses here, since a GPU's thread is a strip of one lane.
 
 mod addresses;
 mod affine;
@@ -9,31 +13,32 @@ mod alias;
 mod conflicts;
 mod exchange;
 mod lockstep;
-mod meetings;
+mod sync_points;
 mod tables;
-mod votes;
-mod waits;
+mod wave_branches;
 mod work_items;
+mod yields;
 
 use crate::passes::{self, Observer, Pass};
-use crate::{Coherence, Function, Input, Op, Space, Value};
+use crate::{Coherence, Function, Input, MAX_WORKGROUP_SIZE, Op, Space, Value};
 
 pub(crate) use exchange::lower_cross_lane;
-pub(crate) use meetings::{Hold, arrange as arrange_meetings};
-pub(crate) use tables::Tables;
-pub(crate) use waits::insert_yields;
-pub use waits::{lock_attempts, polls};
+pub(crate) use sync_points::{Scheduling, insert as insert_sync_points};
+pub(crate) use tables::WorkItemTables;
+pub(crate) use yields::insert_yields;
+pub use yields::{lock_attempts, polls};
 
 /// Single passes, for the file tests.
 pub mod alone {
     pub use super::addresses::annotate as addresses;
     pub use super::affine::rewrite as affine;
     pub use super::exchange::lower as exchange;
-    pub use super::meetings::{Hold, arrange as meetings};
-    pub use super::waits::insert_yields as waits;
+    pub use super::sync_points::{Scheduling, insert as sync_points};
     pub use super::work_items::lower as work_items;
+    pub use super::yields::insert_yields as yields;
 }
 
+/// How a wave is cut, and how its strips will run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan {
     /// A power of two, at most a wave. [`cut`] needs at least 8.
@@ -42,13 +47,13 @@ pub struct Plan {
     pub register_lanes: u32,
     /// The size of every workgroup, if the function is specialised to one.
     pub block: Option<[u32; 3]>,
-    /// Whether a wave's strips run one after another in ascending order, between meeting points.
+    /// Whether a wave's strips run one after another, in ascending order, between sync points.
     pub in_order: bool,
-    /// Whether work-items are numbered along y first. Only [`cut_transposed`] takes that.
+    /// Whether work-items are numbered along y first. Only [`cut_transposed`] accepts such a plan.
     pub transposed: bool,
 }
 
-/// Shorter rows than this are left to gathers.
+/// Rows with fewer lanes than this use gathers.
 const MIN_ROW_LANES: u32 = 4;
 /// How long a chain of dependent loads may be found to be uniform.
 const MAX_AFFINE_ROUNDS: usize = 4;
@@ -62,13 +67,15 @@ impl Plan {
 
     /// The most work-items in a workgroup, rounded up to a multiple of `unit`.
     fn items(&self, unit: u32) -> usize {
-        self.block.map_or(1024, |block| block.iter().product::<u32>()).next_multiple_of(unit) as usize
+        self.block.map_or(MAX_WORKGROUP_SIZE, |block| block.iter().product::<u32>()).next_multiple_of(unit)
+            as usize
     }
 }
 
 /// As [`cut`], for a plan that changes which work-items share a strip.
 ///
-/// It declines one that looks at its lanes or synchronises, and one whose accesses barriers cannot simply order.
+/// It declines a function that depends on its lanes or synchronises, and one whose accesses cannot be ordered by a few
+/// barriers.
 pub fn cut_transposed(function: &Function, plan: &Plan, observer: &mut Observer<'_>) -> Option<Function> {
     let sees_lanes = |value: Value| match function[value].op {
         Op::Load(access) | Op::Store(access) => {
@@ -82,19 +89,19 @@ pub fn cut_transposed(function: &Function, plan: &Plan, observer: &mut Observer<
     };
     let sees_its_wave =
         |value: Value| sees_lanes(value) || function[value].args.iter().any(|&arg| sees_lanes(arg));
-    if function.values().any(sees_its_wave) || waits::may_wait(function) {
+    if function.values().any(sees_its_wave) || yields::may_wait(function) {
         return None;
     }
     let mut function = function.clone();
     let is_ordered = Pass::OrderByBarriers
-        .run(&mut function, observer, |function| meetings::order_by_barriers(function, plan));
+        .run(&mut function, observer, |function| sync_points::order_by_barriers(function, plan));
     is_ordered.then(|| {
         cut(&mut function, plan, observer);
         function
     })
 }
 
-/// Takes an optimised function.
+/// Takes a function at [`Stage::Wave`](crate::Stage).
 pub fn cut(function: &mut Function, plan: &Plan, observer: &mut Observer<'_>) {
     Pass::Yields.run(function, observer, insert_yields);
     passes::run_pipeline(passes::INDUCTION_PASSES, function, observer);
@@ -108,7 +115,7 @@ pub fn cut(function: &mut Function, plan: &Plan, observer: &mut Observer<'_>) {
             break;
         }
     }
-    Pass::BranchConditions.run_and_clean_up(function, observer, passes::settle_conditions);
+    Pass::BranchConditions.run_and_clean_up(function, observer, passes::propagate_conditions);
     Pass::Addresses
         .run_and_clean_up(function, observer, |function| addresses::annotate(function, plan.rows()));
 }

@@ -1,14 +1,14 @@
-//! Works out, for each work-item, the values that depend only on where it is in its workgroup.
+//! Evaluates, for each work-item, the values that depend only on its position in the workgroup.
 
 use super::Plan;
 use crate::{Function, Input, Op, Value, evaluate};
 
-pub struct Tables {
+pub struct WorkItemTables {
     pub items: usize,
     tables: Vec<Option<Box<[u64]>>>,
 }
 
-impl Tables {
+impl WorkItemTables {
     pub fn new(function: &Function, plan: &Plan, items: usize) -> Self {
         let leaf =
             |inst: &crate::Inst| (0..items as u32).map(|item| leaf(function, plan, inst.op, item)).collect();
@@ -19,7 +19,8 @@ impl Tables {
         tables
     }
 
-    /// `None` also for a constant, and for a value made since the analysis.
+    /// The value in each work-item. It is also `None` for a constant, and for a value that was created after the
+    /// analysis.
     pub fn of(&self, value: Value) -> Option<&[u64]> {
         self.tables.get(value.index())?.as_deref()
     }

@@ -1,28 +1,29 @@
-//! Writes each value that depends only on a work-item's place as something uniform plus a constant for
-//! each lane, wherever that is true of every strip.
+//! Rewrites each value that depends only on a work-item's position as a uniform base plus a constant for each lane.
 //!
-//! It is right by trial: the value is worked out for every work-item of the block. It declines one whose steps from
-//! lane to lane differ between strips.
+//! The proof is exhaustive: the value is evaluated for every work-item of the block. It declines a value whose offsets
+//! from the first lane differ between strips.
 
 use rustc_hash::FxHashMap;
 
 use super::Plan;
-use super::tables::Tables;
-use crate::{Bounds, Expr, Function, Input, Op, Type, Unary, Value, passes};
+use super::tables::WorkItemTables;
+use crate::{Expr, Function, Input, KnownBits, MAX_WORKGROUP_SIZE, Op, Type, Unary, Value, passes};
 
 pub fn lower(function: &mut Function, plan: &Plan) {
-    // Strips past the last work-item run only to meet the others.
+    // Strips past the last work-item run only if they must take part in sync points.
     let unit =
-        if function.contains(|op| op == Op::Meet) { function.signature.wave_lanes } else { plan.lanes };
-    let start = function.floating(Op::Input(Input::StripStart), Type::I32);
-    function[start].bounds =
-        Bounds::up_to(plan.items(unit) as u64 - u64::from(plan.lanes), plan.lanes.trailing_zeros());
+        if function.contains(|op| op == Op::WaveSync) { function.signature.wave_lanes } else { plan.lanes };
+    let start = function.unpinned(Op::Input(Input::StripStart), Type::I32);
+    function[start].known_bits =
+        KnownBits::up_to(plan.items(unit) as u64 - u64::from(plan.lanes), plan.lanes.trailing_zeros());
     function.substitute(|input| definition(input, plan));
     passes::simplify(function);
-    let tables = Tables::new(function, plan, plan.items(unit));
+    let tables = WorkItemTables::new(function, plan, plan.items(unit));
     let mut first_lanes: FxHashMap<Value, Value> = FxHashMap::default();
     function.rewrite(|expr| {
-        let (builder, ty, table) = (expr.builder, expr.ty(), tables.of(expr.value)?);
+        let builder = expr.builder;
+        let ty = expr.ty();
+        let table = tables.of(expr.value)?;
         let in_first_lane = |arg| {
             let arg: Expr<'_> = arg;
             let pattern = builder.function().pattern_of(arg.value);
@@ -40,7 +41,8 @@ pub fn lower(function: &mut Function, plan: &Plan) {
 }
 
 fn as_base_and_pattern<'b>(first: Expr<'b>, table: &[u64], lanes: usize) -> Option<Expr<'b>> {
-    let (builder, ty) = (first.builder, first.ty());
+    let builder = first.builder;
+    let ty = first.ty();
     if table.chunks(lanes).all(|strip| *strip == table[..lanes]) {
         return Some(builder.pattern(ty, &table[..lanes]));
     }
@@ -80,20 +82,21 @@ fn definition<'b>(input: Expr<'b>, plan: &Plan) -> Option<Expr<'b>> {
     })
 }
 
-/// SIMD has no integer division. For numbers up to 1024, half a unit of margin makes floats exact.
+/// SIMD has no integer division. For numbers up to 1024, a float division is exact if half a unit is added first.
 fn quotient<'b>(number: Expr<'b>, divisor: Expr<'b>) -> Expr<'b> {
     if divisor.constant().is_some() {
         return number.div_unsigned(divisor);
     }
     let [number, divisor] = [number, divisor].map(|integer| integer.convert(Unary::SignedToFloat, Type::I32));
     let reciprocal = number.builder.float(Type::I32, 1.0).fdiv(divisor);
-    number.fadd(0.5).fmul(reciprocal).convert(Unary::FloatToSigned, Type::I32) & 1023
+    number.fadd(0.5).fmul(reciprocal).convert(Unary::FloatToSigned, Type::I32) & (MAX_WORKGROUP_SIZE - 1)
 }
 
 fn remainder<'b>(number: Expr<'b>, divisor: Expr<'b>) -> Expr<'b> {
     match divisor.constant() {
         Some(constant) if constant.is_power_of_two() => number & (constant - 1),
-        // The minimum changes nothing, but tells the bounds.
-        constant => (number - quotient(number, divisor) * divisor).min_unsigned(constant.unwrap_or(1024) - 1),
+        // The minimum does not change the value, but gives it a known range.
+        constant => (number - quotient(number, divisor) * divisor)
+            .min_unsigned(constant.unwrap_or(MAX_WORKGROUP_SIZE.into()) - 1),
     }
 }

@@ -1,9 +1,10 @@
-//! The text form of the IR, which `docs/ir.md` describes. Parsing what was printed gives the same function, but for
-//! the numbers of its values and the bounds that passes derive.
+//! The text form of the IR, which `docs/ir.md` describes. Parsing printed text gives the same function, except for the
+//! numbers of its values and the known bits that passes derive.
 //!
 //! This file has what the printer and the parser must agree on. A new operation goes in [`plain_ops`] or
-//! [`numbered_ops`] unless it is a variant of a listed enum, and a new field goes in the call of `settings!`.
+//! [`numbered_ops`], unless it is a variant of a `listed!` enum. A new field goes in the call of `settings!`.
 
+mod operands;
 mod parse;
 mod print;
 mod tokens;
@@ -12,8 +13,8 @@ pub use parse::ParseError;
 
 use crate::analysis::Pointers;
 use crate::{
-    Access, Atomic, Binary, Coherence, Compare, Function, Input, Math, Op, Scope, Signature, Skip, Space,
-    Type, Unary,
+    AccessFlags, Atomic, Binary, Coherence, Compare, Function, Input, MAX_WORKGROUP_SIZE, Math, Op, Scope,
+    Signature, Skip, Space, Stage, Type, Unary,
 };
 use tokens::Tokens;
 
@@ -22,7 +23,7 @@ fn plain_ops() -> Vec<Op> {
     use crate::{Input::*, Op::*};
     let mut ops = vec![Undefined, Phi, Fma, Select, Merge];
     ops.extend([Ballot, LaneBit, Any, Differs, FirstLane, ReadLane, WriteLane, Shuffle]);
-    ops.extend([Barrier, Yield, Preempt, Await, AwaitStores, Interrupt, Clock, Meet]);
+    ops.extend([Barrier, Yield, Preempt, Await, AwaitStores, Interrupt, Clock, WaveSync]);
     ops.extend([Kernarg, DispatchPacket, Queue, ImageBase, GridBarriers].map(Op::Input));
     ops.extend([LaneId, Launched, WaveId, StripStart].map(Op::Input));
     ops.extend(self::Unary::ALL.iter().copied().map(Op::Unary));
@@ -32,7 +33,7 @@ fn plain_ops() -> Vec<Op> {
     ops.extend(Skip::ALL.iter().copied().map(LocalAny));
     ops.extend(Scope::ALL.iter().flat_map(|&scope| [Fence(scope), Release(scope)]));
     for &space in Space::ALL {
-        let accesses = Coherence::ALL.iter().map(|&coherence| Access { space, coherence });
+        let accesses = Coherence::ALL.iter().map(|&coherence| AccessFlags { space, coherence });
         ops.extend(accesses.flat_map(|access| [Load(access), Store(access)]));
         ops.extend(self::Atomic::ALL.iter().map(|&op| Op::Atomic(space, op)));
     }
@@ -54,6 +55,13 @@ fn numbered_ops(number: u32) -> Vec<Op> {
     ops
 }
 
+impl Op {
+    /// One of each operation that the text names. Where an operation takes a number, it is 0.
+    pub fn examples() -> Vec<Self> {
+        [plain_ops(), numbered_ops(0)].concat()
+    }
+}
+
 /// Lists the fields that are written as `name = value` lines. It does not compile if one is left out.
 macro_rules! settings {
     (signature: $($signed:ident)*; function: $($own:ident)*;) => {
@@ -61,7 +69,7 @@ macro_rules! settings {
             let Function {
                 signature: Signature { name: _, $($signed,)* },
                 $($own,)*
-                lanes: _, insts: _, blocks: _, traps: _, patterns: _, floating: _,
+                lanes: _, insts: _, blocks: _, traps: _, patterns: _, unpinned: _,
             } = function;
             vec![$((stringify!($signed), $signed.text()),)* $((stringify!($own), $own.text()),)*]
         }
@@ -82,15 +90,17 @@ settings! {
         entry wave_lanes max_workgroup_size static_lds_bytes scratch_bytes dynamic_stack has_unscaled_stack
         kernarg_bytes block_count_offsets block_size_offsets apart;
     function:
-        in_strips branches_diverge exchange_bytes;
+        stage exchange_bytes;
 }
 
 /// The lanes of a function that has no `kernel` line.
 const DEFAULT_LANES: u32 = 64;
 
-/// What a text starts from. A setting that still has this value is not printed.
+/// The function that parsing starts from. A setting that still has its value here is not printed.
 fn blank(name: String, lanes: u32) -> Function {
-    Function::new(Signature { name, wave_lanes: lanes, max_workgroup_size: 1024, ..Signature::default() })
+    let signature =
+        Signature { name, wave_lanes: lanes, max_workgroup_size: MAX_WORKGROUP_SIZE, ..Signature::default() };
+    Function { stage: Stage::Wave, ..Function::new(signature) }
 }
 
 trait Setting: Sized {
@@ -116,6 +126,21 @@ impl Setting for bool {
     fn read(tokens: &mut Tokens<'_>) -> Result<Self, String> {
         let word = tokens.word("`true` or `false`")?;
         word.parse().map_err(|_| format!("expected `true` or `false`, found `{word}`"))
+    }
+}
+
+impl Setting for Stage {
+    fn text(&self) -> String {
+        self.to_string()
+    }
+
+    fn read(tokens: &mut Tokens<'_>) -> Result<Self, String> {
+        let word = tokens.word("a stage")?;
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|stage| stage.text() == word)
+            .ok_or_else(|| format!("there is no stage `{word}`"))
     }
 }
 

@@ -2,15 +2,15 @@
 
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
-use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
+use super::operands::{Operand, is_value, operation, read_operand, read_type};
 use super::tokens::{Tokens, bits};
-use super::{DEFAULT_LANES, Setting, blank, implied_type, numbered_ops, plain_ops, read_setting};
-use crate::analysis::Flow;
+use super::{DEFAULT_LANES, Setting, blank, implied_type, read_setting};
+use crate::analysis::DominatorTree;
 use crate::{
-    Args, Binary, Block, Bounds, Function, Inst, Math, Op, Terminator, TrapKind, Type, Value, verify,
+    Args, Binary, Block, Function, Inst, KnownBits, Math, Op, Terminator, TrapKind, Type, Value, verify,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -58,15 +58,7 @@ struct Parser<'t> {
     /// The line and operands of each instruction, by its value.
     insts: Vec<(usize, Vec<Operand<'t>>)>,
     blocks: Vec<BlockText<'t>>,
-    assumptions: Vec<(Op, Type, Bounds)>,
-}
-
-#[derive(Clone, Copy)]
-struct Operand<'t> {
-    /// In a phi, the predecessor.
-    from: Option<&'t str>,
-    word: &'t str,
-    ty: Option<Type>,
+    assumptions: Vec<(Op, Type, KnownBits)>,
 }
 
 #[derive(Default)]
@@ -125,12 +117,12 @@ impl<'t> Parser<'t> {
         let word = tokens.word("an input")?;
         let op @ Op::Input(input) = operation(word)? else { return Err(format!("`{word}` is not an input")) };
         tokens.expect("max")?;
-        let mut bounds = Bounds::up_to(tokens.number(input.ty())?, 0);
+        let mut known_bits = KnownBits::up_to(tokens.number(input.ty())?, 0);
         if tokens.take(",") {
             tokens.expect("bits")?;
-            bounds.bits = tokens.number(input.ty())?;
+            known_bits.maybe_ones = tokens.number(input.ty())?;
         }
-        self.assumptions.push((op, input.ty(), bounds));
+        self.assumptions.push((op, input.ty(), known_bits));
         Ok(())
     }
 
@@ -181,7 +173,8 @@ impl<'t> Parser<'t> {
 
     fn read_label(&mut self, tokens: &mut Tokens<'t>) -> Result<(), String> {
         self.open_block()?;
-        let (name, block) = (tokens.word("a label")?, self.block());
+        let name = tokens.word("a label")?;
+        let block = self.block();
         if self.labels.insert(name, block).is_some() {
             return Err(format!("`{name}` is defined twice"));
         }
@@ -216,7 +209,8 @@ impl<'t> Parser<'t> {
     }
 
     fn read_instruction(&mut self, tokens: &mut Tokens<'t>) -> Result<(), String> {
-        let (value, block) = (Value(self.insts.len() as u32), self.block());
+        let value = Value(self.insts.len() as u32);
+        let block = self.block();
         let name = is_value(tokens.peek()).then(|| tokens.word("a name")).transpose()?;
         let mut ty = Some(Type::Void);
         if name.is_some() {
@@ -224,21 +218,29 @@ impl<'t> Parser<'t> {
             tokens.expect("=")?;
         }
         let op = operation(tokens.word("an operation")?)?;
-        if op.is_floating() {
+        if op.is_unpinned() {
             return Err(format!("`{op}` can only be an operand"));
         }
         let operands = match tokens.peek() {
             "" | "@" => Vec::new(),
             _ => tokens.list(|tokens| read_operand(tokens, op == Op::Phi))?,
         };
-        let (ty, origin) = (ty.unwrap_or_else(|| self.usual_type(op, &operands)), self.read_origin(tokens)?);
+        let ty = ty.unwrap_or_else(|| self.usual_type(op, &operands));
+        let origin = self.read_origin(tokens)?;
         let data = &mut self.function[block];
         match op {
             Op::Phi if data.body.is_empty() => data.phis.push(value),
             Op::Phi => return Err("a block's phis come before its other instructions".to_owned()),
             _ => data.body.push(value),
         }
-        self.function.insts.push(Inst { op, ty, args: Args::new(), block, origin, bounds: Bounds::any(ty) });
+        self.function.insts.push(Inst {
+            op,
+            ty,
+            args: Args::new(),
+            block,
+            origin,
+            known_bits: KnownBits::any(ty),
+        });
         self.insts.push((self.line, operands));
         match name {
             Some(name) if self.values.insert(name, value).is_some() => {
@@ -275,9 +277,9 @@ impl<'t> Parser<'t> {
 
     fn finish(mut self) -> Result<Function, ParseError> {
         self.require_terminator().map_err(on(self.line + 1))?;
-        for (op, ty, bounds) in std::mem::take(&mut self.assumptions) {
-            let input = self.function.floating(op, ty);
-            self.function[input].bounds = bounds;
+        for (op, ty, known_bits) in std::mem::take(&mut self.assumptions) {
+            let input = self.function.unpinned(op, ty);
+            self.function[input].known_bits = known_bits;
         }
         let ends: Vec<usize> = self.blocks.iter().filter_map(|block| block.end).collect();
         for block in self.function.block_ids() {
@@ -290,14 +292,14 @@ impl<'t> Parser<'t> {
             self.fill(Value(index as u32)).map_err(on(self.insts[index].0))?;
         }
         let mut function = self.function;
-        verify::find_fault(&function).map_err(|fault| ParseError {
-            line: fault.value.map_or(ends[fault.block.index()], |value| self.insts[value.index()].0),
-            cause: fault.message,
+        verify::find_error(&function).map_err(|error| ParseError {
+            line: error.value.map_or(ends[error.block.index()], |value| self.insts[value.index()].0),
+            cause: error.message,
         })?;
-        for block in Flow::new(&function).order {
+        for block in DominatorTree::new(&function).order {
             for value in function[block].body.clone() {
                 let inst = &function[value];
-                function[value].bounds = Bounds::of(&function, inst.op, inst.ty, &inst.args);
+                function[value].known_bits = KnownBits::of(&function, inst.op, inst.ty, &inst.args);
             }
         }
         Ok(function)
@@ -375,7 +377,8 @@ impl<'t> Parser<'t> {
         Operand { word, ty: stated, .. }: Operand<'_>,
         implied: Type,
     ) -> Result<Value, String> {
-        let (function, ty) = (&mut self.function, stated.unwrap_or(implied));
+        let function = &mut self.function;
+        let ty = stated.unwrap_or(implied);
         let value = if is_value(word) {
             *self.values.get(word).ok_or_else(|| format!("there is no value `{word}`"))?
         } else if let Ok(truth) = word.parse::<bool>() {
@@ -385,11 +388,11 @@ impl<'t> Parser<'t> {
         } else {
             let fits = |lanes: &Vec<u64>| ty <= Type::I64 && lanes.iter().all(|&lane| lane <= ty.all_ones());
             match operation(word) {
-                Ok(op @ Op::Input(input)) => function.floating(op, input.ty()),
+                Ok(op @ Op::Input(input)) => function.unpinned(op, input.ty()),
                 Ok(Op::Pattern(index)) if !function.patterns.get(index as usize).is_some_and(fits) => {
                     return Err(format!("there is no `{word}` of type {ty}"));
                 }
-                Ok(op) if op.is_floating() => function.floating(op, ty),
+                Ok(op) if op.is_unpinned() => function.unpinned(op, ty),
                 _ => return Err(format!("`{word}` is not an operand")),
             }
         };
@@ -398,40 +401,4 @@ impl<'t> Parser<'t> {
             None => Ok(value),
         }
     }
-}
-
-/// Whether a word is the name of a value: `v` and a number, or anything after a `%`.
-fn is_value(word: &str) -> bool {
-    word.starts_with('%') || word.strip_prefix('v').is_some_and(|number| number.parse::<u32>().is_ok())
-}
-
-fn read_operand<'t>(tokens: &mut Tokens<'t>, in_phi: bool) -> Result<Operand<'t>, String> {
-    let from = in_phi.then(|| tokens.word("a block")).transpose()?;
-    if in_phi {
-        tokens.expect(":")?;
-    }
-    Ok(Operand { from, word: tokens.word("an operand")?, ty: read_type(tokens)? })
-}
-
-/// Reads a colon and a type, if they come next.
-fn read_type(tokens: &mut Tokens<'_>) -> Result<Option<Type>, String> {
-    if !tokens.take(":") {
-        return Ok(None);
-    }
-    let word = tokens.word("a type")?;
-    let words = last_number(word).and_then(|count| u8::try_from(count).ok()).map(Type::Words);
-    let mut types = [Type::I32, Type::Bool, Type::I64, Type::I16, Type::I8].into_iter().chain(words);
-    types.find(|ty| ty.to_string() == word).map(Some).ok_or_else(|| format!("there is no type `{word}`"))
-}
-
-fn last_number(word: &str) -> Option<u32> {
-    word.rsplit_once('.')?.1.parse().ok()
-}
-
-/// The operation that is printed as `word`.
-fn operation(word: &str) -> Result<Op, String> {
-    static PLAIN: LazyLock<FxHashMap<String, Op>> =
-        LazyLock::new(|| plain_ops().into_iter().map(|op| (op.to_string(), op)).collect());
-    let numbered = || numbered_ops(last_number(word)?).into_iter().find(|op| op.to_string() == word);
-    PLAIN.get(word).copied().or_else(numbered).ok_or_else(|| format!("there is no operation `{word}`"))
 }

@@ -1,10 +1,10 @@
-//! Writes a function as text. The alternate form, `{:#}`, adds each integer's bounds as a comment.
+//! Writes a function as text. The alternate form, `{:#}`, adds each integer's known bits as a comment.
 
 use std::fmt::{self, Display, Formatter};
 
 use super::tokens::is_in_word;
 use super::{DEFAULT_LANES, blank, implied_type, settings};
-use crate::{Block, Bounds, Coherence, Function, Op, Terminator, TrapKind, Type, Value};
+use crate::{Block, Coherence, Function, KnownBits, Op, Stage, Terminator, TrapKind, Type, Value};
 
 impl Display for Value {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
@@ -24,9 +24,15 @@ impl Display for Type {
     }
 }
 
+impl Display for Stage {
+    fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
+        formatter.write_str(&snake_case(self))
+    }
+}
+
 impl Display for Op {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
-        let access = |name: &str, access: crate::Access| match access.coherence {
+        let access = |name: &str, access: crate::AccessFlags| match access.coherence {
             Coherence::Plain => format!("{name}.{}", snake_case(access.space)),
             other => format!("{name}.{}.{}", snake_case(access.space), snake_case(other)),
         };
@@ -64,13 +70,18 @@ fn snake_case(item: impl fmt::Debug) -> String {
 }
 
 pub(super) fn number(bits: u64) -> String {
-    if bits < 4096 { bits.to_string() } else { format!("{bits:#x}") }
+    const MIN_HEXADECIMAL: u64 = 4096;
+    if bits < MIN_HEXADECIMAL { bits.to_string() } else { format!("{bits:#x}") }
 }
 
-impl Display for Bounds {
+impl Display for KnownBits {
     fn fmt(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
         write!(formatter, "max {}", number(self.max))?;
-        if *self == Self::up_to(self.max, 0) { Ok(()) } else { write!(formatter, ", bits {:#x}", self.bits) }
+        if *self == Self::up_to(self.max, 0) {
+            Ok(())
+        } else {
+            write!(formatter, ", bits {:#x}", self.maybe_ones)
+        }
     }
 }
 
@@ -78,7 +89,7 @@ impl Function {
     fn operand(&self, value: Value, implied: Type) -> String {
         match (self[value].op, self[value].ty) {
             (Op::Const(bits), Type::Bool) => (bits != 0).to_string(),
-            (op, _) if !op.is_floating() => value.to_string(),
+            (op, _) if !op.is_unpinned() => value.to_string(),
             (op, ty) if ty == implied || matches!(op, Op::Input(_)) => op.to_string(),
             (op, ty) => format!("{op}:{ty}"),
         }
@@ -88,7 +99,7 @@ impl Function {
     pub fn line(&self, value: Value) -> String {
         let inst = &self[value];
         let named =
-            inst.args.iter().map(|&arg| &self[arg]).find(|arg| !arg.op.is_floating()).map(|arg| arg.ty);
+            inst.args.iter().map(|&arg| &self[arg]).find(|arg| !arg.op.is_unpinned()).map(|arg| arg.ty);
         let operand = |(index, &arg)| self.operand(arg, implied_type(self, inst.op, inst.ty, index, named));
         let mut operands: Vec<String> = inst.args.iter().enumerate().map(operand).collect();
         if inst.op == Op::Phi {
@@ -100,7 +111,8 @@ impl Function {
     }
 
     fn write_header(&self, formatter: &mut Formatter<'_>) -> fmt::Result {
-        let (name, lanes) = (&self.signature.name, self.lanes);
+        let name = &self.signature.name;
+        let lanes = self.lanes;
         if !name.is_empty() && name.chars().all(is_in_word) {
             writeln!(formatter, "kernel {name}, {lanes} lanes")?;
         } else if !name.is_empty() || lanes != DEFAULT_LANES {
@@ -114,11 +126,11 @@ impl Function {
             let lanes: Vec<i64> = lanes.iter().map(|&lane| lane as i64).collect();
             writeln!(formatter, "pattern.{index} = {lanes:?}")?;
         }
-        let inputs = self.floating.values().map(|&value| &self[value]).filter(|inst| {
-            matches!(inst.op, Op::Input(_)) && inst.bounds != Bounds::of(self, inst.op, inst.ty, &[])
+        let inputs = self.unpinned.values().map(|&value| &self[value]).filter(|inst| {
+            matches!(inst.op, Op::Input(_)) && inst.known_bits != KnownBits::of(self, inst.op, inst.ty, &[])
         });
         let mut assumptions: Vec<String> =
-            inputs.map(|inst| format!("assume {} {}", inst.op, inst.bounds)).collect();
+            inputs.map(|inst| format!("assume {} {}", inst.op, inst.known_bits)).collect();
         assumptions.sort();
         assumptions.iter().try_for_each(|line| writeln!(formatter, "{line}"))
     }
@@ -159,8 +171,8 @@ impl Display for Function {
             for value in data.values() {
                 let inst = &self[value];
                 write!(formatter, "    {}{}", self.line(value), origin(inst.origin))?;
-                if formatter.alternate() && inst.bounds != Bounds::any(inst.ty) {
-                    write!(formatter, "  ; {}", inst.bounds)?;
+                if formatter.alternate() && inst.known_bits != KnownBits::any(inst.ty) {
+                    write!(formatter, "  ; {}", inst.known_bits)?;
                 }
                 writeln!(formatter)?;
             }

@@ -88,7 +88,8 @@ impl<'t> Tokens<'t> {
     /// A string in quotes, escaped as Rust's `Debug` does it.
     pub fn string(&mut self) -> Result<String, String> {
         self.expect("\"")?;
-        let (mut text, mut letters) = (String::new(), self.0.chars());
+        let mut text = String::new();
+        let mut letters = self.0.chars();
         loop {
             match letters.next().ok_or("the string has no closing quote")? {
                 '"' => break,

@@ -1,6 +1,10 @@
-//! How addresses are aligned. AMD's accesses need no alignment, and other GPUs' need their own size.
+//! Works out how addresses are aligned. AMD's accesses need no alignment, but other GPUs need each access aligned to
+//! its size.
+//!
+//! It counts the low zero bits of each value, starting from the most and lowering the count until nothing changes. What
+//! it assumes about arguments, the launch must check.
 
-use crate::analysis::Flow;
+use crate::analysis::DominatorTree;
 use crate::{Binary, Function, Input, Math, Op, Space, Unary, Value};
 
 /// No access is wider than 16 bytes, so more zeros than this make no difference.
@@ -8,8 +12,8 @@ const MAX_ZEROS: u8 = 4;
 /// A launch looks at no more arguments than this.
 const MAX_BASES: usize = 64;
 
-/// The structure, and the offset in it, from which a load of the launch's own data reads.
-pub fn launch_place(function: &Function, load: Value) -> Option<(Input, u32)> {
+/// If `load` reads a constant offset in the arguments, the dispatch packet or the queue: that input, and the offset.
+pub fn launch_data_offset(function: &Function, load: Value) -> Option<(Input, u32)> {
     let inst = &function[load];
     matches!(inst.op, Op::Load(access) if access.space == Space::Global).then_some(())?;
     let address = &function[inst.args[1]];
@@ -25,18 +29,20 @@ pub fn launch_place(function: &Function, load: Value) -> Option<(Input, u32)> {
     }
 }
 
-/// The offset of the argument that a value is.
+/// If `value` is loaded from the arguments, its offset there.
 pub fn argument(function: &Function, value: Value) -> Option<u32> {
     let (load, skipped) = match function[value].op {
         Op::Part(dword) => (function[value].args[0], 4 * u32::from(dword)),
         _ => (value, 0),
     };
-    let offset =
-        launch_place(function, load).filter(|&(input, _)| input == Input::Kernarg)?.1.checked_add(skipped)?;
+    let offset = launch_data_offset(function, load)
+        .filter(|&(input, _)| input == Input::Kernarg)?
+        .1
+        .checked_add(skipped)?;
     (offset < function.signature.kernarg_bytes).then_some(offset)
 }
 
-/// The arguments whose low bits are those of a value, or are added into them.
+/// The operands whose low bits pass into `value`, or are added into it.
 fn terms(function: &Function, value: Value) -> &[Value] {
     use Binary::*;
     let args = &function[value].args;
@@ -57,7 +63,8 @@ pub fn base_arguments(function: &Function) -> Vec<u32> {
     let is_wide = |&value: &Value| function[value].op.space().is_some() && function.access_bytes(value) > 1;
     let mut pending: Vec<Value> =
         function.values().filter(is_wide).map(|access| function[access].args[1]).collect();
-    let (mut seen, mut offsets) = (vec![false; function.insts.len()], Vec::new());
+    let mut seen = vec![false; function.insts.len()];
+    let mut offsets = Vec::new();
     while let Some(value) = pending.pop() {
         if !std::mem::replace(&mut seen[value.index()], true) {
             offsets.extend(argument(function, value));
@@ -74,25 +81,26 @@ pub fn base_arguments(function: &Function) -> Vec<u32> {
 pub struct Alignments(Vec<u8>);
 
 impl Alignments {
-    /// The zeros of an argument whose first byte is this.
+    /// The low zero bits of an argument that starts with this byte.
     pub fn zeros_of(first_byte: u8) -> u8 {
         MAX_ZEROS.min(first_byte.trailing_zeros() as u8)
     }
 
-    /// `assumed` has offsets of arguments, each with its zeros.
+    /// `assumed` lists the offsets of arguments, each with how many of its low bits are zero.
     pub fn new(function: &Function, assumed: &[(u32, u8)]) -> Self {
-        let floating = |inst: &crate::Inst| match inst.op {
+        let unpinned = |inst: &crate::Inst| match inst.op {
             Op::Const(bits) => Self::zeros_of(bits as u8),
             Op::Input(input) if input.ty().bits() < 64 => 0,
             _ => MAX_ZEROS,
         };
-        let (mut zeros, flow) = (Self(function.insts.iter().map(floating).collect()), Flow::new(function));
+        let mut zeros = Self(function.insts.iter().map(unpinned).collect());
+        let dominators = DominatorTree::new(function);
         let mut changed = true;
         while std::mem::take(&mut changed) {
-            for value in flow.order.iter().flat_map(|&block| function[block].values()) {
+            for value in dominators.order.iter().flat_map(|&block| function[block].values()) {
                 let found = zeros
                     .compute(function, value, assumed)
-                    .max(Self::zeros_of(function[value].bounds.bits as u8));
+                    .max(Self::zeros_of(function[value].known_bits.maybe_ones as u8));
                 changed |= found < zeros.0[value.index()];
                 zeros.0[value.index()] = zeros.0[value.index()].min(found);
             }

@@ -1,47 +1,50 @@
-//! Turns a wave into the threads of a GPU, which branch by themselves between the points where they meet.
+//! Turns a wave into the threads of a GPU, which branch independently between wave sync points.
 //!
-//! A thread is a strip of one lane that runs in no particular order, so it needs the meetings that
-//! [`strips`] would. Between them each of its branches is on its own lanes, or is the same for the whole wave.
+//! A thread is a strip of one lane that runs in no particular order, so it needs the sync points that [`strips`] would.
+//! Between them, each branch is on the thread's own lanes or is the same for the whole wave.
 //!
-//! Afterwards `Any` is gone, and `LocalAny` sees a thread's own lanes. `Ballot`, `ReadLane` and `Shuffle` see
-//! the whole wave, and all its threads reach them together. So they do a `Meet`, unless the hardware has
-//! lockstep. `FirstLane` and `WriteLane` are gone.
+//! The result is at [`Stage::Threads`](crate::Stage), or stays at `Synced` if each thread holds two lanes. `Ballot`,
+//! `ReadLane` and `Shuffle` see the whole wave, and all its threads reach them together. All its threads also reach
+//! each `WaveSync` together, unless the hardware runs them in lockstep.
 
 mod alignment;
-mod fences;
+mod redundant_fences;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::racing_lds_accesses;
 use crate::passes::{self, Observer, Pass};
-use crate::strips::{self, Hold, Plan, Tables};
-use crate::{Coherence, Function, Input, Math, Op, Type, Unary, Value};
+use crate::strips::{self, Plan, Scheduling, WorkItemTables};
+use crate::{Coherence, Function, Input, MAX_WORKGROUP_SIZE, Math, Op, Type, Unary, Value};
 
 pub(crate) use alignment::argument;
-pub use alignment::{Alignments, base_arguments, launch_place};
+pub use alignment::{Alignments, base_arguments, launch_data_offset};
 
 /// Single passes, for the file tests.
 pub mod alone {
-    pub use super::fences::drop_implied as implied_fences;
+    pub use super::redundant_fences::remove as redundant_fences;
 
     pub fn crossing_values(function: &crate::Function) -> rustc_hash::FxHashSet<crate::Value> {
         super::crossing_values(function)
     }
 }
 
+/// A function that is ready for a GPU's code generator.
 pub struct Threads {
     pub function: Function,
-    /// If 2, a thread holds a lane from each half of its wave.
+    /// The lanes in each thread. If it is 2, a thread holds one lane from each half of its wave.
     pub lanes: u32,
-    /// Whether a wave's threads see each other. If so it needs them all, even those with no work-item.
-    pub meet: bool,
+    /// Whether a wave's threads exchange values or wait for each other. If so they must all run, even those with no
+    /// work-item.
+    pub needs_whole_wave: bool,
     /// For a shuffle between two-lane threads, the half of the wave that each half reads, where that is known.
     pub source_halves: FxHashMap<Value, [Option<usize>; 2]>,
     racing: FxHashSet<Value>,
 }
 
 impl Threads {
-    /// Whether a compiler must keep an access as it is, and in its order. In LDS an atomic one looks like any other.
+    /// Whether LLVM must keep an access as it is, and in its order. An atomic load or store in LDS looks like a plain
+    /// one, so this includes all that may race.
     pub fn is_volatile(&self, access: Value) -> bool {
         let op = self.function[access].op;
         matches!(op, Op::Load(how) | Op::Store(how) if how.coherence == Coherence::Volatile)
@@ -53,13 +56,14 @@ impl Threads {
 pub struct Hardware {
     /// How many threads run together.
     pub warp: u32,
-    /// If so, a warp's threads cannot wait for each other, and its approximations are the ones that the code expects.
+    /// On an AMD GPU, a warp's threads run in lockstep and cannot wait for each other, and the approximate instructions
+    /// are those that the code expects.
     pub is_amd: bool,
     /// Whether it has an instruction for an operation.
     pub has: fn(Math, Type) -> bool,
 }
 
-/// Takes an optimised function.
+/// Takes a function at [`Stage::Wave`](crate::Stage).
 pub fn prepare(
     mut function: Function,
     block: Option<[u32; 3]>,
@@ -73,13 +77,13 @@ pub fn prepare(
     let wave = function.signature.wave_lanes;
     Pass::Yields.run(&mut function, observer, strips::insert_yields);
     Pass::CrossLane.run(&mut function, observer, strips::lower_cross_lane);
-    let hold = if hardware.is_amd { Hold::Hardware } else { Hold::Threads };
-    let meet = Pass::SyncPoints.run(&mut function, observer, |function| {
-        strips::arrange_meetings(function, &plan, hold, &crossing_values)
+    let scheduling = if hardware.is_amd { Scheduling::Lockstep } else { Scheduling::Threads };
+    let needs_whole_wave = Pass::SyncPoints.run(&mut function, observer, |function| {
+        strips::insert_sync_points(function, &plan, scheduling, &crossing_values)
     });
-    Pass::RedundantFences.run(&mut function, observer, fences::drop_implied);
-    let lanes = if meet { wave.div_ceil(hardware.warp) } else { 1 };
-    if !meet {
+    Pass::RedundantFences.run(&mut function, observer, redundant_fences::remove);
+    let lanes = if needs_whole_wave { wave.div_ceil(hardware.warp) } else { 1 };
+    if !needs_whole_wave {
         Pass::AllLaunched.run(&mut function, observer, assume_all_launched);
     }
     if !hardware.is_amd {
@@ -88,11 +92,11 @@ pub fn prepare(
     passes::expand_observed(&mut function, hardware.has, observer);
     Pass::Simplify.run(&mut function, observer, passes::clean_up);
     if lanes == 1 {
-        let relies_on_lockstep = !meet && function.contains(|op| op == Op::Meet);
-        passes::unmask_threads(&mut function, relies_on_lockstep, observer);
+        let relies_on_lockstep = !needs_whole_wave && function.contains(|op| op == Op::WaveSync);
+        passes::make_branches_divergent(&mut function, relies_on_lockstep, observer);
     }
     let source_halves = if lanes == 2 { source_halves(&function, &plan) } else { FxHashMap::default() };
-    Threads { racing: racing_lds_accesses(&function), function, lanes, meet, source_halves }
+    Threads { racing: racing_lds_accesses(&function), function, lanes, needs_whole_wave, source_halves }
 }
 
 /// Where threads never wait for each other, no thread runs for a lane that has no work-item.
@@ -122,8 +126,9 @@ fn source_halves(function: &Function, plan: &Plan) -> FxHashMap<Value, [Option<u
     if shuffles.is_empty() {
         return FxHashMap::default();
     }
-    let items = plan.block.map_or(1024, |block| block.iter().product::<u32>()).next_multiple_of(64);
-    let tables = Tables::new(function, plan, items as usize);
+    let items =
+        plan.block.map_or(MAX_WORKGROUP_SIZE, |block| block.iter().product::<u32>()).next_multiple_of(64);
+    let tables = WorkItemTables::new(function, plan, items as usize);
     let halves = |shuffle: Value| {
         let table = tables.of(function[shuffle].args[1])?;
         let of_half = |half: usize| {
@@ -135,3 +140,6 @@ fn source_halves(function: &Function, plan: &Plan) -> FxHashMap<Value, [Option<u
     };
     shuffles.into_iter().filter_map(halves).collect()
 }
+
+// TRANSITIONAL
+pub use alignment::launch_data_offset as launch_place;

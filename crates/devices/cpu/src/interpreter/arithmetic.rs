@@ -4,10 +4,10 @@ use std::array::from_fn;
 
 use coxa_ir::{Binary, Compare, Op, Type, Unary, evaluate};
 
-use super::step::{GROUP, Group, I8, I16, I32, I64, Lane, Run, Width, operation, run_of};
+use super::step::{GROUP, Group, I8, I16, I32, I64, Lane, StepFn, Width, operation, step_fn};
 
-/// An operation, as a type.
-pub trait Named {
+/// An operation as a type, so that each gets its own compiled loop.
+pub trait OpType {
     const OP: Op;
 }
 
@@ -16,27 +16,29 @@ struct BinaryAt<const INDEX: usize>;
 struct CompareAt<const INDEX: usize>;
 struct Fma;
 
-impl<const INDEX: usize> Named for UnaryAt<INDEX> {
+impl<const INDEX: usize> OpType for UnaryAt<INDEX> {
     const OP: Op = Op::Unary(Unary::ALL[INDEX]);
 }
 
-impl<const INDEX: usize> Named for BinaryAt<INDEX> {
+impl<const INDEX: usize> OpType for BinaryAt<INDEX> {
     const OP: Op = Op::Binary(Binary::ALL[INDEX]);
 }
 
-impl<const INDEX: usize> Named for CompareAt<INDEX> {
+impl<const INDEX: usize> OpType for CompareAt<INDEX> {
     const OP: Op = Op::Compare(Compare::ALL[INDEX]);
 }
 
-impl Named for Fma {
+impl OpType for Fma {
     const OP: Op = Op::Fma;
 }
 
 operation! {
-    /// An operation with fewer than three arguments is given its first in their place.
-    Map [N: Named, To: Width, From: Width] [N, To, From] [N, To, From] |step, wave| {
-        let result = wave.place(step.result);
-        let (a, b, c) = (wave.place(step.args[0]), wave.place(step.args[1]), wave.place(step.args[2]));
+    /// An arithmetic operation in every lane. If it has fewer than three arguments, the last is repeated.
+    Map [N: OpType, To: Width, From: Width] [N, To, From] [N, To, From] |step, wave| {
+        let result = wave.locate(step.result);
+        let a = wave.locate(step.args[0]);
+let b = wave.locate(step.args[1]);
+let c = wave.locate(step.args[2]);
         for group in 0..step.groups as usize {
             let [a, b, c]: [Group<From::Lane>; 3] = [*a.group(group), *b.group(group), *c.group(group)];
             let mut lanes = Group::<To::Lane>::default();
@@ -50,8 +52,8 @@ operation! {
 }
 
 operation! {
-    Test [N: Named, From: Width] [N, From] [N, From] |step, wave| {
-        let (a, b) = (wave.place(step.args[0]), wave.place(step.args[1]));
+    Test [N: OpType, From: Width] [N, From] [N, From] |step, wave| {
+        let (a, b) = (wave.locate(step.args[0]), wave.locate(step.args[1]));
         let mut mask = 0;
         for group in 0..step.groups as usize {
             let (a, b): (Group<From::Lane>, Group<From::Lane>) = (*a.group(group), *b.group(group));
@@ -62,7 +64,7 @@ operation! {
             }
             mask |= top_bits(holds) << (group * GROUP);
         }
-        *wave.place(step.result).first() = if step.groups == 1 { (mask & 1).wrapping_neg() } else { mask };
+        *wave.locate(step.result).first() = if step.groups == 1 { (mask & 1).wrapping_neg() } else { mask };
     }
 }
 
@@ -77,8 +79,10 @@ fn top_bits(bytes: Group<u8>) -> u64 {
 
 operation! {
     Select<T: Lane> |step, wave| {
-        let mask: u64 = *wave.place(step.args[0]).first();
-        let (result, a, b) = (wave.place(step.result), wave.place(step.args[1]), wave.place(step.args[2]));
+        let mask: u64 = *wave.locate(step.args[0]).first();
+        let result = wave.locate(step.result);
+let a = wave.locate(step.args[1]);
+let b = wave.locate(step.args[2]);
         for group in 0..step.groups as usize {
             let bits: u64 = T::truncate(mask >> (group * GROUP)).into();
             let (a, b): (Group<T>, Group<T>) = (*a.group(group), *b.group(group));
@@ -92,16 +96,16 @@ operation! {
 
 operation! {
     /// Any operation that gives a `Bool` from `Bool`s, on all lanes at once.
-    Logic<N: Named> |step, wave| {
-        let args = [*wave.place(step.args[0]).first(), *wave.place(step.args[1]).first(), 0];
-        *wave.place(step.result).first() = evaluate(N::OP, Type::I64, Type::I64, args);
+    Logic<N: OpType> |step, wave| {
+        let args = [*wave.locate(step.args[0]).first(), *wave.locate(step.args[1]).first(), 0];
+        *wave.locate(step.result).first() = evaluate(N::OP, Type::I64, Type::I64, args);
     }
 }
 
 operation! {
     SelectBool |step, wave| {
-        let [mask, a, b]: [u64; 3] = from_fn(|index| *wave.place(step.args[index]).first());
-        *wave.place(step.result).first() = mask & a | !mask & b;
+        let [mask, a, b]: [u64; 3] = from_fn(|index| *wave.locate(step.args[index]).first());
+        *wave.locate(step.result).first() = mask & a | !mask & b;
     }
 }
 
@@ -117,14 +121,14 @@ macro_rules! loops {
         }
     };
     (@types $types:expr, $named:ty, [$($ty:ident),*]) => { loops!(@types $types, $named, [$($ty -> $ty),*]) };
-    (@one $named:ty, Bool, Bool) => { run_of::<Logic<$named>>() };
-    (@one $named:ty, $from:ident, Bool) => { run_of::<Test<$named, $from>>() };
-    (@one $named:ty, $from:ident, $to:ident) => { run_of::<Map<$named, $to, $from>>() };
+    (@one $named:ty, Bool, Bool) => { step_fn::<Logic<$named>>() };
+    (@one $named:ty, $from:ident, Bool) => { step_fn::<Test<$named, $from>>() };
+    (@one $named:ty, $from:ident, $to:ident) => { step_fn::<Map<$named, $to, $from>>() };
 }
 
 /// The loop for an operation whose first argument has the type `from`. Extending a `Bool` has none: it is a
 /// `Select` of two constants.
-pub fn find(op: Op, from: Type, to: Type) -> Option<Run> {
+pub fn find(op: Op, from: Type, to: Type) -> Option<StepFn> {
     match op {
         Op::Unary(op) => loops! { op, (from, to), Unary as UnaryAt;
             Not => [Bool, I8, I16, I32, I64]
@@ -153,9 +157,9 @@ pub fn find(op: Op, from: Type, to: Type) -> Option<Run> {
         },
         Op::Fma => loops!(@types (from, to), Fma, [I32, I64]),
         Op::Select | Op::Merge => Some(match to {
-            Type::Bool => run_of::<SelectBool>(),
-            Type::I64 => run_of::<Select<u64>>(),
-            _ => run_of::<Select<u32>>(),
+            Type::Bool => step_fn::<SelectBool>(),
+            Type::I64 => step_fn::<Select<u64>>(),
+            _ => step_fn::<Select<u32>>(),
         }),
         _ => None,
     }

@@ -6,33 +6,35 @@ use coxa_ir::{Atomic, Space, Type};
 use coxa_workgroup::{Memory, lanes_of};
 
 use super::control::POLL_COST;
-use super::step::{GROUP, Group, I32, I64, Lane, Place, Run, Step, Wave, Width, operation, run_of};
+use super::step::{
+    GROUP, Group, I32, I64, Lane, OperandPointer, Step, StepFn, Wave, Width, operation, step_fn,
+};
 
-/// A space, as a type.
-pub trait Region {
+/// An address space as a type, so that each gets its own compiled loop.
+pub trait SpaceType {
     const SPACE: Space;
     type Address: Lane;
 }
 
-macro_rules! regions {
+macro_rules! space_types {
     ($($name:ident: $address:ty),*) => {$(
         struct $name;
 
-        impl Region for $name {
+        impl SpaceType for $name {
             const SPACE: Space = Space::$name;
             type Address = $address;
         }
     )*};
 }
 
-regions!(Global: u64, Lds: u32, Scratch: u32);
+space_types!(Global: u64, Lds: u32, Scratch: u32);
 
 const WHOLE_GROUP: u64 = (1 << GROUP) - 1;
 
 /// The addresses of one group of lanes.
-struct Addresses<R: Region>(Group<R::Address>);
+struct Addresses<R: SpaceType>(Group<R::Address>);
 
-impl<R: Region> Addresses<R> {
+impl<R: SpaceType> Addresses<R> {
     #[inline(always)]
     fn step_by(&self, stride: u64) -> bool {
         let first: u64 = self.0[0].into();
@@ -73,12 +75,13 @@ impl<R: Region> Addresses<R> {
 
 /// Each group that has a lane in the step's mask: its index, its part of the mask, and its addresses.
 #[inline(always)]
-unsafe fn active_groups<R: Region>(
+unsafe fn active_groups<R: SpaceType>(
     step: &Step,
     wave: &Wave,
 ) -> impl Iterator<Item = (usize, u64, Addresses<R>)> {
     // SAFETY: the caller's step is an access to `R`.
-    let (mask, addresses) = (unsafe { wave.mask(step.args[0]) }, wave.place(step.args[1]));
+    let mask = unsafe { wave.mask(step.args[0]) };
+    let addresses = wave.locate(step.args[1]);
     (0..step.groups as usize).filter_map(move |group| {
         let mask = mask >> (group * GROUP) & WHOLE_GROUP;
         // SAFETY: as above.
@@ -86,29 +89,31 @@ unsafe fn active_groups<R: Region>(
     })
 }
 
-/// A lane and its address, if every lane in the step's mask has that address. The wave must then read it just once:
-/// another workgroup may be writing there, and the code counts on the lanes' getting the same value.
+/// If every lane in the step's mask has the same address: one of the lanes, and that address. The wave must then read
+/// it only once, because another workgroup may be writing there and the code relies on all lanes getting the same
+/// value.
 #[inline(always)]
-unsafe fn shared_address<R: Region>(step: &Step, wave: &Wave) -> Option<(Space, usize, u64)> {
+unsafe fn shared_address<R: SpaceType>(step: &Step, wave: &Wave) -> Option<(Space, usize, u64)> {
     // SAFETY: the caller's step is an access to `R`.
     let last =
         unsafe { wave.mask(step.args[0]) }.checked_ilog2().filter(|_| R::SPACE == Space::Global)? as usize;
     // SAFETY: as above, and a mask has no lanes outside the wave.
     let (address, mut groups) = unsafe {
-        ((*wave.place(step.args[1]).lane::<R::Address>(last)).into(), active_groups::<R>(step, wave))
+        ((*wave.locate(step.args[1]).lane::<R::Address>(last)).into(), active_groups::<R>(step, wave))
     };
     groups.all(|(_, mask, addresses)| addresses.all_are(address, mask)).then_some((R::SPACE, last, address))
 }
 
 #[inline(always)]
-fn dword_of(step: &Step, first: Place, dword: usize, group: usize) -> *mut Group<u32> {
+fn dword_of(step: &Step, first: OperandPointer, dword: usize, group: usize) -> *mut Group<u32> {
     first.group::<u32>(group).wrapping_add(dword * step.groups as usize)
 }
 
 operation! {
-    /// Of at most a dword.
-    Load [R: Region, const BYTES: usize] [R] [R, BYTES] |step, wave| {
-        let (memory, result) = (wave.memory, wave.place(step.result));
+    /// An access of at most a dword.
+    Load [R: SpaceType, const BYTES: usize] [R] [R, BYTES] |step, wave| {
+        let memory = wave.memory;
+let result = wave.locate(step.result);
         if let Some(at) = shared_address::<R>(step, wave) {
             let value = memory.read::<BYTES>(at)? as u32;
             (0..step.groups as usize).for_each(|group| *result.group::<u32>(group) = [value; GROUP]);
@@ -136,8 +141,10 @@ operation! {
 
 operation! {
     /// `detail` counts the dwords.
-    LoadWords<R: Region> |step, wave| {
-        let (memory, result, count) = (wave.memory, wave.place(step.result), step.detail as usize);
+    LoadWords<R: SpaceType> |step, wave| {
+        let memory = wave.memory;
+let result = wave.locate(step.result);
+let count = step.detail as usize;
         if let Some(at) = shared_address::<R>(step, wave) {
             memory.load_dwords(at, count, |dword, value| {
                 (0..step.groups as usize).for_each(|group| *dword_of(step, result, dword, group) = [value; GROUP]);
@@ -159,9 +166,10 @@ operation! {
 }
 
 operation! {
-    /// Of at most a dword.
-    Store [R: Region, const BYTES: usize] [R] [R, BYTES] |step, wave| {
-        let (memory, values) = (wave.memory, wave.place(step.args[2]));
+    /// An access of at most a dword.
+    Store [R: SpaceType, const BYTES: usize] [R] [R, BYTES] |step, wave| {
+        let memory = wave.memory;
+let values = wave.locate(step.args[2]);
         for (group, mask, addresses) in active_groups::<R>(step, wave) {
             let values = &*values.group::<u32>(group);
             if BYTES == 4 && mask == WHOLE_GROUP && let Some(vector) = addresses.as_vector(&memory, group) {
@@ -178,8 +186,9 @@ operation! {
 
 operation! {
     /// The third argument is `Words`, and `detail` counts them.
-    StoreWords<R: Region> |step, wave| {
-        let (memory, values) = (wave.memory, wave.place(step.args[2]));
+    StoreWords<R: SpaceType> |step, wave| {
+        let memory = wave.memory;
+let values = wave.locate(step.args[2]);
         for (group, mask, addresses) in active_groups::<R>(step, wave) {
             for lane in lanes_of(mask) {
                 let at = (R::SPACE, group * GROUP + lane, addresses.0[lane % GROUP].into());
@@ -192,10 +201,11 @@ operation! {
 
 operation! {
     /// `detail` is the operation's index.
-    Update [R: Region, W: Width] [R, W] [R, W] |step, wave| {
-        let (memory, op) = (wave.memory, Atomic::ALL[step.detail as usize]);
+    Update [R: SpaceType, W: Width] [R, W] [R, W] |step, wave| {
+        let memory = wave.memory;
+let op = Atomic::ALL[step.detail as usize];
         let [result, addresses, operands, seconds] =
-            [step.result, step.args[1], step.args[2], step.args[3]].map(|operand| wave.place(operand));
+            [step.result, step.args[1], step.args[2], step.args[3]].map(|operand| wave.locate(operand));
         for lane in lanes_of(wave.mask(step.args[0])) {
             let at = (R::SPACE, lane, (*addresses.lane::<R::Address>(lane)).into());
             let operands = [(*operands.lane::<W::Lane>(lane)).into(), (*seconds.lane::<W::Lane>(lane)).into()];
@@ -208,22 +218,22 @@ operation! {
     /// Follows an access that may be part of a spin wait.
     Polled |_step, wave| {
         fence(Ordering::Acquire);
-        *wave.patience() = (*wave.patience()).saturating_sub(POLL_COST).max(0);
+        *wave.fuel() = (*wave.fuel()).saturating_sub(POLL_COST).max(0);
     }
 }
 
 macro_rules! in_space {
     ($space:expr, $operation:ident $(, $argument:tt)?) => {
         match $space {
-            Space::Global => run_of::<$operation<Global $(, $argument)?>>(),
-            Space::Lds => run_of::<$operation<Lds $(, $argument)?>>(),
-            Space::Scratch => run_of::<$operation<Scratch $(, $argument)?>>(),
+            Space::Global => step_fn::<$operation<Global $(, $argument)?>>(),
+            Space::Lds => step_fn::<$operation<Lds $(, $argument)?>>(),
+            Space::Scratch => step_fn::<$operation<Scratch $(, $argument)?>>(),
             Space::Exchange => panic!("only strips exchange values"),
         }
     };
 }
 
-pub fn load(space: Space, bytes: u32) -> Run {
+pub fn load(space: Space, bytes: u32) -> StepFn {
     match bytes {
         1 => in_space!(space, Load, 1),
         2 => in_space!(space, Load, 2),
@@ -232,7 +242,7 @@ pub fn load(space: Space, bytes: u32) -> Run {
     }
 }
 
-pub fn store(space: Space, bytes: u32) -> Run {
+pub fn store(space: Space, bytes: u32) -> StepFn {
     match bytes {
         1 => in_space!(space, Store, 1),
         2 => in_space!(space, Store, 2),
@@ -241,6 +251,6 @@ pub fn store(space: Space, bytes: u32) -> Run {
     }
 }
 
-pub fn atomic(space: Space, ty: Type) -> Run {
+pub fn atomic(space: Space, ty: Type) -> StepFn {
     if ty == Type::I64 { in_space!(space, Update, I64) } else { in_space!(space, Update, I32) }
 }

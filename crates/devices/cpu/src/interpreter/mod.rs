@@ -1,7 +1,7 @@
-//! Runs a kernel's IR one wave at a time.
+//! The interpreter, which runs a kernel's IR one whole wave at a time.
 //!
-//! A function is first turned into a list of steps, each with a pointer to the loop that carries it out and
-//! the places of its operands in the wave's frame. See `step.rs` for how values are held.
+//! A function is first translated into threaded code: a list of steps. Each step has a pointer to the function that
+//! performs it, and the offsets of its operands in the wave's frame. `step.rs` says how values are stored.
 
 mod arithmetic;
 mod control;
@@ -12,21 +12,21 @@ mod step;
 mod translate;
 
 use coxa_ir::Function;
-use coxa_workgroup::{Context, Layout, Memory, Refusal, point};
+use coxa_workgroup::{AccessFault, Context, Layout, Memory, state};
 
-use step::{Line, Step, Wave};
+use step::{CacheLine, Step, Wave};
 
 /// An access that ended the launch, and the address of its machine instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Refused {
-    pub refusal: Refusal,
+pub struct FaultAt {
+    pub refusal: AccessFault,
     pub origin: u32,
 }
 
 pub struct Interpreter {
     steps: Vec<Step>,
-    constants: Vec<Line>,
-    /// For each point of the layout, the step at which a wave goes on.
+    constants: Vec<CacheLine>,
+    /// For each resume point of the layout, the step at which a wave continues.
     resume_steps: Vec<u32>,
     layout: Layout,
 }
@@ -44,29 +44,29 @@ impl Interpreter {
         &self.layout
     }
 
-    /// Does what a [`coxa_workgroup::Sweep`] does, but returns a refused access as an error.
+    /// Does what a [`coxa_workgroup::ResumeFn`] does, but returns a faulting access as an error.
     ///
     /// # Safety
     ///
-    /// The context's buffers must fit [`Self::layout`]. The kernel follows whatever addresses it computes.
-    pub unsafe fn sweep(
+    /// The context's buffers must fit [`Self::layout`]. The kernel accesses whatever addresses it computes.
+    pub unsafe fn resume(
         &self,
         context: *mut Context,
         first: u32,
         end: u32,
         limit: u32,
-    ) -> Result<u32, Refused> {
-        let mut least = point::DONE;
+    ) -> Result<u32, FaultAt> {
+        let mut least = state::DONE;
         for index in first..end {
-            // SAFETY: the caller's promise covers the points and the waves.
+            // SAFETY: the caller promises a state and a frame for each wave in the range.
             let reached = unsafe {
-                let point = (*context).points.add(index as usize);
-                if *point < limit {
-                    *point = self.run_wave(context, index, *point)?;
+                let state = (*context).points.add(index as usize);
+                if *state < limit {
+                    *state = self.run_wave(context, index, *state)?;
                 }
-                *point
+                *state
             };
-            if reached >= point::STOPPED {
+            if reached >= state::STOPPED {
                 return Ok(reached);
             }
             least = least.min(reached);
@@ -74,7 +74,7 @@ impl Interpreter {
         Ok(least)
     }
 
-    unsafe fn run_wave(&self, context: *mut Context, index: u32, from: u32) -> Result<u32, Refused> {
+    unsafe fn run_wave(&self, context: *mut Context, index: u32, from: u32) -> Result<u32, FaultAt> {
         let lanes = self.layout.lanes;
         // SAFETY: `translate` keeps operands inside the frame and the constants, and jumps inside the steps.
         unsafe {
@@ -86,13 +86,30 @@ impl Interpreter {
                 memory: Memory::of_strip(&*context, lanes, index, 0),
                 all_lanes: u64::MAX >> (64 - lanes),
                 index,
-                outcome: Ok(point::DONE),
+                outcome: Ok(state::DONE),
             };
-            let mut step = wave.steps.add(self.resume_steps[(from & point::INDEX) as usize] as usize);
+            let mut step = wave.steps.add(self.resume_steps[(from & state::INDEX) as usize] as usize);
             while !step.is_null() {
                 step = ((*step).run)(step, &mut wave);
             }
             wave.outcome
         }
+    }
+}
+
+// TRANSITIONAL
+pub type Refused = FaultAt;
+
+// TRANSITIONAL
+impl Interpreter {
+    pub unsafe fn sweep(
+        &self,
+        context: *mut Context,
+        first: u32,
+        end: u32,
+        limit: u32,
+    ) -> Result<u32, FaultAt> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.resume(context, first, end, limit) }
     }
 }

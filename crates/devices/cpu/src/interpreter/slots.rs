@@ -1,13 +1,13 @@
-//! Gives each value a place in the frame, and reuses places so that the frame stays in cache.
+//! Gives each value a slot in the frame, by linear scan. Slots are reused so that the frame stays in cache.
 
-use coxa_ir::analysis::{Flow, Uniformity};
+use coxa_ir::analysis::{DominatorTree, Uniformity};
 use coxa_ir::{Function, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
-use super::step::{GROUP, Operand};
+use super::step::{GROUP, LINE_BYTES, Operand};
 
 pub struct Slots {
-    /// For each value that is used and is not a constant.
+    /// The slot of each value that is used and is not a constant.
     pub operands: Vec<Option<Operand>>,
     pub frame_bytes: u32,
 }
@@ -26,23 +26,23 @@ pub fn shape(ty: Type, lanes: u32, uniform: bool) -> (u32, u8) {
 
 /// The first and last positions, in the order of the blocks, at which a value may be live.
 #[derive(Clone, Copy)]
-struct Span {
+struct LiveRange {
     start: u32,
     end: u32,
 }
 
-pub fn assign(function: &Function, flow: &Flow, uniformity: &Uniformity) -> Slots {
-    let spans = spans(function, flow);
+pub fn assign(function: &Function, dominators: &DominatorTree, uniformity: &Uniformity) -> Slots {
+    let live_ranges = live_ranges(function, dominators);
     let mut events = Vec::new();
-    for (index, span) in spans.iter().enumerate() {
-        if let Some(span) = span {
-            events.extend([(span.start * 2, Value(index as u32)), (span.end * 2 + 1, Value(index as u32))]);
+    for (index, range) in live_ranges.iter().enumerate() {
+        if let Some(range) = range {
+            events.extend([(range.start * 2, Value(index as u32)), (range.end * 2 + 1, Value(index as u32))]);
         }
     }
     events.sort_unstable();
 
-    // The first line holds the wave's patience.
-    let mut slots = Slots { operands: vec![None; spans.len()], frame_bytes: 64 };
+    // The first cache line holds the wave's fuel.
+    let mut slots = Slots { operands: vec![None; live_ranges.len()], frame_bytes: LINE_BYTES };
     let mut free: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
     for (time, value) in events {
         let (bytes, stride) = shape(function[value].ty, function.lanes, uniformity.is_uniform(value));
@@ -53,7 +53,7 @@ pub fn assign(function: &Function, flow: &Flow, uniformity: &Uniformity) -> Slot
             continue;
         }
         if free.is_empty() {
-            let end = slots.frame_bytes + bytes.next_multiple_of(64);
+            let end = slots.frame_bytes + bytes.next_multiple_of(LINE_BYTES);
             free.extend((slots.frame_bytes..end).step_by(bytes as usize));
             slots.frame_bytes = end;
         }
@@ -62,11 +62,11 @@ pub fn assign(function: &Function, flow: &Flow, uniformity: &Uniformity) -> Slot
     slots
 }
 
-fn spans(function: &Function, flow: &Flow) -> Vec<Option<Span>> {
+fn live_ranges(function: &Function, dominators: &DominatorTree) -> Vec<Option<LiveRange>> {
     let mut defined = vec![0; function.insts.len()];
-    let mut blocks = vec![Span { start: 0, end: 0 }; function.blocks.len()];
+    let mut blocks = vec![LiveRange { start: 0, end: 0 }; function.blocks.len()];
     let mut position = 0;
-    for &block in &flow.order {
+    for &block in &dominators.order {
         let start = position + 1;
         function[block].phis.iter().for_each(|phi| defined[phi.index()] = start);
         position = start + 1;
@@ -74,47 +74,51 @@ fn spans(function: &Function, flow: &Flow) -> Vec<Option<Span>> {
             defined[value.index()] = position;
             position += 1;
         }
-        blocks[block.index()] = Span { start, end: position };
+        blocks[block.index()] = LiveRange { start, end: position };
     }
 
-    let mut spans = vec![None; function.insts.len()];
+    let mut live_ranges = vec![None; function.insts.len()];
     let mut touch = |value: Value, at: u32| {
         if !matches!(function[value].op, Op::Const(_) | Op::Undefined) {
             let start = defined[value.index()];
-            let span: &mut Span = spans[value.index()].get_or_insert(Span { start, end: start });
-            *span = Span { start: span.start.min(at), end: span.end.max(at) };
+            let range: &mut LiveRange =
+                live_ranges[value.index()].get_or_insert(LiveRange { start, end: start });
+            *range = LiveRange { start: range.start.min(at), end: range.end.max(at) };
         }
     };
     let mut back_edges = Vec::new();
-    for &block in &flow.order {
-        let (data, span) = (&function[block], blocks[block.index()]);
+    for &block in &dominators.order {
+        let data = &function[block];
+        let range = blocks[block.index()];
         for &value in &data.body {
             function[value].args.iter().chain([&value]).for_each(|&used| touch(used, defined[value.index()]));
         }
-        data.terminator.condition().into_iter().for_each(|condition| touch(condition, span.end));
+        if let Some(condition) = data.terminator.condition() {
+            touch(condition, range.end);
+        }
         for (edge, &from) in
-            data.predecessors.iter().enumerate().filter(|&(_, &from)| flow.is_reachable(from))
+            data.predecessors.iter().enumerate().filter(|&(_, &from)| dominators.is_reachable(from))
         {
             let leaves = blocks[from.index()].end;
             data.phis
                 .iter()
                 .flat_map(|&phi| [phi, function[phi].args[edge]])
                 .for_each(|value| touch(value, leaves));
-            if flow.retreats(from, block) {
-                back_edges.push(Span { start: span.start, end: leaves });
+            if dominators.is_back_edge(from, block) {
+                back_edges.push(LiveRange { start: range.start, end: leaves });
             }
         }
     }
 
-    // A value that is live on entering a loop stays live to the loop's last edge.
-    for (span, &defined) in spans.iter_mut().zip(&defined) {
-        let Some(span) = span else { continue };
+    // A value that is live on entry to a loop stays live until the loop's last back edge.
+    for (range, &defined) in live_ranges.iter_mut().zip(&defined) {
+        let Some(range) = range else { continue };
         for edge in &back_edges[back_edges.partition_point(|edge| edge.start <= defined)..] {
-            if edge.start > span.end {
+            if edge.start > range.end {
                 break;
             }
-            span.end = span.end.max(edge.end);
+            range.end = range.end.max(edge.end);
         }
     }
-    spans
+    live_ranges
 }

@@ -1,16 +1,16 @@
-//! A step, and where it finds its values.
+//! A step of the interpreter, and how its values are stored.
 //!
-//! Lanes are worked on in groups of 16. A value of up to 32 bits takes a `u32` in each lane and an `I64` a
-//! `u64`. A uniform value is one group of equal lanes with a stride of zero, so one loop serves every mix of
-//! uniform and varying operands. A `Bool` is a `u64` with a bit for each lane, and any bits above the wave's
-//! size. `Words` are one 32-bit value after another.
+//! Lanes are processed in groups of 16. A value of up to 32 bits takes a `u32` in each lane, and an `I64` takes a
+//! `u64`. A uniform value is one group of equal lanes with a stride of zero, so one loop serves every mix of uniform
+//! and varying operands. A `Bool` is a `u64` with a bit for each lane, and its bits above the wave's size may hold
+//! anything. `Words` are one 32-bit value after another.
 
 use std::ptr;
 
 use coxa_ir::Type;
-use coxa_workgroup::{Context, Memory, Refusal};
+use coxa_workgroup::{AccessFault, Context, Memory};
 
-use super::Refused;
+use super::FaultAt;
 
 pub const GROUP: usize = 16;
 
@@ -18,7 +18,9 @@ pub type Group<T> = [T; GROUP];
 
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(64))]
-pub struct Line(pub [u64; 8]);
+pub struct CacheLine(pub [u64; 8]);
+
+pub const LINE_BYTES: u32 = size_of::<CacheLine>() as u32;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Operand {
@@ -35,14 +37,14 @@ impl Operand {
 }
 
 /// Carries out a step and returns the next, or null once it has set [`Wave::outcome`].
-pub type Run = unsafe fn(*const Step, &mut Wave) -> *const Step;
+pub type StepFn = unsafe fn(*const Step, &mut Wave) -> *const Step;
 
 #[derive(Clone, Copy)]
 pub struct Step {
-    pub run: Run,
+    pub run: StepFn,
     pub result: Operand,
     pub args: [Operand; 4],
-    /// 1 for a uniform step.
+    /// How many groups of lanes it processes. It is 1 for a uniform step.
     pub groups: u32,
     /// Each kind of step says what this is.
     pub detail: u32,
@@ -57,18 +59,18 @@ pub struct Wave {
     pub memory: Memory,
     pub all_lanes: u64,
     pub index: u32,
-    pub outcome: Result<u32, Refused>,
+    pub outcome: Result<u32, FaultAt>,
 }
 
-/// An operand, found.
+/// The address of an operand in a running wave.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct OperandPointer {
     start: *mut u8,
     stride: usize,
 }
 
 /// These need an operand that `translate` made for a value that is held as `T`, and a group that it has.
-impl Place {
+impl OperandPointer {
     #[inline(always)]
     pub fn group<T>(self, group: usize) -> *mut Group<T> {
         self.start.wrapping_add(group * self.stride).cast()
@@ -93,32 +95,32 @@ impl Place {
 
 impl Wave {
     #[inline(always)]
-    pub fn place(&self, operand: Operand) -> Place {
+    pub fn locate(&self, operand: Operand) -> OperandPointer {
         let start = self.bases[usize::from(operand.is_constant)].wrapping_add(operand.offset as usize);
-        Place { start, stride: operand.stride.into() }
+        OperandPointer { start, stride: operand.stride.into() }
     }
 
     /// The lanes in which a `Bool` operand is true.
     #[inline(always)]
     pub unsafe fn mask(&self, operand: Operand) -> u64 {
         // SAFETY: the caller passes a `Bool`.
-        unsafe { *self.place(operand).first::<u64>() & self.all_lanes }
+        unsafe { *self.locate(operand).first::<u64>() & self.all_lanes }
     }
 
-    /// Counts down to the wave's next yield. It is the first thing in the frame.
+    /// The wave's fuel, which counts down to its next yield. It is the first thing in the frame.
     #[inline(always)]
-    pub fn patience(&self) -> *mut i32 {
+    pub fn fuel(&self) -> *mut i32 {
         self.bases[0].cast()
     }
 
-    pub fn leave(&mut self, point: u32) -> *const Step {
-        self.outcome = Ok(point);
+    pub fn leave(&mut self, state: u32) -> *const Step {
+        self.outcome = Ok(state);
         ptr::null()
     }
 
     #[cold]
-    pub fn refuse(&mut self, step: &Step, refusal: Refusal) -> *const Step {
-        self.outcome = Err(Refused { refusal, origin: step.origin });
+    pub fn fail(&mut self, step: &Step, refusal: AccessFault) -> *const Step {
+        self.outcome = Err(FaultAt { refusal, origin: step.origin });
         ptr::null()
     }
 }
@@ -161,21 +163,21 @@ macro_rules! widths {
 
 widths!(I8: u32, I16: u32, I32: u32, I64: u64);
 
-/// A kind of step that goes on to the next one, unless it refuses an access.
+/// A kind of step that continues with the next one, unless an access faults.
 pub trait Operation {
     /// The step must be one that `translate` made for this operation.
-    unsafe fn run(step: &Step, wave: &Wave) -> Result<(), Refusal>;
+    unsafe fn run(step: &Step, wave: &Wave) -> Result<(), AccessFault>;
 }
 
 /// The operation, built for the widest vectors that this processor has.
-pub fn run_of<O: Operation>() -> Run {
+pub fn step_fn<O: Operation>() -> StepFn {
     #[inline(always)]
     unsafe fn plain<O: Operation>(step: *const Step, wave: &mut Wave) -> *const Step {
         // SAFETY: the step is one for `O`, and a terminator follows it.
         unsafe {
             match O::run(&*step, wave) {
                 Ok(()) => step.add(1),
-                Err(refusal) => wave.refuse(&*step, refusal),
+                Err(refusal) => wave.fail(&*step, refusal),
             }
         }
     }
@@ -210,7 +212,7 @@ macro_rules! operation {
             unsafe fn run(
                 $step: &$crate::interpreter::step::Step,
                 $wave: &$crate::interpreter::step::Wave,
-            ) -> Result<(), coxa_workgroup::Refusal> {
+            ) -> Result<(), coxa_workgroup::AccessFault> {
                 // SAFETY: `translate` gave the step operands of the types that this operation reads and writes.
                 unsafe { $body }
                 Ok(())

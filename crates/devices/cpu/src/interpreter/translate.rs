@@ -1,20 +1,20 @@
 //! Turns a function into steps.
 
-use coxa_ir::analysis::{Flow, Uniformity};
+use coxa_ir::analysis::{DominatorTree, Uniformity};
 use coxa_ir::{Binary, Block, Coherence, Function, Op, Scope, Space, Terminator, Type, Unary, Value, strips};
-use coxa_workgroup::{Layout, point};
+use coxa_workgroup::{Layout, state};
 use rustc_hash::FxHashMap;
 
 use super::slots::{self, Slots};
-use super::step::{GROUP, Line, Operand, Run, Step, run_of};
+use super::step::{CacheLine, GROUP, LINE_BYTES, Operand, Step, StepFn, step_fn};
 use super::{Interpreter, arithmetic, control, lanes, memory};
 
 struct Translator<'f> {
     function: &'f Function,
-    flow: Flow,
+    dominators: DominatorTree,
     uniformity: Uniformity,
     slots: Slots,
-    /// The most that any step needs after the slots, for values on their way somewhere.
+    /// The most bytes that any step needs, after the slots, for temporaries.
     spare_bytes: u32,
     constants: FxHashMap<(Type, u64), Operand>,
     /// The steps whose `detail` is still a block's index.
@@ -24,13 +24,14 @@ struct Translator<'f> {
 }
 
 pub fn translate(function: &Function) -> Interpreter {
-    let (flow, uniformity) = (Flow::new(function), Uniformity::new(function));
+    let dominators = DominatorTree::new(function);
+    let uniformity = Uniformity::new(function);
     let origin = function.signature.entry;
     let layout = Layout { lanes: function.lanes, point_origins: vec![origin], ..Layout::default() };
     let translator = Translator {
         function,
-        slots: slots::assign(function, &flow, &uniformity),
-        flow,
+        slots: slots::assign(function, &dominators, &uniformity),
+        dominators,
         uniformity,
         spare_bytes: 0,
         constants: FxHashMap::default(),
@@ -44,7 +45,7 @@ pub fn translate(function: &Function) -> Interpreter {
 impl Translator<'_> {
     fn finish(mut self) -> Interpreter {
         let function = self.function;
-        self.push(run_of::<control::Begin>(), &[], 0);
+        self.push(step_fn::<control::Begin>(), &[], 0);
         for value in (0..function.insts.len() as u32).map(Value) {
             if let (Op::Input(input), Some(_)) = (function[value].op, self.slots.operands[value.index()]) {
                 let (run, detail) = lanes::input(input).expect("whole waves have this input");
@@ -52,12 +53,13 @@ impl Translator<'_> {
             }
         }
         let mut starts = vec![0; function.blocks.len()];
-        let (order, attempts) = (self.flow.order.clone(), strips::lock_attempts(function));
+        let order = self.dominators.order.clone();
+        let attempts = strips::lock_attempts(function);
         for (position, &block) in order.iter().enumerate() {
             starts[block.index()] = self.output.steps.len() as u32;
             for &value in &function[block].body {
                 if attempts.contains_key(&value) {
-                    self.yield_if_impatient();
+                    self.yield_if_out_of_fuel();
                 }
                 self.instruction(value);
             }
@@ -80,15 +82,17 @@ impl Translator<'_> {
     }
 
     /// Arguments that are not given repeat the last.
-    fn push(&mut self, run: Run, given: &[Operand], detail: u32) -> &mut Step {
+    fn push(&mut self, run: StepFn, given: &[Operand], detail: u32) -> &mut Step {
         let args =
             std::array::from_fn(|index| given.get(index).or(given.last()).copied().unwrap_or_default());
-        let (result, groups, origin) = (Operand::default(), self.wave_groups(), self.origin);
+        let result = Operand::default();
+        let groups = self.wave_groups();
+        let origin = self.origin;
         self.output.steps.push(Step { run, result, args, groups, detail, origin });
         self.output.steps.last_mut().expect("a step was just added")
     }
 
-    fn compute(&mut self, result: Operand, run: Run, args: &[Operand]) {
+    fn compute(&mut self, result: Operand, run: StepFn, args: &[Operand]) {
         let step = self.push(run, args, 0);
         step.result = result;
         if result.stride == 0 {
@@ -96,8 +100,9 @@ impl Translator<'_> {
         }
     }
 
-    fn define(&mut self, value: Value, run: Run, args: &[Operand], detail: u32) {
-        let (result, groups) = (self.operand(value), self.groups_of(value));
+    fn define(&mut self, value: Value, run: StepFn, args: &[Operand], detail: u32) {
+        let result = self.operand(value);
+        let groups = self.groups_of(value);
         let step = self.push(run, args, detail);
         (step.result, step.groups) = (result, groups);
     }
@@ -111,23 +116,23 @@ impl Translator<'_> {
     fn constant(&mut self, ty: Type, bits: u64) -> Operand {
         let lines = &mut self.output.constants;
         *self.constants.entry((ty, bits)).or_insert_with(|| {
-            let offset = (lines.len() * size_of::<Line>()) as u32;
+            let offset = (lines.len() * size_of::<CacheLine>()) as u32;
             let word = match ty {
                 Type::Bool => bits.wrapping_neg(),
                 Type::I64 => bits,
                 _ => bits | bits << 32,
             };
-            let count = slots::shape(ty, 0, true).0.div_ceil(64);
-            lines.extend((0..count).map(|_| Line([word; 8])));
+            let count = slots::shape(ty, 0, true).0.div_ceil(LINE_BYTES);
+            lines.extend((0..count).map(|_| CacheLine([word; 8])));
             Operand { offset, stride: 0, is_constant: true }
         })
     }
 
-    /// A temporary place, `used` bytes into the spare part of the frame.
+    /// Allocates a temporary, `used` bytes into the spare part of the frame.
     fn spare(&mut self, used: &mut u32, ty: Type, uniform: bool) -> Operand {
         let (bytes, stride) = slots::shape(ty, self.function.lanes, uniform);
         let offset = self.slots.frame_bytes + *used;
-        *used += bytes.next_multiple_of(64);
+        *used += bytes.next_multiple_of(LINE_BYTES);
         self.spare_bytes = self.spare_bytes.max(*used);
         Operand { offset, stride, is_constant: false }
     }
@@ -146,7 +151,7 @@ impl Translator<'_> {
             }
             op if op.is_arithmetic() => self.define(value, arithmetic_loop(op, from, inst.ty), &args, 0),
             Op::Part(first) => {
-                let plane_bytes = self.groups_of(inst.args[0]) * size_of::<Line>() as u32;
+                let plane_bytes = self.groups_of(inst.args[0]) * LINE_BYTES;
                 let halves = [0, 1].map(|half| args[0].after((u32::from(first) + half) * plane_bytes));
                 let pack = arithmetic_loop(Op::Binary(Binary::Pack), Type::I32, Type::I64);
                 self.define(
@@ -160,30 +165,30 @@ impl Translator<'_> {
                 let bytes = inst.ty.bytes();
                 self.define(value, memory::load(access.space, bytes), &args, bytes / 4);
                 if access.coherence == Coherence::Volatile {
-                    self.push(run_of::<memory::Polled>(), &[], 0);
+                    self.push(step_fn::<memory::Polled>(), &[], 0);
                 }
             }
             Op::Store(access) => self.store(value, access.space, &args),
             Op::Atomic(space, op) => {
                 self.define(value, memory::atomic(space, inst.ty), &args, op as u32);
-                self.push(run_of::<memory::Polled>(), &[], 0);
+                self.push(step_fn::<memory::Polled>(), &[], 0);
             }
             Op::Fence(Scope::Workgroup) | Op::AwaitStores => {}
             Op::Fence(_) => _ = self.push(control::full_fence, &[], 0),
             Op::Release(_) => _ = self.push(control::release_fence, &[], 0),
-            Op::Barrier => self.suspend(point::BARRIER),
-            Op::Yield => self.suspend(point::YIELD),
-            Op::Interrupt => _ = self.push(run_of::<control::Interrupt>(), &[], 0),
+            Op::Barrier => self.suspend(state::BARRIER),
+            Op::Yield => self.suspend(state::YIELD),
+            Op::Interrupt => _ = self.push(step_fn::<control::Interrupt>(), &[], 0),
             Op::Probe(number) => {
                 let dwords = self.gather(&inst.args[2..], &args[2..]);
                 let detail = u32::from(number) | (args.len() as u32 - 2) << 16 | (inst.ty.bytes() / 4) << 24;
                 let args = [args[0], args[1], dwords];
                 match inst.ty {
-                    Type::Void => _ = self.push(run_of::<control::Probe>(), &args, detail),
-                    _ => self.define(value, run_of::<control::Probe>(), &args, detail),
+                    Type::Void => _ = self.push(step_fn::<control::Probe>(), &args, detail),
+                    _ => self.define(value, step_fn::<control::Probe>(), &args, detail),
                 }
             }
-            Op::Clock => self.define(value, run_of::<control::Clock>(), &[], 0),
+            Op::Clock => self.define(value, step_fn::<control::Clock>(), &[], 0),
             op => {
                 let run = lanes::find(op, function.mask_type());
                 self.define(value, run.unwrap_or_else(|| panic!("the interpreter has no `{op}`")), &args, 0);
@@ -200,7 +205,8 @@ impl Translator<'_> {
 
     /// Copies values into `Words`.
     fn gather(&mut self, parts: &[Value], sources: &[Operand]) -> Operand {
-        let (words, mut used) = (self.spare(&mut 0, Type::I32, false), 0);
+        let words = self.spare(&mut 0, Type::I32, false);
+        let mut used = 0;
         for (&part, &source) in parts.iter().zip(sources) {
             let half = |op| arithmetic_loop(Op::Unary(op), Type::I64, Type::I32);
             let copies = match self.function[part].ty {
@@ -222,25 +228,25 @@ impl Translator<'_> {
         self.output.layout.point_origins.push(self.origin);
     }
 
-    fn yield_if_impatient(&mut self) {
+    fn yield_if_out_of_fuel(&mut self) {
         let after_yield = self.output.steps.len() as u32 + 2;
-        self.push(control::jump_patiently::<{ control::POLL_COST }>, &[], after_yield);
-        self.suspend(point::YIELD);
+        self.push(control::jump_or_yield::<{ control::POLL_COST }>, &[], after_yield);
+        self.suspend(state::YIELD);
     }
 
-    fn jump(&mut self, run: Run, args: &[Operand], to: Block) {
+    fn jump(&mut self, run: StepFn, args: &[Operand], to: Block) {
         self.jumps.push(self.output.steps.len());
         self.push(run, args, to.0);
     }
 
     fn terminator(&mut self, block: Block, next: Option<Block>) {
         match self.function[block].terminator {
-            Terminator::Return => _ = self.push(control::suspend, &[], point::DONE),
+            Terminator::Return => _ = self.push(control::suspend, &[], state::DONE),
             Terminator::Trap(index) => _ = self.push(control::trap, &[], index),
             Terminator::Jump(to) => self.edge(block, to, next),
             Terminator::Branch(condition, [if_true, if_false]) => {
                 let condition = self.operand(condition);
-                let (skip, first, last): (Run, _, _) = if next == Some(if_true) {
+                let (skip, first, last): (StepFn, _, _) = if next == Some(if_true) {
                     (control::branch::<true>, if_false, if_true)
                 } else {
                     (control::branch::<false>, if_true, if_false)
@@ -256,23 +262,25 @@ impl Translator<'_> {
 
     fn edge(&mut self, from: Block, to: Block, next: Option<Block>) {
         self.set_phis(from, to);
-        if self.flow.retreats(from, to) {
+        if self.dominators.is_back_edge(from, to) {
             self.origin = self.function[to].origin;
-            self.jump(control::jump_patiently::<1>, &[], to);
-            self.suspend(point::YIELD);
+            self.jump(control::jump_or_yield::<1>, &[], to);
+            self.suspend(state::YIELD);
         }
         if next != Some(to) {
             self.jump(control::jump, &[], to);
         }
     }
 
-    /// All phis change at once, so one that another reads is put aside first.
+    /// Phis are a parallel copy, so a phi that another one reads is first copied to a temporary.
     fn set_phis(&mut self, from: Block, to: Block) {
         let function = self.function;
         let edge = function.edge_index(from, to);
-        let (mut copies, mut used) = (Vec::new(), 0);
+        let mut copies = Vec::new();
+        let mut used = 0;
         for &phi in &function[to].phis {
-            let (arg, ty) = (function[phi].args[edge], function[phi].ty);
+            let arg = function[phi].args[edge];
+            let ty = function[phi].ty;
             let mut source = self.operand(arg);
             if arg == phi {
                 continue;
@@ -290,7 +298,7 @@ impl Translator<'_> {
     }
 }
 
-fn arithmetic_loop(op: Op, from: Type, to: Type) -> Run {
+fn arithmetic_loop(op: Op, from: Type, to: Type) -> StepFn {
     arithmetic::find(op, from, to)
         .unwrap_or_else(|| panic!("the interpreter has no `{op}` from {from} to {to}"))
 }

@@ -1,16 +1,16 @@
 //! Loads and stores. The hardware itself drops those outside LDS.
 
-use coxa_ir::threads::launch_place;
-use coxa_ir::{Access, Coherence, Input, PRIVATE_APERTURE, SHARED_APERTURE, Space, Value, amd_queue};
+use coxa_ir::threads::launch_data_offset;
+use coxa_ir::{AccessFlags, Coherence, Input, PRIVATE_APERTURE, SHARED_APERTURE, Space, Value, amd_queue};
 
 use super::{CONSTANT_SPACE, Emitter, GLOBAL_SPACE, LDS_SPACE, SCRATCH_SPACE};
-use crate::llvm::{Element, Odds, Operand, Ty, Writer};
+use crate::llvm::{BranchWeights, Element, Operand, Ty, Writer};
 
-/// Where an `amd_queue_t` has them.
+/// The offset of each aperture in an `amd_queue_t`, and the value that lifted code expects there.
 const QUEUE_APERTURES: [(u32, u32); 2] =
     [(amd_queue::SHARED_APERTURE, SHARED_APERTURE), (amd_queue::PRIVATE_APERTURE, PRIVATE_APERTURE)];
 
-/// Memory of each thread's own.
+/// Allocates private memory for each thread.
 pub fn allocate(writer: &Writer, ty: &str) -> Operand {
     writer.assign(
         Ty::scalar(Element::Pointer(SCRATCH_SPACE)),
@@ -24,9 +24,11 @@ fn type_of_size(bytes: u32) -> Ty {
 
 impl Emitter<'_> {
     /// An access outside scratch ends the kernel.
-    pub fn pointer(&self, value: Value, access: Access) -> Operand {
-        let (function, writer) = (self.function, &self.writer);
-        let (source, bytes) = (function[value].args[1], function.access_bytes(value));
+    pub fn pointer(&self, value: Value, access: AccessFlags) -> Operand {
+        let function = self.function;
+        let writer = &self.writer;
+        let source = function[value].args[1];
+        let bytes = function.access_bytes(value);
         let address = self.get(source, 0);
         match access.space {
             Space::Global if access.coherence == Coherence::Invariant => {
@@ -35,7 +37,7 @@ impl Emitter<'_> {
             Space::Global => writer.to_pointer(address, GLOBAL_SPACE),
             Space::Scratch => {
                 let starts = u64::from((self.machine.options.scratch_bytes + 1).saturating_sub(bytes));
-                if function[source].bounds.max >= starts {
+                if function[source].known_bits.max >= starts {
                     let is_inside = writer.compare("icmp ult", address, Ty::I32.constant(starts));
                     let is_safe = writer.select(self.mask(value), is_inside, Ty::BOOL.constant(1));
                     writer.require(is_safe, || writer.jump(self.machine.overflow));
@@ -50,24 +52,27 @@ impl Emitter<'_> {
         self.get(self.function[access].args[0], 0)
     }
 
-    /// Only what is known, since a scalar load, which LLVM may choose, ignores the low bits of its address.
-    fn alignment(&self, value: Value, access: Access) -> u32 {
+    /// The alignment to tell LLVM. It must be true, since LLVM may choose a scalar load, which ignores the low bits of
+    /// its address.
+    fn alignment(&self, value: Value, access: AccessFlags) -> u32 {
         let known = self.alignments.of(self.function[value].args[1]);
         let was_scalar = access.coherence == Coherence::Scalar;
         let may_be_atomic = access.coherence == Coherence::Volatile && access.space == Space::Lds;
         if was_scalar || may_be_atomic { known.max(self.function.access_bytes(value).min(4)) } else { known }
     }
 
-    pub fn read(&self, value: Value, access: Access) -> Vec<Operand> {
-        let (writer, ty) = (&self.writer, type_of_size(self.function.access_bytes(value)));
-        let (place, alignment) = (launch_place(self.function, value), self.alignment(value, access));
+    pub fn read(&self, value: Value, access: AccessFlags) -> Vec<Operand> {
+        let writer = &self.writer;
+        let ty = type_of_size(self.function.access_bytes(value));
+        let place = launch_data_offset(self.function, value);
+        let alignment = self.alignment(value, access);
         let pointer = match place {
             Some((input, offset)) => writer.offset(self.structure(input), offset.into()),
             None => self.pointer(value, access),
         };
         // No read of LDS can fault, so it needs no branch.
         let mask = if access.space == Space::Lds { Ty::BOOL.constant(1) } else { self.mask(value) };
-        let whole = writer.choose(mask, Odds::Unknown, |happens| {
+        let whole = writer.if_else(mask, BranchWeights::Unknown, |happens| {
             vec![match access.coherence {
                 _ if !happens => ty.constant(0),
                 _ if self.threads.is_volatile(value) => writer.load_volatile(ty, pointer, alignment),
@@ -84,7 +89,7 @@ impl Emitter<'_> {
         (0..ty.count()).map(part).collect()
     }
 
-    /// Lifted code has apertures of its own, whatever the hardware's are.
+    /// The constant to use for a read of an aperture. Lifted code has its own apertures, whatever the hardware's are.
     fn aperture(&self, input: Input, offset: u32) -> Option<u32> {
         let known = match input {
             Input::Queue => &QUEUE_APERTURES[..],
@@ -94,8 +99,9 @@ impl Emitter<'_> {
         known.iter().find(|&&(place, _)| place == offset).map(|&(_, aperture)| aperture)
     }
 
-    pub fn write(&self, value: Value, access: Access) {
-        let (writer, options) = (&self.writer, self.machine.options);
+    pub fn write(&self, value: Value, access: AccessFlags) {
+        let writer = &self.writer;
+        let options = self.machine.options;
         let whole = match *self.stored_dwords(value, 0) {
             [only] => only,
             ref dwords => {
@@ -104,12 +110,14 @@ impl Emitter<'_> {
                 })
             }
         };
-        // An atomic store looks like any other where caches write through, as CDNA 3's last one does not.
+        // Before CDNA 3, caches write through, so an atomic store looks like a plain one. CDNA 3's last cache does not
+        // write through.
         let may_be_atomic =
             access.space == Space::Global && options.to.cdna() >= 3 && options.from.cdna() < 3;
         let kind = if may_be_atomic || self.threads.is_volatile(value) { "store volatile" } else { "store" };
-        let (pointer, alignment) = (self.pointer(value, access), self.alignment(value, access));
-        writer.choose(self.mask(value), Odds::Unknown, |happens| {
+        let pointer = self.pointer(value, access);
+        let alignment = self.alignment(value, access);
+        writer.if_else(self.mask(value), BranchWeights::Unknown, |happens| {
             if happens {
                 writer.line(format_args!("{kind} {whole}, {pointer}, align {alignment}"));
             }

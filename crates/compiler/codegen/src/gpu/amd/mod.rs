@@ -1,9 +1,9 @@
-//! Code for an AMD GPU: one kernel that takes the arguments of the one it came from.
+//! Code for an AMD GPU: one kernel that takes the same arguments as the original.
 
 mod instructions;
 mod memory;
 mod start;
-mod turns;
+mod time_slices;
 
 use coxa_ir::passes::Observer;
 use coxa_ir::threads::{self, Hardware};
@@ -11,7 +11,7 @@ use coxa_ir::{Function, Input, Op, Value};
 use coxa_isa::Target;
 
 use crate::llvm::{Label, Operand, Ty, Writer};
-use turns::Turns;
+use time_slices::TimeSlices;
 
 /// A variable that the linker must supply. It holds the address of the original code object's image.
 pub const IMAGE_BASE: &str = "coxa.image_base";
@@ -27,7 +27,7 @@ pub struct Options {
     pub to: Target,
     /// The code object version, 4 or later.
     pub version: u8,
-    /// For each work-item.
+    /// The scratch of each work-item.
     pub scratch_bytes: u32,
     /// The offsets of the arguments that tell where the apertures are, each with the value that lifted code expects.
     pub apertures: Vec<(u32, u32)>,
@@ -35,13 +35,14 @@ pub struct Options {
 
 struct Amd<'f> {
     options: &'f Options,
-    /// The hardware's wave. If it is wider than the code's, each half of it runs one of those.
+    /// The lanes of the hardware's wave. If it is twice as wide as the code's, each half of it runs one of the code's
+    /// waves.
     lanes: u32,
-    /// In the hardware's wave.
+    /// The thread's lane in the hardware's wave.
     lane: Operand,
     scratch: Operand,
     overflow: Label,
-    turns: Option<Turns>,
+    turns: Option<TimeSlices>,
 }
 
 type Emitter<'f> = super::emitter::Emitter<'f, Amd<'f>>;
@@ -50,7 +51,7 @@ fn hardware_lanes(function: &Function, target: Target) -> u32 {
     function.signature.wave_lanes.max(target.native_wave_size().lanes())
 }
 
-/// For `llc`. LDS keeps the original's layout, so nothing else may be put there.
+/// The flags for `llc`. LDS keeps the original's layout, so LLVM must not put anything else there.
 pub fn compiler_flags(target: Target) -> [String; 2] {
     [format!("-mcpu={target}"), "-disable-promote-alloca-to-lds".into()]
 }
@@ -63,7 +64,7 @@ pub fn module(definitions: &str, version: u8) -> String {
     )
 }
 
-/// Text as LLVM takes it between quotes.
+/// Quotes and escapes a string for LLVM.
 pub fn quoted(text: &str) -> String {
     let escape = |byte: u8| match byte {
         b' '..=b'~' if !b"\"\\".contains(&byte) => char::from(byte).into(),
@@ -74,29 +75,32 @@ pub fn quoted(text: &str) -> String {
 
 /// Takes a function that is optimised, and not yet expanded.
 pub fn emit_observed(function: &Function, options: &Options, observer: &mut Observer<'_>) -> String {
-    let (lanes, signature) = (hardware_lanes(function, options.to), &function.signature);
+    let lanes = hardware_lanes(function, options.to);
+    let signature = &function.signature;
     let hardware = Hardware { warp: lanes, is_amd: true, has: instructions::has_instruction };
-    let (threads, writer) = (threads::prepare(function.clone(), None, hardware, observer), Writer::new());
-    if threads.meet {
+    let threads = threads::prepare(function.clone(), None, hardware, observer);
+    let writer = Writer::new();
+    if threads.needs_whole_wave {
         // Lanes with no work-item hold values too, such as spilled scalar registers.
         writer.call("llvm.amdgcn.init.exec", Ty::VOID, &[Ty::I64.constant(u64::MAX)]);
     }
     let is_wave_id = |&arg: &Value| threads.function[arg].op == Op::Input(Input::WaveId);
     let has = |wanted: Op| threads.function.contains(|op| op == wanted);
-    let may_part = threads.meet || threads.function.insts.iter().any(|inst| inst.args.iter().any(is_wave_id));
-    let takes_turns =
-        lanes > signature.wave_lanes && (has(Op::Yield) || has(Op::Preempt) || has(Op::Barrier) && may_part);
+    let may_diverge = threads.needs_whole_wave
+        || threads.function.insts.iter().any(|inst| inst.args.iter().any(is_wave_id));
+    let is_time_sliced = lanes > signature.wave_lanes
+        && (has(Op::Yield) || has(Op::Preempt) || has(Op::Barrier) && may_diverge);
     let machine = Amd {
         options,
         lanes,
         scratch: memory::allocate(&writer, &format!("[{} x i8]", options.scratch_bytes)),
-        turns: takes_turns.then(|| Turns::new(&writer, &threads.function)),
+        turns: is_time_sliced.then(|| TimeSlices::new(&writer, &threads.function)),
         lane: start::lane(&writer, lanes),
         overflow: writer.label(),
     };
     let emitter = Emitter::new(writer, &threads, &[], machine);
     emitter.define_inputs();
-    emitter.taking_turns(|| emitter.write_blocks());
+    emitter.with_time_slices(|| emitter.write_blocks());
     emitter.writer.start(emitter.machine.overflow);
     super::emitter::Machine::trap(&emitter, 0);
 
@@ -114,9 +118,4 @@ pub fn emit_observed(function: &Function, options: &Options, observer: &mut Obse
         signature.max_workgroup_size, signature.static_lds_bytes,
     );
     module(&definitions, options.version)
-}
-
-// TRANSITIONAL
-pub fn emit(function: &Function, options: &Options) -> String {
-    emit_observed(function, options, &mut |_, _| ())
 }

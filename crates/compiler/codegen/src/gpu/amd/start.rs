@@ -1,6 +1,6 @@
-//! What a kernel is told when it starts.
+//! The kernel's inputs, from the registers and structures that the hardware sets up.
 
-use coxa_ir::{Input, dispatch_packet};
+use coxa_ir::{Input, MAX_WORKGROUP_SIZE, dispatch_packet};
 
 use super::{CONSTANT_SPACE, Emitter, IMAGE_BASE};
 use crate::gpu::emitter::Machine;
@@ -30,7 +30,7 @@ pub fn unused_inputs(body: &str) -> String {
 }
 
 impl Emitter<'_> {
-    /// The arguments, the dispatch packet or the queue.
+    /// The address of the arguments, the dispatch packet or the queue.
     pub fn structure(&self, input: Input) -> Operand {
         let name = match input {
             Input::Kernarg => "kernarg.segment",
@@ -40,10 +40,11 @@ impl Emitter<'_> {
         self.writer.call(&format!("llvm.amdgcn.{name}.ptr"), CONSTANT_POINTER, &[])
     }
 
-    /// Also ends a second wave that has no work-item at all.
+    /// Where two waves share a hardware wave, this also ends the second if it has no work-item.
     pub fn define_inputs(&self) {
-        if self.threads.meet && self.is_paired() {
-            let (writer, first) = (&self.writer, self.writer.with_constant("and", self.item(), !31));
+        if self.threads.needs_whole_wave && self.is_paired() {
+            let writer = &self.writer;
+            let first = self.writer.with_constant("and", self.item(), !31);
             writer.require(writer.compare("icmp ult", first, self.items()), || {
                 writer.line(format_args!("ret void"))
             });
@@ -64,10 +65,10 @@ impl Emitter<'_> {
                 writer.assign(Ty::I64, format_args!("load i64, {CONSTANT_POINTER} @{IMAGE_BASE}, align 8"))
             }
             Input::WorkgroupId(axis) => id("workgroup", axis),
-            // A lane with no work-item has anything here, and the passes rely on ten bits.
-            Input::WorkItemId(axis) if self.threads.meet => {
+            // A lane with no work-item may hold any value here, and the passes rely on an ID having ten bits.
+            Input::WorkItemId(axis) if self.threads.needs_whole_wave => {
                 let unknown = writer.pure_assembly(Ty::I32, "", "=v,0", &[id("workitem", axis)]);
-                writer.with_constant("and", unknown, 1023)
+                writer.with_constant("and", unknown, u64::from(MAX_WORKGROUP_SIZE) - 1)
             }
             Input::WorkItemId(axis) => id("workitem", axis),
             Input::WorkgroupSize(axis) => {
@@ -108,13 +109,13 @@ impl Emitter<'_> {
             let rows = writer.binary("mul", above, self.input(Input::WorkgroupSize(axis)));
             writer.binary("add", rows, self.input(Input::WorkItemId(axis)))
         };
-        let own = below(below(self.input(Input::WorkItemId(2)), 1), 0);
-        if !self.threads.meet {
-            return own;
+        let native = below(below(self.input(Input::WorkItemId(2)), 1), 0);
+        if !self.threads.needs_whole_wave {
+            return native;
         }
         writer.binary(
             "add",
-            writer.intrinsic("amdgcn.readlane", &[own, Ty::I32.constant(0)]),
+            writer.intrinsic("amdgcn.readlane", &[native, Ty::I32.constant(0)]),
             self.machine.lane,
         )
     }

@@ -1,17 +1,21 @@
-//! What is written as PTX, because LLVM's names for it change between releases or it has none.
+//! The operations that are written as inline PTX, because LLVM has no intrinsic for them or renames it between
+//! releases.
 
 use std::mem::offset_of;
 
-use coxa_ir::{Access, Math, Op, Scope, Signature, Space, Type, Value};
+use coxa_ir::{AccessFlags, Math, Op, Scope, Signature, Space, Type, Value};
 
 use super::{Emitter, Header, Mailbox, parameter_bytes};
 use crate::gpu::emitter::Machine;
-use crate::llvm::{Odds, Operand, Ty};
+use crate::llvm::{BranchWeights, Operand, Ty};
 
 /// The most bytes of parameters before PTX 8.1.
 const SHORT_PARAMETERS: u32 = 4096;
 
-/// For `llc`, given a compute capability such as 86. The driver compiles PTX for any later GPU.
+/// `%globaltimer` counts nanoseconds, and the IR's clock runs at 100 MHz.
+const NANOSECONDS_PER_TICK: u64 = 10;
+
+/// The flags for `llc`, given a compute capability such as 86. The driver compiles PTX for any later GPU.
 pub fn compiler_flags(signature: &Signature, capability: u32) -> [String; 3] {
     let target = [90, 80, 75].into_iter().find(|&target| target <= capability).unwrap_or(70);
     let version = if parameter_bytes(signature) > SHORT_PARAMETERS { 81 } else { 78 };
@@ -58,16 +62,16 @@ pub fn has_instruction(op: Math, ty: Type) -> bool {
 }
 
 impl Machine for Emitter<'_> {
-    fn load(&self, value: Value, access: Access, lane: usize) -> Vec<Operand> {
+    fn load(&self, value: Value, access: AccessFlags, lane: usize) -> Vec<Operand> {
         self.read_value(value, access, lane)
     }
 
-    fn store(&self, value: Value, access: Access, lane: usize) {
+    fn store(&self, value: Value, access: AccessFlags, lane: usize) {
         self.write_value(value, access, lane);
     }
 
     fn atomic_place(&self, value: Value, space: Space, lane: usize) -> (Operand, Operand, &'static str) {
-        let place = self.place(value, Access::plain(space), lane);
+        let place = self.locate(value, AccessFlags::plain(space), lane);
         (place.pointer, place.happens, "")
     }
 
@@ -82,10 +86,10 @@ impl Machine for Emitter<'_> {
             }
             Op::Release(scope) => self.fence(scope),
             Op::Barrier => self.statement("barrier.sync 0;"),
-            Op::Meet => self.statement("bar.warp.sync -1;"),
+            Op::WaveSync => self.statement("bar.warp.sync -1;"),
             // The fence keeps a loop's loads inside it.
             Op::Yield => self.statement("fence.acq_rel.cta; nanosleep.u32 32;"),
-            // The GPU shares out time by itself, so that fence is all that is needed, and only now and then.
+            // The GPU schedules warps itself, so only that fence is needed, and only occasionally.
             Op::Preempt => self.statement(
                 "{ .reg .pred due; .reg .b32 time; mov.u32 time, %clock; and.b32 time, time, 0xff0; \
                  setp.eq.u32 due, time, 0; @due fence.acq_rel.cta; }",
@@ -116,7 +120,7 @@ impl Machine for Emitter<'_> {
         self.writer.with_constant("add", first, u64::from(threads) * lane as u64)
     }
 
-    /// Ends the block, and with it everything on the GPU.
+    /// Ends the block. At run time, the trap ends all work on the GPU.
     fn trap(&self, index: u32) {
         let kernel =
             self.writer.with_constant("shl", self.parameter(Ty::I64, offset_of!(Header, kernel_number)), 32);
@@ -139,7 +143,7 @@ impl Emitter<'_> {
         self.writer.call(&format!("llvm.nvvm.read.ptx.sreg.{name}"), Ty::I32, &[])
     }
 
-    /// An integer at an offset that is a multiple of its size.
+    /// Loads an integer from the kernel's parameter, at an offset that is a multiple of its size.
     pub fn parameter(&self, ty: Ty, offset: usize) -> Operand {
         let text = format!(
             "ld.param.u{} $0, [{}_param_0+{offset}];",
@@ -150,7 +154,7 @@ impl Emitter<'_> {
         self.writer.resize(self.writer.pure_assembly(register, &text, constraint, &[]), ty.bits())
     }
 
-    /// A generic address.
+    /// The generic address of the kernel's parameter.
     pub fn parameter_address(&self) -> Operand {
         let text = format!(
             "{{ mov.u64 $0, {}_param_0; cvta.param.u64 $0, $0; }}",
@@ -176,7 +180,7 @@ impl Emitter<'_> {
         self.writer.with_constant(
             "udiv",
             self.writer.assembly(Ty::I64, "mov.u64 $0, %globaltimer;", "=l", &[]),
-            10,
+            NANOSECONDS_PER_TICK,
         )
     }
 
@@ -186,11 +190,11 @@ impl Emitter<'_> {
         let is_set = |word: Operand| writer.compare("icmp ne", word, Ty::I64.constant(0));
         let stack = self.parameter(Ty::I64, offset_of!(Header, ready_hostcalls));
         self.fence(Scope::System);
-        let chain = writer.choose(is_set(stack), Odds::Unknown, |is_there| {
+        let chain = writer.if_else(is_set(stack), BranchWeights::Unknown, |is_there| {
             let take = || writer.assembly(Ty::I64, "atom.sys.global.exch.b64 $0, [$1], 0;", "=l,l", &[stack]);
             vec![if is_there { take() } else { stack }]
         })[0];
-        writer.choose(is_set(chain), Odds::Unknown, |is_some| {
+        writer.if_else(is_set(chain), BranchWeights::Unknown, |is_some| {
             if is_some {
                 let posted = self.in_mailbox(offset_of!(Mailbox, posted));
                 let number =

@@ -8,7 +8,8 @@ use coxa_ir::{Input, Signature, amd_queue, dispatch_packet};
 /// The number of the trap that a kernel takes when it goes past its scratch.
 pub const STACK_OVERFLOW: u32 = u32::MAX;
 
-/// Its start is both an HSA dispatch packet and, with the apertures at byte 64, an `amd_queue_t`.
+/// The start of the kernel's parameter. It begins as an HSA dispatch packet, and has the apertures where an
+/// `amd_queue_t` has them, so it serves as both.
 #[derive(Clone, Copy, Default)]
 #[repr(C, align(16))]
 pub struct Header {
@@ -24,7 +25,7 @@ pub struct Header {
     pub mailbox: u64,
     /// The address of the stack of hostcalls that are ready, or zero.
     pub ready_hostcalls: u64,
-    /// Not zero.
+    /// Identifies the kernel in [`Mailbox::trap`]. It is never zero.
     pub kernel_number: u64,
 }
 
@@ -41,10 +42,10 @@ const _: () = {
 /// Host memory that kernels write. The host only reads and clears it, as the bus has no atomics that both share.
 #[repr(C)]
 pub struct Mailbox {
-    /// A kernel's number, above the index of the trap that it took.
+    /// A kernel's number in the high half, and the index of the trap that it took in the low half.
     pub trap: AtomicU64,
     pub posted: AtomicU32,
-    /// A ring of chains of hostcalls that are ready. Zero is an empty place.
+    /// A ring buffer of chains of hostcalls that are ready. Zero is an empty slot.
     pub hostcalls: [AtomicU64; Self::RING],
 }
 
@@ -53,12 +54,15 @@ impl Mailbox {
     pub const RING: usize = 1 << 16;
 }
 
-/// Arguments are loaded in wide pieces, which may run 64 bytes past the last one.
+/// Arguments are loaded in wide pieces, which may run this far past the last one.
+const ARGUMENT_PADDING: u32 = 64;
+
+/// The size of the kernel's one parameter: the header, then the arguments.
 pub fn parameter_bytes(signature: &Signature) -> u32 {
-    size_of::<Header>() as u32 + (signature.kernarg_bytes + 64).next_multiple_of(16)
+    size_of::<Header>() as u32 + (signature.kernarg_bytes + ARGUMENT_PADDING).next_multiple_of(16)
 }
 
-/// Where in the parameter the structure that an input points at lies.
+/// The offset in the parameter of the structure that an input points at.
 pub(super) fn start_of(input: Input) -> u32 {
     if input == Input::Kernarg {
         size_of::<Header>() as u32

@@ -2,16 +2,19 @@
 
 use std::mem::offset_of;
 
-use coxa_ir::{Access, Binary, Coherence, Op, Space, Value};
+use coxa_ir::{AccessFlags, Binary, Coherence, Op, Space, Value};
 
 use super::{Emitter, Header};
-use crate::llvm::{Odds, Operand, Ty};
+use crate::llvm::{BranchWeights, Operand, Ty};
 
+/// The widest access, in bytes.
 const WIDEST: u32 = 16;
+/// A constant term below this becomes the offset in an instruction.
+const OFFSET_LIMIT: u64 = 1 << 20;
 
-/// Where one lane's access goes.
+/// One lane's access.
 #[derive(Clone, Copy)]
-pub struct Place {
+pub struct LaneAccess {
     pub pointer: Operand,
     /// Whether the access happens.
     pub happens: Operand,
@@ -21,13 +24,13 @@ pub struct Place {
     coherence: Coherence,
 }
 
-impl Place {
+impl LaneAccess {
     /// The alignment with which no piece of the access could be torn.
     fn natural(self) -> u32 {
         WIDEST.min(1 << self.bytes.trailing_zeros())
     }
 
-    /// Offsets and sizes.
+    /// The offset and size of each piece in which the access is made.
     fn pieces(self) -> impl Iterator<Item = (u32, u32)> {
         let size = move |offset: u32| self.alignment.min(WIDEST).min(1 << (self.bytes - offset).ilog2());
         let next = move |&offset: &u32| Some(offset + size(offset)).filter(|&next| next < self.bytes);
@@ -41,12 +44,15 @@ fn piece_type(bytes: u32) -> Ty {
 
 impl Emitter<'_> {
     /// An access outside LDS does not happen, and one outside scratch ends the kernel.
-    pub fn place(&self, value: Value, access: Access, lane: usize) -> Place {
-        let (function, writer) = (self.function, &self.writer);
-        let (source, bytes) = (function[value].args[1], function.access_bytes(value));
-        let (mask, address) = (self.get(function[value].args[0], lane), self.get(source, lane));
+    pub fn locate(&self, value: Value, access: AccessFlags, lane: usize) -> LaneAccess {
+        let function = self.function;
+        let writer = &self.writer;
+        let source = function[value].args[1];
+        let bytes = function.access_bytes(value);
+        let mask = self.get(function[value].args[0], lane);
+        let address = self.get(source, lane);
         let is_inside = |least: u32, size: &dyn Fn() -> Operand| {
-            if function[source].bounds.max + u64::from(bytes) <= least.into() {
+            if function[source].known_bits.max + u64::from(bytes) <= least.into() {
                 return Ty::BOOL.constant(1);
             }
             writer.compare(
@@ -76,7 +82,7 @@ impl Emitter<'_> {
                 (self.within(self.machine.lds, source, lane), writer.both(mask, is_inside(fixed, &size)))
             }
         };
-        Place {
+        LaneAccess {
             pointer,
             happens,
             address,
@@ -91,7 +97,7 @@ impl Emitter<'_> {
         let inst = &self.function[address];
         let term =
             (inst.op == Op::Binary(Binary::Add)).then(|| self.function.constant_of(inst.args[1])).flatten();
-        match term.filter(|&term| term < 1 << 20) {
+        match term.filter(|&term| term < OFFSET_LIMIT) {
             Some(term) => {
                 self.writer.offset(self.writer.index(memory, self.get(inst.args[0], lane), 1), term as i64)
             }
@@ -99,18 +105,19 @@ impl Emitter<'_> {
         }
     }
 
-    /// Gives each dword, or the one narrower value.
-    pub fn read_value(&self, value: Value, access: Access, lane: usize) -> Vec<Operand> {
+    /// Returns each dword, or the one narrower value.
+    pub fn read_value(&self, value: Value, access: AccessFlags, lane: usize) -> Vec<Operand> {
         let bytes = self.function.access_bytes(value);
-        let (ty, offsets) = (Ty::integer(8 * bytes.min(4)), (0..bytes).step_by(4));
+        let ty = Ty::integer(8 * bytes.min(4));
+        let offsets = (0..bytes).step_by(4);
         if let Some(start) = self.parameter_offset(value) {
             return offsets.map(|offset| self.parameter(ty, (start + offset) as usize)).collect();
         }
-        let place = self.place(value, access, lane);
-        self.writer.choose(place.happens, Odds::Unknown, |happens| match access.coherence {
+        let place = self.locate(value, access, lane);
+        self.writer.if_else(place.happens, BranchWeights::Unknown, |happens| match access.coherence {
             _ if !happens => offsets.clone().map(|_| ty.constant(0)).collect(),
             Coherence::Volatile => self.by_actual_alignment(place, &|place| self.read(place)),
-            // An atomic load for the workgroup looks like any other, so none may be torn.
+            // An atomic load of workgroup scope looks like a plain one, so no load may be torn.
             Coherence::Plain if bytes == 8 && access.space != Space::Scratch => {
                 self.by_actual_alignment(place, &|place| self.read(place))
             }
@@ -118,23 +125,27 @@ impl Emitter<'_> {
         })
     }
 
-    pub fn write_value(&self, value: Value, access: Access, lane: usize) {
+    pub fn write_value(&self, value: Value, access: AccessFlags, lane: usize) {
         let writer = &self.writer;
         let dwords = self.stored_dwords(value, lane);
-        let place = self.place(value, access, lane);
-        let write = |place: Place| {
+        let place = self.locate(value, access, lane);
+        let write = |place: LaneAccess| {
             place.pieces().for_each(|(offset, bytes)| {
                 self.write_piece(place, offset, bytes, &dwords[offset as usize / 4..])
             });
             Vec::new()
         };
-        // An atomic store looks like any other, so none may be torn.
-        writer.choose(place.happens, Odds::Unknown, |happens| {
+        // An atomic store looks like a plain one, so no store may be torn.
+        writer.if_else(place.happens, BranchWeights::Unknown, |happens| {
             if happens { self.by_actual_alignment(place, &write) } else { Vec::new() }
         });
     }
 
-    fn by_actual_alignment(&self, place: Place, access: &dyn Fn(Place) -> Vec<Operand>) -> Vec<Operand> {
+    fn by_actual_alignment(
+        &self,
+        place: LaneAccess,
+        access: &dyn Fn(LaneAccess) -> Vec<Operand>,
+    ) -> Vec<Operand> {
         let writer = &self.writer;
         let attempt = |alignment: u32, otherwise: &dyn Fn() -> Vec<Operand>| {
             if alignment <= place.alignment {
@@ -142,18 +153,18 @@ impl Emitter<'_> {
             }
             let low_bits =
                 writer.with_constant("and", writer.resize(place.address, 32), u64::from(alignment) - 1);
-            writer.choose(
+            writer.if_else(
                 writer.compare("icmp eq", low_bits, Ty::I32.constant(0)),
-                Odds::Mostly,
+                BranchWeights::Likely,
                 |is_aligned| {
-                    if is_aligned { access(Place { alignment, ..place }) } else { otherwise() }
+                    if is_aligned { access(LaneAccess { alignment, ..place }) } else { otherwise() }
                 },
             )
         };
         attempt(place.natural(), &|| attempt(if place.natural() > 4 { 4 } else { 1 }, &|| access(place)))
     }
 
-    fn read(&self, place: Place) -> Vec<Operand> {
+    fn read(&self, place: LaneAccess) -> Vec<Operand> {
         let writer = &self.writer;
         if place.alignment < 4 && place.bytes >= 4 {
             return self.read_shifted(place);
@@ -181,8 +192,9 @@ impl Emitter<'_> {
     }
 
     /// Reads the aligned dwords that hold the bytes, with no branch.
-    fn read_shifted(&self, place: Place) -> Vec<Operand> {
-        let (writer, zero) = (&self.writer, Ty::I32.constant(0));
+    fn read_shifted(&self, place: LaneAccess) -> Vec<Operand> {
+        let writer = &self.writer;
+        let zero = Ty::I32.constant(0);
         let skipped = writer.with_constant("and", writer.resize(place.address, 32), 3);
         let first = writer.index(place.pointer, writer.binary("sub", zero, skipped), 1);
         let last =
@@ -196,7 +208,7 @@ impl Emitter<'_> {
         dwords.windows(2).map(|pair| writer.intrinsic("fshr", &[pair[1], pair[0], shift])).collect()
     }
 
-    fn read_piece(&self, place: Place, ty: Ty, pointer: Operand) -> Operand {
+    fn read_piece(&self, place: LaneAccess, ty: Ty, pointer: Operand) -> Operand {
         let bytes = ty.bits() * ty.count() / 8;
         match place.coherence {
             Coherence::Plain | Coherence::Scalar => self.writer.load(ty, pointer, bytes),
@@ -205,8 +217,9 @@ impl Emitter<'_> {
         }
     }
 
-    /// The low bytes of a value. LLVM would store them from the wider register, and if that holds the result of float
-    /// arithmetic, NVIDIA's assembler converts it to an integer in place of taking its bits.
+    /// Copies the low bytes of a value to a register of their own size. Otherwise LLVM stores them from the wider
+    /// register. If that holds the result of float arithmetic, NVIDIA's assembler converts it to an integer instead of
+    /// taking its bits.
     fn in_own_register(&self, value: Operand, bytes: u32) -> Operand {
         let (text, constraints, ty) = match bytes {
             4 => ("mov.b32 $0, $1;", "=r,r", Ty::I32),
@@ -217,7 +230,7 @@ impl Emitter<'_> {
     }
 
     /// `dwords` start with the one that holds `offset`.
-    fn write_piece(&self, place: Place, offset: u32, bytes: u32, dwords: &[Operand]) {
+    fn write_piece(&self, place: LaneAccess, offset: u32, bytes: u32, dwords: &[Operand]) {
         let writer = &self.writer;
         let piece = match bytes {
             WIDEST => (0..).zip(&dwords[..4]).fold(piece_type(bytes).poison(), |vector, (index, &dword)| {

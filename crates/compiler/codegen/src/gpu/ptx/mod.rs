@@ -20,10 +20,10 @@ const WARP: u32 = 32;
 /// What code may assume of its launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Options {
-    /// The size of every workgroup. With `None`, the code runs any.
+    /// The size of every workgroup. With `None`, the code runs any size.
     pub block: Option<[u32; 3]>,
     pub dynamic_lds: bool,
-    /// For each work-item.
+    /// The scratch of each work-item.
     pub scratch_bytes: u32,
     /// Offsets of arguments, each with how many of its low bits are zero.
     pub zeros: Vec<(u32, u8)>,
@@ -31,15 +31,15 @@ pub struct Options {
     pub apart: Pointers,
 }
 
-/// How work-items are dealt to the threads of a block, which has one dimension.
+/// How work-items are assigned to the threads of a CUDA block, which has one dimension.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Layout {
-    /// So many work-items, or fewer at the end, take so many threads.
+pub struct ThreadLayout {
+    /// Each group of `items` work-items takes `threads` threads. The last group may be smaller.
     pub items: u32,
     pub threads: u32,
 }
 
-impl Layout {
+impl ThreadLayout {
     pub fn threads_for(self, items: u32) -> u32 {
         items.div_ceil(self.items) * self.threads
     }
@@ -48,7 +48,7 @@ impl Layout {
 struct Ptx<'f> {
     options: &'f Options,
     symbol: &'f str,
-    /// Generic if some address may point into the parameter.
+    /// The address space for global accesses. It is the generic one if some address may point into the parameter.
     global_space: u32,
     lds: Operand,
     /// For each of the thread's lanes.
@@ -60,7 +60,7 @@ type Emitter<'f> = super::emitter::Emitter<'f, Ptx<'f>>;
 
 pub struct Module {
     pub text: String,
-    pub layout: Layout,
+    pub layout: ThreadLayout,
 }
 
 /// Takes a function that is optimised, and not yet expanded.
@@ -74,12 +74,10 @@ pub fn emit_observed(
     let mut assuming = function.clone();
     assuming.signature.apart = options.apart.clone();
     let threads = threads::prepare(assuming, options.block, hardware, observer);
-    let items = if threads.meet { function.signature.wave_lanes } else { 1 };
-    let layout = Layout { items, threads: items / threads.lanes };
+    let items = if threads.needs_whole_wave { function.signature.wave_lanes } else { 1 };
+    let layout = ThreadLayout { items, threads: items / threads.lanes };
     Module { text: start::write(&threads, symbol, options, layout), layout }
 }
 
 // TRANSITIONAL
-pub fn emit(function: &Function, symbol: &str, options: &Options) -> Module {
-    emit_observed(function, symbol, options, &mut |_, _| ())
-}
+pub type Layout = ThreadLayout;

@@ -1,11 +1,11 @@
-//! The kernel's start, where a thread finds its work-items.
+//! The kernel's prologue, in which a thread finds its work-items.
 
 use std::mem::offset_of;
 
-use coxa_ir::threads::{Threads, launch_place};
-use coxa_ir::{Input, Value};
+use coxa_ir::threads::{Threads, launch_data_offset};
+use coxa_ir::{Input, MAX_WORKGROUP_SIZE, Value};
 
-use super::{Emitter, Header, Layout, Options, Ptx, STACK_OVERFLOW, WARP, launch, parameter_bytes};
+use super::{Emitter, Header, Options, Ptx, STACK_OVERFLOW, ThreadLayout, WARP, launch, parameter_bytes};
 use crate::gpu::emitter::Machine;
 use crate::llvm::{Element, Operand, Ty, Writer};
 
@@ -14,8 +14,9 @@ pub const GLOBAL_SPACE: u32 = 1;
 const SHARED_SPACE: u32 = 3;
 const LOCAL_SPACE: u32 = 5;
 
-pub fn write(threads: &Threads, symbol: &str, options: &Options, layout: Layout) -> String {
-    let (function, writer) = (&threads.function, Writer::new());
+pub fn write(threads: &Threads, symbol: &str, options: &Options, layout: ThreadLayout) -> String {
+    let function = &threads.function;
+    let writer = Writer::new();
     let pointer = |space| Ty::scalar(Element::Pointer(space));
     let scratch = |_| {
         let memory =
@@ -42,17 +43,18 @@ pub fn write(threads: &Threads, symbol: &str, options: &Options, layout: Layout)
     emitter.writer.start(emitter.machine.overflow);
     emitter.trap(STACK_OVERFLOW);
 
-    let most =
-        Some(function.signature.max_workgroup_size).filter(|most| (1..1024).contains(most)).unwrap_or(1024);
+    let max_items = Some(function.signature.max_workgroup_size)
+        .filter(|size| (1..MAX_WORKGROUP_SIZE).contains(size))
+        .unwrap_or(MAX_WORKGROUP_SIZE);
     // The bound caps registers, so that every legal block launches.
-    let most_threads = layout.threads_for(options.block.map_or(most, |block| block.iter().product()));
+    let max_threads = layout.threads_for(options.block.map_or(max_items, |block| block.iter().product()));
     let bytes = parameter_bytes(&function.signature);
     let signature = format!(
         "define ptx_kernel void @{symbol}(ptr byval([{bytes} x i8]) align 16 %launch) convergent nounwind"
     );
     format!(
         "target triple = \"nvptx64-nvidia-cuda\"\n@{symbol}_lds = external addrspace(3) global [0 x i8], align 16\n{}\
-         !nvvm.annotations = !{{!3}}\n!3 = !{{ptr @{symbol}, !\"kernel\", i32 1, !\"maxntidx\", i32 {most_threads}}}\n",
+         !nvvm.annotations = !{{!3}}\n!3 = !{{ptr @{symbol}, !\"kernel\", i32 1, !\"maxntidx\", i32 {max_threads}}}\n",
         emitter.writer.finish(&signature)
     )
 }
@@ -60,9 +62,9 @@ pub fn write(threads: &Threads, symbol: &str, options: &Options, layout: Layout)
 impl Emitter<'_> {
     /// The offset from which a load can be read straight out of the parameter.
     pub fn parameter_offset(&self, load: Value) -> Option<u32> {
-        let (input, offset) = launch_place(self.function, load)?;
-        let (offset, bytes) =
-            (offset.checked_add(launch::start_of(input))?, self.function.access_bytes(load));
+        let (input, offset) = launch_data_offset(self.function, load)?;
+        let offset = offset.checked_add(launch::start_of(input))?;
+        let bytes = self.function.access_bytes(load);
         let is_inside = offset <= parameter_bytes(&self.function.signature) - bytes;
         (is_inside && offset.is_multiple_of(bytes.min(4))).then_some(offset)
     }
@@ -80,8 +82,9 @@ impl Emitter<'_> {
     }
 
     /// Defines the inputs, and ends the threads that a workgroup at the grid's edge has no use for.
-    fn write_start(&self, layout: Layout) {
-        let (writer, wave) = (&self.writer, u64::from(self.function.signature.wave_lanes));
+    fn write_start(&self, layout: ThreadLayout) {
+        let writer = &self.writer;
+        let wave = u64::from(self.function.signature.wave_lanes);
         let ids = ["ctaid.x", "ctaid.y", "ctaid.z"].map(|name| self.special_register(name));
         let [x, y, z] = [0, 1, 2].map(|axis| self.workgroup_size(axis, ids[axis]));
         let plane = writer.binary("mul", x, y);

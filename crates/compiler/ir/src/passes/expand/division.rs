@@ -10,14 +10,19 @@ fn step(float: Expr<'_>) -> i32 {
     if float.ty() == Type::I32 { 64 } else { 128 }
 }
 
-/// `value`, which is one of the operands, after scaling; and whether the quotient must be scaled back.
+/// Returns `value`, which is one of the two operands, after scaling. Also returns whether the quotient must be scaled
+/// back.
 pub(super) fn scale<'b>(value: Expr<'b>, denominator: Expr<'b>, numerator: Expr<'b>) -> (Expr<'b>, Expr<'b>) {
-    let (ty, bias) = (value.ty(), bias(value));
+    let ty = value.ty();
+    let bias = bias(value);
     let (far, least_numerator) = if ty == Type::I32 { (96, 25) } else { (768, 54) };
     let factor = |sign: i32| value.builder.float(ty, 2f64.powi(sign * step(value)));
-    let (up, down, one) = (factor(1), factor(-1), factor(0));
+    let up = factor(1);
+    let down = factor(-1);
+    let one = factor(0);
     let gap = numerator.exponent_field() - denominator.exponent_field();
-    let (is_huge, is_minute) = (gap.gt_signed(far - 1), gap.le_signed(-far));
+    let is_huge = gap.gt_signed(far - 1);
+    let is_minute = gap.le_signed(-far);
     let is_denominator = value.fabs().equals(denominator.fabs());
     let with_large_denominator = down.unless(is_minute & !is_denominator, one);
     let factor = one
@@ -34,7 +39,8 @@ pub(super) fn scaled_fma<'b>(a: Expr<'b>, b: Expr<'b>, c: Expr<'b>, is_scaled: E
     let (up, down) = (2f64.powi(step(a)), 2f64.powi(-step(a)));
     let sum = a.fma(b, c);
     let small = sum.fmul(down);
-    // A denormal `small` was rounded twice. That is wrong only if `sum` was a tie that the exact sum is past.
+    // If `small` is denormal, it was rounded twice. That is wrong only if `sum` was a tie and the exact sum lies beyond
+    // it.
     let least_denormal = a.builder.constant(a.ty(), 1);
     let dropped = sum.fsub(small.fmul(up));
     let error = a.fmul(up).fma(b, c.fsub(sum).fmul(up));
@@ -46,7 +52,7 @@ pub(super) fn scaled_fma<'b>(a: Expr<'b>, b: Expr<'b>, c: Expr<'b>, is_scaled: E
     is_scaled.select(c.fabs().flt(2.0).select(small, sum.fmul(up)), sum)
 }
 
-/// Gives the quotient its sign, and the right value where an operand or the quotient is out of the ordinary.
+/// Gives the quotient its sign, and handles zeros, infinities, NaNs and underflow.
 pub(super) fn fix_up<'b>(quotient: Expr<'b>, denominator: Expr<'b>, numerator: Expr<'b>) -> Expr<'b> {
     let gap = numerator.exponent_field() - denominator.exponent_field();
     let underflows = gap.lt_signed(-bias(quotient) - quotient.fraction_bits() as i32);

@@ -6,7 +6,7 @@ pub(super) fn bias(float: Expr<'_>) -> i32 {
     if float.ty() == Type::I32 { 127 } else { 1023 }
 }
 
-/// Two to a power that is in the normal range, as wide as `float`.
+/// Two to the power `exponent`, as a float of `float`'s width. The result must be in the normal range.
 pub(super) fn power_of_two<'b>(float: Expr<'b>, exponent: Expr<'b>) -> Expr<'b> {
     (exponent + bias(float)).resize(float.ty()) << float.fraction_bits()
 }
@@ -16,7 +16,7 @@ pub(super) fn is_tiny(float: Expr<'_>) -> Expr<'_> {
     float.fabs().flt(1u64 << float.fraction_bits())
 }
 
-/// If so, neither it nor its reciprocal is denormal.
+/// Whether it was converted from an integer. Then neither it nor its reciprocal is denormal.
 pub(super) fn is_converted_integer(float: Expr<'_>) -> bool {
     matches!(float.op(), Op::Unary(Unary::SignedToFloat | Unary::UnsignedToFloat))
 }
@@ -34,19 +34,22 @@ pub(super) fn ldexp<'b>(float: Expr<'b>, exponent: Expr<'b>) -> Expr<'b> {
     if exponent.op() == Op::Select && exponent.args()[1..].iter().all(is_normal) {
         return float.fmul(exponent.arg(0).select(power(exponent.arg(1)), power(exponent.arg(2))));
     }
-    if is_normal(&exponent) || exponent.bounds().max <= bias as u64 {
+    if is_normal(&exponent) || exponent.known_bits().max <= bias as u64 {
         return float.fmul(power(exponent));
     }
-    // If an earlier product rounds, the last is so small that it is zero either way.
+    // The result is rounded only once: if an earlier product rounds, the final one is so small that it is zero either
+    // way.
     let last = exponent.clamp_signed(1 - bias, bias);
     let rest = (exponent - last).clamp_signed(2 - 2 * bias, 2 * bias);
     let half = rest.shr_signed(1);
     float.fmul(power(half)).fmul(power(rest - half)).fmul(power(last))
 }
 
-/// A mantissa from a half up to one, and its exponent. Zero, infinity and NaN are their own, with exponent 0.
+/// A mantissa in [0.5, 1), and its exponent. Zero, infinity and NaN are returned unchanged, with exponent 0.
 pub(super) fn frexp(float: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
-    let (builder, fraction, is_tiny) = (float.builder, float.fraction_bits(), is_tiny(float));
+    let builder = float.builder;
+    let fraction = float.fraction_bits();
+    let is_tiny = is_tiny(float);
     let normal = float.unless(is_tiny, float.fmul(2f64.powi(fraction as i32)));
     let is_ordinary = float.is_finite() & !float.feq(0.0);
     let mantissa = normal & !builder.float(float.ty(), f64::INFINITY) | 0.5;
@@ -56,12 +59,14 @@ pub(super) fn frexp(float: Expr<'_>) -> (Expr<'_>, Expr<'_>) {
 
 /// Bits 0 and 1 are the signalling and quiet NaNs. The rest run from minus infinity to plus infinity.
 pub(super) fn is_in_classes<'b>(float: Expr<'b>, classes: Expr<'b>) -> Expr<'b> {
-    let choose = |first: Expr<'b>, if_first: u32, otherwise: u32| {
+    let ite = |first: Expr<'b>, if_first: u32, otherwise: u32| {
         first.select(classes.has(1 << if_first), classes.has(1 << otherwise))
     };
-    let wants = |distance: u32| choose(float.lt_signed(0), 5 - distance, 6 + distance);
-    let (zero, tiny, finite) = (float.feq(0.0), is_tiny(float), float.is_finite());
+    let wants = |distance: u32| ite(float.lt_signed(0), 5 - distance, 6 + distance);
+    let zero = float.feq(0.0);
+    let tiny = is_tiny(float);
+    let finite = float.is_finite();
     let as_number =
         finite.select(tiny.select(zero.select(wants(0), wants(1)), wants(2)), wants(3) & float.is_infinite());
-    as_number | float.is_nan() & choose(float.has(1u64 << (float.fraction_bits() - 1)), 1, 0)
+    as_number | float.is_nan() & ite(float.has(1u64 << (float.fraction_bits() - 1)), 1, 0)
 }

@@ -1,4 +1,4 @@
-//! Defines each [`Math`] operation by simpler ones, so that every engine computes the same bits.
+//! Defines each [`Math`] operation in simpler operations, so that every engine computes the same bits.
 
 mod division;
 mod fields;
@@ -15,7 +15,9 @@ pub fn expand(function: &mut Function, native: impl Fn(Math, Type) -> bool) {
 }
 
 fn definition(op: Math, expr: Expr<'_>) -> Expr<'_> {
-    let (a, b, c) = (expr.arg(0), || expr.arg(1), || expr.arg(2));
+    let a = expr.arg(0);
+    let b = || expr.arg(1);
+    let c = || expr.arg(2);
     match op {
         Math::FloatMin => extreme(a, b(), false),
         Math::FloatMax => extreme(a, b(), true),
@@ -41,7 +43,7 @@ fn definition(op: Math, expr: Expr<'_>) -> Expr<'_> {
     }
 }
 
-/// The greater or the lesser float. Against a constant, it is one comparison and one choice.
+/// The greater or the lesser float. If one is a constant, this takes one comparison and one select.
 fn extreme<'b>(a: Expr<'b>, b: Expr<'b>, is_max: bool) -> Expr<'b> {
     let (a, b) = if a.constant().is_some() { (b, a) } else { (a, b) };
     let (lesser, greater) = if is_max { (b, a) } else { (a, b) };

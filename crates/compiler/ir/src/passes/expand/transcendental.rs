@@ -57,7 +57,7 @@ pub(super) fn reciprocal_sqrt(x: Expr<'_>) -> Expr<'_> {
     if x.ty() == Type::I64 {
         return rough;
     }
-    // One Newton step takes back the error of rounding twice. It gives NaN at zero and at infinity.
+    // One Newton step corrects the error of rounding twice. It gives NaN at zero and at infinity.
     let refined = rough.fmul(0.5).fma(flushed(x).fmul(rough).fneg().fma(rough, 1.0), rough);
     refined.unless(refined.is_nan(), rough)
 }
@@ -80,12 +80,13 @@ pub(super) fn log2(x: Expr<'_>) -> Expr<'_> {
         .unless(is_tiny(x), f64::NEG_INFINITY)
 }
 
-/// The sine of an angle in turns, plus this many quarter turns.
+/// The sine of an angle in revolutions, plus `quarters` right angles.
 pub(super) fn sine(angle: Expr<'_>, quarters: u32) -> Expr<'_> {
     let fraction = angle.fsub(angle.unary(Unary::RoundEven));
     let shifted = fraction.fma(4.0, ROUNDER);
     let rest = shifted.fsub(ROUNDER).fma(-0.25, fraction);
-    let (square, quadrant) = (rest.fmul(rest), shifted + quarters);
+    let square = rest.fmul(rest);
+    let quadrant = shifted + quarters;
     let size = quadrant
         .has(1)
         .select(polynomial(square, &COSINE).fma(square, 1.0), with_leading_term(rest, TAU, square, &SINE));

@@ -1,15 +1,20 @@
-//! Finds the branches on an empty mask that part of a wave may take by itself, and makes their test a `LocalAny`.
+//! Finds the *local branches*: branches on an empty mask that each part of a wave may decide for its own lanes. Their
+//! test becomes a `LocalAny`.
 //!
-//! Compilers use `s_cbranch_execz` only to save time, but assembly may mean more by it, so each needs a proof. Take a
-//! lane outside the mask, and follow both edges with a symbol for each of its values. The branch is harmless if, on the
-//! side for a mask that has lanes, the lane writes nothing and comes to where the other side leads, with equal symbols
-//! for all that is live there. At another branch on a mask that it is not in, the lane takes the empty side, so that
-//! branch must be harmless too. A loop's branch thus relies on itself, which is right by induction on the rounds left.
+//! Compilers use `s_cbranch_execz` only to save time, but hand-written assembly may rely on it, so each branch needs a
+//! proof. The proof takes a lane outside the mask and executes both sides symbolically. The branch is local if, on the
+//! side for a non-empty mask, the lane writes nothing and arrives where the empty side leads, with equal symbols for
+//! everything that is live there. At another branch on a mask that it is not in, the lane takes the empty side, so that
+//! branch must be local too. A loop's branch therefore relies on itself, which is valid by induction on the iterations
+//! that remain.
 //!
 //! The sides may first differ in values that die before the lane does anything more. Such a skip is [`Skip::Stale`].
 //!
-//! It declines where the skipped code changes a scalar that the lane goes on to use, switches lanes on, or makes a scalar store,
-//! where the sides would share a back edge in different rounds, and where its budget runs out. Those branches stay the whole wave's.
+//! It declines a branch, which the whole wave then still decides together, if:
+//!
+//! - the skipped code changes a scalar that the lane later uses, switches lanes on, or makes a scalar store;
+//! - the two sides would share a back edge in different iterations;
+//! - the budget runs out.
 //!
 //! It must run while every write to a register is still a `Merge`.
 
@@ -18,7 +23,7 @@ mod symbols;
 
 use rustc_hash::FxHashMap;
 
-use crate::analysis::{Flow, Uses};
+use crate::analysis::{DominatorTree, Uses};
 use crate::{Block, Function, Op, Rewriter, Skip, Terminator, Type, Value};
 use proof::Proof;
 
@@ -26,11 +31,11 @@ use proof::Proof;
 const VISITS: usize = 32;
 
 pub fn mark(function: &mut Function) {
-    let harmless = harmless_branches(function);
+    let proved = prove_local_branches(function);
     let rewriter = Rewriter::new(function);
     let builder = &rewriter.builder;
     for &block in &rewriter.flow.order {
-        // A test that is also data is made again where it is used, where its mask may be known to have a lane.
+        // A mask test that is also used as data is repeated at each use, where its mask may be known to be non-empty.
         rewriter.walk_block(block, |expr| {
             for (index, arg) in expr.args().into_iter().enumerate() {
                 if arg.block() != block && builder.function().tested_mask(arg.value).is_some() {
@@ -41,7 +46,7 @@ pub fn mark(function: &mut Function) {
             None
         });
         let terminator = builder.function()[block].terminator.clone();
-        if let (Some(&skip), Terminator::Branch(test, targets)) = (harmless.get(&block), terminator) {
+        if let (Some(&skip), Terminator::Branch(test, targets)) = (proved.get(&block), terminator) {
             let origin = builder.function()[test].origin;
             builder.set_origin(origin);
             let local = builder.emit(Op::LocalAny(skip), Type::Bool, &[builder.expr(test).arg(0)]);
@@ -58,36 +63,38 @@ pub fn unmark(function: &mut Function) {
     });
 }
 
-fn harmless_branches(function: &Function) -> FxHashMap<Block, Skip> {
+fn prove_local_branches(function: &Function) -> FxHashMap<Block, Skip> {
     let mut branches_on: FxHashMap<Value, Vec<Block>> = FxHashMap::default();
     for block in function.block_ids() {
         if let Some(condition) = function[block].terminator.condition() {
             branches_on.entry(condition).or_default().push(block);
         }
     }
-    let facts = Facts { function, flow: Flow::new(function), uses: Uses::new(function), branches_on };
+    let facts =
+        Facts { function, dominators: DominatorTree::new(function), uses: Uses::new(function), branches_on };
     let mut budget = VISITS * (function.insts.len() + function.blocks.len());
-    let (mut harmless, mut declined) = (FxHashMap::default(), Vec::new());
+    let mut proved = FxHashMap::default();
+    let mut declined = Vec::new();
     let mut dependents: FxHashMap<Block, Vec<Block>> = FxHashMap::default();
-    for &block in facts.flow.order.iter().filter(|&&block| facts.mask_of(block).is_some()) {
+    for &block in facts.dominators.order.iter().filter(|&&block| facts.mask_of(block).is_some()) {
         match Proof::attempt(&facts, block, &mut budget) {
             Some((skip, premises)) => {
-                harmless.insert(block, skip);
+                proved.insert(block, skip);
                 premises.into_iter().for_each(|premise| dependents.entry(premise).or_default().push(block));
             }
             None => declined.push(block),
         }
     }
     while let Some(block) = declined.pop() {
-        harmless.remove(&block);
+        proved.remove(&block);
         declined.extend(dependents.remove(&block).unwrap_or_default());
     }
-    harmless
+    proved
 }
 
 struct Facts<'f> {
     function: &'f Function,
-    flow: Flow,
+    dominators: DominatorTree,
     uses: Uses,
     branches_on: FxHashMap<Value, Vec<Block>>,
 }

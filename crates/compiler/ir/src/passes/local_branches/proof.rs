@@ -1,4 +1,4 @@
-//! Follows one lane down both sides of a branch whose mask it is not in.
+//! The proof for one branch: it symbolically executes both sides for a lane that is outside the branch's mask.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,13 +11,13 @@ use crate::{Block, Function, Skip, Terminator, Value};
 /// How many blocks of the empty side are followed.
 const MAX_CHAIN: usize = 8;
 
-/// Where the lane is. A block can be on several of these paths, with other symbols on each.
+/// The side that the lane is on. A block can be on several of these paths, with different symbols on each.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Path {
     Empty,
-    Occupied,
-    /// The occupied side, after it has gone round a loop that holds the branch.
-    NextRound,
+    Nonempty,
+    /// The non-empty side, after it has taken the back edge of a loop that contains the branch.
+    NextIteration,
 }
 
 pub struct Proof<'p> {
@@ -26,27 +26,28 @@ pub struct Proof<'p> {
     branch: Block,
     budget: &'p mut usize,
     lane: Lane<'p>,
-    /// `None` for a phi that has had several.
+    /// `None` for a phi that has had more than one symbol.
     symbols: FxHashMap<(Path, Value), Option<Symbol>>,
-    /// The blocks that the empty side runs through, up to the first that does anything.
+    /// The blocks that the empty side runs through, up to the first that has an effect.
     chain: Vec<Block>,
-    /// The last of them, if even that does nothing. Compilers copy such a block to the end of the other side.
+    /// The last block of the chain, if it has no effect either. Compilers copy such a block to the end of the other
+    /// side.
     tail: Option<Block>,
-    /// Where the next round starts.
+    /// The block at which the next iteration starts.
     header: Option<Block>,
-    /// The blocks at whose start the two sides were found to be alike.
+    /// The blocks at whose start the two sides were found to agree.
     joins: FxHashSet<Block>,
     reached: FxHashSet<(Path, Block)>,
-    /// By position in the flow's order.
+    /// The blocks still to run, by their position in reverse postorder.
     pending: BTreeSet<(Path, u32)>,
     premises: Vec<Block>,
     skip: Skip,
 }
 
 impl<'p> Proof<'p> {
-    /// Gives the branches that must be harmless for this one to be.
+    /// On success, returns the kind of skip and the premises: the branches that must be local for this one to be.
     pub fn attempt(facts: &'p Facts<'p>, branch: Block, budget: &'p mut usize) -> Option<(Skip, Vec<Block>)> {
-        let Terminator::Branch(_, [occupied, empty]) = facts.function[branch].terminator else { return None };
+        let Terminator::Branch(_, [nonempty, empty]) = facts.function[branch].terminator else { return None };
         let mut proof = Self {
             facts,
             function: facts.function,
@@ -64,9 +65,9 @@ impl<'p> Proof<'p> {
             skip: Skip::Exact,
         };
         proof.follow_empty_side(empty)?;
-        proof.take_edge(Path::Occupied, branch, occupied)?;
+        proof.take_edge(Path::Nonempty, branch, nonempty)?;
         while let Some((path, position)) = proof.pending.pop_first() {
-            let block = facts.flow.order[position as usize];
+            let block = facts.dominators.order[position as usize];
             proof.run_body(path, block)?;
             proof.leave(path, block)?;
         }
@@ -74,7 +75,7 @@ impl<'p> Proof<'p> {
         Some((proof.skip, proof.premises))
     }
 
-    /// The sides are alike after this many blocks of the chain, whose own branches must be harmless.
+    /// Records that the sides agree after this many blocks of the chain. The branches of those blocks become premises.
     fn join_after(&mut self, count: usize) {
         self.premises
             .extend(self.chain[..count].iter().filter(|&&block| self.facts.mask_of(block).is_some()));
@@ -86,14 +87,17 @@ impl<'p> Proof<'p> {
     }
 
     fn follow_empty_side(&mut self, first: Block) -> Option<()> {
-        let (function, mut from, mut block) = (self.function, self.branch, first);
+        let function = self.function;
+        let mut from = self.branch;
+        let mut block = first;
         loop {
             for (&phi, symbol) in function[block].phis.iter().zip(self.incoming(Path::Empty, from, block)) {
                 self.symbols.insert((Path::Empty, phi), Some(symbol));
             }
             self.chain.push(block);
-            // What a header defines has two values from here on, and so cannot be followed.
-            if self.facts.flow.dominates(block, self.branch)
+            // The chain ends at a loop's header, since its values would have two symbols from there on: this
+            // iteration's and the next's.
+            if self.facts.dominators.dominates(block, self.branch)
                 || !function[block].body.iter().all(|&value| function[value].op.is_pure())
             {
                 return Some(());
@@ -115,14 +119,16 @@ impl<'p> Proof<'p> {
         }
     }
 
-    /// What the phis of `to` get from `from`.
+    /// The symbols that the phis of `to` get from `from`.
     fn incoming(&mut self, path: Path, from: Block, to: Block) -> Symbols {
-        let (function, edge) = (self.function, self.function.edge_index(from, to));
+        let function = self.function;
+        let edge = self.function.edge_index(from, to);
         function[to].phis.iter().map(|&phi| self.symbol(path, function[phi].args[edge])).collect()
     }
 
     fn take_edge(&mut self, mut path: Path, from: Block, to: Block) -> Option<()> {
-        let (flow, phis) = (&self.facts.flow, &self.function[to].phis);
+        let dominators = &self.facts.dominators;
+        let phis = &self.function[to].phis;
         self.spend(phis.len())?;
         let incoming = self.incoming(path, from, to);
         if let Some(place) = self.chain.iter().position(|&block| block == to) {
@@ -135,30 +141,32 @@ impl<'p> Proof<'p> {
                 self.join_after(place);
                 return Some(());
             }
-            // What differs may be dead further on.
+            // The values that differ may be dead further on.
             (place + 1 < self.chain.len() || self.tail.is_some()).then_some(())?;
             self.skip = Skip::Stale;
         }
-        if flow.dominates(to, self.branch) {
+        if dominators.dominates(to, self.branch) {
             let header = *self.header.get_or_insert(to);
-            (to == header || path == Path::NextRound && flow.dominates(header, to)).then_some(())?;
+            (to == header || path == Path::NextIteration && dominators.dominates(header, to)).then_some(())?;
             self.require_own_latch(from, to)?;
-            path = Path::NextRound;
+            path = Path::NextIteration;
         }
-        let mut has_news = self.reached.insert((path, to)) || !flow.retreats(from, to);
+        let mut has_changed = self.reached.insert((path, to)) || !dominators.is_back_edge(from, to);
         for (&phi, symbol) in phis.iter().zip(incoming) {
             let known = self.symbols.entry((path, phi)).or_insert(Some(symbol));
-            has_news |= *known != Some(symbol) && known.take().is_some();
+            has_changed |= *known != Some(symbol) && known.take().is_some();
         }
-        if has_news {
-            self.pending.insert((path, flow.position(to)));
+        if has_changed {
+            self.pending.insert((path, dominators.position(to)));
         }
         Some(())
     }
 
-    /// If the empty side can come to this back edge too, the sides would be there together in different rounds.
+    /// Fails if the empty side can reach this back edge too. The sides would then be there together in different
+    /// iterations.
     fn require_own_latch(&mut self, latch: Block, header: Block) -> Option<()> {
-        let (mut pending, mut seen) = (vec![latch], FxHashSet::from_iter([header, self.branch]));
+        let mut pending = vec![latch];
+        let mut seen = FxHashSet::from_iter([header, self.branch]);
         while let Some(block) = pending.pop() {
             if seen.insert(block) {
                 self.spend(0).filter(|()| block != self.chain[0])?;
@@ -171,11 +179,11 @@ impl<'p> Proof<'p> {
     fn run_body(&mut self, path: Path, block: Block) -> Option<()> {
         let function = self.function;
         self.spend(function[block].body.len())?;
-        let runs_again = path == Path::NextRound && self.facts.flow.dominates(block, self.branch);
+        let runs_again = path == Path::NextIteration && self.facts.dominators.dominates(block, self.branch);
         for &value in &function[block].body {
             let inst = &function[value];
             let args: Symbols = inst.args.iter().map(|&arg| self.symbol(path, arg)).collect();
-            // The lanes in the mask see to fences, barriers and the like, which have no mask.
+            // Fences, barriers and the like have no mask, and the lanes inside the mask perform them.
             if inst.op.has_effect() && args.first().is_some_and(|&mask| mask != FALSE) {
                 return None;
             }
@@ -216,7 +224,8 @@ impl<'p> Proof<'p> {
     }
 
     fn ends_as_tail_does(&mut self, path: Path, block: Block) -> Option<bool> {
-        let (function, tail) = (self.function, self.tail?);
+        let function = self.function;
+        let tail = self.tail?;
         let targets = function[block].terminator.successors();
         (targets == function[tail].terminator.successors()).then_some(())?;
         let masks = self.facts.mask_of(block).zip(self.facts.mask_of(tail));
@@ -234,25 +243,29 @@ impl<'p> Proof<'p> {
         Some(is_same)
     }
 
-    /// A value that the next round changed, or that the two sides gave different symbols, must be dead where they join.
+    /// Fails unless each value that the next iteration changed, or that has different symbols on the two sides, is dead
+    /// where they join.
     fn require_differences_dead(&mut self) -> Option<()> {
-        let (facts, function) = (self.facts, self.function);
+        let facts = self.facts;
+        let function = self.function;
         let mut needing: BTreeMap<Block, Vec<Block>> = BTreeMap::new();
         for (&(path, value), &symbol) in &self.symbols {
-            let home = function[value].block;
+            let defining_block = function[value].block;
             let on_empty_side = match self.symbols.get(&(Path::Empty, value)) {
                 Some(&known) => known,
-                None if path == Path::NextRound && facts.flow.dominates(home, self.branch) => {
+                None if path == Path::NextIteration
+                    && facts.dominators.dominates(defining_block, self.branch) =>
+                {
                     Some(self.lane.before(value))
                 }
                 None => continue,
             };
             if symbol != on_empty_side {
-                needing.entry(home).or_default().extend(facts.blocks_that_need(value));
+                needing.entry(defining_block).or_default().extend(facts.blocks_that_need(value));
             }
         }
-        for (home, mut pending) in needing {
-            let mut seen = FxHashSet::from_iter([home]);
+        for (defining_block, mut pending) in needing {
+            let mut seen = FxHashSet::from_iter([defining_block]);
             while let Some(block) = pending.pop() {
                 if seen.insert(block) {
                     self.spend(0).filter(|()| !self.joins.contains(&block))?;

@@ -1,17 +1,17 @@
-//! Symbols for the values of one lane that is outside a branch's mask. Equal symbols are equal in that lane.
+//! Symbolic values for one lane that is outside a branch's mask. Equal symbols mean equal values in that lane.
 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::analysis::{Bdd, Diagrams};
+use crate::analysis::{Bdd, BddManager};
 use crate::{Binary, Function, Op, Type, Unary, Value};
 
-/// How far the logic before the branch is looked into.
+/// How deep the boolean logic before the branch is expanded.
 const MAX_DEPTH: u32 = 6;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Symbol {
-    /// A boolean, made false wherever the lane would be in the mask.
+    /// A boolean, ANDed with the condition that the lane is outside the mask.
     Logic(Bdd),
     /// What this value was at the branch.
     Before(Value),
@@ -24,7 +24,7 @@ pub type Symbols = SmallVec<[Symbol; 4]>;
 
 pub struct Lane<'f> {
     function: &'f Function,
-    diagrams: Diagrams,
+    bdds: BddManager,
     outside_mask: Bdd,
     logic: FxHashMap<Value, Bdd>,
     computed: FxHashMap<(Op, Type, Symbols), Symbol>,
@@ -33,18 +33,24 @@ pub struct Lane<'f> {
 
 impl<'f> Lane<'f> {
     pub fn outside(function: &'f Function, mask: Value) -> Option<Self> {
-        let (diagrams, logic, computed) = Default::default();
-        let mut lane = Self { function, diagrams, outside_mask: Bdd::TRUE, logic, computed, count: 0 };
+        let mut lane = Self {
+            function,
+            bdds: BddManager::default(),
+            outside_mask: Bdd::TRUE,
+            logic: FxHashMap::default(),
+            computed: FxHashMap::default(),
+            count: 0,
+        };
         let mask = lane.logic_before(mask, 0);
-        lane.outside_mask = lane.diagrams.not(mask)?;
+        lane.outside_mask = lane.bdds.not(mask)?;
         Some(lane)
     }
 
-    /// One that equals no other.
+    /// A new symbol, which equals no other.
     pub fn unknown(&mut self, ty: Type) -> Symbol {
-        let atom = (ty == Type::Bool).then(|| self.diagrams.new_atom());
+        let variable = (ty == Type::Bool).then(|| self.bdds.new_variable());
         self.count += 1;
-        atom.and_then(|atom| self.boolean(atom)).unwrap_or(Symbol::Computed(self.count))
+        variable.and_then(|variable| self.boolean(variable)).unwrap_or(Symbol::Computed(self.count))
     }
 
     /// What a value was at the branch.
@@ -84,7 +90,7 @@ impl<'f> Lane<'f> {
     }
 
     fn boolean(&mut self, logic: Bdd) -> Option<Symbol> {
-        self.diagrams.and(logic, self.outside_mask).map(Symbol::Logic)
+        self.bdds.and(logic, self.outside_mask).map(Symbol::Logic)
     }
 
     fn logic_before(&mut self, value: Value, depth: u32) -> Bdd {
@@ -103,21 +109,19 @@ impl<'f> Lane<'f> {
             }
             _ => None,
         };
-        let logic = known.unwrap_or_else(|| self.diagrams.new_atom());
+        let logic = known.unwrap_or_else(|| self.bdds.new_variable());
         self.logic.insert(value, logic);
         logic
     }
 
     fn apply(&mut self, op: Op, args: &[Bdd]) -> Option<Bdd> {
-        let diagrams = &mut self.diagrams;
+        let bdds = &mut self.bdds;
         match (op, args) {
-            (Op::Unary(Unary::Not), &[a]) => diagrams.not(a),
-            (Op::Binary(Binary::And), &[a, b]) => diagrams.and(a, b),
-            (Op::Binary(Binary::Or), &[a, b]) => diagrams.or(a, b),
-            (Op::Binary(Binary::Xor), &[a, b]) => {
-                diagrams.not(b).and_then(|not_b| diagrams.choose(a, not_b, b))
-            }
-            (Op::Select | Op::Merge, &[condition, a, b]) => diagrams.choose(condition, a, b),
+            (Op::Unary(Unary::Not), &[a]) => bdds.not(a),
+            (Op::Binary(Binary::And), &[a, b]) => bdds.and(a, b),
+            (Op::Binary(Binary::Or), &[a, b]) => bdds.or(a, b),
+            (Op::Binary(Binary::Xor), &[a, b]) => bdds.not(b).and_then(|not_b| bdds.ite(a, not_b, b)),
+            (Op::Select | Op::Merge, &[condition, a, b]) => bdds.ite(condition, a, b),
             _ => None,
         }
     }
