@@ -2,6 +2,7 @@
 
 use coxa_ir::threads::launch_data_offset;
 use coxa_ir::{AccessFlags, Coherence, Input, PRIVATE_APERTURE, SHARED_APERTURE, Space, Value, amd_queue};
+use coxa_isa::Feature;
 
 use super::{CONSTANT_SPACE, Emitter, GLOBAL_SPACE, LDS_SPACE, SCRATCH_SPACE};
 use crate::llvm::{BranchWeights, Element, Operand, Ty, Writer};
@@ -110,10 +111,10 @@ impl Emitter<'_> {
                 })
             }
         };
-        // Before CDNA 3, caches write through, so an atomic store looks like a plain one. CDNA 3's last cache does not
-        // write through.
-        let may_be_atomic =
-            access.space == Space::Global && options.to.cdna() >= 3 && options.from.cdna() < 3;
+        // Where caches write through, an atomic store looks like a plain one. A write-back L2 would hold that back.
+        let may_be_atomic = access.space == Space::Global
+            && options.to.has(Feature::WriteBackL2)
+            && !options.from.has(Feature::WriteBackL2);
         let kind = if may_be_atomic || self.threads.is_volatile(value) { "store volatile" } else { "store" };
         let pointer = self.pointer(value, access);
         let alignment = self.alignment(value, access);
