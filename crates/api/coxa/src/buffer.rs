@@ -11,23 +11,23 @@ use crate::error::{Public, require};
 use crate::{Device, Pod, Result};
 
 /// Something that keeps device memory alive.
-pub(crate) type Keeper = Arc<dyn Send + Sync>;
+pub(crate) type KeepAlive = Arc<dyn Send + Sync>;
 
-/// An array in device memory. A clone or a [`slice`](Buffer::slice) names the same memory.
+/// An array in device memory. A clone or a [`slice`](Buffer::slice) refers to the same memory.
 ///
 /// Its reads and writes come after the work queued on all the device's streams, and return that work's failure.
-/// Dropping the last name for the memory waits for that work too.
+/// Dropping the last buffer that refers to the memory waits for that work too.
 #[derive(Clone)]
 pub struct Buffer<T> {
     pub(crate) device: Device,
-    pub(crate) keeper: Keeper,
+    pub(crate) keep_alive: KeepAlive,
     address: u64,
     length: usize,
     element: PhantomData<T>,
 }
 
 impl<T: Pod> Buffer<T> {
-    /// The contents are left as they were, so the caller fills them.
+    /// The contents are uninitialised, so the caller must fill them.
     pub(crate) fn allocate(device: Device, length: usize) -> Result<Self> {
         let too_large = || error!(OutOfMemory, "{length} elements of {} bytes overflow", size_of::<T>());
         let bytes = length.checked_mul(size_of::<T>()).ok_or_else(too_large).public()?;
@@ -35,11 +35,11 @@ impl<T: Pod> Buffer<T> {
         let allocation =
             memory::allocate_internal(device.context()?, MemoryKind::Device, bytes.max(1) as u64, "Coxa")
                 .public()?;
-        Ok(Self::over(device, allocation.address, length, Arc::new(Owned(allocation))))
+        Ok(Self::from_parts(device, allocation.address, length, Arc::new(Owned(allocation))))
     }
 
-    pub(crate) fn over(device: Device, address: u64, length: usize, keeper: Keeper) -> Self {
-        Self { device, keeper, address, length, element: PhantomData }
+    pub(crate) fn from_parts(device: Device, address: u64, length: usize, keep_alive: KeepAlive) -> Self {
+        Self { device, keep_alive, address, length, element: PhantomData }
     }
 
     /// The number of elements.
@@ -79,7 +79,7 @@ impl<T: Pod> Buffer<T> {
         };
         require!(start <= end && end <= self.length, "{start}..{end} is not within 0..{}", self.length);
         let address = self.address + (start * size_of::<T>()) as u64;
-        Ok(Self::over(self.device, address, end - start, self.keeper.clone()))
+        Ok(Self::from_parts(self.device, address, end - start, self.keep_alive.clone()))
     }
 
     /// Copies `values`, which must be as long, into the buffer.
@@ -101,10 +101,10 @@ impl<T: Pod> Buffer<T> {
     }
 
     pub(crate) fn clear(&self) -> Result<()> {
-        self.run(Command::Fill(self.filling(T::zeroed())?))
+        self.run(Command::Fill(self.fill_command(T::zeroed())?))
     }
 
-    pub(crate) fn filling(&self, value: T) -> Result<Fill> {
+    pub(crate) fn fill_command(&self, value: T) -> Result<Fill> {
         let bytes = bytemuck::bytes_of(&value);
         let repeats = |&period: &usize| {
             bytes.len().is_multiple_of(period) && bytes.chunks(period).all(|chunk| *chunk == bytes[..period])
@@ -119,7 +119,7 @@ impl<T: Pod> Buffer<T> {
         })
     }
 
-    pub(crate) fn copying(&self, source: &Self) -> Result<Transfer> {
+    pub(crate) fn copy_command(&self, source: &Self) -> Result<Transfer> {
         self.device.check_owns(source.device, "source")?;
         self.check_length(source.length)?;
         require!(self.address.abs_diff(source.address) >= self.bytes(), "the source and the target overlap");

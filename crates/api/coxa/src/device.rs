@@ -19,7 +19,7 @@ impl Device {
         Ok(coxa_platform::contexts(Vec::new).public()?.iter().copied().map(Self).collect())
     }
 
-    /// The device at this place in [`Device::all`].
+    /// The device at this index in [`Device::all`].
     pub fn open(index: usize) -> Result<Self> {
         let all = Self::all()?;
         let missing = || error!(InvalidDevice, "there is no device {index}, only {}", all.len());

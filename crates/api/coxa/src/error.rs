@@ -9,7 +9,7 @@ use coxa_runtime::error;
 /// The result of a call that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A HIP error code, with a diagnosis that it displays.
+/// A HIP error code, with a message that explains it.
 #[derive(Clone, Debug)]
 pub struct Error(coxa_runtime::Error);
 
@@ -21,20 +21,22 @@ impl Error {
 
     /// The code's name, such as `hipErrorInvalidValue`.
     pub fn name(&self) -> &'static str {
-        self.0.code().terminated_name().trim_end_matches('\0')
+        self.0.code().name()
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.kernel().map_or(Ok(()), |kernel| write!(formatter, "kernel {kernel}: "))?;
+        if let Some(kernel) = self.0.kernel() {
+            write!(formatter, "kernel {kernel}: ")?;
+        }
         write!(formatter, "{} ({})", self.0, self.name())
     }
 }
 
 impl std::error::Error for Error {}
 
-/// In place of `From`, which would make the internal error types part of the API.
+/// Converts to the public error type. `From` would make the internal error types part of the API.
 pub(crate) trait Public<T> {
     fn public(self) -> Result<T>;
 }

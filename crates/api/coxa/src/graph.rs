@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use coxa_runtime::graph::{self, NodeId, Operation};
 
-use crate::buffer::Keeper;
+use crate::buffer::KeepAlive;
 use crate::error::Public;
 use crate::stream::call_on_host;
 use crate::{Argument, Buffer, Device, Grid, Kernel, Pod, Result, launch};
@@ -14,7 +14,8 @@ use crate::{Argument, Buffer, Device, Grid, Kernel, Pod, Result, launch};
 ///
 /// ```
 /// let device = coxa::Device::open(0)?;
-/// let (source, target) = (device.zeroed::<f32>(4)?, device.zeroed(4)?);
+/// let source = device.zeroed::<f32>(4)?;
+/// let target = device.zeroed(4)?;
 /// let mut graph = device.graph()?;
 /// let filled = graph.fill(&[], &source, 0.5)?;
 /// graph.copy(&[filled], &target, &source)?;
@@ -25,7 +26,7 @@ use crate::{Argument, Buffer, Device, Grid, Kernel, Pod, Result, launch};
 pub struct Graph {
     device: Device,
     graph: graph::Graph,
-    kept: Vec<Keeper>,
+    kept: Vec<KeepAlive>,
 }
 
 /// An operation in a [`Graph`].
@@ -37,7 +38,7 @@ pub struct Node(NodeId);
 pub struct ExecutableGraph {
     pub(crate) device: Device,
     pub(crate) executable: graph::Executable,
-    kept: Vec<Keeper>,
+    kept: Vec<KeepAlive>,
 }
 
 impl Graph {
@@ -58,8 +59,8 @@ impl Graph {
         arguments: &[&dyn Argument],
     ) -> Result<Node> {
         let launch = launch::prepare(self.device, kernel, grid, arguments)?;
-        let module: Keeper = Arc::new(kernel.module.clone());
-        self.add(after, Operation::Launch(launch), launch::keepers(arguments).chain([module]))
+        let module: KeepAlive = Arc::new(kernel.module.clone());
+        self.add(after, Operation::Launch(launch), launch::keep_alives(arguments).chain([module]))
     }
 
     /// Adds what [`Stream::copy`](crate::Stream::copy) does.
@@ -67,21 +68,21 @@ impl Graph {
         self.device.check_owns(target.device, "target")?;
         self.add(
             after,
-            Operation::Copy(target.copying(source)?),
-            [target.keeper.clone(), source.keeper.clone()],
+            Operation::Copy(target.copy_command(source)?),
+            [target.keep_alive.clone(), source.keep_alive.clone()],
         )
     }
 
     /// Adds what [`Stream::fill`](crate::Stream::fill) does.
     pub fn fill<T: Pod>(&mut self, after: &[Node], target: &Buffer<T>, value: T) -> Result<Node> {
         self.device.check_owns(target.device, "target")?;
-        self.add(after, Operation::Fill(target.filling(value)?), [target.keeper.clone()])
+        self.add(after, Operation::Fill(target.fill_command(value)?), [target.keep_alive.clone()])
     }
 
     /// Adds what [`Stream::call`](crate::Stream::call) does.
     pub fn call(&mut self, after: &[Node], function: impl Fn() + Send + Sync + 'static) -> Result<Node> {
         let function = Arc::new(function);
-        let kept: Keeper = function.clone();
+        let kept: KeepAlive = function.clone();
         self.add(after, Operation::Host(Arc::new(move |_| call_on_host(&*function))), [kept])
     }
 
@@ -91,7 +92,7 @@ impl Graph {
         self.add(after, Operation::Child(child.graph.duplicate().public()?), child.kept.iter().cloned())
     }
 
-    /// Makes a form that can run. Later changes to the graph do not reach it.
+    /// Makes an executable graph, which later changes to this graph do not affect.
     pub fn instantiate(&self) -> Result<ExecutableGraph> {
         let executable = graph::Executable::new(&self.graph, self.device.context()?, false).public()?;
         Ok(ExecutableGraph { device: self.device, executable, kept: self.kept.clone() })
@@ -101,7 +102,7 @@ impl Graph {
         &mut self,
         after: &[Node],
         operation: Operation,
-        kept: impl IntoIterator<Item = Keeper>,
+        kept: impl IntoIterator<Item = KeepAlive>,
     ) -> Result<Node> {
         self.device.context()?;
         let after: Vec<NodeId> = after.iter().map(|node| node.0).collect();

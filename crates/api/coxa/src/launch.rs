@@ -6,7 +6,7 @@ use coxa_object::ArgumentKind;
 use coxa_runtime::{Cooperation, Launch, Shape, ensure};
 
 use self::sealed::Value;
-use crate::buffer::Keeper;
+use crate::buffer::KeepAlive;
 use crate::error::Public;
 use crate::{Buffer, Device, Kernel, Pod, Result};
 
@@ -48,11 +48,11 @@ impl<T: Pod> Argument for T {}
 impl<T: Pod> Argument for Buffer<T> {}
 
 mod sealed {
-    use super::{Buffer, Device, Keeper, Pod};
+    use super::{Buffer, Device, KeepAlive, Pod};
 
     pub enum Value<'a> {
         Bytes(&'a [u8]),
-        Pointer(u64, Device, &'a Keeper),
+        Pointer(u64, Device, &'a KeepAlive),
     }
 
     pub trait Sealed {
@@ -67,7 +67,7 @@ mod sealed {
 
     impl<T: Pod> Sealed for Buffer<T> {
         fn value(&self) -> Value<'_> {
-            Value::Pointer(self.address(), self.device, &self.keeper)
+            Value::Pointer(self.address(), self.device, &self.keep_alive)
         }
     }
 }
@@ -82,7 +82,8 @@ pub(crate) fn prepare(
     let shape = Shape::of_blocks(grid.blocks, grid.threads, grid.shared_bytes.into()).public()?;
     let cooperation = grid.is_cooperative.then(|| Cooperation::alone(&shape));
     let pack = |kernel: &coxa_object::Kernel, block: &mut [u8]| {
-        let (wanted, given) = (kernel.explicit_arguments().count(), arguments.len());
+        let wanted = kernel.explicit_arguments().count();
+        let given = arguments.len();
         ensure!(wanted == given, InvalidValue, "it takes {wanted} arguments, and was given {given}");
         for (index, (slot, argument)) in kernel.explicit_arguments().zip(arguments).enumerate() {
             let bytes = &mut block[slot.offset as usize..][..slot.size as usize];
@@ -119,9 +120,9 @@ fn write(device: Device, kind: ArgumentKind, value: Value<'_>, slot: &mut [u8]) 
 }
 
 /// What keeps the arguments' memory alive.
-pub(crate) fn keepers<'a>(arguments: &'a [&dyn Argument]) -> impl Iterator<Item = Keeper> + 'a {
+pub(crate) fn keep_alives<'a>(arguments: &'a [&dyn Argument]) -> impl Iterator<Item = KeepAlive> + 'a {
     arguments.iter().filter_map(|argument| match argument.value() {
-        Value::Pointer(.., keeper) => Some(keeper.clone()),
+        Value::Pointer(.., keep_alive) => Some(keep_alive.clone()),
         Value::Bytes(_) => None,
     })
 }

@@ -37,7 +37,7 @@ impl Module {
     }
 
     /// Runs the constructors of its device variables, once. Their destructors run when it is unloaded.
-    /// A module that has some gives no kernel or variable before this, and any other needs no call.
+    /// A module that has constructors gives out no kernel or variable until then. Other modules need no call.
     ///
     /// # Safety
     ///
@@ -70,7 +70,7 @@ impl Module {
             element > 0 && bytes.is_multiple_of(element as u64),
             "`{name}` has {bytes} bytes, which elements of {element} do not fill"
         );
-        Ok(Buffer::over(self.0.device, address, bytes as usize / element, self.0.clone()))
+        Ok(Buffer::from_parts(self.0.device, address, bytes as usize / element, self.0.clone()))
     }
 
     pub(crate) fn device(&self) -> Device {

@@ -45,21 +45,24 @@ impl Stream {
     /// Queues a copy between two buffers of one length, which must not overlap.
     pub fn copy<T: Pod>(&self, target: &Buffer<T>, source: &Buffer<T>) -> Result<()> {
         self.device.check_owns(target.device, "target")?;
-        let transfer = target.copying(source)?;
+        let transfer = target.copy_command(source)?;
         if transfer.extent.is_empty() { Ok(()) } else { self.submit(Command::Copy(transfer)) }
     }
 
     /// Queues setting every element to `value`, whose bytes must repeat every 8 or fewer.
     pub fn fill<T: Pod>(&self, target: &Buffer<T>, value: T) -> Result<()> {
         self.device.check_owns(target.device, "target")?;
-        let fill = target.filling(value)?;
+        let fill = target.fill_command(value)?;
         if fill.extent.is_empty() { Ok(()) } else { self.submit(Command::Fill(fill)) }
     }
 
     /// Queues a function, which runs on one of the runtime's threads. In it, waiting for the device is an error.
     pub fn call(&self, function: impl FnOnce() + Send + 'static) -> Result<()> {
         let function = Lock::new(Some(function));
-        self.submit(Command::Host(Arc::new(move |_| function.lock().take().map_or(Ok(()), call_on_host))))
+        self.submit(Command::Host(Arc::new(move |_| {
+            let function = function.lock().take();
+            function.map_or(Ok(()), call_on_host)
+        })))
     }
 
     /// Queues a run of a graph.
@@ -72,8 +75,10 @@ impl Stream {
     ///
     /// ```
     /// let device = coxa::Device::open(0)?;
-    /// let (first, second) = (device.stream()?, device.stream()?);
-    /// let (source, target) = (device.zeroed::<u32>(1000)?, device.zeroed(1000)?);
+    /// let first = device.stream()?;
+    /// let second = device.stream()?;
+    /// let source = device.zeroed::<u32>(1000)?;
+    /// let target = device.zeroed(1000)?;
     /// first.fill(&source, 7)?;
     /// second.wait(&first.record()?)?;
     /// second.copy(&target, &source)?;
@@ -86,7 +91,7 @@ impl Stream {
         Ok(Event { device: self.device, event })
     }
 
-    /// Holds later work until the work before `event`, on any device, is done.
+    /// Makes later work wait for the work before `event`, which may be on any device.
     pub fn wait(&self, event: &Event) -> Result<()> {
         self.device.context()?;
         event.event.enqueue_wait(&self.stream).public()

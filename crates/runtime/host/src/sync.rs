@@ -2,7 +2,12 @@
 //!
 //! `docs/locks.md` gives the order in which Coxa's locks are taken.
 
+pub mod rank;
+mod ranked;
+
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+pub use ranked::{Ranked, RankedGuard, RankedLock, RankedSharedLock};
 
 /// A mutex that ignores poisoning.
 #[derive(Debug, Default)]

@@ -21,7 +21,7 @@ struct Start {
 pub fn spawn(name: &str, stack_bytes: usize, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
     let start = Box::into_raw(Box::new(Start { name: CString::new(name)?, work: Box::new(work) }));
     // SAFETY: the sets and the attributes are initialised before they are read. The new thread inherits the mask,
-    // and owns `start` if it comes to be.
+    // and owns `start` if it is created.
     unsafe {
         let (mut blocked, mut before, mut attributes, mut thread) = mem::zeroed();
         libc::sigfillset(&mut blocked);
@@ -48,7 +48,7 @@ extern "C" fn run(start: *mut c_void) -> *mut c_void {
     let Start { name, work } = *unsafe { Box::from_raw(start.cast()) };
     // SAFETY: the name is a C string, and the kernel cuts it short if need be.
     unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
-    // The panic has been printed, and ends only this thread.
+    // The hook has printed any panic, which ends only this thread.
     _ = panic::catch_unwind(AssertUnwindSafe(work));
     ptr::null_mut()
 }

@@ -1,11 +1,11 @@
-//! The hints given for ranges of managed memory. They are kept to be read back, and move nothing.
+//! The hints given for ranges of managed memory. They are only stored, for the program to read back.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use crate::Allocation;
+use coxa_host::PAGE_BYTES;
 
-const PAGE_BYTES: u64 = 4096;
+use crate::Allocation;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Location {
@@ -22,7 +22,7 @@ pub struct Advice {
     pub accessed_by: BTreeSet<Location>,
 }
 
-/// Each entry holds from its page until the next entry's.
+/// By page number. Each entry applies up to the next entry's page.
 #[derive(Default)]
 pub struct AdviceMap(BTreeMap<u64, Advice>);
 
@@ -39,7 +39,8 @@ fn pages(address: u64, bytes: u64) -> Range<u64> {
 impl Allocation {
     /// Changes the advice for every page that the range touches.
     pub fn advise(&self, address: u64, bytes: u64, change: impl Fn(&mut Advice)) {
-        let (pages, mut map) = (pages(address, bytes), self.advice.lock());
+        let pages = pages(address, bytes);
+        let mut map = self.advice.lock();
         for edge in [pages.start, pages.end] {
             let advice = map.at(edge);
             map.0.insert(edge, advice);
@@ -47,9 +48,10 @@ impl Allocation {
         map.0.range_mut(pages).for_each(|(_, advice)| change(advice));
     }
 
-    /// The different pieces of advice within a range that is not empty.
+    /// The advice for each part of a range, which must not be empty.
     pub fn advice(&self, address: u64, bytes: u64) -> Vec<Advice> {
-        let (pages, map) = (pages(address, bytes), self.advice.lock());
+        let pages = pages(address, bytes);
+        let map = self.advice.lock();
         let later = map.0.range(pages.start + 1..pages.end).map(|(_, advice)| advice.clone());
         [map.at(pages.start)].into_iter().chain(later).collect()
     }

@@ -1,22 +1,28 @@
-//! Streams whose work goes into a graph. Streams, events and the C API ask here before they act.
+//! Stream capture, in which a stream's work goes into a graph and does not run.
+//!
+//! Streams, events and the C API call the `on_*` functions before they do something that a capture may forbid. If it
+//! does, the function invalidates the capture and fails.
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, MutexGuard};
+
+use coxa_host::sync::{RankedGuard, RankedLock, rank};
 
 use crate::diagnostics::current_call;
 use crate::graph::{Content, Graph, NodeId};
-use crate::{Context, Error, Lock, Result, Stream, StreamKind, ensure, error};
+use crate::{Context, Error, Result, Stream, StreamKind, ensure, error};
 
-/// Which calls that a graph cannot hold, such as `hipMalloc`, are refused during a capture.
+/// Whose *unsafe* calls a capture refuses: those that a graph cannot hold, such as `hipMalloc`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
     /// Those of every thread.
     Global,
     /// Those of the thread that began it.
     ThreadLocal,
+    /// None.
     Relaxed,
 }
 
@@ -24,18 +30,20 @@ struct Capture {
     graph: Graph,
     mode: Mode,
     thread: libc::pthread_t,
+    /// The ID of the stream in which it began.
     origin: u64,
-    /// The call that made it fail.
-    spoiled_by: Option<&'static str>,
+    /// The call that invalidated it.
+    invalidated_by: Option<&'static str>,
     /// Nodes that need not be joined, because the program has replaced them as dependencies.
-    let_go: Vec<NodeId>,
+    replaced: Vec<NodeId>,
 }
 
+/// A stream that takes part in a capture.
 struct Member {
     stream: Arc<Stream>,
     capture: u64,
     /// What the stream's next node will depend on.
-    tail: Vec<NodeId>,
+    dependencies: Vec<NodeId>,
 }
 
 struct Captures {
@@ -45,10 +53,10 @@ struct Captures {
     latest_id: u64,
 }
 
-static CAPTURES: Lock<Captures> =
-    Lock::new(Captures { by_id: BTreeMap::new(), members: BTreeMap::new(), latest_id: 0 });
-/// Spares the lock while nothing is captured.
-static ANY: AtomicBool = AtomicBool::new(false);
+static CAPTURES: RankedLock<rank::Captures, Captures> =
+    RankedLock::new(Captures { by_id: BTreeMap::new(), members: BTreeMap::new(), latest_id: 0 });
+/// Lets callers skip the lock while nothing is being captured.
+static ANY_ACTIVE: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     static THREAD_MODE: Cell<Mode> = const { Cell::new(Mode::Global) };
@@ -56,9 +64,9 @@ thread_local! {
 
 /// Where in a capture an event was recorded.
 #[derive(Clone)]
-pub(crate) struct Point {
+pub(crate) struct CapturePoint {
     capture: u64,
-    tail: Vec<NodeId>,
+    dependencies: Vec<NodeId>,
 }
 
 pub use {on_device_wait as check_device_wait, on_unsafe_call as check_unsafe_call, try_add_node as take}; // TRANSITIONAL
@@ -74,8 +82,8 @@ pub struct Status {
     pub tail: (u64, usize), // TRANSITIONAL
 }
 
-fn active() -> Option<MutexGuard<'static, Captures>> {
-    ANY.load(SeqCst).then(|| CAPTURES.lock())
+fn active() -> Option<RankedGuard<'static, Captures>> {
+    ANY_ACTIVE.load(SeqCst).then(|| CAPTURES.lock())
 }
 
 fn this_thread() -> libc::pthread_t {
@@ -91,22 +99,26 @@ pub fn begin(stream: &Arc<Stream>, mode: Mode, graph: Graph, dependencies: Vec<N
         "the null stream cannot be captured; create a stream"
     );
     dependencies.iter().try_for_each(|&node| graph.check_contains(node))?;
-    let mut all = CAPTURES.lock();
-    ensure!(!all.members.contains_key(&stream.id()), IllegalState, "the stream is capturing already");
-    all.latest_id += 1;
-    let (id, origin) = (all.latest_id, stream.id());
-    all.by_id.insert(
+    let mut captures = CAPTURES.lock();
+    ensure!(!captures.members.contains_key(&stream.id()), IllegalState, "the stream is capturing already");
+    captures.latest_id += 1;
+    let id = captures.latest_id;
+    let origin = stream.id();
+    captures.by_id.insert(
         id,
-        Capture { graph, mode, thread: this_thread(), origin, spoiled_by: None, let_go: Vec::new() },
+        Capture { graph, mode, thread: this_thread(), origin, invalidated_by: None, replaced: Vec::new() },
     );
-    all.members.insert(origin, Member { stream: stream.clone(), capture: id, tail: distinct(dependencies) });
-    ANY.store(true, SeqCst);
+    captures
+        .members
+        .insert(origin, Member { stream: stream.clone(), capture: id, dependencies: distinct(dependencies) });
+    ANY_ACTIVE.store(true, SeqCst);
     Ok(())
 }
 
 pub fn end(stream: &Stream) -> Result<Graph> {
-    let mut all = CAPTURES.lock();
-    let (_, capture) = all.of(stream).ok_or_else(|| error!(IllegalState, "the stream is not capturing"))?;
+    let mut captures = CAPTURES.lock();
+    let (_, capture) =
+        captures.of(stream).ok_or_else(|| error!(IllegalState, "the stream is not capturing"))?;
     ensure!(
         capture.origin == stream.id(),
         StreamCaptureUnmatched,
@@ -118,16 +130,19 @@ pub fn end(stream: &Stream) -> Result<Graph> {
         "another thread began the capture; end it there, or use hipStreamCaptureModeRelaxed"
     );
     let (capture, members) =
-        all.close(stream).ok_or_else(|| error!(IllegalState, "the stream is not capturing"))?;
-    drop(all);
-    capture.check_sound()?;
+        captures.close(stream).ok_or_else(|| error!(IllegalState, "the stream is not capturing"))?;
+    drop(captures);
+    capture.check_valid()?;
     if members.len() > 1 {
-        let own =
-            members.iter().filter(|member| member.stream.id() == stream.id()).flat_map(|member| &member.tail);
-        let joined = capture.graph.ancestry(own.chain(&capture.let_go).copied());
-        let is_loose = |node: &NodeId| !joined.contains(node) && capture.graph.check_contains(*node).is_ok();
+        let own = members
+            .iter()
+            .filter(|member| member.stream.id() == stream.id())
+            .flat_map(|member| &member.dependencies);
+        let joined = capture.graph.ancestry(own.chain(&capture.replaced).copied());
+        let is_unjoined =
+            |node: &NodeId| !joined.contains(node) && capture.graph.check_contains(*node).is_ok();
         ensure!(
-            !members.iter().flat_map(|member| &member.tail).any(is_loose),
+            !members.iter().flat_map(|member| &member.dependencies).any(is_unjoined),
             StreamCaptureUnjoined,
             "another stream's captured work is not joined; record an event there, and wait for it in this stream"
         );
@@ -137,94 +152,97 @@ pub fn end(stream: &Stream) -> Result<Graph> {
 
 /// Ends the capture that began in a stream which is being destroyed.
 pub fn abandon(stream: &Stream) {
-    let closed = active().and_then(|mut all| {
-        all.of(stream).filter(|(_, capture)| capture.origin == stream.id())?;
-        all.close(stream)
+    let closed = active().and_then(|mut captures| {
+        captures.of(stream).filter(|(_, capture)| capture.origin == stream.id())?;
+        captures.close(stream)
     });
     drop(closed);
 }
 
 pub fn status(stream: &Stream) -> Result<Option<Status>> {
-    let Some(mut all) = active() else { return Ok(None) };
-    if all.implicitly_joined(stream).next().is_some() {
+    let Some(mut captures) = active() else { return Ok(None) };
+    if captures.implicitly_joined(stream).next().is_some() {
         return Err(implicit_join().quiet());
     }
-    Ok(all.of(stream).map(|(member, capture)| Status {
+    Ok(captures.of(stream).map(|(member, capture)| Status {
         id: member.capture,
         graph: capture.graph.clone(),
-        is_invalidated: capture.spoiled_by.is_some(),
-        is_spoiled: capture.spoiled_by.is_some(), // TRANSITIONAL
-        dependencies: (member.tail.as_ptr() as u64, member.tail.len()),
-        tail: (member.tail.as_ptr() as u64, member.tail.len()), // TRANSITIONAL
+        is_invalidated: capture.invalidated_by.is_some(),
+        is_spoiled: capture.invalidated_by.is_some(), // TRANSITIONAL
+        dependencies: (member.dependencies.as_ptr() as u64, member.dependencies.len()),
+        tail: (member.dependencies.as_ptr() as u64, member.dependencies.len()), // TRANSITIONAL
     }))
 }
 
 /// Adds to, or with `replace` sets, what the stream's next node depends on.
 pub fn set_dependencies(stream: &Stream, nodes: Vec<NodeId>, replace: bool) -> Result<()> {
-    let mut all = CAPTURES.lock();
+    let mut captures = CAPTURES.lock();
     let (member, capture) =
-        all.of(stream).ok_or_else(|| error!(IllegalState, "the stream is not capturing"))?;
+        captures.of(stream).ok_or_else(|| error!(IllegalState, "the stream is not capturing"))?;
     nodes.iter().try_for_each(|&node| capture.graph.check_contains(node))?;
     if replace {
-        capture.let_go.append(&mut member.tail);
+        capture.replaced.append(&mut member.dependencies);
     }
     member.depend_on(&nodes);
     Ok(())
 }
 
-/// Sets how strict this thread is with itself, and returns what it was.
+/// Sets the mode that decides which captures refuse this thread's unsafe calls. Returns the old one.
 pub fn exchange_thread_mode(mode: Mode) -> Mode {
     THREAD_MODE.replace(mode)
 }
 
 pub fn is_capturing(stream: &Stream) -> bool {
-    active().is_some_and(|all| all.members.contains_key(&stream.id()))
+    active().is_some_and(|captures| captures.members.contains_key(&stream.id()))
 }
 
-/// If the stream is capturing, adds a node for what `make` gives. Says whether it did.
+/// If the stream is capturing, adds a node with the content that `make` returns. Says whether it did.
 pub fn try_add_node(stream: &Stream, make: impl FnOnce() -> Result<Content>) -> Result<bool> {
-    let Some(mut all) = active() else { return Ok(false) };
-    all.on_stream_use(stream)?;
-    let Some((member, capture)) = all.of(stream) else { return Ok(false) };
-    capture.check_sound()?;
-    member.tail.retain(|&node| capture.graph.check_contains(node).is_ok());
-    member.tail = vec![capture.graph.add(&member.tail, make()?)?];
+    let Some(mut captures) = active() else { return Ok(false) };
+    captures.on_stream_use(stream)?;
+    let Some((member, capture)) = captures.of(stream) else { return Ok(false) };
+    capture.check_valid()?;
+    member.dependencies.retain(|&node| capture.graph.check_contains(node).is_ok());
+    member.dependencies = vec![capture.graph.add(&member.dependencies, make()?)?];
     Ok(true)
 }
 
 /// Where the stream is in its capture, if it is in one.
-pub(crate) fn point(stream: &Stream) -> Result<Option<Point>> {
-    let Some(mut all) = active() else { return Ok(None) };
-    all.on_stream_use(stream)?;
-    let Some((member, capture)) = all.of(stream) else { return Ok(None) };
-    capture.check_sound()?;
-    Ok(Some(Point { capture: member.capture, tail: member.tail.clone() }))
+pub(crate) fn current_point(stream: &Stream) -> Result<Option<CapturePoint>> {
+    let Some(mut captures) = active() else { return Ok(None) };
+    captures.on_stream_use(stream)?;
+    let Some((member, capture)) = captures.of(stream) else { return Ok(None) };
+    capture.check_valid()?;
+    Ok(Some(CapturePoint { capture: member.capture, dependencies: member.dependencies.clone() }))
 }
 
-/// Makes the stream's later work depend on a point, which draws it into that capture, if that is still going on.
-pub(crate) fn follow(stream: &Arc<Stream>, point: &Point) -> Result<()> {
-    let Some(mut all) = active().filter(|all| all.by_id.contains_key(&point.capture)) else { return Ok(()) };
+/// Makes the stream's later work depend on a point. The stream joins that capture, unless the capture has ended.
+pub(crate) fn wait_for_point(stream: &Arc<Stream>, point: &CapturePoint) -> Result<()> {
+    let Some(mut captures) = active().filter(|captures| captures.by_id.contains_key(&point.capture)) else {
+        return Ok(());
+    };
     if stream.options().kind == StreamKind::Legacy {
-        all.spoil(point.capture);
+        captures.invalidate(point.capture);
         return Err(error!(StreamCaptureImplicit, "the null stream cannot wait for an event of a capture"));
     }
-    let joining = Member { stream: stream.clone(), capture: point.capture, tail: Vec::new() };
-    let member = all.members.entry(stream.id()).or_insert(joining);
+    let joining = Member { stream: stream.clone(), capture: point.capture, dependencies: Vec::new() };
+    let member = captures.members.entry(stream.id()).or_insert(joining);
     let own = member.capture;
     if own != point.capture {
-        [own, point.capture].into_iter().for_each(|id| all.spoil(id));
+        captures.invalidate(own);
+        captures.invalidate(point.capture);
         return Err(error!(StreamCaptureMerge, "the event and the stream are in different captures"));
     }
-    member.depend_on(&point.tail);
+    member.depend_on(&point.dependencies);
     Ok(())
 }
 
 /// Called before the host waits for or queries a stream.
 pub(crate) fn on_stream_wait(stream: &Stream) -> Result<()> {
-    let Some(mut all) = active() else { return Ok(()) };
-    all.on_stream_use(stream)?;
-    let Some(id) = all.members.get(&stream.id()).map(|member| member.capture) else { return Ok(()) };
-    all.spoil(id);
+    let Some(mut captures) = active() else { return Ok(()) };
+    captures.on_stream_use(stream)?;
+    let Some(id) = captures.members.get(&stream.id()).map(|member| member.capture) else { return Ok(()) };
+    captures.invalidate(id);
     Err(error!(
         StreamCaptureUnsupported,
         "the stream is capturing, so its work has not run; end the capture first"
@@ -234,12 +252,12 @@ pub(crate) fn on_stream_wait(stream: &Stream) -> Result<()> {
 /// Called before the host waits for a whole device, which no mode of capture allows.
 pub fn on_device_wait(context: &Context) -> Result<()> {
     on_unsafe_call()?;
-    let Some(mut all) = active() else { return Ok(()) };
-    let on_device = all.members.values().filter(|member| member.stream.context() == context);
-    let captures: Vec<u64> = on_device.map(|member| member.capture).collect();
-    captures.iter().for_each(|&id| all.spoil(id));
+    let Some(mut captures) = active() else { return Ok(()) };
+    let on_device = captures.members.values().filter(|member| member.stream.context() == context);
+    let ids: Vec<u64> = on_device.map(|member| member.capture).collect();
+    ids.iter().for_each(|&id| captures.invalidate(id));
     ensure!(
-        captures.is_empty(),
+        ids.is_empty(),
         StreamCaptureUnsupported,
         "a stream of the device is capturing, so its work has not run; end the capture first"
     );
@@ -247,23 +265,29 @@ pub fn on_device_wait(context: &Context) -> Result<()> {
 }
 
 /// Called before the host waits for, queries or times an event that was last recorded in a capture.
-pub(crate) fn on_event_wait(point: &Point) -> Result<()> {
-    let Some(mut all) = active().filter(|all| all.by_id.contains_key(&point.capture)) else { return Ok(()) };
-    all.spoil(point.capture);
+pub(crate) fn on_event_wait(point: &CapturePoint) -> Result<()> {
+    let Some(mut captures) = active().filter(|captures| captures.by_id.contains_key(&point.capture)) else {
+        return Ok(());
+    };
+    captures.invalidate(point.capture);
     Err(error!(CapturedEvent, "the event was recorded in a capture, so it has not happened"))
 }
 
 /// Called by `hipMalloc` and the other calls that a capture in a strict mode forbids.
 pub fn on_unsafe_call() -> Result<()> {
     let own_mode = THREAD_MODE.get();
-    let Some(mut all) = active().filter(|_| own_mode != Mode::Relaxed) else { return Ok(()) };
+    let Some(mut captures) = active().filter(|_| own_mode != Mode::Relaxed) else { return Ok(()) };
     let forbids = |capture: &&mut Capture| match capture.mode {
         Mode::Relaxed => false,
         mode => capture.thread == this_thread() || (mode, own_mode) == (Mode::Global, Mode::Global),
     };
-    let spoiled = all.by_id.values_mut().filter(forbids).map(Capture::spoil).count();
+    let mut is_allowed = true;
+    for capture in captures.by_id.values_mut().filter(forbids) {
+        capture.invalidate();
+        is_allowed = false;
+    }
     ensure!(
-        spoiled == 0,
+        is_allowed,
         StreamCaptureUnsupported,
         "a stream is capturing, and a graph cannot hold this call; make it before the capture, or use \
          hipStreamCaptureModeRelaxed"
@@ -272,12 +296,12 @@ pub fn on_unsafe_call() -> Result<()> {
 }
 
 impl Capture {
-    fn spoil(&mut self) {
-        self.spoiled_by.get_or_insert_with(current_call);
+    fn invalidate(&mut self) {
+        self.invalidated_by.get_or_insert_with(current_call);
     }
 
-    fn check_sound(&self) -> Result<()> {
-        self.spoiled_by.map_or(Ok(()), |call| {
+    fn check_valid(&self) -> Result<()> {
+        self.invalidated_by.map_or(Ok(()), |call| {
             Err(error!(StreamCaptureInvalidated, "the capture failed when {call} was called during it"))
         })
     }
@@ -285,7 +309,7 @@ impl Capture {
 
 impl Member {
     fn depend_on(&mut self, nodes: &[NodeId]) {
-        self.tail = distinct([&self.tail, nodes].concat());
+        self.dependencies = distinct([&self.dependencies, nodes].concat());
     }
 }
 
@@ -302,8 +326,10 @@ impl Captures {
         Some((member, capture))
     }
 
-    fn spoil(&mut self, id: u64) {
-        self.by_id.get_mut(&id).into_iter().for_each(Capture::spoil);
+    fn invalidate(&mut self, id: u64) {
+        if let Some(capture) = self.by_id.get_mut(&id) {
+            capture.invalidate();
+        }
     }
 
     fn close(&mut self, stream: &Stream) -> Option<(Capture, Vec<Member>)> {
@@ -316,7 +342,7 @@ impl Captures {
             .collect();
         let members = streams.iter().filter_map(|stream| self.members.remove(stream)).collect();
         let capture = self.by_id.remove(&id)?;
-        ANY.store(!self.by_id.is_empty(), SeqCst);
+        ANY_ACTIVE.store(!self.by_id.is_empty(), SeqCst);
         Some((capture, members))
     }
 
@@ -330,9 +356,10 @@ impl Captures {
         members.into_iter().flatten().filter(is_joined).map(|member| member.capture)
     }
 
+    /// Using the legacy stream invalidates every capture that it would wait for.
     fn on_stream_use(&mut self, stream: &Stream) -> Result<()> {
         let joined: Vec<u64> = self.implicitly_joined(stream).collect();
-        joined.iter().for_each(|&id| self.spoil(id));
+        joined.iter().for_each(|&id| self.invalidate(id));
         if joined.is_empty() { Ok(()) } else { Err(implicit_join()) }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use crate::marker::Stamp;
+use crate::marker::Timestamp;
 use crate::{ErrorCode, Launch, Marker, Result};
 
 /// Receives the code of an earlier failure in its stream, if one has not been reported yet.
@@ -18,13 +18,13 @@ pub enum Command {
     WaitValue(ValueWait),
     /// Runs on one of the runtime's threads, after the device has finished all earlier work.
     Host(HostFunction),
-    /// Holds the stream until another has come to a point.
+    /// Blocks the stream until another stream reaches a marker.
     Wait(Marker),
-    /// Notes when the stream came here. [`Stream::mark`](crate::Stream::mark) makes these.
-    Stamp(Arc<OnceLock<Stamp>>),
+    /// Records when the stream reaches this point. [`Stream::mark`](crate::Stream::mark) makes these.
+    Timestamp(Arc<OnceLock<Timestamp>>),
 }
 
-/// The size of a box of memory.
+/// The size of a *box*: a block of memory with up to three dimensions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Extent {
     pub row_bytes: u64,
@@ -59,7 +59,7 @@ impl Region {
         Self { address, row_pitch: 0, slice_pitch: 0 }
     }
 
-    /// The distance from the first byte of a box that is not empty to its end, unless that overflows.
+    /// The distance from the first byte of a box, which must not be empty, to its end. `None` if that overflows.
     pub fn span(&self, extent: Extent) -> Option<u64> {
         let rows = (extent.rows - 1).checked_mul(self.row_pitch)?;
         let slices = (extent.slices - 1).checked_mul(self.slice_pitch)?;
@@ -86,7 +86,7 @@ impl Transfer {
     }
 }
 
-/// Repeats the low `element_bytes` of `value`, which is 1, 2, 4 or 8, along each row.
+/// Repeats the low `element_bytes` (1, 2, 4 or 8) of `value` along each row.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fill {
     pub target: Region,
@@ -95,7 +95,7 @@ pub struct Fill {
     pub element_bytes: u8,
 }
 
-/// Holds the stream until the aligned word of 4 or 8 bytes at `address` passes a test.
+/// Blocks the stream until the aligned word of 4 or 8 bytes at `address` passes a test.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ValueWait {
     pub address: u64,
@@ -116,13 +116,13 @@ pub enum Comparison {
 }
 
 impl ValueWait {
-    /// Reads the word, less and less often, until it passes.
+    /// Polls the word, with exponential backoff, until it passes the test.
     pub fn poll(&self, read: impl Fn() -> Result<u64>) -> Result<()> {
-        const LONGEST_PAUSE: Duration = Duration::from_millis(1);
+        const MAX_PAUSE: Duration = Duration::from_millis(1);
         let mut pause = Duration::from_micros(1);
         while !self.accepts(read()?) {
             std::thread::sleep(pause);
-            pause = LONGEST_PAUSE.min(pause + pause / 4);
+            pause = MAX_PAUSE.min(pause + pause / 4);
         }
         Ok(())
     }

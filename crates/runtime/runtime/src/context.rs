@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
-use std::sync::{Arc, MutexGuard, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use coxa_host::sync::{RankedGuard, RankedLock, rank};
+
 use crate::services::Services;
-use crate::{Command, Device, Lock, Marker, Observer, Properties, Result};
+use crate::{Command, Device, Marker, Observer, Properties, Result};
 use crate::{Stream, StreamKind, StreamOptions, ensure, error, memory, pool};
 
 const DEFAULT_STACK_BYTES: u32 = 1024;
@@ -21,12 +23,13 @@ pub struct Context {
     launches_block: bool,
     legacy: OnceLock<Arc<Stream>>,
     /// The other streams that may have work, or a failure to report.
-    active: Lock<Vec<Arc<Stream>>>,
+    active: RankedLock<rank::Resource, Vec<Arc<Stream>>>,
     any_active: AtomicBool,
     resets: AtomicU64,
     stack_bytes: AtomicU32,
-    preferences: Lock<Preferences>,
-    peers: Lock<BTreeSet<usize>>,
+    preferences: RankedLock<rank::Leaf, Preferences>,
+    /// The devices whose memory this one has been given access to.
+    peers: RankedLock<rank::Resource, BTreeSet<usize>>,
     pub(crate) services: Services,
 }
 
@@ -53,12 +56,12 @@ impl Context {
             device,
             launches_block,
             legacy: OnceLock::new(),
-            active: Lock::default(),
+            active: RankedLock::default(),
             any_active: AtomicBool::new(false),
             resets: AtomicU64::new(0),
             stack_bytes: AtomicU32::new(DEFAULT_STACK_BYTES),
-            preferences: Lock::default(),
-            peers: Lock::default(),
+            preferences: RankedLock::default(),
+            peers: RankedLock::default(),
             services: Services::default(),
         }));
         let legacy = Stream::new(context, StreamOptions { kind: StreamKind::Legacy, ..Default::default() })?;
@@ -83,11 +86,11 @@ impl Context {
         self.legacy.wait()
     }
 
-    pub fn preferences(&self) -> MutexGuard<'_, Preferences> {
+    pub fn preferences(&self) -> RankedGuard<'_, Preferences> {
         self.preferences.lock()
     }
 
-    /// Each work-item's stack, in a kernel whose need is not known ahead of time.
+    /// The size of each work-item's stack, for kernels whose stack use the compiler could not bound.
     pub fn stack_bytes(&self) -> u32 {
         self.stack_bytes.load(Relaxed)
     }
@@ -98,7 +101,7 @@ impl Context {
         Ok(())
     }
 
-    /// Changes with each reset, so that what was cached before one can be told from what is current.
+    /// Changes with each reset, so that a cache can tell that its entries are stale.
     pub fn generation(&self) -> u64 {
         self.resets.load(Relaxed)
     }
@@ -108,7 +111,8 @@ impl Context {
     }
 
     pub fn set_peer_access(&self, peer: &Context, enabled: bool) -> Result<()> {
-        let (own, other) = (self.index, peer.index);
+        let own = self.index;
+        let other = peer.index;
         ensure!(self.can_access(peer), InvalidDevice, "device {other} is not a peer of device {own}");
         let mut peers = self.peers.lock();
         match (peers.contains(&other), enabled) {
@@ -118,7 +122,11 @@ impl Context {
             }
             _ => {
                 self.device.set_peer_access(peer.device(), enabled)?;
-                let _ = if enabled { peers.insert(other) } else { peers.remove(&other) };
+                if enabled {
+                    peers.insert(other);
+                } else {
+                    peers.remove(&other);
+                }
                 Ok(())
             }
         }
@@ -131,7 +139,7 @@ impl Context {
 
     /// Whether a kernel that may call `malloc` has been launched.
     pub fn has_device_heap(&self) -> bool {
-        self.services.heap.exists()
+        self.services.heap.state_address().is_some()
     }
 
     /// Whether a kernel has printed a failed assertion since this was last asked.
@@ -139,7 +147,7 @@ impl Context {
         self.services.take_assertion()
     }
 
-    /// Runs a command now, in no order with the program's streams.
+    /// Runs a command and waits for it. It is not ordered with the work in the program's streams.
     pub fn run_unordered(&'static self, command: Command) -> Result<()> {
         Stream::new(self, StreamOptions { kind: StreamKind::NonBlocking, ..Default::default() })?.run(command)
     }
@@ -154,15 +162,16 @@ impl Context {
         self.stream_ends().try_for_each(|end| end.wait())
     }
 
-    /// For the way out of a process, which a stuck kernel must not block. Says whether the device is idle.
+    /// Waits for at most `limit`, so that a stuck kernel cannot block an exit. Says whether the device is idle.
     pub fn wait_idle_for(&self, limit: Duration) -> bool {
+        const POLL_INTERVAL: Duration = Duration::from_micros(100);
         let start = Instant::now();
         self.stream_ends().all(|end| {
             while matches!(end.is_reached(), Ok(false)) {
                 if start.elapsed() > limit {
                     return false;
                 }
-                std::thread::sleep(Duration::from_micros(100));
+                std::thread::sleep(POLL_INTERVAL);
             }
             true
         })
@@ -170,7 +179,7 @@ impl Context {
 
     /// Frees the device's memory and restores its settings. The caller has dropped its modules and streams.
     pub fn reset(&self) -> Result<()> {
-        // The failures of earlier work end here.
+        // A reset discards the failures of earlier work.
         let _ = self.synchronize();
         self.resets.fetch_add(1, Relaxed);
         self.services.reset();
@@ -186,11 +195,12 @@ impl Context {
         self.launches_block
     }
 
+    /// Adds a stream to the active ones.
     pub(crate) fn list_stream(&self, stream: &Arc<Stream>) {
         let mut active = self.active.lock();
         if active.len() == active.capacity() {
             prune(&mut active);
-            // Room for as many again keeps the cost of pruning constant for each stream.
+            // Doubling the room keeps the amortised cost of pruning constant.
             let kept = active.len();
             active.reserve(kept);
         }
@@ -211,18 +221,19 @@ impl Context {
     }
 
     fn stream_ends(&self) -> impl Iterator<Item = Marker> {
-        let others: Vec<Marker> = self.active_streams().iter().map(Stream::unstamped_end).collect();
-        others.into_iter().chain([self.legacy_stream().unstamped_end()])
+        let others: Vec<Marker> = self.active_streams().iter().map(Stream::end_without_timestamp).collect();
+        others.into_iter().chain([self.legacy_stream().end_without_timestamp()])
     }
 }
 
+/// Removes the streams that have neither work nor a failure to report.
 fn prune(active: &mut Vec<Arc<Stream>>) {
-    // An observer must hear of the order with every stream, even one that happens to be done.
+    // An observer needs the ordering edges to every stream, even one that happens to be done.
     if <dyn Observer>::installed().is_some() {
         return;
     }
     active.retain(|stream| {
-        // Cleared first: a thread that submits now either sees that, or is seen below.
+        // Clear the flag first. A thread that submits now either sees it clear, or its work is seen below.
         stream.listed.store(false, SeqCst);
         let keep = !stream.is_settled();
         stream.listed.store(keep, SeqCst);

@@ -1,4 +1,4 @@
-//! What a back end provides. Ordering, checks, handles and graphs are the runtime's, whatever the device.
+//! The traits that a device implements. The runtime does the ordering, argument checks, handles and graphs for all.
 //!
 //! All memory lies in one address space, the process's, though the host may be unable to touch it.
 
@@ -54,7 +54,7 @@ pub trait Device: Any + Send + Sync {
     /// Returns `bytes` of memory, more than zero, aligned to 256 bytes or better.
     fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<u64>;
 
-    /// Takes back what [`allocate`](Self::allocate) gave. No queued work uses it.
+    /// Frees what [`allocate`](Self::allocate) returned. No queued work uses it.
     fn free(&self, kind: MemoryKind, address: u64, bytes: u64);
 
     /// Lets kernels reach the program's own memory, at the same addresses.
@@ -67,7 +67,7 @@ pub trait Device: Any + Send + Sync {
     fn mapper(&self) -> Result<&dyn Mapper>;
 
     /// Lets other processes open an allocation of device memory. `wait_idle` is for a device that must move it.
-    /// The ticket's last word is the runtime's, and must be 0.
+    /// The handle's last word is reserved for the runtime, and must be 0.
     fn export(&self, allocation: &Allocation, wait_idle: &dyn Fn() -> Result<()>) -> Result<IpcHandle>;
 
     /// Returns the address and size that another process's allocation has here.
@@ -81,13 +81,13 @@ pub trait Device: Any + Send + Sync {
         Ok(())
     }
 
-    /// Places the object's variables in device memory. Its kernels can wait for their first launch.
+    /// Places the object's variables in device memory. Its kernels need not be translated until their first launch.
     fn load(&self, object: &Arc<CodeObject>) -> Result<Box<dyn LoadedCode>>;
 
     /// A lower `priority` is more urgent; it is -1, 0 or 1.
     fn create_queue(&self, priority: i32) -> Result<Box<dyn Queue>>;
 
-    /// Clears an error that sticks to the device. Its memory, modules and queues have been dropped.
+    /// Clears a sticky error. Its memory, modules and queues have been dropped.
     fn reset(&self) -> Result<()> {
         Ok(())
     }
@@ -113,7 +113,7 @@ pub trait DeviceKernel: Any + Send + Sync {
         Ok(())
     }
 
-    /// The blocks that fit a multiprocessor, where that is fewer than [`Properties`] implies.
+    /// How many blocks fit on a multiprocessor, if that is fewer than [`Properties`] implies.
     fn resident_blocks(
         &self,
         _block_threads: u32,
@@ -124,12 +124,13 @@ pub trait DeviceKernel: Any + Send + Sync {
     }
 }
 
-/// Does one stream's work, in the order it is given. One thread at a time gives it work, though another may
-/// call [`finish`](Self::finish) or [`is_idle`](Self::is_idle) meanwhile.
+/// Does one stream's work, in the order in which it is given. One thread at a time gives it work, though another may
+/// call [`finish`](Self::finish) or [`is_idle`](Self::is_idle) meanwhile. There are two kinds:
 ///
-/// A *synchronous* queue has done the work when a method returns, and the runtime supplies the threads that
-/// make the stream asynchronous; it leaves the provided methods alone. An *asynchronous* queue only passes
-/// work to its hardware, so the runtime calls it from the program's own thread; it overrides them all.
+/// - A *synchronous* queue has done the work when a method returns. The runtime supplies the threads that make the
+///   stream asynchronous. It overrides none of the provided methods.
+/// - An *asynchronous* queue only passes work to its hardware, so the runtime calls it from the program's own
+///   thread. It overrides all of the provided methods.
 pub trait Queue: Send + Sync {
     /// [`Launch::kernel`] gives this device's own [`DeviceKernel`].
     fn launch(&self, launch: &Launch) -> Result<()>;
@@ -145,12 +146,12 @@ pub trait Queue: Send + Sync {
         false
     }
 
-    /// Marks the work given so far.
+    /// A fence that passes when the work given so far is done.
     fn fence(&self) -> Result<Option<Box<dyn Fence>>> {
         Ok(None)
     }
 
-    /// Holds later work until a fence of another queue, perhaps another device's, has passed.
+    /// Delays later work until a fence of another queue, perhaps another device's, has passed.
     fn wait_fence(&self, fence: &dyn Fence) -> Result<()> {
         fence.wait()
     }

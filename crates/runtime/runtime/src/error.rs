@@ -1,4 +1,4 @@
-//! An error code with its diagnosis.
+//! An error code with a message that explains it.
 
 use std::fmt;
 use std::sync::Arc;

@@ -24,7 +24,7 @@ impl Function {
         &self.module
     }
 
-    /// Its place among the code object's kernels.
+    /// Its index among the code object's kernels.
     pub fn index(&self) -> usize {
         self.index
     }
@@ -61,8 +61,8 @@ impl Function {
         {
             return 0;
         }
-        let (properties, descriptor) = (self.context().properties(), &self.kernel().descriptor);
-        let lds_bytes = descriptor.static_lds_bytes() + dynamic_lds_bytes as u32;
+        let properties = self.context().properties();
+        let lds_bytes = self.kernel().descriptor.static_lds_bytes() + dynamic_lds_bytes as u32;
         let by_threads = properties.threads_per_multiprocessor / threads.next_multiple_of(self.wave_lanes());
         let by_lds = properties.lds_bytes_per_multiprocessor.checked_div(lds_bytes);
         let by_device = self.prepared().ok().and_then(|kernel| {
@@ -74,7 +74,7 @@ impl Function {
             .fold(by_threads.min(properties.blocks_per_multiprocessor), u32::min)
     }
 
-    /// The block size, up to `limit`, that keeps most threads resident, and the blocks that then fill the device.
+    /// The block size, up to `limit`, that keeps the most threads resident, and how many such blocks fill the device.
     pub fn best_occupancy(&self, dynamic_lds_bytes: u64, limit: u32) -> (u32, u32) {
         let limit = limit.min(self.max_threads());
         let resident = |threads| self.resident_blocks(threads, dynamic_lds_bytes);
@@ -102,7 +102,7 @@ impl Function {
 /// A kernel's name as its source spells it, without the parameters.
 pub fn display_name(symbol: &str) -> String {
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    // A short plain name such as `f` would be read as a type.
+    // The demangler would read a short plain name such as `f` as a type.
     let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
     parsed.and_then(|parsed| parsed.demangle(&options).ok()).unwrap_or_else(|| symbol.into())
 }

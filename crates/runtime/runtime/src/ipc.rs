@@ -3,26 +3,30 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use coxa_host::sync::{RankedLock, rank};
+
 use crate::memory::{self, Owner};
 use crate::shared_file::IpcHandle;
-use crate::{Allocation, Context, Lock, MemoryKind, Provenance, Result, ensure, error};
+use crate::{Allocation, Context, MemoryKind, Provenance, Result, ensure, error};
 
-/// The tickets that this process has made, with the address of each.
-static EXPORTED: Lock<BTreeMap<IpcHandle, u64>> = Lock::new(BTreeMap::new());
-/// Those that it has opened: the address, and how many times.
-static OPENED: Lock<BTreeMap<IpcHandle, (u64, usize)>> = Lock::new(BTreeMap::new());
+/// The handles that this process has made, with the address of each.
+static EXPORTED: RankedLock<rank::Resource, BTreeMap<IpcHandle, u64>> = RankedLock::new(BTreeMap::new());
+/// The handles that it has opened, with the address of each and how many times it is open.
+static OPENED: RankedLock<rank::Resource, BTreeMap<IpcHandle, (u64, usize)>> =
+    RankedLock::new(BTreeMap::new());
 
 struct Import {
     handle: IpcHandle,
-    /// Memory from another process's pool is freed, and other memory is closed.
+    /// The program releases memory from another process's pool with `hipFree`, and any other by closing it.
     is_pooled: bool,
 }
 
-/// As on AMD's runtime, the ticket opens at the allocation's start, whichever pointer into it the program gave.
+/// As on AMD's runtime, the handle opens at the allocation's start, whichever pointer into it the program gave.
 pub fn export(allocation: &Allocation) -> Result<IpcHandle> {
     crate::observer::notify(|observer| observer.exported(allocation));
     let handle = allocation.context.device().export(allocation, &|| allocation.context.wait_idle())?;
     let mut exported = EXPORTED.lock();
+    // Drop the entries of freed memory now and then.
     if exported.len().is_power_of_two() {
         exported.retain(|_, address| memory::find(*address).is_some());
     }
@@ -30,7 +34,7 @@ pub fn export(allocation: &Allocation) -> Result<IpcHandle> {
     Ok(handle)
 }
 
-/// Opening a ticket again gives the same address, which must then be closed as often.
+/// Opening a handle again gives the same address, which must then be closed as often.
 pub fn open(context: &'static Context, handle: &IpcHandle, is_pooled: bool) -> Result<u64> {
     let is_own = EXPORTED.lock().contains_key(handle);
     ensure!(is_pooled || !is_own, InvalidContext, "this process made the handle; use its pointer");

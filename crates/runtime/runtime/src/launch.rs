@@ -13,6 +13,7 @@ use crate::{DeviceKernel, Function, Queue, Result, ensure, error, services};
 const KERNARG_PADDING: usize = 64;
 /// Far above what compilers accept, and small enough to refuse damaged metadata.
 const MAX_KERNARG_BYTES: u32 = 1 << 20;
+const POINTER_BYTES: u32 = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
@@ -23,7 +24,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// From a grid that is counted in blocks.
+    /// Takes the grid in blocks.
     pub fn of_blocks(blocks: [u32; 3], block: [u32; 3], dynamic_lds_bytes: u64) -> Result<Self> {
         let mut grid = [0; 3];
         for axis in 0..3 {
@@ -51,7 +52,8 @@ impl Shape {
     }
 
     fn check(&self, function: &Function) -> Result<()> {
-        let (block, threads) = (self.block, product(self.block));
+        let block = self.block;
+        let threads = product(block);
         ensure!(threads > 0, InvalidConfiguration, "the block {block:?} is empty");
         ensure!(self.thread_count() > 0, InvalidConfiguration, "the grid {:?} is empty", self.blocks());
         ensure!(
@@ -87,11 +89,11 @@ impl Shape {
 
     fn check_resident(&self, function: &Function) -> Result<()> {
         let each = function.resident_blocks(product(self.block) as u32, self.dynamic_lds_bytes.into());
-        let most = u64::from(each) * u64::from(function.context().properties().multiprocessors);
+        let capacity = u64::from(each) * u64::from(function.context().properties().multiprocessors);
         ensure!(
-            self.block_count() <= most,
+            self.block_count() <= capacity,
             CooperativeLaunchTooLarge,
-            "{} blocks must run at once, but the device holds {most}; size the grid with \
+            "{} blocks must run at once, but the device holds {capacity}; size the grid with \
              hipOccupancyMaxActiveBlocksPerMultiprocessor",
             self.block_count()
         );
@@ -109,13 +111,15 @@ impl fmt::Display for Shape {
     }
 }
 
-/// A grid's place among those, one a device, whose blocks all run at once and can synchronise.
+/// One grid's part in a cooperative launch, which has a grid on each of its devices. All their blocks run at once,
+/// and can synchronise.
 #[derive(Clone, Debug)]
 pub struct Cooperation {
     pub grid_index: u32,
     pub grid_count: u32,
-    /// The work-items of the earlier grids, and of all.
+    /// The work-items in the grids before this one.
     pub earlier_threads: u64,
+    /// The work-items in all the grids.
     pub all_threads: u64,
     /// Where the grids count their arrivals.
     pub barrier: Arc<AtomicU64>,
@@ -133,7 +137,7 @@ pub struct Launch {
     shape: Shape,
     cooperation: Option<Cooperation>,
     stack_bytes: u32,
-    /// Whether this runtime fills the hidden arguments and answers hostcalls.
+    /// Whether this runtime fills in the hidden arguments and serves hostcalls. Under HSA, the client does.
     is_served: bool,
     kernarg: Box<[u128]>,
 }
@@ -152,7 +156,7 @@ impl Launch {
         launch.complete(write_arguments)
     }
 
-    /// For another runtime, which has written the hidden arguments too, and serves the kernel's hostcalls.
+    /// For a client runtime that has written all the arguments, hidden ones too, and serves the hostcalls itself.
     pub fn with_kernarg(
         function: Function,
         shape: Shape,
@@ -177,7 +181,7 @@ impl Launch {
         Ok(self)
     }
 
-    /// The same launch, with all its blocks resident at once or not.
+    /// The same launch, made cooperative or not.
     pub fn with_cooperation(&self, is_cooperative: bool) -> Result<Self> {
         let cooperation = is_cooperative.then(|| Cooperation::alone(&self.shape));
         Self::new(self.function.clone(), self.shape, cooperation, |_, block| {
@@ -214,8 +218,8 @@ impl Launch {
         unsafe { self.kernarg.align_to().1 }
     }
 
-    /// For a cooperative launch, the block that `grid.sync()` works on. Each run needs a fresh copy in device
-    /// memory, with its address at the returned offset of the arguments.
+    /// For a cooperative launch, the state that `grid.sync()` works on, laid out as AMD's device library expects. Each
+    /// run needs a fresh copy in device memory, whose address goes at the returned offset in the arguments.
     pub fn grid_sync(&self) -> Option<(usize, [u64; 6])> {
         let cooperation = self.cooperation.as_ref()?;
         let offset = self.hidden_pointer_offset(Hidden::MultigridSync)?;
@@ -246,8 +250,9 @@ impl Launch {
 
     fn hidden_pointer_offset(&self, hidden: Hidden) -> Option<usize> {
         let mut arguments = self.function.kernel().arguments.iter().filter(|_| self.is_served);
-        let slot =
-            arguments.find(|argument| argument.kind == ArgumentKind::Hidden(hidden) && argument.size == 8)?;
+        let slot = arguments.find(|argument| {
+            argument.kind == ArgumentKind::Hidden(hidden) && argument.size == POINTER_BYTES
+        })?;
         Some(slot.offset as usize)
     }
 
@@ -267,7 +272,8 @@ impl Launch {
         let kernel = self.function.kernel();
         let length = kernel.kernarg_bytes;
         ensure!(length <= MAX_KERNARG_BYTES, InvalidImage, "its arguments take {length} bytes, over 1 MiB");
-        let mut kernarg = vec![0u128; (length as usize + KERNARG_PADDING).div_ceil(16)].into_boxed_slice();
+        let mut kernarg =
+            vec![0u128; (length as usize + KERNARG_PADDING).div_ceil(size_of::<u128>())].into_boxed_slice();
         // SAFETY: any bytes make an integer, and bytes need no alignment.
         let bytes = unsafe { &mut kernarg.align_to_mut::<u8>().1[..length as usize] };
         write_arguments(kernel, bytes)?;
@@ -282,7 +288,8 @@ impl Launch {
     }
 
     fn hidden_value(&self, hidden: Hidden) -> Result<u64> {
-        let (Shape { grid, block, dynamic_lds_bytes }, context) = (self.shape, self.function.context());
+        let Shape { grid, block, dynamic_lds_bytes } = self.shape;
+        let context = self.function.context();
         let value = match hidden {
             Hidden::BlockCount(axis) => grid[usize::from(axis)] / block[usize::from(axis)],
             Hidden::GroupSize(axis) => block[usize::from(axis)],
@@ -291,9 +298,9 @@ impl Launch {
             Hidden::DynamicLdsSize => dynamic_lds_bytes,
             Hidden::SharedBase => context.properties().shared_aperture,
             Hidden::PrivateBase => context.properties().private_aperture,
-            Hidden::HostcallBuffer | Hidden::PrintfBuffer | Hidden::Heap => {
-                return context.services.argument(&self.function, hidden);
-            }
+            Hidden::HostcallBuffer => return context.services.hostcall_buffer_address(context),
+            Hidden::PrintfBuffer => return context.services.prepare_printf_buffer(&self.function),
+            Hidden::Heap => return context.services.heap_address(context),
             Hidden::GlobalOffset(_)
             | Hidden::MultigridSync
             | Hidden::DefaultQueue

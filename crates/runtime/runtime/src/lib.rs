@@ -25,8 +25,8 @@ mod services;
 mod shared_event;
 pub mod shared_file;
 mod stream;
-mod sync;
 mod target_choice;
+mod thread;
 pub mod trace;
 mod transitional; // TRANSITIONAL
 pub mod virtual_memory;
@@ -34,6 +34,7 @@ pub mod virtual_memory;
 pub use advice::{Advice, Location};
 pub use command::{Command, Comparison, Extent, Fill, HostFunction, Region, Transfer, ValueWait};
 pub use context::{Context, Preferences};
+pub use coxa_host::sync::{Lock, SharedLock};
 pub use device::{Device, DeviceKernel, Fence, LoadedCode, MemoryUse, Properties, Queue};
 pub use error::{Error, Result};
 pub use error_code::ErrorCode;
@@ -46,7 +47,7 @@ pub use memory::{Allocation, MemoryKind, Provenance};
 pub use module::Module;
 pub use observer::{Observer, observe};
 pub use stream::{Stream, StreamKind, StreamOptions};
-pub use sync::{Lock, SharedLock, spawn};
 pub use target_choice::preferred_target;
+pub use thread::spawn;
 pub use virtual_memory::Protection;
 pub use virtual_memory::Protection as Access; // TRANSITIONAL

@@ -1,6 +1,6 @@
 //! The functions of a driver that is loaded at run time.
 
-/// Declares a struct of C functions, and `from_library` to fill it. The user depends on `libloading`.
+/// Declares a struct of C functions, and `from_library` to fill it. The calling crate needs `libloading`.
 #[macro_export]
 macro_rules! library_functions {
     ($table:ident; $($name:ident($($argument:ty),*) -> $result:ty;)*) => {

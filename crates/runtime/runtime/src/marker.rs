@@ -11,11 +11,11 @@ use crate::{Fence, Result, Stream, error, observer, pool, scheduler};
 pub struct Marker {
     pub(crate) stream: Arc<Stream>,
     pub(crate) sequence: u64,
-    pub(crate) stamp: Option<Arc<OnceLock<Stamp>>>,
+    pub(crate) timestamp: Option<Arc<OnceLock<Timestamp>>>,
 }
 
-/// When a stream came to a point. An asynchronous queue comes there later, as its fence tells.
-pub struct Stamp {
+/// When a stream reached a point. An asynchronous queue gets there later than `time`, so it has a fence too.
+pub struct Timestamp {
     pub(crate) time: Instant,
     pub(crate) fence: Option<Box<dyn Fence>>,
 }
@@ -43,25 +43,27 @@ impl Marker {
             observer::notify(|observer| observer.host_waited(self));
             self.stream.report_failure_before(self.sequence)?;
         } else {
-            scheduler::hurry();
+            scheduler::poll_now();
         }
         Ok(done)
     }
 
     /// As [`query`](Self::query), but it leaves a failure for a later call to report.
     pub fn is_reached(&self) -> Result<bool> {
-        Ok(self.is_issued() && self.stream.confirm(self, false)?)
+        Ok(self.is_issued() && self.stream.poll_device(self, false)?)
     }
 
     /// As [`synchronize`](Self::synchronize), but it leaves a failure for a later call to report.
     pub fn wait(&self) -> Result<()> {
         observer::notify(|observer| observer.host_waits(true));
-        let outcome = self.drive().and_then(|()| self.stream.confirm(self, true));
+        let outcome = self.drive().and_then(|()| self.stream.poll_device(self, true));
         observer::notify(|observer| observer.host_waits(false));
-        outcome.map(|_| observer::notify(|observer| observer.host_waited(self)))
+        outcome?;
+        observer::notify(|observer| observer.host_waited(self));
+        Ok(())
     }
 
-    /// This thread has nothing else to do, so it runs the work, and any that holds the work up.
+    /// Runs the work on this thread, which would otherwise sit idle. It also runs other streams that the work waits for.
     fn drive(&self) -> Result<()> {
         let mut blockers: Vec<Marker> = Vec::new();
         while !self.is_issued() {
@@ -69,16 +71,16 @@ impl Marker {
             let goal = blockers.last().unwrap_or(self);
             match goal.stream.drive(goal.sequence) {
                 Stop::Done => {}
-                Stop::Elsewhere => goal.stream.await_issue(goal.sequence)?,
+                Stop::NeedsOtherThread => goal.stream.wait_until_issued(goal.sequence)?,
                 Stop::Blocked(blocker) => blockers.push(blocker),
             }
         }
         Ok(())
     }
 
-    /// The milliseconds from `earlier` to this point. Both are stamped and reached.
+    /// The milliseconds from `earlier` to this point. Both have timestamps and have been reached.
     pub(crate) fn milliseconds_since(&self, earlier: &Marker) -> Result<f64> {
-        let (Some(start), Some(end)) = (earlier.stamp(), self.stamp()) else {
+        let (Some(start), Some(end)) = (earlier.timestamp(), self.timestamp()) else {
             return Err(error!(Unknown, "the device could not record the event"));
         };
         let (forward, backward) = match (&start.fence, &end.fence) {
@@ -93,10 +95,10 @@ impl Marker {
     }
 
     pub(crate) fn fence(&self) -> Option<&dyn Fence> {
-        self.stamp()?.fence.as_deref()
+        self.timestamp()?.fence.as_deref()
     }
 
-    fn stamp(&self) -> Option<&Stamp> {
-        self.stamp.as_ref()?.get()
+    fn timestamp(&self) -> Option<&Timestamp> {
+        self.timestamp.as_ref()?.get()
     }
 }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use coxa_host::sync::{RankedLock, RankedSharedLock, rank};
+
 use crate::advice::AdviceMap;
 use crate::diagnostics::current_call;
-use crate::{
-    Context, Extent, Lock, Marker, Region, Result, SharedLock, Stream, ensure, error, observer, pool,
-};
+use crate::{Context, Extent, Marker, Region, Result, Stream, ensure, error, observer, pool};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MemoryKind {
@@ -19,7 +19,7 @@ pub enum MemoryKind {
     Device,
     Pinned,
     Managed,
-    /// The program's own memory, opened to devices.
+    /// The program's own memory, which devices have been given access to.
     Registered,
 }
 
@@ -58,28 +58,28 @@ pub struct Allocation {
     /// `None` for memory that came straight from the device.
     pub owner: Option<Arc<dyn Owner>>,
     pub synchronous_operations: AtomicBool,
-    /// The other devices whose streams have been given a copy of it.
-    pub copiers: Lock<Vec<&'static Context>>,
-    pub advice: Lock<AdviceMap>,
+    /// The other devices on which a copy to or from it has been queued.
+    pub copiers: RankedLock<rank::Leaf, Vec<&'static Context>>,
+    pub advice: RankedLock<rank::Leaf, AdviceMap>,
 }
 
-/// Something that lends out memory: a module, an array, a pool, a mapping.
+/// What an allocation belongs to, which decides how it is freed: a module, an array, a pool or a mapping.
 pub trait Owner: Any + Send + Sync {
-    /// Answers `hipFree`: refuses, or takes the memory back and [`remove`]s it.
+    /// Implements `hipFree`. It refuses, or takes the memory back and [`remove`]s it.
     fn free(&self, allocation: &Arc<Allocation>) -> Result<()>;
 
-    /// Answers `hipFreeAsync`.
+    /// Implements `hipFreeAsync`.
     fn free_after(&self, allocation: &Arc<Allocation>, _stream: &Arc<Stream>) -> Result<()> {
         self.free(allocation)
     }
 
     /// Whether `bytes` from `address`, which run past the allocation's end, may be used as one piece.
-    fn reaches(&self, _address: u64, _bytes: u64) -> bool {
+    fn is_contiguous(&self, _address: u64, _bytes: u64) -> bool {
         false
     }
 }
 
-/// An owner that keeps its memory. The text completes "the memory belongs to".
+/// An owner that refuses `hipFree`. The text completes "the memory belongs to".
 pub struct OwnedBy(pub &'static str);
 
 pub use OwnedBy as Lender; // TRANSITIONAL
@@ -109,8 +109,8 @@ impl Allocation {
             made_by: current_call(),
             owner: None,
             synchronous_operations: AtomicBool::new(false),
-            copiers: Lock::default(),
-            advice: Lock::default(),
+            copiers: RankedLock::default(),
+            advice: RankedLock::default(),
         }
     }
 
@@ -149,7 +149,7 @@ impl Allocation {
     pub fn check_holds(&self, address: u64, bytes: u64) -> Result<()> {
         let room = self.end() - address;
         ensure!(
-            bytes <= room || self.owner.as_ref().is_some_and(|owner| owner.reaches(address, bytes)),
+            bytes <= room || self.owner.as_ref().is_some_and(|owner| owner.is_contiguous(address, bytes)),
             InvalidValue,
             "{bytes} bytes from {address:#x} run {} past the end of {}",
             bytes - room,
@@ -174,6 +174,7 @@ impl Allocation {
     }
 }
 
+/// What messages say of an allocation, even after it is freed.
 #[derive(Clone, Copy)]
 struct Summary {
     address: u64,
@@ -182,7 +183,8 @@ struct Summary {
 }
 
 impl Summary {
-    fn place(&self, address: u64) -> String {
+    /// Says where an address lies in, or after, the allocation.
+    fn locate(&self, address: u64) -> String {
         match address - self.address {
             0 => format!("the start of {self}"),
             offset if offset < self.bytes => format!("{offset} bytes into {self}"),
@@ -207,8 +209,9 @@ const HISTORY_LENGTH: usize = 256;
 /// How far from an allocation a stray address is still described by it.
 const NEARBY_BYTES: u64 = 64 << 10;
 
-static TABLE: SharedLock<Table> = SharedLock::new(Table { live: BTreeMap::new(), freed: VecDeque::new() });
-/// Bounds on all allocations ever made, which spare most launch arguments the look-up.
+static TABLE: RankedSharedLock<rank::Leaf, Table> =
+    RankedSharedLock::new(Table { live: BTreeMap::new(), freed: VecDeque::new() });
+/// Bounds on all allocations ever made. Most launch arguments are no pointers, and these let them skip the look-up.
 static LOWEST: AtomicU64 = AtomicU64::new(u64::MAX);
 static HIGHEST: AtomicU64 = AtomicU64::new(0);
 
@@ -235,7 +238,7 @@ pub fn separate_allocation(address: u64) -> Option<u64> {
     (!may_alias).then_some(found.address)
 }
 
-/// As [`find`], for a call that takes no other memory.
+/// As [`find`], but an address in no allocation is an error.
 pub fn get(address: u64) -> Result<Arc<Allocation>> {
     find(address).ok_or_else(|| error!(InvalidValue, "{}", explain_unknown(address)))
 }
@@ -247,24 +250,26 @@ pub fn find_box(region: Region, extent: Extent) -> Result<Option<Arc<Allocation>
         return Err(error!(InvalidValue, "the size overflows the address space"));
     };
     let allocation = find(region.address);
-    allocation.iter().try_for_each(|allocation| allocation.check_holds(region.address, span))?;
+    if let Some(allocation) = &allocation {
+        allocation.check_holds(region.address, span)?;
+    }
     Ok(allocation)
 }
 
-/// Says where an address lies among the live and the lately freed allocations, if it is near one.
+/// Says where an address lies among the live and the recently freed allocations, if it is near one.
 pub fn describe(address: u64) -> Option<String> {
     let table = TABLE.read();
     let below = table.live.range(..=address).next_back().map(|(_, below)| below.summary());
     let within = |summary: &Summary, margin| address.wrapping_sub(summary.address) < summary.bytes + margin;
     if let Some(live) = below.filter(|below| within(below, 0)) {
-        return Some(live.place(address));
+        return Some(live.locate(address));
     }
     if let Some((freed, call)) = table.freed.iter().rfind(|(freed, _)| within(freed, 0)) {
-        return Some(format!("{} that {call} has freed", freed.place(address)));
+        return Some(format!("{} that {call} has freed", freed.locate(address)));
     }
     let past = below
         .filter(|below| within(below, NEARBY_BYTES))
-        .map(|below| (address - below.address - below.bytes, below.place(address)));
+        .map(|below| (address - below.address - below.bytes, below.locate(address)));
     let before =
         table.live.range(address..address.saturating_add(NEARBY_BYTES)).next().map(|(start, above)| {
             (start - address, format!("{} bytes before {}", start - address, above.summary()))
@@ -272,7 +277,7 @@ pub fn describe(address: u64) -> Option<String> {
     past.into_iter().chain(before).min().map(|(_, place)| place)
 }
 
-/// Says what an address is that no allocation holds.
+/// Describes, for an error message, an address that a call cannot accept.
 pub fn explain_unknown(address: u64) -> String {
     match describe(address) {
         _ if address == 0 => "the pointer is null".into(),
@@ -380,7 +385,7 @@ pub(crate) fn insert_or_free(allocation: Allocation) -> Result<Arc<Allocation>> 
     insert(allocation).inspect_err(|_| context.device().free(kind, address, bytes))
 }
 
-/// Opens the program's own memory to devices, as [`MemoryKind::Registered`] or, with an owner, as any kind.
+/// Gives devices access to the program's own memory, as [`MemoryKind::Registered`] or, with an owner, as any kind.
 pub fn register(allocation: Allocation) -> Result<Arc<Allocation>> {
     let allocation = insert(allocation)?;
     if let Err(error) = allocation.context.device().register_host(allocation.address, allocation.bytes) {
@@ -390,7 +395,7 @@ pub fn register(allocation: Allocation) -> Result<Arc<Allocation>> {
     Ok(allocation)
 }
 
-/// The allocation that a call to free `address` means.
+/// The allocation that starts at `address`, if a call may free it.
 pub fn get_to_free(address: u64) -> Result<Arc<Allocation>> {
     let allocation = get(address)?;
     allocation.check_start(address)?;
@@ -435,7 +440,7 @@ pub fn all() -> Vec<Arc<Allocation>> {
 
 pub(crate) fn free_all(context: &Context) {
     for allocation in all().iter().filter(|allocation| allocation.context == context) {
-        // What an owner keeps, or another thread has just freed, is not for a reset to free.
+        // This fails for memory that its owner keeps, or that another thread has just freed. A reset leaves those.
         let _ = free(allocation);
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use coxa_host::sync::{RankedLock, rank};
 use coxa_object::{Bundle, CodeObject, KernelKind, Symbol};
 
 use crate::memory::{self, OwnedBy};
-use crate::{Allocation, Command, Context, DeviceKernel, Function, Launch, LoadedCode, Lock, MemoryKind};
+use crate::{Allocation, Command, Context, DeviceKernel, Function, Launch, LoadedCode, MemoryKind};
 use crate::{Provenance, Result, Shape, diagnostics, error};
 
 pub struct Module {
@@ -16,18 +17,18 @@ pub struct Module {
     kernels: Vec<OnceLock<Result<Box<dyn DeviceKernel>>>>,
     code: Box<dyn LoadedCode>,
     /// The variables that the host has asked for, which copies are checked against.
-    variables: Lock<BTreeMap<u64, Arc<Allocation>>>,
+    variables: RankedLock<rank::Resource, BTreeMap<u64, Arc<Allocation>>>,
 }
 
 impl Module {
-    /// Loads the code that suits the device best. The caller goes on to [`initialize`](Self::initialize) it.
+    /// Loads the code that suits the device best. The caller must then [`initialize`](Self::initialize) it.
     pub fn load(context: &'static Context, bundle: &Bundle) -> Result<Arc<Self>> {
         let (entry, _) = bundle.choose(context.properties().target)?;
         let object = Arc::new(entry.load()?);
         let code = context.device().load(&object)?;
         warn_of_wave_size(context, &object);
         let kernels = object.kernels().iter().map(|_| OnceLock::new()).collect();
-        Ok(Arc::new(Self { context, object, kernels, code, variables: Lock::default() }))
+        Ok(Arc::new(Self { context, object, kernels, code, variables: RankedLock::default() }))
     }
 
     /// Runs the constructors of the device's global objects.
@@ -35,7 +36,7 @@ impl Module {
         self.run_kernels(KernelKind::Init)
     }
 
-    /// Runs their destructors. The memory goes when the last launch that needs it has run.
+    /// Runs their destructors. The module's memory is freed when the last launch that needs it has run.
     pub fn finalize(self: &Arc<Self>) -> Result<()> {
         self.run_kernels(KernelKind::Fini)
     }
@@ -61,12 +62,12 @@ impl Module {
         self.functions_of_kind(KernelKind::Normal)
     }
 
-    /// With the constructors' and destructors'.
+    /// Every kernel, including those that run constructors and destructors.
     pub fn all_functions(self: &Arc<Self>) -> impl Iterator<Item = Function> {
         (0..self.kernels.len()).map(|index| Function::new(self.clone(), index))
     }
 
-    /// On a device that lays the image out itself.
+    /// Where the code object's image starts. It is meaningful only on a device that loads the image in one piece.
     pub fn image_base(&self) -> Result<u64> {
         self.code.variable_address(&Symbol { name: String::new(), address: 0, size: 0 })
     }
@@ -109,17 +110,18 @@ impl Module {
 
 impl Drop for Module {
     fn drop(&mut self) {
-        for variable in self.variables.lock().values() {
+        for variable in self.variables.get_mut().values() {
             // Only this module removes its variables, so they are all there.
             let _ = memory::remove(variable);
         }
     }
 }
 
-/// Host code picks launch shapes from the device's `warpSize`, which such a module does not share.
+/// Host code picks launch shapes from the device's `warpSize`, so code with another wave size may give wrong results.
 fn warn_of_wave_size(context: &Context, object: &CodeObject) {
     static WARNED: std::sync::Once = std::sync::Once::new();
-    let (device, code) = (context.properties().target, object.target());
+    let device = context.properties().target;
+    let code = object.target();
     if device.native_wave_size() != code.native_wave_size() {
         WARNED.call_once(|| {
             diagnostics::print_warning(format_args!(

@@ -4,7 +4,8 @@ use std::sync::OnceLock;
 
 use crate::{Allocation, Command, Error, Marker, Stream};
 
-/// Each method is called on the thread that causes the event, and must not call back into the runtime's streams.
+/// Each method is called on the thread that causes the event, often with the runtime's locks held. So it must not call
+/// back into the runtime, except to read its arguments and to print. See `docs/locks.md`.
 ///
 /// A stream's commands are numbered from 1. All order between streams, that of the legacy default stream
 /// included, appears as [`Command::Wait`]; all order through the host appears as `host_waited` and `submitted`.
@@ -25,7 +26,7 @@ pub trait Observer: Send + Sync {
     /// Called on the same thread when the device has returned from the command.
     fn finished(&self, _stream: &Stream, _sequence: u64) {}
 
-    /// The calling thread starts, or ceases, to wait for queued work.
+    /// The calling thread starts or stops waiting for queued work.
     fn host_waits(&self, _starts: bool) {}
 
     /// The calling thread has learnt that the work before `marker` is done.

@@ -1,27 +1,27 @@
 //! Memory that is allocated and freed in the order of a stream.
 //!
-//! A freed block waits in its pool with the point at which it was freed. The same stream can take it at once;
-//! another can once that point has passed.
+//! A pool caches each freed block with the marker at which it was freed. The same stream can reuse the block at once.
+//! Another stream can reuse it once that marker has been reached.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, MutexGuard, Weak};
+use std::sync::{Arc, Weak};
+
+use coxa_host::sync::{RankedGuard, RankedLock, rank};
 
 use crate::graph::{GraphMemory, Operation};
 use crate::memory::{self, Owner};
-use crate::{
-    Allocation, Context, Lock, Marker, MemoryKind, Observer, Protection, Result, Stream, capture, ensure,
-};
+use crate::{Allocation, Context, Marker, MemoryKind, Observer, Protection, Result, Stream, capture, ensure};
 
-/// How many blocks of a fitting size are asked whether they are ready, before a new one is made.
-const MAX_TRIES: usize = 8;
+/// How many cached blocks are tested for being ready, before a new one is allocated.
+const MAX_CANDIDATES: usize = 8;
 
 /// The pools that hold freed blocks.
-static STOCKED: Lock<Vec<Arc<Pool>>> = Lock::new(Vec::new());
-static ANY_STOCKED: AtomicBool = AtomicBool::new(false);
+static CACHING_POOLS: RankedLock<rank::ResourceList, Vec<Arc<Pool>>> = RankedLock::new(Vec::new());
+static ANY_CACHING_POOL: AtomicBool = AtomicBool::new(false);
 
-/// A number of bytes, and the highest that it has been.
+/// A number of bytes, and its high-water mark.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Gauge {
     pub current: u64,
@@ -30,7 +30,8 @@ pub struct Gauge {
 
 impl Gauge {
     pub fn set(&mut self, bytes: u64) {
-        (self.current, self.highest) = (bytes, self.highest.max(bytes));
+        self.current = bytes;
+        self.highest = self.highest.max(bytes);
     }
 }
 
@@ -39,8 +40,8 @@ pub struct Pool {
     /// The most that it may reserve.
     limit: u64,
     is_exportable: bool,
-    myself: Weak<Self>,
-    state: Lock<PoolState>,
+    weak_self: Weak<Self>,
+    state: RankedLock<rank::Resource, PoolState>,
 }
 
 pub struct PoolState {
@@ -48,25 +49,26 @@ pub struct PoolState {
     pub reserved: Gauge,
     /// Synchronising returns freed blocks to the device until no more than this is reserved.
     pub release_threshold: u64,
-    /// Whether blocks pass between streams: along events, when the free happens to be done, and by a new wait.
+    /// HIP's three policies for reusing a block in another stream: following events, opportunistically, and by adding
+    /// a dependency. Coxa's reuse is always opportunistic, and any of the three allows it.
     pub reuse_policies: [bool; 3],
     /// By device, for those other than the pool's own.
     pub access: BTreeMap<usize, Protection>,
-    /// By size and address.
+    /// The cached blocks by size and address, each with the marker after which no work uses it.
     freed: BTreeMap<(u64, u64), Option<Marker>>,
-    /// The same blocks, by the stream that freed them first.
+    /// Those that have a marker, by its stream's ID, size and address.
     by_stream: BTreeSet<(u64, u64, u64)>,
 }
 
 /// A block in use, which may be larger than its allocation.
-struct Loan {
+struct PoolBlock {
     pool: Arc<Pool>,
     block_bytes: u64,
 }
 
 impl Pool {
     pub fn new(context: &'static Context, limit: Option<u64>, is_exportable: bool) -> Arc<Self> {
-        let state = Lock::new(PoolState {
+        let state = RankedLock::new(PoolState {
             used: Gauge::default(),
             reserved: Gauge::default(),
             release_threshold: 0,
@@ -76,12 +78,18 @@ impl Pool {
             by_stream: BTreeSet::new(),
         });
         let limit = limit.unwrap_or(u64::MAX);
-        Arc::new_cyclic(|myself| Self { context, limit, is_exportable, myself: myself.clone(), state })
+        Arc::new_cyclic(|weak_self| Self {
+            context,
+            limit,
+            is_exportable,
+            weak_self: weak_self.clone(),
+            state,
+        })
     }
 
-    /// The pool that lent an allocation.
+    /// The pool that an allocation came from.
     pub fn of(allocation: &Allocation) -> Option<&Arc<Self>> {
-        allocation.owner_as::<Loan>().map(|loan| &loan.pool)
+        allocation.owner_as::<PoolBlock>().map(|block| &block.pool)
     }
 
     pub fn context(&self) -> &'static Context {
@@ -92,7 +100,7 @@ impl Pool {
         self.is_exportable
     }
 
-    pub fn state(&self) -> MutexGuard<'_, PoolState> {
+    pub fn state(&self) -> RankedGuard<'_, PoolState> {
         self.state.lock()
     }
 
@@ -113,22 +121,22 @@ impl Pool {
         let used = state.used.current + block_bytes;
         state.used.set(used);
         drop(state);
-        let owner: Arc<dyn Owner> = Arc::new(Loan { pool: self.clone(), block_bytes });
+        let owner: Arc<dyn Owner> = Arc::new(PoolBlock { pool: self.clone(), block_bytes });
         memory::insert(Allocation {
             owner: Some(owner),
             ..Allocation::new(self.context, MemoryKind::Device, address, bytes)
         })
-        .inspect_err(|_| self.take_back(block_bytes, address, None))?;
+        .inspect_err(|_| self.cache_block(block_bytes, address, None))?;
         Ok(address)
     }
 
     /// Returns blocks that no work uses to the device, until no more than `kept_bytes` are reserved.
     pub fn trim(&self, kept_bytes: u64) {
-        self.trim_among(usize::MAX, kept_bytes);
+        self.trim_largest(usize::MAX, kept_bytes);
     }
 
-    /// Looks at the largest `count` blocks.
-    fn trim_among(&self, count: usize, kept_bytes: u64) {
+    /// As [`trim`](Self::trim), but it considers only the largest `count` blocks.
+    fn trim_largest(&self, count: usize, kept_bytes: u64) {
         let mut state = self.state();
         if state.reserved.current <= kept_bytes {
             return;
@@ -140,18 +148,20 @@ impl Pool {
             if state.reserved.current <= kept_bytes {
                 break;
             }
-            state.unlist((bytes, address));
+            state.remove_freed((bytes, address));
             state.reserved.current -= bytes;
             self.context.device().free(MemoryKind::Device, address, bytes);
         }
     }
 
+    /// Allocates a new block, and returns its size and address.
     fn grow(&self, bytes: u64) -> Result<(u64, u64)> {
         let threshold = self.state().release_threshold;
-        self.trim_among(MAX_TRIES, threshold);
+        self.trim_largest(MAX_CANDIDATES, threshold);
         let take = || {
             let mut state = self.state();
-            let (reserved, limit) = (state.reserved.current, self.limit);
+            let reserved = state.reserved.current;
+            let limit = self.limit;
             ensure!(
                 bytes <= limit - reserved,
                 OutOfMemory,
@@ -167,24 +177,26 @@ impl Pool {
         })
     }
 
-    fn take_back(&self, block_bytes: u64, address: u64, after: Option<Marker>) {
+    fn cache_block(&self, block_bytes: u64, address: u64, after: Option<Marker>) {
         let mut state = self.state();
         state.used.current -= block_bytes;
-        state.by_stream.extend(after.as_ref().map(|marker| (marker.stream().id(), block_bytes, address)));
+        if let Some(marker) = &after {
+            state.by_stream.insert((marker.stream().id(), block_bytes, address));
+        }
         state.freed.insert((block_bytes, address), after);
         drop(state);
-        let mut stocked = STOCKED.lock();
-        if !stocked.iter().any(|pool| std::ptr::eq(&**pool, self)) {
-            stocked.extend(self.myself.upgrade());
+        let mut pools = CACHING_POOLS.lock();
+        if !pools.iter().any(|pool| std::ptr::eq(&**pool, self)) {
+            pools.extend(self.weak_self.upgrade());
         }
-        ANY_STOCKED.store(true, Relaxed);
+        ANY_CACHING_POOL.store(true, Relaxed);
     }
 }
 
 impl PoolState {
-    /// Takes a block that wastes at most an eighth of its size.
+    /// Takes a cached block that is at most an eighth larger than `bytes`, and returns its size and address.
     fn take_fitting(&mut self, bytes: u64, stream: &Stream) -> Option<(u64, u64)> {
-        // A checker can tell a use after free only while the address is not used again.
+        // The checker can find a use after free only as long as the address is not reused.
         if <dyn Observer>::installed().is_some() {
             return None;
         }
@@ -194,13 +206,13 @@ impl PoolState {
             let may_cross = self.reuse_policies.contains(&true);
             let is_ready = |freed: &Option<Marker>| freed.is_none() || may_cross && has_passed(freed);
             let fitting = self.freed.range((bytes, 0)..=(largest, u64::MAX));
-            fitting.take(MAX_TRIES).find(|(_, freed)| is_ready(freed)).map(|(&block, _)| block)
+            fitting.take(MAX_CANDIDATES).find(|(_, freed)| is_ready(freed)).map(|(&block, _)| block)
         })?;
-        self.unlist(block);
+        self.remove_freed(block);
         Some(block)
     }
 
-    fn unlist(&mut self, (bytes, address): (u64, u64)) {
+    fn remove_freed(&mut self, (bytes, address): (u64, u64)) {
         if let Some(Some(marker)) = self.freed.remove(&(bytes, address)) {
             self.by_stream.remove(&(marker.stream().id(), bytes, address));
         }
@@ -213,28 +225,28 @@ fn has_passed(freed: &Option<Marker>) -> bool {
 
 /// Trims each pool to its threshold. The calls that synchronise do this.
 pub(crate) fn release_excess() {
-    if !ANY_STOCKED.load(Relaxed) {
+    if !ANY_CACHING_POOL.load(Relaxed) {
         return;
     }
-    let mut stocked = STOCKED.lock();
-    stocked.retain(|pool| {
+    let mut pools = CACHING_POOLS.lock();
+    pools.retain(|pool| {
         let threshold = pool.state().release_threshold;
         pool.trim(threshold);
         !pool.state().freed.is_empty()
     });
-    ANY_STOCKED.store(!stocked.is_empty(), Relaxed);
+    ANY_CACHING_POOL.store(!pools.is_empty(), Relaxed);
 }
 
 /// Returns to their devices all freed blocks that no queued work uses.
 pub(crate) fn trim_all() {
-    let pools = STOCKED.lock().clone();
+    let pools = CACHING_POOLS.lock().clone();
     pools.iter().for_each(|pool| pool.trim(0));
 }
 
-/// Waits for all freed blocks and returns them to their devices, when one has run out of memory.
+/// Waits until no work uses the cached blocks, and returns them all to their devices. For when memory runs out.
 pub(crate) fn reclaim() -> Result<()> {
-    let stocked = STOCKED.lock().clone();
-    for pool in stocked {
+    let pools = CACHING_POOLS.lock().clone();
+    for pool in pools {
         let frees: Vec<Marker> = pool.state().freed.values().flatten().cloned().collect();
         frees.iter().try_for_each(Marker::wait)?;
         pool.trim(0);
@@ -255,11 +267,11 @@ pub fn free_after(address: u64, stream: &Arc<Stream>) -> Result<()> {
     }
 }
 
-impl Owner for Loan {
+impl Owner for PoolBlock {
     fn free(&self, allocation: &Arc<Allocation>) -> Result<()> {
         allocation.context.wait_idle()?;
         memory::remove(allocation)?;
-        self.pool.take_back(self.block_bytes, allocation.address, None);
+        self.pool.cache_block(self.block_bytes, allocation.address, None);
         release_excess();
         Ok(())
     }
@@ -267,7 +279,7 @@ impl Owner for Loan {
     fn free_after(&self, allocation: &Arc<Allocation>, stream: &Arc<Stream>) -> Result<()> {
         let marker = stream.mark()?;
         memory::remove_after(allocation, Some(&marker))?;
-        self.pool.take_back(self.block_bytes, allocation.address, Some(marker));
+        self.pool.cache_block(self.block_bytes, allocation.address, Some(marker));
         Ok(())
     }
 }

@@ -1,33 +1,37 @@
-//! The threads that run streams which nobody is waiting for.
+//! The worker threads that run the streams which no other thread is waiting for.
 //!
-//! One thread at a time *watches* the list of ready streams. While work keeps coming it looks every
-//! [`TICK`], so submitting needs no system call, and a thread that synchronises at once finds its own work
-//! still there to run. A watcher that takes a stream first appoints another, so a kernel that spins never
-//! holds up the stream that it waits for.
+//! One worker at a time is the *watcher* of the list of ready streams. While work keeps coming, it polls the list
+//! every [`POLL_INTERVAL`]. Submitting therefore needs no system call, and a thread that synchronises straight after
+//! submitting usually finds its work still queued, and runs it itself.
+//!
+//! Before the watcher runs a stream, it makes another worker the watcher. So a kernel that spins never holds up the
+//! stream that it is waiting for.
 
 use std::collections::VecDeque;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Condvar, MutexGuard};
+use std::sync::{Arc, Condvar};
 use std::time::Duration;
 
-use crate::sync::{sleep, spawn};
-use crate::{Lock, Result, Stream};
+use coxa_host::sync::{RankedGuard, RankedLock, rank};
 
-const TICK: Duration = Duration::from_micros(150);
-/// After this many ticks with nothing ready, the watcher sleeps until it is woken.
-const PATIENCE_TICKS: u32 = 20;
-/// With this many threads busy, another joins them only if none has come back for [`CROWDED_TICK`].
-const CROWD: usize = 4;
-const CROWDED_TICK: Duration = Duration::from_millis(1);
-const SPARE_LIFETIME: Duration = Duration::from_secs(5);
+use crate::{Result, Stream, spawn};
 
-struct Pool {
+const POLL_INTERVAL: Duration = Duration::from_micros(150);
+/// After this many polls that find nothing, the watcher sleeps until it is woken.
+const MAX_EMPTY_POLLS: u32 = 20;
+/// With this many workers busy, another joins them only if no stream was taken for [`SATURATED_POLL_INTERVAL`].
+const SATURATED_WORKERS: usize = 4;
+const SATURATED_POLL_INTERVAL: Duration = Duration::from_millis(1);
+/// A worker that stays idle for this long exits.
+const IDLE_LIFETIME: Duration = Duration::from_secs(5);
+
+struct Scheduler {
     ready: VecDeque<Arc<Stream>>,
-    busy: usize,
-    spare: usize,
+    busy_workers: usize,
+    idle_workers: usize,
     watcher: Watcher,
-    /// Counts the streams taken, to show whether the busy threads are getting on.
+    /// Counts the streams taken, which shows whether the busy workers are making progress.
     taken: u64,
 }
 
@@ -38,18 +42,35 @@ enum Watcher {
     Asleep,
 }
 
-static POOL: Lock<Pool> =
-    Lock::new(Pool { ready: VecDeque::new(), busy: 0, spare: 0, watcher: Watcher::Vacant, taken: 0 });
+static SCHEDULER: RankedLock<rank::Leaf, Scheduler> = RankedLock::new(Scheduler {
+    ready: VecDeque::new(),
+    busy_workers: 0,
+    idle_workers: 0,
+    watcher: Watcher::Vacant,
+    taken: 0,
+});
 static WAKE_WATCHER: Condvar = Condvar::new();
-static WAKE_SPARE: Condvar = Condvar::new();
+static WAKE_IDLE_WORKER: Condvar = Condvar::new();
 static STARTED: AtomicBool = AtomicBool::new(false);
 
-/// Makes sure of one thread, so that a call can fail before it queues work that nobody would run.
+impl Scheduler {
+    fn is_saturated(&self) -> bool {
+        self.busy_workers >= SATURATED_WORKERS
+    }
+
+    fn take_ready(&mut self) -> Option<Arc<Stream>> {
+        let stream = self.ready.pop_front()?;
+        self.taken += 1;
+        Some(stream)
+    }
+}
+
+/// Starts the first worker, so that a call can fail before it queues work that nothing would run.
 pub(crate) fn start() -> Result<()> {
     if !STARTED.load(Relaxed) {
-        let _pool = POOL.lock();
+        let _scheduler = SCHEDULER.lock();
         if !STARTED.load(Relaxed) {
-            spawn("coxa-stream", work)?;
+            spawn_worker()?;
             STARTED.store(true, Relaxed);
         }
     }
@@ -58,102 +79,107 @@ pub(crate) fn start() -> Result<()> {
 
 /// An `urgent` stream is one that something is already waiting for.
 pub(crate) fn schedule(stream: Arc<Stream>, urgent: bool) {
-    let mut pool = POOL.lock();
+    let mut scheduler = SCHEDULER.lock();
     if stream.options().priority < 0 {
-        pool.ready.push_front(stream);
+        scheduler.ready.push_front(stream);
     } else {
-        pool.ready.push_back(stream);
+        scheduler.ready.push_back(stream);
     }
-    if pool.watcher == Watcher::Asleep || (urgent && pool.busy < CROWD) {
-        wake_watcher(pool);
-    }
-}
-
-/// Has the watcher look now, not at its next tick.
-pub(crate) fn hurry() {
-    let pool = POOL.lock();
-    if !pool.ready.is_empty() && pool.busy < CROWD {
-        wake_watcher(pool);
+    if scheduler.watcher == Watcher::Asleep || (urgent && !scheduler.is_saturated()) {
+        wake_watcher(scheduler);
     }
 }
 
-fn wake_watcher(mut pool: MutexGuard<'_, Pool>) {
-    if pool.watcher != Watcher::Vacant {
-        pool.watcher = Watcher::Awake;
-        drop(pool);
+/// Makes the watcher poll now, and not at the end of its interval.
+pub(crate) fn poll_now() {
+    let scheduler = SCHEDULER.lock();
+    if !scheduler.ready.is_empty() && !scheduler.is_saturated() {
+        wake_watcher(scheduler);
+    }
+}
+
+fn wake_watcher(mut scheduler: RankedGuard<'_, Scheduler>) {
+    if scheduler.watcher != Watcher::Vacant {
+        scheduler.watcher = Watcher::Awake;
+        drop(scheduler);
         WAKE_WATCHER.notify_one();
     }
 }
 
-fn work() {
-    let mut pool = POOL.lock();
+fn spawn_worker() -> Result<()> {
+    spawn("coxa-stream", run_worker)
+}
+
+fn run_worker() {
+    let mut scheduler = SCHEDULER.lock();
     loop {
-        while pool.watcher != Watcher::Vacant {
-            pool.spare += 1;
-            let expired;
-            (pool, expired) = sleep(&WAKE_SPARE, pool, SPARE_LIFETIME);
-            pool.spare -= 1;
-            if expired && pool.watcher != Watcher::Vacant {
+        while scheduler.watcher != Watcher::Vacant {
+            scheduler.idle_workers += 1;
+            let timed_out;
+            (scheduler, timed_out) = scheduler.wait_timeout(&WAKE_IDLE_WORKER, IDLE_LIFETIME);
+            scheduler.idle_workers -= 1;
+            if timed_out && scheduler.watcher != Watcher::Vacant {
                 return;
             }
         }
-        let mut next = Some(watch(pool));
-        appoint_watcher();
+        let mut next = Some(watch(scheduler));
+        replace_watcher();
         while let Some(stream) = next {
-            stream.serve();
+            stream.drive_for_scheduler();
             drop(stream);
-            next = take(&mut POOL.lock());
+            next = SCHEDULER.lock().take_ready();
         }
-        pool = POOL.lock();
-        pool.busy -= 1;
+        scheduler = SCHEDULER.lock();
+        scheduler.busy_workers -= 1;
     }
 }
 
-/// Returns a stream that has work to do.
-fn watch(mut pool: MutexGuard<'_, Pool>) -> Arc<Stream> {
-    pool.watcher = Watcher::Awake;
-    let (mut quiet_ticks, mut stalled) = (0, false);
+/// Acts as the watcher until there is a stream with work to do, and returns that.
+fn watch(mut scheduler: RankedGuard<'_, Scheduler>) -> Arc<Stream> {
+    scheduler.watcher = Watcher::Awake;
+    let mut empty_polls = 0;
+    let mut is_stalled = false;
     loop {
-        let crowded = pool.busy >= CROWD;
-        if (!crowded || stalled)
-            && let Some(stream) = take(&mut pool)
+        let is_saturated = scheduler.is_saturated();
+        if (!is_saturated || is_stalled)
+            && let Some(stream) = scheduler.take_ready()
         {
-            drop(pool);
-            if stream.needs_scheduler() {
+            drop(scheduler);
+            if stream.stays_scheduled() {
                 return stream;
             }
             drop(stream);
-            quiet_ticks = 0;
-            pool = POOL.lock();
-            if !pool.ready.is_empty() {
+            empty_polls = 0;
+            scheduler = SCHEDULER.lock();
+            if !scheduler.ready.is_empty() {
                 continue;
             }
         }
-        quiet_ticks += 1;
-        let mut pause = if crowded { CROWDED_TICK } else { TICK };
-        if quiet_ticks > PATIENCE_TICKS && pool.ready.is_empty() {
-            (pool.watcher, pause, quiet_ticks) = (Watcher::Asleep, Duration::MAX, 0);
+        empty_polls += 1;
+        let mut pause = if is_saturated { SATURATED_POLL_INTERVAL } else { POLL_INTERVAL };
+        if empty_polls > MAX_EMPTY_POLLS && scheduler.ready.is_empty() {
+            scheduler.watcher = Watcher::Asleep;
+            pause = Duration::MAX;
+            empty_polls = 0;
         }
-        let taken = pool.taken;
-        (pool, stalled) = sleep(&WAKE_WATCHER, pool, pause);
-        stalled &= pool.taken == taken;
+        let taken = scheduler.taken;
+        let timed_out;
+        (scheduler, timed_out) = scheduler.wait_timeout(&WAKE_WATCHER, pause);
+        is_stalled = timed_out && scheduler.taken == taken;
     }
 }
 
-fn take(pool: &mut Pool) -> Option<Arc<Stream>> {
-    pool.ready.pop_front().inspect(|_| pool.taken += 1)
-}
-
-fn appoint_watcher() {
-    let mut pool = POOL.lock();
-    pool.watcher = Watcher::Vacant;
-    pool.busy += 1;
-    let has_spare = pool.spare > 0;
-    drop(pool);
-    if has_spare {
-        WAKE_SPARE.notify_one();
+/// Makes this worker a busy one, and finds another to be the watcher.
+fn replace_watcher() {
+    let mut scheduler = SCHEDULER.lock();
+    scheduler.watcher = Watcher::Vacant;
+    scheduler.busy_workers += 1;
+    let has_idle_worker = scheduler.idle_workers > 0;
+    drop(scheduler);
+    if has_idle_worker {
+        WAKE_IDLE_WORKER.notify_one();
     } else {
-        // Without another thread, ready streams wait for this one, or for a thread that synchronises.
-        let _ = spawn("coxa-stream", work);
+        // If this fails, ready streams wait for this worker, or for a thread that synchronises.
+        let _ = spawn_worker();
     }
 }

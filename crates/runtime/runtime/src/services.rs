@@ -7,6 +7,10 @@ mod hostcall;
 mod messages;
 mod output;
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+
+use coxa_host::sync::{RankedLock, rank};
 use coxa_object::{ArgumentKind, Hidden};
 
 use self::buffered::PrintfBuffer;
@@ -15,8 +19,9 @@ pub(crate) use self::hostcall::READY_STACK_OFFSET;
 use self::hostcall::{HostcallBuffer, Payload};
 use self::messages::Messages;
 use crate::diagnostics::print_warning;
-use crate::{Allocation, Context, ErrorCode, Function, Launch, Lock, MemoryKind, Queue, Result, memory};
+use crate::{Allocation, Context, ErrorCode, Function, Launch, MemoryKind, Queue, Result, memory};
 
+// The device library's numbers for the hostcall services.
 const CALL_HOST_FUNCTION: u32 = 1;
 const PRINTF: u32 = 2;
 const DEVICE_MEMORY: u32 = 3;
@@ -24,80 +29,114 @@ const DEVICE_MEMORY: u32 = 3;
 /// One for each device. Each part is made when the first kernel that uses it is launched.
 #[derive(Default)]
 pub(crate) struct Services {
-    hostcalls: Lock<Hostcalls>,
-    printf_buffer: Lock<Option<PrintfBuffer>>,
+    /// Held while a part is made. That can run queued kernels, which need the parts' own locks.
+    setup: RankedLock<rank::ServiceSetup, ()>,
+    hostcalls: RankedLock<rank::Hostcalls, Option<Hostcalls>>,
+    printf_buffer: RankedLock<rank::Resource, Option<PrintfBuffer>>,
     pub heap: Heap,
+    /// Under no lock, because a device reads it in whichever call first meets the kernel's trap.
+    assertion_failed: AtomicBool,
 }
 
-#[derive(Default)]
 struct Hostcalls {
-    buffer: Option<HostcallBuffer>,
+    buffer: HostcallBuffer,
     messages: Messages,
 }
 
 impl Services {
-    /// The value of the hostcall buffer, printf buffer or heap argument. It is asked for at every launch.
-    pub fn argument(&self, function: &Function, hidden: Hidden) -> Result<u64> {
-        let context = function.context();
-        match hidden {
-            Hidden::Heap => self.heap.state_address(context),
-            Hidden::PrintfBuffer => {
-                let mut slot = self.printf_buffer.lock();
-                let buffer = get_or_make(&mut slot, || PrintfBuffer::new(context))?;
-                buffer.learn_formats(function.module().object().printf_formats());
-                Ok(buffer.address())
-            }
-            _ => {
-                Ok(get_or_make(&mut self.hostcalls.lock().buffer, || HostcallBuffer::new(context))?.address())
-            }
+    pub fn heap_address(&self, context: &'static Context) -> Result<u64> {
+        self.find_or_make(|| self.heap.state_address(), || self.heap.create(context))
+    }
+
+    pub fn hostcall_buffer_address(&self, context: &'static Context) -> Result<u64> {
+        let find = || self.hostcalls.lock().as_ref().map(|hostcalls| hostcalls.buffer.address());
+        self.find_or_make(find, || {
+            let hostcalls =
+                Hostcalls { buffer: HostcallBuffer::new(context)?, messages: Messages::default() };
+            Ok(self.hostcalls.lock().insert(hostcalls).buffer.address())
+        })
+    }
+
+    /// Also teaches the buffer the formats of the function's module.
+    pub fn prepare_printf_buffer(&self, function: &Function) -> Result<u64> {
+        let prepare = |buffer: &mut PrintfBuffer| {
+            buffer.learn_formats(function.module().object().printf_formats());
+            buffer.address()
+        };
+        let find = || self.printf_buffer.lock().as_mut().map(prepare);
+        self.find_or_make(find, || {
+            let buffer = PrintfBuffer::new(function.context())?;
+            Ok(prepare(self.printf_buffer.lock().insert(buffer)))
+        })
+    }
+
+    fn find_or_make(
+        &self,
+        find: impl Fn() -> Option<u64>,
+        make: impl FnOnce() -> Result<u64>,
+    ) -> Result<u64> {
+        if let Some(address) = find() {
+            return Ok(address);
         }
+        let _setup = self.setup.lock();
+        find().map_or_else(make, Ok)
     }
 
     /// Serves a chain of hostcalls, or with `None` all that are on the ready stack.
     pub fn serve(&self, context: &'static Context, chain: Option<u64>) {
-        let Hostcalls { buffer: Some(buffer), messages } = &mut *self.hostcalls.lock() else { return };
-        buffer.serve_ready(chain, |service, lanes| {
-            match service {
-                PRINTF => messages.receive(lanes),
-                DEVICE_MEMORY => self.heap.serve(context, lanes),
-                CALL_HOST_FUNCTION => lanes.for_each(call_host_function),
-                _ => print_warning(format_args!(
-                    "a kernel asked for hostcall service {service}, which Coxa lacks"
-                )),
-            };
+        let Some(Hostcalls { buffer, messages }) = &mut *self.hostcalls.lock() else { return };
+        buffer.serve_ready(chain, |service, lanes| match service {
+            PRINTF => {
+                messages.receive(lanes);
+                if messages.take_assertion() {
+                    self.assertion_failed.store(true, SeqCst);
+                }
+            }
+            DEVICE_MEMORY => self.heap.serve(context, lanes),
+            CALL_HOST_FUNCTION => lanes.for_each(call_host_function),
+            _ => {
+                print_warning(format_args!("a kernel asked for hostcall service {service}, which Coxa lacks"))
+            }
         });
     }
 
     /// Gives `launch` to `queue`, and prints what it left in the printf buffer.
     pub fn run(&self, launch: &Launch, queue: &dyn Queue) -> Result<()> {
-        let arguments = &launch.function().kernel().arguments;
-        let outcome = if arguments.iter().any(|each| each.kind == ArgumentKind::Hidden(Hidden::PrintfBuffer))
-        {
-            self.printf_buffer.lock().as_mut().map(PrintfBuffer::kernel_started);
+        let mut arguments = launch.function().kernel().arguments.iter();
+        let outcome = if arguments.any(|each| each.kind == ArgumentKind::Hidden(Hidden::PrintfBuffer)) {
+            self.with_printf_buffer(PrintfBuffer::kernel_started);
             let outcome = queue.launch(launch).and_then(|()| queue.finish());
-            self.printf_buffer.lock().as_mut().map(PrintfBuffer::kernel_ended);
+            self.with_printf_buffer(PrintfBuffer::kernel_ended);
             outcome
         } else {
             queue.launch(launch)
         };
-        // An assertion is a message and then a trap like any other.
+        // A failed assertion prints a message and then traps, so only the message tells it from another trap.
         outcome
             .map_err(|error| if self.take_assertion() { error.with_code(ErrorCode::Assert) } else { error })
     }
 
-    pub fn take_assertion(&self) -> bool {
-        self.hostcalls.lock().messages.take_assertion()
+    fn with_printf_buffer(&self, action: impl FnOnce(&mut PrintfBuffer)) {
+        if let Some(buffer) = &mut *self.printf_buffer.lock() {
+            action(buffer);
+        }
     }
 
-    /// The device is idle, and all its memory is about to be freed.
+    pub fn take_assertion(&self) -> bool {
+        self.assertion_failed.swap(false, SeqCst)
+    }
+
+    /// Forgets every part. The device is idle, and all its memory is about to be freed.
     pub fn reset(&self) {
-        *self.hostcalls.lock() = Hostcalls::default();
+        let _setup = self.setup.lock();
+        *self.hostcalls.lock() = None;
         *self.printf_buffer.lock() = None;
         self.heap.forget();
+        self.assertion_failed.store(false, SeqCst);
     }
 }
 
-/// The first word is the function. It gets the other seven, and its two results are the reply.
+/// The payload's first word is the function. It gets the other seven, and its two results are the reply.
 fn call_host_function(payload: &mut Payload) {
     type HostFunction = unsafe extern "C" fn(results: *mut u64, arguments: *const u64);
     let mut results = [0; 2];
@@ -110,14 +149,7 @@ fn call_host_function(payload: &mut Payload) {
     payload[..2].copy_from_slice(&results);
 }
 
-fn get_or_make<T>(slot: &mut Option<T>, make: impl FnOnce() -> Result<T>) -> Result<&mut T> {
-    match slot {
-        Some(value) => Ok(value),
-        None => Ok(slot.insert(make()?)),
-    }
-}
-
-/// Memory that the runtime knows of, so that a reset frees it and a diagnosis can name it.
+/// The memory goes in the runtime's table, so that a reset frees it and an error message can name it.
 fn allocate(
     context: &'static Context,
     kind: MemoryKind,

@@ -1,4 +1,4 @@
-//! The state of an event that several processes use: how often it was recorded, and how far that work is done.
+//! The state of an event that several processes share: how many recordings it has had, and how many are done.
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
@@ -10,7 +10,10 @@ use std::time::Duration;
 use crate::shared_file::{self, IpcHandle};
 use crate::{Command, Result, Stream, ensure};
 
+/// The first payload word of an event's handle.
 const MARK: u64 = u64::from_le_bytes(*b"an event");
+const MIN_PAUSE: Duration = Duration::from_micros(10);
+const MAX_PAUSE: Duration = Duration::from_millis(1);
 
 #[repr(C)]
 struct Counters {
@@ -33,9 +36,10 @@ impl SharedEvent {
     }
 
     pub fn open(handle: &IpcHandle) -> Result<Arc<Self>> {
-        ensure!(handle[4] == MARK, InvalidValue, "the handle is not from hipIpcGetEventHandle");
+        let [_, process, _, _, mark, ..] = *handle;
+        ensure!(mark == MARK, InvalidValue, "the handle is not from hipIpcGetEventHandle");
         ensure!(
-            handle[1] != std::process::id().into(),
+            process != std::process::id().into(),
             InvalidContext,
             "this process made the handle; use its event"
         );
@@ -46,7 +50,8 @@ impl SharedEvent {
     }
 
     fn map(file: File) -> Result<Arc<Self>> {
-        let (length, access) = (size_of::<Counters>(), libc::PROT_READ | libc::PROT_WRITE);
+        let length = size_of::<Counters>();
+        let access = libc::PROT_READ | libc::PROT_WRITE;
         // SAFETY: a new mapping at an address of the kernel's choice disturbs nothing.
         let address = unsafe {
             libc::mmap(std::ptr::null_mut(), length, access, libc::MAP_SHARED, file.as_raw_fd(), 0)
@@ -61,10 +66,11 @@ impl SharedEvent {
         shared_file::ipc_handle(&self.file, [MARK, 0, 0, 0])
     }
 
-    /// Counts a recording, which is done when the stream comes to this point.
+    /// Counts a recording, which is done when the stream reaches this point.
     pub fn record(self: &Arc<Self>, stream: &Arc<Stream>) -> Result<()> {
         self.counters().recorder.store(std::process::id().into(), SeqCst);
-        let (event, number) = (self.clone(), self.counters().recorded.fetch_add(1, SeqCst) + 1);
+        let number = self.counters().recorded.fetch_add(1, SeqCst) + 1;
+        let event = self.clone();
         let finish = move |_| {
             event.counters().done.fetch_max(number, SeqCst);
             Ok(())
@@ -81,10 +87,10 @@ impl SharedEvent {
     }
 
     pub fn wait(&self, number: u64) -> Result<()> {
-        let mut pause = Duration::from_micros(10);
+        let mut pause = MIN_PAUSE;
         while self.counters().done.load(SeqCst) < number {
             let recorder = self.counters().recorder.load(SeqCst);
-            // A process that has ended, and that its parent has not yet waited for, has no executable.
+            // A zombie process still has its folder in `/proc`, but no executable.
             let is_alive = std::fs::read_link(format!("/proc/{recorder}/exe")).is_ok();
             let is_done = self.counters().done.load(SeqCst) >= number;
             ensure!(
@@ -93,7 +99,7 @@ impl SharedEvent {
                 "process {recorder} ended before the event that it recorded"
             );
             std::thread::sleep(pause);
-            pause = Duration::from_millis(1).min(pause * 2);
+            pause = MAX_PAUSE.min(pause * 2);
         }
         Ok(())
     }

@@ -10,7 +10,8 @@ use crate::{Error, Result, error};
 const FILE_NAME: &std::ffi::CStr = c"coxa";
 const MARK: u64 = u64::from_le_bytes(*b"Coxa IPC");
 
-/// What stands for memory or an event in another process: 64 bytes.
+/// The 64 bytes by which another process opens memory or an event. The words are a magic number, the process ID, the
+/// file descriptor, the file's inode, and four of payload.
 pub type IpcHandle = [u64; 8];
 pub use {IpcHandle as Ticket, ipc_handle as ticket}; // TRANSITIONAL
 
@@ -29,7 +30,7 @@ pub fn failure(cause: io::Error) -> Error {
     error!(OutOfMemory, "could not set up shared memory: {cause}")
 }
 
-/// Its last four words are the caller's.
+/// A handle for the file, with the given payload.
 pub fn ipc_handle(file: &File, [a, b, c, d]: [u64; 4]) -> Result<IpcHandle> {
     let inode = file.metadata().map_err(failure)?.ino();
     Ok([MARK, std::process::id().into(), file.as_raw_fd() as u64, inode, a, b, c, d])
@@ -40,7 +41,7 @@ fn is_ours(path: &str) -> bool {
     std::fs::read_link(path).is_ok_and(|target| target.as_os_str() == "/memfd:coxa (deleted)")
 }
 
-/// A descriptor of this process's own for the file that one of the program's refers to.
+/// Duplicates one of the program's file descriptors.
 pub fn duplicate(descriptor: i32) -> Result<File> {
     // SAFETY: it only makes a descriptor, and fails if the given one is not open.
     let copy = unsafe { libc::fcntl(descriptor, libc::F_DUPFD_CLOEXEC, 0) };
@@ -49,7 +50,7 @@ pub fn duplicate(descriptor: i32) -> Result<File> {
     Ok(unsafe { File::from_raw_fd(copy) })
 }
 
-/// Opens, for this process alone, a descriptor that the program says came from Coxa.
+/// Opens afresh the file behind one of the program's descriptors, which Coxa must have exported.
 pub fn reopen(descriptor: i32) -> Result<File> {
     let path = format!("/proc/self/fd/{descriptor}");
     let opened = is_ours(&path).then(|| open_path(&path).ok()).flatten();

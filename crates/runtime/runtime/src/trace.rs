@@ -9,7 +9,10 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Instant;
 
-use crate::{Lock, diagnostics};
+use coxa_host::fork::Owner;
+use coxa_host::sync::{RankedLock, rank};
+
+use crate::diagnostics;
 
 /// The row of the timeline on which a span is drawn.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +25,7 @@ pub enum Track {
 struct Trace {
     started: Instant,
     process: u32,
-    output: Lock<Option<Output>>,
+    output: RankedLock<rank::Leaf, Option<Output>>,
 }
 
 struct Output {
@@ -30,11 +33,14 @@ struct Output {
     /// The bytes of the file before its closing bracket.
     length: u64,
     unwritten: String,
-    /// Zero once the process has begun to exit, since no later chance to write is certain.
+    /// How much to collect before writing. Zero once the process is exiting, since there may be no later chance.
     batch_bytes: usize,
 }
 
 static TRACE: OnceLock<Trace> = OnceLock::new();
+static OWNER: Owner = Owner::new();
+
+const BATCH_BYTES: usize = 64 << 10;
 
 /// Above every thread ID that Linux gives out.
 const FIRST_STREAM_TRACK: u64 = 1 << 24;
@@ -52,9 +58,10 @@ pub fn start(path: &Path) -> io::Result<()> {
     file.set_len(0)?;
     let unwritten =
         format!(r#"[{{"ph":"M","pid":{process},"name":"process_name","args":{{"name":"Coxa"}}}}"#);
-    let mut output = Output { file, length: 0, unwritten, batch_bytes: 64 << 10 };
+    let mut output = Output { file, length: 0, unwritten, batch_bytes: BATCH_BYTES };
     output.flush()?;
-    if TRACE.set(Trace { started: Instant::now(), process, output: Lock::new(Some(output)) }).is_ok() {
+    if TRACE.set(Trace { started: Instant::now(), process, output: RankedLock::new(Some(output)) }).is_ok() {
+        OWNER.claim();
         // SAFETY: the handler takes no arguments, and this library is never unloaded.
         unsafe { libc::atexit(flush_at_exit) };
     }
@@ -132,8 +139,8 @@ impl Output {
 }
 
 extern "C" fn flush_at_exit() {
-    // A forked child inherits this handler, but not the right to the file.
-    if let Some(trace) = TRACE.get().filter(|trace| trace.process == std::process::id()) {
+    // A forked child inherits this handler, but must not write to its parent's file.
+    if let Some(trace) = TRACE.get().filter(|_| OWNER.is_this_process()) {
         trace.change(|output| output.batch_bytes = 0);
     }
 }

@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use crate::memory::{self, Owner};
-use crate::{Allocation, Context, Lock, MemoryKind, Provenance, Result, ensure, error};
+use coxa_host::sync::{RankedLock, rank};
 
+use crate::memory::{self, Owner};
+use crate::{Allocation, Context, MemoryKind, Provenance, Result, ensure, error};
+
+/// What a device may do with mapped memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Protection {
     #[default]
@@ -18,7 +21,7 @@ pub enum Protection {
 
 pub use Protection as Access; // TRANSITIONAL
 
-/// A device's side of this. Addresses and sizes are multiples of the granularity, and have been checked.
+/// A device's virtual memory calls. Addresses and sizes are multiples of the granularity, and have been checked.
 pub trait Mapper: Send + Sync {
     fn granularity(&self) -> u64;
 
@@ -41,7 +44,7 @@ pub trait Backing: Any + Send + Sync {
     /// Its size, if the device can tell.
     fn bytes(&self) -> Option<u64>;
 
-    /// Maps its first `bytes`, which no device may touch yet.
+    /// Maps its first `bytes`, with no access for any device yet.
     fn map(&self, address: u64, bytes: u64) -> Result<()>;
 
     fn export(&self) -> Result<OwnedFd>;
@@ -54,11 +57,13 @@ pub struct Physical {
 }
 
 /// The reserved ranges by their start: the size, and the device that reserved each.
-static RESERVED: Lock<BTreeMap<u64, (u64, &'static Context)>> = Lock::new(BTreeMap::new());
+static RESERVED: RankedLock<rank::ResourceList, BTreeMap<u64, (u64, &'static Context)>> =
+    RankedLock::new(BTreeMap::new());
 
-pub(crate) struct Mapping {
+struct Mapping {
     physical: Arc<Physical>,
-    access: Lock<BTreeMap<usize, Protection>>,
+    /// By device.
+    access: RankedLock<rank::Resource, BTreeMap<usize, Protection>>,
 }
 
 fn check_granular(context: &Context, what: &str, value: u64) -> Result<()> {
@@ -107,7 +112,7 @@ impl Physical {
             InvalidValue,
             "{bytes} bytes from {address:#x} are not within one range from hipMemAddressReserve"
         );
-        let owner = Arc::new(Mapping { physical: self.clone(), access: Lock::default() });
+        let owner = Arc::new(Mapping { physical: self.clone(), access: RankedLock::default() });
         let allocation = Allocation {
             provenance: Provenance::Mapping,
             owner: Some(owner),
@@ -121,7 +126,7 @@ impl Physical {
 
 /// An `alignment` of 0 asks for the granularity.
 pub fn reserve(context: &'static Context, bytes: u64, alignment: u64) -> Result<u64> {
-    // The code is AMD's.
+    // AMD's runtime returns this code.
     check_granular(context, "size", bytes).map_err(|error| error.with_code(crate::ErrorCode::OutOfMemory))?;
     ensure!(alignment.count_ones() <= 1, OutOfMemory, "the alignment, {alignment}, is not a power of two");
     let mapper = context.device().mapper()?;
@@ -188,7 +193,8 @@ fn mapping_of(allocation: &Allocation) -> Result<&Mapping> {
 /// The mappings that cover a range with no gap.
 fn mappings_in(address: u64, bytes: u64) -> Result<Vec<Arc<Allocation>>> {
     ensure!(bytes > 0, InvalidValue, "the size is 0");
-    let (mut next, mut found) = (address, Vec::new());
+    let mut found = Vec::new();
+    let mut next = address;
     while next - address < bytes {
         let allocation = memory::get(next)?;
         mapping_of(&allocation)?;
@@ -206,7 +212,7 @@ impl Owner for Mapping {
         ))
     }
 
-    fn reaches(&self, address: u64, bytes: u64) -> bool {
+    fn is_contiguous(&self, address: u64, bytes: u64) -> bool {
         mappings_in(address, bytes).is_ok()
     }
 }

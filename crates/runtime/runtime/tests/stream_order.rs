@@ -42,7 +42,7 @@ impl Step {
 
 type Work = Box<dyn FnOnce() + Send>;
 
-/// With a sender, a thread stands in for the hardware.
+/// With a sender it is asynchronous, and a thread stands in for the hardware. The count is of unfinished work.
 struct TestQueue(Option<Sender<Work>>, Arc<AtomicU64>);
 
 impl TestQueue {
@@ -254,8 +254,10 @@ fn run_random_calls(context: &'static Context, seed: u64) {
     let mut recorded = [false; 3];
     let mut model = Model::default();
     for _ in 0..300 {
-        let (index, which) = (random(streams.len()), random(events.len()));
-        let (stream, event) = (&streams[index], &events[which]);
+        let index = random(streams.len());
+        let which = random(events.len());
+        let stream = &streams[index];
+        let event = &events[which];
         let pause = Duration::from_micros(if random(6) == 0 { 200 } else { 0 });
         // What the call has shown to be done.
         let mut known = Clock::default();
@@ -364,7 +366,8 @@ fn streams_progress_while_many_others_spin() {
 #[test]
 fn a_stream_that_waits_for_the_submitter_takes_any_backlog() {
     let stream = new_stream(new_context(false), StreamKind::Blocking);
-    let (gate, step) = (Arc::new(OnceLock::new()), Arc::new(Step::default()));
+    let gate = Arc::new(OnceLock::new());
+    let step = Arc::new(Step::default());
     let closed = gate.clone();
     stream.submit(Command::Host(Arc::new(move |_| Clone::clone(closed.wait())))).unwrap();
     (0..20_000).for_each(|_| stream.submit(step.on_device()).unwrap());

@@ -1,17 +1,17 @@
-//! A graph in Graphviz's language, with the words that AMD's runtime uses for the types of node.
+//! A graph in Graphviz's language, with the names that AMD's runtime gives the node types.
 
 use std::fmt::Write;
 
 use super::{Content, Graph, Operation};
 
 impl Graph {
-    /// Each graph is a cluster, which a child's node names.
-    /// `details` gives further lines for a node.
+    /// Each graph is a cluster, and a child graph's node names its cluster. `details` gives further lines for a node.
     pub fn to_dot(&self, details: &dyn Fn(&Content) -> Option<String>) -> String {
         let mut text = String::from("digraph dot {\n");
-        let mut open = vec![self.clone()];
-        while let Some(graph) = open.pop() {
-            let (body, mut edges) = (graph.0.body.lock(), String::new());
+        let mut pending = vec![self.clone()];
+        while let Some(graph) = pending.pop() {
+            let body = graph.0.body.lock();
+            let mut edges = String::new();
             // Writing to a string cannot fail.
             let _ = writeln!(text, "subgraph cluster_{0:x} {{\nlabel=\"graph {0:#x}\";", graph.handle());
             for (_, node) in body.in_order() {
@@ -23,7 +23,7 @@ impl Graph {
                     let _ = writeln!(edges, "node_{:x} -> node_{:x};", node.id.0, body.at(later).id.0);
                 }
                 if let Operation::Child(child) = &node.content.operation {
-                    open.push(child.clone());
+                    pending.push(child.clone());
                 }
             }
             text = text + "}\n" + &edges;

@@ -3,24 +3,27 @@
 use std::mem;
 use std::sync::Arc;
 
+use coxa_host::sync::{RankedLock, rank};
 use rustc_hash::FxHashMap;
 
 use super::schedule::Schedule;
 use super::steps::{Step, Steps};
 use super::{Content, Graph, Kind, NodeId, Operation, sides_on_device};
-use crate::{Command, Context, Error, Lock, Marker, Result, Stream, capture, ensure, error};
+use crate::{Command, Context, Error, Marker, Result, Stream, capture, ensure, error};
 
 pub struct Executable {
+    /// The device for the steps that can run on any.
     home: &'static Context,
     frees_on_launch: bool,
-    state: Lock<State>,
+    state: RankedLock<rank::ExecutableGraph, State>,
+    /// Lets the graph see that it has an executable graph.
     _instance: Arc<()>,
 }
 
 struct State {
     steps: Steps,
     schedule: Schedule,
-    /// Keyed by the nodes of the graph that it was made from, whatever it is updated from later.
+    /// The step for each node of the instantiated graph. Updates from other graphs do not change the keys.
     step_of: FxHashMap<NodeId, usize>,
     has_memory_nodes: bool,
     /// Where the latest launch ends. The next one starts after it.
@@ -37,7 +40,7 @@ pub enum Mismatch {
 }
 
 impl Executable {
-    /// With `frees_on_launch`, a launch first frees what the last one allocated and left.
+    /// With `frees_on_launch`, a launch first frees whatever the last one left allocated.
     pub fn new(graph: &Graph, home: &'static Context, frees_on_launch: bool) -> Result<Self> {
         let steps = Steps::of(graph)?;
         let schedule = Schedule::new(&steps.list, home)?;
@@ -52,7 +55,7 @@ impl Executable {
         );
         let instance = Arc::new(());
         body.instance = Arc::downgrade(&instance);
-        let state = Lock::new(State { steps, schedule, step_of, has_memory_nodes, end: None });
+        let state = RankedLock::new(State { steps, schedule, step_of, has_memory_nodes, end: None });
         Ok(Self { home, frees_on_launch, state, _instance: instance })
     }
 
@@ -63,7 +66,7 @@ impl Executable {
             return Ok(());
         }
         if state.has_memory_nodes {
-            state.prepare_memory(self.frees_on_launch)?;
+            state.check_memory_nodes(self.frees_on_launch)?;
         }
         if let Some(end) = state.end.as_ref().filter(|end| end.stream().id() != stream.id()) {
             stream.submit(Command::Wait(end.clone()))?;
@@ -86,8 +89,9 @@ impl Executable {
         let step = &mut state.steps.list[index];
         step.kind.expect(content.kind())?;
         if let Operation::Child(child) = &content.operation {
-            let (new, count) = (Steps::of(child)?, step.inner_steps - 1);
-            // The code is AMD's.
+            let new = Steps::of(child)?;
+            let count = step.inner_steps - 1;
+            // AMD's runtime returns this code.
             let refuse = |(.., error): UpdateFailure| error.with_code(crate::ErrorCode::Unknown);
             compare(&state.steps.list[index + 1..][..count], &new.list, true).map_err(refuse)?;
             return state.adopt(Some(index), new, self.home);
@@ -99,7 +103,7 @@ impl Executable {
         Ok(())
     }
 
-    /// Takes all operations from a graph of the same shape. A refusal names the first node that differs.
+    /// Takes all operations from a graph of the same shape. A failure names the first node that differs.
     pub fn update(&self, graph: &Graph) -> Result<(), UpdateFailure> {
         let new = Steps::of(graph).map_err(|error| (Mismatch::Topology, None, error))?;
         let mut state = self.state.lock();
@@ -108,15 +112,15 @@ impl Executable {
     }
 
     pub fn is_enabled(&self, node: NodeId) -> Result<bool> {
-        self.with_switch(node, |is_enabled| *is_enabled)
+        self.with_enabled_flag(node, |is_enabled| *is_enabled)
     }
 
     /// A disabled node acts as an empty one.
     pub fn set_enabled(&self, node: NodeId, enabled: bool) -> Result<()> {
-        self.with_switch(node, |is_enabled| *is_enabled = enabled)
+        self.with_enabled_flag(node, |is_enabled| *is_enabled = enabled)
     }
 
-    fn with_switch<T>(&self, node: NodeId, work: impl FnOnce(&mut bool) -> T) -> Result<T> {
+    fn with_enabled_flag<T>(&self, node: NodeId, work: impl FnOnce(&mut bool) -> T) -> Result<T> {
         let mut state = self.state.lock();
         let index = state.find(node)?;
         let step = &mut state.steps.list[index];
@@ -139,14 +143,19 @@ impl State {
         })
     }
 
-    /// Swaps in steps that [`compare`] has passed: all of them, or those of the child that starts at a step.
+    /// Swaps in steps that [`compare`] has passed: all of them, or those of the child graph that starts at step `child`.
     fn adopt(&mut self, child: Option<usize>, mut new: Steps, home: &'static Context) -> Result<()> {
         let first = child.map_or(0, |start| start + 1);
-        let (mut is_leaf, mut is_rewired) = (vec![true; new.list.len()], false);
+        let mut is_leaf = vec![true; new.list.len()];
+        let mut is_rewired = false;
         for (old, new) in self.steps.list[first..].iter_mut().zip(&mut new.list) {
             new.dependencies.iter().for_each(|&earlier| is_leaf[earlier] = false);
             new.dependencies.iter_mut().for_each(|earlier| *earlier += first);
-            new.dependencies.extend(child.filter(|_| new.dependencies.is_empty()));
+            if let Some(start) = child
+                && new.dependencies.is_empty()
+            {
+                new.dependencies.push(start);
+            }
             is_rewired |= old.dependencies != new.dependencies;
             mem::swap(&mut old.content, &mut new.content);
             mem::swap(&mut old.dependencies, &mut new.dependencies);
@@ -159,23 +168,23 @@ impl State {
             self.schedule = Schedule::new(&self.steps.list, home)?;
         }
         match child {
-            Some(_) => self.steps.holds.append(&mut new.holds),
-            None => mem::swap(&mut self.steps.holds, &mut new.holds),
+            Some(_) => self.steps.user_references.append(&mut new.user_references),
+            None => mem::swap(&mut self.steps.user_references, &mut new.user_references),
         }
         self.retire(new)
     }
 
-    /// Memory and user objects must last while a launch may use them.
+    /// Drops steps, but keeps their memory and user objects until the latest launch is done with them.
     fn retire(&self, steps: Steps) -> Result<()> {
-        let matters = self.has_memory_nodes || !steps.holds.is_empty();
+        let matters = self.has_memory_nodes || !steps.user_references.is_empty();
         match self.end.as_ref().filter(|end| matters && matches!(end.is_reached(), Ok(false))) {
             Some(end) => self.schedule.release_after(end.clone(), steps),
             None => Ok(()),
         }
     }
 
-    /// Checks the memory nodes before anything is queued.
-    fn prepare_memory(&self, frees_on_launch: bool) -> Result<()> {
+    /// Called before a launch queues anything.
+    fn check_memory_nodes(&self, frees_on_launch: bool) -> Result<()> {
         let mut allocated = rustc_hash::FxHashSet::default();
         for step in &self.steps.list {
             match &step.content.operation {
@@ -207,13 +216,14 @@ impl State {
             StreamCaptureUnsupported,
             "a graph with memory nodes cannot be captured"
         );
-        let (graph, mut nodes) = (Graph::default(), Vec::<NodeId>::new());
+        let graph = Graph::default();
+        let mut nodes: Vec<NodeId> = Vec::new();
         for step in &self.steps.list {
             let dependencies: Vec<NodeId> = step.dependencies.iter().map(|&earlier| nodes[earlier]).collect();
             let content = if step.is_enabled { step.content.clone() } else { Operation::Empty.into() };
             nodes.push(graph.add(&dependencies, content)?);
         }
-        graph.0.body.lock().holds = self.steps.holds.clone();
+        graph.0.body.lock().user_references = self.steps.user_references.clone();
         Ok(graph)
     }
 }
@@ -226,9 +236,11 @@ impl Drop for State {
     }
 }
 
+/// Why an update failed, and at which node of the new graph.
 pub type UpdateFailure = (Mismatch, Option<NodeId>, Error);
 
-/// In a child, the roots of `old` depend on the step that starts it.
+/// Fails unless `new` can replace `old`. In a child graph, each root of `old` has one more dependency than that of
+/// `new`: the step that starts the child.
 fn compare(old: &[Step], new: &[Step], is_child: bool) -> Result<(), UpdateFailure> {
     let refuse =
         |mismatch, node, reason: String| Err((mismatch, node, error!(GraphExecUpdateFailure, "{reason}")));

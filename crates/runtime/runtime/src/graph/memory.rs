@@ -5,12 +5,14 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Weak};
 
+use coxa_host::sync::{RankedLock, rank};
+
 use crate::memory::{self, Owner};
 use crate::pool::Gauge;
-use crate::{Allocation, Context, Lock, MemoryKind, Provenance, Result, Stream, ensure, error};
+use crate::{Allocation, Context, MemoryKind, Provenance, Result, Stream, ensure, error};
 
 /// By device.
-static USE: Lock<BTreeMap<usize, GraphMemoryUse>> = Lock::new(BTreeMap::new());
+static USAGE: RankedLock<rank::Leaf, BTreeMap<usize, GraphMemoryUse>> = RankedLock::new(BTreeMap::new());
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GraphMemoryUse {
@@ -21,18 +23,18 @@ pub struct GraphMemoryUse {
 
 impl GraphMemoryUse {
     pub fn with<T>(context: &Context, work: impl FnOnce(&mut Self) -> T) -> T {
-        work(USE.lock().entry(context.index()).or_default())
+        work(USAGE.lock().entry(context.index()).or_default())
     }
 }
 
 pub struct GraphMemory {
     allocation: Arc<Allocation>,
-    /// While it is allocated, the memory outlives its graph.
-    allocated: Lock<Option<Arc<Self>>>,
+    /// Refers to itself while it is allocated, so that the memory can outlive its graph.
+    allocated: RankedLock<rank::Leaf, Option<Arc<Self>>>,
     has_free_node: AtomicBool,
 }
 
-struct Lease(Lock<Weak<GraphMemory>>);
+struct GraphOwner(RankedLock<rank::Leaf, Weak<GraphMemory>>);
 
 impl GraphMemory {
     /// For a node that the program adds itself.
@@ -46,24 +48,25 @@ impl GraphMemory {
     }
 
     fn with_provenance(context: &'static Context, bytes: u64, provenance: Provenance) -> Result<Arc<Self>> {
-        let lease = Arc::new(Lease(Lock::default()));
+        let owner = Arc::new(GraphOwner(RankedLock::default()));
         let address = context.device().allocate(MemoryKind::Device, bytes)?;
         let allocation = memory::insert_or_free(Allocation {
             provenance,
-            owner: Some(lease.clone()),
+            owner: Some(owner.clone()),
             ..Allocation::new(context, MemoryKind::Device, address, bytes)
         })?;
-        let memory = Arc::new(Self { allocation, allocated: Lock::new(None), has_free_node: false.into() });
-        *lease.0.lock() = Arc::downgrade(&memory);
+        let memory =
+            Arc::new(Self { allocation, allocated: RankedLock::new(None), has_free_node: false.into() });
+        *owner.0.lock() = Arc::downgrade(&memory);
         Ok(memory)
     }
 
-    /// The memory that starts at `address`, for a node that `add` makes to free it. It can have only one.
+    /// Calls `add` to make the node that frees the memory at `address`. The memory can have only one such node.
     pub fn add_free_node<T>(address: u64, add: impl FnOnce(Arc<Self>) -> Result<T>) -> Result<T> {
         let allocation = memory::get(address)?;
-        let lease = allocation.owner_as::<Lease>();
+        let owner = allocation.owner_as::<GraphOwner>();
         let memory =
-            lease.and_then(|lease| lease.0.lock().upgrade()).filter(|_| allocation.address == address);
+            owner.and_then(|owner| owner.0.lock().upgrade()).filter(|_| allocation.address == address);
         let memory = memory.ok_or_else(|| {
             error!(
                 InvalidValue,
@@ -100,7 +103,7 @@ impl GraphMemory {
         }
     }
 
-    /// Frees it. Whoever calls this keeps the result, or the node, until the queued work is done.
+    /// Marks it as freed. The caller must keep the result, or the node, until the queued work is done.
     pub(super) fn take(&self) -> Result<Arc<Self>> {
         let taken = self.allocated.lock().take().ok_or_else(|| {
             error!(
@@ -116,14 +119,14 @@ impl GraphMemory {
     }
 }
 
-impl Lease {
+impl GraphOwner {
     fn take(&self) -> Result<Arc<GraphMemory>> {
         let memory = self.0.lock().upgrade();
         memory.ok_or_else(|| error!(InvalidValue, "the memory went with its graph"))?.take()
     }
 }
 
-impl Owner for Lease {
+impl Owner for GraphOwner {
     fn free(&self, allocation: &Arc<Allocation>) -> Result<()> {
         allocation.context.wait_idle()?;
         self.take().map(drop)

@@ -1,4 +1,4 @@
-//! Graphs of operations. No work here recurses, so their size and depth are bounded only by memory.
+//! Graphs of operations. Nothing here recurses, so only memory bounds a graph's size and depth.
 
 mod dot;
 mod executable;
@@ -11,63 +11,68 @@ mod user_object;
 use std::mem;
 use std::sync::{Arc, Weak};
 
+use coxa_host::sync::{RankedLock, rank};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 pub use executable::{Executable, Mismatch, UpdateFailure};
 pub use memory::{GraphMemory, GraphMemoryUse};
 pub use operation::{Content, Description, Kind, Operation, sides_on_device};
-use user_object::Hold;
 pub use user_object::UserObject;
+use user_object::UserReferences;
 
-use crate::{ErrorCode, Handles, Lock, Result, ensure, error};
+use crate::{ErrorCode, Handles, Result, ensure, error};
 
-static GRAPHS: Handles<Weak<Shared>> =
+static GRAPHS: Handles<Weak<GraphInner>> =
     Handles::new("graph", ErrorCode::InvalidValue, ErrorCode::InvalidValue);
-static NODES: Handles<(Weak<Shared>, Slot)> =
+static NODES: Handles<(Weak<GraphInner>, Slot)> =
     Handles::new("graph node", ErrorCode::InvalidValue, ErrorCode::InvalidValue);
 
+/// An index into a graph's nodes.
 type Slot = u32;
 type Slots = SmallVec<[Slot; 4]>;
 
 /// A reference to a graph. [`duplicate`](Self::duplicate) makes another graph.
 #[derive(Clone)]
-pub struct Graph(Arc<Shared>);
+pub struct Graph(Arc<GraphInner>);
 
-struct Shared {
+struct GraphInner {
     handle: u64,
-    body: Lock<Body>,
+    body: RankedLock<rank::Graph, Body>,
 }
 
 #[derive(Default)]
 struct Body {
-    nodes: Vec<Option<Record>>,
+    nodes: Vec<Option<Node>>,
     vacant: Vec<Slot>,
-    /// In a duplicate, its nodes by their lineage.
+    /// If the graph is a duplicate, its nodes by their `original`.
     duplicates: Option<FxHashMap<u64, NodeId>>,
-    holds: Vec<Hold>,
-    /// Lives as long as the graph's latest executable form.
+    user_references: Vec<UserReferences>,
+    /// Alive as long as the latest executable graph that was made from this one.
     instance: Weak<()>,
 }
 
 #[derive(Clone)]
-struct Record {
+struct Node {
     id: NodeId,
-    /// The node of which this is a copy, or a copy of a copy; otherwise itself.
-    lineage: u64,
+    /// The ID of the first node in the chain of copies that led to this one, which may be its own.
+    original: u64,
     content: Content,
     dependencies: Slots,
     dependents: Slots,
 }
 
-/// Names a node for as long as it exists. Later nodes have larger numbers.
+/// A node's handle. Later nodes have larger numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub struct NodeId(pub u64);
 
 impl Default for Graph {
     fn default() -> Self {
-        Self(Arc::new_cyclic(|weak| Shared { handle: GRAPHS.insert(weak.clone()), body: Lock::default() }))
+        Self(Arc::new_cyclic(|weak| GraphInner {
+            handle: GRAPHS.insert(weak.clone()),
+            body: RankedLock::default(),
+        }))
     }
 }
 
@@ -99,9 +104,9 @@ impl Graph {
             body.nodes.len() as Slot - 1
         });
         dependencies.iter().for_each(|&earlier| body.at_mut(earlier).dependents.push(slot));
-        let id = self.name(slot);
+        let id = self.new_node_id(slot);
         body.nodes[slot as usize] =
-            Some(Record { id, lineage: id.0, content, dependencies, dependents: Slots::new() });
+            Some(Node { id, original: id.0, content, dependencies, dependents: Slots::new() });
         Ok(id)
     }
 
@@ -136,7 +141,7 @@ impl Graph {
 
     pub fn edges(&self) -> Vec<(NodeId, NodeId)> {
         let body = &*self.0.body.lock();
-        let from = |(_, node): (Slot, &Record)| {
+        let from = |(_, node): (Slot, &Node)| {
             Vec::from_iter(node.dependents.iter().map(|&to| (node.id, body.at(to).id)))
         };
         body.in_order().flat_map(from).collect()
@@ -149,11 +154,11 @@ impl Graph {
     /// The nodes given, and all that they depend on.
     pub(crate) fn ancestry(&self, nodes: impl Iterator<Item = NodeId>) -> FxHashSet<NodeId> {
         let body = self.0.body.lock();
-        let mut open: Vec<Slot> = nodes.filter_map(|node| self.slot(&body, node).ok()).collect();
+        let mut pending: Vec<Slot> = nodes.filter_map(|node| self.slot(&body, node).ok()).collect();
         let mut seen = FxHashSet::default();
-        while let Some(slot) = open.pop() {
+        while let Some(slot) = pending.pop() {
             if seen.insert(body.at(slot).id) {
-                open.extend(&body.at(slot).dependencies);
+                pending.extend(&body.at(slot).dependencies);
             }
         }
         seen
@@ -162,47 +167,41 @@ impl Graph {
     /// Copies the graph and its children.
     pub fn duplicate(&self) -> Result<Self> {
         let copy = Self::default();
-        let mut open = vec![(self.clone(), copy.clone())];
-        while let Some((source, target)) = open.pop() {
-            let source = source.0.body.lock();
-            ensure!(
-                !source.nodes.iter().flatten().any(|node| node.content.kind().is_memory()),
-                NotSupported,
-                "a graph with allocation or free nodes cannot be cloned, or made a child"
-            );
-            let mut body = target.0.body.lock();
-            (body.nodes, body.vacant) = (source.nodes.clone(), source.vacant.clone());
-            body.holds = source.holds.clone();
+        let mut pending = vec![(self.clone(), copy.clone())];
+        while let Some((source, target)) = pending.pop() {
+            let mut body = source.0.body.lock().duplicate()?;
             let mut duplicates = FxHashMap::default();
-            for (slot, _) in source.in_order() {
+            let slots: Vec<Slot> = body.in_order().map(|(slot, _)| slot).collect();
+            for slot in slots {
                 let node = body.at_mut(slot);
-                node.id = target.name(slot);
-                duplicates.insert(node.lineage, node.id);
+                node.id = target.new_node_id(slot);
+                duplicates.insert(node.original, node.id);
                 if let Operation::Child(child) = &mut node.content.operation {
                     let original = mem::take(child);
-                    open.push((original, child.clone()));
+                    pending.push((original, child.clone()));
                 }
             }
             body.duplicates = Some(duplicates);
+            *target.0.body.lock() = body;
         }
         Ok(copy)
     }
 
     /// This graph's copy of a node of the graph that it was duplicated from.
     pub fn copy_of(&self, original: NodeId) -> Result<NodeId> {
-        let lineage = original.with(|body, slot| Ok(body.at(slot).lineage))?;
+        let first_id = original.with(|body, slot| Ok(body.at(slot).original))?;
         let body = self.0.body.lock();
         let duplicates =
             body.duplicates.as_ref().ok_or_else(|| error!(InvalidValue, "the graph is no clone"))?;
-        let copy = duplicates.get(&lineage).filter(|&&copy| self.slot(&body, copy).is_ok());
+        let copy = duplicates.get(&first_id).filter(|&&copy| self.slot(&body, copy).is_ok());
         copy.copied().ok_or_else(|| error!(InvalidValue, "the clone has no copy of the node"))
     }
 
-    fn name(&self, slot: Slot) -> NodeId {
+    fn new_node_id(&self, slot: Slot) -> NodeId {
         NodeId(NODES.insert((Arc::downgrade(&self.0), slot)))
     }
 
-    /// `_locked` shows that the node cannot go before the slot is used.
+    /// `_locked` proves that the caller holds the lock, so the node cannot be destroyed before the slot is used.
     fn slot(&self, _locked: &Body, node: NodeId) -> Result<Slot> {
         let (graph, slot) = NODES.get(node.0)?;
         ensure!(
@@ -214,6 +213,7 @@ impl Graph {
         Ok(slot)
     }
 
+    /// Fails unless the edges are distinct, and all `exist` or all do not.
     fn edge_slots(&self, body: &Body, edges: &[(NodeId, NodeId)], exist: bool) -> Result<Vec<(Slot, Slot)>> {
         let mut seen = FxHashSet::default();
         let check = |&(first, second): &(NodeId, NodeId)| {
@@ -228,7 +228,7 @@ impl Graph {
     }
 }
 
-fn upgrade(graph: &Weak<Shared>) -> Result<Graph> {
+fn upgrade(graph: &Weak<GraphInner>) -> Result<Graph> {
     graph.upgrade().map(Graph).ok_or_else(|| error!(InvalidValue, "another thread is destroying the graph"))
 }
 
@@ -242,13 +242,14 @@ impl NodeId {
     }
 
     /// Gives the node new content of the same kind.
-    pub fn replace(self, content: Content) -> Result<()> {
+    pub fn replace(self, mut content: Content) -> Result<()> {
+        // Whichever content is left over is dropped here, after the graph is unlocked.
         self.with(|body, slot| {
             let old = &mut body.at_mut(slot).content;
             old.kind().expect(content.kind())?;
-            Ok(mem::replace(old, content))
+            mem::swap(old, &mut content);
+            Ok(())
         })
-        .map(drop)
     }
 
     pub fn dependencies(self) -> Result<Vec<Self>> {
@@ -262,7 +263,7 @@ impl NodeId {
     /// Removes the node with its edges.
     pub fn destroy(self) -> Result<()> {
         self.with(|body, slot| {
-            let Record { content, dependencies, dependents, .. } = body.at(slot).clone();
+            let Node { content, dependencies, dependents, .. } = body.at(slot).clone();
             ensure!(
                 !content.kind().is_memory(),
                 NotSupported,
@@ -277,7 +278,7 @@ impl NodeId {
         .map(drop)
     }
 
-    /// What `work` returns is dropped after the graph is unlocked, since that can run a user's destructor.
+    /// What `work` returns is dropped after the graph is unlocked, since dropping it can run a user object's destructor.
     fn with<T>(self, work: impl FnOnce(&mut Body, Slot) -> Result<T>) -> Result<T> {
         let graph = self.graph()?;
         let mut body = graph.0.body.lock();
@@ -287,11 +288,26 @@ impl NodeId {
 }
 
 impl Body {
-    fn at(&self, slot: Slot) -> &Record {
+    /// The copy still has this graph's node IDs and child graphs.
+    fn duplicate(&self) -> Result<Self> {
+        ensure!(
+            !self.nodes.iter().flatten().any(|node| node.content.kind().is_memory()),
+            NotSupported,
+            "a graph with allocation or free nodes cannot be cloned, or made a child"
+        );
+        Ok(Self {
+            nodes: self.nodes.clone(),
+            vacant: self.vacant.clone(),
+            user_references: self.user_references.clone(),
+            ..Self::default()
+        })
+    }
+
+    fn at(&self, slot: Slot) -> &Node {
         self.nodes[slot as usize].as_ref().expect("edges and handles name live nodes")
     }
 
-    fn at_mut(&mut self, slot: Slot) -> &mut Record {
+    fn at_mut(&mut self, slot: Slot) -> &mut Node {
         self.nodes[slot as usize].as_mut().expect("edges and handles name live nodes")
     }
 
@@ -299,9 +315,9 @@ impl Body {
         slots.iter().map(|&slot| self.at(slot).id).collect()
     }
 
-    fn in_order(&self) -> impl Iterator<Item = (Slot, &Record)> {
+    fn in_order(&self) -> impl Iterator<Item = (Slot, &Node)> {
         let live = (0..).zip(&self.nodes).filter_map(|(slot, node)| Some((slot, node.as_ref()?)));
-        let mut nodes: Vec<(Slot, &Record)> = live.collect();
+        let mut nodes: Vec<(Slot, &Node)> = live.collect();
         nodes.sort_by_key(|(_, node)| node.id);
         nodes.into_iter()
     }
@@ -312,18 +328,18 @@ impl Body {
     }
 }
 
-impl Drop for Shared {
+impl Drop for GraphInner {
     fn drop(&mut self) {
         // Only this drop removes these handles, so they are all there.
         let _ = GRAPHS.remove(self.handle);
-        let mut open = vec![mem::take(&mut self.body.lock().nodes)];
-        while let Some(nodes) = open.pop() {
+        let mut pending = vec![mem::take(&mut self.body.get_mut().nodes)];
+        while let Some(nodes) = pending.pop() {
             for node in nodes.into_iter().flatten() {
                 let _ = NODES.remove(node.id.0);
                 if let Operation::Child(child) = node.content.operation
-                    && let Some(child) = Arc::into_inner(child.0)
+                    && let Some(mut child) = Arc::into_inner(child.0)
                 {
-                    open.push(mem::take(&mut child.body.lock().nodes));
+                    pending.push(mem::take(&mut child.body.get_mut().nodes));
                 }
             }
         }

@@ -15,7 +15,7 @@ pub enum Operation {
     Copy(Transfer),
     Fill(Fill),
     Host(HostFunction),
-    /// Waits for, and writes of, single words.
+    /// A batch memory operation: waits for, and writes of, single words.
     Words(Arc<[Command]>),
     /// The node owns this graph.
     Child(Graph),
@@ -40,7 +40,7 @@ pub enum Kind {
     Free,
 }
 
-/// The form in which an API's caller gave an operation, kept so that the API can give it back.
+/// The parameters as the API's caller gave them, kept so that the API can return them.
 pub type Description = Arc<dyn Any + Send + Sync>;
 
 #[derive(Clone)]
@@ -88,7 +88,7 @@ impl From<Command> for Operation {
             Command::Copy(transfer) => Self::Copy(transfer),
             Command::Fill(fill) => Self::Fill(fill),
             Command::Host(function) => Self::Host(function),
-            Command::WaitValue(_) | Command::Wait(_) | Command::Stamp(_) => Self::Words([command].into()),
+            Command::WaitValue(_) | Command::Wait(_) | Command::Timestamp(_) => Self::Words([command].into()),
         }
     }
 }
@@ -103,7 +103,7 @@ impl Operation {
         }
     }
 
-    /// Queues it on a stream that is not capturing. A child's nodes are queued by themselves.
+    /// Queues it on a stream that is not capturing. A child graph's nodes are separate steps, so it queues nothing.
     pub(crate) fn submit(&self, stream: &Arc<Stream>) -> Result<()> {
         match self {
             Self::Empty | Self::Child(_) => Ok(()),
@@ -155,7 +155,8 @@ impl Kind {
 
     /// Fails unless a node of this kind is what the call takes.
     pub fn expect(self, wanted: Self) -> Result<()> {
-        let (found, name) = (self.name(), wanted.name());
+        let found = self.name();
+        let name = wanted.name();
         crate::ensure!(
             self == wanted,
             InvalidValue,

@@ -14,10 +14,10 @@ const MAX_STREAMS_PER_DEVICE: usize = 8;
 pub(super) struct Schedule {
     /// The first stands in for the launching stream, if that is of another device.
     streams: Vec<Arc<Stream>>,
-    places: Vec<Place>,
+    placements: Vec<Placement>,
 }
 
-struct Place {
+struct Placement {
     stream: usize,
     /// The steps in other streams that it must wait for.
     waits: SmallVec<[usize; 2]>,
@@ -28,7 +28,7 @@ impl Schedule {
     /// Steps that can run anywhere go to `home`.
     pub fn new(steps: &[Step], home: &'static Context) -> Result<Self> {
         let mut schedule =
-            Self { streams: vec![side_stream(home)?], places: Vec::with_capacity(steps.len()) };
+            Self { streams: vec![side_stream(home)?], placements: Vec::with_capacity(steps.len()) };
         let mut last_steps: Vec<Option<usize>> = vec![None];
         // For two streams, the latest step of the second that the first has waited for.
         let mut followed: FxHashMap<(usize, usize), usize> = FxHashMap::default();
@@ -39,27 +39,27 @@ impl Schedule {
             let mut latest_first = step.dependencies.clone();
             latest_first.sort_unstable_by(|left, right| right.cmp(left));
             latest_first.retain(|&mut earlier| {
-                let place = &mut schedule.places[earlier];
-                let is_implied = place.stream == stream
-                    || followed.get(&(stream, place.stream)).is_some_and(|&waited| waited >= earlier);
+                let placement = &mut schedule.placements[earlier];
+                let is_implied = placement.stream == stream
+                    || followed.get(&(stream, placement.stream)).is_some_and(|&waited| waited >= earlier);
                 if !is_implied {
-                    followed.insert((stream, place.stream), earlier);
-                    place.is_awaited = true;
+                    followed.insert((stream, placement.stream), earlier);
+                    placement.is_awaited = true;
                 }
                 !is_implied
             });
-            schedule.places.push(Place { stream, waits: latest_first, is_awaited: false });
+            schedule.placements.push(Placement { stream, waits: latest_first, is_awaited: false });
         }
         Ok(schedule)
     }
 
-    /// Continues a branch where it can; else opens a stream; else takes the one that has been idle longest.
+    /// Continues a branch if it can. Otherwise it adds a stream or, at the limit, takes the least recently used one.
     fn choose_stream(&mut self, step: &Step, last_steps: &[Option<usize>]) -> Result<usize> {
         let needed = step.content.operation.context();
         let suits = |stream: usize| needed.is_none_or(|context| self.streams[stream].context() == context);
-        let ends_branch = |earlier: &&usize| last_steps[self.places[**earlier].stream] == Some(**earlier);
+        let ends_branch = |earlier: &&usize| last_steps[self.placements[**earlier].stream] == Some(**earlier);
         let branches =
-            step.dependencies.iter().filter(ends_branch).map(|&earlier| self.places[earlier].stream);
+            step.dependencies.iter().filter(ends_branch).map(|&earlier| self.placements[earlier].stream);
         let unused = last_steps[0].is_none().then_some(0);
         if let Some(stream) = branches.chain(unused).filter(|&stream| suits(stream)).min() {
             return Ok(stream);
@@ -76,7 +76,7 @@ impl Schedule {
         }
     }
 
-    /// Queues the steps after the work in `launcher`, and holds its later work until they are done.
+    /// Queues the steps after the work in `launcher`, and makes its later work wait for them.
     pub fn submit(&self, steps: &[Step], launcher: &Arc<Stream>) -> Result<()> {
         let mut streams: SmallVec<[&Arc<Stream>; 8]> = self.streams.iter().collect();
         if launcher.context() == streams[0].context() {
@@ -88,15 +88,21 @@ impl Schedule {
             sides().try_for_each(|side| side.submit(Command::Wait(start.clone())))?;
         }
         let mut ends: FxHashMap<usize, Marker> = FxHashMap::default();
-        let outcome = steps.iter().zip(&self.places).enumerate().try_for_each(|(index, (step, place))| {
-            let stream = streams[place.stream];
-            place.waits.iter().try_for_each(|earlier| stream.submit(Command::Wait(ends[earlier].clone())))?;
-            if step.is_enabled {
-                step.content.operation.submit(stream)?;
-            }
-            ends.extend(place.is_awaited.then(|| (index, stream.end())));
-            Ok(())
-        });
+        let outcome =
+            steps.iter().zip(&self.placements).enumerate().try_for_each(|(index, (step, placement))| {
+                let stream = streams[placement.stream];
+                placement
+                    .waits
+                    .iter()
+                    .try_for_each(|earlier| stream.submit(Command::Wait(ends[earlier].clone())))?;
+                if step.is_enabled {
+                    step.content.operation.submit(stream)?;
+                }
+                if placement.is_awaited {
+                    ends.insert(index, stream.end());
+                }
+                Ok(())
+            });
         sides().try_for_each(|side| launcher.submit(Command::Wait(side.end()))).and(outcome)
     }
 

@@ -1,12 +1,12 @@
-//! A graph and its children as one list, in which every step comes after those it depends on.
+//! Flattens a graph and its children into one list of steps, in topological order.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use smallvec::{SmallVec, smallvec};
 
-use super::user_object::Hold;
-use super::{Content, Graph, Kind, NodeId, Operation, Record, Slot};
+use super::user_object::UserReferences;
+use super::{Content, Graph, Kind, Node, NodeId, Operation, Slot};
 use crate::{Result, error};
 
 pub(super) struct Step {
@@ -23,23 +23,33 @@ pub(super) struct Step {
 #[derive(Default)]
 pub(super) struct Steps {
     pub list: Vec<Step>,
-    pub holds: Vec<Hold>,
+    pub user_references: Vec<UserReferences>,
 }
 
-/// A graph that is part of the way into the list.
+/// A graph whose nodes are being added to the list.
 struct Level {
-    remaining: std::vec::IntoIter<(Slot, Record)>,
+    remaining: std::vec::IntoIter<(Slot, Node)>,
     /// By slot, the step after which the node is done.
     ends: Vec<usize>,
     leaves: SmallVec<[usize; 2]>,
-    /// For a child: the step that starts it, and its node's slot and whether that is a leaf.
-    parent: Option<(usize, Slot, bool)>,
+    parent: Option<ParentNode>,
+}
+
+/// The node that holds a child graph.
+#[derive(Clone, Copy)]
+struct ParentNode {
+    /// The step that starts the child.
+    start: usize,
+    slot: Slot,
+    is_leaf: bool,
 }
 
 impl Level {
     fn finish(&mut self, slot: Slot, is_leaf: bool, step: usize) {
         self.ends[slot as usize] = step;
-        self.leaves.extend(is_leaf.then_some(step));
+        if is_leaf {
+            self.leaves.push(step);
+        }
     }
 }
 
@@ -51,7 +61,8 @@ impl Steps {
         loop {
             let index = steps.list.len();
             let Some((slot, node)) = level.remaining.next() else {
-                let (Some((start, slot, is_leaf)), Some(parent)) = (level.parent, outer.pop()) else {
+                let (Some(ParentNode { start, slot, is_leaf }), Some(parent)) = (level.parent, outer.pop())
+                else {
                     return Ok(steps);
                 };
                 let dependencies = if level.leaves.is_empty() { smallvec![start] } else { level.leaves };
@@ -62,13 +73,14 @@ impl Steps {
                 continue;
             };
             let dependencies = match level.parent {
-                Some((start, ..)) if node.dependencies.is_empty() => smallvec![start],
+                Some(ParentNode { start, .. }) if node.dependencies.is_empty() => smallvec![start],
                 _ => node.dependencies.iter().map(|&earlier| level.ends[earlier as usize]).collect(),
             };
-            let (kind, is_leaf) = (node.content.kind(), node.dependents.is_empty());
+            let kind = node.content.kind();
+            let is_leaf = node.dependents.is_empty();
             if let Operation::Child(child) = &node.content.operation {
                 steps.push(Some(node.id), kind, Operation::Empty.into(), dependencies);
-                let inner = steps.enter(child, Some((index, slot, is_leaf)))?;
+                let inner = steps.enter(child, Some(ParentNode { start: index, slot, is_leaf }))?;
                 outer.push(std::mem::replace(&mut level, inner));
             } else {
                 steps.push(Some(node.id), kind, node.content, dependencies);
@@ -87,10 +99,10 @@ impl Steps {
         self.list.push(Step { node, kind, content, dependencies, inner_steps: 0, is_enabled: true });
     }
 
-    /// Sorts one graph's nodes. Of those that are ready, the oldest goes first.
-    fn enter(&mut self, graph: &Graph, parent: Option<(usize, Slot, bool)>) -> Result<Level> {
+    /// Sorts one graph's nodes topologically. Of those that are ready, the oldest goes first.
+    fn enter(&mut self, graph: &Graph, parent: Option<ParentNode>) -> Result<Level> {
         let body = graph.0.body.lock();
-        self.holds.extend(body.holds.iter().cloned());
+        self.user_references.extend(body.user_references.iter().cloned());
         let mut unmet: Vec<usize> =
             body.nodes.iter().map(|node| node.as_ref().map_or(0, |node| node.dependencies.len())).collect();
         let mut roots = body.in_order().filter(|(_, node)| node.dependencies.is_empty()).peekable();
@@ -110,14 +122,15 @@ impl Steps {
             sorted.push((slot, body.at(slot).clone()));
         }
         if let Some(mut slot) = unmet.iter().position(|&count| count > 0) {
-            // Walking back through the unsorted nodes, the first that comes twice is on a cycle.
+            // Walk back through the unsorted nodes. The first that is seen twice is on a cycle.
             let mut seen = vec![false; unmet.len()];
             while !std::mem::replace(&mut seen[slot], true) {
                 let earlier = body.at(slot as Slot).dependencies.iter().map(|&earlier| earlier as usize);
                 slot = earlier.into_iter().find(|&earlier| unmet[earlier] > 0).unwrap_or(slot);
             }
             let node = body.at(slot as Slot);
-            let (kind, handle) = (node.content.kind().name(), node.id.0);
+            let kind = node.content.kind().name();
+            let handle = node.id.0;
             return Err(error!(InvalidValue, "the graph has a cycle through the {kind} node {handle:#x}"));
         }
         Ok(Level {

@@ -4,17 +4,22 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
+use coxa_host::sync::{RankedLock, rank};
+
 use super::Graph;
-use crate::{Lock, Result, ensure, error};
+use crate::{Result, ensure, error};
 
 pub struct UserObject {
     references: AtomicU64,
-    destructor: Lock<Option<Box<dyn FnOnce() + Send>>>,
+    destructor: RankedLock<rank::Leaf, Option<Box<dyn FnOnce() + Send>>>,
 }
 
 impl UserObject {
     pub fn new(references: u64, destructor: impl FnOnce() + Send + 'static) -> Arc<Self> {
-        Arc::new(Self { references: references.into(), destructor: Lock::new(Some(Box::new(destructor))) })
+        Arc::new(Self {
+            references: references.into(),
+            destructor: RankedLock::new(Some(Box::new(destructor))),
+        })
     }
 
     pub fn retain(&self, count: u64) -> Result<()> {
@@ -28,24 +33,26 @@ impl UserObject {
         let before = before
             .map_err(|now| error!(InvalidValue, "the user object has {now} references, not {count}"))?;
         let destructor = self.destructor.lock().take_if(|_| before == count);
-        destructor.into_iter().for_each(|destructor| destructor());
+        if let Some(destructor) = destructor {
+            destructor();
+        }
         Ok(())
     }
 }
 
-/// References that a graph owns.
-pub(super) struct Hold {
+/// The references to one user object that a graph owns.
+pub(super) struct UserReferences {
     object: Arc<UserObject>,
     count: u64,
 }
 
-impl Clone for Hold {
+impl Clone for UserReferences {
     fn clone(&self) -> Self {
         Self { object: self.object.clone(), count: self.object.retain(self.count).map_or(0, |()| self.count) }
     }
 }
 
-impl Drop for Hold {
+impl Drop for UserReferences {
     fn drop(&mut self) {
         // It fails only if the program has released references that were the graph's.
         let _ = self.object.release(self.count);
@@ -55,23 +62,25 @@ impl Drop for Hold {
 impl Graph {
     /// Takes over `count` of the caller's references.
     pub fn retain_user_object(&self, object: &Arc<UserObject>, count: u64) {
-        let holds = &mut self.0.body.lock().holds;
-        match holds.iter_mut().find(|hold| Arc::ptr_eq(&hold.object, object)) {
-            Some(hold) => hold.count += count,
-            None => holds.push(Hold { object: object.clone(), count }),
+        let user_references = &mut self.0.body.lock().user_references;
+        match user_references.iter_mut().find(|owned| Arc::ptr_eq(&owned.object, object)) {
+            Some(owned) => owned.count += count,
+            None => user_references.push(UserReferences { object: object.clone(), count }),
         }
     }
 
     pub fn release_user_object(&self, object: &Arc<UserObject>, count: u64) -> Result<()> {
         let mut body = self.0.body.lock();
-        let hold = body.holds.iter_mut().find(|hold| Arc::ptr_eq(&hold.object, object));
-        let held = hold.as_ref().map_or(0, |hold| hold.count);
+        let owned = body.user_references.iter_mut().find(|owned| Arc::ptr_eq(&owned.object, object));
+        let held = owned.as_ref().map_or(0, |owned| owned.count);
         ensure!(
             count <= held,
             InvalidValue,
             "the graph has {held} references to the user object, not {count}"
         );
-        hold.into_iter().for_each(|hold| hold.count -= count);
+        if let Some(owned) = owned {
+            owned.count -= count;
+        }
         drop(body);
         object.release(count)
     }

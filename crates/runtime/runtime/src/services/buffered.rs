@@ -12,12 +12,15 @@ const CAPACITY: u32 = 16 << 20;
 /// A buffer with less room than this left has probably refused a record.
 const NEARLY_FULL: u32 = CAPACITY - 4096;
 
-// A record's first word.
+/// The bytes used and the capacity, as two words.
+const HEADER_BYTES: u64 = 8;
+
+// The fields of a record's first word.
 const TO_STANDARD_ERROR: u32 = 1;
 const FORMAT_IS_HASHED: u32 = 2;
 const SIZE_SHIFT: u32 = 2;
 
-/// The bytes used and the capacity, as two words, and then the records.
+/// A header, and then the records.
 pub(super) struct PrintfBuffer {
     address: u64,
     formats: FxHashMap<u64, String>,
@@ -28,9 +31,10 @@ pub(super) struct PrintfBuffer {
 impl PrintfBuffer {
     pub fn new(context: &'static Context) -> Result<Self> {
         let address =
-            allocate(context, MemoryKind::Pinned, 8 + u64::from(CAPACITY), "printf buffer")?.address;
+            allocate(context, MemoryKind::Pinned, HEADER_BYTES + u64::from(CAPACITY), "printf buffer")?
+                .address;
         let mut buffer = Self { address, formats: FxHashMap::default(), running_kernels: 0 };
-        buffer.empty();
+        buffer.clear();
         Ok(buffer)
     }
 
@@ -60,7 +64,7 @@ impl PrintfBuffer {
         // SAFETY: the allocation is host memory of this size, and no kernel is using it.
         let mut records = unsafe {
             let used = (self.address as *const u32).read().min(CAPACITY);
-            std::slice::from_raw_parts((self.address + 8) as *const u8, used as usize)
+            std::slice::from_raw_parts((self.address + HEADER_BYTES) as *const u8, used as usize)
         };
         let is_full = records.len() > NEARLY_FULL as usize;
         let mut output = Output::default();
@@ -74,7 +78,7 @@ impl PrintfBuffer {
                 CAPACITY >> 20
             ));
         }
-        self.empty();
+        self.clear();
     }
 
     fn print_first(&self, records: &mut &[u8], output: &mut Output) -> Option<()> {
@@ -91,7 +95,7 @@ impl PrintfBuffer {
         Some(())
     }
 
-    fn empty(&mut self) {
+    fn clear(&mut self) {
         // SAFETY: the allocation is aligned host memory, and no kernel is using it.
         unsafe { (self.address as *mut [u32; 2]).write([0, CAPACITY]) }
     }

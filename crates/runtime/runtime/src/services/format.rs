@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char, c_int};
 
 /// A larger width or precision is cut to this.
-const WIDEST_FIELD: i64 = 1 << 20;
+const MAX_FIELD_WIDTH: i64 = 1 << 20;
 
 /// Numbers take eight bytes each. Strings are inline, terminated and padded to eight.
 pub(super) struct Arguments<'a>(pub &'a [u8]);
@@ -56,8 +56,8 @@ fn convert(template: &mut &[u8], arguments: &mut Arguments<'_>, text: &mut Vec<u
     // Passes the value to `snprintf` with the type that `$length` and the conversion call for.
     macro_rules! append {
         ($length:expr, $value:expr) => {{
-            let (specification, value) =
-                (CString::new([b"%", flags, b"*.*", $length, &[conversion]].concat()).ok()?, $value);
+            let specification = CString::new([b"%", flags, b"*.*", $length, &[conversion]].concat()).ok()?;
+            let value = $value;
             // SAFETY: the specification has one conversion, whose width, precision and value follow it.
             append_with(text, |buffer, size| unsafe {
                 libc::snprintf(buffer, size, specification.as_ptr(), width, precision, value)
@@ -93,9 +93,9 @@ fn number(template: &mut &[u8], arguments: &mut Arguments<'_>) -> Option<c_int> 
         i64::from(arguments.word()? as i32)
     } else {
         let digits = take_while(template, u8::is_ascii_digit).iter();
-        digits.fold(0, |value: i64, digit| (value * 10 + i64::from(digit - b'0')).min(WIDEST_FIELD))
+        digits.fold(0, |value: i64, digit| (value * 10 + i64::from(digit - b'0')).min(MAX_FIELD_WIDTH))
     };
-    Some(value.clamp(-WIDEST_FIELD, WIDEST_FIELD) as c_int)
+    Some(value.clamp(-MAX_FIELD_WIDTH, MAX_FIELD_WIDTH) as c_int)
 }
 
 fn take_while<'a>(bytes: &mut &'a [u8], is_wanted: impl Fn(&u8) -> bool) -> &'a [u8] {
@@ -106,7 +106,8 @@ fn take_while<'a>(bytes: &mut &'a [u8], is_wanted: impl Fn(&u8) -> bool) -> &'a 
 
 /// `print` writes at most the given size, and returns the length that it needs.
 fn append_with(text: &mut Vec<u8>, print: impl Fn(*mut c_char, usize) -> c_int) {
-    let (start, length) = (text.len(), print(std::ptr::null_mut(), 0).max(0) as usize);
+    let start = text.len();
+    let length = print(std::ptr::null_mut(), 0).max(0) as usize;
     text.resize(start + length + 1, 0);
     print(text[start..].as_mut_ptr().cast(), length + 1);
     text.pop();
@@ -150,6 +151,6 @@ mod tests {
 
     #[test]
     fn a_huge_width_is_bounded() {
-        assert_eq!(formatted("%99999999999999999999999d", &[1]).len() as i64, WIDEST_FIELD);
+        assert_eq!(formatted("%99999999999999999999999d", &[1]).len() as i64, MAX_FIELD_WIDTH);
     }
 }

@@ -1,44 +1,55 @@
 //! The memory behind a kernel's `malloc`. The device library asks the host for slabs and for large blocks.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
+use coxa_host::sync::{RankedLock, rank};
 use rustc_hash::FxHashMap;
 
+use super::allocate;
 use super::hostcall::Payload;
-use super::{allocate, get_or_make};
 use crate::diagnostics::print_warning;
-use crate::{Allocation, Command, Context, Extent, Fill, Lock, MemoryKind, Region, Result, memory};
+use crate::{Allocation, Command, Context, Extent, Fill, MemoryKind, Region, Result, memory};
 
 /// The device library's tables, which start as zero.
 const STATE_BYTES: u64 = 128 << 10;
-/// `free` finds a block's slab by masking its address, and tells a large block by its being page-aligned.
+/// The device library's `free` finds a block's slab by masking its address, so slabs are aligned to their size.
 const SLAB_BYTES: u64 = 2 << 20;
-const PAGE_BYTES: u64 = 4096;
+/// Its `free` knows a large block by this alignment.
+const LARGE_BLOCK_ALIGNMENT: u64 = 4096;
 
 #[derive(Default)]
 pub(crate) struct Heap {
-    state: Lock<Option<u64>>,
+    /// The address of the device library's tables, or zero before they are made.
+    state: AtomicU64,
     /// By the aligned address that the kernel was given.
-    blocks: Lock<FxHashMap<u64, Arc<Allocation>>>,
+    blocks: RankedLock<rank::Resource, FxHashMap<u64, Arc<Allocation>>>,
 }
 
 impl Heap {
-    pub fn state_address(&self, context: &'static Context) -> Result<u64> {
-        get_or_make(&mut self.state.lock(), || {
-            let state = allocate(context, MemoryKind::Device, STATE_BYTES, "device heap")?;
-            let (target, extent) = (Region::linear(state.address), Extent::linear(STATE_BYTES));
-            let zeroed =
-                context.run_unordered(Command::Fill(Fill { target, extent, value: 0, element_bytes: 1 }));
-            zeroed.map(|()| state.address).or_else(|error| memory::release(&state).and(Err(error)))
-        })
-        .copied()
+    pub fn state_address(&self) -> Option<u64> {
+        Some(self.state.load(SeqCst)).filter(|&address| address != 0)
     }
 
-    pub fn exists(&self) -> bool {
-        self.state.lock().is_some()
+    /// Makes the device library's tables, and returns their address.
+    pub(super) fn create(&self, context: &'static Context) -> Result<u64> {
+        let state = allocate(context, MemoryKind::Device, STATE_BYTES, "device heap")?;
+        let zeros = Fill {
+            target: Region::linear(state.address),
+            extent: Extent::linear(STATE_BYTES),
+            value: 0,
+            element_bytes: 1,
+        };
+        if let Err(error) = context.run_unordered(Command::Fill(zeros)) {
+            memory::release(&state)?;
+            return Err(error);
+        }
+        self.state.store(state.address, SeqCst);
+        Ok(state.address)
     }
 
-    /// `(0, size)` asks for memory, and gets an address or null. `(address, _)` gives it back.
+    /// A payload of `(0, size)` allocates, and the reply is an address or null. One of `(address, _)` frees.
     pub(super) fn serve(&self, context: &'static Context, lanes: &mut dyn Iterator<Item = &mut Payload>) {
         for [address, bytes, ..] in lanes {
             if *address == 0 {
@@ -54,12 +65,12 @@ impl Heap {
 
     /// For a reset, which frees the memory itself.
     pub fn forget(&self) {
-        *self.state.lock() = None;
+        self.state.store(0, SeqCst);
         self.blocks.lock().clear();
     }
 
     fn allocate(&self, context: &'static Context, bytes: u64) -> Option<u64> {
-        let alignment = if bytes == SLAB_BYTES { SLAB_BYTES } else { PAGE_BYTES };
+        let alignment = if bytes == SLAB_BYTES { SLAB_BYTES } else { LARGE_BLOCK_ALIGNMENT };
         let block =
             memory::allocate_for_kernel(context, bytes.checked_add(alignment)?, "device malloc").ok()?;
         let address = block.address.next_multiple_of(alignment);

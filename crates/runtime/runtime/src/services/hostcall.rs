@@ -11,9 +11,13 @@ use super::allocate;
 use crate::{Context, MemoryKind, Result};
 
 const LANES: usize = 64;
+/// The smaller wave size, which gives the most waves.
+const MIN_WAVE_LANES: u64 = 32;
 /// The device library never checks for an empty free stack, so there is a packet for every resident wave.
-const FEWEST_PACKETS: u64 = 2048;
+const MIN_PACKETS: u64 = 2048;
 const WAITING_FOR_HOST: u32 = 1;
+/// The kind of an ordinary HSA signal.
+const USER_SIGNAL: u64 = 1;
 pub(crate) const READY_STACK_OFFSET: u64 = std::mem::offset_of!(Control, ready_stack) as u64;
 
 /// One lane's request. The reply replaces the first two words.
@@ -58,9 +62,9 @@ pub(super) struct HostcallBuffer {
 impl HostcallBuffer {
     pub fn new(context: &'static Context) -> Result<Self> {
         let properties = context.properties();
-        let waves =
-            u64::from(properties.multiprocessors) * u64::from(properties.threads_per_multiprocessor) / 32;
-        let packets = waves.max(FEWEST_PACKETS).next_power_of_two();
+        let waves = u64::from(properties.multiprocessors) * u64::from(properties.threads_per_multiprocessor)
+            / MIN_WAVE_LANES;
+        let packets = waves.max(MIN_PACKETS).next_power_of_two();
         let bytes = size_of::<Control>() as u64
             + packets * (size_of::<Header>() + size_of::<[Payload; LANES]>()) as u64;
         let buffer = Self {
@@ -77,7 +81,7 @@ impl HostcallBuffer {
             ready_stack: AtomicU64::new(0),
             index_mask: packets - 1,
             signal: Signal {
-                kind: 1,
+                kind: USER_SIGNAL,
                 value: 0,
                 mailbox: buffer.address + std::mem::offset_of!(Control, mailbox) as u64,
                 event_id: 1,
@@ -117,7 +121,9 @@ impl HostcallBuffer {
         }
         for index in ready.into_iter().rev() {
             // SAFETY: as above. Its wave only reads the flags until they change.
-            let (header, payloads) = unsafe { (&*self.header(index), &mut *self.payloads(index)) };
+            let header = unsafe { &*self.header(index) };
+            // SAFETY: as above.
+            let payloads = unsafe { &mut *self.payloads(index) };
             let active =
                 payloads.iter_mut().enumerate().filter(|(lane, _)| header.lane_mask >> lane & 1 != 0);
             serve(header.service, &mut active.map(|(_, payload)| payload));

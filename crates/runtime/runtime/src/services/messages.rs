@@ -1,4 +1,4 @@
-//! Joins the pieces, seven words at a time, in which a lane sends one printf to the host.
+//! Reassembles printf messages, which a lane sends to the host in pieces of up to seven words.
 
 use rustc_hash::FxHashMap;
 
@@ -6,14 +6,17 @@ use super::format::{Arguments, format};
 use super::hostcall::Payload;
 use super::output::Output;
 
-// The first word of a piece.
+// The fields of a piece's first word, its descriptor.
 const BEGIN: u64 = 1;
 const END: u64 = 2;
 const WORD_COUNT_SHIFT: u32 = 5;
+const WORD_COUNT_MASK: u64 = 7;
 const ID_SHIFT: u32 = 8;
+const BELOW_ID: u64 = (1 << ID_SHIFT) - 1;
 
 /// The rest of a longer message is dropped.
 const MAX_MESSAGE_BYTES: usize = 16 << 20;
+/// Part of the format in HIP's `__assert_fail`. A kernel gives no other sign that its trap is an assertion.
 const ASSERTION_TEXT: &[u8] = b"Device-side assertion";
 
 #[derive(Default)]
@@ -39,12 +42,12 @@ impl Messages {
         let [descriptor, words @ ..] = piece;
         if *descriptor & BEGIN != 0 {
             self.last_id += 1;
-            *descriptor = *descriptor & 0xff & !BEGIN | self.last_id << ID_SHIFT;
+            *descriptor = *descriptor & BELOW_ID & !BEGIN | self.last_id << ID_SHIFT;
         }
         let id = *descriptor >> ID_SHIFT;
         let mut message = self.unfinished.remove(&id).unwrap_or_default();
         if message.len() < MAX_MESSAGE_BYTES {
-            let count = (*descriptor >> WORD_COUNT_SHIFT & 7) as usize;
+            let count = (*descriptor >> WORD_COUNT_SHIFT & WORD_COUNT_MASK) as usize;
             message.extend(words[..count].iter().flat_map(|word| word.to_le_bytes()));
         }
         if *descriptor & END == 0 {

@@ -1,4 +1,4 @@
-//! Writes a kernel's text through C's streams, so that it keeps its place among the program's own.
+//! Writes a kernel's text through C's streams, so that it stays in order with the program's own output.
 
 unsafe extern "C" {
     static mut stdout: *mut libc::FILE;

@@ -1,30 +1,32 @@
-//! Running a stream's commands, on whichever thread is free to: the scheduler's, or one that waits for them.
+//! Runs a stream's commands. Any thread can *drive* a stream: one of the scheduler's, or one that waits for the work.
+//! A command is *issued* once it has been given to the device's queue.
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
-use std::sync::{Arc, MutexGuard};
 use std::time::{Duration, Instant};
 
+use coxa_host::sync::RankedGuard;
+
 use super::{Failure, State, Stream};
-use crate::marker::Stamp;
-use crate::sync::sleep;
+use crate::marker::Timestamp;
 use crate::trace::{self, Track};
 use crate::{Command, Marker, Result, diagnostics, ensure, error, observer, scheduler};
 
 /// How long a waiting thread spins before it sleeps: about what sleeping and waking would cost.
 const SPIN_TIME: Duration = Duration::from_micros(30);
 
-/// A thread that submits more commands than this ahead of the device waits, so that memory stays flat.
+/// A thread that submits more commands than this ahead of the device waits, which bounds memory use.
 const BACKLOG_LIMIT: u64 = 4096;
 
-/// A stream that stands still this long may be waiting for the submitting thread, which is then let go.
+/// A stream that makes no progress for this long may be waiting for the submitting thread, so that stops waiting.
 const STALL_TIME: Duration = Duration::from_millis(50);
 
 thread_local! {
     /// The stream whose host function this thread is in.
-    static HOSTING: Cell<Option<u64>> = const { Cell::new(None) };
+    static HOST_FUNCTION_STREAM: Cell<Option<u64>> = const { Cell::new(None) };
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,15 +39,16 @@ pub(crate) enum Driver {
 /// Why a thread stopped running a stream.
 pub(crate) enum Stop {
     Done,
-    /// Another thread has it, or must take it.
-    Elsewhere,
+    /// Another thread is driving the stream, or the next command must run on one of the scheduler's.
+    NeedsOtherThread,
+    /// The next command waits for another stream to reach this marker.
     Blocked(Marker),
 }
 
-/// Fails if this thread is in a host function of a stream that `holds_up` the work it is about to wait for.
-pub(super) fn refuse_host_function(holds_up: impl Fn(u64) -> bool) -> Result<()> {
+/// Fails if this thread is in a host function whose stream `holds_up` the work that the thread is about to wait for.
+pub(super) fn check_host_function_may_wait(holds_up: impl Fn(u64) -> bool) -> Result<()> {
     ensure!(
-        !HOSTING.get().is_some_and(holds_up),
+        !HOST_FUNCTION_STREAM.get().is_some_and(holds_up),
         IllegalState,
         "a host function cannot wait for queued work, which may be waiting for it; make this call outside it"
     );
@@ -62,15 +65,15 @@ impl Stream {
         self.drive_locked(self.state.lock(), last, Driver::Program)
     }
 
-    /// Says whether the scheduler, which holds this stream, has anything to do for it. If not, it lets go.
-    pub(crate) fn needs_scheduler(&self) -> bool {
+    /// Called by the scheduler when it takes the stream from its list. Says whether there is work for it to run.
+    pub(crate) fn stays_scheduled(&self) -> bool {
         let mut state = self.state.lock();
         state.scheduled = !state.running && !state.waiting.is_empty();
         state.scheduled
     }
 
-    /// Runs all that can run now, for the scheduler.
-    pub(crate) fn serve(self: &Arc<Self>) {
+    /// Runs every command that can run now.
+    pub(crate) fn drive_for_scheduler(self: &Arc<Self>) {
         let mut state = self.state.lock();
         state.scheduled = false;
         self.drive_locked(state, u64::MAX, Driver::Scheduler);
@@ -78,7 +81,7 @@ impl Stream {
 
     pub(super) fn drive_locked<'a>(
         self: &'a Arc<Self>,
-        mut state: MutexGuard<'a, State>,
+        mut state: RankedGuard<'a, State>,
         last: u64,
         driver: Driver,
     ) -> Stop {
@@ -86,12 +89,12 @@ impl Stream {
             let sequence = self.issued.load(Relaxed) + 1;
             match state.waiting.front() {
                 _ if sequence > last => break Stop::Done,
-                _ if state.running => break Stop::Elsewhere,
+                _ if state.running => break Stop::NeedsOtherThread,
                 Some(Command::Wait(marker)) if !marker.is_issued() => break Stop::Blocked(marker.clone()),
-                Some(Command::Host(_)) if driver == Driver::Program => break Stop::Elsewhere,
+                Some(Command::Host(_)) if driver == Driver::Program => break Stop::NeedsOtherThread,
                 // The thread that submits to an asynchronous queue runs its commands, and must not wait in one.
                 Some(Command::WaitValue(_)) if driver == Driver::Program && self.asynchronous => {
-                    break Stop::Elsewhere;
+                    break Stop::NeedsOtherThread;
                 }
                 _ => {}
             }
@@ -103,12 +106,12 @@ impl Stream {
             state.running = false;
             state = self.advance(state, sequence);
         };
-        self.hand_over(state);
+        self.schedule_remaining(state);
         stop
     }
 
-    /// Makes sure that some thread will come for the commands that wait.
-    pub(super) fn hand_over(self: &Arc<Self>, mut state: MutexGuard<'_, State>) {
+    /// Makes sure that some thread will run the commands that are still queued.
+    pub(super) fn schedule_remaining(self: &Arc<Self>, mut state: RankedGuard<'_, State>) {
         if state.running || state.scheduled {
             return;
         }
@@ -131,7 +134,7 @@ impl Stream {
     }
 
     /// Counts a command as issued, and wakes the threads and streams that waited for it.
-    fn advance<'a>(&'a self, mut state: MutexGuard<'a, State>, sequence: u64) -> MutexGuard<'a, State> {
+    fn advance<'a>(&'a self, mut state: RankedGuard<'a, State>, sequence: u64) -> RankedGuard<'a, State> {
         if !self.asynchronous {
             self.finished.store(sequence, SeqCst);
         }
@@ -179,9 +182,9 @@ impl Stream {
             Command::Host(function) => {
                 let finished = self.queue.finish();
                 let earlier = self.failure_before(sequence).map(|failure| failure.error.code());
-                let outer = HOSTING.replace(Some(self.id));
+                let outer = HOST_FUNCTION_STREAM.replace(Some(self.id));
                 let outcome = function(earlier.or(finished.as_ref().err().map(|error| error.code())));
-                HOSTING.set(outer);
+                HOST_FUNCTION_STREAM.set(outer);
                 finished.and(outcome)
             }
             Command::Wait(marker) => {
@@ -190,9 +193,9 @@ impl Stream {
                 }
                 marker.fence().map_or(Ok(()), |fence| self.queue.wait_fence(fence))
             }
-            Command::Stamp(slot) => {
+            Command::Timestamp(slot) => {
                 let fence = self.queue.fence()?;
-                slot.get_or_init(|| Stamp { time: Instant::now(), fence });
+                slot.get_or_init(|| Timestamp { time: Instant::now(), fence });
                 Ok(())
             }
         }
@@ -207,7 +210,7 @@ impl Stream {
             Command::Fill(fill) => ("copy", "fill".into(), format!("{} bytes", fill.extent.bytes())),
             Command::WaitValue(wait) => ("wait", "wait for value".into(), format!("at {:#x}", wait.address)),
             Command::Host(_) => ("host", "host function".into(), String::new()),
-            Command::Wait(_) | Command::Stamp(_) => return,
+            Command::Wait(_) | Command::Timestamp(_) => return,
         };
         trace::span(Track::Stream(self.id), category, &name, &details, start);
     }
@@ -220,7 +223,7 @@ impl Stream {
         }
     }
 
-    /// The failure, among the first `count` commands, that no call has returned yet.
+    /// The failure among the first `count` commands, unless a call has returned it already.
     fn failure_before(&self, count: u64) -> Option<Arc<Failure>> {
         if !self.has_failure.load(SeqCst) {
             return None;
@@ -239,9 +242,9 @@ impl Stream {
     }
 
     /// Waits while other threads issue the first `count` commands.
-    pub(crate) fn await_issue(&self, count: u64) -> Result<()> {
-        refuse_host_function(|stream| stream == self.id)?;
-        scheduler::hurry();
+    pub(crate) fn wait_until_issued(&self, count: u64) -> Result<()> {
+        check_host_function_may_wait(|stream| stream == self.id)?;
+        scheduler::poll_now();
         let start = Instant::now();
         while !self.has_issued(count) && start.elapsed() < SPIN_TIME {
             std::hint::spin_loop();
@@ -258,10 +261,11 @@ impl Stream {
         let mut state = self.state.lock();
         if !self.has_issued(count) {
             state.wake_at = Some(state.wake_at.map_or(count, |other| other.min(count)));
-            drop(sleep(&self.progress, state, limit));
+            drop(state.wait_timeout(&self.progress, limit));
         }
     }
 
+    /// Applies backpressure to the thread that has just submitted command number `sequence`.
     pub(super) fn limit_backlog(&self, sequence: u64) {
         let issued = self.issued.load(Relaxed);
         if sequence.saturating_sub(issued) < BACKLOG_LIMIT {
@@ -269,7 +273,7 @@ impl Stream {
         }
         let limit = BACKLOG_LIMIT << self.state.lock().backlog_doublings;
         if sequence - issued >= limit {
-            scheduler::hurry();
+            scheduler::poll_now();
             self.sleep_until(sequence - limit / 2, STALL_TIME);
             if self.issued.load(Relaxed) == issued {
                 self.state.lock().backlog_doublings += 1;
@@ -277,8 +281,8 @@ impl Stream {
         }
     }
 
-    /// Waits for, or with `block` false asks about, the first `count` commands, which have been issued.
-    pub(crate) fn confirm(&self, marker: &Marker, block: bool) -> Result<bool> {
+    /// Says whether the device has finished the commands before an issued marker. With `block`, it waits for that.
+    pub(crate) fn poll_device(&self, marker: &Marker, block: bool) -> Result<bool> {
         if self.finished.load(SeqCst) >= marker.sequence {
             return Ok(true);
         }

@@ -1,4 +1,4 @@
-//! A queue of commands that run in order, apart from the program's threads.
+//! A queue of commands that run in order, asynchronously to the program's threads.
 
 mod execution;
 
@@ -7,11 +7,12 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, OnceLock};
 
+use coxa_host::sync::{RankedLock, rank};
 use execution::Driver;
 pub(crate) use execution::Stop;
 
 use crate::graph::Operation;
-use crate::{Command, Context, Error, Lock, Marker, Observer, Queue, Result};
+use crate::{Command, Context, Error, Marker, Observer, Queue, Result};
 use crate::{capture, observer, scheduler, trace};
 
 /// How a stream is ordered against the legacy default stream of its device.
@@ -39,7 +40,7 @@ pub struct Stream {
     options: StreamOptions,
     queue: Box<dyn Queue>,
     pub(crate) asynchronous: bool,
-    /// Counts of commands: accepted, given to the queue, and known to be done.
+    /// How many commands have been submitted, have been given to the queue, and are known to be done.
     submitted: AtomicU64,
     issued: AtomicU64,
     finished: AtomicU64,
@@ -49,18 +50,18 @@ pub struct Stream {
     /// Whether the context lists it among those that may have work.
     pub(crate) listed: AtomicBool,
     has_failure: AtomicBool,
-    state: Lock<State>,
+    state: RankedLock<rank::Stream, State>,
     progress: Condvar,
 }
 
 #[derive(Default)]
 struct State {
     waiting: VecDeque<Command>,
-    /// A thread is executing a command. It answers for the rest when it stops.
+    /// A thread is executing a command. When it stops, it schedules the rest.
     running: bool,
-    /// The scheduler holds the stream, or another stream does, among its `dependents`.
+    /// The stream is in the scheduler's list, or among another stream's `dependents`.
     scheduled: bool,
-    /// The first count of issued commands for which a thread sleeps.
+    /// The lowest count of issued commands that a sleeping thread waits for.
     wake_at: Option<u64>,
     /// The streams held up by this one, by the count that they wait for and their ID.
     dependents: BTreeMap<(u64, u64), Arc<Stream>>,
@@ -95,7 +96,7 @@ impl Stream {
             precedes_legacy: AtomicU64::new(0),
             listed: AtomicBool::new(false),
             has_failure: AtomicBool::new(false),
-            state: Lock::default(),
+            state: RankedLock::default(),
             progress: Condvar::new(),
         }))
     }
@@ -115,7 +116,7 @@ impl Stream {
 
     /// Queues a command, or adds it to the graph that the stream is capturing.
     ///
-    /// The command reads and writes whatever addresses it holds, so the caller answers for those.
+    /// The command reads and writes whatever addresses it holds, so the caller is responsible for those.
     pub fn submit(self: &Arc<Self>, command: Command) -> Result<()> {
         if capture::try_add_node(self, || Ok(Operation::from(command.clone()).into()))? {
             return Ok(());
@@ -125,9 +126,11 @@ impl Stream {
 
     /// Drops `resources` once the work submitted so far is done.
     pub(crate) fn release_in_order(self: &Arc<Self>, resources: impl Send + 'static) -> Result<()> {
-        let resources = Lock::new(Some(resources));
+        let slot = RankedLock::<rank::Leaf, _>::new(Some(resources));
         self.enqueue(Command::Host(Arc::new(move |_| {
-            drop(resources.lock().take());
+            // Dropping them can run the program's destructors, so the lock is released first.
+            let resources = slot.lock().take();
+            drop(resources);
             Ok(())
         })))
     }
@@ -150,24 +153,25 @@ impl Stream {
         self.join_implicitly();
         // Nothing may fail between queueing and the end of the wait: the command can hold borrowed memory.
         if !self.is_finished() || matches!(command, Command::Host(_)) {
-            execution::refuse_host_function(|_| true)?;
+            execution::check_host_function_may_wait(|_| true)?;
             scheduler::start()?;
         }
         self.marker_at(self.push(command, false)).synchronize()
     }
 
-    /// For calls that need not wait for their work, though programs count on it to start at once, as a GPU's does.
+    /// Queues a command that programs expect to start at once, as it would on a GPU. An idle synchronous queue runs
+    /// it before this returns.
     pub fn start(self: &Arc<Self>, command: Command) -> Result<()> {
         capture::on_stream_wait(self)?;
         self.join_implicitly();
         if self.is_finished() && !self.asynchronous { self.run(command) } else { self.submit(command) }
     }
 
-    /// Queues a note of the time, and returns that point. It ignores capture.
+    /// Queues a timestamp, and returns that point. It ignores capture.
     pub fn mark(self: &Arc<Self>) -> Result<Marker> {
         scheduler::start()?;
         self.join_implicitly();
-        Ok(self.stamp())
+        Ok(self.timestamp())
     }
 
     /// Waits for the work submitted so far, and returns its first failure.
@@ -183,7 +187,7 @@ impl Stream {
     /// The point after the work submitted so far. Another stream can wait for it.
     pub fn end(self: &Arc<Self>) -> Marker {
         if self.asynchronous && !self.is_finished() {
-            self.stamp()
+            self.timestamp()
         } else {
             self.marker_at(self.submitted.load(SeqCst))
         }
@@ -195,7 +199,7 @@ impl Stream {
     }
 
     /// As [`end`](Self::end), but only the host can wait for it.
-    pub(crate) fn unstamped_end(self: &Arc<Self>) -> Marker {
+    pub(crate) fn end_without_timestamp(self: &Arc<Self>) -> Marker {
         self.marker_at(self.submitted.load(SeqCst))
     }
 
@@ -204,7 +208,7 @@ impl Stream {
         if self.options.kind == StreamKind::Legacy {
             self.join_implicitly();
         }
-        Ok(self.unstamped_end())
+        Ok(self.end_without_timestamp())
     }
 
     fn is_finished(&self) -> bool {
@@ -212,13 +216,13 @@ impl Stream {
     }
 
     fn marker_at(self: &Arc<Self>, sequence: u64) -> Marker {
-        Marker { stream: self.clone(), sequence, stamp: None }
+        Marker { stream: self.clone(), sequence, timestamp: None }
     }
 
-    fn stamp(self: &Arc<Self>) -> Marker {
-        let stamp = Arc::new(OnceLock::new());
-        let sequence = self.push(Command::Stamp(stamp.clone()), true);
-        Marker { stream: self.clone(), sequence, stamp: Some(stamp) }
+    fn timestamp(self: &Arc<Self>) -> Marker {
+        let timestamp = Arc::new(OnceLock::new());
+        let sequence = self.push(Command::Timestamp(timestamp.clone()), true);
+        Marker { stream: self.clone(), sequence, timestamp: Some(timestamp) }
     }
 
     fn append(self: &Arc<Self>, command: Command) -> u64 {
@@ -241,6 +245,7 @@ impl Stream {
         }
     }
 
+    /// Queues a wait for the work in `other`. `followed` counts the commands there that this stream already waits for.
     fn follow(self: &Arc<Self>, other: &Arc<Self>, followed: &AtomicU64) {
         // An observer needs the edge even when the work happens to be done.
         let matters = !other.is_settled() || <dyn Observer>::installed().is_some();
@@ -252,19 +257,20 @@ impl Stream {
         }
     }
 
-    /// Returns the command's number. Unless `unattended`, the caller goes on to wait for the command.
-    fn push(self: &Arc<Self>, command: Command, unattended: bool) -> u64 {
+    /// Returns the command's number. Without `needs_scheduler`, the caller must go on to wait for the command.
+    fn push(self: &Arc<Self>, command: Command, needs_scheduler: bool) -> u64 {
         let mut state = self.state.lock();
         let sequence = self.submitted.load(Relaxed) + 1;
         observer::notify(|observer| observer.submitted(self, sequence, &command));
         // These take no time, and leaving them to another thread would make an idle stream look busy.
-        let is_instant = state.waiting.is_empty() && matches!(command, Command::Stamp(_) | Command::Wait(_));
+        let is_instant =
+            state.waiting.is_empty() && matches!(command, Command::Timestamp(_) | Command::Wait(_));
         state.waiting.push_back(command);
         self.submitted.store(sequence, SeqCst);
         if self.asynchronous || is_instant {
             self.drive_locked(state, sequence, Driver::Program);
-        } else if unattended {
-            self.hand_over(state);
+        } else if needs_scheduler {
+            self.schedule_remaining(state);
         } else {
             drop(state);
         }
