@@ -42,7 +42,8 @@ fn launch(
 
 #[test]
 fn arguments_must_agree_with_the_metadata() {
-    let (_turn, (device, module)) = (alone(), load(SOURCE));
+    let _turn = alone();
+    let (device, module) = load(SOURCE);
     let values = device.upload(&[1, 2]).unwrap();
     let refusal =
         |arguments: &[&dyn Argument]| launch(device, &module, "add", 2, arguments).unwrap_err().to_string();
@@ -59,7 +60,8 @@ fn arguments_must_agree_with_the_metadata() {
 
 #[test]
 fn kernels_and_variables_are_found_by_their_names_in_the_source() {
-    let (_turn, (device, module)) = (alone(), load(SOURCE));
+    let _turn = alone();
+    let (device, module) = load(SOURCE);
     let values = device.upload(&[3i16]).unwrap();
     launch(device, &module, "negate<short>", 1, &[&values]).unwrap();
     assert_eq!(values.to_vec().unwrap(), [-3]);
@@ -75,11 +77,9 @@ fn kernels_and_variables_are_found_by_their_names_in_the_source() {
 
 #[test]
 fn constructors_run_only_when_asked() {
-    let (_turn, (_, module)) = (
-        alone(),
-        load(
-            "struct S { int v; __attribute__((device)) S() { *(volatile int*)&v = 9; } }; __attribute__((device, used)) S s;",
-        ),
+    let _turn = alone();
+    let (_, module) = load(
+        "struct S { int v; __attribute__((device)) S() { *(volatile int*)&v = 9; } }; __attribute__((device, used)) S s;",
     );
     assert!(module.variable::<i32>("s").unwrap_err().to_string().contains("call `construct`"));
     // SAFETY: the constructor writes its own variable.
@@ -89,14 +89,16 @@ fn constructors_run_only_when_asked() {
 
 #[test]
 fn faults_and_bad_input_are_errors() {
-    let (_turn, (device, module)) = (alone(), load(SOURCE));
+    let _turn = alone();
+    let (device, module) = load(SOURCE);
     launch(device, &module, "stray", 1, &[&64i64]).unwrap();
     assert_eq!(device.synchronize().unwrap_err().name(), "hipErrorIllegalAddress");
     assert_eq!(device.zeroed::<u64>(usize::MAX).unwrap_err().name(), "hipErrorOutOfMemory");
     assert_eq!(device.load(*b"not code").unwrap_err().name(), "hipErrorInvalidImage");
     assert!(device.compile("int x = ;", &[]).unwrap_err().to_string().contains("expected expression"));
     assert_eq!(Device::open(9).unwrap_err().name(), "hipErrorInvalidDevice");
-    let (stream, values) = (device.stream().unwrap(), device.zeroed::<[u32; 3]>(3).unwrap());
+    let stream = device.stream().unwrap();
+    let values = device.zeroed::<[u32; 3]>(3).unwrap();
     assert!(values.write(&[[1; 3]]).is_err() && stream.fill(&values, [1, 2, 3]).is_err());
     assert!(stream.copy(&values.slice(..2).unwrap(), &values.slice(1..).unwrap()).is_err());
     stream.fill(&values, [0x1234_5678; 3]).unwrap();
@@ -106,11 +108,15 @@ fn faults_and_bad_input_are_errors() {
 
 #[test]
 fn a_graph_keeps_its_buffers_and_kernels() {
-    let (_turn, (device, module)) = (alone(), load(SOURCE));
-    let (result, runs) = (device.zeroed::<i32>(2).unwrap(), Arc::new(Mutex::new(0)));
+    let _turn = alone();
+    let (device, module) = load(SOURCE);
+    let result = device.zeroed::<i32>(2).unwrap();
+    let runs = Arc::new(Mutex::new(0));
     let executable = {
-        let (sums, counted) = (device.zeroed::<i32>(2).unwrap(), runs.clone());
-        let (mut inner, mut outer) = (device.graph().unwrap(), device.graph().unwrap());
+        let sums = device.zeroed::<i32>(2).unwrap();
+        let counted = runs.clone();
+        let mut inner = device.graph().unwrap();
+        let mut outer = device.graph().unwrap();
         // SAFETY: two threads touch two elements.
         let added =
             unsafe { inner.launch(&[], &module.kernel("add").unwrap(), Grid::covering(2, 2), &[&sums, &1]) };
@@ -128,9 +134,11 @@ fn a_graph_keeps_its_buffers_and_kernels() {
 
 #[test]
 fn a_host_function_may_own_a_buffer_but_not_wait_for_it() {
-    let (_turn, device) = (alone(), Device::open(0).unwrap());
-    let (stream, values, (sender, receiver)) =
-        (device.stream().unwrap(), device.upload(&[1u8]).unwrap(), channel());
+    let _turn = alone();
+    let device = Device::open(0).unwrap();
+    let stream = device.stream().unwrap();
+    let values = device.upload(&[1u8]).unwrap();
+    let (sender, receiver) = channel();
     let start = stream.record().unwrap();
     stream.call(move || sender.send(values.to_vec()).unwrap()).unwrap();
     let end = stream.record().unwrap();

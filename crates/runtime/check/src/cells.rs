@@ -1,129 +1,149 @@
-//! The last access of one kind to each dword of a page.
+//! Shadow cells: the last write, or the last read, of each dword of a page.
 
 use bytemuck::Zeroable;
 
-use crate::shadow::{Exhausted, PAGE_DWORDS, allocated};
+use crate::shadow::{Exhausted, PAGE_DWORDS, get_or_allocate};
 
 const LINE_DWORDS: usize = 16;
 const PAGE_LINES: usize = PAGE_DWORDS / LINE_DWORDS;
 
+// The fields of `Cell::packed`.
+const BYTES_MASK: u8 = 0xf;
+const SITE_SHIFT: u32 = 4;
+const TIME_SHIFT: u32 = 18;
+
 /// How an access takes part in races.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Manner {
+pub enum AccessKind {
     Plain,
-    /// An atomic whose result nothing uses.
+    /// An atomic whose result nothing uses. These commute, and order nothing.
     Update,
     /// A volatile or atomic access through which threads may order each other.
-    Signal,
-    /// A plain write that has been updated since. It stays on record, because further updates can race only with it.
-    Updated,
+    Synchronizing,
+    /// A plain write that atomics have updated since. It stays in the cell, because later updates can race only with it.
+    UpdatedWrite,
 }
 
 /// An access to a dword. All zeros stand for none.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Cell {
-    /// From the top: the time, the site and the bytes touched.
+    /// From the top: the time, the site, and a bit for each byte touched.
     packed: u64,
-    /// The manner, above the thread's number in its launch.
-    who: u32,
+    /// The kind, above the thread's number in its launch.
+    thread_and_kind: u32,
 }
 
 impl Cell {
     pub const THREAD_BITS: u32 = 30;
-    pub const SITES: u32 = 1 << 14;
+    /// How many sites a cell can tell apart.
+    pub const SITES: u32 = 1 << (TIME_SHIFT - SITE_SHIFT);
+    /// The bytes of an access to the whole dword.
+    pub const ALL_BYTES: u8 = BYTES_MASK;
 
-    pub fn new(time: u64, site: u32, manner: Manner) -> Self {
-        Self { packed: time << 18 | u64::from(site) << 4, who: (manner as u32) << Self::THREAD_BITS }
+    pub fn new(time: u64, site: u32, kind: AccessKind) -> Self {
+        Self {
+            packed: time << TIME_SHIFT | u64::from(site) << SITE_SHIFT,
+            thread_and_kind: (kind as u32) << Self::THREAD_BITS,
+        }
     }
 
-    /// `bytes` has a bit for each byte.
+    /// Fills in the thread and the bytes. `bytes` has a bit for each byte.
     #[inline]
-    pub fn by(self, thread: u32, bytes: u8) -> Self {
-        Self { packed: self.packed | u64::from(bytes), who: self.who | thread }
+    pub fn with_thread(self, thread: u32, bytes: u8) -> Self {
+        Self { packed: self.packed | u64::from(bytes), thread_and_kind: self.thread_and_kind | thread }
     }
 
     #[inline]
     pub fn time(self) -> u64 {
-        self.packed >> 18
+        self.packed >> TIME_SHIFT
     }
 
     /// The cheapest form of `time() <= time`.
     #[inline(always)]
-    pub fn is_by(self, time: u64) -> bool {
-        (self.packed as i64) < ((time + 1) << 18) as i64
+    pub fn is_no_later_than(self, time: u64) -> bool {
+        (self.packed as i64) < ((time + 1) << TIME_SHIFT) as i64
     }
 
     pub fn site(self) -> u32 {
-        (self.packed >> 4) as u32 % Self::SITES
+        (self.packed >> SITE_SHIFT) as u32 % Self::SITES
     }
 
     pub fn bytes(self) -> u8 {
-        self.packed as u8 & 15
+        self.packed as u8 & BYTES_MASK
     }
 
     #[inline]
     pub fn thread(self) -> u32 {
-        self.who % (1 << Self::THREAD_BITS)
+        self.thread_and_kind % (1 << Self::THREAD_BITS)
     }
 
     #[inline]
-    pub fn manner(self) -> Manner {
-        match self.who >> Self::THREAD_BITS {
-            0 => Manner::Plain,
-            1 => Manner::Update,
-            2 => Manner::Signal,
-            _ => Manner::Updated,
+    pub fn kind(self) -> AccessKind {
+        match self.thread_and_kind >> Self::THREAD_BITS {
+            0 => AccessKind::Plain,
+            1 => AccessKind::Update,
+            2 => AccessKind::Synchronizing,
+            _ => AccessKind::UpdatedWrite,
         }
     }
 
     #[inline(always)]
     pub fn is_atomic(self) -> bool {
-        matches!(self.manner(), Manner::Update | Manner::Signal)
+        matches!(self.kind(), AccessKind::Update | AccessKind::Synchronizing)
     }
 
     pub fn updated(self) -> Self {
-        Self { who: self.thread() | (Manner::Updated as u32) << Self::THREAD_BITS, ..self }
+        Self {
+            thread_and_kind: self.thread() | (AccessKind::UpdatedWrite as u32) << Self::THREAD_BITS,
+            ..self
+        }
     }
 }
 
-/// An array for each field, so that neighbouring cells can be compared with SIMD.
-struct Columns {
+/// A cell for each dword. Each field has its own array, so that neighbouring cells can be compared with SIMD.
+struct DenseCells {
     packed: [u64; PAGE_DWORDS],
-    who: [u32; PAGE_DWORDS],
+    thread_and_kind: [u32; PAGE_DWORDS],
 }
 
 // SAFETY: it holds only integers.
-unsafe impl Zeroable for Columns {}
+unsafe impl Zeroable for DenseCells {}
 
-/// While only runs of lanes have touched the page, and whole lines of it, each line needs only its first cell.
-struct Lines {
+/// A cell for each line of 16 dwords. That is enough as long as each access has covered whole lines with consecutive
+/// lanes, since the line's other cells then differ from its first only in the thread.
+struct CompactCells {
     packed: [u64; PAGE_LINES],
-    who: [u32; PAGE_LINES],
+    thread_and_kind: [u32; PAGE_LINES],
     /// The logarithm of the bytes that each lane touched.
     sizes: [u8; PAGE_LINES],
 }
 
 // SAFETY: it holds only integers.
-unsafe impl Zeroable for Lines {}
+unsafe impl Zeroable for CompactCells {}
 
-impl Lines {
+impl CompactCells {
     #[inline(always)]
     fn first(&self, line: usize) -> Cell {
-        Cell { packed: self.packed[line], who: self.who[line] }
+        Cell { packed: self.packed[line], thread_and_kind: self.thread_and_kind[line] }
     }
 
     fn get(&self, dword: usize) -> Cell {
-        let (line, byte) = (dword / LINE_DWORDS, dword % LINE_DWORDS * 4);
+        let line = dword / LINE_DWORDS;
+        let byte = dword % LINE_DWORDS * 4;
         let first = self.first(line);
-        Cell { who: first.who + if first.packed == 0 { 0 } else { byte as u32 >> self.sizes[line] }, ..first }
+        Cell {
+            thread_and_kind: first.thread_and_kind
+                + if first.packed == 0 { 0 } else { byte as u32 >> self.sizes[line] },
+            ..first
+        }
     }
 }
 
-/// It has columns or lines, or neither.
+/// The cells of a page. They start with no storage, become compact, and become dense if they must.
 #[derive(Default)]
 pub struct Cells {
-    columns: Option<Box<Columns>>,
-    lines: Option<Box<Lines>>,
+    dense: Option<Box<DenseCells>>,
+    compact: Option<Box<CompactCells>>,
     /// No cell has a later time.
     latest: u64,
 }
@@ -132,8 +152,10 @@ impl Cells {
     #[inline]
     pub fn get(&self, dword: usize) -> Cell {
         let dword = dword % PAGE_DWORDS;
-        match (&self.columns, &self.lines) {
-            (Some(columns), _) => Cell { packed: columns.packed[dword], who: columns.who[dword] },
+        match (&self.dense, &self.compact) {
+            (Some(dense), _) => {
+                Cell { packed: dense.packed[dword], thread_and_kind: dense.thread_and_kind[dword] }
+            }
             (_, lines) => lines.as_ref().map_or_else(Cell::default, |lines| lines.get(dword)),
         }
     }
@@ -148,17 +170,18 @@ impl Cells {
         self.latest
     }
 
-    /// Whether `N` cells from `first`, which counts from the start of the page, pass a test. That must say the same
-    /// of all lanes of a wave.
+    /// Whether `N` cells from `first`, which counts from the start of the page, pass a test. The test must give the
+    /// same answer for all lanes of a wave.
     #[inline(always)]
     pub fn all<const N: usize>(&self, first: usize, test: impl Fn(Cell) -> bool) -> bool {
         const { assert!(N <= LINE_DWORDS) };
-        match (&self.columns, &self.lines) {
-            (Some(columns), _) => {
-                let (packed, who) = (&columns.packed[first..first + N], &columns.who[first..first + N]);
+        match (&self.dense, &self.compact) {
+            (Some(dense), _) => {
+                let packed = &dense.packed[first..first + N];
+                let thread_and_kind = &dense.thread_and_kind[first..first + N];
                 let mut all = true;
                 for index in 0..N {
-                    all &= test(Cell { packed: packed[index], who: who[index] });
+                    all &= test(Cell { packed: packed[index], thread_and_kind: thread_and_kind[index] });
                 }
                 all
             }
@@ -169,44 +192,50 @@ impl Cells {
         }
     }
 
-    /// Puts `access` in those of `N` cells from `first` that `replaces` accepts, each with its thread `further` on.
+    /// Puts `access` in those of `N` cells from `first` that `replaces` accepts, and adds `lane_offsets` to their threads.
     #[inline(always)]
     pub fn replace<const N: usize>(
         &mut self,
         first: usize,
         access: Cell,
-        further: &[u32; N],
+        lane_offsets: &[u32; N],
         replaces: impl Fn(Cell) -> bool,
     ) -> Result<(), Exhausted> {
         self.latest = self.latest.max(access.time());
-        if self.columns.is_none() {
-            if let Some(size) = lane_size(further).filter(|_| first.is_multiple_of(LINE_DWORDS)) {
-                let (lines, line) = (allocated(&mut self.lines)?, first / LINE_DWORDS);
+        if self.dense.is_none() {
+            if let Some(size) = lane_size(lane_offsets).filter(|_| first.is_multiple_of(LINE_DWORDS)) {
+                let lines = get_or_allocate(&mut self.compact)?;
+                let line = first / LINE_DWORDS;
                 if replaces(lines.first(line)) {
-                    (lines.packed[line], lines.who[line]) = (access.packed, access.who + further[0]);
+                    lines.packed[line] = access.packed;
+                    lines.thread_and_kind[line] = access.thread_and_kind + lane_offsets[0];
                     lines.sizes[line] = size;
                 }
                 return Ok(());
             }
-            self.spell_out()?;
+            self.make_dense()?;
         }
-        let columns = allocated(&mut self.columns)?;
-        let (packed, who) = (&mut columns.packed[first..first + N], &mut columns.who[first..first + N]);
-        let (mut all, mut any) = (true, false);
+        let dense = get_or_allocate(&mut self.dense)?;
+        let packed = &mut dense.packed[first..first + N];
+        let thread_and_kind = &mut dense.thread_and_kind[first..first + N];
+        let mut all = true;
+        let mut any = false;
         for index in 0..N {
-            let is_chosen = replaces(Cell { packed: packed[index], who: who[index] });
-            (all, any) = (all & is_chosen, any | is_chosen);
+            let is_chosen = replaces(Cell { packed: packed[index], thread_and_kind: thread_and_kind[index] });
+            all &= is_chosen;
+            any |= is_chosen;
         }
         if all {
-            let further = *further;
+            let lane_offsets = *lane_offsets;
             packed.fill(access.packed);
             for index in 0..N {
-                who[index] = access.who + further[index];
+                thread_and_kind[index] = access.thread_and_kind + lane_offsets[index];
             }
         } else if any {
             for index in 0..N {
-                if replaces(Cell { packed: packed[index], who: who[index] }) {
-                    (packed[index], who[index]) = (access.packed, access.who + further[index]);
+                if replaces(Cell { packed: packed[index], thread_and_kind: thread_and_kind[index] }) {
+                    packed[index] = access.packed;
+                    thread_and_kind[index] = access.thread_and_kind + lane_offsets[index];
                 }
             }
         }
@@ -214,18 +243,19 @@ impl Cells {
     }
 
     #[cold]
-    fn spell_out(&mut self) -> Result<(), Exhausted> {
-        let columns = allocated(&mut self.columns)?;
-        if let Some(lines) = self.lines.take() {
+    fn make_dense(&mut self) -> Result<(), Exhausted> {
+        let dense = get_or_allocate(&mut self.dense)?;
+        if let Some(lines) = self.compact.take() {
             for dword in 0..PAGE_DWORDS {
-                Cell { packed: columns.packed[dword], who: columns.who[dword] } = lines.get(dword);
+                Cell { packed: dense.packed[dword], thread_and_kind: dense.thread_and_kind[dword] } =
+                    lines.get(dword);
             }
         }
         Ok(())
     }
 }
 
-/// For the threads of a whole line, the logarithm of the bytes that each has, if that is a power of two.
+/// Takes the thread of each dword of a line. Returns the logarithm of the bytes for each thread, if that is whole.
 #[inline(always)]
 fn lane_size<const N: usize>(threads: &[u32; N]) -> Option<u8> {
     const LAST_DWORD: u32 = 4 * (LINE_DWORDS as u32 - 1);
@@ -240,14 +270,21 @@ mod tests {
 
     #[test]
     fn lines_hold_what_single_cells_would() {
-        let (mut compact, mut plain) = (Cells::default(), Cells::default());
+        let mut compact = Cells::default();
+        let mut plain = Cells::default();
         for (line, bytes) in [1, 2, 4, 8, 16, 12].into_iter().enumerate() {
-            let (first, access) = (32 * line, Cell::new(line as u64 + 1, 7, Manner::Plain).by(64, 15));
-            let further: [u32; LINE_DWORDS] = std::array::from_fn(|dword| (64 + 4 * dword as u32) / bytes);
-            assert!(compact.replace(first, access, &further, |_| true).is_ok());
-            assert_eq!(compact.columns.is_some(), bytes == 12);
-            for (dword, thread) in (first..).zip(further) {
-                assert!(plain.set(dword, Cell { who: access.who + thread, ..access }).is_ok());
+            let first = 32 * line;
+            let access = Cell::new(line as u64 + 1, 7, AccessKind::Plain).with_thread(64, Cell::ALL_BYTES);
+            let lane_offsets: [u32; LINE_DWORDS] =
+                std::array::from_fn(|dword| (64 + 4 * dword as u32) / bytes);
+            assert!(compact.replace(first, access, &lane_offsets, |_| true).is_ok());
+            assert_eq!(compact.dense.is_some(), bytes == 12);
+            for (dword, thread) in (first..).zip(lane_offsets) {
+                assert!(
+                    plain
+                        .set(dword, Cell { thread_and_kind: access.thread_and_kind + thread, ..access })
+                        .is_ok()
+                );
             }
             assert!((0..PAGE_DWORDS).all(|dword| compact.get(dword) == plain.get(dword)), "{bytes} bytes");
         }

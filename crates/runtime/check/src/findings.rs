@@ -16,8 +16,10 @@ pub struct Findings {
     folder: PathBuf,
     kinds: Vec<Kind>,
     file: Option<File>,
+    /// Each finding's index in `counts`, by its kind and the hash of its identity.
     indexes: FxHashMap<(Kind, u64), usize>,
     counts: Vec<u64>,
+    /// The findings whose counts have changed since they were last written.
     recounted: FxHashSet<usize>,
 }
 
@@ -37,7 +39,7 @@ impl Findings {
         kind == Kind::Incomplete || self.kinds.contains(&kind)
     }
 
-    /// Findings with one `identity` are repeats. `describe` gives the summary and the notes of the first.
+    /// Findings with the same `identity` are repeats. `describe` gives the summary and the notes of the first.
     #[cold]
     pub fn add(
         &mut self,
@@ -80,7 +82,7 @@ impl Findings {
     }
 }
 
-/// A process that has replaced its program keeps its number, so the name may be taken.
+/// A process keeps its ID across `exec`, so the first name may be taken.
 fn create_file(folder: &Path) -> io::Result<File> {
     let mut names = (0..).map(|turn| folder.join(format!("{}-{turn}.{EXTENSION}", std::process::id())));
     File::create_new(names.find(|name| !name.exists()).expect("the names have no end"))

@@ -1,8 +1,8 @@
-//! Catches the host's accesses to device memory, which is kept out of its reach.
+//! Catches the host's accesses to device memory, whose pages are protected while no device operation uses them.
 //!
 //! A fault can come with any lock held, `malloc`'s and the checker's included. So the signal handler takes none and
-//! allocates nothing: it finds the allocation in a list of atomics, opens it and leaves a record there. Whoever
-//! next takes the checker's lock makes the report.
+//! allocates nothing: it finds the allocation in a lock-free list, unprotects it and leaves a record in the list.
+//! The next thread to take the checker's lock makes the report.
 
 use std::cell::UnsafeCell;
 use std::sync::LazyLock;
@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
 use std::{array, iter, mem, ptr};
 
-use coxa_runtime::Lock;
+use coxa_host::sync::{RankedLock, rank};
 
 use crate::host::{self, MAX_FRAMES, Stack};
 
@@ -24,7 +24,7 @@ const RECORDING: u8 = 1;
 const RECORDED: u8 = 2;
 const REPORTED: u8 = 3;
 
-/// Never freed, since a handler may be reading it.
+/// One guarded allocation. Never freed, since a handler may be reading it.
 struct Slot {
     next: *const Slot,
     start: AtomicU64,
@@ -40,24 +40,31 @@ struct Slot {
 unsafe impl Sync for Slot {}
 
 static NEWEST: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
-static SPARE: Lock<Vec<&'static Slot>> = Lock::new(Vec::new());
+/// The unused slots. The lock also serialises additions to the list.
+static SPARE: RankedLock<rank::Leaf, Vec<&'static Slot>> = RankedLock::new(Vec::new());
 static HAS_RECORDS: AtomicBool = AtomicBool::new(false);
 
 fn slots() -> impl Iterator<Item = &'static Slot> {
-    // SAFETY: a slot is whole before it is linked, and is never freed.
+    // SAFETY: a slot is initialised before it is linked, and is never freed.
     unsafe { iter::successors(NEWEST.load(Acquire).as_ref(), |slot| slot.next.as_ref()) }
 }
 
-/// While it lives, the host's faults in an allocation are let through.
+/// While it lives, a host access to the allocation is recorded and then allowed to go on.
 pub struct Guard(&'static Slot);
 
 impl Guard {
     pub fn new(start: u64, bytes: u64) -> Self {
         let mut spare = SPARE.lock();
         let slot = spare.pop().unwrap_or_else(|| {
-            let (start, bytes, stage, address, instruction) = Default::default();
-            let (next, callers) = (NEWEST.load(Relaxed), array::from_fn(|_| 0.into()));
-            let slot = Box::leak(Box::new(Slot { next, start, bytes, stage, address, instruction, callers }));
+            let slot = Box::leak(Box::new(Slot {
+                next: NEWEST.load(Relaxed),
+                start: 0.into(),
+                bytes: 0.into(),
+                stage: UNTOUCHED.into(),
+                address: 0.into(),
+                instruction: 0.into(),
+                callers: array::from_fn(|_| 0.into()),
+            }));
             NEWEST.store(slot, Release);
             slot
         });
@@ -96,7 +103,7 @@ pub fn take_accesses(mut report: impl FnMut(HostAccess)) {
     }
 }
 
-/// A signal handler can wake a thread through one.
+/// Unlike a condition variable, it can be posted from a signal handler.
 struct Semaphore(UnsafeCell<libc::sem_t>);
 
 // SAFETY: it is used only through the C library's calls, which are for threads to share.
@@ -111,7 +118,7 @@ static RECORDS: LazyLock<Box<Semaphore>> = LazyLock::new(|| {
     }
 });
 
-/// Starts to watch, with a thread that calls `report` after each new access.
+/// Installs the fault handler, and starts a thread that calls `report` after each new access.
 pub fn install(report: fn()) {
     LazyLock::force(&RECORDS);
     // Without the thread, reports only come later.
@@ -125,21 +132,23 @@ pub fn install(report: fn()) {
     coxa_host::watch_stray_faults(host_faulted);
 }
 
-/// Says whether it was an access to device memory, which is then in reach.
+/// Runs in the signal handler. Says whether the fault was in device memory, which it has then made accessible.
 fn host_faulted(address: u64, instruction: u64) -> bool {
     let holding = |slot: &'static Slot| {
-        let (bytes, start) = (slot.bytes.load(SeqCst), slot.start.load(SeqCst));
+        let bytes = slot.bytes.load(SeqCst);
+        let start = slot.start.load(SeqCst);
         let holds = |address: u64| address.wrapping_sub(start) < bytes;
-        // The slot may have changed hands meanwhile. A jump into the memory would fault for ever.
+        // The size is read again in case the slot was reused meanwhile. A jump into the memory is not handled here,
+        // since it would fault for ever.
         (holds(address) && !holds(instruction) && slot.bytes.load(SeqCst) == bytes)
             .then_some((slot, start, bytes))
     };
     let Some((slot, start, bytes)) = slots().find_map(holding).filter(|_| crate::is_checked_process()) else {
         return false;
     };
-    // SAFETY: it is this thread's own, which the interrupted code expects to stay.
+    // SAFETY: it is this thread's own `errno`, which the interrupted code expects to be unchanged.
     let errno = unsafe { *libc::__errno_location() };
-    let is_open = host::set_reachable(start, bytes, true);
+    let is_accessible = host::set_accessible(start, bytes, true);
     if slot.stage.compare_exchange(UNTOUCHED, RECORDING, SeqCst, SeqCst).is_ok() {
         slot.record(address, instruction);
     }
@@ -149,7 +158,7 @@ fn host_faulted(address: u64, instruction: u64) -> bool {
     }
     // SAFETY: as above.
     unsafe { *libc::__errno_location() = errno };
-    is_open
+    is_accessible
 }
 
 impl Slot {

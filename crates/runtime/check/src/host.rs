@@ -8,10 +8,16 @@ use std::ptr;
 use std::slice::{self, IterMut};
 use std::sync::Arc;
 
+use coxa_host::PAGE_BYTES;
+use coxa_host::caller::{self, AccessMode};
+
 use crate::record::{Frame, Note};
 
 pub const MAX_FRAMES: usize = 40;
-const PAGE_BYTES: u64 = 4096;
+
+// What a callback of the unwinder, or of the dynamic loader, returns.
+const CONTINUE: c_int = 0;
+const STOP: c_int = 1;
 
 /// Return addresses, innermost first.
 #[derive(Clone, Default, Hash)]
@@ -19,15 +25,18 @@ pub struct Stack(Arc<[u64]>);
 
 /// This thread's return addresses, innermost first, and then zeros. It allocates nothing.
 pub fn callers() -> [u64; MAX_FRAMES] {
-    type Visit = extern "C" fn(frame: *mut c_void, places: *mut c_void) -> c_int;
+    type Visit = extern "C" fn(frame: *mut c_void, slots: *mut c_void) -> c_int;
     unsafe extern "C" {
-        fn _Unwind_Backtrace(visit: Visit, places: *mut c_void) -> c_int;
+        fn _Unwind_Backtrace(visit: Visit, slots: *mut c_void) -> c_int;
         fn _Unwind_GetIP(frame: *mut c_void) -> usize;
     }
-    extern "C" fn visit(frame: *mut c_void, places: *mut c_void) -> c_int {
-        // SAFETY: the unwinder gives a frame, and the iterator below.
-        let (address, places) = unsafe { (_Unwind_GetIP(frame), &mut *places.cast::<IterMut<'_, u64>>()) };
-        places.next().map(|place| *place = address as u64).is_none().into()
+    extern "C" fn visit(frame: *mut c_void, slots: *mut c_void) -> c_int {
+        // SAFETY: the unwinder passes on the pointer to the iterator below.
+        let slots = unsafe { &mut *slots.cast::<IterMut<'_, u64>>() };
+        let Some(slot) = slots.next() else { return STOP };
+        // SAFETY: the unwinder gave this frame.
+        *slot = unsafe { _Unwind_GetIP(frame) } as u64;
+        CONTINUE
     }
     let mut addresses = [0; MAX_FRAMES];
     // SAFETY: the iterator outlives the call.
@@ -46,30 +55,29 @@ impl Stack {
         Self([instruction + 1].into_iter().chain(callers).take_while(|&address| address != 0).collect())
     }
 
+    /// Leaves out the innermost frames that are in Coxa's own libraries.
     pub fn note(&self, text: impl Into<String>) -> Note {
-        let own = place_of(Self::capture as *const () as u64).map(|frame| frame.file);
-        let frames = self.0.iter().filter_map(|&address| place_of(address - 1));
+        let own = frame_at(Self::capture as *const () as u64).map(|frame| frame.file);
+        let frames = self.0.iter().filter_map(|&address| frame_at(address - 1));
         let is_coxa = |frame: &Frame| own.as_ref().is_some_and(|own| own.parent() == frame.file.parent());
         Note { text: text.into(), frames: frames.skip_while(is_coxa).collect() }
     }
 }
 
-fn place_of(address: u64) -> Option<Frame> {
+/// The loaded file that holds an address, and the address within that file.
+fn frame_at(address: u64) -> Option<Frame> {
     /// The address, and the frame once it is found.
     type Search = (u64, Option<Frame>);
     extern "C" fn visit(loaded: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
-        // SAFETY: the loader describes a library that stays loaded during the call, and gives the search below.
-        let (bias, name, segments, (address, found)) = unsafe {
-            let libc::dl_phdr_info { dlpi_addr, dlpi_name, dlpi_phdr, dlpi_phnum, .. } = *loaded;
-            let name = OsStr::from_bytes(CStr::from_ptr(dlpi_name).to_bytes());
-            (
-                dlpi_addr,
-                name,
-                slice::from_raw_parts(dlpi_phdr, dlpi_phnum.into()),
-                &mut *search.cast::<Search>(),
-            )
-        };
-        let address = address.wrapping_sub(bias);
+        // SAFETY: the loader passes on the pointer to the search below.
+        let (address, found) = unsafe { &mut *search.cast::<Search>() };
+        // SAFETY: the loader describes a library that stays loaded during the call.
+        let loaded = unsafe { &*loaded };
+        // SAFETY: as above.
+        let name = OsStr::from_bytes(unsafe { CStr::from_ptr(loaded.dlpi_name) }.to_bytes());
+        // SAFETY: as above.
+        let segments = unsafe { slice::from_raw_parts(loaded.dlpi_phdr, loaded.dlpi_phnum.into()) };
+        let address = address.wrapping_sub(loaded.dlpi_addr);
         let holds = |it: &libc::Elf64_Phdr| {
             it.p_type == libc::PT_LOAD && address.wrapping_sub(it.p_vaddr) < it.p_memsz
         };
@@ -77,7 +85,7 @@ fn place_of(address: u64) -> Option<Frame> {
             let file = if name.is_empty() { PathBuf::from("/proc/self/exe") } else { name.into() };
             *found = Some(Frame { file, address, is_device: false });
         }
-        found.is_some().into()
+        if found.is_some() { STOP } else { CONTINUE }
     }
     let mut search: Search = (address, None);
     // SAFETY: the search outlives the call.
@@ -86,25 +94,23 @@ fn place_of(address: u64) -> Option<Frame> {
     Some(Frame { file: frame.file.canonicalize().ok()?, ..frame })
 }
 
-/// Opens or closes the pages of a device allocation, which has them to itself. Says whether it could.
-pub fn set_reachable(address: u64, bytes: u64, is_reachable: bool) -> bool {
-    let protection = if is_reachable { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
+/// Unprotects or protects the pages of a device allocation, which shares them with no other. Says whether it could.
+pub fn set_accessible(address: u64, bytes: u64, is_accessible: bool) -> bool {
+    let protection = if is_accessible { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
     // SAFETY: nothing in Rust refers to device memory.
     unsafe {
         libc::mprotect(address as *mut c_void, bytes.next_multiple_of(PAGE_BYTES) as usize, protection) == 0
     }
 }
 
-/// Up to 8 bytes as a little-endian number. Memory within bounds can still be out of reach: mapped with no
+/// Up to 8 bytes as a little-endian number. Memory within bounds can still be inaccessible: mapped with no
 /// access, or unmapped by the program.
 pub fn read(start: *const u8, bytes: usize) -> Option<u64> {
-    // SAFETY: a fault is caught.
-    let byte = |offset| unsafe { start.wrapping_add(offset).read_volatile() };
-    let number = || (0..bytes).rfold(0, |number, offset| number << 8 | u64::from(byte(offset)));
-    // SAFETY: the closure holds nothing.
-    (!start.is_null()).then(|| unsafe { coxa_host::catch_fault(number) }.ok())?
+    let mut buffer = [0; size_of::<u64>()];
+    caller::read_into(start as u64, &mut buffer[..bytes]).ok()?;
+    Some(u64::from_le_bytes(buffer))
 }
 
 pub fn is_readable(address: u64) -> bool {
-    read(address as *const u8, 1).is_some()
+    caller::probe(address, 1, AccessMode::Read).is_ok()
 }

@@ -8,10 +8,10 @@ use coxa_runtime::{Allocation, Command, Error, ErrorCode, Marker, Observer, Prov
 
 use crate::guards::{self, HostAccess};
 use crate::host::Stack;
-use crate::kernel::Kernel;
+use crate::kernel::LaunchInfo;
 use crate::order::{Area, Operation};
 use crate::record::Kind;
-use crate::regions::{Class, Freed, Region};
+use crate::regions::{Freed, RegionKind, TrackedRegion};
 use crate::{State, is_checked_process, state};
 
 thread_local! {
@@ -35,7 +35,7 @@ impl Observer for Checker {
     fn allocated(&self, allocation: &Allocation) {
         // A variable lies in its code object's image.
         if allocation.provenance != Provenance::DeviceVariable {
-            let region = Region::of(allocation);
+            let region = TrackedRegion::of(allocation);
             state().regions.insert(region);
         }
     }
@@ -43,22 +43,23 @@ impl Observer for Checker {
     fn exported(&self, allocation: &Allocation) {
         if let Some(region) = state().regions.find_mut(allocation.address) {
             region.stop_guarding();
-            region.class = Class::Open;
+            region.kind = RegionKind::HostVisible;
             region.shadow.reset(false);
         }
     }
 
     fn freed(&self, allocation: &Allocation, after: Option<&Marker>) {
-        let (stack, mut state) = (Stack::capture(), state());
+        let stack = Stack::capture();
+        let mut state = state();
         let after = after.map(|marker| state.order.point_from_now(marker.stream().id(), marker.sequence()));
         state.regions.free(allocation, Freed { call: current_call(), stack, after });
-        state.check_ordered_free(allocation.address);
+        state.report_unordered_free(allocation.address);
     }
 
     fn submitted(&self, stream: &Stream, sequence: u64, command: &Command) {
         let area = |region, extent, is_written| Area { region, extent, is_written };
         let (areas, kernel) = match command {
-            Command::Launch(launch) => (Vec::new(), Some(Kernel::of(launch))),
+            Command::Launch(launch) => (Vec::new(), Some(LaunchInfo::of(launch))),
             Command::Copy(copy) => {
                 (vec![area(copy.target, copy.extent, true), area(copy.source, copy.extent, false)], None)
             }
@@ -84,30 +85,33 @@ impl Observer for Checker {
         state.progress += 1;
         match command {
             Command::Host(_) => {
-                state.callbacks.push((stream.id(), sequence));
-                // It can tell any thread that the work before it is done.
-                state.host_learns(stream.id(), sequence);
+                state.host_functions.push((stream.id(), sequence));
+                // A host function can tell any of the host's threads that the work before it is done.
+                state.host_synchronized(stream.id(), sequence);
             }
             Command::WaitValue(wait) => {
-                state.regions.find_mut(wait.address).into_iter().for_each(Region::stop_guarding)
+                // The host polls the word.
+                if let Some(region) = state.regions.find_mut(wait.address) {
+                    region.stop_guarding();
+                }
             }
             _ => {}
         }
         if let Some(operation) = state.order.start(stream.id(), sequence) {
-            state.running += 1;
-            state.check_transfer(&operation);
+            state.running_operations += 1;
+            state.start_transfer(&operation);
             CURRENT.set(Some(operation));
         }
     }
 
     fn finished(&self, stream: &Stream, sequence: u64) {
-        // A thread that is ending has no current operation to give back.
+        // This fails only in a thread that is exiting, whose `CURRENT` is gone already.
         _ = CURRENT.try_with(RefCell::take);
         let mut state = state();
-        state.callbacks.retain(|&callback| callback != (stream.id(), sequence));
+        state.host_functions.retain(|&callback| callback != (stream.id(), sequence));
         if state.order.finish(stream.id(), sequence) {
-            state.running -= 1;
-            if state.running == 0 {
+            state.running_operations -= 1;
+            if state.running_operations == 0 {
                 state.regions.close();
             }
             state.findings.flush_counts();
@@ -116,15 +120,15 @@ impl Observer for Checker {
 
     fn host_waits(&self, starts: bool) {
         let mut state = state();
-        state.waiting = if starts { state.waiting + 1 } else { state.waiting - 1 };
+        state.waiting_threads = if starts { state.waiting_threads + 1 } else { state.waiting_threads - 1 };
     }
 
     fn host_waited(&self, marker: &Marker) {
-        state().host_learns(marker.stream().id(), marker.sequence());
+        state().host_synchronized(marker.stream().id(), marker.sequence());
     }
 
     fn call_failed(&self, call: &str, error: &Error) {
-        // Correct programs provoke the other quiet ones.
+        // A kernel's failure is quiet because it was printed already. Correct programs provoke the other quiet errors.
         let is_from_kernel = matches!(
             error.code(),
             ErrorCode::Assert
@@ -135,7 +139,8 @@ impl Observer for Checker {
         if error.is_quiet() && !is_from_kernel {
             return;
         }
-        let (stack, name) = (Stack::capture(), error.code().terminated_name().trim_end_matches('\0'));
+        let stack = Stack::capture();
+        let name = error.code().name();
         let describe =
             |_: &_| (format!("{call} gave {name}: {error}"), vec![stack.note("the call was made")]);
         state().findings.add(Kind::Api, (call, name, &stack), describe);
@@ -143,9 +148,9 @@ impl Observer for Checker {
 }
 
 impl State {
-    fn host_learns(&mut self, stream: u64, sequence: u64) {
-        self.order.host_learns(&self.order.point(stream, sequence));
-        self.regions.forget_the_past(&self.order);
+    fn host_synchronized(&mut self, stream: u64, sequence: u64) {
+        self.order.host_synchronized(&self.order.point(stream, sequence));
+        self.regions.prune(&self.order);
     }
 
     #[cold]
@@ -154,10 +159,10 @@ impl State {
         region.stop_guarding();
         self.findings.add(Kind::HostAccess, instruction, |_| {
             let notes = [stack.note("the access was made")].into_iter().chain(region.notes()).collect();
-            (format!("the host touched device memory, {}", region.place(address, 1)), notes)
+            (format!("the host touched device memory, {}", region.describe_position(address, 1)), notes)
         });
-        // What else the host does to it goes unseen.
-        region.class = Class::Open;
+        // The host's later accesses to it will not be seen.
+        region.kind = RegionKind::HostVisible;
         region.shadow.reset(false);
     }
 }

@@ -9,21 +9,21 @@ use coxa_runtime::{Extent, Region};
 use rustc_hash::FxHashMap;
 
 use crate::host::Stack;
-use crate::kernel::Kernel;
+use crate::kernel::LaunchInfo;
 use crate::record::Note;
 
-/// A kernel takes times for its accesses this many at once.
-const TIMES_PER_TURN: u64 = 4096;
+/// Kernels' accesses are stamped with logical times from one counter. A launch takes this many at once.
+const TIMES_PER_BATCH: u64 = 4096;
 
-/// How many commands of each stream come before.
+/// How many commands of each stream come before some point.
 #[derive(Clone, Default, PartialEq)]
-pub struct Clock {
+pub struct VectorClock {
     counts: FxHashMap<u64, u64>,
-    /// It follows a wait for a value in memory, which anything may have written.
+    /// Set after a wait for a value in memory. Anything may have written the value, so all counts as earlier.
     follows_all: bool,
 }
 
-impl Clock {
+impl VectorClock {
     fn count(&self, stream: u64) -> u64 {
         if self.follows_all { u64::MAX } else { self.counts.get(&stream).copied().unwrap_or(0) }
     }
@@ -39,16 +39,16 @@ impl Clock {
     }
 }
 
-/// The place after so many commands of a stream, with what else comes before it.
+/// The point after the first `sequence` commands of a stream, with all else that comes before it.
 #[derive(Clone)]
-pub struct Point {
+pub struct StreamPoint {
     pub stream: u64,
     pub sequence: u64,
-    clock: Arc<Clock>,
+    clock: Arc<VectorClock>,
 }
 
-impl Point {
-    pub fn follows(&self, other: &Point) -> bool {
+impl StreamPoint {
+    pub fn follows(&self, other: &StreamPoint) -> bool {
         other.sequence <= self.count(other.stream)
     }
 
@@ -84,11 +84,11 @@ impl Area {
 
 /// A launch, a copy or a fill.
 pub struct Operation {
-    pub point: Point,
+    pub point: StreamPoint,
     pub call: &'static str,
     pub stack: Stack,
     pub areas: Vec<Area>,
-    pub kernel: Option<Kernel>,
+    pub kernel: Option<LaunchInfo>,
 }
 
 impl Operation {
@@ -99,49 +99,50 @@ impl Operation {
 
 #[derive(Default)]
 struct Timeline {
-    /// Each clock holds from the command with its number on.
-    clocks: VecDeque<(u64, Arc<Clock>)>,
+    /// By sequence number. Each clock applies up to the next one's command.
+    clocks: VecDeque<(u64, Arc<VectorClock>)>,
     /// Submitted, and not finished.
     outstanding: VecDeque<Arc<Operation>>,
-    /// Started, and not known to be before all that is to come.
+    /// Started, and not yet known to come before all outstanding and future operations.
     recent: VecDeque<Arc<Operation>>,
 }
 
 #[derive(Default)]
-pub struct Order {
-    host: Clock,
+pub struct StreamOrder {
+    /// What the host has waited for.
+    host: VectorClock,
     timelines: FxHashMap<u64, Timeline>,
-    /// The recent launches, by the first of each run of times that they took.
+    /// The ranges of times that recent launches took: by the start, the end and the launch.
     owners: BTreeMap<u64, (u64, Arc<Operation>)>,
     last_time: u64,
     /// Changes when an operation starts.
     pub version: u64,
 }
 
-impl Order {
-    pub fn point(&self, stream: u64, sequence: u64) -> Point {
+impl StreamOrder {
+    pub fn point(&self, stream: u64, sequence: u64) -> StreamPoint {
         let clocks = self.timelines.get(&stream).map(|timeline| &timeline.clocks);
         let clock = clocks.and_then(|clocks| {
             clocks.get(clocks.partition_point(|&(from, _)| from <= sequence).checked_sub(1)?)
         });
-        Point { stream, sequence, clock: clock.map(|(_, clock)| clock.clone()).unwrap_or_default() }
+        StreamPoint { stream, sequence, clock: clock.map(|(_, clock)| clock.clone()).unwrap_or_default() }
     }
 
-    /// The same, and after all that the host has waited for.
-    pub fn point_from_now(&self, stream: u64, sequence: u64) -> Point {
+    /// As [`point`](Self::point), but also after all that the host has waited for.
+    pub fn point_from_now(&self, stream: u64, sequence: u64) -> StreamPoint {
         let mut point = self.point(stream, sequence);
         Arc::make_mut(&mut point.clock).join(&self.host);
         point
     }
 
-    /// Places a stream's next command, which waits for `awaited` or, with `waits_for_value`, for anything.
+    /// Returns the point of a stream's next command, which waits for `awaited` or, with `waits_for_value`, for anything.
     pub fn submit(
         &mut self,
         stream: u64,
         sequence: u64,
-        awaited: Option<Point>,
+        awaited: Option<StreamPoint>,
         waits_for_value: bool,
-    ) -> Point {
+    ) -> StreamPoint {
         let mut point = self.point_from_now(stream, sequence);
         let clock = Arc::make_mut(&mut point.clock);
         clock.follows_all |= waits_for_value;
@@ -178,8 +179,8 @@ impl Order {
         outstanding.filter(is_next).and_then(VecDeque::pop_front).is_some()
     }
 
-    /// The operations that have started, and that nothing puts before a point.
-    pub fn rivals(&self, point: &Point) -> Vec<Arc<Operation>> {
+    /// The operations of other streams that have started, and that are not ordered before `point`.
+    pub fn concurrent(&self, point: &StreamPoint) -> Vec<Arc<Operation>> {
         let others = self.timelines.iter().filter(|&(&stream, _)| stream != point.stream);
         let unordered = others.flat_map(|(_, timeline)| {
             timeline.recent.iter().rev().take_while(|other| !point.follows(&other.point))
@@ -189,8 +190,8 @@ impl Order {
 
     /// Times that are later than all taken so far. Zero is never one.
     pub fn take_times(&mut self, launch: &Arc<Operation>) -> std::ops::Range<u64> {
-        let times = self.last_time + 1..self.last_time + 1 + TIMES_PER_TURN;
-        self.last_time += TIMES_PER_TURN;
+        let times = self.last_time + 1..self.last_time + 1 + TIMES_PER_BATCH;
+        self.last_time += TIMES_PER_BATCH;
         match self.owners.values_mut().next_back() {
             Some((end, owner)) if Arc::ptr_eq(owner, launch) => *end = times.end,
             _ => _ = self.owners.insert(times.start, (times.end, launch.clone())),
@@ -198,7 +199,7 @@ impl Order {
         times
     }
 
-    /// The launch that took a time, unless it is before all that is to come.
+    /// The launch that took a time, unless it comes before all outstanding and future operations.
     pub fn owner(&self, time: u64) -> Option<&Arc<Operation>> {
         self.owners
             .range(..=time)
@@ -207,21 +208,22 @@ impl Order {
             .map(|(_, (_, owner))| owner)
     }
 
-    pub fn host_learns(&mut self, point: &Point) {
+    pub fn host_synchronized(&mut self, point: &StreamPoint) {
         let follows_all = self.host.follows_all;
         self.host.join(&point.clock);
         self.host.follows_all = follows_all;
         self.host.raise(point.stream, point.sequence);
-        self.forget_the_past();
+        self.prune();
     }
 
     /// Whether every operation, outstanding or still to be submitted, comes after a point.
-    pub fn is_past(&self, point: &Point) -> bool {
+    pub fn is_past(&self, point: &StreamPoint) -> bool {
         let mut oldest = self.timelines.values().filter_map(|timeline| timeline.outstanding.front());
         point.sequence <= self.host.count(point.stream) && oldest.all(|next| next.point.follows(point))
     }
 
-    fn forget_the_past(&mut self) {
+    /// Drops the operations and clocks that can no longer take part in a race.
+    fn prune(&mut self) {
         let streams: Vec<u64> = self.timelines.keys().copied().collect();
         while self.owners.first_key_value().is_some_and(|(_, (_, owner))| self.is_past(&owner.point)) {
             self.owners.pop_first();
@@ -229,7 +231,8 @@ impl Order {
         for stream in streams {
             let past =
                 self.timelines[&stream].recent.iter().take_while(|old| self.is_past(&old.point)).count();
-            let (known, timeline) = (self.host.count(stream), self.timelines.entry(stream).or_default());
+            let known = self.host.count(stream);
+            let timeline = self.timelines.entry(stream).or_default();
             timeline.recent.drain(..past);
             while timeline.clocks.get(1).is_some_and(|&(from, _)| from <= known) {
                 timeline.clocks.pop_front();

@@ -1,12 +1,14 @@
-//! Where uninitialised values were first read. An origin's number is even and not zero.
+//! Origins: the instructions at which uninitialised values were first read.
+//!
+//! Kernels carry an origin as a number. Zero means none, and the low bit is left for the flag `COMPUTED`.
 
 use rustc_hash::FxHashMap;
 
-use crate::kernel::Place;
+use crate::kernel::ThreadLocation;
 use crate::record::Note;
 
 pub struct Origin {
-    pub place: Place,
+    pub location: ThreadLocation,
     /// Such as "shared memory".
     pub memory: String,
     pub allocation: Vec<Note>,
@@ -32,7 +34,7 @@ impl Origins {
             return Vec::new();
         };
         let read = origin
-            .place
+            .location
             .note(&format!("it was read from {} that nothing had written, by", origin.memory), folder);
         [read].into_iter().chain(origin.allocation.iter().cloned()).collect()
     }

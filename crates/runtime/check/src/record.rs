@@ -4,10 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-/// Names the folder for the records, and turns the checks on.
-pub const FOLDER_VARIABLE: &str = "COXA_CHECK_FOLDER";
-/// The names of the kinds to look for, with commas between.
-pub const KINDS_VARIABLE: &str = "COXA_CHECK_KINDS";
+/// Of the files of records, which go in the folder that `COXA_CHECK_FOLDER` names.
 pub const EXTENSION: &str = "findings";
 
 macro_rules! kinds {

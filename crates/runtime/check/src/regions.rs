@@ -1,4 +1,4 @@
-//! The global memory that kernels may touch, and what was freed lately.
+//! The global memory that kernels may touch, and what was freed recently.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -7,7 +7,7 @@ use coxa_runtime::{Allocation, MemoryKind, Provenance};
 
 use crate::guards::Guard;
 use crate::host::{self, Stack};
-use crate::order::{Order, Point};
+use crate::order::{StreamOrder, StreamPoint};
 use crate::record::Note;
 use crate::shadow::Shadow;
 use crate::variables::Variables;
@@ -18,18 +18,18 @@ const HISTORY_LENGTH: usize = 4096;
 const NEARBY_BYTES: u64 = 64 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Class {
-    /// Only devices touch it, so all that happens to it is seen.
+pub enum RegionKind {
+    /// Only devices touch it, so the checker sees every access.
     Device,
     /// The host, another process or another mapping can write it unseen.
-    Open,
+    HostVisible,
     /// A code object's variables and constants.
     Image,
-    /// The device library's, for printf and malloc. Only its bounds are checked.
+    /// Coxa's own, such as the buffers for printf and malloc, or a `__managed__` variable. Only bounds are checked.
     Internal,
 }
 
-impl Class {
+impl RegionKind {
     fn of(allocation: &Allocation) -> Self {
         // Device memory that was allocated with flags is fine-grained or uncached, so the host may touch it.
         let is_device_only = allocation.kind == MemoryKind::Device && allocation.flags == 0;
@@ -39,27 +39,27 @@ impl Class {
             | Provenance::GraphNode
             | Provenance::Registered
             | Provenance::Mapping
-            | Provenance::Imported => Self::Open,
+            | Provenance::Imported => Self::HostVisible,
             Provenance::DeviceVariable => Self::Image,
             Provenance::ManagedVariable | Provenance::Internal => Self::Internal,
         }
     }
 }
 
-pub struct Region {
+pub struct TrackedRegion {
     pub id: u64,
     pub start: u64,
     pub bytes: u64,
-    pub class: Class,
+    pub kind: RegionKind,
     pub provenance: Provenance,
     /// Only messages use this.
     pub made_by: &'static str,
     pub made_at: Stack,
     pub freed: Option<Freed>,
     pub shadow: Shadow,
-    /// `None` if the host may touch it. Otherwise, whether it can at the moment.
-    pub is_reachable: Option<bool>,
-    /// Stays until the free, since one thread's fault may come after another's has opened the memory.
+    /// `None` if the host may touch it. Otherwise, whether its pages are unprotected at the moment.
+    pub is_accessible: Option<bool>,
+    /// Stays until the free, since one thread's fault may come after another's has unprotected the memory.
     guard: Option<Guard>,
     /// Only an image has any.
     pub variables: Variables,
@@ -68,46 +68,46 @@ pub struct Region {
 pub struct Freed {
     pub call: &'static str,
     pub stack: Stack,
-    /// For a free in a stream's order.
-    pub after: Option<Point>,
+    /// Where a stream-ordered free takes effect.
+    pub after: Option<StreamPoint>,
 }
 
-impl Region {
+impl TrackedRegion {
     pub fn of(allocation: &Allocation) -> Self {
         let Allocation { id, address: start, bytes, provenance, made_by, .. } = *allocation;
-        let class = Class::of(allocation);
-        let is_closed =
-            class == Class::Device && allocation.owner.is_none() && host::set_reachable(start, bytes, false);
-        let shadow = Shadow::new(class == Class::Device);
+        let kind = RegionKind::of(allocation);
+        let is_protected = kind == RegionKind::Device
+            && allocation.owner.is_none()
+            && host::set_accessible(start, bytes, false);
+        let shadow = Shadow::new(kind == RegionKind::Device);
         Self {
             id,
             start,
             bytes,
-            class,
+            kind,
             provenance,
             made_by,
             made_at: Stack::capture(),
             freed: None,
             shadow,
-            is_reachable: is_closed.then_some(false),
-            guard: is_closed.then(|| Guard::new(start, bytes)),
+            is_accessible: is_protected.then_some(false),
+            guard: is_protected.then(|| Guard::new(start, bytes)),
             variables: Variables::default(),
         }
     }
 
     pub fn image(start: u64, bytes: u64, variables: Variables) -> Self {
-        let (made_by, made_at, shadow) = ("code object", Stack::default(), Shadow::new(false));
         Self {
             id: 0,
             start,
             bytes,
-            class: Class::Image,
+            kind: RegionKind::Image,
             provenance: Provenance::DeviceVariable,
-            made_by,
-            made_at,
+            made_by: "code object",
+            made_at: Stack::default(),
             freed: None,
-            shadow,
-            is_reachable: None,
+            shadow: Shadow::new(false),
+            is_accessible: None,
             guard: None,
             variables,
         }
@@ -118,7 +118,7 @@ impl Region {
         address.wrapping_sub(self.start) < self.bytes && bytes <= self.start + self.bytes - address
     }
 
-    /// An address's place in the shadow, whose dwords are aligned as memory's are.
+    /// An address's offset in the shadow, whose dwords are aligned as memory's are.
     #[inline]
     pub fn offset(&self, address: u64) -> u64 {
         address - (self.start & !3)
@@ -135,35 +135,35 @@ impl Region {
     }
 
     pub fn name(&self) -> String {
-        match self.class {
-            Class::Image => "a code object's variables".into(),
+        match self.kind {
+            RegionKind::Image => "a code object's variables".into(),
             _ => format!("a {}-byte {} allocation", self.bytes, self.made_by),
         }
     }
 
     /// Says where an access lies.
-    pub fn place(&self, address: u64, bytes: u64) -> String {
-        place_in(&self.name(), &(self.start..self.start + self.bytes), address, bytes)
+    pub fn describe_position(&self, address: u64, bytes: u64) -> String {
+        describe_position(&self.name(), &(self.start..self.start + self.bytes), address, bytes)
     }
 
     pub fn notes(&self) -> Vec<Note> {
-        let made = (self.class != Class::Image)
+        let made = (self.kind != RegionKind::Image)
             .then(|| self.made_at.note(format!("the {}-byte allocation was made", self.bytes)));
         made.into_iter()
             .chain(self.freed.iter().map(|freed| freed.stack.note(format!("it was freed by {}", freed.call))))
             .collect()
     }
 
-    /// Leaves it in the host's reach for good.
+    /// Unprotects it for good.
     pub fn stop_guarding(&mut self) {
-        if self.is_reachable.take() == Some(false) {
-            host::set_reachable(self.start, self.bytes, true);
+        if self.is_accessible.take() == Some(false) {
+            host::set_accessible(self.start, self.bytes, true);
         }
     }
 }
 
-/// Says where an access lies, from the memory that has this name and these bounds.
-pub fn place_in(name: &str, &Range { start, end }: &Range<u64>, address: u64, bytes: u64) -> String {
+/// Says where an access lies, relative to the memory with this name and these bounds.
+pub fn describe_position(name: &str, &Range { start, end }: &Range<u64>, address: u64, bytes: u64) -> String {
     match address.checked_sub(start) {
         None => format!("{} before the start of {name}", count_bytes(start - address)),
         Some(_) if address >= end => format!("{} past the end of {name}", count_bytes(address - end)),
@@ -180,18 +180,18 @@ pub fn count_bytes(count: u64) -> String {
 
 #[derive(Default)]
 pub struct Regions {
-    by_start: BTreeMap<u64, Region>,
-    /// Starts and IDs.
+    by_start: BTreeMap<u64, TrackedRegion>,
+    /// The start and ID of each region that was freed recently, oldest first.
     freed: VecDeque<(u64, u64)>,
-    /// The starts of those that have been freed in a stream's order, and still have their shadows.
-    lingering: Vec<u64>,
-    /// The starts of those that a running operation has needed in reach.
+    /// The starts of the regions that have a stream-ordered free, and whose shadows are still needed.
+    pending_frees: Vec<u64>,
+    /// The starts of the regions that were unprotected for a running operation.
     opened: Vec<u64>,
 }
 
 impl Regions {
-    /// It takes the place of what it overlaps, which is gone.
-    pub fn insert(&mut self, region: Region) {
+    /// Replaces any regions that it overlaps, since their memory must have been freed.
+    pub fn insert(&mut self, region: TrackedRegion) {
         let earlier = self.by_start.range(..region.start + region.bytes).rev();
         let overlapped: Vec<u64> = earlier
             .take_while(|(_, old)| old.start + old.bytes > region.start)
@@ -201,7 +201,7 @@ impl Regions {
         self.by_start.insert(region.start, region);
     }
 
-    pub fn find(&self, address: u64) -> Option<&Region> {
+    pub fn find(&self, address: u64) -> Option<&TrackedRegion> {
         self.by_start
             .range(..=address)
             .next_back()
@@ -209,7 +209,7 @@ impl Regions {
             .filter(|region| region.holds(address, 1))
     }
 
-    pub fn find_mut(&mut self, address: u64) -> Option<&mut Region> {
+    pub fn find_mut(&mut self, address: u64) -> Option<&mut TrackedRegion> {
         self.by_start
             .range_mut(..=address)
             .next_back()
@@ -217,28 +217,29 @@ impl Regions {
             .filter(|region| region.holds(address, 1))
     }
 
-    /// As [`find_mut`](Self::find_mut), for an operation that is about to touch it.
-    pub fn open(&mut self, address: u64) -> Option<&mut Region> {
+    /// As [`find_mut`](Self::find_mut), and unprotects the region for an operation that is about to touch it.
+    pub fn open(&mut self, address: u64) -> Option<&mut TrackedRegion> {
         let (_, region) =
             self.by_start.range_mut(..=address).next_back().filter(|(_, region)| region.holds(address, 1))?;
-        if region.is_reachable == Some(false) {
-            region.is_reachable = Some(host::set_reachable(region.start, region.bytes, true));
+        if region.is_accessible == Some(false) {
+            region.is_accessible = Some(host::set_accessible(region.start, region.bytes, true));
             self.opened.push(region.start);
         }
         Some(region)
     }
 
-    /// No operation is running.
+    /// Protects the regions that were opened. No operation may be running.
     pub fn close(&mut self) {
         for start in self.opened.drain(..) {
-            if let Some(region) = self.by_start.get_mut(&start).filter(|region| region.is_reachable.is_some())
+            if let Some(region) =
+                self.by_start.get_mut(&start).filter(|region| region.is_accessible.is_some())
             {
-                region.is_reachable = Some(!host::set_reachable(region.start, region.bytes, false));
+                region.is_accessible = Some(!host::set_accessible(region.start, region.bytes, false));
             }
         }
     }
 
-    pub fn nearest(&self, address: u64) -> Option<&Region> {
+    pub fn nearest(&self, address: u64) -> Option<&TrackedRegion> {
         let below = self
             .by_start
             .range(..=address)
@@ -262,7 +263,7 @@ impl Regions {
         region.stop_guarding();
         region.guard = None;
         match freed.after {
-            Some(_) => self.lingering.push(region.start),
+            Some(_) => self.pending_frees.push(region.start),
             None => region.shadow = Shadow::new(false),
         }
         region.freed = Some(freed);
@@ -270,16 +271,16 @@ impl Regions {
         if self.freed.len() > HISTORY_LENGTH
             && let Some((start, id)) = self.freed.pop_front()
             && self.by_start.get(&start).is_some_and(|old| old.id == id)
-            && !self.lingering.contains(&start)
+            && !self.pending_frees.contains(&start)
         {
             self.by_start.remove(&start);
         }
     }
 
-    /// Drops the shadows of the memory whose free has been passed.
-    pub fn forget_the_past(&mut self, order: &Order) {
-        self.lingering.retain(|start| {
-            let Some(Region { freed: Some(Freed { after: Some(point), .. }), shadow, .. }) =
+    /// Drops the shadows of the regions whose stream-ordered free comes before all outstanding and future operations.
+    pub fn prune(&mut self, order: &StreamOrder) {
+        self.pending_frees.retain(|start| {
+            let Some(TrackedRegion { freed: Some(Freed { after: Some(point), .. }), shadow, .. }) =
                 self.by_start.get_mut(start)
             else {
                 return false;
@@ -292,7 +293,7 @@ impl Regions {
         });
     }
 
-    pub fn all(&self) -> impl Iterator<Item = &Region> {
+    pub fn all(&self) -> impl Iterator<Item = &TrackedRegion> {
         self.by_start.values()
     }
 }

@@ -1,6 +1,6 @@
-//! What is known of each dword of some memory: which bits are initialised, and its last write and read.
+//! Shadow memory. For each dword it has the uninitialised bits, their origin, and the last write and read.
 //!
-//! Each of those is kept for a page only once it is needed, and together they take at most 8 bytes for each byte.
+//! Each of these is allocated for a page only once it is needed. Together they take at most 8 bytes for each byte.
 
 use std::ops::Range;
 
@@ -14,8 +14,9 @@ pub const PAGE_DWORDS: usize = 1024;
 /// There was no memory for the shadow.
 pub struct Exhausted;
 
+/// The boxed value, which is first allocated as zeros if there is none.
 #[inline(always)]
-pub fn allocated<T: Zeroable>(place: &mut Option<Box<T>>) -> Result<&mut T, Exhausted> {
+pub fn get_or_allocate<T: Zeroable>(place: &mut Option<Box<T>>) -> Result<&mut T, Exhausted> {
     match place {
         Some(value) => Ok(value),
         none => allocate(none),
@@ -38,7 +39,7 @@ impl<T: Zeroable + Copy> Plane<T> {
 
     #[inline]
     pub fn set(&mut self, dword: usize, value: T) -> Result<(), Exhausted> {
-        allocated(&mut self.0)?[dword % PAGE_DWORDS] = value;
+        get_or_allocate(&mut self.0)?[dword % PAGE_DWORDS] = value;
         Ok(())
     }
 
@@ -48,8 +49,9 @@ impl<T: Zeroable + Copy> Plane<T> {
 }
 
 pub struct Page {
-    /// Whether the bits that `flipped` lacks are uninitialised.
-    is_blank: bool,
+    /// Whether the page's bits are uninitialised, apart from those in `flipped`.
+    is_uninitialized: bool,
+    /// The bits that are exceptions to `is_uninitialized`.
     flipped: Plane<u32>,
     /// For uninitialised bits that were copied here, the read that they came from.
     pub origins: Plane<u32>,
@@ -58,38 +60,51 @@ pub struct Page {
 }
 
 impl Page {
-    fn new(is_blank: bool) -> Self {
-        let (writes, reads) = Default::default();
-        Self { is_blank, flipped: Plane(None), origins: Plane(None), writes, reads }
+    fn new(is_uninitialized: bool) -> Self {
+        Self {
+            is_uninitialized,
+            flipped: Plane(None),
+            origins: Plane(None),
+            writes: Cells::default(),
+            reads: Cells::default(),
+        }
+    }
+
+    /// Makes the whole page uninitialised, or initialised, and frees the planes.
+    #[inline]
+    fn assign_all(&mut self, is_uninitialized: bool) {
+        self.is_uninitialized = is_uninitialized;
+        self.flipped = Plane(None);
+        self.origins = Plane(None);
     }
 
     #[inline]
     pub fn uninitialized(&self, dword: usize) -> u32 {
-        self.flipped.get(dword) ^ u32::from(self.is_blank).wrapping_neg()
+        self.flipped.get(dword) ^ u32::from(self.is_uninitialized).wrapping_neg()
     }
 
     /// The range counts from the start of the page.
     #[inline(always)]
     pub fn is_initialized(&self, dwords: Range<usize>) -> bool {
-        let (whole, Some(flipped)) = (u32::from(self.is_blank).wrapping_neg(), &self.flipped.0) else {
-            return !self.is_blank;
-        };
-        let mut blank = 0;
+        let Some(flipped) = &self.flipped.0 else { return !self.is_uninitialized };
+        let default = u32::from(self.is_uninitialized).wrapping_neg();
+        let mut uninitialized = 0;
         for bits in &flipped[dwords] {
-            blank |= bits ^ whole;
+            uninitialized |= bits ^ default;
         }
-        blank == 0
+        uninitialized == 0
     }
 
     /// The range counts from the start of the page.
     #[inline(always)]
     pub fn initialize(&mut self, dwords: Range<usize>) -> Result<(), Exhausted> {
-        if self.is_blank || !self.flipped.is_empty() {
+        if self.is_uninitialized || !self.flipped.is_empty() {
             let is_last = dwords.end == PAGE_DWORDS;
-            allocated(&mut self.flipped.0)?[dwords].fill(u32::from(self.is_blank).wrapping_neg());
-            // Most output is written in order.
+            get_or_allocate(&mut self.flipped.0)?[dwords]
+                .fill(u32::from(self.is_uninitialized).wrapping_neg());
+            // Most output is written in order, so after the last dword the page may need no planes.
             if is_last && self.is_initialized(0..1) && self.is_initialized(0..PAGE_DWORDS) {
-                (self.is_blank, self.flipped, self.origins) = (false, Plane(None), Plane(None));
+                self.assign_all(false);
             }
         }
         Ok(())
@@ -105,14 +120,17 @@ impl Page {
         if bits & mask != 0 { self.origins.set(dword, origin) } else { Ok(()) }
     }
 
-    fn reset(&mut self, is_blank: bool) {
-        (self.is_blank, self.origins) = (is_blank, Plane(None));
-        self.flipped.0.iter_mut().for_each(|bits| bits.fill(0));
+    fn reset(&mut self, is_uninitialized: bool) {
+        self.is_uninitialized = is_uninitialized;
+        self.origins = Plane(None);
+        if let Some(bits) = &mut self.flipped.0 {
+            bits.fill(0);
+        }
     }
 }
 
 pub struct Shadow {
-    starts_blank: bool,
+    starts_uninitialized: bool,
     pages: Vec<Option<Box<Page>>>,
 }
 
@@ -120,8 +138,9 @@ pub struct Shadow {
 #[derive(Clone, Copy)]
 pub struct Piece {
     pub dword: usize,
-    /// Its first byte's place in the dword, and in the access.
+    /// The offset of its first byte in the dword.
     pub first: u32,
+    /// The offset of its first byte in the access.
     pub offset: u64,
     pub length: u32,
 }
@@ -152,7 +171,7 @@ pub fn pieces(start: u64, bytes: u64) -> impl Iterator<Item = Piece> {
     })
 }
 
-/// A range cut at the pages' edges, as starts and lengths.
+/// Splits a range at the boundaries of the shadow's pages, into starts and lengths.
 pub fn by_pages(start: u64, bytes: u64) -> impl Iterator<Item = (u64, u64)> {
     const PAGE_BYTES: u64 = 4 * PAGE_DWORDS as u64;
     (start / PAGE_BYTES..(start + bytes).div_ceil(PAGE_BYTES)).map(move |page| {
@@ -162,8 +181,8 @@ pub fn by_pages(start: u64, bytes: u64) -> impl Iterator<Item = (u64, u64)> {
 }
 
 impl Shadow {
-    pub fn new(starts_blank: bool) -> Self {
-        Self { starts_blank, pages: Vec::new() }
+    pub fn new(starts_uninitialized: bool) -> Self {
+        Self { starts_uninitialized, pages: Vec::new() }
     }
 
     #[inline(always)]
@@ -181,7 +200,7 @@ impl Shadow {
             self.pages.try_reserve(index + 1 - self.pages.len()).map_err(|_| Exhausted)?;
             self.pages.resize_with(index + 1, || None);
         }
-        self.pages[index] = Some(Box::new(Page::new(self.starts_blank)));
+        self.pages[index] = Some(Box::new(Page::new(self.starts_uninitialized)));
         Ok(())
     }
 
@@ -190,28 +209,30 @@ impl Shadow {
         self.pages.get(dword / PAGE_DWORDS)?.as_deref()
     }
 
-    /// Whether the page of a dword has only initialised bits, as far as that is quick to tell.
-    pub fn is_whole(&self, dword: usize) -> bool {
-        self.existing_page(dword).map_or(!self.starts_blank, |page| !page.is_blank && page.flipped.is_empty())
+    /// Whether the page of a dword is all initialised. It is quick, and may say no of a page that is.
+    pub fn is_page_initialized(&self, dword: usize) -> bool {
+        self.existing_page(dword)
+            .map_or(!self.starts_uninitialized, |page| !page.is_uninitialized && page.flipped.is_empty())
     }
 
     /// Makes a range within one page uninitialised, or initialised.
-    pub fn assign(&mut self, start: u64, bytes: u64, is_blank: bool) -> Result<(), Exhausted> {
+    pub fn assign(&mut self, start: u64, bytes: u64, is_uninitialized: bool) -> Result<(), Exhausted> {
         let dword = start as usize / 4;
-        if !is_blank && self.is_whole(dword) {
+        if !is_uninitialized && self.is_page_initialized(dword) {
             return Ok(());
         }
-        let (page, bits) = (self.page(dword)?, u32::from(is_blank).wrapping_neg());
+        let page = self.page(dword)?;
+        let bits = u32::from(is_uninitialized).wrapping_neg();
         if bytes as usize == 4 * PAGE_DWORDS {
-            (page.is_blank, page.flipped, page.origins) = (is_blank, Plane(None), Plane(None));
+            page.assign_all(is_uninitialized);
             return Ok(());
         }
         pieces(start, bytes).try_for_each(|piece| page.write(piece.dword, piece.bits(), bits, 0))
     }
 
-    /// Makes all of it uninitialised, or initialised. Its accesses stay.
-    pub fn reset(&mut self, is_blank: bool) {
-        self.starts_blank = is_blank;
-        self.pages.iter_mut().flatten().for_each(|page| page.reset(is_blank));
+    /// Makes all of it uninitialised, or initialised. The cells are kept.
+    pub fn reset(&mut self, is_uninitialized: bool) {
+        self.starts_uninitialized = is_uninitialized;
+        self.pages.iter_mut().flatten().for_each(|page| page.reset(is_uninitialized));
     }
 }

@@ -1,7 +1,7 @@
 //! The bounds of the variables in a code object's image.
 //!
-//! A pointer says little here, since compilers fold offsets into it: `b[i - 4]` can start from inside `a`.
-//! Two things are certain. Padding is nobody's, and the lanes of an access with one pointer stay in one variable.
+//! A base pointer says little here, since compilers fold offsets into it: `b[i - 4]` can start from inside `a`.
+//! So only two rules are checked. No access may touch padding, and lanes that share a pointer stay in one variable.
 
 use std::ops::Range;
 
@@ -9,15 +9,15 @@ use coxa_object::{CodeObject, Symbol};
 use coxa_runtime::display_name;
 use coxa_workgroup::{Request, lanes_of};
 
-use crate::regions::place_in;
+use crate::regions::describe_position;
 
-/// The compiler's mark on each source file, which no kernel touches.
-const MARK_PREFIX: &str = "__hip_cuid_";
+/// The compiler adds such a variable to identify each source file. No kernel touches it.
+const UNIT_ID_PREFIX: &str = "__hip_cuid_";
 
 pub struct Variable {
     name: String,
     bounds: Range<u64>,
-    /// Where the next thing may start.
+    /// The end of the padding that is known to follow it.
     padded_end: u64,
 }
 
@@ -27,14 +27,14 @@ impl Variable {
     }
 
     /// Says where an access lies.
-    pub fn place(&self, address: u64, bytes: u64) -> String {
+    pub fn describe_position(&self, address: u64, bytes: u64) -> String {
         let name =
             format!("the {}-byte variable {}", self.bounds.end - self.bounds.start, display_name(&self.name));
-        place_in(&name, &self.bounds, address, bytes)
+        describe_position(&name, &self.bounds, address, bytes)
     }
 }
 
-/// In order of address, and apart.
+/// In order of address, with no overlaps.
 #[derive(Default)]
 pub struct Variables(Vec<Variable>);
 
@@ -47,8 +47,9 @@ impl Variables {
         let mut all: Vec<Variable> = Vec::new();
         for symbol in symbols {
             let start = image_base + symbol.address;
-            let (end, is_mark) = (start + symbol.size, symbol.name.starts_with(MARK_PREFIX));
-            // Constants can have no symbol, and so can anything in a stripped file.
+            let end = start + symbol.size;
+            let is_unit_id = symbol.name.starts_with(UNIT_ID_PREFIX);
+            // A gap may not be padding: constants need not have symbols, and a stripped file has no local ones.
             let has_known_gap = locals.is_some() && !object.is_read_only(symbol.address);
             match all.last_mut() {
                 Some(last) if start < last.bounds.end => {
@@ -57,27 +58,25 @@ impl Variables {
                     continue;
                 }
                 Some(last) if has_known_gap && is_alignment(last.padded_end - image_base..symbol.address) => {
-                    last.padded_end = if is_mark { end } else { start };
+                    last.padded_end = if is_unit_id { end } else { start };
                 }
                 _ => {}
             }
-            all.extend((!is_mark).then(|| Variable {
-                name: symbol.name.clone(),
-                bounds: start..end,
-                padded_end: end,
-            }));
+            if !is_unit_id {
+                all.push(Variable { name: symbol.name.clone(), bounds: start..end, padded_end: end });
+            }
         }
         Self(all)
     }
 
-    /// The one that starts last before an address, if that is in it or in its padding.
+    /// The variable that holds an address, itself or in its padding.
     fn at(&self, address: u64) -> Option<&Variable> {
         let following = self.0.partition_point(|variable| variable.bounds.start <= address);
         self.0[..following].last().filter(|variable| address < variable.padded_end)
     }
 
-    /// Those of the lanes that leave their variable, and the variable of the first of them.
-    /// `pointer` is what every lane's address is made from, if they share one.
+    /// Those of `lanes` that leave their variable, and the variable that the first of them leaves.
+    /// `pointer` is the base of every lane's address, if they share one.
     pub fn strays(
         &self,
         request: &Request,
@@ -108,8 +107,10 @@ impl Variables {
     }
 }
 
-/// Whether rounding its start up to some power of two gives its end.
+/// Whether the gap can be alignment padding: rounding its start up to some power of two gives its end.
 fn is_alignment(gap: Range<u64>) -> bool {
-    const WIDEST: u64 = 256;
-    gap.end.checked_sub(gap.start).is_some_and(|bytes| bytes < 1 << (gap.end | WIDEST).trailing_zeros())
+    const MAX_ALIGNMENT: u64 = 256;
+    gap.end
+        .checked_sub(gap.start)
+        .is_some_and(|bytes| bytes < 1 << (gap.end | MAX_ALIGNMENT).trailing_zeros())
 }

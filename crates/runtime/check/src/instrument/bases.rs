@@ -1,4 +1,4 @@
-//! Finds the pointer that an address was made from, so that an access which lands in another allocation shows.
+//! Finds the pointer that an address was made from, so that an overrun into another allocation is found too.
 
 use coxa_ir::analysis::Flow;
 use coxa_ir::{Binary, Function, Input, Op, Unary, Value};
@@ -7,22 +7,23 @@ const MAX_TERMS: usize = 16;
 
 /// The terms of a sum that could be pointers, if there are no more than two. Each is defined where the address is.
 pub fn candidates(function: &Function, flow: &Flow, address: Value) -> Vec<Value> {
-    let (mut pending, mut found) = (vec![address], Vec::new());
+    let mut pending = vec![address];
+    let mut found = Vec::new();
     for _ in 0..MAX_TERMS {
         let Some(value) = pending.pop() else { return if found.len() <= 2 { found } else { Vec::new() } };
         let inst = &function[value];
         match inst.op {
             Op::Binary(Binary::Add) => pending.extend(&inst.args),
-            // What a scalar load leaves of its base.
+            // A scalar load clears the low two bits of its base.
             Op::Binary(Binary::And) if function.constant_of(inst.args[1]) == Some(!3) => {
                 pending.push(inst.args[0])
             }
-            // The difference of two pointers carries one allocation's into another.
+            // Adding the difference of two pointers can rightly move a pointer into another allocation.
             Op::Binary(Binary::Sub) => break,
             Op::Const(_)
             | Op::Unary(Unary::ZeroExtend | Unary::SignExtend)
             | Op::Binary(Binary::ShiftLeft | Binary::Mul) => {}
-            _ => match start_of_steps(function, flow, value) {
+            _ => match induction_start(function, flow, value) {
                 Some(start) => pending.push(start),
                 None => found.push(value),
             },
@@ -31,8 +32,8 @@ pub fn candidates(function: &Function, flow: &Flow, address: Value) -> Vec<Value
     Vec::new()
 }
 
-/// The term of a sum that is a fixed place in the image.
-pub fn place_in_image(function: &Function, address: Value) -> Option<Value> {
+/// The term of a sum that is a fixed address in the code object's image.
+pub fn address_in_image(function: &Function, address: Value) -> Option<Value> {
     let terms = |value: Value| {
         Some(&function[value]).filter(|inst| inst.op == Op::Binary(Binary::Add)).map(|inst| &inst.args)
     };
@@ -54,8 +55,8 @@ pub fn place_in_image(function: &Function, address: Value) -> Option<Value> {
     None
 }
 
-/// For a loop's value that only has things added to it, the value with which it enters.
-fn start_of_steps(function: &Function, flow: &Flow, phi: Value) -> Option<Value> {
+/// The initial value of an induction variable: a phi that the loop only adds to.
+fn induction_start(function: &Function, flow: &Flow, phi: Value) -> Option<Value> {
     let inst = Some(&function[phi]).filter(|inst| inst.op == Op::Phi)?;
     let is_step =
         |arg: Value| function[arg].op == Op::Binary(Binary::Add) && function[arg].args.contains(&phi);

@@ -1,8 +1,8 @@
-//! Adds probes to a kernel. Each access asks first whether it may happen, and each value that comes from memory
-//! gets a twin that holds its uninitialised bits.
+//! Adds probes to a kernel. Each access first asks whether it may happen. Each value that depends on memory gets a
+//! *taint*: shadow values that hold its uninitialised bits and their origin.
 
 mod bases;
-pub mod question;
+pub mod protocol;
 mod taint;
 
 use coxa_ir::analysis::{Uniformity, Uses};
@@ -12,22 +12,28 @@ use coxa_ir::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::cells::Manner;
-use question::{ALLOWED, Access, Action, BASES_ROWS, COMPUTED, MAX_BYTES, Outcome, Question};
+use crate::cells::AccessKind;
+use protocol::{ALLOWED, Action, BASES_ROWS, COMPUTED, MAX_BYTES, MemoryAccess, ProbeKind, UseKind};
 use taint::Taint;
 
-/// With each other load of the same place, since compilers move a wait's first look out of its loop.
+/// The loads that poll, and all other loads of their addresses, since compilers peel the first one off a wait's loop.
 fn polls(function: &Function) -> FxHashSet<Value> {
-    let place = |value: Value| matches!(function[value].op, Op::Load(_)).then(|| function[value].args[1]);
-    let polled: FxHashSet<Value> = strips::polls(function).into_iter().filter_map(place).collect();
-    function.values().filter(|&value| place(value).is_some_and(|place| polled.contains(&place))).collect()
+    let address_of =
+        |value: Value| matches!(function[value].op, Op::Load(_)).then(|| function[value].args[1]);
+    let polled: FxHashSet<Value> = strips::polls(function).into_iter().filter_map(address_of).collect();
+    function
+        .values()
+        .filter(|&value| address_of(value).is_some_and(|address| polled.contains(&address)))
+        .collect()
 }
 
 /// Takes an optimised function.
 pub fn instrument(function: &mut Function) {
     // The probes are not part of any proof that a branch is harmless.
     passes::unmark_local_branches(function);
-    let (uses, uniformity, polls) = (Uses::new(function), Uniformity::new(function), polls(function));
+    let uses = Uses::new(function);
+    let uniformity = Uniformity::new(function);
+    let polls = polls(function);
     let is_probed =
         |value: Value| function[value].op.space().is_some() && launch_place(function, value).is_none();
     let probed: FxHashSet<Value> = function.values().filter(|&value| is_probed(value)).collect();
@@ -50,22 +56,22 @@ pub fn instrument(function: &mut Function) {
         loaded: FxHashMap::default(),
     };
     for phi in phis.iter().map(|&phi| builder.expr(phi)) {
-        let twin = |ty: Type| {
+        let shadow_phi = |ty: Type| {
             let block = phi.block();
-            let twin = builder.function_mut().add_phi(block, ty);
-            builder.expr(twin)
+            let shadow_phi = builder.function_mut().add_phi(block, ty);
+            builder.expr(shadow_phi)
         };
-        this.taints.insert(phi.value, Taint { bits: twin(phi.ty()), origin: twin(Type::I32) });
+        this.taints.insert(phi.value, Taint { bits: shadow_phi(phi.ty()), origin: shadow_phi(Type::I32) });
     }
     for &block in &rewriter.flow.order {
         rewriter.walk_block(block, |expr| {
             if probed.contains(&expr.value) {
                 this.access(expr);
             } else if is_from_memory[expr.value.index()] {
-                this.follow(expr);
+                this.propagate(expr);
             } else if expr.op() == Op::Clock {
                 builder.emit(
-                    Op::Probe(Question::Clock.number()),
+                    Op::Probe(ProbeKind::Clock.number()),
                     Type::Void,
                     &[builder.bool(true), builder.u64(0)],
                 );
@@ -89,7 +95,7 @@ struct Instrumenter<'r> {
     uniformity: Uniformity,
     polls: FxHashSet<Value>,
     taints: FxHashMap<Value, Taint<'r>>,
-    /// For the dwords of wide loads.
+    /// The taints of wide loads, by the load and the dword.
     loaded: FxHashMap<(Value, u32), Taint<'r>>,
 }
 
@@ -98,7 +104,7 @@ impl<'r> Instrumenter<'r> {
         self.taints.get(&value.value).copied().unwrap_or_else(|| Taint::none(value.builder, value.ty()))
     }
 
-    fn follow(&mut self, expr: Expr<'r>) {
+    fn propagate(&mut self, expr: Expr<'r>) {
         let taint = match (expr.op(), expr.ty()) {
             (_, Type::Void) => return,
             (Op::Part(first), ty) => {
@@ -128,33 +134,35 @@ impl<'r> Instrumenter<'r> {
         builder.set_origin(origin);
         if condition.op() == Op::Any {
             let args = [condition.arg(0), condition.arg(1)];
-            self.decides(
-                Outcome::Branch,
+            self.probe_use(
+                UseKind::Branch,
                 builder.bool(true),
                 taint::of_and(args, args.map(|arg| self.taint(arg))),
             );
         } else {
-            self.decides(Outcome::Branch, builder.input(Input::LaneId).equals(0), self.taint(condition));
+            self.probe_use(UseKind::Branch, builder.input(Input::LaneId).equals(0), self.taint(condition));
         }
     }
 
-    fn decides(&self, outcome: Outcome, mask: Expr<'r>, taint: Taint<'r>) {
-        let (builder, lanes) = (mask.builder, mask & taint.is_some());
+    /// Adds a probe that reports the lanes of `mask` in which an uninitialised value decides a branch or an address.
+    fn probe_use(&self, use_kind: UseKind, mask: Expr<'r>, taint: Taint<'r>) {
+        let builder = mask.builder;
+        let lanes = mask & taint.is_some();
         if !lanes.is_zero() {
             builder.emit(
-                Op::Probe(Question::Decides(outcome).number()),
+                Op::Probe(ProbeKind::UninitializedUse(use_kind).number()),
                 Type::Void,
                 &[lanes, builder.u64(0), taint.origin],
             );
         }
     }
 
-    /// Leaves out of the access the lanes that may not make it.
+    /// Probes an access, and masks off the lanes that the checker refuses.
     fn access(&mut self, expr: Expr<'r>) {
         let builder = expr.builder;
         let is_scalar = matches!(expr.op(), Op::Load(_)) && self.uniformity.is_uniform(expr.value);
         let mask = if is_scalar { expr.arg(0) & builder.input(Input::LaneId).equals(0) } else { expr.arg(0) };
-        self.decides(Outcome::Address, mask, self.taint(expr.arg(1)));
+        self.probe_use(UseKind::Address, mask, self.taint(expr.arg(1)));
         let allowed = match expr.op() {
             Op::Load(_) => self.read(expr, mask, is_scalar),
             _ => self.write(expr),
@@ -177,12 +185,15 @@ impl<'r> Instrumenter<'r> {
         used.dedup();
         let mut allowed = builder.bool(true);
         for run in used.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(MAX_BYTES as usize / 4)) {
-            let (action, bytes) = (
-                if is_scalar { Action::ScalarRead } else { Action::Read },
-                load.ty().bytes().min(4 * run.len() as u32),
+            let action = if is_scalar { Action::ScalarRead } else { Action::Read };
+            let bytes = load.ty().bytes().min(4 * run.len() as u32);
+            let answer = self.emit_access_probe(
+                load,
+                (action, 4 * run[0], bytes),
+                mask,
+                Type::Words(run.len() as u8 + 1),
+                &[],
             );
-            let answer =
-                self.ask(load, (action, 4 * run[0], bytes), mask, Type::Words(run.len() as u8 + 1), &[]);
             let row = |index: u32| {
                 if is_scalar {
                     answer.part(index, Type::I32).read_lane(builder.u32(0))
@@ -190,7 +201,8 @@ impl<'r> Instrumenter<'r> {
                     answer.part(index, Type::I32)
                 }
             };
-            let (verdict, origin) = (row(0).has(ALLOWED), row(0) & !ALLOWED);
+            let verdict = row(0).has(ALLOWED);
+            let origin = row(0) & !ALLOWED;
             allowed = allowed & verdict;
             for (index, &dword) in (1..).zip(run) {
                 match is_wide {
@@ -205,12 +217,13 @@ impl<'r> Instrumenter<'r> {
     }
 
     fn write(&self, access: Expr<'r>) -> Expr<'r> {
-        let (builder, args) = (access.builder, access.args());
-        self.decides(Outcome::Branch, builder.bool(true), self.taint(args[0]));
+        let builder = access.builder;
+        let args = access.args();
+        self.probe_use(UseKind::Branch, builder.bool(true), self.taint(args[0]));
         let (action, values) = match access.op() {
             Op::Atomic(_, Atomic::Swap) => (Action::Swap, &args[2..3]),
             Op::Atomic(_, Atomic::Add) if !self.uses.of(access.value).is_empty() => {
-                (Action::Count, &args[2..3])
+                (Action::FetchAdd, &args[2..3])
             }
             Op::Atomic(..) => (Action::Modify, &args[2..3]),
             _ => (Action::Write, &args[2..]),
@@ -224,10 +237,10 @@ impl<'r> Instrumenter<'r> {
         let rows: Vec<Expr<'r>> =
             [origin].into_iter().chain(bits).chain(values.iter().copied().flat_map(dwords)).collect();
         let bytes = builder.function().access_bytes(access.value);
-        self.ask(access, (action, 0, bytes), args[0], Type::I32, &rows).has(ALLOWED)
+        self.emit_access_probe(access, (action, 0, bytes), args[0], Type::I32, &rows).has(ALLOWED)
     }
 
-    fn ask(
+    fn emit_access_probe(
         &self,
         access: Expr<'r>,
         (action, offset, bytes): (Action, u32, u32),
@@ -235,17 +248,18 @@ impl<'r> Instrumenter<'r> {
         answer: Type,
         rows: &[Expr<'r>],
     ) -> Expr<'r> {
-        let (builder, space) = (access.builder, access.op().space().expect("it is an access"));
-        let manner = match access.op() {
+        let builder = access.builder;
+        let space = access.op().space().expect("it is an access");
+        let kind = match access.op() {
             Op::Atomic(..) if action == Action::Modify && self.uses.of(access.value).is_empty() => {
-                Manner::Update
+                AccessKind::Update
             }
             Op::Load(how) | Op::Store(how)
                 if how.coherence != Coherence::Volatile && !self.polls.contains(&access.value) =>
             {
-                Manner::Plain
+                AccessKind::Plain
             }
-            _ => Manner::Signal,
+            _ => AccessKind::Synchronizing,
         };
         let mut args = vec![mask, (access.arg(1) + offset).resize(Type::I64)];
         let mut shares_pointer = false;
@@ -256,7 +270,7 @@ impl<'r> Instrumenter<'r> {
                 && self.uniformity.is_uniform(base)
             {
                 shares_pointer = true;
-                bases.extend(bases::place_in_image(&builder.function(), address));
+                bases.extend(bases::address_in_image(&builder.function(), address));
             }
             for index in 0..BASES_ROWS / 2 {
                 let base = bases.get(index).map_or(builder.u64(0), |&base| builder.expr(base));
@@ -265,7 +279,9 @@ impl<'r> Instrumenter<'r> {
         }
         args.extend(rows);
         builder.emit(
-            Op::Probe(Question::Access(Access { space, action, manner, bytes, shares_pointer }).number()),
+            Op::Probe(
+                ProbeKind::Access(MemoryAccess { space, action, kind, bytes, shares_pointer }).number(),
+            ),
             answer,
             &args,
         )

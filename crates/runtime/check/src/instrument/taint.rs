@@ -2,7 +2,7 @@
 
 use coxa_ir::{Binary, Builder, Expr, Op, Type, Unary};
 
-use super::question::COMPUTED;
+use super::protocol::COMPUTED;
 
 /// A value's uninitialised bits, and the read that they came from. Both are uniform if the value is.
 #[derive(Clone, Copy)]
@@ -20,7 +20,7 @@ impl<'b> Taint<'b> {
         if self.bits.ty() == Type::Bool { self.bits } else { self.bits.differs(0) }
     }
 
-    /// Zero where all is initialised.
+    /// The origin, or zero in the lanes whose bits are all initialised.
     pub fn cause(self) -> Expr<'b> {
         self.is_some().select(self.origin, 0)
     }
@@ -29,13 +29,13 @@ impl<'b> Taint<'b> {
         Self { bits: change(self.bits), origin: change(self.origin) }
     }
 
-    /// Of a boolean, for the wave as a whole.
+    /// For a boolean, the origin in the first lane where it is uninitialised.
     fn wave_origin(self) -> Expr<'b> {
         self.bits.first_lane(self.origin)
     }
 }
 
-/// `a & b` is settled by an initialised zero on either side.
+/// A bit of `a & b` is initialised if both sides are, or if either is an initialised zero.
 pub fn of_and<'b>([a, b]: [Expr<'b>; 2], [left, right]: [Taint<'b>; 2]) -> Taint<'b> {
     Taint {
         bits: left.bits & (right.bits | b) | a & right.bits,
@@ -45,13 +45,14 @@ pub fn of_and<'b>([a, b]: [Expr<'b>; 2], [left, right]: [Taint<'b>; 2]) -> Taint
 
 /// `of` has the taint of each of the instruction's arguments.
 pub fn of_result<'b>(expr: Expr<'b>, of: &[Taint<'b>]) -> Taint<'b> {
-    let (builder, ty) = (expr.builder, expr.ty());
+    let builder = expr.builder;
+    let ty = expr.ty();
     let origin = || of.iter().map(|taint| taint.origin).reduce(Expr::max_unsigned).unwrap_or(builder.u32(0));
     let all_if = |condition: Expr<'b>| {
         if ty == Type::Bool { condition } else { condition.select(builder.constant(ty, u64::MAX), 0) }
     };
     let same = |args: &[Expr<'b>]| Taint { bits: builder.emit(expr.op(), ty, args), origin: origin() };
-    // Adds the taint of what decides how the bits move.
+    // Adds the taint of the operand that decides how the bits move, such as a shift's amount.
     let steered = |moved: Taint<'b>, by: Taint<'b>| Taint {
         bits: moved.bits | all_if(by.is_some()),
         origin: by.is_some().select(by.origin | COMPUTED, moved.origin),

@@ -1,29 +1,26 @@
-//! Sets of lanes, found with SIMD.
+//! Computes lane masks, in loops that are written to be vectorised.
 
 use coxa_workgroup::{Request, lanes_of};
 
-use crate::instrument::question::{Access, BASES_ROWS};
-use crate::regions::{Class, Region};
+use crate::instrument::protocol::{BASES_ROWS, MemoryAccess};
+use crate::regions::{RegionKind, TrackedRegion};
 use crate::variables::Variable;
 
-/// Runs `work`, which must be inlined with all that it calls, compiled for the widest SIMD that the host has.
+/// Runs `work` compiled for AVX2, if the host has that. For this, `work` and all that it calls must be inlined.
 #[inline(always)]
 pub fn with_simd<T>(work: impl FnOnce() -> T) -> T {
-    #[cfg(target_arch = "x86_64")]
-    {
-        #[target_feature(enable = "avx2")]
-        fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
-            work()
-        }
-        if std::arch::is_x86_feature_detected!("avx2") {
-            // SAFETY: the processor has the feature.
-            return unsafe { with_avx2(work) };
-        }
+    #[target_feature(enable = "avx2")]
+    fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+        work()
+    }
+    if std::arch::is_x86_feature_detected!("avx2") {
+        // SAFETY: the processor has the feature.
+        return unsafe { with_avx2(work) };
     }
     work()
 }
 
-/// Those of `lanes` that pass a test, which may be put to others too.
+/// Those of `lanes` that pass a test. The test may be called for other lanes too.
 #[inline(always)]
 pub fn select(lanes: u64, test: impl Fn(usize) -> bool) -> u64 {
     let mut chosen = 0;
@@ -39,10 +36,11 @@ pub fn select(lanes: u64, test: impl Fn(usize) -> bool) -> u64 {
     chosen & lanes
 }
 
-/// Those of `lanes` whose address is `step` bytes on from that of the one `BACK` lanes before.
+/// Those of `lanes` whose address is `step` bytes after that of the lane `BACK` before.
 #[inline(always)]
 pub fn stepping<const BACK: usize>(request: &Request, lanes: u64, step: u64) -> u64 {
-    let (addresses, pairs) = (&request.addresses, lanes & lanes << BACK);
+    let addresses = &request.addresses;
+    let pairs = lanes & lanes << BACK;
     let mut chosen = 0;
     for half in [BACK..32, 32..64] {
         if (pairs >> half.start) as u32 != 0 {
@@ -64,7 +62,8 @@ pub fn bases(request: &Request, lane: usize) -> [u64; 2] {
 /// Those of `lanes` that have the same bases as the first.
 #[inline(always)]
 pub fn with_first_bases(request: &Request, lanes: u64) -> u64 {
-    let (first, rows) = (lanes.trailing_zeros() as usize % 64, &request.data[..BASES_ROWS]);
+    let first = lanes.trailing_zeros() as usize % 64;
+    let rows = &request.data[..BASES_ROWS];
     if lanes.is_power_of_two() {
         return lanes;
     }
@@ -73,30 +72,30 @@ pub fn with_first_bases(request: &Request, lanes: u64) -> u64 {
 
 /// Whether any of `lanes` stores an uninitialised bit.
 #[inline(always)]
-pub fn store_blanks(request: &Request, lanes: u64, access: Access) -> bool {
-    let mut blank = 0;
+pub fn stores_uninitialized(request: &Request, lanes: u64, access: MemoryAccess) -> bool {
+    let mut uninitialized = 0;
     for bits in &request.data[access.bits_row()..][..access.bytes.div_ceil(4) as usize] {
-        blank |= select(lanes, |lane| bits[lane] != 0);
+        uninitialized |= select(lanes, |lane| bits[lane] != 0);
     }
-    blank != 0
+    uninitialized != 0
 }
 
-/// The first lane and the length of each run in `lanes`. `joined` has those that go on with the lane before.
+/// The first lane and the length of each run in `lanes`. `joined` has the lanes that continue a run.
 #[inline(always)]
 pub fn runs(lanes: u64, joined: u64) -> impl Iterator<Item = (usize, usize)> {
     let length = move |first: usize| 1 + (joined >> first >> 1).trailing_ones() as usize;
     lanes_of(lanes & !joined).map(move |first| (first, length(first)))
 }
 
-/// Some of the lanes, if the region is an image and they leave their variable.
+/// If the region is an image, some of `lanes` that leave their variable, and that variable.
 #[inline(always)]
-pub fn leave_variables<'r>(
-    region: &'r Region,
+pub fn variable_overrun<'r>(
+    region: &'r TrackedRegion,
     request: &Request,
     lanes: u64,
-    access: Access,
+    access: MemoryAccess,
 ) -> Option<(u64, &'r Variable)> {
-    let first = lanes_of(lanes).next().filter(|_| region.class == Class::Image)?;
+    let first = lanes_of(lanes).next().filter(|_| region.kind == RegionKind::Image)?;
     let lanes = select(lanes, |lane| region.holds(request.addresses[lane], 1));
     let pointer = bases(request, first).into_iter().rfind(|&base| access.shares_pointer && base != 0);
     region.variables.strays(request, lanes, access.needed_bytes(), pointer)

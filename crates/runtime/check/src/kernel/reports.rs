@@ -1,4 +1,4 @@
-//! The words for what a kernel's instruction did wrong.
+//! Writes the findings about a kernel's instruction.
 
 use std::hash::BuildHasher;
 use std::path::Path;
@@ -9,15 +9,15 @@ use coxa_runtime::Provenance;
 use coxa_workgroup::{Request, lanes_of};
 use rustc_hash::FxBuildHasher;
 
-use super::group::Missed;
-use super::places::Kernel;
+use super::locations::LaunchInfo;
 use super::races::Conflict;
+use super::workgroup::DivergentBarrier;
 use crate::findings::Findings;
-use crate::instrument::question::{Access, COMPUTED, Outcome};
+use crate::instrument::protocol::{COMPUTED, MemoryAccess, UseKind};
 use crate::order::Operation;
 use crate::origins::{Origin, Origins};
 use crate::record::{Kind, Note};
-use crate::regions::{Region, Regions, count_bytes};
+use crate::regions::{Regions, TrackedRegion, count_bytes};
 use crate::variables::Variable;
 use crate::{State, host};
 
@@ -25,7 +25,7 @@ use crate::{State, host};
 #[derive(Clone, Copy)]
 pub struct Reporter<'r> {
     pub operation: &'r Arc<Operation>,
-    pub kernel: &'r Kernel,
+    pub kernel: &'r LaunchInfo,
     pub site: u32,
     pub first_thread: u32,
 }
@@ -38,7 +38,7 @@ fn memory_name(space: Space) -> &'static str {
     }
 }
 
-fn describe(access: Access) -> String {
+fn describe(access: MemoryAccess) -> String {
     let action = match access.action {
         action if action.is_atomic() => "atomic",
         action if action.writes() => "write",
@@ -52,9 +52,9 @@ impl Reporter<'_> {
         self.kernel.identity(self.site)
     }
 
-    /// The thread, then `others`, and last the launch.
+    /// The notes for the thread, then `others`, and last the note for the launch.
     fn notes(&self, lane: usize, others: impl IntoIterator<Item = Note>, folder: &Path) -> Vec<Note> {
-        let own = self.kernel.place(self.site, self.first_thread + lane as u32).note("by", folder);
+        let own = self.kernel.locate(self.site, self.first_thread + lane as u32).note("by", folder);
         [own].into_iter().chain(others).chain([self.operation.note("the kernel was launched")]).collect()
     }
 
@@ -62,14 +62,15 @@ impl Reporter<'_> {
     pub fn outside_own_memory(
         &self,
         findings: &mut Findings,
-        access: Access,
+        access: MemoryAccess,
         lane: usize,
         address: u64,
         size: u32,
     ) {
         findings.add(Kind::OutOfBounds, self.identity(), |folder| {
             let owner = if access.space == Space::Lds { "block" } else { "thread" };
-            let (memory, size) = (memory_name(access.space), count_bytes(size.into()));
+            let memory = memory_name(access.space);
+            let size = count_bytes(size.into());
             (
                 format!(
                     "{} at byte {} of {memory}, of which the {owner} has {size}",
@@ -85,13 +86,13 @@ impl Reporter<'_> {
     pub fn outside_variable(
         &self,
         findings: &mut Findings,
-        access: Access,
+        access: MemoryAccess,
         lane: usize,
         address: u64,
         variable: &Variable,
     ) {
         findings.add(Kind::OutOfBounds, self.identity(), |folder| {
-            let place = variable.place(address, access.bytes.into());
+            let place = variable.describe_position(address, access.bytes.into());
             (format!("{} {place}", describe(access)), self.notes(lane, [], folder))
         });
     }
@@ -102,17 +103,18 @@ impl Reporter<'_> {
         &self,
         findings: &mut Findings,
         regions: &Regions,
-        access: Access,
+        access: MemoryAccess,
         lane: usize,
         address: u64,
         (strayed_from, is_aligned): (Option<u64>, bool),
     ) {
-        let (inside, base) = (regions.find(address), strayed_from.and_then(|start| regions.find(start)));
+        let inside = regions.find(address);
+        let base = strayed_from.and_then(|start| regions.find(start));
         let region = base.or(inside).or_else(|| regions.nearest(address));
         let kind = match region {
             Some(region) if region.freed.is_some() && inside.is_some() => Kind::UseAfterFree,
             Some(region) if !is_aligned && region.holds(address, 1) => Kind::Misaligned,
-            // Memory that the program registered has its other memory close by.
+            // Just outside registered memory lies more of the program's own, so that is host memory too.
             _ if inside.is_none()
                 && region.is_none_or(|region| region.provenance == Provenance::Registered)
                 && host::is_readable(address) =>
@@ -122,7 +124,7 @@ impl Reporter<'_> {
             _ => Kind::OutOfBounds,
         };
         findings.add(kind, self.identity(), |folder| {
-            let place = region.map(|region| region.place(address, access.bytes.into()));
+            let place = region.map(|region| region.describe_position(address, access.bytes.into()));
             let landed = inside.filter(|_| base.is_some());
             let rest = match (kind, place) {
                 (Kind::HostMemory, _) => {
@@ -140,8 +142,11 @@ impl Reporter<'_> {
                 }
                 (_, None) => format!("at {address:#x}, which is in no allocation"),
             };
-            let allocations =
-                region.filter(|_| kind != Kind::HostMemory).into_iter().chain(landed).flat_map(Region::notes);
+            let allocations = region
+                .filter(|_| kind != Kind::HostMemory)
+                .into_iter()
+                .chain(landed)
+                .flat_map(TrackedRegion::notes);
             (format!("{} {rest}", describe(access)), self.notes(lane, allocations, folder))
         });
     }
@@ -150,9 +155,9 @@ impl Reporter<'_> {
     pub fn race(
         &self,
         findings: &mut Findings,
-        access: Access,
+        access: MemoryAccess,
         (lane, address): (usize, u64),
-        region: Option<&Region>,
+        region: Option<&TrackedRegion>,
         conflict: Conflict,
         other: &Arc<Operation>,
     ) {
@@ -163,8 +168,8 @@ impl Reporter<'_> {
         ];
         sites.sort_unstable();
         findings.add(Kind::Race, sites, |folder| {
-            let (mut others, threads) =
-                (other.access_notes(cell, is_write, folder), self.kernel.waves * self.kernel.lanes);
+            let mut others = other.access_notes(cell, is_write, folder);
+            let threads = self.kernel.waves * self.kernel.lanes;
             let whose = if Arc::ptr_eq(other, self.operation) {
                 others.pop();
                 if cell.thread() / threads == self.first_thread / threads {
@@ -177,7 +182,7 @@ impl Reporter<'_> {
             };
             let place = region.map_or_else(
                 || format!("at byte {address} of shared memory"),
-                |region| region.place(address, 1),
+                |region| region.describe_position(address, 1),
             );
             let summary = format!(
                 "{} {place} is not ordered with a {} by {whose}",
@@ -188,7 +193,7 @@ impl Reporter<'_> {
                 summary,
                 self.notes(
                     lane,
-                    others.into_iter().chain(region.into_iter().flat_map(Region::notes)),
+                    others.into_iter().chain(region.into_iter().flat_map(TrackedRegion::notes)),
                     folder,
                 ),
             )
@@ -198,13 +203,13 @@ impl Reporter<'_> {
     pub fn races_with_transfers(
         &self,
         findings: &mut Findings,
-        rivals: &[Arc<Operation>],
-        access: Access,
+        concurrent: &[Arc<Operation>],
+        access: MemoryAccess,
         request: &Request,
-        region: &Region,
+        region: &TrackedRegion,
     ) {
-        for rival in rivals {
-            let areas = rival.areas.iter().filter(|area| {
+        for other_operation in concurrent {
+            let areas = other_operation.areas.iter().filter(|area| {
                 (area.is_written || access.action.writes()) && area.overlaps(region.start, region.bytes)
             });
             for area in areas {
@@ -213,14 +218,14 @@ impl Reporter<'_> {
                         && area.overlaps(request.addresses[lane], access.bytes.into())
                 };
                 let Some(lane) = lanes_of(request.mask).find(meets) else { continue };
-                findings.add(Kind::Race, (self.identity(), &rival.stack), |folder| {
+                findings.add(Kind::Race, (self.identity(), &other_operation.stack), |folder| {
                     let summary = format!(
                         "{} {} is not ordered with {} in another stream",
                         describe(access),
-                        region.place(request.addresses[lane], 1),
-                        rival.call
+                        region.describe_position(request.addresses[lane], 1),
+                        other_operation.call
                     );
-                    let other = rival.note(if area.is_written {
+                    let other = other_operation.note(if area.is_written {
                         "the other access is a write"
                     } else {
                         "the other access is a read"
@@ -233,24 +238,30 @@ impl Reporter<'_> {
 
     /// The number of this instruction as the origin of uninitialised bits.
     #[cold]
-    pub fn origin(&self, origins: &mut Origins, space: Space, lane: usize, region: Option<&Region>) -> u32 {
+    pub fn origin(
+        &self,
+        origins: &mut Origins,
+        space: Space,
+        lane: usize,
+        region: Option<&TrackedRegion>,
+    ) -> u32 {
         origins.number(
             FxBuildHasher.hash_one((self.identity(), region.map(|region| &region.made_at))),
             || Origin {
-                place: self.kernel.place(self.site, self.first_thread + lane as u32),
+                location: self.kernel.locate(self.site, self.first_thread + lane as u32),
                 memory: memory_name(space).into(),
-                allocation: region.map(Region::notes).unwrap_or_default(),
+                allocation: region.map(TrackedRegion::notes).unwrap_or_default(),
             },
         )
     }
 
-    pub fn decided(&self, state: &mut State, outcome: Outcome, request: &Request) {
+    pub fn decided(&self, state: &mut State, outcome: UseKind, request: &Request) {
         let lane = request.mask.trailing_zeros() as usize;
-        let effect = if outcome == Outcome::Branch { "decides a branch" } else { "decides an address" };
+        let effect = if outcome == UseKind::Branch { "decides a branch" } else { "decides an address" };
         self.uninitialized(&mut state.findings, &state.origins, lane, request.data[0][lane], effect);
     }
 
-    /// All that follows from one origin is one finding.
+    /// All uses of values from one origin are one finding.
     #[cold]
     pub fn uninitialized(
         &self,
@@ -269,15 +280,17 @@ impl Reporter<'_> {
     }
 
     #[cold]
-    pub fn barrier(&self, findings: &mut Findings, missed: Missed, first_thread: u32) {
+    pub fn barrier(&self, findings: &mut Findings, missed: DivergentBarrier, first_thread: u32) {
         findings.add(Kind::Barrier, self.kernel.identity(missed.site), |folder| {
             let role = if missed.other.is_some() {
                 "another barrier was reached by"
             } else {
                 "it was passed over by"
             };
-            let absent =
-                self.kernel.place(missed.other.unwrap_or(0), first_thread + missed.absent).note(role, folder);
+            let absent = self
+                .kernel
+                .locate(missed.other.unwrap_or(0), first_thread + missed.absent)
+                .note(role, folder);
             let notes = Self { site: missed.site, first_thread, ..*self }.notes(
                 missed.present as usize,
                 [absent],

@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use coxa_host::sync::{RankedLock, rank};
 use coxa_object::CodeObject;
-use coxa_runtime::{Launch, Lock, Shape, display_name};
+use coxa_runtime::{Launch, Shape, display_name};
 
 use crate::cells::Cell;
 use crate::findings::save_object;
@@ -14,20 +15,21 @@ use crate::record::{Frame, Note};
 /// Calls deeper than this are left out of reports.
 pub const MAX_CALLS: usize = 12;
 
-/// A launch, as reports name it.
-pub struct Kernel {
+/// What reports need to know of a launch.
+pub struct LaunchInfo {
     object: Arc<CodeObject>,
     index: usize,
     shape: Shape,
     pub lanes: u32,
-    /// Of a whole block.
+    /// In a whole block.
     pub waves: u32,
-    pub sites: Lock<Sites>,
+    pub sites: RankedLock<rank::Leaf, Sites>,
 }
 
-/// Numbers for instructions, each with the site of the call that it is in. Zero is none.
+/// A *site* is a number for an instruction in one chain of calls. Zero means none.
 #[derive(Default)]
 pub struct Sites {
+    /// The caller's site and the instruction's address, from site 1 on.
     list: Vec<(u32, u32)>,
 }
 
@@ -45,14 +47,15 @@ impl Sites {
     }
 }
 
-impl Kernel {
+impl LaunchInfo {
     pub fn of(launch: &Launch) -> Self {
-        let (function, shape) = (launch.function(), *launch.shape());
+        let function = launch.function();
+        let shape = *launch.shape();
         let object = function.module().object().clone();
         let is_always_wide = object.target().native_wave_size().lanes() == 64;
         let lanes = if is_always_wide { 64 } else { function.kernel().descriptor.wave_size().lanes() };
         let waves = shape.block.iter().product::<u32>().div_ceil(lanes);
-        Self { object, index: function.index(), shape, lanes, waves, sites: Lock::default() }
+        Self { object, index: function.index(), shape, lanes, waves, sites: RankedLock::default() }
     }
 
     /// The number in the launch of a block's first thread. In the largest grids it wraps.
@@ -66,7 +69,7 @@ impl Kernel {
         (1 << Cell::THREAD_BITS) / (self.waves * self.lanes)
     }
 
-    pub fn place(&self, site: u32, thread: u32) -> Place {
+    pub fn locate(&self, site: u32, thread: u32) -> ThreadLocation {
         let split = |number: u32, [x, y, _]: [u32; 3]| [number % x, number / x % y, number / x / y];
         let block = split(thread / (self.waves * self.lanes), self.shape.blocks());
         let size = [0, 1, 2].map(|axis| {
@@ -74,7 +77,7 @@ impl Kernel {
                 .min(self.shape.grid[axis].saturating_sub(block[axis] * self.shape.block[axis]).max(1))
         });
         let thread = split(thread % (self.waves * self.lanes), size);
-        Place {
+        ThreadLocation {
             object: self.object.clone(),
             kernel: self.index,
             addresses: self.sites.lock().addresses(site),
@@ -83,7 +86,7 @@ impl Kernel {
         }
     }
 
-    /// The same for a site in every launch of the kernel.
+    /// A key for a site that is the same in every launch of the kernel.
     pub fn identity(&self, site: u32) -> (usize, usize, u32) {
         let address =
             (site as usize).checked_sub(1).and_then(|index| self.sites.lock().list.get(index).copied());
@@ -96,7 +99,8 @@ impl Kernel {
     }
 }
 
-pub struct Place {
+/// A thread at an instruction.
+pub struct ThreadLocation {
     object: Arc<CodeObject>,
     kernel: usize,
     /// Innermost first.
@@ -105,10 +109,12 @@ pub struct Place {
     thread: [u32; 3],
 }
 
-impl Place {
-    /// `role` leads up to the thread.
+impl ThreadLocation {
+    /// `role` is the text that comes before the thread's name.
     pub fn note(&self, role: &str, folder: &Path) -> Note {
-        let (file, [x, y, z], [i, j, k]) = (save_object(folder, &self.object), self.block, self.thread);
+        let file = save_object(folder, &self.object);
+        let [x, y, z] = self.block;
+        let [i, j, k] = self.thread;
         let name = display_name(&self.object.kernels()[self.kernel].name);
         let frame = |&address: &u32| Frame { file: file.clone(), address: address.into(), is_device: true };
         Note {
@@ -123,7 +129,7 @@ impl Operation {
     pub fn access_notes(&self, cell: Cell, is_write: bool, folder: &Path) -> Vec<Note> {
         let role = if is_write { "the other access is a write by" } else { "the other access is a read by" };
         let access =
-            self.kernel.iter().map(|kernel| kernel.place(cell.site(), cell.thread()).note(role, folder));
+            self.kernel.iter().map(|kernel| kernel.locate(cell.site(), cell.thread()).note(role, folder));
         access.chain([self.note("that kernel was launched")]).collect()
     }
 }

@@ -1,29 +1,35 @@
-//! A workgroup that is under way: its waves, its own memory, and who reaches its barriers.
+//! A running workgroup: its waves, the shadows of its shared and private memory, and which threads reach its barriers.
 
 use coxa_workgroup::Probe;
 use rustc_hash::FxHashSet;
 
-use super::places::{Kernel, MAX_CALLS};
+use super::locations::{LaunchInfo, MAX_CALLS};
 use crate::shadow::Shadow;
 
-pub struct Group {
+/// The size of a call instruction.
+const CALL_BYTES: u32 = 4;
+/// How many of a wave's accesses since the last barrier are remembered.
+const MAX_RECENT_SITES: usize = 32;
+
+pub struct Workgroup {
     pub id: Option<[u32; 3]>,
     pub first_thread: u32,
-    /// The launch's time when it started. Its shared memory's earlier accesses were other groups'.
+    /// The launch's time when it started. Earlier accesses to its shared memory were made by other workgroups.
     pub start_time: u64,
-    /// Its accesses up to this time are before its latest barrier.
+    /// Its accesses up to this time came before its latest barrier.
     pub barrier_time: u64,
     pub waves: Vec<Wave>,
     pub lds: Shadow,
-    /// Dword after dword, and within each thread after thread.
+    /// Interleaved: the first dword of every thread, then the second, and so on.
     pub scratch: Shadow,
-    partial: Option<Partial>,
+    partial: Option<PartialBarrier>,
 }
 
 #[derive(Default)]
 pub struct Wave {
+    /// The lanes that have a thread.
     launched: u64,
-    /// Everything up to this time is before it, by way of a flag or an atomic.
+    /// Every access up to this time is ordered before the wave's next, by way of a flag or an atomic.
     pub acquired: u64,
     /// Its reads of global memory since it last seemed to wait.
     pub reads: u64,
@@ -35,17 +41,20 @@ pub struct Wave {
     recent: Vec<u32>,
 }
 
-/// A barrier that some threads missed. Threads that have ended do no harm, so it counts only once they are seen to
-/// do something that the others do after it.
-struct Partial {
-    missed: Missed,
+/// A barrier that some threads missed. Threads that have exited do no harm, so it is reported only once an absent
+/// thread runs an access that the others run after the barrier.
+struct PartialBarrier {
+    missed: DivergentBarrier,
+    /// The absent lanes of each wave.
     absent: Vec<u64>,
+    /// The sites of the accesses that absent threads, and present ones, have made since.
     by_absent: FxHashSet<u32>,
     by_present: FxHashSet<u32>,
 }
 
+/// A barrier that only `reached` of a block's `all` threads reached.
 #[derive(Clone, Copy)]
-pub struct Missed {
+pub struct DivergentBarrier {
     pub site: u32,
     /// Threads of the block: one that reached it, and one that did not.
     pub present: u32,
@@ -65,35 +74,39 @@ impl Wave {
         self.calls.push((site, address));
     }
 
-    /// A branch can lead to the instruction after a call too.
+    /// Leaves the innermost call if `address` follows it. A branch can also lead to the instruction after some call.
     pub fn resume(&mut self, address: u32) {
-        self.calls.pop_if(|&mut (_, call)| call + 4 == address);
+        self.calls.pop_if(|&mut (_, call)| call + CALL_BYTES == address);
     }
 }
 
-impl Group {
+impl Workgroup {
     pub fn new() -> Self {
-        let (lds, scratch) = (Shadow::new(true), Shadow::new(true));
         Self {
             id: None,
             first_thread: 0,
             start_time: 0,
             barrier_time: 0,
             waves: Vec::new(),
-            lds,
-            scratch,
+            lds: Shadow::new(true),
+            scratch: Shadow::new(true),
             partial: None,
         }
     }
 
-    pub fn start(&mut self, kernel: &Kernel, probe: &Probe<'_>, time: u64) {
+    pub fn start(&mut self, kernel: &LaunchInfo, probe: &Probe<'_>, time: u64) {
         let items: u32 = probe.workgroup_size.iter().product();
-        (self.id, self.first_thread) = (Some(probe.workgroup), kernel.first_thread(probe.workgroup));
-        (self.start_time, self.barrier_time, self.partial) = (time, 0, None);
+        self.id = Some(probe.workgroup);
+        self.first_thread = kernel.first_thread(probe.workgroup);
+        self.start_time = time;
+        self.barrier_time = 0;
+        self.partial = None;
         self.waves.resize_with(items.div_ceil(kernel.lanes) as usize, Wave::default);
         for (first, wave) in (0..).step_by(kernel.lanes as usize).zip(&mut self.waves) {
-            (wave.launched, wave.acquired, wave.reads, wave.arrival) =
-                (u64::MAX >> (64 - kernel.lanes.min(items - first)), 0, 0, None);
+            wave.launched = u64::MAX >> (64 - kernel.lanes.min(items - first));
+            wave.acquired = 0;
+            wave.reads = 0;
+            wave.arrival = None;
             wave.calls.clear();
             wave.recent.clear();
         }
@@ -101,30 +114,31 @@ impl Group {
         self.scratch.reset(true);
     }
 
-    /// Whether the wave, which is running again, was the first to come out of a barrier.
+    /// Whether this wave, which is running, is the first to leave a barrier.
     pub fn has_passed(&self, wave: usize) -> bool {
         self.waves[wave].arrival.is_some()
     }
 
-    pub fn arrive(&mut self, wave: usize, site: u32, mask: u64) -> Option<Missed> {
+    pub fn arrive(&mut self, wave: usize, site: u32, mask: u64) -> Option<DivergentBarrier> {
         self.waves[wave].arrival = Some((site, mask));
         let partial = self.partial.take_if(|partial| partial.absent[wave] & mask != 0)?;
-        Some(Missed { other: Some(site), ..partial.missed })
+        Some(DivergentBarrier { other: Some(site), ..partial.missed })
     }
 
     /// Orders what the waves did before the barrier, which was up to `time`, with all that they do after it.
-    pub fn pass_barrier(&mut self, lanes: u32, time: u64) -> Option<Missed> {
+    pub fn pass_barrier(&mut self, lanes: u32, time: u64) -> Option<DivergentBarrier> {
         let missed = self.find_absent(lanes);
         let acquired = self.waves.iter().map(|wave| wave.acquired).max().unwrap_or(0);
         self.barrier_time = time;
         for wave in &mut self.waves {
-            (wave.acquired, wave.arrival) = (acquired, None);
+            wave.acquired = acquired;
+            wave.arrival = None;
             wave.recent.clear();
         }
         missed
     }
 
-    fn find_absent(&mut self, lanes: u32) -> Option<Missed> {
+    fn find_absent(&mut self, lanes: u32) -> Option<DivergentBarrier> {
         let (first, (site, mask)) =
             (0..).zip(&self.waves).find_map(|(index, wave)| Some((index, wave.arrival?)))?;
         let absent = |wave: &Wave| {
@@ -134,7 +148,7 @@ impl Group {
         let count =
             |of: &dyn Fn(&Wave) -> u64| self.waves.iter().map(|wave| of(wave).count_ones()).sum::<u32>();
         let all = count(&|wave| wave.launched);
-        let missed = Missed {
+        let missed = DivergentBarrier {
             site,
             present: first * lanes + mask.trailing_zeros(),
             absent: index * lanes + absent(wave).trailing_zeros(),
@@ -152,7 +166,7 @@ impl Group {
                 .filter(|wave| wave.arrival.is_none())
                 .flat_map(|wave| wave.recent.iter().copied());
             let absent = self.waves.iter().map(absent).collect();
-            self.partial = Some(Partial {
+            self.partial = Some(PartialBarrier {
                 missed,
                 absent,
                 by_absent: ahead.collect(),
@@ -162,16 +176,21 @@ impl Group {
         missed.other.map(|_| missed)
     }
 
-    /// Notes an access to shared or global memory.
+    /// Records an access to shared or global memory, which may show that a partial barrier matters.
     #[inline]
-    pub fn touch(&mut self, wave: usize, site: u32, mask: u64) -> Option<Missed> {
-        const MOST_RECENT: usize = 32;
+    pub fn touch(&mut self, wave: usize, site: u32, mask: u64) -> Option<DivergentBarrier> {
         let recent = &mut self.waves[wave].recent;
-        recent.truncate(if recent.len() == MOST_RECENT { 0 } else { MOST_RECENT });
+        if recent.len() == MAX_RECENT_SITES {
+            recent.clear();
+        }
         recent.push(site);
         let partial = self.partial.as_mut()?;
-        partial.by_absent.extend((mask & partial.absent[wave] != 0).then_some(site));
-        partial.by_present.extend((mask & !partial.absent[wave] != 0).then_some(site));
+        if mask & partial.absent[wave] != 0 {
+            partial.by_absent.insert(site);
+        }
+        if mask & !partial.absent[wave] != 0 {
+            partial.by_present.insert(site);
+        }
         self.partial
             .take_if(|partial| partial.by_absent.contains(&site) && partial.by_present.contains(&site))
             .map(|partial| partial.missed)

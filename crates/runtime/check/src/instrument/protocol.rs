@@ -1,0 +1,155 @@
+//! The protocol between instrumented code and the checker: the kinds of probe, and where each puts its values.
+//!
+//! A probe passes its values, and gets its answer, in the *rows* of a [`Request`]. A row has a dword for each lane.
+
+use coxa_ir::{Space, landmark};
+use coxa_workgroup::Request;
+
+use crate::cells::AccessKind;
+
+/// The first rows of an access to global memory: two pointers that its address may come from.
+pub const BASES_ROWS: usize = 4;
+
+/// Set in the first row of the answer if the lane may make its access. The rest of that row is the origin of any
+/// uninitialised bits that the lane read, and a read's further rows are those bits.
+pub const ALLOWED: u32 = 1 << 31;
+/// A flag in an origin: the bits have been through arithmetic, and not only copied.
+pub const COMPUTED: u32 = 1;
+
+pub const MAX_BYTES: u32 = 16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProbeKind {
+    Barrier,
+    Call,
+    Return,
+    /// The wave reads a clock.
+    Clock,
+    /// An uninitialised value decides a branch or an address. The one row is its origin.
+    UninitializedUse(UseKind),
+    Access(MemoryAccess),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UseKind {
+    Branch,
+    Address,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryAccess {
+    pub space: Space,
+    pub action: Action,
+    pub kind: AccessKind,
+    pub bytes: u32,
+    /// Whether every lane's address is made from the same pointer, which is then the last of its bases.
+    pub shares_pointer: bool,
+}
+
+impl MemoryAccess {
+    /// How many of its bytes must be within bounds.
+    pub fn needed_bytes(self) -> u64 {
+        if self.action == Action::ScalarRead { (self.bytes - 1) / 4 * 4 + 1 } else { self.bytes }.into()
+    }
+
+    /// Only atomics need to be aligned.
+    #[inline]
+    pub fn is_aligned(self, address: u64) -> bool {
+        !self.action.is_atomic() || address.is_multiple_of(self.needed_bytes())
+    }
+
+    #[inline]
+    pub fn answer_row(self) -> usize {
+        Request::ROWS - 1 - if self.action.writes() { 0 } else { self.bytes.div_ceil(4) as usize }
+    }
+
+    /// From this row a write has the uninitialised bits of each dword, and then the dwords. The row before has the
+    /// origin of those bits.
+    #[inline]
+    pub fn bits_row(self) -> usize {
+        if self.space == Space::Global { BASES_ROWS + 1 } else { 1 }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    Read,
+    /// The scalar unit reads whole dwords, even if the program needs only part of the last one.
+    ScalarRead,
+    Write,
+    /// An atomic that keeps nothing of the old value.
+    Swap,
+    /// Any other atomic.
+    Modify,
+    /// An atomic addition whose result is used. Unless it adds zero, it is not a wait for a flag.
+    FetchAdd,
+}
+
+impl Action {
+    pub fn writes(self) -> bool {
+        !matches!(self, Self::Read | Self::ScalarRead)
+    }
+
+    pub fn is_atomic(self) -> bool {
+        matches!(self, Self::Swap | Self::Modify | Self::FetchAdd)
+    }
+}
+
+// The probe numbers that follow those of `landmark`.
+const BRANCH: u16 = 3;
+const ADDRESS: u16 = 4;
+const CLOCK: u16 = 5;
+
+// The fields of an access's probe number. The size is never zero, so it differs from the numbers above.
+const KIND_SHIFT: u32 = 4;
+const SPACE_SHIFT: u32 = 6;
+const BYTES_SHIFT: u32 = 8;
+const SHARES_POINTER_SHIFT: u32 = 13;
+
+impl ProbeKind {
+    pub fn number(self) -> u16 {
+        match self {
+            Self::Barrier => landmark::BARRIER,
+            Self::Call => landmark::CALL,
+            Self::Return => landmark::RETURN,
+            Self::Clock => CLOCK,
+            Self::UninitializedUse(UseKind::Branch) => BRANCH,
+            Self::UninitializedUse(UseKind::Address) => ADDRESS,
+            Self::Access(MemoryAccess { space, action, kind, bytes, shares_pointer }) => {
+                u16::from(shares_pointer) << SHARES_POINTER_SHIFT
+                    | (bytes as u16) << BYTES_SHIFT
+                    | (space as u16) << SPACE_SHIFT
+                    | (kind as u16) << KIND_SHIFT
+                    | action as u16
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn of(number: u16) -> Self {
+        let field = |start: u32, end: u32| usize::from(number >> start) % (1 << (end - start));
+        match number {
+            landmark::BARRIER => Self::Barrier,
+            landmark::CALL => Self::Call,
+            landmark::RETURN => Self::Return,
+            CLOCK => Self::Clock,
+            BRANCH => Self::UninitializedUse(UseKind::Branch),
+            ADDRESS => Self::UninitializedUse(UseKind::Address),
+            _ => Self::Access(MemoryAccess {
+                space: Space::ALL[field(SPACE_SHIFT, BYTES_SHIFT)],
+                action: [
+                    Action::Read,
+                    Action::ScalarRead,
+                    Action::Write,
+                    Action::Swap,
+                    Action::Modify,
+                    Action::FetchAdd,
+                ][field(0, KIND_SHIFT)],
+                kind: [AccessKind::Plain, AccessKind::Update, AccessKind::Synchronizing]
+                    [field(KIND_SHIFT, SPACE_SHIFT)],
+                bytes: field(BYTES_SHIFT, SHARES_POINTER_SHIFT) as u32,
+                shares_pointer: number >> SHARES_POINTER_SHIFT & 1 != 0,
+            }),
+        }
+    }
+}
