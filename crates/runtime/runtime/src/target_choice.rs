@@ -8,11 +8,9 @@ const DEFAULT_TARGET: &str = "gfx90a";
 /// The processor to report to a program that carries code for `carried`.
 pub fn preferred_target(carried: &[Target]) -> Target {
     let default = Target::from_name(DEFAULT_TARGET).expect("the default is a known target");
-    let distance = |target: &&Target| (target.is_generic(), target.version().abs_diff(default.version()));
-    let version = carried.iter().min_by_key(distance).unwrap_or(&default).version();
+    let nearest = carried.iter().min_by_key(|target| (target.is_generic(), target.distance(default)));
     // No hardware has a generic name, and host code would not know one.
-    let mut processors = Target::ALL.iter().copied().filter(|target| !target.is_generic());
-    processors.find(|processor| processor.version() == version).unwrap_or(default)
+    nearest.map_or(default, |target| target.processor())
 }
 
 #[cfg(test)]

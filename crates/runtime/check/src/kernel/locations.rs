@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use coxa_host::sync::{RankedLock, rank};
+use coxa_isa::Feature;
 use coxa_object::CodeObject;
 use coxa_runtime::{Launch, Shape, display_name};
 
@@ -52,7 +53,7 @@ impl LaunchInfo {
         let function = launch.function();
         let shape = *launch.shape();
         let object = function.module().object().clone();
-        let is_always_wide = object.target().native_wave_size().lanes() == 64;
+        let is_always_wide = !object.target().has(Feature::WavefrontSize32);
         let lanes = if is_always_wide { 64 } else { function.kernel().descriptor.wave_size().lanes() };
         let waves = shape.block.iter().product::<u32>().div_ceil(lanes);
         Self { object, index: function.index(), shape, lanes, waves, sites: RankedLock::default() }
