@@ -16,10 +16,14 @@ struct Replacement {
     path: CString,
 }
 
-/// The first version of the interface has all that is needed.
+/// The first version of the audit interface has all that is needed.
+const AUDIT_VERSION: c_uint = 1;
+/// The length of the hash that wheel builders add to a library's name.
+const HASH_DIGITS: usize = 8;
+
 #[unsafe(no_mangle)]
 pub extern "C" fn la_version(_loader_version: c_uint) -> c_uint {
-    1
+    AUDIT_VERSION
 }
 
 /// Called with the name that was asked for, and then with each path at which the loader would look for it.
@@ -32,9 +36,9 @@ pub unsafe extern "C" fn la_objsearch(
     _cookie: *mut usize,
     _stage: c_uint,
 ) -> *const c_char {
-    // SAFETY: the caller's promise.
+    // SAFETY: the loader passes a C string.
     let wanted = unsafe { CStr::from_ptr(name) };
-    let soname = plain_name(wanted.to_bytes());
+    let soname = soname_of(wanted.to_bytes());
     let file_name = soname.as_ref().map_or(wanted.to_bytes(), |soname| soname.as_bytes());
     let found = REPLACEMENTS.iter().find(|replacement| replacement.file_name.as_bytes() == file_name);
     found.map_or(name, |replacement| replacement.path.as_ptr())
@@ -43,12 +47,13 @@ pub unsafe extern "C" fn la_objsearch(
 /// The soname behind a path such as `torch/lib/libamdhip64-1a2b3c4d.so.6.4.43484`, where wheel builders
 /// have added a hash.
 ///
-/// Such a name with no slash is left to the search, whose first path is then replaced. The loader thereby keeps
-/// the library under the name that symbol versions refer to.
-fn plain_name(path: &[u8]) -> Option<String> {
+/// A name with no slash gives `None`. The loader then searches for it, and the first path that it tries is replaced.
+/// That way it records the library under the hashed name, which is the one that symbol versions refer to.
+fn soname_of(path: &[u8]) -> Option<String> {
     let slash = path.iter().rposition(|&byte| byte == b'/')?;
     let (stem, version) = str::from_utf8(&path[slash + 1..]).ok()?.split_once(".so")?;
-    let is_hash = |suffix: &str| suffix.len() == 8 && suffix.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_hash =
+        |suffix: &str| suffix.len() == HASH_DIGITS && suffix.bytes().all(|byte| byte.is_ascii_hexdigit());
     let stem = stem.rsplit_once('-').filter(|(_, suffix)| is_hash(suffix)).map_or(stem, |(stem, _)| stem);
     let major = version.match_indices('.').nth(1).map_or(version, |(end, _)| &version[..end]);
     Some(format!("{stem}.so{major}"))
@@ -72,7 +77,7 @@ fn replacements() -> Option<Vec<Replacement>> {
 
 #[cfg(test)]
 mod tests {
-    use super::plain_name;
+    use super::soname_of;
 
     #[test]
     fn paths_reduce_to_sonames() {
@@ -85,7 +90,7 @@ mod tests {
             ("libamdhip64.so.6", None),
             ("/a.so/file", None),
         ] {
-            assert_eq!(plain_name(path.as_bytes()).as_deref(), wanted, "{path}");
+            assert_eq!(soname_of(path.as_bytes()).as_deref(), wanted, "{path}");
         }
     }
 }

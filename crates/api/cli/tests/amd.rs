@@ -1,4 +1,4 @@
-//! The HSA library, with AMD's own tools as its witnesses, and retargeting and the `amd` device on top of it.
+//! The HSA library, as AMD's own tools and runtime use it, and then retargeting and the `amd` device on top of it.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -38,25 +38,32 @@ fn packets_run_in_order_and_each_mistake_has_its_status() {
     let folder = tempdir().unwrap();
     let program = folder.path().join("hsa");
     output_of(
-        Command::new("c++").args(["tests/programs/amd/hsa.cpp", "-lhsa-runtime64", "-o"]).arg(&program),
+        Command::new("c++")
+            .args(["-std=c++17", "tests/programs/amd/hsa.cpp", "-lhsa-runtime64", "-o"])
+            .arg(&program),
     );
     let kernels = source("launch/module-kernels").hipcc(Hipcc::Hip5).target("gfx90a").bundle_file();
     let outcome = on_hsa(&program).arg(kernels).finish();
     outcome.assert_passed().assert_stderr_has("a GPU takes no packet of type 77");
+    outcome.assert_stderr_has(
+        "hsa_amd_signal_create: Coxa's HSA library does not support sharing between processes",
+    );
 }
 
 #[test]
 fn amds_runtime_runs_native_and_retargeted_code() {
-    let (folder, old) = (tempdir().unwrap(), |name: &str| source(name).hipcc(Hipcc::Hip5).target("gfx90a"));
-    on_hsa(old("launch/sgemm").executable()).finish().assert_passed().assert_no_diagnosis();
-    let kernels = retarget(&old("launch/module-kernels").bundle_file(), "gfx1030", folder.path());
+    let folder = tempdir().unwrap();
+    let hip5 = |name: &str| source(name).hipcc(Hipcc::Hip5).target("gfx90a");
+    on_hsa(hip5("launch/sgemm").executable()).finish().assert_passed().assert_no_diagnosis();
+    let kernels = retarget(&hip5("launch/module-kernels").bundle_file(), "gfx1030", folder.path());
     let program = source("launch/module").hipcc(Hipcc::Hip5).target("gfx1030").executable();
     on_hsa(program).arg(kernels).gfx("gfx1030").finish().assert_passed().assert_no_diagnosis();
 }
 
 #[test]
 fn retargeting_keeps_variables_pointers_and_waves() {
-    let (folder, program) = (tempdir().unwrap(), source("amd/variables").executable());
+    let folder = tempdir().unwrap();
+    let program = source("amd/variables").executable();
     for (from, to, waves) in
         [("gfx90a", "gfx1030", "2"), ("gfx1100", "gfx803", "4"), ("gfx1100", "gfx942", "4")]
     {
@@ -77,7 +84,7 @@ fn retargeted_code_reads_packed_arguments() {
 }
 
 #[test]
-fn what_cannot_be_kept_is_refused_by_name_and_nothing_is_written() {
+fn what_cannot_be_retargeted_is_refused_by_name_and_nothing_is_written() {
     let folder = tempdir().unwrap();
     let output = folder.path().join("kept");
     fs::write(&output, "as it was").unwrap();
@@ -143,7 +150,7 @@ fn a_queue_that_cannot_be_made_is_an_error_and_an_unknown_gpu_is_left_out() {
         "-o",
     ];
     output_of(Command::new("cc").args(arguments).arg(&library));
-    // The library below shows two GPUs, and the device above takes all that it can use.
+    // `COXA_DEVICES` gives the HSA library two GPUs. The `amd` device takes all of those that it can use.
     let run = on_amd_device(source("amd/no-queue").executable(), "gfx90a").env("COXA_DEVICES", "2");
     let outcome = run.env("COXA_HSA_LIBRARY", &library).finish();
     outcome

@@ -1,87 +1,82 @@
-//! The caller's memory and callbacks. A bad pointer is a status.
+//! HSA's statuses for a caller's bad pointers and callbacks. `coxa_host::caller` does the copying.
 
-use coxa_host::catch_fault;
+use coxa_host::caller::{self, AnyBitPattern, BadAddress, ListError};
 use coxa_hsa_abi::{Status, Visitor};
 
-use crate::entry::Result;
+use crate::error::{Error, Result};
 
 /// Far more than any list or name that HSA passes.
-const MAX_ITEMS: u64 = 1 << 20;
+const MAX_ITEMS: usize = 1 << 20;
 
-fn copy(target: u64, source: u64, bytes: usize) -> Result {
-    ensure!(bytes == 0 || target != 0 && source != 0, ERROR_INVALID_ARGUMENT, "a pointer is null");
-    if bytes == 0 {
-        return Ok(());
+impl From<BadAddress> for Error {
+    fn from(BadAddress(address): BadAddress) -> Self {
+        match address {
+            0 => error!(ERROR_INVALID_ARGUMENT, "a pointer is null"),
+            _ => error!(ERROR_INVALID_ARGUMENT, "{address:#x} is not mapped for this access"),
+        }
     }
-    // SAFETY: one side is a live local, a fault on the other is caught, and the closure holds nothing.
-    unsafe { catch_fault(|| std::ptr::copy(source as *const u8, target as *mut u8, bytes)) }.map_err(
-        |fault| {
-            error!(
-                ERROR_INVALID_ARGUMENT,
-                "{:#x} is not mapped for this access",
-                fault.address.unwrap_or(source)
-            )
-        },
-    )
 }
 
 pub fn write<T: Copy>(target: u64, value: T) -> Result {
-    write_all(target, &[value])
+    write_list(target, &[value])
 }
 
-pub fn write_all<T: Copy>(target: u64, values: &[T]) -> Result {
-    copy(target, values.as_ptr() as u64, size_of_val(values))
+pub fn write_list<T: Copy>(target: u64, values: &[T]) -> Result {
+    Ok(caller::write(target, values)?)
 }
 
-/// Fills `N` bytes, of which the last at least is zero.
+/// Sets a handle or pointer to null. A call does this first, so that a bad `result` fails before anything is made.
+pub fn clear_result(result: u64) -> Result {
+    write(result, 0u64)
+}
+
+/// Writes a C string into an array of `N` bytes, cut short or padded with zeros.
 pub fn write_text<const N: usize>(target: u64, text: &str) -> Result {
     let mut field = [0u8; N];
-    field[..N - 1].iter_mut().zip(text.bytes()).for_each(|(place, byte)| *place = byte);
+    let length = text.len().min(N - 1);
+    field[..length].copy_from_slice(&text.as_bytes()[..length]);
     write(target, field)
 }
 
-/// `T` is made of integers.
-pub fn read<T: Copy + Default>(source: u64) -> Result<T> {
-    Ok(read_all(source, 1)?[0])
+pub fn read<T: AnyBitPattern>(source: u64) -> Result<T> {
+    Ok(caller::read(source)?)
 }
 
-pub fn read_all<T: Copy + Default>(source: u64, count: u64) -> Result<Vec<T>> {
+pub fn read_list<T: AnyBitPattern>(source: u64, count: u32) -> Result<Vec<T>> {
+    let count = count as usize;
     ensure!(count <= MAX_ITEMS, ERROR_INVALID_ARGUMENT, "a list of {count} is over the limit of {MAX_ITEMS}");
-    let mut values = vec![T::default(); count as usize];
-    copy(values.as_mut_ptr() as u64, source, size_of_val(&values[..])).map(|()| values)
+    read_vec(source, count)
 }
 
-/// In pieces, so that a false length fails where the memory ends.
+/// Has no limit, since a code object can be of any size.
 pub fn read_bytes(source: u64, length: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    for start in (0..length).step_by(MAX_ITEMS as usize) {
-        bytes.extend(read_all::<u8>(source.wrapping_add(start), MAX_ITEMS.min(length - start))?);
-    }
-    Ok(bytes)
+    read_vec(source, length as usize)
+}
+
+fn read_vec<T: AnyBitPattern>(source: u64, count: usize) -> Result<Vec<T>> {
+    caller::read_vec(source, count).map_err(|cause| match cause {
+        ListError::BadAddress(address) => address.into(),
+        ListError::Overflow => BadAddress(source).into(),
+        ListError::OutOfMemory => error!(ERROR_OUT_OF_RESOURCES, "could not copy a list of {count}"),
+    })
 }
 
 pub fn read_text(source: u64) -> Result<String> {
-    let mut bytes = Vec::new();
-    for offset in 0..MAX_ITEMS {
-        match read::<u8>(source + offset)? {
-            0 => return Ok(String::from_utf8_lossy(&bytes).into_owned()),
-            byte => bytes.push(byte),
-        }
-    }
-    Err(error!(ERROR_INVALID_ARGUMENT, "a name is over {MAX_ITEMS} bytes long"))
+    let length = caller::string_length(source, MAX_ITEMS)?
+        .ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "a name is over {MAX_ITEMS} bytes long"))?;
+    Ok(String::from_utf8_lossy(&read_vec(source, length)?).into_owned())
 }
 
 pub fn required<F>(callback: Option<F>) -> Result<F> {
     callback.ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "the callback is null"))
 }
 
-/// Stops at a status other than success, and passes it on.
+/// Stops at the first status other than success, and returns it.
 pub fn visit_with(handles: impl IntoIterator<Item = u64>, call: impl Fn(u64) -> Status) -> Result {
-    handles
-        .into_iter()
-        .map(call)
-        .find(|&status| status != Status::SUCCESS)
-        .map_or(Ok(()), |status| Err(status.into()))
+    handles.into_iter().try_for_each(|handle| match call(handle) {
+        Status::SUCCESS => Ok(()),
+        status => Err(status.into()),
+    })
 }
 
 pub fn visit(handles: impl IntoIterator<Item = u64>, visitor: Option<Visitor>, data: u64) -> Result {
@@ -90,7 +85,7 @@ pub fn visit(handles: impl IntoIterator<Item = u64>, visitor: Option<Visitor>, d
     visit_with(handles, |handle| unsafe { visitor(handle, data) })
 }
 
-/// Newer clients ask for attributes that this version lacks, and carry on.
+/// Prints nothing: newer clients ask for attributes that this version lacks, and carry on.
 pub fn unknown_attribute() -> Result {
     Err(Status::ERROR_INVALID_ARGUMENT.into())
 }

@@ -1,98 +1,86 @@
-//! The one way into the library and out of it.
-
-use std::panic::{AssertUnwindSafe, catch_unwind};
+//! How calls are declared, and the one path by which they enter and leave the library.
 
 use coxa_hsa_abi::Status;
-use coxa_runtime::{ErrorCode, diagnostics};
+use coxa_runtime::diagnostics;
 
-pub type Result<T = ()> = std::result::Result<T, Error>;
+use crate::error::{Result, catch_panic};
 
-/// An empty message is for a status that correct programs provoke.
-pub struct Error {
-    pub status: Status,
-    pub message: String,
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Support {
+    /// It does what HSA's headers say.
+    Full,
+    /// It is accepted, but does less than documented or ignores an argument. The text says what happens.
+    Note(&'static str),
+    /// It returns `HSA_STATUS_ERROR`. The text names the feature.
+    Refused(&'static str),
 }
 
-impl From<Status> for Error {
-    fn from(status: Status) -> Self {
-        Self { status, message: String::new() }
-    }
+/// One function of the API.
+pub struct Call {
+    /// Its symbols. An atomic operation has one for each memory order, and all are sequentially consistent here.
+    pub names: &'static [&'static str],
+    pub support: Support,
 }
 
-impl From<coxa_runtime::Error> for Error {
-    fn from(cause: coxa_runtime::Error) -> Self {
-        let status = match cause.code() {
-            ErrorCode::OutOfMemory | ErrorCode::LaunchOutOfResources | ErrorCode::NoDevice => {
-                Status::ERROR_OUT_OF_RESOURCES
-            }
-            ErrorCode::InvalidValue | ErrorCode::InvalidConfiguration => Status::ERROR_INVALID_ARGUMENT,
-            ErrorCode::InvalidImage | ErrorCode::NoBinaryForGpu => Status::ERROR_INVALID_CODE_OBJECT,
-            ErrorCode::SharedObjectSymbolNotFound => Status::ERROR_VARIABLE_UNDEFINED,
-            ErrorCode::IllegalAddress => Status::ERROR_MEMORY_FAULT,
-            ErrorCode::LaunchFailure | ErrorCode::LaunchTimeOut | ErrorCode::Assert => {
-                Status::ERROR_EXCEPTION
-            }
-            _ => Status::ERROR,
-        };
-        let kernel = cause.kernel().map(|name| format!("kernel {name}: ")).unwrap_or_default();
-        Self { status, message: format!("{kernel}{cause}") }
-    }
-}
-
-impl Error {
-    pub fn report(&self, subject: &str) -> Status {
-        if !self.message.is_empty() {
-            diagnostics::print_error(format_args!("{subject}: {} ({})", self.message, self.status));
-        }
-        self.status
-    }
-}
-
-macro_rules! error {
-    ($status:ident, $($message:tt)+) => {
-        $crate::entry::Error { status: coxa_hsa_abi::Status::$status, message: format!($($message)+) }
-    };
-}
-
-macro_rules! ensure {
-    ($condition:expr, $($error:tt)+) => {
-        if !$condition {
-            return Err(error!($($error)+));
-        }
-    };
-}
-
-/// Gives the status of a failure, after its diagnosis.
+/// Runs a call's body. After a failure it prints the diagnosis and gives the status.
 pub fn enter<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> std::result::Result<T, Status> {
     let outer = diagnostics::enter_call(name);
-    let outcome = catch_unwind(AssertUnwindSafe(|| {
+    let outcome = catch_panic(|| {
         coxa_platform::check_not_forked()?;
         coxa_host::keep_fault_signals();
         body()
-    }));
+    });
     diagnostics::enter_call(outer);
-    outcome.unwrap_or_else(|_| Err(error!(ERROR, "Coxa has a bug here"))).map_err(|error| error.report(name))
+    outcome.map_err(|error| error.report(name))
 }
 
-/// Declares calls that need `hsa_init` and return a status. Each body gives a [`Result`].
+/// Declares all of a module's calls, and lists them in `CALLS` for [`crate::calls`]. Each body gives a [`Result`].
+///
+/// ```text
+/// #[support(Full)]
+/// fn hsa_a(signal: u64) { ... }                  // Returns a status, and fails before `hsa_init`.
+///
+/// #[support(Note("..."))]
+/// #[before_init]
+/// fn hsa_b() { ... }                             // Returns a status, and works before `hsa_init`.
+///
+/// #[support(Full)]
+/// fn hsa_c | hsa_d(signal: u64) -> i64 { ... }   // Has two symbols. After an error it returns the type's default.
+/// ```
 macro_rules! api {
-    ($(fn $name:ident($($argument:ident: $type:ty),* $(,)?) $body:block)*) => {$(
-        #[unsafe(no_mangle)]
-        pub extern "C" fn $name($($argument: $type),*) -> coxa_hsa_abi::Status {
-            let body = || -> $crate::entry::Result { $crate::system::check_started()?; $body };
-            $crate::entry::enter(stringify!($name), body).err().unwrap_or(coxa_hsa_abi::Status::SUCCESS)
-        }
-    )*};
+    ($(
+        #[support($support:ident $(($text:expr))?)]
+        $(#[$option:ident])?
+        fn $($name:ident)|+ ($($parameters:tt)*) $(-> $result:ty)? $body:block
+    )+) => {
+        pub const CALLS: &[$crate::Call] = &[$(
+            $crate::Call { names: &[$(stringify!($name)),+], support: $crate::Support::$support $(($text))? },
+        )+];
+
+        $(export!([$($name)+] [$($option)? $(-> $result)?] ($($parameters)*) $body);)+
+    };
 }
 
-/// Declares a call that has no status to return, under a name for each memory order. After an error it gives zero.
-macro_rules! value_api {
-    ($($name:ident)+; $parameters:tt -> $result:ty $body:block) => {
-        $(value_api!(@one $name $parameters -> $result $body);)+
+/// Defines the C functions of one call, for `api!`.
+macro_rules! export {
+    ([$($name:ident)+] $form:tt $parameters:tt $body:block) => {
+        $(export!($name $form $parameters $body);)+
     };
-    (@one $name:ident ($($argument:ident: $type:ty),*) -> $result:ty $body:block) => {
+    ($name:ident [] $parameters:tt $body:block) => {
+        export!($name [before_init] $parameters {
+            $crate::system::check_initialized()?;
+            $body
+        });
+    };
+    ($name:ident [before_init] ($($parameters:tt)*) $body:block) => {
         #[unsafe(no_mangle)]
-        pub extern "C" fn $name($($argument: $type),*) -> $result {
+        pub extern "C" fn $name($($parameters)*) -> coxa_hsa_abi::Status {
+            $crate::entry::enter::<()>(stringify!($name), || $body).err().unwrap_or(coxa_hsa_abi::Status::SUCCESS)
+        }
+    };
+    ($name:ident [-> $result:ty] ($($parameters:tt)*) $body:block) => {
+        #[unsafe(no_mangle)]
+        pub extern "C" fn $name($($parameters)*) -> $result {
             $crate::entry::enter(stringify!($name), || $body).unwrap_or_default()
         }
     };

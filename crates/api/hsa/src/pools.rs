@@ -1,33 +1,51 @@
-//! The kinds of memory that each agent has. A pool is also a region, HSA's older name for one.
+//! The memory pools of each agent. Each pool is also a region, which is the standard API's name for one.
 
-use coxa_hsa_abi::attributes::{pool::*, pool_access};
-use coxa_hsa_abi::{COARSE_GRAINED, FINE_GRAINED, GLOBAL_SEGMENT, GROUP_SEGMENT, KERNARG, Status, Visitor};
+use coxa_host::PAGE_BYTES;
+use coxa_hsa_abi::info::{agent_pool, pool, region};
+use coxa_hsa_abi::pool_flag::{COARSE_GRAINED, FINE_GRAINED, KERNARG_INIT};
+use coxa_hsa_abi::{LinkInfo, Status, Visitor, link_type, pool_access, segment};
 
 use crate::agents::Agent;
 use crate::caller::{unknown_attribute, visit, write};
-use crate::entry::{Error, Result};
+use crate::error::{Error, Result};
+use crate::system::SOME_ATTRIBUTES;
 
-pub const GRANULE_BYTES: u64 = 4096;
+/// The size of an allocation is rounded up to a multiple of this.
+pub const GRANULE_BYTES: u64 = PAGE_BYTES;
+const ALIGNMENT_BYTES: u64 = 256;
+const HANDLE_STEP: u64 = 16;
+
+/// The flags describe global memory, so the LDS pool has none.
+const LDS_FLAGS: u32 = 0;
+const GPU_POOL_FLAGS: &[u32] = &[COARSE_GRAINED, LDS_FLAGS];
+const HOST_POOL_FLAGS: &[u32] = &[FINE_GRAINED, FINE_GRAINED | KERNARG_INIT, COARSE_GRAINED];
+
+/// The link from an agent to any other agent's pool that it can reach. No latency or bandwidth is known.
+const LINK: LinkInfo = LinkInfo {
+    latency_range: [0; 2],
+    bandwidth_range: [0; 2],
+    has_32_bit_atomics: true,
+    has_64_bit_atomics: true,
+    is_coherent: true,
+    reserved: 0,
+    link_type: link_type::PCIE,
+    numa_distance: 20,
+};
 
 #[derive(Clone, Copy)]
 pub struct Pool {
     pub owner: Agent,
-    /// Zero for LDS.
     pub flags: u32,
 }
 
 impl Pool {
-    fn of(owner: Agent) -> impl Iterator<Item = Self> {
-        let kinds: &[u32] = if owner.is_gpu() {
-            &[COARSE_GRAINED, 0]
-        } else {
-            &[FINE_GRAINED, FINE_GRAINED | KERNARG, COARSE_GRAINED]
-        };
-        kinds.iter().map(move |&flags| Self { owner, flags })
+    fn all_of(owner: Agent) -> impl Iterator<Item = Self> {
+        let flag_sets = if owner.is_gpu() { GPU_POOL_FLAGS } else { HOST_POOL_FLAGS };
+        flag_sets.iter().map(move |&flags| Self { owner, flags })
     }
 
     pub fn get(handle: u64) -> Result<Self> {
-        let found = Agent::all().flat_map(Self::of).find(|pool| pool.handle() == handle);
+        let found = Agent::all().flat_map(Self::all_of).find(|pool| pool.handle() == handle);
         found.ok_or_else(|| error!(ERROR_INVALID_MEMORY_POOL, "{handle:#x} is not a pool or region"))
     }
 
@@ -35,12 +53,13 @@ impl Pool {
         Self::get(handle).map_err(|error| Error { status: Status::ERROR_INVALID_REGION, ..error })
     }
 
+    /// An agent's pools differ in their flags, and their handles follow the agent's.
     fn handle(self) -> u64 {
-        self.owner.handle() + 16 * u64::from(self.flags + 1)
+        self.owner.handle() + HANDLE_STEP * u64::from(self.flags + 1)
     }
 
     pub fn is_global(self) -> bool {
-        self.flags != 0
+        self.flags != LDS_FLAGS
     }
 
     pub fn bytes(self) -> u64 {
@@ -48,56 +67,69 @@ impl Pool {
         if self.is_global() { properties.memory_bytes } else { properties.lds_bytes_per_block.into() }
     }
 
-    fn describe(self, attribute: u32, value: u64) -> Result {
-        let global_only = |bytes: u64| write(value, if self.is_global() { bytes } else { 0 });
+    /// Takes the attributes of pools and of regions, whose numbers do not clash.
+    fn write_info(self, attribute: u32, value: u64) -> Result {
+        let write_or_zero = |bytes: u64| write(value, if self.is_global() { bytes } else { 0 });
         match attribute {
-            SEGMENT => write(value, if self.is_global() { GLOBAL_SEGMENT } else { GROUP_SEGMENT }),
-            FLAGS => write(value, self.flags),
-            SIZE => write(value, self.bytes()),
-            MAX_ALLOCATION | REGION_MAX_ALLOCATION => global_only(self.bytes()),
-            ALLOCATION_ALLOWED => write(value, self.is_global()),
-            GRANULE => global_only(GRANULE_BYTES),
-            ALIGNMENT => global_only(256),
-            ACCESSIBLE_BY_ALL | REGION_HOST_ACCESSIBLE => write(value, !self.owner.is_gpu()),
+            pool::SEGMENT => write(value, if self.is_global() { segment::GLOBAL } else { segment::GROUP }),
+            pool::GLOBAL_FLAGS => write(value, self.flags),
+            pool::SIZE => write(value, self.bytes()),
+            pool::ALLOC_MAX_SIZE | region::ALLOC_MAX_SIZE => write_or_zero(self.bytes()),
+            pool::RUNTIME_ALLOC_ALLOWED => write(value, self.is_global()),
+            pool::RUNTIME_ALLOC_GRANULE => write_or_zero(GRANULE_BYTES),
+            pool::RUNTIME_ALLOC_ALIGNMENT => write_or_zero(ALIGNMENT_BYTES),
+            pool::ACCESSIBLE_BY_ALL | region::HOST_ACCESSIBLE => write(value, !self.owner.is_gpu()),
             _ => unknown_attribute(),
         }
     }
 
-    /// 0 for never, 1 for always, and 2 for once it is allowed.
+    /// Gives a `pool_access`.
     fn access_by(self, agent: Agent) -> u32 {
         let is_peer =
             || agent.is_gpu() && self.is_global() && agent.context().can_access(self.owner.context());
-        if agent == self.owner { 1 } else { 2 * u32::from(!self.owner.is_gpu() || is_peer()) }
+        if agent == self.owner {
+            pool_access::ALLOWED_BY_DEFAULT
+        } else if !self.owner.is_gpu() || is_peer() {
+            pool_access::DISALLOWED_BY_DEFAULT
+        } else {
+            pool_access::NEVER_ALLOWED
+        }
     }
 }
 
 api! {
+    #[support(Full)]
     fn hsa_amd_agent_iterate_memory_pools(agent: u64, visitor: Option<Visitor>, data: u64) {
-        visit(Pool::of(Agent::get(agent)?).map(Pool::handle), visitor, data)
+        visit(Pool::all_of(Agent::get(agent)?).map(Pool::handle), visitor, data)
     }
 
+    #[support(Full)]
     fn hsa_agent_iterate_regions(agent: u64, visitor: Option<Visitor>, data: u64) {
-        let own = Some(Agent::get(agent)?).filter(|agent| agent.is_gpu());
-        visit(own.into_iter().chain([Agent::HOST]).flat_map(Pool::of).map(Pool::handle), visitor, data)
+        // A GPU's regions include the host's.
+        let gpu = Some(Agent::get(agent)?).filter(|agent| agent.is_gpu());
+        let owners = gpu.into_iter().chain([Agent::HOST]);
+        visit(owners.flat_map(Pool::all_of).map(Pool::handle), visitor, data)
     }
 
+    #[support(Full)]
     fn hsa_amd_memory_pool_get_info(pool: u64, attribute: u32, value: u64) {
-        Pool::get(pool)?.describe(attribute, value)
+        Pool::get(pool)?.write_info(attribute, value)
     }
 
+    #[support(Note(SOME_ATTRIBUTES))]
     fn hsa_region_get_info(region: u64, attribute: u32, value: u64) {
-        Pool::get_region(region)?.describe(attribute, value)
+        Pool::get_region(region)?.write_info(attribute, value)
     }
 
+    #[support(Note("every link is one coherent PCIe hop, with no latency or bandwidth given"))]
     fn hsa_amd_agent_memory_pool_get_info(agent: u64, pool: u64, attribute: u32, value: u64) {
-        // No latency or bandwidth is known. It is PCIe, with atomics of both sizes, and coherent.
-        const LINK: [u32; 7] = [0, 0, 0, 0, 0x01_0101, 2, 20];
-        let (agent, pool) = (Agent::get(agent)?, Pool::get(pool)?);
-        let has_link = pool.access_by(agent) == 2;
+        let agent = Agent::get(agent)?;
+        let access = Pool::get(pool)?.access_by(agent);
+        let has_link = access == pool_access::DISALLOWED_BY_DEFAULT;
         match attribute {
-            pool_access::ACCESS => write(value, pool.access_by(agent)),
-            pool_access::LINK_HOPS => write(value, u32::from(has_link)),
-            pool_access::LINKS => write(value, if has_link { LINK } else { [0; 7] }),
+            agent_pool::ACCESS => write(value, access),
+            agent_pool::NUM_LINK_HOPS => write(value, u32::from(has_link)),
+            agent_pool::LINK_INFO => write(value, if has_link { LINK } else { LinkInfo::default() }),
             _ => unknown_attribute(),
         }
     }

@@ -1,10 +1,19 @@
-//! The calls that are exported so that clients load, and that fail with the name of what is missing.
+//! Calls that are exported only so that clients can load. They fail, and name the missing feature.
+
+use crate::error::Error;
+
+pub const IPC: &str = "sharing between processes";
+
+pub fn unsupported(feature: &str) -> Error {
+    error!(ERROR, "Coxa's HSA library does not support {feature}")
+}
 
 macro_rules! refused {
-    ($($feature:literal: $($name:ident)+;)*) => {
-        api! {
-            $($(fn $name() { Err(error!(ERROR, "Coxa's HSA library does not support {}", $feature)) })+)*
-        }
+    ($($feature:tt: $($name:ident)+;)*) => {
+        api! {$(
+            #[support(Refused($feature))]
+            fn $($name)|+ () { Err(unsupported($feature)) }
+        )*}
     };
 }
 
@@ -17,7 +26,7 @@ refused! {
         hsa_ext_sampler_create hsa_ext_sampler_destroy;
     "graphics interop":
         hsa_amd_interop_map_buffer hsa_amd_interop_unmap_buffer;
-    "sharing between processes":
+    IPC:
         hsa_amd_ipc_memory_attach hsa_amd_ipc_memory_create hsa_amd_ipc_memory_detach
         hsa_amd_ipc_signal_attach hsa_amd_ipc_signal_create;
     "migrating memory":

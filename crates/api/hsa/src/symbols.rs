@@ -3,177 +3,208 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use coxa_hsa_abi::Status;
-use coxa_hsa_abi::attributes::symbol::*;
-use coxa_runtime::{Function, Module, SharedLock};
+use coxa_host::sync::SharedLock;
+use coxa_hsa_abi::info::symbol::*;
+use coxa_hsa_abi::{Status, symbol_kind, symbol_linkage, variable_allocation, variable_segment};
+use coxa_runtime::{Function, Module};
 
 use crate::agents::Agent;
-use crate::caller::{read, read_text, required, unknown_attribute, visit_with, write, write_all};
-use crate::entry::Result;
-use crate::executables;
+use crate::caller::{read, read_text, required, unknown_attribute, visit_with, write, write_list};
+use crate::error::Result;
+use crate::executables::EXECUTABLES;
+use crate::handles::Handles;
+use crate::system::SOME_ATTRIBUTES;
+
+/// The least that HSA allows.
+const KERNARG_ALIGNMENT: u32 = 16;
+
+/// Gets the executable, the symbol and the caller's data.
+type SymbolVisitor = unsafe extern "C" fn(u64, u64, u64) -> Status;
+/// Gets the executable, the agent, the symbol and the caller's data.
+type AgentSymbolVisitor = unsafe extern "C" fn(u64, u64, u64, u64) -> Status;
 
 struct Symbol {
-    handle: u64,
     executable: u64,
     agent: Agent,
     name: String,
-    /// A kernel's is that of its descriptor.
+    /// For a kernel, the address of its descriptor.
     address: u64,
-    kind: Kind,
+    kind: SymbolKind,
 }
 
-enum Kind {
+enum SymbolKind {
     Kernel(Function),
-    /// The module keeps the memory.
-    Variable {
-        bytes: u64,
-        _module: Arc<Module>,
-    },
+    Variable { bytes: u64 },
 }
 
-struct Tables {
-    by_handle: BTreeMap<u64, Arc<Symbol>>,
-    by_address: BTreeMap<u64, Arc<Symbol>>,
-    /// By executable, name and agent.
-    by_name: BTreeMap<(u64, String, u64), Arc<Symbol>>,
-}
+static SYMBOLS: Handles<Arc<Symbol>> =
+    Handles::new("symbol", |handle| error!(ERROR_INVALID_EXECUTABLE_SYMBOL, "{handle:#x} is not a symbol"));
+/// A dispatch packet names its kernel by address.
+static BY_ADDRESS: SharedLock<BTreeMap<u64, Arc<Symbol>>> = SharedLock::new(BTreeMap::new());
 
-static TABLES: SharedLock<Tables> = SharedLock::new(Tables {
-    by_handle: BTreeMap::new(),
-    by_address: BTreeMap::new(),
-    by_name: BTreeMap::new(),
-});
+/// The handles of one executable's symbols, by name and agent. Dropping it destroys them.
+#[derive(Default)]
+pub struct SymbolTable(BTreeMap<(String, Agent), u64>);
 
-pub fn define(executable: u64, agent: Agent, module: &Arc<Module>) -> Result {
-    let kernels = module.all_functions().map(|function| {
-        (
-            format!("{}.kd", function.kernel().name),
-            function.kernel().descriptor_address,
-            Kind::Kernel(function),
-        )
-    });
-    let variables = module.object().variables().iter().map(|variable| {
-        (
-            variable.name.clone(),
-            variable.address,
-            Kind::Variable { bytes: variable.size, _module: module.clone() },
-        )
-    });
-    let (found, mut tables): (Vec<_>, _) = (kernels.chain(variables).collect(), TABLES.write());
-    let key = |name: &String| (executable, name.clone(), agent.handle());
-    if let Some((name, ..)) = found.iter().find(|(name, ..)| tables.by_name.contains_key(&key(name))) {
-        return Err(error!(ERROR_VARIABLE_ALREADY_DEFINED, "the executable has `{name}` already"));
-    }
-    let base = module.image_base()?;
-    for (name, offset, kind) in found {
-        let symbol = Arc::new(Symbol {
-            handle: executables::new_handle(),
+impl SymbolTable {
+    /// Adds all of the module's symbols, or none.
+    pub fn add(&mut self, executable: u64, agent: Agent, module: &Arc<Module>) -> Result {
+        let base = module.image_base()?;
+        let kernels = module.all_functions().map(|function| Symbol {
             executable,
             agent,
-            name,
-            address: base + offset,
-            kind,
+            name: format!("{}.kd", function.kernel().name),
+            address: base + function.kernel().descriptor_address,
+            kind: SymbolKind::Kernel(function),
         });
-        tables.by_handle.insert(symbol.handle, symbol.clone());
-        tables.by_address.insert(symbol.address, symbol.clone());
-        tables.by_name.insert(key(&symbol.name), symbol);
+        let variables = module.object().variables().iter().map(|variable| Symbol {
+            executable,
+            agent,
+            name: variable.name.clone(),
+            address: base + variable.address,
+            kind: SymbolKind::Variable { bytes: variable.size },
+        });
+        let symbols: Vec<_> = kernels.chain(variables).map(Arc::new).collect();
+        if let Some(symbol) = symbols.iter().find(|symbol| self.find(&symbol.name, agent).is_some()) {
+            return Err(error!(
+                ERROR_VARIABLE_ALREADY_DEFINED,
+                "the executable has `{}` already", symbol.name
+            ));
+        }
+        // If one module has a name twice, the last symbol counts.
+        for symbol in symbols.into_iter().rev() {
+            self.0.entry((symbol.name.clone(), agent)).or_insert_with(|| {
+                BY_ADDRESS.write().insert(symbol.address, symbol.clone());
+                SYMBOLS.insert(symbol)
+            });
+        }
+        Ok(())
     }
-    Ok(())
+
+    fn find(&self, name: &str, agent: Agent) -> Option<u64> {
+        self.0.get(&(name.into(), agent)).copied()
+    }
+
+    /// In order of name.
+    fn handles(&self, is_wanted: impl Fn(Agent) -> bool) -> Vec<u64> {
+        self.0.iter().filter(|((_, agent), _)| is_wanted(*agent)).map(|(_, &handle)| handle).collect()
+    }
 }
 
-pub fn forget(executable: u64) {
-    let (symbols, mut tables) = (symbols_of(executable), TABLES.write());
-    for symbol in &symbols {
-        tables.by_handle.remove(&symbol.handle);
-        tables.by_address.remove(&symbol.address);
-        tables.by_name.remove(&(executable, symbol.name.clone(), symbol.agent.handle()));
+impl Drop for SymbolTable {
+    fn drop(&mut self) {
+        for &handle in self.0.values() {
+            if let Ok(symbol) = SYMBOLS.remove(handle) {
+                BY_ADDRESS.write().remove(&symbol.address);
+            }
+        }
     }
 }
 
 pub fn kernel_at(address: u64) -> Option<Function> {
-    match &TABLES.read().by_address.get(&address)?.kind {
-        Kind::Kernel(function) => Some(function.clone()),
-        Kind::Variable { .. } => None,
+    match &BY_ADDRESS.read().get(&address)?.kind {
+        SymbolKind::Kernel(function) => Some(function.clone()),
+        SymbolKind::Variable { .. } => None,
     }
 }
 
-fn symbols_of(executable: u64) -> Vec<Arc<Symbol>> {
-    let keys = (executable, String::new(), 0)..(executable + 1, String::new(), 0);
-    TABLES.read().by_name.range(keys).map(|(_, symbol)| symbol.clone()).collect()
-}
-
 /// Every symbol belongs to an agent, so none is found without one.
-fn find(executable: u64, name: u64, agent: Option<u64>, result: u64) -> Result {
-    executables::check(executable)?;
-    let key = (executable, read_text(name)?, agent.map(Agent::get).transpose()?.map_or(0, Agent::handle));
-    let handle = TABLES.read().by_name.get(&key).map(|symbol| symbol.handle);
+fn write_symbol_named(executable: u64, name: u64, agent: Option<u64>, result: u64) -> Result {
+    let executable = EXECUTABLES.get(executable)?;
+    let name = read_text(name)?;
+    let agent = agent.map(Agent::get).transpose()?;
+    let handle = agent.and_then(|agent| executable.lock().symbols.find(&name, agent));
     write(result, handle.ok_or(Status::ERROR_INVALID_SYMBOL_NAME)?)
 }
 
 impl Symbol {
-    fn describe(&self, attribute: u32, value: u64) -> Result {
+    fn write_info(&self, attribute: u32, value: u64) -> Result {
         match (attribute, &self.kind) {
-            (KIND, kind) => write(value, u32::from(matches!(kind, Kind::Kernel(_)))),
+            (TYPE, SymbolKind::Kernel(_)) => write(value, symbol_kind::KERNEL),
+            (TYPE, SymbolKind::Variable { .. }) => write(value, symbol_kind::VARIABLE),
             (NAME_LENGTH, _) => write(value, self.name.len() as u32),
-            (NAME, _) => write_all(value, self.name.as_bytes()),
-            (MODULE_NAME_LENGTH | VARIABLE_ALLOCATION | VARIABLE_SEGMENT, _) => write(value, 0u32),
-            (LINKAGE, _) => write(value, 1u32),
+            (NAME, _) => write_list(value, self.name.as_bytes()),
+            (MODULE_NAME_LENGTH, _) => write(value, 0u32),
+            (LINKAGE, _) => write(value, symbol_linkage::PROGRAM),
             (IS_DEFINITION, _) => write(value, true),
             (AGENT, _) => write(value, self.agent.handle()),
+            (VARIABLE_ALLOCATION, _) => write(value, variable_allocation::AGENT),
+            (VARIABLE_SEGMENT, _) => write(value, variable_segment::GLOBAL),
             (VARIABLE_ADDRESS | KERNEL_OBJECT, _) => write(value, self.address),
-            (VARIABLE_SIZE, Kind::Variable { bytes, .. }) => write(value, *bytes as u32),
-            (VARIABLE_IS_CONST, Kind::Variable { .. }) => write(value, false),
-            (KERNARG_SIZE, Kind::Kernel(function)) => write(value, function.kernel().kernarg_bytes),
-            (KERNARG_ALIGNMENT, Kind::Kernel(_)) => write(value, 16u32),
-            (GROUP_SIZE, Kind::Kernel(function)) => {
-                write(value, function.kernel().descriptor.static_lds_bytes())
-            }
-            (PRIVATE_SIZE, Kind::Kernel(function)) => {
-                write(value, function.kernel().descriptor.scratch_bytes_per_lane())
-            }
-            (DYNAMIC_STACK, Kind::Kernel(function)) => {
-                write(value, function.kernel().descriptor.uses_dynamic_stack())
-            }
+            (VARIABLE_SIZE, SymbolKind::Variable { bytes }) => write(value, *bytes as u32),
+            (VARIABLE_IS_CONST, SymbolKind::Variable { .. }) => write(value, false),
+            (_, SymbolKind::Kernel(function)) => write_kernel_info(function, attribute, value),
             _ => unknown_attribute(),
         }
     }
 }
 
+fn write_kernel_info(function: &Function, attribute: u32, value: u64) -> Result {
+    let kernel = function.kernel();
+    match attribute {
+        KERNEL_KERNARG_SEGMENT_SIZE => write(value, kernel.kernarg_bytes),
+        KERNEL_KERNARG_SEGMENT_ALIGNMENT => write(value, KERNARG_ALIGNMENT),
+        KERNEL_GROUP_SEGMENT_SIZE => write(value, kernel.descriptor.static_lds_bytes()),
+        KERNEL_PRIVATE_SEGMENT_SIZE => write(value, kernel.descriptor.scratch_bytes_per_lane()),
+        KERNEL_DYNAMIC_CALLSTACK => write(value, kernel.descriptor.uses_dynamic_stack()),
+        _ => unknown_attribute(),
+    }
+}
+
+/// Where the host can read the descriptor of the kernel at `address`.
+fn descriptor_on_host(address: u64) -> Option<*const u8> {
+    let function = kernel_at(address)?;
+    Some(function.module().object().read_only_at(function.kernel().descriptor_address)?.as_ptr())
+}
+
 api! {
-    fn hsa_executable_get_symbol_by_name(executable: u64, name: u64, agent: u64, result: u64) {
-        find(executable, name, (agent != 0).then(|| read(agent)).transpose()?, result)
+    #[support(Full)]
+    fn hsa_executable_get_symbol_by_name(executable: u64, name: u64, agent_pointer: u64, result: u64) {
+        let agent = (agent_pointer != 0).then(|| read(agent_pointer)).transpose()?;
+        write_symbol_named(executable, name, agent, result)
     }
 
-    fn hsa_executable_get_symbol(executable: u64, _module: u64, name: u64, agent: u64, _convention: i32, result: u64) {
-        find(executable, name, Some(agent), result)
+    #[support(Note("the module's name and the calling convention are ignored"))]
+    fn hsa_executable_get_symbol(
+        executable: u64, _module: u64, name: u64, agent: u64, _convention: i32, result: u64,
+    ) {
+        write_symbol_named(executable, name, Some(agent), result)
     }
 
-    fn hsa_executable_symbol_get_info(handle: u64, attribute: u32, value: u64) {
-        let symbol = TABLES.read().by_handle.get(&handle).cloned();
-        symbol.ok_or_else(|| error!(ERROR_INVALID_EXECUTABLE_SYMBOL, "{handle:#x} is not a symbol"))?.describe(attribute, value)
+    #[support(Note(SOME_ATTRIBUTES))]
+    fn hsa_executable_symbol_get_info(symbol: u64, attribute: u32, value: u64) {
+        SYMBOLS.get(symbol)?.write_info(attribute, value)
     }
 
-    fn hsa_executable_iterate_symbols(executable: u64, visitor: Option<unsafe extern "C" fn(u64, u64, u64) -> Status>, data: u64) {
-        let visitor = executables::check(executable).and(required(visitor))?;
-        let handles = symbols_of(executable).into_iter().map(|symbol| symbol.handle);
+    #[support(Full)]
+    fn hsa_executable_iterate_symbols(executable: u64, visitor: Option<SymbolVisitor>, data: u64) {
+        let symbols = EXECUTABLES.get(executable)?.lock().symbols.handles(|_| true);
+        let visitor = required(visitor)?;
         // SAFETY: the caller gave this function for these arguments.
-        visit_with(handles, |handle| unsafe { visitor(executable, handle, data) })
+        visit_with(symbols, |symbol| unsafe { visitor(executable, symbol, data) })
     }
 
-    fn hsa_executable_iterate_agent_symbols(executable: u64, agent: u64, visitor: Option<unsafe extern "C" fn(u64, u64, u64, u64) -> Status>, data: u64) {
-        let (visitor, wanted) = (executables::check(executable).and(required(visitor))?, Agent::get(agent)?);
-        let handles = symbols_of(executable).into_iter().filter(|symbol| symbol.agent == wanted).map(|symbol| symbol.handle);
+    #[support(Full)]
+    fn hsa_executable_iterate_agent_symbols(
+        executable: u64, agent: u64, visitor: Option<AgentSymbolVisitor>, data: u64,
+    ) {
+        let symbols = EXECUTABLES.get(executable)?.lock().symbols.handles(|owner| owner.handle() == agent);
+        let visitor = required(visitor)?;
+        Agent::get(agent)?;
         // SAFETY: the caller gave this function for these arguments.
-        visit_with(handles, |handle| unsafe { visitor(executable, agent, handle, data) })
+        visit_with(symbols, |symbol| unsafe { visitor(executable, agent, symbol, data) })
     }
 
+    #[support(Note("the address must be that of a kernel's descriptor"))]
     fn hsa_ven_amd_loader_query_host_address(address: u64, result: u64) {
-        let in_file = |function: Function| Some(function.module().object().read_only_at(function.kernel().descriptor_address)?.as_ptr());
-        write(result, kernel_at(address).and_then(in_file).ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "{address:#x} is not a kernel"))?)
+        let on_host = descriptor_on_host(address);
+        write(result, on_host.ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "{address:#x} is not a kernel"))?)
     }
 
+    #[support(Note("the address must be the start of a symbol"))]
     fn hsa_ven_amd_loader_query_executable(address: u64, result: u64) {
-        let executable = TABLES.read().by_address.get(&address).map(|symbol| symbol.executable);
-        write(result, executable.ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "no symbol starts at {address:#x}"))?)
+        let executable = BY_ADDRESS.read().get(&address).map(|symbol| symbol.executable);
+        let executable = executable.ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "no symbol starts at {address:#x}"))?;
+        write(result, executable)
     }
 }

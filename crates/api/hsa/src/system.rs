@@ -1,29 +1,53 @@
-//! Starting and stopping, and what the system says of itself.
+//! Initialisation, the system's attributes, and extensions.
 
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
-use coxa_hsa_abi::Status;
-use coxa_hsa_abi::attributes::system::*;
+use coxa_hsa_abi::info::system::*;
+use coxa_hsa_abi::{LoaderTable, Status, endianness, extension, machine_model};
 
 use crate::agents::Agent;
-use crate::caller::{unknown_attribute, write, write_all};
-use crate::entry::{Result, enter};
-use crate::{executables, queues};
+use crate::caller::{unknown_attribute, write, write_list};
+use crate::error::Result;
+use crate::{queues, refused, symbols};
 
-pub const TICKS_PER_SECOND: u64 = 1_000_000_000;
-pub const LARGE_MODEL: u32 = 1;
-const LOADER_EXTENSION: u16 = 0x201;
-const KNOWN_EXTENSIONS: [u16; 7] = [0, 1, 2, 3, 0x200, LOADER_EXTENSION, 0x202];
+const TICKS_PER_SECOND: u64 = 1_000_000_000;
 
-static STARTS: AtomicU32 = AtomicU32::new(0);
+pub const HSA_VERSION: Version = Version { major: 1, minor: 1 };
+/// The version of AMD's additions to the API.
+const AMD_VERSION: Version = Version { major: 1, minor: 0 };
+/// The loader extension is the only one that is supported.
+const LOADER_VERSION: Version = Version { major: 1, minor: 0 };
 
-pub fn check_started() -> Result {
-    ensure!(STARTS.load(SeqCst) > 0, ERROR_NOT_INITIALIZED, "hsa_init has not been called");
+const KNOWN_EXTENSIONS: [u16; 7] = [
+    extension::FINALIZER,
+    extension::IMAGES,
+    extension::PERFORMANCE_COUNTERS,
+    extension::PROFILING_EVENTS,
+    extension::AMD_PROFILER,
+    extension::AMD_LOADER,
+    extension::AMD_AQLPROFILE,
+];
+const EXTENSION_MASK_BYTES: usize = 128;
+
+const ONLY_THE_LOADER: &str = "the only extension is version 1.00 of AMD's loader";
+pub const SOME_ATTRIBUTES: &str =
+    "a few attributes are unknown, and give `HSA_STATUS_ERROR_INVALID_ARGUMENT` with no diagnosis";
+
+/// The calls of `hsa_init` that `hsa_shut_down` has not yet matched.
+static INIT_COUNT: AtomicU32 = AtomicU32::new(0);
+
+pub struct Version {
+    pub major: u16,
+    pub minor: u16,
+}
+
+pub fn check_initialized() -> Result {
+    ensure!(INIT_COUNT.load(SeqCst) > 0, ERROR_NOT_INITIALIZED, "hsa_init has not been called");
     Ok(())
 }
 
-/// AMD's HIP runtime mixes these with its own readings of this clock.
+/// It must be `CLOCK_MONOTONIC`: AMD's HIP runtime compares timestamps with its own readings of that clock.
 pub fn timestamp() -> u64 {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a live local.
@@ -31,87 +55,117 @@ pub fn timestamp() -> u64 {
     time.tv_sec as u64 * TICKS_PER_SECOND + time.tv_nsec as u64
 }
 
-/// A bit for each.
-pub fn extensions() -> [u8; 128] {
-    let mut bits = [0; 128];
-    bits[usize::from(LOADER_EXTENSION / 8)] = 1 << (LOADER_EXTENSION % 8);
-    bits
+/// A mask in which bit N is set if extension N is supported.
+pub fn extension_mask() -> [u8; EXTENSION_MASK_BYTES] {
+    let bit = u32::from(extension::AMD_LOADER);
+    let mut mask = [0; EXTENSION_MASK_BYTES];
+    mask[(bit / u8::BITS) as usize] = 1 << (bit % u8::BITS);
+    mask
 }
 
-fn has_extension(extension: u16, major: u16) -> Result<bool> {
+fn is_supported(extension: u16, major: u16) -> Result<bool> {
     ensure!(KNOWN_EXTENSIONS.contains(&extension), ERROR_INVALID_ARGUMENT, "{extension:#x} is no extension");
-    Ok((extension, major) == (LOADER_EXTENSION, 1))
+    Ok(extension == extension::AMD_LOADER && major == LOADER_VERSION.major)
 }
 
-fn write_table(extension: u16, major: u16, bytes: u64, table: u64) -> Result {
-    if !has_extension(extension, major)? {
+fn write_support(extension: u16, major: u16, minor: u16, result: u64) -> Result {
+    write(result, is_supported(extension, major)? && minor == LOADER_VERSION.minor)
+}
+
+fn write_major_support(extension: u16, major: u16, minor_result: u64, result: u64) -> Result {
+    write(result, is_supported(extension, major)?)?;
+    write(minor_result, LOADER_VERSION.minor)
+}
+
+/// Writes as many of the extension's functions as fit in `bytes`.
+fn write_table(extension: u16, major: u16, bytes: usize, table: u64) -> Result {
+    if !is_supported(extension, major)? {
         return Err(Status::ERROR.into());
     }
-    let functions = executables::loader_table();
-    write_all(table, &functions[..functions.len().min(bytes as usize / 8)])
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn hsa_init() -> Status {
-    let start = || Ok(coxa_platform::contexts_for_hsa().map(|_| STARTS.fetch_add(1, SeqCst))?);
-    enter("hsa_init", start).err().unwrap_or(Status::SUCCESS)
-}
-
-#[unsafe(no_mangle)]
-pub extern "C" fn hsa_status_string(status: Status, text: u64) -> Status {
-    let name =
-        || status.terminated_name().ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "{status} is unknown"));
-    enter("hsa_status_string", || write(text, name()?.as_ptr())).err().unwrap_or(Status::SUCCESS)
+    let loader = [LoaderTable {
+        query_host_address: symbols::hsa_ven_amd_loader_query_host_address as *const () as u64,
+        query_segment_descriptors: refused::hsa_ven_amd_loader_query_segment_descriptors as *const () as u64,
+        query_executable: symbols::hsa_ven_amd_loader_query_executable as *const () as u64,
+    }];
+    let functions: &[u64] = bytemuck::cast_slice(&loader);
+    write_list(table, &functions[..functions.len().min(bytes / size_of::<u64>())])
 }
 
 api! {
+    #[support(Full)]
+    #[before_init]
+    fn hsa_init() {
+        coxa_platform::contexts_for_hsa()?;
+        INIT_COUNT.fetch_add(1, SeqCst);
+        Ok(())
+    }
+
+    #[support(Note("the last call destroys the queues; memory, signals and executables stay"))]
     fn hsa_shut_down() {
-        if STARTS.fetch_update(SeqCst, SeqCst, |starts| starts.checked_sub(1)) == Ok(1) {
-            queues::stop_all();
+        if INIT_COUNT.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1)) == Ok(1) {
+            queues::destroy_all();
         }
         Ok(())
     }
 
+    #[support(Full)]
+    #[before_init]
+    fn hsa_status_string(status: Status, result: u64) {
+        let name = status.terminated_name().ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "{status} is unknown"))?;
+        write(result, name.as_ptr())
+    }
+
+    #[support(Full)]
     fn hsa_system_get_info(attribute: u32, value: u64) {
         match attribute {
-            VERSION_MAJOR | VERSION_MINOR | EXTENSION_VERSION_MAJOR => write(value, 1u16),
-            EXTENSION_VERSION_MINOR => write(value, 0u16),
+            VERSION_MAJOR => write(value, HSA_VERSION.major),
+            VERSION_MINOR => write(value, HSA_VERSION.minor),
+            EXT_VERSION_MAJOR => write(value, AMD_VERSION.major),
+            EXT_VERSION_MINOR => write(value, AMD_VERSION.minor),
             TIMESTAMP => write(value, timestamp()),
             TIMESTAMP_FREQUENCY => write(value, TICKS_PER_SECOND),
             SIGNAL_MAX_WAIT => write(value, u64::MAX),
-            ENDIANNESS => write(value, 0u32),
-            MACHINE_MODEL => write(value, LARGE_MODEL),
-            EXTENSIONS => write(value, extensions()),
+            ENDIANNESS => write(value, endianness::LITTLE),
+            MACHINE_MODEL => write(value, machine_model::LARGE),
+            EXTENSIONS => write(value, extension_mask()),
             BUILD_VERSION => write(value, concat!("Coxa ", env!("CARGO_PKG_VERSION"), "\0").as_ptr()),
             SVM_SUPPORTED | SVM_ACCESSIBLE_BY_DEFAULT | MWAITX_ENABLED | DMABUF_SUPPORTED
-            | VIRTUAL_MEMORY_SUPPORTED | XNACK_ENABLED => write(value, false),
+            | VIRTUAL_MEM_API_SUPPORTED | XNACK_ENABLED => write(value, false),
             _ => unknown_attribute(),
         }
     }
 
+    #[support(Full)]
     fn hsa_system_extension_supported(extension: u16, major: u16, minor: u16, result: u64) {
-        write(result, has_extension(extension, major)? && minor == 0)
+        write_support(extension, major, minor, result)
     }
 
-    fn hsa_system_major_extension_supported(extension: u16, major: u16, minor: u64, result: u64) {
-        write(result, has_extension(extension, major)?).and_then(|()| write(minor, 0u16))
+    #[support(Full)]
+    fn hsa_system_major_extension_supported(extension: u16, major: u16, minor_result: u64, result: u64) {
+        write_major_support(extension, major, minor_result, result)
     }
 
+    #[support(Full)]
     fn hsa_agent_extension_supported(extension: u16, agent: u64, major: u16, minor: u16, result: u64) {
         Agent::get(agent)?;
-        write(result, has_extension(extension, major)? && minor == 0)
+        write_support(extension, major, minor, result)
     }
 
-    fn hsa_agent_major_extension_supported(extension: u16, agent: u64, major: u16, minor: u64, result: u64) {
+    #[support(Full)]
+    fn hsa_agent_major_extension_supported(
+        extension: u16, agent: u64, major: u16, minor_result: u64, result: u64,
+    ) {
         Agent::get(agent)?;
-        write(result, has_extension(extension, major)?).and_then(|()| write(minor, 0u16))
+        write_major_support(extension, major, minor_result, result)
     }
 
+    #[support(Note(ONLY_THE_LOADER))]
     fn hsa_system_get_extension_table(extension: u16, major: u16, _minor: u16, table: u64) {
-        write_table(extension, major, u64::MAX, table)
+        write_table(extension, major, size_of::<LoaderTable>(), table)
     }
 
-    fn hsa_system_get_major_extension_table(extension: u16, major: u16, bytes: u64, table: u64) {
+    #[support(Note(ONLY_THE_LOADER))]
+    fn hsa_system_get_major_extension_table(extension: u16, major: u16, bytes: usize, table: u64) {
         write_table(extension, major, bytes, table)
     }
 }

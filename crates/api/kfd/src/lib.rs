@@ -1,16 +1,19 @@
-//! An `LD_PRELOAD` library for `coxa run --hsa`. Clients look for AMD's driver before they call HSA, so it turns
-//! the paths that they try into ones that exist.
+//! An `LD_PRELOAD` library for `coxa run --hsa`. Clients look for the files of AMD's kernel driver (KFD) before they
+//! call HSA, so this redirects those paths to files that exist.
 
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::sync::LazyLock;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 
-/// Any C function whose arguments are integers or pointers, which travel in the same registers and stack slots.
-/// `syscall` has the most: a number and six arguments.
-type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize) -> usize;
+/// Stands for any C function whose arguments are integers or pointers: on x86-64 they are all passed alike, and a
+/// function ignores extra ones. It needs seven, because `syscall` takes a number and six arguments.
+type CFunction = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize, usize) -> usize;
 
-/// The file beside this library that says the driver is live.
+/// -1, for a function that the C library lacks.
+const FAILURE: usize = usize::MAX;
+
+/// The path of the file beside this library that stands in for the driver's `initstate`.
 static DRIVER_STATE: LazyLock<CString> = LazyLock::new(|| {
     // SAFETY: the structure's fields are pointers, which may be null. The loader gives this library's path.
     let own = unsafe {
@@ -28,7 +31,7 @@ static DRIVER_STATE: LazyLock<CString> = LazyLock::new(|| {
 /// # Safety
 /// `path` must be null or a C string.
 unsafe fn redirect(path: usize) -> usize {
-    // SAFETY: the caller's promise.
+    // SAFETY: the path is not null, so it is a C string.
     match (path != 0).then(|| unsafe { CStr::from_ptr(path as *const c_char) }.to_bytes()) {
         Some(b"/dev/kfd") => c"/dev/null".as_ptr() as usize,
         Some(b"/sys/module/amdgpu/initstate") => DRIVER_STATE.as_ptr() as usize,
@@ -36,50 +39,58 @@ unsafe fn redirect(path: usize) -> usize {
     }
 }
 
-/// The C library's function of some name. No lock guards it, since locks make system calls.
-struct Next(&'static str, AtomicPtr<c_void>);
+/// The C library's function that this library interposes. It has no lock, since a lock would call `syscall`.
+struct Original {
+    terminated_name: &'static str,
+    address: AtomicPtr<c_void>,
+}
 
-impl Next {
-    fn get(&self) -> Option<Function> {
-        let Self(terminated_name, found) = self;
-        // SAFETY: the name is a C string, and each one is of such a function.
+impl Original {
+    fn get(&self) -> Option<CFunction> {
+        let Self { terminated_name, address } = self;
+        // SAFETY: the name is a C string, and it names a function that `CFunction` stands for.
         unsafe {
-            if found.load(Relaxed).is_null() {
-                found.store(libc::dlsym(libc::RTLD_NEXT, terminated_name.as_ptr().cast()), Relaxed);
+            if address.load(Relaxed).is_null() {
+                address.store(libc::dlsym(libc::RTLD_NEXT, terminated_name.as_ptr().cast()), Relaxed);
             }
-            std::mem::transmute::<*mut c_void, Option<Function>>(found.load(Relaxed))
+            std::mem::transmute::<*mut c_void, Option<CFunction>>(address.load(Relaxed))
         }
     }
 }
 
-/// Each entry gives the place of the path among the arguments, if there is one.
+/// Each entry is a function from the first argument to the index of the argument that is a path, if any is.
 macro_rules! interpose {
-    ($($name:ident: $place:expr;)*) => {$(
+    ($($name:ident: $path_index:expr;)*) => {$(
         /// # Safety
         /// As for the C library's function.
         #[unsafe(no_mangle)]
         pub unsafe extern "C" fn $name(
             a: usize, b: usize, c: usize, d: usize, e: usize, f: usize, g: usize,
         ) -> usize {
-            static NEXT: Next = Next(concat!(stringify!($name), "\0"), AtomicPtr::new(std::ptr::null_mut()));
-            // Looking up takes the dynamic loader's lock. Later, its holder could be waiting for this thread.
+            static ORIGINAL: Original = Original {
+                terminated_name: concat!(stringify!($name), "\0"),
+                address: AtomicPtr::new(std::ptr::null_mut()),
+            };
+            // `dlsym` and `dladdr` take the dynamic loader's lock, so they run when this library is loaded. At a
+            // first call, the lock's holder could be waiting for the calling thread.
             #[used]
             #[unsafe(link_section = ".init_array")]
             static LOOK_UP: extern "C" fn() = {
                 extern "C" fn look_up() {
-                    NEXT.get();
+                    ORIGINAL.get();
                     LazyLock::force(&DRIVER_STATE);
                 }
                 look_up
             };
-            let (mut args, place): (_, fn(usize) -> Option<usize>) = ([a, b, c, d, e, f, g], $place);
-            // SAFETY: the C library's function gets what this one got.
+            let mut args = [a, b, c, d, e, f, g];
+            let path_index: fn(usize) -> Option<usize> = $path_index;
+            // SAFETY: a path is null or a C string, and the original gets the caller's other arguments unchanged.
             unsafe {
-                if let Some(place) = place(a) {
-                    args[place] = redirect(args[place]);
+                if let Some(index) = path_index(a) {
+                    args[index] = redirect(args[index]);
                 }
                 let [a, b, c, d, e, f, g] = args;
-                NEXT.get().map_or(usize::MAX, |next| next(a, b, c, d, e, f, g))
+                ORIGINAL.get().map_or(FAILURE, |original| original(a, b, c, d, e, f, g))
             }
         }
     )*};
@@ -97,6 +108,6 @@ interpose! {
     openat64: |_| Some(1);
     faccessat: |_| Some(1);
     statx: |_| Some(1);
-    // Julia's libuv makes this call by its number.
+    // Julia's libuv calls `statx` by its number, with the path after the number and a descriptor.
     syscall: |number| (number == libc::SYS_statx as usize).then_some(2);
 }

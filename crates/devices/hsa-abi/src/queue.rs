@@ -2,53 +2,118 @@
 
 use std::sync::atomic::AtomicU64;
 
-use crate::Status;
+use bytemuck::{Pod, Zeroable};
 
-/// The kinds of queue.
-pub const MULTI: u32 = 0;
-pub const SINGLE: u32 = 1;
-pub const COOPERATIVE: u32 = 2;
+// TRANSITIONAL: use `queue_type`.
+pub use crate::queue_type::{COOPERATIVE, MULTI};
+use crate::{Status, dispatch_setup, fence_scope, packet_header, packet_type};
 
-/// The kinds of packet, in the low byte of its header.
-pub const VENDOR: u8 = 0;
-pub const INVALID: u8 = 1;
-pub const DISPATCH: u8 = 2;
-pub const BARRIER_AND: u8 = 3;
-pub const BARRIER_OR: u8 = 5;
-
-/// In a header: wait for earlier packets, and acquire and release for the whole system.
-pub const ORDERED: u16 = 1 << 8 | 2 << 9 | 2 << 11;
-
+/// Gets the error, the queue, and the caller's data.
 pub type ErrorCallback = unsafe extern "C" fn(Status, *const Queue, u64);
 
-/// `amd_queue_t`, which starts with `hsa_queue_t`.
-#[derive(Default)]
-#[repr(C, align(64))]
-pub struct Queue {
-    pub kind: u32,
-    pub features: u32,
-    pub packets: u64,
-    pub doorbell: u64,
-    pub size: u32,
-    pub reserved: u32,
-    pub id: u64,
-    pub unused: [u64; 2],
-    pub write_index: AtomicU64,
-    /// Shared, then private.
-    pub apertures: [u32; 2],
-    pub more_unused: [u64; 7],
-    pub read_index: AtomicU64,
-    pub rest: [u64; 15],
+pub const PACKET_WORDS: usize = 8;
+
+/// A packet as it lies in a queue. `bytemuck::cast` turns it into any of the packet structures.
+pub type Packet = [u64; PACKET_WORDS];
+
+/// The header bits that make a packet wait for earlier ones, and acquire and release for the whole system.
+const ORDERED: u16 = 1 << packet_header::BARRIER
+    | fence_scope::SYSTEM << packet_header::SCACQUIRE_FENCE_SCOPE
+    | fence_scope::SYSTEM << packet_header::SCRELEASE_FENCE_SCOPE;
+
+c_structs! {
+    /// It starts with `hsa_queue_t`, the part that programs know.
+    #[derive(Default)]
+    #[repr(align(64))]
+    struct Queue = "amd_queue_t" {
+        /// A `queue_type`.
+        kind: u32 = ["hsa_queue.type"],
+        features: u32 = ["hsa_queue.features"],
+        packets: u64 = ["hsa_queue.base_address"],
+        doorbell: u64 = ["hsa_queue.doorbell_signal"],
+        /// In packets.
+        size: u32 = ["hsa_queue.size"],
+        reserved0: u32 = [],
+        id: u64 = ["hsa_queue.id"],
+        reserved1: [u64; 2] = [],
+        write_index: AtomicU64 = ["write_dispatch_id"],
+        apertures: [u32; 2] = ["group_segment_aperture_base_hi", "private_segment_aperture_base_hi"],
+        reserved2: [u64; 7] = [],
+        read_index: AtomicU64 = ["read_dispatch_id"],
+        reserved3: [u64; 15] = [],
+    }
+
+    /// The fields that can be read before a packet's type is known.
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    struct AnyPacket = "hsa_amd_barrier_value_packet_t" {
+        header: u16 = ["header.header"],
+        /// An `amd_packet_type`, if the packet is vendor-specific.
+        vendor_format: u8 = ["header.AmdFormat"],
+        reserved: [u8; 53] = [],
+        completion: u64 = ["completion_signal"],
+    }
+
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    struct DispatchPacket = "hsa_kernel_dispatch_packet_t" {
+        header: u16 = ["header"],
+        setup: u16 = ["setup"],
+        workgroup_size: [u16; 3] = ["workgroup_size_x", "workgroup_size_y", "workgroup_size_z"],
+        reserved0: u16 = [],
+        grid_size: [u32; 3] = ["grid_size_x", "grid_size_y", "grid_size_z"],
+        private_segment_size: u32 = ["private_segment_size"],
+        group_segment_size: u32 = ["group_segment_size"],
+        kernel_object: u64 = ["kernel_object"],
+        kernarg_address: u64 = ["kernarg_address"],
+        reserved1: u64 = [],
+        completion: u64 = ["completion_signal"],
+    }
+
+    /// Waits until all of its signals are zero, or one is. Null signals do not count.
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    struct BarrierPacket = "hsa_barrier_and_packet_t" | "hsa_barrier_or_packet_t" {
+        header: u16 = ["header"],
+        reserved0: [u16; 3] = [],
+        dependencies: [u64; 5] = ["dep_signal"],
+        reserved1: u64 = [],
+        completion: u64 = ["completion_signal"],
+    }
+
+    /// Waits until the masked value of a signal meets a `condition`.
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    struct BarrierValuePacket = "hsa_amd_barrier_value_packet_t" {
+        header: u32 = ["header"],
+        reserved0: u32 = [],
+        signal: u64 = ["signal"],
+        operand: i64 = ["value"],
+        mask: i64 = ["mask"],
+        condition: u32 = ["cond"],
+        reserved1: [u32; 5] = [],
+        completion: u64 = ["completion_signal"],
+    }
 }
 
-/// Any packet. Its first word has the header, and its last the completion signal.
-pub type Packet = [u64; 8];
+/// The `packet_type` in a header.
+pub fn type_of(header: u16) -> u8 {
+    bit_field(header, packet_header::TYPE, packet_header::WIDTH_TYPE) as u8
+}
 
-#[derive(Clone, Copy, Debug)]
+/// A header with this `packet_type` and no other bits.
+pub fn header_of(packet_type: u8) -> u16 {
+    u16::from(packet_type) << packet_header::TYPE
+}
+
+fn bit_field(bits: u16, first: u32, width: u32) -> u16 {
+    bits >> first & ((1 << width) - 1)
+}
+
+/// What a dispatch packet says of its kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Dispatch {
     pub dimensions: u16,
     pub block: [u16; 3],
+    /// In work-items.
     pub grid: [u32; 3],
+    /// For each work-item.
     pub scratch_bytes: u32,
     pub lds_bytes: u32,
     pub kernel_object: u64,
@@ -57,30 +122,31 @@ pub struct Dispatch {
 
 impl Dispatch {
     pub fn from_packet(packet: &Packet) -> Self {
-        let [x, y, z] = [packet[0] >> 32, packet[0] >> 48, packet[1]].map(|size| size as u16);
+        let packet: DispatchPacket = bytemuck::cast(*packet);
         Self {
-            dimensions: (packet[0] >> 16) as u16 & 3,
-            block: [x, y, z],
-            grid: [packet[1] >> 32, packet[2], packet[2] >> 32].map(|size| size as u32),
-            scratch_bytes: packet[3] as u32,
-            lds_bytes: (packet[3] >> 32) as u32,
-            kernel_object: packet[4],
-            kernarg: packet[5],
+            dimensions: bit_field(packet.setup, dispatch_setup::DIMENSIONS, dispatch_setup::WIDTH_DIMENSIONS),
+            block: packet.workgroup_size,
+            grid: packet.grid_size,
+            scratch_bytes: packet.private_segment_size,
+            lds_bytes: packet.group_segment_size,
+            kernel_object: packet.kernel_object,
+            kernarg: packet.kernarg_address,
         }
     }
 
+    /// The packet runs after all earlier ones of its queue, with system-wide fences.
     pub fn to_packet(&self, completion: u64) -> Packet {
-        let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
-        let ([x, y, z], header) = (self.block.map(u32::from), ORDERED | u16::from(DISPATCH));
-        [
-            pair(u32::from(header) | u32::from(self.dimensions) << 16, x | y << 16),
-            pair(z, self.grid[0]),
-            pair(self.grid[1], self.grid[2]),
-            pair(self.scratch_bytes, self.lds_bytes),
-            self.kernel_object,
-            self.kernarg,
-            0,
+        bytemuck::cast(DispatchPacket {
+            header: header_of(packet_type::KERNEL_DISPATCH) | ORDERED,
+            setup: self.dimensions << dispatch_setup::DIMENSIONS,
+            workgroup_size: self.block,
+            grid_size: self.grid,
+            private_segment_size: self.scratch_bytes,
+            group_segment_size: self.lds_bytes,
+            kernel_object: self.kernel_object,
+            kernarg_address: self.kernarg,
             completion,
-        ]
+            ..DispatchPacket::zeroed()
+        })
     }
 }

@@ -19,6 +19,13 @@ macro_rules! statuses {
                 }
             }
         }
+
+        #[test]
+        fn numbers_are_those_of_the_headers() {
+            let mut check = crate::header_check::HeaderCheck::default();
+            $(check.number(concat!("HSA_STATUS_", stringify!($name)), Status::$name.0);)*
+            check.run();
+        }
     };
 }
 
