@@ -18,7 +18,7 @@ const PACKAGES: [(&str, &str); 4] = [
 fn main() -> io::Result<()> {
     let out = PathBuf::from(variable("OUT_DIR"));
     println!("cargo::rerun-if-changed=build.rs");
-    // Clippy's output is never run, and it checks those packages by itself.
+    // Nothing that Clippy builds is run, and it checks those packages separately.
     let libraries = if env::var_os("CLIPPY_ARGS").is_some() { Vec::new() } else { build_libraries(&out)? };
 
     let mut hasher = DefaultHasher::new();
@@ -37,8 +37,9 @@ fn main() -> io::Result<()> {
 
 fn build_libraries(out: &Path) -> io::Result<Vec<PathBuf>> {
     let workspace = Path::new(&variable("CARGO_MANIFEST_DIR")).join("../../..").canonicalize()?;
-    let (profile, target) = (variable("PROFILE"), variable("TARGET"));
-    // OUT_DIR changes with this package's dependencies. A folder beside `build` keeps the work done so far.
+    let profile = variable("PROFILE");
+    let target = variable("TARGET");
+    // OUT_DIR changes whenever this package's dependencies do. A folder beside `build` avoids a full rebuild then.
     let build_folder = out.ancestors().find(|folder| folder.ends_with("build"));
     let target_folder = build_folder.unwrap_or(out).with_file_name("embedded");
 

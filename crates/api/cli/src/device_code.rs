@@ -1,4 +1,4 @@
-//! The device code in a file that the user names, and going through its kernels on every core.
+//! Reads the device code in a file that the user names, and processes its kernels in parallel.
 
 use std::fs::File;
 use std::io::Read;
@@ -49,8 +49,8 @@ pub fn containers(path: &Path) -> anyhow::Result<Vec<Bytes>> {
 }
 
 fn read(path: &Path) -> anyhow::Result<Bytes> {
-    /// More than this from a pipe or device is taken for an endless one.
-    const LONGEST_STREAM: u64 = 1 << 30;
+    /// A pipe or device may never end, so stop reading here.
+    const MAX_STREAM_BYTES: u64 = 1 << 30;
     let file = File::open(path)?;
     if file.metadata()?.is_file() {
         // SAFETY: as for any tool that maps its input, the file must not shrink while it is read.
@@ -58,7 +58,7 @@ fn read(path: &Path) -> anyhow::Result<Bytes> {
     }
     let mut bytes = Vec::new();
     ensure!(
-        (file.take(LONGEST_STREAM).read_to_end(&mut bytes)? as u64) < LONGEST_STREAM,
+        (file.take(MAX_STREAM_BYTES).read_to_end(&mut bytes)? as u64) < MAX_STREAM_BYTES,
         "a stream must be under 1 GiB"
     );
     Ok(bytes.into())
@@ -82,7 +82,7 @@ pub fn map_in_parallel<Item: Sync, Output: Send>(
     let drain = || std::iter::from_fn(next).for_each(|(item, result)| *result = Some(work(item)));
     thread::scope(|scope| {
         for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(items.len()) {
-            // With fewer threads it only takes longer.
+            // If a thread cannot start, the others do its share.
             _ = thread::Builder::new().spawn_scoped(scope, drain);
         }
         drain();

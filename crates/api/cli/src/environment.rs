@@ -10,14 +10,14 @@ use coxa_rtc::Rocm;
 
 use crate::options::RuntimeOptions;
 use crate::overlay;
-use crate::unpack::{AUDIT_NAME, Installation, PROBE_LIBRARY};
+use crate::unpack::{AUDIT_LIBRARY, Installation, KFD_LIBRARY};
 
 pub type Variables = Vec<(&'static str, OsString)>;
 
-/// With an audit library, glibc lays out thread-local storage before it loads the program's libraries, and
-/// those that need a fixed place (jemalloc, rustc, the sanitizers) must fit in what it kept spare.
-const SPARE_THREAD_STORAGE: &str = "glibc.rtld.optional_static_tls";
-const SPARE_THREAD_STORAGE_BYTES: u32 = 64 << 10;
+/// With an audit library, glibc lays out static thread-local storage before it loads the program's libraries.
+/// Those that need some (jemalloc, rustc, the sanitizers) must fit in the surplus that this tunable reserves.
+const STATIC_TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls";
+const STATIC_TLS_BYTES: u32 = 64 << 10;
 
 pub fn for_programs(options: &RuntimeOptions) -> anyhow::Result<Variables> {
     let installation = Installation::unpack()?;
@@ -44,21 +44,21 @@ pub fn for_programs(options: &RuntimeOptions) -> anyhow::Result<Variables> {
             "LD_PRELOAD cannot take the space in {}; set XDG_DATA_HOME",
             folder.display()
         );
-        variables.push(put_first("LD_PRELOAD", vec![folder.join(PROBE_LIBRARY)])?);
-        audits.push(folder.join(AUDIT_NAME));
+        variables.push(prepend_paths("LD_PRELOAD", vec![folder.join(KFD_LIBRARY)])?);
+        audits.push(folder.join(AUDIT_LIBRARY));
         libraries.push(folder.clone());
         tools.push(folder);
     }
     variables.extend([
-        put_first("LD_AUDIT", audits)?,
-        put_first("LD_LIBRARY_PATH", libraries)?,
-        put_first("PATH", tools)?,
+        prepend_paths("LD_AUDIT", audits)?,
+        prepend_paths("LD_LIBRARY_PATH", libraries)?,
+        prepend_paths("PATH", tools)?,
     ]);
     Ok(variables)
 }
 
 fn rocm_folder(installation: &Installation) -> anyhow::Result<PathBuf> {
-    // A distribution's libraries can be there without its headers.
+    // A distribution may have ROCm's libraries in `/usr` without the headers that `Rocm::installed` looks for.
     let base = Rocm::named()
         .or_else(|| Rocm::installed().into_iter().next())
         .unwrap_or(Rocm { root: "/usr".into() });
@@ -67,9 +67,10 @@ fn rocm_folder(installation: &Installation) -> anyhow::Result<PathBuf> {
 }
 
 /// Puts `ours` at the front of a list of paths, in place of what an outer `coxa run` put there.
-fn put_first(name: &'static str, ours: Vec<PathBuf>) -> anyhow::Result<(&'static str, OsString)> {
-    let unset = if name == "PATH" { "/usr/local/bin:/usr/bin:/bin" } else { "" };
-    let current = env::var_os(name).unwrap_or_else(|| unset.into());
+fn prepend_paths(name: &'static str, ours: Vec<PathBuf>) -> anyhow::Result<(&'static str, OsString)> {
+    let when_unset = if name == "PATH" { "/usr/local/bin:/usr/bin:/bin" } else { "" };
+    let current = env::var_os(name).unwrap_or_else(|| when_unset.into());
+    // The deepest entry, the audit library, is two levels below its installation.
     let is_ours = |path: &Path| path.ancestors().take(3).any(Installation::is_at);
     let others = env::split_paths(&current).filter(|path| !current.is_empty() && !is_ours(path));
     Ok((name, env::join_paths(ours.into_iter().chain(others))?))
@@ -77,9 +78,9 @@ fn put_first(name: &'static str, ours: Vec<PathBuf>) -> anyhow::Result<(&'static
 
 fn tunables() -> OsString {
     let mut tunables = env::var_os("GLIBC_TUNABLES").unwrap_or_default();
-    if !tunables.to_string_lossy().contains(SPARE_THREAD_STORAGE) {
+    if !tunables.to_string_lossy().contains(STATIC_TLS_TUNABLE) {
         let separator = if tunables.is_empty() { "" } else { ":" };
-        tunables.push(format!("{separator}{SPARE_THREAD_STORAGE}={SPARE_THREAD_STORAGE_BYTES}"));
+        tunables.push(format!("{separator}{STATIC_TLS_TUNABLE}={STATIC_TLS_BYTES}"));
     }
     tunables
 }

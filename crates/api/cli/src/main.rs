@@ -33,7 +33,7 @@ struct Arguments {
 
 fn main() -> ExitCode {
     execute().unwrap_or_else(|error| {
-        // A reader such as `head` has seen all that it wants.
+        // A broken pipe only means that a reader such as `head` has stopped.
         if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {
             eprintln!("coxa: error: {error:#}");
         }

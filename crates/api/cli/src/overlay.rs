@@ -12,12 +12,13 @@ use coxa_rtc::{OVERLAY_MARKER, Rocm};
 
 use crate::unpack::{Installation, create_folder};
 
-/// Each folder of the base that is linked entry by entry, and where to. Debian has the last.
+/// Each folder of the real ROCm that is linked entry by entry, and the overlay's folder that gets the links.
+/// The last is Debian's.
 const MERGED_FOLDERS: [(&str, &str); 4] =
     [("bin", "bin"), ("include", "include"), ("lib", "lib"), ("lib/x86_64-linux-gnu", "lib")];
 
-/// How the names of ROCm's files start, after any `lib`. Nothing else is taken from the system's folders: a
-/// second way to the C library's headers would upset the order in which compilers search them.
+/// The prefixes of ROCm's file names, after any `lib`. Nothing else is linked from the system's folders, because a
+/// second path to the C library's headers would change the order in which compilers search them.
 const ROCM_PREFIXES: [&str; 14] = [
     "amd",
     "clang",
@@ -40,7 +41,9 @@ pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> 
     base.hash(&mut hasher);
     let overlay = installation.folder().join(format!("rocm-{:08x}", hasher.finish() as u32));
 
-    MERGED_FOLDERS.iter().try_for_each(|(_, into)| create_folder(&overlay.join(into)))?;
+    for (_, into) in MERGED_FOLDERS {
+        create_folder(&overlay.join(into))?;
+    }
 
     // The marker records the state of the base, so that what is installed there later gets a link too.
     let folders = MERGED_FOLDERS.map(|(part, _)| base.root.join(part));
@@ -58,7 +61,7 @@ pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> 
     }
 }
 
-/// The first link to get a name keeps it.
+/// An existing link is never replaced, so Coxa's files, which are linked first, hide the real ROCm's.
 fn link_all(installation: &Installation, base: &Rocm, overlay: &Path) -> io::Result<()> {
     link_entries(&installation.tools(), &overlay.join("bin"), |_| true)?;
     link_entries(&installation.libraries(), &overlay.join("lib"), |_| true)?;

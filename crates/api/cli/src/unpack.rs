@@ -14,31 +14,31 @@ use coxa_host::private;
 
 include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
 
-const TARGET_LISTER: &[u8] = include_bytes!("../tools/rocm_agent_enumerator");
+const AGENT_ENUMERATOR: &[u8] = include_bytes!("../tools/rocm_agent_enumerator");
 const TOOLS: &[(&str, &[u8])] = &[
-    ("amdgpu-arch", TARGET_LISTER),
+    ("amdgpu-arch", AGENT_ENUMERATOR),
     ("hipconfig", include_bytes!("../tools/hipconfig")),
-    ("rocm_agent_enumerator", TARGET_LISTER),
+    ("rocm_agent_enumerator", AGENT_ENUMERATOR),
 ];
 
-/// What `--hsa` adds, in a folder of its own. The audit library steers to what lies beside it, so it is there too.
+/// What `--hsa` adds besides libraries.
 const HSA_FILES: &[(&str, &[u8])] = &[("initstate", b"live\n"), ("lsmod", include_bytes!("../tools/lsmod"))];
-pub const HSA_LIBRARY: &str = "libhsa-runtime64.so.1";
-pub const PROBE_LIBRARY: &str = "libcoxa_kfd.so";
-pub const AUDIT_NAME: &str = "libcoxa_audit.so";
+const HSA_LIBRARY: &str = "libhsa-runtime64.so.1";
+pub const KFD_LIBRARY: &str = "libcoxa_kfd.so";
+pub const AUDIT_LIBRARY: &str = "libcoxa_audit.so";
 
-const AUDIT_LIBRARY: &str = "lib/libcoxa_audit.so";
 /// glibc silently ignores a longer entry in `LD_AUDIT`.
-const LONGEST_AUDIT_PATH: usize = 254;
+const MAX_AUDIT_PATH_BYTES: usize = 254;
 
 /// Whatever the umask, only this user can change what is unpacked.
 const MODE: u32 = 0o755;
 
-/// The files of this build of Coxa. They are outside the cache, since `coxa env` hands out their paths.
+/// The files of this build of Coxa. They are outside the cache, because the paths that `coxa env` prints must
+/// survive clearing it.
 pub struct Installation(PathBuf);
 
 impl Installation {
-    /// Uses the first place that works, and repairs any file that is missing, cut short or open to others.
+    /// Uses the first folder that works, and repairs any file that is missing, truncated or writable by others.
     pub fn unpack() -> anyhow::Result<Self> {
         let mut hasher = DefaultHasher::new();
         (LIBRARIES_HASH, TOOLS, HSA_FILES).hash(&mut hasher);
@@ -58,7 +58,9 @@ impl Installation {
 
     /// Whether any build of Coxa was unpacked at `folder`.
     pub fn is_at(folder: &Path) -> bool {
-        folder.is_absolute() && folder.join(AUDIT_LIBRARY).exists() && folder.join("tools").exists()
+        folder.is_absolute()
+            && folder.join("lib").join(AUDIT_LIBRARY).exists()
+            && folder.join("tools").exists()
     }
 
     pub fn folder(&self) -> &Path {
@@ -73,9 +75,11 @@ impl Installation {
         self.0.join("tools")
     }
 
-    /// Writes the files of `--hsa`, and gives their folder.
+    /// Writes the files of `--hsa`, and returns their folder. The audit library redirects only to the libraries beside
+    /// it, so this folder has a copy of its own.
     pub fn hsa(&self) -> io::Result<PathBuf> {
-        let (folder, names) = (self.0.join("hsa"), [HSA_LIBRARY, PROBE_LIBRARY, AUDIT_NAME]);
+        let folder = self.0.join("hsa");
+        let names = [HSA_LIBRARY, KFD_LIBRARY, AUDIT_LIBRARY];
         let libraries = LIBRARIES.iter().filter(|(name, _)| names.contains(name));
         write_missing(&folder, &libraries.chain(HSA_FILES).copied().collect::<Vec<_>>())?;
         match std::os::unix::fs::symlink(HSA_LIBRARY, folder.join("libhsa-runtime64.so")) {
@@ -85,12 +89,12 @@ impl Installation {
     }
 
     pub fn audit_library(&self) -> PathBuf {
-        self.0.join(AUDIT_LIBRARY)
+        self.libraries().join(AUDIT_LIBRARY)
     }
 
     fn write(&self, parent: &Path) -> anyhow::Result<()> {
         let audit_path = self.audit_library().into_os_string();
-        ensure!(audit_path.len() <= LONGEST_AUDIT_PATH, "the path is too long for the dynamic loader");
+        ensure!(audit_path.len() <= MAX_AUDIT_PATH_BYTES, "the path is too long for the dynamic loader");
         let is_special = |byte| b":;$".contains(byte);
         ensure!(
             !audit_path.as_bytes().iter().any(is_special),
@@ -98,7 +102,7 @@ impl Installation {
         );
         private::create_folder(parent, 0o700)?;
         ensure!(allows_execution(parent)?, "it is mounted noexec");
-        let libraries = LIBRARIES.iter().filter(|(name, _)| ![HSA_LIBRARY, PROBE_LIBRARY].contains(name));
+        let libraries = LIBRARIES.iter().filter(|(name, _)| ![HSA_LIBRARY, KFD_LIBRARY].contains(name));
         write_missing(&self.libraries(), &libraries.copied().collect::<Vec<_>>())?;
         Ok(write_missing(&self.tools(), TOOLS)?)
     }
@@ -120,16 +124,16 @@ pub fn create_folder(folder: &Path) -> io::Result<()> {
 fn write_missing(folder: &Path, files: &[(&str, &[u8])]) -> io::Result<()> {
     let is_missing = |(name, contents): &&(&str, &[u8])| {
         let path = folder.join(name);
-        let is_sound = |file: fs::Metadata| {
+        let is_intact = |file: fs::Metadata| {
             file.len() == contents.len() as u64 && private::check_file(&path, &file).is_ok()
         };
-        !fs::symlink_metadata(&path).is_ok_and(is_sound)
+        !fs::symlink_metadata(&path).is_ok_and(is_intact)
     };
     create_folder(folder)?;
     if !files.iter().any(|file| is_missing(&file)) {
         return Ok(());
     }
-    // Many processes start at once under MPI. One writes, and each file appears whole.
+    // Many processes start at once under MPI. The lock lets one write, and the rename makes each file atomic.
     let lock = File::create(folder.with_file_name(".lock"))?;
     lock.lock()?;
     let unfinished = folder.with_file_name(".unfinished");

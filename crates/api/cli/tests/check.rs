@@ -7,7 +7,7 @@ use coxa_testkit::{Build, Coxa, Outcome, tempdir};
 
 const PLANTED: &str = "tests/programs/check/planted.hip";
 
-/// A part, the start of its report, and the comments on the lines that the report must name.
+/// A part of the program, text that its report must have, and the comments that mark the lines it must name.
 const BUGS: &[(&str, &str, &[&str])] = &[
     (
         "global-overrun",
@@ -94,13 +94,14 @@ fn line_of(comment: &str) -> usize {
 }
 
 fn finds_each_bug_and_no_other(target: &str, level: &str, engine: &str) {
-    let (program, options) = (build(PLANTED, target, level), ["--engine", engine]);
+    let program = build(PLANTED, target, level);
+    let options = ["--engine", engine];
     for (part, words, comments) in BUGS {
         let outcome = check(&options, &program, &[part, "bug"]);
         outcome.assert_exited_with(1).assert_stdout_has("PASS").assert_stderr_has(words);
-        comments.iter().for_each(|comment| {
-            _ = outcome.assert_stderr_has(&format!("planted.hip:{} in ", line_of(comment)))
-        });
+        for comment in *comments {
+            outcome.assert_stderr_has(&format!("planted.hip:{} in ", line_of(comment)));
+        }
         check(&options, &program, &[part]).assert_passed().assert_no_diagnosis();
     }
     let correct =
@@ -147,7 +148,7 @@ fn a_long_wait_that_will_end_is_no_deadlock() {
 fn a_fault_within_a_run_of_lanes_is_found_at_its_thread() {
     let program = build("tests/programs/check/shapes.hip", "gfx90a", "-O3");
     for bytes in ["1", "4", "12", "16"] {
-        // Whole lines, a start just before the end of a page, and lanes that lie apart.
+        // Contiguous accesses, contiguous ones that start just before the end of a page, and strided ones.
         for (first, stride) in [("0", "1"), ("1021", "1"), ("0", "3")] {
             let run =
                 |writers: &str, fault: &str| check(&[], &program, &[bytes, first, stride, writers, fault]);
@@ -221,7 +222,8 @@ fn a_stripped_function_is_not_given_its_neighbours_name() {
 
 #[test]
 fn findings_can_be_chosen_suppressed_and_saved() {
-    let (program, folder) = (build(PLANTED, "gfx90a", "-O3"), tempdir().unwrap());
+    let program = build(PLANTED, "gfx90a", "-O3");
+    let folder = tempdir().unwrap();
     let [known, sarif] = ["known", "found.sarif"].map(|name| folder.path().join(name).display().to_string());
     let run = |options: &[&str]| check(options, &program, &["grid-race", "bug"]);
     run(&["--only", "memory,api"]).assert_passed().assert_no_diagnosis();
@@ -246,5 +248,9 @@ fn the_programs_own_failure_keeps_its_status() {
     check(&[], Path::new("sh"), &["-c", "exit 7"]).assert_exited_with(7).assert_no_diagnosis();
     check(&[], Path::new("./absent"), &[]).assert_exited_with(127);
     check(&["--device", "nvidia"], &build(PLANTED, "gfx90a", "-O3"), &["api"])
+        .assert_stderr_has("`coxa check` runs on the CPU");
+    // The library refuses it too, in a process that sets the variable for itself.
+    let program = build(PLANTED, "gfx90a", "-O3");
+    check(&[], Path::new("env"), &["COXA_DEVICE=nvidia", program.to_str().unwrap(), "api"])
         .assert_stderr_has("`coxa check` runs on the CPU");
 }

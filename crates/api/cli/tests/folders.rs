@@ -23,13 +23,13 @@ fn files_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// A cache, and a stand-in for `llc` that logs how it is run.
-struct Setting(TempDir);
+struct Fixture(TempDir);
 
-impl Setting {
+impl Fixture {
     fn new() -> Self {
-        let setting = Self(private_folder());
-        setting.install_llvm("");
-        setting
+        let fixture = Self(private_folder());
+        fixture.install_llvm("");
+        fixture
     }
 
     fn file(&self, name: &str) -> PathBuf {
@@ -38,16 +38,18 @@ impl Setting {
 
     /// `first` is a command for it to run before it compiles.
     fn install_llvm(&self, first: &str) {
-        let (llc, log) = (Llc::find().unwrap().path().display(), self.file("log"));
+        let llc = Llc::find().unwrap().path().display();
+        let log = self.file("log");
         let script = format!(
             "#!/bin/sh\necho \"$1\" >>{log:?}\n[ \"$1\" = --version ] || {{ :; {first}\n}}\nexec {llc} \"$@\"\n"
         );
-        // Another thread's child could inherit a descriptor that writes it, and keep it from being run.
+        // A shell writes it. If this process did, another test's child could inherit the open file, and running the
+        // script would fail with ETXTBSY.
         let write = r#"printf %s "$1" >"$0" && chmod 755 "$0""#;
         output_of(Command::new("sh").args(["-c", write]).arg(self.file("llc")).arg(script));
     }
 
-    /// Also gives how many times LLVM was run.
+    /// Also returns how many times LLVM was run.
     fn run(&self) -> (Outcome, usize) {
         let source = "#include \"check.h\"\nint main() { return runtime_works(\"it\"), pass(\"it ran\"); }";
         fs::write(self.file("log"), "").unwrap();
@@ -66,24 +68,25 @@ impl Setting {
 
 #[test]
 fn a_warm_start_runs_no_llvm_until_another_is_installed_and_needs_none() {
-    let setting = Setting::new();
-    assert!(setting.compiles() && !setting.compiles());
-    setting.install_llvm("# a later release");
-    assert!(setting.compiles() && !setting.compiles());
-    fs::remove_file(setting.file("llc")).unwrap();
-    assert!(!setting.compiles());
+    let fixture = Fixture::new();
+    assert!(fixture.compiles() && !fixture.compiles());
+    fixture.install_llvm("# a later release");
+    assert!(fixture.compiles() && !fixture.compiles());
+    fs::remove_file(fixture.file("llc")).unwrap();
+    assert!(!fixture.compiles());
 }
 
 #[test]
-fn the_output_of_an_orphaned_compiler_is_used_only_if_its_sum_is_right() {
-    let setting = Setting::new();
-    let (cache, is_fatal) = (setting.file("cache"), setting.file("fatal"));
-    // The compiler's parent is a shell, and that one's is the program.
-    setting.install_llvm(&format!("rm {is_fatal:?} && kill -9 $(cut -d' ' -f4 /proc/$PPID/stat)"));
+fn the_output_of_an_orphaned_compiler_is_used_only_if_its_checksum_is_right() {
+    let fixture = Fixture::new();
+    let cache = fixture.file("cache");
+    let kill_flag = fixture.file("fatal");
+    // Kills the program, which is the compiler's grandparent: a shell is between them.
+    fixture.install_llvm(&format!("rm {kill_flag:?} && kill -9 $(cut -d' ' -f4 /proc/$PPID/stat)"));
     for damage in ["none", "output", "sum"] {
         _ = fs::remove_dir_all(&cache);
-        fs::write(&is_fatal, "").unwrap();
-        assert!(!setting.run().0.status.success());
+        fs::write(&kill_flag, "").unwrap();
+        assert!(!fixture.run().0.status.success());
         let output = files_in(&cache).into_iter().min_by_key(|path| path.as_os_str().len()).unwrap();
         // The lock is free when the orphan has ended.
         fs::File::open(&output).unwrap().lock().unwrap();
@@ -94,19 +97,19 @@ fn the_output_of_an_orphaned_compiler_is_used_only_if_its_sum_is_right() {
             _ => {}
         }
         fs::write(&output, bytes).unwrap();
-        assert_eq!(setting.compiles(), damage != "none", "{damage}");
-        assert!(!setting.compiles() && files_in(&cache).len() == 1);
+        assert_eq!(fixture.compiles(), damage != "none", "{damage}");
+        assert!(!fixture.compiles() && files_in(&cache).len() == 1);
     }
 }
 
 #[test]
-fn a_cache_that_others_can_write_is_passed_by_with_one_warning() {
-    let setting = Setting::new();
-    let cache = setting.file("cache");
-    assert!(setting.compiles());
-    for (open, mode) in [(&*cache, 0o1777), (setting.0.path(), 0o757)] {
+fn a_cache_that_others_can_write_is_bypassed_with_one_warning() {
+    let fixture = Fixture::new();
+    let cache = fixture.file("cache");
+    assert!(fixture.compiles());
+    for (open, mode) in [(&*cache, 0o1777), (fixture.0.path(), 0o757)] {
         set_mode(open, mode);
-        let (outcome, runs) = setting.run();
+        let (outcome, runs) = fixture.run();
         let fix = format!("`chmod go-w {}`", open.canonicalize().unwrap().display());
         outcome.assert_passed().assert_stderr_has("coxa: warning: the cache in").assert_stderr_has(&fix);
         assert!(runs > 0 && outcome.stderr.lines().count() == 1, "{outcome}");
@@ -115,14 +118,15 @@ fn a_cache_that_others_can_write_is_passed_by_with_one_warning() {
         precompile.finish().assert_exited_with(1).assert_stderr_has(&fix);
         set_mode(open, 0o700);
     }
-    assert!(!setting.compiles());
+    assert!(!fixture.compiles());
     set_mode(&files_in(&cache)[0], 0o646);
-    assert!(setting.compiles() && !setting.compiles());
+    assert!(fixture.compiles() && !fixture.compiles());
 }
 
 #[test]
 fn libraries_are_loaded_from_no_folder_that_others_can_write() {
-    let (home, temporary) = (private_folder(), private_folder());
+    let home = private_folder();
+    let temporary = private_folder();
     let libraries = || {
         let command = Coxa::subcommand("run").args(["printenv", "LD_AUDIT"]);
         let outcome = command.env("XDG_DATA_HOME", home.path()).env("TMPDIR", temporary.path()).finish();

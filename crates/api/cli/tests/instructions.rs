@@ -8,7 +8,7 @@ use coxa_testkit::{Build, Coxa, ENGINES};
 const TARGETS: [&str; 8] =
     ["gfx803", "gfx906", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"];
 
-fn check(name: &str, usual: &[(&'static str, &'static str)]) {
+fn run_program(name: &str, usual: &[(&'static str, &'static str)]) {
     let every = TARGETS.iter().flat_map(|&target| [(target, "-O0"), (target, "-O3")]);
     let is_long = std::env::var_os("COXA_EVERY_TARGET").is_some();
     let mut failed = Vec::new();
@@ -20,7 +20,9 @@ fn check(name: &str, usual: &[(&'static str, &'static str)]) {
         {
             let run =
                 || _ = Coxa::run(&program).engine(engine).finish().assert_passed().assert_no_diagnosis();
-            failed.extend(std::panic::catch_unwind(run).is_err().then_some((target, level, engine)));
+            if std::panic::catch_unwind(run).is_err() {
+                failed.push((target, level, engine));
+            }
         }
     }
     assert_eq!(failed, []);
@@ -30,7 +32,7 @@ macro_rules! programs {
     ($($name:ident: $($target:literal $level:literal),+;)*) => {$(
         #[test]
         fn $name() {
-            check(stringify!($name), &[$(($target, $level)),+]);
+            run_program(stringify!($name), &[$(($target, $level)),+]);
         }
     )*};
 }

@@ -7,11 +7,13 @@ use coxa_testkit::{Build, Coxa, Outcome, TempDir, output_of, tempdir};
 
 const PARTS: [&str; 4] = ["poll", "wide", "fill", "callback"];
 
+/// A program that opens and closes a plugin, whose constructor or destructor calls HIP.
 struct Opener(TempDir);
 
 impl Opener {
     fn new() -> Self {
-        let (opener, source) = (Self(tempdir().unwrap()), "tests/programs/loader/opener.c");
+        let opener = Self(tempdir().unwrap());
+        let source = "tests/programs/loader/opener.c";
         let work = Build::file("tests/programs/loader/work.hip").shared_library();
         output_of(Command::new("cc").args([source, "-ldl", "-o"]).arg(opener.file("opener")));
         let mut plugin = Command::new("cc");
@@ -24,7 +26,7 @@ impl Opener {
         self.0.path().join(name)
     }
 
-    /// Runs a part within `dlopen` with a cold cache, and then within `dlclose` with what that left.
+    /// Runs a part within `dlopen` with a cold cache, and then within `dlclose` with the cache warm.
     fn run(&self, subcommand: &str, options: &[&str], part: &str) -> [Outcome; 2] {
         let cache = tempdir().unwrap();
         ["dlopen", "dlclose"].map(|moment| {

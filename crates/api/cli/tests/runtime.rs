@@ -195,7 +195,7 @@ fn the_trace_is_json_with_calls_copies_kernels_and_compilations() {
 
 #[test]
 fn a_trace_that_cannot_be_written_is_an_error_at_the_first_call() {
-    // The command would refuse the variable, so it is set behind the command's back.
+    // The command would refuse the variable, so `env` sets it after the command has run.
     let run = Coxa::run("env").arg("COXA_TRACE=/dev/full").arg(source("launches").executable());
     let outcome = run.arg("list-devices").finish();
     outcome.assert_stdout_has("buses:.").assert_stderr_has("COXA_TRACE: /dev/full");

@@ -26,16 +26,17 @@ fn program() -> PathBuf {
     TARGETS.into_iter().fold(Build::file("tests/programs/waves/waves.hip"), Build::target).executable()
 }
 
-/// `share` says which target has which settings in the usual run.
-fn check(group: &str, threads: &str, share: usize) {
+/// The usual run gives each target one row of `SETTINGS`. `rotation` shifts the rows, so that the groups differ.
+fn run_group(group: &str, threads: &str, rotation: usize) {
     let mut failed = Vec::new();
     for (index, target) in TARGETS.into_iter().enumerate() {
-        let turn = index + share;
-        for &[level, lanes] in if is_long() { &SETTINGS[..] } else { &SETTINGS[turn % 4..][..1] } {
-            let (cold, warm) = (tempdir().unwrap(), tempdir().unwrap());
+        let row = index + rotation;
+        for &[level, lanes] in if is_long() { &SETTINGS[..] } else { &SETTINGS[row % 4..][..1] } {
+            let cold = tempdir().unwrap();
+            let warm = tempdir().unwrap();
             // Compiling fills the cache for the run after it.
             let runs = [("interpret", &cold), ("auto", &cold), ("compile", &warm), ("auto", &warm)];
-            let usual = [turn.is_multiple_of(2), !turn.is_multiple_of(2), true, index == share];
+            let usual = [row.is_multiple_of(2), !row.is_multiple_of(2), true, index == rotation];
             for ((engine, cache), is_usual) in runs.into_iter().zip(usual) {
                 if !(is_usual || is_long() && lanes.is_empty()) {
                     continue;
@@ -45,8 +46,10 @@ fn check(group: &str, threads: &str, share: usize) {
                     run.gfx(target).engine(engine).env("COXA_SIMD", level).env("COXA_CACHE", cache.path());
                 let run = run.env("COXA_TEST_LANES", lanes);
                 let outcome = run.env("COXA_THREADS", threads).env("COXA_TIMEOUT", TIMEOUT_SECONDS).finish();
-                let judge = AssertUnwindSafe(|| _ = outcome.assert_passed().assert_no_diagnosis());
-                failed.extend(panic::catch_unwind(judge).is_err().then_some((target, level, lanes, engine)));
+                let assertions = AssertUnwindSafe(|| _ = outcome.assert_passed().assert_no_diagnosis());
+                if panic::catch_unwind(assertions).is_err() {
+                    failed.push((target, level, lanes, engine));
+                }
             }
         }
     }
@@ -55,22 +58,22 @@ fn check(group: &str, threads: &str, share: usize) {
 
 #[test]
 fn a_wave_keeps_its_order() {
-    check("order", "2", 0);
+    run_group("order", "2", 0);
 }
 
 #[test]
 fn no_forbidden_outcome_is_seen() {
-    check("litmus", "2", 1);
+    run_group("litmus", "2", 1);
 }
 
 #[test]
 fn a_flag_publishes_the_whole_waves_data() {
-    check("messages", "2", 2);
+    run_group("messages", "2", 2);
 }
 
 #[test]
 fn every_wait_ends_on_one_thread() {
-    check("progress", "1", 3);
+    run_group("progress", "1", 3);
 }
 
 /// The `amd` device retargets what it has no code for, and the HSA library runs the result.
@@ -81,13 +84,12 @@ fn retargeted(target: &str) -> Coxa {
 
 #[test]
 fn retargeted_code_keeps_the_meaning() {
-    let (targets, groups): (&[_], &[_]) = if is_long() {
-        (&["gfx906", "gfx1030"], &["order", "litmus", "messages", "progress"])
-    } else {
-        (&["gfx1030"], &["order"])
-    };
+    let targets: &[_] = if is_long() { &["gfx906", "gfx1030"] } else { &["gfx1030"] };
+    let groups: &[_] = if is_long() { &["order", "litmus", "messages", "progress"] } else { &["order"] };
     for target in targets {
-        groups.iter().for_each(|group| _ = retargeted(target).arg(group).finish().assert_passed());
+        for group in groups {
+            retargeted(target).arg(group).finish().assert_passed();
+        }
     }
 }
 

@@ -7,8 +7,8 @@ use crate::assemble;
 /// A code object with one kernel, `main`, whose arguments are a pointer and a 32-bit number.
 ///
 /// It starts with the address of its arguments in `s[0:1]`, and has 4 KiB of LDS and 256 bytes of scratch.
-/// `settings` replace or add to those of its descriptor, as in `("user_sgpr_dispatch_ptr", 1)`.
-pub fn assembly_kernel(target: &str, code: &str, settings: &[(&str, u32)]) -> Vec<u8> {
+/// `directives` replace or add to the `.amdhsa_` directives of its descriptor, as in `("user_sgpr_dispatch_ptr", 1)`.
+pub fn assembly_kernel(target: &str, code: &str, directives: &[(&str, u32)]) -> Vec<u8> {
     let mut all = std::collections::BTreeMap::from([
         ("next_free_vgpr", 32),
         ("next_free_sgpr", 64),
@@ -17,14 +17,16 @@ pub fn assembly_kernel(target: &str, code: &str, settings: &[(&str, u32)]) -> Ve
         ("private_segment_fixed_size", 256),
         ("float_denorm_mode_32", 3),
     ]);
-    all.extend(["gfx90a", "gfx942", "gfx950"].contains(&target).then_some(("accum_offset", 32)));
-    all.extend(settings.iter().copied());
+    if ["gfx90a", "gfx942", "gfx950"].contains(&target) {
+        all.insert("accum_offset", 32);
+    }
+    all.extend(directives.iter().copied());
     let is_wave64 = all.get("wavefront_size32") == Some(&0);
     let mut source = format!(
         ".globl main\n.p2align 8\n.type main,@function\nmain:\n{code}\n.rodata\n.p2align 6\n.amdhsa_kernel main\n"
     );
     for (name, value) in all {
-        writeln!(source, ".amdhsa_{name} {value}").expect("a string grows");
+        writeln!(source, ".amdhsa_{name} {value}").expect("writing to a string cannot fail");
     }
     source += ".end_amdhsa_kernel
         .amdgpu_metadata

@@ -36,14 +36,13 @@ impl Build {
     }
 
     pub fn source(text: impl Into<String>) -> Self {
-        let (targets, flags) = (Vec::new(), Vec::new());
         Self {
             name: "program".into(),
             text: text.into(),
             folder: ".".into(),
             hipcc: Hipcc::Hip6,
-            targets,
-            flags,
+            targets: Vec::new(),
+            flags: Vec::new(),
         }
     }
 
@@ -51,7 +50,7 @@ impl Build {
         Self { hipcc, ..self }
     }
 
-    /// Adds a target. A fat binary with several parses the host side only once.
+    /// Adds a target. One build for several is faster than one each, since the host side is parsed once.
     pub fn target(mut self, target: impl ToString) -> Self {
         self.targets.push(target.to_string());
         self

@@ -1,4 +1,4 @@
-//! Built files, kept by the hash of what went into them and shared by every checkout.
+//! Built files, cached by the hash of their inputs and shared by every checkout.
 
 use std::fs::{self, File};
 use std::hash::Hash;

@@ -13,6 +13,9 @@ pub const ENGINES: [&str; 2] = ["interpret", "compile"];
 /// Ends a program that hangs. No test comes near it.
 const TIME_LIMIT_SECONDS: &str = "300";
 
+/// The user's variables that would change a test's result.
+const CLEARED_PREFIXES: [&str; 4] = ["COXA_", "HIP_PATH", "ROCM_", "AMD_"];
+
 /// A run of `coxa` that sees none of the user's settings and writes only under Cargo's target folder.
 pub struct Coxa(Command);
 
@@ -28,10 +31,7 @@ impl Coxa {
         let mut command = Command::new("timeout");
         command.args(["--kill-after=5", TIME_LIMIT_SECONDS]).arg(Self::path()).arg(name);
         for (variable, _) in env::vars_os() {
-            if ["COXA_", "HIP_PATH", "ROCM_", "AMD_"]
-                .iter()
-                .any(|&ours| variable.to_string_lossy().starts_with(ours))
-            {
+            if CLEARED_PREFIXES.iter().any(|prefix| variable.to_string_lossy().starts_with(prefix)) {
                 command.env_remove(variable);
             }
         }

@@ -1,4 +1,4 @@
-//! What the writers of random kernels share.
+//! What the generators of random kernels share.
 
 use std::env;
 use std::ops::Range;
@@ -31,7 +31,7 @@ impl Random {
     }
 }
 
-/// Replaces each capital that stands alone, from left to right.
+/// Replaces each capital letter that is a word by itself, from left to right.
 pub fn fill_template(template: &str, mut part: impl FnMut(char) -> String) -> String {
     let in_word = |index: usize| {
         template.as_bytes().get(index).is_some_and(|&byte| byte.is_ascii_alphanumeric() || byte == b'_')

@@ -12,7 +12,9 @@ pub struct Setup {
 /// Calls `test` for HIP 5 on gfx90a and HIP 6 on gfx90a and gfx1100, each with both engines.
 pub fn for_each_setup(test: impl Fn(Setup)) {
     for (hipcc, target) in [(Hipcc::Hip5, "gfx90a"), (Hipcc::Hip6, "gfx90a"), (Hipcc::Hip6, "gfx1100")] {
-        ENGINES.into_iter().for_each(|engine| test(Setup { hipcc, target, engine }));
+        for engine in ENGINES {
+            test(Setup { hipcc, target, engine });
+        }
     }
 }
 

@@ -21,6 +21,9 @@ Examples:
   coxa check --only memory,races ./program
   coxa check --report findings.sarif --suppressions known.txt python3 train.py";
 
+/// As in a shell, a program that a signal ends has this status plus the signal's number.
+const SIGNAL_STATUS_BASE: i32 = 128;
+
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Check {
@@ -67,36 +70,37 @@ impl Check {
         };
 
         let (suppressed, reports): (Vec<_>, Vec<_>) =
-            report::gather(folder.path())?.into_iter().partition(|report| suppressions.cover(report));
+            report::gather(folder.path())?.into_iter().partition(|report| suppressions.matches(report));
         let mut text = report::text(&reports, suppressed.len());
         if let Some(signal) = status.signal() {
             text +=
                 &format!("coxa: the program was ended by signal {signal}, so leaks were not looked for\n");
         }
         io::stderr().write_all(text.as_bytes())?;
-        sarif
-            .map_or(Ok(()), |file| serde_json::to_writer_pretty(file, &report::sarif(&reports)))
-            .context("cannot write the report")?;
-        Ok(match status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) {
+        if let Some(file) = sarif {
+            serde_json::to_writer_pretty(file, &report::sarif(&reports))
+                .context("cannot write the report")?;
+        }
+        Ok(match status.code().unwrap_or_else(|| SIGNAL_STATUS_BASE + status.signal().unwrap_or(0)) {
             0 => u8::from(!reports.is_empty()).into(),
             code => (code as u8).into(),
         })
     }
 }
 
-/// Outlives a request to stop, so that what was found until then is still reported.
+/// Forwards a request to stop to the child, so that this process lives to report what was found until then.
 fn wait(mut child: Child) -> io::Result<ExitStatus> {
     static CHILD: AtomicI32 = AtomicI32::new(0);
-    extern "C" fn pass_on(signal: i32) {
+    extern "C" fn forward(signal: i32) {
         // SAFETY: it only sends a signal, to this command's own child.
         unsafe { libc::kill(CHILD.load(Relaxed), signal) };
     }
     let signals = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
     CHILD.store(child.id() as i32, Relaxed);
-    // SAFETY: the handler is safe to run at any time.
-    let before = signals.map(|signal| unsafe { libc::signal(signal, pass_on as *const () as usize) });
+    // SAFETY: the handler is async-signal-safe.
+    let previous = signals.map(|signal| unsafe { libc::signal(signal, forward as *const () as usize) });
     let status = child.wait();
-    for (signal, handler) in signals.into_iter().zip(before) {
+    for (signal, handler) in signals.into_iter().zip(previous) {
         // SAFETY: this is the handler that was there.
         unsafe { libc::signal(signal, handler) };
     }

@@ -18,7 +18,7 @@ use crate::unpack::Installation;
 
 #[derive(clap::Args)]
 pub struct Info {
-    /// Describes the devices that the variables select. The runtime reads those once, hence a process each.
+    /// Describes the devices that the variables select. A process opens devices once, so each kind needs its own.
     #[arg(long, hide = true)]
     probe: bool,
 }
@@ -48,13 +48,17 @@ impl Info {
             "cache",
             found_or_missing(cache.folder().map(Path::display).ok_or("set COXA_CACHE")),
         )?;
-        cache.distrust_reason().map_or(Ok(()), |reason| row(&mut output, "", reason))?;
+        if let Some(reason) = cache.distrust_reason() {
+            row(&mut output, "", reason)?;
+        }
         Ok(ExitCode::SUCCESS)
     }
 }
 
 fn row(output: &mut impl Write, label: &str, text: impl fmt::Display) -> io::Result<()> {
-    writeln!(output, "  {label:<11}{}", text.to_string().trim_end().replace('\n', &format!("\n{:13}", "")))
+    const LABEL_WIDTH: usize = 11;
+    let text = text.to_string().trim_end().replace('\n', &format!("\n  {:LABEL_WIDTH$}", ""));
+    writeln!(output, "  {label:<LABEL_WIDTH$}{text}")
 }
 
 fn found_or_missing(tool: Result<impl fmt::Display, impl fmt::Display>) -> String {
@@ -72,15 +76,15 @@ fn probe(kind: DeviceKind) -> anyhow::Result<String> {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }
     let diagnosis = String::from_utf8_lossy(&output.stderr);
-    // The runtime's diagnosis comes first, and starts with the call and its arguments.
+    // Only for display: keep the runtime's reason, and drop the call and its arguments, which come before it.
     let first = diagnosis.split("coxa: error: ").nth(1).unwrap_or(&diagnosis);
     let reason = first.split_once("): ").map_or(first, |(_, reason)| reason);
     Ok(format!("none: {}", reason.split_whitespace().collect::<Vec<_>>().join(" ")))
 }
 
-/// The start of HIP 6's `hipDeviceProp_t`, padded to its full size.
+/// HIP 6's `hipDeviceProp_t`. Each array also covers the unused fields that follow its own.
 #[repr(C)]
-struct Properties {
+struct DeviceProperties {
     name: [u8; 288],
     memory_bytes: u64,
     _limits: [u8; 864],
@@ -93,13 +97,14 @@ fn describe_devices(installation: &Installation, output: &mut impl Write) -> any
         let hip = Box::leak(Box::new(Library::new(installation.libraries().join("libamdhip64.so.6"))?));
         (
             *hip.get::<extern "C" fn(&mut c_int) -> c_int>(b"hipGetDeviceCount")?,
-            *hip.get::<extern "C" fn(&mut Properties, c_int) -> c_int>(b"hipGetDevicePropertiesR0600")?,
+            *hip.get::<extern "C" fn(&mut DeviceProperties, c_int) -> c_int>(b"hipGetDevicePropertiesR0600")?,
         )
     };
     let mut count = 0;
     ensure!(count_devices(&mut count) == 0, "no device was found");
     for device in 0..count {
-        let mut properties = Properties { name: [0; _], memory_bytes: 0, _limits: [0; _], target: [0; _] };
+        let mut properties =
+            DeviceProperties { name: [0; _], memory_bytes: 0, _limits: [0; _], target: [0; _] };
         ensure!(get_properties(&mut properties, device) == 0, "device {device} does not answer");
         let text =
             |bytes| CStr::from_bytes_until_nul(bytes).map(CStr::to_string_lossy).context("a name has no end");

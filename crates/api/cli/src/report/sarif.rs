@@ -22,38 +22,37 @@ pub fn sarif(reports: &[Report]) -> Value {
 }
 
 fn result(report: &Report) -> Value {
-    let mut places = report.notes.iter().enumerate().map(|(id, (text, locations))| {
-        let mut place = locations.first().map_or(json!({}), location);
-        place["id"] = id.into();
-        place["message"] = json!({ "text": text });
-        place
+    let mut locations = report.notes.iter().enumerate().map(|(id, note)| {
+        let mut value = note.stack.first().map_or(json!({}), location);
+        value["id"] = id.into();
+        value["message"] = json!({ "text": note.text });
+        value
     });
-    let stacks =
-        report.notes.iter().filter(|(_, locations)| !locations.is_empty()).map(|(text, locations)| {
-            let frames: Vec<Value> =
-                locations.iter().map(|each| json!({ "location": location(each) })).collect();
-            json!({ "message": { "text": text }, "frames": frames })
-        });
+    let stacks = report.notes.iter().filter(|note| !note.stack.is_empty()).map(|note| {
+        let frames: Vec<Value> =
+            note.stack.iter().map(|frame| json!({ "location": location(frame) })).collect();
+        json!({ "message": { "text": note.text }, "frames": frames })
+    });
     json!({
         "ruleId": report.kind.name(),
         "level": "error",
         "message": { "text": report.summary },
         "occurrenceCount": report.count,
-        "locations": places.next().as_slice(),
-        "relatedLocations": places.collect::<Vec<_>>(),
+        "locations": locations.next().as_slice(),
+        "relatedLocations": locations.collect::<Vec<_>>(),
         "stacks": stacks.collect::<Vec<_>>(),
     })
 }
 
 fn location(location: &Location) -> Value {
     let mut value =
-        json!({ "logicalLocations": [{ "name": location.function.as_ref().unwrap_or(&location.machine) }] });
+        json!({ "logicalLocations": [{ "name": location.function.as_ref().unwrap_or(&location.address) }] });
     match &location.source {
         Some((file, line)) => {
             value["physicalLocation"] =
                 json!({ "artifactLocation": { "uri": uri(file) }, "region": { "startLine": line } })
         }
-        None => value["properties"] = json!({ "instruction": location.machine }),
+        None => value["properties"] = json!({ "instruction": location.address }),
     }
     value
 }

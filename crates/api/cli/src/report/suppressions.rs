@@ -8,8 +8,14 @@ use coxa_check::record::Kind;
 
 use super::{Report, kinds_named};
 
-/// For each line, its kinds and the parts of its pattern between the stars.
-pub struct Suppressions(Vec<(Vec<Kind>, Vec<String>)>);
+pub struct Suppressions(Vec<Rule>);
+
+/// One line of a file.
+struct Rule {
+    kinds: Vec<Kind>,
+    /// The parts of the pattern between its stars.
+    literals: Vec<String>,
+}
 
 impl Suppressions {
     pub fn read(paths: &[PathBuf]) -> anyhow::Result<Self> {
@@ -20,7 +26,7 @@ impl Suppressions {
             let lines = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
             for (number, line) in (1..).zip(lines.lines().map(str::trim)) {
                 if !line.is_empty() && !line.starts_with('#') {
-                    rules.push(parse(line).with_context(|| format!("{}:{number}", path.display()))?);
+                    rules.push(Rule::parse(line).with_context(|| format!("{}:{number}", path.display()))?);
                 }
             }
         }
@@ -28,26 +34,33 @@ impl Suppressions {
     }
 
     /// A pattern may match anywhere in a report's summary, notes and frames.
-    pub fn cover(&self, report: &Report) -> bool {
-        let frames = report
-            .notes
+    pub fn matches(&self, report: &Report) -> bool {
+        let mut lines = vec![report.summary.clone()];
+        for note in &report.notes {
+            lines.push(note.text.clone());
+            lines.extend(note.stack.iter().map(ToString::to_string));
+        }
+        self.0
             .iter()
-            .flat_map(|(note, locations)| locations.iter().map(ToString::to_string).chain([note.clone()]));
-        let lines: Vec<String> = frames.chain([report.summary.clone()]).collect();
-        let matches = |parts: &[String], line: &str| {
-            parts.iter().try_fold(line, |rest, part| Some(rest.split_once(part.as_str())?.1)).is_some()
-        };
-        self.0.iter().any(|(kinds, parts)| {
-            kinds.contains(&report.kind) && lines.iter().any(|line| matches(parts, line))
-        })
+            .any(|rule| rule.kinds.contains(&report.kind) && lines.iter().any(|line| rule.matches(line)))
     }
 }
 
-fn parse(line: &str) -> anyhow::Result<(Vec<Kind>, Vec<String>)> {
-    let (kind, pattern) =
-        line.split_once(|letter: char| letter.is_whitespace() || letter == ':').unwrap_or((line, ""));
-    let kinds =
-        if kind == "*" { Kind::ALL.into() } else { kinds_named(kind).map_err(|cause| anyhow!(cause))? };
-    ensure!(!pattern.trim().is_empty(), "a pattern must follow the kind; `*` matches all");
-    Ok((kinds, pattern.trim().split('*').map(Into::into).collect()))
+impl Rule {
+    fn parse(line: &str) -> anyhow::Result<Self> {
+        let (kind, pattern) =
+            line.split_once(|letter: char| letter.is_whitespace() || letter == ':').unwrap_or((line, ""));
+        let kinds =
+            if kind == "*" { Kind::ALL.into() } else { kinds_named(kind).map_err(|cause| anyhow!(cause))? };
+        ensure!(!pattern.trim().is_empty(), "a pattern must follow the kind; `*` matches all");
+        Ok(Self { kinds, literals: pattern.trim().split('*').map(Into::into).collect() })
+    }
+
+    /// Whether the literals appear in `line` in their order.
+    fn matches(&self, line: &str) -> bool {
+        self.literals
+            .iter()
+            .try_fold(line, |rest, literal| Some(rest.split_once(literal.as_str())?.1))
+            .is_some()
+    }
 }

@@ -12,14 +12,14 @@ use coxa_object::CodeObject;
 use coxa_runtime::display_name;
 use object::{Object, ObjectSymbol, ReadCache, SymbolKind};
 
-const MAX_LOCATIONS: usize = 8;
+const MAX_FRAMES: usize = 8;
 
 pub struct Location {
     pub function: Option<String>,
     /// A file and a line.
     pub source: Option<(String, u32)>,
-    /// What stands for the source where there is none.
-    pub machine: String,
+    /// Shown where there is no source: a symbol or file with an offset, and for a kernel the instruction.
+    pub address: String,
 }
 
 impl Location {
@@ -36,8 +36,8 @@ impl Location {
         )
     }
 
-    /// In HIP's headers, the compiler's or the device library, or in the stub that the compiler makes for a launch.
-    fn is_plumbing(&self) -> bool {
+    /// Whether it is in HIP's or the compiler's headers, the device library, or a launch stub that the compiler made.
+    fn is_library_code(&self) -> bool {
         let in_header = |(file, _): &(String, u32)| {
             ["/include/hip/", "/lib/clang/", "/include/c++/"].iter().any(|part| file.contains(part))
         };
@@ -53,33 +53,33 @@ impl fmt::Display for Location {
         match (&self.source, &self.function) {
             (Some((file, line)), Some(function)) => write!(formatter, "{file}:{line} in {function}"),
             (Some((file, line)), None) => write!(formatter, "{file}:{line}"),
-            (None, _) => formatter.write_str(&self.machine),
+            (None, _) => formatter.write_str(&self.address),
         }
     }
 }
 
 #[derive(Default)]
-pub struct Symbols {
+pub struct Symbolizer {
     loaders: HashMap<PathBuf, Option<Loader>>,
     objects: HashMap<PathBuf, Option<CodeObject>>,
     host_functions: HashMap<PathBuf, Vec<(Range<u64>, String)>>,
 }
 
-impl Symbols {
+impl Symbolizer {
     /// The program's own frames, as far as `main`.
     pub fn locate(&mut self, frames: &[Frame]) -> Vec<Location> {
         let mut all: Vec<Location> = frames.iter().flat_map(|frame| self.locations_of(frame)).collect();
-        if !all.iter().all(Location::is_plumbing) {
-            all.retain(|location| !location.is_plumbing());
+        if !all.iter().all(Location::is_library_code) {
+            all.retain(|location| !location.is_library_code());
         }
         let main = all.iter().position(|location| location.function.as_deref() == Some("main"));
-        all.truncate(main.map_or(MAX_LOCATIONS, |main| MAX_LOCATIONS.min(main + 1)));
+        all.truncate(main.map_or(MAX_FRAMES, |main| MAX_FRAMES.min(main + 1)));
         all
     }
 
     fn locations_of(&mut self, frame: &Frame) -> Vec<Location> {
-        let (symbol, machine) =
-            if frame.is_device { self.instruction(frame) } else { self.host_symbol(frame) };
+        let (symbol, address) =
+            if frame.is_device { self.device_symbol(frame) } else { self.host_symbol(frame) };
         let mut found = Vec::new();
         if let Some(Ok(mut inlined)) =
             self.loader(&frame.file).map(|loader| loader.find_frames(frame.address))
@@ -87,37 +87,41 @@ impl Symbols {
             while let Ok(Some(inner)) = inlined.next() {
                 let function =
                     inner.function.and_then(|name| name.raw_name().ok().map(|name| display_name(&name)));
-                let source = inner
-                    .location
-                    .and_then(|place| Some((place.file?.into(), place.line.filter(|&line| line > 0)?)));
+                let source =
+                    inner.location.and_then(|at| Some((at.file?.into(), at.line.filter(|&line| line > 0)?)));
                 found.push(Location {
                     function: function.or_else(|| symbol.clone()),
                     source,
-                    machine: machine.clone(),
+                    address: address.clone(),
                 });
             }
         }
         found.retain(|location| location.source.is_some());
-        if found.is_empty() { vec![Location { function: symbol, source: None, machine }] } else { found }
+        if found.is_empty() { vec![Location { function: symbol, source: None, address }] } else { found }
     }
 
     fn loader(&mut self, file: &Path) -> Option<&Loader> {
         self.loaders.entry(file.into()).or_insert_with(|| Loader::new(file).ok()).as_ref()
     }
 
+    /// The function's name, and the text for `Location::address`.
     fn host_symbol(&mut self, frame: &Frame) -> (Option<String>, String) {
         let functions = self
             .host_functions
             .entry(frame.file.clone())
             .or_insert_with(|| host_functions(&frame.file).unwrap_or_default());
         // In a stripped file, the nearest symbol is often another function's.
-        let holder = functions.iter().find(|(addresses, _)| addresses.contains(&frame.address));
-        let symbol = holder.map(|(_, name)| display_name(name));
-        let place = format!("{}+{:#x}", frame.file.display(), frame.address);
-        (symbol.clone(), symbol.map_or_else(|| place.clone(), |symbol| format!("{place} in {symbol}")))
+        let enclosing = functions.iter().find(|(addresses, _)| addresses.contains(&frame.address));
+        let symbol = enclosing.map(|(_, name)| display_name(name));
+        let mut address = format!("{}+{:#x}", frame.file.display(), frame.address);
+        if let Some(symbol) = &symbol {
+            address += &format!(" in {symbol}");
+        }
+        (symbol, address)
     }
 
-    fn instruction(&mut self, frame: &Frame) -> (Option<String>, String) {
+    /// The same for a frame in a code object.
+    fn device_symbol(&mut self, frame: &Frame) -> (Option<String>, String) {
         let load = || CodeObject::parse(fs::read(&frame.file).ok()?).ok();
         let described =
             self.objects.entry(frame.file.clone()).or_insert_with(load).as_ref().and_then(|object| {

@@ -1,17 +1,17 @@
-//! The grammar of kernels that exchange data. A capital that stands alone is filled in:
+//! The grammar of kernels that exchange data. A capital letter that is a word by itself is filled in:
 //!
 //! | | |
 //! |---|---|
 //! | `V`, `E`, `C`, `U` | a variable, an expression, a condition, and a number that is the same in all lanes |
 //! | `D`, `K` | a small distance with a sign, and a constant below 64 |
-//! | `N`, `P`, `Q` | an index: a near one of each lane's own, any of its own, and one that lanes may share |
-//! | `M`, `L` | a base and a window: one that keeps lanes' own indices apart, and any |
+//! | `N`, `P`, `Q` | an index: unique to the lane and close to its number, unique to the lane, and one that lanes may share |
+//! | `M`, `L` | a base and a window: one where unique indices give unique addresses, and any |
 //! | `G` | a pointer argument |
-//! | `Y` | what separates two accesses |
+//! | `Y` | a wave sync or a barrier, between two accesses |
 //! | `R`, `W`, `S`, `F` | a read, a write, a few statements, and a fragment of assembly |
 //!
-//! `me` is the lane plus a uniform number, below 100, and `i` is a uniform count of rounds. Plain stores and atomics
-//! whose result is used have indices of their own, so no answer depends on the order within an instruction.
+//! `me` is the lane plus a uniform number, below 100, and `i` is a uniform loop counter. Plain stores and atomics
+//! whose result is used have indices unique to the lane, so no answer depends on the order within an instruction.
 
 pub const EXPRESSIONS: &[&str] =
     &["V", "V", "(V + lane)", "(V ^ V >> 3)", "(V * 5 + U)", "mix(V + item)", "(C ? V : ~V)"];
@@ -35,7 +35,7 @@ pub const CONDITIONS: &[&str] = &[
 /// From -40 to 140, so that elements of 16 bytes stay in the window.
 pub const NEAR_INDICES: &[&str] =
     &["me", "me", "me", "me + D", "me + D", "me + offset", "me + i", "me - i", "me ^ K", "99 - me"];
-pub const OWN_INDICES: &[&str] = &[
+pub const UNIQUE_INDICES: &[&str] = &[
     "WAVE - 1 - me",
     "me + WAVE",
     "me + WAVE - 1",
@@ -59,7 +59,7 @@ pub const SHARED_INDICES: &[&str] = &[
     "y % 128",
 ];
 
-pub const GLOBAL_PLACES: &[&str] = &[
+pub const GLOBAL_BASES: &[&str] = &[
     "a, own",
     "a, own",
     "a, own",
@@ -70,12 +70,12 @@ pub const GLOBAL_PLACES: &[&str] = &[
     "links[U % 3], own",
     "(U & 2 ? a : b), own",
 ];
-pub const LDS_PLACES: &[&str] = &["tile, near"];
-pub const VARIABLE_PLACES: &[&str] = &["variable, own"];
-pub const FLAT_PLACES: &[&str] =
+pub const LDS_BASES: &[&str] = &["tile, near"];
+pub const VARIABLE_BASES: &[&str] = &["variable, own"];
+pub const FLAT_BASES: &[&str] =
     &["(U & 4 ? tile + near : a + own), 0u", "(C ? tile + near : b + own), 0u", "tile, near", "a, own"];
 /// Where arguments overlap, two lanes may reach one word through these.
-pub const MIXED_PLACES: &[&str] = &["(C ? a : b), own", "links[lane % 3], own"];
+pub const MIXED_BASES: &[&str] = &["(C ? a : b), own", "links[lane % 3], own"];
 
 pub const PLAIN_READS: &[&str] = &["V += WORD(L, Q);", "V += WORD(L, P);", "V ^= AT(u32, L, P);"];
 pub const PLAIN_WRITES: &[&str] = &[
@@ -153,7 +153,7 @@ const BUFFER_WRITES: &[&str] = &[
     "__builtin_amdgcn_raw_buffer_store_b8(E, BUFFER(G, P));",
     "__builtin_amdgcn_raw_buffer_store_b128(four(E), BUFFER(G, (N) * 4));",
 ];
-/// The last ones are long enough, in some lanes, for a strip to be set aside.
+/// The last ones are long enough, in some lanes, for a strip to be suspended.
 const SEARCHES: &[&str] = &[
     "{ u32 k = 0; while (k < 40 && WORD(L, me + k) % 8 != V % 8) k++; V += k; }",
     "{ u32 k = V % 64; for (u32 n = 0; n < 9 && k % 5; n++) k = WORD(L, k) % 64; V += k; }",
@@ -171,7 +171,7 @@ const SERIAL_WRITES: &[&str] = &[
 ];
 
 /// The reads and the writes of each way to reach memory.
-pub const ROUTES: &[[&[&str]; 2]] = &[
+pub const ACCESS_KINDS: &[[&[&str]; 2]] = &[
     [PLAIN_READS, PLAIN_WRITES],
     [PLAIN_READS, PLAIN_WRITES],
     [PLAIN_READS, PLAIN_WRITES],
@@ -209,7 +209,7 @@ pub const NESTINGS: &[&str] = &[
     "for (u32 me = lane; me < 80; me += 24 + 8 * stride) { S }",
 ];
 
-/// None reads a register of a lane that is switched off.
+/// None reads a register of an inactive lane.
 pub const SHUFFLES: &[&str] = &[
     "V += __builtin_amdgcn_ds_bpermute((Q) * 4, E);",
     "V += __builtin_amdgcn_ds_swizzle(E, 0x401f);",
@@ -238,7 +238,7 @@ pub const FRAGMENTS: &[&str] = &[
     r#"ASSEMBLY(V, lane, SAVE "1:" COUNT HALVE NARROW_AGAIN "s_cbranch_scc1 1b\n" RESTORE)"#,
     r#"ASSEMBLY(V, lane, SAVE "1:" NARROW_AGAIN "s_cbranch_execz 2f\n" COUNT HALVE "s_branch 1b\n 2:" RESTORE)"#,
 ];
-/// Only for where every lane is on: one that is off may have an address in that register.
+/// Only for where every lane is active: an inactive one may have an address in that register.
 pub const LANE_WRITES: &[&str] = &[
     r#"ASSEMBLY(V, C, NARROW "s_cbranch_execz 1f\n v_writelane_b32 %[value], %[sum], 2\n 1:" RESTORE)"#,
     r#"ASSEMBLY(V, C, NARROW "s_cbranch_execz 1f\n v_writelane_b32 %[value], %[sum], 29\n 1:" RESTORE)"#,

@@ -295,7 +295,7 @@ impl<T: Named> Syntax for Name<T> {
     }
 }
 
-/// A number of bytes above zero. `G`, `GB` and `GiB` all mean 2^30, as they do on the box of a graphics card.
+/// A number of bytes above zero. `G`, `GB` and `GiB` all mean 2^30, as is usual for memory.
 pub(super) struct Size;
 
 impl Size {
