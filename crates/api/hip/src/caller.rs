@@ -2,9 +2,7 @@
 
 use std::marker::PhantomData;
 
-// TRANSITIONAL: import `AccessMode` and `readable_length` from `coxa_host::caller`.
 use coxa_host::caller::{self, AccessMode, AnyBitPattern, BadAddress, ListError, Pod, Zeroable};
-pub use coxa_host::caller::{AccessMode as Access, readable_length};
 use coxa_runtime::{Error, Extent, Region, Result, ensure, error, memory};
 
 /// Memory that the call does not itself read or write, or some other opaque pointer.
@@ -16,15 +14,6 @@ const MAX_TEXT_BYTES: usize = 1 << 20;
 const MAX_LIST_BYTES: usize = 1 << 32;
 /// The longest string that a log or a diagnosis shows.
 const MAX_SHOWN_BYTES: usize = 512;
-
-// TRANSITIONAL: use `AnyBitPattern` as a bound, and `Zeroable` for `zeroed`.
-pub trait Plain: AnyBitPattern {
-    fn zeroed() -> Self {
-        Zeroable::zeroed()
-    }
-}
-
-impl<T: AnyBitPattern> Plain for T {}
 
 /// How a value appears in logs and diagnoses.
 pub trait Argument {
@@ -43,42 +32,6 @@ macro_rules! numbers {
 
 numbers!("{}": u8, u16, u32, i32, usize, f32);
 numbers!("{:#x}": u64);
-
-/// Declares structures of the C API. Their fields are plain data, named as in HIP's headers.
-macro_rules! c_structs {
-    ($($(#[$attribute:meta])* struct $name:ident = $c_name:literal { $($field:ident: $type:ty,)* })*) => {
-        $(
-            $(#[$attribute])*
-            #[derive(Clone, Copy, Debug)]
-            #[repr(C)]
-            pub struct $name {
-                $(pub $field: $type,)*
-            }
-
-            // SAFETY: the bounds ask the same of every field.
-            unsafe impl coxa_host::caller::Zeroable for $name where $($type: coxa_host::caller::Zeroable,)* {}
-            // SAFETY: likewise. Unlike `Pod`, it allows padding.
-            unsafe impl coxa_host::caller::AnyBitPattern for $name
-            where $($type: coxa_host::caller::AnyBitPattern,)* {}
-
-            impl $crate::caller::Argument for $name {
-                fn show(&self) -> String {
-                    format!("{self:?}")
-                }
-            }
-        )*
-
-        #[cfg(test)]
-        #[test]
-        fn layouts_are_those_of_the_headers() {
-            $crate::layout_check::check(&[$((
-                $c_name,
-                size_of::<$name>(),
-                &[$((stringify!($field), std::mem::offset_of!($name, $field)),)*],
-            ),)*]);
-        }
-    };
-}
 
 /// Declares the type of a handle in the C API.
 macro_rules! handle_type {

@@ -8,7 +8,6 @@
 #[macro_use]
 mod entry;
 #[macro_use]
-#[allow(unused)] // TRANSITIONAL: its `c_structs!`, `Plain`, `Access` and `readable_length` can go.
 mod caller;
 #[macro_use]
 mod c_types;

@@ -81,7 +81,7 @@ fn copy(agent: Agent, transfer: Transfer) -> Result {
     if transfer.extent.is_empty() {
         return Ok(());
     }
-    agent.context().run_aside(Command::Copy(transfer)).map_err(|cause| match cause.code() {
+    agent.context().run_unordered(Command::Copy(transfer)).map_err(|cause| match cause.code() {
         // The stream has printed the diagnosis.
         ErrorCode::IllegalAddress => Status::ERROR_INVALID_ARGUMENT.into(),
         _ => cause.into(),
@@ -135,7 +135,7 @@ api! {
             value: value.into(),
             element_bytes: FILL_WORD_BYTES as u8,
         };
-        Ok(Agent::HOST.context().run_aside(Command::Fill(fill))?)
+        Ok(Agent::HOST.context().run_unordered(Command::Fill(fill))?)
     }
 
     #[support(Full)]

@@ -122,7 +122,7 @@ fn prepare_launch(queue: &Queue, dispatch: &Dispatch) -> Result<Launch> {
     let stack_bytes = dispatch.scratch_bytes.saturating_sub(kernel.descriptor.scratch_bytes_per_lane());
     let kernarg = caller::read_bytes(dispatch.kernarg, kernel.kernarg_bytes.into())?;
     let cooperation = queue.is_cooperative.then(|| Cooperation::alone(&shape));
-    Launch::as_given(function, shape, cooperation, stack_bytes, &kernarg).map_err(|cause| {
+    Launch::with_kernarg(function, shape, cooperation, stack_bytes, &kernarg).map_err(|cause| {
         match cause.code() {
             ErrorCode::InvalidImage => Error { status: Status::ERROR_ILLEGAL_INSTRUCTION, ..cause.into() },
             _ => cause.into(),

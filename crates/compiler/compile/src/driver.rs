@@ -119,7 +119,7 @@ impl Translation {
 
     fn optimize(&self, mut function: Function, observer: &mut Observer<'_>) -> Result<Function> {
         guarded(|| {
-            passes::optimize_observed(&mut function, observer);
+            passes::optimize(&mut function, observer);
             if let Some(instrument) = self.driver.hooks.instrument {
                 instrument(&mut function);
             }
@@ -136,7 +136,7 @@ impl Translation {
     pub fn for_interpreter(&self, is_optimized: bool) -> Result<Function> {
         let mut function = if is_optimized { self.optimized()?.clone() } else { self.lifted()? };
         guarded(|| {
-            passes::expand_observed(&mut function, |_, _| false, &mut |_, _| ());
+            passes::expand(&mut function, |_, _| false, &mut |_, _| ());
             Ok(function)
         })
     }

@@ -126,7 +126,7 @@ pub struct Signature {
     /// For each axis, the offset of the 16-bit hidden argument that holds the launch's workgroup size.
     pub block_size_offsets: [Option<u32>; 3],
     /// The pointer arguments that the launch has found to be in different allocations.
-    pub apart: Pointers,
+    pub disjoint: Pointers,
 }
 
 impl Signature {
@@ -358,12 +358,5 @@ impl Index<Block> for Function {
 impl IndexMut<Block> for Function {
     fn index_mut(&mut self, block: Block) -> &mut BlockData {
         &mut self.blocks[block.index()]
-    }
-}
-
-// TRANSITIONAL
-impl Function {
-    pub fn floating(&mut self, op: Op, ty: Type) -> Value {
-        self.unpinned(op, ty)
     }
 }

@@ -2,7 +2,7 @@
 //! no stable API. `docs/ir.md` is the reference.
 //!
 //! A [`Function`] is a kernel in SSA form. It describes one wave: each value has a copy in every lane, and is *uniform*
-//! if all the copies are equal. Every branch is uniform, as in the hardware. [`passes::optimize_observed`] keeps that
+//! if all the copies are equal. Every branch is uniform, as in the hardware. [`passes::optimize`] keeps that
 //! model. [`strips`] and [`threads`] then split the wave for a CPU and for a GPU, and [`Stage`] records how far a
 //! function has come.
 #![forbid(unsafe_code)]

@@ -18,7 +18,7 @@ impl Formula {
         let result = build(&Vec::from_iter((0..).zip(types).map(argument)));
         builder.store(access, all, builder.u32(0), &[result.resize(result.ty().max(Type::I32))]);
         let mut function = builder.finish();
-        passes::expand_observed(&mut function, |_, _| false, &mut |_, _| ());
+        passes::expand(&mut function, |_, _| false, &mut |_, _| ());
         coxa_ir::verify(&function).unwrap();
         Self(function)
     }

@@ -51,12 +51,12 @@ const PASSES: &[(&str, Pass)] = &[
     }),
     ("merges", |function, _| alone::merges(function)),
     ("narrow", |function, _| alone::narrow(function)),
-    ("optimize", |function, _| passes::optimize_observed(function, &mut |_, _| ())),
+    ("optimize", |function, _| passes::optimize(function, &mut |_, _| ())),
     ("pairs", |function, settings| match settings.get("uniform", false) {
         true => alone::pairs(function, alone::PairSelection::Uniform),
         false => alone::pairs(function, alone::PairSelection::All),
     }),
-    ("provenance", |function, _| function.signature.apart = Pointers::of(function)),
+    ("provenance", |function, _| function.signature.disjoint = Pointers::of(function)),
     ("jump_threading", |function, settings| {
         alone::make_branches_divergent(function, settings.get("keeps_order", false), &mut |_, _| ())
     }),

@@ -55,7 +55,7 @@ impl Registers {
             }
             match self.single_predecessors.get(&at) {
                 Some(&predecessor) => at = predecessor,
-                None if at == Block::ENTRY => break function.floating(Op::Undefined, register.ty()),
+                None if at == Block::ENTRY => break function.unpinned(Op::Undefined, register.ty()),
                 None => {
                     let phi = function.add_phi(at, register.ty());
                     self.unfilled.push((phi, register));

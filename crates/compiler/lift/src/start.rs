@@ -1,6 +1,6 @@
 //! The state in which a wave starts.
 
-use coxa_ir::{Access, Coherence, Expr, Input, Signature, Space, Type};
+use coxa_ir::{AccessFlags, Coherence, Expr, Input, Signature, Space, Type};
 use coxa_isa::{Feature, Operand, Target, WaveSize, sgpr};
 use coxa_object::{ArgumentKind, Hidden, Kernel, UserSgpr};
 
@@ -54,7 +54,7 @@ pub(crate) fn signature(target: Target, kernel: &Kernel) -> Signature {
         kernarg_bytes: kernel.kernarg_bytes,
         block_count_offsets: [0, 1, 2].map(|axis| hidden_offset(kernel, Hidden::BlockCount(axis))),
         block_size_offsets: [0, 1, 2].map(|axis| hidden_offset(kernel, Hidden::GroupSize(axis))),
-        apart: Default::default(),
+        disjoint: Default::default(),
     }
 }
 
@@ -95,7 +95,7 @@ fn set_scalars<'b>(wave: &Wave<'b>, first: u32, values: Vec<Expr<'b>>) {
 fn user_values<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Vec<Expr<'b>> {
     let builder = wave.builder;
     let pointer = |input| vec![builder.input(input).low(), builder.input(input).high()];
-    let invariant = Access { space: Space::Global, coherence: Coherence::Invariant };
+    let invariant = AccessFlags { space: Space::Global, coherence: Coherence::Invariant };
     let load = |input, offset: u32| {
         builder.load(invariant, Type::I32, builder.bool(true), builder.input(input) + offset)
     };

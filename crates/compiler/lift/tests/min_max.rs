@@ -16,7 +16,7 @@ fn tests_for_nan(target: &str, body: &str) -> usize {
     );
     let object = CodeObject::parse(assembly_kernel(target, &code, &[])).unwrap();
     let mut function = coxa_lift::lift(&object, 0).unwrap();
-    coxa_ir::passes::optimize(&mut function);
+    coxa_ir::passes::optimize(&mut function, &mut |_, _| ());
     function
         .values()
         .filter(|&value| {

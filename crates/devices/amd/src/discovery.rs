@@ -4,8 +4,9 @@ use std::ffi::CStr;
 use std::sync::Arc;
 
 use coxa_compile::Driver;
-use coxa_hsa_abi::attributes::{agent, pool, pool_access};
-use coxa_hsa_abi::{COARSE_GRAINED, CPU, FINE_GRAINED, GLOBAL_SEGMENT, GPU, KERNARG};
+use coxa_hsa_abi::info::{agent, agent_pool, pool};
+use coxa_hsa_abi::pool_flag::{COARSE_GRAINED, FINE_GRAINED, KERNARG_INIT};
+use coxa_hsa_abi::{agent_feature, device_type, pool_access, segment};
 use coxa_isa::Target;
 use coxa_runtime::diagnostics::print_warning;
 use coxa_runtime::{ErrorCode, Properties, Result, ensure, error};
@@ -28,9 +29,10 @@ pub fn open(compiler: &Arc<Driver>) -> Result<Vec<AmdDevice>> {
                 hsa.agent_info(each, agent::DEVICE).is_ok_and(|found: u32| found == kind)
             })
         };
-        let host = of_kind(CPU).find_map(|host| hsa.pool_of(host, FINE_GRAINED | KERNARG).ok());
+        let host =
+            of_kind(device_type::CPU).find_map(|host| hsa.pool_of(host, FINE_GRAINED | KERNARG_INIT).ok());
         let host = host.ok_or_else(|| error!(NoDevice, "HSA has no host memory that GPUs can reach"))?;
-        Ok((host, of_kind(GPU).collect()))
+        Ok((host, of_kind(device_type::GPU).collect()))
     };
     let (host, gpus): (u64, Vec<u64>) =
         find().map_err(|error: coxa_runtime::Error| error.with_code(ErrorCode::NoDevice))?;
@@ -66,9 +68,9 @@ impl Hsa {
     fn can_reach(&self, agent: u64, pool: u64) -> bool {
         // SAFETY: the result goes to a local of the attribute's type.
         let access = answer(|value| unsafe {
-            call!(self, hsa_amd_agent_memory_pool_get_info(agent, pool, pool_access::ACCESS, value))
+            call!(self, hsa_amd_agent_memory_pool_get_info(agent, pool, agent_pool::ACCESS, value))
         });
-        access.is_ok_and(|access: u32| access != 0)
+        access.is_ok_and(|access: u32| access != pool_access::NEVER_ALLOWED)
     }
 
     fn pool_of(&self, agent: u64, flags: u32) -> Result<u64> {
@@ -77,9 +79,9 @@ impl Hsa {
             call!(self, hsa_amd_agent_iterate_memory_pools(agent, visitor, list))
         })?;
         let suits = |&each: &u64| {
-            self.pool_info(each, pool::SEGMENT).is_ok_and(|segment: u32| segment == GLOBAL_SEGMENT)
-                && self.pool_info(each, pool::FLAGS).is_ok_and(|found: u32| found & flags == flags)
-                && self.pool_info(each, pool::ALLOCATION_ALLOWED).is_ok_and(|allowed: u8| allowed != 0)
+            self.pool_info(each, pool::SEGMENT).is_ok_and(|found: u32| found == segment::GLOBAL)
+                && self.pool_info(each, pool::GLOBAL_FLAGS).is_ok_and(|found: u32| found & flags == flags)
+                && self.pool_info(each, pool::RUNTIME_ALLOC_ALLOWED).is_ok_and(|allowed: u8| allowed != 0)
         };
         pools
             .into_iter()
@@ -99,14 +101,18 @@ impl Hsa {
         let target = Target::from_name(&name).filter(|target| !target.is_generic());
         let target = target
             .ok_or_else(|| error!(NoDevice, "it is a {name}, and Coxa does not know that processor"))?;
-        ensure!(number(agent::FEATURE)? & 1 != 0, NoDevice, "it takes no kernels");
+        ensure!(
+            number(agent::FEATURE)? & agent_feature::KERNEL_DISPATCH != 0,
+            NoDevice,
+            "it takes no kernels"
+        );
         let mut uuid = [b'0'; 16];
         uuid.iter_mut()
             .zip(text(agent::UUID)?.bytes().skip("GPU-".len()))
             .for_each(|(place, byte)| *place = byte);
         // HIP counts RDNA's compute units in pairs, as workgroup processors.
         let pairing = 64 / target.native_wave_size().lanes();
-        let bdf = number(agent::BDF_ID)?;
+        let bdf = number(agent::BDFID)?;
         Ok(Properties {
             name: format!("{} (Coxa)", text(agent::PRODUCT_NAME)?),
             uuid,
@@ -114,12 +120,12 @@ impl Hsa {
             target,
             memory_bytes: self.pool_info(self.pool_of(gpu, COARSE_GRAINED)?, pool::SIZE)?,
             cache_bytes: self.agent_info::<[u32; 4]>(gpu, agent::CACHE_SIZE)?[1],
-            multiprocessors: number(agent::COMPUTE_UNITS)?.div_ceil(pairing),
-            threads_per_multiprocessor: number(agent::WAVES_PER_UNIT)?.saturating_mul(64),
+            multiprocessors: number(agent::COMPUTE_UNIT_COUNT)?.div_ceil(pairing),
+            threads_per_multiprocessor: number(agent::MAX_WAVES_PER_CU)?.saturating_mul(64),
             blocks_per_multiprocessor: 16,
             lds_bytes_per_block: target.max_lds_bytes(),
             lds_bytes_per_multiprocessor: target.max_lds_bytes(),
-            clock_kilohertz: number(agent::MAX_MEGAHERTZ)?.saturating_mul(1000),
+            clock_kilohertz: number(agent::MAX_CLOCK_FREQUENCY)?.saturating_mul(1000),
             wall_clock_kilohertz: self
                 .agent_info(gpu, agent::TIMESTAMP_FREQUENCY)
                 .map_or(100_000, |hertz: u64| (hertz / 1000) as u32),

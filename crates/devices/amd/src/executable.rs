@@ -3,7 +3,8 @@
 use std::ffi::CString;
 use std::sync::Arc;
 
-use coxa_hsa_abi::attributes::{agent, symbol};
+use coxa_hsa_abi::info::{agent, symbol};
+use coxa_hsa_abi::rounding_mode;
 use coxa_object::CodeObject;
 use coxa_runtime::{Result, error};
 
@@ -20,7 +21,6 @@ pub struct Executable {
 
 impl Executable {
     pub fn load(gpu: &Arc<Gpu>, object: &Arc<CodeObject>) -> Result<Arc<Self>> {
-        const DEFAULT_ROUNDING: u32 = 0;
         let hsa = gpu.hsa;
         let bytes = object.bytes();
         let mut loaded = Self { gpu: gpu.clone(), object: object.clone(), reader: 0, handle: 0 };
@@ -31,7 +31,7 @@ impl Executable {
                 hsa,
                 hsa_code_object_reader_create_from_memory(bytes.as_ptr(), bytes.len(), &mut loaded.reader)
             )?;
-            call!(hsa, hsa_executable_create_alt(profile, DEFAULT_ROUNDING, 0, &mut loaded.handle))?;
+            call!(hsa, hsa_executable_create_alt(profile, rounding_mode::DEFAULT, 0, &mut loaded.handle))?;
             call!(hsa, hsa_executable_load_agent_code_object(loaded.handle, gpu.agent, loaded.reader, 0, 0))?;
             call!(hsa, hsa_executable_freeze(loaded.handle, 0))?;
         }

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use coxa_compile::Driver;
-use coxa_hsa_abi::{Event, Status};
+use coxa_hsa_abi::{Event, Status, event_type};
 use coxa_runtime::{Error, Lock, MemoryKind, Properties, Result, error};
 
 use crate::library::{Hsa, call};
@@ -28,7 +28,6 @@ pub struct Gpu {
     pub all_gpus: Vec<u64>,
     /// The GPUs that can reach its memory, itself among them.
     pub peers: Vec<u64>,
-
     pub compiler: Arc<Driver>,
     pub allocated_bytes: AtomicU64,
     /// A launch borrows one, since hardware has far fewer queues than programs have streams.
@@ -39,9 +38,13 @@ pub struct Gpu {
 pub unsafe extern "C" fn on_system_event(event: *const Event, _: u64) -> Status {
     // SAFETY: HSA passes an event that lasts for the call.
     let Event { kind, address, .. } = unsafe { *event };
-    FAULT.get_or_init(|| match (kind, address) {
-        (0, 0) => error!(IllegalAddress, "accessed an invalid address"),
-        (0, _) => error!(IllegalAddress, "accessed the invalid address {address:#x}"),
+    FAULT.get_or_init(|| match kind {
+        event_type::GPU_MEMORY_FAULT_EVENT if address == 0 => {
+            error!(IllegalAddress, "accessed an invalid address")
+        }
+        event_type::GPU_MEMORY_FAULT_EVENT => {
+            error!(IllegalAddress, "accessed the invalid address {address:#x}")
+        }
         _ => error!(LaunchFailure, "met a hardware exception"),
     });
     Status::SUCCESS

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use coxa_object::CodeObject;
-use coxa_runtime::shared_file::Ticket;
+use coxa_runtime::shared_file::IpcHandle;
 use coxa_runtime::virtual_memory::Mapper;
 use coxa_runtime::{
     Allocation, Device, Error, LoadedCode, MemoryKind, MemoryUse, Properties, Queue, Result, error,
@@ -40,7 +40,7 @@ impl Device for AmdDevice {
     fn memory_use(&self) -> Result<MemoryUse> {
         let gpu = &self.0;
         let total_bytes = self.0.properties.memory_bytes;
-        let free = gpu.hsa.agent_info(gpu.agent, coxa_hsa_abi::attributes::agent::MEMORY_AVAILABLE);
+        let free = gpu.hsa.agent_info(gpu.agent, coxa_hsa_abi::info::agent::MEMORY_AVAIL);
         let free_bytes =
             free.unwrap_or_else(|_| total_bytes.saturating_sub(gpu.allocated_bytes.load(Relaxed)));
         Ok(MemoryUse { free_bytes, total_bytes })
@@ -83,11 +83,11 @@ impl Device for AmdDevice {
         Err(lacks("virtual memory"))
     }
 
-    fn export(&self, _: &Allocation, _: &dyn Fn() -> Result<()>) -> Result<Ticket> {
+    fn export(&self, _: &Allocation, _: &dyn Fn() -> Result<()>) -> Result<IpcHandle> {
         Err(lacks("sharing memory between processes"))
     }
 
-    fn import(&self, _: &Ticket) -> Result<(u64, u64)> {
+    fn import(&self, _: &IpcHandle) -> Result<(u64, u64)> {
         Err(lacks("sharing memory between processes"))
     }
 

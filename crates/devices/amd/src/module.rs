@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use coxa_compile::amd::{Amd, IMAGE_BASE, Linkage};
-use coxa_isa::Generation;
+use coxa_isa::Feature;
 use coxa_object::{CodeObject, Fit, Kernel, Symbol};
 use coxa_runtime::{DeviceKernel, ErrorCode, Launch, LoadedCode, MemoryKind, Result, ensure, error};
 
@@ -46,7 +46,6 @@ impl LoadedCode for Native {
 struct Retargeted {
     gpu: Arc<Gpu>,
     object: Arc<CodeObject>,
-
     image: Buffer,
 }
 
@@ -107,11 +106,10 @@ impl DeviceKernel for AmdKernel {
     fn prepare_launch(&self, launch: &Launch) -> Result<()> {
         let ring = Ring::take(&self.gpu)?;
         self.gpu.idle_rings.lock().push(ring);
-        let (target, Some(cooperation)) = (self.gpu.properties.target, launch.cooperation()) else {
-            return Ok(());
-        };
+        let Some(cooperation) = launch.cooperation() else { return Ok(()) };
+        let target = self.gpu.properties.target;
         ensure!(
-            cooperation.grid_count == 1 && (target.cdna() >= 3 || target.generation() >= Generation::Gfx11),
+            cooperation.grid_count == 1 && target.has(Feature::GridSyncByAtomics),
             NotSupported,
             "a cooperative launch needs one GPU of gfx942, gfx950, gfx11 or gfx12, as Coxa does not set up the barriers of others"
         );

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use coxa_host::caller::{self, AccessMode, BadAddress};
-use coxa_hsa_abi::PointerInfo;
-use coxa_hsa_abi::queue::{COOPERATIVE, Dispatch};
+use coxa_hsa_abi::queue::Dispatch;
+use coxa_hsa_abi::{PointerInfo, pointer_type, queue_type};
 use coxa_object::{ArgumentKind, Hidden};
 use coxa_runtime::{Error, Extent, Fill, Launch, Queue, Region, Result, Transfer, ValueWait, error};
 
@@ -56,7 +56,7 @@ impl AmdQueue {
         let mut info = PointerInfo { own_size: size_of::<PointerInfo>() as u32, ..PointerInfo::default() };
         // SAFETY: the result goes to a local of the size given.
         unsafe { call!(self.0.hsa, hsa_amd_pointer_info(region.address, &mut info, 0, 0, 0)) }?;
-        if info.kind != 0 {
+        if info.kind != pointer_type::UNKNOWN {
             return Ok(());
         }
         let rows = (0..extent.rows * extent.slices).map(|row| region.row(extent, row) - region.address);
@@ -76,7 +76,8 @@ impl Queue for AmdQueue {
         let kernel = launch.kernel::<AmdKernel>()?;
         let shape = launch.shape();
         let is_cooperative = launch.cooperation().is_some();
-        let mut ring = if is_cooperative { Ring::new(&self.0, COOPERATIVE) } else { Ring::take(&self.0) }?;
+        let mut ring =
+            if is_cooperative { Ring::new(&self.0, queue_type::COOPERATIVE) } else { Ring::take(&self.0) }?;
         let descriptor = &kernel.kernel().descriptor;
         let dispatch = Dispatch {
             dimensions: 3,
@@ -90,16 +91,15 @@ impl Queue for AmdQueue {
         };
         ring.run(&dispatch, || launch.serve_hostcalls())
             .map_err(|error| blame(&format!("kernel {}", launch.function().display_name()), error))?;
-        self.0.idle_rings.lock().extend(Some(ring).filter(|_| !is_cooperative));
+        if !is_cooperative {
+            self.0.idle_rings.lock().push(ring);
+        }
         Ok(())
     }
 
     fn copy(&self, &Transfer { target, source, extent }: &Transfer) -> Result<()> {
-        self.probe_if_pageable(source, extent, AccessMode::Read).and(self.probe_if_pageable(
-            target,
-            extent,
-            AccessMode::Write,
-        ))?;
+        self.probe_if_pageable(source, extent, AccessMode::Read)?;
+        self.probe_if_pageable(target, extent, AccessMode::Write)?;
         let copy_row =
             |row: u64| self.0.copy(target.row(extent, row), source.row(extent, row), extent.row_bytes);
         (0..extent.rows * extent.slices).try_for_each(copy_row)

@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use coxa_hsa_abi::attributes::agent;
-use coxa_hsa_abi::queue::{self, Dispatch, Queue};
-use coxa_hsa_abi::{LESS, Status};
+use coxa_hsa_abi::info::agent;
+use coxa_hsa_abi::queue::{Dispatch, Packet, Queue};
+use coxa_hsa_abi::{Status, condition, queue_type, wait_state};
 use coxa_runtime::{ErrorCode, MemoryKind, Result, error};
 
 use crate::gpu::{Buffer, Gpu, check_for_fault};
@@ -14,7 +14,6 @@ use crate::library::{Hsa, call, check};
 
 /// How long a wait lasts before it looks for errors and hostcalls, in HSA's ticks of 1 to 10 ns.
 const POLL_TICKS: u64 = 200_000;
-const BLOCKED: u32 = 0;
 
 pub struct Ring {
     hsa: &'static Hsa,
@@ -56,7 +55,7 @@ impl Ring {
 
     pub fn take(gpu: &Gpu) -> Result<Self> {
         let idle = gpu.idle_rings.lock().pop();
-        idle.map_or_else(|| Self::new(gpu, queue::MULTI), Ok)
+        idle.map_or_else(|| Self::new(gpu, queue_type::MULTI), Ok)
     }
 
     pub fn address(&self) -> u64 {
@@ -94,13 +93,23 @@ impl Ring {
         unsafe {
             (hsa.hsa_signal_store_screlease)(self.completion, 1);
             let index = (hsa.hsa_queue_add_write_index_screlease)(self.queue, 1);
-            let slot = ((*self.queue).packets + 64 * (index % u64::from((*self.queue).size))) as *mut u32;
-            slot.add(1).copy_from(packet.as_ptr().cast::<u32>().add(1), 15);
+            let packets = (*self.queue).packets as *mut Packet;
+            let slot = packets.add((index % u64::from((*self.queue).size)) as usize).cast::<u32>();
+            slot.add(1).copy_from(packet.as_ptr().cast::<u32>().add(1), size_of::<Packet>() / 4 - 1);
             AtomicU32::from_ptr(slot).store(packet[0] as u32, Release);
             (hsa.hsa_signal_store_screlease)((*self.queue).doorbell, index as i64);
         }
         // SAFETY: the signal is live.
-        while unsafe { (hsa.hsa_signal_wait_scacquire)(self.completion, LESS, 1, POLL_TICKS, BLOCKED) } >= 1 {
+        let wait = || unsafe {
+            (hsa.hsa_signal_wait_scacquire)(
+                self.completion,
+                condition::LT,
+                1,
+                POLL_TICKS,
+                wait_state::BLOCKED,
+            )
+        };
+        while wait() >= 1 {
             meanwhile();
             check_for_fault()?;
             check("its queue", Status(self.error.load(Acquire))).map_err(|error| match error.code() {

@@ -23,7 +23,7 @@ use std::time::Duration;
 use coxa_compile::Driver;
 use coxa_isa::Target;
 use coxa_object::CodeObject;
-use coxa_runtime::shared_file::Ticket;
+use coxa_runtime::shared_file::IpcHandle;
 use coxa_runtime::virtual_memory::Mapper;
 use coxa_runtime::{
     Allocation, Device, Launch, LoadedCode, MemoryKind, MemoryUse, Properties, Queue, Result, error,
@@ -145,12 +145,12 @@ impl Device for CpuDevice {
         Ok(self)
     }
 
-    fn export(&self, allocation: &Allocation, wait_idle: &dyn Fn() -> Result<()>) -> Result<Ticket> {
+    fn export(&self, allocation: &Allocation, wait_idle: &dyn Fn() -> Result<()>) -> Result<IpcHandle> {
         self.machine.export(allocation, wait_idle)
     }
 
-    fn import(&self, ticket: &Ticket) -> Result<(u64, u64)> {
-        self.machine.import(ticket)
+    fn import(&self, handle: &IpcHandle) -> Result<(u64, u64)> {
+        self.machine.import(handle)
     }
 
     fn close_import(&self, address: u64, bytes: u64) {

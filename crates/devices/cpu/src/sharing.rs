@@ -10,9 +10,9 @@ use std::sync::Arc;
 
 use coxa_host::PAGE_BYTES;
 use coxa_host::sync::Lock;
-use coxa_runtime::shared_file::{self, Ticket, failure};
+use coxa_runtime::shared_file::{self, IpcHandle, failure};
 use coxa_runtime::virtual_memory::{Backing, Mapper};
-use coxa_runtime::{Access, Allocation, Result, ensure, error};
+use coxa_runtime::{Allocation, Protection, Result, ensure, error};
 
 use crate::arena::{self, whole_pages};
 
@@ -25,8 +25,8 @@ const MEMORY_MARK: u64 = u64::from_le_bytes(*b"a buffer");
 pub(crate) struct Sharing {
     /// One sparse file with its length, since a descriptor for each piece would soon pass `ulimit -n`.
     common_file: Lock<Option<(Arc<File>, u64)>>,
-    /// By address. Each piece starts with a page that holds the ticket, for as long as that is good.
-    exported: Lock<BTreeMap<u64, (Ticket, Piece)>>,
+    /// By address. Each piece starts with a page that holds the IPC handle, for as long as that is valid.
+    exported: Lock<BTreeMap<u64, (IpcHandle, Piece)>>,
     /// For each aligned range that the program has reserved, the start and size of the arena's range around it.
     reserved: Lock<BTreeMap<u64, (u64, u64)>>,
 }
@@ -82,19 +82,19 @@ impl Machine {
         &self,
         allocation: &Allocation,
         wait_idle: &dyn Fn() -> Result<()>,
-    ) -> Result<Ticket> {
+    ) -> Result<IpcHandle> {
         let address = allocation.address;
-        let known = |exported: &BTreeMap<u64, (Ticket, Piece)>| {
-            let (ticket @ [.., bytes, _], _) = exported.get(&address)?;
-            (*bytes >= allocation.bytes).then_some(*ticket)
+        let known = |exported: &BTreeMap<u64, (IpcHandle, Piece)>| {
+            let (handle @ [.., bytes, _], _) = exported.get(&address)?;
+            (*bytes >= allocation.bytes).then_some(*handle)
         };
-        if let Some(ticket) = known(&self.sharing.exported.lock()) {
-            return Ok(ticket);
+        if let Some(handle) = known(&self.sharing.exported.lock()) {
+            return Ok(handle);
         }
         wait_idle()?;
         let mut exported = self.sharing.exported.lock();
-        if let Some(ticket) = known(&exported) {
-            return Ok(ticket);
+        if let Some(handle) = known(&exported) {
+            return Ok(handle);
         }
         let length = allocation.bytes.next_multiple_of(PAGE_BYTES);
         let piece = self.sharing.piece(PAGE_BYTES + length)?;
@@ -107,19 +107,19 @@ impl Machine {
                 piece.file.write_all_at(bytes, piece.offset + PAGE_BYTES + offset).map_err(failure)?;
             }
         }
-        let ticket = shared_file::ticket(&piece.file, [MEMORY_MARK, piece.offset, allocation.bytes, 0])?;
-        piece.file.write_all_at(&ticket_bytes(&ticket), piece.offset).map_err(failure)?;
+        let handle = shared_file::ipc_handle(&piece.file, [MEMORY_MARK, piece.offset, allocation.bytes, 0])?;
+        piece.file.write_all_at(&handle_bytes(&handle), piece.offset).map_err(failure)?;
         map_file(&piece.file, piece.offset + PAGE_BYTES, address, length, READ_WRITE)?;
-        exported.insert(address, (ticket, piece));
-        Ok(ticket)
+        exported.insert(address, (handle, piece));
+        Ok(handle)
     }
 
-    pub(crate) fn import(&self, ticket: &Ticket) -> Result<(u64, u64)> {
-        let [.., mark, offset, bytes, _] = *ticket;
+    pub(crate) fn import(&self, handle: &IpcHandle) -> Result<(u64, u64)> {
+        let [.., mark, offset, bytes, _] = *handle;
         ensure!(mark == MEMORY_MARK, InvalidValue, "the handle is not from hipIpcGetMemHandle");
-        let file = shared_file::open(ticket)?;
-        let mut stored = [0; size_of::<Ticket>()];
-        let is_good = file.read_exact_at(&mut stored, offset).is_ok() && stored[..] == ticket_bytes(ticket);
+        let file = shared_file::open(handle)?;
+        let mut stored = [0; size_of::<IpcHandle>()];
+        let is_good = file.read_exact_at(&mut stored, offset).is_ok() && stored[..] == handle_bytes(handle);
         ensure!(is_good, InvalidHandle, "the process that made the handle has freed the memory");
         let address = self.arena.reserve(bytes)?;
         map_file(&file, offset + PAGE_BYTES, address, whole_pages(bytes).unwrap_or(0), READ_WRITE)
@@ -128,8 +128,8 @@ impl Machine {
     }
 }
 
-fn ticket_bytes(ticket: &Ticket) -> Vec<u8> {
-    ticket.iter().flat_map(|word| word.to_le_bytes()).collect()
+fn handle_bytes(handle: &IpcHandle) -> Vec<u8> {
+    handle.iter().flat_map(|word| word.to_le_bytes()).collect()
 }
 
 impl Mapper for CpuDevice {
@@ -176,11 +176,11 @@ impl Mapper for CpuDevice {
         if is_cleared { Ok(()) } else { Err(error!(UnmapFailed, "{}", io::Error::last_os_error())) }
     }
 
-    fn set_access(&self, address: u64, bytes: u64, _access: Access, widest: Access) -> Result<()> {
+    fn set_access(&self, address: u64, bytes: u64, _access: Protection, widest: Protection) -> Result<()> {
         let protection = match widest {
-            Access::None => libc::PROT_NONE,
-            Access::Read => libc::PROT_READ,
-            Access::ReadWrite => READ_WRITE,
+            Protection::None => libc::PROT_NONE,
+            Protection::Read => libc::PROT_READ,
+            Protection::ReadWrite => READ_WRITE,
         };
         // SAFETY: the range is one that the program mapped, and nothing in Rust refers to it.
         let status = unsafe { libc::mprotect(address as *mut c_void, bytes as usize, protection) };

@@ -13,14 +13,10 @@ pub mod info;
 pub mod queue;
 mod status;
 mod structs;
-// TRANSITIONAL
-mod transitional;
 
 pub use enums::*;
 pub use status::Status;
 pub use structs::*;
-// TRANSITIONAL
-pub use transitional::*;
 
 /// Gets the event, and the caller's data.
 pub type EventHandler = unsafe extern "C" fn(*const Event, u64) -> Status;

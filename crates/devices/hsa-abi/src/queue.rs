@@ -4,8 +4,6 @@ use std::sync::atomic::AtomicU64;
 
 use bytemuck::{Pod, Zeroable};
 
-// TRANSITIONAL: use `queue_type`.
-pub use crate::queue_type::{COOPERATIVE, MULTI};
 use crate::{Status, dispatch_setup, fence_scope, packet_header, packet_type};
 
 /// Gets the error, the queue, and the caller's data.

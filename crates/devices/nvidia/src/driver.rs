@@ -59,8 +59,8 @@ coxa_runtime::library_functions! {
     cuMemSetAccess(u64, u64, *const [i32; 3], u64) -> Status;
     cuMemExportToShareableHandle(*mut i32, u64, i32, u64) -> Status;
     cuMemImportFromShareableHandle(*mut u64, u64, i32) -> Status;
-    cuIpcGetMemHandle(*mut IpcHandle, u64) -> Status;
-    cuIpcOpenMemHandle_v2(*mut u64, IpcHandle, u32) -> Status;
+    cuIpcGetMemHandle(*mut CudaIpcHandle, u64) -> Status;
+    cuIpcOpenMemHandle_v2(*mut u64, CudaIpcHandle, u32) -> Status;
     cuIpcCloseMemHandle(u64) -> Status;
     cuStreamCreateWithPriority(*mut u64, u32, i32) -> Status;
     cuStreamDestroy_v2(u64) -> Status;
@@ -119,7 +119,7 @@ pub struct AllocationProperties {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub struct IpcHandle(pub [u8; 64]);
+pub struct CudaIpcHandle(pub [u8; 64]);
 
 impl Driver {
     pub fn open() -> Result<&'static Self> {

@@ -14,7 +14,7 @@ use std::fs::File;
 use std::sync::Arc;
 
 use coxa_object::CodeObject;
-use coxa_runtime::shared_file::Ticket;
+use coxa_runtime::shared_file::IpcHandle;
 use coxa_runtime::virtual_memory::Mapper;
 use coxa_runtime::{
     Allocation, Device, LoadedCode, Lock, MemoryKind, MemoryUse, Properties, Queue, Result, error,
@@ -32,7 +32,7 @@ const OWN_STREAM: u64 = 2;
 pub struct NvidiaDevice {
     gpu: Arc<Gpu>,
     properties: Properties,
-    /// The file behind each allocation's ticket.
+    /// The file behind each allocation's IPC handle.
     exported: Lock<FxHashMap<u64, File>>,
 }
 
@@ -135,12 +135,12 @@ impl Device for NvidiaDevice {
         Ok(self)
     }
 
-    fn export(&self, allocation: &Allocation, _wait_idle: &dyn Fn() -> Result<()>) -> Result<Ticket> {
+    fn export(&self, allocation: &Allocation, _wait_idle: &dyn Fn() -> Result<()>) -> Result<IpcHandle> {
         self.export_allocation(allocation)
     }
 
-    fn import(&self, ticket: &Ticket) -> Result<(u64, u64)> {
-        self.import_allocation(ticket)
+    fn import(&self, ipc_handle: &IpcHandle) -> Result<(u64, u64)> {
+        self.import_allocation(ipc_handle)
     }
 
     fn close_import(&self, address: u64, _bytes: u64) {

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString};
 use std::sync::Arc;
 
 use coxa_compile::Translation;
-use coxa_compile::ptx::{Interface, Layout, Options, Ptx, parameter_bytes};
+use coxa_compile::ptx::{Interface, Options, Ptx, ThreadLayout, parameter_bytes};
 use coxa_host::sync::Lock;
 use coxa_object::{CodeObject, Symbol};
 use coxa_runtime::{DeviceKernel, Error, Launch, LoadedCode, Result, Shape, Transfer, ensure, error, memory};
@@ -82,7 +82,7 @@ pub struct GpuKernel {
 pub struct Variant {
     module: u64,
     pub function: u64,
-    pub layout: Layout,
+    pub layout: ThreadLayout,
     pub scratch_bytes: u32,
 }
 
@@ -97,9 +97,9 @@ impl GpuKernel {
 
         let pointers = &self.interface.pointers;
         let image = self.image_base..=self.image_base + self.translation.object().image_size() as u64;
-        let are_apart = pointers.are_apart(launch.kernarg(), image, memory::separate_allocation);
+        let are_disjoint = pointers.are_disjoint(launch.kernarg(), image, memory::separate_allocation);
         self.variant(Options {
-            apart: if are_apart { pointers.clone() } else { Default::default() },
+            disjoint: if are_disjoint { pointers.clone() } else { Default::default() },
             block: (0..3).all(|axis| grid[axis].is_multiple_of(block[axis])).then_some(block),
             dynamic_lds: dynamic_lds_bytes > 0,
             zeros: self.interface.alignments(launch.kernarg()),
@@ -145,12 +145,7 @@ impl GpuKernel {
             |text: Vec<u8>| CString::new(text).map_err(|_| error!(Unknown, "the kernel's PTX is not text"));
         let ptx = terminated(entry.code)?;
         let symbol = terminated(self.interface.symbol.clone().into())?;
-        let mut variant = Variant {
-            module: 0,
-            function: 0,
-            layout: Layout { items: entry.metadata[0], threads: entry.metadata[1] },
-            scratch_bytes,
-        };
+        let mut variant = Variant { module: 0, function: 0, layout: entry.metadata, scratch_bytes };
         let mut log = [0u8; 512];
         let option_names = [JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut option_values = [log.as_mut_ptr() as u64, log.len() as u64 - 1];

@@ -5,12 +5,12 @@ use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
-use coxa_runtime::shared_file::{self, Ticket};
+use coxa_runtime::shared_file::{self, IpcHandle};
 use coxa_runtime::virtual_memory::{Backing, Mapper};
-use coxa_runtime::{Access, Allocation, Result, ensure, error};
+use coxa_runtime::{Allocation, Protection, Result, ensure, error};
 
 use crate::NvidiaDevice;
-use crate::driver::{AllocationProperties, IpcHandle};
+use crate::driver::{AllocationProperties, CudaIpcHandle};
 use crate::gpu::{Gpu, call};
 
 const MEMORY_MARK: u64 = u64::from_le_bytes(*b"on a GPU");
@@ -18,32 +18,32 @@ const ON_DEVICE: i32 = 1;
 const FILE_DESCRIPTOR: i32 = 1;
 
 impl NvidiaDevice {
-    /// CUDA's handle would fill a ticket, so it goes in a file that the ticket names.
-    pub(crate) fn export_allocation(&self, allocation: &Allocation) -> Result<Ticket> {
-        let ticket = |file: &File| shared_file::ticket(file, [MEMORY_MARK, allocation.bytes, 0, 0]);
+    /// CUDA's handle would fill the whole of Coxa's, so it goes in a file that Coxa's handle names.
+    pub(crate) fn export_allocation(&self, allocation: &Allocation) -> Result<IpcHandle> {
+        let handle_of = |file: &File| shared_file::ipc_handle(file, [MEMORY_MARK, allocation.bytes, 0, 0]);
         let mut exported = self.exported.lock();
         if let Some(file) = exported.get(&allocation.address) {
-            return ticket(file);
+            return handle_of(file);
         }
         let file = shared_file::create()?;
-        let mut handle = IpcHandle([0; 64]);
+        let mut handle = CudaIpcHandle([0; 64]);
         // SAFETY: the result goes to a local.
         unsafe { call!(self.gpu, cuIpcGetMemHandle(&mut handle, allocation.address)) }?;
         file.write_all_at(&handle.0, 0).map_err(shared_file::failure)?;
-        ticket(exported.entry(allocation.address).or_insert(file))
+        handle_of(exported.entry(allocation.address).or_insert(file))
     }
 
-    pub(crate) fn import_allocation(&self, ticket: &Ticket) -> Result<(u64, u64)> {
+    pub(crate) fn import_allocation(&self, ipc_handle: &IpcHandle) -> Result<(u64, u64)> {
         const LAZY_PEER_ACCESS: u32 = 1;
-        let [.., mark, bytes, _, _] = *ticket;
-        let mut handle = IpcHandle([0; 64]);
+        let [.., mark, bytes, _, _] = *ipc_handle;
+        let mut handle = CudaIpcHandle([0; 64]);
         let mut address = 0;
         ensure!(
             mark == MEMORY_MARK,
             InvalidValue,
             "the handle is not from hipIpcGetMemHandle on an NVIDIA GPU"
         );
-        shared_file::open(ticket)?
+        shared_file::open(ipc_handle)?
             .read_exact_at(&mut handle.0, 0)
             .map_err(|cause| error!(InvalidHandle, "{cause}"))?;
         // SAFETY: the result goes to a local.
@@ -111,14 +111,14 @@ impl Mapper for NvidiaDevice {
         unsafe { call!(self.gpu, cuMemUnmap(address, bytes)) }
     }
 
-    fn set_access(&self, address: u64, bytes: u64, access: Access, _widest: Access) -> Result<()> {
+    fn set_access(&self, address: u64, bytes: u64, access: Protection, _widest: Protection) -> Result<()> {
         // `CUmemAccess_flags`.
         const READ: i32 = 1;
         const READ_WRITE: i32 = 3;
         let flags = match access {
-            Access::None => 0,
-            Access::Read => READ,
-            Access::ReadWrite => READ_WRITE,
+            Protection::None => 0,
+            Protection::Read => READ,
+            Protection::ReadWrite => READ_WRITE,
         };
         let description = [ON_DEVICE, self.gpu.device, flags];
         // SAFETY: the runtime has checked the range.

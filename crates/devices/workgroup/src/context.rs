@@ -14,7 +14,7 @@ use crate::Request;
 pub type ResumeFn = unsafe extern "C" fn(context: *mut Context, first: u32, end: u32, limit: u32) -> u32;
 
 /// A strip's state is one of these classes, which says why it is suspended, plus the index of its resume point in
-/// [`Layout::point_origins`].
+/// [`Layout::state_origins`].
 pub mod state {
     pub const START: u32 = 0;
     pub const YIELD: u32 = 1 << 24;
@@ -45,9 +45,9 @@ pub struct Layout {
     /// The size of each wave's exchange memory. A multiple of 64.
     pub exchange_bytes: u32,
     /// The address of the machine instruction at each resume point.
-    pub point_origins: Vec<u32>,
+    pub state_origins: Vec<u32>,
     /// Whether the code has wave sync points. If so, all the strips of a wave must run, even those with no work-item.
-    pub meets: bool,
+    pub has_wave_syncs: bool,
 }
 
 /// What compiled code and the interpreter are given. Each buffer is 64-byte aligned, and has [`Context::SLACK`]
@@ -72,13 +72,13 @@ pub struct Context {
     /// The exchange memory of each wave in order.
     pub exchange: *mut u8,
     /// The state of each strip. It is [`state::START`] for a new workgroup.
-    pub points: *mut u32,
+    pub states: *mut u32,
     /// Every loop polls it, and ends the launch if it is set.
     pub stop: *const AtomicBool,
     /// More about a failure. See [`state::STOPPED`] and [`state::TRAPPED`].
     pub detail: u32,
-    /// The yield counter. It advances by [`YIELD_COUNTER_STEP`], and decides when strips yield.
-    pub phase: u32,
+    /// It advances by [`YIELD_COUNTER_STEP`], and decides when strips yield.
+    pub yield_counter: u32,
     /// Whether the launch is so large that its data is unlikely to be in the caches.
     pub is_large: bool,
     /// Performs the [encoded service](crate::Service::encode) on `request`, for the given strip and machine
@@ -93,7 +93,7 @@ impl Context {
     /// A length between a half and one and a half times `length`, which is different at each call.
     #[inline]
     pub fn jitter(&mut self, length: i32) -> i32 {
-        self.phase = self.phase.wrapping_add(YIELD_COUNTER_STEP);
-        length / 2 + ((i64::from(self.phase) * i64::from(length)) >> 32) as i32
+        self.yield_counter = self.yield_counter.wrapping_add(YIELD_COUNTER_STEP);
+        length / 2 + ((i64::from(self.yield_counter) * i64::from(length)) >> 32) as i32
     }
 }

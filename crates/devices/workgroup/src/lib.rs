@@ -10,23 +10,3 @@ pub use context::{Context, Layout, ResumeFn, YIELD_COUNTER_STEP, state};
 pub use memory::{AccessFault, Memory, lanes_of};
 pub use probe::{Dispatch, Probe, ProbeHandler};
 pub use request::{Request, Service};
-
-// TRANSITIONAL
-pub type Sweep = ResumeFn;
-
-// TRANSITIONAL
-pub type Refusal = AccessFault;
-
-// TRANSITIONAL
-pub mod point {
-    pub use crate::state::WAVE_SYNC as MEET;
-    pub use crate::state::*;
-}
-
-// TRANSITIONAL
-impl Context {
-    #[inline]
-    pub fn varied(&mut self, length: i32) -> i32 {
-        self.jitter(length)
-    }
-}

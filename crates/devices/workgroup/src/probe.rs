@@ -23,7 +23,7 @@ pub struct Probe<'p> {
     /// The address of the machine instruction.
     pub origin: u32,
     /// Identifies the workgroup among those that are running at the same time.
-    pub resident: usize,
+    pub context: usize,
     pub workgroup: [u32; 3],
     pub workgroup_size: [u32; 3],
     pub wave: u32,

@@ -17,22 +17,14 @@ impl Drop for StandardFloats {
     }
 }
 
-const STANDARD: u64 = if cfg!(target_arch = "x86_64") { 0x1f80 } else { 0 };
+/// MXCSR with every exception masked, rounding to nearest and no flushing.
+const STANDARD: u64 = 0x1f80;
 
-#[cfg(target_arch = "x86_64")]
 fn exchange(mode: u64) -> u64 {
     let mut old = 0u64;
     // SAFETY: both pointers are to locals, and the mode is the standard one or one that the thread had.
     unsafe {
         asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &raw mut old, in(reg) &raw const mode, options(nostack))
     };
-    old
-}
-
-#[cfg(target_arch = "aarch64")]
-fn exchange(mode: u64) -> u64 {
-    let old;
-    // SAFETY: the mode is the standard one or one that the thread had.
-    unsafe { asm!("mrs {}, fpcr", "msr fpcr, {}", out(reg) old, in(reg) mode, options(nostack)) };
     old
 }

@@ -1,5 +1,8 @@
-//! Threads and folders that are safe to use inside someone else's process. Part of Coxa's implementation, with no
-//! stable API.
+//! What a library needs to live inside someone else's process: the fault guard, copies from the caller, handle
+//! tables, threads, locks, fork detection and settings. Part of Coxa's implementation, with no stable API.
+
+#[cfg(not(all(target_arch = "x86_64", target_os = "linux")))]
+compile_error!("Coxa runs only on x86-64 Linux");
 
 pub mod caller;
 mod fault;
@@ -18,6 +21,6 @@ pub use fault::{
     Fault, catch_fault, claim_fault_signals, keep_fault_signals, watch_stray_faults, without_catching,
 };
 pub use float_mode::StandardFloats;
-pub use pages::{PAGE_BYTES, touch_pages};
+pub use pages::PAGE_BYTES;
 pub use panic::catch_panic;
 pub use thread::spawn;

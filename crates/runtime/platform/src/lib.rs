@@ -80,15 +80,6 @@ pub fn observer() -> Option<&'static dyn Observer> {
     if !is_forked() && coxa_check::is_on() { <dyn Observer>::installed() } else { None }
 }
 
-// TRANSITIONAL: use `coxa_host::settings::HIP_VERSION.value()`.
-pub fn variable<T>(name: &str, wanted: &str, parse: impl Fn(&str) -> Option<T>) -> Result<Option<T>> {
-    let Some(text) = std::env::var_os(name).filter(|text| !text.is_empty()) else { return Ok(None) };
-    match text.to_str().and_then(parse) {
-        Some(value) => Ok(Some(value)),
-        None => Err(error!(NotInitialized, "{name} is `{}`, and must be {wanted}", text.display())),
-    }
-}
-
 fn open_once(open: impl FnOnce() -> Result<Vec<&'static Context>>) -> Result<&'static [&'static Context]> {
     static OPENING: Lock<()> = Lock::new(());
     check_not_forked()?;

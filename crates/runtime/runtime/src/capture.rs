@@ -69,17 +69,13 @@ pub(crate) struct CapturePoint {
     dependencies: Vec<NodeId>,
 }
 
-pub use {on_device_wait as check_device_wait, on_unsafe_call as check_unsafe_call, try_add_node as take}; // TRANSITIONAL
-
 /// What a capturing stream reports.
 pub struct Status {
     pub id: u64,
     pub graph: Graph,
     pub is_invalidated: bool,
-    pub is_spoiled: bool, // TRANSITIONAL
     /// The address and length of the list of dependencies, which lasts until the stream's next call.
     pub dependencies: (u64, usize),
-    pub tail: (u64, usize), // TRANSITIONAL
 }
 
 fn active() -> Option<RankedGuard<'static, Captures>> {
@@ -168,9 +164,7 @@ pub fn status(stream: &Stream) -> Result<Option<Status>> {
         id: member.capture,
         graph: capture.graph.clone(),
         is_invalidated: capture.invalidated_by.is_some(),
-        is_spoiled: capture.invalidated_by.is_some(), // TRANSITIONAL
         dependencies: (member.dependencies.as_ptr() as u64, member.dependencies.len()),
-        tail: (member.dependencies.as_ptr() as u64, member.dependencies.len()), // TRANSITIONAL
     }))
 }
 

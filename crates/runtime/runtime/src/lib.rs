@@ -28,7 +28,6 @@ mod stream;
 mod target_choice;
 mod thread;
 pub mod trace;
-mod transitional; // TRANSITIONAL
 pub mod virtual_memory;
 
 pub use advice::{Advice, Location};
@@ -50,4 +49,3 @@ pub use stream::{Stream, StreamKind, StreamOptions};
 pub use target_choice::preferred_target;
 pub use thread::spawn;
 pub use virtual_memory::Protection;
-pub use virtual_memory::Protection as Access; // TRANSITIONAL

@@ -82,8 +82,6 @@ pub trait Owner: Any + Send + Sync {
 /// An owner that refuses `hipFree`. The text completes "the memory belongs to".
 pub struct OwnedBy(pub &'static str);
 
-pub use OwnedBy as Lender; // TRANSITIONAL
-
 impl Owner for OwnedBy {
     fn free(&self, allocation: &Arc<Allocation>) -> Result<()> {
         Err(error!(InvalidValue, "the memory at {:#x} belongs to {}", allocation.address, self.0))
@@ -288,7 +286,6 @@ pub fn explain_unknown(address: u64) -> String {
 
 /// Adds memory to the table, unless part of it is there already.
 pub fn insert(allocation: Allocation) -> Result<Arc<Allocation>> {
-    let allocation = crate::transitional::mark_managed_variable(allocation); // TRANSITIONAL
     let allocation = Arc::new(allocation);
     let mut table = TABLE.write();
     if let Some((_, other)) = table.live.range(..allocation.end()).next_back() {

@@ -13,7 +13,6 @@ const MARK: u64 = u64::from_le_bytes(*b"Coxa IPC");
 /// The 64 bytes by which another process opens memory or an event. The words are a magic number, the process ID, the
 /// file descriptor, the file's inode, and four of payload.
 pub type IpcHandle = [u64; 8];
-pub use {IpcHandle as Ticket, ipc_handle as ticket}; // TRANSITIONAL
 
 /// An empty file that lives in memory.
 pub fn create() -> Result<File> {

@@ -19,8 +19,6 @@ pub enum Protection {
     ReadWrite,
 }
 
-pub use Protection as Access; // TRANSITIONAL
-
 /// A device's virtual memory calls. Addresses and sizes are multiples of the granularity, and have been checked.
 pub trait Mapper: Send + Sync {
     fn granularity(&self) -> u64;

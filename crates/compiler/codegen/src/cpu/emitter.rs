@@ -58,8 +58,8 @@ pub fn write(function: &Function, options: &Options) -> Module {
         lanes: function.lanes,
         frame_bytes,
         exchange_bytes: function.exchange_bytes,
-        point_origins: starts.iter().map(|&block| function[block].origin).collect(),
-        meets: function.contains(|op| op == Op::WaveSync),
+        state_origins: starts.iter().map(|&block| function[block].origin).collect(),
+        has_wave_syncs: function.contains(|op| op == Op::WaveSync),
     };
     let writer = Writer::new();
     let mut emitter = Emitter {
@@ -125,7 +125,7 @@ impl Emitter<'_> {
             writer.jump(labels[0]);
         } else {
             let slot = *state_slot.insert(writer.index(
-                self.field(Ty::POINTER, offset_of!(Context, points)),
+                self.field(Ty::POINTER, offset_of!(Context, states)),
                 strip,
                 4,
             ));

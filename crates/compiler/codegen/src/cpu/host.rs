@@ -36,7 +36,7 @@ impl Host {
     }
 
     /// This machine's processor, without the vector instructions above `limit`.
-    pub fn detect_up_to(limit: Simd) -> Self {
+    pub fn detect(limit: Simd) -> Self {
         macro_rules! has {
             ($($feature:tt),*) => { $(std::arch::is_x86_feature_detected!($feature))&&* };
         }

@@ -46,13 +46,10 @@ pub struct Module {
 }
 
 /// Takes a function that is optimised, and not yet expanded.
-pub fn emit_observed(function: &Function, options: &Options, observer: &mut Observer<'_>) -> Module {
+pub fn emit(function: &Function, options: &Options, observer: &mut Observer<'_>) -> Module {
     let mut function = plan::in_strips(function, options, observer);
     // This runs in release builds too. It costs little beside LLVM, which would turn some invalid IR into wrong code.
     assert_eq!(coxa_ir::verify(&function), Ok(()));
     frames::prepare(&mut function);
     emitter::write(&function, options)
 }
-
-// TRANSITIONAL
-pub const SWEEP_SYMBOL: &str = RESUME_SYMBOL;

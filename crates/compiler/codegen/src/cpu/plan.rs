@@ -24,7 +24,7 @@ const BROADCAST_SHARE: u64 = 8;
 pub fn in_strips(function: &Function, options: &Options, observer: &mut Observer<'_>) -> Function {
     let mut function = function.clone();
     if options.has_pointers_apart {
-        function.signature.apart = Pointers::of(&function);
+        function.signature.disjoint = Pointers::of(&function);
     }
     if let Some(block) = options.block {
         passes::specialize(&mut function, block, LONGEST_GRID, observer);
@@ -32,7 +32,7 @@ pub fn in_strips(function: &Function, options: &Options, observer: &mut Observer
     passes::if_convert(&mut function, observer);
     if function.contains(|op| op == Op::Shuffle) {
         // The lanes that a shuffle reads are known only through plain arithmetic.
-        passes::expand_observed(
+        passes::expand(
             &mut function,
             |op, _| !matches!(op, Math::AddWithCarry | Math::SubWithBorrow),
             observer,
@@ -69,7 +69,7 @@ pub fn in_strips(function: &Function, options: &Options, observer: &mut Observer
         best =
             Some(cut(register_lanes, observer)).filter(|narrow| Cost::of(narrow).syncs == 0).unwrap_or(best);
     }
-    passes::expand_observed(&mut best, |_, _| false, observer);
+    passes::expand(&mut best, |_, _| false, observer);
     Pass::Simplify.run(&mut best, observer, passes::simplify);
     best
 }

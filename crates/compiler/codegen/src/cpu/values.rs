@@ -160,10 +160,11 @@ impl Emitter<'_> {
     /// Advances the yield counter, and returns whether the strip's time slice is over.
     fn count_iteration(&self) -> Operand {
         let writer = &self.writer;
-        let place = self.writer.offset(CONTEXT, offset_of!(Context, phase) as i64);
-        let phase = writer.with_constant("add", writer.load(Ty::I32, place, 4), YIELD_COUNTER_STEP.into());
-        writer.store(phase, place, 4);
-        writer.compare("icmp ult", phase, Ty::I32.constant((1 << 32) / TIME_SLICE_ITERATIONS))
+        let place = self.writer.offset(CONTEXT, offset_of!(Context, yield_counter) as i64);
+        let yield_counter =
+            writer.with_constant("add", writer.load(Ty::I32, place, 4), YIELD_COUNTER_STEP.into());
+        writer.store(yield_counter, place, 4);
+        writer.compare("icmp ult", yield_counter, Ty::I32.constant((1 << 32) / TIME_SLICE_ITERATIONS))
     }
 
     /// Computes the arguments first. It uses a work list and not recursion, since a chain of them can be as long as the

@@ -1,7 +1,7 @@
 //! SIMD code for this machine, as a relocatable ELF file.
 
 use coxa_codegen::cpu::{self, Host, Options, Simd};
-pub use coxa_codegen::cpu::{LONGEST_GRID, SWEEP_SYMBOL};
+pub use coxa_codegen::cpu::{LONGEST_GRID, RESUME_SYMBOL};
 use coxa_host::settings::{self, SimdLevel};
 use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::Observer;
@@ -64,7 +64,7 @@ impl Cpu {
             Some(SimdLevel::Avx2) => Simd::Avx2,
             Some(SimdLevel::Avx512) | None => Simd::Avx512,
         };
-        Self { host: Host::detect_up_to(limit), strip_width, specialization: None }
+        Self { host: Host::detect(limit), strip_width, specialization: None }
     }
 
     pub fn specialized(&self, specialization: Option<Specialization>) -> Self {
@@ -103,7 +103,7 @@ impl Backend for Cpu {
                 StripWidth::Lanes(lanes) => Some(lanes),
             },
         };
-        let cpu::Module { text, layout } = cpu::emit_observed(function, &options, observer);
+        let cpu::Module { text, layout } = cpu::emit(function, &options, observer);
         let module = LlvmModule { text, output: Output::Object, flags: vec![STACK_SIZES.into()] };
         Ok((module, Metadata { pointers: Pointers::of(function), ..Metadata::new(function, layout) }))
     }

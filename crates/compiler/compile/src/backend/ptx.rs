@@ -1,7 +1,7 @@
 //! PTX for an NVIDIA GPU. Making it needs no GPU.
 
 use coxa_codegen::gpu::ptx::{self, STACK_OVERFLOW};
-pub use coxa_codegen::gpu::ptx::{Header, Layout, Mailbox, Options, join_modules, parameter_bytes};
+pub use coxa_codegen::gpu::ptx::{Header, Mailbox, Options, ThreadLayout, join_modules, parameter_bytes};
 use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::Observer;
 use coxa_ir::threads::{self, Alignments};
@@ -28,7 +28,7 @@ pub struct Ptx {
 
 impl Backend for Ptx {
     const NAME: &str = "ptx";
-    type Metadata = [u32; 2]; // TRANSITIONAL: the layout
+    type Metadata = ThreadLayout;
 
     fn describe(&self, _: &CodeObject) -> String {
         format!("PTX, {}", describe_block(self.options.block))
@@ -42,9 +42,9 @@ impl Backend for Ptx {
     ) -> Result<(LlvmModule, Self::Metadata)> {
         let signature = &function.signature;
         let ptx::Module { text, layout } =
-            ptx::emit_observed(function, &ptx::symbol(&signature.name), &self.options, observer);
+            ptx::emit(function, &ptx::symbol(&signature.name), &self.options, observer);
         let flags = ptx::compiler_flags(signature, self.capability).into();
-        Ok((LlvmModule { text, output: Output::Assembly, flags }, [layout.items, layout.threads]))
+        Ok((LlvmModule { text, output: Output::Assembly, flags }, layout))
     }
 }
 

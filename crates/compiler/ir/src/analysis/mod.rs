@@ -20,6 +20,3 @@ pub(crate) use provenance::{Provenance, RootSet};
 pub use uniformity::Uniformity;
 pub use uses::Uses;
 pub(crate) use wave_uniformity::WaveUniformity;
-
-// TRANSITIONAL
-pub type Flow = DominatorTree;

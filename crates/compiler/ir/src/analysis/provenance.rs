@@ -131,8 +131,8 @@ impl<'f> Provenance<'f> {
         let carriers: Vec<Value> = in_order.filter(|value| is_carrier[value.index()]).collect();
         while carriers.iter().fold(false, |changed, &value| this.update(value) | changed) {}
 
-        let apart = &function.signature.apart;
-        for (lists, is_written) in [(&apart.read, false), (&apart.written, true)] {
+        let disjoint = &function.signature.disjoint;
+        for (lists, is_written) in [(&disjoint.read, false), (&disjoint.written, true)] {
             let bit = |root: &u32| this.roots.iter().position(|known| known == root).map(|index| 1 << index);
             let root_sets = lists.iter().filter_map(|roots| roots.iter().map(bit).sum::<Option<u64>>());
             this.assumed.extend(root_sets.map(|bits| (RootSet(bits), is_written)).collect::<Vec<_>>());
@@ -207,17 +207,5 @@ fn carried(function: &Function, value: Value) -> &[Value] {
         Op::Select | Op::Merge | Op::FirstLane | Op::Binary(Pack) => &args[1..],
         Op::Unary(Unary::High) | Op::ReadLane | Op::Shuffle => &args[..1],
         _ => &[],
-    }
-}
-
-// TRANSITIONAL
-impl Pointers {
-    pub fn are_apart(
-        &self,
-        arguments: &[u8],
-        image: std::ops::RangeInclusive<u64>,
-        allocation_of: impl Fn(u64) -> Option<u64>,
-    ) -> bool {
-        self.are_disjoint(arguments, image, allocation_of)
     }
 }

@@ -94,6 +94,3 @@ listed! {
         System,
     }
 }
-
-// TRANSITIONAL
-pub type Access = AccessFlags;

@@ -214,9 +214,3 @@ impl Op {
         }
     }
 }
-
-// TRANSITIONAL
-#[expect(non_upper_case_globals)]
-impl Op {
-    pub const Meet: Self = Self::WaveSync;
-}

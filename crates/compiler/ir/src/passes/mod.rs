@@ -101,16 +101,11 @@ pub(crate) fn run_pipeline(pipeline: Pipeline, function: &mut Function, observer
 }
 
 /// Runs the passes that suit every device on a lifted function. They keep the meaning of a whole wave.
-pub fn optimize_observed(function: &mut Function, observer: &mut Observer<'_>) {
+pub fn optimize(function: &mut Function, observer: &mut Observer<'_>) {
     debug_assert_eq!(crate::verify(function), Ok(()), "before the first pass");
     Pass::Simplify.run(function, observer, clean_up);
     run_pipeline(MASK_PASSES, function, observer);
     run_pipeline(LANE_PASSES, function, observer);
-}
-
-// TRANSITIONAL
-pub fn optimize(function: &mut Function) {
-    optimize_observed(function, &mut |_, _| ());
 }
 
 /// Optimises an optimised function further, for launches whose workgroups all have this size, and whose grids
@@ -129,10 +124,6 @@ pub fn if_convert(function: &mut Function, observer: &mut Observer<'_>) {
 }
 
 /// Replaces each `Math` operation for which `is_native` is false by simpler operations.
-pub fn expand_observed(
-    function: &mut Function,
-    is_native: impl Fn(Math, Type) -> bool,
-    observer: &mut Observer<'_>,
-) {
+pub fn expand(function: &mut Function, is_native: impl Fn(Math, Type) -> bool, observer: &mut Observer<'_>) {
     Pass::Expand.run(function, observer, |function| expand::expand(function, is_native));
 }

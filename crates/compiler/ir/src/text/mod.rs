@@ -88,7 +88,7 @@ macro_rules! settings {
 settings! {
     signature:
         entry wave_lanes max_workgroup_size static_lds_bytes scratch_bytes dynamic_stack has_unscaled_stack
-        kernarg_bytes block_count_offsets block_size_offsets apart;
+        kernarg_bytes block_count_offsets block_size_offsets disjoint;
     function:
         stage exchange_bytes;
 }

@@ -89,7 +89,7 @@ pub fn prepare(
     if !hardware.is_amd {
         Pass::ExactReciprocals.run(&mut function, observer, make_reciprocals_exact);
     }
-    passes::expand_observed(&mut function, hardware.has, observer);
+    passes::expand(&mut function, hardware.has, observer);
     Pass::Simplify.run(&mut function, observer, passes::clean_up);
     if lanes == 1 {
         let relies_on_lockstep = !needs_whole_wave && function.contains(|op| op == Op::WaveSync);
@@ -140,6 +140,3 @@ fn source_halves(function: &Function, plan: &Plan) -> FxHashMap<Value, [Option<u
     };
     shuffles.into_iter().filter_map(halves).collect()
 }
-
-// TRANSITIONAL
-pub use alignment::launch_data_offset as launch_place;

@@ -172,37 +172,3 @@ impl fmt::Debug for Target {
         formatter.write_str(self.name())
     }
 }
-
-// TRANSITIONAL: all from here on. Use `has`, `isa_version`, `distance` and `processor`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Generation {
-    Gfx8,
-    Gfx9,
-    Gfx10,
-    Gfx11,
-    Gfx12,
-}
-
-impl Target {
-    pub fn version(self) -> u16 {
-        self.isa_version().digits()
-    }
-
-    pub fn generation(self) -> Generation {
-        match self.family() {
-            Family::Gfx8 => Generation::Gfx8,
-            Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => Generation::Gfx9,
-            Family::Gfx10 => Generation::Gfx10,
-            Family::Gfx11 => Generation::Gfx11,
-            Family::Gfx12 => Generation::Gfx12,
-        }
-    }
-
-    pub fn supports_sram_ecc(self) -> bool {
-        self.has(Feature::SrameccSupport)
-    }
-
-    pub fn cdna(self) -> u8 {
-        [0x908, 0x90a, 0x942, 0x950].iter().position(|&it| it == self.version()).map_or(0, |at| at as u8 + 1)
-    }
-}

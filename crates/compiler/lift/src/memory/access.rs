@@ -1,6 +1,6 @@
 //! What a memory operation moves, whichever encoding it has.
 
-use coxa_ir::{Access, Atomic, Coherence, Expr, Op, Space, Type};
+use coxa_ir::{AccessFlags, Atomic, Coherence, Expr, Op, Space, Type};
 use coxa_isa::{CachePolicy, DataType, Feature, Operand, Operation};
 use smallvec::SmallVec;
 
@@ -87,7 +87,11 @@ impl Action {
     ) -> Dwords<'b> {
         let Location { space, mask, address } = location;
         // Nothing else can reach a lane's scratch.
-        let access = if space == Space::Scratch { Access::plain(space) } else { Access { space, coherence } };
+        let access = if space == Space::Scratch {
+            AccessFlags::plain(space)
+        } else {
+            AccessFlags { space, coherence }
+        };
         let builder = mask.builder;
         match self {
             Self::Load(shape) => {
@@ -166,7 +170,7 @@ pub(super) fn choose<'b>(results: &mut [Expr<'b>], mask: Expr<'b>, others: &[Exp
 pub(super) fn copy_to_lds<'b>(wave: &Wave<'b>, offset: u32, dwords: &[Expr<'b>]) {
     let stride = 4 * dwords.len().next_power_of_two() as u32;
     let address = wave.m0().field(0, 18) + wave.lane() * stride + offset;
-    wave.builder.store(Access::plain(Space::Lds), wave.exec(), address, dwords);
+    wave.builder.store(AccessFlags::plain(Space::Lds), wave.exec(), address, dwords);
 }
 
 impl DataShape {

@@ -1,10 +1,10 @@
 //! A kernel in a form that can run.
 
-use coxa_compile::cpu::{Metadata, SWEEP_SYMBOL};
+use coxa_compile::cpu::{Metadata, RESUME_SYMBOL};
 use coxa_compile::{Entry, Error, Result};
 use coxa_host::{StandardFloats, catch_panic};
 use coxa_ir::Function;
-use coxa_workgroup::Sweep;
+use coxa_workgroup::ResumeFn;
 
 use crate::interpreter::Interpreter;
 use crate::loader::LoadedObject;
@@ -19,7 +19,7 @@ pub struct KernelCode {
 
 pub enum Body {
     Interpreted(Interpreter),
-    Compiled { sweep: Sweep, object: LoadedObject },
+    Compiled { resume: ResumeFn, object: LoadedObject },
 }
 
 impl KernelCode {
@@ -34,11 +34,11 @@ impl KernelCode {
     pub fn load(entry: Entry<Metadata>) -> Result<Self> {
         let object =
             LoadedObject::load(&entry.code, &entry.label).map_err(|error| Error::Llvm(error.to_string()))?;
-        let address = object.address_of(SWEEP_SYMBOL);
+        let address = object.address_of(RESUME_SYMBOL);
         let address = address.ok_or_else(|| Error::Llvm("the compiler's output lacks the kernel".into()))?;
-        // SAFETY: the code generator defines this symbol as a `Sweep`.
-        let sweep = unsafe { std::mem::transmute::<usize, Sweep>(address) };
-        Ok(Self { metadata: entry.metadata, body: Body::Compiled { sweep, object } })
+        // SAFETY: the code generator defines this symbol as a `ResumeFn`.
+        let resume = unsafe { std::mem::transmute::<usize, ResumeFn>(address) };
+        Ok(Self { metadata: entry.metadata, body: Body::Compiled { resume, object } })
     }
 
     /// Runs `work`, which calls this code, on a stack with room for it. LLVM gives each value of a very large kernel a

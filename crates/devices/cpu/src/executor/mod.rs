@@ -29,8 +29,6 @@ pub use tiering::TieredKernel;
 use pool::Pool;
 use tiering::Tiering;
 
-pub use coxa_host::settings::Engine as Mode; // TRANSITIONAL
-
 #[derive(Clone, Debug)]
 pub struct Config {
     pub engine: Engine,

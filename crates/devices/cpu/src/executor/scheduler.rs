@@ -187,7 +187,7 @@ impl<'d> Worker<'d> {
                 last = Instant::now();
             }
         }
-        // Forgets a slow launch gradually, since the same kernel often has quick and slow launches in slice_end.
+        // Forgets a slow launch gradually, since the same kernel often has quick and slow launches in turn.
         let remembered = &scheduler.variant.workgroup_nanoseconds;
         remembered.store(self.workgroup_nanoseconds.max(remembered.load(Relaxed) / 4 * 3), Relaxed);
         Ok(())
@@ -245,7 +245,7 @@ impl<'d> Worker<'d> {
         let outcome = code.with_stack(|| unsafe { catch_fault(|| run(&mut workgroup, &mut self.claimed)) });
         let kind = match outcome {
             Err(fault) => FailureKind::BadAddress { address: fault.address },
-            Ok(SliceEnd::Failed(point)) => workgroup.failure(point),
+            Ok(SliceEnd::Failed(state)) => workgroup.failure(state),
             Ok(SliceEnd::Finished) => return Ok(SliceEnd::Finished),
             Ok(SliceEnd::Unfinished) => {
                 self.parked.insert(place, workgroup);

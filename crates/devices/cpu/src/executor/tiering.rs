@@ -129,7 +129,7 @@ impl TieredKernel {
             }
         });
         let image = image_base..=image_base + self.translation.object().image_size() as u64;
-        if pointers.are_apart(arguments, image, config.allocation_of) {
+        if pointers.are_disjoint(arguments, image, config.allocation_of) {
             separate_pointers
         } else {
             any_pointers

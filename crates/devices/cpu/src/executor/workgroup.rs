@@ -7,13 +7,13 @@ use std::{mem, ptr};
 
 use coxa_host::without_catching;
 use coxa_ir::TrapKind;
-use coxa_workgroup::{Context, Memory, Probe, Refusal, Request, Service, point};
+use coxa_workgroup::{AccessFault, Context, Memory, Probe, Request, Service, state};
 
 use super::buffer::Buffer;
 use super::code::{Body, KernelCode};
 use super::packet::{DispatchPacket, QUEUE};
 use super::{FailureKind, LaunchRequest};
-use crate::interpreter::Refused;
+use crate::interpreter::FaultAt;
 
 /// A time slice ends after about this many barriers, or fewer yields, so that a workgroup which is waiting lets others run.
 const SLICE_LENGTH: i32 = 1 << 14;
@@ -38,7 +38,7 @@ struct Header<'l> {
     context: Context,
     launch: &'l LaunchRequest<'l>,
     code: &'l KernelCode,
-    refused: Option<Refused>,
+    fault: Option<FaultAt>,
 }
 
 pub struct Workgroup<'l> {
@@ -47,7 +47,7 @@ pub struct Workgroup<'l> {
     launch: &'l LaunchRequest<'l>,
     strips: u32,
     strips_per_wave: u32,
-    /// The limit of the next sweep.
+    /// Strips in a state below this run when the workgroup is next resumed.
     limit: u32,
 }
 
@@ -56,7 +56,7 @@ pub struct Workgroup<'l> {
 pub enum SliceEnd {
     Finished,
     Unfinished,
-    /// At this point, from [`point::STOPPED`] up.
+    /// In this state, from [`state::STOPPED`] up.
     Failed(u32),
 }
 
@@ -88,7 +88,7 @@ impl<'l> Workgroup<'l> {
         let kept = KEPT.try_with(|kept| kept.replace(Buffer::EMPTY)).ok().filter(|kept| kept.bytes >= end);
         let buffer = kept.or_else(|| Buffer::new(end.max(MIN_BUFFER_BYTES)));
         let buffer = buffer.ok_or_else(|| FailureKind::OutOfMemory(format!("a workgroup's {end} bytes")))?;
-        let [points, lds, exchange, frames, scratch] =
+        let [states, lds, exchange, frames, scratch] =
             offsets.map(|offset| buffer.start.wrapping_add(offset));
 
         let items = launch.shape.grid.into_iter().fold(1, u32::saturating_mul);
@@ -98,13 +98,13 @@ impl<'l> Workgroup<'l> {
             macro_rules! set {
                 ($parent:expr; $($field:ident: $value:expr),*) => { $((&raw mut $parent.$field).write($value);)* };
             }
-            set!((*header); launch: launch, code: code, refused: None);
+            set!((*header); launch: launch, code: code, fault: None);
             set!((*header).context;
                 kernarg: launch.kernarg, dispatch_packet: ptr::from_ref(packet) as u64, queue: QUEUE.as_ptr() as u64,
                 image_base: launch.image_base, grid_barriers: packet.grid_barriers.as_ptr() as u64,
                 lds_bytes: lds_bytes, scratch_bytes: scratch_bytes, lds: lds,
-                scratch: scratch, frames: frames, exchange: exchange, points: points.cast(), stop: launch.cancel,
-                phase: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve);
+                scratch: scratch, frames: frames, exchange: exchange, states: states.cast(), stop: launch.cancel,
+                yield_counter: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve);
         }
         Ok(Self { buffer, code, launch, strips: 0, strips_per_wave, limit: 0 })
     }
@@ -128,7 +128,7 @@ impl<'l> Workgroup<'l> {
     pub fn resize(&mut self, size: [u32; 3]) {
         let items = size.iter().product::<u32>();
         let layout = &self.code.metadata.layout;
-        let unit = if layout.meets { self.code.metadata.wave_lanes } else { layout.lanes };
+        let unit = if layout.has_wave_syncs { self.code.metadata.wave_lanes } else { layout.lanes };
         self.strips = items.next_multiple_of(unit) / layout.lanes;
         self.context().workgroup_size = size;
     }
@@ -136,13 +136,13 @@ impl<'l> Workgroup<'l> {
     #[inline]
     pub fn start(&mut self, id: [u32; 3]) {
         self.context().workgroup_id = id;
-        self.limit = point::MEET;
-        // SAFETY: there is a point for each strip, and slack for a whole last chunk.
+        self.limit = state::WAVE_SYNC;
+        // SAFETY: there is a state for each strip, and slack for a whole last chunk.
         unsafe {
-            let chunks = self.context().points.cast::<[u32; 16]>();
-            chunks.write([point::START; 16]);
+            let chunks = self.context().states.cast::<[u32; 16]>();
+            chunks.write([state::START; 16]);
             (1..self.strips.div_ceil(16) as usize)
-                .for_each(|chunk| chunks.add(chunk).write_volatile([point::START; 16]));
+                .for_each(|chunk| chunks.add(chunk).write_volatile([state::START; 16]));
         }
     }
 
@@ -151,45 +151,45 @@ impl<'l> Workgroup<'l> {
     /// A workgroup must have been started. The kernel follows whatever addresses it computes.
     #[inline]
     pub unsafe fn run_slice(&mut self) -> SliceEnd {
-        let mut left = self.context().varied(SLICE_LENGTH);
+        let mut left = self.context().jitter(SLICE_LENGTH);
         while left > 0 {
             // SAFETY: the caller's promise is the same.
             let least = unsafe {
-                if self.code.metadata.layout.meets {
-                    self.sweep_waves()
+                if self.code.metadata.layout.has_wave_syncs {
+                    self.resume_waves()
                 } else {
-                    self.sweep(0, self.strips, self.limit)
+                    self.resume(0, self.strips, self.limit)
                 }
             };
             (self.limit, left) = match least {
-                point::DONE..point::STOPPED => return SliceEnd::Finished,
-                point::STOPPED.. => return SliceEnd::Failed(least),
-                point::BARRIER.. => (point::DONE, left - 1),
-                _ => (point::MEET, left - YIELD_LENGTH),
+                state::DONE..state::STOPPED => return SliceEnd::Finished,
+                state::STOPPED.. => return SliceEnd::Failed(least),
+                state::BARRIER.. => (state::DONE, left - 1),
+                _ => (state::WAVE_SYNC, left - YIELD_LENGTH),
             };
         }
         SliceEnd::Unfinished
     }
 
-    /// Takes each wave through its meeting points, as far as a yield, a barrier or its end.
-    unsafe fn sweep_waves(&mut self) -> u32 {
-        let mut least = point::DONE;
+    /// Takes each wave through its wave syncs, as far as a yield, a barrier or its end.
+    unsafe fn resume_waves(&mut self) -> u32 {
+        let mut least = state::DONE;
         for first in (0..self.strips).step_by(self.strips_per_wave as usize) {
             let end = first + self.strips_per_wave;
             // SAFETY: the caller's promise is the same.
-            let mut reached = unsafe { self.sweep(first, end, self.limit) };
+            let mut reached = unsafe { self.resume(first, end, self.limit) };
             let mut left = SLICE_LENGTH;
-            while (point::MEET..point::BARRIER).contains(&reached) {
+            while (state::WAVE_SYNC..state::BARRIER).contains(&reached) {
                 left -= 1;
                 if left == 0 {
-                    // The wave may be waiting for another. The next sweep finds it at its meeting point again.
-                    reached = point::YIELD;
+                    // The wave may be waiting for another. The next call finds it at its wave sync again.
+                    reached = state::YIELD;
                     break;
                 }
                 // SAFETY: as above.
-                reached = unsafe { self.sweep(first, end, point::BARRIER) };
+                reached = unsafe { self.resume(first, end, state::BARRIER) };
             }
-            if reached >= point::STOPPED {
+            if reached >= state::STOPPED {
                 return reached;
             }
             least = least.min(reached);
@@ -198,16 +198,16 @@ impl<'l> Workgroup<'l> {
     }
 
     #[inline(always)]
-    unsafe fn sweep(&mut self, first: u32, end: u32, limit: u32) -> u32 {
+    unsafe fn resume(&mut self, first: u32, end: u32, limit: u32) -> u32 {
         let header = self.buffer.start.cast::<Header<'l>>();
         // SAFETY: `new` laid the buffers out for this code, and the caller answers for the rest.
         unsafe {
             match &self.code.body {
-                Body::Compiled { sweep, .. } => sweep(header.cast(), first, end, limit),
+                Body::Compiled { resume, .. } => resume(header.cast(), first, end, limit),
                 Body::Interpreted(interpreter) => {
-                    interpreter.sweep(header.cast(), first, end, limit).unwrap_or_else(|refused| {
-                        (*header).refused = Some(refused);
-                        point::FAILED
+                    interpreter.resume(header.cast(), first, end, limit).unwrap_or_else(|fault| {
+                        (*header).fault = Some(fault);
+                        state::FAILED
                     })
                 }
             }
@@ -218,20 +218,20 @@ impl<'l> Workgroup<'l> {
         self.launch.cancel.load(Relaxed)
     }
 
-    /// What went wrong in a time slice that failed at `point`.
-    pub fn failure(&self, point: u32) -> FailureKind {
-        let Header { context, refused, .. } = self.header();
-        match (point & !point::INDEX, self.code.metadata.traps.get(context.detail as usize), refused) {
-            (point::STOPPED, ..) => self.cancellation(Some(context.detail)),
-            (point::TRAPPED, Some(trap), _) if trap.kind == TrapKind::Requested => {
+    /// What went wrong in a time slice that failed in `state`.
+    pub fn failure(&self, state: u32) -> FailureKind {
+        let Header { context, fault, .. } = self.header();
+        match (state & !state::INDEX, self.code.metadata.traps.get(context.detail as usize), fault) {
+            (state::STOPPED, ..) => self.cancellation(Some(context.detail)),
+            (state::TRAPPED, Some(trap), _) if trap.kind == TrapKind::Requested => {
                 FailureKind::Trap(trap.message.clone())
             }
-            (point::TRAPPED, Some(trap), _) => FailureKind::IllegalInstruction(trap.message.clone()),
-            (point::FAILED, _, Some(Refused { refusal, origin })) => match *refusal {
-                Refusal::MisalignedAtomic { address, bytes } => {
+            (state::TRAPPED, Some(trap), _) => FailureKind::IllegalInstruction(trap.message.clone()),
+            (state::FAILED, _, Some(FaultAt { kind, origin })) => match *kind {
+                AccessFault::MisalignedAtomic { address, bytes } => {
                     FailureKind::MisalignedAtomic { address, bytes }
                 }
-                Refusal::StackOverflow { offset } => {
+                AccessFault::StackOverflow { offset } => {
                     let fix = if self.code.metadata.stack_factor > 0 {
                         "raise it with hipDeviceSetLimit(hipLimitStackSize, ...)"
                     } else {
@@ -243,27 +243,27 @@ impl<'l> Workgroup<'l> {
                     ))
                 }
             },
-            _ => FailureKind::Internal(format!("a workgroup ended at the unknown point {point:#x}")),
+            _ => FailureKind::Internal(format!("a workgroup ended in the unknown state {state:#x}")),
         }
     }
 
     /// Says where the waves are. `running` is the loop that saw the request to stop.
     pub fn cancellation(&self, running: Option<u32>) -> FailureKind {
-        // SAFETY: there is a point for each strip.
-        let points =
-            unsafe { std::slice::from_raw_parts(self.header().context.points, self.strips as usize) };
+        // SAFETY: there is a state for each strip.
+        let states =
+            unsafe { std::slice::from_raw_parts(self.header().context.states, self.strips as usize) };
         let mut counts = BTreeMap::new();
-        for wave in points.chunks(self.strips_per_wave as usize) {
-            *counts.entry(wave.iter().copied().min().unwrap_or(point::DONE)).or_insert(0) += 1;
+        for wave in states.chunks(self.strips_per_wave as usize) {
+            *counts.entry(wave.iter().copied().min().unwrap_or(state::DONE)).or_insert(0) += 1;
         }
-        let waiting = counts.into_iter().filter_map(|(point, count)| {
-            let place = match point & !point::INDEX {
-                point::YIELD if running.is_none() => "in the loop",
-                point::MEET if running.is_none() => "at the instruction",
-                point::BARRIER => "at the barrier",
+        let waiting = counts.into_iter().filter_map(|(state, count)| {
+            let place = match state & !state::INDEX {
+                state::YIELD if running.is_none() => "in the loop",
+                state::WAVE_SYNC if running.is_none() => "at the instruction",
+                state::BARRIER => "at the barrier",
                 _ => return None,
             };
-            let origin = self.code.metadata.layout.point_origins.get((point & point::INDEX) as usize)?;
+            let origin = self.code.metadata.layout.state_origins.get((state & state::INDEX) as usize)?;
             Some(format!("{count} wave{} {place} at {origin:#x}", if count == 1 { "" } else { "s" }))
         });
         let places: Vec<String> = running
@@ -309,7 +309,7 @@ unsafe extern "C" fn serve(context: *mut Context, service: u32, strip: u32, orig
             let probe = Probe {
                 number,
                 origin,
-                resident: context as usize,
+                context: context as usize,
                 workgroup: workgroup_id,
                 workgroup_size,
                 wave: strip,
@@ -333,11 +333,11 @@ unsafe extern "C" fn serve(context: *mut Context, service: u32, strip: u32, orig
             let memory = Memory::of_strip(&header.context, metadata.layout.lanes, strip, exchange_offset);
             let request: &mut Request = &mut header.context.request;
             // SAFETY: the buffers are live, and the kernel chose the addresses.
-            header.refused =
-                unsafe { memory.serve(service, request) }.err().map(|refusal| Refused { refusal, origin });
+            header.fault =
+                unsafe { memory.serve(service, request) }.err().map(|kind| FaultAt { kind, origin });
         }
     }
-    header.refused.is_none()
+    header.fault.is_none()
 }
 
 /// In ticks of 100 MHz.

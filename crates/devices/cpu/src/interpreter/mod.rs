@@ -19,7 +19,7 @@ use step::{CacheLine, Step, Wave};
 /// An access that ended the launch, and the address of its machine instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FaultAt {
-    pub refusal: AccessFault,
+    pub kind: AccessFault,
     pub origin: u32,
 }
 
@@ -60,7 +60,7 @@ impl Interpreter {
         for index in first..end {
             // SAFETY: the caller promises a state and a frame for each wave in the range.
             let reached = unsafe {
-                let state = (*context).points.add(index as usize);
+                let state = (*context).states.add(index as usize);
                 if *state < limit {
                     *state = self.run_wave(context, index, *state)?;
                 }
@@ -94,22 +94,5 @@ impl Interpreter {
             }
             wave.outcome
         }
-    }
-}
-
-// TRANSITIONAL
-pub type Refused = FaultAt;
-
-// TRANSITIONAL
-impl Interpreter {
-    pub unsafe fn sweep(
-        &self,
-        context: *mut Context,
-        first: u32,
-        end: u32,
-        limit: u32,
-    ) -> Result<u32, FaultAt> {
-        // SAFETY: the caller's promise is the same.
-        unsafe { self.resume(context, first, end, limit) }
     }
 }

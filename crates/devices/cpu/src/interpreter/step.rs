@@ -119,8 +119,8 @@ impl Wave {
     }
 
     #[cold]
-    pub fn fail(&mut self, step: &Step, refusal: AccessFault) -> *const Step {
-        self.outcome = Err(FaultAt { refusal, origin: step.origin });
+    pub fn fail(&mut self, step: &Step, kind: AccessFault) -> *const Step {
+        self.outcome = Err(FaultAt { kind, origin: step.origin });
         ptr::null()
     }
 }
@@ -177,7 +177,7 @@ pub fn step_fn<O: Operation>() -> StepFn {
         unsafe {
             match O::run(&*step, wave) {
                 Ok(()) => step.add(1),
-                Err(refusal) => wave.fail(&*step, refusal),
+                Err(kind) => wave.fail(&*step, kind),
             }
         }
     }

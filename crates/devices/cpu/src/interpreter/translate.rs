@@ -27,7 +27,7 @@ pub fn translate(function: &Function) -> Interpreter {
     let dominators = DominatorTree::new(function);
     let uniformity = Uniformity::new(function);
     let origin = function.signature.entry;
-    let layout = Layout { lanes: function.lanes, point_origins: vec![origin], ..Layout::default() };
+    let layout = Layout { lanes: function.lanes, state_origins: vec![origin], ..Layout::default() };
     let translator = Translator {
         function,
         slots: slots::assign(function, &dominators, &uniformity),
@@ -225,7 +225,7 @@ impl Translator<'_> {
         let index = self.output.resume_steps.len() as u32;
         self.push(control::suspend, &[], class | index);
         self.output.resume_steps.push(self.output.steps.len() as u32);
-        self.output.layout.point_origins.push(self.origin);
+        self.output.layout.state_origins.push(self.origin);
     }
 
     fn yield_if_out_of_fuel(&mut self) {

@@ -1,12 +1,12 @@
 //! Finds the pointer that an address was made from, so that an overrun into another allocation is found too.
 
-use coxa_ir::analysis::Flow;
+use coxa_ir::analysis::DominatorTree;
 use coxa_ir::{Binary, Function, Input, Op, Unary, Value};
 
 const MAX_TERMS: usize = 16;
 
 /// The terms of a sum that could be pointers, if there are no more than two. Each is defined where the address is.
-pub fn candidates(function: &Function, flow: &Flow, address: Value) -> Vec<Value> {
+pub fn candidates(function: &Function, dominators: &DominatorTree, address: Value) -> Vec<Value> {
     let mut pending = vec![address];
     let mut found = Vec::new();
     for _ in 0..MAX_TERMS {
@@ -23,7 +23,7 @@ pub fn candidates(function: &Function, flow: &Flow, address: Value) -> Vec<Value
             Op::Const(_)
             | Op::Unary(Unary::ZeroExtend | Unary::SignExtend)
             | Op::Binary(Binary::ShiftLeft | Binary::Mul) => {}
-            _ => match induction_start(function, flow, value) {
+            _ => match induction_start(function, dominators, value) {
                 Some(start) => pending.push(start),
                 None => found.push(value),
             },
@@ -56,7 +56,7 @@ pub fn address_in_image(function: &Function, address: Value) -> Option<Value> {
 }
 
 /// The initial value of an induction variable: a phi that the loop only adds to.
-fn induction_start(function: &Function, flow: &Flow, phi: Value) -> Option<Value> {
+fn induction_start(function: &Function, dominators: &DominatorTree, phi: Value) -> Option<Value> {
     let inst = Some(&function[phi]).filter(|inst| inst.op == Op::Phi)?;
     let is_step =
         |arg: Value| function[arg].op == Op::Binary(Binary::Add) && function[arg].args.contains(&phi);
@@ -64,6 +64,6 @@ fn induction_start(function: &Function, flow: &Flow, phi: Value) -> Option<Value
         .args
         .iter()
         .zip(&function[inst.block].predecessors)
-        .filter(|&(&arg, &from)| !(flow.dominates(inst.block, from) && is_step(arg)));
+        .filter(|&(&arg, &from)| !(dominators.dominates(inst.block, from) && is_step(arg)));
     edges.next().filter(|_| edges.next().is_none()).map(|(&start, _)| start)
 }

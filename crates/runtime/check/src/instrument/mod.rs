@@ -6,7 +6,7 @@ pub mod protocol;
 mod taint;
 
 use coxa_ir::analysis::{Uniformity, Uses};
-use coxa_ir::threads::launch_place;
+use coxa_ir::threads::launch_data_offset;
 use coxa_ir::{
     Atomic, Block, Coherence, Expr, Function, Input, Op, Rewriter, Space, Type, Value, passes, strips,
 };
@@ -35,7 +35,7 @@ pub fn instrument(function: &mut Function) {
     let uniformity = Uniformity::new(function);
     let polls = polls(function);
     let is_probed =
-        |value: Value| function[value].op.space().is_some() && launch_place(function, value).is_none();
+        |value: Value| function[value].op.space().is_some() && launch_data_offset(function, value).is_none();
     let probed: FxHashSet<Value> = function.values().filter(|&value| is_probed(value)).collect();
     let mut is_from_memory = vec![false; function.insts.len()];
     probed.iter().for_each(|access| is_from_memory[access.index()] = true);

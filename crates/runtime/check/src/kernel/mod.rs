@@ -116,7 +116,7 @@ pub fn run_launch(
     let shared = RankedLock::<rank::CheckedLaunch, _>::new((checked, FxHashMap::default()));
     let answer = |mut probe: Probe<'_>| {
         let (checked, groups) = &mut *shared.lock();
-        checked.answer(&mut state(), groups.entry(probe.resident).or_insert_with(Workgroup::new), &mut probe);
+        checked.answer(&mut state(), groups.entry(probe.context).or_insert_with(Workgroup::new), &mut probe);
     };
     let outcome = run(&answer);
     if shared.lock().0.is_deadlocked {

@@ -239,7 +239,6 @@ unsafe fn pass_on(
     }
 }
 
-#[cfg(target_arch = "x86_64")]
 mod jump {
     use std::ffi::c_void;
 
@@ -272,44 +271,6 @@ mod jump {
             registers[libc::REG_RSP as usize] = *saved as i64;
             registers[libc::REG_RIP as usize] = *saved.add(1) as i64;
             registers[libc::REG_EFL as usize] &= !DIRECTION_FLAG;
-        }
-    }
-}
-
-#[cfg(target_arch = "aarch64")]
-mod jump {
-    use std::ffi::c_void;
-
-    /// Calls `function(argument)`, leaving in `saved` the stack pointer and address from which this returns.
-    #[unsafe(naked)]
-    pub unsafe extern "C" fn call_saving_registers(
-        saved: *mut u64,
-        function: extern "C" fn(*mut c_void),
-        argument: *mut c_void,
-    ) {
-        std::arch::naked_asm!(
-            "stp x29, x30, [sp, -160]!; stp x19, x20, [sp, 16]; stp x21, x22, [sp, 32]",
-            "stp x23, x24, [sp, 48]; stp x25, x26, [sp, 64]; stp x27, x28, [sp, 80]",
-            "stp d8, d9, [sp, 96]; stp d10, d11, [sp, 112]; stp d12, d13, [sp, 128]; stp d14, d15, [sp, 144]",
-            "mov x9, sp; adr x10, 2f; stp x9, x10, [x0]",
-            "mov x0, x2; blr x1",
-            "2: ldp d8, d9, [sp, 96]; ldp d10, d11, [sp, 112]; ldp d12, d13, [sp, 128]; ldp d14, d15, [sp, 144]",
-            "ldp x23, x24, [sp, 48]; ldp x25, x26, [sp, 64]; ldp x27, x28, [sp, 80]",
-            "ldp x19, x20, [sp, 16]; ldp x21, x22, [sp, 32]; ldp x29, x30, [sp], 160; ret",
-        )
-    }
-
-    pub unsafe fn instruction_address(context: *const libc::ucontext_t) -> u64 {
-        // SAFETY: the caller passes a handler's context.
-        unsafe { (*context).uc_mcontext.pc }
-    }
-
-    /// Makes the interrupted thread go on as if `call_saving_registers` had finished its call.
-    pub unsafe fn resume_at_saved_registers(context: *mut libc::ucontext_t, saved: *const u64) {
-        // SAFETY: the caller passes a handler's context and what `call_saving_registers` filled.
-        unsafe {
-            (*context).uc_mcontext.sp = *saved;
-            (*context).uc_mcontext.pc = *saved.add(1);
         }
     }
 }

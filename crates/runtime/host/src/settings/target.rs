@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
-use coxa_isa::{Generation, Target};
+use coxa_isa::{Feature, Target};
 
 use super::syntax::{Kind, Syntax, alternatives, normalize};
 
@@ -37,7 +37,7 @@ impl Syntax for Processor {
 
     fn wanted_in_place_of(&self, refused: &OsStr) -> String {
         let Some(target) = normalize(refused).and_then(|text| named_processor(&text)) else {
-            return format!("{}: one of {}", self.wanted(), alternatives(processors()));
+            return format!("{}: one of {}", self.wanted(), alternatives(Target::processors()));
         };
         let suffixes: Vec<_> =
             features(target).iter().map(|name| format!("`:{name}+` or `:{name}-`")).collect();
@@ -49,23 +49,17 @@ impl Syntax for Processor {
     }
 
     fn choices(&self) -> Vec<(String, &'static str)> {
-        processors().map(|target| (target.name().into(), "")).collect()
+        Target::processors().map(|target| (target.name().into(), "")).collect()
     }
-}
-
-/// No hardware has a generic target's name, so no device can report one.
-fn processors() -> impl Iterator<Item = Target> {
-    Target::ALL.iter().copied().filter(|target| !target.is_generic())
 }
 
 fn named_processor(text: &str) -> Option<Target> {
     let name = text.split(':').next()?;
-    processors().find(|target| target.name() == name)
+    Target::processors().find(|target| target.name() == name)
 }
 
 /// The features that can follow the processor's name.
 fn features(target: Target) -> Vec<&'static str> {
-    let supports_xnack = target.generation() == Generation::Gfx9 || target.name().starts_with("gfx101");
-    let features = [("sramecc", target.supports_sram_ecc()), ("xnack", supports_xnack)];
-    features.into_iter().filter_map(|(name, is_supported)| is_supported.then_some(name)).collect()
+    let features = [("sramecc", Feature::SrameccSupport), ("xnack", Feature::XnackSupport)];
+    features.into_iter().filter_map(|(name, feature)| target.has(feature).then_some(name)).collect()
 }

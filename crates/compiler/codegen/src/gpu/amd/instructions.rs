@@ -1,11 +1,11 @@
 //! The operations that are AMD's own instructions.
 
-use coxa_ir::{Access, Input, Math, Op, Space, Type, Value};
+use coxa_ir::{AccessFlags, Input, Math, Op, Space, Type, Value};
 use coxa_isa::Feature;
 
 use super::Emitter;
 use crate::gpu::emitter::Machine;
-use crate::llvm::{Odds, Operand, Ty};
+use crate::llvm::{BranchWeights, Operand, Ty};
 
 const MSG_INTERRUPT: u64 = 1;
 
@@ -20,18 +20,18 @@ pub fn has_instruction(op: Math, ty: Type) -> bool {
 }
 
 impl Machine for Emitter<'_> {
-    fn load(&self, value: Value, access: Access, _: usize) -> Vec<Operand> {
+    fn load(&self, value: Value, access: AccessFlags, _: usize) -> Vec<Operand> {
         self.read(value, access)
     }
 
-    fn store(&self, value: Value, access: Access, _: usize) {
+    fn store(&self, value: Value, access: AccessFlags, _: usize) {
         self.write(value, access);
     }
 
     fn atomic_place(&self, value: Value, space: Space, _: usize) -> (Operand, Operand, &'static str) {
         let scope =
             if space == Space::Global { "syncscope(\"one-as\")" } else { "syncscope(\"workgroup-one-as\")" };
-        (self.pointer(value, Access::plain(space)), self.mask(value), scope)
+        (self.pointer(value, AccessFlags::plain(space)), self.mask(value), scope)
     }
 
     fn effect(&self, op: Op) {
@@ -40,13 +40,13 @@ impl Machine for Emitter<'_> {
                 self.fence(["workgroup", "agent", ""][scope as usize], "acq_rel")
             }
             Op::Barrier | Op::Yield | Op::Preempt if self.machine.turns.is_some() => {
-                self.end_turn(op == Op::Barrier)
+                self.end_time_slice(op == Op::Barrier)
             }
             Op::Barrier => self.barrier(),
             Op::Yield => self.pause(),
             // The GPU schedules waves by itself. The fence stops LLVM from hoisting loads out of the loop.
             Op::Preempt => self.fence("wavefront", "acq_rel"),
-            Op::Meet => {
+            Op::WaveSync => {
                 self.fence("wavefront", "release");
                 self.instruction("wave.barrier", &[]);
                 self.fence("wavefront", "acquire");
@@ -97,7 +97,7 @@ impl Machine for Emitter<'_> {
     /// Two paired waves take turns in a loop. Code on the way out of that loop would not run until the other wave had
     /// left it too, so end the turn first.
     fn before_return(&self) {
-        self.end_turn(false);
+        self.end_time_slice(false);
     }
 
     /// LLVM would fold a product into a mixed-precision instruction, which loses the sign of a zero.
@@ -185,7 +185,7 @@ impl Emitter<'_> {
         } else {
             let all_near = writer.compare("icmp eq", self.ballot(is_near()), Ty::I64.constant(u64::MAX));
             let arm = |all_near| vec![if all_near { near } else { self.shuffle_lane_by_lane(dword, lane) }];
-            writer.choose(all_near, Odds::Unknown, arm)[0]
+            writer.if_else(all_near, BranchWeights::Unknown, arm)[0]
         }
     }
 
@@ -203,7 +203,11 @@ impl Emitter<'_> {
         let next = writer.with_constant("add", source, 1);
         writer.phi(round, source, [(Ty::I32.constant(0), before), (next, round)]);
         writer.phi(round, so_far, [(dword, before), (result, round)]);
-        writer.branch(writer.compare("icmp ult", next, Ty::I32.constant(64)), Odds::Mostly, [round, done]);
+        writer.branch(
+            writer.compare("icmp ult", next, Ty::I32.constant(64)),
+            BranchWeights::Likely,
+            [round, done],
+        );
         writer.start(done);
         result
     }

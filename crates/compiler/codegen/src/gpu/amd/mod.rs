@@ -74,7 +74,7 @@ pub fn quoted(text: &str) -> String {
 }
 
 /// Takes a function that is optimised, and not yet expanded.
-pub fn emit_observed(function: &Function, options: &Options, observer: &mut Observer<'_>) -> String {
+pub fn emit(function: &Function, options: &Options, observer: &mut Observer<'_>) -> String {
     let lanes = hardware_lanes(function, options.to);
     let signature = &function.signature;
     let hardware = Hardware { warp: lanes, is_amd: true, has: instructions::has_instruction };

@@ -148,10 +148,3 @@ impl Emitter<'_> {
         writer.jump(top);
     }
 }
-
-// TRANSITIONAL
-impl Emitter<'_> {
-    pub fn end_turn(&self, is_barrier: bool) {
-        self.end_time_slice(is_barrier)
-    }
-}

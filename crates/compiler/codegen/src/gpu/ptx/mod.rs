@@ -28,11 +28,11 @@ pub struct Options {
     /// Offsets of arguments, each with how many of its low bits are zero.
     pub zeros: Vec<(u32, u8)>,
     /// The pointers that are in different allocations.
-    pub apart: Pointers,
+    pub disjoint: Pointers,
 }
 
 /// How work-items are assigned to the threads of a CUDA block, which has one dimension.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct ThreadLayout {
     /// Each group of `items` work-items takes `threads` threads. The last group may be smaller.
     pub items: u32,
@@ -64,20 +64,12 @@ pub struct Module {
 }
 
 /// Takes a function that is optimised, and not yet expanded.
-pub fn emit_observed(
-    function: &Function,
-    symbol: &str,
-    options: &Options,
-    observer: &mut Observer<'_>,
-) -> Module {
+pub fn emit(function: &Function, symbol: &str, options: &Options, observer: &mut Observer<'_>) -> Module {
     let hardware = Hardware { warp: WARP, is_amd: false, has: instructions::has_instruction };
     let mut assuming = function.clone();
-    assuming.signature.apart = options.apart.clone();
+    assuming.signature.disjoint = options.disjoint.clone();
     let threads = threads::prepare(assuming, options.block, hardware, observer);
     let items = if threads.needs_whole_wave { function.signature.wave_lanes } else { 1 };
     let layout = ThreadLayout { items, threads: items / threads.lanes };
     Module { text: start::write(&threads, symbol, options, layout), layout }
 }
-
-// TRANSITIONAL
-pub type Layout = ThreadLayout;

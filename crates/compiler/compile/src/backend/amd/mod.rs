@@ -54,7 +54,7 @@ impl Backend for Amd {
         function: &Function,
         observer: &mut Observer<'_>,
     ) -> Result<(LlvmModule, ())> {
-        let text = amd::emit_observed(function, &self.options(translation, function)?, observer);
+        let text = amd::emit(function, &self.options(translation, function)?, observer);
         Ok((llvm_module(text, self.to), ()))
     }
 

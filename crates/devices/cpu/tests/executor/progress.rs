@@ -4,9 +4,9 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 
-use coxa_cpu::executor::Mode;
+use coxa_host::settings::Engine;
 
-use crate::harness::{Kernel, each_form, engine, kernels, plain, shared};
+use crate::harness::{Kernel, each_form, executor, kernels, plain, shared};
 
 #[test]
 fn each_work_item_runs_once_in_whole_and_partial_workgroups() {
@@ -31,7 +31,7 @@ fn workgroups_wait_for_earlier_ones() {
 #[test]
 fn the_largest_cooperative_grid_is_resident() {
     for threads in [1, 3] {
-        let groups = engine(Mode::Interpret, threads).resident_workgroups();
+        let groups = executor(Engine::Interpret, threads).resident_workgroups();
         each_form("gather", threads, |kernel| {
             assert_eq!(kernel.map([groups, 128], &[0], groups).unwrap(), [3 * groups])
         });
@@ -59,21 +59,21 @@ fn launches_wait_for_each_other() {
 
 #[test]
 fn parallel_work_is_done_once() {
-    let engine = engine(Mode::Interpret, 4);
+    let executor = executor(Engine::Interpret, 4);
     for count in (0..200).map(|round| round % 20) {
         let calls: Vec<AtomicU32> = shared(&vec![0; count]);
-        engine.parallel(count, &|index| _ = calls[index].fetch_add(1, Relaxed));
+        executor.parallel(count, &|index| _ = calls[index].fetch_add(1, Relaxed));
         assert_eq!(plain(calls), vec![1; count]);
     }
 }
 
 #[test]
 fn a_forked_child_gets_workers_of_its_own() {
-    let engine = engine(Mode::Interpret, 2);
-    let kernel = Kernel::new(&engine, &kernels("gfx90a"), "chain");
+    let executor = executor(Engine::Interpret, 2);
+    let kernel = Kernel::new(&executor, &kernels("gfx90a"), "chain");
     let works = || {
         let both = std::sync::Barrier::new(2);
-        engine.parallel(2, &|_| _ = both.wait());
+        executor.parallel(2, &|_| _ = both.wait());
         kernel.map([500, 64], &[0; 500], 0).is_ok_and(|words| words[499] == 500)
     };
     assert!(works());
@@ -89,14 +89,13 @@ fn a_forked_child_gets_workers_of_its_own() {
 }
 
 #[test]
-#[cfg(target_arch = "x86_64")]
 fn the_callers_float_mode_does_not_reach_the_kernel() {
     const FLUSH_DENORMALS: u32 = 0x9fc0;
-    let exchange = |mode: u32| {
+    let exchange = |engine: u32| {
         let mut old = 0u32;
         // SAFETY: both pointers are to locals, and the test itself uses no floats.
         unsafe {
-            std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &raw mut old, in(reg) &raw const mode)
+            std::arch::asm!("stmxcsr [{}]", "ldmxcsr [{}]", in(reg) &raw mut old, in(reg) &raw const engine)
         };
         old
     };

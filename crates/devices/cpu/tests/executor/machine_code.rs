@@ -5,11 +5,12 @@ use std::thread;
 
 use coxa_compile::Driver;
 use coxa_compile::cpu::StripWidth;
-use coxa_cpu::executor::{Config, Executor, Failure, FailureKind, Mode};
+use coxa_cpu::executor::{Config, Executor, Failure, FailureKind};
+use coxa_host::settings::Engine;
 use coxa_object::CodeObject;
 use coxa_testkit::assembly_kernel;
 
-use crate::harness::{Kernel, engine};
+use crate::harness::{Kernel, executor};
 
 /// Runs `main` on 64 words, and checks that both engines agree.
 fn run(
@@ -21,8 +22,8 @@ fn run(
 ) -> Result<Vec<u32>, Failure> {
     let object = Arc::new(CodeObject::parse(assembly_kernel(target, code, config)).unwrap());
     let words = Vec::from_iter(100..164);
-    let interpreter = engine(Mode::Interpret, 1);
-    let compiler = engine(Mode::Compile, 1);
+    let interpreter = executor(Engine::Interpret, 1);
+    let compiler = executor(Engine::Compile, 1);
     let result = Kernel::reference(&interpreter, &object, "main").map(shape, &words, number);
     assert_eq!(Kernel::new(&compiler, &object, "main").map(shape, &words, number), result);
     result
@@ -247,13 +248,13 @@ fn a_frame_may_be_larger_than_the_threads_stack() {
     );
     let object = Arc::new(CodeObject::parse(assembly_kernel("gfx906", &code, &[])).unwrap());
     let config = Config {
-        engine: Mode::Compile,
+        engine: Engine::Compile,
         strip_width: StripWidth::WholeWave,
         threads: Some(1),
         ..Config::default()
     };
-    let engine = Executor::new(config, Driver::uncached());
-    let kernel = Kernel::new(&engine, &object, "main");
+    let executor = Executor::new(config, Driver::uncached());
+    let kernel = Kernel::new(&executor, &object, "main");
     let run = || assert_eq!(kernel.map([1, 64], &[3; 64], 0).unwrap(), [248 * 9; 64]);
     run();
     // The kernel keeps 62 KiB of registers.

@@ -6,11 +6,11 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::sync::Arc;
 
-use coxa_cpu::executor::Mode;
+use coxa_host::settings::Engine;
 use coxa_object::CodeObject;
 use coxa_testkit::assembly_kernel;
 
-use crate::harness::{Kernel, engine};
+use crate::harness::{Kernel, executor};
 
 // Bits 4 to 9 of MODE.
 const USUAL: u32 = 0x3f;
@@ -165,10 +165,11 @@ fn corner_cases_give_what_the_hardware_is_known_to() {
         let object = kernel(target, &rows);
         let words: Vec<u32> = rows.iter().flat_map(|&&(.., [a, b, c], _)| [a, b, c, 0xdead]).collect();
         let lanes = object.target().native_wave_size().lanes();
-        for mode in [Mode::Interpret, Mode::Compile] {
-            let results = Kernel::new(&engine(mode, 1), &object, "main").map([1, lanes], &words, 0).unwrap();
+        for engine in [Engine::Interpret, Engine::Compile] {
+            let results =
+                Kernel::new(&executor(engine, 1), &object, "main").map([1, lanes], &words, 0).unwrap();
             for (row, words) in rows.iter().zip(results.chunks(4)).filter(|(row, words)| row.4 != words[3]) {
-                writeln!(wrong, "{mode:?} gives {:#x} for {row:x?}", words[3]).unwrap();
+                writeln!(wrong, "{engine:?} gives {:#x} for {row:x?}", words[3]).unwrap();
             }
         }
     }

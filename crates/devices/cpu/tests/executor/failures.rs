@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use coxa_compile::cpu::StripWidth;
 use coxa_compile::{Cache, Driver, Error, Hooks};
-use coxa_cpu::executor::{Config, Executor, Failure, FailureKind, Mode};
+use coxa_cpu::executor::{Config, Executor, Failure, FailureKind};
+use coxa_host::settings::Engine;
 
 use crate::harness::{Kernel, each_form, kernels, shared};
 
@@ -65,17 +66,17 @@ fn a_cancelled_launch_says_where_its_waves_were() {
 }
 
 /// The back end cannot make strips of three lanes, which stands in for a bug.
-fn with_broken_back_end(mode: Mode, warn: fn(&str)) -> Executor {
+fn with_broken_back_end(engine: Engine, warn: fn(&str)) -> Executor {
     Executor::new(
-        Config { engine: mode, warn, strip_width: StripWidth::Lanes(3), ..Config::default() },
+        Config { engine, warn, strip_width: StripWidth::Lanes(3), ..Config::default() },
         Driver::uncached(),
     )
 }
 
 #[test]
 fn a_bug_in_the_back_end_fails_a_launch_that_must_be_compiled() {
-    let engine = with_broken_back_end(Mode::Compile, |_| ());
-    let failure = Kernel::new(&engine, &kernels("gfx90a"), "chain").map([2, 64], &[0; 2], 0).unwrap_err();
+    let executor = with_broken_back_end(Engine::Compile, |_| ());
+    let failure = Kernel::new(&executor, &kernels("gfx90a"), "chain").map([2, 64], &[0; 2], 0).unwrap_err();
     assert!(failure.to_string().starts_with("met a bug in Coxa, not in your program"), "{failure}");
     assert!(failure.to_string().contains("`coxa info`"), "{failure}");
 }
@@ -83,8 +84,8 @@ fn a_bug_in_the_back_end_fails_a_launch_that_must_be_compiled() {
 #[test]
 fn after_a_bug_in_the_back_end_the_kernel_is_interpreted() {
     static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
-    let engine = with_broken_back_end(Mode::Auto, |line| WARNINGS.lock().unwrap().push(line.into()));
-    let kernel = Kernel::new(&engine, &kernels("gfx90a"), "chain");
+    let executor = with_broken_back_end(Engine::Auto, |line| WARNINGS.lock().unwrap().push(line.into()));
+    let kernel = Kernel::new(&executor, &kernels("gfx90a"), "chain");
     let run = || assert_eq!(kernel.map([500, 64], &[0; 500], 0).unwrap(), Vec::from_iter(1..=500));
     (0..100_000).take_while(|_| WARNINGS.lock().unwrap().is_empty()).for_each(|_| run());
     run();
@@ -96,7 +97,7 @@ fn after_a_bug_in_the_back_end_the_kernel_is_interpreted() {
 #[test]
 fn a_kernel_never_runs_without_the_checks_that_were_asked_for() {
     let hooks = Hooks { instrument: Some(|_| panic!("no probes")), ..Hooks::default() };
-    let engine = Executor::new(Config::default(), Driver::new(Cache::at(None), hooks));
-    let failure = Kernel::new(&engine, &kernels("gfx90a"), "chain").map([2, 64], &[0; 2], 0).unwrap_err();
+    let executor = Executor::new(Config::default(), Driver::new(Cache::at(None), hooks));
+    let failure = Kernel::new(&executor, &kernels("gfx90a"), "chain").map([2, 64], &[0; 2], 0).unwrap_err();
     assert_eq!(failure.kind, FailureKind::Translation(Error::Internal("no probes".into())));
 }

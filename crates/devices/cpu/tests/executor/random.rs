@@ -2,11 +2,11 @@
 //!
 //! `COXA_TEST_SEEDS=100..200` tries other seeds, and `COXA_TEST_TARGETS="gfx803 gfx1201"` other targets.
 
-use coxa_cpu::executor::Mode;
+use coxa_host::settings::Engine;
 use coxa_testkit::Random;
 use coxa_testkit::{test_seeds, test_targets};
 
-use crate::harness::{Kernel, TARGETS, compile, engine};
+use crate::harness::{Kernel, TARGETS, compile, executor};
 use crate::random_source::{HELPERS, WORDS_PER_ITEM, kernel};
 
 const KERNELS_PER_SEED: usize = 6;
@@ -19,7 +19,7 @@ fn disagreements(seed: u64, target: &str, optimization: &str) -> Vec<String> {
     let sources =
         sizes.iter().enumerate().map(|(index, &items)| kernel(&format!("k{index}"), items, &mut random));
     let object = compile(&(HELPERS.to_owned() + &sources.collect::<String>()), target, optimization);
-    let engines = [Mode::Interpret, Mode::Compile].map(|mode| (mode, engine(mode, 2)));
+    let executors = [Engine::Interpret, Engine::Compile].map(|engine| (engine, executor(engine, 2)));
     let mut found = Vec::new();
     for (index, items) in sizes.into_iter().enumerate() {
         let name = format!("k{index}");
@@ -29,16 +29,16 @@ fn disagreements(seed: u64, target: &str, optimization: &str) -> Vec<String> {
             .collect();
         let run = |kernel: Kernel<'_>| kernel.map([GROUPS, items], &words, number);
         let case = format!("seed {seed}, {target} {optimization}, {name}");
-        let expected = run(Kernel::reference(&engines[0].1, &object, &name))
+        let expected = run(Kernel::reference(&executors[0].1, &object, &name))
             .unwrap_or_else(|failure| panic!("{case} {failure}"));
-        for (mode, engine) in &engines {
-            let difference = match run(Kernel::new(engine, &object, &name)) {
+        for (engine, executor) in &executors {
+            let difference = match run(Kernel::new(executor, &object, &name)) {
                 Ok(actual) => (0..actual.len())
                     .rfind(|&at| actual[at] != expected[at])
                     .map(|at| format!("word {at} is {:#x}, not {:#x}", actual[at], expected[at])),
                 Err(failure) => Some(failure.to_string()),
             };
-            found.extend(difference.map(|difference| format!("{case}, {mode:?}: {difference}")));
+            found.extend(difference.map(|difference| format!("{case}, {engine:?}: {difference}")));
         }
     }
     found

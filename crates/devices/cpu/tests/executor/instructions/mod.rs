@@ -13,11 +13,11 @@ mod variants;
 use std::collections::{BTreeMap, HashSet};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use coxa_cpu::executor::Mode;
+use coxa_host::settings::Engine;
 use coxa_isa::{Decoder, Target, WaveSize};
 use coxa_testkit::Random;
 
-use crate::harness::{Kernel, engine};
+use crate::harness::{Kernel, executor};
 use case::Case;
 use model::{Chip, Generation, Number, is_matrix};
 
@@ -56,12 +56,12 @@ fn every_instruction_does_what_the_model_says() {
             let mut cases = cases_of(target, wave);
             if is_long {
                 for batch in cases.chunks(CASES_PER_KERNEL) {
-                    run(batch, Mode::Interpret, 6, &mut failures);
-                    run(batch, Mode::Compile, 6, &mut failures);
+                    run(batch, Engine::Interpret, 6, &mut failures);
+                    run(batch, Engine::Compile, 6, &mut failures);
                 }
                 continue;
             }
-            run(&sample(&cases, seed(target) + u64::from(wave.lanes())), Mode::Compile, 2, &mut failures);
+            run(&sample(&cases, seed(target) + u64::from(wave.lanes())), Engine::Compile, 2, &mut failures);
             let keys: Vec<_> =
                 cases.iter().map(|case| (case.instruction.mnemonic, behaviour(case))).collect();
             let repeats: HashSet<_> =
@@ -69,7 +69,7 @@ fn every_instruction_does_what_the_model_says() {
             seen.extend(keys);
             cases.retain(|case| !repeats.contains(case.instruction.mnemonic));
             for batch in cases.chunks(CASES_PER_KERNEL) {
-                run(batch, Mode::Interpret, 2, &mut failures);
+                run(batch, Engine::Interpret, 2, &mut failures);
             }
         }
     }
@@ -102,10 +102,15 @@ fn behaviour(case: &Case) -> (Generation, [bool; 4], Option<usize>) {
     (chip.generation, differences, depends_on_wave_size.then_some(case.lanes))
 }
 
-fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'static str, Generation), String>) {
-    let engine = engine(mode, 1);
+fn run(
+    cases: &[Case],
+    engine: Engine,
+    rounds: u64,
+    failures: &mut BTreeMap<(&'static str, Generation), String>,
+) {
+    let executor = executor(engine, 1);
     let lanes = cases[0].lanes as u32;
-    let kernel = Kernel::new(&engine, &kernel::assemble(cases), "cases");
+    let kernel = Kernel::new(&executor, &kernel::assemble(cases), "cases");
     let words: Vec<_> = (0..cases.len() * kernel::SLOT).map(|_| AtomicU32::new(0)).collect();
     for round in 0..rounds {
         let mut random = Random(round);
@@ -126,7 +131,7 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
             // The model gives no result where the manuals leave it undefined.
             let Some(after) = after else { continue };
             // Compiled code treats a branch on EXEC as a shortcut that only skips work for inactive lanes.
-            if mode == Mode::Compile && case.instruction.operation.name().starts_with("s_cbranch_exec") {
+            if engine == Engine::Compile && case.instruction.operation.name().starts_with("s_cbranch_exec") {
                 continue;
             }
             let wanted = kernel::layout(case, &after);
@@ -160,7 +165,7 @@ fn run(cases: &[Case], mode: Mode, rounds: u64, failures: &mut BTreeMap<(&'stati
                 let what = kernel::describe(case, place);
                 let got = got(place);
                 let report = format!(
-                    "{} wave{lanes} {mode:?}: {} in {:02x?}: {what} is {got:#x}, not {dword:#x}, from {inputs:x?}\n",
+                    "{} wave{lanes} {engine:?}: {} in {:02x?}: {what} is {got:#x}, not {dword:#x}, from {inputs:x?}\n",
                     case.target, case.text, case.mode
                 );
                 print!("{report}");

@@ -13,7 +13,8 @@ use std::{env, iter, thread};
 
 use coxa_compile::Driver;
 use coxa_compile::cpu::StripWidth;
-use coxa_cpu::executor::{Config, Executor, Mode};
+use coxa_cpu::executor::{Config, Executor};
+use coxa_host::settings::Engine;
 use coxa_object::CodeObject;
 use coxa_testkit::exchanges::{Batch, Exchange};
 use coxa_testkit::{Random, test_seeds, test_targets};
@@ -119,9 +120,9 @@ fn compare(actual: &Arrays, expected: &Arrays) -> Result<(), String> {
     ))
 }
 
-fn engine(mode: Mode, strip_lanes: Option<u32>) -> Executor {
+fn executor(engine: Engine, strip_lanes: Option<u32>) -> Executor {
     let strip_width = strip_lanes.map_or(StripWidth::Cheapest, StripWidth::Lanes);
-    let config = Config { engine: mode, strip_width, allocation_of, threads: Some(1), ..Config::default() };
+    let config = Config { engine, strip_width, allocation_of, threads: Some(1), ..Config::default() };
     Executor::new(config, Driver::uncached())
 }
 
@@ -130,7 +131,7 @@ fn disagreements(object: &Arc<CodeObject>, exchange: &Exchange) -> Vec<String> {
     let mut random = Random(exchange.numbers[0].into());
     let inputs = inputs(exchange, &mut random);
     let name = &exchange.name;
-    let interpreter = engine(Mode::Interpret, None);
+    let interpreter = executor(Engine::Interpret, None);
     let reference = Kernel::reference(&interpreter, object, name);
     let interpreted = Kernel::new(&interpreter, object, name);
     // Only an engine that is free to choose numbers the work-items of a block with rows in another order.
@@ -138,7 +139,7 @@ fn disagreements(object: &Arc<CodeObject>, exchange: &Exchange) -> Vec<String> {
     let forced = random.pick(&[8, 8, 16, 16, 32]);
     let asked = env::var("COXA_TEST_LANES").ok().map(|lanes| lanes.parse().unwrap());
     let strip_lanes = asked.or((!is_free).then_some(forced));
-    let compiler = engine(Mode::Compile, strip_lanes);
+    let compiler = executor(Engine::Compile, strip_lanes);
     // One program serves both placements, so code for the first must not be taken for the second.
     let compiled = Kernel::new(&compiler, object, name);
     let mut found = Vec::new();

@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use coxa_compile::Driver;
-use coxa_cpu::executor::{Config, Executor, Failure, LaunchRequest, Mode, TieredKernel};
+use coxa_cpu::executor::{Config, Executor, Failure, LaunchRequest, TieredKernel};
+use coxa_host::settings::Engine;
 use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE};
 use coxa_object::{Argument, ArgumentKind, CodeObject, Hidden};
 use coxa_runtime::Shape;
@@ -18,12 +19,12 @@ pub fn compile(source: &str, target: &str, optimization: &str) -> Arc<CodeObject
     Arc::new(CodeObject::parse(build.code_object()).unwrap())
 }
 
-pub fn engine(mode: Mode, threads: usize) -> Executor {
-    Executor::new(Config { engine: mode, threads: Some(threads), ..Config::default() }, Driver::uncached())
+pub fn executor(engine: Engine, threads: usize) -> Executor {
+    Executor::new(Config { engine, threads: Some(threads), ..Config::default() }, Driver::uncached())
 }
 
 pub struct Kernel<'e> {
-    engine: &'e Executor,
+    executor: &'e Executor,
     program: Arc<TieredKernel>,
     image: Vec<u8>,
     /// The dwords of hidden arguments from which gfx803 code learns the apertures, with their places.
@@ -32,17 +33,17 @@ pub struct Kernel<'e> {
 }
 
 impl<'e> Kernel<'e> {
-    pub fn new(engine: &'e Executor, object: &Arc<CodeObject>, name: &str) -> Self {
+    pub fn new(executor: &'e Executor, object: &Arc<CodeObject>, name: &str) -> Self {
         let index = object.kernel_index(name).unwrap();
-        Self::of(engine, object, index, engine.prepare(object, index))
+        Self::of(executor, object, index, executor.prepare(object, index))
     }
 
-    pub fn reference(engine: &'e Executor, object: &Arc<CodeObject>, name: &str) -> Self {
+    pub fn reference(executor: &'e Executor, object: &Arc<CodeObject>, name: &str) -> Self {
         let index = object.kernel_index(name).unwrap();
-        Self::of(engine, object, index, engine.prepare_reference(object, index).unwrap())
+        Self::of(executor, object, index, executor.prepare_reference(object, index).unwrap())
     }
 
-    fn of(engine: &'e Executor, object: &CodeObject, index: usize, program: Arc<TieredKernel>) -> Self {
+    fn of(executor: &'e Executor, object: &CodeObject, index: usize, program: Arc<TieredKernel>) -> Self {
         let mut image = vec![0; object.image_size()];
         let base = image.as_ptr() as u64;
         object.write_image(&mut image, base);
@@ -52,7 +53,7 @@ impl<'e> Kernel<'e> {
             _ => None,
         };
         let apertures = object.kernels()[index].arguments.iter().filter_map(aperture).collect();
-        Self { engine, program, image, apertures, cancel: false.into() }
+        Self { executor, program, image, apertures, cancel: false.into() }
     }
 
     /// `grid` is in work-items.
@@ -86,7 +87,7 @@ impl<'e> Kernel<'e> {
             probe: None,
         };
         // SAFETY: the tests' kernels keep to their arguments, or fault.
-        unsafe { self.engine.run(&launch) }
+        unsafe { self.executor.run(&launch) }
     }
 
     /// Runs `groups` workgroups of `items` each on `words`, and returns what they become.
@@ -107,9 +108,9 @@ pub fn plain(words: Vec<AtomicU32>) -> Vec<u32> {
 /// Calls `test` with a kernel of `kernels.hip`, for each target and each engine.
 pub fn each_form(name: &str, threads: usize, test: impl Fn(&Kernel<'_>)) {
     for target in TARGETS {
-        for mode in [Mode::Interpret, Mode::Compile] {
-            println!("{name} for {target}, {mode:?}");
-            test(&Kernel::new(&engine(mode, threads), &kernels(target), name));
+        for engine in [Engine::Interpret, Engine::Compile] {
+            println!("{name} for {target}, {engine:?}");
+            test(&Kernel::new(&executor(engine, threads), &kernels(target), name));
         }
     }
 }
