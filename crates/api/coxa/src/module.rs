@@ -101,7 +101,7 @@ impl Drop for Loaded {
 
 impl Kernel {
     /// The most threads that one of its blocks may have.
-    pub fn max_threads(&self) -> u32 {
+    pub fn most_threads(&self) -> u32 {
         self.function.max_threads()
     }
 }

@@ -68,6 +68,7 @@ fn kernels_and_variables_are_found_by_their_names_in_the_source() {
     assert!(
         module.kernel("twice").unwrap_err().to_string().contains("ask for one of _Z5twicePi, _Z5twicePf")
     );
+    assert_eq!(module.kernel("_Z5twicePi").unwrap().most_threads(), 1024);
     assert_eq!(module.kernel("thrice").unwrap_err().name(), "hipErrorNotFound");
     assert_eq!(module.variable::<[u8; 3]>("offsets").unwrap_err().code(), 1);
     let offsets = module.variable::<i32>("offsets").unwrap();
