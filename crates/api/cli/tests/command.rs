@@ -153,6 +153,25 @@ fn inspect_lists_kernels_and_prints_each_form() {
 }
 
 #[test]
+fn inspect_prints_the_ir_after_each_pass() {
+    let inspect = |arguments: &[&str]| Coxa::subcommand("inspect").args(arguments).arg(kernels()).finish();
+    for (form, stage) in [("passes", "stage = strips"), ("ptx-passes", "stage = threads")] {
+        let generic = inspect(&["--emit", form]);
+        generic.assert_succeeded().assert_stdout_has("; after lift\n").assert_stdout_has("; after masks\n");
+        assert!(!generic.assert_stdout_has(stage).stdout.contains("; after specialize"));
+        for block in ["64", "16x4", "16, 4, 1"] {
+            let outcome = inspect(&["--emit", form, "--block", block]);
+            outcome.assert_succeeded().assert_stdout_has("; after specialize").assert_stdout_has(stage);
+        }
+    }
+    for (block, cause) in [("0", "from 1 to 1024"), ("65536x65536", "from 1 to 1024"), ("1x1x1x1", "such as")]
+    {
+        inspect(&["--emit", "llvm", "--block", block]).assert_exited_with(2).assert_stderr_has(cause);
+    }
+    inspect(&["--emit", "asm", "--block", "64"]).assert_exited_with(1).assert_stderr_has("--block needs");
+}
+
+#[test]
 fn inspect_names_what_cannot_run() {
     let source = r#"
         .globl odd

@@ -12,7 +12,7 @@ use coxa_object::{Bundle, Bytes, CodeObject, Entry, Kernel, ObjectError};
 use coxa_runtime::display_name;
 
 use crate::device_code::{Selection, containers, map_in_parallel, progress_bar};
-use crate::emit::Format;
+use crate::emit::{Format, parse_block};
 
 const EXAMPLES: &str = "\
 The exit status is 1 if anything selected cannot run.
@@ -28,6 +28,10 @@ pub struct Inspect {
     /// Print each kernel in this form, instead of listing it
     #[arg(long, value_enum, value_name = "FORM")]
     emit: Option<Format>,
+
+    /// Print the code for launches with this block size, such as 256 or 16x16, instead of for any launch
+    #[arg(long, value_name = "SIZE", value_parser = parse_block, requires = "emit")]
+    block: Option<[u32; 3]>,
 
     /// List only what cannot run, and the totals
     #[arg(long, short, conflicts_with = "emit")]
@@ -49,6 +53,10 @@ struct Tally {
 
 impl Inspect {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
+        ensure!(
+            self.block.is_none() || self.emit.is_some_and(Format::depends_on_block),
+            "--block needs --emit passes, llvm, ptx or ptx-passes, since the other forms are the same for any block"
+        );
         let containers = containers(&self.file)?;
         let progress = progress_bar("fat binaries");
         progress.set_length(containers.len() as u64);
@@ -111,7 +119,7 @@ impl Inspect {
         let results = map_in_parallel(&indexes, |&index| {
             let translation = driver.translation(object, index);
             match self.emit {
-                Some(format) => format.of_kernel(&translation),
+                Some(format) => format.of_kernel(&translation, self.block),
                 None => Ok(translation.lifted().map(|_| describe(translation.kernel()))?),
             }
         });

@@ -35,7 +35,7 @@ pub struct Options {
     /// Whether a launch may add to the kernel's own LDS.
     pub dynamic_lds: bool,
     /// Whether the launch has the kernel's [`Pointers`](coxa_ir::analysis::Pointers) in different allocations.
-    pub has_pointers_apart: bool,
+    pub has_disjoint_pointers: bool,
     /// Forces the width of a strip, up to a whole wave. With `None`, a cost model chooses it.
     pub strip_lanes: Option<u32>,
 }

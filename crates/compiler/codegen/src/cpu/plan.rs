@@ -23,7 +23,7 @@ const BROADCAST_SHARE: u64 = 8;
 /// both.
 pub fn in_strips(function: &Function, options: &Options, observer: &mut Observer<'_>) -> Function {
     let mut function = function.clone();
-    if options.has_pointers_apart {
+    if options.has_disjoint_pointers {
         function.signature.disjoint = Pointers::of(&function);
     }
     if let Some(block) = options.block {

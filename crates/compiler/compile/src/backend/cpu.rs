@@ -3,6 +3,7 @@
 use coxa_codegen::cpu::{self, Host, Options, Simd};
 pub use coxa_codegen::cpu::{LONGEST_GRID, RESUME_SYMBOL};
 use coxa_host::settings::{self, SimdLevel};
+pub use coxa_ir::MAX_WORKGROUP_SIZE;
 use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::Observer;
 use coxa_ir::{Function, Trap};
@@ -39,7 +40,7 @@ pub struct Specialization {
     pub block: [u32; 3],
     pub has_dynamic_lds: bool,
     /// Whether the kernel's [`Pointers`] lie in separate allocations.
-    pub has_separate_pointers: bool,
+    pub has_disjoint_pointers: bool,
 }
 
 /// What running a kernel's code takes, so that cached code needs no lifting.
@@ -71,8 +72,8 @@ impl Cpu {
         Self { specialization, ..self.clone() }
     }
 
-    fn has_separate_pointers(&self) -> bool {
-        self.specialization.is_some_and(|launch| launch.has_separate_pointers)
+    fn has_disjoint_pointers(&self) -> bool {
+        self.specialization.is_some_and(|launch| launch.has_disjoint_pointers)
     }
 }
 
@@ -82,7 +83,7 @@ impl Backend for Cpu {
 
     fn describe(&self, object: &CodeObject) -> String {
         let block = describe_block(self.specialization.map(|launch| launch.block));
-        let pointers = if self.has_separate_pointers() { ", separate allocations" } else { "" };
+        let pointers = if self.has_disjoint_pointers() { ", separate allocations" } else { "" };
         format!("{}, {block}{pointers}", object.target())
     }
 
@@ -96,7 +97,7 @@ impl Backend for Cpu {
             host: self.host.clone(),
             block: self.specialization.map(|launch| launch.block),
             dynamic_lds: self.specialization.is_none_or(|launch| launch.has_dynamic_lds),
-            has_pointers_apart: self.has_separate_pointers(),
+            has_disjoint_pointers: self.has_disjoint_pointers(),
             strip_lanes: match self.strip_width {
                 StripWidth::Cheapest => None,
                 StripWidth::WholeWave => Some(function.signature.wave_lanes),

@@ -9,6 +9,7 @@ use coxa_compile::cpu::{Cpu, LONGEST_GRID, Specialization, StripWidth};
 use coxa_compile::{Error, Result, Translation};
 use coxa_host::settings::Engine;
 use coxa_host::{fork, spawn};
+use coxa_ir::Function;
 use coxa_ir::analysis::Pointers;
 use coxa_runtime::Shape;
 
@@ -115,14 +116,14 @@ impl TieredKernel {
     }
 
     pub(super) fn variant(&self, shape: &Shape, image_base: u64, arguments: &[u8]) -> &Variant {
-        let Some([any_pointers, separate_pointers]) = self.variants_for(shape) else { return &self.generic };
+        let Some([any_pointers, disjoint_pointers]) = self.variants_for(shape) else { return &self.generic };
         let config = &self.tiering.config;
         if self.engine == Engine::Interpret || config.strip_width == StripWidth::WholeWave {
             return any_pointers;
         }
         // Any compiled code lists the pointers, which spares a warm start the lifting.
         let pointers = self.pointers.get_or_init(|| {
-            let variants = [separate_pointers, any_pointers, &self.generic];
+            let variants = [disjoint_pointers, any_pointers, &self.generic];
             match variants.into_iter().find_map(|variant| self.compiled_code(variant)) {
                 Some(code) => code.metadata.pointers.clone(),
                 None => self.translation.pointers().unwrap_or_default(),
@@ -130,7 +131,7 @@ impl TieredKernel {
         });
         let image = image_base..=image_base + self.translation.object().image_size() as u64;
         if pointers.are_disjoint(arguments, image, config.allocation_of) {
-            separate_pointers
+            disjoint_pointers
         } else {
             any_pointers
         }
@@ -142,9 +143,9 @@ impl TieredKernel {
         if !shape.grid.into_iter().zip(shape.block).all(is_usual) {
             return None;
         }
-        let wanted = [false, true].map(|has_separate_pointers| {
+        let wanted = [false, true].map(|has_disjoint_pointers| {
             let has_dynamic_lds = shape.dynamic_lds_bytes > 0;
-            Some(Specialization { block: shape.block, has_dynamic_lds, has_separate_pointers })
+            Some(Specialization { block: shape.block, has_dynamic_lds, has_disjoint_pointers })
         });
         let new = || Box::new(wanted.map(|specialization| Variant { specialization, ..Variant::default() }));
         let mut pairs = self.specialized.iter().map(|slot| &**slot.get_or_init(new));
@@ -160,7 +161,9 @@ impl TieredKernel {
         }
         let code = match self.engine {
             Engine::Compile => variant.compiled.get_or_init(|| self.compile(variant.specialization)),
-            Engine::Auto | Engine::Interpret => self.interpreted.get_or_init(|| self.interpret()),
+            Engine::Auto | Engine::Interpret => {
+                self.interpreted.get_or_init(|| self.interpret(self.translation.for_interpreter(true)))
+            }
         };
         code.as_ref().map_err(Clone::clone)
     }
@@ -180,17 +183,12 @@ impl TieredKernel {
         KernelCode::load(self.translation.compile(&self.tiering.backend.specialized(specialization))?)
     }
 
-    fn interpret(&self) -> Result<KernelCode> {
-        let optimized =
-            self.translation.for_interpreter(true).and_then(|function| KernelCode::interpreted(&function));
-        optimized.or_else(|cause| self.interpret_lifted(cause))
-    }
-
     /// After a bug in a pass the kernel runs as it was lifted, unless that would leave out a checker's probes.
-    fn interpret_lifted(&self, cause: Error) -> Result<KernelCode> {
-        if !matches!(cause, Error::Internal(_)) || self.translation.is_instrumented() {
-            return Err(cause);
-        }
+    fn interpret(&self, optimized: Result<Function>) -> Result<KernelCode> {
+        let cause = match optimized.and_then(|function| KernelCode::interpreted(&function)) {
+            Err(cause @ Error::Internal(_)) if !self.translation.is_instrumented() => cause,
+            outcome => return outcome,
+        };
         let code = KernelCode::interpreted(&self.translation.for_interpreter(false)?)?;
         self.warn_of_interpreting(&cause);
         Ok(code)
@@ -281,8 +279,8 @@ mod tests {
         let kernel = Executor::new(config, Driver::uncached()).prepare(&object, 0);
         let bug = Error::Internal("a pass broke".into());
 
-        assert!(kernel.interpret_lifted(bug.clone()).is_ok());
-        assert!(kernel.interpret_lifted(Error::Llvm("no bug".into())).is_err());
+        assert!(kernel.interpret(Err(bug.clone())).is_ok());
+        assert!(kernel.interpret(Err(Error::Llvm("no bug".into()))).is_err());
         kernel.warn_of_interpreting(&bug);
         let warnings = WARNINGS.lock().unwrap();
         let is_told =

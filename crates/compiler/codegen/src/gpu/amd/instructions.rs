@@ -39,7 +39,7 @@ impl Machine for Emitter<'_> {
             Op::Fence(scope) | Op::Release(scope) => {
                 self.fence(["workgroup", "agent", ""][scope as usize], "acq_rel")
             }
-            Op::Barrier | Op::Yield | Op::Preempt if self.machine.turns.is_some() => {
+            Op::Barrier | Op::Yield | Op::Preempt if self.machine.time_slices.is_some() => {
                 self.end_time_slice(op == Op::Barrier)
             }
             Op::Barrier => self.barrier(),
@@ -106,17 +106,17 @@ impl Machine for Emitter<'_> {
     }
 
     fn keep(&self, value: Value, operands: &[Operand]) {
-        if let Some(turns) = &self.machine.turns {
-            turns.keep(&self.writer, value, operands);
+        if let Some(time_slices) = &self.machine.time_slices {
+            time_slices.keep(&self.writer, value, operands);
         }
     }
 
     fn recall(&self, value: Value, index: usize, defined: Operand) -> Operand {
         let kept = self
             .machine
-            .turns
+            .time_slices
             .as_ref()
-            .and_then(|turns| turns.recall(&self.writer, value, index, defined.ty));
+            .and_then(|time_slices| time_slices.recall(&self.writer, value, index, defined.ty));
         kept.unwrap_or(defined)
     }
 }

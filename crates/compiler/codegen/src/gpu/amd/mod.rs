@@ -42,7 +42,7 @@ struct Amd<'f> {
     lane: Operand,
     scratch: Operand,
     overflow: Label,
-    turns: Option<TimeSlices>,
+    time_slices: Option<TimeSlices>,
 }
 
 type Emitter<'f> = super::emitter::Emitter<'f, Amd<'f>>;
@@ -94,7 +94,7 @@ pub fn emit(function: &Function, options: &Options, observer: &mut Observer<'_>)
         options,
         lanes,
         scratch: memory::allocate(&writer, &format!("[{} x i8]", options.scratch_bytes)),
-        turns: is_time_sliced.then(|| TimeSlices::new(&writer, &threads.function)),
+        time_slices: is_time_sliced.then(|| TimeSlices::new(&writer, &threads.function)),
         lane: start::lane(&writer, lanes),
         overflow: writer.label(),
     };

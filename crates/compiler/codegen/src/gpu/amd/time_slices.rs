@@ -100,7 +100,7 @@ fn live_across_suspensions(function: &Function) -> impl Iterator<Item = Value> {
 impl Emitter<'_> {
     pub fn end_time_slice(&self, is_barrier: bool) {
         let writer = &self.writer;
-        let Some(slices) = &self.machine.turns else { return };
+        let Some(slices) = &self.machine.time_slices else { return };
         let suspension = Suspension { from: writer.current(), resume: writer.label(), is_barrier };
         writer.jump(slices.bottom);
         writer.start(suspension.resume);
@@ -111,7 +111,7 @@ impl Emitter<'_> {
     /// at a barrier.
     pub fn with_time_slices(&self, write_body: impl FnOnce()) {
         let writer = &self.writer;
-        let Some(slices) = &self.machine.turns else { return write_body() };
+        let Some(slices) = &self.machine.time_slices else { return write_body() };
         let entry = writer.current();
         let top = writer.label();
         let first = writer.label();
