@@ -46,7 +46,7 @@ fn packets_run_in_order_and_each_mistake_has_its_status() {
     let outcome = on_hsa(&program).arg(kernels).finish();
     outcome.assert_passed().assert_stderr_has("a GPU takes no packet of type 77");
     outcome.assert_stderr_has(
-        "hsa_amd_signal_create: Coxa's HSA library does not support sharing between processes",
+        "hsa_amd_ipc_signal_create: Coxa's HSA library does not support sharing between processes",
     );
 }
 

@@ -2,9 +2,7 @@
 
 use crate::error::Error;
 
-pub const IPC: &str = "sharing between processes";
-
-pub fn unsupported(feature: &str) -> Error {
+fn unsupported(feature: &str) -> Error {
     error!(ERROR, "Coxa's HSA library does not support {feature}")
 }
 
@@ -26,7 +24,7 @@ refused! {
         hsa_ext_sampler_create hsa_ext_sampler_destroy;
     "graphics interop":
         hsa_amd_interop_map_buffer hsa_amd_interop_unmap_buffer;
-    IPC:
+    "sharing between processes":
         hsa_amd_ipc_memory_attach hsa_amd_ipc_memory_create hsa_amd_ipc_memory_detach
         hsa_amd_ipc_signal_attach hsa_amd_ipc_signal_create;
     "migrating memory":

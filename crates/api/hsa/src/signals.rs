@@ -6,15 +6,15 @@ use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{self, SeqCst};
 
 use coxa_host::sync::Lock;
-use coxa_hsa_abi::{ProfilingTime, SignalData, signal_attribute, signal_kind};
+use coxa_hsa_abi::{ProfilingTime, SignalData, signal_kind};
 use coxa_runtime::MemoryKind;
 
 use crate::agents::Agent;
 use crate::caller::{clear_result, read_list, write};
 use crate::error::Result;
 use crate::handles::Handles;
+use crate::system;
 use crate::waiting::{Condition, wait_for, wake_all};
-use crate::{refused, system};
 
 /// Signals are cut from allocations of this size, which every GPU can reach.
 const SLAB_BYTES: u64 = 64 << 10;
@@ -134,11 +134,8 @@ api! {
         create(value, consumer_count, consumers, result)
     }
 
-    #[support(Note("`HSA_AMD_SIGNAL_IPC` gives `HSA_STATUS_ERROR`"))]
-    fn hsa_amd_signal_create(value: i64, consumer_count: u32, consumers: u64, attributes: u64, result: u64) {
-        if attributes & signal_attribute::IPC != 0 {
-            return Err(refused::unsupported(refused::IPC));
-        }
+    #[support(Note("the attributes are ignored, so a signal made for IPC works only within its process"))]
+    fn hsa_amd_signal_create(value: i64, consumer_count: u32, consumers: u64, _attributes: u64, result: u64) {
         create(value, consumer_count, consumers, result)
     }
 

@@ -70,10 +70,6 @@ c_enums! {
         "AMD_SIGNAL_KIND_" { USER = 1 }
     }
 
-    mod signal_attribute: u64 {
-        "HSA_AMD_SIGNAL_" { IPC = 2 }
-    }
-
     /// How a wait compares a signal's value with its operand.
     mod condition: u32 {
         "HSA_SIGNAL_CONDITION_" { EQ = 0, NE = 1, LT = 2, GTE = 3 }

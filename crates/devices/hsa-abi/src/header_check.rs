@@ -33,7 +33,7 @@ impl HeaderCheck {
     }
 
     pub fn run(self) {
-        let headers = toolchain_folder().join("hsa6/usr/include/hsa");
+        let headers = toolchain_folder().join("hsa6/include/hsa");
         assert!(
             headers.exists(),
             "{} is missing; scripts/hip-toolchain unpacks it from libhsa-runtime-dev 6.4",

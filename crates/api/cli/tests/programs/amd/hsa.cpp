@@ -88,10 +88,13 @@ static void getters_agree_with_setters() {
   HOLDS(rounding == HSA_DEFAULT_FLOAT_ROUNDING_MODE_ZERO);
 }
 
-static void an_ipc_signal_is_refused_at_once() {
+static void an_ipc_signal_works_but_cannot_be_shared() {
   hsa_signal_t signal;
   OK(hsa_amd_signal_create(0, 0, nullptr, HSA_AMD_SIGNAL_AMD_GPU_ONLY, &signal));
-  HOLDS(hsa_amd_signal_create(0, 0, nullptr, HSA_AMD_SIGNAL_IPC, &signal) == HSA_STATUS_ERROR);
+  OK(hsa_amd_signal_create(7, 0, nullptr, HSA_AMD_SIGNAL_IPC, &signal));
+  HOLDS(hsa_signal_load_relaxed(signal) == 7);
+  hsa_amd_ipc_signal_t handle;
+  HOLDS(hsa_amd_ipc_signal_create(signal, &handle) == HSA_STATUS_ERROR);
 }
 
 static void symbols_end_with_their_executable(const char* path) {
@@ -189,7 +192,7 @@ int main(int, char** paths) {
   for (int i = 0; i < 64; i++) HOLDS(host->results[i] == 3 * (63 - i));
 
   getters_agree_with_setters();
-  an_ipc_signal_is_refused_at_once();
+  an_ipc_signal_works_but_cannot_be_shared();
   symbols_end_with_their_executable(paths[1]);
   copies_wait_without_a_thread_each();
   a_value_barrier_waits_for_its_masked_bits();
