@@ -29,9 +29,7 @@ def build(compiler: str, source: Path, *flags: str) -> str:
 
 
 def build_hip(name: str) -> str:
-    return build(
-        HIPCC, BENCH / name, "--offload-arch=gfx90a", f"-I{BENCH.parent}/crates/api/testkit/include"
-    )
+    return build(HIPCC, BENCH / name, "--offload-arch=gfx90a", f"-I{BENCH.parent}/crates/api/testkit/include")
 
 
 def build_kernels(kernels: str, compiler: str, *flags: str) -> str:

@@ -1,7 +1,6 @@
 //! Queues of work, and points in them.
 
 use std::fmt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -110,7 +109,7 @@ impl Stream {
 }
 
 pub(crate) fn call_on_host(function: impl FnOnce()) -> coxa_runtime::Result<()> {
-    catch_unwind(AssertUnwindSafe(function)).map_err(|_| error!(Unknown, "a host function panicked"))
+    coxa_host::catch_panic(function).map_err(|_| error!(Unknown, "a host function panicked"))
 }
 
 impl Event {

@@ -120,7 +120,7 @@ fn only_the_driver_runs_the_lifter_the_passes_and_llvm() {
 
 #[test]
 fn the_host_crate_alone_starts_threads_and_handles_faults_and_forks() {
-    let words = ["pthread_create", "thread::spawn", "pthread_atfork", "libc::SIGSEGV", "catch_unwind"];
+    let words = ["pthread_create", "thread::spawn(", "pthread_atfork", "libc::SIGSEGV", "catch_unwind"];
     assert_eq!(crates_mentioning(&words), ["coxa-host"].into());
 }
 

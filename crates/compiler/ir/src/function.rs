@@ -300,7 +300,8 @@ impl Function {
 
     /// Moves an instruction and all that follows it into a new block, to which its old block jumps.
     pub fn split_block_at(&mut self, value: Value) -> Block {
-        let (old, new) = (self[value].block, self.add_block(self[value].origin));
+        let old = self[value].block;
+        let new = self.add_block(self[value].origin);
         let position = self[old].body.iter().position(|&other| other == value).expect("it is in its block");
         let body = self[old].body.split_off(position);
         body.iter().for_each(|&moved| self[moved].block = new);

@@ -102,7 +102,7 @@ def operation_of(mnemonic: str, family: str) -> str:
     return re.sub(r"<(\d+)>", lambda dwords: str(32 * int(dwords[1])), mnemonic)
 
 
-# The flags that tell the decoder and the printer what a row's operands do not show, and the operations that have each.
+# Flags tell the decoder and the printer what a row's operands do not show. These operations have each.
 FLAGS = {
     "atomic": r"_atomic_",
     "store": rf"^(?:{MEMORY}|tbuffer)_store",

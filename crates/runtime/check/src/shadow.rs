@@ -209,7 +209,7 @@ impl Shadow {
         self.pages.get(dword / PAGE_DWORDS)?.as_deref()
     }
 
-    /// Whether the page of a dword is all initialised. It is quick, and may say no of a page that is.
+    /// Whether the page of a dword is all initialised. It is quick, and can say no even though the page is.
     pub fn is_page_initialized(&self, dword: usize) -> bool {
         self.existing_page(dword)
             .map_or(!self.starts_uninitialized, |page| !page.is_uninitialized && page.flipped.is_empty())

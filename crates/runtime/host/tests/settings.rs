@@ -71,13 +71,14 @@ fn a_target_takes_the_feature_suffixes_that_it_has() {
     let gfx90a = ["gfx90a", "GFX90A", " gfx90a\r", "gfx90a:", "gfx90a:xnack+", "gfx90a:sramecc+:xnack-"];
     takes(&GFX, Target::from_name("gfx90a"), &gfx90a);
     takes(&GFX, Target::from_name("gfx1010"), &["gfx1010:XNACK-"]);
+    takes(&GFX, Target::from_name("gfx1100"), &["gfx1100:xnack-", "gfx1100:sramecc-:xnack-"]);
     refuses(
         &GFX,
         "a processor such as gfx90a or gfx1100: one of gfx803, ",
         &["gfx90", "gfx9-generic", ":xnack+"],
     );
-    refuses(&GFX, "gfx1100 alone", &["gfx1100:xnack-"]);
-    refuses(&GFX, "gfx803 alone", &["gfx803:xnack-"]);
+    refuses(&GFX, "gfx1100 alone", &["gfx1100:xnack+"]);
+    refuses(&GFX, "gfx803 alone", &["gfx803:xnack+"]);
     refuses(&GFX, "gfx900, alone or with `:xnack+` or `:xnack-`", &["gfx900:sramecc+"]);
     refuses(&GFX, "gfx90a, alone or with", &["gfx90a:xnack", "gfx90a:fast+", "gfx90a:xnack+:xnack-"]);
 }

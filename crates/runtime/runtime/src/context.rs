@@ -86,7 +86,11 @@ impl Context {
         self.legacy.wait()
     }
 
-    pub fn preferences(&self) -> RankedGuard<'_, Preferences> {
+    pub fn preferences(&self) -> Preferences {
+        *self.preferences.lock()
+    }
+
+    pub fn preferences_mut(&self) -> RankedGuard<'_, Preferences> {
         self.preferences.lock()
     }
 
@@ -186,7 +190,7 @@ impl Context {
         memory::free_all(self);
         pool::reclaim()?;
         self.peers.lock().clear();
-        *self.preferences() = Preferences::default();
+        *self.preferences_mut() = Preferences::default();
         self.stack_bytes.store(DEFAULT_STACK_BYTES, Relaxed);
         self.device.reset()
     }

@@ -23,7 +23,10 @@ fn main() {
         let mut properties: hipDeviceProp_t = std::mem::zeroed();
         check(hipGetDeviceProperties(&mut properties, 0));
 
-        let (mut module, mut kernel, mut from, mut to) = (null_mut(), null_mut(), null_mut(), null_mut());
+        let mut module = null_mut();
+        let mut kernel = null_mut();
+        let mut from = null_mut();
+        let mut to = null_mut();
         check(hipModuleLoad(&mut module, path.as_ptr()));
         check(hipModuleGetFunction(&mut kernel, module, c"reverse".as_ptr()));
         check(hipMalloc(&mut from, BYTES));
@@ -31,7 +34,8 @@ fn main() {
         check(hipMemcpyHtoD(from, input.as_ptr().cast_mut().cast(), BYTES));
 
         let launch = |mut parameters: [*mut c_void; 2]| {
-            let (stream, parameters) = (null_mut(), parameters.as_mut_ptr());
+            let stream = null_mut();
+            let parameters = parameters.as_mut_ptr();
             hipModuleLaunchKernel(kernel, 1, 1, 1, COUNT as u32, 1, 1, 0, stream, parameters, null_mut())
         };
         assert_eq!(launch([from, to]), hipError_t::hipErrorInvalidValue);

@@ -179,7 +179,7 @@ pub fn set_flags(context: &Context, mut flags: u32) -> Result<()> {
         InvalidValue,
         "the flags name more than one way to schedule"
     );
-    context.preferences().flags = flags & hipDeviceScheduleMask;
+    context.preferences_mut().flags = flags & hipDeviceScheduleMask;
     Ok(())
 }
 
@@ -189,7 +189,7 @@ pub fn get_cache_config(config: Pointer<u32>) -> Result<()> {
 
 pub fn set_cache_config(config: u32) -> Result<()> {
     check_cache_config(config)?;
-    current_context()?.preferences().cache_config = config;
+    current_context()?.preferences_mut().cache_config = config;
     Ok(())
 }
 
@@ -228,14 +228,14 @@ fn set_limit(context: &Context, limit: u32, bytes: u64) -> Result<()> {
     match limit {
         hipLimitStackSize => context.set_stack_bytes(bytes)?,
         hipLimitPrintfFifoSize => {
-            context.preferences().printf_bytes = bytes;
+            context.preferences_mut().printf_bytes = bytes;
             call::warn_once(
                 &WARNED_OF_PRINTF,
                 "hipLimitPrintfFifoSize has no effect; printf never drops output",
             );
         }
         hipLimitMallocHeapSize => {
-            context.preferences().heap_bytes = bytes;
+            context.preferences_mut().heap_bytes = bytes;
             call::warn_once(
                 &WARNED_OF_HEAP,
                 "hipLimitMallocHeapSize has no effect; malloc can use all of the device's memory",

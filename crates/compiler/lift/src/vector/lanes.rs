@@ -46,7 +46,8 @@ pub(super) fn swap(alu: &Alu<'_, '_>) -> Option<()> {
 
 pub(super) fn swap_relative(alu: &Alu<'_, '_>) -> Option<()> {
     let wave = alu.wave;
-    let (source, destination) = (vector_source(alu)?, alu.destination());
+    let source = vector_source(alu)?;
+    let destination = alu.destination();
     let [from, to] = RelativeMove::BothSeparately.offsets(wave.m0());
     let (first, second) = (wave.read_relative(source, from), wave.read_relative(destination, to));
     wave.write_relative(destination, to, first);

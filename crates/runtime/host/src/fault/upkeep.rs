@@ -17,7 +17,8 @@ pub fn keep_fault_signals() {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a live local. This clock is read without entering the kernel.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
-    let (now, (calls, claimed)) = ((time.tv_sec, time.tv_nsec), HISTORY.get());
+    let now = (time.tv_sec, time.tv_nsec);
+    let (calls, claimed) = HISTORY.get();
     if calls < EAGER_CALLS || claimed != now {
         claim_fault_signals();
         HISTORY.set((EAGER_CALLS.min(calls + 1), now));

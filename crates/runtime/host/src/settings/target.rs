@@ -6,6 +6,9 @@ use coxa_isa::{Feature, Target};
 
 use super::syntax::{Kind, Syntax, alternatives, normalize};
 
+const FEATURES: [(&str, Feature); 2] =
+    [("sramecc", Feature::SrameccSupport), ("xnack", Feature::XnackSupport)];
+
 /// Feature suffixes are checked and then dropped, because Coxa runs code built for either mode of each feature.
 pub(super) struct Processor;
 
@@ -19,10 +22,14 @@ impl Syntax for Processor {
     fn parse(&self, text: &OsStr) -> Option<Target> {
         let text = normalize(text)?;
         let target = named_processor(&text)?;
-        let mut unnamed = features(target);
+        let mut unnamed = FEATURES.to_vec();
         for suffix in text.split(':').skip(1).filter(|suffix| !suffix.is_empty()) {
-            let feature = suffix.strip_suffix(['+', '-'])?;
-            unnamed.remove(unnamed.iter().position(|&name| name == feature)?);
+            let name = suffix.strip_suffix(['+', '-'])?;
+            let (_, feature) = unnamed.remove(unnamed.iter().position(|&(known, _)| known == name)?);
+            // It is true of any processor that a feature which it lacks is off.
+            if suffix.ends_with('+') && !target.has(feature) {
+                return None;
+            }
         }
         Some(target)
     }
@@ -58,8 +65,7 @@ fn named_processor(text: &str) -> Option<Target> {
     Target::processors().find(|target| target.name() == name)
 }
 
-/// The features that can follow the processor's name.
+/// The features that can be turned on.
 fn features(target: Target) -> Vec<&'static str> {
-    let features = [("sramecc", Feature::SrameccSupport), ("xnack", Feature::XnackSupport)];
-    features.into_iter().filter_map(|(name, feature)| target.has(feature).then_some(name)).collect()
+    FEATURES.into_iter().filter_map(|(name, feature)| target.has(feature).then_some(name)).collect()
 }

@@ -2,7 +2,6 @@
 //! A command is *issued* once it has been given to the device's queue.
 
 use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
@@ -152,7 +151,7 @@ impl Stream {
     }
 
     fn execute(&self, sequence: u64, command: Command) {
-        let outcome = catch_unwind(AssertUnwindSafe(|| {
+        let outcome = coxa_host::catch_panic(|| {
             observer::notify(|observer| observer.starting(self, sequence, &command));
             let start = trace::is_on().then(Instant::now);
             let outcome = self.perform(sequence, &command);
@@ -161,8 +160,9 @@ impl Stream {
                 self.trace(&command, start);
             }
             outcome
-        }));
-        if let Err(error) = outcome.unwrap_or_else(|_| Err(error!(Unknown, "queued work met a bug in Coxa")))
+        });
+        if let Err(error) =
+            outcome.unwrap_or_else(|panic| Err(error!(Unknown, "queued work met a bug in Coxa: {panic}")))
         {
             // Printed now, since the program may never ask.
             if !error.is_quiet() {
