@@ -44,6 +44,7 @@ pub fn for_programs(options: &RuntimeOptions) -> anyhow::Result<Variables> {
             "LD_PRELOAD cannot take the space in {}; set XDG_DATA_HOME",
             folder.display()
         );
+        variables.push((settings::OWN_HSA.variable(), "1".into()));
         variables.push(prepend_paths("LD_PRELOAD", vec![folder.join(KFD_LIBRARY)])?);
         audits.push(folder.join(AUDIT_LIBRARY));
         libraries.push(folder.clone());

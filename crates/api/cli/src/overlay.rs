@@ -8,7 +8,8 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use coxa_rtc::{OVERLAY_MARKER, Rocm};
+use coxa_host::rocm::OVERLAY_MARKER;
+use coxa_rtc::Rocm;
 
 use crate::unpack::{Installation, create_folder};
 

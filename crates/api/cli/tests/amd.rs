@@ -125,6 +125,20 @@ fn the_instruction_suite_gives_the_same_answers_retargeted() {
 }
 
 #[test]
+fn a_gpu_warns_of_the_settings_that_it_does_not_use() {
+    let program = source("launch/range-2d-scratch").hipcc(Hipcc::Hip5).target("gfx90a").executable();
+    let with_settings =
+        |run: Coxa| run.env("COXA_THREADS", "1").env("COXA_SIMD", "sse").engine("auto").finish();
+    with_settings(on_amd_device(&program, "gfx90a")).assert_passed().assert_no_diagnosis();
+
+    // Without this variable, the device takes Coxa's HSA library for a real GPU's.
+    let outcome = with_settings(on_amd_device("env", "gfx90a").args(["-u", "COXA_OWN_HSA"]).arg(&program));
+    outcome.assert_passed().assert_stderr_has("--threads (COXA_THREADS) applies only to the `cpu` device");
+    outcome.assert_stderr_has("COXA_SIMD applies only").assert_stderr_has("--gfx has no effect");
+    assert!(!outcome.stderr.contains("--engine"), "{outcome}");
+}
+
+#[test]
 fn the_amd_device_runs_native_code_behind_the_argument_checks() {
     let native = |name: &str| source(name).hipcc(Hipcc::Hip5).target("gfx90a");
     let run = |name: &str| on_amd_device(native(name).executable(), "gfx90a");

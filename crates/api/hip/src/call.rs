@@ -12,7 +12,7 @@ use coxa_runtime::{Error, ErrorCode, Result, diagnostics, error};
 
 use crate::AbiVersion;
 use crate::caller::Argument;
-use crate::entry::Variant;
+use crate::entry::Flavor;
 
 /// The `AMD_LOG_LEVEL` from which quiet errors are printed too.
 const LOG_ERRORS: u32 = 1;
@@ -32,7 +32,7 @@ static UNVERSIONED: LazyLock<AbiVersion> = LazyLock::new(|| {
 });
 
 thread_local! {
-    static VARIANT: Cell<Variant> = const { Cell::new(Variant(Variant::UNVERSIONED)) };
+    static FLAVOR: Cell<Flavor> = const { Cell::new(Flavor(Flavor::UNVERSIONED)) };
     /// What the latest call returned.
     static LATEST: Cell<i32> = const { Cell::new(hipSuccess) };
     /// The latest failure that has not been read.
@@ -47,12 +47,12 @@ c_numbers! {
 
 /// The version of the library through which this thread's call came.
 pub fn abi_version() -> AbiVersion {
-    VARIANT.get().abi_version().unwrap_or_else(|| *UNVERSIONED)
+    FLAVOR.get().abi_version().unwrap_or_else(|| *UNVERSIONED)
 }
 
 /// Whether this thread's call is an `_spt` variant.
 pub fn is_spt() -> bool {
-    VARIANT.get().is_spt()
+    FLAVOR.get().is_spt()
 }
 
 /// Before HIP 7 every call overwrites the last error. From then on a failure stays until it is read.
@@ -81,13 +81,13 @@ pub fn describe(arguments: &[(&str, &dyn Argument)]) -> String {
 
 pub fn with_status(
     name: &'static str,
-    variant: Variant,
+    flavor: Flavor,
     describe: Describe<'_>,
     body: &dyn Fn() -> Result<()>,
 ) -> i32 {
-    let outcome = enter(name, variant, describe, &mut || {
+    let outcome = enter(name, flavor, describe, &mut || {
         coxa_platform::check_not_forked()?;
-        coxa_host::keep_fault_signals();
+        coxa_host::ensure_fault_handler();
         body()
     });
     let status = outcome.map_or_else(|code| code as i32, |()| hipSuccess);
@@ -100,7 +100,7 @@ pub fn with_status(
 
 pub fn with_value<T>(
     name: &'static str,
-    variant: Variant,
+    flavor: Flavor,
     describe: Describe<'_>,
     body: &dyn Fn() -> Result<T>,
 ) -> Option<T> {
@@ -109,11 +109,11 @@ pub fn with_value<T>(
         value = Some(body()?);
         Ok(())
     };
-    enter(name, variant, describe, &mut keep_value).ok().and(value)
+    enter(name, flavor, describe, &mut keep_value).ok().and(value)
 }
 
-pub fn refuse(name: &'static str, variant: Variant, feature: &str) -> i32 {
-    with_status(name, variant, &String::new, &|| Err(error!(NotSupported, "Coxa does not support {feature}")))
+pub fn refuse(name: &'static str, flavor: Flavor, feature: &str) -> i32 {
+    with_status(name, flavor, &String::new, &|| Err(error!(NotSupported, "Coxa does not support {feature}")))
 }
 
 /// Tells the user that a call succeeded but will not have its effect. Only the first use of `once` prints.
@@ -127,12 +127,12 @@ pub fn warn(message: impl Display) {
 
 fn enter(
     name: &'static str,
-    variant: Variant,
+    flavor: Flavor,
     describe: Describe<'_>,
     body: &mut dyn FnMut() -> Result<()>,
 ) -> Result<(), ErrorCode> {
     let outer_name = diagnostics::enter_call(name);
-    let outer_variant = VARIANT.replace(variant);
+    let outer_flavor = FLAVOR.replace(flavor);
     let start = (*LOG_LEVEL >= LOG_CALLS || trace::is_on()).then(Instant::now);
     let outcome = catch_panic(body)
         .unwrap_or_else(|_| Err(error!(Unknown, "this is a bug in Coxa; please report the lines above")));
@@ -144,7 +144,7 @@ fn enter(
         log(name, describe, outcome, start);
     }
     diagnostics::enter_call(outer_name);
-    VARIANT.set(outer_variant);
+    FLAVOR.set(outer_flavor);
     outcome
 }
 

@@ -22,9 +22,9 @@ impl AbiVersion {
 
 /// Which of a call's C functions the caller used. It is one byte so that it can be a const parameter.
 #[derive(Clone, Copy)]
-pub(crate) struct Variant(pub u8);
+pub(crate) struct Flavor(pub u8);
 
-impl Variant {
+impl Flavor {
     /// In place of a major version, for the library whose name has none.
     pub const UNVERSIONED: u8 = 0;
     /// Added to the major version for the `_spt` variant.
@@ -176,16 +176,16 @@ macro_rules! api {
         |$($argument:ident: $type:ty),*| $body:expr
     ) => {{
         #[allow(clippy::too_many_arguments, reason = "the signature is HIP's")]
-        fn enter(variant: $crate::entry::Variant, $($argument: $type),*) -> i32 {
+        fn enter(flavor: $crate::entry::Flavor, $($argument: $type),*) -> i32 {
             let describe = || $crate::call::describe(&[$((stringify!($argument), &$argument)),*]);
-            $crate::call::with_status(stringify!($name), variant, &describe, &|| $body)
+            $crate::call::with_status(stringify!($name), flavor, &describe, &|| $body)
         }
-        extern "C" fn function<const VARIANT: u8>($($argument: $type),*) -> i32 {
-            enter($crate::entry::Variant(VARIANT), $($argument),*)
+        extern "C" fn function<const FLAVOR: u8>($($argument: $type),*) -> i32 {
+            enter($crate::entry::Flavor(FLAVOR), $($argument),*)
         }
         let parameters = parameters!($($argument: $type),*);
         $crate::Entry {
-            $(spt_version: Some($spt), spt_functions: functions!(function, $crate::entry::Variant::SPT),)?
+            $(spt_version: Some($spt), spt_functions: functions!(function, $crate::entry::Flavor::SPT),)?
             ..$crate::Entry::new(stringify!($name), $version, $support, parameters, functions!(function, 0))
         }
     }};
@@ -205,12 +205,12 @@ macro_rules! value_api {
         $name:ident, $version:literal, $support:expr, $result:ty, $fallback:expr,
         |$($argument:ident: $type:ty),*| $body:expr
     ) => {{
-        fn enter(variant: $crate::entry::Variant, $($argument: $type),*) -> Option<$result> {
+        fn enter(flavor: $crate::entry::Flavor, $($argument: $type),*) -> Option<$result> {
             let describe = || $crate::call::describe(&[$((stringify!($argument), &$argument)),*]);
-            $crate::call::with_value(stringify!($name), variant, &describe, &|| $body)
+            $crate::call::with_value(stringify!($name), flavor, &describe, &|| $body)
         }
-        extern "C" fn function<const VARIANT: u8>($($argument: $type),*) -> $result {
-            enter($crate::entry::Variant(VARIANT), $($argument),*).unwrap_or($fallback)
+        extern "C" fn function<const FLAVOR: u8>($($argument: $type),*) -> $result {
+            enter($crate::entry::Flavor(FLAVOR), $($argument),*).unwrap_or($fallback)
         }
         let parameters = parameters!($($argument: $type),*);
         let entry = $crate::Entry::new(stringify!($name), $version, $support, parameters, functions!(function, 0));
@@ -222,8 +222,8 @@ macro_rules! value_api {
 macro_rules! refused {
     ($feature:literal; $($name:ident $version:literal $(alias $alias:literal)?,)*) => {
         &[$({
-            extern "C" fn function<const VARIANT: u8>() -> i32 {
-                $crate::call::refuse(stringify!($name), $crate::entry::Variant(VARIANT), $feature)
+            extern "C" fn function<const FLAVOR: u8>() -> i32 {
+                $crate::call::refuse(stringify!($name), $crate::entry::Flavor(FLAVOR), $feature)
             }
             let support = $crate::Support::Refused($feature);
             $crate::Entry::new(stringify!($name), $version, support, &[], functions!(function, 0))
@@ -239,7 +239,7 @@ macro_rules! functions {
             $function::<{ $crate::AbiVersion::Hip5 as u8 + $flags }> as *const _,
             $function::<{ $crate::AbiVersion::Hip6 as u8 + $flags }> as *const _,
             $function::<{ $crate::AbiVersion::Hip7 as u8 + $flags }> as *const _,
-            $function::<{ $crate::entry::Variant::UNVERSIONED + $flags }> as *const _,
+            $function::<{ $crate::entry::Flavor::UNVERSIONED + $flags }> as *const _,
         ])
     };
 }

@@ -36,7 +36,7 @@ static COPY_THREAD: LazyThread = LazyThread::new("coxa-hsa-copy", run_async_copi
 
 impl AsyncCopy {
     fn run(self) {
-        coxa_host::keep_fault_signals();
+        coxa_host::ensure_fault_handler();
         let start = system::timestamp();
         match catch_panic(|| copy(self.agent, self.transfer)) {
             Ok(()) => self.completion.complete(start),

@@ -27,7 +27,7 @@ pub fn enter<T>(name: &'static str, body: impl FnOnce() -> Result<T>) -> std::re
     let outer = diagnostics::enter_call(name);
     let outcome = catch_panic(|| {
         coxa_platform::check_not_forked()?;
-        coxa_host::keep_fault_signals();
+        coxa_host::ensure_fault_handler();
         body()
     });
     diagnostics::enter_call(outer);

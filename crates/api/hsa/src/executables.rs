@@ -70,6 +70,8 @@ fn load_module(agent: Agent, bytes: Bytes) -> Result<Arc<Module>> {
 }
 
 // HSA ignores options that it does not know, and this library knows none.
+const NO_OPTIONS: &str = "the options are ignored";
+
 api! {
     #[support(Full)]
     fn hsa_code_object_reader_create_from_memory(address: u64, bytes: u64, result: u64) {
@@ -92,7 +94,7 @@ api! {
         READERS.remove(reader).map(drop)
     }
 
-    #[support(Full)]
+    #[support(Note(NO_OPTIONS))]
     fn hsa_executable_create(profile: u32, state: u32, _options: u64, result: u64) {
         create(profile, rounding_mode::NEAR, state != executable_state::UNFROZEN, result)
     }
@@ -109,7 +111,7 @@ api! {
         EXECUTABLES.remove(executable).map(drop)
     }
 
-    #[support(Full)]
+    #[support(Note(NO_OPTIONS))]
     fn hsa_executable_load_agent_code_object(handle: u64, agent: u64, reader: u64, _options: u64, result: u64) {
         let executable = EXECUTABLES.get(handle)?;
         let mut executable = executable.lock();
@@ -125,7 +127,7 @@ api! {
         Ok(())
     }
 
-    #[support(Full)]
+    #[support(Note(NO_OPTIONS))]
     fn hsa_executable_freeze(executable: u64, _options: u64) {
         let executable = EXECUTABLES.get(executable)?;
         let mut executable = executable.lock();

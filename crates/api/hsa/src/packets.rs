@@ -57,7 +57,7 @@ fn dependencies(packet: &Packet) -> Result<Vec<Arc<Signal>>> {
 }
 
 fn run(queue: &Queue, device: &dyn DeviceQueue, packet: &Packet) -> Result {
-    coxa_host::keep_fault_signals();
+    coxa_host::ensure_fault_handler();
     let AnyPacket { header, vendor_format, completion, .. } = bytemuck::cast(*packet);
     let completion = optional_signal(completion)?;
     let start = system::timestamp();

@@ -70,7 +70,7 @@ fn sources(folder: &Path) -> Vec<PathBuf> {
 fn crates_mentioning(words: &[&str]) -> BTreeSet<&'static str> {
     let mentions = |path: &PathBuf| {
         let text = fs::read_to_string(path).unwrap();
-        let product = text.split("#[cfg(test)]").next().unwrap();
+        let product = text.split("#[cfg(test)]\nmod tests {").next().unwrap();
         let mut code = product.lines().filter(|line| !line.trim_start().starts_with("//"));
         code.any(|line| words.iter().any(|word| line.contains(word)))
     };
@@ -122,6 +122,9 @@ fn only_the_driver_runs_the_lifter_the_passes_and_llvm() {
 fn the_host_crate_alone_starts_threads_and_handles_faults_and_forks() {
     let words = ["pthread_create", "thread::spawn(", "pthread_atfork", "libc::SIGSEGV", "catch_unwind"];
     assert_eq!(crates_mentioning(&words), ["coxa-host"].into());
+    // The command has a process of its own, where Rust's threads are safe.
+    let scoped = crates_mentioning(&["thread::scope", "thread::Builder"]);
+    assert!(scoped.is_subset(&["coxa-cli", "coxa-host"].into()), "{scoped:?}");
 }
 
 #[test]

@@ -106,8 +106,11 @@ impl Translation {
 
     /// Lifts it again at each call, since only the optimised IR is worth its memory.
     pub fn lifted(&self) -> Result<Function> {
-        let lift = if self.is_instrumented() { coxa_lift::lift_with_landmarks } else { coxa_lift::lift };
-        guarded(|| Ok(lift(&self.object, self.index)?))
+        self.lift(&mut |_, _| ())
+    }
+
+    fn lift(&self, observer: &mut Observer<'_>) -> Result<Function> {
+        guarded(|| Ok(coxa_lift::lift_with(&self.object, self.index, self.is_instrumented(), observer)?))
     }
 
     pub fn optimized(&self) -> Result<&Function> {
@@ -190,8 +193,7 @@ impl Translation {
     pub fn ir_after_each_pass(&self, backend: &impl Backend) -> Result<String> {
         let mut text = String::new();
         let mut print = |pass: &str, function: &Function| _ = writeln!(text, "; after {pass}\n{function}");
-        let lifted = self.lifted()?;
-        print("lift", &lifted);
+        let lifted = self.lift(&mut print)?;
         let optimized = self.optimize(lifted, &mut print)?;
         guarded(|| backend.emit(self, &optimized, &mut print))?;
         Ok(text)

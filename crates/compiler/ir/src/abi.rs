@@ -30,6 +30,11 @@ pub mod dispatch_packet {
     pub const COMPLETION_SIGNAL: u32 = 56;
     /// The size of the packet.
     pub const BYTES: u32 = 64;
+
+    /// The value at `HEADER`: the packet's type, with no barrier or fence.
+    pub const KERNEL_DISPATCH: u16 = 2;
+    /// The value at `SETUP`. HIP's launches always have three.
+    pub const DIMENSIONS: u16 = 3;
 }
 
 /// Byte offsets in an `amd_queue_t`, at which [`Input::Queue`](crate::Input) points.

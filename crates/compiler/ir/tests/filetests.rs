@@ -17,7 +17,7 @@ type Pass = fn(&mut Function, &Settings<'_>);
 const PASSES: &[(&str, Pass)] = &[
     ("addresses", |function, _| strips::alone::addresses(function, 1)),
     ("affine", |function, _| _ = strips::alone::affine(function)),
-    ("awaits", |function, _| passes::lower_awaits(function)),
+    ("awaits", |function, _| alone::awaits(function)),
     ("simplify_cfg", |function, _| _ = alone::simplify_cfg(function)),
     // The parser works them out, and this folder's outputs show them.
     ("known_bits", |_, _| ()),
@@ -28,7 +28,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("dead_code", |function, _| alone::dead_code(function)),
     ("division", |function, _| alone::division(function)),
     ("exchange", |function, settings| strips::alone::exchange(function, &settings.plan(), &mut |_, _| ())),
-    ("fences", |function, settings| passes::infer_fences(function, settings.get("counts_loads", false))),
+    ("fences", |function, settings| alone::fences(function, settings.get("counts_loads", false))),
     ("if_conversion", |function, _| _ = alone::if_conversion(function)),
     ("fold", |function, _| alone::fold(function)),
     ("redundant_fences", |function, _| threads::alone::redundant_fences(function)),

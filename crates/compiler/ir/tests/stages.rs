@@ -66,6 +66,7 @@ fn the_observer_sees_every_pass_and_the_stage_that_it_leaves() {
     let mut seen: Vec<(String, Stage)> = Vec::new();
     let observer = &mut |name: &str, function: &Function| seen.push((name.to_owned(), function.stage));
     let mut function: Function = "stage = lifted\nstore.global launched, kernarg, 1\nreturn".parse().unwrap();
+    passes::finish_lifting(&mut function, false, observer);
     passes::optimize(&mut function, observer);
     passes::if_convert(&mut function, observer);
     let block = Some([8, 8, 1]);

@@ -21,6 +21,7 @@ mod start;
 mod vector;
 mod wave;
 
+use coxa_ir::passes::{self, Observer};
 use coxa_ir::{Builder, Function, Signature};
 use coxa_isa::{Feature, Instruction, Target, WaveSize};
 use coxa_object::CodeObject;
@@ -29,21 +30,22 @@ pub use error::{LiftError, Problem};
 
 /// Translates the kernel at this index of [`CodeObject::kernels`], with all that it calls.
 pub fn lift(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
-    translate(object, kernel_index, false)
+    lift_with(object, kernel_index, false, &mut |_, _| ())
 }
 
-/// As [`lift`], with a probe at each [`coxa_ir::landmark`].
-pub fn lift_with_landmarks(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
-    translate(object, kernel_index, true)
-}
-
-fn translate(object: &CodeObject, kernel_index: usize, with_landmarks: bool) -> Result<Function, LiftError> {
+/// As [`lift`], and if asked with a probe at each [`coxa_ir::landmark`]. `observer` sees each step's result.
+pub fn lift_with(
+    object: &CodeObject,
+    kernel_index: usize,
+    with_landmarks: bool,
+    observer: &mut Observer<'_>,
+) -> Result<Function, LiftError> {
     let kernel = object.kernels().get(kernel_index).ok_or(LiftError::NoSuchKernel(kernel_index))?;
     let program = flow::Program::discover(object, kernel)?;
     let mut function = flow::link(&program, with_landmarks)?;
     function.signature.has_unscaled_stack = program.has_unscaled_stack();
-    coxa_ir::passes::lower_awaits(&mut function);
-    coxa_ir::passes::infer_fences(&mut function, !object.target().has(Feature::Vscnt));
+    observer("lift", &function);
+    passes::finish_lifting(&mut function, !object.target().has(Feature::Vscnt), observer);
     Ok(function)
 }
 

@@ -2,12 +2,13 @@
 
 use rmp::{Marker, decode};
 
+use coxa_isa::MAX_WORKGROUP_SIZE;
+
 use crate::error::{ObjectError, Result};
 use crate::kernel::{Argument, ArgumentKind, KernelKind};
 
 /// The largest argument block. HIP's own limit is 4 KiB.
 const MAX_KERNARG_BYTES: u64 = 1 << 20;
-const MAX_WORKGROUP_SIZE: u32 = 1024;
 
 #[derive(Default)]
 pub(crate) struct Metadata<'a> {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use coxa_compile::llvm;
+use coxa_host::rocm::llvm_folders;
 use coxa_host::settings;
 
 use crate::rocm::{Rocm, children};
@@ -30,9 +31,8 @@ impl Clang {
         let mut system: Vec<_> = system.filter_map(|candidate| Self::at(candidate.path)).collect();
         system.sort_by_key(|clang| clang.version);
 
-        let own_folders = ["llvm/bin", "lib/llvm/bin", "bin", "../llvm/bin"];
         let separate = rocm.filter(|rocm| !rocm.is_system()).into_iter();
-        let own = separate.flat_map(|rocm| own_folders.map(|folder| rocm.root.join(folder).join("clang")));
+        let own = separate.flat_map(|rocm| llvm_folders(&rocm.root)).map(|folder| folder.join("clang"));
         own.filter_map(Self::at).chain(system).collect()
     }
 

@@ -18,5 +18,5 @@ pub use compile::{Compiled, Program};
 pub use error::RtcError;
 pub use headers::Header;
 pub use link::{InputKind, Linker};
-pub use rocm::{OVERLAY_MARKER, Rocm};
+pub use rocm::Rocm;
 pub use toolchain::{MissingToolchain, Toolchain};

@@ -5,10 +5,9 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
-use crate::bitcode::producer_version;
+use coxa_host::{rocm, settings};
 
-/// A file in the `ROCM_PATH` that `coxa run` makes, which is only a view of another installation.
-pub const OVERLAY_MARKER: &str = ".coxa-overlay";
+use crate::bitcode::producer_version;
 
 /// A folder laid out like `/opt/rocm`, which may lack any part.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -29,18 +28,15 @@ pub struct HipVersion([u32; 3]);
 impl Rocm {
     /// The installation that the user's variables name.
     pub fn named() -> Option<Self> {
-        let roots = ["ROCM_PATH", "HIP_PATH", "ROCM_HOME"].into_iter().filter_map(env::var_os);
-        roots.map(PathBuf::from).chain(coxa_host::settings::ROCM.value()).find_map(|root| Self::at(&root))
+        rocm::named_root().map(|root| Self { root })
     }
 
     /// Those in the usual places that have HIP's headers, in the order in which other tools look.
     pub fn installed() -> Vec<Self> {
-        // Where `scripts/hip-toolchain` puts HIP 6.4, for systems whose own HIP is too old for a target.
-        let script_toolchain = env::var_os("HIP_TOOLCHAIN")
-            .map(PathBuf::from)
-            .or_else(|| Some(env::home_dir()?.join(".cache/hip-toolchain")));
+        let script_toolchain =
+            settings::HIP_TOOLCHAIN.value().or_else(|| Some(env::home_dir()?.join(".cache/hip-toolchain")));
         let roots = [
-            Some("/opt/rocm".into()),
+            Some(rocm::DEFAULT_ROOT.into()),
             env::var_os("CONDA_PREFIX").map(PathBuf::from),
             Some("/usr/local".into()),
             Some("/usr".into()),
@@ -49,14 +45,9 @@ impl Rocm {
         roots
             .iter()
             .flatten()
-            .filter_map(|root| Self::at(root))
+            .filter_map(|root| Some(Self { root: rocm::real_root(root)? }))
             .filter(|rocm| rocm.version().is_some())
             .collect()
-    }
-
-    fn at(root: &Path) -> Option<Self> {
-        let root = root.canonicalize().ok()?;
-        (root.is_dir() && !root.join(OVERLAY_MARKER).exists()).then_some(Self { root })
     }
 
     /// Whether its files are mixed in with the rest of the system's.

@@ -7,7 +7,7 @@ use coxa_compile::Driver;
 use coxa_hsa_abi::info::{agent, agent_pool, pool};
 use coxa_hsa_abi::pool_flag::{COARSE_GRAINED, FINE_GRAINED, KERNARG_INIT};
 use coxa_hsa_abi::{agent_feature, device_type, pool_access, segment};
-use coxa_isa::Target;
+use coxa_isa::{Feature, Target};
 use coxa_runtime::diagnostics::print_warning;
 use coxa_runtime::{ErrorCode, Properties, Result, ensure, error};
 
@@ -110,8 +110,7 @@ impl Hsa {
         uuid.iter_mut()
             .zip(text(agent::UUID)?.bytes().skip("GPU-".len()))
             .for_each(|(place, byte)| *place = byte);
-        // HIP counts RDNA's compute units in pairs, as workgroup processors.
-        let pairing = 64 / target.native_wave_size().lanes();
+        let pairing = if target.has(Feature::SupportsWgp) { 2 } else { 1 };
         let bdf = number(agent::BDFID)?;
         Ok(Properties {
             name: format!("{} (Coxa)", text(agent::PRODUCT_NAME)?),

@@ -1,10 +1,8 @@
 //! HSA's functions, found at run time. A handle or an address is a `u64`.
 
-use std::env;
 use std::ffi::{c_char, c_void};
-use std::path::PathBuf;
 
-use coxa_host::settings;
+use coxa_host::{rocm, settings};
 use coxa_hsa_abi::queue::{ErrorCallback, Queue};
 use coxa_hsa_abi::{EventHandler, PointerInfo, Status, Visitor};
 use coxa_runtime::{Error, ErrorCode, Result, error};
@@ -89,8 +87,8 @@ pub fn answer<T: Default>(ask: impl FnOnce(*mut c_void) -> Result<()>) -> Result
 impl Hsa {
     pub fn open() -> Result<&'static Self> {
         let named = settings::HSA_LIBRARY.value();
-        let roots =
-            [settings::ROCM.value(), env::var_os("ROCM_PATH").map(PathBuf::from), Some("/opt/rocm".into())];
+        // Under `coxa run`, `ROCM_PATH` is a view of the ROCm that the command found.
+        let roots = [rocm::named_root(), settings::ROCM_PATH.value(), Some(rocm::DEFAULT_ROOT.into())];
         let installed =
             roots.into_iter().flatten().map(|root| root.join("lib").join(SONAME)).find(|path| path.exists());
         let path = named.or(installed).unwrap_or(SONAME.into());

@@ -108,10 +108,12 @@ impl DeviceKernel for AmdKernel {
         self.gpu.idle_rings.lock().push(ring);
         let Some(cooperation) = launch.cooperation() else { return Ok(()) };
         let target = self.gpu.properties.target;
+        let grids = cooperation.grid_count;
+        ensure!(grids == 1, NotSupported, "a cooperative launch on AMD GPUs spans one of them, not {grids}");
         ensure!(
-            cooperation.grid_count == 1 && target.has(Feature::GridSyncByAtomics),
+            target.has(Feature::GridSyncByAtomics),
             NotSupported,
-            "a cooperative launch needs one GPU of gfx942, gfx950, gfx11 or gfx12, as Coxa does not set up the barriers of others"
+            "a cooperative launch on {target} needs GWS barriers, which Coxa does not set up"
         );
         Ok(())
     }

@@ -53,7 +53,7 @@ impl CpuQueue {
 
 impl Queue for CpuQueue {
     fn launch(&self, launch: &Launch) -> Result<()> {
-        coxa_host::keep_fault_signals();
+        coxa_host::ensure_fault_handler();
         let Some((offset, block)) = launch.grid_sync() else {
             return self.run_watched(launch, launch.kernarg());
         };

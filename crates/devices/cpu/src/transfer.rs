@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Release;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use coxa_host::{Fault, PAGE_BYTES, catch_fault, keep_fault_signals};
+use coxa_host::{Fault, PAGE_BYTES, catch_fault, ensure_fault_handler};
 use coxa_runtime::{Error, Extent, Fill, Result, Transfer, error, memory};
 
 use crate::executor::Executor;
@@ -65,7 +65,7 @@ fn for_each_piece(
     may_split: bool,
     work: &(dyn Fn(u64, u64, usize) + Sync),
 ) -> Result<(), Fault> {
-    keep_fault_signals();
+    ensure_fault_handler();
     let total = extent.bytes();
     let shares = if may_split { (total / SHARE_BYTES).clamp(1, executor.threads().max(1) as u64) } else { 1 };
     let share_bytes = total.div_ceil(shares).next_multiple_of(PAGE_BYTES);

@@ -3,7 +3,8 @@
 
 use std::mem::offset_of;
 
-use coxa_hsa_abi::queue::{Dispatch, DispatchPacket, Queue};
+use coxa_hsa_abi::packet_type;
+use coxa_hsa_abi::queue::{Dispatch, DispatchPacket, Queue, header_of};
 use coxa_ir::{amd_queue, dispatch_packet};
 
 #[test]
@@ -22,6 +23,7 @@ fn the_compiler_has_the_same_dispatch_packet() {
     ] {
         assert_eq!(here, in_compiler as usize, "{name}");
     }
+    assert_eq!(header_of(packet_type::KERNEL_DISPATCH), dispatch_packet::KERNEL_DISPATCH);
 }
 
 #[test]

@@ -103,8 +103,8 @@ pub struct Plane {
 
 impl Plane {
     pub fn new(address: u64, pitch: u64) -> Self {
-        const UNIFIED: u32 = 4;
-        Self { corner: [0; 2], kind: UNIFIED, host: 0, address, array: 0, pitch }
+        const CU_MEMORYTYPE_UNIFIED: u32 = 4;
+        Self { corner: [0; 2], kind: CU_MEMORYTYPE_UNIFIED, host: 0, address, array: 0, pitch }
     }
 }
 

@@ -29,7 +29,7 @@ pub struct Gpu {
     /// The kernels that may still be running, latest last, each with the stream that it is in.
     in_flight: Lock<VecDeque<(u64, Arc<Interface>)>>,
     /// The runtime's context, once a kernel may make hostcalls.
-    pub served: OnceLock<&'static Context>,
+    pub hostcall_context: OnceLock<&'static Context>,
     pub is_serving: AtomicBool,
     /// Frees that wait for the next `hipFree`, because the driver would wait for all kernels.
     pub deferred_frees: Lock<Vec<u64>>,
@@ -44,7 +44,7 @@ pub struct Opened {
 /// Calls a function of the driver in a GPU's context. The caller answers for the arguments.
 macro_rules! call {
     ($gpu:expr, $name:ident($($argument:expr),*)) => {
-        $gpu.enter().and_then(|_| $gpu.check(stringify!($name), ($gpu.driver.$name)($($argument),*)))
+        $gpu.enter().and_then(|_| $gpu.record_status(stringify!($name), ($gpu.driver.$name)($($argument),*)))
     };
 }
 pub(crate) use call;
@@ -66,7 +66,7 @@ impl Gpu {
             kernels: Lock::default(),
             last_number: AtomicU32::new(0),
             in_flight: Lock::default(),
-            served: OnceLock::new(),
+            hostcall_context: OnceLock::new(),
             is_serving: AtomicBool::new(false),
             deferred_frees: Lock::default(),
         }
@@ -94,14 +94,19 @@ impl Gpu {
             driver.check("cuCtxSetCurrent", (driver.cuCtxSetCurrent)(context))?;
             driver.check(
                 "cuMemHostAlloc",
-                (driver.cuMemHostAlloc)(&mut address, size_of::<Mailbox>() as u64, crate::MAPPED_EVERYWHERE),
+                (driver.cuMemHostAlloc)(
+                    &mut address,
+                    size_of::<Mailbox>() as u64,
+                    crate::PORTABLE_AND_MAPPED,
+                ),
             )?;
             (address as *mut Mailbox).write_bytes(0, 1);
             Ok(Opened { context, mailbox: &*(address as *const Mailbox) })
         }
     }
 
-    pub fn check(&self, call: &str, status: Status) -> Result<()> {
+    /// Turns a status into a result. The first fault of a kernel is kept, and is the error of every later call.
+    pub fn record_status(&self, call: &str, status: Status) -> Result<()> {
         let Err(error) = self.driver.check(call, status) else { return Ok(()) };
         if !matches!(
             error.code(),
@@ -134,7 +139,7 @@ impl Gpu {
                 )
             },
         );
-        let code = if self.served.get().is_some_and(|context| context.take_assertion()) {
+        let code = if self.hostcall_context.get().is_some_and(|context| context.take_assertion()) {
             ErrorCode::Assert
         } else {
             code

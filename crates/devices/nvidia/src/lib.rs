@@ -24,10 +24,12 @@ use rustc_hash::FxHashMap;
 pub use discovery::open;
 use gpu::{Gpu, call};
 
+/// `CU_MEMHOSTREGISTER_*` has the same numbers.
+const CU_MEMHOSTALLOC_PORTABLE: u32 = 1;
+const CU_MEMHOSTALLOC_DEVICEMAP: u32 = 2;
 /// The flags of host memory that every GPU reaches at the host's address.
-const MAPPED_EVERYWHERE: u32 = 3;
-/// `CU_STREAM_PER_THREAD`.
-const OWN_STREAM: u64 = 2;
+const PORTABLE_AND_MAPPED: u32 = CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP;
+const CU_STREAM_PER_THREAD: u64 = 2;
 
 pub struct NvidiaDevice {
     gpu: Arc<Gpu>,
@@ -41,13 +43,16 @@ impl NvidiaDevice {
         (device as &dyn Any).downcast_ref::<Self>().map(|peer| &*peer.gpu)
     }
 
-    /// For a kernel's `malloc`. A plain allocation can wait for that very kernel.
+    /// For a kernel's `malloc`. `cuMemAlloc` may wait for running kernels, and so for the one that asked.
     fn allocate_beside_kernels(&self, bytes: u64) -> Result<u64> {
         let mut address = 0;
         // SAFETY: the result goes to a local.
         unsafe {
-            call!(self.gpu, cuMemAllocAsync(&mut address, bytes.saturating_add(GAP_BYTES), OWN_STREAM))?;
-            call!(self.gpu, cuStreamSynchronize(OWN_STREAM))?;
+            call!(
+                self.gpu,
+                cuMemAllocAsync(&mut address, bytes.saturating_add(GAP_BYTES), CU_STREAM_PER_THREAD)
+            )?;
+            call!(self.gpu, cuStreamSynchronize(CU_STREAM_PER_THREAD))?;
         }
         Ok(address)
     }
@@ -77,7 +82,7 @@ impl Device for NvidiaDevice {
     }
 
     fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<u64> {
-        const ATTACH_GLOBAL: u32 = 1;
+        const CU_MEM_ATTACH_GLOBAL: u32 = 1;
         if hostcalls::is_server() {
             return self.allocate_beside_kernels(bytes);
         }
@@ -89,9 +94,9 @@ impl Device for NvidiaDevice {
                 match kind {
                     MemoryKind::Device => call!(self.gpu, cuMemAlloc_v2(&mut address, bytes)),
                     MemoryKind::Managed => {
-                        call!(self.gpu, cuMemAllocManaged(&mut address, bytes, ATTACH_GLOBAL))
+                        call!(self.gpu, cuMemAllocManaged(&mut address, bytes, CU_MEM_ATTACH_GLOBAL))
                     }
-                    _ => call!(self.gpu, cuMemHostAlloc(&mut address, bytes, MAPPED_EVERYWHERE)),
+                    _ => call!(self.gpu, cuMemHostAlloc(&mut address, bytes, PORTABLE_AND_MAPPED)),
                 }
             }
             .map(|()| address)
@@ -114,7 +119,7 @@ impl Device for NvidiaDevice {
         }
         if hostcalls::is_server() {
             // SAFETY: it came from `allocate_beside_kernels`, and has been given back.
-            _ = unsafe { call!(self.gpu, cuMemFreeAsync(address, OWN_STREAM)) };
+            _ = unsafe { call!(self.gpu, cuMemFreeAsync(address, CU_STREAM_PER_THREAD)) };
             return;
         }
         self.gpu.deferred_frees.lock().push(address);
@@ -123,7 +128,7 @@ impl Device for NvidiaDevice {
 
     fn register_host(&self, address: u64, bytes: u64) -> Result<()> {
         // SAFETY: the driver checks the range.
-        unsafe { call!(self.gpu, cuMemHostRegister_v2(address, bytes, MAPPED_EVERYWHERE)) }
+        unsafe { call!(self.gpu, cuMemHostRegister_v2(address, bytes, PORTABLE_AND_MAPPED)) }
     }
 
     fn unregister_host(&self, address: u64) {

@@ -124,9 +124,9 @@ impl GpuKernel {
     }
 
     fn load(&self, options: &Options) -> Result<Variant> {
-        const JIT_ERROR_LOG_BUFFER: i32 = 5;
-        const JIT_ERROR_LOG_BUFFER_SIZE_BYTES: i32 = 6;
-        const FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_BYTES: i32 = 8;
+        const CU_JIT_ERROR_LOG_BUFFER: i32 = 5;
+        const CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES: i32 = 6;
+        const CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: i32 = 8;
         let gpu = &self.gpu;
         let scratch_bytes = options.scratch_bytes;
         ensure!(
@@ -135,7 +135,7 @@ impl GpuKernel {
             "a thread's stack takes {scratch_bytes} bytes, and the GPU's limit is {MAX_SCRATCH_BYTES}"
         );
         // Loading can wait for running kernels while it holds a lock that their `malloc` needs.
-        if gpu.served.get().is_some_and(|context| context.has_device_heap()) {
+        if gpu.hostcall_context.get().is_some_and(|context| context.has_device_heap()) {
             // SAFETY: it takes no arguments.
             unsafe { call!(gpu, cuCtxSynchronize()) }?;
         }
@@ -147,7 +147,7 @@ impl GpuKernel {
         let symbol = terminated(self.interface.symbol.clone().into())?;
         let mut variant = Variant { module: 0, function: 0, layout: entry.metadata, scratch_bytes };
         let mut log = [0u8; 512];
-        let option_names = [JIT_ERROR_LOG_BUFFER, JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let option_names = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut option_values = [log.as_mut_ptr() as u64, log.len() as u64 - 1];
         // SAFETY: the texts end with a zero byte, and the results go to locals of the sizes given.
         unsafe {
@@ -173,7 +173,7 @@ impl GpuKernel {
                         gpu,
                         cuFuncSetAttribute(
                             variant.function,
-                            FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_BYTES,
+                            CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                             self.max_lds_bytes as i32
                         )
                     )

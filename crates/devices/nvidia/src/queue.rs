@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use coxa_compile::ptx::{Header, parameter_bytes};
+use coxa_ir::dispatch_packet;
 use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE};
 use coxa_runtime::{Fence, Fill, Launch, Queue, Result, Transfer, ValueWait, error};
 use smallvec::SmallVec;
@@ -18,7 +19,6 @@ use crate::{hostcalls, transfer};
 /// The device memory of a cooperative launch: the block of `grid.sync()`, the count of grids, and the counters of
 /// the hardware's barriers.
 type GridState = [u64; 16];
-const KERNEL_DISPATCH_PACKET: u16 = 2;
 const GRID_COUNT_WORD: usize = 6;
 const BARRIERS_WORD: usize = 8;
 
@@ -41,12 +41,15 @@ impl GpuQueue {
     }
 
     fn stream(&self) -> Result<u64> {
-        const NON_BLOCKING: u32 = 1;
+        const CU_STREAM_NON_BLOCKING: u32 = 1;
         let create = || {
             let mut stream = 0;
             // SAFETY: the result goes to a local. CUDA's priorities go down from 0.
             unsafe {
-                call!(self.gpu, cuStreamCreateWithPriority(&mut stream, NON_BLOCKING, self.priority - 1))
+                call!(
+                    self.gpu,
+                    cuStreamCreateWithPriority(&mut stream, CU_STREAM_NON_BLOCKING, self.priority - 1)
+                )
             }
             .map(|()| stream)
         };
@@ -86,7 +89,7 @@ impl Queue for GpuQueue {
             .transpose()?;
         let [x, y, z] = shape.block.map(|size| size as u16);
         let header = Header {
-            kind_and_dimensions: [KERNEL_DISPATCH_PACKET, 3],
+            kind_and_dimensions: [dispatch_packet::KERNEL_DISPATCH, dispatch_packet::DIMENSIONS],
             block: [x, y, z, 0],
             grid: shape.grid,
             scratch_bytes: variant.scratch_bytes,
@@ -142,7 +145,7 @@ impl Queue for GpuQueue {
                 ),
             }
         };
-        gpu.check("launch", status)
+        gpu.record_status("launch", status)
     }
 
     fn copy(&self, transfer: &Transfer) -> Result<()> {
@@ -207,7 +210,7 @@ fn is_done(gpu: &Gpu, call: &str, query: impl FnOnce() -> Status) -> Result<bool
     gpu.enter()?;
     match query() {
         NOT_READY => Ok(false),
-        status => gpu.check(call, status).map(|()| true),
+        status => gpu.record_status(call, status).map(|()| true),
     }
 }
 

@@ -14,8 +14,8 @@ use crate::driver::{AllocationProperties, CudaIpcHandle};
 use crate::gpu::{Gpu, call};
 
 const MEMORY_MARK: u64 = u64::from_le_bytes(*b"on a GPU");
-const ON_DEVICE: i32 = 1;
-const FILE_DESCRIPTOR: i32 = 1;
+const CU_MEM_LOCATION_TYPE_DEVICE: i32 = 1;
+const CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR: i32 = 1;
 
 impl NvidiaDevice {
     /// CUDA's handle would fill the whole of Coxa's, so it goes in a file that Coxa's handle names.
@@ -34,7 +34,7 @@ impl NvidiaDevice {
     }
 
     pub(crate) fn import_allocation(&self, ipc_handle: &IpcHandle) -> Result<(u64, u64)> {
-        const LAZY_PEER_ACCESS: u32 = 1;
+        const CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS: u32 = 1;
         let [.., mark, bytes, _, _] = *ipc_handle;
         let mut handle = CudaIpcHandle([0; 64]);
         let mut address = 0;
@@ -47,17 +47,19 @@ impl NvidiaDevice {
             .read_exact_at(&mut handle.0, 0)
             .map_err(|cause| error!(InvalidHandle, "{cause}"))?;
         // SAFETY: the result goes to a local.
-        unsafe { call!(self.gpu, cuIpcOpenMemHandle_v2(&mut address, handle, LAZY_PEER_ACCESS)) }
-            .map(|()| (address, bytes))
+        unsafe {
+            call!(self.gpu, cuIpcOpenMemHandle_v2(&mut address, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS))
+        }
+        .map(|()| (address, bytes))
     }
 
     fn allocation_properties(&self, is_exportable: bool) -> AllocationProperties {
-        const PINNED: i32 = 1;
-        let handle_types = if is_exportable { FILE_DESCRIPTOR } else { 0 };
+        const CU_MEM_ALLOCATION_TYPE_PINNED: i32 = 1;
+        let handle_types = if is_exportable { CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR } else { 0 };
         AllocationProperties {
-            kind: PINNED,
+            kind: CU_MEM_ALLOCATION_TYPE_PINNED,
             handle_types,
-            location: [ON_DEVICE, self.gpu.device],
+            location: [CU_MEM_LOCATION_TYPE_DEVICE, self.gpu.device],
             rest: [0; 2],
         }
     }
@@ -65,10 +67,15 @@ impl NvidiaDevice {
 
 impl Mapper for NvidiaDevice {
     fn granularity(&self) -> u64 {
+        const CU_MEM_ALLOC_GRANULARITY_MINIMUM: i32 = 0;
+        let properties = self.allocation_properties(false);
         let mut bytes = 2 << 20;
         // SAFETY: the result goes to a local. If this fails, so will the call that uses the answer.
         _ = unsafe {
-            call!(self.gpu, cuMemGetAllocationGranularity(&mut bytes, &self.allocation_properties(false), 0))
+            call!(
+                self.gpu,
+                cuMemGetAllocationGranularity(&mut bytes, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM)
+            )
         };
         bytes
     }
@@ -100,7 +107,11 @@ impl Mapper for NvidiaDevice {
         unsafe {
             call!(
                 self.gpu,
-                cuMemImportFromShareableHandle(&mut handle, file.as_raw_fd() as u64, FILE_DESCRIPTOR)
+                cuMemImportFromShareableHandle(
+                    &mut handle,
+                    file.as_raw_fd() as u64,
+                    CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+                )
             )
         }?;
         Ok(Box::new(Physical { gpu: self.gpu.clone(), handle, bytes: None }))
@@ -112,15 +123,15 @@ impl Mapper for NvidiaDevice {
     }
 
     fn set_access(&self, address: u64, bytes: u64, access: Protection, _widest: Protection) -> Result<()> {
-        // `CUmemAccess_flags`.
-        const READ: i32 = 1;
-        const READ_WRITE: i32 = 3;
+        const CU_MEM_ACCESS_FLAGS_PROT_NONE: i32 = 0;
+        const CU_MEM_ACCESS_FLAGS_PROT_READ: i32 = 1;
+        const CU_MEM_ACCESS_FLAGS_PROT_READWRITE: i32 = 3;
         let flags = match access {
-            Protection::None => 0,
-            Protection::Read => READ,
-            Protection::ReadWrite => READ_WRITE,
+            Protection::None => CU_MEM_ACCESS_FLAGS_PROT_NONE,
+            Protection::Read => CU_MEM_ACCESS_FLAGS_PROT_READ,
+            Protection::ReadWrite => CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
         };
-        let description = [ON_DEVICE, self.gpu.device, flags];
+        let description = [CU_MEM_LOCATION_TYPE_DEVICE, self.gpu.device, flags];
         // SAFETY: the runtime has checked the range.
         unsafe { call!(self.gpu, cuMemSetAccess(address, bytes, &description, 1)) }
     }
@@ -146,8 +157,16 @@ impl Backing for Physical {
         let mut descriptor = -1;
         // SAFETY: the result goes to a local, and is a new descriptor.
         unsafe {
-            call!(self.gpu, cuMemExportToShareableHandle(&mut descriptor, self.handle, FILE_DESCRIPTOR, 0))
-                .map(|()| OwnedFd::from_raw_fd(descriptor))
+            call!(
+                self.gpu,
+                cuMemExportToShareableHandle(
+                    &mut descriptor,
+                    self.handle,
+                    CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR,
+                    0
+                )
+            )
+            .map(|()| OwnedFd::from_raw_fd(descriptor))
         }
     }
 }

@@ -50,10 +50,13 @@ pub fn copy(gpu: &Gpu, stream: u64, &Transfer { target, source, extent }: &Trans
 }
 
 fn probe_if_pageable(gpu: &Gpu, region: Region, extent: Extent, mode: AccessMode) -> Result<bool> {
-    const MEMORY_TYPE: i32 = 2;
-    // SAFETY: the result goes to a temporary. Memory whose free is queued has left the runtime's table already.
-    let is_known_to_driver =
-        || unsafe { call!(gpu, cuPointerGetAttribute(&mut 0, MEMORY_TYPE, region.address)) }.is_ok();
+    const CU_POINTER_ATTRIBUTE_MEMORY_TYPE: i32 = 2;
+    // Memory whose free is queued has left the runtime's table already.
+    let is_known_to_driver = || {
+        // SAFETY: the result goes to a temporary.
+        unsafe { call!(gpu, cuPointerGetAttribute(&mut 0, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, region.address)) }
+            .is_ok()
+    };
     if memory::find(region.address).is_some() || is_known_to_driver() {
         return Ok(false);
     }

@@ -50,9 +50,9 @@ fn slots() -> impl Iterator<Item = &'static Slot> {
 }
 
 /// While it lives, a host access to the allocation is recorded and then allowed to go on.
-pub struct Guard(&'static Slot);
+pub struct ProtectedRange(&'static Slot);
 
-impl Guard {
+impl ProtectedRange {
     pub fn new(start: u64, bytes: u64) -> Self {
         let mut spare = SPARE.lock();
         let slot = spare.pop().unwrap_or_else(|| {
@@ -75,7 +75,7 @@ impl Guard {
     }
 }
 
-impl Drop for Guard {
+impl Drop for ProtectedRange {
     fn drop(&mut self) {
         self.0.bytes.store(0, SeqCst);
         SPARE.lock().push(self.0);

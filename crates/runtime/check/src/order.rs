@@ -170,7 +170,7 @@ impl StreamOrder {
         Some(operation.clone())
     }
 
-    /// Says whether the command was an operation.
+    /// Marks the command as done. Returns whether it was a launch, a copy or a fill.
     pub fn finish(&mut self, stream: u64, sequence: u64) -> bool {
         let outstanding = self.timelines.get_mut(&stream).map(|timeline| &mut timeline.outstanding);
         let is_next = |outstanding: &&mut VecDeque<Arc<Operation>>| {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use coxa_runtime::{Allocation, MemoryKind, Provenance};
 
-use crate::guards::Guard;
+use crate::guards::ProtectedRange;
 use crate::host::{self, Stack};
 use crate::order::{StreamOrder, StreamPoint};
 use crate::record::Note;
@@ -60,7 +60,7 @@ pub struct TrackedRegion {
     /// `None` if the host may touch it. Otherwise, whether its pages are unprotected at the moment.
     pub is_accessible: Option<bool>,
     /// Stays until the free, since one thread's fault may come after another's has unprotected the memory.
-    guard: Option<Guard>,
+    guard: Option<ProtectedRange>,
     /// Only an image has any.
     pub variables: Variables,
 }
@@ -91,7 +91,7 @@ impl TrackedRegion {
             freed: None,
             shadow,
             is_accessible: is_protected.then_some(false),
-            guard: is_protected.then(|| Guard::new(start, bytes)),
+            guard: is_protected.then(|| ProtectedRange::new(start, bytes)),
             variables: Variables::default(),
         }
     }

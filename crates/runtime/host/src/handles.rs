@@ -48,7 +48,7 @@ pub struct BadHandle {
 pub enum Reason {
     Null,
     DestroyedBy(&'static str),
-    /// Too long ago for the history to have the call.
+    /// By a call that is no longer in the history.
     Destroyed,
     OtherKind(&'static str),
     NeverCreated,

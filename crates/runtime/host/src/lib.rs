@@ -12,13 +12,14 @@ pub mod handles;
 mod pages;
 mod panic;
 pub mod private;
+pub mod rocm;
 pub mod settings;
 pub mod sync;
 mod thread;
 mod trust;
 
 pub use fault::{
-    Fault, catch_fault, claim_fault_signals, keep_fault_signals, watch_stray_faults, without_catching,
+    Fault, catch_fault, ensure_fault_handler, install_fault_handler, watch_stray_faults, without_catching,
 };
 pub use float_mode::StandardFloats;
 pub use pages::PAGE_BYTES;

@@ -124,7 +124,9 @@ fn no_two_settings_share_a_name() {
     let mut seen = HashSet::new();
     for description in ALL.iter().map(|setting| setting.description()) {
         assert!(seen.insert(description.variable) && description.option.is_none_or(|it| seen.insert(it)));
-        assert_eq!(description.variable.starts_with("COXA_"), description.audience != Audience::Amd);
+        if description.audience != Audience::Internal {
+            assert_eq!(description.variable.starts_with("COXA_"), description.audience == Audience::Users);
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use coxa_compile::cpu::StripWidth;
 use coxa_compile::{Cache, Driver, Hooks};
 use coxa_cpu::CpuDevice;
 use coxa_cpu::executor::Config;
-use coxa_host::settings::{self, DeviceKind, Settings};
+use coxa_host::settings::{self, Description, DeviceKind, Named, Settings};
 use coxa_isa::Target;
 use coxa_runtime::trace::{self, Track};
 use coxa_runtime::{Device, Result, diagnostics, display_name, ensure};
@@ -32,7 +32,6 @@ fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>>
         },
         allocation_of: coxa_runtime::memory::separate_allocation,
         threads: settings.threads.map(|count| count as usize),
-
         warn: |line| diagnostics::print_warning(line),
     };
     let options = coxa_cpu::Options {
@@ -48,7 +47,7 @@ fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>>
 
 fn open_nvidia(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>> {
     let devices = coxa_nvidia::open(target, &compile_driver())?;
-    warn_of_cpu_settings(settings);
+    warn_of_unused_settings(DeviceKind::Nvidia);
     let found = devices.len();
     let wanted = settings.device_count.map_or(found, |count| count as usize);
     let variable = settings::DEVICES.variable();
@@ -58,7 +57,13 @@ fn open_nvidia(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device
 
 fn open_amd(settings: &Settings) -> Result<Vec<Box<dyn Device>>> {
     let devices = coxa_amd::open(&compile_driver())?;
-    warn_of_cpu_settings(settings);
+    // Under `--hsa` the GPU is made from the CPU, which takes all the settings.
+    if !settings.has_own_hsa {
+        warn_of_unused_settings(DeviceKind::Amd);
+        if settings.target.is_some() {
+            diagnostics::print_warning("--gfx has no effect on an AMD GPU, which reports its own processor");
+        }
+    }
     // Finding fewer is no error. The count also tells Coxa's own HSA library how many GPUs to show, and this device
     // may have left some of those out.
     let wanted = settings.device_count.map_or(devices.len(), |count| count as usize);
@@ -73,9 +78,16 @@ fn compile_driver() -> Arc<Driver> {
     Driver::new(Cache::from_environment(), hooks)
 }
 
-fn warn_of_cpu_settings(settings: &Settings) {
-    if settings.timeout.is_some() || settings.memory_bytes.is_some() || settings.whole_waves {
-        diagnostics::print_warning("--timeout, --memory and --whole-waves apply only to the CPU");
+fn warn_of_unused_settings(device: DeviceKind) {
+    for setting in settings::ALL.iter().filter(|setting| setting.is_changed()) {
+        let Description { variable, option, only_on, .. } = setting.description();
+        if let Some(only_on) = only_on.filter(|&only_on| only_on != device) {
+            let name = option.map_or(variable.to_string(), |option| format!("--{option} ({variable})"));
+            diagnostics::print_warning(format_args!(
+                "{name} applies only to the `{}` device",
+                only_on.name()
+            ));
+        }
     }
 }
 

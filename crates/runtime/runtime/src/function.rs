@@ -14,7 +14,7 @@ pub struct Function {
 
 impl Function {
     /// No processor runs a larger block.
-    pub const MAX_THREADS: u32 = 1024;
+    pub const MAX_THREADS: u32 = coxa_isa::MAX_WORKGROUP_SIZE;
 
     pub(crate) fn new(module: Arc<Module>, index: usize) -> Self {
         Self { module, index }
@@ -54,7 +54,7 @@ impl Function {
         limit.saturating_sub(self.kernel().descriptor.static_lds_bytes())
     }
 
-    /// How many blocks can run at once on one multiprocessor.
+    /// How many blocks can run at once on one multiprocessor. A GPU has to compile the kernel to know.
     pub fn resident_blocks(&self, threads: u32, dynamic_lds_bytes: u64) -> u32 {
         if !(1..=Self::MAX_THREADS).contains(&threads)
             || dynamic_lds_bytes > self.max_dynamic_lds_bytes().into()

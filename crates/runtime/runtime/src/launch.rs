@@ -87,9 +87,8 @@ impl Shape {
         Ok(())
     }
 
-    fn check_resident(&self, function: &Function) -> Result<()> {
-        let each = function.resident_blocks(product(self.block) as u32, self.dynamic_lds_bytes.into());
-        let capacity = u64::from(each) * u64::from(function.context().properties().multiprocessors);
+    /// `capacity` is how many blocks the device can run at once.
+    fn check_resident(&self, capacity: u64) -> Result<()> {
         ensure!(
             self.block_count() <= capacity,
             CooperativeLaunchTooLarge,
@@ -138,7 +137,7 @@ pub struct Launch {
     cooperation: Option<Cooperation>,
     stack_bytes: u32,
     /// Whether this runtime fills in the hidden arguments and serves hostcalls. Under HSA, the client does.
-    is_served: bool,
+    fills_hidden_arguments: bool,
     kernarg: Box<[u128]>,
 }
 
@@ -151,8 +150,14 @@ impl Launch {
         write_arguments: impl FnOnce(&Kernel, &mut [u8]) -> Result<()>,
     ) -> Result<Self> {
         let stack_bytes = function.context().stack_bytes();
-        let launch =
-            Self { function, shape, cooperation, stack_bytes, is_served: true, kernarg: Box::default() };
+        let launch = Self {
+            function,
+            shape,
+            cooperation,
+            stack_bytes,
+            fills_hidden_arguments: true,
+            kernarg: Box::default(),
+        };
         launch.complete(write_arguments)
     }
 
@@ -164,8 +169,14 @@ impl Launch {
         stack_bytes: u32,
         kernarg: &[u8],
     ) -> Result<Self> {
-        let launch =
-            Self { function, shape, cooperation, stack_bytes, is_served: false, kernarg: Box::default() };
+        let launch = Self {
+            function,
+            shape,
+            cooperation,
+            stack_bytes,
+            fills_hidden_arguments: false,
+            kernarg: Box::default(),
+        };
         launch.complete(|_, block| {
             block.copy_from_slice(kernarg);
             Ok(())
@@ -173,12 +184,24 @@ impl Launch {
     }
 
     fn complete(mut self, write_arguments: impl FnOnce(&Kernel, &mut [u8]) -> Result<()>) -> Result<Self> {
-        let outcome = self.check().and_then(|()| self.pack(write_arguments)).and_then(|kernarg| {
-            self.kernarg = kernarg;
-            self.function.prepared()?.prepare_launch(&self)
-        });
-        outcome.map_err(|error| error.about_kernel(self.function.display_name()))?;
+        self.prepare(write_arguments).map_err(|error| error.about_kernel(self.function.display_name()))?;
         Ok(self)
+    }
+
+    fn prepare(&mut self, write_arguments: impl FnOnce(&Kernel, &mut [u8]) -> Result<()>) -> Result<()> {
+        let function = &self.function;
+        let shape = &self.shape;
+        shape.check(function)?;
+        if self.cooperation.is_some() {
+            let each = function.resident_blocks(product(shape.block) as u32, shape.dynamic_lds_bytes.into());
+            shape.check_resident(
+                u64::from(each) * u64::from(function.context().properties().multiprocessors),
+            )?;
+        }
+        let kernel = function.prepared()?;
+        kernel.check_shape(shape)?;
+        self.kernarg = self.pack(write_arguments)?;
+        kernel.prepare_launch(self)
     }
 
     /// The same launch, made cooperative or not.
@@ -249,7 +272,7 @@ impl Launch {
     }
 
     fn hidden_pointer_offset(&self, hidden: Hidden) -> Option<usize> {
-        let mut arguments = self.function.kernel().arguments.iter().filter(|_| self.is_served);
+        let mut arguments = self.function.kernel().arguments.iter().filter(|_| self.fills_hidden_arguments);
         let slot = arguments.find(|argument| {
             argument.kind == ArgumentKind::Hidden(hidden) && argument.size == POINTER_BYTES
         })?;
@@ -258,14 +281,6 @@ impl Launch {
 
     pub(crate) fn run_on(&self, queue: &dyn Queue) -> Result<()> {
         self.function.context().services.run(self, queue)
-    }
-
-    fn check(&self) -> Result<()> {
-        self.shape.check(&self.function)?;
-        if self.cooperation.is_some() {
-            self.shape.check_resident(&self.function)?;
-        }
-        self.function.prepared()?.check_shape(&self.shape)
     }
 
     fn pack(&self, write_arguments: impl FnOnce(&Kernel, &mut [u8]) -> Result<()>) -> Result<Box<[u128]>> {
@@ -277,7 +292,7 @@ impl Launch {
         // SAFETY: any bytes make an integer, and bytes need no alignment.
         let bytes = unsafe { &mut kernarg.align_to_mut::<u8>().1[..length as usize] };
         write_arguments(kernel, bytes)?;
-        for argument in kernel.arguments.iter().filter(|_| self.is_served) {
+        for argument in kernel.arguments.iter().filter(|_| self.fills_hidden_arguments) {
             if let ArgumentKind::Hidden(hidden) = argument.kind {
                 let value = self.hidden_value(hidden)?.to_le_bytes();
                 let slot = &mut bytes[argument.offset as usize..][..argument.size as usize];

@@ -33,7 +33,7 @@ impl Info {
         }
         writeln!(output, "Coxa {}, serving HIP 5, 6 and 7\n\nDevices", env!("CARGO_PKG_VERSION"))?;
         for &kind in DeviceKind::ALL {
-            row(&mut output, kind.name(), probe(kind)?)?;
+            row(&mut output, kind.name(), describe_in_child(kind)?)?;
         }
         row(&mut output, "", "`amd` has run only against Coxa's own HSA library, never on an AMD GPU")?;
         writeln!(output, "\nTools")?;
@@ -65,7 +65,7 @@ fn found_or_missing(tool: Result<impl fmt::Display, impl fmt::Display>) -> Strin
     tool.map_or_else(|error| format!("missing: {error}"), |tool| tool.to_string())
 }
 
-fn probe(kind: DeviceKind) -> anyhow::Result<String> {
+fn describe_in_child(kind: DeviceKind) -> anyhow::Result<String> {
     let output = Command::new(env::current_exe()?)
         .args(["info", "--probe"])
         .env(settings::DEVICE.variable(), kind.name())
@@ -117,4 +117,23 @@ fn describe_devices(installation: &Installation, output: &mut impl Write) -> any
         )?;
     }
     Ok(())
+}
+
+#[test]
+fn the_properties_are_laid_out_as_in_the_header() {
+    use std::mem::offset_of;
+
+    let source = format!(
+        "#include <hip/hip_runtime.h>
+        static_assert(sizeof(hipDeviceProp_t) == {});
+        static_assert(offsetof(hipDeviceProp_t, name) == {});
+        static_assert(offsetof(hipDeviceProp_t, totalGlobalMem) == {});
+        static_assert(offsetof(hipDeviceProp_t, gcnArchName) == {});",
+        size_of::<DeviceProperties>(),
+        offset_of!(DeviceProperties, name),
+        offset_of!(DeviceProperties, memory_bytes),
+        offset_of!(DeviceProperties, target),
+    );
+    // It fails unless the source compiles.
+    coxa_testkit::Build::source(source).target("gfx90a").code_object();
 }

@@ -11,7 +11,7 @@ use coxa_runtime::{Error, ErrorCode, Handles, Lock, Result, error, preferred_tar
 
 use crate::Support::Full;
 use crate::caller::{Pointer, Text};
-use crate::entry::Variant;
+use crate::entry::Flavor;
 use crate::thread::current_context;
 use crate::{Entry, call};
 
@@ -92,9 +92,9 @@ impl RtcFailure {
 /// As `api!`, for a body that gives an [`RtcResult`].
 macro_rules! rtc_api {
     ($name:ident, $version:literal, $support:expr, |$($argument:ident: $type:ty),*| $body:expr) => {{
-        extern "C" fn function<const VARIANT: u8>($($argument: $type),*) -> i32 {
+        extern "C" fn function<const FLAVOR: u8>($($argument: $type),*) -> i32 {
             let describe = || $crate::call::describe(&[$((stringify!($argument), &$argument)),*]);
-            $crate::api::rtc::with_status(stringify!($name), $crate::entry::Variant(VARIANT), &describe, &|| $body)
+            $crate::api::rtc::with_status(stringify!($name), $crate::entry::Flavor(FLAVOR), &describe, &|| $body)
         }
         let parameters = parameters!($($argument: $type),*);
         let entry = $crate::Entry::new(stringify!($name), $version, $support, parameters, functions!(function, 0));
@@ -105,19 +105,19 @@ pub(super) use rtc_api;
 
 pub fn with_status(
     name: &'static str,
-    variant: Variant,
+    flavor: Flavor,
     describe: &dyn Fn() -> String,
     body: &dyn Fn() -> RtcResult,
 ) -> i32 {
     let status = Cell::new(HIPRTC_ERROR_INTERNAL_ERROR);
     let keep_status = || {
-        coxa_host::keep_fault_signals();
+        coxa_host::ensure_fault_handler();
         body().map_err(|RtcFailure(failed, error)| {
             status.set(failed);
             error
         })
     };
-    call::with_value(name, variant, describe, &keep_status).map_or(status.get(), |()| HIPRTC_SUCCESS)
+    call::with_value(name, flavor, describe, &keep_status).map_or(status.get(), |()| HIPRTC_SUCCESS)
 }
 
 handle_type!(ProgramHandle);

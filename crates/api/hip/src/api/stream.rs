@@ -77,7 +77,9 @@ pub const ENTRIES: &[Entry] = &[
     api!(
         hipStreamCreateWithPriority,
         "4.2",
-        Full,
+        Note(
+            "only NVIDIA's queues have priorities; elsewhere a stream with a high one is only started sooner"
+        ),
         |stream: Pointer<StreamHandle>, flags: u32, priority: i32| {
             create(stream, flags, priority, Vec::new())
         }

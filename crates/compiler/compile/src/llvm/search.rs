@@ -1,14 +1,13 @@
 //! Finds LLVM's programs on this machine.
 
 use std::io::Read;
-
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::LazyLock;
 use std::{env, fs};
 
-use coxa_host::settings;
+use coxa_host::{rocm, settings};
 
 use super::{Llc, child};
 use crate::Key;
@@ -16,7 +15,6 @@ use crate::Key;
 const MIN_LLC_VERSION: u32 = 19;
 /// The last version whose suffixed names, such as `llc-22`, are looked for.
 const MAX_VERSION: u32 = 32;
-const ROCM_FOLDER: &str = "/opt/rocm/llvm/bin";
 
 /// Says what is missing and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -121,10 +119,11 @@ fn preferred(tool: &str) -> Vec<Candidate> {
     {
         return vec![newest.clone()];
     }
-    let rocms = Path::new(ROCM_FOLDER).join(tool);
-    if rocms.is_file() {
-        all.push(Candidate { path: rocms, major: None });
-    }
+    let roots = rocm::named_root().into_iter().chain([rocm::DEFAULT_ROOT.into()]);
+    let rocms = roots.filter_map(|root| {
+        rocm::llvm_folders(&root).map(|folder| folder.join(tool)).into_iter().find(|path| path.is_file())
+    });
+    all.extend(rocms.map(|path| Candidate { path, major: None }));
     all
 }
 

@@ -24,14 +24,14 @@ impl Space {
 listed! {
     /// What an access promises about who may write its location while the kernel runs.
     Coherence {
-        /// Its own workgroup may, and so may others if a fence orders their writes with this access.
+        /// Its own workgroup may write it, and so may others if a fence orders their writes with this access.
         Plain,
         /// As `Plain`, for a load that the wave makes once. The result is uniform if the mask and address are.
         Scalar,
-        /// Nobody may: it loads the launch's own data. So it may be moved, repeated or shared. The result is uniform if
-        /// the mask and address are.
+        /// Nothing writes it: it is the launch's own data. So the load may be moved, repeated or shared. The result is
+        /// uniform if the mask and address are.
         Invariant,
-        /// Anyone may, at any time: it is a volatile or atomic access. It is never removed.
+        /// Anything may write it at any time: this is a volatile or atomic access, and is never removed.
         Volatile,
     }
 }

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 use crate::analysis::{Bdd, MaskFacts, Uniformity};
 use crate::{Function, Input, Op, Rewriter, Type, Value};
 
-/// How many equal booleans are searched for one that can serve.
+/// The most equivalent booleans to try as a replacement.
 const MAX_CANDIDATES: usize = 16;
 
 pub fn simplify(function: &mut Function) {

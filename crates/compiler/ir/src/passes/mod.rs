@@ -22,10 +22,7 @@ mod simplify_cfg;
 mod specialize;
 mod undefined_phis;
 
-pub use awaits::lower_awaits;
 pub(crate) use branch_conditions::{make_branches_divergent, propagate as propagate_conditions};
-
-pub use fences::infer_fences;
 pub use local_branches::unmark as unmark_local_branches;
 pub(crate) use runner::clean_up;
 pub use runner::{Observer, Pass};
@@ -35,9 +32,11 @@ use crate::{Function, Math, Type};
 
 /// Single passes, for the file tests.
 pub mod alone {
+    pub use super::awaits::lower_awaits as awaits;
     pub use super::branch_conditions::{make_branches_divergent, propagate as branch_conditions};
     pub use super::dead_code::{compact, remove as dead_code};
     pub use super::division::recognize as division;
+    pub use super::fences::infer_fences as fences;
     pub use super::if_conversion::if_convert as if_conversion;
     pub use super::induction::split as induction;
     pub use super::lane_spills::forward as lane_spills;
@@ -98,6 +97,13 @@ pub(crate) fn run_pipeline(pipeline: Pipeline, function: &mut Function, observer
     for &(pass, body) in pipeline {
         pass.run_and_clean_up(function, observer, body);
     }
+}
+
+/// Runs the passes without which a lifted function does not mean what its machine code does. `counts_loads` says
+/// that the target has one counter for loads and stores.
+pub fn finish_lifting(function: &mut Function, counts_loads: bool, observer: &mut Observer<'_>) {
+    Pass::Awaits.run(function, observer, awaits::lower_awaits);
+    Pass::Fences.run(function, observer, |function| fences::infer_fences(function, counts_loads));
 }
 
 /// Runs the passes that suit every device on a lifted function. They keep the meaning of a whole wave.

@@ -23,6 +23,8 @@ macro_rules! passes {
 }
 
 passes! {
+    Awaits = "awaits",
+    Fences = "fences",
     Simplify = "simplify",
     LaneSpills = "lane_spills",
     UniformPairs = "uniform_pairs",

@@ -55,7 +55,7 @@ pub struct Plan {
 
 /// Rows with fewer lanes than this use gathers.
 const MIN_ROW_LANES: u32 = 4;
-/// How long a chain of dependent loads may be found to be uniform.
+/// Each round of `affine` can prove one more of a chain of dependent loads uniform.
 const MAX_AFFINE_ROUNDS: usize = 4;
 
 impl Plan {

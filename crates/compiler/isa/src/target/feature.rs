@@ -8,6 +8,8 @@ pub enum Feature {
     // How a wave starts.
     /// Waves can have 32 lanes as well as 64, and HIP compiles for 32.
     WavefrontSize32,
+    /// Compute units are paired as workgroup processors, and HIP counts the pairs.
+    SupportsWgp,
     /// `v0` starts with all three work-item IDs, ten bits each.
     PackedTid,
     /// The hardware sets up scratch, so a kernel gets no scratch descriptor or wave offset.
@@ -63,7 +65,7 @@ pub enum Feature {
     /// Every 16-bit instruction keeps the other half of its destination.
     Every16BitOpKeepsOtherHalf,
     /// `v_sin` and `v_cos` are trusted only within 256 turns. LLVM's `trig-reduced-range` covers gfx8 alone.
-    CautiousTrigRange,
+    TrigLimitedRange,
     /// `v_fma_dx9_zero_f32` flushes denormals whatever MODE says.
     Dx9FmaFlushesDenormals,
     /// `v_cvt_floor` and `v_cvt_nearest` turn a NaN into the integer limit of its sign, and not into zero.

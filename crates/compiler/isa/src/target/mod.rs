@@ -8,6 +8,9 @@ use std::fmt;
 pub use feature::Feature;
 use table::{GenericRole, TARGETS, TargetRow};
 
+/// The most work-items that a workgroup has on any target.
+pub const MAX_WORKGROUP_SIZE: u32 = 1024;
+
 /// Targets that encode instructions, hardware registers and buffer descriptors alike, and share an opcode table.
 ///
 /// Match on it exhaustively, and only for questions of encoding. What an instruction does is a [`Feature`].
@@ -22,7 +25,8 @@ pub enum Family {
     Gfx12,
 }
 
-/// The numbers in a processor's name: 9, 0 and 10 for gfx90a. They are for reporting, and decide no behaviour.
+/// The numbers in a processor's name: 9, 0 and 10 for gfx90a. They are reported, and break ties when no
+/// target matches exactly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct IsaVersion {
     pub major: u8,

@@ -94,7 +94,7 @@ pub(super) const TARGETS: &[TargetRow] = {
 const GFX803: InstructionSet = InstructionSet {
     representative: "gfx803",
     family: Family::Gfx8,
-    features: Features::NONE.with(&[IeeeMode, Dx10ClampMode, CautiousTrigRange, DotFlushesSums]).with(&[
+    features: Features::NONE.with(&[IeeeMode, Dx10ClampMode, TrigLimitedRange, DotFlushesSums]).with(&[
         DppWavefrontShifts,
         WaveWideBpermute,
         DsAppendAddsM0,
@@ -164,8 +164,9 @@ const GFX1010: InstructionSet = InstructionSet {
     family: Family::Gfx10,
     features: GFX900
         .features
-        .with(&[WavefrontSize32, Vop3Literal, Dpp8, DppRowShare, Vscnt, Every16BitOpKeepsOtherHalf])
-        .without(&[DppWavefrontShifts, CautiousTrigRange, WaveWideBpermute]),
+        .with(&[WavefrontSize32, SupportsWgp])
+        .with(&[Vop3Literal, Dpp8, DppRowShare, Vscnt, Every16BitOpKeepsOtherHalf])
+        .without(&[DppWavefrontShifts, TrigLimitedRange, WaveWideBpermute]),
     ..GFX900
 };
 

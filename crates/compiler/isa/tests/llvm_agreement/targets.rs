@@ -109,8 +109,8 @@ fn features_and_lds_sizes_agree_with_the_code_generator() {
                 wrong.push((target, feature));
             }
         }
-        if code.contains("v_fract_f32") && !target.has(Feature::CautiousTrigRange) {
-            wrong.push((target, Feature::CautiousTrigRange));
+        if code.contains("v_fract_f32") && !target.has(Feature::TrigLimitedRange) {
+            wrong.push((target, Feature::TrigLimitedRange));
         }
         if target.has(Feature::Vscnt)
             != (code.contains("s_waitcnt_vscnt") || code.contains("s_wait_storecnt"))

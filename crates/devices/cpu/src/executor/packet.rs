@@ -38,11 +38,10 @@ const _: () = {
 
 impl DispatchPacket {
     pub fn new(launch: &LaunchRequest<'_>, metadata: &Metadata) -> Self {
-        const KERNEL_DISPATCH: u16 = 2;
         let [x, y, z] = launch.shape.block.map(|size| size as u16);
         Self {
-            header: KERNEL_DISPATCH,
-            dimensions: 3,
+            header: dispatch_packet::KERNEL_DISPATCH,
+            dimensions: dispatch_packet::DIMENSIONS,
             workgroup_size: [x, y, z, 0],
             grid_size: launch.shape.grid,
             scratch_bytes: metadata.scratch_bytes(launch.stack_bytes),

@@ -45,7 +45,7 @@ struct Scheduler<'l> {
 
 /// # Safety
 ///
-/// The kernel follows whatever addresses it computes.
+/// The kernel must touch no mapped memory that the program does not own.
 pub unsafe fn run(pool: &Pool, launch: &LaunchRequest<'_>) -> Result<(), Failure> {
     let items = launch.shape.block.iter().try_fold(1u32, |items, &size| items.checked_mul(size));
     if !items.is_some_and(|items| (1..=coxa_ir::MAX_WORKGROUP_SIZE).contains(&items)) {

@@ -38,7 +38,7 @@ pub(super) struct Tiering {
 
 impl Tiering {
     pub fn new(mut config: Config, is_instrumented: bool, cores: usize) -> Self {
-        // A checker's probe speaks for a whole wave.
+        // A probe reports all of a wave's lanes at once, so checked code cannot run in strips.
         if is_instrumented {
             config.strip_width = StripWidth::WholeWave;
         }

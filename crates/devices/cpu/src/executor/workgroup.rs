@@ -148,7 +148,7 @@ impl<'l> Workgroup<'l> {
 
     /// # Safety
     ///
-    /// A workgroup must have been started. The kernel follows whatever addresses it computes.
+    /// A workgroup must have been started. The kernel must touch no mapped memory that the program does not own.
     #[inline]
     pub unsafe fn run_slice(&mut self) -> SliceEnd {
         let mut left = self.context().jitter(SLICE_LENGTH);

@@ -175,7 +175,7 @@ impl LaunchChecker<'_> {
 fn strayed_from(regions: &Regions, bases: [u64; 2], address: u64) -> Option<u64> {
     let allocations = bases.into_iter().filter_map(|base| regions.find(base));
     let bounded = allocations.filter(|region| region.freed.is_none() && !region.is_mapping());
-    // `None` is the least, so one allocation that holds the address is enough.
+    // `None` sorts first, so the result is `None` if any base's allocation holds the address.
     bounded.map(|region| (!region.holds(address, 1)).then_some(region.start)).min().flatten()
 }
 

@@ -9,7 +9,7 @@ use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
-pub use upkeep::keep_fault_signals;
+pub use upkeep::ensure_fault_handler;
 
 /// A read or write of memory that is not there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ impl Drop for Scope {
 }
 
 /// Runs `work`, and returns early if it touches memory that is not there. It makes no system call once
-/// the thread has used it, so it relies on a recent [`claim_fault_signals`] if the program installs handlers.
+/// the thread has used it, so it relies on a recent [`install_fault_handler`] if the program installs handlers.
 ///
 /// # Safety
 ///
@@ -87,7 +87,7 @@ pub unsafe fn catch_fault<T, F: FnOnce() -> T>(work: F) -> Result<T, Fault> {
     }
 
     if !SIGNALS_UNBLOCKED.get() {
-        claim_fault_signals();
+        install_fault_handler();
     }
     let mut call = Call { work: Some(work), result: None };
     let mut recovery = Recovery { registers: [0; 2], address: None };
@@ -119,7 +119,7 @@ static STRAY_WATCHER: OnceLock<StrayWatcher> = OnceLock::new();
 /// Shows a checker the faults of the program's own code, before they are passed on.
 pub fn watch_stray_faults(watcher: StrayWatcher) {
     _ = STRAY_WATCHER.set(watcher);
-    claim_fault_signals();
+    install_fault_handler();
 }
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
@@ -135,7 +135,7 @@ static PREDECESSORS: [[OnceLock<libc::sigaction>; HANDLERS.len()]; SIGNALS.len()
 static LAST_CLAIMED: AtomicUsize = AtomicUsize::new(0);
 
 /// Puts Coxa's handler ahead of any installed since, and unblocks the fault signals in this thread.
-pub fn claim_fault_signals() {
+pub fn install_fault_handler() {
     let current = current_action(libc::SIGSEGV).sa_sigaction;
     if current == 0 || current != LAST_CLAIMED.load(Ordering::Relaxed) {
         static INSTALLING: Mutex<()> = Mutex::new(());

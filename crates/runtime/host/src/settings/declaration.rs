@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::{env, io};
 
+use super::DeviceKind;
 use super::syntax::{Kind, Syntax};
 
 /// Declares each setting's static, its field of `Settings` and its entry in `ALL`.
@@ -14,7 +15,7 @@ macro_rules! settings {
             variable: $variable:literal,
             syntax: $syntax:expr,
             default: $default:expr,
-            $($key:ident: $value:literal,)*
+            $($key:ident: $value:expr,)*
         }
     )*})*) => {
         $($(
@@ -72,6 +73,8 @@ pub struct Description {
     pub when_unset: Option<&'static str>,
     /// The page under `docs/` that says more.
     pub page: Option<&'static str>,
+    /// The one kind of device that it affects. Any other warns that it is set.
+    pub only_on: Option<DeviceKind>,
 }
 
 impl Description {
@@ -83,6 +86,7 @@ impl Description {
             option: None,
             when_unset: None,
             page: None,
+            only_on: None,
         }
     }
 }
@@ -164,6 +168,9 @@ pub trait AnySetting: Sync {
 
     /// The variable's value in that spelling, if it is set.
     fn canonical_variable(&self) -> Result<Option<OsString>, InvalidValue>;
+
+    /// Whether the variable gives something other than the default.
+    fn is_changed(&self) -> bool;
 }
 
 impl<T: Clone + Sync> AnySetting for Setting<T> {
@@ -194,5 +201,9 @@ impl<T: Clone + Sync> AnySetting for Setting<T> {
 
     fn canonical_variable(&self) -> Result<Option<OsString>, InvalidValue> {
         self.text().map(|text| self.canonical(self.variable(), &text)).transpose()
+    }
+
+    fn is_changed(&self) -> bool {
+        self.syntax.format(&self.value()) != self.syntax.format(&self.default)
     }
 }

@@ -21,7 +21,7 @@ use syntax::{
 pub use syntax::{Kind, Named};
 use target::Processor;
 
-// The doc comment is the help text. `option`, `when_unset` and `page` are optional: see `Description`.
+// The doc comment is the help text. `option`, `when_unset`, `page` and `only_on` are optional: see `Description`.
 settings! {
     Audience::Users => {
         /// Where kernels run
@@ -61,6 +61,7 @@ settings! {
             syntax: Name::new(),
             default: Engine::Auto,
             option: "engine",
+            only_on: DeviceKind::Cpu,
         }
         /// Run each wave in one piece, not in strips; it changes the speed and not the result
         WHOLE_WAVES => whole_waves: bool {
@@ -69,6 +70,7 @@ settings! {
             default: false,
             option: "whole-waves",
             page: "meaning.md",
+            only_on: DeviceKind::Cpu,
         }
         /// CPU threads for kernels
         THREADS => threads: Option<u32> {
@@ -77,6 +79,7 @@ settings! {
             default: None,
             option: "threads",
             when_unset: "one for each core",
+            only_on: DeviceKind::Cpu,
         }
         /// The memory of each CPU device
         MEMORY => memory_bytes: Option<u64> {
@@ -85,6 +88,7 @@ settings! {
             default: None,
             option: "memory",
             when_unset: "the machine's or the container's",
+            only_on: DeviceKind::Cpu,
         }
         /// End a kernel that runs this long on the CPU with `hipErrorLaunchTimeOut`, and say where its waves were
         TIMEOUT => timeout: Option<Duration> {
@@ -92,6 +96,7 @@ settings! {
             syntax: Optional(Seconds),
             default: None,
             option: "timeout",
+            only_on: DeviceKind::Cpu,
         }
         /// Write a timeline of calls, copies, kernels and compilations that Perfetto opens; a second process at
         /// the same time writes `FILE.PID`
@@ -114,12 +119,14 @@ settings! {
             syntax: Optional(Name::new()),
             default: None,
             when_unset: "the widest that the CPU has",
+            only_on: DeviceKind::Cpu,
         }
         /// List compiled kernels in `/tmp/perf-PID.map`, so that `perf` shows their names
         PERF_MAP => perf_map: bool {
             variable: "COXA_PERF_MAP",
             syntax: Switch,
             default: false,
+            only_on: DeviceKind::Cpu,
         }
         /// The cache of compiled kernels
         CACHE => cache: Option<PathBuf> {
@@ -192,6 +199,24 @@ settings! {
             syntax: Optional(Text),
             default: None,
         }
+        /// The ROCm to take HIP's headers, clang and HSA from
+        ROCM_PATH => rocm_path: Option<PathBuf> {
+            variable: "ROCM_PATH",
+            syntax: Lenient(Optional(Path::Folder)),
+            default: None,
+        }
+        /// Used when `ROCM_PATH` names no folder
+        HIP_PATH => hip_path: Option<PathBuf> {
+            variable: "HIP_PATH",
+            syntax: Lenient(Optional(Path::Folder)),
+            default: None,
+        }
+        /// Used when `HIP_PATH` names none either
+        ROCM_HOME => rocm_home: Option<PathBuf> {
+            variable: "ROCM_HOME",
+            syntax: Lenient(Optional(Path::Folder)),
+            default: None,
+        }
     }
 
     Audience::Internal => {
@@ -205,6 +230,18 @@ settings! {
         CHECK_KINDS => check_kinds: Option<String> {
             variable: "COXA_CHECK_KINDS",
             syntax: Optional(Text),
+            default: None,
+        }
+        /// Says that the HSA library on the path is Coxa's own. `--hsa` sets it
+        OWN_HSA => has_own_hsa: bool {
+            variable: "COXA_OWN_HSA",
+            syntax: Switch,
+            default: false,
+        }
+        /// Where `scripts/hip-toolchain` puts HIP 6.4, for systems whose own HIP is too old for a target
+        HIP_TOOLCHAIN => hip_toolchain: Option<PathBuf> {
+            variable: "HIP_TOOLCHAIN",
+            syntax: Lenient(Optional(Path::Folder)),
             default: None,
         }
         /// In a debug build, runs every kernel in strips of this many lanes, whatever that costs

@@ -231,7 +231,7 @@ impl State {
 impl Drop for State {
     fn drop(&mut self) {
         let steps = mem::take(&mut self.steps);
-        // The launch that made `end` also started the scheduler, which is all that could fail.
+        // `retire` can fail only in starting the scheduler, and any launch of this graph has already done that.
         let _ = self.retire(steps);
     }
 }

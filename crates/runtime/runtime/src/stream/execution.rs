@@ -29,7 +29,7 @@ thread_local! {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Driver {
+pub(crate) enum Runner {
     /// One of the program's threads, which does not run host functions.
     Program,
     Scheduler,
@@ -61,7 +61,7 @@ impl Stream {
 
     /// Runs commands on this thread, up to and including number `last`.
     pub(crate) fn drive(self: &Arc<Self>, last: u64) -> Stop {
-        self.drive_locked(self.state.lock(), last, Driver::Program)
+        self.drive_locked(self.state.lock(), last, Runner::Program)
     }
 
     /// Called by the scheduler when it takes the stream from its list. Says whether there is work for it to run.
@@ -75,14 +75,14 @@ impl Stream {
     pub(crate) fn drive_for_scheduler(self: &Arc<Self>) {
         let mut state = self.state.lock();
         state.scheduled = false;
-        self.drive_locked(state, u64::MAX, Driver::Scheduler);
+        self.drive_locked(state, u64::MAX, Runner::Scheduler);
     }
 
     pub(super) fn drive_locked<'a>(
         self: &'a Arc<Self>,
         mut state: RankedGuard<'a, State>,
         last: u64,
-        driver: Driver,
+        runner: Runner,
     ) -> Stop {
         let stop = loop {
             let sequence = self.issued.load(Relaxed) + 1;
@@ -90,9 +90,9 @@ impl Stream {
                 _ if sequence > last => break Stop::Done,
                 _ if state.running => break Stop::NeedsOtherThread,
                 Some(Command::Wait(marker)) if !marker.is_issued() => break Stop::Blocked(marker.clone()),
-                Some(Command::Host(_)) if driver == Driver::Program => break Stop::NeedsOtherThread,
+                Some(Command::Host(_)) if runner == Runner::Program => break Stop::NeedsOtherThread,
                 // The thread that submits to an asynchronous queue runs its commands, and must not wait in one.
-                Some(Command::WaitValue(_)) if driver == Driver::Program && self.asynchronous => {
+                Some(Command::WaitValue(_)) if runner == Runner::Program && self.asynchronous => {
                     break Stop::NeedsOtherThread;
                 }
                 _ => {}

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Condvar, OnceLock};
 
 use coxa_host::sync::{RankedLock, rank};
-use execution::Driver;
+use execution::Runner;
 pub(crate) use execution::Stop;
 
 use crate::graph::Operation;
@@ -268,7 +268,7 @@ impl Stream {
         state.waiting.push_back(command);
         self.submitted.store(sequence, SeqCst);
         if self.asynchronous || is_instant {
-            self.drive_locked(state, sequence, Driver::Program);
+            self.drive_locked(state, sequence, Runner::Program);
         } else if needs_scheduler {
             self.schedule_remaining(state);
         } else {

@@ -67,6 +67,8 @@ pub const SETTERS: &[Entry] = node_apis! {
         update hipGraphExecKernelNodeSetParams "4.4" Full;
 };
 
+const HINTS_ONLY: &str = "the priority and the access policy are checked and kept; they change nothing";
+
 pub const ENTRIES: &[Entry] = &[
     api!(
         hipGraphKernelNodeGetParams,
@@ -109,7 +111,7 @@ pub const ENTRIES: &[Entry] = &[
     api!(
         hipGraphKernelNodeSetAttribute,
         "5.0",
-        Note("the priority and the access policy are checked and kept; they change nothing"),
+        Note(HINTS_ONLY),
         |node: NodeHandle, attribute: u32, value: Pointer<i32>| {
             let (mut hints, mut is_cooperative) = attributes(node)?;
             match attribute {
@@ -121,9 +123,12 @@ pub const ENTRIES: &[Entry] = &[
             set_attributes(node, (hints, is_cooperative))
         }
     ),
-    api!(hipGraphKernelNodeCopyAttributes, "5.3", Full, |source: NodeHandle, target: NodeHandle| {
-        set_attributes(target, attributes(source)?)
-    }),
+    api!(
+        hipGraphKernelNodeCopyAttributes,
+        "5.3",
+        Note(HINTS_ONLY),
+        |source: NodeHandle, target: NodeHandle| { set_attributes(target, attributes(source)?) }
+    ),
 ];
 
 pub fn put(node: NodeTarget, parameters: Pointer<KernelParameters>) -> Result<()> {

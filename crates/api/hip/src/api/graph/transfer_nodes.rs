@@ -7,7 +7,7 @@ use coxa_runtime::{Fill, Region, Result, Transfer, ensure, error};
 use super::executable::ExecutableHandle;
 use super::node_target::NodeTarget;
 use super::{GraphHandle, NodeHandle, Nodes};
-use crate::Support::Full;
+use crate::Support::{Full, Note};
 use crate::api::context::ContextHandle;
 use crate::api::copy::{
     CheckedCopy, hipMemcpyDeviceToDevice, hipMemcpyDeviceToHost, hipMemcpyHostToDevice, hipMemcpyHostToHost,
@@ -66,9 +66,11 @@ pub const SETTERS: &[Entry] = node_apis! {
         set hipGraphMemsetNodeSetParams "4.4" Full,
         update hipGraphExecMemsetNodeSetParams "4.5" Full;
     driver_fill(parameters: Pointer<DriverFill>, _context: ContextHandle):
-        add hipDrvGraphAddMemsetNode "5.6" Full,
-        update hipDrvGraphExecMemsetNodeSetParams "6.2" Full;
+        add hipDrvGraphAddMemsetNode "5.6" Note(ANY_CONTEXT),
+        update hipDrvGraphExecMemsetNodeSetParams "6.2" Note(ANY_CONTEXT);
 };
+
+const ANY_CONTEXT: &str = "the context is not looked at";
 
 pub const ENTRIES: &[Entry] = &[
     api!(hipGraphMemcpyNodeGetParams, "4.4", Full, |node: NodeHandle, parameters: Pointer<Copy3D>| {

@@ -221,7 +221,7 @@ impl Emitter<'_> {
         let quiet = |index: usize| writer.intrinsic("canonicalize", &[float(index)]);
 
         let angle =
-            || if self.has(Feature::CautiousTrigRange) { writer.intrinsic("amdgcn.fract", &[a]) } else { a };
+            || if self.has(Feature::TrigLimitedRange) { writer.intrinsic("amdgcn.fract", &[a]) } else { a };
         let result = match op {
             Math::FloatMin => writer.intrinsic("minnum", &[quiet(0), quiet(1)]),
             Math::FloatMax => writer.intrinsic("maxnum", &[quiet(0), quiet(1)]),
@@ -231,7 +231,7 @@ impl Emitter<'_> {
             Math::Exp2 => writer.intrinsic("amdgcn.exp2", &[a]),
             Math::Log2 => writer.intrinsic("amdgcn.log", &[a]),
             // Code that was built for such a GPU is taken to keep its angles in range.
-            Math::Sin | Math::Cos if self.machine.options.from.has(Feature::CautiousTrigRange) => {
+            Math::Sin | Math::Cos if self.machine.options.from.has(Feature::TrigLimitedRange) => {
                 writer.intrinsic(if op == Math::Sin { "amdgcn.sin" } else { "amdgcn.cos" }, &[a])
             }
             Math::Sin => writer.intrinsic("amdgcn.sin", &[angle()]),
