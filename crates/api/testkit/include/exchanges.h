@@ -35,6 +35,11 @@ INLINE u32 fold(word4 x) { return x.x + x.y * 3 + x.z * 5 + x.w * 7; }
 INLINE word2 two(u32 x) { return (u64)~x << 32 | x; }
 INLINE word4 four(u32 x) { return {x, x + 1, ~x, x * 3}; }
 INLINE float real(u32 x) { return (int)x * 1e-7f; }
+// The compiler must not see that the lane is uniform, or it uses `v_readlane`, which reads an inactive lane too.
+INLINE u32 shuffle(u32 lane, u32 value) {
+  asm("" : "+v"(lane));
+  return __builtin_amdgcn_ds_bpermute(lane * 4, value);
+}
 INLINE u32 swap_if(u32 *place, u32 wanted, u32 value) {
   __hip_atomic_compare_exchange_strong(place, &wanted, value, __ATOMIC_RELAXED, __ATOMIC_RELAXED,
                                        __HIP_MEMORY_SCOPE_AGENT);

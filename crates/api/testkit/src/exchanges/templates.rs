@@ -211,7 +211,7 @@ pub const NESTINGS: &[&str] = &[
 
 /// None reads a register of an inactive lane.
 pub const SHUFFLES: &[&str] = &[
-    "V += __builtin_amdgcn_ds_bpermute((Q) * 4, E);",
+    "V += shuffle(Q, E);",
     "V += __builtin_amdgcn_ds_swizzle(E, 0x401f);",
     "V += __builtin_amdgcn_update_dpp(E, V, 0x111, 15, 15, false);",
     "V += __builtin_amdgcn_update_dpp(E, V, 0x140, 15, 15, true);",
