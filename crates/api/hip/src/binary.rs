@@ -161,7 +161,8 @@ pub fn borrow_bundle(mut address: Address) -> Result<Bundle> {
 
 /// A bundle that owns the one entry which suits a device.
 pub fn copy_code_for(context: &Context, bundle: &Bundle) -> Result<Bundle> {
-    let bytes = bundle.choose(context.properties().target)?.0.bytes();
+    let (entry, _) = bundle.choose(context.properties().target)?;
+    let Some(bytes) = entry.plain_bytes() else { return Ok(Bundle::parse(entry.bytes()?)?) };
     let copy = Pointer::<u8>::new(bytes.as_ptr() as u64).read_list(bytes.len());
     Ok(Bundle::parse(copy.map_err(|cause| error!(InvalidImage, "the image is cut short: {cause}"))?)?)
 }

@@ -1,16 +1,22 @@
 //! The pipeline: lifting, the passes, a back end, LLVM and the cache.
 
 use std::fmt::Write;
+use std::hash::Hash;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use coxa_host::{StandardFloats, catch_panic};
-use coxa_ir::Function;
+use coxa_ir::{Function, Signature};
+use coxa_lift::{BlockKey, Fragments, LiftError, RegionBlock, Survey, Usage};
 use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::{self, Observer};
 use coxa_object::{CodeObject, Kernel};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::backend::{Backend, LlvmModule};
+use crate::cache::{Pending, Unclaimed};
 use crate::key::KernelKey;
 use crate::llvm::Llc;
 use crate::{Cache, Entry, Error, Key, Result};
@@ -20,9 +26,31 @@ use crate::{Cache, Entry, Error, Key, Result};
 pub struct Hooks {
     /// Adds a checker's probes to each optimised kernel.
     pub instrument: Option<fn(&mut Function)>,
-    /// Called after each compilation, with the kernel's name and the time it took.
-    pub on_compiled: Option<fn(&str, Duration)>,
+    /// Called after each piece of work on a kernel, on the thread that did it.
+    pub on_span: Option<fn(&Span<'_>)>,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// Coxa's own work, up to the optimised IR or the interpreter's code.
+    Translate,
+    /// A back end and LLVM.
+    Compile,
+}
+
+/// Work that has just ended.
+pub struct Span<'s> {
+    pub activity: Activity,
+    pub kernel: &'s str,
+    pub details: &'s str,
+    pub duration: Duration,
+}
+
+/// How often a process looks whether another has finished compiling the same code.
+const CLAIM_POLL: Duration = Duration::from_millis(5);
+/// How long it waits for that, since the other may have been stopped.
+const CLAIM_PATIENCE: Duration = Duration::from_secs(10);
+const CLAIM_PATIENCE_PER_BYTE: Duration = Duration::from_millis(1);
 
 /// What all the kernels of a process share.
 pub struct Driver {
@@ -114,10 +142,57 @@ impl Translation {
     }
 
     pub fn optimized(&self) -> Result<&Function> {
-        self.optimized
-            .get_or_init(|| self.optimize(self.lifted()?, &mut |_, _| ()))
-            .as_ref()
-            .map_err(Clone::clone)
+        let optimize = || self.optimize(self.lifted()?, &mut |_, _| ());
+        let optimized = self.optimized.get_or_init(|| self.timed(Activity::Translate, "optimised", optimize));
+        optimized.as_ref().map_err(Clone::clone)
+    }
+
+    pub fn survey(&self) -> Result<Survey> {
+        self.timed(Activity::Translate, "surveyed", || guarded(|| Ok(Survey::of(&self.object, self.index)?)))
+    }
+
+    /// Fails if a launch on the CPU would, or if the kernel is known to hold an instruction that cannot be lifted.
+    pub fn check(&self) -> Result<()> {
+        match self.survey()?.joined_values.map(|_| self.lifted()) {
+            None | Some(Ok(_) | Err(Error::Lift(LiftError::TooLargeToJoin))) => Ok(()),
+            Some(Err(error)) => Err(error),
+        }
+    }
+
+    fn fragments(&self, usage: Usage) -> Result<Fragments<'_>> {
+        Ok(Fragments::new(&self.object, self.index, usage)?)
+    }
+
+    pub fn fragment_signature(&self, usage: Usage) -> Result<Signature> {
+        Ok(self.fragments(usage)?.signature().clone())
+    }
+
+    /// One block, ready for the interpreter.
+    pub fn block(&self, usage: Usage, key: BlockKey) -> Result<Function> {
+        guarded(|| {
+            let mut function = self.fragments(usage)?.block(key);
+            passes::prepare_quickly(&mut function);
+            Ok(function)
+        })
+    }
+
+    pub(crate) fn region(&self, usage: Usage, blocks: &[RegionBlock]) -> Result<Function> {
+        let optimize = || self.optimize(self.fragments(usage)?.region(blocks), &mut |_, _| ());
+        self.timed(Activity::Translate, "hot blocks optimised", || guarded(optimize))
+    }
+
+    /// Tells the hooks of work on this kernel that has just ended.
+    pub fn report(&self, activity: Activity, details: &str, duration: Duration) {
+        if let Some(on_span) = self.driver.hooks.on_span {
+            on_span(&Span { activity, kernel: self.name(), details, duration });
+        }
+    }
+
+    fn timed<T>(&self, activity: Activity, details: &str, work: impl FnOnce() -> T) -> T {
+        let started = Instant::now();
+        let outcome = work();
+        self.report(activity, details, started.elapsed());
+        outcome
     }
 
     fn optimize(&self, mut function: Function, observer: &mut Observer<'_>) -> Result<Function> {
@@ -144,6 +219,17 @@ impl Translation {
         })
     }
 
+    /// What [`Self::store`] left in the cache under this name.
+    pub fn stored<Metadata: DeserializeOwned>(&self, name: &'static str) -> Option<Entry<Metadata>> {
+        self.driver.cache.get(self.key_for(name, &()))
+    }
+
+    /// Caches something that is made without LLVM. The name also describes it in `coxa cache list`.
+    pub fn store(&self, name: &'static str, metadata: impl Serialize, code: Vec<u8>) {
+        let label = format!("{} ({}, {name})", self.name(), self.object.target());
+        self.driver.cache.put(self.key_for(name, &()), &Entry { label, metadata, code });
+    }
+
     /// The code from the cache, if it is there. This lifts nothing.
     pub fn cached<B: Backend>(&self, backend: &B) -> Option<Entry<B::Metadata>> {
         let key = self.key(backend);
@@ -153,34 +239,39 @@ impl Translation {
 
     /// Compiles it, whatever the cache has, and stores the code.
     pub fn compile<B: Backend>(&self, backend: &B) -> Result<Entry<B::Metadata>> {
-        let started = Instant::now();
-        let key = self.key(backend);
-        let function = self.optimized()?;
-        let llc = Llc::find()?;
-        let (module, metadata) = guarded(|| backend.emit(self, function, &mut |_, _| ()))?;
-        let label = format!("{} ({})", self.name(), backend.describe(&self.object));
-        let mut entry = Entry { label, metadata, code: Vec::new() };
-        entry.code = llc.compile(&module, self.driver.cache.start_pending(key, &entry))?;
-        let entry = self.link_and_store(backend, key, entry)?;
-        if let Some(on_compiled) = self.driver.hooks.on_compiled {
-            on_compiled(self.name(), started.elapsed());
-        }
-        Ok(entry)
+        self.compile_into(backend, self.driver.cache.claim(self.key(backend)).ok())
     }
 
+    /// While another thread or process is compiling the same code, this waits for its result.
     pub fn cached_or_compile<B: Backend>(&self, backend: &B) -> Result<Entry<B::Metadata>> {
-        self.cached(backend).map_or_else(|| self.compile(backend), Ok)
+        let key = self.key(backend);
+        let started = Instant::now();
+        let patience = CLAIM_PATIENCE + CLAIM_PATIENCE_PER_BYTE * self.kernel().code_size.min(1 << 20) as u32;
+        let pending = loop {
+            match self.driver.cache.claim(key) {
+                Err(Unclaimed::Busy) if started.elapsed() < patience => thread::sleep(CLAIM_POLL),
+                claim => break claim.ok(),
+            }
+        };
+        let adopted = || self.link_and_store(backend, key, pending.as_ref()?.finished_entry(key)?).ok();
+        match self.driver.cache.get(key).or_else(adopted) {
+            Some(entry) => Ok(entry),
+            None => self.compile_into(backend, pending),
+        }
     }
 
-    /// A guess at the time that [`Self::compile`] takes.
-    pub fn estimated_compile_time(&self) -> Duration {
-        const START_UP: Duration = Duration::from_millis(40);
-        const EACH_VALUE: Duration = Duration::from_micros(100);
-        let values = match self.optimized.get() {
-            Some(Ok(function)) => function.insts.len(),
-            _ => self.kernel().code_size as usize / size_of::<u32>(),
-        };
-        START_UP + EACH_VALUE * values as u32
+    /// It holds `pending` until the code is stored.
+    fn compile_into<B: Backend>(&self, backend: &B, pending: Option<Pending>) -> Result<Entry<B::Metadata>> {
+        let key = self.key(backend);
+        let function = backend.source(self)?;
+        let llc = Llc::find()?;
+        let details = backend.describe(&self.object);
+        self.timed(Activity::Compile, &details, || {
+            let (module, metadata) = guarded(|| backend.emit(self, &function, &mut |_, _| ()))?;
+            let mut entry = Entry { label: format!("{} ({details})", self.name()), metadata, code: Vec::new() };
+            entry.code = llc.compile(&module, pending.as_ref().filter(|pending| pending.start(key, &entry).is_ok()))?;
+            self.link_and_store(backend, key, entry)
+        })
     }
 
     /// What `llc` would be given.
@@ -200,11 +291,15 @@ impl Translation {
     }
 
     fn key<B: Backend>(&self, backend: &B) -> Key {
+        self.key_for(B::NAME, backend)
+    }
+
+    fn key_for(&self, backend_name: &'static str, backend: &impl Hash) -> Key {
         Key::of(KernelKey {
             object: self.driver.digest(&self.object),
             kernel: self.index,
             is_instrumented: self.is_instrumented(),
-            backend_name: B::NAME,
+            backend_name,
             backend,
         })
     }

@@ -3,6 +3,7 @@
 //!
 //! ```text
 //! code object -> lift -> optimise -> back end -> LLVM IR -> llc -> link -> cache
+//!             -> survey -> lift a block -> the CPU's interpreter
 //! ```
 //!
 //! A device asks a [`Driver`] for a kernel's [`Translation`], and asks that for the code of one [`Backend`]. No
@@ -17,6 +18,7 @@ pub mod llvm;
 
 pub use backend::{Backend, amd, cpu, ptx};
 pub use cache::{Cache, Entry, Listing};
-pub use driver::{Driver, Hooks, Translation};
+pub use coxa_lift::{BlockKey, LiftError, RegionBlock, Survey, Usage, vector_registers};
+pub use driver::{Activity, Driver, Hooks, Span, Translation};
 pub use error::{Error, Result};
 pub use key::Key;

@@ -2,6 +2,8 @@
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
 
+use rustc_hash::FxHashMap;
+
 use crate::{AccessFlags, Args, Block, Expr, Function, Input, Op, Terminator, Type, Value, fold};
 
 /// Its methods take `&self`, so that calls can nest in one expression.
@@ -9,11 +11,13 @@ pub struct Builder {
     function: RefCell<Function>,
     block: Cell<Block>,
     origin: Cell<u32>,
+    /// The pure instructions that may be used again, during [`Self::sharing_values`].
+    shared: RefCell<Option<FxHashMap<(Op, Type, Args), Value>>>,
 }
 
 impl Builder {
     pub fn new(function: Function) -> Self {
-        Self { function: RefCell::new(function), block: Cell::new(Block::ENTRY), origin: Cell::new(0) }
+        Self { function: function.into(), block: Block::ENTRY.into(), origin: 0.into(), shared: None.into() }
     }
 
     pub fn finish(self) -> Function {
@@ -57,11 +61,27 @@ impl Builder {
     pub fn emit<'b>(&'b self, op: Op, ty: Type, args: &[Expr<'b>]) -> Expr<'b> {
         fold::simplify(self, op, ty, args).unwrap_or_else(|| {
             let args: Args = args.iter().map(|arg| arg.value).collect();
-            let mut function = self.function_mut();
-            let value = function.create(self.block(), self.origin.get(), op, ty, &args);
-            function[self.block()].body.push(value);
-            self.expr(value)
+            let create = |args: &[Value]| {
+                let mut function = self.function_mut();
+                let value = function.create(self.block(), self.origin.get(), op, ty, args);
+                function[self.block()].body.push(value);
+                value
+            };
+            self.expr(match self.shared.borrow_mut().as_mut().filter(|_| op.is_pure()) {
+                Some(shared) => *shared.entry((op, ty, args)).or_insert_with_key(|(.., args)| create(args)),
+                None => create(&args),
+            })
         })
+    }
+
+    /// While `build` runs, a pure instruction that equals an earlier one is not made again. So each block in which
+    /// it emits anything must dominate those in which it emits later.
+    pub fn sharing_values<T>(&self, build: impl FnOnce() -> T) -> T {
+        const USUAL_VALUES: usize = 112;
+        self.shared.replace(Some(FxHashMap::with_capacity_and_hasher(USUAL_VALUES, Default::default())));
+        let built = build();
+        self.shared.take();
+        built
     }
 
     /// Emits an operation that has no arguments and no result.

@@ -127,6 +127,9 @@ pub struct Signature {
     pub block_size_offsets: [Option<u32>; 3],
     /// The pointer arguments that the launch has found to be in different allocations.
     pub disjoint: Pointers,
+    /// Whether the function is only a part of the kernel. It then keeps the wave's state in a
+    /// [register file](crate::register), and returns where a whole kernel would wait.
+    pub is_fragment: bool,
 }
 
 impl Signature {

@@ -20,6 +20,7 @@ mod function;
 mod known_bits;
 mod op;
 pub mod passes;
+pub mod register;
 mod rewrite;
 mod stage;
 pub mod strips;

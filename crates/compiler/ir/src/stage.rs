@@ -35,7 +35,7 @@ impl Stage {
             Op::LocalAny(_) => matches!(self, Wave | Synced),
             Op::Preempt => self != Lifted,
             Op::WaveSync => matches!(self, Synced | Strips | Threads),
-            Op::Probe(_) => self != Threads,
+            Op::Probe(_) | Op::ReadRegister(_) | Op::WriteRegister(_) => self != Threads,
             Op::Pattern(_) | Op::Address { .. } | Op::Input(Input::StripStart) => self == Strips,
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => {
                 self == Strips || op.space() != Some(Space::Exchange)

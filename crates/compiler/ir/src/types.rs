@@ -1,7 +1,7 @@
 //! The types of the IR's values.
 
 /// Types are widths alone. A float operation reads `I32` as binary32 and `I64` as binary64.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Type {
     Void,
     Bool,

@@ -3,13 +3,13 @@
 //! - The two ends of each edge agree, and the entry block has no predecessor.
 //! - Phis come first, and each definition dominates its uses.
 //! - Each instruction is well typed, and its operation and operands are allowed at the function's [`Stage`].
-//! - Branch conditions and lane numbers are uniform, unless the lanes are threads.
+//! - Branch conditions, lane numbers and scalar registers are uniform, unless the lanes are threads.
 //! - Only branches use a `LocalAny`.
 //!
 //! It does not check what a pass has promised, such as known bits, or that a local branch is safe to take.
 
 use crate::analysis::{DominatorTree, Uniformity};
-use crate::{Binary, Block, Function, Math, Op, Stage, Type, Unary, Value};
+use crate::{Binary, Block, Function, Math, Op, Stage, Type, Unary, Value, register};
 
 /// The error says which rule the function breaks, and where.
 pub fn verify(function: &Function) -> Result<(), String> {
@@ -55,7 +55,11 @@ pub(crate) fn find_error(function: &Function) -> Result<(), VerifyError> {
             } else {
                 inst.args.iter().all(|&arg| available(arg, block, index))
             };
-            let names_a_lane = matches!(inst.op, Op::ReadLane | Op::WriteLane);
+            let scalars = match inst.op {
+                Op::ReadLane | Op::WriteLane => inst.args.get(1..).unwrap_or_default(),
+                Op::WriteRegister(number) if register::is_scalar(number) => &inst.args,
+                _ => &[],
+            };
             let operand_ops = inst.args.iter().map(|&arg| function[arg].op).filter(|op| op.is_unpinned());
             let forbidden = operand_ops.chain([inst.op]).find(|&op| !function.stage.allows(op));
             let error = if inst.block != block || (inst.op == Op::Phi) != (index < data.phis.len()) {
@@ -68,7 +72,7 @@ pub(crate) fn find_error(function: &Function) -> Result<(), VerifyError> {
                 format!("has `{op}`, which the stage `{}` does not allow", function.stage)
             } else if inst.args.iter().any(|&arg| matches!(function[arg].op, Op::LocalAny(_))) {
                 "uses a test that is only for a branch".to_owned()
-            } else if names_a_lane && !inst.args[1..].iter().all(|&arg| is_uniform(arg)) {
+            } else if !scalars.iter().all(|&arg| is_uniform(arg)) {
                 "needs uniform arguments".to_owned()
             } else {
                 continue;
@@ -185,6 +189,8 @@ pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
             dwords.iter().all(|&dword| dword == I32) && matches!(ty, Void | I32 | Words(2..))
         }
         (Op::Clock, []) => ty == I64,
+        (Op::ReadRegister(number), []) => ty == I32 && number < register::COUNT,
+        (Op::WriteRegister(number), [I32]) => ty == Void && number < register::COUNT,
         (Op::Address { .. }, &[actual, Bool, offsets, ref bases @ ..]) => {
             actual == ty && bases.iter().all(|&base| base == ty) && (offsets == ty || offsets == I32)
         }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::flow::MAX_INSTRUCTIONS;
+use crate::{MAX_INSTRUCTIONS, MAX_JOINED_INSTRUCTIONS, MAX_JOINED_VALUES};
 
 /// Prints as a clause that follows the kernel's name.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -12,10 +12,13 @@ pub enum LiftError {
     /// The problems are in order of address, and there is at least one.
     #[error("cannot be translated: {}", summary(problems))]
     Untranslatable { problems: Vec<Problem> },
-    #[error(
-        "cannot be translated: with all that it may call, it has more than {MAX_INSTRUCTIONS} instructions"
-    )]
+    #[error("cannot be translated: it has more than {MAX_INSTRUCTIONS} instructions")]
     TooLarge,
+    #[error(
+        "cannot be translated as one function, which a GPU and `coxa check` need: with all that it may call, it has \
+         more than {MAX_JOINED_INSTRUCTIONS} instructions, or they need more than {MAX_JOINED_VALUES} operations"
+    )]
+    TooLargeToJoin,
     #[error("cannot be translated: its code is more than 4 GiB into the code object")]
     TooFar,
 }
@@ -29,6 +32,13 @@ pub struct Problem {
     pub location: String,
     /// A clause that names the instruction and says what is wrong.
     pub reason: String,
+}
+
+impl Problem {
+    /// For a wave that gets there: a clause that follows the kernel's name.
+    pub fn trap_message(&self) -> String {
+        format!("cannot go on: {self}")
+    }
 }
 
 impl fmt::Display for Problem {

@@ -1,8 +1,11 @@
 //! What is known of a whole kernel before any of its instructions is lifted.
 
-use coxa_isa::{Feature, Target};
+use coxa_isa::Operation::*;
+use coxa_isa::{Feature, HardwareField, HardwareRegister, Instruction, Operand, Operands, Target};
+use coxa_object::{CodeObject, Hidden, Kernel, UserSgpr};
+use serde::{Deserialize, Serialize};
 
-use crate::mode;
+use crate::{mode, start};
 
 pub(crate) const MAX_VECTOR_REGISTERS: u32 = 256;
 
@@ -27,6 +30,31 @@ pub(crate) struct KernelFacts {
 }
 
 impl KernelFacts {
+    pub fn new(object: &CodeObject, kernel: &Kernel, usage: Usage) -> Self {
+        let target = object.target();
+        let has_sgpr = |wanted| kernel.descriptor.user_sgprs().any(|sgpr| sgpr == wanted);
+        let loads_aperture = |hidden| {
+            !target.has(Feature::ApertureRegs)
+                && (has_sgpr(UserSgpr::Queue) || start::hidden_offset(kernel, hidden).is_some())
+        };
+        let has_scratch =
+            kernel.descriptor.scratch_bytes_per_lane() > 0 || kernel.descriptor.uses_dynamic_stack();
+        let has_scratch_descriptor = has_scratch && has_sgpr(UserSgpr::ScratchDescriptor);
+        Self {
+            target,
+            has_sram_ecc: object.has_sram_ecc(),
+            initial_mode: start::initial_mode(target, kernel),
+            changing_mode_bits: usage.mode_bits,
+            flat_reaches_lds: usage.shared_aperture || loads_aperture(Hidden::SharedBase),
+            flat_reaches_scratch: has_scratch
+                && (usage.private_aperture || loads_aperture(Hidden::PrivateBase)),
+            vector_registers: vector_registers(kernel),
+            has_scratch_descriptor,
+            assumes_scratch: has_scratch_descriptor,
+            has_landmarks: false,
+        }
+    }
+
     pub fn of_any_kernel(target: Target) -> Self {
         Self {
             target,
@@ -40,5 +68,62 @@ impl KernelFacts {
             assumes_scratch: false,
             has_landmarks: false,
         }
+    }
+}
+
+/// How many vector registers a kernel uses. One that does not say may use them all.
+pub fn vector_registers(kernel: &Kernel) -> u32 {
+    Some(kernel.vector_registers).filter(|count| (1..MAX_VECTOR_REGISTERS).contains(count)).unwrap_or(MAX_VECTOR_REGISTERS)
+}
+
+/// The state that any of a kernel's instructions uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Usage {
+    pub(crate) mode_bits: u32,
+    pub(crate) shared_aperture: bool,
+    pub(crate) private_aperture: bool,
+    /// Whether there is a run-time `alloca`: the stack pointer is set from something other than the stack, frame and
+    /// base pointers, `s32` to `s34`.
+    pub(crate) allocates: bool,
+}
+
+impl Usage {
+    pub(crate) fn add(&mut self, target: Target, instruction: &Instruction) {
+        const STACK_POINTER: Option<Operand> = Some(Operand::Sgpr(32));
+        let is_other_register =
+            |source| matches!(source, Some(Operand::Sgpr(number)) if !(32..=34).contains(&number));
+        let sources = match &instruction.operands {
+            Operands::Scalar(scalar) => {
+                let field_of = |register| {
+                    HardwareField::decode(target, scalar.immediate).filter(|field| field.register == register)
+                };
+                match instruction.operation {
+                    s_round_mode => self.mode_bits |= 0xf << mode::ROUNDING,
+                    s_denorm_mode => self.mode_bits |= 0xf << mode::DENORMALS,
+                    s_setreg_b32 | s_setreg_imm32_b32 => {
+                        if let Some(field) = field_of(HardwareRegister::Mode) {
+                            self.mode_bits |= u32::MAX >> (32 - field.width) << field.first_bit;
+                        }
+                    }
+                    s_getreg_b32 => {
+                        if let Some(field) = field_of(HardwareRegister::ShMemBases) {
+                            self.private_aperture |= field.first_bit < 16;
+                            self.shared_aperture |= field.first_bit + field.width > 16;
+                        }
+                    }
+                    _ => {}
+                }
+                self.allocates |= scalar.dst == STACK_POINTER && scalar.src.into_iter().any(is_other_register);
+                scalar.src
+            }
+            Operands::Vector(vector) => {
+                self.allocates |= instruction.operation == v_readfirstlane_b32 && vector.dst == STACK_POINTER;
+                vector.src
+            }
+            Operands::Dual(halves) => return halves.iter().for_each(|half| self.add(target, half)),
+            _ => return,
+        };
+        self.shared_aperture |= sources.contains(&Some(Operand::SharedBase));
+        self.private_aperture |= sources.contains(&Some(Operand::PrivateBase));
     }
 }

@@ -1,6 +1,6 @@
 //! Translates a kernel's machine code into IR. Part of Coxa's implementation, with no stable API.
 //!
-//! `flow` finds the code and joins it into one function. `scalar`, `vector` and `memory` say what each
+//! `flow` finds the code and joins it into one function, or lifts it in [`Fragments`]. `scalar`, `vector` and `memory` say what each
 //! instruction means, in terms of the registers that `wave` holds. Each of the three has a `table.rs` that names
 //! its operations one by one, so search for a mnemonic to find its meaning.
 #![forbid(unsafe_code)]
@@ -15,6 +15,7 @@ mod flow;
 mod memory;
 mod mode;
 mod number;
+mod register_file;
 mod registers;
 mod scalar;
 mod start;
@@ -27,6 +28,14 @@ use coxa_isa::{Feature, Instruction, Target, WaveSize};
 use coxa_object::CodeObject;
 
 pub use error::{LiftError, Problem};
+pub use facts::{Usage, vector_registers};
+pub use flow::{BlockKey, Fragments, RegionBlock, Survey};
+
+/// For a kernel's own code, without what it calls.
+const MAX_INSTRUCTIONS: usize = 1 << 21;
+/// For a kernel and all that it may call, as one function.
+const MAX_JOINED_INSTRUCTIONS: usize = 1 << 20;
+const MAX_JOINED_VALUES: usize = 1 << 24;
 
 /// Translates the kernel at this index of [`CodeObject::kernels`], with all that it calls.
 pub fn lift(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
@@ -40,10 +49,10 @@ pub fn lift_with(
     with_landmarks: bool,
     observer: &mut Observer<'_>,
 ) -> Result<Function, LiftError> {
-    let kernel = object.kernels().get(kernel_index).ok_or(LiftError::NoSuchKernel(kernel_index))?;
-    let program = flow::Program::discover(object, kernel)?;
-    let mut function = flow::link(&program, with_landmarks)?;
-    function.signature.has_unscaled_stack = program.has_unscaled_stack();
+    let code = flow::CodeReader::new(object, kernel_index)?;
+    // It finds a kernel that is too large without taking much memory.
+    Survey::check_joinable(code)?;
+    let mut function = flow::link(&flow::Program::discover(code)?, with_landmarks)?;
     observer("lift", &function);
     passes::finish_lifting(&mut function, !object.target().has(Feature::Vscnt), observer);
     Ok(function)

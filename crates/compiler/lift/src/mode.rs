@@ -1,6 +1,6 @@
 //! The MODE register, and what it does to floats.
 
-use coxa_ir::{Expr, Math, Type};
+use coxa_ir::{Expr, Math, Type, register};
 use coxa_isa::Feature;
 
 use crate::registers::Register;
@@ -43,7 +43,7 @@ impl<'b> Wave<'b> {
         if self.facts.changing_mode_bits >> bit & 1 != 0 {
             self.get(Register::ModeBit(bit as u8))
         } else {
-            self.builder.bool(self.facts.initial_mode >> bit & 1 != 0)
+            self.builder.bool(self.constant_mode.get() >> bit & 1 != 0)
         }
     }
 
@@ -53,6 +53,11 @@ impl<'b> Wave<'b> {
     }
 
     pub fn set_mode_field(&self, first: u32, width: u32, value: Expr<'b>) {
+        if self.file.is_some() {
+            let field = u32::MAX >> (32 - width) << first;
+            let mode = value << first & field | self.constant_mode.get() & !field;
+            return self.set(Register::Fragment(register::MODE), mode);
+        }
         for bit in 0..width {
             self.set(Register::ModeBit((first + bit) as u8), value.has(1u32 << bit));
         }

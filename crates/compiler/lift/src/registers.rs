@@ -3,7 +3,7 @@
 use coxa_ir::{Block, Function, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Register {
     Scalar(u8),
     Vector(u8),
@@ -16,6 +16,8 @@ pub(crate) enum Register {
     JumpTarget,
     /// The address of that jump, for the report if it has no valid target.
     JumpSource,
+    /// One that only fragments have, by its number in [`coxa_ir::register`].
+    Fragment(u16),
 }
 
 impl Register {

@@ -4,6 +4,7 @@ use coxa_ir::{AccessFlags, Coherence, Expr, Input, Signature, Space, Type};
 use coxa_isa::{Feature, Operand, Target, WaveSize, sgpr};
 use coxa_object::{ArgumentKind, Hidden, Kernel, UserSgpr};
 
+use crate::facts::Usage;
 use crate::memory::descriptor::SCRATCH_DESCRIPTOR;
 use crate::mode;
 use crate::registers::Register;
@@ -41,7 +42,7 @@ pub(crate) fn hidden_offset(kernel: &Kernel, hidden: Hidden) -> Option<u32> {
     argument.map(|argument| argument.offset)
 }
 
-pub(crate) fn signature(target: Target, kernel: &Kernel) -> Signature {
+pub(crate) fn signature(target: Target, kernel: &Kernel, usage: Usage) -> Signature {
     Signature {
         name: kernel.name.clone(),
         entry: kernel.entry as u32,
@@ -50,11 +51,12 @@ pub(crate) fn signature(target: Target, kernel: &Kernel) -> Signature {
         static_lds_bytes: kernel.descriptor.static_lds_bytes(),
         scratch_bytes: kernel.descriptor.scratch_bytes_per_lane(),
         dynamic_stack: kernel.descriptor.uses_dynamic_stack(),
-        has_unscaled_stack: false,
+        has_unscaled_stack: kernel.descriptor.uses_dynamic_stack() && usage.allocates,
         kernarg_bytes: kernel.kernarg_bytes,
         block_count_offsets: [0, 1, 2].map(|axis| hidden_offset(kernel, Hidden::BlockCount(axis))),
         block_size_offsets: [0, 1, 2].map(|axis| hidden_offset(kernel, Hidden::GroupSize(axis))),
         disjoint: Default::default(),
+        is_fragment: false,
     }
 }
 

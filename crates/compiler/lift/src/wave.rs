@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
+use coxa_ir::register::{self, Stop};
 use coxa_ir::{
     Block, Builder, Expr, Op, PRIVATE_APERTURE, SHARED_APERTURE, Terminator, TrapKind, Type, Value,
 };
@@ -9,6 +10,7 @@ use coxa_isa::{Feature, InlineFloat, Instruction, Operand, Operands, sgpr};
 
 use crate::facts::KernelFacts;
 use crate::number::{Class, NumberType};
+use crate::register_file::RegisterFile;
 use crate::registers::{Register, Registers};
 use crate::{memory, scalar, vector};
 
@@ -19,6 +21,10 @@ pub(crate) struct Wave<'b> {
     pub lanes: u32,
     /// The type of a lane mask.
     pub mask_type: Type,
+    /// The bits of MODE that are constants.
+    pub constant_mode: Cell<u32>,
+    /// A fragment has one, and the values of a whole kernel are in `registers`.
+    pub file: Option<RegisterFile<'b>>,
     /// Which operands `s_set_gpr_idx_on` has made relative to M0: a bit for each source, then the destination.
     pub indexed_operands: Cell<u8>,
     /// The last word of each buffer descriptor that was assumed to be the scratch descriptor.
@@ -38,6 +44,8 @@ impl<'b> Wave<'b> {
             facts,
             lanes: function.lanes,
             mask_type: function.mask_type(),
+            constant_mode: facts.initial_mode.into(),
+            file: function.signature.is_fragment.then(RegisterFile::default),
             indexed_operands: Cell::default(),
             assumed_scratch: RefCell::default(),
             requirements: RefCell::default(),
@@ -71,7 +79,10 @@ impl<'b> Wave<'b> {
 
     pub fn commit(&self) {
         for (register, value) in self.writes.borrow_mut().drain(..) {
-            self.registers.borrow_mut().write(self.builder.block(), register, value);
+            match &self.file {
+                Some(file) => file.write(register, self.builder.expr(value)),
+                None => self.registers.borrow_mut().write(self.builder.block(), register, value),
+            }
         }
     }
 
@@ -100,6 +111,14 @@ impl<'b> Wave<'b> {
         block
     }
 
+    /// Waits at a barrier, or yields.
+    pub fn suspend(&self, stop: Stop) {
+        match self.file {
+            Some(_) => self.set(Register::Fragment(register::STOP), self.builder.u32(stop as u32)),
+            None => self.builder.effect(if stop == Stop::Barrier { Op::Barrier } else { Op::Yield }),
+        }
+    }
+
     pub fn trap(&self, kind: TrapKind, message: String) {
         let trap: Terminator = self.builder.function_mut().add_trap(kind, message);
         self.builder.terminate(trap);
@@ -114,6 +133,9 @@ impl<'b> Wave<'b> {
     }
 
     pub fn get(&self, register: Register) -> Expr<'b> {
+        if let Some(file) = &self.file {
+            return file.read(self.builder, register);
+        }
         let block = self.builder.block();
         let value = self.registers.borrow_mut().read(&mut self.builder.function_mut(), block, register);
         self.builder.expr(value)

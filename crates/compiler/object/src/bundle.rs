@@ -6,7 +6,7 @@ use bytes::Bytes;
 use coxa_isa::Target;
 
 use crate::CodeObject;
-use crate::compressed::{self, COMPRESSED_MAGIC};
+use crate::compressed::{COMPRESSED_MAGIC, Compressed};
 use crate::elf::ElfIdentity;
 use crate::error::{ObjectError, Result, SPIR_V};
 use crate::extent::{ByteReader, MAX_CONTAINER_BYTES};
@@ -14,6 +14,8 @@ use crate::extent::{ByteReader, MAX_CONTAINER_BYTES};
 pub(crate) const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const MAX_ENTRIES: u64 = 4096;
 const MAX_ID_BYTES: u64 = 4096;
+/// A compressed bundle up to this size is unpacked whole, and its checksum is verified.
+const MAX_VERIFIED_BYTES: usize = 1 << 20;
 
 /// The device code of one fat binary or module file.
 #[derive(Clone, Debug)]
@@ -26,9 +28,16 @@ pub struct Bundle {
 pub struct Entry {
     name: String,
     target: Option<Target>,
-    bytes: Bytes,
-    /// Whether `bytes` are a slice of the whole decompressed bundle. Loading copies them, so that it can be freed.
-    shares_heap: bool,
+    contents: Contents,
+}
+
+#[derive(Clone)]
+enum Contents {
+    /// A part of what the bundle was parsed from.
+    Plain(Bytes),
+    /// A part of the whole decompressed bundle.
+    Unpacked(Bytes),
+    Packed(Compressed, Range<usize>),
 }
 
 /// How well an entry suits a device, best first.
@@ -45,29 +54,52 @@ pub enum Fit {
 impl Bundle {
     /// Reads the table of a bundle or a compressed bundle. A bare code object is a bundle of one.
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Self> {
-        let mut bytes = bytes.into();
-        let is_compressed = bytes.starts_with(COMPRESSED_MAGIC);
-        if is_compressed {
-            bytes = compressed::decompress(&bytes)?.into();
+        Self::parse_verifying(bytes.into(), MAX_VERIFIED_BYTES)
+    }
+
+    /// For a caller that wants every entry. A compressed bundle is unpacked at once, and its checksum is verified.
+    pub fn parse_whole(bytes: impl Into<Bytes>) -> Result<Self> {
+        Self::parse_verifying(bytes.into(), usize::MAX)
+    }
+
+    fn parse_verifying(bytes: Bytes, max_verified_bytes: usize) -> Result<Self> {
+        if !bytes.starts_with(COMPRESSED_MAGIC) {
+            return Self::of_plain(bytes, Contents::Plain);
         }
-        if !bytes.starts_with(BUNDLE_MAGIC) {
-            let target = ElfIdentity::read(&bytes)?.target;
-            let entry = Entry { name: target.name().into(), target: Some(target), bytes, shares_heap: false };
-            return Ok(Self { entries: vec![entry] });
+        let compressed = Compressed::parse(bytes)?;
+        let length = compressed.header.raw_bytes;
+        if length > max_verified_bytes {
+            let mut reader = compressed.reader()?;
+            if reader.array_at(0).is_some_and(|start: [u8; BUNDLE_MAGIC.len()]| start == BUNDLE_MAGIC) {
+                let table = BundleTable::read(&mut reader)?;
+                return Self::of_table(table, length, |range| Contents::Packed(compressed.clone(), range));
+            }
         }
+        Self::of_plain(compressed.unpack_and_verify()?.into(), Contents::Unpacked)
+    }
+
+    fn of_plain(bytes: Bytes, contents: fn(Bytes) -> Contents) -> Result<Self> {
+        if bytes.starts_with(BUNDLE_MAGIC) {
+            let table = BundleTable::read(&mut ByteReader::slice(&bytes))?;
+            return Self::of_table(table, bytes.len(), |range| contents(bytes.slice(range)));
+        }
+        let target = ElfIdentity::read(&bytes)?.target;
+        let entry = Entry { name: target.name().into(), target: Some(target), contents: contents(bytes) };
+        Ok(Self { entries: vec![entry] })
+    }
+
+    fn of_table(table: BundleTable, length: usize, contents: impl Fn(Range<usize>) -> Contents) -> Result<Self> {
         let mut entries = Vec::new();
-        for (id, range) in BundleTable::read(&mut ByteReader::slice(&bytes))?.rows {
+        for (id, range) in table.rows {
             if range.is_empty() || id.starts_with("host-") {
                 continue;
             }
-            if range.end > bytes.len() {
-                let reason =
-                    format!("entry `{id}` ends at byte {}, but there are {}", range.end, bytes.len());
-                return Err(damaged(reason));
+            if range.end > length {
+                return Err(damaged(format!("entry `{id}` ends at byte {}, but there are {length}", range.end)));
             }
             let name = target_id(&id).to_owned();
             let target = Target::from_name(name.split(':').next().unwrap_or_default());
-            entries.push(Entry { name, target, bytes: bytes.slice(range), shares_heap: is_compressed });
+            entries.push(Entry { name, target, contents: contents(range) });
         }
         Ok(Self { entries })
     }
@@ -119,8 +151,18 @@ impl Entry {
         self.target
     }
 
-    pub fn bytes(&self) -> &[u8] {
-        &self.bytes
+    /// Its bytes, if they are a part of what the bundle was parsed from.
+    pub fn plain_bytes(&self) -> Option<&[u8]> {
+        if let Contents::Plain(bytes) = &self.contents { Some(bytes) } else { None }
+    }
+
+    /// Those of a compressed bundle are a copy, so that the rest can be freed.
+    pub fn bytes(&self) -> Result<Bytes> {
+        match &self.contents {
+            Contents::Plain(bytes) => Ok(bytes.clone()),
+            Contents::Unpacked(bytes) => Ok(Bytes::copy_from_slice(bytes)),
+            Contents::Packed(compressed, range) => compressed.unpack(range.clone()).map(Bytes::from),
+        }
     }
 
     pub fn load(&self) -> Result<CodeObject> {
@@ -130,11 +172,7 @@ impl Entry {
         if self.target.is_none() {
             return Err(ObjectError::Unsupported(format!("the processor {} is not supported", self.name)));
         }
-        CodeObject::parse(if self.shares_heap {
-            Bytes::copy_from_slice(&self.bytes)
-        } else {
-            self.bytes.clone()
-        })
+        CodeObject::parse(self.bytes()?)
     }
 
     fn is_spir_v(&self) -> bool {
@@ -144,7 +182,7 @@ impl Entry {
 
 impl std::fmt::Debug for Entry {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "Entry({}, {} bytes)", self.name, self.bytes.len())
+        write!(formatter, "Entry({})", self.name)
     }
 }
 

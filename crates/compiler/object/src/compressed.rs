@@ -1,14 +1,20 @@
 //! The `CCOB` wrapper that `--offload-compress` puts around a whole bundle.
 
-use std::io::Read;
+use std::io::{self, Read};
+use std::ops::Range;
+
+use bytes::Bytes;
 
 use crate::error::{ObjectError, Result};
-use crate::extent::{ByteReader, MAX_CONTAINER_BYTES};
+use crate::extent::{ByteReader, MAX_CONTAINER_BYTES, slice_reader};
 
 pub(crate) const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 const ZLIB: u16 = 0;
 const ZSTD: u16 = 1;
+/// The largest window that zstd has. LLVM asks for one that covers the whole bundle.
+const MAX_WINDOW_LOG: u32 = 31;
 
+#[derive(Clone, Copy)]
 pub(crate) struct CompressedHeader {
     method: u16,
     length: usize,
@@ -43,30 +49,64 @@ impl CompressedHeader {
     }
 }
 
-pub(crate) fn decompress(bytes: &[u8]) -> Result<Vec<u8>> {
-    let header = CompressedHeader::read(&mut ByteReader::slice(bytes))?;
-    let total = header.total_bytes.unwrap_or(bytes.len());
-    let data = bytes
-        .get(header.length..total)
-        .ok_or_else(|| damaged(format!("it claims {total} bytes, but there are {}", bytes.len())))?;
-    // The output grows as it is produced, so a false size reserves nothing.
-    let raw = match header.method {
-        ZLIB => miniz_oxide::inflate::decompress_to_vec_zlib_with_limit(data, header.raw_bytes)
-            .map_err(damaged)?,
-        ZSTD => {
-            let decoder = ruzstd::decoding::StreamingDecoder::new(data).map_err(damaged)?;
-            let mut raw = Vec::new();
-            decoder.take(header.raw_bytes as u64).read_to_end(&mut raw).map_err(damaged)?;
-            raw
+#[derive(Clone)]
+pub(crate) struct Compressed {
+    pub header: CompressedHeader,
+    data: Bytes,
+}
+
+impl Compressed {
+    pub fn parse(bytes: Bytes) -> Result<Self> {
+        let header = CompressedHeader::read(&mut ByteReader::slice(&bytes))?;
+        let total = header.total_bytes.unwrap_or(bytes.len());
+        if total > bytes.len() {
+            return Err(damaged(format!("it claims {total} bytes, but there are {}", bytes.len())));
         }
-        method => {
-            return Err(ObjectError::Unsupported(format!("compression method {method} is not supported")));
-        }
-    };
-    if raw.len() != header.raw_bytes || md5::compute(&raw)[..8] != header.digest {
-        return Err(damaged("its contents do not match their recorded size and checksum"));
+        Ok(Self { header, data: bytes.slice(header.length..total) })
     }
-    Ok(raw)
+
+    fn decoder(&self) -> Result<Box<dyn Read + '_>> {
+        match self.header.method {
+            ZLIB => Ok(Box::new(flate2::bufread::ZlibDecoder::new(&self.data[..]))),
+            ZSTD => {
+                let mut decoder = zstd::Decoder::with_buffer(&self.data[..]).map_err(damaged)?.single_frame();
+                decoder.window_log_max(MAX_WINDOW_LOG).map_err(damaged)?;
+                Ok(Box::new(decoder))
+            }
+            method => Err(ObjectError::Unsupported(format!("compression method {method} is not supported"))),
+        }
+    }
+
+    /// Unpacks it only as far as the end of this range. That leaves out the checksum, which covers it all.
+    pub fn unpack(&self, range: Range<usize>) -> Result<Vec<u8>> {
+        let mut decoder = self.decoder()?;
+        io::copy(&mut decoder.by_ref().take(range.start as u64), &mut io::sink()).map_err(damaged)?;
+        // The output grows as it is produced, so a false size reserves nothing.
+        let mut raw = Vec::new();
+        decoder.take(range.len() as u64).read_to_end(&mut raw).map_err(damaged)?;
+        if raw.len() < range.len() {
+            return Err(damaged("its contents are shorter than their recorded size"));
+        }
+        Ok(raw)
+    }
+
+    pub fn unpack_and_verify(&self) -> Result<Vec<u8>> {
+        let raw = self.unpack(0..self.header.raw_bytes)?;
+        if md5::compute(&raw)[..8] != self.header.digest {
+            return Err(damaged("its contents do not match their recorded checksum"));
+        }
+        Ok(raw)
+    }
+
+    /// A reader that unpacks as much of the start as it is asked for.
+    pub fn reader(&self) -> Result<ByteReader<impl FnMut(usize, &mut [u8]) -> bool>> {
+        let mut decoder = self.decoder()?;
+        let mut raw = Vec::new();
+        Ok(ByteReader::new(move |offset: usize, buffer: &mut [u8]| {
+            let missing = (offset + buffer.len()).saturating_sub(raw.len());
+            decoder.by_ref().take(missing as u64).read_to_end(&mut raw).is_ok() && slice_reader(&raw)(offset, buffer)
+        }))
+    }
 }
 
 fn damaged(reason: impl ToString) -> ObjectError {

@@ -75,6 +75,10 @@ pub(crate) fn slice_reader(bytes: &[u8]) -> impl FnMut(usize, &mut [u8]) -> bool
 }
 
 impl<Read: FnMut(usize, &mut [u8]) -> bool> ByteReader<Read> {
+    pub fn new(read: Read) -> Self {
+        Self(read)
+    }
+
     pub fn fill(&mut self, offset: usize, buffer: &mut [u8]) -> Option<()> {
         (offset as u64 <= MAX_CONTAINER_BYTES && (self.0)(offset, buffer)).then_some(())
     }

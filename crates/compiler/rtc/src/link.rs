@@ -81,12 +81,14 @@ impl Linker {
             _ => error.to_string(),
         })?;
         let processor = self.options.processor;
-        match bundle.choose(processor).map_err(|error| error.to_string())? {
-            (entry, _) if !entry.bytes().starts_with(BITCODE_MAGIC) => {
+        let (entry, fit) = bundle.choose(processor).map_err(|error| error.to_string())?;
+        let bytes = entry.bytes().map_err(|error| error.to_string())?;
+        match fit {
+            _ if !bytes.starts_with(BITCODE_MAGIC) => {
                 Err("it holds machine code, not bitcode; compile it with -fgpu-rdc".into())
             }
-            (entry, Fit::Exact | Fit::Generic) => Ok(entry.bytes().to_vec()),
-            (entry, _) => Err(format!("it has bitcode for {}, but none for {processor}", entry.name())),
+            Fit::Exact | Fit::Generic => Ok(bytes.into()),
+            _ => Err(format!("it has bitcode for {}, but none for {processor}", entry.name())),
         }
     }
 

@@ -18,7 +18,6 @@ use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use coxa_compile::Driver;
 use coxa_isa::Target;
@@ -41,8 +40,6 @@ pub struct Options {
     pub device_count: u32,
     /// Of each device. `None` for what the process may use.
     pub memory_bytes: Option<u64>,
-    /// How long one kernel may run.
-    pub timeout: Option<Duration>,
     /// The driver must have its instrumentation.
     pub checker: Option<Checker>,
 }
@@ -74,7 +71,7 @@ impl CpuDevice {
         let machine = Arc::new(Machine {
             executor: Executor::new(options.executor.clone(), driver),
             arena: Arena::reserve_address_space()?,
-            watchdog: options.timeout.map(Watchdog::start).transpose()?,
+            watchdog: options.executor.timeout.map(Watchdog::start).transpose()?,
             checker: options.checker,
             host_memory: Budget::new(memory_bytes),
             sharing: Default::default(),
@@ -117,7 +114,7 @@ fn properties(options: &Options, executor: &Executor, ordinal: u32, memory_bytes
         wall_clock_kilohertz: 100_000,
         shared_aperture: coxa_ir::SHARED_APERTURE,
         private_aperture: coxa_ir::PRIVATE_APERTURE,
-        has_timeout: options.timeout.is_some(),
+        has_timeout: options.executor.timeout.is_some(),
     }
 }
 

@@ -6,7 +6,7 @@ use coxa_object::{CodeObject, Symbol};
 use coxa_runtime::{DeviceKernel, Error, ErrorCode, Launch, LoadedCode, Result, memory};
 
 use crate::Machine;
-use crate::executor::{Failure, FailureKind, TieredKernel};
+use crate::executor::{Failure, FailureKind, LaunchFacts, TieredKernel};
 
 pub(crate) struct CpuModule {
     machine: Arc<Machine>,
@@ -50,7 +50,8 @@ pub(crate) struct CpuKernel {
 
 impl DeviceKernel for CpuKernel {
     fn prepare_launch(&self, launch: &Launch) -> Result<()> {
-        let prepared = self.tiered.prepare_launch(launch.shape(), self.image_base, launch.kernarg());
+        let facts = LaunchFacts { shape: *launch.shape(), image_base: self.image_base, arguments: launch.kernarg() };
+        let prepared = self.tiered.prepare_launch(facts);
         prepared.map_err(|error| kernel_error("the kernel", &error.into()))
     }
 }

@@ -4,6 +4,7 @@
 mod context;
 mod memory;
 mod probe;
+pub mod register_file;
 mod request;
 
 pub use context::{Context, Layout, ResumeFn, YIELD_COUNTER_STEP, state};

@@ -1,10 +1,10 @@
 //! Constructs each kind of device from the settings.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use coxa_compile::cpu::StripWidth;
-use coxa_compile::{Cache, Driver, Hooks};
+use coxa_compile::{Activity, Cache, Driver, Hooks, Span};
 use coxa_cpu::CpuDevice;
 use coxa_cpu::executor::Config;
 use coxa_host::settings::{self, Description, DeviceKind, Named, Settings};
@@ -32,6 +32,7 @@ fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>>
         },
         allocation_of: coxa_runtime::memory::separate_allocation,
         threads: settings.threads.map(|count| count as usize),
+        timeout: settings.timeout,
         warn: |line| diagnostics::print_warning(line),
     };
     let options = coxa_cpu::Options {
@@ -39,7 +40,6 @@ fn open_cpu(settings: &Settings, target: Target) -> Result<Vec<Box<dyn Device>>>
         target,
         device_count: settings.device_count.unwrap_or(1),
         memory_bytes: settings.memory_bytes,
-        timeout: settings.timeout,
         checker: coxa_check::is_on().then_some(coxa_check::run_launch),
     };
     Ok(boxed(CpuDevice::open(options, compile_driver())?))
@@ -73,7 +73,7 @@ fn open_amd(settings: &Settings) -> Result<Vec<Box<dyn Device>>> {
 fn compile_driver() -> Arc<Driver> {
     let hooks = Hooks {
         instrument: coxa_check::is_on().then_some(coxa_check::instrument),
-        on_compiled: Some(trace_compilation),
+        on_span: Some(trace_work),
     };
     Driver::new(Cache::from_environment(), hooks)
 }
@@ -95,8 +95,12 @@ fn boxed(devices: impl IntoIterator<Item: Device>) -> Vec<Box<dyn Device>> {
     devices.into_iter().map(|device| Box::new(device) as Box<dyn Device>).collect()
 }
 
-fn trace_compilation(kernel: &str, duration: Duration) {
-    if let Some(start) = Instant::now().checked_sub(duration).filter(|_| trace::is_on()) {
-        trace::span(Track::Thread, "compile", &format!("compile {}", display_name(kernel)), "", start);
+fn trace_work(span: &Span<'_>) {
+    if let Some(start) = Instant::now().checked_sub(span.duration).filter(|_| trace::is_on()) {
+        let verb = match span.activity {
+            Activity::Translate => "translate",
+            Activity::Compile => "compile",
+        };
+        trace::span(Track::Thread, verb, &format!("{verb} {}", display_name(span.kernel)), span.details, start);
     }
 }

@@ -2,7 +2,9 @@
 
 use std::cell::Cell;
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
+use std::sync::{Arc, Condvar, Mutex};
+use std::time::Duration;
 
 use coxa_host::sync::{RankedLock, rank};
 
@@ -26,6 +28,32 @@ pub fn print_error(message: impl Display) {
 
 pub fn print_warning(message: impl Display) {
     print_folded(format!("coxa: warning: {message}"));
+}
+
+/// Runs `work`. If that takes long and a person is watching, it says what is going on, as in "waiting for {what}".
+pub fn explain_wait<T>(what: impl FnOnce() -> String, work: impl FnOnce() -> T) -> T {
+    const PATIENCE: Duration = Duration::from_secs(2);
+    const STACK_BYTES: usize = 256 << 10;
+    if !std::io::stderr().is_terminal() {
+        return work();
+    }
+    let line = format!("coxa: waiting for {}", what());
+    let signal = Arc::new((Mutex::new(false), Condvar::new()));
+    let watched = signal.clone();
+    // Without the thread there is only no message.
+    _ = coxa_host::spawn("coxa-wait", STACK_BYTES, move || {
+        let (is_done, changed) = &*watched;
+        let Ok(guard) = is_done.lock() else { return };
+        if changed.wait_timeout_while(guard, PATIENCE, |is_done| !*is_done).is_ok_and(|(_, end)| end.timed_out()) {
+            print_line(line);
+        }
+    });
+    let outcome = work();
+    if let Ok(mut is_done) = signal.0.lock() {
+        *is_done = true;
+    }
+    signal.1.notify_one();
+    outcome
 }
 
 /// Writes the line in one piece, so that those of several threads do not mix.

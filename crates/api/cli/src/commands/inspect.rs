@@ -87,7 +87,8 @@ impl Inspect {
         tally: &mut Tally,
         text: &mut Vec<u8>,
     ) -> anyhow::Result<()> {
-        let bundle = Bundle::parse(container.clone())?;
+        let parse = if self.selection.gfx.is_some() { Bundle::parse } else { Bundle::parse_whole };
+        let bundle = parse(container.clone())?;
         let chosen =
             bundle.choose(self.selection.gfx.unwrap_or_else(|| coxa_runtime::preferred_target(&[])))?.0;
         let entries =
@@ -120,7 +121,7 @@ impl Inspect {
             let translation = driver.translation(object, index);
             match self.emit {
                 Some(format) => format.of_kernel(&translation, self.block),
-                None => Ok(translation.lifted().map(|_| describe(translation.kernel()))?),
+                None => Ok(translation.check().map(|()| describe(translation.kernel()))?),
             }
         });
         let (runnable, all) = tally.kernels.entry(entry.name().into()).or_default();

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 
 use coxa_ir::analysis::{DominatorTree, Uniformity, Uses};
 use coxa_ir::{Block, Function, Op, Terminator, Value};
-use coxa_workgroup::{Context, Layout, state};
+use coxa_workgroup::{Context, Layout, register_file, state};
 use rustc_hash::FxHashMap;
 
 use super::frames::{self, SpillPlan};
@@ -48,7 +48,11 @@ pub fn write(function: &Function, options: &Options) -> Module {
     };
     let spills = SpillPlan::new(function, &uniformity, &uses, &dominators.order, bytes_of);
     let prefetched = prefetch::select_accesses(function, &dominators, &uniformity, options);
-    let frame_bytes = spills.frame_bytes + if prefetched.is_empty() { 0 } else { HISTORY_BYTES };
+    let mut frame_bytes = spills.frame_bytes + if prefetched.is_empty() { 0 } else { HISTORY_BYTES };
+    if function.signature.is_fragment {
+        assert_eq!(frame_bytes, 0, "a fragment's frame is its register file");
+        frame_bytes = register_file::bytes(function.lanes);
+    }
     let resumed = dominators.order.iter().filter(|&&block| frames::suspension(function, block).is_some());
     let starts: Vec<Block> = [Block::ENTRY]
         .into_iter()

@@ -17,7 +17,7 @@ mod values;
 
 use coxa_ir::passes::Observer;
 use coxa_ir::{Function, MAX_WORKGROUP_SIZE};
-use coxa_workgroup::Layout;
+use coxa_workgroup::{Layout, register_file};
 
 pub use host::{Host, Simd};
 
@@ -50,6 +50,11 @@ pub fn emit(function: &Function, options: &Options, observer: &mut Observer<'_>)
     let mut function = plan::in_strips(function, options, observer);
     // This runs in release builds too. It costs little beside LLVM, which would turn some invalid IR into wrong code.
     assert_eq!(coxa_ir::verify(&function), Ok(()));
+    if function.signature.is_fragment {
+        // Waves go from one fragment to another, so all must agree on where each wave's memory is.
+        assert!(function.exchange_bytes <= register_file::EXCHANGE_BYTES);
+        function.exchange_bytes = register_file::EXCHANGE_BYTES;
+    }
     frames::prepare(&mut function);
     emitter::write(&function, options)
 }

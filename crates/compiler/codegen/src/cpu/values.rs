@@ -3,8 +3,8 @@
 use std::mem::offset_of;
 
 use coxa_ir::analysis::Uniformity;
-use coxa_ir::{Binary, Function, Input, Op, Scope, Type, Unary, Value};
-use coxa_workgroup::{Context, Service, YIELD_COUNTER_STEP};
+use coxa_ir::{Binary, Function, Input, Op, Scope, Type, Unary, Value, register};
+use coxa_workgroup::{Context, Service, YIELD_COUNTER_STEP, register_file};
 
 use super::Host;
 use super::emitter::{CONTEXT, Emitter};
@@ -153,8 +153,24 @@ impl Emitter<'_> {
                 self.serve(Service::Clock, value);
                 self.define(value, self.writer.load(Ty::I64, self.request_addresses(), 8));
             }
+            Op::ReadRegister(number) => {
+                self.define(value, self.writer.load(self.stored_type(value), self.register(number), 64))
+            }
+            Op::WriteRegister(number) => {
+                let written = self.function[value].args[0];
+                let lanes = if register::is_scalar(number) {
+                    self.writer.splat(self.native(written), register_file::SCALAR_COPIES)
+                } else {
+                    self.vector(written)
+                };
+                self.writer.store(lanes, self.register(number), 64);
+            }
             _ => self.define(value, self.compute(value)),
         }
+    }
+
+    fn register(&self, number: u16) -> Operand {
+        self.writer.offset(self.frame, register_file::offset(number, self.lanes).into())
     }
 
     /// Advances the yield counter, and returns whether the strip's time slice is over.

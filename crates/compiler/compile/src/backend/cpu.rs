@@ -1,19 +1,20 @@
 //! SIMD code for this machine, as a relocatable ELF file.
 
+use std::borrow::Cow;
+
 use coxa_codegen::cpu::{self, Host, Options, Simd};
 pub use coxa_codegen::cpu::{LONGEST_GRID, RESUME_SYMBOL};
 use coxa_host::settings::{self, SimdLevel};
-pub use coxa_ir::MAX_WORKGROUP_SIZE;
 use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::Observer;
-use coxa_ir::{Function, Trap};
+use coxa_ir::{Function, Signature, Trap};
 use coxa_object::CodeObject;
 use coxa_workgroup::Layout;
 use serde::{Deserialize, Serialize};
 
 use super::{Backend, LlvmModule, describe_block};
 use crate::llvm::{Output, STACK_SIZES};
-use crate::{Result, Translation};
+use crate::{RegionBlock, Result, Translation, Usage};
 
 #[derive(Clone, Debug, Hash)]
 pub struct Cpu {
@@ -110,9 +111,49 @@ impl Backend for Cpu {
     }
 }
 
+/// Some blocks of a kernel, as one [fragment](coxa_lift::Fragments::region) that runs whole waves.
+#[derive(Hash)]
+pub struct Region<'b> {
+    cpu: Cpu,
+    usage: Usage,
+    blocks: &'b [RegionBlock],
+}
+
+impl Cpu {
+    pub fn region<'b>(&self, usage: Usage, blocks: &'b [RegionBlock]) -> Region<'b> {
+        let cpu = Self { host: self.host.clone(), strip_width: StripWidth::WholeWave, specialization: None };
+        Region { cpu, usage, blocks }
+    }
+}
+
+impl Backend for Region<'_> {
+    const NAME: &'static str = "region";
+    type Metadata = Metadata;
+
+    fn describe(&self, object: &CodeObject) -> String {
+        format!("{}, {} hot blocks", object.target(), self.blocks.len())
+    }
+
+    fn source<'t>(&self, translation: &'t Translation) -> Result<Cow<'t, Function>> {
+        translation.region(self.usage, self.blocks).map(Cow::Owned)
+    }
+
+    fn emit(
+        &self,
+        translation: &Translation,
+        function: &Function,
+        observer: &mut Observer<'_>,
+    ) -> Result<(LlvmModule, Metadata)> {
+        self.cpu.emit(translation, function, observer)
+    }
+}
+
 impl Metadata {
     pub fn new(function: &Function, layout: Layout) -> Self {
-        let signature = &function.signature;
+        Self { traps: function.traps.clone(), ..Self::without_traps(&function.signature, layout) }
+    }
+
+    pub fn without_traps(signature: &Signature, layout: Layout) -> Self {
         Self {
             layout,
             wave_lanes: signature.wave_lanes,
@@ -120,7 +161,7 @@ impl Metadata {
             fixed_scratch_bytes: signature.scratch_bytes,
             stack_factor: signature.stack_factor(),
             pointers: Pointers::default(),
-            traps: function.traps.clone(),
+            traps: Vec::new(),
         }
     }
 

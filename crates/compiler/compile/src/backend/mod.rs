@@ -4,6 +4,7 @@ pub mod amd;
 pub mod cpu;
 pub mod ptx;
 
+use std::borrow::Cow;
 use std::hash::Hash;
 
 use coxa_ir::Function;
@@ -26,7 +27,12 @@ pub trait Backend: Hash {
     /// For `coxa cache list`, as in `gfx90a, block 64x1x1`.
     fn describe(&self, object: &CodeObject) -> String;
 
-    /// `function` is the translation's optimised IR.
+    /// The optimised IR from which it makes code.
+    fn source<'t>(&self, translation: &'t Translation) -> Result<Cow<'t, Function>> {
+        translation.optimized().map(Cow::Borrowed)
+    }
+
+    /// `function` is from [`Self::source`].
     fn emit(
         &self,
         translation: &Translation,

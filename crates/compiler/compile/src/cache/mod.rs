@@ -20,11 +20,11 @@ use crate::Key;
 use crate::llvm::{FINGERPRINT, Llc};
 use entry::Encoded;
 pub use entry::Entry;
-pub(crate) use pending::Pending;
+pub(crate) use pending::{Pending, Unclaimed};
 
 const MAX_BYTES: u64 = 1 << 30;
-/// The size is checked at about one store in this many.
-const STORES_PER_TRIM: u128 = 16;
+/// The size is checked about once for this many bytes stored, since that takes a look at every file.
+const BYTES_PER_TRIM: u128 = 16 << 20;
 /// An entry's time of last use is kept to within this.
 const TOUCH_INTERVAL: Duration = Duration::from_secs(3600);
 
@@ -106,25 +106,27 @@ impl Cache {
         let Some(folder) = self.made_folder() else { return };
         let unique = format!("{}-{}.{PART}", std::process::id(), STORES.fetch_add(1, Ordering::Relaxed));
         let temporary = path(folder, key, &unique);
-        let written = create_file(&temporary).and_then(|mut file| file.write_all(&entry.encode(key)));
-        if written.and_then(|()| fs::rename(&temporary, path(folder, key, ENTRY))).is_err() {
+        let (encoded, place) = (entry.encode(key), path(folder, key, ENTRY));
+        let written = create_file(&temporary).and_then(|mut file| file.write_all(&encoded));
+        // Renaming over a file would make ext4 write the new one to disk at once.
+        _ = fs::remove_file(&place);
+        if written.and_then(|()| fs::rename(&temporary, place)).is_err() {
             _ = fs::remove_file(temporary);
         }
-        if key.0.is_multiple_of(STORES_PER_TRIM) {
+        if key.0 % BYTES_PER_TRIM < encoded.len() as u128 {
             self.trim(MAX_BYTES);
         }
     }
 
-    /// Makes a place for the code that `entry` still lacks, where a later process can [`adopt`](Self::adopt) it.
-    pub(crate) fn start_pending(&self, key: Key, entry: &Entry<impl Serialize>) -> Option<Pending> {
-        Pending::create(pending_path(self.made_folder()?, key), &entry.encode(key))
+    /// Takes the right to compile this key, with a place for the output that a later process can [`adopt`](Self::adopt).
+    pub(crate) fn claim(&self, key: Key) -> Result<Pending, Unclaimed> {
+        Pending::claim(pending_path(self.made_folder().ok_or(Unclaimed::Impossible)?, key), true)
     }
 
     /// Takes the entry that a compiler finished after its program had ended. The code is that compiler's output.
     pub(crate) fn adopt<Metadata: DeserializeOwned>(&self, key: Key) -> Option<Entry<Metadata>> {
-        let pending = Pending::abandoned(pending_path(self.checked_folder(private::check_folder)?, key))?;
-        let head = Encoded::parse(&pending.head()?).filter(|head| head.key == key)?.decode()?;
-        Some(Entry { code: pending.verified_output()?, ..head })
+        let path = pending_path(self.checked_folder(private::check_folder)?, key);
+        Pending::claim(path, false).ok()?.finished_entry(key)
     }
 
     /// Deletes the least recently used entries until the rest fit in `limit_bytes`.

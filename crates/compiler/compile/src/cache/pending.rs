@@ -1,20 +1,26 @@
-//! An entry whose code is still being compiled. The compiler may outlive a short program, whose next run then adopts
-//! the output.
+//! An entry whose code is still being compiled. Its lock lets one compiler at a time work on a key. That compiler may
+//! outlive a short program, whose next run then adopts the output.
 //!
 //! By then nothing of Coxa's is left to vouch for the file. So a shell waits for the compiler and, if that succeeds,
 //! writes the output's `cksum` beside it.
 
-use std::fs::{self, File};
-use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{FILE_MODE, create_file, open_private, read_private};
+use coxa_host::private;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::entry::Encoded;
+use super::{Entry, FILE_MODE, create_file, read_private};
+use crate::Key;
 use crate::llvm::child;
 
 const SHELL: &str = "/bin/sh";
-const SCRIPT: &str = r#"output=$1 sum=$2; shift 2; "$@" || exit
+const SCRIPT: &str = r#"output=$1 sum=$2; ulimit -t "$3" 2>/dev/null; shift 3; "$@" || exit
 umask 022; command -p cksum 2>/dev/null <"$output" >"$sum"; exit 0"#;
 
 /// Three files, which go when it is dropped: the compiler's output, its sum, and the rest of the entry.
@@ -24,43 +30,55 @@ pub(crate) struct Pending {
     path: PathBuf,
 }
 
+pub(crate) enum Unclaimed {
+    /// Another program, or a compiler that one left behind, has it.
+    Busy,
+    Impossible,
+}
+
 impl Pending {
-    /// `head` is the encoded entry, with no code. `None` if another compiler is at work there, or on any failure.
-    pub(super) fn create(path: PathBuf, head: &[u8]) -> Option<Self> {
-        drop(Self::abandoned(path.clone()));
-        if !Path::new(SHELL).exists() {
-            return None;
+    /// It may hold what an earlier owner left.
+    pub(super) fn claim(path: PathBuf, may_create: bool) -> Result<Self, Unclaimed> {
+        let mut options = File::options();
+        options.read(true).write(true).create(may_create).mode(FILE_MODE).custom_flags(libc::O_NOFOLLOW);
+        let output = options.open(&path).map_err(|_| Unclaimed::Impossible)?;
+        let opened = output.metadata().map_err(|_| Unclaimed::Impossible)?;
+        private::check_file(&path, &opened).map_err(|_| Unclaimed::Impossible)?;
+        match output.try_lock() {
+            // The last owner may have deleted it since it was opened.
+            Ok(()) if fs::metadata(&path).is_ok_and(|named| named.ino() == opened.ino()) => Ok(Self { output, path }),
+            Ok(()) | Err(TryLockError::WouldBlock) => Err(Unclaimed::Busy),
+            Err(TryLockError::Error(_)) => Err(Unclaimed::Impossible),
         }
-        let output =
-            File::options().read(true).write(true).create_new(true).mode(FILE_MODE).open(&path).ok()?;
-        output.try_lock().ok()?;
-        let pending = Self { output, path };
-        // Trimming can leave one behind without its output.
-        _ = fs::remove_file(pending.head_path());
-        create_file(&pending.head_path()).ok()?.write_all(head).ok()?;
-        Some(pending)
     }
 
-    /// One whose compiler and program have both ended.
-    pub(super) fn abandoned(path: PathBuf) -> Option<Self> {
-        let output = open_private(&path)?;
-        output.try_lock().is_ok().then(|| Self { output, path })
+    /// Makes it ready for the code that `entry` still lacks.
+    pub fn start(&self, key: Key, entry: &Entry<impl Serialize>) -> io::Result<()> {
+        fs::metadata(SHELL)?;
+        _ = fs::remove_file(self.sum_path());
+        _ = fs::remove_file(self.head_path());
+        self.output.set_len(0)?;
+        create_file(&self.head_path())?.write_all(&entry.encode(key))
     }
 
-    /// Runs `compiler`, whose standard output must be [`Self::output`], and then sums that file.
-    pub fn wrap(&self, compiler: &Command) -> Command {
+    /// What an earlier owner's compiler finished. The code is that compiler's output.
+    pub fn finished_entry<Metadata: DeserializeOwned>(&self, key: Key) -> Option<Entry<Metadata>> {
+        let head = read_private(&self.head_path())?;
+        let head = Encoded::parse(&head).filter(|head| head.key == key)?.decode()?;
+        Some(Entry { code: self.verified_output()?, ..head })
+    }
+
+    /// Runs `compiler`, whose standard output must be [`Self::output`], and then sums that file. It is
+    /// killed after `cpu_seconds`.
+    pub fn wrap(&self, compiler: &Command, cpu_seconds: usize) -> Command {
         let mut shell = child::detached_command(Path::new(SHELL));
-        shell.args(["-c", SCRIPT, "sh"]).arg(&self.path).arg(self.sum_path());
+        shell.args(["-c", SCRIPT, "sh"]).arg(&self.path).arg(self.sum_path()).arg(cpu_seconds.to_string());
         shell.arg(compiler.get_program()).args(compiler.get_args());
         shell
     }
 
-    pub(super) fn head(&self) -> Option<Vec<u8>> {
-        read_private(&self.head_path())
-    }
-
     /// The output, if it is just as a compiler that succeeded left it.
-    pub(super) fn verified_output(&self) -> Option<Vec<u8>> {
+    fn verified_output(&self) -> Option<Vec<u8>> {
         let sum = String::from_utf8(read_private(&self.sum_path())?).ok()?;
         let code = read_private(&self.path)?;
         let is_same = sum.split_whitespace().eq([cksum(&code).to_string(), code.len().to_string()]);

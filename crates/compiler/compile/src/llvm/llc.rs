@@ -18,6 +18,10 @@ use crate::{Error, Result};
 /// Beyond this much text, LLVM's optimising register allocator takes minutes and gigabytes.
 const MAX_OPTIMIZED_BYTES: usize = 8 << 20;
 
+/// A compiler that may outlive its program is stopped after this long, which is many times what it should need.
+const MIN_CPU_SECONDS: usize = 60;
+const BYTES_PER_CPU_SECOND: usize = 32 << 10;
+
 /// Without this, LLVM's CodeGenPrepare starts a function again after each change, unless it has 10,000 blocks.
 const LINEAR_PREPARATION: &str = "-cgpp-huge-func=0";
 
@@ -63,6 +67,11 @@ impl Llc {
         FOUND.get_or_init(search::find_llc).as_ref().map_err(Clone::clone)
     }
 
+    /// False if [`Self::find`] is sure to fail. This runs no program.
+    pub fn may_exist() -> bool {
+        !search::LLC_CANDIDATES.is_empty()
+    }
+
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -77,19 +86,18 @@ impl Llc {
     }
 
     /// Runs the code generator, and none of LLVM's IR passes. The output goes through `pending`, if there is one.
-    pub(crate) fn compile(&self, module: &LlvmModule, pending: Option<Pending>) -> Result<Vec<u8>> {
+    pub(crate) fn compile(&self, module: &LlvmModule, pending: Option<&Pending>) -> Result<Vec<u8>> {
         let not_run = |error| Error::Llvm(format!("{} could not be run: {error}", self.path.display()));
-        let run = self.run(module, pending.as_ref()).map_err(not_run)?;
+        let run = self.run(module, pending).map_err(not_run)?;
         if run.succeeded(module.output) {
             return Ok(run.output);
         }
         // The cache's disk may be full, which must not stop the kernel. A crash would only happen again.
         if pending.is_some() && run.status.is_none_or(|status| status.code() == Some(1)) {
-            drop(pending);
             return self.compile(module, None);
         }
         Err(Error::Llvm(format!(
-            "{} failed {}. Unless it lacked memory or disk, this is a bug in Coxa or LLVM: please report this \
+            "{} failed {}. Unless it lacked memory, disk or time, this is a bug in Coxa or LLVM: please report this \
              message, with the output of `coxa info` and the file that holds the kernel",
             self.path.display(),
             run.describe_failure()
@@ -101,8 +109,9 @@ impl Llc {
         input.write_all(module.text.as_bytes())?;
         input.rewind()?;
         let messages = memory_file()?;
+        let cpu_seconds = MIN_CPU_SECONDS + module.text.len() / BYTES_PER_CPU_SECOND;
         let (mut command, output) = match pending {
-            Some(pending) => (pending.wrap(&self.command(module)), pending.output.try_clone()?),
+            Some(pending) => (pending.wrap(&self.command(module), cpu_seconds), pending.output.try_clone()?),
             None => (self.command(module), memory_file()?),
         };
         let status =
@@ -212,12 +221,13 @@ mod tests {
         let folder = coxa_testkit::tempdir().unwrap();
         std::fs::set_permissions(folder.path(), PermissionsExt::from_mode(0o700)).unwrap();
         let entry = Entry { label: String::new(), metadata: (), code: Vec::new() };
-        let mut pending = Cache::at(Some(folder.path().into())).start_pending(Key::of(1), &entry).unwrap();
+        let mut pending = Cache::at(Some(folder.path().into())).claim(Key::of(1)).ok().unwrap();
+        pending.start(Key::of(1), &entry).unwrap();
         // A file that is open only for reading refuses writes, as a full disk does.
         let unwritable = folder.path().join("full");
         std::fs::write(&unwritable, "").unwrap();
         pending.output = File::open(unwritable).unwrap();
         let empty = module("define void @f() {\n ret void\n}", Output::Object, &[]);
-        assert!(Llc::find().unwrap().compile(&empty, Some(pending)).is_ok());
+        assert!(Llc::find().unwrap().compile(&empty, Some(&pending)).is_ok());
     }
 }

@@ -51,7 +51,7 @@ pub fn candidates(tool: &str, min_major: u32) -> Vec<Candidate> {
 }
 
 /// In order of preference, as far as the first that is sure to do.
-static LLC_CANDIDATES: LazyLock<Vec<Candidate>> = LazyLock::new(|| {
+pub static LLC_CANDIDATES: LazyLock<Vec<Candidate>> = LazyLock::new(|| {
     if let Some(path) = settings::LLC.value() {
         return vec![Candidate { path, major: None }];
     }

@@ -4,7 +4,7 @@
 //! diverge, so every phi varies too. At [`Stage::Strips`] the lanes are those of one strip.
 
 use super::Uses;
-use crate::{Coherence, Function, Input, Op, Space, Stage, Value};
+use crate::{Coherence, Function, Input, Op, Space, Stage, Value, register};
 
 pub struct Uniformity {
     varying: Vec<bool>,
@@ -41,6 +41,7 @@ fn always_varies(function: &Function, op: Op) -> bool {
         Op::Load(access) if function.stage == Stage::Strips => access.space == Space::Scratch,
         Op::Load(access) => !matches!(access.coherence, Coherence::Scalar | Coherence::Invariant),
         Op::Probe(_) => true,
+        Op::ReadRegister(number) => !register::is_scalar(number),
         Op::Clock => function.stage != Stage::Strips,
         Op::Phi => function.stage == Stage::Threads,
         Op::Input(input) => matches!(input, Input::WorkItemId(_) | Input::LaneId | Input::Launched),

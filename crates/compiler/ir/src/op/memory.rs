@@ -37,7 +37,7 @@ listed! {
 }
 
 /// Which memory a load or store touches, and what it promises.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct AccessFlags {
     pub space: Space,
     pub coherence: Coherence,

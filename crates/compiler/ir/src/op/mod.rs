@@ -13,7 +13,7 @@ use crate::Type;
 ///
 /// The operations that look across lanes see the whole wave, except at [`Stage::Strips`](crate::Stage), where they see
 /// only the strip's own lanes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Op {
     Const(u64),
     /// A register that nothing has written. A pass may give it any value; the engines give it zero.
@@ -94,6 +94,11 @@ pub enum Op {
     /// A counter that runs at 100 MHz. The parts of a wave read it at different times.
     Clock,
 
+    /// The `I32` in this [register](crate::register) of the wave's register file. Only a fragment has one.
+    ReadRegister(u16),
+    /// Value: sets all the lanes of a register. A scalar register takes only a uniform value.
+    WriteRegister(u16),
+
     /// A constant for each lane of a strip, by its index in [`crate::Function::patterns`].
     Pattern(u32),
     /// A wave sync point: waits for the wave's other strips or threads, and orders their accesses.
@@ -117,7 +122,7 @@ pub mod landmark {
 }
 
 /// The values that a wave starts with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub enum Input {
     Kernarg,
     DispatchPacket,
@@ -181,6 +186,7 @@ impl Op {
             Self::Load(access) => access.coherence == Coherence::Volatile,
             Self::Store(_) | Self::Atomic(..) | Self::Fence(_) | Self::Release(_) => true,
             Self::Interrupt | Self::Preempt | Self::Await | Self::AwaitStores | Self::Probe(_) => true,
+            Self::WriteRegister(_) => true,
             _ => self.suspends(),
         }
     }
@@ -200,7 +206,7 @@ impl Op {
     pub fn is_pure(self) -> bool {
         match self {
             Self::Load(access) => access.coherence == Coherence::Invariant,
-            Self::Phi | Self::Clock => false,
+            Self::Phi | Self::Clock | Self::ReadRegister(_) => false,
             _ => !self.has_effect(),
         }
     }

@@ -8,9 +8,11 @@
 //! Such a wait is not taken for a release, unless the kernel also acquires, or reads flags and the write is atomic. In
 //! the other cases an `AwaitStores` stays before the store, and the `sync_points` pass decides from the store's
 //! address.
+//!
+//! A fragment does not know what the rest of its kernel does, or what came before it, so it assumes the worst.
 
 use crate::analysis::{DominatorTree, Uses};
-use crate::{Coherence, Function, Op, Scope, Space};
+use crate::{Block, Coherence, Function, Op, Scope, Space};
 
 /// What may have happened on a path to a point, as a set of the flags below.
 type State = u8;
@@ -36,11 +38,12 @@ const COMPLETED: State = 64;
 pub fn infer_fences(function: &mut Function, counts_loads: bool) {
     let dominators = DominatorTree::new(function);
     let uses = Uses::new(function);
+    let is_fragment = function.signature.is_fragment;
     let reaches_host = function.contains(|op| matches!(op, Op::Interrupt | Op::Fence(Scope::System)));
     let kernel = Kernel {
         counts_loads,
-        reads_flags: function.contains(Op::reads_flag),
-        acquires: function.contains(|op| matches!(op, Op::Fence(Scope::Device | Scope::System))),
+        reads_flags: is_fragment || function.contains(Op::reads_flag),
+        acquires: is_fragment || function.contains(|op| matches!(op, Op::Fence(Scope::Device | Scope::System))),
         scope: if reaches_host { Scope::System } else { Scope::Device },
     };
     let mut leaving: Vec<State> = vec![0; function.blocks.len()];
@@ -49,8 +52,9 @@ pub fn infer_fences(function: &mut Function, counts_loads: bool) {
     let mut changed = true;
     while std::mem::take(&mut changed) {
         for &block in &dominators.order {
+            let unknown = if is_fragment && block == Block::ENTRY { !LOADED } else { 0 };
             let mut state =
-                function[block].predecessors.iter().fold(0, |any, from| any | leaving[from.index()]);
+                function[block].predecessors.iter().fold(unknown, |any, from| any | leaving[from.index()]);
             for &value in &function[block].body {
                 let op = function[value].op;
                 let fence = &mut fences[value.index()];

@@ -28,7 +28,7 @@ pub(crate) use runner::clean_up;
 pub use runner::{Observer, Pass};
 pub use simplify::simplify;
 
-use crate::{Function, Math, Type};
+use crate::{Function, Math, Op, Type};
 
 /// Single passes, for the file tests.
 pub mod alone {
@@ -112,6 +112,19 @@ pub fn optimize(function: &mut Function, observer: &mut Observer<'_>) {
     Pass::Simplify.run(function, observer, clean_up);
     run_pipeline(MASK_PASSES, function, observer);
     run_pipeline(LANE_PASSES, function, observer);
+}
+
+/// Makes a lifted function fit for the interpreter, with only the passes that pay for themselves in a few runs.
+pub fn prepare_quickly(function: &mut Function) {
+    let observer = &mut |_: &str, _: &Function| ();
+    if function.contains(|op| op == Op::Math(Math::DivFixup)) {
+        Pass::Division.run(function, observer, division::recognize);
+    }
+    dead_code::remove(function);
+    if function.contains(|op| matches!(op, Op::Math(_))) {
+        expand(function, |_, _| false, observer);
+        dead_code::remove(function);
+    }
 }
 
 /// Optimises an optimised function further, for launches whose workgroups all have this size, and whose grids

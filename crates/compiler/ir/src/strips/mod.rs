@@ -103,7 +103,10 @@ pub fn cut_transposed(function: &Function, plan: &Plan, observer: &mut Observer<
 
 /// Takes a function at [`Stage::Wave`](crate::Stage).
 pub fn cut(function: &mut Function, plan: &Plan, observer: &mut Observer<'_>) {
-    Pass::Yields.run(function, observer, insert_yields);
+    // A fragment counts its own fuel, and returns when that runs out.
+    if !function.signature.is_fragment {
+        Pass::Yields.run(function, observer, insert_yields);
+    }
     passes::run_pipeline(passes::INDUCTION_PASSES, function, observer);
     exchange::lower(function, plan, observer);
     Pass::WorkItems.run_and_clean_up(function, observer, |function| work_items::lower(function, plan));

@@ -43,7 +43,9 @@ fn plain_ops() -> Vec<Op> {
 /// The operations whose names end in `number`.
 fn numbered_ops(number: u32) -> Vec<Op> {
     let mut ops = vec![Op::Pattern(number)];
-    ops.extend(u16::try_from(number).map(Op::Probe));
+    if let Ok(number) = u16::try_from(number) {
+        ops.extend([Op::Probe(number), Op::ReadRegister(number), Op::WriteRegister(number)]);
+    }
     if let Ok(byte) = u8::try_from(number) {
         ops.extend([Op::Part(byte), Op::Address { scale: byte }]);
     }
@@ -88,7 +90,7 @@ macro_rules! settings {
 settings! {
     signature:
         entry wave_lanes max_workgroup_size static_lds_bytes scratch_bytes dynamic_stack has_unscaled_stack
-        kernarg_bytes block_count_offsets block_size_offsets disjoint;
+        kernarg_bytes block_count_offsets block_size_offsets disjoint is_fragment;
     function:
         stage exchange_bytes;
 }

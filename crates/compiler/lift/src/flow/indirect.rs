@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coxa_ir::{Block, Expr, Input, Terminator, TrapKind, Type};
+use coxa_ir::{Block, Expr, Input, Terminator, Type};
 use coxa_isa::Operand;
 
-use super::link::{CallSite, Linker, POINTER_EXIT, trap_message};
+use super::link::{CallSite, Linker, POINTER_EXIT};
 use super::routine::Entry;
+use super::steps::NO_TARGET;
 use crate::LiftError;
 use crate::number::NumberType;
 use crate::registers::Register;
@@ -102,10 +103,8 @@ impl<'b> Linker<'_, 'b> {
             traps.entry(u64::from(address)).or_insert_with(|| {
                 let trap = builder.add_block();
                 let step = &self.copies[copy].routine.steps[&address];
-                let problem = self
-                    .problem(address, self.describe(step, "jumps to an address where no function starts"));
                 builder.move_to(trap);
-                wave.trap(TrapKind::Illegal, trap_message(&problem));
+                self.steps.trap(&self.program.code.problem_with(&step.instruction, address, NO_TARGET));
                 trap
             });
         }

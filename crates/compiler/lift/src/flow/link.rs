@@ -3,26 +3,27 @@
 //! The IR has no calls, so a callee is usually inlined: each call gets a copy of it. A recursive or large routine has
 //! one shared copy, whose return is an indirect jump to one of its call sites. The stack is the program's own.
 
-use std::collections::BTreeSet;
-
-use coxa_ir::{Block, Builder, Function, Input, Terminator, TrapKind, landmark};
+use coxa_ir::{Block, Builder, Function, Input, Signature, Terminator, landmark};
 use coxa_isa::Operand;
 use rustc_hash::FxHashMap;
 
+use super::code::CodeReader;
 use super::indirect::{IndirectJump, IndirectKind};
-use super::program::{MAX_INSTRUCTIONS, Program};
+use super::program::Program;
 use super::routine::{Entry, Routine, Step};
-use super::{Destination, Flag, Transfer};
+use super::steps::StepLifter;
+use super::{Destination, Transfer};
 use crate::facts::KernelFacts;
 use crate::memory::descriptor;
-use crate::registers::Register;
 use crate::wave::Wave;
-use crate::{LiftError, Problem, start};
+use crate::{LiftError, MAX_JOINED_INSTRUCTIONS, MAX_JOINED_VALUES, start};
 
 pub(crate) fn link(program: &Program<'_>, has_landmarks: bool) -> Result<Function, LiftError> {
-    let mut facts = KernelFacts { has_landmarks, ..program.facts() };
+    let CodeReader { object, kernel, .. } = program.code;
+    let usage = program.usage();
+    let mut facts = KernelFacts { has_landmarks, ..KernelFacts::new(object, kernel, usage) };
     loop {
-        match attempt(program, facts)? {
+        match attempt(program, start::signature(facts.target, kernel, usage), facts)? {
             Some(function) => return Ok(function),
             None => facts.assumes_scratch = false,
         }
@@ -30,11 +31,11 @@ pub(crate) fn link(program: &Program<'_>, has_landmarks: bool) -> Result<Functio
 }
 
 /// Gives `None` if a descriptor was wrongly assumed to be the scratch descriptor.
-fn attempt(program: &Program<'_>, facts: KernelFacts) -> Result<Option<Function>, LiftError> {
-    let builder = Builder::new(Function::new(start::signature(facts.target, program.kernel)));
+fn attempt(program: &Program<'_>, signature: Signature, facts: KernelFacts) -> Result<Option<Function>, LiftError> {
+    let builder = Builder::new(Function::new(signature));
     let wave = Wave::new(&builder, facts);
     builder.set_origin(program.entry.address);
-    start::set_registers(&wave, program.kernel);
+    start::set_registers(&wave, program.code.kernel);
     let mut linker = Linker {
         program,
         wave: &wave,
@@ -45,15 +46,15 @@ fn attempt(program: &Program<'_>, facts: KernelFacts) -> Result<Option<Function>
         pending: Vec::new(),
         indirect_jumps: Vec::new(),
         calls_at: FxHashMap::default(),
-        problems: BTreeSet::new(),
+        steps: StepLifter::new(program.code, &wave),
         lifted: 0,
     };
     let exit = linker.add_exit();
     let kernel = linker.add_copy(program.entry, exit);
     linker.jump(kernel, program.entry.address);
     linker.lift_pending()?;
-    if !linker.problems.is_empty() {
-        let problems = linker.problems.into_iter().collect();
+    if !linker.steps.problems.is_empty() {
+        let problems = linker.steps.problems.into_iter().collect();
         return Err(LiftError::Untranslatable { problems });
     }
     // The remaining code is only a possible target of indirect jumps. It may never run, so its problems become traps.
@@ -104,7 +105,7 @@ pub(super) struct Linker<'p, 'b> {
     pub indirect_jumps: Vec<IndirectJump>,
     /// How many copies of the call that returns to each address there are.
     calls_at: FxHashMap<u32, u64>,
-    problems: BTreeSet<Problem>,
+    pub steps: StepLifter<'p, 'b>,
     /// How many instructions have been lifted, counting each copy.
     lifted: usize,
 }
@@ -141,9 +142,11 @@ impl Linker<'_, '_> {
     pub fn lift_pending(&mut self) -> Result<(), LiftError> {
         while let Some((copy, address, block)) = self.pending.pop() {
             self.wave.builder.move_to(block);
-            self.lift_block(copy, address);
-            if self.lifted > 2 * MAX_INSTRUCTIONS {
-                return Err(LiftError::TooLarge);
+            let builder = self.wave.builder;
+            self.steps.start_block();
+            builder.sharing_values(|| self.lift_block(copy, address));
+            if self.lifted > 2 * MAX_JOINED_INSTRUCTIONS || builder.function().insts.len() > 2 * MAX_JOINED_VALUES {
+                return Err(LiftError::TooLargeToJoin);
             }
         }
         Ok(())
@@ -160,20 +163,16 @@ impl Linker<'_, '_> {
             self.wave.builder.set_origin(address);
             let Some(step) = routine.steps.get(&address) else {
                 let reason = self.program.code.fetch(address).err().unwrap_or_default();
-                return self.fail(address, reason);
+                return self.steps.fail(self.program.code.problem(address, reason));
             };
             self.lifted += 1;
             if step.transfer.is_none() {
-                self.lift_step(step, address);
+                self.steps.lift(step, address);
             }
             let next = step.next(address);
             let is_last = step.transfer.is_some() || routine.predecessor_counts.contains_key(&next);
-            if is_last && self.wave.indexed_operands.take() != 0 {
-                return self.fail_at(
-                    step,
-                    address,
-                    "ends a block with register indexing on, which is not supported",
-                );
+            if is_last && !self.steps.can_leave(step, address) {
+                return;
             }
             match step.transfer {
                 Some(transfer) => return self.transfer(copy, step, address, transfer),
@@ -182,87 +181,17 @@ impl Linker<'_, '_> {
             }
         }
     }
-
-    /// After a failure lifting goes on, in a block that nothing reaches, to find the other problems.
-    fn lift_step(&mut self, step: &Step, address: u32) {
-        let wave = self.wave;
-        let builder = self.wave.builder;
-        let is_lifted = wave.execute(&step.instruction, address);
-        let mut requirements = wave.take_requirements();
-        if !is_lifted {
-            let is_graphics = step.instruction.operands == coxa_isa::Operands::Graphics;
-            let reason = if is_graphics {
-                "is a graphics instruction, which is not supported"
-            } else {
-                "is not supported"
-            };
-            requirements = vec![(builder.bool(false), reason)];
-        }
-        for (condition, otherwise) in requirements {
-            let [holds, fails] = [wave.add_successor(), wave.add_successor()];
-            builder.terminate(Terminator::Branch(condition.value, [holds, fails]));
-            builder.move_to(fails);
-            if condition.is_zero() {
-                self.fail_at(step, address, otherwise);
-            } else {
-                wave.trap(
-                    TrapKind::Illegal,
-                    trap_message(&self.problem(address, self.describe(step, otherwise))),
-                );
-            }
-            builder.move_to(holds);
-        }
-    }
-
-    /// The instruction's text, then the clause.
-    pub fn describe(&self, step: &Step, clause: &str) -> String {
-        format!("`{}` {clause}", self.program.code.decoder.print(&step.instruction))
-    }
-
-    pub fn problem(&self, address: u32, reason: String) -> Problem {
-        Problem { address, location: self.program.location(address), reason }
-    }
-
-    fn fail_at(&mut self, step: &Step, address: u32, clause: &str) {
-        self.fail(address, self.describe(step, clause));
-    }
-
-    fn fail(&mut self, address: u32, reason: String) {
-        let problem = self.problem(address, reason);
-        self.wave.trap(TrapKind::Illegal, trap_message(&problem));
-        self.problems.insert(problem);
-    }
-}
-
-pub(super) fn trap_message(problem: &Problem) -> String {
-    format!("cannot go on: {problem}")
 }
 
 /// Branches, calls and returns.
 impl Linker<'_, '_> {
     fn transfer(&mut self, copy: usize, step: &Step, address: u32, transfer: Transfer) {
-        let wave = self.wave;
         let builder = self.wave.builder;
-        let target = match (transfer, transfer.destination()) {
-            (Transfer::Branch { target, .. }, _) | (_, Some(Destination::Fixed(target))) => Some(target),
-            _ => None,
-        };
-        if let Some(target) = target.filter(|&target| !self.program.code.contains(target)) {
-            return self.fail_at(step, address, &format!("jumps outside the code, to {target:#x}"));
-        }
         match transfer {
             Transfer::End => builder.terminate(Terminator::Return),
-            Transfer::Trap => {
-                let text = self.program.code.decoder.print(&step.instruction);
-                let location = self.program.location(address);
-                wave.trap(TrapKind::Requested, format!("stopped itself with `{text}` at {location}"));
-            }
+            Transfer::Trap => unreachable!("a trap cannot leave its block"),
             Transfer::Branch { flag, when, target } => {
-                let is_set = match flag {
-                    Flag::Scc => wave.get(Register::Scc),
-                    Flag::Vcc => wave.is_vcc_nonzero(),
-                    Flag::Exec => wave.exec().any(wave.builder.bool(true)),
-                };
+                let is_set = self.steps.is_set(flag);
                 let [other, taken] = [step.next(address), target].map(|to| self.block_at(copy, to));
                 builder.terminate(Terminator::Branch(
                     is_set.value,

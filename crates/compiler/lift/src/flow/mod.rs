@@ -1,16 +1,23 @@
-//! Control flow: which code a kernel can reach, and how its pieces join into one function.
+//! Control flow: which code a kernel can reach, and how its pieces join into one function or run as fragments.
 
+mod code;
+mod fragment;
 mod indirect;
 mod link;
 mod program;
 mod routine;
+mod steps;
+mod survey;
 mod tracking;
 
 use coxa_isa::Operation::*;
 use coxa_isa::{Instruction, Operand, Operands};
 
+pub(crate) use code::CodeReader;
+pub use fragment::{BlockKey, Fragments, RegionBlock};
 pub(crate) use link::link;
-pub(crate) use program::{MAX_INSTRUCTIONS, Program};
+pub(crate) use program::Program;
+pub use survey::Survey;
 
 /// The `s_trap` number of a breakpoint, which does nothing without a debugger.
 const DEBUG_TRAP: u16 = 3;

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coxa_isa::{Decoder, Instruction, Operation};
-use coxa_object::CodeObject;
+use coxa_isa::Instruction;
 use rustc_hash::FxHashMap;
 
+use super::code::CodeReader;
 use super::tracking::State;
 use super::{Destination, Transfer};
 
@@ -32,37 +32,11 @@ pub(super) struct Routine {
     pub labels: BTreeSet<u32>,
 }
 
-/// The code object, and how to read one kernel's instructions from it.
-pub(super) struct CodeReader<'o> {
-    pub object: &'o CodeObject,
-    pub decoder: Decoder,
-    pub lanes: u32,
-}
-
-impl CodeReader<'_> {
-    /// The instruction at an address, or a clause that says why there is none.
-    pub fn fetch(&self, address: u32) -> Result<Instruction, String> {
-        let bytes = self.object.code_at(address.into()).filter(|bytes| !bytes.is_empty());
-        let instruction = self.decoder.decode(bytes.ok_or("execution runs past the end of the code")?);
-        match instruction.map_err(|error| error.to_string())? {
-            padding if padding.operation == Operation::s_code_end => {
-                Err("execution runs into `s_code_end`".into())
-            }
-            instruction => Ok(instruction),
-        }
-    }
-
-    pub fn contains(&self, address: u32) -> bool {
-        address.is_multiple_of(4)
-            && self.object.code_at(address.into()).is_some_and(|bytes| !bytes.is_empty())
-    }
-
-    fn is_function(&self, address: u32) -> bool {
-        self.object.functions().binary_search_by_key(&address.into(), |function| function.address).is_ok()
-    }
-}
-
 impl Step {
+    pub fn new(instruction: Instruction, address: u32) -> Self {
+        Self { transfer: Transfer::of(&instruction, address), instruction }
+    }
+
     pub fn next(&self, address: u32) -> u32 {
         address.wrapping_add(self.instruction.size.into())
     }
@@ -101,8 +75,7 @@ impl Routine {
                 && code.contains(address)
                 && let Ok(instruction) = code.fetch(address)
             {
-                self.steps
-                    .insert(address, Step { transfer: Transfer::of(&instruction, address), instruction });
+                self.steps.insert(address, Step::new(instruction, address));
                 pending.extend(self.successors(address));
                 if self.steps.len() > limit {
                     return None;

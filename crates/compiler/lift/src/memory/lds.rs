@@ -1,11 +1,12 @@
 //! The `ds_*` instructions. Those that touch no memory are in [`super::swizzle`].
 
-use coxa_ir::{Atomic, Coherence, Expr, Input, Op, Scope, Space, Type, Unary};
+use coxa_ir::{AccessFlags, register, Atomic, Coherence, Expr, Input, Op, Scope, Space, Type, Unary};
 use coxa_isa::Operation::{self, *};
 use coxa_isa::{Feature, Lds, Operand};
 
 use super::access::{Action, DataShape, Dwords, Location};
 use super::{plain_action, swizzle, transpose};
+use crate::registers::Register;
 use crate::wave::Wave;
 
 #[rustfmt::skip]
@@ -81,14 +82,24 @@ fn grid_barrier(wave: &Wave<'_>, lds: &Lds) -> Option<()> {
     let number = ((wave.m0() >> 16) + u32::from(lds.offset)) & 7;
     let counter = builder.input(Input::GridBarriers) + (number << 2).resize(Type::I64);
     let all = builder.bool(true);
+    let arrive = |mask| {
+        let arrived =
+            builder.emit(Op::Atomic(Space::Global, Atomic::Add), Type::I32, &[mask, counter, builder.u32(1)]);
+        (all.first_lane(arrived).div_unsigned(waves) + 1) * waves
+    };
     let is_first = wave.lane().equals(0);
-    let arrived =
-        builder.emit(Op::Atomic(Space::Global, Atomic::Add), Type::I32, &[is_first, counter, builder.u32(1)]);
-    builder.emit(
-        Op::Await,
-        Type::Void,
-        &[counter, (all.first_lane(arrived).div_unsigned(waves) + 1) * waves],
-    );
+    if wave.file.is_none() {
+        builder.emit(Op::Await, Type::Void, &[counter, arrive(is_first)]);
+    } else {
+        // A fragment cannot wait, so it runs the instruction again until the count is reached.
+        let [is_awaiting, awaited] = [register::IS_AWAITING, register::AWAITED].map(Register::Fragment);
+        let is_new = wave.get(is_awaiting).equals(0);
+        let goal = is_new.select(arrive(is_first & is_new), wave.get(awaited));
+        let volatile = AccessFlags { space: Space::Global, coherence: Coherence::Volatile };
+        let count = all.first_lane(builder.load(volatile, Type::I32, all, counter));
+        wave.set(awaited, goal);
+        wave.set(is_awaiting, (count - goal).lt_signed(0).low());
+    }
     builder.effect(Op::Fence(Scope::Device));
     Some(())
 }

@@ -4,7 +4,7 @@ use coxa_ir::{Coherence, Expr, Input, Op, PRIVATE_APERTURE, SHARED_APERTURE, Sco
 use coxa_isa::Operation::{self, *};
 use coxa_isa::{Feature, Operand, ScalarMemory};
 
-use super::access::{Action, DataShape, Dwords, Location};
+use super::access::{choose, Action, DataShape, Dwords, Location};
 use super::descriptor::Descriptor;
 use super::plain_action;
 use crate::number::NumberType;
@@ -59,8 +59,11 @@ fn access<'b>(wave: &Wave<'b>, action: Action, memory: &ScalarMemory) -> Option<
     } else {
         let address =
             (wave.read(memory.base?, NumberType::unsigned(Type::I64)) & i64::from(aligned)) + offset;
-        let intended = load_through_null_pointer(wave, action, address);
-        intended.unwrap_or_else(|| perform(wave, action, memory, wave.builder.bool(true), address, &inputs))
+        let intended = loads_through_null_pointer(wave, action, address);
+        let is_usual = intended.iter().fold(wave.builder.bool(true), |so_far, &(is_this, _)| so_far & !is_this);
+        let mut results = perform(wave, action, memory, is_usual, address, &inputs);
+        intended.iter().for_each(|(is_this, dwords)| choose(&mut results, *is_this, dwords));
+        results
     };
     if matches!(action, Action::Load(_)) || memory.cache.coherent {
         action.write_results(wave, memory.data, &results);
@@ -69,16 +72,24 @@ fn access<'b>(wave: &Wave<'b>, action: Action, memory: &ScalarMemory) -> Option<
 }
 
 /// Works round an LLVM bug. In a gfx8 function that is not a kernel, it reads three hidden arguments of code object
-/// version 5 through a null pointer. This gives the values that it meant to read.
-fn load_through_null_pointer<'b>(wave: &Wave<'b>, action: Action, address: Expr<'b>) -> Option<Dwords<'b>> {
+/// version 5 through a null pointer. This gives each such load that this one may be, with the values that it meant.
+fn loads_through_null_pointer<'b>(
+    wave: &Wave<'b>,
+    action: Action,
+    address: Expr<'b>,
+) -> Vec<(Expr<'b>, Dwords<'b>)> {
     /// The offset of the first of them among the hidden arguments.
-    const PRIVATE_BASE: u64 = 0xc0;
-    let first = address.constant()?.checked_sub(PRIVATE_BASE)? as usize;
-    (!wave.has(Feature::ApertureRegs) && matches!(action, Action::Load(_)) && first < 16).then_some(())?;
+    const PRIVATE_BASE: u32 = 0xc0;
+    // A fragment may start after the constant was made.
+    let may_be_null = address.constant().is_some() || wave.file.is_some();
+    if wave.has(Feature::ApertureRegs) || !matches!(action, Action::Load(_)) || !may_be_null {
+        return Vec::new();
+    }
     let builder = wave.builder;
     let queue = wave.builder.input(Input::Queue);
     let arguments = [builder.u32(PRIVATE_APERTURE), builder.u32(SHARED_APERTURE), queue.low(), queue.high()];
-    Some(arguments[first / 4..].get(..action.bytes() as usize / 4)?.into())
+    let loads = (PRIVATE_BASE..).step_by(4).zip(arguments.windows(action.bytes() as usize / 4));
+    loads.map(|(offset, dwords)| (address.equals(offset), dwords.into())).collect()
 }
 
 /// Carries out the access once for the whole wave, whatever EXEC is.

@@ -1,5 +1,6 @@
 //! Scalar instructions that wait, signal, or reach the hardware's own registers.
 
+use coxa_ir::register::Stop;
 use coxa_ir::{Expr, Input, Op, PRIVATE_APERTURE, SHARED_APERTURE, Type};
 use coxa_isa::{Feature, HardwareField, HardwareRegister, Message, Operand, Scalar, sgpr};
 
@@ -28,7 +29,7 @@ pub(super) fn wait_for_stores(wave: &Wave<'_>, allowed_outstanding: u16) {
 
 pub(super) fn barrier(wave: &Wave<'_>) {
     wave.mark(coxa_ir::landmark::BARRIER, wave.exec());
-    wave.builder.effect(Op::Barrier);
+    wave.suspend(Stop::Barrier);
 }
 
 /// It does nothing: a wave is counted when it waits, which can only be later than its signal.

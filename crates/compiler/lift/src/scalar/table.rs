@@ -2,7 +2,8 @@
 //!
 //! `x.a()` and `x.b()` are the sources, read as the last type in the operation's name.
 
-use coxa_ir::{Input, Op, Unary};
+use coxa_ir::register::Stop;
+use coxa_ir::{Input, Unary};
 use coxa_isa::Operation::{self, *};
 use coxa_isa::Scalar;
 
@@ -178,7 +179,7 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, scalar: &Scalar, addre
         s_barrier_signal => system::signal_barrier(scalar)?,
         s_barrier_signal_isfirst => system::signal_barrier_and_test(wave, scalar)?,
         s_barrier_wait => system::wait_at_barrier(wave, immediate)?,
-        s_sleep | s_sleep_var => builder.effect(Op::Yield),
+        s_sleep | s_sleep_var => wave.suspend(Stop::Yield),
         s_sendmsg => system::send_message(wave, immediate)?,
         s_sendmsg_rtn_b32 => x.write(system::answer_to_message(wave, immediate)?.low()),
         s_sendmsg_rtn_b64 => x.write(system::answer_to_message(wave, immediate)?),

@@ -19,6 +19,12 @@ impl Buffer {
     }
 }
 
+impl Default for Buffer {
+    fn default() -> Self {
+        Self::EMPTY
+    }
+}
+
 impl Drop for Buffer {
     fn drop(&mut self) {
         if self.bytes > 0 {

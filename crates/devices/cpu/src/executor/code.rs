@@ -1,15 +1,21 @@
 //! A kernel in a form that can run.
 
-use coxa_compile::cpu::{Metadata, RESUME_SYMBOL};
-use coxa_compile::{Entry, Error, Result};
+use std::sync::Arc;
+
+use coxa_compile::cpu::{Cpu, Metadata, RESUME_SYMBOL};
+use coxa_compile::{Entry, Error, Result, Translation};
 use coxa_host::{StandardFloats, catch_panic};
 use coxa_ir::Function;
 use coxa_workgroup::ResumeFn;
 
-use crate::interpreter::Interpreter;
+use super::baseline::Baseline;
+use crate::interpreter::{Bytecode, Interpreter, translate};
 use crate::loader::LoadedObject;
 
-/// For what compiled code calls, and for signal handlers.
+/// The name in the cache of a whole kernel's bytecode.
+const OPTIMIZED: &str = "optimised, for the interpreter";
+
+/// For what compiled code calls, for translating a block, and for signal handlers.
 const SPARE_STACK_BYTES: usize = 256 << 10;
 
 pub struct KernelCode {
@@ -18,17 +24,44 @@ pub struct KernelCode {
 }
 
 pub enum Body {
+    Baseline(Box<Baseline>),
     Interpreted(Interpreter),
     Compiled { resume: ResumeFn, object: LoadedObject },
 }
 
 impl KernelCode {
-    /// `function` is from [`Translation::for_interpreter`](coxa_compile::Translation::for_interpreter).
-    pub fn interpreted(function: &Function) -> Result<Self> {
+    /// With a back end, its waves may move to compiled regions.
+    pub fn baseline(translation: &Arc<Translation>, backend: Option<&Cpu>) -> Result<Self> {
+        let (baseline, metadata) = Baseline::new(translation, backend)?;
+        Ok(Self { metadata, body: Body::Baseline(baseline.into()) })
+    }
+
+    /// The whole kernel for the interpreter, as it was lifted.
+    pub fn lifted(translation: &Translation) -> Result<Self> {
+        Ok(Self::interpreted(&translation.for_interpreter(false)?)?.0)
+    }
+
+    /// The whole kernel for the interpreter, optimised. It also goes in the cache.
+    pub fn optimized(translation: &Translation) -> Result<Self> {
+        let (code, bytecode) = Self::interpreted(&translation.for_interpreter(true)?)?;
+        if let Ok(encoded) = postcard::to_allocvec(&bytecode) {
+            translation.store(OPTIMIZED, &code.metadata, encoded);
+        }
+        Ok(code)
+    }
+
+    /// What [`Self::optimized`] gave an earlier process.
+    pub fn cached_optimized(translation: &Translation) -> Option<Self> {
+        let Entry { metadata, code, .. } = translation.stored(OPTIMIZED)?;
+        Some(Self { metadata, body: Body::Interpreted(postcard::from_bytes::<Bytecode>(&code).ok()?.link()) })
+    }
+
+    fn interpreted(function: &Function) -> Result<(Self, Bytecode)> {
         let _floats = StandardFloats::enter();
-        let interpreter = catch_panic(|| Interpreter::new(function)).map_err(Error::Internal)?;
+        let bytecode = catch_panic(|| translate(function)).map_err(Error::Internal)?;
+        let interpreter = catch_panic(|| bytecode.link()).map_err(Error::Internal)?;
         let metadata = Metadata::new(function, interpreter.layout().clone());
-        Ok(Self { metadata, body: Body::Interpreted(interpreter) })
+        Ok((Self { metadata, body: Body::Interpreted(interpreter) }, bytecode))
     }
 
     pub fn load(entry: Entry<Metadata>) -> Result<Self> {
@@ -41,11 +74,26 @@ impl KernelCode {
         Ok(Self { metadata: entry.metadata, body: Body::Compiled { resume, object } })
     }
 
-    /// Runs `work`, which calls this code, on a stack with room for it. LLVM gives each value of a very large kernel a
-    /// stack slot of its own, so a frame can be many megabytes.
-    pub fn with_stack<T>(&self, work: impl FnOnce() -> T) -> T {
-        let Body::Compiled { object, .. } = &self.body else { return work() };
-        let needed = object.stack_bytes() + SPARE_STACK_BYTES;
-        stacker::maybe_grow(needed, needed + SPARE_STACK_BYTES, work)
+    pub fn as_baseline(&self) -> Option<&Baseline> {
+        if let Body::Baseline(baseline) = &self.body { Some(baseline) } else { None }
+    }
+
+    /// LLVM gives each value of a very large kernel a stack slot of its own, so a frame can be many megabytes.
+    pub fn stack_bytes(&self) -> usize {
+        match &self.body {
+            Body::Baseline(baseline) => baseline.stack_bytes(),
+            Body::Interpreted(_) => 0,
+            Body::Compiled { object, .. } => object.stack_bytes(),
+        }
+    }
+
+    /// Runs `work`, which calls this code, on a stack with room for it. `work` is told the [`Self::stack_bytes`].
+    pub fn with_stack<T>(&self, work: impl FnOnce(usize) -> T) -> T {
+        let bytes = self.stack_bytes();
+        let needed = bytes + SPARE_STACK_BYTES;
+        match self.body {
+            Body::Interpreted(_) => work(bytes),
+            _ => stacker::maybe_grow(needed, needed + SPARE_STACK_BYTES, || work(bytes)),
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use coxa_ir::{Trap, TrapKind};
+
 /// Prints as a clause that follows the kernel's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
@@ -32,6 +34,15 @@ pub enum FailureKind {
     OutOfMemory(String),
     #[error("{}", coxa_compile::Error::Internal(.0.clone()))]
     Internal(String),
+}
+
+impl From<&Trap> for FailureKind {
+    fn from(trap: &Trap) -> Self {
+        match trap.kind {
+            TrapKind::Requested => Self::Trap(trap.message.clone()),
+            TrapKind::Illegal => Self::IllegalInstruction(trap.message.clone()),
+        }
+    }
 }
 
 impl From<FailureKind> for Failure {

@@ -1,21 +1,25 @@
 //! Runs a kernel's workgroups on the CPU's cores, interpreted or compiled.
 //!
-//! `tiering` chooses a launch's code, `scheduler` shares its workgroups among the threads of the `pool`, and
-//! `workgroup` runs one of them.
+//! `tiering` chooses a launch's code, which is the `baseline` until `promotion` has made better. `scheduler` shares the
+//! launch's workgroups among the threads of the `pool`, and `workgroup` runs one of them.
 
+mod baseline;
 mod buffer;
 mod code;
 mod failure;
 mod launch;
 mod packet;
 mod pool;
+mod promotion;
 mod scheduler;
 mod semaphore;
 mod tiering;
+mod variant;
 mod workgroup;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::Duration;
 
 use coxa_compile::Driver;
 use coxa_compile::cpu::StripWidth;
@@ -24,7 +28,8 @@ use coxa_object::CodeObject;
 
 pub use failure::{Failure, FailureKind};
 pub use launch::LaunchRequest;
-pub use tiering::TieredKernel;
+pub use tiering::{Tier, TieredKernel};
+pub use variant::LaunchFacts;
 
 use pool::Pool;
 use tiering::Tiering;
@@ -37,6 +42,8 @@ pub struct Config {
     pub threads: Option<usize>,
     /// Gives the start of the allocation that holds an address, if no pointer into another can reach its memory.
     pub allocation_of: fn(u64) -> Option<u64>,
+    /// How long a launch may wait for its code. Its caller times the run itself.
+    pub timeout: Option<Duration>,
     /// Shows the user one line.
     pub warn: fn(&str),
 }
@@ -48,6 +55,7 @@ impl Default for Config {
             strip_width: StripWidth::Cheapest,
             threads: None,
             allocation_of: |_| None,
+            timeout: None,
             warn: |_| (),
         }
     }
@@ -83,13 +91,14 @@ impl Executor {
         Arc::new(TieredKernel::new(&self.tiering, self.driver.translation(object, kernel)))
     }
 
-    /// A kernel that is interpreted as it was lifted, for tests to compare the others with.
-    pub fn prepare_reference(
+    /// A kernel that stays in one tier, for tests to compare with the others.
+    pub fn prepare_in_tier(
         &self,
         object: &Arc<CodeObject>,
         kernel: usize,
+        tier: Tier,
     ) -> coxa_compile::Result<Arc<TieredKernel>> {
-        TieredKernel::reference(&self.tiering, self.driver.translation(object, kernel)).map(Arc::new)
+        TieredKernel::in_tier(&self.tiering, self.driver.translation(object, kernel), tier).map(Arc::new)
     }
 
     /// Runs a launch to its end, on this thread and on the workers.

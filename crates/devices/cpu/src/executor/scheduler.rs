@@ -8,12 +8,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 use std::{array, thread};
 
-use coxa_host::{StandardFloats, catch_fault, catch_panic};
+use coxa_host::{Fault, StandardFloats, catch_fault, catch_panic};
 use coxa_runtime::Shape;
 
+use super::code::KernelCode;
 use super::packet::DispatchPacket;
 use super::pool::Pool;
-use super::tiering::Variant;
+use super::tiering::COMPILER_POLL;
+use super::variant::{Choice, LaunchFacts, Variant};
 use super::workgroup::{SliceEnd, Workgroup};
 use super::{Failure, FailureKind, LaunchRequest};
 
@@ -29,11 +31,10 @@ const WORTH_SHARING_NANOSECONDS: u64 = 20_000;
 const CHUNK_NANOSECONDS: u64 = 250_000;
 /// A thread that resumes parked workgroups yields its core at least this often.
 const SLICES_PER_YIELD: usize = 32;
-const COMPILER_POLL: Duration = Duration::from_micros(500);
 
 struct Scheduler<'l> {
     launch: &'l LaunchRequest<'l>,
-    variant: &'l Variant,
+    choice: Choice<'l>,
     packet: DispatchPacket,
     counts: [u32; 3],
     total: u64,
@@ -56,12 +57,13 @@ pub unsafe fn run(pool: &Pool, launch: &LaunchRequest<'_>) -> Result<(), Failure
         .into());
     }
     // SAFETY: the kernel reads its arguments too.
-    let variant = launch.kernel.variant(&launch.shape, launch.image_base, unsafe { launch.arguments() });
+    let arguments = unsafe { launch.arguments() };
+    let choice = launch.kernel.choose(LaunchFacts { shape: launch.shape, image_base: launch.image_base, arguments });
     let counts: [u32; 3] = array::from_fn(|axis| launch.shape.grid[axis].div_ceil(launch.shape.block[axis]));
     let scheduler = Scheduler {
         launch,
-        variant,
-        packet: DispatchPacket::new(launch, &launch.kernel.code(variant)?.metadata),
+        packet: DispatchPacket::new(launch, &launch.kernel.starting_code(&choice)?.metadata),
+        choice,
         counts,
         total: counts
             .iter()
@@ -75,6 +77,9 @@ pub unsafe fn run(pool: &Pool, launch: &LaunchRequest<'_>) -> Result<(), Failure
         Some(_) => scheduler.run_worker(&mut |_| ()),
         None => pool.run(&|| scheduler.run_worker(&mut |_| ()), |wake| scheduler.run_worker(wake)),
     }
+    if let Some(baseline) = launch.kernel.baseline() {
+        baseline.finish_launch();
+    }
     scheduler.failure.into_inner().map_or(Ok(()), Err)
 }
 
@@ -87,8 +92,10 @@ impl Scheduler<'_> {
             parked: VecDeque::new(),
             cursor: 0,
             resumed: 0,
-            workgroup_nanoseconds: self.variant.workgroup_nanoseconds.load(Relaxed),
+            workgroup_nanoseconds: self.variant().workgroup_nanoseconds.load(Relaxed),
             has_waited: false,
+            charged_until: Instant::now(),
+            chunk_time: Duration::ZERO,
         };
         let outcome = catch_panic(|| worker.work(wake))
             .unwrap_or_else(|panic| Err(FailureKind::Internal(panic).into()));
@@ -96,6 +103,10 @@ impl Scheduler<'_> {
             _ = self.failure.set(failure);
             self.launch.cancel.store(true, Relaxed);
         }
+    }
+
+    fn variant(&self) -> &Variant {
+        self.launch.kernel.variant(&self.choice)
     }
 
     fn unclaimed(&self) -> u64 {
@@ -132,11 +143,11 @@ impl Scheduler<'_> {
 }
 
 /// One thread's part in a launch.
-struct Worker<'d> {
-    scheduler: &'d Scheduler<'d>,
+struct Worker<'s, 'd> {
+    scheduler: &'s Scheduler<'d>,
     claimed: Range<u64>,
     /// Workgroups that have used up a time slice, and may be waiting for others. The oldest is first.
-    parked: VecDeque<Workgroup<'d>>,
+    parked: VecDeque<Workgroup<'s>>,
     /// Goes round the parked workgroups.
     cursor: usize,
     resumed: usize,
@@ -144,13 +155,16 @@ struct Worker<'d> {
     workgroup_nanoseconds: u64,
     /// A thread waits for the compiler at most once in a launch.
     has_waited: bool,
+    /// The kernel has been charged for this thread's time up to here.
+    charged_until: Instant,
+    /// The time since the thread last started or resumed a workgroup, less any wait.
+    chunk_time: Duration,
 }
 
-impl<'d> Worker<'d> {
+impl<'s> Worker<'s, '_> {
     fn work(&mut self, wake: &mut dyn FnMut(usize)) -> Result<(), Failure> {
         let scheduler = self.scheduler;
-        let started = Instant::now();
-        let mut last = started;
+        let started = self.charged_until;
         let mut slice_end = SliceEnd::Finished;
         let mut resumes_oldest = false;
         while !self.claimed.is_empty() || !self.parked.is_empty() || scheduler.unclaimed() > 0 {
@@ -167,12 +181,11 @@ impl<'d> Worker<'d> {
             let expected = self
                 .workgroup_nanoseconds
                 .saturating_mul(scheduler.unclaimed())
-                .saturating_add((last - started).as_nanos() as u64);
+                .saturating_add((self.charged_until - started).as_nanos() as u64);
             if self.workgroup_nanoseconds == 0 || expected > WORTH_SHARING_NANOSECONDS {
                 wake(scheduler.unclaimed() as usize);
             }
 
-            let first = self.claimed.start;
             slice_end = match new {
                 Some(workgroup) => self.run_guarded(workgroup, self.parked.len(), |workgroup, claimed| {
                     // SAFETY: the caller of `run` accepts what the kernel does.
@@ -180,15 +193,9 @@ impl<'d> Worker<'d> {
                 })?,
                 None => self.resume(resumes_oldest)?,
             };
-            let now = Instant::now();
-            let spent = now - std::mem::replace(&mut last, now);
-            if let Some(longest) = self.account(spent, self.claimed.start - first) {
-                self.wait_for_compiler(longest);
-                last = Instant::now();
-            }
         }
         // Forgets a slow launch gradually, since the same kernel often has quick and slow launches in turn.
-        let remembered = &scheduler.variant.workgroup_nanoseconds;
+        let remembered = &scheduler.variant().workgroup_nanoseconds;
         remembered.store(self.workgroup_nanoseconds.max(remembered.load(Relaxed) / 4 * 3), Relaxed);
         Ok(())
     }
@@ -207,9 +214,9 @@ impl<'d> Worker<'d> {
     }
 
     /// `None` if there is no memory now, but a parked workgroup may free some.
-    fn new_workgroup(&self) -> Result<Option<Workgroup<'d>>, Failure> {
-        let Scheduler { launch, variant, packet, .. } = self.scheduler;
-        match Workgroup::new(launch, packet, launch.kernel.code(variant)?) {
+    fn new_workgroup(&self) -> Result<Option<Workgroup<'s>>, Failure> {
+        let Scheduler { launch, choice, packet, .. } = self.scheduler;
+        match Workgroup::new(launch, packet, launch.kernel.code(choice)?) {
             Err(_) if self.scheduler.total > MAX_RESIDENT_WORKGROUPS as u64 && !self.parked.is_empty() => {
                 Ok(None)
             }
@@ -235,19 +242,30 @@ impl<'d> Worker<'d> {
     /// Runs kernel code, and parks the workgroup at `place` if it does not finish.
     fn run_guarded(
         &mut self,
-        mut workgroup: Workgroup<'d>,
+        mut workgroup: Workgroup<'s>,
         place: usize,
-        run: impl FnOnce(&mut Workgroup<'d>, &mut Range<u64>) -> SliceEnd,
+        run: impl FnOnce(&mut Workgroup<'s>, &mut Range<u64>) -> SliceEnd,
     ) -> Result<SliceEnd, Failure> {
         let code = workgroup.code;
-        // SAFETY: kernel code and the interpreter hold nothing, and the launch's callbacks run outside the guard.
-        // After a fault only the workgroup's ID is read.
-        let outcome = code.with_stack(|| unsafe { catch_fault(|| run(&mut workgroup, &mut self.claimed)) });
+        let first = self.claimed.start;
+        self.chunk_time = Duration::ZERO;
+        let mut outcome = guarded(&mut workgroup, |workgroup| run(workgroup, &mut self.claimed));
+        while matches!(outcome, Ok(SliceEnd::Paused)) && !workgroup.is_cancelled() {
+            self.charged_until += std::mem::take(&mut workgroup.progress.translating);
+            workgroup.age += self.charged_until.elapsed();
+            self.account(code, self.claimed.start - first, workgroup.age);
+            // SAFETY: it was started, and the caller of `run` accepts what the kernel does.
+            outcome = guarded(&mut workgroup, |workgroup| unsafe { workgroup.run_slice() });
+        }
+        self.charged_until += std::mem::take(&mut workgroup.progress.translating);
+        if matches!(outcome, Ok(SliceEnd::Finished | SliceEnd::Unfinished)) {
+            self.account(code, self.claimed.start - first, Duration::ZERO);
+        }
         let kind = match outcome {
             Err(fault) => FailureKind::BadAddress { address: fault.address },
             Ok(SliceEnd::Failed(state)) => workgroup.failure(state),
             Ok(SliceEnd::Finished) => return Ok(SliceEnd::Finished),
-            Ok(SliceEnd::Unfinished) => {
+            Ok(SliceEnd::Unfinished | SliceEnd::Paused) => {
                 self.parked.insert(place, workgroup);
                 return Ok(SliceEnd::Unfinished);
             }
@@ -255,27 +273,49 @@ impl<'d> Worker<'d> {
         Err(Failure { kind, workgroup: Some(workgroup.id()) })
     }
 
-    /// Learns from the time `spent` on a time slice that started `count` workgroups. Returns the time that the rest
-    /// of the launch would take, if the core is better left to the compiler.
-    fn account(&mut self, spent: Duration, count: u64) -> Option<Duration> {
-        let Scheduler { launch, variant, threads, .. } = *self.scheduler;
-        if let Some(workgroup_nanoseconds) = (spent.as_nanos() as u64).checked_div(count) {
+    /// Learns from the time since the last call, in a time slice that has started `count` workgroups. `age` is that of
+    /// one which is under way.
+    fn account(&mut self, code: &KernelCode, count: u64, age: Duration) {
+        let Scheduler { launch, ref choice, threads, .. } = *self.scheduler;
+        let now = Instant::now();
+        let spent = now - std::mem::replace(&mut self.charged_until, now);
+        self.chunk_time += spent;
+        let nanoseconds = self.chunk_time.as_nanos() as u64;
+        if let Some(workgroup_nanoseconds) = nanoseconds.checked_div(count) {
             self.workgroup_nanoseconds = workgroup_nanoseconds.max(1);
         }
+        if let Some(baseline) = code.as_baseline() {
+            launch.kernel.charge_baseline(choice, baseline, spent, age);
+        }
         // A short sample is mostly page faults and cache misses.
-        let unclaimed =
-            if spent.as_nanos() as u64 >= CHUNK_NANOSECONDS / 2 { self.scheduler.unclaimed() } else { 0 };
+        let unclaimed = if nanoseconds >= CHUNK_NANOSECONDS / 2 { self.scheduler.unclaimed() } else { 0 };
         let expected = Duration::from_nanos(self.workgroup_nanoseconds.saturating_mul(unclaimed));
-        let compile_time = launch.kernel.charge(variant, spent, expected)?;
-        Some(expected / threads as u32).filter(|&rest| rest > compile_time && !self.has_waited)
+        let rest = expected / threads as u32;
+        // If the rest of the launch would take longer, the core is better left to the compiler.
+        if launch.kernel.charge(choice, spent, expected).is_some_and(|compile_time| rest > compile_time) && !self.has_waited {
+            self.wait_for_compiler(rest);
+        }
     }
 
     fn wait_for_compiler(&mut self, longest: Duration) {
-        let Scheduler { launch, variant, .. } = self.scheduler;
+        let scheduler = self.scheduler;
+        let launch = scheduler.launch;
         let started = Instant::now();
         self.has_waited = true;
-        while !variant.is_final() && !launch.cancel.load(Relaxed) && started.elapsed() < longest {
-            thread::sleep(COMPILER_POLL);
-        }
+        launch.kernel.explain_wait(|| {
+            while !scheduler.variant().is_final() && !launch.cancel.load(Relaxed) && started.elapsed() < longest {
+                thread::sleep(COMPILER_POLL);
+            }
+        });
+        self.charged_until = Instant::now();
     }
+}
+
+fn guarded<'d>(workgroup: &mut Workgroup<'d>, run: impl FnOnce(&mut Workgroup<'d>) -> SliceEnd) -> Result<SliceEnd, Fault> {
+    workgroup.code.with_stack(|stack_bytes| {
+        workgroup.progress.stack_bytes = stack_bytes;
+        // SAFETY: kernel code and the interpreter hold nothing, and the launch's callbacks and the translation of blocks
+        // run outside the guard. After a fault only the workgroup's ID is read.
+        unsafe { catch_fault(|| run(workgroup)) }
+    })
 }

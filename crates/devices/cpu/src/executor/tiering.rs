@@ -1,38 +1,38 @@
-//! Chooses between the interpreter and compiled code, and decides when to compile.
+//! Chooses the best code that a kernel has for a launch. `promotion` decides when to make better code.
+//!
+//! From the slowest to the fastest, the tiers are the baseline, the optimised IR in the interpreter, generic compiled
+//! code, and code compiled for one kind of launch.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Once, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use coxa_compile::cpu::{Cpu, LONGEST_GRID, Specialization, StripWidth};
-use coxa_compile::{Error, Result, Translation};
+use coxa_compile::cpu::{Cpu, StripWidth};
+use coxa_compile::llvm::Llc;
+use coxa_compile::{Error, LiftError, Result, Translation};
 use coxa_host::settings::Engine;
-use coxa_host::{fork, spawn};
-use coxa_ir::Function;
+use coxa_host::spawn;
 use coxa_ir::analysis::Pointers;
-use coxa_runtime::Shape;
+use coxa_runtime::{diagnostics, display_name};
 
-use super::Config;
+use super::baseline::Baseline;
 use super::code::KernelCode;
 use super::semaphore::Semaphore;
-
-/// After this many block shapes, a kernel's further shapes share generic code.
-const MAX_SPECIALIZED_SHAPES: usize = 6;
-
-/// Compiling starts when slower code has taken this fraction of the compile time. That is less than all of it
-/// because later runs of the program gain too.
-const PAYBACK_DIVISOR: u32 = 4;
+use super::variant::{Choice, LaunchFacts, Variant, Variants};
+use super::{Config, Failure, FailureKind};
 
 /// The passes recurse over large kernels.
-const COMPILER_STACK_BYTES: usize = 64 << 20;
+pub(super) const COMPILER_STACK_BYTES: usize = 64 << 20;
+/// How often a thread looks whether the code that it waits for is ready.
+pub(super) const COMPILER_POLL: Duration = Duration::from_micros(500);
 
 /// What all the kernels of an executor share.
 pub(super) struct Tiering {
-    config: Config,
-    backend: Cpu,
+    pub config: Config,
+    pub backend: Cpu,
     /// Bounds the compilations in the background, since each takes a core and up to gigabytes.
-    compilers: Semaphore,
+    pub compilers: Semaphore,
     warned: Once,
 }
 
@@ -48,243 +48,228 @@ impl Tiering {
     }
 }
 
+/// One tier in which tests can keep a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tier {
+    /// The whole kernel in the interpreter, as it was lifted.
+    Lifted,
+    Baseline,
+    Optimized,
+}
+
 /// A kernel, with whatever code has been made for it.
 pub struct TieredKernel {
-    tiering: Arc<Tiering>,
-    translation: Translation,
-    engine: Engine,
-    interpreted: OnceLock<Result<KernelCode>>,
-    /// For each shape, the variant for any pointers and the one for pointers in separate allocations.
-    specialized: [OnceLock<Box<[Variant; 2]>>; MAX_SPECIALIZED_SHAPES],
-    generic: Variant,
-    pointers: OnceLock<Pointers>,
+    pub(super) tiering: Arc<Tiering>,
+    pub(super) translation: Arc<Translation>,
+    /// `None` if it stays in its first code.
+    pub(super) engine: Option<Engine>,
+    /// What it runs until it has better code.
+    pub(super) first: OnceLock<Result<KernelCode>>,
+    /// For the interpreter, where nothing will be compiled.
+    pub(super) optimized: OnceLock<Result<KernelCode>>,
+    pub(super) variants: Variants,
+    pub(super) pointers: OnceLock<Pointers>,
+    /// The [`coxa_host::fork::generation`] in which a thread is at work on a region, or on `optimized`.
+    pub(super) promoting_in: AtomicU32,
+    pub(super) lacks_regions: AtomicBool,
+    /// Whether a launch could not start in time.
+    has_timed_out: AtomicBool,
     warned: Once,
-}
-
-/// The code for one kind of launch, and how such launches have gone.
-#[derive(Default)]
-pub(super) struct Variant {
-    specialization: Option<Specialization>,
-    cached: OnceLock<Option<KernelCode>>,
-    compiled: OnceLock<Result<KernelCode>>,
-    /// The [`fork::generation`] in which a background compilation started.
-    compiling_in: AtomicU32,
-    /// The time spent in slower code, summed over threads and launches.
-    slow_nanoseconds: AtomicU64,
-    /// What a workgroup took lately, or zero before the first.
-    pub workgroup_nanoseconds: AtomicU64,
-}
-
-impl Variant {
-    /// Whether no better code will come.
-    pub fn is_final(&self) -> bool {
-        self.compiled.get().is_some() || self.cached.get().is_some_and(Option::is_some)
-    }
 }
 
 impl TieredKernel {
     pub(super) fn new(tiering: &Arc<Tiering>, translation: Translation) -> Self {
         Self {
             tiering: tiering.clone(),
-            translation,
-            engine: tiering.config.engine,
-            interpreted: OnceLock::new(),
-            specialized: Default::default(),
-            generic: Variant::default(),
+            translation: translation.into(),
+            engine: Some(tiering.config.engine),
+            first: OnceLock::new(),
+            optimized: OnceLock::new(),
+            variants: Variants::default(),
             pointers: OnceLock::new(),
+            promoting_in: AtomicU32::new(0),
+            lacks_regions: AtomicBool::new(false),
+            has_timed_out: AtomicBool::new(false),
             warned: Once::new(),
         }
     }
 
-    pub(super) fn reference(tiering: &Arc<Tiering>, translation: Translation) -> Result<Self> {
-        let code = KernelCode::interpreted(&translation.for_interpreter(false)?)?;
-        Ok(Self {
-            engine: Engine::Interpret,
-            interpreted: Ok(code).into(),
-            ..Self::new(tiering, translation)
-        })
+    pub(super) fn in_tier(tiering: &Arc<Tiering>, translation: Translation, tier: Tier) -> Result<Self> {
+        let kernel = Self { engine: None, ..Self::new(tiering, translation) };
+        let translation = &kernel.translation;
+        let code = match tier {
+            Tier::Lifted => KernelCode::lifted(translation)?,
+            Tier::Baseline => KernelCode::baseline(translation, None)?,
+            Tier::Optimized => KernelCode::optimized(translation)?,
+        };
+        _ = kernel.first.set(Ok(code));
+        Ok(kernel)
+    }
+
+    /// For tests: makes a region of every block that the baseline tier has run.
+    pub fn compile_blocks(&self) -> Result<()> {
+        self.baseline().map_or(Ok(()), |baseline| baseline.compile_region(&self.tiering.backend, 1))
+    }
+
+    pub(super) fn baseline(&self) -> Option<&Baseline> {
+        self.first.get()?.as_ref().ok()?.as_baseline()
+    }
+
+    pub(super) fn compiles(&self) -> bool {
+        matches!(self.engine, Some(Engine::Auto | Engine::Compile))
     }
 
     /// Makes sure that there is code for a launch, so that a failure is the launch call's. Under
-    /// [`Engine::Compile`] it waits for the compiler.
-    pub fn prepare_launch(&self, shape: &Shape, image_base: u64, arguments: &[u8]) -> Result<()> {
-        self.code(self.variant(shape, image_base, arguments)).map(drop)
+    /// [`Engine::Compile`] it waits for the compiler. If the time limit passes first, it is the run that fails.
+    pub fn prepare_launch(self: &Arc<Self>, facts: LaunchFacts<'_>) -> Result<()> {
+        let choice = self.choose(facts);
+        if let Some(code) = self.ready_code(&choice) {
+            return code.map(drop);
+        }
+        let Some(limit) = self.tiering.config.timeout else {
+            return self.explain_wait(|| self.code(&choice).map(drop));
+        };
+        let started = Instant::now();
+        let work = self.with_launch(facts, |kernel, choice| _ = kernel.code(choice));
+        if spawn("coxa-compiler", COMPILER_STACK_BYTES, work).is_err() {
+            return self.code(&choice).map(drop);
+        }
+        self.explain_wait(|| {
+            while started.elapsed() < limit {
+                match self.ready_code(&choice) {
+                    Some(code) => return code.map(drop),
+                    None => std::thread::sleep((started.elapsed() / 8).min(COMPILER_POLL)),
+                }
+            }
+            self.has_timed_out.store(true, Relaxed);
+            Ok(())
+        })
+    }
+
+    /// The code with which a launch starts.
+    pub(super) fn starting_code<'k>(&'k self, choice: &Choice<'k>) -> std::result::Result<&'k KernelCode, Failure> {
+        match self.ready_code(choice) {
+            Some(code) => Ok(code?),
+            None if self.has_timed_out.load(Relaxed) => {
+                Err(FailureKind::Cancelled(" before it started, while it was being translated".into()).into())
+            }
+            None => Ok(self.code(choice)?),
+        }
+    }
+
+    pub(super) fn explain_wait<T>(&self, work: impl FnOnce() -> T) -> T {
+        diagnostics::explain_wait(|| format!("kernel {} to be translated", display_name(self.translation.name())), work)
+    }
+
+    /// Work that another thread can do for a launch, even after the launch has ended.
+    pub(super) fn with_launch<Work: for<'k> FnOnce(&'k Self, &Choice<'k>) + Send + 'static>(
+        self: &Arc<Self>,
+        facts: LaunchFacts<'_>,
+        work: Work,
+    ) -> impl FnOnce() + Send + use<Work> {
+        let (kernel, arguments) = (self.clone(), facts.arguments.to_vec());
+        let LaunchFacts { shape, image_base, .. } = facts;
+        move || work(&kernel, &kernel.choose(LaunchFacts { shape, image_base, arguments: &arguments }))
     }
 
     pub(super) fn argument_bytes(&self) -> usize {
         self.translation.kernel().kernarg_bytes as usize
     }
 
-    pub(super) fn variant(&self, shape: &Shape, image_base: u64, arguments: &[u8]) -> &Variant {
-        let Some([any_pointers, disjoint_pointers]) = self.variants_for(shape) else { return &self.generic };
-        let config = &self.tiering.config;
-        if self.engine == Engine::Interpret || config.strip_width == StripWidth::WholeWave {
-            return any_pointers;
-        }
+    pub(super) fn choose<'k>(&'k self, facts: LaunchFacts<'k>) -> Choice<'k> {
+        let generic = &self.variants.generic;
+        let pair = self.variants.for_shape(&facts.shape);
+        let uses_pointers = self.compiles() && self.tiering.config.strip_width != StripWidth::WholeWave;
+        let any_pointers = pair.map_or(generic, |pair| &pair[0]);
+        let disjoint_pointers = pair.filter(|_| uses_pointers).map(|pair| &pair[1]);
         // Any compiled code lists the pointers, which spares a warm start the lifting.
-        let pointers = self.pointers.get_or_init(|| {
-            let variants = [disjoint_pointers, any_pointers, &self.generic];
-            match variants.into_iter().find_map(|variant| self.compiled_code(variant)) {
-                Some(code) => code.metadata.pointers.clone(),
-                None => self.translation.pointers().unwrap_or_default(),
-            }
-        });
-        let image = image_base..=image_base + self.translation.object().image_size() as u64;
-        if pointers.are_disjoint(arguments, image, config.allocation_of) {
-            disjoint_pointers
-        } else {
-            any_pointers
-        }
-    }
-
-    /// `None` if this shape needs generic code, or if there are too many shapes.
-    fn variants_for(&self, shape: &Shape) -> Option<&[Variant; 2]> {
-        let is_usual = |(items, block): (u32, u32)| items.is_multiple_of(block) && items <= LONGEST_GRID;
-        if !shape.grid.into_iter().zip(shape.block).all(is_usual) {
-            return None;
-        }
-        let wanted = [false, true].map(|has_disjoint_pointers| {
-            let has_dynamic_lds = shape.dynamic_lds_bytes > 0;
-            Some(Specialization { block: shape.block, has_dynamic_lds, has_disjoint_pointers })
-        });
-        let new = || Box::new(wanted.map(|specialization| Variant { specialization, ..Variant::default() }));
-        let mut pairs = self.specialized.iter().map(|slot| &**slot.get_or_init(new));
-        pairs.find(|pair| pair[0].specialization == wanted[0])
-    }
-
-    /// The best code that there is now.
-    pub(super) fn code<'k>(&'k self, variant: &'k Variant) -> Result<&'k KernelCode> {
-        if self.engine != Engine::Interpret
-            && let Some(code) = self.compiled_code(variant).or_else(|| self.compiled_code(&self.generic))
+        if let (Some(disjoint_pointers), None) = (disjoint_pointers, self.pointers.get())
+            && let Some(code) = [disjoint_pointers, any_pointers, generic].iter().find_map(|it| self.compiled_code(it))
         {
-            return Ok(code);
+            _ = self.pointers.set(code.metadata.pointers.clone());
         }
-        let code = match self.engine {
-            Engine::Compile => variant.compiled.get_or_init(|| self.compile(variant.specialization)),
-            Engine::Auto | Engine::Interpret => {
-                self.interpreted.get_or_init(|| self.interpret(self.translation.for_interpreter(true)))
-            }
-        };
-        code.as_ref().map_err(Clone::clone)
+        Choice { facts, any_pointers, disjoint_pointers, settled: OnceLock::new() }
     }
 
-    /// From the cache, which is asked once, or from a compilation that has ended.
-    fn compiled_code<'k>(&self, variant: &'k Variant) -> Option<&'k KernelCode> {
-        let cached = variant.cached.get_or_init(|| {
-            KernelCode::load(
-                self.translation.cached(&self.tiering.backend.specialized(variant.specialization))?,
-            )
-            .ok()
-        });
+    pub(super) fn variant<'k>(&self, choice: &Choice<'k>) -> &'k Variant {
+        match (choice.disjoint_pointers, self.pointers.get()) {
+            (Some(_), Some(pointers)) => choice.settled.get_or_init(|| self.variant_for(choice, pointers)),
+            _ => choice.any_pointers,
+        }
+    }
+
+    pub(super) fn variant_for<'k>(&self, choice: &Choice<'k>, pointers: &Pointers) -> &'k Variant {
+        let LaunchFacts { image_base, arguments, .. } = choice.facts;
+        let image = image_base..=image_base + self.translation.object().image_size() as u64;
+        let are_disjoint = |_: &_| pointers.are_disjoint(arguments, image, self.tiering.config.allocation_of);
+        choice.disjoint_pointers.filter(are_disjoint).unwrap_or(choice.any_pointers)
+    }
+
+    /// The best code that there is now. `None` if some must first be made.
+    fn ready_code<'k>(&'k self, choice: &Choice<'k>) -> Option<Result<&'k KernelCode>> {
+        let variant = self.variant(choice);
+        if self.compiles()
+            && let Some(code) = self.compiled_code(variant).or_else(|| self.compiled_code(&self.variants.generic))
+        {
+            return Some(Ok(code));
+        }
+        if self.engine == Some(Engine::Compile) {
+            match variant.compiled.get()? {
+                // It starts in the baseline tier after all, and its hot blocks are compiled.
+                Err(Error::Lift(LiftError::TooLargeToJoin)) if !self.translation.is_instrumented() => {}
+                code => return Some(code.as_ref().map_err(Clone::clone)),
+            }
+        }
+        let code = self.optimized.get().filter(|code| code.is_ok()).or(self.first.get())?;
+        Some(code.as_ref().map_err(Clone::clone))
+    }
+
+    /// The best code that there is now, or the first that the engine allows.
+    pub(super) fn code<'k>(&'k self, choice: &Choice<'k>) -> Result<&'k KernelCode> {
+        if self.engine == Some(Engine::Compile) && self.ready_code(choice).is_none() {
+            if choice.disjoint_pointers.is_some() {
+                self.pointers.get_or_init(|| self.translation.pointers().unwrap_or_default());
+            }
+            let variant = self.variant(choice);
+            if self.ready_code(choice).is_none() {
+                variant.compiled.get_or_init(|| self.compile(variant));
+            }
+        }
+        self.ready_code(choice)
+            .unwrap_or_else(|| self.first.get_or_init(|| self.first_code()).as_ref().map_err(Clone::clone))
+    }
+
+    fn first_code(&self) -> Result<KernelCode> {
+        let translation = &self.translation;
+        // It cannot be left for compiled code in the middle of a workgroup.
+        let suits = translation.is_instrumented() || !self.compiles() || !Llc::may_exist();
+        match suits.then(|| KernelCode::cached_optimized(translation)).flatten() {
+            Some(code) => Ok(code),
+            // A checker follows values through the whole kernel.
+            None if translation.is_instrumented() => KernelCode::optimized(translation),
+            None => KernelCode::baseline(translation, self.compiles().then_some(&self.tiering.backend)),
+        }
+    }
+
+    /// From the cache, or from a compilation that has ended.
+    pub(super) fn compiled_code<'k>(&self, variant: &'k Variant) -> Option<&'k KernelCode> {
+        let backend = || self.tiering.backend.specialized(variant.specialization);
+        let cached = variant.cached.get_or_init(|| KernelCode::load(self.translation.cached(&backend())?).ok());
         cached.as_ref().or_else(|| variant.compiled.get()?.as_ref().ok())
     }
 
-    fn compile(&self, specialization: Option<Specialization>) -> Result<KernelCode> {
-        KernelCode::load(self.translation.compile(&self.tiering.backend.specialized(specialization))?)
-    }
-
-    /// After a bug in a pass the kernel runs as it was lifted, unless that would leave out a checker's probes.
-    fn interpret(&self, optimized: Result<Function>) -> Result<KernelCode> {
-        let cause = match optimized.and_then(|function| KernelCode::interpreted(&function)) {
-            Err(cause @ Error::Internal(_)) if !self.translation.is_instrumented() => cause,
-            outcome => return outcome,
-        };
-        let code = KernelCode::interpreted(&self.translation.for_interpreter(false)?)?;
-        self.warn_of_interpreting(&cause);
-        Ok(code)
+    pub(super) fn compile(&self, variant: &Variant) -> Result<KernelCode> {
+        let backend = self.tiering.backend.specialized(variant.specialization);
+        // What the cache has may be code that cannot be loaded.
+        let loaded = KernelCode::load(self.translation.cached_or_compile(&backend)?);
+        loaded.or_else(|_| KernelCode::load(self.translation.compile(&backend)?))
     }
 
     /// A bug is reported once for each kernel, and any other cause once in all.
-    fn warn_of_interpreting(&self, cause: &Error) {
+    pub(super) fn warn_of_interpreting(&self, cause: &Error) {
         let once = if matches!(cause, Error::Internal(_)) { &self.warned } else { &self.tiering.warned };
         let name = self.translation.name();
         let warn = self.tiering.config.warn;
         once.call_once(|| warn(&format!("kernel {name} stays interpreted, which is slower. It {cause}")));
-    }
-
-    /// Counts time `spent` running a variant, and starts to compile it if that and the time `expected` for the
-    /// rest of the launch make it worth while. While a compilation is under way, returns how long it should take.
-    pub(super) fn charge(
-        self: &Arc<Self>,
-        variant: &Variant,
-        spent: Duration,
-        expected: Duration,
-    ) -> Option<Duration> {
-        if self.engine == Engine::Interpret || variant.is_final() {
-            return None;
-        }
-        let before =
-            Duration::from_nanos(variant.slow_nanoseconds.fetch_add(spent.as_nanos() as u64, Relaxed));
-        let cost = self.translation.estimated_compile_time();
-        if before + spent + expected < cost / PAYBACK_DIVISOR {
-            return None;
-        }
-        let is_under_way = variant.compiling_in.load(Relaxed) == fork::generation();
-        (is_under_way || self.start_compiling(variant)).then_some(cost)
-    }
-
-    /// Says whether there was room for it. If not, a kernel that goes on running asks again.
-    fn start_compiling(self: &Arc<Self>, variant: &Variant) -> bool {
-        if !self.tiering.compilers.try_acquire() {
-            return false;
-        }
-        let generation = fork::generation();
-        if variant.compiling_in.swap(generation, Relaxed) == generation {
-            self.tiering.compilers.release();
-            return true;
-        }
-        let kernel = self.clone();
-        let specialization = variant.specialization;
-        let work = move || kernel.finish_compiling(specialization, kernel.compile(specialization));
-        if let Err(error) = spawn("coxa-compiler", COMPILER_STACK_BYTES, work) {
-            self.finish_compiling(
-                specialization,
-                Err(Error::Llvm(format!("no thread could be started: {error}"))),
-            );
-        }
-        true
-    }
-
-    fn finish_compiling(&self, specialization: Option<Specialization>, code: Result<KernelCode>) {
-        if let Err(cause) = &code
-            && self.compiled_code(&self.generic).is_none()
-        {
-            self.warn_of_interpreting(cause);
-        }
-        let mut specialized = self.specialized.iter().filter_map(OnceLock::get).flat_map(|pair| pair.iter());
-        let variant =
-            specialized.find(|variant| variant.specialization == specialization).unwrap_or(&self.generic);
-        _ = variant.compiled.set(code);
-        self.tiering.compilers.release();
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Mutex;
-
-    use coxa_compile::Driver;
-    use coxa_object::CodeObject;
-
-    use super::*;
-    use crate::executor::Executor;
-
-    #[test]
-    fn after_a_bug_in_a_pass_the_lifted_kernel_is_interpreted() {
-        static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
-        let config = Config { warn: |line| WARNINGS.lock().unwrap().push(line.into()), ..Config::default() };
-        let source = [coxa_testkit::PRELUDE, "KERNEL(one) { *words = 1; }"].concat();
-        let bytes = coxa_testkit::Build::source(source).target("gfx90a").flag("-nogpuinc").code_object();
-        let object = Arc::new(CodeObject::parse(bytes).unwrap());
-        let kernel = Executor::new(config, Driver::uncached()).prepare(&object, 0);
-        let bug = Error::Internal("a pass broke".into());
-
-        assert!(kernel.interpret(Err(bug.clone())).is_ok());
-        assert!(kernel.interpret(Err(Error::Llvm("no bug".into()))).is_err());
-        kernel.warn_of_interpreting(&bug);
-        let warnings = WARNINGS.lock().unwrap();
-        let is_told =
-            |line: &str| line.starts_with("kernel one stays interpreted") && line.contains("a pass broke");
-        assert!(matches!(&warnings[..], [line] if is_told(line)), "{warnings:?}");
     }
 }

@@ -3,12 +3,13 @@
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use std::{mem, ptr};
 
 use coxa_host::without_catching;
-use coxa_ir::TrapKind;
 use coxa_workgroup::{AccessFault, Context, Memory, Probe, Request, Service, state};
 
+use super::baseline::{Baseline, Progress};
 use super::buffer::Buffer;
 use super::code::{Body, KernelCode};
 use super::packet::{DispatchPacket, QUEUE};
@@ -18,6 +19,9 @@ use crate::interpreter::FaultAt;
 /// A time slice ends after about this many barriers, or fewer yields, so that a workgroup which is waiting lets others run.
 const SLICE_LENGTH: i32 = 1 << 14;
 const YIELD_LENGTH: i32 = SLICE_LENGTH / 16;
+
+/// The baseline tier pauses when its waves have used this much fuel, so that the time they take can be acted on.
+const FUEL_PER_PAUSE: u32 = 1 << 11;
 
 /// A thread keeps a buffer up to this size between launches.
 const KEPT_BYTES: usize = 32 << 20;
@@ -49,6 +53,11 @@ pub struct Workgroup<'l> {
     strips_per_wave: u32,
     /// Strips in a state below this run when the workgroup is next resumed.
     limit: u32,
+    /// What is left of a time slice that was paused.
+    paused_with: Option<i32>,
+    /// How long it had run at its last pause.
+    pub age: Duration,
+    pub progress: Progress,
 }
 
 /// How a time slice ended.
@@ -56,6 +65,8 @@ pub struct Workgroup<'l> {
 pub enum SliceEnd {
     Finished,
     Unfinished,
+    /// It is not over, and should go on at once.
+    Paused,
     /// In this state, from [`state::STOPPED`] up.
     Failed(u32),
 }
@@ -106,7 +117,7 @@ impl<'l> Workgroup<'l> {
                 scratch: scratch, frames: frames, exchange: exchange, states: states.cast(), stop: launch.cancel,
                 yield_counter: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve);
         }
-        Ok(Self { buffer, code, launch, strips: 0, strips_per_wave, limit: 0 })
+        Ok(Self { buffer, code, launch, strips: 0, strips_per_wave, limit: 0, paused_with: None, age: Duration::ZERO, progress: Progress::default() })
     }
 
     fn header(&self) -> &Header<'l> {
@@ -137,6 +148,7 @@ impl<'l> Workgroup<'l> {
     pub fn start(&mut self, id: [u32; 3]) {
         self.context().workgroup_id = id;
         self.limit = state::WAVE_SYNC;
+        self.age = Duration::ZERO;
         // SAFETY: there is a state for each strip, and slack for a whole last chunk.
         unsafe {
             let chunks = self.context().states.cast::<[u32; 16]>();
@@ -151,7 +163,7 @@ impl<'l> Workgroup<'l> {
     /// A workgroup must have been started. The kernel must touch no mapped memory that the program does not own.
     #[inline]
     pub unsafe fn run_slice(&mut self) -> SliceEnd {
-        let mut left = self.context().jitter(SLICE_LENGTH);
+        let mut left = self.paused_with.take().unwrap_or_else(|| self.context().jitter(SLICE_LENGTH));
         while left > 0 {
             // SAFETY: the caller's promise is the same.
             let least = unsafe {
@@ -167,6 +179,10 @@ impl<'l> Workgroup<'l> {
                 state::BARRIER.. => (state::DONE, left - 1),
                 _ => (state::WAVE_SYNC, left - YIELD_LENGTH),
             };
+            if self.progress.fuel > FUEL_PER_PAUSE {
+                (self.progress.fuel, self.paused_with) = (0, Some(left));
+                return SliceEnd::Paused;
+            }
         }
         SliceEnd::Unfinished
     }
@@ -202,15 +218,18 @@ impl<'l> Workgroup<'l> {
         let header = self.buffer.start.cast::<Header<'l>>();
         // SAFETY: `new` laid the buffers out for this code, and the caller answers for the rest.
         unsafe {
-            match &self.code.body {
-                Body::Compiled { resume, .. } => resume(header.cast(), first, end, limit),
-                Body::Interpreted(interpreter) => {
-                    interpreter.resume(header.cast(), first, end, limit).unwrap_or_else(|fault| {
-                        (*header).fault = Some(fault);
-                        state::FAILED
-                    })
+            let outcome = match &self.code.body {
+                Body::Compiled { resume, .. } => return resume(header.cast(), first, end, limit),
+                Body::Interpreted(interpreter) => interpreter.resume(header.cast(), first, end, limit),
+                Body::Baseline(baseline) => {
+                    let lanes = self.code.metadata.wave_lanes;
+                    baseline.resume(header.cast(), lanes, first..end, limit, &mut self.progress)
                 }
-            }
+            };
+            outcome.unwrap_or_else(|fault| {
+                (*header).fault = Some(fault);
+                state::FAILED
+            })
         }
     }
 
@@ -220,13 +239,13 @@ impl<'l> Workgroup<'l> {
 
     /// What went wrong in a time slice that failed in `state`.
     pub fn failure(&self, state: u32) -> FailureKind {
+        if let Some(failure) = &self.progress.failure {
+            return failure.clone();
+        }
         let Header { context, fault, .. } = self.header();
         match (state & !state::INDEX, self.code.metadata.traps.get(context.detail as usize), fault) {
             (state::STOPPED, ..) => self.cancellation(Some(context.detail)),
-            (state::TRAPPED, Some(trap), _) if trap.kind == TrapKind::Requested => {
-                FailureKind::Trap(trap.message.clone())
-            }
-            (state::TRAPPED, Some(trap), _) => FailureKind::IllegalInstruction(trap.message.clone()),
+            (state::TRAPPED, Some(trap), _) => trap.into(),
             (state::FAILED, _, Some(FaultAt { kind, origin })) => match *kind {
                 AccessFault::MisalignedAtomic { address, bytes } => {
                     FailureKind::MisalignedAtomic { address, bytes }
@@ -253,17 +272,25 @@ impl<'l> Workgroup<'l> {
         let states =
             unsafe { std::slice::from_raw_parts(self.header().context.states, self.strips as usize) };
         let mut counts = BTreeMap::new();
-        for wave in states.chunks(self.strips_per_wave as usize) {
-            *counts.entry(wave.iter().copied().min().unwrap_or(state::DONE)).or_insert(0) += 1;
+        for (index, wave) in (0..).zip(states.chunks(self.strips_per_wave as usize)) {
+            let state = wave.iter().copied().min().unwrap_or(state::DONE);
+            let class = state & !state::INDEX;
+            let metadata = &self.code.metadata;
+            let origin = match self.code.body {
+                // SAFETY: each wave has its register file.
+                Body::Baseline(_) => Some(unsafe { Baseline::origin(&self.header().context, metadata.wave_lanes, index, class) }),
+                _ => metadata.layout.state_origins.get((state & state::INDEX) as usize).copied(),
+            };
+            *counts.entry((class, origin)).or_insert(0) += 1;
         }
-        let waiting = counts.into_iter().filter_map(|(state, count)| {
-            let place = match state & !state::INDEX {
+        let waiting = counts.into_iter().filter_map(|((class, origin), count)| {
+            let place = match class {
                 state::YIELD if running.is_none() => "in the loop",
                 state::WAVE_SYNC if running.is_none() => "at the instruction",
                 state::BARRIER => "at the barrier",
                 _ => return None,
             };
-            let origin = self.code.metadata.layout.state_origins.get((state & state::INDEX) as usize)?;
+            let origin = origin?;
             Some(format!("{count} wave{} {place} at {origin:#x}", if count == 1 { "" } else { "s" }))
         });
         let places: Vec<String> = running

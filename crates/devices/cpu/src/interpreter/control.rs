@@ -9,7 +9,7 @@ use super::step::{GROUP, Step, Wave, operation};
 
 /// A wave has this much fuel for a time slice, on average. Each back edge uses one unit, and the wave yields when none
 /// is left, in case it is waiting for another wave.
-const FULL_FUEL: i32 = 1 << 14;
+pub const FULL_FUEL: i32 = 1 << 14;
 
 /// The fuel that a volatile or atomic access uses, since it may be part of a spin wait.
 pub const POLL_COST: i32 = FULL_FUEL / 64;

@@ -1,9 +1,10 @@
 //! The interpreter, which runs a kernel's IR one whole wave at a time.
 //!
-//! A function is first translated into threaded code: a list of steps. Each step has a pointer to the function that
+//! A function is first translated into bytecode, and that is linked into threaded code: a list of steps. Each step has a pointer to the function that
 //! performs it, and the offsets of its operands in the wave's frame. `step.rs` says how values are stored.
 
 mod arithmetic;
+mod bytecode;
 mod control;
 mod lanes;
 mod memory;
@@ -11,10 +12,14 @@ mod slots;
 mod step;
 mod translate;
 
-use coxa_ir::Function;
+use std::ptr;
+
 use coxa_workgroup::{AccessFault, Context, Layout, Memory, state};
 
-use step::{CacheLine, Step, Wave};
+pub use bytecode::Bytecode;
+pub use control::{FULL_FUEL, POLL_COST};
+pub use translate::translate;
+use step::{Base, CacheLine, Step, Wave};
 
 /// An access that ended the launch, and the address of its machine instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,11 +37,8 @@ pub struct Interpreter {
 }
 
 impl Interpreter {
-    /// # Panics
-    ///
-    /// If the function is cut into strips, or has a `Math` operation that was not expanded.
-    pub fn new(function: &Function) -> Self {
-        translate::translate(function)
+    pub fn step_count(&self) -> usize {
+        self.steps.len()
     }
 
     /// Each strip is a whole wave.
@@ -75,24 +77,54 @@ impl Interpreter {
     }
 
     unsafe fn run_wave(&self, context: *mut Context, index: u32, from: u32) -> Result<u32, FaultAt> {
-        let lanes = self.layout.lanes;
-        // SAFETY: `translate` keeps operands inside the frame and the constants, and jumps inside the steps.
+        // SAFETY: the caller's promise is the same.
         unsafe {
             let frame = (*context).frames.add(index as usize * self.layout.frame_bytes as usize);
-            let mut wave = Wave {
-                bases: [frame, self.constants.as_ptr().cast_mut().cast()],
-                steps: self.steps.as_ptr(),
-                context,
-                memory: Memory::of_strip(&*context, lanes, index, 0),
-                all_lanes: u64::MAX >> (64 - lanes),
-                index,
-                outcome: Ok(state::DONE),
-            };
-            let mut step = wave.steps.add(self.resume_steps[(from & state::INDEX) as usize] as usize);
-            while !step.is_null() {
-                step = ((*step).run)(step, &mut wave);
-            }
-            wave.outcome
+            let mut wave = RunningWave::new(context, index, self.layout.lanes, ptr::null_mut());
+            wave.run(self, frame, self.resume_steps[(from & state::INDEX) as usize])
         }
+    }
+}
+
+/// A wave that may run one function after another.
+pub struct RunningWave(Wave);
+
+impl RunningWave {
+    /// # Safety
+    ///
+    /// The context must be live. `registers` is the wave's register file, if it is to run fragments.
+    pub unsafe fn new(context: *mut Context, index: u32, lanes: u32, registers: *mut u8) -> Self {
+        Self(Wave {
+            bases: [ptr::null_mut(), ptr::null_mut(), registers],
+            steps: ptr::null(),
+            context,
+            // SAFETY: the caller's promise.
+            memory: Memory::of_strip(unsafe { &*context }, lanes, index, 0),
+            all_lanes: u64::MAX >> (64 - lanes),
+            index,
+            outcome: Ok(state::DONE),
+        })
+    }
+
+    /// Returns the state in which it suspends or ends.
+    ///
+    /// # Safety
+    ///
+    /// `frame` must fit the code's layout, and `first_step` be 0 or a resume point. The kernel accesses whatever
+    /// addresses it computes.
+    #[inline]
+    pub unsafe fn run(&mut self, code: &Interpreter, frame: *mut u8, first_step: u32) -> Result<u32, FaultAt> {
+        let wave = &mut self.0;
+        wave.bases[Base::Frame as usize] = frame;
+        wave.bases[Base::Constants as usize] = code.constants.as_ptr().cast_mut().cast();
+        wave.steps = code.steps.as_ptr();
+        // SAFETY: `translate` keeps operands inside their bases, and jumps inside the steps.
+        unsafe {
+            let mut step = wave.steps.add(first_step as usize);
+            while !step.is_null() {
+                step = ((*step).run)(step, wave);
+            }
+        }
+        wave.outcome
     }
 }

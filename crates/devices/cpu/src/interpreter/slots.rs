@@ -1,10 +1,11 @@
 //! Gives each value a slot in the frame, by linear scan. Slots are reused so that the frame stays in cache.
 
 use coxa_ir::analysis::{DominatorTree, Uniformity};
-use coxa_ir::{Function, Op, Type, Value};
+use coxa_ir::{Function, Op, Type, Value, register};
+use coxa_workgroup::register_file;
 use rustc_hash::FxHashMap;
 
-use super::step::{GROUP, LINE_BYTES, Operand};
+use super::step::{Base, GROUP, LINE_BYTES, Operand};
 
 pub struct Slots {
     /// The slot of each value that is used and is not a constant.
@@ -24,6 +25,11 @@ pub fn shape(ty: Type, lanes: u32, uniform: bool) -> (u32, u8) {
     if uniform { (group_bytes * planes, 0) } else { (lanes * lane_bytes * planes, group_bytes as u8) }
 }
 
+pub fn register(number: u16, lanes: u32) -> Operand {
+    let (_, stride) = shape(Type::I32, lanes, register::is_scalar(number));
+    Operand { offset: register_file::offset(number, lanes), stride, base: Base::RegisterFile }
+}
+
 /// The first and last positions, in the order of the blocks, at which a value may be live.
 #[derive(Clone, Copy)]
 struct LiveRange {
@@ -32,17 +38,20 @@ struct LiveRange {
 }
 
 pub fn assign(function: &Function, dominators: &DominatorTree, uniformity: &Uniformity) -> Slots {
-    let live_ranges = live_ranges(function, dominators);
-    let mut events = Vec::new();
+    let mut live_ranges = live_ranges(function, dominators);
+    // The first cache line holds the wave's fuel.
+    let mut slots = Slots { operands: vec![None; live_ranges.len()], frame_bytes: LINE_BYTES };
+    if function.signature.is_fragment {
+        assign_registers(function, uniformity, &mut live_ranges, &mut slots);
+    }
+    let mut events = Vec::with_capacity(2 * live_ranges.len());
     for (index, range) in live_ranges.iter().enumerate() {
-        if let Some(range) = range {
+        if let (Some(range), None) = (range, slots.operands[index]) {
             events.extend([(range.start * 2, Value(index as u32)), (range.end * 2 + 1, Value(index as u32))]);
         }
     }
     events.sort_unstable();
 
-    // The first cache line holds the wave's fuel.
-    let mut slots = Slots { operands: vec![None; live_ranges.len()], frame_bytes: LINE_BYTES };
     let mut free: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
     for (time, value) in events {
         let (bytes, stride) = shape(function[value].ty, function.lanes, uniformity.is_uniform(value));
@@ -57,9 +66,46 @@ pub fn assign(function: &Function, dominators: &DominatorTree, uniformity: &Unif
             free.extend((slots.frame_bytes..end).step_by(bytes as usize));
             slots.frame_bytes = end;
         }
-        *operand = free.pop().map(|offset| Operand { offset, stride, is_constant: false });
+        *operand = free.pop().map(|offset| Operand { offset, stride, base: Base::Frame });
     }
     slots
+}
+
+/// A register is used where it lies. A value that will be written to one is computed there, if the register's old value
+/// is dead by then.
+fn assign_registers(
+    function: &Function,
+    uniformity: &Uniformity,
+    live_ranges: &mut [Option<LiveRange>],
+    slots: &mut Slots,
+) {
+    /// Later than any position.
+    const RETURN: u32 = u32::MAX / 2;
+    let writes = || {
+        function.values().filter_map(|value| match function[value].op {
+            Op::WriteRegister(number) => Some((number, function[value].args[0])),
+            _ => None,
+        })
+    };
+    for (_, written) in writes() {
+        live_ranges[written.index()].iter_mut().for_each(|range| range.end = RETURN);
+    }
+    let mut last_use = [0; register::COUNT as usize];
+    for value in function.values() {
+        if let (Op::ReadRegister(number), Some(range)) = (function[value].op, live_ranges[value.index()]) {
+            slots.operands[value.index()] = Some(register(number, function.lanes));
+            last_use[usize::from(number)] = last_use[usize::from(number)].max(range.end);
+        }
+    }
+    for (number, written) in writes() {
+        let op = function[written].op;
+        let Some(range) = live_ranges[written.index()].filter(|_| !op.is_unpinned()) else { continue };
+        // Arithmetic reads each group of lanes before it writes that group.
+        let is_free = last_use[usize::from(number)] < range.start + u32::from(op.is_arithmetic());
+        if is_free && uniformity.is_uniform(written) == register::is_scalar(number) {
+            slots.operands[written.index()].get_or_insert(register(number, function.lanes));
+        }
+    }
 }
 
 fn live_ranges(function: &Function, dominators: &DominatorTree) -> Vec<Option<LiveRange>> {

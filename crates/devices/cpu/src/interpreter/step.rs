@@ -9,6 +9,7 @@ use std::ptr;
 
 use coxa_ir::Type;
 use coxa_workgroup::{AccessFault, Context, Memory};
+use serde::{Deserialize, Serialize};
 
 use super::FaultAt;
 
@@ -22,12 +23,21 @@ pub struct CacheLine(pub [u64; 8]);
 
 pub const LINE_BYTES: u32 = size_of::<CacheLine>() as u32;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+/// What an operand's offset counts from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Base {
+    #[default]
+    Frame,
+    Constants,
+    RegisterFile,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Operand {
     pub offset: u32,
     /// The bytes from one group to the next.
     pub stride: u8,
-    pub is_constant: bool,
+    pub base: Base,
 }
 
 impl Operand {
@@ -52,8 +62,8 @@ pub struct Step {
 }
 
 pub struct Wave {
-    /// The frame and the constants.
-    pub bases: [*mut u8; 2],
+    /// By [`Base`].
+    pub bases: [*mut u8; 3],
     pub steps: *const Step,
     pub context: *mut Context,
     pub memory: Memory,
@@ -96,7 +106,7 @@ impl OperandPointer {
 impl Wave {
     #[inline(always)]
     pub fn locate(&self, operand: Operand) -> OperandPointer {
-        let start = self.bases[usize::from(operand.is_constant)].wrapping_add(operand.offset as usize);
+        let start = self.bases[operand.base as usize].wrapping_add(operand.offset as usize);
         OperandPointer { start, stride: operand.stride.into() }
     }
 

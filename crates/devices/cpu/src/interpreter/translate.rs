@@ -1,13 +1,15 @@
-//! Turns a function into steps.
+//! Turns a function into bytecode.
 
 use coxa_ir::analysis::{DominatorTree, Uniformity};
 use coxa_ir::{Binary, Block, Coherence, Function, Op, Scope, Space, Terminator, Type, Unary, Value, strips};
 use coxa_workgroup::{Layout, state};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
+use super::bytecode::{self, Bytecode, Instruction, Kind};
+use super::lanes;
 use super::slots::{self, Slots};
-use super::step::{CacheLine, GROUP, LINE_BYTES, Operand, Step, StepFn, step_fn};
-use super::{Interpreter, arithmetic, control, lanes, memory};
+use super::step::{Base, GROUP, LINE_BYTES, Operand};
 
 struct Translator<'f> {
     function: &'f Function,
@@ -20,10 +22,15 @@ struct Translator<'f> {
     /// The steps whose `detail` is still a block's index.
     jumps: Vec<usize>,
     origin: u32,
-    output: Interpreter,
+    constant_bytes: u32,
+    /// A fragment's writes to registers, which are made together when it returns.
+    writes: Vec<(u16, Value)>,
+    output: Bytecode,
 }
 
-pub fn translate(function: &Function) -> Interpreter {
+/// Takes a function of whole waves, in which every `Math` operation is expanded. If it is a fragment, it must be a
+/// single block of machine code.
+pub fn translate(function: &Function) -> Bytecode {
     let dominators = DominatorTree::new(function);
     let uniformity = Uniformity::new(function);
     let origin = function.signature.entry;
@@ -37,26 +44,32 @@ pub fn translate(function: &Function) -> Interpreter {
         constants: FxHashMap::default(),
         jumps: Vec::new(),
         origin,
-        output: Interpreter { steps: Vec::new(), constants: Vec::new(), resume_steps: vec![0], layout },
+        constant_bytes: 0,
+        writes: Vec::new(),
+        output: Bytecode { resume_steps: vec![0], layout, ..Bytecode::default() },
     };
     translator.finish()
 }
 
 impl Translator<'_> {
-    fn finish(mut self) -> Interpreter {
+    fn finish(mut self) -> Bytecode {
         let function = self.function;
-        self.push(step_fn::<control::Begin>(), &[], 0);
+        self.output.instructions.reserve(function.insts.len());
+        let is_whole = !function.signature.is_fragment;
+        if is_whole {
+            self.push(Kind::Begin, &[], 0);
+        }
         for value in (0..function.insts.len() as u32).map(Value) {
             if let (Op::Input(input), Some(_)) = (function[value].op, self.slots.operands[value.index()]) {
-                let (run, detail) = lanes::input(input).expect("whole waves have this input");
-                self.define(value, run, &[], detail);
+                let (_, detail) = lanes::input(input).expect("whole waves have this input");
+                self.define(value, Kind::Input(input), &[], detail);
             }
         }
         let mut starts = vec![0; function.blocks.len()];
         let order = self.dominators.order.clone();
-        let attempts = strips::lock_attempts(function);
+        let attempts = if is_whole { strips::lock_attempts(function) } else { FxHashMap::default() };
         for (position, &block) in order.iter().enumerate() {
-            starts[block.index()] = self.output.steps.len() as u32;
+            starts[block.index()] = self.output.instructions.len() as u32;
             for &value in &function[block].body {
                 if attempts.contains_key(&value) {
                     self.yield_if_out_of_fuel();
@@ -66,7 +79,7 @@ impl Translator<'_> {
             self.terminator(block, order.get(position + 1).copied());
         }
         for &jump in &self.jumps {
-            let target = &mut self.output.steps[jump].detail;
+            let target = &mut self.output.instructions[jump].detail;
             *target = starts[*target as usize];
         }
         self.output.layout.frame_bytes = self.slots.frame_bytes + self.spare_bytes;
@@ -81,29 +94,27 @@ impl Translator<'_> {
         if self.uniformity.is_uniform(value) { 1 } else { self.wave_groups() }
     }
 
-    /// Arguments that are not given repeat the last.
-    fn push(&mut self, run: StepFn, given: &[Operand], detail: u32) -> &mut Step {
-        let args =
-            std::array::from_fn(|index| given.get(index).or(given.last()).copied().unwrap_or_default());
+    fn push(&mut self, kind: Kind, args: &[Operand], detail: u32) -> &mut Instruction {
         let result = Operand::default();
-        let groups = self.wave_groups();
+        let groups = self.wave_groups() as u8;
         let origin = self.origin;
-        self.output.steps.push(Step { run, result, args, groups, detail, origin });
-        self.output.steps.last_mut().expect("a step was just added")
+        let instructions = &mut self.output.instructions;
+        instructions.push(Instruction { kind, result, args: SmallVec::from_slice(args), groups, detail, origin });
+        instructions.last_mut().expect("one was just added")
     }
 
-    fn compute(&mut self, result: Operand, run: StepFn, args: &[Operand]) {
-        let step = self.push(run, args, 0);
+    fn compute(&mut self, result: Operand, kind: Kind, args: &[Operand]) {
+        let step = self.push(kind, args, 0);
         step.result = result;
         if result.stride == 0 {
             step.groups = 1;
         }
     }
 
-    fn define(&mut self, value: Value, run: StepFn, args: &[Operand], detail: u32) {
+    fn define(&mut self, value: Value, kind: Kind, args: &[Operand], detail: u32) {
         let result = self.operand(value);
-        let groups = self.groups_of(value);
-        let step = self.push(run, args, detail);
+        let groups = self.groups_of(value) as u8;
+        let step = self.push(kind, args, detail);
         (step.result, step.groups) = (result, groups);
     }
 
@@ -114,17 +125,11 @@ impl Translator<'_> {
     }
 
     fn constant(&mut self, ty: Type, bits: u64) -> Operand {
-        let lines = &mut self.output.constants;
         *self.constants.entry((ty, bits)).or_insert_with(|| {
-            let offset = (lines.len() * size_of::<CacheLine>()) as u32;
-            let word = match ty {
-                Type::Bool => bits.wrapping_neg(),
-                Type::I64 => bits,
-                _ => bits | bits << 32,
-            };
-            let count = slots::shape(ty, 0, true).0.div_ceil(LINE_BYTES);
-            lines.extend((0..count).map(|_| CacheLine([word; 8])));
-            Operand { offset, stride: 0, is_constant: true }
+            let offset = self.constant_bytes;
+            self.constant_bytes += bytecode::lines_for(ty) * LINE_BYTES;
+            self.output.constants.push((ty, bits));
+            Operand { offset, stride: 0, base: Base::Constants }
         })
     }
 
@@ -134,65 +139,89 @@ impl Translator<'_> {
         let offset = self.slots.frame_bytes + *used;
         *used += bytes.next_multiple_of(LINE_BYTES);
         self.spare_bytes = self.spare_bytes.max(*used);
-        Operand { offset, stride, is_constant: false }
+        Operand { offset, stride, base: Base::Frame }
     }
 
     fn instruction(&mut self, value: Value) {
         let function = self.function;
         let inst = &function[value];
         self.origin = inst.origin;
-        let args: Vec<Operand> = inst.args.iter().map(|&arg| self.operand(arg)).collect();
+        let args: SmallVec<[Operand; 4]> = inst.args.iter().map(|&arg| self.operand(arg)).collect();
         let from = inst.args.first().map_or(Type::Void, |&arg| function[arg].ty);
         match inst.op {
             Op::Unary(op @ (Unary::ZeroExtend | Unary::SignExtend)) if from == Type::Bool => {
                 let set = if op == Unary::ZeroExtend { 1 } else { inst.ty.all_ones() };
                 let args = [args[0], self.constant(inst.ty, set), self.constant(inst.ty, 0)];
-                self.define(value, arithmetic_loop(Op::Select, from, inst.ty), &args, 0);
+                self.define(value, Kind::Arithmetic(Op::Select, from, inst.ty), &args, 0);
             }
-            op if op.is_arithmetic() => self.define(value, arithmetic_loop(op, from, inst.ty), &args, 0),
+            op if op.is_arithmetic() => self.define(value, Kind::Arithmetic(op, from, inst.ty), &args, 0),
             Op::Part(first) => {
                 let plane_bytes = self.groups_of(inst.args[0]) * LINE_BYTES;
                 let halves = [0, 1].map(|half| args[0].after((u32::from(first) + half) * plane_bytes));
-                let pack = arithmetic_loop(Op::Binary(Binary::Pack), Type::I32, Type::I64);
+                let pack = Kind::Arithmetic(Op::Binary(Binary::Pack), Type::I32, Type::I64);
                 self.define(
                     value,
-                    if inst.ty == Type::I64 { pack } else { lanes::copy(inst.ty) },
+                    if inst.ty == Type::I64 { pack } else { Kind::Copy(inst.ty) },
                     &halves,
                     0,
                 );
             }
             Op::Load(access) => {
                 let bytes = inst.ty.bytes();
-                self.define(value, memory::load(access.space, bytes), &args, bytes / 4);
+                self.define(value, Kind::Load(access.space, bytes as u8), &args, bytes / 4);
                 if access.coherence == Coherence::Volatile {
-                    self.push(step_fn::<memory::Polled>(), &[], 0);
+                    self.push(Kind::Polled, &[], 0);
                 }
             }
             Op::Store(access) => self.store(value, access.space, &args),
             Op::Atomic(space, op) => {
-                self.define(value, memory::atomic(space, inst.ty), &args, op as u32);
-                self.push(step_fn::<memory::Polled>(), &[], 0);
+                self.define(value, Kind::Atomic(space, inst.ty), &args, op as u32);
+                self.push(Kind::Polled, &[], 0);
             }
             Op::Fence(Scope::Workgroup) | Op::AwaitStores => {}
-            Op::Fence(_) => _ = self.push(control::full_fence, &[], 0),
-            Op::Release(_) => _ = self.push(control::release_fence, &[], 0),
+            Op::Fence(_) => _ = self.push(Kind::FullFence, &[], 0),
+            Op::Release(_) => _ = self.push(Kind::ReleaseFence, &[], 0),
             Op::Barrier => self.suspend(state::BARRIER),
             Op::Yield => self.suspend(state::YIELD),
-            Op::Interrupt => _ = self.push(step_fn::<control::Interrupt>(), &[], 0),
+            Op::Interrupt => _ = self.push(Kind::Interrupt, &[], 0),
             Op::Probe(number) => {
                 let dwords = self.gather(&inst.args[2..], &args[2..]);
                 let detail = u32::from(number) | (args.len() as u32 - 2) << 16 | (inst.ty.bytes() / 4) << 24;
                 let args = [args[0], args[1], dwords];
                 match inst.ty {
-                    Type::Void => _ = self.push(step_fn::<control::Probe>(), &args, detail),
-                    _ => self.define(value, step_fn::<control::Probe>(), &args, detail),
+                    Type::Void => _ = self.push(Kind::Probe, &args, detail),
+                    _ => self.define(value, Kind::Probe, &args, detail),
                 }
             }
-            Op::Clock => self.define(value, step_fn::<control::Clock>(), &[], 0),
-            op => {
-                let run = lanes::find(op, function.mask_type());
-                self.define(value, run.unwrap_or_else(|| panic!("the interpreter has no `{op}`")), &args, 0);
+            Op::Clock => self.define(value, Kind::Clock, &[], 0),
+            // Its slot is the register itself.
+            Op::ReadRegister(_) => {}
+            Op::WriteRegister(number) => self.writes.push((number, inst.args[0])),
+            op => self.define(value, Kind::AcrossLanes(op, function.mask_type()), &args, 0),
+        }
+    }
+
+    /// They are a parallel copy, so a register that another takes its value from is first copied to a temporary.
+    fn write_registers(&mut self) {
+        let writes = std::mem::take(&mut self.writes);
+        let is_written = |number: u16| writes.iter().any(|&(written, _)| written == number);
+        let mut copies = Vec::new();
+        let mut used = 0;
+        for &(number, value) in &writes {
+            let register = slots::register(number, self.function.lanes);
+            let mut source = self.operand(value);
+            if source == register {
+                continue;
             }
+            if matches!(self.function[value].op, Op::ReadRegister(read) if is_written(read)) {
+                let aside = self.spare(&mut used, Type::I32, source.stride == 0);
+                self.compute(aside, Kind::Copy(Type::I32), &[source]);
+                source = aside;
+            }
+            copies.push((register, source));
+        }
+        for (register, source) in copies {
+            self.compute(register, Kind::Copy(Type::I32), &[source]);
         }
     }
 
@@ -200,7 +229,7 @@ impl Translator<'_> {
         let function = self.function;
         let bytes = function.access_bytes(value);
         let stored = if bytes > 4 { self.gather(&function[value].args[2..], &args[2..]) } else { args[2] };
-        self.push(memory::store(space, bytes), &[args[0], args[1], stored], bytes / 4);
+        self.push(Kind::Store(space, bytes as u8), &[args[0], args[1], stored], bytes / 4);
     }
 
     /// Copies values into `Words`.
@@ -208,14 +237,14 @@ impl Translator<'_> {
         let words = self.spare(&mut 0, Type::I32, false);
         let mut used = 0;
         for (&part, &source) in parts.iter().zip(sources) {
-            let half = |op| arithmetic_loop(Op::Unary(op), Type::I64, Type::I32);
+            let half = |op| Kind::Arithmetic(Op::Unary(op), Type::I64, Type::I32);
             let copies = match self.function[part].ty {
                 Type::I64 => vec![half(Unary::Truncate), half(Unary::High)],
-                ty => vec![lanes::copy(ty)],
+                ty => vec![Kind::Copy(ty)],
             };
-            for run in copies {
+            for kind in copies {
                 let plane = self.spare(&mut used, Type::I32, false);
-                self.compute(plane, run, &[source]);
+                self.compute(plane, kind, &[source]);
             }
         }
         words
@@ -223,38 +252,41 @@ impl Translator<'_> {
 
     fn suspend(&mut self, class: u32) {
         let index = self.output.resume_steps.len() as u32;
-        self.push(control::suspend, &[], class | index);
-        self.output.resume_steps.push(self.output.steps.len() as u32);
+        self.push(Kind::Suspend, &[], class | index);
+        self.output.resume_steps.push(self.output.instructions.len() as u32);
         self.output.layout.state_origins.push(self.origin);
     }
 
     fn yield_if_out_of_fuel(&mut self) {
-        let after_yield = self.output.steps.len() as u32 + 2;
-        self.push(control::jump_or_yield::<{ control::POLL_COST }>, &[], after_yield);
+        let after_yield = self.output.instructions.len() as u32 + 2;
+        self.push(Kind::JumpOrYield(true), &[], after_yield);
         self.suspend(state::YIELD);
     }
 
-    fn jump(&mut self, run: StepFn, args: &[Operand], to: Block) {
-        self.jumps.push(self.output.steps.len());
-        self.push(run, args, to.0);
+    fn jump(&mut self, kind: Kind, args: &[Operand], to: Block) {
+        self.jumps.push(self.output.instructions.len());
+        self.push(kind, args, to.0);
     }
 
     fn terminator(&mut self, block: Block, next: Option<Block>) {
         match self.function[block].terminator {
-            Terminator::Return => _ = self.push(control::suspend, &[], state::DONE),
-            Terminator::Trap(index) => _ = self.push(control::trap, &[], index),
+            Terminator::Return => {
+ self.write_registers();
+ self.push(Kind::Suspend, &[], state::DONE);
+ }
+            Terminator::Trap(index) => _ = self.push(Kind::Trap, &[], index),
             Terminator::Jump(to) => self.edge(block, to, next),
             Terminator::Branch(condition, [if_true, if_false]) => {
                 let condition = self.operand(condition);
-                let (skip, first, last): (StepFn, _, _) = if next == Some(if_true) {
-                    (control::branch::<true>, if_false, if_true)
+                let (skip, first, last) = if next == Some(if_true) {
+                    (Kind::JumpIf(true), if_false, if_true)
                 } else {
-                    (control::branch::<false>, if_true, if_false)
+                    (Kind::JumpIf(false), if_true, if_false)
                 };
-                let branch = self.output.steps.len();
+                let branch = self.output.instructions.len();
                 self.push(skip, &[condition], 0);
                 self.edge(block, first, None);
-                self.output.steps[branch].detail = self.output.steps.len() as u32;
+                self.output.instructions[branch].detail = self.output.instructions.len() as u32;
                 self.edge(block, last, next);
             }
         }
@@ -264,11 +296,11 @@ impl Translator<'_> {
         self.set_phis(from, to);
         if self.dominators.is_back_edge(from, to) {
             self.origin = self.function[to].origin;
-            self.jump(control::jump_or_yield::<1>, &[], to);
+            self.jump(Kind::JumpOrYield(false), &[], to);
             self.suspend(state::YIELD);
         }
         if next != Some(to) {
-            self.jump(control::jump, &[], to);
+            self.jump(Kind::Jump, &[], to);
         }
     }
 
@@ -287,18 +319,13 @@ impl Translator<'_> {
             }
             if function[arg].op == Op::Phi && function[arg].block == to {
                 let aside = self.spare(&mut used, ty, self.uniformity.is_uniform(arg));
-                self.compute(aside, lanes::copy(ty), &[source]);
+                self.compute(aside, Kind::Copy(ty), &[source]);
                 source = aside;
             }
             copies.push((phi, source));
         }
         for (phi, source) in copies {
-            self.define(phi, lanes::copy(function[phi].ty), &[source], 0);
+            self.define(phi, Kind::Copy(function[phi].ty), &[source], 0);
         }
     }
-}
-
-fn arithmetic_loop(op: Op, from: Type, to: Type) -> StepFn {
-    arithmetic::find(op, from, to)
-        .unwrap_or_else(|| panic!("the interpreter has no `{op}` from {from} to {to}"))
 }

@@ -1,0 +1,107 @@
+//! Lifts single instructions, for a whole kernel or a fragment, and turns those that cannot be lifted into traps.
+
+use std::collections::BTreeSet;
+
+use coxa_ir::{Expr, Terminator, TrapKind, Value};
+use coxa_isa::Operands;
+use rustc_hash::FxHashSet;
+
+use super::code::CodeReader;
+use super::routine::Step;
+use super::{Destination, Flag, Transfer};
+use crate::Problem;
+use crate::registers::Register;
+use crate::wave::Wave;
+
+pub(super) const NO_TARGET: &str = "jumps to an address where no function starts";
+
+pub(super) struct StepLifter<'p, 'b> {
+    pub code: CodeReader<'p>,
+    pub wave: &'p Wave<'b>,
+    pub problems: BTreeSet<Problem>,
+    /// The conditions that the current block has already tested.
+    required: FxHashSet<Value>,
+}
+
+impl<'p, 'b> StepLifter<'p, 'b> {
+    pub fn new(code: CodeReader<'p>, wave: &'p Wave<'b>) -> Self {
+        Self { code, wave, problems: BTreeSet::new(), required: FxHashSet::default() }
+    }
+
+    pub fn start_block(&mut self) {
+        self.required.clear();
+    }
+
+    /// For an instruction that transfers no control. After a failure lifting goes on, in a block that nothing reaches,
+    /// to find the other problems.
+    pub fn lift(&mut self, step: &Step, address: u32) {
+        let wave = self.wave;
+        let builder = self.wave.builder;
+        let is_lifted = wave.execute(&step.instruction, address);
+        let mut requirements = wave.take_requirements();
+        if !is_lifted {
+            let reason = if step.instruction.operands == Operands::Graphics {
+                "is a graphics instruction, which is not supported"
+            } else {
+                "is not supported"
+            };
+            requirements = vec![(builder.bool(false), reason)];
+        }
+        for (condition, otherwise) in requirements {
+            if !condition.is_zero() && !self.required.insert(condition.value) {
+                continue;
+            }
+            let [holds, fails] = [wave.add_successor(), wave.add_successor()];
+            builder.terminate(Terminator::Branch(condition.value, [holds, fails]));
+            builder.move_to(fails);
+            if condition.is_zero() {
+                self.fail_at(step, address, otherwise);
+            } else {
+                self.trap(&self.code.problem_with(&step.instruction, address, otherwise));
+            }
+            builder.move_to(holds);
+        }
+    }
+
+    /// Checks the last instruction of a block. If it returns false, it has ended the block with a trap.
+    pub fn can_leave(&mut self, step: &Step, address: u32) -> bool {
+        let target = step.transfer.and_then(|transfer| match (transfer, transfer.destination()) {
+            (Transfer::Branch { target, .. }, _) | (_, Some(Destination::Fixed(target))) => Some(target),
+            _ => None,
+        });
+        if self.wave.indexed_operands.take() != 0 {
+            self.fail_at(step, address, "ends a block with register indexing on, which is not supported");
+        } else if let Some(target) = target.filter(|&target| !self.code.contains(target)) {
+            self.fail_at(step, address, &format!("jumps outside the code, to {target:#x}"));
+        } else if step.transfer == Some(Transfer::Trap) {
+            let text = self.code.decoder.print(&step.instruction);
+            let location = self.code.location(address);
+            self.wave.trap(TrapKind::Requested, format!("stopped itself with `{text}` at {location}"));
+        } else {
+            return true;
+        }
+        false
+    }
+
+    pub fn is_set(&self, flag: Flag) -> Expr<'b> {
+        let wave = self.wave;
+        match flag {
+            Flag::Scc => wave.get(Register::Scc),
+            Flag::Vcc => wave.is_vcc_nonzero(),
+            Flag::Exec => wave.exec().any(wave.builder.bool(true)),
+        }
+    }
+
+    fn fail_at(&mut self, step: &Step, address: u32, clause: &str) {
+        self.fail(self.code.problem_with(&step.instruction, address, clause));
+    }
+
+    pub fn fail(&mut self, problem: Problem) {
+        self.trap(&problem);
+        self.problems.insert(problem);
+    }
+
+    pub fn trap(&self, problem: &Problem) {
+        self.wave.trap(TrapKind::Illegal, problem.trap_message());
+    }
+}

@@ -1,0 +1,297 @@
+//! Takes waves from block to block.
+
+use std::cell::RefCell;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use coxa_compile::BlockKey;
+use coxa_host::without_catching;
+use coxa_ir::register::{self, Stop};
+use coxa_isa::sgpr;
+use coxa_workgroup::register_file::{self, SCALAR_COPIES};
+use coxa_workgroup::{Context, state};
+
+use super::blocks::Block;
+use super::{Baseline, Region};
+use crate::executor::FailureKind;
+use crate::executor::buffer::Buffer;
+use crate::executor::code::Body;
+use crate::interpreter::{FULL_FUEL, FaultAt, RunningWave};
+
+/// The size of a barrier instruction, which is just before where its wave goes on.
+const BARRIER_BYTES: u32 = 4;
+/// Nearly every block's temporaries fit in this.
+const MIN_TEMPORARY_BYTES: usize = 256 << 10;
+
+thread_local! {
+    /// No wave stops inside a block, so one frame for temporaries serves all that a thread runs.
+    static TEMPORARIES: RefCell<Buffer> = const { RefCell::new(Buffer::EMPTY) };
+}
+
+/// What a workgroup's waves have to tell it.
+#[derive(Default)]
+pub struct Progress {
+    /// The fuel that they have used.
+    pub fuel: u32,
+    /// The time that they have spent getting blocks translated, which says nothing of how long they take to run.
+    pub translating: Duration,
+    /// The stack that they can rely on.
+    pub stack_bytes: usize,
+    /// Why one ended in [`state::FAILED`], unless an access faulted.
+    pub failure: Option<FailureKind>,
+    /// Stands in for [`TEMPORARIES`] on a thread that is ending.
+    temporaries: RefCell<Buffer>,
+}
+
+/// A wave's register file.
+#[derive(Clone, Copy)]
+struct Registers {
+    start: *mut u8,
+    lanes: u32,
+}
+
+/// These need a live register file, and take the numbers of scalar registers.
+impl Registers {
+    unsafe fn of(context: *const Context, wave: u32, lanes: u32) -> Self {
+        // SAFETY: the caller's context has a frame for this wave.
+        Self { start: unsafe { (*context).frames.add(wave as usize * register_file::bytes(lanes) as usize) }, lanes }
+    }
+
+    #[inline(always)]
+    fn place(self, number: u16) -> *mut u8 {
+        self.start.wrapping_add(register_file::offset(number, self.lanes) as usize)
+    }
+
+    #[inline(always)]
+    unsafe fn get(self, number: u16) -> u32 {
+        // SAFETY: the caller's promise.
+        unsafe { *self.place(number).cast() }
+    }
+
+    #[inline(always)]
+    unsafe fn set(self, number: u16, value: u32) {
+        // SAFETY: the caller's promise.
+        unsafe { *self.place(number).cast() = [value; SCALAR_COPIES as usize] }
+    }
+
+    /// Leaves it zero.
+    #[inline(always)]
+    unsafe fn take(self, number: u16) -> u32 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let value = self.get(number);
+            if value != 0 {
+                self.set(number, 0);
+            }
+            value
+        }
+    }
+
+    /// Any register may be in the range.
+    unsafe fn clear(self, first: u16, end: u16) {
+        // SAFETY: the caller's promise.
+        unsafe { self.place(first).write_bytes(0, self.place(end).offset_from_unsigned(self.place(first))) }
+    }
+
+    #[inline(always)]
+    unsafe fn key(self) -> BlockKey {
+        let exec = u16::from(sgpr::EXEC);
+        // SAFETY: the caller's promise.
+        unsafe {
+            BlockKey {
+                address: self.get(register::PC),
+                mode: self.get(register::MODE),
+                is_full: self.get(exec) == u32::MAX && (self.lanes == 32 || self.get(exec + 1) == u32::MAX),
+                has_scratch_descriptor: self.get(BlockKey::SCRATCH_REGISTER.into()) == BlockKey::SCRATCH_WORD,
+            }
+        }
+    }
+}
+
+impl Baseline {
+    /// Does what a [`coxa_workgroup::ResumeFn`] does, but returns a faulting access as an error.
+    ///
+    /// # Safety
+    ///
+    /// The context's buffers must fit this tier's layout, which has `lanes`. The kernel accesses whatever addresses it
+    /// computes.
+    pub unsafe fn resume(
+        &self,
+        context: *mut Context,
+        lanes: u32,
+        waves: std::ops::Range<u32>,
+        limit: u32,
+        progress: &mut Progress,
+    ) -> Result<u32, FaultAt> {
+        let mut least = state::DONE;
+        for index in waves {
+            // SAFETY: the caller promises a state and a register file for each wave in the range.
+            let reached = unsafe {
+                let state = (*context).states.add(index as usize);
+                let registers = Registers::of(context, index, lanes);
+                if *state == state::START {
+                    self.start_wave(registers);
+                }
+                if *state < limit {
+                    let fuel = (*context).jitter(FULL_FUEL);
+                    let mut wave = Dispatcher { baseline: self, context, index, registers, fuel, progress };
+                    *state = wave.run()?;
+                    progress.fuel = wave.progress.fuel.saturating_add((fuel - wave.fuel) as u32);
+                }
+                *state
+            };
+            if reached >= state::STOPPED {
+                return Ok(reached);
+            }
+            least = least.min(reached);
+        }
+        Ok(least)
+    }
+
+    /// Nothing of another wave's is left in the registers that the kernel says it has, so runs can be repeated.
+    unsafe fn start_wave(&self, registers: Registers) {
+        // SAFETY: the caller's register file is live.
+        unsafe {
+            registers.clear(0, sgpr::COUNT as u16);
+            registers.clear(register::SCC, register::FIRST_VECTOR + self.vector_registers);
+        }
+    }
+
+    /// The address of the instruction at which a wave in this class of state is suspended.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Self::resume`].
+    pub unsafe fn origin(context: *const Context, lanes: u32, wave: u32, class: u32) -> u32 {
+        // SAFETY: the caller's promise is the same.
+        let next = unsafe { Registers::of(context, wave, lanes).get(register::PC) };
+        if class == state::BARRIER { next.wrapping_sub(BARRIER_BYTES) } else { next }
+    }
+}
+
+/// One wave, until it next suspends.
+struct Dispatcher<'d> {
+    baseline: &'d Baseline,
+    context: *mut Context,
+    index: u32,
+    registers: Registers,
+    fuel: i32,
+    progress: &'d mut Progress,
+}
+
+impl<'d> Dispatcher<'d> {
+    /// Returns the wave's new state.
+    unsafe fn run(&mut self) -> Result<u32, FaultAt> {
+        let Self { baseline, context, registers, .. } = *self;
+        let mut temporaries = (std::ptr::null_mut(), 0);
+        let mut previous = 0;
+        // SAFETY: the caller of `resume` answers for the buffers and for the kernel.
+        unsafe {
+            let mut wave = RunningWave::new(context, self.index, registers.lanes, registers.start);
+            loop {
+                let key = registers.key();
+                let block = match self.find(key, registers.take(register::JUMP_SOURCE)) {
+                    Ok(block) => block,
+                    Err(failure) => return Ok(self.fail(failure)),
+                };
+                if key.address <= previous && (*(*context).stop).load(Relaxed) {
+                    (*context).detail = key.address;
+                    return Ok(state::STOPPED);
+                }
+                previous = key.address;
+                // A wave that has just been resumed has fuel for any block.
+                self.fuel -= block.fuel;
+                if self.fuel < 0 {
+                    return Ok(state::YIELD);
+                }
+                let region = block.region().and_then(|(number, entry)| Some((baseline.regions[number].get()?, entry)));
+                // A region that came after this time slice began may have to wait for the next, to get its stack.
+                let region = region.filter(|(region, _)| region.code.stack_bytes() <= self.progress.stack_bytes);
+                let (ended, traps) = if let Some((region, entry)) = region {
+                    (self.run_region(region, entry), &region.code.metadata.traps)
+                } else {
+                    if block.count_run() {
+                        baseline.hot_steps.fetch_add(block.code.step_count(), Relaxed);
+                    }
+                    let needed = block.code.layout().frame_bytes as usize;
+                    if temporaries.1 < needed {
+                        match self.progress.temporaries_for(needed) {
+                            Ok(larger) => temporaries = larger,
+                            Err(failure) => return Ok(self.fail(failure)),
+                        }
+                    }
+                    (wave.run(&block.code, temporaries.0, 0)?, &block.traps)
+                };
+                match ended {
+                    state::DONE => {}
+                    state::TRAPPED => return Ok(self.fail((&traps[(*context).detail as usize]).into())),
+                    other => return Ok(other),
+                }
+                match Stop::ALL[registers.take(register::STOP) as usize] {
+                    Stop::None => {}
+                    Stop::Yield => return Ok(state::YIELD),
+                    Stop::Barrier => return Ok(state::BARRIER),
+                    Stop::End => return Ok(state::DONE),
+                }
+            }
+        }
+    }
+
+    /// `source` is the address of the jump that computed the key's address, or zero.
+    #[inline(always)]
+    fn find(&mut self, key: BlockKey, source: u32) -> Result<&'d Block, FailureKind> {
+        match self.baseline.blocks.get(key) {
+            Some(block) if source == 0 || block.is_jump_target.load(Relaxed) => Ok(block),
+            _ => self.admit_and_make(key, source),
+        }
+    }
+
+    #[cold]
+    fn admit_and_make(&mut self, key: BlockKey, source: u32) -> Result<&'d Block, FailureKind> {
+        let baseline = self.baseline;
+        let started = Instant::now();
+        without_catching(|| {
+            if source != 0 {
+                baseline.admit_jump(source, key.address).map_err(FailureKind::IllegalInstruction)?;
+            }
+            let block = baseline.blocks.get_or_make(key, || baseline.load_or_translate(key));
+            let block = block.map_err(FailureKind::Translation)?;
+            block.is_jump_target.fetch_or(source != 0, Relaxed);
+            self.progress.translating += started.elapsed();
+            Ok(block)
+        })
+    }
+
+    unsafe fn run_region(&mut self, region: &Region, entry: u32) -> u32 {
+        let Body::Compiled { resume, .. } = region.code.body else { unreachable!("a region is compiled") };
+        // SAFETY: the region has this tier's layout, and the caller answers for the rest.
+        unsafe {
+            self.registers.set(register::ENTRY, entry);
+            self.registers.set(register::FUEL, self.fuel as u32);
+            let ended = resume(self.context, self.index, self.index + 1, state::DONE);
+            self.fuel = self.registers.get(register::FUEL) as i32;
+            ended
+        }
+    }
+
+    #[cold]
+    fn fail(&mut self, failure: FailureKind) -> u32 {
+        self.progress.failure = Some(failure);
+        state::FAILED
+    }
+}
+
+impl Progress {
+    /// The start and the size of this thread's frame, made at least this large.
+    fn temporaries_for(&self, bytes: usize) -> Result<(*mut u8, usize), FailureKind> {
+        let grow = |buffer: &RefCell<Buffer>| {
+            let mut buffer = buffer.borrow_mut();
+            if buffer.bytes < bytes {
+                *buffer = Buffer::new(bytes.next_power_of_two().max(MIN_TEMPORARY_BYTES))?;
+            }
+            Some((buffer.start, buffer.bytes))
+        };
+        let grown = TEMPORARIES.try_with(grow).unwrap_or_else(|_| grow(&self.temporaries));
+        grown.ok_or_else(|| FailureKind::OutOfMemory(format!("a block's {bytes} bytes")))
+    }
+}

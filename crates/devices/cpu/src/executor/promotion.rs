@@ -1,0 +1,157 @@
+//! Decides when a kernel gets better code, and makes it in the background. Each tier is bought with the time that the
+//! kernel has spent in slower code, so that making code never costs much more than running it has.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use coxa_compile::{Error, LiftError};
+use coxa_host::{fork, spawn};
+
+use super::baseline::{Baseline, HOT_RUNS};
+use super::code::KernelCode;
+use super::tiering::{COMPILER_STACK_BYTES, TieredKernel};
+use super::variant::{Choice, Variant};
+
+/// Work starts when slower code has taken this fraction of its price. That is less than all of it because later runs
+/// of the program gain too.
+const PAYBACK_DIVISOR: u32 = 4;
+
+/// Guesses at the prices, in the time of one core.
+const LLVM_START_UP: Duration = Duration::from_millis(40);
+const COMPILING_A_VALUE: Duration = Duration::from_micros(50);
+const OPTIMIZING_A_VALUE: Duration = Duration::from_micros(10);
+const COMPILING_A_STEP: Duration = Duration::from_micros(100);
+/// For a kernel that was not surveyed.
+const BYTES_PER_VALUE: u64 = 2;
+
+/// A region is bought on the way to the whole kernel if it is this many times cheaper.
+const REGION_DISCOUNT: u32 = 8;
+
+impl TieredKernel {
+    /// `None` for a kernel that is too large for one function.
+    fn values(&self) -> Option<u32> {
+        match self.baseline() {
+            Some(baseline) => baseline.joined_values.map(|values| values as u32),
+            None => Some((self.translation.kernel().code_size / BYTES_PER_VALUE).min(1 << 20) as u32),
+        }
+    }
+
+    /// Counts time `spent` in a launch, and starts to make better code if that and the time `expected` for the rest of
+    /// the launch make it worth while. While that is under way, returns how long it should take.
+    pub(super) fn charge(self: &Arc<Self>, choice: &Choice<'_>, spent: Duration, expected: Duration) -> Option<Duration> {
+        let variant = self.variant(choice);
+        if self.engine.is_none() || variant.is_final() {
+            return None;
+        }
+        let before = Duration::from_nanos(variant.slow_nanoseconds.fetch_add(spent.as_nanos() as u64, Relaxed));
+        let affords = |price: Duration| before + spent + expected >= price / PAYBACK_DIVISOR;
+        let values = self.values()?;
+        if !self.compiles() {
+            let wants = self.baseline().is_some() && self.optimized.get().is_none();
+            if wants && affords(OPTIMIZING_A_VALUE * values * PAYBACK_DIVISOR) {
+                self.start(&self.promoting_in, choice, |kernel, _| kernel.optimize());
+            }
+            return None;
+        }
+        let price = LLVM_START_UP + COMPILING_A_VALUE * values;
+        (affords(price) && self.start(&variant.compiling_in, choice, Self::compile_variant)).then_some(price)
+    }
+
+    /// Counts time `spent` in the baseline tier, by a workgroup that has run for `age`.
+    pub(super) fn charge_baseline(self: &Arc<Self>, choice: &Choice<'_>, baseline: &Baseline, spent: Duration, age: Duration) {
+        let Some((paid, steps)) = baseline.charge(spent) else { return };
+        if !self.compiles() || self.lacks_regions.load(Relaxed) {
+            return;
+        }
+        let price = LLVM_START_UP + COMPILING_A_STEP * steps as u32;
+        let has_failed = self.variant(choice).compiled.get().is_some_and(Result::is_err);
+        let whole_price = self.values().filter(|_| !has_failed).map(|values| COMPILING_A_VALUE * values);
+        let is_stepping_stone = whole_price.is_none_or(|whole| whole > price * REGION_DISCOUNT);
+        // A workgroup that is under way cannot use the whole kernel's code.
+        let is_long = age >= price / 2;
+        if paid >= price / PAYBACK_DIVISOR && (is_stepping_stone || is_long) {
+            self.start(&self.promoting_in, choice, |kernel, _| kernel.compile_region());
+        }
+    }
+
+    /// Does `work` on a new thread, unless `claim` shows that one has it. Says whether it is under way. If there is no
+    /// room for it, a kernel that goes on running asks again.
+    fn start(self: &Arc<Self>, claim: &AtomicU32, choice: &Choice<'_>, work: for<'k> fn(&'k Self, &Choice<'k>)) -> bool {
+        let generation = fork::generation();
+        if claim.load(Relaxed) == generation {
+            return true;
+        }
+        if !self.tiering.compilers.try_acquire() {
+            return false;
+        }
+        if claim.swap(generation, Relaxed) == generation {
+            self.tiering.compilers.release();
+            return true;
+        }
+        let is_disjoint = choice.disjoint_pointers.is_some_and(|variant| std::ptr::eq(&variant.compiling_in, claim));
+        let work = self.with_launch(choice.facts, move |kernel, choice| {
+            // The allocations may have changed since the launch looked at them.
+            let claimed = choice.disjoint_pointers.filter(|_| is_disjoint).unwrap_or(choice.any_pointers);
+            _ = choice.settled.set(claimed);
+            work(kernel, choice);
+            kernel.tiering.compilers.release();
+        });
+        let Err(error) = spawn("coxa-compiler", COMPILER_STACK_BYTES, work) else { return true };
+        self.warn_of_interpreting(&Error::Llvm(format!("no thread could be started: {error}")));
+        self.tiering.compilers.release();
+        _ = self.variant(choice).compiled.set(Err(Error::Llvm(error.to_string())));
+        false
+    }
+
+    fn compile_variant<'k>(&'k self, choice: &Choice<'k>) {
+        let Some(variant) = self.take_over_claim(choice) else { return };
+        let code = self.compile(variant);
+        let failure = code.as_ref().err().filter(|_| self.compiled_code(&self.variants.generic).is_none()).cloned();
+        _ = variant.compiled.set(code);
+        match failure {
+            None | Some(Error::Lift(LiftError::TooLargeToJoin)) => {}
+            Some(cause) => {
+                self.warn_of_interpreting(&cause);
+                self.optimize();
+            }
+        }
+    }
+
+    /// The variant to compile. If the launch did not know its pointers, it has claimed the one for any, and may turn out
+    /// to need the other.
+    fn take_over_claim<'k>(&'k self, choice: &Choice<'k>) -> Option<&'k Variant> {
+        let claimed = *choice.settled.get()?;
+        if choice.disjoint_pointers.is_none() || self.pointers.get().is_some() {
+            return Some(claimed);
+        }
+        let pointers = self.translation.pointers().unwrap_or_default();
+        let needed = self.variant_for(choice, &pointers);
+        let is_claimed = std::ptr::eq(needed, claimed);
+        let is_free = !is_claimed && needed.compiling_in.swap(fork::generation(), Relaxed) != fork::generation();
+        _ = self.pointers.set(pointers);
+        if !is_claimed {
+            needed.slow_nanoseconds.fetch_add(claimed.slow_nanoseconds.swap(0, Relaxed), Relaxed);
+            claimed.compiling_in.store(0, Relaxed);
+        }
+        (is_claimed || is_free).then_some(needed)
+    }
+
+    fn optimize(&self) {
+        if self.baseline().is_some()
+            && let Err(cause @ Error::Internal(_)) = self.optimized.get_or_init(|| KernelCode::optimized(&self.translation))
+        {
+            self.warn_of_interpreting(cause);
+        }
+    }
+
+    fn compile_region(&self) {
+        let outcome = self.baseline().map(|baseline| baseline.compile_region(&self.tiering.backend, HOT_RUNS));
+        if let Some(Err(cause)) = outcome {
+            self.lacks_regions.store(true, Relaxed);
+            self.warn_of_interpreting(&cause);
+        }
+        self.promoting_in.store(0, Relaxed);
+    }
+}

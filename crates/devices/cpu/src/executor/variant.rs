@@ -1,0 +1,76 @@
+//! The kinds of launch for which a kernel gets code of its own, and which kind a launch is.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use coxa_compile::Result;
+use coxa_compile::cpu::{LONGEST_GRID, Specialization};
+use coxa_runtime::Shape;
+
+use super::code::KernelCode;
+
+/// After this many block shapes, a kernel's further shapes share generic code.
+const MAX_SPECIALIZED_SHAPES: usize = 6;
+
+/// The code for one kind of launch, and how such launches have gone.
+#[derive(Default)]
+pub(super) struct Variant {
+    pub specialization: Option<Specialization>,
+    /// The cache is asked once.
+    pub cached: OnceLock<Option<KernelCode>>,
+    pub compiled: OnceLock<Result<KernelCode>>,
+    /// The [`coxa_host::fork::generation`] in which a background compilation started.
+    pub compiling_in: AtomicU32,
+    /// The time spent in slower code, summed over threads and launches.
+    pub slow_nanoseconds: AtomicU64,
+    /// What a workgroup took lately, or zero before the first.
+    pub workgroup_nanoseconds: AtomicU64,
+}
+
+impl Variant {
+    /// Whether no better code will come.
+    pub fn is_final(&self) -> bool {
+        self.compiled.get().is_some() || self.cached.get().is_some_and(Option::is_some)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Variants {
+    /// For each shape, the variant for any pointers and the one for pointers in separate allocations.
+    specialized: [OnceLock<Box<[Variant; 2]>>; MAX_SPECIALIZED_SHAPES],
+    pub generic: Variant,
+}
+
+impl Variants {
+    /// `None` if this shape needs generic code, or if there are too many shapes.
+    pub fn for_shape(&self, shape: &Shape) -> Option<&[Variant; 2]> {
+        let is_usual = |(items, block): (u32, u32)| items.is_multiple_of(block) && items <= LONGEST_GRID;
+        if !shape.grid.into_iter().zip(shape.block).all(is_usual) {
+            return None;
+        }
+        let wanted = [false, true].map(|has_disjoint_pointers| {
+            let has_dynamic_lds = shape.dynamic_lds_bytes > 0;
+            Some(Specialization { block: shape.block, has_dynamic_lds, has_disjoint_pointers })
+        });
+        let new = || Box::new(wanted.map(|specialization| Variant { specialization, ..Variant::default() }));
+        let mut pairs = self.specialized.iter().map(|slot| &**slot.get_or_init(new));
+        pairs.find(|pair| pair[0].specialization == wanted[0])
+    }
+}
+
+/// What decides a launch's variant.
+#[derive(Clone, Copy)]
+pub struct LaunchFacts<'l> {
+    pub shape: Shape,
+    pub image_base: u64,
+    pub arguments: &'l [u8],
+}
+
+/// A launch's variant. Which pointers matter is known only once the kernel is optimised, which may be while the launch
+/// runs. Until then it has the variant for any pointers.
+pub(super) struct Choice<'l> {
+    pub facts: LaunchFacts<'l>,
+    pub any_pointers: &'l Variant,
+    pub disjoint_pointers: Option<&'l Variant>,
+    pub settled: OnceLock<&'l Variant>,
+}
