@@ -86,6 +86,11 @@ impl Cache {
         self.checked_folder(|folder| private::create_folder(folder, FOLDER_MODE))
     }
 
+    /// Whether [`put`](Self::put) can be expected to keep an entry.
+    pub fn is_writable(&self) -> bool {
+        self.made_folder().is_some_and(|folder| tempfile::tempfile_in(folder).is_ok())
+    }
+
     pub fn get<Metadata: DeserializeOwned>(&self, key: Key) -> Option<Entry<Metadata>> {
         let mut file = open_private(&path(self.checked_folder(private::check_folder)?, key, ENTRY))?;
         let mut bytes = Vec::new();
