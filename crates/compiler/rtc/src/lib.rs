@@ -10,6 +10,7 @@ mod link;
 
 mod names;
 mod options;
+mod precompiled;
 mod rocm;
 mod toolchain;
 mod workspace;

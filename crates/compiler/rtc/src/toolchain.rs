@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::clang::Clang;
 use crate::rocm::{DeviceLibraries, HipVersion, Rocm};
@@ -78,8 +78,12 @@ impl Toolchain {
             option("--hip-device-lib-path", &self.libraries.folder),
             format!("--hip-version={}", self.hip_version).into(),
             include.into(),
-            self.rocm.root.join("include").into(),
+            self.include_folder().into(),
         ]
+    }
+
+    pub(crate) fn include_folder(&self) -> PathBuf {
+        self.rocm.root.join("include")
     }
 }
 

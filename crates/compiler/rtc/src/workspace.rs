@@ -48,6 +48,8 @@ impl Workspace {
         arguments: impl IntoIterator<Item: AsRef<OsStr>>,
         output: &Path,
     ) -> Result<String, RtcError> {
+        // An earlier run may have left one.
+        _ = fs::remove_file(output);
         let log_path = self.file("log");
         let log = File::create(&log_path)?;
         let mut command = child::command(tool);
