@@ -8,7 +8,7 @@ use coxa_host::caller::readable_length;
 use coxa_object::{Bundle, ObjectError, container_length};
 
 use coxa_runtime::{Allocation, Command, Context, Function, Lock, MemoryKind, Module, Result, Transfer};
-use coxa_runtime::{display_name, ensure, error, memory};
+use coxa_runtime::{diagnostics, display_name, ensure, error, memory};
 use rustc_hash::FxHashMap;
 
 use crate::caller::{self, Address, Pointer, Text};
@@ -162,7 +162,10 @@ pub fn borrow_bundle(mut address: Address) -> Result<Bundle> {
 /// A bundle that owns the one entry which suits a device.
 pub fn copy_code_for(context: &Context, bundle: &Bundle) -> Result<Bundle> {
     let (entry, _) = bundle.choose(context.properties().target)?;
-    let Some(bytes) = entry.plain_bytes() else { return Ok(Bundle::parse(entry.bytes()?)?) };
+    let Some(bytes) = entry.plain_bytes() else {
+ let unpacked = diagnostics::explain_wait(|| "device code to be unpacked".into(), || entry.bytes());
+ return Ok(Bundle::parse(unpacked?)?);
+ };
     let copy = Pointer::<u8>::new(bytes.as_ptr() as u64).read_list(bytes.len());
     Ok(Bundle::parse(copy.map_err(|cause| error!(InvalidImage, "the image is cut short: {cause}"))?)?)
 }

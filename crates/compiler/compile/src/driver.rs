@@ -230,6 +230,10 @@ impl Translation {
         self.driver.cache.put(self.key_for(name, &()), &Entry { label, metadata, code });
     }
 
+    pub fn forget(&self, name: &'static str) {
+        self.driver.cache.remove(self.key_for(name, &()));
+    }
+
     /// The code from the cache, if it is there. This lifts nothing.
     pub fn cached<B: Backend>(&self, backend: &B) -> Option<Entry<B::Metadata>> {
         let key = self.key(backend);
@@ -239,11 +243,20 @@ impl Translation {
 
     /// Compiles it, whatever the cache has, and stores the code.
     pub fn compile<B: Backend>(&self, backend: &B) -> Result<Entry<B::Metadata>> {
-        self.compile_into(backend, self.driver.cache.claim(self.key(backend)).ok())
+        self.compile_into(backend, self.driver.cache.claim(self.key(backend)).ok(), &|_| true)
     }
 
     /// While another thread or process is compiling the same code, this waits for its result.
     pub fn cached_or_compile<B: Backend>(&self, backend: &B) -> Result<Entry<B::Metadata>> {
+        self.cached_or_compile_if(backend, &|_| true)
+    }
+
+    /// As [`Self::cached_or_compile`], but it gives [`Error::Declined`] unless `affords` accepts the time that LLVM is
+    /// likely to take.
+    pub fn cached_or_compile_if<B: Backend>(&self, backend: &B, affords: &dyn Fn(Duration) -> bool) -> Result<Entry<B::Metadata>> {
+        if let Some(entry) = self.cached(backend) {
+            return Ok(entry);
+        }
         let key = self.key(backend);
         let started = Instant::now();
         let patience = CLAIM_PATIENCE + CLAIM_PATIENCE_PER_BYTE * self.kernel().code_size.min(1 << 20) as u32;
@@ -256,18 +269,21 @@ impl Translation {
         let adopted = || self.link_and_store(backend, key, pending.as_ref()?.finished_entry(key)?).ok();
         match self.driver.cache.get(key).or_else(adopted) {
             Some(entry) => Ok(entry),
-            None => self.compile_into(backend, pending),
+            None => self.compile_into(backend, pending, affords),
         }
     }
 
     /// It holds `pending` until the code is stored.
-    fn compile_into<B: Backend>(&self, backend: &B, pending: Option<Pending>) -> Result<Entry<B::Metadata>> {
+    fn compile_into<B: Backend>(&self, backend: &B, pending: Option<Pending>, affords: &dyn Fn(Duration) -> bool) -> Result<Entry<B::Metadata>> {
         let key = self.key(backend);
         let function = backend.source(self)?;
         let llc = Llc::find()?;
         let details = backend.describe(&self.object);
         self.timed(Activity::Compile, &details, || {
             let (module, metadata) = guarded(|| backend.emit(self, &function, &mut |_, _| ()))?;
+            if !affords(Llc::likely_time(&module)) {
+                return Err(Error::Declined);
+            }
             let mut entry = Entry { label: format!("{} ({details})", self.name()), metadata, code: Vec::new() };
             entry.code = llc.compile(&module, pending.as_ref().filter(|pending| pending.start(key, &entry).is_ok()))?;
             self.link_and_store(backend, key, entry)

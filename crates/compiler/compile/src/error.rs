@@ -18,6 +18,9 @@ pub enum Error {
     /// LLVM is missing or failed, or its output cannot be used.
     #[error("could not be compiled: {0}")]
     Llvm(String),
+    /// The caller found that LLVM would take too long.
+    #[error("is not worth compiling yet")]
+    Declined,
     #[error("could not be linked: {0}")]
     Link(String),
     /// A panic, or IR that the verifier refused.

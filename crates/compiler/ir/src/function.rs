@@ -107,7 +107,7 @@ pub enum TrapKind {
 }
 
 /// What the kernel's descriptor and metadata say.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Signature {
     pub name: String,
     /// The address of the kernel's first instruction.

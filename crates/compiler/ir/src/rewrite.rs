@@ -125,12 +125,14 @@ impl Function {
         let mut unpinned: Vec<Value> = self.unpinned.values().copied().collect();
         unpinned.sort();
         let rewriter = Rewriter::new(self);
+        let body = mem::take(&mut rewriter.builder.function_mut()[Block::ENTRY].body);
         for value in unpinned {
             let old = rewriter.builder.expr(value);
-            if let Some(new) = rewriter.after(old, || build(old)).filter(|&new| new != old) {
+            if let Some(new) = build(old).filter(|&new| new != old) {
                 rewriter.replace(value, new.value);
             }
         }
+        rewriter.builder.function_mut()[Block::ENTRY].body.extend(body);
         rewriter.finish(self);
     }
 }

@@ -14,6 +14,7 @@ pub enum Type {
 }
 
 impl Type {
+    #[inline]
     pub const fn bits(self) -> u32 {
         match self {
             Self::Void => 0,
@@ -26,19 +27,23 @@ impl Type {
         }
     }
 
+    #[inline]
     pub const fn bytes(self) -> u32 {
         self.bits() / 8
     }
 
+    #[inline]
     pub const fn all_ones(self) -> u64 {
         if self.bits() >= 64 { u64::MAX } else { (1 << self.bits()) - 1 }
     }
 
+    #[inline]
     pub const fn sign_bit(self) -> u64 {
         self.all_ones() ^ self.all_ones() >> 1
     }
 
     /// Reads `bits`, a value of this type, as a signed number.
+    #[inline]
     pub const fn signed(self, bits: u64) -> i64 {
         let spare = 64 - self.bits();
         (bits << spare) as i64 >> spare

@@ -46,8 +46,8 @@ impl<'b> RegisterFile<'b> {
         self.known.borrow().get(&register).and_then(|&(value, is_changed)| is_changed.then_some(value))
     }
 
-    /// The block must read nothing new after this, since the interpreter makes all its writes at once.
-    pub fn write_back(&self, builder: &'b Builder) {
+    /// Writes those that are live. The interpreter makes all the writes at once, so its blocks read nothing after this.
+    pub fn write_back(&self, builder: &'b Builder, is_live: impl Fn(u16) -> bool) {
         let mut writes = Vec::new();
         let known = self.known.borrow();
         let mut changed: Vec<_> = known.iter().filter(|(_, (_, is_changed))| *is_changed).collect();
@@ -57,7 +57,7 @@ impl<'b> RegisterFile<'b> {
             writes.push((number(register), value.low()));
             writes.extend((value.ty() == Type::I64).then(|| (number(register) + 1, value.high())));
         }
-        for (number, value) in writes {
+        for (number, value) in writes.into_iter().filter(|&(number, _)| is_live(number)) {
             builder.emit(Op::WriteRegister(number), Type::Void, &[value]);
         }
     }

@@ -75,7 +75,7 @@ impl Bundle {
                 return Self::of_table(table, length, |range| Contents::Packed(compressed.clone(), range));
             }
         }
-        Self::of_plain(compressed.unpack_and_verify()?.into(), Contents::Unpacked)
+        Self::of_plain(compressed.unpack_and_verify()?, Contents::Unpacked)
     }
 
     fn of_plain(bytes: Bytes, contents: fn(Bytes) -> Contents) -> Result<Self> {
@@ -161,7 +161,7 @@ impl Entry {
         match &self.contents {
             Contents::Plain(bytes) => Ok(bytes.clone()),
             Contents::Unpacked(bytes) => Ok(Bytes::copy_from_slice(bytes)),
-            Contents::Packed(compressed, range) => compressed.unpack(range.clone()).map(Bytes::from),
+            Contents::Packed(compressed, range) => compressed.unpack(range.clone()),
         }
     }
 

@@ -1,9 +1,12 @@
 //! The `CCOB` wrapper that `--offload-compress` puts around a whole bundle.
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::ops::Range;
 
 use bytes::Bytes;
+use flate2::bufread::ZlibDecoder;
+use memmap2::{Advice, MmapMut, MmapOptions};
+use zstd_safe::{DCtx, DParameter, InBuffer, OutBuffer};
 
 use crate::error::{ObjectError, Result};
 use crate::extent::{ByteReader, MAX_CONTAINER_BYTES, slice_reader};
@@ -13,6 +16,8 @@ const ZLIB: u16 = 0;
 const ZSTD: u16 = 1;
 /// The largest window that zstd has. LLVM asks for one that covers the whole bundle.
 const MAX_WINDOW_LOG: u32 = 31;
+/// Enough of a zstd frame for the decoder to say how much it wants next.
+const FIRST_INPUT_BYTES: usize = 5;
 
 #[derive(Clone, Copy)]
 pub(crate) struct CompressedHeader {
@@ -65,32 +70,23 @@ impl Compressed {
         Ok(Self { header, data: bytes.slice(header.length..total) })
     }
 
-    fn decoder(&self) -> Result<Box<dyn Read + '_>> {
-        match self.header.method {
-            ZLIB => Ok(Box::new(flate2::bufread::ZlibDecoder::new(&self.data[..]))),
-            ZSTD => {
-                let mut decoder = zstd::Decoder::with_buffer(&self.data[..]).map_err(damaged)?.single_frame();
-                decoder.window_log_max(MAX_WINDOW_LOG).map_err(damaged)?;
-                Ok(Box::new(decoder))
-            }
-            method => Err(ObjectError::Unsupported(format!("compression method {method} is not supported"))),
-        }
-    }
-
     /// Unpacks it only as far as the end of this range. That leaves out the checksum, which covers it all.
-    pub fn unpack(&self, range: Range<usize>) -> Result<Vec<u8>> {
-        let mut decoder = self.decoder()?;
-        io::copy(&mut decoder.by_ref().take(range.start as u64), &mut io::sink()).map_err(damaged)?;
-        // The output grows as it is produced, so a false size reserves nothing.
-        let mut raw = Vec::new();
-        decoder.take(range.len() as u64).read_to_end(&mut raw).map_err(damaged)?;
-        if raw.len() < range.len() {
-            return Err(damaged("its contents are shorter than their recorded size"));
+    pub fn unpack(&self, range: Range<usize>) -> Result<Bytes> {
+        // With small pages, their faults would take longer than decoding.
+        let with_large_pages = |memory: &MmapMut| _ = memory.advise(Advice::HugePage);
+        let mut unpacker = Unpacker::new(self)?;
+        with_large_pages(&unpacker.output);
+        unpacker.unpack_to(range.end)?;
+        if range.start < range.len() / 4 {
+            return Ok(Bytes::from_owner(unpacker.output).slice(range));
         }
-        Ok(raw)
+        let mut part = reserve(range.len())?;
+        with_large_pages(&part);
+        part.copy_from_slice(&unpacker.output[range]);
+        Ok(Bytes::from_owner(part))
     }
 
-    pub fn unpack_and_verify(&self) -> Result<Vec<u8>> {
+    pub fn unpack_and_verify(&self) -> Result<Bytes> {
         let raw = self.unpack(0..self.header.raw_bytes)?;
         if md5::compute(&raw)[..8] != self.header.digest {
             return Err(damaged("its contents do not match their recorded checksum"));
@@ -100,13 +96,74 @@ impl Compressed {
 
     /// A reader that unpacks as much of the start as it is asked for.
     pub fn reader(&self) -> Result<ByteReader<impl FnMut(usize, &mut [u8]) -> bool>> {
-        let mut decoder = self.decoder()?;
-        let mut raw = Vec::new();
+        let mut unpacker = Unpacker::new(self)?;
         Ok(ByteReader::new(move |offset: usize, buffer: &mut [u8]| {
-            let missing = (offset + buffer.len()).saturating_sub(raw.len());
-            decoder.by_ref().take(missing as u64).read_to_end(&mut raw).is_ok() && slice_reader(&raw)(offset, buffer)
+            unpacker.unpack_to(offset + buffer.len()).is_ok() && slice_reader(&unpacker.output)(offset, buffer)
         }))
     }
+}
+
+/// Pages cost nothing until they are written, so a false size takes no memory.
+fn reserve(bytes: usize) -> Result<MmapMut> {
+    let memory = MmapOptions::new().len(bytes).no_reserve_swap().map_anon();
+    memory.map_err(|cause| ObjectError::Unsupported(format!("there is no room to unpack {bytes} bytes: {cause}")))
+}
+
+struct Unpacker<'c> {
+    decoder: Decoder<'c>,
+    /// As long as the whole bundle.
+    output: MmapMut,
+    filled: usize,
+}
+
+enum Decoder<'c> {
+    Zlib(ZlibDecoder<&'c [u8]>),
+    /// `wanted` is how much of `rest` makes the next block.
+    Zstd { context: DCtx<'static>, rest: &'c [u8], wanted: usize },
+}
+
+impl<'c> Unpacker<'c> {
+    fn new(Compressed { header, data }: &'c Compressed) -> Result<Self> {
+        let decoder = match header.method {
+            ZLIB => Decoder::Zlib(ZlibDecoder::new(data)),
+            ZSTD => {
+                let mut context = DCtx::create();
+                // The output is its own window, so nothing is written twice.
+                for parameter in [DParameter::StableOutBuffer(true), DParameter::WindowLogMax(MAX_WINDOW_LOG)] {
+                    context.set_parameter(parameter).map_err(zstd_error)?;
+                }
+                Decoder::Zstd { context, rest: data, wanted: FIRST_INPUT_BYTES }
+            }
+            method => return Err(ObjectError::Unsupported(format!("compression method {method} is not supported"))),
+        };
+        Ok(Self { decoder, output: reserve(header.raw_bytes)?, filled: 0 })
+    }
+
+    fn unpack_to(&mut self, end: usize) -> Result<()> {
+        let cut_short = || damaged("its contents are shorter than their recorded size");
+        while self.filled < end {
+            match &mut self.decoder {
+                Decoder::Zlib(decoder) => {
+                    decoder.read_exact(self.output.get_mut(self.filled..end).ok_or_else(cut_short)?).map_err(damaged)?;
+                    self.filled = end;
+                }
+                Decoder::Zstd { context, rest, wanted } => {
+                    let mut input = InBuffer::around(&rest[..rest.len().min(*wanted)]);
+                    let mut output = OutBuffer::around_pos(&mut self.output[..], self.filled);
+                    *wanted = context.decompress_stream(&mut output, &mut input).map_err(zstd_error)?;
+                    if input.pos() == 0 && output.pos() == self.filled {
+                        return Err(cut_short());
+                    }
+                    (*rest, self.filled) = (&rest[input.pos()..], output.pos());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn zstd_error(code: usize) -> ObjectError {
+    damaged(zstd_safe::get_error_name(code))
 }
 
 fn damaged(reason: impl ToString) -> ObjectError {

@@ -1,6 +1,7 @@
 //! Reads what real compilers write, whole and damaged.
 
 use std::fs;
+use std::io::Read;
 
 use coxa_isa::Target;
 use coxa_object::ArgumentKind::{ByValue, GlobalBuffer};
@@ -100,7 +101,8 @@ fn the_entry_chosen_is_the_nearest_to_the_device() {
 #[test]
 fn older_compressed_headers_and_zlib_are_read() {
     let raw = sample_bundle("--no-offload-compress");
-    let data = miniz_oxide::deflate::compress_to_vec_zlib(&raw, 1);
+    let mut data = Vec::new();
+    flate2::read::ZlibEncoder::new(&raw[..], flate2::Compression::fast()).read_to_end(&mut data).unwrap();
     let raw_size = (raw.len() as u32).to_le_bytes();
     let digest = &md5::compute(&raw)[..8];
     let total_size = (24 + data.len() as u32).to_le_bytes();

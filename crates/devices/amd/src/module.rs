@@ -53,8 +53,8 @@ impl Retargeted {
     fn retarget(&self, kernel: usize) -> Result<CodeObject> {
         let to = self.gpu.properties.target;
         let translation = self.gpu.compiler.translation(&self.object, kernel);
-        let entry =
-            translation.cached_or_compile(&Amd { to, linkage: Linkage::Standalone }).map_err(|cause| {
+        let compile = || translation.cached_or_compile(&Amd { to, linkage: Linkage::Standalone });
+        let entry = coxa_runtime::diagnostics::explain_kernel_wait(translation.name(), compile).map_err(|cause| {
                 error!(
                     NoBinaryForGpu,
                     "it is built for {}, and cannot be retargeted to {to}: it {cause}",

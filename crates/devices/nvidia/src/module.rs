@@ -7,7 +7,7 @@ use coxa_compile::Translation;
 use coxa_compile::ptx::{Interface, Options, Ptx, ThreadLayout, parameter_bytes};
 use coxa_host::sync::Lock;
 use coxa_object::{CodeObject, Symbol};
-use coxa_runtime::{DeviceKernel, Error, Launch, LoadedCode, Result, Shape, Transfer, ensure, error, memory};
+use coxa_runtime::{DeviceKernel, Error, Launch, LoadedCode, Result, Shape, Transfer, diagnostics, ensure, error, memory};
 
 use crate::GAP_BYTES;
 use crate::gpu::{Gpu, call};
@@ -47,7 +47,7 @@ impl LoadedCode for GpuModule {
 
     fn prepare(&self, kernel: usize) -> Result<Box<dyn DeviceKernel>> {
         let translation = self.gpu.compiler.translation(&self.object, kernel);
-        let interface = Arc::new(Interface::of(&translation).map_err(compile_error)?);
+        let interface = Arc::new(diagnostics::explain_kernel_wait(translation.name(), || Interface::of(&translation)).map_err(compile_error)?);
         Ok(Box::new(GpuKernel {
             number: self.gpu.register_kernel(&interface),
             gpu: self.gpu.clone(),
@@ -118,7 +118,7 @@ impl GpuKernel {
         if let Some(variant) = find(&options) {
             return Ok(variant);
         }
-        let variant = self.load(&options)?;
+        let variant = diagnostics::explain_kernel_wait(self.translation.name(), || self.load(&options))?;
         variants.push((options, variant));
         Ok(variant)
     }

@@ -56,6 +56,11 @@ pub fn explain_wait<T>(what: impl FnOnce() -> String, work: impl FnOnce() -> T) 
     outcome
 }
 
+/// For work that makes code for the kernel with this mangled name.
+pub fn explain_kernel_wait<T>(name: &str, work: impl FnOnce() -> T) -> T {
+    explain_wait(|| format!("kernel {} to be compiled", crate::display_name(name)), work)
+}
+
 /// Writes the line in one piece, so that those of several threads do not mix.
 pub fn print_line(mut line: String) {
     line.push('\n');

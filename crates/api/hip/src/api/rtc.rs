@@ -166,7 +166,8 @@ pub const ENTRIES: &[Entry] = &[
         "4.2",
         Full,
         |program: ProgramHandle, count: i32, options: Pointer<Text>| {
-            program.with(|program| program.compile(&read_options(options, length(count)?)?))
+            let compile = || program.with(|program| program.compile(&read_options(options, length(count)?)?));
+            coxa_runtime::diagnostics::explain_wait(|| "hiprtc to compile a program".into(), compile)
         }
     ),
     rtc_api!(

@@ -53,7 +53,7 @@ fn branch_to_yields(function: &mut Function) {
     }
 }
 
-fn continue_in_new_block(function: &mut Function, block: Block, origin: u32) -> Block {
+pub fn continue_in_new_block(function: &mut Function, block: Block, origin: u32) -> Block {
     let rest = function.add_block(origin);
     let terminator = std::mem::take(&mut function[block].terminator);
     for &successor in terminator.successors() {

@@ -8,9 +8,11 @@ mod frames;
 mod host;
 mod lane_loop;
 mod memory;
+mod parts;
 mod plan;
 mod prefetch;
 mod quads;
+mod resume;
 mod runs;
 mod scratch;
 mod values;
@@ -56,5 +58,6 @@ pub fn emit(function: &Function, options: &Options, observer: &mut Observer<'_>)
         function.exchange_bytes = register_file::EXCHANGE_BYTES;
     }
     frames::prepare(&mut function);
-    emitter::write(&function, options)
+    let parts = parts::Parts::cut(&mut function);
+    resume::write(&function, &parts, options)
 }

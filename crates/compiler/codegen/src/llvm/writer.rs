@@ -36,6 +36,8 @@ pub struct Writer {
     blocks: RefCell<Vec<BlockText>>,
     order: RefCell<Vec<Label>>,
     declarations: RefCell<BTreeSet<String>>,
+    /// The text of the functions that it calls.
+    others: RefCell<String>,
     locals: Cell<u32>,
 }
 
@@ -51,15 +53,26 @@ impl Writer {
         writer
     }
 
-    /// The function, under `signature`, with the declarations and metadata that it uses.
-    pub fn finish(self, signature: &str) -> String {
-        let mut text = format!("{signature} {{\n");
-        let blocks = self.blocks.into_inner();
-        for Label(number) in self.order.into_inner() {
+    fn append_to(&self, text: &mut String, signature: &str) {
+        let _ = writeln!(text, "{signature} {{");
+        let blocks = self.blocks.borrow();
+        for &Label(number) in self.order.borrow().iter() {
             let BlockText { phis, body } = &blocks[number as usize];
             let _ = write!(text, "b{number}:\n{phis}{body}");
         }
-        text += "}\n";
+        *text += "}\n";
+    }
+
+    /// Puts another function in this one's module.
+    pub fn add_function(&self, other: Self, signature: &str) {
+        other.append_to(&mut self.others.borrow_mut(), signature);
+        self.declarations.borrow_mut().extend(other.declarations.into_inner());
+    }
+
+    /// The function, under `signature`, with the functions, declarations and metadata that it uses.
+    pub fn finish(self, signature: &str) -> String {
+        let mut text = self.others.take();
+        self.append_to(&mut text, signature);
         text.extend(self.declarations.into_inner().into_iter().map(|line| line + "\n"));
         text + "!0 = !{}\n!1 = !{!\"branch_weights\", i32 16, i32 1}\n!2 = !{!\"branch_weights\", i32 4000, i32 1}\n"
     }
@@ -217,6 +230,11 @@ impl Writer {
         self.declarations
             .borrow_mut()
             .insert(format!("declare {ty} @{name}({})", list(args.iter().map(|arg| arg.ty))));
+        self.call_defined(name, ty, args)
+    }
+
+    /// Calls a function of this module.
+    pub fn call_defined(&self, name: &str, ty: Ty, args: &[Operand]) -> Operand {
         if ty == Ty::VOID {
             self.line(format_args!("call void @{name}({})", list(args)));
             return ty.poison();

@@ -7,6 +7,7 @@ use coxa_ir::passes::Observer;
 use coxa_ir::threads::{self, Alignments};
 use coxa_ir::{Function, Signature, Trap};
 use coxa_object::CodeObject;
+use serde::{Deserialize, Serialize};
 
 use super::{Backend, LlvmModule, describe_block};
 use crate::driver::guarded;
@@ -49,6 +50,7 @@ impl Backend for Ptx {
 }
 
 /// What a launcher needs to know of a kernel before it chooses the code.
+#[derive(Serialize, Deserialize)]
 pub struct Interface {
     pub signature: Signature,
     /// The kernel's name in its PTX.
@@ -61,7 +63,16 @@ pub struct Interface {
 }
 
 impl Interface {
+    /// It is cached, so that a kernel whose code is cached too is not lifted.
     pub fn of(translation: &Translation) -> Result<Self> {
+        const STORED_AS: &str = "interface to its PTX";
+        if let Some(entry) = translation.stored(STORED_AS) {
+            return Ok(entry.metadata);
+        }
+        Self::find(translation).inspect(|interface| translation.store(STORED_AS, interface, Vec::new()))
+    }
+
+    fn find(translation: &Translation) -> Result<Self> {
         let function = translation.optimized()?;
         Ok(Self {
             signature: function.signature.clone(),

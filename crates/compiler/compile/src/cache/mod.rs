@@ -123,6 +123,12 @@ impl Cache {
         }
     }
 
+    pub fn remove(&self, key: Key) {
+        if let Some(folder) = self.checked_folder(private::check_folder) {
+            _ = fs::remove_file(path(folder, key, ENTRY));
+        }
+    }
+
     /// Takes the right to compile this key, with a place for the output that a later process can [`adopt`](Self::adopt).
     pub(crate) fn claim(&self, key: Key) -> Result<Pending, Unclaimed> {
         Pending::claim(pending_path(self.made_folder().ok_or(Unclaimed::Impossible)?, key), true)

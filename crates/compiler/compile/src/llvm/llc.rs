@@ -7,6 +7,7 @@ use std::os::fd::FromRawFd;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use object::Object;
 
@@ -83,6 +84,13 @@ impl Llc {
     /// The `lld` that goes with it.
     pub fn linker(&self) -> std::result::Result<PathBuf, NotFound> {
         search::find_linker(self)
+    }
+
+    /// A guess at the time that [`Self::compile`] takes.
+    pub(crate) fn likely_time(module: &LlvmModule) -> Duration {
+        const START_UP: Duration = Duration::from_millis(30);
+        const EACH_KILOBYTE: Duration = Duration::from_micros(900);
+        START_UP + EACH_KILOBYTE * (module.text.len() >> 10) as u32
     }
 
     /// Runs the code generator, and none of LLVM's IR passes. The output goes through `pending`, if there is one.

@@ -58,8 +58,10 @@ impl DominatorTree {
         while std::mem::take(&mut changed) {
             for index in 1..self.order.len() {
                 let block = self.order[index];
+                // Taking the latest first walks each path up the tree once, however many edges there are.
                 let known = predecessors[block.index()]
                     .iter()
+                    .rev()
                     .copied()
                     .filter(|from| self.idom[from.index()].0 != UNREACHED);
                 let idom =

@@ -44,10 +44,15 @@ impl<'o> CodeReader<'o> {
 
     /// Where a pointer may lead: to a function that has a symbol, or whose address is in the object's data.
     pub fn function_starts(&self) -> impl Iterator<Item = u32> {
+        let named = self.object.functions().iter().filter_map(|function| function.address.try_into().ok());
+        named.chain(self.stored_addresses())
+    }
+
+    /// The addresses of code that are in the object's data.
+    pub fn stored_addresses(&self) -> impl Iterator<Item = u32> {
         let object = self.object;
-        let named = object.functions().iter().filter_map(|function| function.address.try_into().ok());
         let stored = object.relative_relocations().filter_map(|place| object.relocated_pointer(place)?.try_into().ok());
-        named.chain(stored.filter(|&address| self.contains(address)))
+        stored.filter(|&address| self.contains(address))
     }
 
     /// `clause` follows the instruction's text.

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::code::CodeReader;
 use super::routine::Step;
 use super::steps::StepLifter;
-use super::{Destination, Transfer};
+use super::{Destination, Transfer, liveness};
 use crate::facts::{KernelFacts, Usage};
 use crate::memory::descriptor::SCRATCH_DESCRIPTOR;
 use crate::memory::{Action, plain_action};
@@ -89,31 +89,50 @@ impl<'o> Fragments<'o> {
 
     /// An instruction that cannot be lifted becomes a trap.
     pub fn block(&self, key: BlockKey) -> Function {
-        self.build(|lifter| {
-            if lifter.wave.builder.sharing_values(|| lift_block(lifter, key)).is_some() {
-                file(lifter.wave).write_back(lifter.wave.builder);
-            }
-        })
+        self.block_and_successors(key).0
+    }
+
+    /// The keys assume no more than is sure to hold. There are none if the wave may go anywhere.
+    fn block_and_successors(&self, key: BlockKey) -> (Function, Option<Vec<BlockKey>>) {
+        let mut keys = Some(Vec::new());
+        let function = self.build(|lifter| {
+            let wave = lifter.wave;
+            let Some(successors) = wave.builder.sharing_values(|| lift_block(lifter, key)) else { return };
+            let file = file(wave);
+            let is_full = file.changed(Register::Exec).map_or(key.is_full, Expr::is_all_ones);
+            let mode = wave.get(MODE).constant().filter(|_| file.changed(Register::JumpSource).is_none());
+            keys = mode.map(|mode| {
+                let at = |address| BlockKey { address, mode: mode as u32, is_full, has_scratch_descriptor: false };
+                successors.into_iter().flatten().map(at).collect()
+            });
+            file.write_back(wave.builder, |_| true);
+        });
+        (function, keys)
     }
 
     /// Starts at the block whose index is in [`register::ENTRY`], whose fuel the caller has taken. It returns when
     /// the wave stops, computes a jump, goes to a block that is not here, or lacks the fuel for the next.
     pub fn region(&self, blocks: &[RegionBlock]) -> Function {
+        let keys: Vec<BlockKey> = blocks.iter().map(|block| block.key).collect();
+        let live = liveness::live_after(&keys, |key| self.block_and_successors(key));
         self.build(|lifter| {
             let wave = lifter.wave;
             let builder = wave.builder;
             let starts: Vec<Block> = blocks.iter().map(|_| builder.add_block()).collect();
             enter(builder, wave.get(Register::Fragment(register::ENTRY)), 0, &starts);
             let mut versions: FxHashMap<u32, Vec<usize>> = FxHashMap::default();
-            for (index, RegionBlock { key, .. }) in blocks.iter().enumerate() {
+            for (index, key) in keys.iter().enumerate() {
                 versions.entry(key.address).or_default().push(index);
             }
-            for (&RegionBlock { key, .. }, &start) in blocks.iter().zip(&starts) {
+            for ((&key, &start), live) in keys.iter().zip(&starts).zip(&live) {
                 builder.move_to(start);
                 builder.function_mut()[start].origin = key.address;
                 file(wave).forget();
                 let Some(successors) = builder.sharing_values(|| lift_block(lifter, key)) else { continue };
-                file(wave).write_back(builder);
+                file(wave).write_back(builder, |number| live.contains(number));
+                if file(wave).changed(STOP).is_some() {
+                    continue;
+                }
                 let next = successors.iter().flatten().filter_map(|address| versions.get(address)).flatten();
                 for &index in next {
                     let RegionBlock { key: to, fuel, polls } = blocks[index];
@@ -140,14 +159,14 @@ fn file<'w, 'b>(wave: &'w Wave<'b>) -> &'w RegisterFile<'b> {
     wave.file.as_ref().expect("a fragment has a register file")
 }
 
-/// Returns the addresses at which the wave is known to go on without stopping, or `None` if the block ends in a trap.
+/// Returns the addresses at which the wave may go on, unless it computes one, or `None` if the block ends in a trap.
 fn lift_block(lifter: &mut StepLifter<'_, '_>, key: BlockKey) -> Option<[Option<u32>; 2]> {
     let (wave, code) = (lifter.wave, lifter.code);
     let builder = wave.builder;
     let file = file(wave);
     let go_to = |address: u32| {
         file.write(PC, builder.u32(address));
-        Some([Some(address).filter(|_| file.changed(STOP).is_none()), None])
+        Some([Some(address), None])
     };
     lifter.start_block();
     wave.constant_mode.set(key.mode);
@@ -193,7 +212,7 @@ fn lift_block(lifter: &mut StepLifter<'_, '_>, key: BlockKey) -> Option<[Option<
             let Some(is_awaiting) = file.changed(IS_AWAITING) else { return go_to(next) };
             file.write(STOP, is_awaiting.differs(0).select(builder.u32(Stop::Yield as u32), 0));
             file.write(PC, is_awaiting.differs(0).select(builder.u32(address), next));
-            return Some([None; 2]);
+            return Some([Some(address), Some(next)]);
         }
         address = next;
     }

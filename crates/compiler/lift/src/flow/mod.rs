@@ -4,11 +4,13 @@ mod code;
 mod fragment;
 mod indirect;
 mod link;
+mod liveness;
 mod program;
 mod routine;
 mod steps;
 mod survey;
 mod tracking;
+mod walk;
 
 use coxa_isa::Operation::*;
 use coxa_isa::{Instruction, Operand, Operands};

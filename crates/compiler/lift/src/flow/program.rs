@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::CodeReader;
 use super::routine::{Entry, Routine};
+use super::walk::pointer_targets;
 use crate::facts::Usage;
 use crate::{LiftError, MAX_JOINED_INSTRUCTIONS, start};
 
@@ -38,7 +39,7 @@ impl<'o> Program<'o> {
 
     fn find_routines(&mut self) -> Option<()> {
         let mut pending = VecDeque::from([self.entry]);
-        let mut candidates: Vec<u32> = self.code.function_starts().collect();
+        let mut candidates = Vec::new();
         let mut remaining = MAX_JOINED_INSTRUCTIONS;
         let mut has_indirect_jump = false;
         while let Some(entry) = pending.pop_front() {
@@ -49,7 +50,12 @@ impl<'o> Program<'o> {
             remaining -= routine.steps.len();
             pending.extend(routine.callees());
             candidates.extend(&routine.labels);
-            has_indirect_jump |= routine.has_unknown_destination();
+            if routine.has_unknown_destination() {
+                candidates.extend(&routine.functions);
+                if !std::mem::replace(&mut has_indirect_jump, true) {
+                    candidates.extend(pointer_targets(self.code));
+                }
+            }
             if has_indirect_jump {
                 let new = candidates.drain(..).filter(|&address| self.indirect_targets.insert(address));
                 pending.extend(new.map(Entry::of_function));

@@ -30,6 +30,8 @@ pub(super) struct Routine {
     pub predecessor_counts: FxHashMap<u32, u32>,
     /// The code addresses that it computes, other than those of functions.
     pub labels: BTreeSet<u32>,
+    /// Those of functions.
+    pub functions: BTreeSet<u32>,
 }
 
 impl Step {
@@ -138,8 +140,9 @@ impl Routine {
                     found.insert(address, (operand, state.destination(operand)));
                 }
                 let computed = state.step(code.object, &step.instruction, address, code.lanes);
-                self.labels
-                    .extend(computed.filter(|&label| code.contains(label) && !code.is_function(label)));
+                if let Some(label) = computed.filter(|&label| code.contains(label)) {
+                    if code.is_function(label) { &mut self.functions } else { &mut self.labels }.insert(label);
+                }
                 if step.transfer.is_none() && !self.predecessor_counts.contains_key(&step.next(address)) {
                     address = step.next(address);
                     continue;

@@ -74,6 +74,21 @@ impl State {
         self.scalars.len() + self.lanes.len() < before
     }
 
+    /// The address in the image whose low half is in this operand.
+    pub fn address_in(&self, operand: Option<Operand>) -> Option<u32> {
+        if let KnownValue::Low(address) = self.get(operand, 0)? { Some(address) } else { None }
+    }
+
+    /// The addresses in the image that any register or spill slot holds.
+    pub fn addresses(&self) -> impl Iterator<Item = u32> {
+        let low = |known: &KnownValue| if let KnownValue::Low(address) = *known { Some(address) } else { None };
+        self.scalars.values().chain(self.lanes.values()).filter_map(low)
+    }
+
+    pub fn forget(&mut self, pair: Operand) {
+        self.set(Some(pair), &[None; 2]);
+    }
+
     pub fn destination(&self, operand: Operand) -> Destination {
         match [0, 1].map(|half| self.get(Some(operand), half)) {
             [Some(KnownValue::Low(address)), Some(KnownValue::High)] => Destination::Fixed(address),
@@ -224,6 +239,9 @@ impl State {
     }
 
     fn copy(&mut self, to: SpillSlot, from: Option<SpillSlot>) {
+        if self.lanes.is_empty() {
+            return;
+        }
         let so_far = self.lanes.iter().filter(|((slot, _), _)| Some(*slot) == from);
         let copies: Vec<_> = so_far.map(|(&(_, lane), &known)| ((to, lane), known)).collect();
         self.lanes.retain(|(slot, _), _| *slot != to);

@@ -11,6 +11,7 @@ mod launch;
 mod packet;
 mod pool;
 mod promotion;
+mod savings;
 mod scheduler;
 mod semaphore;
 mod tiering;

@@ -14,20 +14,26 @@ use super::code::KernelCode;
 use super::tiering::{COMPILER_STACK_BYTES, TieredKernel};
 use super::variant::{Choice, Variant};
 
-/// Work starts when slower code has taken this fraction of its price. That is less than all of it because later runs
-/// of the program gain too.
-const PAYBACK_DIVISOR: u32 = 4;
+/// Work starts when slower code has taken this fraction of its price. That is less than all of it because a kernel
+/// that has run so long mostly goes on.
+const PAYBACK_DIVISOR: u32 = 2;
 
 /// Guesses at the prices, in the time of one core.
 const LLVM_START_UP: Duration = Duration::from_millis(40);
-const COMPILING_A_VALUE: Duration = Duration::from_micros(50);
+const COMPILING_A_VALUE: Duration = Duration::from_micros(60);
 const OPTIMIZING_A_VALUE: Duration = Duration::from_micros(10);
-const COMPILING_A_STEP: Duration = Duration::from_micros(100);
+const COMPILING_A_STEP: Duration = Duration::from_micros(400);
 /// For a kernel that was not surveyed.
 const BYTES_PER_VALUE: u64 = 2;
 
 /// A region is bought on the way to the whole kernel if it is this many times cheaper.
 const REGION_DISCOUNT: u32 = 8;
+
+impl Variant {
+    fn price_for(&self, values: u32) -> Duration {
+        self.price.get().copied().unwrap_or(LLVM_START_UP + COMPILING_A_VALUE * values)
+    }
+}
 
 impl TieredKernel {
     /// `None` for a kernel that is too large for one function.
@@ -45,18 +51,30 @@ impl TieredKernel {
         if self.engine.is_none() || variant.is_final() {
             return None;
         }
-        let before = Duration::from_nanos(variant.slow_nanoseconds.fetch_add(spent.as_nanos() as u64, Relaxed));
-        let affords = |price: Duration| before + spent + expected >= price / PAYBACK_DIVISOR;
+        variant.slow_nanoseconds.fetch_add(spent.as_nanos() as u64, Relaxed);
+        variant.expected_nanoseconds.store(expected.as_nanos() as u64, Relaxed);
         let values = self.values()?;
         if !self.compiles() {
-            let wants = self.baseline().is_some() && self.optimized.get().is_none();
-            if wants && affords(OPTIMIZING_A_VALUE * values * PAYBACK_DIVISOR) {
-                self.start(&self.promoting_in, choice, |kernel, _| kernel.optimize());
+            if self.baseline().is_some() && self.optimized.get().is_none() {
+                self.savings.add(&self.translation, spent);
+                // It is only about twice as fast.
+                if self.affords(variant, OPTIMIZING_A_VALUE * values * PAYBACK_DIVISOR) {
+                    self.start(&self.promoting_in, choice, |kernel, _| kernel.optimize());
+                }
             }
             return None;
         }
-        let price = LLVM_START_UP + COMPILING_A_VALUE * values;
-        (affords(price) && self.start(&variant.compiling_in, choice, Self::compile_variant)).then_some(price)
+        let price = variant.price_for(values);
+        if variant.is_being_compiled() {
+            return Some(price);
+        }
+        self.savings.add(&self.translation, spent);
+        (self.affords(variant, price) && self.start(&variant.compiling_in, choice, Self::compile_variant)).then_some(price)
+    }
+
+    fn affords(&self, variant: &Variant, price: Duration) -> bool {
+        let nanoseconds = variant.slow_nanoseconds.load(Relaxed).saturating_add(variant.expected_nanoseconds.load(Relaxed));
+        Duration::from_nanos(nanoseconds) + self.savings.inherited() >= price / PAYBACK_DIVISOR
     }
 
     /// Counts time `spent` in the baseline tier, by a workgroup that has run for `age`.
@@ -66,12 +84,13 @@ impl TieredKernel {
             return;
         }
         let price = LLVM_START_UP + COMPILING_A_STEP * steps as u32;
-        let has_failed = self.variant(choice).compiled.get().is_some_and(Result::is_err);
-        let whole_price = self.values().filter(|_| !has_failed).map(|values| COMPILING_A_VALUE * values);
+        let variant = self.variant(choice);
+        let has_failed = variant.compiled.get().is_some_and(Result::is_err);
+        let whole_price = self.values().filter(|_| !has_failed).map(|values| variant.price_for(values));
         let is_stepping_stone = whole_price.is_none_or(|whole| whole > price * REGION_DISCOUNT);
         // A workgroup that is under way cannot use the whole kernel's code.
-        let is_long = age >= price / 2;
-        if paid >= price / PAYBACK_DIVISOR && (is_stepping_stone || is_long) {
+        let is_long = age >= price;
+        if paid >= price && (is_stepping_stone || is_long) {
             self.start(&self.promoting_in, choice, |kernel, _| kernel.compile_region());
         }
     }
@@ -107,7 +126,18 @@ impl TieredKernel {
 
     fn compile_variant<'k>(&'k self, choice: &Choice<'k>) {
         let Some(variant) = self.take_over_claim(choice) else { return };
-        let code = self.compile(variant);
+        // The first guess at the price can be several times too low.
+        let affords = |price| {
+            let goes_ahead = variant.price.set(price).is_err() || self.affords(variant, price);
+            if goes_ahead {
+                self.savings.spend(&self.translation);
+            }
+            goes_ahead
+        };
+        let code = self.compile(variant, &affords);
+        if matches!(code, Err(Error::Declined)) {
+            return variant.compiling_in.store(0, Relaxed);
+        }
         let failure = code.as_ref().err().filter(|_| self.compiled_code(&self.variants.generic).is_none()).cloned();
         _ = variant.compiled.set(code);
         match failure {
@@ -133,6 +163,7 @@ impl TieredKernel {
         _ = self.pointers.set(pointers);
         if !is_claimed {
             needed.slow_nanoseconds.fetch_add(claimed.slow_nanoseconds.swap(0, Relaxed), Relaxed);
+            needed.expected_nanoseconds.store(claimed.expected_nanoseconds.swap(0, Relaxed), Relaxed);
             claimed.compiling_in.store(0, Relaxed);
         }
         (is_claimed || is_free).then_some(needed)

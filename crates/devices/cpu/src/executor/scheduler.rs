@@ -303,7 +303,7 @@ impl<'s> Worker<'s, '_> {
         let started = Instant::now();
         self.has_waited = true;
         launch.kernel.explain_wait(|| {
-            while !scheduler.variant().is_final() && !launch.cancel.load(Relaxed) && started.elapsed() < longest {
+            while scheduler.variant().is_being_compiled() && !launch.cancel.load(Relaxed) && started.elapsed() < longest {
                 thread::sleep(COMPILER_POLL);
             }
         });

@@ -14,10 +14,11 @@ use coxa_compile::{Error, LiftError, Result, Translation};
 use coxa_host::settings::Engine;
 use coxa_host::spawn;
 use coxa_ir::analysis::Pointers;
-use coxa_runtime::{diagnostics, display_name};
+use coxa_runtime::diagnostics;
 
 use super::baseline::Baseline;
 use super::code::KernelCode;
+use super::savings::Savings;
 use super::semaphore::Semaphore;
 use super::variant::{Choice, LaunchFacts, Variant, Variants};
 use super::{Config, Failure, FailureKind};
@@ -72,6 +73,7 @@ pub struct TieredKernel {
     /// The [`coxa_host::fork::generation`] in which a thread is at work on a region, or on `optimized`.
     pub(super) promoting_in: AtomicU32,
     pub(super) lacks_regions: AtomicBool,
+    pub(super) savings: Savings,
     /// Whether a launch could not start in time.
     has_timed_out: AtomicBool,
     warned: Once,
@@ -89,6 +91,7 @@ impl TieredKernel {
             pointers: OnceLock::new(),
             promoting_in: AtomicU32::new(0),
             lacks_regions: AtomicBool::new(false),
+            savings: Savings::default(),
             has_timed_out: AtomicBool::new(false),
             warned: Once::new(),
         }
@@ -158,7 +161,7 @@ impl TieredKernel {
     }
 
     pub(super) fn explain_wait<T>(&self, work: impl FnOnce() -> T) -> T {
-        diagnostics::explain_wait(|| format!("kernel {} to be translated", display_name(self.translation.name())), work)
+        diagnostics::explain_kernel_wait(self.translation.name(), work)
     }
 
     /// Work that another thread can do for a launch, even after the launch has ended.
@@ -232,7 +235,7 @@ impl TieredKernel {
             }
             let variant = self.variant(choice);
             if self.ready_code(choice).is_none() {
-                variant.compiled.get_or_init(|| self.compile(variant));
+                variant.compiled.get_or_init(|| self.compile(variant, &|_| true));
             }
         }
         self.ready_code(choice)
@@ -258,10 +261,10 @@ impl TieredKernel {
         cached.as_ref().or_else(|| variant.compiled.get()?.as_ref().ok())
     }
 
-    pub(super) fn compile(&self, variant: &Variant) -> Result<KernelCode> {
+    pub(super) fn compile(&self, variant: &Variant, affords: &dyn Fn(Duration) -> bool) -> Result<KernelCode> {
         let backend = self.tiering.backend.specialized(variant.specialization);
         // What the cache has may be code that cannot be loaded.
-        let loaded = KernelCode::load(self.translation.cached_or_compile(&backend)?);
+        let loaded = KernelCode::load(self.translation.cached_or_compile_if(&backend, affords)?);
         loaded.or_else(|_| KernelCode::load(self.translation.compile(&backend)?))
     }
 

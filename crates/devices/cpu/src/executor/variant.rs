@@ -1,10 +1,13 @@
 //! The kinds of launch for which a kernel gets code of its own, and which kind a launch is.
 
 use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
 
 use coxa_compile::Result;
 use coxa_compile::cpu::{LONGEST_GRID, Specialization};
+use coxa_host::fork;
 use coxa_runtime::Shape;
 
 use super::code::KernelCode;
@@ -19,15 +22,23 @@ pub(super) struct Variant {
     /// The cache is asked once.
     pub cached: OnceLock<Option<KernelCode>>,
     pub compiled: OnceLock<Result<KernelCode>>,
-    /// The [`coxa_host::fork::generation`] in which a background compilation started.
+    /// The [`fork::generation`] in which a background compilation started.
     pub compiling_in: AtomicU32,
     /// The time spent in slower code, summed over threads and launches.
     pub slow_nanoseconds: AtomicU64,
+    /// What the latest launch still expected to spend there.
+    pub expected_nanoseconds: AtomicU64,
+    /// What compiling would take, once a first attempt has found that out.
+    pub price: OnceLock<Duration>,
     /// What a workgroup took lately, or zero before the first.
     pub workgroup_nanoseconds: AtomicU64,
 }
 
 impl Variant {
+    pub fn is_being_compiled(&self) -> bool {
+        self.compiling_in.load(Relaxed) == fork::generation() && !self.is_final()
+    }
+
     /// Whether no better code will come.
     pub fn is_final(&self) -> bool {
         self.compiled.get().is_some() || self.cached.get().is_some_and(Option::is_some)

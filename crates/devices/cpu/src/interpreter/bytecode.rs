@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use super::step::{CacheLine, LINE_BYTES, Operand, Step, StepFn, step_fn};
-use super::{Interpreter, arithmetic, control, lanes, memory, slots};
+use super::{Interpreter, arithmetic, avx2, control, lanes, memory, slots};
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Bytecode {
@@ -60,7 +60,7 @@ pub(super) enum Kind {
 impl Kind {
     fn step_fn(self) -> Option<StepFn> {
         Some(match self {
-            Self::Arithmetic(op, from, to) => arithmetic::find(op, from, to)?,
+            Self::Arithmetic(op, from, to) => avx2::find(op, from, to).or_else(|| arithmetic::find(op, from, to))?,
             Self::Copy(ty) => lanes::copy(ty),
             Self::AcrossLanes(op, mask_type) => lanes::find(op, mask_type)?,
             Self::Input(input) => lanes::input(input)?.0,

@@ -4,6 +4,7 @@
 //! performs it, and the offsets of its operands in the wave's frame. `step.rs` says how values are stored.
 
 mod arithmetic;
+mod avx2;
 mod bytecode;
 mod control;
 mod lanes;

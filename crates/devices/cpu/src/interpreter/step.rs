@@ -201,7 +201,7 @@ pub fn step_fn<O: Operation>() -> StepFn {
     if has_avx2() { avx2::<O> } else { plain::<O> }
 }
 
-fn has_avx2() -> bool {
+pub fn has_avx2() -> bool {
     macro_rules! all {
         ($($feature:tt),*) => { $(is_x86_feature_detected!($feature))&&* };
     }

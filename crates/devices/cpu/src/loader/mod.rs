@@ -153,10 +153,15 @@ impl Drop for LoadedObject {
     }
 }
 
-/// Each entry of the section is a function's address and then its size.
+/// Each entry of the section is a function's address and then its size. Calls go only one deep.
 fn stack_bytes(file: &object::File<'_>) -> Option<usize> {
-    let entry = file.section_by_name(".stack_sizes")?.data().ok()?;
-    object::Bytes(entry.get(size_of::<u64>()..)?).read_uleb128().ok()?.try_into().ok()
+    let mut entries = object::Bytes(file.section_by_name(".stack_sizes")?.data().ok()?);
+    let mut sizes = Vec::new();
+    while entries.skip(size_of::<u64>()).is_ok() {
+        sizes.push(usize::try_from(entries.read_uleb128().ok()?).ok()?);
+    }
+    sizes.sort_unstable();
+    Some(sizes.iter().rev().take(2).sum())
 }
 
 /// Nothing unwinds through a kernel, and it has no zeroed data.

@@ -266,6 +266,7 @@ impl<'d> Dispatcher<'d> {
         let Body::Compiled { resume, .. } = region.code.body else { unreachable!("a region is compiled") };
         // SAFETY: the region has this tier's layout, and the caller answers for the rest.
         unsafe {
+            *(*self.context).states.add(self.index as usize) = state::START;
             self.registers.set(register::ENTRY, entry);
             self.registers.set(register::FUEL, self.fuel as u32);
             let ended = resume(self.context, self.index, self.index + 1, state::DONE);

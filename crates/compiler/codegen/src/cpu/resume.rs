@@ -1,0 +1,134 @@
+//! Writes the module: the resume function, which for a kernel of several parts calls each as a strip comes to it.
+
+use std::cell::RefCell;
+use std::mem::offset_of;
+
+use coxa_ir::analysis::{DominatorTree, Uniformity, Uses};
+use coxa_ir::{Block, Function, Op, Value};
+use coxa_workgroup::{Context, Layout, register_file, state};
+
+use super::emitter::{self, Analyses, CONTEXT};
+use super::frames::{self, SpillPlan};
+use super::host::TRIPLE;
+use super::parts::Parts;
+use super::prefetch::{self, HISTORY_BYTES};
+use super::values::stored_type;
+use super::{Module, Options, RESUME_SYMBOL};
+use crate::llvm::{BranchWeights, Label, Operand, Ty, Writer};
+
+pub fn write(function: &Function, parts: &Parts, options: &Options) -> Module {
+    let dominators = DominatorTree::new(function);
+    let uniformity = Uniformity::new(function);
+    let uses = Uses::new(function);
+    let bytes_of = |value: Value| {
+        let ty = stored_type(function, &uniformity, &options.host, value);
+        (ty.bits() * ty.count()).div_ceil(8)
+    };
+    let spills = SpillPlan::new(function, &uniformity, &uses, &dominators.order, bytes_of);
+    let prefetched = prefetch::select_accesses(function, &dominators, &uniformity, options);
+    let mut frame_bytes = spills.frame_bytes + if prefetched.is_empty() { 0 } else { HISTORY_BYTES };
+    if function.signature.is_fragment {
+        assert_eq!(frame_bytes, 0, "a fragment's frame is its register file");
+        frame_bytes = register_file::bytes(function.lanes);
+    }
+    let resumed = dominators.order.iter().filter(|&&block| frames::suspension(function, block).is_some());
+    let starts: Vec<Block> = [Block::ENTRY]
+        .into_iter()
+        .chain(resumed.map(|&block| function[block].terminator.successors()[0]))
+        .collect();
+    let layout = Layout {
+        lanes: function.lanes,
+        frame_bytes,
+        exchange_bytes: function.exchange_bytes,
+        state_origins: starts.iter().map(|&block| function[block].origin).collect(),
+        has_wave_syncs: function.contains(|op| op == Op::WaveSync),
+    };
+    let mut blocks = vec![Vec::new(); parts.count];
+    dominators.order.iter().for_each(|&block| blocks[parts.of(block)].push(block));
+    let analyses = Analyses {
+        function,
+        options,
+        parts,
+        dominators,
+        uniformity,
+        uses,
+        spills,
+        prefetched,
+        frame_bytes,
+        start_indices: starts.iter().copied().zip(0..).collect(),
+        defined: RefCell::new(vec![None; function.insts.len()]),
+    };
+    let signature = |name: &str| {
+        format!(
+            "define {name}(ptr align 64 dereferenceable({}) %context, i32 %first, i32 %end, i32 %limit) {}",
+            size_of::<Context>(),
+            options.host.function_attributes()
+        )
+    };
+    let preamble = format!(
+        "target triple = \"{TRIPLE}\"\n@zeros = private constant [64 x i8] zeroinitializer, align 64\n"
+    );
+    let main = signature(&format!("i32 @{RESUME_SYMBOL}"));
+    let text = if let [all] = &blocks[..] {
+        emitter::write_part(&analyses, all).finish(&main)
+    } else {
+        let writer = write_caller(&starts, parts);
+        for (part, blocks) in blocks.iter().enumerate() {
+            let signature = signature(&format!("internal i32 @part{part}"));
+            writer.add_function(emitter::write_part(&analyses, blocks), &signature);
+        }
+        writer.finish(&main)
+    };
+    Module { text: preamble + &text, layout }
+}
+
+/// Takes each strip through all its parts before the next starts, since the order of strips may matter.
+fn write_caller(starts: &[Block], parts: &Parts) -> Writer {
+    let writer = Writer::new();
+    let [first, end, limit] = ["%first", "%end", "%limit"].map(|name| Operand::named(Ty::I32, name));
+    let [strip, least] = [(); 2].map(|()| writer.local(Ty::I32));
+    let [top, call, called, next, failed, done] = [(); 6].map(|()| writer.label());
+    let constant = |number: u32| Ty::I32.constant(number.into());
+    let states = writer.load(Ty::POINTER, writer.offset(CONTEXT, offset_of!(Context, states) as i64), 8);
+    let entry = writer.current();
+    writer.jump(top);
+
+    writer.start(top);
+    let slot = writer.index(states, writer.resize(strip, 64), 4);
+    let following = writer.with_constant("add", strip, 1);
+    let runs = writer.compare("icmp ult", writer.load(Ty::I32, slot, 4), limit);
+    writer.branch(runs, BranchWeights::Likely, [call, next]);
+
+    writer.start(call);
+    let labels: Vec<Label> = (0..parts.count).map(|_| writer.label()).collect();
+    let case = |(index, &start): (usize, &Block)| format!(" i32 {index}, label {}", labels[parts.of(start)]);
+    let cases: String = starts.iter().enumerate().map(case).collect();
+    let index = writer.with_constant("and", writer.load(Ty::I32, slot, 4), state::INDEX.into());
+    writer.line(format_args!("switch {index}, label {} [{cases} ]", labels[0]));
+    let mut results = Vec::new();
+    for (part, &label) in labels.iter().enumerate() {
+        writer.start(label);
+        let arguments = [CONTEXT, strip, following, constant(state::DONE)];
+        results.push((writer.call_defined(&format!("part{part}"), Ty::I32, &arguments), label));
+        writer.jump(called);
+    }
+
+    writer.start(called);
+    let reached = writer.local(Ty::I32);
+    writer.phi(called, reached, results);
+    let suspended = writer.label();
+    writer.branch(writer.compare("icmp ult", reached, constant(state::YIELD)), BranchWeights::Unknown, [call, suspended]);
+    writer.start(suspended);
+    writer.branch(writer.compare("icmp ult", reached, constant(state::STOPPED)), BranchWeights::Likely, [next, failed]);
+    writer.start(failed);
+    writer.line(format_args!("ret {reached}"));
+
+    writer.start(next);
+    let lower = writer.intrinsic("umin", &[least, writer.load(Ty::I32, slot, 4)]);
+    writer.branch(writer.compare("icmp ult", following, end), BranchWeights::Likely, [top, done]);
+    writer.phi(top, strip, [(first, entry), (following, next)]);
+    writer.phi(top, least, [(constant(state::DONE), entry), (lower, next)]);
+    writer.start(done);
+    writer.line(format_args!("ret {lower}"));
+    writer
+}

@@ -1,0 +1,272 @@
+//! A quick walk over machine code, which keeps no instruction.
+//!
+//! It follows a call or jump to a constant address, as the first path to get there computes it. So it may miss code
+//! where a kernel computes any destination.
+
+use std::collections::{BTreeMap, BTreeSet, btree_map};
+use std::hash::{Hash, Hasher};
+use std::mem::discriminant;
+
+use coxa_ir::{Builder, Function, Signature};
+use coxa_isa::Operation::*;
+use coxa_isa::{Extension, Instruction, Operand, Operands};
+use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
+
+use super::code::CodeReader;
+use super::routine::{Entry, Step};
+use super::tracking::State;
+use super::{Destination, Transfer};
+use crate::facts::{KernelFacts, Usage};
+use crate::wave::Wave;
+use crate::{LiftError, MAX_INSTRUCTIONS, MAX_JOINED_INSTRUCTIONS, start};
+
+/// Functions of up to this size in all are not worth telling apart.
+const MAX_UNSORTED_BYTES: u64 = 32 << 10;
+/// By the calling convention, a callee may change the scalar registers below this.
+const FIRST_SAVED_SCALAR: u8 = 30;
+
+/// The functions that a call through a pointer may reach.
+///
+/// It leaves out one whose address is not in the object's data, and does not *escape* from any code there. An address
+/// escapes if an instruction reads it for anything but a copy, a spill or a call, or if a register still holds it where
+/// the walk stops following it. It leaves out none if the code is too large to walk, or has kernels of two wave sizes.
+pub(super) fn pointer_targets(code: CodeReader<'_>) -> Vec<u32> {
+    let object = code.object;
+    let mut targets: Vec<u32> = code.function_starts().collect();
+    let is_alike = |kernel| start::wave_size(object.target(), kernel).lanes() == code.lanes;
+    if object.functions().iter().map(|function| function.size).sum::<u64>() > MAX_UNSORTED_BYTES
+        && object.kernels().iter().all(is_alike)
+    {
+        let mut walk = Walk::new(code);
+        let escaped = walk.escaped.insert(code.stored_addresses().collect());
+        // Such a symbol is from assembly, which need not keep to the convention.
+        escaped.extend(object.functions().iter().filter(|function| function.size == 0).map(|function| function.address as u32));
+        for kernel in object.kernels() {
+            walk.visit(Entry { address: start::first_instruction(kernel), link: None });
+        }
+        walk.visit_all(targets.iter().copied());
+        if let Some(escaped) = walk.escaped.as_ref().filter(|_| !walk.is_over_budget()) {
+            targets.retain(|target| escaped.contains(target));
+        }
+    }
+    targets
+}
+
+pub(super) struct Walk<'o> {
+    code: CodeReader<'o>,
+    facts: KernelFacts,
+    budget: usize,
+    /// A bit for each dword, by groups of 64.
+    seen: FxHashMap<u32, u64>,
+    callees: Vec<Entry>,
+    /// By [`kind_of`], the values that such an instruction makes. `None` if it cannot be lifted.
+    kinds: FxHashMap<u64, Option<usize>>,
+    pub usage: Usage,
+    pub instructions: usize,
+    pub values: usize,
+    /// The code addresses that it computes.
+    pub targets: BTreeSet<u32>,
+    /// Those that escape, if that is asked for.
+    escaped: Option<FxHashSet<u32>>,
+    pub computes_jumps: bool,
+    pub has_unknown_jump: bool,
+    /// Whether it met something that cannot be lifted.
+    pub is_suspect: bool,
+}
+
+impl<'o> Walk<'o> {
+    pub fn new(code: CodeReader<'o>) -> Self {
+        Self {
+            code,
+            facts: KernelFacts::new(code.object, code.kernel, Usage::default()),
+            budget: MAX_INSTRUCTIONS,
+            seen: FxHashMap::default(),
+            callees: Vec::new(),
+            kinds: FxHashMap::default(),
+            usage: Usage::default(),
+            instructions: 0,
+            values: 0,
+            targets: BTreeSet::new(),
+            escaped: None,
+            computes_jumps: false,
+            has_unknown_jump: false,
+            is_suspect: false,
+        }
+    }
+
+    /// It stops following calls once the kernel is too large to join.
+    pub fn of_kernel(code: CodeReader<'o>) -> Result<Self, LiftError> {
+        let mut walk = Self::new(code);
+        walk.visit(Entry { address: start::first_instruction(code.kernel), link: None });
+        if walk.is_over_budget() {
+            return Err(LiftError::TooLarge);
+        }
+        walk.budget = MAX_JOINED_INSTRUCTIONS;
+        walk.visit_all([]);
+        Ok(walk)
+    }
+
+    pub fn is_over_budget(&self) -> bool {
+        self.instructions > self.budget
+    }
+
+    /// Walks these functions, and all that has been called.
+    pub fn visit_all(&mut self, functions: impl IntoIterator<Item = u32>) {
+        self.callees.extend(functions.into_iter().map(Entry::of_function));
+        while let Some(callee) = self.callees.pop() {
+            self.visit(callee);
+        }
+    }
+
+    fn visit(&mut self, entry: Entry) {
+        // In order of address, few are waiting at once.
+        let mut pending = BTreeMap::from([(entry.address, State::on_entry(entry.link))]);
+        while let Some((mut address, mut state)) = pending.pop_first() {
+            let mut has_ended = false;
+            while !self.is_over_budget() && self.is_new(address) {
+                let Ok(step) = self.code.fetch(address).map(|instruction| Step::new(instruction, address)) else {
+                    self.is_suspect = true;
+                    break;
+                };
+                let jump = self.count(&step, address, &mut state);
+                if let Some(target) = jump {
+                    self.is_suspect |= !self.code.contains(target);
+                    match pending.entry(target) {
+                        btree_map::Entry::Vacant(place) => _ = place.insert(state.clone()),
+                        btree_map::Entry::Occupied(_) => self.lose(&state),
+                    }
+                }
+                if matches!(step.transfer, Some(Transfer::End | Transfer::Trap | Transfer::Jump(_))) {
+                    has_ended = true;
+                    break;
+                }
+                address = step.next(address);
+                if let Some(other) = pending.remove(&address) {
+                    self.lose(&other);
+                }
+            }
+            if !has_ended {
+                self.lose(&state);
+            }
+        }
+    }
+
+    /// The walk goes no further with this state.
+    fn lose(&mut self, state: &State) {
+        self.escaped.iter_mut().for_each(|escaped| escaped.extend(state.addresses()));
+    }
+
+    fn note_escapes(&mut self, step: &Step, state: &mut State) {
+        let Some(escaped) = &mut self.escaped else { return };
+        if let Some(Destination::Computed(operand)) = step.transfer.and_then(Transfer::destination) {
+            if matches!(operand, Operand::Sgpr(..FIRST_SAVED_SCALAR)) {
+                state.forget(operand);
+            }
+            // These may be arguments or results.
+            return escaped.extend((0..FIRST_SAVED_SCALAR).filter_map(|number| state.address_in(Some(Operand::Sgpr(number)))));
+        }
+        let instructions = match &step.instruction.operands {
+            Operands::Dual(halves) => &halves[..],
+            _ => std::slice::from_ref(&step.instruction),
+        };
+        for instruction in instructions {
+            let sources = match &instruction.operands {
+                _ if matches!(instruction.operation, s_mov_b32 | s_mov_b64 | v_writelane_b32) => continue,
+                Operands::Scalar(scalar) => scalar.src,
+                Operands::Vector(vector) => vector.src,
+                Operands::ScalarMemory(memory) => [memory.data, None, None],
+                _ => continue,
+            };
+            escaped.extend(sources.into_iter().filter_map(|source| state.address_in(source)));
+        }
+    }
+
+    fn is_new(&mut self, address: u32) -> bool {
+        let bit = 1 << (address / 4 % 64);
+        let group = self.seen.entry(address / 4 / 64).or_default();
+        std::mem::replace(group, *group | bit) & bit == 0
+    }
+
+    /// Takes note of an instruction, and returns where in its routine it may jump to.
+    fn count(&mut self, step: &Step, address: u32, state: &mut State) -> Option<u32> {
+        let code = self.code;
+        self.instructions += 1;
+        self.usage.add(self.facts.target, &step.instruction);
+        let destination = step.transfer.and_then(Transfer::destination).map(|destination| match destination {
+            Destination::Computed(operand) => state.destination(operand),
+            fixed => fixed,
+        });
+        self.computes_jumps |= matches!(step.transfer.and_then(Transfer::destination), Some(Destination::Computed(_)));
+        self.has_unknown_jump |= matches!(destination, Some(Destination::Computed(_)));
+        self.note_escapes(step, state);
+        let computed = state.step(code.object, &step.instruction, address, code.lanes);
+        if let Some(label) = computed.filter(|&label| code.contains(label)) {
+            self.targets.insert(label);
+        }
+        match (step.transfer, destination) {
+            (None, _) => {
+                let facts = self.facts;
+                let lift = || values_of(&step.instruction, facts, code.lanes);
+                let values = *self.kinds.entry(kind_of(&step.instruction)).or_insert_with(lift);
+                self.values += values.unwrap_or(0);
+                self.is_suspect |= values.is_none();
+                None
+            }
+            (Some(Transfer::Call { link, .. }), Some(Destination::Fixed(callee))) => {
+                self.targets.extend(Some(callee).filter(|&callee| code.contains(callee)));
+                self.callees.push(Entry::called(callee, link));
+                None
+            }
+            (Some(Transfer::Branch { target, .. }), _) | (_, Some(Destination::Fixed(target))) => Some(target),
+            _ => None,
+        }
+    }
+}
+
+/// How many values an instruction makes by itself, or `None` if it cannot be lifted.
+fn values_of(instruction: &Instruction, facts: KernelFacts, lanes: u32) -> Option<usize> {
+    let signature = Signature { wave_lanes: lanes, is_fragment: true, ..Signature::default() };
+    let builder = Builder::new(Function::new(signature));
+    let wave = Wave::new(&builder, KernelFacts { assumes_scratch: false, ..facts });
+    let is_lifted = builder.sharing_values(|| wave.execute(instruction, 0));
+    let is_possible = wave.take_requirements().iter().all(|(condition, _)| !condition.is_zero());
+    let function = builder.function();
+    let computed = function.values().filter(|&value| !function[value].args.is_empty());
+    (is_lifted && is_possible).then(|| computed.count())
+}
+
+/// A hash of all that usually decides whether an instruction can be lifted.
+fn kind_of(instruction: &Instruction) -> u64 {
+    let hasher = &mut FxHasher::default();
+    let is_scalar = |operand: Option<Operand>| operand.map(|operand| !crate::wave::is_per_lane(operand));
+    instruction.operation.hash(hasher);
+    let mut add_sources = |sources: &[Option<Operand>]| {
+        sources.iter().for_each(|source| matches!(source, Some(Operand::Graphics(_))).hash(hasher));
+    };
+    match &instruction.operands {
+        Operands::Scalar(scalar) => {
+            add_sources(&scalar.src);
+            // These name a hardware register, a message or a barrier.
+            if matches!(
+                instruction.operation,
+                s_getreg_b32 | s_setreg_b32 | s_setreg_imm32_b32 | s_sendmsg | s_sendmsg_rtn_b32 | s_sendmsg_rtn_b64
+                    | s_barrier_signal | s_barrier_signal_isfirst | s_barrier_wait
+            ) {
+                (scalar.immediate, scalar.src[0].map(|source| source == Operand::Integer(-1))).hash(hasher);
+            }
+        }
+        Operands::Vector(vector) => {
+            add_sources(&vector.src);
+            discriminant(&vector.extension).hash(hasher);
+            if let Extension::Matrix { cbsz, blgp, .. } | Extension::ScaledMatrix { cbsz, blgp, .. } = vector.extension {
+                (cbsz, blgp, vector.src.map(is_scalar)).hash(hasher);
+            }
+        }
+        Operands::Dual(halves) => halves.each_ref().map(kind_of).hash(hasher),
+        Operands::Lds(lds) => lds.gds.hash(hasher),
+        Operands::Flat(flat) => (discriminant(&flat.segment), flat.to_lds).hash(hasher),
+        Operands::Buffer(buffer) => (buffer.to_lds, buffer.texture_fail_enable, buffer.format).hash(hasher),
+        Operands::ScalarMemory(_) | Operands::Graphics => {}
+    }
+    hasher.finish()
+}
