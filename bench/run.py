@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from chart import bars
+from first_run import first_run
 from harness import (
     BENCH,
     COXA_RUN,
@@ -197,13 +198,14 @@ def retarget(_: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"pocl": against_pocl} | {
+    parts = {"pocl": against_pocl, "first-run": first_run} | {
         part.__name__: part for part in (waves, cores, startup, scaling, check, retarget)
     }
     parser = argparse.ArgumentParser(prog="scripts/bench", description="Measures Coxa on the CPU.")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each side, of which the best counts")
     parser.add_argument("--chart", type=Path, help="where to write the ratios to PoCL as SVG")
+    parser.add_argument("--against", type=Path, help="an older `coxa` for first-run, instead of building one")
     options = parser.parse_args()
     if options.rounds < 1 or not set(options.parts) <= set(parts):
         parser.error(f"it needs a round or more, and parts among {', '.join(parts)}")

@@ -112,6 +112,16 @@ need_rocprim() {
     mv "$toolchain/rocprim.new" "$toolchain/rocprim"
 }
 
+# Leaves in $llama_model the path of a small f16 model for llama.cpp.
+need_llama_model() {
+    local python=$toolchain/clients/gguf
+    llama_model=$toolchain/clients/smollm2-135m-f16.gguf
+    [[ ! -f $llama_model ]] || return 0
+    python_environment "$python" gguf==0.19.0 huggingface_hub==2.8.0 safetensors==0.8.0 ml_dtypes==0.7.0
+    "$python/bin/python" tests/clients/llama_model.py "$llama_model.new"
+    mv "$llama_model.new" "$llama_model"
+}
+
 # Leaves the path of the command in $COXA, after making a release build unless it is set already.
 need_coxa() {
     if [[ -z ${COXA:-} ]]; then

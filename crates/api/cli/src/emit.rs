@@ -3,10 +3,10 @@
 use std::fmt::Write;
 
 use coxa_compile::Translation;
-use coxa_isa::MAX_WORKGROUP_SIZE;
 use coxa_compile::cpu::{Cpu, Specialization, StripWidth};
 use coxa_compile::ptx::{self, Ptx};
 use coxa_isa::Decoder;
+use coxa_isa::MAX_WORKGROUP_SIZE;
 use coxa_object::CodeObject;
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]

@@ -1,9 +1,12 @@
 //! What Coxa runs from its cache and its data folder, and what it will not.
 
 use std::fs::{self, Permissions};
+use std::io::Read;
+use std::os::fd::FromRawFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{ptr, thread};
 
 use coxa_compile::llvm::Llc;
 use coxa_testkit::{Build, Coxa, Outcome, TempDir, output_of, tempdir};
@@ -49,13 +52,16 @@ impl Fixture {
         output_of(Command::new("sh").args(["-c", write]).arg(self.file("llc")).arg(script));
     }
 
+    fn command(&self) -> Coxa {
+        let source = "#include \"check.h\"\nint main() { return runtime_works(\"it\"), pass(\"it ran\"); }";
+        let command = Coxa::run(Build::source(source).executable()).engine("compile");
+        command.env("COXA_CACHE", self.file("cache")).env("COXA_LLC", self.file("llc"))
+    }
+
     /// Also returns how many times LLVM was run.
     fn run(&self) -> (Outcome, usize) {
-        let source = "#include \"check.h\"\nint main() { return runtime_works(\"it\"), pass(\"it ran\"); }";
         fs::write(self.file("log"), "").unwrap();
-        let command = Coxa::run(Build::source(source).executable()).engine("compile");
-        let outcome =
-            command.env("COXA_CACHE", self.file("cache")).env("COXA_LLC", self.file("llc")).finish();
+        let outcome = self.command().finish();
         (outcome, fs::read_to_string(self.file("log")).unwrap().lines().count())
     }
 
@@ -99,6 +105,79 @@ fn the_output_of_an_orphaned_compiler_is_used_only_if_its_checksum_is_right() {
         fs::write(&output, bytes).unwrap();
         assert_eq!(fixture.compiles(), damage != "none", "{damage}");
         assert!(!fixture.compiles() && files_in(&cache).len() == 1);
+    }
+}
+
+#[test]
+fn programs_that_run_at_once_share_one_compilation() {
+    let fixture = Fixture::new();
+    fixture.install_llvm("sleep 0.5");
+    let commands = [(); 4].map(|()| fixture.command());
+    thread::scope(|scope| {
+        for command in commands {
+            scope.spawn(|| _ = command.finish().assert_passed().assert_no_diagnosis());
+        }
+    });
+    let log = fs::read_to_string(fixture.file("log")).unwrap();
+    assert_eq!(log.lines().filter(|&line| line != "--version").count(), 1, "{log}");
+}
+
+#[test]
+fn the_time_limit_covers_the_wait_for_a_compiler() {
+    let fixture = Fixture::new();
+    // It compiles nothing until its folder has gone.
+    fixture.install_llvm(&format!("while [ -e {:?} ]; do sleep 0.1; done", fixture.file("llc")));
+    let outcome = fixture.command().env("COXA_TIMEOUT", "0.3").finish();
+    outcome.assert_exited_with(1).assert_stderr_has("hipErrorLaunchTimeOut");
+    outcome.assert_stderr_has("was stopped before it started, while it was being translated");
+}
+
+#[test]
+fn a_long_wait_is_explained_only_on_a_terminal() {
+    let fixture = Fixture::new();
+    fixture.install_llvm("sleep 2.2");
+    let (mut screen, terminal) = pseudo_terminal();
+    let quiet = fixture.command().env("COXA_CACHE", fixture.file("other"));
+    thread::scope(|scope| {
+        scope.spawn(|| assert_eq!(quiet.finish().assert_passed().stderr, ""));
+        fixture.command().stderr(terminal).finish().assert_passed();
+    });
+    let mut shown = Vec::new();
+    // It fails once the terminal is closed, and has been read to its end.
+    _ = screen.read_to_end(&mut shown);
+    let shown = String::from_utf8(shown).unwrap();
+    assert!(
+        shown.starts_with("coxa: waiting for kernel ") && shown.ends_with(" to be compiled\r\n"),
+        "{shown}"
+    );
+}
+
+fn pseudo_terminal() -> (fs::File, fs::File) {
+    let (mut screen, mut terminal) = (0, 0);
+    // SAFETY: the results go to locals, and are new descriptors.
+    unsafe {
+        assert_eq!(libc::openpty(&mut screen, &mut terminal, ptr::null_mut(), ptr::null(), ptr::null()), 0);
+        assert_eq!(libc::fcntl(terminal, libc::F_SETFD, libc::FD_CLOEXEC), 0);
+        (fs::File::from_raw_fd(screen), fs::File::from_raw_fd(terminal))
+    }
+}
+
+#[test]
+fn the_trace_has_each_translation_and_a_warm_run_has_none() {
+    for (engine, cold) in [("auto", &["translate"][..]), ("compile", &["compile", "translate"])] {
+        let fixture = Fixture::new();
+        let activities = || {
+            let trace = fixture.file("trace.json");
+            fixture.command().engine(engine).env("COXA_TRACE", &trace).finish().assert_passed();
+            let events: Vec<serde_json::Value> = serde_json::from_slice(&fs::read(trace).unwrap()).unwrap();
+            let kernel = &events.iter().find(|event| event["cat"] == "kernel").unwrap()["name"];
+            let has_span = |activity: &&str| {
+                let name = format!("{activity} {}", kernel.as_str().unwrap());
+                events.iter().any(|event| event["cat"] == *activity && event["name"] == name)
+            };
+            Vec::from_iter(["compile", "translate"].into_iter().filter(has_span))
+        };
+        assert_eq!((&activities()[..], activities()), (cold, vec![]), "{engine}");
     }
 }
 

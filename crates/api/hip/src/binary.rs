@@ -163,9 +163,9 @@ pub fn borrow_bundle(mut address: Address) -> Result<Bundle> {
 pub fn copy_code_for(context: &Context, bundle: &Bundle) -> Result<Bundle> {
     let (entry, _) = bundle.choose(context.properties().target)?;
     let Some(bytes) = entry.plain_bytes() else {
- let unpacked = diagnostics::explain_wait(|| "device code to be unpacked".into(), || entry.bytes());
- return Ok(Bundle::parse(unpacked?)?);
- };
+        let unpacked = diagnostics::explain_wait(|| "device code to be unpacked".into(), || entry.bytes());
+        return Ok(Bundle::parse(unpacked?)?);
+    };
     let copy = Pointer::<u8>::new(bytes.as_ptr() as u64).read_list(bytes.len());
     Ok(Bundle::parse(copy.map_err(|cause| error!(InvalidImage, "the image is cut short: {cause}"))?)?)
 }

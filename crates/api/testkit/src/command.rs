@@ -72,6 +72,11 @@ impl Coxa {
         self.env("COXA_GFX", target)
     }
 
+    pub fn stderr(mut self, file: std::fs::File) -> Self {
+        self.0.stderr(file);
+        self
+    }
+
     pub fn finish(mut self) -> Outcome {
         let output = self.0.output().unwrap_or_else(|error| panic!("cannot start {:?}: {error}", self.0));
         let text = |bytes| String::from_utf8_lossy(bytes).into_owned();

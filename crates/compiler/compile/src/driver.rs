@@ -7,10 +7,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use coxa_host::{StandardFloats, catch_panic};
-use coxa_ir::{Function, Signature};
-use coxa_lift::{BlockKey, Fragments, LiftError, RegionBlock, Survey, Usage};
 use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::{self, Observer};
+use coxa_ir::{Function, Signature};
+use coxa_lift::{BlockKey, Fragments, RegionBlock, Survey, Usage};
 use coxa_object::{CodeObject, Kernel};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -151,12 +151,9 @@ impl Translation {
         self.timed(Activity::Translate, "surveyed", || guarded(|| Ok(Survey::of(&self.object, self.index)?)))
     }
 
-    /// Fails if a launch on the CPU would, or if the kernel is known to hold an instruction that cannot be lifted.
+    /// Fails if the kernel is too large for the CPU, or is known to hold an instruction that cannot be lifted.
     pub fn check(&self) -> Result<()> {
-        match self.survey()?.joined_values.map(|_| self.lifted()) {
-            None | Some(Ok(_) | Err(Error::Lift(LiftError::TooLargeToJoin))) => Ok(()),
-            Some(Err(error)) => Err(error),
-        }
+        guarded(|| Ok(coxa_lift::check(&self.object, self.index)?))
     }
 
     fn fragments(&self, usage: Usage) -> Result<Fragments<'_>> {
@@ -253,7 +250,11 @@ impl Translation {
 
     /// As [`Self::cached_or_compile`], but it gives [`Error::Declined`] unless `affords` accepts the time that LLVM is
     /// likely to take.
-    pub fn cached_or_compile_if<B: Backend>(&self, backend: &B, affords: &dyn Fn(Duration) -> bool) -> Result<Entry<B::Metadata>> {
+    pub fn cached_or_compile_if<B: Backend>(
+        &self,
+        backend: &B,
+        affords: &dyn Fn(Duration) -> bool,
+    ) -> Result<Entry<B::Metadata>> {
         if let Some(entry) = self.cached(backend) {
             return Ok(entry);
         }
@@ -274,7 +275,12 @@ impl Translation {
     }
 
     /// It holds `pending` until the code is stored.
-    fn compile_into<B: Backend>(&self, backend: &B, pending: Option<Pending>, affords: &dyn Fn(Duration) -> bool) -> Result<Entry<B::Metadata>> {
+    fn compile_into<B: Backend>(
+        &self,
+        backend: &B,
+        pending: Option<Pending>,
+        affords: &dyn Fn(Duration) -> bool,
+    ) -> Result<Entry<B::Metadata>> {
         let key = self.key(backend);
         let function = backend.source(self)?;
         let llc = Llc::find()?;
@@ -284,8 +290,10 @@ impl Translation {
             if !affords(Llc::likely_time(&module)) {
                 return Err(Error::Declined);
             }
-            let mut entry = Entry { label: format!("{} ({details})", self.name()), metadata, code: Vec::new() };
-            entry.code = llc.compile(&module, pending.as_ref().filter(|pending| pending.start(key, &entry).is_ok()))?;
+            let mut entry =
+                Entry { label: format!("{} ({details})", self.name()), metadata, code: Vec::new() };
+            entry.code =
+                llc.compile(&module, pending.as_ref().filter(|pending| pending.start(key, &entry).is_ok()))?;
             self.link_and_store(backend, key, entry)
         })
     }

@@ -25,8 +25,17 @@ pub(crate) struct KernelFacts {
     /// Whether to assume that a buffer descriptor from another block is the scratch descriptor, and check that
     /// afterwards. It saves building, for each spill, a global access that would fold away.
     pub assumes_scratch: bool,
-    /// Whether to emit a probe at each [`coxa_ir::landmark`].
-    pub has_landmarks: bool,
+    pub purpose: Purpose,
+}
+
+/// What a kernel is lifted for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Running,
+    /// It gets a probe at each [`coxa_ir::landmark`].
+    Checking,
+    /// The function is thrown away, so matrix products are left out of it.
+    FindingProblems,
 }
 
 impl KernelFacts {
@@ -51,7 +60,7 @@ impl KernelFacts {
             vector_registers: vector_registers(kernel),
             has_scratch_descriptor,
             assumes_scratch: has_scratch_descriptor,
-            has_landmarks: false,
+            purpose: Purpose::Running,
         }
     }
 
@@ -66,14 +75,16 @@ impl KernelFacts {
             vector_registers: MAX_VECTOR_REGISTERS,
             has_scratch_descriptor: true,
             assumes_scratch: false,
-            has_landmarks: false,
+            purpose: Purpose::Running,
         }
     }
 }
 
 /// How many vector registers a kernel uses. One that does not say may use them all.
 pub fn vector_registers(kernel: &Kernel) -> u32 {
-    Some(kernel.vector_registers).filter(|count| (1..MAX_VECTOR_REGISTERS).contains(count)).unwrap_or(MAX_VECTOR_REGISTERS)
+    Some(kernel.vector_registers)
+        .filter(|count| (1..MAX_VECTOR_REGISTERS).contains(count))
+        .unwrap_or(MAX_VECTOR_REGISTERS)
 }
 
 /// The state that any of a kernel's instructions uses.
@@ -113,7 +124,8 @@ impl Usage {
                     }
                     _ => {}
                 }
-                self.allocates |= scalar.dst == STACK_POINTER && scalar.src.into_iter().any(is_other_register);
+                self.allocates |=
+                    scalar.dst == STACK_POINTER && scalar.src.into_iter().any(is_other_register);
                 scalar.src
             }
             Operands::Vector(vector) => {

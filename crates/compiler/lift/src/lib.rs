@@ -28,6 +28,7 @@ use coxa_isa::{Feature, Instruction, Target, WaveSize};
 use coxa_object::CodeObject;
 
 pub use error::{LiftError, Problem};
+use facts::Purpose;
 pub use facts::{Usage, vector_registers};
 pub use flow::{BlockKey, Fragments, RegionBlock, Survey};
 
@@ -49,13 +50,26 @@ pub fn lift_with(
     with_landmarks: bool,
     observer: &mut Observer<'_>,
 ) -> Result<Function, LiftError> {
-    let code = flow::CodeReader::new(object, kernel_index)?;
-    // It finds a kernel that is too large without taking much memory.
-    Survey::check_joinable(code)?;
-    let mut function = flow::link(&flow::Program::discover(code)?, with_landmarks)?;
+    let mut function =
+        join(object, kernel_index, if with_landmarks { Purpose::Checking } else { Purpose::Running })?;
     observer("lift", &function);
     passes::finish_lifting(&mut function, !object.target().has(Feature::Vscnt), observer);
     Ok(function)
+}
+
+/// Gives the [`LiftError::Untranslatable`] that [`lift`] would, in less time. A kernel that is too large to join passes.
+pub fn check(object: &CodeObject, kernel_index: usize) -> Result<(), LiftError> {
+    match join(object, kernel_index, Purpose::FindingProblems) {
+        Ok(_) | Err(LiftError::TooLargeToJoin) => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+fn join(object: &CodeObject, kernel_index: usize, purpose: Purpose) -> Result<Function, LiftError> {
+    let code = flow::CodeReader::new(object, kernel_index)?;
+    // It finds a kernel that is too large without taking much memory.
+    Survey::check_joinable(code)?;
+    flow::link(&flow::Program::discover(code)?, purpose)
 }
 
 /// Whether a kernel that has this instruction can be translated.

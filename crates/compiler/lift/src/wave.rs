@@ -8,7 +8,7 @@ use coxa_ir::{
 };
 use coxa_isa::{Feature, InlineFloat, Instruction, Operand, Operands, sgpr};
 
-use crate::facts::KernelFacts;
+use crate::facts::{KernelFacts, Purpose};
 use crate::number::{Class, NumberType};
 use crate::register_file::RegisterFile;
 use crate::registers::{Register, Registers};
@@ -210,7 +210,7 @@ impl<'b> Wave<'b> {
 
     /// Emits a probe for the checker, if the kernel is lifted with landmarks.
     pub fn mark(&self, landmark: u16, mask: Expr<'b>) {
-        if self.facts.has_landmarks {
+        if self.facts.purpose == Purpose::Checking {
             self.builder.emit(coxa_ir::Op::Probe(landmark), Type::Void, &[mask, self.builder.u64(0)]);
         }
     }

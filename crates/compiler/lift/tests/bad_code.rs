@@ -1,12 +1,14 @@
 //! Code that cannot be translated is named, and no bytes make the lifter panic or build invalid IR.
 
 use coxa_isa::{Decoder, Operation, Target};
-use coxa_lift::{LiftError, can_lift, lift};
+use coxa_lift::{LiftError, Survey, can_lift, lift};
 use coxa_object::CodeObject;
 use coxa_testkit::assembly_kernel;
 
 fn problems(target: &str, code: &str) -> Vec<String> {
-    match lift(&CodeObject::parse(assembly_kernel(target, code, &[])).unwrap(), 0) {
+    let object = CodeObject::parse(assembly_kernel(target, code, &[])).unwrap();
+    assert_eq!(Survey::of(&object, 0).err(), lift(&object, 0).err());
+    match lift(&object, 0) {
         Ok(function) => coxa_ir::verify(&function).map(|()| Vec::new()).unwrap(),
         Err(LiftError::Untranslatable { problems }) => problems.iter().map(ToString::to_string).collect(),
         Err(other) => panic!("{other}"),
@@ -81,10 +83,53 @@ fn calls_that_double_at_each_depth_stay_small() {
 }
 
 #[test]
+fn a_pointer_may_lead_only_to_the_functions_whose_addresses_escape() {
+    let address = |name: &str| {
+        format!(
+            "s_getpc_b64 s[4:5]\ns_add_u32 s4, s4, {name}@rel32@lo+4\ns_addc_u32 s5, s5, {name}@rel32@hi+12\n"
+        )
+    };
+    let function = |name: &str, body: &str| {
+        format!(".type {name},@function\n{name}: {body}\ns_trap 2\n.size {name}, .-{name}\n")
+    };
+    let never_called = [
+        address("called")
+            + "s_cbranch_scc0 skip\ns_swappc_b64 s[30:31], s[4:5]\ns_trap 2\nskip: s_mov_b64 s[4:5], 0\n",
+        address("copied") + "v_mov_b32 v0, s4\n",
+        address("spilled")
+            + "v_writelane_b32 v9, s4, 3\ns_mov_b64 s[4:5], 0\nv_readlane_b32 s6, v9, 3\nv_mov_b32 v0, s6\n",
+        "s_mov_b64 s[4:5], 0\ns_cbranch_scc0 join\n".to_owned()
+            + &address("chosen")
+            + "join: v_mov_b32 v0, s4\n",
+        address("argument") + "s_swappc_b64 s[30:31], s[8:9]\n",
+    ];
+    let mut code = "s_swappc_b64 s[30:31], s[0:1]\ns_endpgm\n".to_owned();
+    code.extend((0..).zip(never_called).map(|(index, body)| function(&format!("user{index}"), &body)));
+    let names = ["called", "copied", "spilled", "chosen", "argument", "stored"];
+    code.extend(names.map(|name| function(name, "")));
+    code += &function("padding", ".fill 9000, 4, 0xbf800000");
+    code += ".data\n.quad stored\n.text";
+    let lifted = lift(&CodeObject::parse(assembly_kernel("gfx906", &code, &[])).unwrap(), 0).unwrap();
+    let is_lifted =
+        |name: &&str| lifted.traps.iter().any(|trap| trap.message.ends_with(&format!("at {name}+0x0")));
+    assert_eq!(Vec::from_iter(names.into_iter().filter(is_lifted)), names[1..]);
+}
+
+#[test]
 fn a_kernel_over_the_limit_is_refused() {
-    let object = CodeObject::parse(assembly_kernel("gfx906", ".fill 0x100001, 4, 0xbf800000", &[])).unwrap();
-    assert_eq!(lift(&object, 0).unwrap_err(), LiftError::TooLarge);
+    let object =
+        CodeObject::parse(assembly_kernel("gfx906", ".fill 0x100001, 4, 0xbf800000\ns_endpgm", &[])).unwrap();
+    assert_eq!(lift(&object, 0).unwrap_err(), LiftError::TooLargeToJoin);
+    assert_eq!(Survey::of(&object, 0).unwrap().joined_values, None);
     assert_eq!(lift(&object, 1).unwrap_err(), LiftError::NoSuchKernel(1));
+
+    let object = CodeObject::parse(assembly_kernel("gfx906", ".fill 0x200001, 4, 0xbf800000", &[])).unwrap();
+    assert_eq!(Survey::of(&object, 0).unwrap_err(), LiftError::TooLarge);
+    assert_eq!(lift(&object, 0).unwrap_err(), LiftError::TooLarge);
+
+    let products = ".rept 50000\nv_mfma_f32_32x32x8f16 v[0:15], v[16:17], v[18:19], v[0:15]\n.endr\ns_endpgm";
+    let object = CodeObject::parse(assembly_kernel("gfx90a", products, &[])).unwrap();
+    assert_eq!(lift(&object, 0).unwrap_err(), LiftError::TooLargeToJoin);
 }
 
 /// Each kernel is a few real instructions with some bits flipped, so that most decode but few make sense.

@@ -88,14 +88,21 @@ impl Bundle {
         Ok(Self { entries: vec![entry] })
     }
 
-    fn of_table(table: BundleTable, length: usize, contents: impl Fn(Range<usize>) -> Contents) -> Result<Self> {
+    fn of_table(
+        table: BundleTable,
+        length: usize,
+        contents: impl Fn(Range<usize>) -> Contents,
+    ) -> Result<Self> {
         let mut entries = Vec::new();
         for (id, range) in table.rows {
             if range.is_empty() || id.starts_with("host-") {
                 continue;
             }
             if range.end > length {
-                return Err(damaged(format!("entry `{id}` ends at byte {}, but there are {length}", range.end)));
+                return Err(damaged(format!(
+                    "entry `{id}` ends at byte {}, but there are {length}",
+                    range.end
+                )));
             }
             let name = target_id(&id).to_owned();
             let target = Target::from_name(name.split(':').next().unwrap_or_default());

@@ -2,6 +2,7 @@
 
 use std::io::Read;
 use std::ops::Range;
+use std::sync::Mutex;
 
 use bytes::Bytes;
 use flate2::bufread::ZlibDecoder;
@@ -18,6 +19,10 @@ const ZSTD: u16 = 1;
 const MAX_WINDOW_LOG: u32 = 31;
 /// Enough of a zstd frame for the decoder to say how much it wants next.
 const FIRST_INPUT_BYTES: usize = 5;
+const MAX_SPARE_BYTES: usize = 64 << 20;
+
+/// The memory into which the last bundle was unpacked. A library has many, and new pages must be cleared.
+static SPARE: Mutex<Option<MmapMut>> = Mutex::new(None);
 
 #[derive(Clone, Copy)]
 pub(crate) struct CompressedHeader {
@@ -72,17 +77,22 @@ impl Compressed {
 
     /// Unpacks it only as far as the end of this range. That leaves out the checksum, which covers it all.
     pub fn unpack(&self, range: Range<usize>) -> Result<Bytes> {
-        // With small pages, their faults would take longer than decoding.
-        let with_large_pages = |memory: &MmapMut| _ = memory.advise(Advice::HugePage);
-        let mut unpacker = Unpacker::new(self)?;
-        with_large_pages(&unpacker.output);
+        let is_most = range.start < range.len() / 4;
+        let spare = SPARE
+            .try_lock()
+            .ok()
+            .and_then(|mut spare| spare.take_if(|spare| !is_most && spare.len() >= self.header.raw_bytes));
+        let mut unpacker =
+            Unpacker::new(self, spare.map_or_else(|| large_pages(self.header.raw_bytes), Ok)?)?;
         unpacker.unpack_to(range.end)?;
-        if range.start < range.len() / 4 {
+        if is_most {
             return Ok(Bytes::from_owner(unpacker.output).slice(range));
         }
-        let mut part = reserve(range.len())?;
-        with_large_pages(&part);
+        let mut part = large_pages(range.len())?;
         part.copy_from_slice(&unpacker.output[range]);
+        if let (..=MAX_SPARE_BYTES, Ok(mut spare)) = (unpacker.output.len(), SPARE.try_lock()) {
+            *spare = Some(unpacker.output);
+        }
         Ok(Bytes::from_owner(part))
     }
 
@@ -96,9 +106,10 @@ impl Compressed {
 
     /// A reader that unpacks as much of the start as it is asked for.
     pub fn reader(&self) -> Result<ByteReader<impl FnMut(usize, &mut [u8]) -> bool>> {
-        let mut unpacker = Unpacker::new(self)?;
+        let mut unpacker = Unpacker::new(self, reserve(self.header.raw_bytes)?)?;
         Ok(ByteReader::new(move |offset: usize, buffer: &mut [u8]| {
-            unpacker.unpack_to(offset + buffer.len()).is_ok() && slice_reader(&unpacker.output)(offset, buffer)
+            unpacker.unpack_to(offset + buffer.len()).is_ok()
+                && slice_reader(&unpacker.output)(offset, buffer)
         }))
     }
 }
@@ -106,12 +117,19 @@ impl Compressed {
 /// Pages cost nothing until they are written, so a false size takes no memory.
 fn reserve(bytes: usize) -> Result<MmapMut> {
     let memory = MmapOptions::new().len(bytes).no_reserve_swap().map_anon();
-    memory.map_err(|cause| ObjectError::Unsupported(format!("there is no room to unpack {bytes} bytes: {cause}")))
+    memory.map_err(|cause| {
+        ObjectError::Unsupported(format!("there is no room to unpack {bytes} bytes: {cause}"))
+    })
+}
+
+/// With small pages, their faults would take longer than decoding.
+fn large_pages(bytes: usize) -> Result<MmapMut> {
+    reserve(bytes).inspect(|memory| _ = memory.advise(Advice::HugePage))
 }
 
 struct Unpacker<'c> {
     decoder: Decoder<'c>,
-    /// As long as the whole bundle.
+    /// At least as long as the whole bundle.
     output: MmapMut,
     filled: usize,
 }
@@ -119,24 +137,31 @@ struct Unpacker<'c> {
 enum Decoder<'c> {
     Zlib(ZlibDecoder<&'c [u8]>),
     /// `wanted` is how much of `rest` makes the next block.
-    Zstd { context: DCtx<'static>, rest: &'c [u8], wanted: usize },
+    Zstd {
+        context: DCtx<'static>,
+        rest: &'c [u8],
+        wanted: usize,
+    },
 }
 
 impl<'c> Unpacker<'c> {
-    fn new(Compressed { header, data }: &'c Compressed) -> Result<Self> {
+    fn new(Compressed { header, data }: &'c Compressed, output: MmapMut) -> Result<Self> {
         let decoder = match header.method {
             ZLIB => Decoder::Zlib(ZlibDecoder::new(data)),
             ZSTD => {
                 let mut context = DCtx::create();
                 // The output is its own window, so nothing is written twice.
-                for parameter in [DParameter::StableOutBuffer(true), DParameter::WindowLogMax(MAX_WINDOW_LOG)] {
+                for parameter in [DParameter::StableOutBuffer(true), DParameter::WindowLogMax(MAX_WINDOW_LOG)]
+                {
                     context.set_parameter(parameter).map_err(zstd_error)?;
                 }
                 Decoder::Zstd { context, rest: data, wanted: FIRST_INPUT_BYTES }
             }
-            method => return Err(ObjectError::Unsupported(format!("compression method {method} is not supported"))),
+            method => {
+                return Err(ObjectError::Unsupported(format!("compression method {method} is not supported")));
+            }
         };
-        Ok(Self { decoder, output: reserve(header.raw_bytes)?, filled: 0 })
+        Ok(Self { decoder, output, filled: 0 })
     }
 
     fn unpack_to(&mut self, end: usize) -> Result<()> {
@@ -144,7 +169,9 @@ impl<'c> Unpacker<'c> {
         while self.filled < end {
             match &mut self.decoder {
                 Decoder::Zlib(decoder) => {
-                    decoder.read_exact(self.output.get_mut(self.filled..end).ok_or_else(cut_short)?).map_err(damaged)?;
+                    decoder
+                        .read_exact(self.output.get_mut(self.filled..end).ok_or_else(cut_short)?)
+                        .map_err(damaged)?;
                     self.filled = end;
                 }
                 Decoder::Zstd { context, rest, wanted } => {

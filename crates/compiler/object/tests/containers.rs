@@ -115,6 +115,27 @@ fn older_compressed_headers_and_zlib_are_read() {
 }
 
 #[test]
+fn a_large_bundle_is_unpacked_only_as_far_as_the_entry_that_is_loaded() {
+    let source = "__attribute__((device)) int table[400000] = {1}; __attribute__((global)) void kernel() { table[1]++; }";
+    let build = Build::source(source)
+        .flag("-nogpuinc")
+        .flag("-nogpulib")
+        .target("gfx906")
+        .target("gfx90a")
+        .target("gfx942");
+    let mut bytes = fs::read(build.flag("--offload-compress").bundle_file()).unwrap();
+    let entries = |bundle: Bundle| Vec::from_iter(bundle.entries().iter().map(|entry| entry.bytes().ok()));
+    let whole = entries(Bundle::parse_whole(bytes.clone()).unwrap());
+    assert!(whole.iter().all(Option::is_some));
+    assert_eq!(entries(Bundle::parse(bytes.clone()).unwrap()), whole);
+
+    let end = bytes.len();
+    bytes[end - 40..].fill(0xff);
+    assert!(Bundle::parse_whole(bytes.clone()).is_err());
+    assert_eq!(entries(Bundle::parse(bytes).unwrap()), [whole[0].clone(), whole[1].clone(), None]);
+}
+
+#[test]
 fn each_fat_binary_of_a_host_file_is_found_and_fails_alone() {
     let kernel = |name| format!("#include <hip/hip_runtime.h>\nextern \"C\" __global__ void {name}() {{}}");
     let other =

@@ -54,7 +54,8 @@ impl Retargeted {
         let to = self.gpu.properties.target;
         let translation = self.gpu.compiler.translation(&self.object, kernel);
         let compile = || translation.cached_or_compile(&Amd { to, linkage: Linkage::Standalone });
-        let entry = coxa_runtime::diagnostics::explain_kernel_wait(translation.name(), compile).map_err(|cause| {
+        let entry =
+            coxa_runtime::diagnostics::explain_kernel_wait(translation.name(), compile).map_err(|cause| {
                 error!(
                     NoBinaryForGpu,
                     "it is built for {}, and cannot be retargeted to {to}: it {cause}",

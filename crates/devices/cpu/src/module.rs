@@ -50,7 +50,8 @@ pub(crate) struct CpuKernel {
 
 impl DeviceKernel for CpuKernel {
     fn prepare_launch(&self, launch: &Launch) -> Result<()> {
-        let facts = LaunchFacts { shape: *launch.shape(), image_base: self.image_base, arguments: launch.kernarg() };
+        let facts =
+            LaunchFacts { shape: *launch.shape(), image_base: self.image_base, arguments: launch.kernarg() };
         let prepared = self.tiered.prepare_launch(facts);
         prepared.map_err(|error| kernel_error("the kernel", &error.into()))
     }

@@ -7,7 +7,9 @@ use coxa_compile::Translation;
 use coxa_compile::ptx::{Interface, Options, Ptx, ThreadLayout, parameter_bytes};
 use coxa_host::sync::Lock;
 use coxa_object::{CodeObject, Symbol};
-use coxa_runtime::{DeviceKernel, Error, Launch, LoadedCode, Result, Shape, Transfer, diagnostics, ensure, error, memory};
+use coxa_runtime::{
+    DeviceKernel, Error, Launch, LoadedCode, Result, Shape, Transfer, diagnostics, ensure, error, memory,
+};
 
 use crate::GAP_BYTES;
 use crate::gpu::{Gpu, call};
@@ -47,7 +49,10 @@ impl LoadedCode for GpuModule {
 
     fn prepare(&self, kernel: usize) -> Result<Box<dyn DeviceKernel>> {
         let translation = self.gpu.compiler.translation(&self.object, kernel);
-        let interface = Arc::new(diagnostics::explain_kernel_wait(translation.name(), || Interface::of(&translation)).map_err(compile_error)?);
+        let interface = Arc::new(
+            diagnostics::explain_kernel_wait(translation.name(), || Interface::of(&translation))
+                .map_err(compile_error)?,
+        );
         Ok(Box::new(GpuKernel {
             number: self.gpu.register_kernel(&interface),
             gpu: self.gpu.clone(),

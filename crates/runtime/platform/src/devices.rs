@@ -101,6 +101,12 @@ fn trace_work(span: &Span<'_>) {
             Activity::Translate => "translate",
             Activity::Compile => "compile",
         };
-        trace::span(Track::Thread, verb, &format!("{verb} {}", display_name(span.kernel)), span.details, start);
+        trace::span(
+            Track::Thread,
+            verb,
+            &format!("{verb} {}", display_name(span.kernel)),
+            span.details,
+            start,
+        );
     }
 }

@@ -44,7 +44,10 @@ pub fn explain_wait<T>(what: impl FnOnce() -> String, work: impl FnOnce() -> T) 
     _ = coxa_host::spawn("coxa-wait", STACK_BYTES, move || {
         let (is_done, changed) = &*watched;
         let Ok(guard) = is_done.lock() else { return };
-        if changed.wait_timeout_while(guard, PATIENCE, |is_done| !*is_done).is_ok_and(|(_, end)| end.timed_out()) {
+        if changed
+            .wait_timeout_while(guard, PATIENCE, |is_done| !*is_done)
+            .is_ok_and(|(_, end)| end.timed_out())
+        {
             print_line(line);
         }
     });

@@ -113,7 +113,8 @@ impl LinkHandle {
         let link = LINKS.get(self.0)?;
         code.check_writable().and(bytes.check_writable())?;
         let mut link = link.lock();
-        let output = coxa_runtime::diagnostics::explain_wait(|| "the linker".into(), || link.linker.link()).map_err(failure)?;
+        let output = coxa_runtime::diagnostics::explain_wait(|| "the linker".into(), || link.linker.link())
+            .map_err(failure)?;
         code.write(output.as_ptr() as Address).and(bytes.write(output.len()))?;
         link.outputs.push(output);
         Ok(())

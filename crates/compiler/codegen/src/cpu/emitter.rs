@@ -10,8 +10,8 @@ use coxa_ir::{Block, Function, Op, Terminator, Value};
 use coxa_workgroup::{Context, state};
 use rustc_hash::FxHashMap;
 
-use super::frames::{self, SpillPlan};
 use super::Options;
+use super::frames::{self, SpillPlan};
 use super::parts::Parts;
 use super::values::Representation;
 use crate::llvm::{BranchWeights, Label, Operand, Ty, Writer};
@@ -122,7 +122,8 @@ impl Emitter<'_> {
             writer.branch(writer.compare("icmp ult", state, limit), BranchWeights::Likely, [dispatch, next]);
             arrivals.push((state, top));
             writer.start(dispatch);
-            let case = |block: &Block| Some(format!(" i32 {}, label {}", start_indices.get(block)?, labels[block]));
+            let case =
+                |block: &Block| Some(format!(" i32 {}, label {}", start_indices.get(block)?, labels[block]));
             let cases: String = blocks[1..].iter().filter_map(case).collect();
             writer.line(format_args!(
                 "switch {}, label {} [{cases} ]",
@@ -197,7 +198,9 @@ impl Emitter<'_> {
                 }
             }
             match (&data.terminator, frames::suspension(function, block)) {
-                (&Terminator::Jump(resume), _) if self.parts.is_cut(block) => suspend(state::START, Some(resume)),
+                (&Terminator::Jump(resume), _) if self.parts.is_cut(block) => {
+                    suspend(state::START, Some(resume))
+                }
                 (&Terminator::Jump(resume), Some(Op::Barrier)) => suspend(state::BARRIER, Some(resume)),
                 (&Terminator::Jump(resume), Some(Op::WaveSync)) => suspend(state::WAVE_SYNC, Some(resume)),
                 (&Terminator::Jump(resume), Some(_)) => suspend(state::YIELD, Some(resume)),

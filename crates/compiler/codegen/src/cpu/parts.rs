@@ -42,7 +42,8 @@ impl Parts {
         if !is_fragment {
             split_long_blocks(function, weight_of);
         }
-        let weigh = |block: Block| 1 + function[block].values().map(|value| weight_of(function, value)).sum::<u32>();
+        let weigh =
+            |block: Block| 1 + function[block].values().map(|value| weight_of(function, value)).sum::<u32>();
         let weights: Vec<u32> = function.block_ids().map(weigh).collect();
         let dominators = DominatorTree::new(function);
         let mut order = dominators.order.clone();
@@ -61,7 +62,9 @@ impl Parts {
     /// Each block goes with its leader.
     fn assign(order: &[Block], leaders: &[Block], weights: &[u32]) -> Self {
         let mut group_weights = vec![0; leaders.len()];
-        order.iter().for_each(|block| group_weights[leaders[block.index()].index()] += weights[block.index()]);
+        order
+            .iter()
+            .for_each(|block| group_weights[leaders[block.index()].index()] += weights[block.index()]);
         let mut of_leader = vec![0; leaders.len()];
         let (mut part, mut filled) = (0, 0);
         for leader in order.iter().filter(|&&block| leaders[block.index()] == block) {
@@ -77,11 +80,14 @@ impl Parts {
     }
 
     fn cut_edges(&mut self, function: &mut Function, blocks: &[Block]) {
-        for &from in blocks.iter().filter(|&&block| frames::suspension(function, block).is_none()).collect::<Vec<_>>() {
+        for &from in
+            blocks.iter().filter(|&&block| frames::suspension(function, block).is_none()).collect::<Vec<_>>()
+        {
             for to in function[from].terminator.successors().to_vec() {
                 if self.of(from) != self.of(to) {
                     let leaving = function.split_edge(from, to);
-                    let suspension = function.create(leaving, function[to].origin, Op::Yield, Type::Void, &[]);
+                    let suspension =
+                        function.create(leaving, function[to].origin, Op::Yield, Type::Void, &[]);
                     function[leaving].body.push(suspension);
                     // A strip resumes at a block that has no phis.
                     function.split_edge(leaving, to);
@@ -123,7 +129,9 @@ fn small_loops(function: &Function, dominators: &DominatorTree, weights: &[u32])
     for each in Loops::new(function, dominators).0 {
         let weight: u32 = each.blocks.iter().map(|block| weights[block.index()]).sum();
         if weight <= MAX_UNCUT_LOOP_WEIGHT && !is_taken[each.header.index()] {
-            for block in each.blocks.iter().filter(|block| !std::mem::replace(&mut is_taken[block.index()], true)) {
+            for block in
+                each.blocks.iter().filter(|block| !std::mem::replace(&mut is_taken[block.index()], true))
+            {
                 leaders[block.index()] = each.header;
             }
         }
@@ -137,9 +145,14 @@ fn self_contained_groups(function: &Function, dominators: &DominatorTree) -> Vec
     let mut earliest = vec![u32::MAX; function.blocks.len()];
     for &block in dominators.order.iter().rev() {
         let data = &function[block];
-        let used = data.values().flat_map(|value| function[value].args.iter().copied()).chain(data.terminator.condition());
+        let used = data
+            .values()
+            .flat_map(|value| function[value].args.iter().copied())
+            .chain(data.terminator.condition());
         let pinned = used.filter(|&value| !function[value].op.is_unpinned());
-        let own = pinned.map(|value| dominators.position(function[value].block)).fold(earliest[block.index()], u32::min);
+        let own = pinned
+            .map(|value| dominators.position(function[value].block))
+            .fold(earliest[block.index()], u32::min);
         earliest[block.index()] = own;
         if let Some(idom) = dominators.idom(block) {
             earliest[idom.index()] = earliest[idom.index()].min(own);
@@ -147,7 +160,8 @@ fn self_contained_groups(function: &Function, dominators: &DominatorTree) -> Vec
     }
     let mut leaders: Vec<Block> = function.block_ids().collect();
     for &block in &dominators.order {
-        let takes_values = earliest[block.index()] < dominators.position(block) || !function[block].phis.is_empty();
+        let takes_values =
+            earliest[block.index()] < dominators.position(block) || !function[block].phis.is_empty();
         if let Some(idom) = dominators.idom(block).filter(|_| takes_values) {
             leaders[block.index()] = leaders[idom.index()];
         }

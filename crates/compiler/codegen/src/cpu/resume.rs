@@ -117,9 +117,17 @@ fn write_caller(starts: &[Block], parts: &Parts) -> Writer {
     let reached = writer.local(Ty::I32);
     writer.phi(called, reached, results);
     let suspended = writer.label();
-    writer.branch(writer.compare("icmp ult", reached, constant(state::YIELD)), BranchWeights::Unknown, [call, suspended]);
+    writer.branch(
+        writer.compare("icmp ult", reached, constant(state::YIELD)),
+        BranchWeights::Unknown,
+        [call, suspended],
+    );
     writer.start(suspended);
-    writer.branch(writer.compare("icmp ult", reached, constant(state::STOPPED)), BranchWeights::Likely, [next, failed]);
+    writer.branch(
+        writer.compare("icmp ult", reached, constant(state::STOPPED)),
+        BranchWeights::Likely,
+        [next, failed],
+    );
     writer.start(failed);
     writer.line(format_args!("ret {reached}"));
 

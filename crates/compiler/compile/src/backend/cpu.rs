@@ -106,7 +106,12 @@ impl Backend for Cpu {
             },
         };
         let cpu::Module { text, layout } = cpu::emit(function, &options, observer);
-        let module = LlvmModule { text, output: Output::Object, flags: vec![STACK_SIZES.into()] };
+        let module = LlvmModule {
+            text,
+            has_small_functions: true,
+            output: Output::Object,
+            flags: vec![STACK_SIZES.into()],
+        };
         Ok((module, Metadata { pointers: Pointers::of(function), ..Metadata::new(function, layout) }))
     }
 }

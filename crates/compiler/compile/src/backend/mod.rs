@@ -50,6 +50,8 @@ pub trait Backend: Hash {
 pub struct LlvmModule {
     /// LLVM IR that names its own triple and features.
     pub text: String,
+    /// Whether its functions are all small, so that LLVM's time is linear in the text.
+    pub has_small_functions: bool,
     pub output: Output,
     /// `llc`'s, such as `-mcpu=sm_80`.
     pub flags: Vec<String>,

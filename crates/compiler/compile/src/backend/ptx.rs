@@ -45,7 +45,7 @@ impl Backend for Ptx {
         let ptx::Module { text, layout } =
             ptx::emit(function, &ptx::symbol(&signature.name), &self.options, observer);
         let flags = ptx::compiler_flags(signature, self.capability).into();
-        Ok((LlvmModule { text, output: Output::Assembly, flags }, layout))
+        Ok((LlvmModule { text, has_small_functions: false, output: Output::Assembly, flags }, layout))
     }
 }
 
@@ -116,7 +116,10 @@ pub fn require_llvm_target(cache: &Cache) -> Result<()> {
     let key = Key::of(("writes PTX", llc.path(), llc.major()));
     if cache.get::<()>(key).is_none() {
         let text = "target triple = \"nvptx64-nvidia-cuda\"\n".into();
-        let code = llc.compile(&LlvmModule { text, output: Output::Assembly, flags: Vec::new() }, None);
+        let code = llc.compile(
+            &LlvmModule { text, has_small_functions: false, output: Output::Assembly, flags: Vec::new() },
+            None,
+        );
         let code = code.map_err(|error| match error {
             Error::Llvm(cause) => Error::Llvm(format!(
                 "{cause}; install LLVM 19 or later with its NVPTX target, as `apt install llvm-19` does"

@@ -46,7 +46,9 @@ impl Pending {
         private::check_file(&path, &opened).map_err(|_| Unclaimed::Impossible)?;
         match output.try_lock() {
             // The last owner may have deleted it since it was opened.
-            Ok(()) if fs::metadata(&path).is_ok_and(|named| named.ino() == opened.ino()) => Ok(Self { output, path }),
+            Ok(()) if fs::metadata(&path).is_ok_and(|named| named.ino() == opened.ino()) => {
+                Ok(Self { output, path })
+            }
             Ok(()) | Err(TryLockError::WouldBlock) => Err(Unclaimed::Busy),
             Err(TryLockError::Error(_)) => Err(Unclaimed::Impossible),
         }

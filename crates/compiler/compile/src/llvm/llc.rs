@@ -16,8 +16,9 @@ use crate::backend::LlvmModule;
 use crate::cache::Pending;
 use crate::{Error, Result};
 
-/// Beyond this much text, LLVM's optimising register allocator takes minutes and gigabytes.
+/// Beyond this much text, in one function or in many small ones, optimising takes LLVM minutes.
 const MAX_OPTIMIZED_BYTES: usize = 8 << 20;
+const MAX_OPTIMIZED_BYTES_IN_PARTS: usize = 64 << 20;
 
 /// A compiler that may outlive its program is stopped after this long, which is many times what it should need.
 const MIN_CPU_SECONDS: usize = 60;
@@ -130,7 +131,9 @@ impl Llc {
     fn command(&self, module: &LlvmModule) -> Command {
         let mut command = child::detached_command(&self.path);
         let flags = module.flags.iter().map(String::as_str).chain([LINEAR_PREPARATION]);
-        let level = if module.text.len() > MAX_OPTIMIZED_BYTES { "-O0" } else { "-O2" };
+        let limit =
+            if module.has_small_functions { MAX_OPTIMIZED_BYTES_IN_PARTS } else { MAX_OPTIMIZED_BYTES };
+        let level = if module.text.len() > limit { "-O0" } else { "-O2" };
         let is_object = module.output == Output::Object;
         if !self.path.file_name().is_some_and(|name| name.to_string_lossy().contains("clang")) {
             let kind = if is_object { "-filetype=obj" } else { "-filetype=asm" };
@@ -207,7 +210,12 @@ mod tests {
     use crate::{Cache, Entry, Key};
 
     fn module(text: &str, output: Output, flags: &[&str]) -> LlvmModule {
-        LlvmModule { text: text.into(), output, flags: flags.iter().map(|&flag| flag.into()).collect() }
+        LlvmModule {
+            text: text.into(),
+            has_small_functions: false,
+            output,
+            flags: flags.iter().map(|&flag| flag.into()).collect(),
+        }
     }
 
     #[test]

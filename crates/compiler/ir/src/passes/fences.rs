@@ -43,7 +43,8 @@ pub fn infer_fences(function: &mut Function, counts_loads: bool) {
     let kernel = Kernel {
         counts_loads,
         reads_flags: is_fragment || function.contains(Op::reads_flag),
-        acquires: is_fragment || function.contains(|op| matches!(op, Op::Fence(Scope::Device | Scope::System))),
+        acquires: is_fragment
+            || function.contains(|op| matches!(op, Op::Fence(Scope::Device | Scope::System))),
         scope: if reaches_host { Scope::System } else { Scope::Device },
     };
     let mut leaving: Vec<State> = vec![0; function.blocks.len()];

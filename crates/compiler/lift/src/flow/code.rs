@@ -18,7 +18,12 @@ impl<'o> CodeReader<'o> {
         let kernel = object.kernels().get(kernel_index).ok_or(LiftError::NoSuchKernel(kernel_index))?;
         u32::try_from(kernel.entry).map_err(|_| LiftError::TooFar)?;
         let wave_size = start::wave_size(object.target(), kernel);
-        Ok(Self { object, kernel, decoder: Decoder::new(object.target(), wave_size), lanes: wave_size.lanes() })
+        Ok(Self {
+            object,
+            kernel,
+            decoder: Decoder::new(object.target(), wave_size),
+            lanes: wave_size.lanes(),
+        })
     }
 
     /// The instruction at an address, or a clause that says why there is none.
@@ -51,7 +56,9 @@ impl<'o> CodeReader<'o> {
     /// The addresses of code that are in the object's data.
     pub fn stored_addresses(&self) -> impl Iterator<Item = u32> {
         let object = self.object;
-        let stored = object.relative_relocations().filter_map(|place| object.relocated_pointer(place)?.try_into().ok());
+        let stored = object
+            .relative_relocations()
+            .filter_map(|place| object.relocated_pointer(place)?.try_into().ok());
         stored.filter(|&address| self.contains(address))
     }
 

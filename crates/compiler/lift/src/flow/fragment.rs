@@ -87,9 +87,14 @@ impl<'o> Fragments<'o> {
         &self.signature
     }
 
-    /// An instruction that cannot be lifted becomes a trap.
+    /// For the interpreter. An instruction that cannot be lifted becomes a trap.
     pub fn block(&self, key: BlockKey) -> Function {
-        self.block_and_successors(key).0
+        let mut function = self.block_and_successors(key).0;
+        // The interpreter keeps the order of accesses, so it needs only the fences that come before a volatile load.
+        if function.contains(Op::reads_flag) {
+            self.infer_fences(&mut function);
+        }
+        function
     }
 
     /// The keys assume no more than is sure to hold. There are none if the wave may go anywhere.
@@ -102,7 +107,8 @@ impl<'o> Fragments<'o> {
             let is_full = file.changed(Register::Exec).map_or(key.is_full, Expr::is_all_ones);
             let mode = wave.get(MODE).constant().filter(|_| file.changed(Register::JumpSource).is_none());
             keys = mode.map(|mode| {
-                let at = |address| BlockKey { address, mode: mode as u32, is_full, has_scratch_descriptor: false };
+                let at =
+                    |address| BlockKey { address, mode: mode as u32, is_full, has_scratch_descriptor: false };
                 successors.into_iter().flatten().map(at).collect()
             });
             file.write_back(wave.builder, |_| true);
@@ -115,7 +121,7 @@ impl<'o> Fragments<'o> {
     pub fn region(&self, blocks: &[RegionBlock]) -> Function {
         let keys: Vec<BlockKey> = blocks.iter().map(|block| block.key).collect();
         let live = liveness::live_after(&keys, |key| self.block_and_successors(key));
-        self.build(|lifter| {
+        let mut function = self.build(|lifter| {
             let wave = lifter.wave;
             let builder = wave.builder;
             let starts: Vec<Block> = blocks.iter().map(|_| builder.add_block()).collect();
@@ -141,7 +147,9 @@ impl<'o> Fragments<'o> {
                     jump_if(wave, has_key(wave, to), fuel, starts[index]);
                 }
             }
-        })
+        });
+        self.infer_fences(&mut function);
+        function
     }
 
     fn build(&self, lift: impl for<'p, 'b> FnOnce(&mut StepLifter<'p, 'b>)) -> Function {
@@ -149,9 +157,11 @@ impl<'o> Fragments<'o> {
         let wave = Wave::new(&builder, self.facts);
         lift(&mut StepLifter::new(self.code, &wave));
         drop(wave);
-        let mut function = builder.finish();
-        passes::finish_lifting(&mut function, !self.facts.target.has(Feature::Vscnt), &mut |_, _| ());
-        function
+        builder.finish()
+    }
+
+    fn infer_fences(&self, function: &mut Function) {
+        passes::finish_lifting(function, !self.facts.target.has(Feature::Vscnt), &mut |_, _| ());
     }
 }
 
@@ -201,7 +211,8 @@ fn lift_block(lifter: &mut StepLifter<'_, '_>, key: BlockKey) -> Option<[Option<
             || builder.function().insts.len() - first_value > BLOCK_VALUES;
         // The next block learns whether every lane is active now.
         let has_new_exec = file.changed(Register::Exec).is_some_and(|exec| !exec.is_all_ones());
-        let should_end = is_long || has_new_exec || address != key.address && may_take_lock(&step.instruction);
+        let should_end =
+            is_long || has_new_exec || address != key.address && may_take_lock(&step.instruction);
         if should_end && wave.indexed_operands.get() == 0 {
             return go_to(address);
         }
@@ -233,7 +244,12 @@ fn may_take_lock(instruction: &Instruction) -> bool {
             || matches!(operation, ds_cmpst_rtn_b32 | ds_cmpst_rtn_b64))
 }
 
-fn lift_transfer(lifter: &StepLifter<'_, '_>, step: &Step, address: u32, transfer: Transfer) -> [Option<u32>; 2] {
+fn lift_transfer(
+    lifter: &StepLifter<'_, '_>,
+    step: &Step,
+    address: u32,
+    transfer: Transfer,
+) -> [Option<u32>; 2] {
     let wave = lifter.wave;
     let builder = wave.builder;
     let next = step.next(address);
@@ -281,7 +297,8 @@ fn enter<'b>(builder: &'b Builder, entry: Expr<'b>, first: u32, starts: &[Block]
 /// Whether the wave is as a block assumes. A block that does not assume a flag is right whatever the flag is, but slower.
 fn has_key<'b>(wave: &Wave<'b>, key: BlockKey) -> Expr<'b> {
     let is_full = wave.exec().ballot().equals(wave.mask_type.all_ones());
-    let has_scratch_descriptor = wave.get(Register::Scalar(BlockKey::SCRATCH_REGISTER)).equals(BlockKey::SCRATCH_WORD);
+    let has_scratch_descriptor =
+        wave.get(Register::Scalar(BlockKey::SCRATCH_REGISTER)).equals(BlockKey::SCRATCH_WORD);
     wave.get(PC).equals(key.address)
         & wave.get(MODE).equals(key.mode)
         & (is_full ^ u32::from(!key.is_full))

@@ -13,15 +13,15 @@ use super::program::Program;
 use super::routine::{Entry, Routine, Step};
 use super::steps::StepLifter;
 use super::{Destination, Transfer};
-use crate::facts::KernelFacts;
+use crate::facts::{KernelFacts, Purpose};
 use crate::memory::descriptor;
 use crate::wave::Wave;
 use crate::{LiftError, MAX_JOINED_INSTRUCTIONS, MAX_JOINED_VALUES, start};
 
-pub(crate) fn link(program: &Program<'_>, has_landmarks: bool) -> Result<Function, LiftError> {
+pub(crate) fn link(program: &Program<'_>, purpose: Purpose) -> Result<Function, LiftError> {
     let CodeReader { object, kernel, .. } = program.code;
     let usage = program.usage();
-    let mut facts = KernelFacts { has_landmarks, ..KernelFacts::new(object, kernel, usage) };
+    let mut facts = KernelFacts { purpose, ..KernelFacts::new(object, kernel, usage) };
     loop {
         match attempt(program, start::signature(facts.target, kernel, usage), facts)? {
             Some(function) => return Ok(function),
@@ -31,7 +31,11 @@ pub(crate) fn link(program: &Program<'_>, has_landmarks: bool) -> Result<Functio
 }
 
 /// Gives `None` if a descriptor was wrongly assumed to be the scratch descriptor.
-fn attempt(program: &Program<'_>, signature: Signature, facts: KernelFacts) -> Result<Option<Function>, LiftError> {
+fn attempt(
+    program: &Program<'_>,
+    signature: Signature,
+    facts: KernelFacts,
+) -> Result<Option<Function>, LiftError> {
     let builder = Builder::new(Function::new(signature));
     let wave = Wave::new(&builder, facts);
     builder.set_origin(program.entry.address);
@@ -56,6 +60,9 @@ fn attempt(program: &Program<'_>, signature: Signature, facts: KernelFacts) -> R
     if !linker.steps.problems.is_empty() {
         let problems = linker.steps.problems.into_iter().collect();
         return Err(LiftError::Untranslatable { problems });
+    }
+    if facts.purpose == Purpose::FindingProblems {
+        return Ok(Some(Function::default()));
     }
     // The remaining code is only a possible target of indirect jumps. It may never run, so its problems become traps.
     linker.join_computed_jumps()?;
@@ -145,7 +152,9 @@ impl Linker<'_, '_> {
             let builder = self.wave.builder;
             self.steps.start_block();
             builder.sharing_values(|| self.lift_block(copy, address));
-            if self.lifted > 2 * MAX_JOINED_INSTRUCTIONS || builder.function().insts.len() > 2 * MAX_JOINED_VALUES {
+            if self.lifted > 2 * MAX_JOINED_INSTRUCTIONS
+                || builder.function().insts.len() > 2 * MAX_JOINED_VALUES
+            {
                 return Err(LiftError::TooLargeToJoin);
             }
         }

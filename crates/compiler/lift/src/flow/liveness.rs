@@ -3,6 +3,7 @@
 //! It lifts the blocks that can follow, in the region or not, and solves the usual backward dataflow problem. All
 //! registers are live after a computed jump, and at the blocks that it has no budget for.
 
+use coxa_ir::analysis::Uses;
 use coxa_ir::{Function, Op, register};
 use coxa_isa::sgpr;
 use rustc_hash::FxHashMap;
@@ -32,11 +33,14 @@ impl RegisterSet {
         Self(std::array::from_fn(|index| with(self.0[index], other.0[index])))
     }
 
-    /// Those that are read between blocks.
+    /// Those that decide which block runs next. If the scratch descriptor is dead, either version of a block is right.
     fn for_dispatch() -> Self {
         let mut set = Self::default();
-        let hardware = [sgpr::EXEC, sgpr::EXEC + 1, BlockKey::SCRATCH_REGISTER].map(u16::from);
-        hardware.into_iter().chain(register::MODE..register::FIRST_VECTOR).for_each(|number| set.insert(number));
+        let hardware = [sgpr::EXEC, sgpr::EXEC + 1].map(u16::from);
+        hardware
+            .into_iter()
+            .chain(register::MODE..register::FIRST_VECTOR)
+            .for_each(|number| set.insert(number));
         set
     }
 }
@@ -65,9 +69,10 @@ pub(super) fn live_after(
         };
         let successors = next.map(|next| next.into_iter().map(&mut index_of).collect());
         let mut node = Node { reads: RegisterSet::default(), writes: RegisterSet::default(), successors };
+        let uses = Uses::new(&function);
         for value in function.values() {
             match function[value].op {
-                Op::ReadRegister(number) => node.reads.insert(number),
+                Op::ReadRegister(number) if !uses.of(value).is_empty() => node.reads.insert(number),
                 Op::WriteRegister(number) => node.writes.insert(number),
                 _ => {}
             }
@@ -77,7 +82,9 @@ pub(super) fn live_after(
     let mut before = vec![RegisterSet::default(); nodes.len()];
     before.resize(keys.len(), RegisterSet::ALL);
     let after = |node: &Node, before: &[RegisterSet]| match &node.successors {
-        Some(next) => next.iter().fold(RegisterSet::for_dispatch(), |live, &next| live.combine(before[next], |a, b| a | b)),
+        Some(next) => next
+            .iter()
+            .fold(RegisterSet::for_dispatch(), |live, &next| live.combine(before[next], |a, b| a | b)),
         None => RegisterSet::ALL,
     };
     let mut backwards: Vec<usize> = (0..nodes.len()).collect();

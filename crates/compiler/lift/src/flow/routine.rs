@@ -141,7 +141,8 @@ impl Routine {
                 }
                 let computed = state.step(code.object, &step.instruction, address, code.lanes);
                 if let Some(label) = computed.filter(|&label| code.contains(label)) {
-                    if code.is_function(label) { &mut self.functions } else { &mut self.labels }.insert(label);
+                    if code.is_function(label) { &mut self.functions } else { &mut self.labels }
+                        .insert(label);
                 }
                 if step.transfer.is_none() && !self.predecessor_counts.contains_key(&step.next(address)) {
                     address = step.next(address);

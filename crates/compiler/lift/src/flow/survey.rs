@@ -38,9 +38,7 @@ impl Survey {
         let mut walk = Walk::of_kernel(code)?;
         if walk.is_suspect {
             // The instruction may be one that never runs, such as data after a call that does not return.
-            if let Err(error @ LiftError::Untranslatable { .. }) = crate::lift(object, kernel_index) {
-                return Err(error);
-            }
+            crate::check(object, kernel_index)?;
         }
         let unseen_bytes: u64 =
             object.functions().iter().filter(|_| walk.has_unknown_jump).map(|function| function.size).sum();
@@ -54,7 +52,8 @@ impl Survey {
             targets: walk.targets.clone(),
         };
         if walk.computes_jumps || walk.is_over_budget() {
-            let allocates = code.kernel.descriptor.uses_dynamic_stack() && (!can_join || may_allocate(code, &mut walk));
+            let allocates =
+                code.kernel.descriptor.uses_dynamic_stack() && (!can_join || may_allocate(code, &mut walk));
             survey.usage = Usage { shared_aperture: true, private_aperture: true, allocates, ..walk.usage };
         }
         Ok(survey)
@@ -97,7 +96,10 @@ impl Survey {
                 self.targets.extend(&walk.targets);
                 walk.is_over_budget() || self.targets.contains(&target)
             };
-            if code.is_function(target) || code.function_starts().any(|start| start == target) || is_computed() {
+            if code.is_function(target)
+                || code.function_starts().any(|start| start == target)
+                || is_computed()
+            {
                 self.targets.insert(target);
                 return Ok(());
             }
@@ -113,5 +115,6 @@ impl Survey {
 fn may_allocate<'o>(code: CodeReader<'o>, walk: &mut Walk<'o>) -> bool {
     walk.visit_all(code.function_starts());
     let joined = || Survey::check_joinable(code).and_then(|()| Program::discover(code)).ok();
-    (walk.usage.allocates || walk.is_over_budget()) && joined().is_none_or(|program| program.usage().allocates)
+    (walk.usage.allocates || walk.is_over_budget())
+        && joined().is_none_or(|program| program.usage().allocates)
 }

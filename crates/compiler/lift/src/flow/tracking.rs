@@ -81,7 +81,8 @@ impl State {
 
     /// The addresses in the image that any register or spill slot holds.
     pub fn addresses(&self) -> impl Iterator<Item = u32> {
-        let low = |known: &KnownValue| if let KnownValue::Low(address) = *known { Some(address) } else { None };
+        let low =
+            |known: &KnownValue| if let KnownValue::Low(address) = *known { Some(address) } else { None };
         self.scalars.values().chain(self.lanes.values()).filter_map(low)
     }
 

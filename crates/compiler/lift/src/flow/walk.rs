@@ -40,7 +40,13 @@ pub(super) fn pointer_targets(code: CodeReader<'_>) -> Vec<u32> {
         let mut walk = Walk::new(code);
         let escaped = walk.escaped.insert(code.stored_addresses().collect());
         // Such a symbol is from assembly, which need not keep to the convention.
-        escaped.extend(object.functions().iter().filter(|function| function.size == 0).map(|function| function.address as u32));
+        escaped.extend(
+            object
+                .functions()
+                .iter()
+                .filter(|function| function.size == 0)
+                .map(|function| function.address as u32),
+        );
         for kernel in object.kernels() {
             walk.visit(Entry { address: start::first_instruction(kernel), link: None });
         }
@@ -124,7 +130,8 @@ impl<'o> Walk<'o> {
         while let Some((mut address, mut state)) = pending.pop_first() {
             let mut has_ended = false;
             while !self.is_over_budget() && self.is_new(address) {
-                let Ok(step) = self.code.fetch(address).map(|instruction| Step::new(instruction, address)) else {
+                let Ok(step) = self.code.fetch(address).map(|instruction| Step::new(instruction, address))
+                else {
                     self.is_suspect = true;
                     break;
                 };
@@ -163,7 +170,9 @@ impl<'o> Walk<'o> {
                 state.forget(operand);
             }
             // These may be arguments or results.
-            return escaped.extend((0..FIRST_SAVED_SCALAR).filter_map(|number| state.address_in(Some(Operand::Sgpr(number)))));
+            return escaped.extend(
+                (0..FIRST_SAVED_SCALAR).filter_map(|number| state.address_in(Some(Operand::Sgpr(number)))),
+            );
         }
         let instructions = match &step.instruction.operands {
             Operands::Dual(halves) => &halves[..],
@@ -192,11 +201,13 @@ impl<'o> Walk<'o> {
         let code = self.code;
         self.instructions += 1;
         self.usage.add(self.facts.target, &step.instruction);
-        let destination = step.transfer.and_then(Transfer::destination).map(|destination| match destination {
-            Destination::Computed(operand) => state.destination(operand),
-            fixed => fixed,
-        });
-        self.computes_jumps |= matches!(step.transfer.and_then(Transfer::destination), Some(Destination::Computed(_)));
+        let destination =
+            step.transfer.and_then(Transfer::destination).map(|destination| match destination {
+                Destination::Computed(operand) => state.destination(operand),
+                fixed => fixed,
+            });
+        self.computes_jumps |=
+            matches!(step.transfer.and_then(Transfer::destination), Some(Destination::Computed(_)));
         self.has_unknown_jump |= matches!(destination, Some(Destination::Computed(_)));
         self.note_escapes(step, state);
         let computed = state.step(code.object, &step.instruction, address, code.lanes);
@@ -217,7 +228,9 @@ impl<'o> Walk<'o> {
                 self.callees.push(Entry::called(callee, link));
                 None
             }
-            (Some(Transfer::Branch { target, .. }), _) | (_, Some(Destination::Fixed(target))) => Some(target),
+            (Some(Transfer::Branch { target, .. }), _) | (_, Some(Destination::Fixed(target))) => {
+                Some(target)
+            }
             _ => None,
         }
     }
@@ -249,8 +262,15 @@ fn kind_of(instruction: &Instruction) -> u64 {
             // These name a hardware register, a message or a barrier.
             if matches!(
                 instruction.operation,
-                s_getreg_b32 | s_setreg_b32 | s_setreg_imm32_b32 | s_sendmsg | s_sendmsg_rtn_b32 | s_sendmsg_rtn_b64
-                    | s_barrier_signal | s_barrier_signal_isfirst | s_barrier_wait
+                s_getreg_b32
+                    | s_setreg_b32
+                    | s_setreg_imm32_b32
+                    | s_sendmsg
+                    | s_sendmsg_rtn_b32
+                    | s_sendmsg_rtn_b64
+                    | s_barrier_signal
+                    | s_barrier_signal_isfirst
+                    | s_barrier_wait
             ) {
                 (scalar.immediate, scalar.src[0].map(|source| source == Operand::Integer(-1))).hash(hasher);
             }
@@ -258,7 +278,9 @@ fn kind_of(instruction: &Instruction) -> u64 {
         Operands::Vector(vector) => {
             add_sources(&vector.src);
             discriminant(&vector.extension).hash(hasher);
-            if let Extension::Matrix { cbsz, blgp, .. } | Extension::ScaledMatrix { cbsz, blgp, .. } = vector.extension {
+            if let Extension::Matrix { cbsz, blgp, .. } | Extension::ScaledMatrix { cbsz, blgp, .. } =
+                vector.extension
+            {
                 (cbsz, blgp, vector.src.map(is_scalar)).hash(hasher);
             }
         }

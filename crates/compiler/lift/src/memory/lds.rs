@@ -1,6 +1,6 @@
 //! The `ds_*` instructions. Those that touch no memory are in [`super::swizzle`].
 
-use coxa_ir::{AccessFlags, register, Atomic, Coherence, Expr, Input, Op, Scope, Space, Type, Unary};
+use coxa_ir::{AccessFlags, Atomic, Coherence, Expr, Input, Op, Scope, Space, Type, Unary, register};
 use coxa_isa::Operation::{self, *};
 use coxa_isa::{Feature, Lds, Operand};
 

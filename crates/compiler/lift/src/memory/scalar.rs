@@ -4,7 +4,7 @@ use coxa_ir::{Coherence, Expr, Input, Op, PRIVATE_APERTURE, SHARED_APERTURE, Sco
 use coxa_isa::Operation::{self, *};
 use coxa_isa::{Feature, Operand, ScalarMemory};
 
-use super::access::{choose, Action, DataShape, Dwords, Location};
+use super::access::{Action, DataShape, Dwords, Location, choose};
 use super::descriptor::Descriptor;
 use super::plain_action;
 use crate::number::NumberType;
@@ -60,7 +60,8 @@ fn access<'b>(wave: &Wave<'b>, action: Action, memory: &ScalarMemory) -> Option<
         let address =
             (wave.read(memory.base?, NumberType::unsigned(Type::I64)) & i64::from(aligned)) + offset;
         let intended = loads_through_null_pointer(wave, action, address);
-        let is_usual = intended.iter().fold(wave.builder.bool(true), |so_far, &(is_this, _)| so_far & !is_this);
+        let is_usual =
+            intended.iter().fold(wave.builder.bool(true), |so_far, &(is_this, _)| so_far & !is_this);
         let mut results = perform(wave, action, memory, is_usual, address, &inputs);
         intended.iter().for_each(|(is_this, dwords)| choose(&mut results, *is_this, dwords));
         results

@@ -18,6 +18,10 @@ use super::variant::{Choice, Variant};
 /// that has run so long mostly goes on.
 const PAYBACK_DIVISOR: u32 = 2;
 
+/// A launch's first workgroups are slow for reasons that pass, so a forecast counts for at most this many times what
+/// has been measured.
+const MAX_FORECAST: u64 = 8;
+
 /// Guesses at the prices, in the time of one core.
 const LLVM_START_UP: Duration = Duration::from_millis(40);
 const COMPILING_A_VALUE: Duration = Duration::from_micros(60);
@@ -46,7 +50,12 @@ impl TieredKernel {
 
     /// Counts time `spent` in a launch, and starts to make better code if that and the time `expected` for the rest of
     /// the launch make it worth while. While that is under way, returns how long it should take.
-    pub(super) fn charge(self: &Arc<Self>, choice: &Choice<'_>, spent: Duration, expected: Duration) -> Option<Duration> {
+    pub(super) fn charge(
+        self: &Arc<Self>,
+        choice: &Choice<'_>,
+        spent: Duration,
+        expected: Duration,
+    ) -> Option<Duration> {
         let variant = self.variant(choice);
         if self.engine.is_none() || variant.is_final() {
             return None;
@@ -69,16 +78,24 @@ impl TieredKernel {
             return Some(price);
         }
         self.savings.add(&self.translation, spent);
-        (self.affords(variant, price) && self.start(&variant.compiling_in, choice, Self::compile_variant)).then_some(price)
+        (self.affords(variant, price) && self.start(&variant.compiling_in, choice, Self::compile_variant))
+            .then_some(price)
     }
 
     fn affords(&self, variant: &Variant, price: Duration) -> bool {
-        let nanoseconds = variant.slow_nanoseconds.load(Relaxed).saturating_add(variant.expected_nanoseconds.load(Relaxed));
-        Duration::from_nanos(nanoseconds) + self.savings.inherited() >= price / PAYBACK_DIVISOR
+        let spent = variant.slow_nanoseconds.load(Relaxed);
+        let expected = variant.expected_nanoseconds.load(Relaxed).min(spent * MAX_FORECAST);
+        Duration::from_nanos(spent + expected) + self.savings.inherited() >= price / PAYBACK_DIVISOR
     }
 
     /// Counts time `spent` in the baseline tier, by a workgroup that has run for `age`.
-    pub(super) fn charge_baseline(self: &Arc<Self>, choice: &Choice<'_>, baseline: &Baseline, spent: Duration, age: Duration) {
+    pub(super) fn charge_baseline(
+        self: &Arc<Self>,
+        choice: &Choice<'_>,
+        baseline: &Baseline,
+        spent: Duration,
+        age: Duration,
+    ) {
         let Some((paid, steps)) = baseline.charge(spent) else { return };
         if !self.compiles() || self.lacks_regions.load(Relaxed) {
             return;
@@ -97,7 +114,12 @@ impl TieredKernel {
 
     /// Does `work` on a new thread, unless `claim` shows that one has it. Says whether it is under way. If there is no
     /// room for it, a kernel that goes on running asks again.
-    fn start(self: &Arc<Self>, claim: &AtomicU32, choice: &Choice<'_>, work: for<'k> fn(&'k Self, &Choice<'k>)) -> bool {
+    fn start(
+        self: &Arc<Self>,
+        claim: &AtomicU32,
+        choice: &Choice<'_>,
+        work: for<'k> fn(&'k Self, &Choice<'k>),
+    ) -> bool {
         let generation = fork::generation();
         if claim.load(Relaxed) == generation {
             return true;
@@ -109,7 +131,8 @@ impl TieredKernel {
             self.tiering.compilers.release();
             return true;
         }
-        let is_disjoint = choice.disjoint_pointers.is_some_and(|variant| std::ptr::eq(&variant.compiling_in, claim));
+        let is_disjoint =
+            choice.disjoint_pointers.is_some_and(|variant| std::ptr::eq(&variant.compiling_in, claim));
         let work = self.with_launch(choice.facts, move |kernel, choice| {
             // The allocations may have changed since the launch looked at them.
             let claimed = choice.disjoint_pointers.filter(|_| is_disjoint).unwrap_or(choice.any_pointers);
@@ -138,7 +161,8 @@ impl TieredKernel {
         if matches!(code, Err(Error::Declined)) {
             return variant.compiling_in.store(0, Relaxed);
         }
-        let failure = code.as_ref().err().filter(|_| self.compiled_code(&self.variants.generic).is_none()).cloned();
+        let failure =
+            code.as_ref().err().filter(|_| self.compiled_code(&self.variants.generic).is_none()).cloned();
         _ = variant.compiled.set(code);
         match failure {
             None | Some(Error::Lift(LiftError::TooLargeToJoin)) => {}
@@ -159,7 +183,8 @@ impl TieredKernel {
         let pointers = self.translation.pointers().unwrap_or_default();
         let needed = self.variant_for(choice, &pointers);
         let is_claimed = std::ptr::eq(needed, claimed);
-        let is_free = !is_claimed && needed.compiling_in.swap(fork::generation(), Relaxed) != fork::generation();
+        let is_free =
+            !is_claimed && needed.compiling_in.swap(fork::generation(), Relaxed) != fork::generation();
         _ = self.pointers.set(pointers);
         if !is_claimed {
             needed.slow_nanoseconds.fetch_add(claimed.slow_nanoseconds.swap(0, Relaxed), Relaxed);
@@ -171,14 +196,16 @@ impl TieredKernel {
 
     fn optimize(&self) {
         if self.baseline().is_some()
-            && let Err(cause @ Error::Internal(_)) = self.optimized.get_or_init(|| KernelCode::optimized(&self.translation))
+            && let Err(cause @ Error::Internal(_)) =
+                self.optimized.get_or_init(|| KernelCode::optimized(&self.translation))
         {
             self.warn_of_interpreting(cause);
         }
     }
 
     fn compile_region(&self) {
-        let outcome = self.baseline().map(|baseline| baseline.compile_region(&self.tiering.backend, HOT_RUNS));
+        let outcome =
+            self.baseline().map(|baseline| baseline.compile_region(&self.tiering.backend, HOT_RUNS));
         if let Some(Err(cause)) = outcome {
             self.lacks_regions.store(true, Relaxed);
             self.warn_of_interpreting(&cause);

@@ -26,7 +26,9 @@ impl Savings {
         let spent = spent.as_nanos() as u64;
         let own = self.own.fetch_add(spent, Relaxed) + spent;
         let stored = self.stored.load(Relaxed);
-        if own > MIN_NANOSECONDS.max(stored + stored / 2) && self.stored.compare_exchange(stored, own, Relaxed, Relaxed).is_ok() {
+        if own > MIN_NANOSECONDS.max(stored + stored / 2)
+            && self.stored.compare_exchange(stored, own, Relaxed, Relaxed).is_ok()
+        {
             let read = || translation.stored(STORED_AS).map_or(0, |entry| entry.metadata).into();
             let inherited: &AtomicU64 = self.inherited.get_or_init(read);
             translation.store(STORED_AS, inherited.load(Relaxed).saturating_add(own), Vec::new());

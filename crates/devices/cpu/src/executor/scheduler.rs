@@ -58,7 +58,8 @@ pub unsafe fn run(pool: &Pool, launch: &LaunchRequest<'_>) -> Result<(), Failure
     }
     // SAFETY: the kernel reads its arguments too.
     let arguments = unsafe { launch.arguments() };
-    let choice = launch.kernel.choose(LaunchFacts { shape: launch.shape, image_base: launch.image_base, arguments });
+    let choice =
+        launch.kernel.choose(LaunchFacts { shape: launch.shape, image_base: launch.image_base, arguments });
     let counts: [u32; 3] = array::from_fn(|axis| launch.shape.grid[axis].div_ceil(launch.shape.block[axis]));
     let scheduler = Scheduler {
         launch,
@@ -292,7 +293,9 @@ impl<'s> Worker<'s, '_> {
         let expected = Duration::from_nanos(self.workgroup_nanoseconds.saturating_mul(unclaimed));
         let rest = expected / threads as u32;
         // If the rest of the launch would take longer, the core is better left to the compiler.
-        if launch.kernel.charge(choice, spent, expected).is_some_and(|compile_time| rest > compile_time) && !self.has_waited {
+        if launch.kernel.charge(choice, spent, expected).is_some_and(|compile_time| rest > compile_time)
+            && !self.has_waited
+        {
             self.wait_for_compiler(rest);
         }
     }
@@ -303,7 +306,10 @@ impl<'s> Worker<'s, '_> {
         let started = Instant::now();
         self.has_waited = true;
         launch.kernel.explain_wait(|| {
-            while scheduler.variant().is_being_compiled() && !launch.cancel.load(Relaxed) && started.elapsed() < longest {
+            while scheduler.variant().is_being_compiled()
+                && !launch.cancel.load(Relaxed)
+                && started.elapsed() < longest
+            {
                 thread::sleep(COMPILER_POLL);
             }
         });
@@ -311,7 +317,10 @@ impl<'s> Worker<'s, '_> {
     }
 }
 
-fn guarded<'d>(workgroup: &mut Workgroup<'d>, run: impl FnOnce(&mut Workgroup<'d>) -> SliceEnd) -> Result<SliceEnd, Fault> {
+fn guarded<'d>(
+    workgroup: &mut Workgroup<'d>,
+    run: impl FnOnce(&mut Workgroup<'d>) -> SliceEnd,
+) -> Result<SliceEnd, Fault> {
     workgroup.code.with_stack(|stack_bytes| {
         workgroup.progress.stack_bytes = stack_bytes;
         // SAFETY: kernel code and the interpreter hold nothing, and the launch's callbacks and the translation of blocks

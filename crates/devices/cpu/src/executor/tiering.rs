@@ -150,7 +150,10 @@ impl TieredKernel {
     }
 
     /// The code with which a launch starts.
-    pub(super) fn starting_code<'k>(&'k self, choice: &Choice<'k>) -> std::result::Result<&'k KernelCode, Failure> {
+    pub(super) fn starting_code<'k>(
+        &'k self,
+        choice: &Choice<'k>,
+    ) -> std::result::Result<&'k KernelCode, Failure> {
         match self.ready_code(choice) {
             Some(code) => Ok(code?),
             None if self.has_timed_out.load(Relaxed) => {
@@ -187,7 +190,8 @@ impl TieredKernel {
         let disjoint_pointers = pair.filter(|_| uses_pointers).map(|pair| &pair[1]);
         // Any compiled code lists the pointers, which spares a warm start the lifting.
         if let (Some(disjoint_pointers), None) = (disjoint_pointers, self.pointers.get())
-            && let Some(code) = [disjoint_pointers, any_pointers, generic].iter().find_map(|it| self.compiled_code(it))
+            && let Some(code) =
+                [disjoint_pointers, any_pointers, generic].iter().find_map(|it| self.compiled_code(it))
         {
             _ = self.pointers.set(code.metadata.pointers.clone());
         }
@@ -212,7 +216,8 @@ impl TieredKernel {
     fn ready_code<'k>(&'k self, choice: &Choice<'k>) -> Option<Result<&'k KernelCode>> {
         let variant = self.variant(choice);
         if self.compiles()
-            && let Some(code) = self.compiled_code(variant).or_else(|| self.compiled_code(&self.variants.generic))
+            && let Some(code) =
+                self.compiled_code(variant).or_else(|| self.compiled_code(&self.variants.generic))
         {
             return Some(Ok(code));
         }
@@ -257,11 +262,16 @@ impl TieredKernel {
     /// From the cache, or from a compilation that has ended.
     pub(super) fn compiled_code<'k>(&self, variant: &'k Variant) -> Option<&'k KernelCode> {
         let backend = || self.tiering.backend.specialized(variant.specialization);
-        let cached = variant.cached.get_or_init(|| KernelCode::load(self.translation.cached(&backend())?).ok());
+        let cached =
+            variant.cached.get_or_init(|| KernelCode::load(self.translation.cached(&backend())?).ok());
         cached.as_ref().or_else(|| variant.compiled.get()?.as_ref().ok())
     }
 
-    pub(super) fn compile(&self, variant: &Variant, affords: &dyn Fn(Duration) -> bool) -> Result<KernelCode> {
+    pub(super) fn compile(
+        &self,
+        variant: &Variant,
+        affords: &dyn Fn(Duration) -> bool,
+    ) -> Result<KernelCode> {
         let backend = self.tiering.backend.specialized(variant.specialization);
         // What the cache has may be code that cannot be loaded.
         let loaded = KernelCode::load(self.translation.cached_or_compile_if(&backend, affords)?);

@@ -117,7 +117,17 @@ impl<'l> Workgroup<'l> {
                 scratch: scratch, frames: frames, exchange: exchange, states: states.cast(), stop: launch.cancel,
                 yield_counter: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve);
         }
-        Ok(Self { buffer, code, launch, strips: 0, strips_per_wave, limit: 0, paused_with: None, age: Duration::ZERO, progress: Progress::default() })
+        Ok(Self {
+            buffer,
+            code,
+            launch,
+            strips: 0,
+            strips_per_wave,
+            limit: 0,
+            paused_with: None,
+            age: Duration::ZERO,
+            progress: Progress::default(),
+        })
     }
 
     fn header(&self) -> &Header<'l> {
@@ -278,7 +288,9 @@ impl<'l> Workgroup<'l> {
             let metadata = &self.code.metadata;
             let origin = match self.code.body {
                 // SAFETY: each wave has its register file.
-                Body::Baseline(_) => Some(unsafe { Baseline::origin(&self.header().context, metadata.wave_lanes, index, class) }),
+                Body::Baseline(_) => Some(unsafe {
+                    Baseline::origin(&self.header().context, metadata.wave_lanes, index, class)
+                }),
                 _ => metadata.layout.state_origins.get((state & state::INDEX) as usize).copied(),
             };
             *counts.entry((class, origin)).or_insert(0) += 1;

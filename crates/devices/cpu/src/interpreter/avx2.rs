@@ -16,7 +16,8 @@ macro_rules! conversion {
                 let (result, source) = (wave.locate((*step).result), wave.locate((*step).args[0]));
                 for group in 0..(*step).groups as usize {
                     for half in 0..2 {
-                        let $lanes = _mm256_loadu_si256(source.group::<u32>(group).cast::<__m256i>().add(half));
+                        let $lanes =
+                            _mm256_loadu_si256(source.group::<u32>(group).cast::<__m256i>().add(half));
                         _mm256_storeu_si256(result.group::<u32>(group).cast::<__m256i>().add(half), $body);
                     }
                 }
@@ -51,7 +52,10 @@ unsafe fn select(step: *const Step, wave: &mut Wave) -> *const Step {
         let (a, b) = (wave.locate((*step).args[1]), wave.locate((*step).args[2]));
         let result = wave.locate((*step).result);
         // These move each lane's bit to its sign.
-        let shifts = [_mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24), _mm256_setr_epi32(23, 22, 21, 20, 19, 18, 17, 16)];
+        let shifts = [
+            _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24),
+            _mm256_setr_epi32(23, 22, 21, 20, 19, 18, 17, 16),
+        ];
         for group in 0..(*step).groups as usize {
             let bits = _mm256_set1_epi32(mask as i32);
             for (half, &shift) in shifts.iter().enumerate() {

@@ -60,7 +60,9 @@ pub(super) enum Kind {
 impl Kind {
     fn step_fn(self) -> Option<StepFn> {
         Some(match self {
-            Self::Arithmetic(op, from, to) => avx2::find(op, from, to).or_else(|| arithmetic::find(op, from, to))?,
+            Self::Arithmetic(op, from, to) => {
+                avx2::find(op, from, to).or_else(|| arithmetic::find(op, from, to))?
+            }
             Self::Copy(ty) => lanes::copy(ty),
             Self::AcrossLanes(op, mask_type) => lanes::find(op, mask_type)?,
             Self::Input(input) => lanes::input(input)?.0,

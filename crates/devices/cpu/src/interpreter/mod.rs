@@ -19,8 +19,8 @@ use coxa_workgroup::{AccessFault, Context, Layout, Memory, state};
 
 pub use bytecode::Bytecode;
 pub use control::{FULL_FUEL, POLL_COST};
-pub use translate::translate;
 use step::{Base, CacheLine, Step, Wave};
+pub use translate::translate;
 
 /// An access that ended the launch, and the address of its machine instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,7 +114,12 @@ impl RunningWave {
     /// `frame` must fit the code's layout, and `first_step` be 0 or a resume point. The kernel accesses whatever
     /// addresses it computes.
     #[inline]
-    pub unsafe fn run(&mut self, code: &Interpreter, frame: *mut u8, first_step: u32) -> Result<u32, FaultAt> {
+    pub unsafe fn run(
+        &mut self,
+        code: &Interpreter,
+        frame: *mut u8,
+        first_step: u32,
+    ) -> Result<u32, FaultAt> {
         let wave = &mut self.0;
         wave.bases[Base::Frame as usize] = frame;
         wave.bases[Base::Constants as usize] = code.constants.as_ptr().cast_mut().cast();

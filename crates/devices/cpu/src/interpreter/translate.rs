@@ -99,7 +99,14 @@ impl Translator<'_> {
         let groups = self.wave_groups() as u8;
         let origin = self.origin;
         let instructions = &mut self.output.instructions;
-        instructions.push(Instruction { kind, result, args: SmallVec::from_slice(args), groups, detail, origin });
+        instructions.push(Instruction {
+            kind,
+            result,
+            args: SmallVec::from_slice(args),
+            groups,
+            detail,
+            origin,
+        });
         instructions.last_mut().expect("one was just added")
     }
 
@@ -159,12 +166,7 @@ impl Translator<'_> {
                 let plane_bytes = self.groups_of(inst.args[0]) * LINE_BYTES;
                 let halves = [0, 1].map(|half| args[0].after((u32::from(first) + half) * plane_bytes));
                 let pack = Kind::Arithmetic(Op::Binary(Binary::Pack), Type::I32, Type::I64);
-                self.define(
-                    value,
-                    if inst.ty == Type::I64 { pack } else { Kind::Copy(inst.ty) },
-                    &halves,
-                    0,
-                );
+                self.define(value, if inst.ty == Type::I64 { pack } else { Kind::Copy(inst.ty) }, &halves, 0);
             }
             Op::Load(access) => {
                 let bytes = inst.ty.bytes();
@@ -271,9 +273,9 @@ impl Translator<'_> {
     fn terminator(&mut self, block: Block, next: Option<Block>) {
         match self.function[block].terminator {
             Terminator::Return => {
- self.write_registers();
- self.push(Kind::Suspend, &[], state::DONE);
- }
+                self.write_registers();
+                self.push(Kind::Suspend, &[], state::DONE);
+            }
             Terminator::Trap(index) => _ = self.push(Kind::Trap, &[], index),
             Terminator::Jump(to) => self.edge(block, to, next),
             Terminator::Branch(condition, [if_true, if_false]) => {

@@ -13,7 +13,7 @@ use std::{env, iter, thread};
 
 use coxa_compile::Driver;
 use coxa_compile::cpu::StripWidth;
-use coxa_cpu::executor::{Config, Executor};
+use coxa_cpu::executor::{Config, Executor, Tier};
 use coxa_host::settings::Engine;
 use coxa_object::CodeObject;
 use coxa_testkit::exchanges::{Batch, Exchange};
@@ -133,7 +133,8 @@ fn disagreements(object: &Arc<CodeObject>, exchange: &Exchange) -> Vec<String> {
     let name = &exchange.name;
     let interpreter = executor(Engine::Interpret, None);
     let reference = Kernel::reference(&interpreter, object, name);
-    let interpreted = Kernel::new(&interpreter, object, name);
+    let [baseline, optimized] =
+        [Tier::Baseline, Tier::Optimized].map(|tier| Kernel::in_tier(&interpreter, object, name, tier));
     // Only an engine that is free to choose numbers the work-items of a block with rows in another order.
     let is_free = random.one_in(if exchange.block[1] > 1 { 3 } else { 8 });
     let forced = random.pick(&[8, 8, 16, 16, 32]);
@@ -148,8 +149,11 @@ fn disagreements(object: &Arc<CodeObject>, exchange: &Exchange) -> Vec<String> {
             Ok(expected) => expected,
             Err(failure) => return vec![format!("{placement:?}, the reference: {failure}")],
         };
-        let forms =
-            [(&interpreted, "interpreted".into()), (&compiled, format!("strip_lanes {strip_lanes:?}"))];
+        let forms = [
+            (&baseline, "baseline".into()),
+            (&optimized, "optimised".into()),
+            (&compiled, format!("strip_lanes {strip_lanes:?}")),
+        ];
         for (kernel, form) in forms {
             let outcome =
                 run(kernel, exchange, &inputs, placement).and_then(|actual| compare(&actual, &expected));

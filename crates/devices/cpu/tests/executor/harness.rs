@@ -1,10 +1,11 @@
 //! Launches kernels. The arguments of most are a pointer to words and one number.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use coxa_compile::Driver;
-use coxa_cpu::executor::{Config, Executor, Failure, LaunchRequest, TieredKernel};
+use coxa_cpu::executor::{Config, Executor, Failure, LaunchRequest, Tier, TieredKernel};
 use coxa_host::settings::Engine;
 use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE};
 use coxa_object::{Argument, ArgumentKind, CodeObject, Hidden};
@@ -23,6 +24,17 @@ pub fn executor(engine: Engine, threads: usize) -> Executor {
     Executor::new(Config { engine, threads: Some(threads), ..Config::default() }, Driver::uncached())
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Baseline,
+    /// The blocks that ran in the baseline form, which must come first.
+    Region,
+    Optimized,
+    Compiled,
+}
+
+pub const FORMS: &[Form] = &[Form::Baseline, Form::Region, Form::Optimized, Form::Compiled];
+
 pub struct Kernel<'e> {
     executor: &'e Executor,
     program: Arc<TieredKernel>,
@@ -39,8 +51,34 @@ impl<'e> Kernel<'e> {
     }
 
     pub fn reference(executor: &'e Executor, object: &Arc<CodeObject>, name: &str) -> Self {
+        Self::in_tier(executor, object, name, Tier::Lifted)
+    }
+
+    pub fn in_tier(executor: &'e Executor, object: &Arc<CodeObject>, name: &str, tier: Tier) -> Self {
         let index = object.kernel_index(name).unwrap();
-        Self::of(executor, object, index, executor.prepare_reference(object, index).unwrap())
+        Self::of(executor, object, index, executor.prepare_in_tier(object, index, tier).unwrap())
+    }
+
+    /// Calls `test` with the kernel in each of these forms. The executor's engine is [`Engine::Compile`].
+    pub fn in_forms(
+        executor: &'e Executor,
+        object: &Arc<CodeObject>,
+        name: &str,
+        forms: &[Form],
+        mut test: impl FnMut(&Self, Form),
+    ) {
+        let baseline = LazyCell::new(|| Self::in_tier(executor, object, name, Tier::Baseline));
+        for &form in forms {
+            match form {
+                Form::Baseline => test(&baseline, form),
+                Form::Region => {
+                    baseline.program.compile_blocks().unwrap();
+                    test(&baseline, form);
+                }
+                Form::Optimized => test(&Self::in_tier(executor, object, name, Tier::Optimized), form),
+                Form::Compiled => test(&Self::new(executor, object, name), form),
+            }
+        }
     }
 
     fn of(executor: &'e Executor, object: &CodeObject, index: usize, program: Arc<TieredKernel>) -> Self {
@@ -105,13 +143,19 @@ pub fn plain(words: Vec<AtomicU32>) -> Vec<u32> {
     words.into_iter().map(AtomicU32::into_inner).collect()
 }
 
-/// Calls `test` with a kernel of `kernels.hip`, for each target and each engine.
+/// Calls `test` with a kernel of `kernels.hip`, for each target and each form.
 pub fn each_form(name: &str, threads: usize, test: impl Fn(&Kernel<'_>)) {
     for target in TARGETS {
-        for engine in [Engine::Interpret, Engine::Compile] {
-            println!("{name} for {target}, {engine:?}");
-            test(&Kernel::new(&executor(engine, threads), &kernels(target), name));
-        }
+        Kernel::in_forms(
+            &executor(Engine::Compile, threads),
+            &kernels(target),
+            name,
+            FORMS,
+            |kernel, form| {
+                println!("{name} for {target}, {form:?}");
+                test(kernel);
+            },
+        );
     }
 }
 

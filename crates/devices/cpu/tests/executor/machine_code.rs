@@ -10,9 +10,9 @@ use coxa_host::settings::Engine;
 use coxa_object::CodeObject;
 use coxa_testkit::assembly_kernel;
 
-use crate::harness::{Kernel, executor};
+use crate::harness::{FORMS, Kernel, executor};
 
-/// Runs `main` on 64 words, and checks that both engines agree.
+/// Runs `main` on 64 words, and checks that all forms agree.
 fn run(
     target: &str,
     code: &str,
@@ -22,10 +22,11 @@ fn run(
 ) -> Result<Vec<u32>, Failure> {
     let object = Arc::new(CodeObject::parse(assembly_kernel(target, code, config)).unwrap());
     let words = Vec::from_iter(100..164);
-    let interpreter = executor(Engine::Interpret, 1);
-    let compiler = executor(Engine::Compile, 1);
-    let result = Kernel::reference(&interpreter, &object, "main").map(shape, &words, number);
-    assert_eq!(Kernel::new(&compiler, &object, "main").map(shape, &words, number), result);
+    let executor = executor(Engine::Compile, 1);
+    let result = Kernel::reference(&executor, &object, "main").map(shape, &words, number);
+    Kernel::in_forms(&executor, &object, "main", FORMS, |kernel, form| {
+        assert_eq!(kernel.map(shape, &words, number), result, "{form:?}");
+    });
     result
 }
 
@@ -126,6 +127,68 @@ fn a_call_through_a_bad_pointer_names_the_call() {
         lanes(body, EVEN_AND_ODD, 2).unwrap_err().kind,
         FailureKind::IllegalInstruction(wanted.into())
     );
+}
+
+#[test]
+fn a_call_into_the_middle_of_a_function_is_refused() {
+    let body = "s_call_b64 s[30:31], even\naddress_of 4, 5, odd\ns_add_u32 s4, s4, s10\ns_swappc_b64 s[30:31], s[4:5]";
+    let failure = lanes(body, EVEN_AND_ODD, 4).unwrap_err().to_string();
+    assert!(failure.contains("jumps to an address where no function starts"), "{failure}");
+}
+
+#[test]
+fn registers_that_swap_or_chain_keep_their_values() {
+    let body = "v_add_u32 v2, 100, v0
+        s_mov_b32 s4, 5
+        again: v_swap_b32 v1, v2
+        v_mov_b32 v3, v1
+        v_add_u32 v1, v1, v2
+        v_mov_b32 v2, v3
+        s_sub_u32 s4, s4, 1
+        s_cbranch_scc0 again
+        v_add_u32 v1, v1, v2";
+    let turn = |(first, second): (u32, u32), _| (first + second, second);
+    let (sums, kept) = (|lane| (0..6).fold((lane, lane + 100), turn), |(sum, other): (u32, u32)| sum + other);
+    assert_eq!(lanes(body, "", 0), each_lane(|lane| kept(sums(lane))));
+}
+
+#[test]
+fn a_register_that_only_cold_code_reads_is_written_by_a_region() {
+    let body = "again: v_add_u32 v2, s10, v0
+        s_sub_u32 s10, s10, 1
+        s_cbranch_scc0 again
+        s_barrier
+        v_cmpx_gt_u32 vcc, 9, v0
+        v_mov_b32 v2, 1000
+        s_mov_b64 exec, -1
+        v_mov_b32 v1, v2";
+    assert_eq!(lanes(body, "", 7), each_lane(|lane| if lane < 9 { 1000 } else { lane }));
+}
+
+#[test]
+fn a_long_kernel_is_cut_into_parts_that_pass_their_values_on() {
+    const STEPS: u32 = 450;
+    // It has a value, a mask and a counter that cross every cut, a loop around them all, and a way out of each step.
+    let step = |index: u32| {
+        format!(
+            "v_xad_u32 v1, v1, v2, {0}\nv_alignbit_b32 v1, v1, v1, 7\nv_cndmask_b32 v2, v1, v2, s[6:7]\n\
+             s_add_u32 s4, s4, 1\ns_cmp_eq_u32 s4, s10\ns_cbranch_scc1 done\n{1}",
+            index % 64,
+            if index % 100 == 99 { "s_barrier\n" } else { "" }
+        )
+    };
+    let steps = String::from_iter((0..STEPS).map(step));
+    let body = format!(
+        "s_mov_b32 s4, 0\nv_mov_b32 v2, 3\nv_cmp_gt_u32 s[6:7], 40, v0\nagain: {steps}s_branch again\ndone:"
+    );
+    let wanted = |lane: u32| {
+        let step = |(value, other): (u32, u32), index: u32| {
+            let value = (value ^ other).wrapping_add(index % STEPS % 64).rotate_right(7);
+            (value, if lane < 40 { other } else { value })
+        };
+        (0..2 * STEPS + 77).fold((lane, 3), step).0
+    };
+    assert_eq!(lanes(&body, "", 2 * STEPS + 77), each_lane(wanted));
 }
 
 #[test]

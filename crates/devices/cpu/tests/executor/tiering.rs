@@ -1,29 +1,39 @@
 //! When kernels are compiled, and when they are not.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
 use coxa_compile::cpu::{Cpu, StripWidth};
-use coxa_compile::{Cache, Driver, Hooks};
+use coxa_compile::{Activity, Cache, Driver, Hooks, Span};
 use coxa_cpu::executor::{Config, Executor};
 use coxa_host::settings::Engine;
-use coxa_testkit::{TempDir, tempdir};
+use coxa_object::CodeObject;
+use coxa_testkit::{TempDir, assembly_kernel, tempdir};
 
-use crate::harness::{Kernel, kernels};
+use crate::harness::{Kernel, kernels, plain, shared};
 
-/// The thread of each compilation.
-static COMPILED_ON: Mutex<Vec<ThreadId>> = Mutex::new(Vec::new());
+/// The thread that did each piece of work.
+static SPANS: Mutex<Vec<(ThreadId, Activity)>> = Mutex::new(Vec::new());
 
 fn executor(engine: Engine, folder: &TempDir) -> (Executor, Arc<Driver>) {
     let cache = Cache::at(Some(folder.path().into()));
-    let compiled = |_: &str, _| COMPILED_ON.lock().unwrap().push(thread::current().id());
-    let driver = Driver::new(cache, Hooks { on_compiled: Some(compiled), ..Hooks::default() });
+    let note = |span: &Span<'_>| SPANS.lock().unwrap().push((thread::current().id(), span.activity));
+    let driver = Driver::new(cache, Hooks { on_span: Some(note), ..Hooks::default() });
     (Executor::new(Config { engine, ..Config::default() }, driver.clone()), driver)
 }
 
+fn spans_here(activity: Activity) -> usize {
+    SPANS.lock().unwrap().iter().filter(|&&span| span == (thread::current().id(), activity)).count()
+}
+
 fn compilations_here() -> usize {
-    COMPILED_ON.lock().unwrap().iter().filter(|&&thread| thread == thread::current().id()).count()
+    spans_here(Activity::Compile)
+}
+
+fn is_cached(driver: &Driver, label: &str) -> bool {
+    driver.cache().entries().iter().any(|entry| entry.label.contains(label))
 }
 
 fn assert_churns(kernel: &Kernel<'_>, shape @ [groups, items]: [u32; 2], steps: u32) {
@@ -42,13 +52,13 @@ fn long_work_is_compiled_in_the_background() {
     let kernel = Kernel::new(&executor, &kernels("gfx90a"), "churn");
     for _ in 0..2000 {
         assert_churns(&kernel, [64, 64], 2000);
-        if !driver.cache().entries().is_empty() {
+        if is_cached(&driver, "block 64x1x1") {
             break;
         }
         thread::sleep(Duration::from_millis(10));
     }
     assert_churns(&kernel, [64, 64], 2000);
-    assert_eq!(driver.cache().entries()[0].label, "churn (gfx90a, block 64x1x1)");
+    assert!(is_cached(&driver, "churn (gfx90a, block 64x1x1)"));
     assert_eq!(compilations_here(), 0);
 }
 
@@ -84,4 +94,87 @@ fn many_shapes_come_to_share_generic_code() {
     let kernel = Kernel::new(&executor, &kernels("gfx90a"), "churn");
     (1..40).for_each(|items| assert_churns(&kernel, [1, items], 3));
     assert_eq!(driver.cache().entries().len(), 7);
+}
+
+#[test]
+fn short_work_is_not_optimised_and_a_second_engine_translates_none_of_it() {
+    let folder = tempdir().unwrap();
+    for _ in 0..2 {
+        let (executor, driver) = executor(Engine::Auto, &folder);
+        assert_churns(&Kernel::new(&executor, &kernels("gfx90a"), "churn"), [1, 64], 9);
+        // The survey, and the blocks of one launch.
+        assert_eq!((spans_here(Activity::Translate), compilations_here()), (2, 0));
+        assert!(is_cached(&driver, "churn (gfx90a, first blocks)"));
+    }
+}
+
+#[test]
+fn time_spent_in_earlier_runs_counts_toward_compiling() {
+    let folder = tempdir().unwrap();
+    let object = kernels("gfx90a");
+    let is_compiled = |_: &u32| {
+        let (executor, driver) = executor(Engine::Auto, &folder);
+        // Each run stops as soon as the cache knows of it, which is long before it could pay by itself.
+        let kernel = Kernel::new(&executor, &object, "churn");
+        let stored = |entry: std::fs::DirEntry| entry.metadata().and_then(|file| file.modified()).ok();
+        let latest = || std::fs::read_dir(folder.path()).unwrap().flatten().filter_map(stored).max();
+        assert_churns(&kernel, [1, 64], 1);
+        let before = latest();
+        (0..200).take_while(|_| latest() == before).for_each(|_| assert_churns(&kernel, [1, 64], 2000));
+        is_cached(&driver, "block 64x1x1")
+    };
+    assert!((0..5000).any(|run| is_compiled(&run)));
+}
+
+/// Counts until the second word is set, and leaves the count in the first.
+fn counter(before: &str, after: &str) -> Arc<CodeObject> {
+    let code = format!(
+        "s_load_dwordx2 s[8:9], s[0:1], 0\nv_mov_b32 v1, 0\nv_mov_b32 v2, 0\nv_mov_b32 v4, 0\n{before}
+        again: v_add_u32 v2, 1, v2\nv_add_u32 v4, 3, v4\nglobal_load_dword v3, v1, s[8:9] offset:4 glc
+        v_cmp_eq_u32 vcc, 0, v3\ns_cbranch_vccnz again
+        global_store_dword v1, v2, s[8:9]\nglobal_store_dword v1, v4, s[8:9] offset:8\ns_endpgm\n{after}"
+    );
+    Arc::new(CodeObject::parse(assembly_kernel("gfx906", &code, &[])).unwrap())
+}
+
+fn assert_moves_to_a_region(engine: Engine, object: &Arc<CodeObject>) {
+    let folder = tempdir().unwrap();
+    let (executor, driver) = executor(engine, &folder);
+    let kernel = Kernel::new(&executor, object, "main");
+    let words = shared(&[0; 3]);
+    let has_region = thread::scope(|scope| {
+        scope.spawn(|| kernel.run([64, 1, 1], [64, 1, 1], &words, 0).unwrap());
+        let wait = |_| thread::sleep(Duration::from_millis(10));
+        let has_region = (0..6000).map(wait).any(|()| is_cached(&driver, "hot blocks"));
+        wait(0);
+        words[1].store(1, Relaxed);
+        has_region
+    });
+    let words = plain(words);
+    assert!(has_region && words[0] > 0 && words[2] == words[0].wrapping_mul(3), "{has_region}, {words:?}");
+}
+
+#[test]
+fn a_running_workgroup_moves_to_compiled_code() {
+    assert_moves_to_a_region(Engine::Auto, &counter("", ""));
+}
+
+#[test]
+fn a_kernel_too_large_for_one_function_runs_and_has_its_hot_blocks_compiled() {
+    let call = "s_cmp_eq_u32 s9, -1\ns_cbranch_scc0 again\ns_call_b64 s[30:31], huge";
+    let object = counter(call, "huge: .fill 0x100001, 4, 0xbf800000\ns_setpc_b64 s[30:31]");
+    assert_moves_to_a_region(Engine::Compile, &object);
+}
+
+#[test]
+fn threads_that_want_the_same_code_compile_it_once() {
+    let folder = tempdir().unwrap();
+    let object = kernels("gfx90a");
+    let compile = || {
+        assert_churns(&Kernel::new(&executor(Engine::Compile, &folder).0, &object, "churn"), [2, 64], 9);
+        compilations_here()
+    };
+    let counts =
+        thread::scope(|scope| [(); 4].map(|()| scope.spawn(compile)).map(|thread| thread.join().unwrap()));
+    assert_eq!(counts.iter().sum::<usize>(), 1, "{counts:?}");
 }

@@ -1,22 +1,45 @@
-//! Loads and stores: where they go, and whether they are made in line or by a call.
+//! Loads and stores, in the widest pieces that their alignment allows.
 
 use std::mem::offset_of;
 
-use coxa_ir::{AccessFlags, Binary, Coherence, Function, Op, Space, Value};
+use coxa_ir::{AccessFlags, Binary, Coherence, Op, Space, Value};
 
-use super::pieces::{Accessor, LaneAccess};
 use super::{Emitter, Header};
-use crate::llvm::{Operand, Ty, Writer};
+use crate::llvm::{BranchWeights, Operand, Ty};
 
+/// The widest access, in bytes.
+const WIDEST: u32 = 16;
 /// A constant term below this becomes the offset in an instruction.
 const OFFSET_LIMIT: u64 = 1 << 20;
-/// Unoptimised code has far more accesses to its stack than this.
-const MAX_INLINE_SCRATCH_ACCESSES: usize = 500;
 
-/// Whether accesses of unknown alignment become calls. In line each has several branches, and NVIDIA's assembler takes
-/// minutes over a function with thousands. A kernel that spills so much is slow either way.
-pub fn outlines_accesses(function: &Function) -> bool {
-    function.values().filter(|&value| function[value].op.space() == Some(Space::Scratch)).count() > MAX_INLINE_SCRATCH_ACCESSES
+/// One lane's access.
+#[derive(Clone, Copy)]
+pub struct LaneAccess {
+    pub pointer: Operand,
+    /// Whether the access happens.
+    pub happens: Operand,
+    address: Operand,
+    bytes: u32,
+    alignment: u32,
+    coherence: Coherence,
+}
+
+impl LaneAccess {
+    /// The alignment with which no piece of the access could be torn.
+    fn natural(self) -> u32 {
+        WIDEST.min(1 << self.bytes.trailing_zeros())
+    }
+
+    /// The offset and size of each piece in which the access is made.
+    fn pieces(self) -> impl Iterator<Item = (u32, u32)> {
+        let size = move |offset: u32| self.alignment.min(WIDEST).min(1 << (self.bytes - offset).ilog2());
+        let next = move |&offset: &u32| Some(offset + size(offset)).filter(|&next| next < self.bytes);
+        std::iter::successors(Some(0), next).map(move |offset| (offset, size(offset)))
+    }
+}
+
+fn piece_type(bytes: u32) -> Ty {
+    if bytes == WIDEST { Ty::I32.times(4) } else { Ty::integer(8 * bytes) }
 }
 
 impl Emitter<'_> {
@@ -59,9 +82,6 @@ impl Emitter<'_> {
                 (self.within(self.machine.lds, source, lane), writer.both(mask, is_inside(fixed, &size)))
             }
         };
-        // An atomic load of workgroup scope looks like a plain one.
-        let may_be_atomic = access.coherence == Coherence::Volatile
-            || access.coherence == Coherence::Plain && bytes == 8 && access.space != Space::Scratch;
         LaneAccess {
             pointer,
             happens,
@@ -69,7 +89,6 @@ impl Emitter<'_> {
             bytes,
             alignment: self.alignments.of(source),
             coherence: if self.threads.is_volatile(value) { Coherence::Volatile } else { access.coherence },
-            may_be_atomic,
         }
     }
 
@@ -95,62 +114,136 @@ impl Emitter<'_> {
             return offsets.map(|offset| self.parameter(ty, (start + offset) as usize)).collect();
         }
         let place = self.locate(value, access, lane);
-        if !self.is_outlined(place) {
-            return Accessor(&self.writer).load(place);
-        }
-        let result = ty.times(bytes.div_ceil(4));
-        let loaded = self.call_access(place, result, &[], |writer, place, _| {
-            let parts = (0..).zip(Accessor(writer).load(place));
-            Some(parts.fold(result.poison(), |vector, (index, part)| writer.insert(vector, part, index)))
-        });
-        (0..result.count()).map(|index| self.writer.extract(loaded, Ty::I32.constant(index.into()))).collect()
+        self.writer.if_else(place.happens, BranchWeights::Unknown, |happens| match access.coherence {
+            _ if !happens => offsets.clone().map(|_| ty.constant(0)).collect(),
+            Coherence::Volatile => self.by_actual_alignment(place, &|place| self.read(place)),
+            // An atomic load of workgroup scope looks like a plain one, so no load may be torn.
+            Coherence::Plain if bytes == 8 && access.space != Space::Scratch => {
+                self.by_actual_alignment(place, &|place| self.read(place))
+            }
+            _ => self.read(place),
+        })
     }
 
     pub fn write_value(&self, value: Value, access: AccessFlags, lane: usize) {
+        let writer = &self.writer;
         let dwords = self.stored_dwords(value, lane);
         let place = self.locate(value, access, lane);
-        if !self.is_outlined(place) {
-            return Accessor(&self.writer).store(place, &dwords);
-        }
-        self.call_access(place, Ty::VOID, &dwords, |writer, place, dwords| {
-            Accessor(writer).store(place, dwords);
-            None
+        let write = |place: LaneAccess| {
+            place.pieces().for_each(|(offset, bytes)| {
+                self.write_piece(place, offset, bytes, &dwords[offset as usize / 4..])
+            });
+            Vec::new()
+        };
+        // An atomic store looks like a plain one, so no store may be torn.
+        writer.if_else(place.happens, BranchWeights::Unknown, |happens| {
+            if happens { self.by_actual_alignment(place, &write) } else { Vec::new() }
         });
     }
 
-    fn is_outlined(&self, place: LaneAccess) -> bool {
-        self.machine.outlines_accesses && place.alignment < place.natural() && !place.happens.as_constant().is_some_and(|bit| bit == 0)
-    }
-
-    /// Calls the function for such accesses. The first time, `body` writes it.
-    fn call_access(
+    fn by_actual_alignment(
         &self,
         place: LaneAccess,
-        result: Ty,
-        dwords: &[Operand],
-        body: impl Fn(&Writer, LaneAccess, &[Operand]) -> Option<Operand>,
-    ) -> Operand {
-        let arguments = [&[place.pointer, place.happens], dwords].concat();
-        let LaneAccess { bytes, alignment, coherence, may_be_atomic, .. } = place;
-        let kind = format!("{} {result} {bytes} {alignment} {coherence:?} {may_be_atomic}", place.pointer.ty);
-        let mut known = self.machine.access_functions.borrow_mut();
-        let number = known.iter().position(|other| *other == kind).unwrap_or(known.len());
-        let name = format!("{}_access{number}", self.machine.symbol);
-        if number == known.len() {
-            known.push(kind);
-            let writer = Writer::new();
-            let parameters: Vec<Operand> = arguments.iter().map(|argument| writer.local(argument.ty)).collect();
-            // LDS and the stack are aligned, so the pointer has the address's low bits.
-            let address = writer.cast("ptrtoint", parameters[0], Ty::I64);
-            let place = LaneAccess { pointer: parameters[0], happens: parameters[1], address, ..place };
-            match body(&writer, place, &parameters[2..]) {
-                Some(loaded) => writer.line(format_args!("ret {loaded}")),
-                None => writer.line(format_args!("ret void")),
+        access: &dyn Fn(LaneAccess) -> Vec<Operand>,
+    ) -> Vec<Operand> {
+        let writer = &self.writer;
+        let attempt = |alignment: u32, otherwise: &dyn Fn() -> Vec<Operand>| {
+            if alignment <= place.alignment {
+                return otherwise();
             }
-            let parameters: Vec<String> = parameters.iter().map(Operand::to_string).collect();
-            let signature = format!("define internal {result} @{name}({}) noinline nounwind", parameters.join(", "));
-            self.writer.add_function(writer, &signature);
+            let low_bits =
+                writer.with_constant("and", writer.resize(place.address, 32), u64::from(alignment) - 1);
+            writer.if_else(
+                writer.compare("icmp eq", low_bits, Ty::I32.constant(0)),
+                BranchWeights::Likely,
+                |is_aligned| {
+                    if is_aligned { access(LaneAccess { alignment, ..place }) } else { otherwise() }
+                },
+            )
+        };
+        attempt(place.natural(), &|| attempt(if place.natural() > 4 { 4 } else { 1 }, &|| access(place)))
+    }
+
+    fn read(&self, place: LaneAccess) -> Vec<Operand> {
+        let writer = &self.writer;
+        if place.alignment < 4 && place.bytes >= 4 {
+            return self.read_shifted(place);
         }
-        self.writer.call_defined(&name, result, &arguments)
+        let mut parts = Vec::new();
+        for (offset, bytes) in place.pieces() {
+            let piece =
+                self.read_piece(place, piece_type(bytes), writer.offset(place.pointer, offset.into()));
+            match bytes {
+                WIDEST => parts.extend((0..4).map(|index| writer.extract(piece, Ty::I32.constant(index)))),
+                8 => parts.extend([writer.resize(piece, 32), writer.high_half(piece)]),
+                _ => parts.push(piece),
+            }
+        }
+        match *parts {
+            [low, high] if place.bytes == 2 => {
+                vec![writer.binary(
+                    "or",
+                    writer.resize(low, 16),
+                    writer.with_constant("shl", writer.resize(high, 16), 8),
+                )]
+            }
+            _ => parts,
+        }
+    }
+
+    /// Reads the aligned dwords that hold the bytes, with no branch.
+    fn read_shifted(&self, place: LaneAccess) -> Vec<Operand> {
+        let writer = &self.writer;
+        let zero = Ty::I32.constant(0);
+        let skipped = writer.with_constant("and", writer.resize(place.address, 32), 3);
+        let first = writer.index(place.pointer, writer.binary("sub", zero, skipped), 1);
+        let last =
+            writer.with_constant("and", writer.with_constant("add", skipped, u64::from(place.bytes) - 1), !3);
+        let pointers = (0..place.bytes)
+            .step_by(4)
+            .map(|offset| writer.offset(first, offset.into()))
+            .chain([writer.index(first, last, 1)]);
+        let dwords: Vec<Operand> = pointers.map(|pointer| self.read_piece(place, Ty::I32, pointer)).collect();
+        let shift = writer.with_constant("shl", skipped, 3);
+        dwords.windows(2).map(|pair| writer.intrinsic("fshr", &[pair[1], pair[0], shift])).collect()
+    }
+
+    fn read_piece(&self, place: LaneAccess, ty: Ty, pointer: Operand) -> Operand {
+        let bytes = ty.bits() * ty.count() / 8;
+        match place.coherence {
+            Coherence::Plain | Coherence::Scalar => self.writer.load(ty, pointer, bytes),
+            Coherence::Invariant => self.writer.load_invariant(ty, pointer, bytes),
+            Coherence::Volatile => self.writer.load_volatile(ty, pointer, bytes),
+        }
+    }
+
+    /// Copies the low bytes of a value to a register of their own size. Otherwise LLVM stores them from the wider
+    /// register. If that holds the result of float arithmetic, NVIDIA's assembler converts it to an integer instead of
+    /// taking its bits.
+    fn in_own_register(&self, value: Operand, bytes: u32) -> Operand {
+        let (text, constraints, ty) = match bytes {
+            4 => ("mov.b32 $0, $1;", "=r,r", Ty::I32),
+            _ => ("mov.b16 $0, $1;", "=h,h", Ty::integer(16)),
+        };
+        let copy = self.writer.pure_assembly(ty, text, constraints, &[self.writer.resize(value, ty.bits())]);
+        self.writer.resize(copy, 8 * bytes)
+    }
+
+    /// `dwords` start with the one that holds `offset`.
+    fn write_piece(&self, place: LaneAccess, offset: u32, bytes: u32, dwords: &[Operand]) {
+        let writer = &self.writer;
+        let piece = match bytes {
+            WIDEST => (0..).zip(&dwords[..4]).fold(piece_type(bytes).poison(), |vector, (index, &dword)| {
+                writer.insert(vector, dword, index)
+            }),
+            8 => writer.pack(dwords[0], dwords[1]),
+            _ => self
+                .in_own_register(writer.with_constant("lshr", dwords[0], u64::from(offset % 4 * 8)), bytes),
+        };
+        let kind = if place.coherence == Coherence::Volatile { "store volatile" } else { "store" };
+        writer.line(format_args!(
+            "{kind} {piece}, {}, align {bytes}",
+            writer.offset(place.pointer, offset.into())
+        ));
     }
 }

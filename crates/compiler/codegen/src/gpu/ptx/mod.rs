@@ -3,10 +3,7 @@
 mod instructions;
 mod launch;
 mod memory;
-mod pieces;
 mod start;
-
-use std::cell::RefCell;
 
 use coxa_ir::Function;
 use coxa_ir::analysis::Pointers;
@@ -57,9 +54,6 @@ struct Ptx<'f> {
     /// For each of the thread's lanes.
     scratch: Vec<Operand>,
     overflow: Label,
-    outlines_accesses: bool,
-    /// What each function that makes an access is for, by its number.
-    access_functions: RefCell<Vec<String>>,
 }
 
 type Emitter<'f> = super::emitter::Emitter<'f, Ptx<'f>>;

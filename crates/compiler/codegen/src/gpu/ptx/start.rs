@@ -30,8 +30,6 @@ pub fn write(threads: &Threads, symbol: &str, options: &Options, layout: ThreadL
             format_args!("getelementptr i8, ptr addrspace(3) @{symbol}_lds, i32 0"),
         ),
         overflow: writer.label(),
-        outlines_accesses: super::memory::outlines_accesses(function),
-        access_functions: Default::default(),
         options,
         symbol,
         global_space: GLOBAL_SPACE,

@@ -113,5 +113,10 @@ fn output_version(original: &CodeObject) -> u8 {
 }
 
 fn llvm_module(text: String, to: Target) -> LlvmModule {
-    LlvmModule { text, output: Output::Object, flags: amd::compiler_flags(to).into() }
+    LlvmModule {
+        text,
+        has_small_functions: false,
+        output: Output::Object,
+        flags: amd::compiler_flags(to).into(),
+    }
 }

@@ -12,6 +12,7 @@ use super::Alu;
 use super::flushing::Flushing;
 use crate::bits;
 use crate::element::{ElementType, Rounding, SCALE_BIAS, SCALE_NAN, SmallFloat, pack_fields};
+use crate::facts::Purpose;
 use crate::number::{Class, NumberType};
 use crate::wave::is_per_lane;
 use layout::{LaneScheme, MatrixLayout};
@@ -57,6 +58,9 @@ struct Product<'a, 'b> {
 
 pub(super) fn lift(alu: &Alu<'_, '_>, unit: MatrixUnit) -> Option<()> {
     let product = Product::new(alu, unit)?;
+    if alu.wave.facts.purpose == Purpose::FindingProblems {
+        return alu.vector.dst.map(drop);
+    }
     let factors = [product.elements_of(0), product.elements_of(1)];
     let mut columns = FxHashMap::default();
     let indices: Vec<u32> = (0..product.layout.results_per_lane()).collect();

@@ -41,7 +41,8 @@ pub struct EncodedBlock(#[serde(with = "serde_bytes")] Vec<u8>);
 
 impl Block {
     pub fn new(key: BlockKey, bytecode: Bytecode, traps: Vec<Trap>) -> (Self, EncodedBlock) {
-        let encoded = postcard::to_allocvec(&(&bytecode, &traps)).expect("all that it holds has a known length");
+        let encoded =
+            postcard::to_allocvec(&(&bytecode, &traps)).expect("all that it holds has a known length");
         (Self::link(key, &bytecode, traps), EncodedBlock(encoded))
     }
 

@@ -54,7 +54,10 @@ struct Registers {
 impl Registers {
     unsafe fn of(context: *const Context, wave: u32, lanes: u32) -> Self {
         // SAFETY: the caller's context has a frame for this wave.
-        Self { start: unsafe { (*context).frames.add(wave as usize * register_file::bytes(lanes) as usize) }, lanes }
+        Self {
+            start: unsafe { (*context).frames.add(wave as usize * register_file::bytes(lanes) as usize) },
+            lanes,
+        }
     }
 
     #[inline(always)]
@@ -204,9 +207,11 @@ impl<'d> Dispatcher<'d> {
                 if self.fuel < 0 {
                     return Ok(state::YIELD);
                 }
-                let region = block.region().and_then(|(number, entry)| Some((baseline.regions[number].get()?, entry)));
+                let region =
+                    block.region().and_then(|(number, entry)| Some((baseline.regions[number].get()?, entry)));
                 // A region that came after this time slice began may have to wait for the next, to get its stack.
-                let region = region.filter(|(region, _)| region.code.stack_bytes() <= self.progress.stack_bytes);
+                let region =
+                    region.filter(|(region, _)| region.code.stack_bytes() <= self.progress.stack_bytes);
                 let (ended, traps) = if let Some((region, entry)) = region {
                     (self.run_region(region, entry), &region.code.metadata.traps)
                 } else {

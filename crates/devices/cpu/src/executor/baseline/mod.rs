@@ -13,7 +13,9 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use coxa_compile::cpu::{Cpu, Metadata};
-use coxa_compile::{Activity, BlockKey, Error, RegionBlock, Result, Survey, Translation, Usage, vector_registers};
+use coxa_compile::{
+    Activity, BlockKey, Error, RegionBlock, Result, Survey, Translation, Usage, vector_registers,
+};
 use coxa_host::catch_panic;
 use coxa_host::sync::Lock;
 use coxa_workgroup::{Layout, register_file};
@@ -22,8 +24,8 @@ use serde::{Deserialize, Serialize};
 
 use super::code::KernelCode;
 use crate::interpreter::translate;
-use blocks::{Block, BlockTable, EncodedBlock};
 pub use blocks::HOT_RUNS;
+use blocks::{Block, BlockTable, EncodedBlock};
 pub use dispatch::Progress;
 
 /// The name of its entry in the cache.
@@ -77,7 +79,8 @@ struct Region {
 impl Baseline {
     /// With a back end, it also takes the last region from the cache.
     pub fn new(translation: &Arc<Translation>, backend: Option<&Cpu>) -> Result<(Self, Metadata)> {
-        let stored = translation.stored::<()>(STORED_AS).and_then(|entry| postcard::from_bytes(&entry.code).ok());
+        let stored =
+            translation.stored::<()>(STORED_AS).and_then(|entry| postcard::from_bytes(&entry.code).ok());
         let record = match stored {
             Some(record) => record,
             None => Record::new(translation.survey()?),
@@ -140,13 +143,19 @@ impl Baseline {
     /// The error is a clause that follows the kernel's name.
     fn admit_jump(&self, source: u32, target: u32) -> std::result::Result<(), String> {
         let translation = &self.translation;
-        let admitted = self.record.lock().survey.admit_jump(translation.object(), translation.index(), source, target);
+        let admitted =
+            self.record.lock().survey.admit_jump(translation.object(), translation.index(), source, target);
         admitted.map_err(|problem| problem.trap_message())
     }
 
     /// The most stack that any of its regions needs.
     pub fn stack_bytes(&self) -> usize {
-        self.regions.iter().map_while(OnceLock::get).map(|region| region.code.stack_bytes()).max().unwrap_or(0)
+        self.regions
+            .iter()
+            .map_while(OnceLock::get)
+            .map(|region| region.code.stack_bytes())
+            .max()
+            .unwrap_or(0)
     }
 
     /// Reports and caches what a launch has translated.
@@ -164,7 +173,8 @@ impl Baseline {
         }
         drop(record);
         if count > 0 {
-            let details = format!("{count} blocks, one by one during the launch; this is the sum of their times");
+            let details =
+                format!("{count} blocks, one by one during the launch; this is the sum of their times");
             self.translation.report(Activity::Translate, &details, duration);
         }
         if let Some(encoded) = encoded {

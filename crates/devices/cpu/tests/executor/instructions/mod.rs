@@ -17,7 +17,7 @@ use coxa_host::settings::Engine;
 use coxa_isa::{Decoder, Target, WaveSize};
 use coxa_testkit::Random;
 
-use crate::harness::{Kernel, executor};
+use crate::harness::{FORMS, Form, Kernel, executor};
 use case::Case;
 use model::{Chip, Generation, Number, is_matrix};
 
@@ -56,12 +56,16 @@ fn every_instruction_does_what_the_model_says() {
             let mut cases = cases_of(target, wave);
             if is_long {
                 for batch in cases.chunks(CASES_PER_KERNEL) {
-                    run(batch, Engine::Interpret, 6, &mut failures);
-                    run(batch, Engine::Compile, 6, &mut failures);
+                    run(batch, FORMS, 6, &mut failures);
                 }
                 continue;
             }
-            run(&sample(&cases, seed(target) + u64::from(wave.lanes())), Engine::Compile, 2, &mut failures);
+            run(
+                &sample(&cases, seed(target) + u64::from(wave.lanes())),
+                &[Form::Baseline, Form::Region, Form::Compiled],
+                2,
+                &mut failures,
+            );
             let keys: Vec<_> =
                 cases.iter().map(|case| (case.instruction.mnemonic, behaviour(case))).collect();
             let repeats: HashSet<_> =
@@ -69,7 +73,7 @@ fn every_instruction_does_what_the_model_says() {
             seen.extend(keys);
             cases.retain(|case| !repeats.contains(case.instruction.mnemonic));
             for batch in cases.chunks(CASES_PER_KERNEL) {
-                run(batch, Engine::Interpret, 2, &mut failures);
+                run(batch, &[Form::Baseline, Form::Optimized], 2, &mut failures);
             }
         }
     }
@@ -102,15 +106,20 @@ fn behaviour(case: &Case) -> (Generation, [bool; 4], Option<usize>) {
     (chip.generation, differences, depends_on_wave_size.then_some(case.lanes))
 }
 
-fn run(
-    cases: &[Case],
-    engine: Engine,
-    rounds: u64,
-    failures: &mut BTreeMap<(&'static str, Generation), String>,
-) {
-    let executor = executor(engine, 1);
+type Failures = BTreeMap<(&'static str, Generation), String>;
+
+fn run(cases: &[Case], forms: &[Form], rounds: u64, failures: &mut Failures) {
+    Kernel::in_forms(
+        &executor(Engine::Compile, 1),
+        &kernel::assemble(cases),
+        "cases",
+        forms,
+        |kernel, form| compare_with_model(cases, kernel, form, rounds, failures),
+    );
+}
+
+fn compare_with_model(cases: &[Case], kernel: &Kernel<'_>, form: Form, rounds: u64, failures: &mut Failures) {
     let lanes = cases[0].lanes as u32;
-    let kernel = Kernel::new(&executor, &kernel::assemble(cases), "cases");
     let words: Vec<_> = (0..cases.len() * kernel::SLOT).map(|_| AtomicU32::new(0)).collect();
     for round in 0..rounds {
         let mut random = Random(round);
@@ -131,7 +140,7 @@ fn run(
             // The model gives no result where the manuals leave it undefined.
             let Some(after) = after else { continue };
             // Compiled code treats a branch on EXEC as a shortcut that only skips work for inactive lanes.
-            if engine == Engine::Compile && case.instruction.operation.name().starts_with("s_cbranch_exec") {
+            if form == Form::Compiled && case.instruction.operation.name().starts_with("s_cbranch_exec") {
                 continue;
             }
             let wanted = kernel::layout(case, &after);
@@ -165,7 +174,7 @@ fn run(
                 let what = kernel::describe(case, place);
                 let got = got(place);
                 let report = format!(
-                    "{} wave{lanes} {engine:?}: {} in {:02x?}: {what} is {got:#x}, not {dword:#x}, from {inputs:x?}\n",
+                    "{} wave{lanes} {form:?}: {} in {:02x?}: {what} is {got:#x}, not {dword:#x}, from {inputs:x?}\n",
                     case.target, case.text, case.mode
                 );
                 print!("{report}");

@@ -10,7 +10,7 @@ use coxa_host::settings::Engine;
 use coxa_object::CodeObject;
 use coxa_testkit::assembly_kernel;
 
-use crate::harness::{Kernel, executor};
+use crate::harness::{FORMS, Kernel, executor};
 
 // Bits 4 to 9 of MODE.
 const USUAL: u32 = 0x3f;
@@ -165,13 +165,12 @@ fn corner_cases_give_what_the_hardware_is_known_to() {
         let object = kernel(target, &rows);
         let words: Vec<u32> = rows.iter().flat_map(|&&(.., [a, b, c], _)| [a, b, c, 0xdead]).collect();
         let lanes = object.target().native_wave_size().lanes();
-        for engine in [Engine::Interpret, Engine::Compile] {
-            let results =
-                Kernel::new(&executor(engine, 1), &object, "main").map([1, lanes], &words, 0).unwrap();
+        Kernel::in_forms(&executor(Engine::Compile, 1), &object, "main", FORMS, |kernel, form| {
+            let results = kernel.map([1, lanes], &words, 0).unwrap();
             for (row, words) in rows.iter().zip(results.chunks(4)).filter(|(row, words)| row.4 != words[3]) {
-                writeln!(wrong, "{engine:?} gives {:#x} for {row:x?}", words[3]).unwrap();
+                writeln!(wrong, "{form:?} gives {:#x} for {row:x?}", words[3]).unwrap();
             }
-        }
+        });
     }
     assert!(wrong.is_empty(), "{wrong}");
 }
