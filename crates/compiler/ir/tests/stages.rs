@@ -17,6 +17,8 @@ const RESTRICTED: &[(&str, &str, &[Stage])] = &[
     ("preempt", "%a = preempt", &[Wave, Synced, Strips, Threads]),
     ("wave_sync", "wave_sync", &[Synced, Strips, Threads]),
     ("probe.0", "probe.0 true, 0", &[Lifted, Wave, Synced, Strips]),
+    ("read_register.0", "%a = read_register.0", &[Lifted, Wave, Synced, Strips]),
+    ("write_register.0", "write_register.0 1", &[Lifted, Wave, Synced, Strips]),
     ("pattern.0", "%a = not pattern.0", &[Strips]),
     ("strip_start", "%a = not strip_start", &[Strips]),
     ("address.0", "%a = address.0 0, true, 0, 0", &[Strips]),
