@@ -82,7 +82,8 @@ def lengths(options: argparse.Namespace, folder: Path) -> None:
     long_kernels.write_long_loop(clang, folder / "loop.co", 20_000_000)
     first, later = (cost([*launch, folder / "loop.co"], COXA_CACHE=f"{folder}/loop") for _ in range(2))
     print_table(
-        ["One long workgroup", "First run", "Second run"], [["s", f"{first.seconds:.2f}", f"{later.seconds:.2f}"]]
+        ["One long workgroup", "First run", "Second run"],
+        [["s", f"{first.seconds:.2f}", f"{later.seconds:.2f}"]],
     )
 
 
@@ -110,7 +111,15 @@ def llama_command(folder: Path) -> list[str]:
     quantize = ["llama-quantize", f"{folder}/f16.gguf", model, "Q8_0"]
     packages = ["libggml0-backend-hip", "llama.cpp-tools"]
     subprocess.run([ROOT, "rocm6", *packages, "--", *quantize], capture_output=True, check=True)
-    command = ["llama-completion", "--model", model, "--prompt", "The capital of France is", "--n-predict", "9"]
+    command = [
+        "llama-completion",
+        "--model",
+        model,
+        "--prompt",
+        "The capital of France is",
+        "--n-predict",
+        "9",
+    ]
     command += ["--device", "ROCm0", "--gpu-layers", "all", "--ctx-size", "256", "--temp", "0"]
     return [*command, "--ignore-eos", "--no-conversation", "--no-warmup"]
 
@@ -143,13 +152,21 @@ def starts(_: argparse.Namespace, __: Path) -> None:
     subprocess.check_call([ROOT, "rocm7", "librocblas5-tests", "libhipblaslt1-tests"])
     subprocess.check_call([ROOT, "rocm6", "libggml0-backend-hip"])
     rocm6, rocm7 = (ROOTS / root / LIBRARIES for root in ["rocm6", "rocm7"])
-    groups = [rocm7.glob("rocblas/*/library/*.co"), rocm7.glob("hipblaslt/library/*.co"), rocm6.rglob("libggml-hip.so")]
+    groups = [
+        rocm7.glob("rocblas/*/library/*.co"),
+        rocm7.glob("hipblaslt/library/*.co"),
+        rocm6.rglob("libggml-hip.so"),
+    ]
     example = ["cargo", "run", "--quiet", "--release", "-p", "coxa-cpu", "--example", "start_times", "--"]
     rows = []
-    for name, count, files in zip(["rocBLAS", "hipBLASLt", "llama.cpp"], [700, 700, 600], groups, strict=True):
+    for name, count, files in zip(
+        ["rocBLAS", "hipBLASLt", "llama.cpp"], [700, 700, 600], groups, strict=True
+    ):
         output = subprocess.check_output([*example, str(count), *sorted(files)], cwd=CHECKOUT, text=True)
         kernels = [[float(word) for word in line.split()] for line in output.splitlines()]
-        shares = [max(kernel[column] / (3 * kernel[0] / 1024 + 10) for kernel in kernels) for column in (1, 2)]
+        shares = [
+            max(kernel[column] / (3 * kernel[0] / 1024 + 10) for kernel in kernels) for column in (1, 2)
+        ]
         slowest = max(kernel[1] for kernel in kernels)
         rows.append([name, str(len(kernels)), f"{slowest:.0f}", *(f"{share:.2f}" for share in shares)])
     print_table(["Kernels of", "Count", "Slowest start, ms", "Greatest share, to start", "To inspect"], rows)

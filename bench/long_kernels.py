@@ -25,7 +25,9 @@ def loop(index: int) -> str:
 
 
 def exchange(index: int, partner: int, wait: str) -> str:
-    return f"v_xor_b32 v4, {4 * partner}, v1\nds_write_b32 v1, v2\n{wait}ds_read_b32 v2, v4\n{wait}{mix(index)}"
+    return (
+        f"v_xor_b32 v4, {4 * partner}, v1\nds_write_b32 v1, v2\n{wait}ds_read_b32 v2, v4\n{wait}{mix(index)}"
+    )
 
 
 def early_exit(index: int) -> str:

@@ -16,5 +16,7 @@ by_function = defaultdict(list)
 for number, function in zip(quick.tolist(), ROCBLAS.records["function"][quick].tolist(), strict=True):
     by_function[function].append(number)
 generator = random.Random(1)
-chosen = [number for numbers in by_function.values() for number in generator.sample(numbers, min(2, len(numbers)))]
+chosen = [
+    number for numbers in by_function.values() for number in generator.sample(numbers, min(2, len(numbers)))
+]
 ROCBLAS.write(Path(sys.argv[1]), sorted(chosen))

@@ -51,6 +51,7 @@ const CLAIM_POLL: Duration = Duration::from_millis(5);
 /// How long it waits for that, since the other may have been stopped.
 const CLAIM_PATIENCE: Duration = Duration::from_secs(10);
 const CLAIM_PATIENCE_PER_BYTE: Duration = Duration::from_millis(1);
+const MAX_CLAIM_PATIENCE: Duration = Duration::from_secs(300);
 
 /// What all the kernels of a process share.
 pub struct Driver {
@@ -235,7 +236,10 @@ impl Translation {
     pub fn cached<B: Backend>(&self, backend: &B) -> Option<Entry<B::Metadata>> {
         let key = self.key(backend);
         let cache = &self.driver.cache;
-        cache.get(key).or_else(|| self.link_and_store(backend, key, cache.adopt(key)?).ok())
+        cache.get(key).or_else(|| {
+            let (entry, _claim) = cache.adopt(key)?;
+            self.link_and_store(backend, key, entry).ok()
+        })
     }
 
     /// Compiles it, whatever the cache has, and stores the code.
@@ -255,23 +259,20 @@ impl Translation {
         backend: &B,
         affords: &dyn Fn(Duration) -> bool,
     ) -> Result<Entry<B::Metadata>> {
-        if let Some(entry) = self.cached(backend) {
-            return Ok(entry);
-        }
-        let key = self.key(backend);
         let started = Instant::now();
-        let patience = CLAIM_PATIENCE + CLAIM_PATIENCE_PER_BYTE * self.kernel().code_size.min(1 << 20) as u32;
+        let size = self.kernel().code_size.min(1 << 20) as u32;
+        let patience = (CLAIM_PATIENCE + CLAIM_PATIENCE_PER_BYTE * size).min(MAX_CLAIM_PATIENCE);
         let pending = loop {
-            match self.driver.cache.claim(key) {
+            if let Some(entry) = self.cached(backend) {
+                return Ok(entry);
+            }
+            match self.driver.cache.claim(self.key(backend)) {
                 Err(Unclaimed::Busy) if started.elapsed() < patience => thread::sleep(CLAIM_POLL),
                 claim => break claim.ok(),
             }
         };
-        let adopted = || self.link_and_store(backend, key, pending.as_ref()?.finished_entry(key)?).ok();
-        match self.driver.cache.get(key).or_else(adopted) {
-            Some(entry) => Ok(entry),
-            None => self.compile_into(backend, pending, affords),
-        }
+        // The last owner may have finished between the two looks.
+        self.cached(backend).map_or_else(|| self.compile_into(backend, pending, affords), Ok)
     }
 
     /// It holds `pending` until the code is stored.

@@ -6,13 +6,15 @@ use rustc_hash::FxHashMap;
 
 use crate::{AccessFlags, Args, Block, Expr, Function, Input, Op, Terminator, Type, Value, fold};
 
+type ValueTable = FxHashMap<(Op, Type, Args), Value>;
+
 /// Its methods take `&self`, so that calls can nest in one expression.
 pub struct Builder {
     function: RefCell<Function>,
     block: Cell<Block>,
     origin: Cell<u32>,
     /// The pure instructions that may be used again, during [`Self::sharing_values`].
-    shared: RefCell<Option<FxHashMap<(Op, Type, Args), Value>>>,
+    shared: RefCell<Option<ValueTable>>,
 }
 
 impl Builder {

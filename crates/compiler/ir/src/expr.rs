@@ -369,6 +369,15 @@ impl Expr<'_> {
         self.builder.emit(Op::ReadLane, self.ty(), &[self, lane])
     }
 
+    /// An integer of any width, as the first lane of the mask has it. An empty mask gives lane 0's.
+    pub fn in_first_lane_of(self, mask: Self) -> Self {
+        let lane = mask.ballot().unary(Unary::TrailingZeros).low();
+        match self.ty() {
+            Type::I64 => self.low().read_lane(lane).pack(self.high().read_lane(lane)),
+            ty => self.low().read_lane(lane).resize(ty),
+        }
+    }
+
     /// This `I32`, read from the lane that `lane` names.
     pub fn shuffle(self, lane: Self) -> Self {
         self.builder.emit(Op::Shuffle, self.ty(), &[self, lane])

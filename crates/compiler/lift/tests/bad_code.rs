@@ -101,11 +101,13 @@ fn a_pointer_may_lead_only_to_the_functions_whose_addresses_escape() {
         "s_mov_b64 s[4:5], 0\ns_cbranch_scc0 join\n".to_owned()
             + &address("chosen")
             + "join: v_mov_b32 v0, s4\n",
+        address("kept") + "s_swappc_b64 s[30:31], s[4:5]\ns_branch later\nlater: v_mov_b32 v0, s4\n",
+        address("default") + "s_cmov_b64 s[4:5], 0\nv_mov_b32 v0, s4\n",
         address("argument") + "s_swappc_b64 s[30:31], s[8:9]\n",
     ];
     let mut code = "s_swappc_b64 s[30:31], s[0:1]\ns_endpgm\n".to_owned();
     code.extend((0..).zip(never_called).map(|(index, body)| function(&format!("user{index}"), &body)));
-    let names = ["called", "copied", "spilled", "chosen", "argument", "stored"];
+    let names = ["called", "copied", "spilled", "chosen", "kept", "default", "argument", "stored"];
     code.extend(names.map(|name| function(name, "")));
     code += &function("padding", ".fill 9000, 4, 0xbf800000");
     code += ".data\n.quad stored\n.text";

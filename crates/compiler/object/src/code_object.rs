@@ -3,6 +3,8 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 
+use std::sync::OnceLock;
+
 use bytes::Bytes;
 use coxa_isa::Target;
 use object::elf::{PF_W, PF_X};
@@ -29,6 +31,7 @@ pub struct CodeObject {
     variables_by_name: Vec<usize>,
     local_variables: Option<Vec<Symbol>>,
     printf_formats: Vec<String>,
+    pointer_targets: OnceLock<Vec<u32>>,
 }
 
 impl CodeObject {
@@ -73,6 +76,7 @@ impl CodeObject {
             variables,
             local_variables: local_data,
             printf_formats: metadata.printf_formats,
+            pointer_targets: OnceLock::new(),
             bytes,
         })
     }
@@ -123,6 +127,11 @@ impl CodeObject {
     /// Whether the address is in a segment that kernels cannot write.
     pub fn is_read_only(&self, address: u64) -> bool {
         self.image.file_range(address, |flags| flags & PF_W == 0).is_some()
+    }
+
+    /// The functions that a pointer may lead to. The lifter finds them, once for all the kernels.
+    pub fn pointer_targets(&self, find: impl FnOnce() -> Vec<u32>) -> &[u32] {
+        self.pointer_targets.get_or_init(find)
     }
 
     /// The code symbols that are not kernels, in order of address.

@@ -19,6 +19,7 @@ const ZSTD: u16 = 1;
 const MAX_WINDOW_LOG: u32 = 31;
 /// Enough of a zstd frame for the decoder to say how much it wants next.
 const FIRST_INPUT_BYTES: usize = 5;
+const MAX_SKIPPED_BYTES: usize = 64 << 10;
 const MAX_SPARE_BYTES: usize = 64 << 20;
 
 /// The memory into which the last bundle was unpacked. A library has many, and new pages must be cleared.
@@ -75,7 +76,8 @@ impl Compressed {
         Ok(Self { header, data: bytes.slice(header.length..total) })
     }
 
-    /// Unpacks it only as far as the end of this range. That leaves out the checksum, which covers it all.
+    /// Unpacks it only as far as the end of this range. The checksum covers it all, so it is verified only if that
+    /// leaves little.
     pub fn unpack(&self, range: Range<usize>) -> Result<Bytes> {
         let is_most = range.start < range.len() / 4;
         let spare = SPARE
@@ -84,7 +86,12 @@ impl Compressed {
             .and_then(|mut spare| spare.take_if(|spare| !is_most && spare.len() >= self.header.raw_bytes));
         let mut unpacker =
             Unpacker::new(self, spare.map_or_else(|| large_pages(self.header.raw_bytes), Ok)?)?;
-        unpacker.unpack_to(range.end)?;
+        let length = self.header.raw_bytes;
+        let is_verified = length - range.end <= MAX_SKIPPED_BYTES;
+        unpacker.unpack_to(if is_verified { length } else { range.end })?;
+        if is_verified && md5::compute(&unpacker.output[..length])[..8] != self.header.digest {
+            return Err(damaged("its contents do not match their recorded checksum"));
+        }
         if is_most {
             return Ok(Bytes::from_owner(unpacker.output).slice(range));
         }
@@ -97,11 +104,7 @@ impl Compressed {
     }
 
     pub fn unpack_and_verify(&self) -> Result<Bytes> {
-        let raw = self.unpack(0..self.header.raw_bytes)?;
-        if md5::compute(&raw)[..8] != self.header.digest {
-            return Err(damaged("its contents do not match their recorded checksum"));
-        }
-        Ok(raw)
+        self.unpack(0..self.header.raw_bytes)
     }
 
     /// A reader that unpacks as much of the start as it is asked for.
@@ -158,7 +161,9 @@ impl<'c> Unpacker<'c> {
                 Decoder::Zstd { context, rest: data, wanted: FIRST_INPUT_BYTES }
             }
             method => {
-                return Err(ObjectError::Unsupported(format!("compression method {method} is not supported")));
+                return Err(ObjectError::Unsupported(format!(
+                    "compression method {method} is not supported"
+                )));
             }
         };
         Ok(Self { decoder, output, filled: 0 })

@@ -129,6 +129,13 @@ fn a_large_bundle_is_unpacked_only_as_far_as_the_entry_that_is_loaded() {
     assert!(whole.iter().all(Option::is_some));
     assert_eq!(entries(Bundle::parse(bytes.clone()).unwrap()), whole);
 
+    let mut with_other_digest = bytes.clone();
+    with_other_digest[if bytes[4] == 2 { 16 } else { 24 }] ^= 1;
+    assert_eq!(
+        entries(Bundle::parse(with_other_digest).unwrap()),
+        [whole[0].clone(), whole[1].clone(), None]
+    );
+
     let end = bytes.len();
     bytes[end - 40..].fill(0xff);
     assert!(Bundle::parse_whole(bytes.clone()).is_err());

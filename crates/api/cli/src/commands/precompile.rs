@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Context, ensure};
 use coxa_compile::cpu::{Cpu, StripWidth};
 use coxa_compile::llvm::Llc;
-use coxa_compile::{Cache, Driver, Hooks};
+use coxa_compile::{Cache, Driver, Error, Hooks, LiftError};
 use coxa_host::settings;
 use coxa_object::{Bundle, CodeObject};
 use coxa_runtime::{display_name, preferred_target};
@@ -37,6 +37,10 @@ pub struct Precompile {
     files: Vec<PathBuf>,
 }
 
+fn is_too_large(error: &Error) -> bool {
+    matches!(error, Error::Lift(LiftError::TooLargeToJoin))
+}
+
 impl Precompile {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         Llc::find()?;
@@ -63,7 +67,13 @@ impl Precompile {
             let translation = driver.translation(object, *index);
             let result = translation.cached_or_compile(&backend).map(drop);
             if let Err(error) = &result {
-                progress.suspend(|| eprintln!("coxa: error: {}: {error}", display_name(translation.name())));
+                let name = display_name(translation.name());
+                progress.suspend(|| match is_too_large(error) {
+                    true => {
+                        eprintln!("coxa: {name} is too large to compile whole; a run compiles its hot blocks")
+                    }
+                    false => eprintln!("coxa: error: {name}: {error}"),
+                });
             }
             progress.inc(1);
             result
@@ -72,11 +82,9 @@ impl Precompile {
 
         let compiled = results.iter().flatten().count();
         writeln!(io::stdout(), "{compiled} of {} kernels are in {}", kernels.len(), folder.display())?;
-        Ok(if compiled == kernels.len() && unusable_count == 0 {
-            ExitCode::SUCCESS
-        } else {
-            ExitCode::FAILURE
-        })
+        let has_failed =
+            results.iter().any(|result| result.as_ref().is_err_and(|error| !is_too_large(error)));
+        Ok(if !has_failed && unusable_count == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
     /// The selected kernels, and how many fat binaries had to be left out.

@@ -204,7 +204,7 @@ impl Emitter<'_> {
                 (&Terminator::Jump(resume), Some(Op::Barrier)) => suspend(state::BARRIER, Some(resume)),
                 (&Terminator::Jump(resume), Some(Op::WaveSync)) => suspend(state::WAVE_SYNC, Some(resume)),
                 (&Terminator::Jump(resume), Some(_)) => suspend(state::YIELD, Some(resume)),
-                (Terminator::Jump(to), None) => writer.jump(labels[&to]),
+                (Terminator::Jump(to), None) => writer.jump(labels[to]),
                 (&Terminator::Branch(condition, targets), _) => {
                     let weights = if function[condition].op == Op::Preempt {
                         BranchWeights::Unlikely

@@ -156,6 +156,14 @@ impl SpillPlan {
                 self.spills[index] = Storage::Rematerialized;
             }
         }
+        // A fragment has no spill slots, and its entry computes inputs that any block may use.
+        for &value in function[Block::ENTRY].body.iter().filter(|_| function.signature.is_fragment) {
+            let inst = &function[value];
+            if inst.op.is_arithmetic() && inst.args.iter().all(|&arg| self.of(arg) == Storage::Rematerialized)
+            {
+                self.spills[value.index()] = Storage::Rematerialized;
+            }
+        }
         for value in order.iter().rev().flat_map(|&block| function[block].body.iter().rev().copied()) {
             let inst = &function[value];
             let is_address = |op: Op| matches!(op, Op::Address { .. });

@@ -134,10 +134,14 @@ impl Cache {
         Pending::claim(pending_path(self.made_folder().ok_or(Unclaimed::Impossible)?, key), true)
     }
 
-    /// Takes the entry that a compiler finished after its program had ended. The code is that compiler's output.
-    pub(crate) fn adopt<Metadata: DeserializeOwned>(&self, key: Key) -> Option<Entry<Metadata>> {
+    /// The entry that a compiler finished after its program had ended or was stopped. The code is that compiler's output.
+    /// Dropping the claim that comes with it, if that was free, deletes the compiler's files.
+    pub(crate) fn adopt<Metadata: DeserializeOwned>(
+        &self,
+        key: Key,
+    ) -> Option<(Entry<Metadata>, Option<Pending>)> {
         let path = pending_path(self.checked_folder(private::check_folder)?, key);
-        Pending::claim(path, false).ok()?.finished_entry(key)
+        Some((pending::finished_entry(&path, key)?, Pending::claim(path, false).ok()))
     }
 
     /// Deletes the least recently used entries until the rest fit in `limit_bytes`.

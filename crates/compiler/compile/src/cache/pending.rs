@@ -17,10 +17,9 @@ use serde::de::DeserializeOwned;
 use super::entry::Encoded;
 use super::{Entry, FILE_MODE, create_file, read_private};
 use crate::Key;
-use crate::llvm::child;
+use crate::llvm::child::{self, SHELL};
 
-const SHELL: &str = "/bin/sh";
-const SCRIPT: &str = r#"output=$1 sum=$2; ulimit -t "$3" 2>/dev/null; shift 3; "$@" || exit
+const SCRIPT: &str = r#"output=$1 sum=$2; shift 2; "$@" || exit
 umask 022; command -p cksum 2>/dev/null <"$output" >"$sum"; exit 0"#;
 
 /// Three files, which go when it is dropped: the compiler's output, its sum, and the rest of the entry.
@@ -57,50 +56,43 @@ impl Pending {
     /// Makes it ready for the code that `entry` still lacks.
     pub fn start(&self, key: Key, entry: &Entry<impl Serialize>) -> io::Result<()> {
         fs::metadata(SHELL)?;
-        _ = fs::remove_file(self.sum_path());
-        _ = fs::remove_file(self.head_path());
+        _ = fs::remove_file(sum_path(&self.path));
+        _ = fs::remove_file(head_path(&self.path));
         self.output.set_len(0)?;
-        create_file(&self.head_path())?.write_all(&entry.encode(key))
+        create_file(&head_path(&self.path))?.write_all(&entry.encode(key))
     }
 
-    /// What an earlier owner's compiler finished. The code is that compiler's output.
-    pub fn finished_entry<Metadata: DeserializeOwned>(&self, key: Key) -> Option<Entry<Metadata>> {
-        let head = read_private(&self.head_path())?;
-        let head = Encoded::parse(&head).filter(|head| head.key == key)?.decode()?;
-        Some(Entry { code: self.verified_output()?, ..head })
-    }
-
-    /// Runs `compiler`, whose standard output must be [`Self::output`], and then sums that file. It is
-    /// killed after `cpu_seconds`.
-    pub fn wrap(&self, compiler: &Command, cpu_seconds: usize) -> Command {
+    /// Runs `compiler`, whose standard output must be [`Self::output`], and then sums that file.
+    pub fn wrap(&self, compiler: &Command) -> Command {
         let mut shell = child::detached_command(Path::new(SHELL));
-        shell.args(["-c", SCRIPT, "sh"]).arg(&self.path).arg(self.sum_path()).arg(cpu_seconds.to_string());
+        shell.args(["-c", SCRIPT, "sh"]).arg(&self.path).arg(sum_path(&self.path));
         shell.arg(compiler.get_program()).args(compiler.get_args());
         shell
     }
+}
 
-    /// The output, if it is just as a compiler that succeeded left it.
-    fn verified_output(&self) -> Option<Vec<u8>> {
-        let sum = String::from_utf8(read_private(&self.sum_path())?).ok()?;
-        let code = read_private(&self.path)?;
-        let is_same = sum.split_whitespace().eq([cksum(&code).to_string(), code.len().to_string()]);
-        (is_same && !code.is_empty()).then_some(code)
-    }
+/// What a compiler has finished at `path`, whoever holds the lock. The code is that compiler's output.
+pub(super) fn finished_entry<Metadata: DeserializeOwned>(path: &Path, key: Key) -> Option<Entry<Metadata>> {
+    let sum = String::from_utf8(read_private(&sum_path(path))?).ok()?;
+    let (head, code) = (read_private(&head_path(path))?, read_private(path)?);
+    let head = Encoded::parse(&head).filter(|head| head.key == key)?.decode()?;
+    let is_same = sum.split_whitespace().eq([cksum(&code).to_string(), code.len().to_string()]);
+    (is_same && !code.is_empty()).then_some(Entry { code, ..head })
+}
 
-    // Both end as the output's path does, so that the cache trims and clears them.
-    fn sum_path(&self) -> PathBuf {
-        self.path.with_extension("sum.part")
-    }
+// Both end as the output's path does, so that the cache trims and clears them.
+fn sum_path(output: &Path) -> PathBuf {
+    output.with_extension("sum.part")
+}
 
-    fn head_path(&self) -> PathBuf {
-        self.path.with_extension("head.part")
-    }
+fn head_path(output: &Path) -> PathBuf {
+    output.with_extension("head.part")
 }
 
 impl Drop for Pending {
     fn drop(&mut self) {
         // The output goes last, since it holds the name for the other two.
-        for path in [&self.head_path(), &self.sum_path(), &self.path] {
+        for path in [&head_path(&self.path), &sum_path(&self.path), &self.path] {
             _ = fs::remove_file(path);
         }
     }

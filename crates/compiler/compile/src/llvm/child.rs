@@ -1,9 +1,11 @@
 //! Child processes that work whatever the program has done with its environment and with SIGCHLD.
 
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
 use std::{io, mem, ptr};
+
+pub(crate) const SHELL: &str = "/bin/sh";
 
 /// A command that loads none of the libraries that the program was given.
 pub fn command(path: &Path) -> Command {
@@ -17,6 +19,26 @@ pub(crate) fn detached_command(path: &Path) -> Command {
     let mut command = command(path);
     command.process_group(0);
     command
+}
+
+/// Has the system end a command with SIGXCPU after this much CPU time, and kill it if it goes on.
+pub(crate) fn with_time_limit(limited: Command, seconds: usize) -> Command {
+    const SCRIPT: &str =
+        r#"{ ulimit -c 0; ulimit -t $(($1 + 5)); ulimit -S -t "$1"; } 2>/dev/null; shift; exec "$@""#;
+    if !Path::new(SHELL).exists() {
+        return limited;
+    }
+    let mut shell = detached_command(Path::new(SHELL));
+    shell
+        .args(["-c", SCRIPT, "sh", &seconds.to_string()])
+        .arg(limited.get_program())
+        .args(limited.get_args());
+    shell
+}
+
+/// Whether that ended a command, or the last one of a shell.
+pub(crate) fn hit_time_limit(status: ExitStatus) -> bool {
+    status.signal() == Some(libc::SIGXCPU) || status.code() == Some(128 + libc::SIGXCPU)
 }
 
 /// Runs a command to its end. The status is `None` if the program ignores SIGCHLD or reaped the child itself, and

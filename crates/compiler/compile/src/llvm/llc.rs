@@ -23,6 +23,7 @@ const MAX_OPTIMIZED_BYTES_IN_PARTS: usize = 64 << 20;
 /// A compiler that may outlive its program is stopped after this long, which is many times what it should need.
 const MIN_CPU_SECONDS: usize = 60;
 const BYTES_PER_CPU_SECOND: usize = 32 << 10;
+const SECOND_TRY_FACTOR: usize = 30;
 
 /// Without this, LLVM's CodeGenPrepare starts a function again after each change, unless it has 10,000 blocks.
 const LINEAR_PREPARATION: &str = "-cgpp-huge-func=0";
@@ -97,7 +98,12 @@ impl Llc {
     /// Runs the code generator, and none of LLVM's IR passes. The output goes through `pending`, if there is one.
     pub(crate) fn compile(&self, module: &LlvmModule, pending: Option<&Pending>) -> Result<Vec<u8>> {
         let not_run = |error| Error::Llvm(format!("{} could not be run: {error}", self.path.display()));
-        let run = self.run(module, pending).map_err(not_run)?;
+        let seconds = MIN_CPU_SECONDS + module.text.len() / BYTES_PER_CPU_SECOND;
+        let mut run = self.run(module, pending, seconds).map_err(not_run)?;
+        // The limit is for a compiler whose program has gone, and this program is still here.
+        if run.status.is_some_and(child::hit_time_limit) {
+            run = self.run(module, pending, seconds * SECOND_TRY_FACTOR).map_err(not_run)?;
+        }
         if run.succeeded(module.output) {
             return Ok(run.output);
         }
@@ -113,16 +119,18 @@ impl Llc {
         )))
     }
 
-    fn run(&self, module: &LlvmModule, pending: Option<&Pending>) -> io::Result<Run> {
+    fn run(&self, module: &LlvmModule, pending: Option<&Pending>, cpu_seconds: usize) -> io::Result<Run> {
         let mut input = memory_file()?;
         input.write_all(module.text.as_bytes())?;
         input.rewind()?;
         let messages = memory_file()?;
-        let cpu_seconds = MIN_CPU_SECONDS + module.text.len() / BYTES_PER_CPU_SECOND;
-        let (mut command, output) = match pending {
-            Some(pending) => (pending.wrap(&self.command(module), cpu_seconds), pending.output.try_clone()?),
-            None => (self.command(module), memory_file()?),
+        let limited = child::with_time_limit(self.command(module), cpu_seconds);
+        let (mut command, mut output) = match pending {
+            Some(pending) => (pending.wrap(&limited), pending.output.try_clone()?),
+            None => (limited, memory_file()?),
         };
+        // A first try may have left some.
+        output.rewind()?;
         let status =
             child::run(command.stdin(input).stdout(output.try_clone()?).stderr(messages.try_clone()?))?;
         Ok(Run { status, output: contents(&output)?, messages: contents(&messages)? })
@@ -223,6 +231,13 @@ mod tests {
         let error = Llc::find().unwrap().compile(&module("nonsense", Output::Object, &[]), None);
         let error = error.unwrap_err().to_string();
         assert!(error.contains("exit status: 1") && error.contains("expected top-level entity"), "{error}");
+    }
+
+    #[test]
+    fn a_compiler_that_reaches_its_time_limit_is_known_by_its_status() {
+        let mut endless = Command::new(child::SHELL);
+        endless.args(["-c", "while :; do :; done"]);
+        assert!(child::hit_time_limit(child::run(&mut child::with_time_limit(endless, 1)).unwrap().unwrap()));
     }
 
     #[test]

@@ -5,7 +5,8 @@
 //! last sync point, which some strip may not have done yet. A sync point goes before any event that [`Conflicts`]
 //! cannot prove independent of every pending one.
 //!
-//! If too many events are pending, it adds a sync point without looking for a proof.
+//! If too many events are pending, it adds a sync point without looking for a proof. It adds another where paths next
+//! join with too many, or else a path that skips the first would need one in every later branch.
 
 use std::collections::BTreeMap;
 
@@ -45,6 +46,10 @@ impl PendingSet {
 }
 
 impl Pending {
+    fn is_full(&self) -> bool {
+        self.reads.is_full() || self.others.is_full()
+    }
+
     /// Adds the events of `other`, and returns whether anything changed. `depth` is that of a loop whose back edge lies
     /// between them.
     fn absorb(&mut self, other: &Self, depth: u32) -> bool {
@@ -62,6 +67,7 @@ pub fn sync_sites(conflicts: &mut Conflicts<'_>, syncs_already: &dyn Fn(Value) -
     let function = conflicts.function;
     let order = conflicts.dominators.order.clone();
     let mut sites = FxHashSet::default();
+    let mut has_overflowed = false;
     let mut leaving = vec![Pending::default(); function.blocks.len()];
     loop {
         let known_sites = sites.len();
@@ -73,10 +79,14 @@ pub fn sync_sites(conflicts: &mut Conflicts<'_>, syncs_already: &dyn Fn(Value) -
                 let depth = if is_back_edge { conflicts.aliases.loop_depth(block) } else { u32::MAX };
                 pending.absorb(&leaving[from.index()], depth);
             }
+            if has_overflowed && pending.is_full() && function[block].predecessors.len() > 1 {
+                sites.extend(function[block].body.first());
+            }
             for &value in &function[block].body {
                 let event = conflicts.event(value);
                 if event.is_some() && !sites.contains(&value) && must_wait(conflicts, &pending, value) {
                     sites.insert(value);
+                    has_overflowed |= pending.is_full();
                 }
                 if sites.contains(&value) || syncs_already(value) || function[value].op == Op::Barrier {
                     pending = Pending::default();

@@ -15,7 +15,7 @@ use super::conflicts::Conflicts;
 use super::lockstep::sync_sites;
 use super::wave_branches::{is_shared, reaching, wave_branches};
 use crate::analysis::{DominatorTree, Loops};
-use crate::{AccessFlags, Coherence, Function, Op, Scope, Stage, Type, Unary, Value};
+use crate::{AccessFlags, Coherence, Function, Op, Scope, Stage, Type, Value};
 
 /// How a wave's strips are run.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -170,11 +170,7 @@ fn load_once(function: &mut Function, loads: &FxHashSet<Value>) {
             return Some(value);
         }
         let load = if matches!(op, Op::Part(_)) { expr.arg(0) } else { expr };
-        let lane = load.arg(0).ballot().unary(Unary::TrailingZeros).low();
-        Some(match value.ty() {
-            Type::I64 => value.low().read_lane(lane).pack(value.high().read_lane(lane)),
-            ty => value.low().read_lane(lane).resize(ty),
-        })
+        Some(value.in_first_lane_of(load.arg(0)))
     });
 }
 

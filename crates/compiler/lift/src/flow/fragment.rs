@@ -7,7 +7,7 @@
 
 use coxa_ir::passes;
 use coxa_ir::register::{self, Stop};
-use coxa_ir::{Block, Builder, Expr, Function, Input, Op, Signature, Terminator, Type};
+use coxa_ir::{Block, Builder, Coherence, Expr, Function, Input, Op, Signature, Space, Terminator, Type};
 use coxa_isa::Operation::{ds_cmpst_rtn_b32, ds_cmpst_rtn_b64};
 use coxa_isa::{Feature, Instruction, Operands};
 use coxa_object::CodeObject;
@@ -149,6 +149,7 @@ impl<'o> Fragments<'o> {
             }
         });
         self.infer_fences(&mut function);
+        agree_on_shared_words(&mut function);
         function
     }
 
@@ -163,6 +164,27 @@ impl<'o> Fragments<'o> {
     fn infer_fences(&self, function: &mut Function) {
         passes::finish_lifting(function, !self.facts.target.has(Feature::Vscnt), &mut |_, _| ());
     }
+}
+
+/// A wave reads a word once, though another may be writing it. A region cannot see that an address from a register is
+/// the same in every lane, so the lanes that share the first one's address take its value.
+fn agree_on_shared_words(function: &mut Function) {
+    let may_race = |load: Expr<'_>| match load.op() {
+        Op::Load(access) => {
+            access.space == Space::Global
+                && matches!(access.coherence, Coherence::Plain | Coherence::Volatile)
+        }
+        _ => false,
+    };
+    function.rewrite(|expr| {
+        let load = if matches!(expr.op(), Op::Part(_)) { expr.arg(0) } else { expr };
+        if !may_race(load) || matches!(expr.ty(), Type::Words(_)) {
+            return None;
+        }
+        let value = expr.builder.emit(expr.op(), expr.ty(), &expr.args());
+        let (mask, address) = (load.arg(0), load.arg(1));
+        Some(address.equals(address.in_first_lane_of(mask)).select(value.in_first_lane_of(mask), value))
+    });
 }
 
 fn file<'w, 'b>(wave: &'w Wave<'b>) -> &'w RegisterFile<'b> {

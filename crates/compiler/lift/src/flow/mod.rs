@@ -1,6 +1,7 @@
 //! Control flow: which code a kernel can reach, and how its pieces join into one function or run as fragments.
 
 mod code;
+mod escape;
 mod fragment;
 mod indirect;
 mod link;

@@ -5,8 +5,8 @@ use std::collections::{BTreeSet, VecDeque};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::CodeReader;
+use super::escape::pointer_targets;
 use super::routine::{Entry, Routine};
-use super::walk::pointer_targets;
 use crate::facts::Usage;
 use crate::{LiftError, MAX_JOINED_INSTRUCTIONS, start};
 

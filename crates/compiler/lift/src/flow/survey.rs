@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::Transfer;
 use super::code::CodeReader;
+use super::escape::pointer_targets;
 use super::program::Program;
 use super::steps::NO_TARGET;
-use super::walk::{Walk, pointer_targets};
+use super::walk::Walk;
 use crate::facts::Usage;
 use crate::{LiftError, MAX_JOINED_INSTRUCTIONS, MAX_JOINED_VALUES, Problem};
 

@@ -50,7 +50,7 @@ fn scalar_number(operand: Option<Operand>) -> Option<u8> {
 
 /// Whether the register in the destination field is a source.
 #[rustfmt::skip]
-fn only_reads_destination(operation: Operation) -> bool {
+pub(super) fn only_reads_destination(operation: Operation) -> bool {
     matches!(
         operation,
         s_cmpk_eq_i32 | s_cmpk_eq_u32 | s_cmpk_ge_i32 | s_cmpk_ge_u32 | s_cmpk_gt_i32 | s_cmpk_gt_u32

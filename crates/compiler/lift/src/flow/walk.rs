@@ -13,50 +13,13 @@ use coxa_isa::{Extension, Instruction, Operand, Operands};
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::code::CodeReader;
+use super::escape::note_escapes;
 use super::routine::{Entry, Step};
 use super::tracking::State;
 use super::{Destination, Transfer};
 use crate::facts::{KernelFacts, Usage};
 use crate::wave::Wave;
 use crate::{LiftError, MAX_INSTRUCTIONS, MAX_JOINED_INSTRUCTIONS, start};
-
-/// Functions of up to this size in all are not worth telling apart.
-const MAX_UNSORTED_BYTES: u64 = 32 << 10;
-/// By the calling convention, a callee may change the scalar registers below this.
-const FIRST_SAVED_SCALAR: u8 = 30;
-
-/// The functions that a call through a pointer may reach.
-///
-/// It leaves out one whose address is not in the object's data, and does not *escape* from any code there. An address
-/// escapes if an instruction reads it for anything but a copy, a spill or a call, or if a register still holds it where
-/// the walk stops following it. It leaves out none if the code is too large to walk, or has kernels of two wave sizes.
-pub(super) fn pointer_targets(code: CodeReader<'_>) -> Vec<u32> {
-    let object = code.object;
-    let mut targets: Vec<u32> = code.function_starts().collect();
-    let is_alike = |kernel| start::wave_size(object.target(), kernel).lanes() == code.lanes;
-    if object.functions().iter().map(|function| function.size).sum::<u64>() > MAX_UNSORTED_BYTES
-        && object.kernels().iter().all(is_alike)
-    {
-        let mut walk = Walk::new(code);
-        let escaped = walk.escaped.insert(code.stored_addresses().collect());
-        // Such a symbol is from assembly, which need not keep to the convention.
-        escaped.extend(
-            object
-                .functions()
-                .iter()
-                .filter(|function| function.size == 0)
-                .map(|function| function.address as u32),
-        );
-        for kernel in object.kernels() {
-            walk.visit(Entry { address: start::first_instruction(kernel), link: None });
-        }
-        walk.visit_all(targets.iter().copied());
-        if let Some(escaped) = walk.escaped.as_ref().filter(|_| !walk.is_over_budget()) {
-            targets.retain(|target| escaped.contains(target));
-        }
-    }
-    targets
-}
 
 pub(super) struct Walk<'o> {
     code: CodeReader<'o>,
@@ -73,7 +36,7 @@ pub(super) struct Walk<'o> {
     /// The code addresses that it computes.
     pub targets: BTreeSet<u32>,
     /// Those that escape, if that is asked for.
-    escaped: Option<FxHashSet<u32>>,
+    pub escaped: Option<FxHashSet<u32>>,
     pub computes_jumps: bool,
     pub has_unknown_jump: bool,
     /// Whether it met something that cannot be lifted.
@@ -124,7 +87,7 @@ impl<'o> Walk<'o> {
         }
     }
 
-    fn visit(&mut self, entry: Entry) {
+    pub fn visit(&mut self, entry: Entry) {
         // In order of address, few are waiting at once.
         let mut pending = BTreeMap::from([(entry.address, State::on_entry(entry.link))]);
         while let Some((mut address, mut state)) = pending.pop_first() {
@@ -163,33 +126,6 @@ impl<'o> Walk<'o> {
         self.escaped.iter_mut().for_each(|escaped| escaped.extend(state.addresses()));
     }
 
-    fn note_escapes(&mut self, step: &Step, state: &mut State) {
-        let Some(escaped) = &mut self.escaped else { return };
-        if let Some(Destination::Computed(operand)) = step.transfer.and_then(Transfer::destination) {
-            if matches!(operand, Operand::Sgpr(..FIRST_SAVED_SCALAR)) {
-                state.forget(operand);
-            }
-            // These may be arguments or results.
-            return escaped.extend(
-                (0..FIRST_SAVED_SCALAR).filter_map(|number| state.address_in(Some(Operand::Sgpr(number)))),
-            );
-        }
-        let instructions = match &step.instruction.operands {
-            Operands::Dual(halves) => &halves[..],
-            _ => std::slice::from_ref(&step.instruction),
-        };
-        for instruction in instructions {
-            let sources = match &instruction.operands {
-                _ if matches!(instruction.operation, s_mov_b32 | s_mov_b64 | v_writelane_b32) => continue,
-                Operands::Scalar(scalar) => scalar.src,
-                Operands::Vector(vector) => vector.src,
-                Operands::ScalarMemory(memory) => [memory.data, None, None],
-                _ => continue,
-            };
-            escaped.extend(sources.into_iter().filter_map(|source| state.address_in(source)));
-        }
-    }
-
     fn is_new(&mut self, address: u32) -> bool {
         let bit = 1 << (address / 4 % 64);
         let group = self.seen.entry(address / 4 / 64).or_default();
@@ -209,7 +145,9 @@ impl<'o> Walk<'o> {
         self.computes_jumps |=
             matches!(step.transfer.and_then(Transfer::destination), Some(Destination::Computed(_)));
         self.has_unknown_jump |= matches!(destination, Some(Destination::Computed(_)));
-        self.note_escapes(step, state);
+        if let Some(escaped) = &mut self.escaped {
+            note_escapes(code, step, address, state, escaped);
+        }
         let computed = state.step(code.object, &step.instruction, address, code.lanes);
         if let Some(label) = computed.filter(|&label| code.contains(label)) {
             self.targets.insert(label);

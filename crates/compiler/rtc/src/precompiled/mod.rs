@@ -41,6 +41,8 @@ const PSEUDO_FILES: [&str; 2] = ["<built-in>", "<command line>"];
 enum Metadata {
     Ready(Parsed),
     PausedSince(SystemTime),
+    /// One compilation has had these options.
+    Wanted,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -65,6 +67,7 @@ impl<'a> Precompiled<'a> {
             return None;
         }
         let mut options = Sorted::new(&compilation.options.for_clang)?;
+        let mut has_filled = false;
         // A macro that the headers meet can lead them to other files and names, so this repeats until none is left.
         loop {
             let early = options.early();
@@ -74,7 +77,15 @@ impl<'a> Precompiled<'a> {
                 Some((Metadata::PausedSince(time), _)) if time.elapsed().is_ok_and(|age| age < PAUSE) => {
                     return None;
                 }
-                _ => slot.fill(&early)?,
+                // A tuner that sweeps a macro would fill the cache with headers that it never uses again.
+                None if !has_filled && options.macros.iter().any(|it| it.is_early) => {
+                    slot.mark(Metadata::Wanted);
+                    return None;
+                }
+                _ => {
+                    has_filled = true;
+                    slot.fill(&early)?
+                }
             };
             if parsed.is_shadowed(compilation, &options.folders) {
                 return None;
@@ -205,7 +216,10 @@ impl<'a> Slot<'a> {
     }
 
     fn pause(&self) {
-        let metadata = Metadata::PausedSince(SystemTime::now());
+        self.mark(Metadata::PausedSince(SystemTime::now()));
+    }
+
+    fn mark(&self, metadata: Metadata) {
         self.cache.put(self.key, &Entry { label: self.label.clone(), metadata, code: Vec::new() });
     }
 }

@@ -156,6 +156,15 @@ fn a_macro_that_the_headers_can_meet_is_part_of_the_key() {
 }
 
 #[test]
+fn values_that_a_macro_has_only_once_get_no_headers_of_their_own() {
+    let setup = Setup::small();
+    for value in 1..5 {
+        setup.compile(&program(PROBE), &format!("-DTESTED={value}"), &setup.cache).unwrap();
+    }
+    assert_eq!(setup.cache.entries().iter().filter(|entry| entry.bytes > 10_000).count(), 2);
+}
+
+#[test]
 fn a_file_that_would_stand_in_for_a_header_is_used() {
     let setup = Setup::small();
     setup.write("shadow/hip/name.h", "#define NAME shadow");

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use coxa_compile::llvm::Llc;
 use coxa_compile::{Error, LiftError};
 use coxa_host::{fork, spawn};
 
@@ -63,7 +64,14 @@ impl TieredKernel {
         variant.slow_nanoseconds.fetch_add(spent.as_nanos() as u64, Relaxed);
         variant.expected_nanoseconds.store(expected.as_nanos() as u64, Relaxed);
         let values = self.values()?;
-        if !self.compiles() {
+        let price = variant.price_for(values);
+        if !self.can_compile() {
+            if self.compiles()
+                && self.affords(variant, price)
+                && let Err(missing) = Llc::find()
+            {
+                self.warn_of_interpreting(&missing.into());
+            }
             if self.baseline().is_some() && self.optimized.get().is_none() {
                 self.savings.add(&self.translation, spent);
                 // It is only about twice as fast.
@@ -73,7 +81,6 @@ impl TieredKernel {
             }
             return None;
         }
-        let price = variant.price_for(values);
         if variant.is_being_compiled() {
             return Some(price);
         }
@@ -97,7 +104,7 @@ impl TieredKernel {
         age: Duration,
     ) {
         let Some((paid, steps)) = baseline.charge(spent) else { return };
-        if !self.compiles() || self.lacks_regions.load(Relaxed) {
+        if !self.can_compile() || self.lacks_regions.load(Relaxed) {
             return;
         }
         let price = LLVM_START_UP + COMPILING_A_STEP * steps as u32;
@@ -143,22 +150,24 @@ impl TieredKernel {
         let Err(error) = spawn("coxa-compiler", COMPILER_STACK_BYTES, work) else { return true };
         self.warn_of_interpreting(&Error::Llvm(format!("no thread could be started: {error}")));
         self.tiering.compilers.release();
-        _ = self.variant(choice).compiled.set(Err(Error::Llvm(error.to_string())));
+        claim.store(0, Relaxed);
         false
     }
 
     fn compile_variant<'k>(&'k self, choice: &Choice<'k>) {
         let Some(variant) = self.take_over_claim(choice) else { return };
+        self.savings.withdraw(&self.translation);
         // The first guess at the price can be several times too low.
         let affords = |price| {
             let goes_ahead = variant.price.set(price).is_err() || self.affords(variant, price);
             if goes_ahead {
-                self.savings.spend(&self.translation);
+                self.savings.spend();
             }
             goes_ahead
         };
         let code = self.compile(variant, &affords);
         if matches!(code, Err(Error::Declined)) {
+            self.savings.restore(&self.translation);
             return variant.compiling_in.store(0, Relaxed);
         }
         let failure =

@@ -39,13 +39,23 @@ impl Savings {
         Duration::from_nanos(self.inherited.get().map_or(0, |nanoseconds| nanoseconds.load(Relaxed)))
     }
 
-    /// Starts again from nothing.
-    pub fn spend(&self, translation: &Translation) {
-        self.own.store(0, Relaxed);
-        self.stored.store(0, Relaxed);
-        if let Some(inherited) = self.inherited.get() {
-            inherited.store(0, Relaxed);
+    /// Takes them out of the cache as work starts. So a program that ends too soon for it does not try in every run.
+    pub fn withdraw(&self, translation: &Translation) {
+        if self.inherited.get().is_some() {
             translation.forget(STORED_AS);
         }
+    }
+
+    /// Puts them back, since the work was not done.
+    pub fn restore(&self, translation: &Translation) {
+        self.stored.store(0, Relaxed);
+        self.add(translation, Duration::ZERO);
+    }
+
+    /// Starts again from nothing.
+    pub fn spend(&self) {
+        self.own.store(0, Relaxed);
+        self.stored.store(0, Relaxed);
+        self.inherited.get().inspect(|inherited| inherited.store(0, Relaxed));
     }
 }

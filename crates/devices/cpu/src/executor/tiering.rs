@@ -76,6 +76,7 @@ pub struct TieredKernel {
     pub(super) savings: Savings,
     /// Whether a launch could not start in time.
     has_timed_out: AtomicBool,
+    is_explaining: AtomicBool,
     warned: Once,
 }
 
@@ -93,6 +94,7 @@ impl TieredKernel {
             lacks_regions: AtomicBool::new(false),
             savings: Savings::default(),
             has_timed_out: AtomicBool::new(false),
+            is_explaining: AtomicBool::new(false),
             warned: Once::new(),
         }
     }
@@ -120,6 +122,10 @@ impl TieredKernel {
 
     pub(super) fn compiles(&self) -> bool {
         matches!(self.engine, Some(Engine::Auto | Engine::Compile))
+    }
+
+    pub(super) fn can_compile(&self) -> bool {
+        self.compiles() && Llc::may_exist()
     }
 
     /// Makes sure that there is code for a launch, so that a failure is the launch call's. Under
@@ -164,7 +170,13 @@ impl TieredKernel {
     }
 
     pub(super) fn explain_wait<T>(&self, work: impl FnOnce() -> T) -> T {
-        diagnostics::explain_kernel_wait(self.translation.name(), work)
+        // One thread speaks for all that are waiting.
+        if self.is_explaining.swap(true, Relaxed) {
+            return work();
+        }
+        let outcome = diagnostics::explain_kernel_wait(self.translation.name(), work);
+        self.is_explaining.store(false, Relaxed);
+        outcome
     }
 
     /// Work that another thread can do for a launch, even after the launch has ended.
@@ -250,7 +262,7 @@ impl TieredKernel {
     fn first_code(&self) -> Result<KernelCode> {
         let translation = &self.translation;
         // It cannot be left for compiled code in the middle of a workgroup.
-        let suits = translation.is_instrumented() || !self.compiles() || !Llc::may_exist();
+        let suits = translation.is_instrumented() || !self.can_compile();
         match suits.then(|| KernelCode::cached_optimized(translation)).flatten() {
             Some(code) => Ok(code),
             // A checker follows values through the whole kernel.

@@ -160,6 +160,26 @@ fn a_running_workgroup_moves_to_compiled_code() {
 }
 
 #[test]
+fn a_region_gives_all_lanes_one_value_of_a_word_that_is_changing() {
+    let code = "s_load_dwordx2 s[8:9], s[0:1], 0\nv_mov_b32 v1, 0\nv_mov_b32 v2, 1
+        again: global_load_dword v3, v1, s[8:9] glc\nv_readfirstlane_b32 s4, v3\nv_cmp_ne_u32 vcc, s4, v3
+        s_cbranch_vccz agreed\nglobal_store_dword v1, v2, s[8:9] offset:4
+        agreed: s_cmp_eq_u32 s4, -1\ns_cbranch_scc0 again\ns_endpgm";
+    let object = Arc::new(CodeObject::parse(assembly_kernel("gfx906", code, &[])).unwrap());
+    let folder = tempdir().unwrap();
+    let (executor, driver) = executor(Engine::Auto, &folder);
+    let kernel = Kernel::new(&executor, &object, "main");
+    let words = shared(&[0; 2]);
+    thread::scope(|scope| {
+        scope.spawn(|| kernel.run([64, 1, 1], [64, 1, 1], &words, 0).unwrap());
+        let wait = |_| thread::sleep(Duration::from_millis(10));
+        (0..6000).map(wait).any(|()| is_cached(&driver, "hot blocks"));
+        (0..10_000_000).chain([u32::MAX]).for_each(|value| words[0].store(value, Relaxed));
+    });
+    assert_eq!(plain(words)[1], 0);
+}
+
+#[test]
 fn a_kernel_too_large_for_one_function_runs_and_has_its_hot_blocks_compiled() {
     let call = "s_cmp_eq_u32 s9, -1\ns_cbranch_scc0 again\ns_call_b64 s[30:31], huge";
     let object = counter(call, "huge: .fill 0x100001, 4, 0xbf800000\ns_setpc_b64 s[30:31]");

@@ -90,7 +90,8 @@ settings! {
             when_unset: "the machine's or the container's",
             only_on: DeviceKind::Cpu,
         }
-        /// End a kernel that runs this long on the CPU with `hipErrorLaunchTimeOut`, and say where its waves were
+        /// End a kernel that takes this long to translate or to run on the CPU with `hipErrorLaunchTimeOut`, and say
+        /// where its waves were
         TIMEOUT => timeout: Option<Duration> {
             variable: "COXA_TIMEOUT",
             syntax: Optional(Seconds),
@@ -98,8 +99,8 @@ settings! {
             option: "timeout",
             only_on: DeviceKind::Cpu,
         }
-        /// Write a timeline of calls, copies, kernels and compilations that Perfetto opens; a second process at
-        /// the same time writes `FILE.PID`
+        /// Write a timeline of calls, copies, kernels, translations and compilations that Perfetto opens; a
+        /// second process at the same time writes `FILE.PID`
         TRACE => trace: Option<PathBuf> {
             variable: "COXA_TRACE",
             syntax: Optional(Path::OutputFile),

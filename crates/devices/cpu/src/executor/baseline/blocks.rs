@@ -81,6 +81,15 @@ impl Block {
     }
 }
 
+/// What a region is made from.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct RegionPlan {
+    /// In order of address.
+    pub blocks: Vec<RegionBlock>,
+    /// About how many of the interpreter's steps they have.
+    pub steps: usize,
+}
+
 /// A hash table that only grows. Each bucket is a list.
 pub struct BlockTable {
     buckets: Box<[Link]>,
@@ -123,8 +132,7 @@ impl BlockTable {
         }
     }
 
-    /// In order of address.
-    pub fn hottest(&self, least_runs: u32, max_steps: usize) -> Vec<RegionBlock> {
+    pub fn hottest(&self, least_runs: u32, max_steps: usize) -> RegionPlan {
         let all = self.buckets.iter().flat_map(nodes).filter_map(|node| node.block.as_ref().ok());
         let mut hot: Vec<_> = all.map(|block| (block.runs.load(Relaxed), block)).collect();
         hot.retain(|&(runs, _)| runs >= least_runs);
@@ -138,7 +146,7 @@ impl BlockTable {
         let mut chosen: Vec<_> =
             fitting.map(|(_, &Block { key, fuel, polls, .. })| RegionBlock { key, fuel, polls }).collect();
         chosen.sort_by_key(|block| block.key);
-        chosen
+        RegionPlan { blocks: chosen, steps }
     }
 }
 

@@ -54,10 +54,8 @@ struct Registers {
 impl Registers {
     unsafe fn of(context: *const Context, wave: u32, lanes: u32) -> Self {
         // SAFETY: the caller's context has a frame for this wave.
-        Self {
-            start: unsafe { (*context).frames.add(wave as usize * register_file::bytes(lanes) as usize) },
-            lanes,
-        }
+        let start = unsafe { (*context).frames.add(wave as usize * register_file::bytes(lanes) as usize) };
+        Self { start, lanes }
     }
 
     #[inline(always)]
@@ -136,9 +134,13 @@ impl Baseline {
                     self.start_wave(registers);
                 }
                 if *state < limit {
-                    let fuel = (*context).jitter(FULL_FUEL);
+                    // A loop with a barrier or a sleep must run out too, since it may be holding a lock at those.
+                    let left = registers.get(register::FUEL) as i32;
+                    let fuel =
+                        if *state == state::START || left < 0 { (*context).jitter(FULL_FUEL) } else { left };
                     let mut wave = Dispatcher { baseline: self, context, index, registers, fuel, progress };
                     *state = wave.run()?;
+                    registers.set(register::FUEL, wave.fuel as u32);
                     progress.fuel = wave.progress.fuel.saturating_add((fuel - wave.fuel) as u32);
                 }
                 *state
@@ -202,7 +204,7 @@ impl<'d> Dispatcher<'d> {
                     return Ok(state::STOPPED);
                 }
                 previous = key.address;
-                // A wave that has just been resumed has fuel for any block.
+                // A wave that has just been refuelled has enough for any block.
                 self.fuel -= block.fuel;
                 if self.fuel < 0 {
                     return Ok(state::YIELD);

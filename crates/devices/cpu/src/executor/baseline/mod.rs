@@ -13,9 +13,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use coxa_compile::cpu::{Cpu, Metadata};
-use coxa_compile::{
-    Activity, BlockKey, Error, RegionBlock, Result, Survey, Translation, Usage, vector_registers,
-};
+use coxa_compile::{Activity, BlockKey, Error, Result, Survey, Translation, Usage, vector_registers};
 use coxa_host::catch_panic;
 use coxa_host::sync::Lock;
 use coxa_workgroup::{Layout, register_file};
@@ -25,7 +23,7 @@ use serde::{Deserialize, Serialize};
 use super::code::KernelCode;
 use crate::interpreter::translate;
 pub use blocks::HOT_RUNS;
-use blocks::{Block, BlockTable, EncodedBlock};
+use blocks::{Block, BlockTable, EncodedBlock, RegionPlan};
 pub use dispatch::Progress;
 
 /// The name of its entry in the cache.
@@ -60,8 +58,9 @@ pub struct Baseline {
 struct Record {
     survey: Survey,
     blocks: FxHashMap<BlockKey, EncodedBlock>,
-    /// Those of the last region that was chosen.
-    region: Vec<RegionBlock>,
+    /// The last region that was chosen, which may never have been compiled, and the last that was.
+    chosen: RegionPlan,
+    compiled: RegionPlan,
     #[serde(skip)]
     unreported: (usize, Duration),
     #[serde(skip)]
@@ -93,7 +92,7 @@ impl Baseline {
             exchange_bytes: register_file::EXCHANGE_BYTES,
             ..Layout::default()
         };
-        let region = record.region.clone();
+        let plans = [record.chosen.clone(), record.compiled.clone()];
         let baseline = Self {
             translation: translation.clone(),
             usage,
@@ -107,10 +106,14 @@ impl Baseline {
             chosen_steps: AtomicUsize::new(0),
             nanoseconds: AtomicU64::new(0),
         };
-        let backend = backend.filter(|_| !region.is_empty());
-        let cached = backend.and_then(|backend| translation.cached(&backend.region(usage, &region)));
-        if let Some(code) = cached.and_then(|entry| KernelCode::load(entry).ok()) {
-            baseline.install(code, &region);
+        let load = |plan: RegionPlan| {
+            let backend = backend.filter(|_| !plan.blocks.is_empty())?;
+            Some((KernelCode::load(translation.cached(&backend.region(usage, &plan.blocks))?).ok()?, plan))
+        };
+        if let Some((code, plan)) = plans.into_iter().find_map(load) {
+            baseline.hot_steps.store(plan.steps, Relaxed);
+            baseline.chosen_steps.store(plan.steps, Relaxed);
+            baseline.install(code, plan);
         }
         Ok((baseline, Metadata::without_traps(&signature, layout)))
     }
@@ -198,16 +201,18 @@ impl Baseline {
     pub fn compile_region(&self, backend: &Cpu, least_runs: u32) -> Result<()> {
         self.nanoseconds.store(0, Relaxed);
         self.chosen_steps.store(self.hot_steps.load(Relaxed), Relaxed);
-        let blocks = self.blocks.hottest(least_runs, MAX_REGION_STEPS);
-        self.record.lock().region.clone_from(&blocks);
+        let plan = self.blocks.hottest(least_runs, MAX_REGION_STEPS);
+        self.record.lock().chosen = plan.clone();
         self.has_news.store(true, Release);
-        let entry = self.translation.cached_or_compile(&backend.region(self.usage, &blocks))?;
-        self.install(KernelCode::load(entry)?, &blocks);
+        let entry = self.translation.cached_or_compile(&backend.region(self.usage, &plan.blocks))?;
+        self.install(KernelCode::load(entry)?, plan);
+        self.has_news.store(true, Release);
         Ok(())
     }
 
-    fn install(&self, code: KernelCode, blocks: &[RegionBlock]) {
-        let entries = blocks.iter().map(|block| block.key).zip(0..).collect();
+    fn install(&self, code: KernelCode, plan: RegionPlan) {
+        let entries = plan.blocks.iter().map(|block| block.key).zip(0..).collect();
+        self.record.lock().compiled = plan;
         let Some(number) = self.regions.iter().position(|slot| slot.get().is_none()) else { return };
         let region = self.regions[number].get_or_init(|| Region { code, entries });
         for (&key, &index) in &region.entries {
@@ -218,7 +223,7 @@ impl Baseline {
 
 impl Record {
     fn new(survey: Survey) -> Self {
-        let (blocks, region, unreported) = Default::default();
-        Self { survey, blocks, region, unreported, stores: 0, stored_blocks: 0 }
+        let (blocks, chosen, compiled, unreported) = Default::default();
+        Self { survey, blocks, chosen, compiled, unreported, stores: 0, stored_blocks: 0 }
     }
 }
