@@ -92,5 +92,5 @@ def write(clang: str, path: Path, kind: str, length: int) -> None:
 
 
 def write_long_loop(clang: str, path: Path, rounds: int) -> None:
-    body = f"s_mov_b32 s6, {rounds}\nagain: {mix(0)}v_mul_lo_u32 v2, v2, v3\ns_sub_u32 s6, s6, 1\ns_cbranch_scc0 again\n"
-    assemble(clang, path, [body])
+    step = f"{mix(0)}v_mul_lo_u32 v2, v2, v3\ns_sub_u32 s6, s6, 1\n"
+    assemble(clang, path, [f"s_mov_b32 s6, {rounds}\nagain: {step}s_cbranch_scc0 again\n"])

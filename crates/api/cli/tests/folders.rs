@@ -128,7 +128,7 @@ fn the_time_limit_covers_the_wait_for_a_compiler() {
     // It compiles nothing until its folder has gone.
     fixture.install_llvm(&format!("while [ -e {:?} ]; do sleep 0.1; done", fixture.file("llc")));
     let outcome = fixture.command().env("COXA_TIMEOUT", "0.3").finish();
-    outcome.assert_exited_with(1).assert_stderr_has("hipErrorLaunchTimeOut");
+    outcome.assert_exited_with(1).assert_stdout_has("hipErrorLaunchTimeOut");
     outcome.assert_stderr_has("was stopped before it started, while it was being translated");
 }
 

@@ -20,7 +20,8 @@ const MAX_WINDOW_LOG: u32 = 31;
 /// Enough of a zstd frame for the decoder to say how much it wants next.
 const FIRST_INPUT_BYTES: usize = 5;
 const MAX_SKIPPED_BYTES: usize = 64 << 10;
-const MAX_SPARE_BYTES: usize = 64 << 20;
+/// Only the pages that have been written take memory.
+const SPARE_BYTES: usize = 256 << 20;
 
 /// The memory into which the last bundle was unpacked. A library has many, and new pages must be cleared.
 static SPARE: Mutex<Option<MmapMut>> = Mutex::new(None);
@@ -80,13 +81,11 @@ impl Compressed {
     /// leaves little.
     pub fn unpack(&self, range: Range<usize>) -> Result<Bytes> {
         let is_most = range.start < range.len() / 4;
-        let spare = SPARE
-            .try_lock()
-            .ok()
-            .and_then(|mut spare| spare.take_if(|spare| !is_most && spare.len() >= self.header.raw_bytes));
-        let mut unpacker =
-            Unpacker::new(self, spare.map_or_else(|| large_pages(self.header.raw_bytes), Ok)?)?;
         let length = self.header.raw_bytes;
+        let fits_spare = !is_most && length <= SPARE_BYTES;
+        let spare =
+            fits_spare.then(|| SPARE.try_lock().ok()?.take().or_else(|| large_pages(SPARE_BYTES).ok()));
+        let mut unpacker = Unpacker::new(self, spare.flatten().map_or_else(|| large_pages(length), Ok)?)?;
         let is_verified = length - range.end <= MAX_SKIPPED_BYTES;
         unpacker.unpack_to(if is_verified { length } else { range.end })?;
         if is_verified && md5::compute(&unpacker.output[..length])[..8] != self.header.digest {
@@ -97,7 +96,7 @@ impl Compressed {
         }
         let mut part = large_pages(range.len())?;
         part.copy_from_slice(&unpacker.output[range]);
-        if let (..=MAX_SPARE_BYTES, Ok(mut spare)) = (unpacker.output.len(), SPARE.try_lock()) {
+        if let (SPARE_BYTES, Ok(mut spare)) = (unpacker.output.len(), SPARE.try_lock()) {
             *spare = Some(unpacker.output);
         }
         Ok(Bytes::from_owner(part))

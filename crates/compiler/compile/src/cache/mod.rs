@@ -82,6 +82,12 @@ impl Cache {
         None
     }
 
+    /// A first run mostly misses, and that needs no check of each folder on the way.
+    fn existing(&self, path_in: impl Fn(&Path) -> PathBuf) -> Option<PathBuf> {
+        let path = Some(path_in(self.folder()?)).filter(|path| path.exists())?;
+        self.checked_folder(private::check_folder).and(Some(path))
+    }
+
     fn made_folder(&self) -> Option<&Path> {
         self.checked_folder(|folder| private::create_folder(folder, FOLDER_MODE))
     }
@@ -92,7 +98,7 @@ impl Cache {
     }
 
     pub fn get<Metadata: DeserializeOwned>(&self, key: Key) -> Option<Entry<Metadata>> {
-        let mut file = open_private(&path(self.checked_folder(private::check_folder)?, key, ENTRY))?;
+        let mut file = open_private(&self.existing(|folder| path(folder, key, ENTRY))?)?;
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes).ok()?;
         let encoded = Encoded::parse(&bytes).filter(|encoded| encoded.key == key)?;
@@ -140,7 +146,7 @@ impl Cache {
         &self,
         key: Key,
     ) -> Option<(Entry<Metadata>, Option<Pending>)> {
-        let path = pending_path(self.checked_folder(private::check_folder)?, key);
+        let path = self.existing(|folder| pending_path(folder, key))?;
         Some((pending::finished_entry(&path, key)?, Pending::claim(path, false).ok()))
     }
 

@@ -67,7 +67,7 @@ impl<'a> Precompiled<'a> {
             return None;
         }
         let mut options = Sorted::new(&compilation.options.for_clang)?;
-        let mut has_filled = false;
+        let (mut has_filled, mut has_met) = (false, false);
         // A macro that the headers meet can lead them to other files and names, so this repeats until none is left.
         loop {
             let early = options.early();
@@ -78,7 +78,7 @@ impl<'a> Precompiled<'a> {
                     return None;
                 }
                 // A tuner that sweeps a macro would fill the cache with headers that it never uses again.
-                None if !has_filled && options.macros.iter().any(|it| it.is_early) => {
+                None if has_met && !has_filled => {
                     slot.mark(Metadata::Wanted);
                     return None;
                 }
@@ -96,6 +96,7 @@ impl<'a> Precompiled<'a> {
                 let file = compilation.workspace.file("headers.pch");
                 return fs::write(&file, code).is_ok().then_some(Self { slot, parsed, file });
             }
+            has_met = true;
             options.macros.iter_mut().for_each(|it| it.is_early |= met.contains(&it.name));
         }
     }

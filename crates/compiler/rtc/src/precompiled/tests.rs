@@ -123,7 +123,8 @@ fn assert_same_results(setup: &Setup, options: &str) {
     let program = Program { name_expressions: vec!["mix<float>".into()], ..program(BROAD) };
     let parsed = setup.options(&format!("-DSCALE=2 {options}"));
     let compilation = Compilation::new(&program, &setup.toolchain, &parsed).unwrap();
-    let headers = Precompiled::find(&compilation, &setup.cache).expect(options);
+    let find = || Precompiled::find(&compilation, &setup.cache);
+    let headers = find().or_else(find).expect(options);
     let [with, without] = [Some(&headers), None].map(|headers| compilation.run(headers).unwrap());
     assert_eq!(with.log, without.log, "{options}");
     assert!(with == without && !headers.is_named_in(&with.log), "{options}");
@@ -161,7 +162,9 @@ fn values_that_a_macro_has_only_once_get_no_headers_of_their_own() {
     for value in 1..5 {
         setup.compile(&program(PROBE), &format!("-DTESTED={value}"), &setup.cache).unwrap();
     }
-    assert_eq!(setup.cache.entries().iter().filter(|entry| entry.bytes > 10_000).count(), 2);
+    let is_headers =
+        |entry: &&coxa_compile::Listing| entry.label.starts_with("hiprtc headers") && entry.bytes > 10_000;
+    assert_eq!(setup.cache.entries().iter().filter(is_headers).count(), 2);
 }
 
 #[test]

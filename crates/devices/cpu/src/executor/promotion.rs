@@ -1,6 +1,7 @@
 //! Decides when a kernel gets better code, and makes it in the background. Each tier is bought with the time that the
 //! kernel has spent in slower code, so that making code never costs much more than running it has.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -33,6 +34,19 @@ const BYTES_PER_VALUE: u64 = 2;
 
 /// A region is bought on the way to the whole kernel if it is this many times cheaper.
 const REGION_DISCOUNT: u32 = 8;
+
+/// Leaves out of the time that has just `passed` what this thread spent waiting for a core. A busy machine would
+/// otherwise compile more.
+pub(super) fn on_a_core(passed: Duration) -> Duration {
+    thread_local!(static LAST_READING: Cell<Duration> = const { Cell::new(Duration::ZERO) });
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the result goes to a local.
+    if unsafe { libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &mut time) } != 0 {
+        return passed;
+    }
+    let reading = Duration::new(time.tv_sec as u64, time.tv_nsec as u32);
+    passed.min(reading.saturating_sub(LAST_READING.replace(reading)))
+}
 
 impl Variant {
     fn price_for(&self, values: u32) -> Duration {

@@ -14,6 +14,7 @@ use coxa_runtime::Shape;
 use super::code::KernelCode;
 use super::packet::DispatchPacket;
 use super::pool::Pool;
+use super::promotion::on_a_core;
 use super::tiering::COMPILER_POLL;
 use super::variant::{Choice, LaunchFacts, Variant};
 use super::workgroup::{SliceEnd, Workgroup};
@@ -285,6 +286,7 @@ impl<'s> Worker<'s, '_> {
         if let Some(workgroup_nanoseconds) = nanoseconds.checked_div(count) {
             self.workgroup_nanoseconds = workgroup_nanoseconds.max(1);
         }
+        let spent = if self.scheduler.variant().is_final() { spent } else { on_a_core(spent) };
         if let Some(baseline) = code.as_baseline() {
             launch.kernel.charge_baseline(choice, baseline, spent, age);
         }
