@@ -20,6 +20,8 @@ const MAX_WINDOW_LOG: u32 = 31;
 /// Enough of a zstd frame for the decoder to say how much it wants next.
 const FIRST_INPUT_BYTES: usize = 5;
 const MAX_SKIPPED_BYTES: usize = 64 << 10;
+/// MD5 is slower than unpacking, so it is not spent on more than this of other targets' code.
+const MAX_HASHED_BYTES: usize = 16 << 20;
 /// Only the pages that have been written take memory.
 const SPARE_BYTES: usize = 256 << 20;
 
@@ -86,7 +88,7 @@ impl Compressed {
         let spare =
             fits_spare.then(|| SPARE.try_lock().ok()?.take().or_else(|| large_pages(SPARE_BYTES).ok()));
         let mut unpacker = Unpacker::new(self, spare.flatten().map_or_else(|| large_pages(length), Ok)?)?;
-        let is_verified = length - range.end <= MAX_SKIPPED_BYTES;
+        let is_verified = length - range.end <= MAX_SKIPPED_BYTES && (is_most || length <= MAX_HASHED_BYTES);
         unpacker.unpack_to(if is_verified { length } else { range.end })?;
         if is_verified && md5::compute(&unpacker.output[..length])[..8] != self.header.digest {
             return Err(damaged("its contents do not match their recorded checksum"));

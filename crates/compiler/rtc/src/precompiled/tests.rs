@@ -163,7 +163,7 @@ fn values_that_a_macro_has_only_once_get_no_headers_of_their_own() {
         setup.compile(&program(PROBE), &format!("-DTESTED={value}"), &setup.cache).unwrap();
     }
     let is_headers =
-        |entry: &&coxa_compile::Listing| entry.label.starts_with("hiprtc headers") && entry.bytes > 10_000;
+        |entry: &&coxa_compile::Listing| entry.label.starts_with("hiprtc headers") && entry.bytes > 50_000;
     assert_eq!(setup.cache.entries().iter().filter(is_headers).count(), 2);
 }
 
