@@ -164,12 +164,9 @@ def starts(_: argparse.Namespace, __: Path) -> None:
     ):
         output = subprocess.check_output([*example, str(count), *sorted(files)], cwd=CHECKOUT, text=True)
         kernels = [[float(word) for word in line.split()] for line in output.splitlines()]
-        shares = [
-            max(kernel[column] / (3 * kernel[0] / 1024 + 10) for kernel in kernels) for column in (1, 2)
-        ]
-        slowest = max(kernel[1] for kernel in kernels)
-        rows.append([name, str(len(kernels)), f"{slowest:.0f}", *(f"{share:.2f}" for share in shares)])
-    print_table(["Kernels of", "Count", "Slowest start, ms", "Greatest share, to start", "To inspect"], rows)
+        share = max(ms / (3 * size / 1024 + 10) for size, ms in kernels)
+        rows.append([name, str(len(kernels)), f"{max(ms for _, ms in kernels):.0f}", f"{share:.2f}"])
+    print_table(["Kernels of", "Count", "Slowest start, ms", "Greatest share of 3 ms/KB + 10 ms"], rows)
 
 
 def hiprtc(options: argparse.Namespace, _: Path) -> None:

@@ -118,6 +118,15 @@ fn a_pointer_may_lead_only_to_the_functions_whose_addresses_escape() {
 }
 
 #[test]
+fn a_survey_stops_at_a_call_that_ends_its_function() {
+    let neighbour = ".fill 1000, 4, 0xbf800000\ns_endpgm";
+    let callee = ".type callee,@function\ncallee: s_call_b64 s[30:31], stop\n.size callee, .-callee";
+    let code = format!("{CALL}\n.size main, .-main\n{neighbour}\n{callee}\n{neighbour}\nstop: s_trap 2");
+    let object = CodeObject::parse(assembly_kernel("gfx906", &code, &[])).unwrap();
+    assert_eq!(Survey::of(&object, 0).unwrap().instructions, 6);
+}
+
+#[test]
 fn a_kernel_over_the_limit_is_refused() {
     let object =
         CodeObject::parse(assembly_kernel("gfx906", ".fill 0x100001, 4, 0xbf800000\ns_endpgm", &[])).unwrap();

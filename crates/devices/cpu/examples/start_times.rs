@@ -1,8 +1,8 @@
 //! For the benchmark: how long a seeded sample of kernels take to start, with no cache.
 //!
 //! Usage: `start_times COUNT FILE...`. Each line has a kernel's bytes of code, and the milliseconds of CPU time to
-//! launch it and to check it as `coxa inspect` does. The launch is of one workgroup, whose arguments are all zero. It
-//! runs until it ends, faults or has looped for a while.
+//! launch it. The launch is of one workgroup, whose arguments are all zero. It runs until it ends, faults or has looped
+//! for a while.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
@@ -43,9 +43,7 @@ fn main() {
         object.write_image(&mut image, base);
         for index in kernels {
             let start = milliseconds(|| launch(&executor, &object, index, base));
-            let check =
-                milliseconds(|| Driver::uncached().translation(&object, index).check().expect("it can run"));
-            println!("{} {start:.3} {check:.3}", object.kernels()[index].code_size);
+            println!("{} {start:.3}", object.kernels()[index].code_size);
         }
     }
 }

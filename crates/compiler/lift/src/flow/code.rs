@@ -47,6 +47,14 @@ impl<'o> CodeReader<'o> {
         self.object.functions().binary_search_by_key(&address.into(), |function| function.address).is_ok()
     }
 
+    /// Whether the kernel's symbol, or a function's, ends just before this address.
+    pub fn ends_symbol(&self, address: u32) -> bool {
+        let (address, functions) = (u64::from(address), self.object.functions());
+        let function = functions[..functions.partition_point(|function| function.address < address)].last();
+        address.wrapping_sub(self.kernel.entry) == self.kernel.code_size
+            || function.is_some_and(|function| address - function.address == function.size)
+    }
+
     /// Where a pointer may lead: to a function that has a symbol, or whose address is in the object's data.
     pub fn function_starts(&self) -> impl Iterator<Item = u32> {
         let named = self.object.functions().iter().filter_map(|function| function.address.try_into().ok());

@@ -1,7 +1,7 @@
 //! A quick walk over machine code, which keeps no instruction.
 //!
 //! It follows a call or jump to a constant address, as the first path to get there computes it. So it may miss code
-//! where a kernel computes any destination.
+//! where a kernel computes any destination, as a return does.
 
 use std::collections::{BTreeMap, BTreeSet, btree_map};
 use std::hash::{Hash, Hasher};
@@ -111,6 +111,10 @@ impl<'o> Walk<'o> {
                     break;
                 }
                 address = step.next(address);
+                // A compiler ends a function with a call that never returns. What follows is not this kernel's.
+                if matches!(step.transfer, Some(Transfer::Call { .. })) && self.code.ends_symbol(address) {
+                    break;
+                }
                 if let Some(other) = pending.remove(&address) {
                     self.lose(&other);
                 }

@@ -119,6 +119,12 @@ fn a_return_address_survives_a_trip_through_memory() {
 }
 
 #[test]
+fn a_call_may_return_to_just_past_the_end_of_its_symbol() {
+    let body = "s_call_b64 s[30:31], seven\n.size main, .-main\nv_add_u32 v1, v0, v1";
+    assert_eq!(lanes(body, "seven: v_mov_b32 v1, 7\ns_setpc_b64 s[30:31]", 0), each_lane(|lane| lane + 7));
+}
+
+#[test]
 fn a_call_through_a_bad_pointer_names_the_call() {
     let body = "s_call_b64 s[30:31], even\naddress_of 4, 5, odd\ns_add_u32 s4, s4, s10\ns_swappc_b64 s[30:31], s[4:5]";
     assert_eq!(lanes(body, EVEN_AND_ODD, 0), each_lane(|lane| (lane + 100) * 2));
