@@ -48,13 +48,12 @@ pub(super) fn on_a_core(passed: Duration) -> Duration {
     passed.min(reading.saturating_sub(LAST_READING.replace(reading)))
 }
 
-impl Variant {
-    fn price_for(&self, values: u32) -> Duration {
-        self.price.get().copied().unwrap_or(LLVM_START_UP + COMPILING_A_VALUE * values)
-    }
-}
-
 impl TieredKernel {
+    fn price_of(&self, variant: &Variant, values: u32) -> Duration {
+        let guess = || self.savings.declined_price().max(LLVM_START_UP + COMPILING_A_VALUE * values);
+        variant.price.get().copied().unwrap_or_else(guess)
+    }
+
     /// `None` for a kernel that is too large for one function.
     fn values(&self) -> Option<u32> {
         match self.baseline() {
@@ -78,7 +77,7 @@ impl TieredKernel {
         variant.slow_nanoseconds.fetch_add(spent.as_nanos() as u64, Relaxed);
         variant.expected_nanoseconds.store(expected.as_nanos() as u64, Relaxed);
         let values = self.values()?;
-        let price = variant.price_for(values);
+        let price = self.price_of(variant, values);
         if !self.can_compile() {
             if self.compiles()
                 && self.affords(variant, price)
@@ -99,6 +98,8 @@ impl TieredKernel {
             return Some(price);
         }
         self.savings.add(&self.translation, spent);
+        // The savings may just have been read.
+        let price = self.price_of(variant, values);
         (self.affords(variant, price) && self.start(&variant.compiling_in, choice, Self::compile_variant))
             .then_some(price)
     }
@@ -124,7 +125,7 @@ impl TieredKernel {
         let price = LLVM_START_UP + COMPILING_A_STEP * steps as u32;
         let variant = self.variant(choice);
         let has_failed = variant.compiled.get().is_some_and(Result::is_err);
-        let whole_price = self.values().filter(|_| !has_failed).map(|values| variant.price_for(values));
+        let whole_price = self.values().filter(|_| !has_failed).map(|values| self.price_of(variant, values));
         let is_stepping_stone = whole_price.is_none_or(|whole| whole > price * REGION_DISCOUNT);
         // A workgroup that is under way cannot use the whole kernel's code.
         let is_long = age >= price;
@@ -181,7 +182,7 @@ impl TieredKernel {
         };
         let code = self.compile(variant, &affords);
         if matches!(code, Err(Error::Declined)) {
-            self.savings.restore(&self.translation);
+            self.savings.restore(&self.translation, variant.price.get().copied().unwrap_or_default());
             return variant.compiling_in.store(0, Relaxed);
         }
         let failure =
