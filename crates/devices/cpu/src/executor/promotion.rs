@@ -157,8 +157,7 @@ impl TieredKernel {
             choice.disjoint_pointers.is_some_and(|variant| std::ptr::eq(&variant.compiling_in, claim));
         let work = self.with_launch(choice.facts, move |kernel, choice| {
             // The allocations may have changed since the launch looked at them.
-            let claimed = choice.disjoint_pointers.filter(|_| is_disjoint).unwrap_or(choice.any_pointers);
-            _ = choice.settled.set(claimed);
+            choice.settle(is_disjoint);
             work(kernel, choice);
             kernel.tiering.compilers.release();
         });
@@ -200,12 +199,12 @@ impl TieredKernel {
     /// The variant to compile. If the launch did not know its pointers, it has claimed the one for any, and may turn out
     /// to need the other.
     fn take_over_claim<'k>(&'k self, choice: &Choice<'k>) -> Option<&'k Variant> {
-        let claimed = *choice.settled.get()?;
+        let claimed = choice.settled()?;
         if choice.disjoint_pointers.is_none() || self.pointers.get().is_some() {
             return Some(claimed);
         }
         let pointers = self.translation.pointers().unwrap_or_default();
-        let needed = self.variant_for(choice, &pointers);
+        let needed = choice.for_pointers(self.are_disjoint(choice, &pointers));
         let is_claimed = std::ptr::eq(needed, claimed);
         let is_free =
             !is_claimed && needed.compiling_in.swap(fork::generation(), Relaxed) != fork::generation();

@@ -286,8 +286,12 @@ impl<'s> Worker<'s, '_> {
         if let Some(workgroup_nanoseconds) = nanoseconds.checked_div(count) {
             self.workgroup_nanoseconds = workgroup_nanoseconds.max(1);
         }
-        let spent = if self.scheduler.variant().is_final() { spent } else { on_a_core(spent) };
-        if let Some(baseline) = code.as_baseline() {
+        let baseline = code.as_baseline();
+        if baseline.is_none() && self.scheduler.variant().is_final() {
+            return;
+        }
+        let spent = on_a_core(spent);
+        if let Some(baseline) = baseline {
             launch.kernel.charge_baseline(choice, baseline, spent, age);
         }
         // A short sample is mostly page faults and cache misses.

@@ -207,21 +207,22 @@ impl TieredKernel {
         {
             _ = self.pointers.set(code.metadata.pointers.clone());
         }
-        Choice { facts, any_pointers, disjoint_pointers, settled: OnceLock::new() }
+        Choice::new(facts, any_pointers, disjoint_pointers)
     }
 
     pub(super) fn variant<'k>(&self, choice: &Choice<'k>) -> &'k Variant {
         match (choice.disjoint_pointers, self.pointers.get()) {
-            (Some(_), Some(pointers)) => choice.settled.get_or_init(|| self.variant_for(choice, pointers)),
+            (Some(_), Some(pointers)) => {
+                choice.settled().unwrap_or_else(|| choice.settle(self.are_disjoint(choice, pointers)))
+            }
             _ => choice.any_pointers,
         }
     }
 
-    pub(super) fn variant_for<'k>(&self, choice: &Choice<'k>, pointers: &Pointers) -> &'k Variant {
+    pub(super) fn are_disjoint(&self, choice: &Choice<'_>, pointers: &Pointers) -> bool {
         let LaunchFacts { image_base, arguments, .. } = choice.facts;
         let image = image_base..=image_base + self.translation.object().image_size() as u64;
-        let are_disjoint = |_: &_| pointers.are_disjoint(arguments, image, self.tiering.config.allocation_of);
-        choice.disjoint_pointers.filter(are_disjoint).unwrap_or(choice.any_pointers)
+        pointers.are_disjoint(arguments, image, self.tiering.config.allocation_of)
     }
 
     /// The best code that there is now. `None` if some must first be made.

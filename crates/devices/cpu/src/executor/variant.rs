@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 use std::time::Duration;
 
 use coxa_compile::Result;
@@ -59,13 +59,19 @@ impl Variants {
         if !shape.grid.into_iter().zip(shape.block).all(is_usual) {
             return None;
         }
-        let wanted = [false, true].map(|has_disjoint_pointers| {
-            let has_dynamic_lds = shape.dynamic_lds_bytes > 0;
+        let has_dynamic_lds = shape.dynamic_lds_bytes > 0;
+        let wanted = |has_disjoint_pointers| {
             Some(Specialization { block: shape.block, has_dynamic_lds, has_disjoint_pointers })
-        });
-        let new = || Box::new(wanted.map(|specialization| Variant { specialization, ..Variant::default() }));
+        };
+        let new = || {
+            Box::new(
+                [false, true]
+                    .map(wanted)
+                    .map(|specialization| Variant { specialization, ..Variant::default() }),
+            )
+        };
         let mut pairs = self.specialized.iter().map(|slot| &**slot.get_or_init(new));
-        pairs.find(|pair| pair[0].specialization == wanted[0])
+        pairs.find(|pair| pair[0].specialization == wanted(false))
     }
 }
 
@@ -83,5 +89,30 @@ pub(super) struct Choice<'l> {
     pub facts: LaunchFacts<'l>,
     pub any_pointers: &'l Variant,
     pub disjoint_pointers: Option<&'l Variant>,
-    pub settled: OnceLock<&'l Variant>,
+    /// Zero, or one more than whether it has settled on `disjoint_pointers`. A `OnceLock` slows an empty launch.
+    settled: AtomicU8,
+}
+
+impl<'l> Choice<'l> {
+    pub fn new(
+        facts: LaunchFacts<'l>,
+        any_pointers: &'l Variant,
+        disjoint_pointers: Option<&'l Variant>,
+    ) -> Self {
+        Self { facts, any_pointers, disjoint_pointers, settled: AtomicU8::new(0) }
+    }
+
+    pub fn for_pointers(&self, are_disjoint: bool) -> &'l Variant {
+        self.disjoint_pointers.filter(|_| are_disjoint).unwrap_or(self.any_pointers)
+    }
+
+    pub fn settled(&self) -> Option<&'l Variant> {
+        self.settled.load(Relaxed).checked_sub(1).map(|are_disjoint| self.for_pointers(are_disjoint != 0))
+    }
+
+    /// The first call decides.
+    pub fn settle(&self, are_disjoint: bool) -> &'l Variant {
+        let earlier = self.settled.compare_exchange(0, 1 + u8::from(are_disjoint), Relaxed, Relaxed).err();
+        self.for_pointers(earlier.map_or(are_disjoint, |earlier| earlier > 1))
+    }
 }

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem;
 use std::ptr;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{self, AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 pub use upkeep::ensure_fault_handler;
@@ -29,9 +29,10 @@ struct Recovery {
 
 thread_local! {
     static SIGNALS_UNBLOCKED: Cell<bool> = const { Cell::new(false) };
+    static INNERMOST: Cell<*mut Recovery> = const { Cell::new(ptr::null_mut()) };
 }
 
-/// Holds each thread's innermost [`Recovery`]. The handler cannot read a thread-local: in a library, a thread's
+/// Holds the address of each thread's [`INNERMOST`]. The handler cannot read a thread-local: in a library, a thread's
 /// first use of one calls `malloc`.
 static RECOVERY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
     let mut key = 0;
@@ -41,29 +42,44 @@ static RECOVERY: LazyLock<libc::pthread_key_t> = LazyLock::new(|| {
     key
 });
 
-fn current_recovery() -> *mut Recovery {
+/// Null until the thread has made a [`Scope`].
+fn innermost() -> *mut *mut Recovery {
     // SAFETY: the key is never deleted.
     unsafe { libc::pthread_getspecific(*RECOVERY).cast() }
 }
 
+fn current_recovery() -> *mut Recovery {
+    // SAFETY: the thread-local has no destructor, so it lasts as long as its thread.
+    unsafe { innermost().as_ref() }.map_or(ptr::null_mut(), |recovery| *recovery)
+}
+
 /// Makes a recovery this thread's, until it is dropped.
 struct Scope {
+    innermost: *mut *mut Recovery,
     outer: *mut Recovery,
 }
 
 impl Scope {
     fn enter(recovery: *mut Recovery) -> Self {
-        let outer = current_recovery();
-        // SAFETY: the key is never deleted.
-        unsafe { libc::pthread_setspecific(*RECOVERY, recovery.cast()) };
-        Self { outer }
+        let mut innermost = innermost();
+        if innermost.is_null() {
+            innermost = INNERMOST.with(Cell::as_ptr);
+            // SAFETY: the key is never deleted.
+            unsafe { libc::pthread_setspecific(*RECOVERY, innermost.cast()) };
+        }
+        // SAFETY: it is this thread's. The write is volatile because a signal handler reads it.
+        unsafe {
+            let outer = *innermost;
+            innermost.write_volatile(recovery);
+            Self { innermost, outer }
+        }
     }
 }
 
 impl Drop for Scope {
     fn drop(&mut self) {
         // SAFETY: as in `enter`.
-        unsafe { libc::pthread_setspecific(*RECOVERY, self.outer.cast()) };
+        unsafe { self.innermost.write_volatile(self.outer) };
     }
 }
 
@@ -107,7 +123,11 @@ pub unsafe fn catch_fault<T, F: FnOnce() -> T>(work: F) -> Result<T, Fault> {
 /// Runs `work` as if no [`catch_fault`] were around it, so it may hold locks and call the program's code.
 pub fn without_catching<T>(work: impl FnOnce() -> T) -> T {
     let _scope = Scope::enter(ptr::null_mut());
-    work()
+    // No access of the work's may move out of the scope.
+    atomic::compiler_fence(Ordering::SeqCst);
+    let result = work();
+    atomic::compiler_fence(Ordering::SeqCst);
+    result
 }
 
 /// Gets the address and the instruction of a segmentation fault, and says whether the access can be tried again.
