@@ -1,7 +1,7 @@
 //! Reads one kernel's instructions from its code object, and names their addresses.
 
 use coxa_isa::{Decoder, Instruction, Operation};
-use coxa_object::{CodeObject, Kernel};
+use coxa_object::{CodeObject, Kernel, Symbol};
 
 use crate::{LiftError, Problem, start};
 
@@ -47,10 +47,15 @@ impl<'o> CodeReader<'o> {
         self.object.functions().binary_search_by_key(&address.into(), |function| function.address).is_ok()
     }
 
+    fn last_function_before(&self, address: u64) -> Option<&'o Symbol> {
+        let functions = self.object.functions();
+        functions[..functions.partition_point(|function| function.address < address)].last()
+    }
+
     /// Whether the kernel's symbol, or a function's, ends just before this address.
     pub fn ends_symbol(&self, address: u32) -> bool {
-        let (address, functions) = (u64::from(address), self.object.functions());
-        let function = functions[..functions.partition_point(|function| function.address < address)].last();
+        let address = u64::from(address);
+        let function = self.last_function_before(address);
         address.wrapping_sub(self.kernel.entry) == self.kernel.code_size
             || function.is_some_and(|function| address - function.address == function.size)
     }
@@ -82,8 +87,7 @@ impl<'o> CodeReader<'o> {
     /// Names an address by the kernel or function that holds it.
     pub fn location(&self, address: u32) -> String {
         let address = u64::from(address);
-        let functions = self.object.functions();
-        let function = functions[..functions.partition_point(|function| function.address <= address)].last();
+        let function = self.last_function_before(address + 1);
         let symbols = function.map(|function| (function.address, &function.name));
         let symbols = symbols.into_iter().chain([(self.kernel.entry, &self.kernel.name)]);
         match symbols.filter(|&(start, _)| start <= address).max_by_key(|&(start, _)| start) {

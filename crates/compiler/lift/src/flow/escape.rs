@@ -16,7 +16,7 @@ use crate::start;
 const MAX_UNSORTED_BYTES: u64 = 32 << 10;
 /// By the calling convention, a callee may change the scalar registers below this.
 const FIRST_SAVED_SCALAR: u8 = 30;
-const RETURN_ADDRESS: Operand = Operand::Sgpr(30);
+const RETURN_ADDRESS: Operand = Operand::Sgpr(Entry::USUAL_LINK);
 const STACK_POINTERS: [u8; 2] = [32, 33];
 /// A register that is not written within this many instructions is taken to be read.
 const MAX_LOOK_AHEAD: usize = 512;
@@ -26,8 +26,8 @@ const MAX_LOOK_AHEAD: usize = 512;
 /// It leaves out one whose address is not in the object's data, and does not *escape* from any code there. An address
 /// escapes if an instruction reads it for anything but a copy, a spill or a call, or if a register still holds it where
 /// the walk stops following it. It leaves out none if the code is too large to walk, or has kernels of two wave sizes.
-pub(super) fn pointer_targets(code: CodeReader<'_>) -> Vec<u32> {
-    code.object.pointer_targets(|| find_pointer_targets(code)).to_vec()
+pub(super) fn pointer_targets(code: CodeReader<'_>) -> &[u32] {
+    code.object.pointer_targets(|| find_pointer_targets(code))
 }
 
 fn find_pointer_targets(code: CodeReader<'_>) -> Vec<u32> {

@@ -197,7 +197,7 @@ impl Routine {
 
 impl Entry {
     /// The register in which the calling convention passes the return address.
-    const USUAL_LINK: u8 = 30;
+    pub const USUAL_LINK: u8 = 30;
 
     pub fn called(address: u32, link: coxa_isa::Operand) -> Self {
         Self { address, link: if let coxa_isa::Operand::Sgpr(number) = link { Some(number) } else { None } }

@@ -17,8 +17,6 @@ use crate::{LiftError, MAX_JOINED_INSTRUCTIONS, MAX_JOINED_VALUES, Problem};
 
 /// The longest instruction that is usual.
 const LONG_INSTRUCTION_BYTES: u64 = 8;
-/// A guess, for code that was not walked.
-const BYTES_PER_VALUE: u64 = 2;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Survey {
@@ -32,6 +30,9 @@ pub struct Survey {
 }
 
 impl Survey {
+    /// A guess, for code that was not walked.
+    pub const BYTES_PER_VALUE: u64 = 2;
+
     /// Fails if the kernel is too large, or has an instruction of a kind that has no translation. A fragment traps at
     /// any other that cannot be lifted.
     pub fn of(object: &CodeObject, kernel_index: usize) -> Result<Self, LiftError> {
@@ -43,7 +44,7 @@ impl Survey {
         }
         let unseen_bytes: u64 =
             object.functions().iter().filter(|_| walk.has_unknown_jump).map(|function| function.size).sum();
-        let values = walk.values + (unseen_bytes / BYTES_PER_VALUE) as usize;
+        let values = walk.values + (unseen_bytes / Self::BYTES_PER_VALUE) as usize;
         let least_instructions = walk.instructions.max((unseen_bytes / LONG_INSTRUCTION_BYTES) as usize);
         let can_join = least_instructions <= MAX_JOINED_INSTRUCTIONS && walk.values <= MAX_JOINED_VALUES;
         let mut survey = Self {
@@ -63,7 +64,7 @@ impl Survey {
     pub(crate) fn check_joinable(code: CodeReader<'_>) -> Result<(), LiftError> {
         let mut walk = Walk::of_kernel(code)?;
         if walk.has_unknown_jump && !walk.is_over_budget() {
-            walk.visit_all(pointer_targets(code));
+            walk.visit_all(pointer_targets(code).iter().copied());
         }
         let fits = walk.instructions <= MAX_JOINED_INSTRUCTIONS && walk.values <= MAX_JOINED_VALUES;
         fits.then_some(()).ok_or(LiftError::TooLargeToJoin)

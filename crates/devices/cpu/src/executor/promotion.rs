@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use coxa_compile::llvm::Llc;
-use coxa_compile::{Error, LiftError};
+use coxa_compile::{Error, LiftError, Survey};
 use coxa_host::{fork, spawn};
 
 use super::baseline::{Baseline, HOT_RUNS};
@@ -29,8 +29,6 @@ const LLVM_START_UP: Duration = Duration::from_millis(40);
 const COMPILING_A_VALUE: Duration = Duration::from_micros(60);
 const OPTIMIZING_A_VALUE: Duration = Duration::from_micros(10);
 const COMPILING_A_STEP: Duration = Duration::from_micros(400);
-/// For a kernel that was not surveyed.
-const BYTES_PER_VALUE: u64 = 2;
 
 /// A region is bought on the way to the whole kernel if it is this many times cheaper.
 const REGION_DISCOUNT: u32 = 8;
@@ -58,7 +56,7 @@ impl TieredKernel {
     fn values(&self) -> Option<u32> {
         match self.baseline() {
             Some(baseline) => baseline.joined_values.map(|values| values as u32),
-            None => Some((self.translation.kernel().code_size / BYTES_PER_VALUE).min(1 << 20) as u32),
+            None => Some((self.translation.kernel().code_size / Survey::BYTES_PER_VALUE).min(1 << 20) as u32),
         }
     }
 
@@ -77,10 +75,9 @@ impl TieredKernel {
         variant.slow_nanoseconds.fetch_add(spent.as_nanos() as u64, Relaxed);
         variant.expected_nanoseconds.store(expected.as_nanos() as u64, Relaxed);
         let values = self.values()?;
-        let price = self.price_of(variant, values);
         if !self.can_compile() {
             if self.compiles()
-                && self.affords(variant, price)
+                && self.affords(variant, self.price_of(variant, values))
                 && let Err(missing) = Llc::find()
             {
                 self.warn_of_interpreting(&missing.into());
@@ -95,10 +92,10 @@ impl TieredKernel {
             return None;
         }
         if variant.is_being_compiled() {
-            return Some(price);
+            return Some(self.price_of(variant, values));
         }
+        // This comes first, since it may read an earlier run's price.
         self.savings.add(&self.translation, spent);
-        // The savings may just have been read.
         let price = self.price_of(variant, values);
         (self.affords(variant, price) && self.start(&variant.compiling_in, choice, Self::compile_variant))
             .then_some(price)
