@@ -210,9 +210,12 @@ impl Translation {
 
     fn optimize(&self, mut function: Function, observer: &mut Observer<'_>) -> Result<Function> {
         guarded(|| {
-            passes::optimize(&mut function, observer);
-            if let Some(instrument) = self.driver.hooks.instrument {
-                instrument(&mut function);
+            match self.driver.hooks.instrument {
+                Some(instrument) => {
+                    passes::optimize_keeping_scratch(&mut function, observer);
+                    instrument(&mut function);
+                }
+                None => passes::optimize(&mut function, observer),
             }
             Ok(function)
         })
@@ -256,6 +259,15 @@ impl Translation {
             let (entry, _claim) = cache.adopt(key)?;
             self.link_and_store(backend, key, entry).ok()
         })
+    }
+
+    /// Makes this the code that the cache has for a back end.
+    pub fn replace<B: Backend>(&self, backend: &B, entry: &Entry<B::Metadata>) {
+        self.driver.cache.put(self.key(backend), entry);
+    }
+
+    pub fn discard(&self, backend: &impl Backend) {
+        self.driver.cache.remove(self.key(backend));
     }
 
     /// Compiles it, whatever the cache has, and stores the code.

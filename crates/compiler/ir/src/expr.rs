@@ -130,6 +130,22 @@ impl<'b> Expr<'b> {
         self.constant() == Some(self.ty().all_ones())
     }
 
+    pub fn arguments_of<const COUNT: usize>(self, op: Op) -> Option<[Self; COUNT]> {
+        (self.op() == op).then(|| std::array::from_fn(|index| self.arg(index)))
+    }
+
+    /// Matches `condition ? x * factor : x`, for the bits of a float factor. Returns the condition and `x`.
+    pub(crate) fn as_scaled_if(self, factor: u64) -> Option<(Self, Self)> {
+        let [condition, scaled, plain] = self.arguments_of(Op::Select)?;
+        (scaled.with_constant(Binary::FloatMul) == Some((plain, factor))).then_some((condition, plain))
+    }
+
+    /// Matches `x < limit`, for the bits of a float limit. Returns `x`.
+    pub(crate) fn as_float_below(self, limit: u64) -> Option<Self> {
+        let [float, other] = self.arguments_of(Op::Compare(Compare::FloatLess))?;
+        (other.constant() == Some(limit)).then_some(float)
+    }
+
     pub fn as_unary(self, op: Unary) -> Option<Self> {
         (self.op() == Op::Unary(op)).then(|| self.arg(0))
     }
@@ -299,9 +315,21 @@ impl<'b> Expr<'b> {
     }
 
     pub fn fma(self, factor: impl IntoExpr<'b>, addend: impl IntoExpr<'b>) -> Self {
-        let ty = if self.ty() == Type::I16 { Type::I64 } else { self.ty() };
-        let args = [self, factor.like(self), addend.like(self)].map(|arg| arg.to_float(ty));
-        self.builder.emit(Op::Fma, ty, &args).to_float(self.ty())
+        let [a, b, c] = [self, factor.like(self), addend.like(self)].map(Self::widened);
+        if self.ty() != Type::I16 {
+            return self.builder.emit(Op::Fma, self.ty(), &[a, b, c]);
+        }
+        // The product of two binary16 numbers is exact in binary32.
+        a.fmul(b).sum_rounding_to_odd(c).to_float(Type::I16)
+    }
+
+    /// Adds binary32 numbers so that narrowing the sum causes no double rounding. Knuth's TwoSum gives the exact error.
+    fn sum_rounding_to_odd(self, other: Self) -> Self {
+        let sum = self.fadd(other);
+        let part = sum.fsub(self);
+        let error = self.fsub(sum.fsub(part)).fadd(other.fsub(part));
+        let toward_zero = sum + (sum ^ error).shr_signed(31);
+        sum.unless(error.compare(Compare::FloatLessOrGreater, 0), toward_zero | 1)
     }
 
     pub fn fneg(self) -> Self {

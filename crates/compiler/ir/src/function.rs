@@ -161,6 +161,8 @@ pub struct Function {
     pub patterns: Vec<Vec<u64>>,
     /// The size of each wave's [`crate::Space::Exchange`].
     pub exchange_bytes: u32,
+    /// Whether a loop may be waiting for another wave. It is set when the function is cut into strips.
+    pub may_wait: bool,
     pub(crate) unpinned: FxHashMap<(Op, Type), Value>,
 }
 

@@ -154,6 +154,9 @@ pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
             Math::FloatMin | Math::FloatMax | Math::Carry => all(2, from),
             Math::Ldexp | Math::Class => rest == [I32],
             Math::DivScale | Math::DivScaleFlag | Math::DivFixup => all(3, from),
+            Math::DotSigned | Math::DotUnsigned | Math::DotMixed => {
+ rest == [from, I32] && ty == I32 && (from == I32 || function.stage == crate::Stage::Strips)
+}
             Math::DivFmas => rest == [from, from, Bool],
             Math::AddWithCarry | Math::SubWithBorrow => rest == [from, Bool],
             _ => rest.is_empty(),

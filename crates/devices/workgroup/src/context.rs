@@ -13,6 +13,10 @@ use crate::Request;
 /// let a workgroup's strips pass a barrier only when none is below [`state::BARRIER`].
 pub type ResumeFn = unsafe extern "C" fn(context: *mut Context, first: u32, end: u32, limit: u32) -> u32;
 
+/// Performs the [encoded service](crate::Service::encode) on [`Context::request`], for the given strip and machine
+/// instruction. Returns false if the launch must fail.
+pub type ServeFn = unsafe extern "C" fn(context: *mut Context, service: u32, strip: u32, origin: u32) -> bool;
+
 /// A strip's state is one of these classes, which says why it is suspended, plus the index of its resume point in
 /// [`Layout::state_origins`].
 pub mod state {
@@ -50,6 +54,18 @@ pub struct Layout {
     pub state_origins: Vec<u32>,
     /// Whether the code has wave sync points. If so, all the strips of a wave must run, even those with no work-item.
     pub has_wave_syncs: bool,
+    /// Whether it is proved to wait for no other workgroup, and so needs no time slices.
+    pub never_waits: bool,
+    /// It is there if the code is a [`RoundFn`](crate::RoundFn), and not a [`ResumeFn`].
+    pub rounds: Option<RoundLayout>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct RoundLayout {
+    /// For each resume point, the class of state in which strips wait there.
+    pub classes: Vec<u32>,
+    /// The 64-bit words at [`Context::states`]: the [`StripSets`](crate::StripSets), and then the code's own.
+    pub words: u32,
 }
 
 /// What compiled code and the interpreter are given. Each buffer is 64-byte aligned, and has [`Context::SLACK`]
@@ -73,7 +89,8 @@ pub struct Context {
     pub frames: *mut u8,
     /// The exchange memory of each wave in order.
     pub exchange: *mut u8,
-    /// The state of each strip. It is [`state::START`] for a new workgroup.
+    /// The state of each strip, which is [`state::START`] for a new workgroup. Or else the
+    /// [`StripSets`](crate::StripSets).
     pub states: *mut u32,
     /// Every loop polls it, and ends the launch if it is set.
     pub stop: *const AtomicBool,
@@ -83,9 +100,9 @@ pub struct Context {
     pub yield_counter: u32,
     /// Whether the launch is so large that its data is unlikely to be in the caches.
     pub is_large: bool,
-    /// Performs the [encoded service](crate::Service::encode) on `request`, for the given strip and machine
-    /// instruction. Returns false if the launch must fail.
-    pub serve: unsafe extern "C" fn(context: *mut Context, service: u32, strip: u32, origin: u32) -> bool,
+    pub serve: ServeFn,
+    /// The same, with LLVM's `preserve_all` convention.
+    pub serve_rarely: ServeFn,
     pub request: Request,
 }
 

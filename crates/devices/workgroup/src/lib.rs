@@ -6,8 +6,10 @@ mod memory;
 mod probe;
 pub mod register_file;
 mod request;
+mod rounds;
 
-pub use context::{Context, Layout, ResumeFn, YIELD_COUNTER_STEP, state};
+pub use context::{Context, Layout, ResumeFn, RoundLayout, ServeFn, YIELD_COUNTER_STEP, state};
 pub use memory::{AccessFault, Memory, lanes_of};
 pub use probe::{Dispatch, Probe, ProbeHandler};
 pub use request::{Request, Service};
+pub use rounds::{RoundFn, StripSets};

@@ -26,6 +26,7 @@ impl Emitter<'_> {
             && space != Space::Global
             // In another block, the operands may not have been spilled.
             && inst.block == self.block.get()
+            && !self.invariants.contains(address)
             && let Some(constant) = function.constant_of(inst.args[1])
             && function[inst.args[0]].known_bits.max + constant <= u32::MAX.into()
         {
@@ -34,7 +35,7 @@ impl Emitter<'_> {
         self.pointer(space, self.native(address))
     }
 
-    /// Where a uniform address points.
+    /// Where a uniform address points. In scratch, that holds only for a strip of one lane.
     pub fn pointer(&self, space: Space, address: Operand) -> Operand {
         let writer = &self.writer;
         let base = match space {
@@ -43,7 +44,7 @@ impl Emitter<'_> {
             Space::Exchange => {
                 let wave = writer.with_constant(
                     "udiv",
-                    self.strip,
+                    self.strip.get(),
                     (self.function.signature.wave_lanes / self.lanes).into(),
                 );
                 writer.index(
@@ -52,7 +53,7 @@ impl Emitter<'_> {
                     self.function.exchange_bytes,
                 )
             }
-            Space::Scratch => unreachable!("scratch is interleaved"),
+            Space::Scratch => self.own_scratch(),
         };
         writer.index(base, writer.resize(address, 64), 1)
     }

@@ -57,6 +57,9 @@ impl Emitter<'_> {
             if !aligned {
                 return vec![by_service()];
             }
+            if self.lanes == 1 {
+                return vec![writer.splat(self.update_in_one_lane(value, space, op), 1)];
+            }
             if op == Atomic::Add && !wants_old && self.uniformity.is_uniform(inst.args[1]) {
                 self.add_total(value, space, mask, operands[0].1);
                 return vec![operands[0].1];
@@ -65,7 +68,7 @@ impl Emitter<'_> {
             operands
                 .iter()
                 .for_each(|&(offset, operand)| writer.store(operand, self.request_row(offset), 64));
-            self.for_each_lane(inside, addresses, |lane, pointer| {
+            self.for_each_lane_quickly(inside, addresses, |lane, pointer| {
                 let slot = |offset: u32| self.lane_of(self.request_row(offset), element, lane);
                 let in_lane =
                     |(&arg, &(offset, _)): (&Value, &(u32, Operand))| match self.function.constant_of(arg) {
@@ -92,6 +95,19 @@ impl Emitter<'_> {
         );
         let aligned = self.writer.compare("icmp eq", low_bits, low_bits.ty.constant(0));
         self.all(self.writer.select(mask, aligned, aligned.ty.constant(1)))
+    }
+
+    fn update_in_one_lane(&self, value: Value, space: Space, op: Atomic) -> Operand {
+        let inst = &self.function[value];
+        let address = self.native(inst.args[1]);
+        let inside = self.is_inside(space, address, self.function[inst.args[1]].known_bits.max, inst.ty.bytes());
+        let operands: Vec<Operand> = inst.args[2..].iter().map(|&arg| self.native(arg)).collect();
+        self.if_else(self.writer.both(self.native(inst.args[0]), inside), BranchWeights::Likely, |happens| {
+            vec![match happens {
+                true => self.update(value, space, op, self.pointer(space, address), &operands),
+                false => operands[0].ty.constant(0),
+            }]
+        })[0]
     }
 
     /// Many lanes adding to one counter need only one atomic.

@@ -1,18 +1,19 @@
-//! Writes the function for one part of a kernel: a loop over the strips, a dispatch on each strip's state, and the
-//! part's blocks.
+//! Writes the blocks of one part of a kernel. A [`Schedule`] supplies the code that takes each strip through them.
 
 use std::cell::{Cell, RefCell};
 use std::mem::offset_of;
 use std::ops::Deref;
 
 use coxa_ir::analysis::{DominatorTree, Uniformity, Uses};
+use coxa_ir::strips::Invariants;
 use coxa_ir::{Block, Function, Op, Terminator, Value};
-use coxa_workgroup::{Context, state};
+use coxa_workgroup::{Context, StripSets, state};
 use rustc_hash::FxHashMap;
 
 use super::Options;
 use super::frames::{self, SpillPlan};
 use super::parts::Parts;
+use super::rounds::class_of;
 use super::values::Representation;
 use crate::llvm::{BranchWeights, Label, Operand, Ty, Writer};
 
@@ -29,10 +30,17 @@ pub struct Analyses<'f> {
     pub uniformity: Uniformity,
     pub uses: Uses,
     pub spills: SpillPlan,
+    pub invariants: Invariants,
+    /// For each value, whether it is [kept as a float](super::floats).
+    pub floats: Vec<bool>,
     pub prefetched: Vec<Value>,
+    /// For each block.
+    pub is_in_loop: Vec<bool>,
     pub frame_bytes: u32,
     /// For each block at which a strip can start or resume, its index in the strip's state.
     pub start_indices: FxHashMap<Block, usize>,
+    /// By the same indices, the class of state in which a strip waits there.
+    pub start_classes: Vec<u32>,
     /// For the part that is being written.
     pub defined: RefCell<Vec<Option<Operand>>>,
 }
@@ -41,9 +49,11 @@ pub struct Emitter<'f> {
     pub writer: Writer,
     analyses: &'f Analyses<'f>,
     pub lanes: u32,
-    pub strip: Operand,
+    pub strip: Cell<Operand>,
     /// The address of the current strip's frame.
-    pub frame: Operand,
+    pub frame: Cell<Operand>,
+    /// [`Context::stop`].
+    stop: Operand,
     pub block: Cell<Block>,
     /// The values that the current block has already reloaded, rematerialised or converted.
     pub block_cache: RefCell<FxHashMap<(Value, Representation), Operand>>,
@@ -57,20 +67,32 @@ impl<'f> Deref for Emitter<'f> {
     }
 }
 
-/// Writes the body of a [`coxa_workgroup::ResumeFn`] for these blocks, which are in reverse postorder. A strip that
-/// goes on in another part is left in a state of the class [`state::START`].
-pub fn write_part<'f>(analyses: &'f Analyses<'f>, blocks: &[Block]) -> Writer {
+/// How strips take their turns.
+pub trait Schedule {
+    /// Called at the start of each block.
+    fn enter(&mut self, _: &Emitter<'_>, _: Block) {}
+
+    /// Called for each edge that a strip takes without a suspension, in the LLVM block that takes it.
+    fn pass(&mut self, _: &Emitter<'_>, _to: Block) {}
+
+    /// Ends the block, by suspending the strip in a class of state to resume at the given block.
+    fn suspend(&mut self, emitter: &Emitter<'_>, class: u32, resume: Option<Block>);
+}
+
+/// Returns the function whose body `write` makes of these blocks.
+pub fn write_part<'f>(analyses: &'f Analyses<'f>, blocks: &[Block], write: impl FnOnce(&Emitter<'f>)) -> Writer {
     let writer = Writer::new();
-    let mut emitter = Emitter {
-        strip: writer.local(Ty::I32),
-        frame: ZEROS,
+    let emitter = Emitter {
+        stop: writer.load(Ty::POINTER, writer.offset(CONTEXT, offset_of!(Context, stop) as i64), 8),
+        strip: Ty::I32.poison().into(),
+        frame: ZEROS.into(),
         writer,
         analyses,
         lanes: analyses.function.lanes,
         block: Cell::default(),
         block_cache: RefCell::default(),
     };
-    emitter.write_strip_loop(blocks);
+    write(&emitter);
     // In another function, these names could stand for other values.
     let values = blocks.iter().flat_map(|&block| analyses.function[block].values());
     values.for_each(|value| analyses.defined.borrow_mut()[value.index()] = None);
@@ -92,77 +114,48 @@ impl Emitter<'_> {
         self.writer.line(format_args!("ret i32 {state}"));
     }
 
-    fn write_strip_loop(&mut self, blocks: &[Block]) {
-        let writer = &self.writer;
-        let start_indices = &self.analyses.start_indices;
-        let [first, end, limit] = ["%first", "%end", "%limit"].map(|name| Operand::named(Ty::I32, name));
-        let labels: FxHashMap<Block, Label> = blocks.iter().map(|&block| (block, writer.label())).collect();
-        // Any other block comes after a start that leads to it.
-        let first_start = labels[&blocks[0]];
-        let entry = writer.current();
-        let [top, dispatch, next, done] = [(); 4].map(|()| writer.label());
-        let least = writer.local(Ty::I32);
-        let reached = writer.local(Ty::I32);
-        writer.jump(top);
-        writer.start(top);
-        let mut arrivals = Vec::new();
-        let mut state_slot = None;
-        let strip = writer.resize(self.strip, 64);
-        self.frame =
-            writer.index(self.field(Ty::POINTER, offset_of!(Context, frames)), strip, self.frame_bytes);
-        if start_indices.len() == 1 {
-            writer.jump(first_start);
-        } else {
-            let slot = *state_slot.insert(writer.index(
-                self.field(Ty::POINTER, offset_of!(Context, states)),
-                strip,
-                4,
-            ));
-            let state = writer.load(Ty::I32, slot, 4);
-            writer.branch(writer.compare("icmp ult", state, limit), BranchWeights::Likely, [dispatch, next]);
-            arrivals.push((state, top));
-            writer.start(dispatch);
-            let case =
-                |block: &Block| Some(format!(" i32 {}, label {}", start_indices.get(block)?, labels[block]));
-            let cases: String = blocks[1..].iter().filter_map(case).collect();
-            writer.line(format_args!(
-                "switch {}, label {} [{cases} ]",
-                writer.with_constant("and", state, state::INDEX.into()),
-                first_start
-            ));
-        }
-
-        self.write_blocks(blocks, &labels, &mut |class, resume| {
-            let index = resume.map_or(0, |resume| start_indices[&resume]);
-            arrivals.push((Ty::I32.constant(u64::from(class) + index as u64), self.writer.current()));
-            self.writer.jump(next);
-        });
-
-        let writer = &self.writer;
-        writer.start(next);
-        let reached = if arrivals.is_empty() { Ty::I32.constant(state::DONE.into()) } else { reached };
-        if !arrivals.is_empty() {
-            writer.phi(next, reached, arrivals);
-        }
-        if let Some(slot) = state_slot {
-            writer.store(reached, slot, 4);
-        }
-        let lower = if state_slot.is_some() { writer.intrinsic("umin", &[least, reached]) } else { least };
-        let following = writer.with_constant("add", self.strip, 1);
-        writer.branch(writer.compare("icmp ult", following, end), BranchWeights::Likely, [top, done]);
-        writer.phi(top, self.strip, [(first, entry), (following, next)]);
-        writer.phi(top, least, [(Ty::I32.constant(state::DONE.into()), entry), (lower, next)]);
-        writer.start(done);
-        writer.line(format_args!("ret {lower}"));
+    pub fn labels(&self, blocks: &[Block]) -> FxHashMap<Block, Label> {
+        blocks.iter().map(|&block| (block, self.writer.label())).collect()
     }
 
-    /// `suspend` writes the code that suspends a strip in a class of state, to resume at the given block.
-    fn write_blocks(
-        &self,
-        blocks: &[Block],
-        labels: &FxHashMap<Block, Label>,
-        suspend: &mut dyn FnMut(u32, Option<Block>),
-    ) {
+    /// The code that follows is for this strip.
+    pub fn enter_strip(&self, strip: Operand) {
+        let frames = self.field(Ty::POINTER, offset_of!(Context, frames));
+        self.strip.set(strip);
+        self.frame.set(self.writer.index(frames, self.writer.resize(strip, 64), self.frame_bytes));
+    }
+
+    /// Computes the values that all the workgroup's strips share.
+    pub fn write_invariants(&self) {
+        self.invariants.values.iter().for_each(|&value| self.write_instruction(value));
+    }
+
+    /// As [`Self::write_invariants`] if `is_first`, the first call for a workgroup. Memory may have changed by a later
+    /// call, so that gets the values from where the first saved them.
+    pub fn write_or_reload_invariants(&self, is_first: Operand) {
+        let writer = &self.writer;
+        let saved = self.spills.saved_invariants();
+        let first_slot = StripSets::waiting_at(self.start_classes.len());
+        let values = self.if_else(is_first, BranchWeights::Likely, |is_first| {
+            let sets = self.field(Ty::POINTER, offset_of!(Context, states));
+            if is_first {
+                self.write_invariants();
+            }
+            let pass = |(index, &value): (usize, &Value)| {
+                let slot = writer.offset(sets, 8 * (first_slot + index) as i64);
+                if !is_first {
+                    return writer.load(self.kept_type(value), slot, 8);
+                }
+                let computed = self.defined.borrow()[value.index()].expect("it has just been written");
+                writer.store(computed, slot, 8);
+                computed
+            };
+            saved.iter().enumerate().map(pass).collect()
+        });
+        saved.iter().zip(values).for_each(|(value, either)| self.defined.borrow_mut()[value.index()] = Some(either));
+    }
+
+    pub fn write_blocks(&self, blocks: &[Block], labels: &FxHashMap<Block, Label>, schedule: &mut dyn Schedule) {
         let function = self.function;
         let writer = &self.writer;
         let mut incoming: FxHashMap<Value, Vec<(Operand, Label)>> = FxHashMap::default();
@@ -171,17 +164,18 @@ impl Emitter<'_> {
             writer.start(labels[&block]);
             self.block.set(block);
             self.block_cache.borrow_mut().clear();
-            data.phis.iter().for_each(|&phi| self.define(phi, writer.local(self.stored_type(phi))));
-            if data.predecessors.iter().any(|&from| self.dominators.is_back_edge(from, block)) {
-                let stop =
-                    writer.load_volatile(Ty::I8, self.field(Ty::POINTER, offset_of!(Context, stop)), 1);
-                writer.require(writer.compare("icmp eq", stop, Ty::I8.constant(0)), || {
-                    self.leave(state::STOPPED, data.origin)
-                });
-            }
-            for &value in &data.body {
+            schedule.enter(self, block);
+            data.phis.iter().for_each(|&phi| self.define(phi, writer.local(self.kept_type(phi))));
+            for &value in data.body.iter().filter(|&&value| !self.invariants.contains(value)) {
                 writer.end_block_if_long();
                 self.write_instruction(value);
+            }
+            // Polling here and not in the header lets LLVM rotate the loop.
+            if let Some(&header) = data.terminator.successors().iter().find(|&&to| self.dominators.is_back_edge(block, to)) {
+                let stop = writer.load_volatile(Ty::I8, self.stop, 1);
+                writer.require(writer.compare("icmp eq", stop, Ty::I8.constant(0)), || {
+                    self.leave(state::STOPPED, function[header].origin)
+                });
             }
             for &to in data.terminator.successors().iter().filter(|&&to| !function[to].phis.is_empty()) {
                 let edge = function.edge_index(block, to);
@@ -191,19 +185,19 @@ impl Emitter<'_> {
                     } else {
                         Representation::StoredVector
                     };
-                    incoming
-                        .entry(phi)
-                        .or_default()
-                        .push((self.value(function[phi].args[edge], representation), writer.current()));
+                    let arg = writer.bitcast(self.value(function[phi].args[edge], representation), self.kept_type(phi));
+                    incoming.entry(phi).or_default().push((arg, writer.current()));
                 }
             }
-            match (&data.terminator, frames::suspension(function, block)) {
+            let suspension = frames::suspension(function, block);
+            if suspension.is_none() {
+                data.terminator.successors().iter().for_each(|&to| schedule.pass(self, to));
+            }
+            match (&data.terminator, suspension) {
                 (&Terminator::Jump(resume), _) if self.parts.is_cut(block) => {
-                    suspend(state::START, Some(resume))
+                    schedule.suspend(self, state::START, Some(resume))
                 }
-                (&Terminator::Jump(resume), Some(Op::Barrier)) => suspend(state::BARRIER, Some(resume)),
-                (&Terminator::Jump(resume), Some(Op::WaveSync)) => suspend(state::WAVE_SYNC, Some(resume)),
-                (&Terminator::Jump(resume), Some(_)) => suspend(state::YIELD, Some(resume)),
+                (&Terminator::Jump(resume), Some(op)) => schedule.suspend(self, class_of(op), Some(resume)),
                 (Terminator::Jump(to), None) => writer.jump(labels[to]),
                 (&Terminator::Branch(condition, targets), _) => {
                     let weights = if function[condition].op == Op::Preempt {
@@ -213,7 +207,7 @@ impl Emitter<'_> {
                     };
                     writer.branch(self.native(condition), weights, targets.map(|to| labels[&to]))
                 }
-                (Terminator::Return, _) => suspend(state::DONE, None),
+                (Terminator::Return, _) => schedule.suspend(self, state::DONE, None),
                 (&Terminator::Trap(trap), _) => self.leave(state::TRAPPED, trap),
             }
         }
@@ -221,6 +215,11 @@ impl Emitter<'_> {
             let result = self.defined.borrow()[phi.index()].expect("every block was written");
             writer.phi(labels[&function[*phi].block], result, incoming[phi].iter().copied());
         }
+    }
+
+    /// Whether `first` holds or else what `second` computes, which runs only then.
+    pub fn either(&self, first: Operand, second: impl Fn() -> Operand) -> Operand {
+        self.if_else(first, BranchWeights::Likely, |holds| vec![if holds { Ty::BOOL.constant(1) } else { second() }])[0]
     }
 
     /// As [`Writer::if_else`], and keeps what one arm computes out of the block's cache.

@@ -2,7 +2,10 @@
 //! defined, and reloaded where it is used. Cheap values are rematerialised instead.
 
 use coxa_ir::analysis::{DominatorTree, Uniformity, Uses};
-use coxa_ir::{Block, Function, Op, Terminator, Type, Value};
+use coxa_ir::strips::Invariants;
+use coxa_ir::{Binary, Block, Function, Op, Terminator, Type, Value};
+
+use super::values::prefix_test;
 
 /// Ends a block after each suspension, and puts the parts of a load straight after it.
 pub fn prepare(function: &mut Function) {
@@ -78,6 +81,8 @@ pub enum Storage {
     Spilled(u32),
     /// Computed again by each block that uses it.
     Rematerialized,
+    /// In a register that is set before any strip runs.
+    Invariant,
 }
 
 /// The [`Storage`] of each value.
@@ -86,6 +91,8 @@ pub struct SpillPlan {
     /// The dominators of the generated code, in which a block after a suspension is entered from the dispatch at the
     /// top.
     dominators: DominatorTree,
+    /// The invariants that strips use.
+    saved_invariants: Vec<Value>,
     pub frame_bytes: u32,
 }
 
@@ -94,6 +101,7 @@ impl SpillPlan {
         function: &Function,
         uniformity: &Uniformity,
         uses: &Uses,
+        invariants: &Invariants,
         order: &[Block],
         bytes_of: impl Fn(Value) -> u32,
     ) -> Self {
@@ -105,14 +113,15 @@ impl SpillPlan {
         let starts: Vec<Block> = [Block::ENTRY].into_iter().chain(resumed).collect();
         successors.push(&starts);
         let dominators = DominatorTree::of_graph(Block(function.blocks.len() as u32), &successors);
-        let mut spills =
-            Self { spills: vec![Storage::Register; function.insts.len()], dominators, frame_bytes: 0 };
+        let spills = vec![Storage::Register; function.insts.len()];
+        let mut spills = Self { spills, dominators, saved_invariants: Vec::new(), frame_bytes: 0 };
+        invariants.values.iter().for_each(|value| spills.spills[value.index()] = Storage::Invariant);
         spills.find_rematerialized(function, uniformity, uses, order);
 
         let mut saved = Vec::new();
         for block in function.block_ids() {
             let data = &function[block];
-            let in_body = data.body.iter().filter(|&&value| spills.of(value) != Storage::Rematerialized);
+            let in_body = data.body.iter().filter(|&&value| spills.of(value) == Storage::Register);
             let to_phis = data.terminator.successors().iter().flat_map(|&to| {
                 let edge = function.edge_index(block, to);
                 function[to].phis.iter().map(move |&phi| function[phi].args[edge])
@@ -124,15 +133,18 @@ impl SpillPlan {
                 .collect();
             let mut seen = rustc_hash::FxHashSet::default();
             while let Some(value) = pending.pop() {
-                if spills.of(value) != Storage::Rematerialized {
-                    saved.extend((!spills.reaches(function, value, block)).then_some(value));
-                } else if seen.insert(value) {
-                    pending.extend(&function[value].args);
+                match spills.of(value) {
+                    Storage::Invariant => spills.saved_invariants.push(value),
+                    Storage::Rematerialized if seen.insert(value) => pending.extend(&function[value].args),
+                    Storage::Rematerialized => {}
+                    _ => saved.extend((!spills.reaches(function, value, block)).then_some(value)),
                 }
             }
         }
         saved.sort_by_key(|&value| (std::cmp::Reverse(bytes_of(value)), value));
         saved.dedup();
+        spills.saved_invariants.sort_unstable();
+        spills.saved_invariants.dedup();
         for value in saved {
             spills.spills[value.index()] = Storage::Spilled(spills.frame_bytes);
             spills.frame_bytes += bytes_of(value);
@@ -172,14 +184,20 @@ impl SpillPlan {
             };
             let varies = inst.op.is_arithmetic() && !uniformity.is_uniform(value);
             only_slow[value.index()] = varies && uses.of(value).iter().all(slow_user);
-            let cheap = varies
-                && inst.args.iter().all(|&arg| uniformity.is_uniform(arg) || function[arg].op.is_unpinned());
+            let is_at_hand = |arg: &Value| function[*arg].op.is_unpinned() || self.of(*arg) == Storage::Invariant;
+            let cheap = match inst.op {
+                _ if varies => inst.args.iter().all(|arg| uniformity.is_uniform(*arg) || is_at_hand(arg)),
+                Op::Binary(Binary::Add | Binary::Sub | Binary::And | Binary::ShiftLeft | Binary::ShiftRight)
+                | Op::Compare(_) => self.of(value) == Storage::Register && inst.args.iter().all(is_at_hand),
+                _ => false,
+            };
             let crosses = || {
                 uses.of(value)
                     .iter()
                     .any(|&user| !self.dominators.dominates(inst.block, function[user].block))
             };
-            if only_slow[value.index()] || is_address(inst.op) || cheap && crosses() {
+            let is_prefix = varies && prefix_test(function, uniformity, value).is_some();
+            if only_slow[value.index()] || is_address(inst.op) || is_prefix || cheap && crosses() {
                 self.spills[value.index()] = Storage::Rematerialized;
             }
         }
@@ -187,6 +205,15 @@ impl SpillPlan {
 
     pub fn of(&self, value: Value) -> Storage {
         self.spills[value.index()]
+    }
+
+    pub fn saved_invariants(&self) -> &[Value] {
+        &self.saved_invariants
+    }
+
+    /// A block's immediate dominator in the generated code, unless only the dispatch dominates it.
+    pub fn dominator_in_code(&self, block: Block) -> Option<Block> {
+        self.dominators.idom(block).filter(|&above| self.dominators.idom(above).is_some())
     }
 
     /// Whether a value is still in its register in `block`, with no suspension on the way.

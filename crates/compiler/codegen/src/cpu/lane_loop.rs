@@ -1,6 +1,6 @@
 //! Operations that are done one lane at a time: by a gather, by a loop over the mask, or by a call to the runtime.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::mem::offset_of;
 
 use coxa_ir::{Space, Type, Value};
@@ -16,6 +16,8 @@ use crate::llvm::{BranchWeights, Operand, Ty};
 const ROW_BYTES: u32 = 256;
 /// The loop over a full mask is unrolled if the strip has at most this many registers.
 const MAX_UNROLLED_REGISTERS: u32 = 2;
+/// How many lanes' addresses an unrolled loop fetches at a time.
+const BATCH_LANES: usize = 8;
 
 impl Emitter<'_> {
     fn request_field(&self, offset: usize) -> Operand {
@@ -45,13 +47,19 @@ impl Emitter<'_> {
         let writer = &self.writer;
         let index_type = addresses.index.ty.one_lane();
         writer.store(addresses.index, self.request_addresses(), 64);
-        let visit = |lane: Operand| {
+        let pointer = |lane: Operand| {
             let index =
                 writer.load_volatile(index_type, self.lane_of(self.request_addresses(), index_type, lane), 4);
-            body(lane, writer.index(addresses.base, index, addresses.scale));
+            writer.index(addresses.base, index, addresses.scale)
         };
         if mask.is_true() && self.unrolls_lanes() {
-            return (0..self.lanes).for_each(|lane| visit(Ty::I64.constant(lane.into())));
+            // A processor may hold a load back until it knows the address of each store before it.
+            for first in (0..self.lanes).step_by(BATCH_LANES) {
+                let lanes = (first..self.lanes).take(BATCH_LANES).map(|lane| Ty::I64.constant(lane.into()));
+                let batch: Vec<(Operand, Operand)> = lanes.map(|lane| (lane, pointer(lane))).collect();
+                batch.into_iter().for_each(|(lane, pointer)| body(lane, pointer));
+            }
+            return;
         }
         let lanes = writer.resize(self.bits_of(mask), 64);
         let before = writer.current();
@@ -66,11 +74,23 @@ impl Emitter<'_> {
         };
         repeat_while(lanes);
         writer.start(header);
-        visit(writer.intrinsic("cttz", &[left, Ty::BOOL.constant(1)]));
+        let lane = writer.intrinsic("cttz", &[left, Ty::BOOL.constant(1)]);
+        body(lane, pointer(lane));
         let rest = writer.binary("and", left, writer.with_constant("sub", left, 1));
         writer.phi(header, left, [(lanes, before), (rest, writer.current())]);
         repeat_while(rest);
         writer.start(done);
+    }
+
+    /// As [`Self::for_each_lane`], with a second copy for a full mask if the access is in a loop.
+    pub fn for_each_lane_quickly(&self, mask: Operand, addresses: Scattered, body: impl Fn(Operand, Operand)) {
+        if !self.unrolls_lanes() || !self.is_in_loop[self.block.get().index()] {
+            return self.for_each_lane(mask, addresses, body);
+        }
+        self.if_else(self.all(mask), BranchWeights::Likely, |is_full| {
+            self.for_each_lane(if is_full { mask.ty.constant(1) } else { mask }, addresses, &body);
+            Vec::new()
+        });
     }
 
     /// Lanes outside the mask load zero.
@@ -96,6 +116,14 @@ impl Emitter<'_> {
                 false => self.gather_pieces(transfer, addresses, mask),
             });
         }
+        if !transfer.is_store() && element.bits() < 32 && mask.is_true() && self.unrolls_lanes() {
+            let lanes = Cell::new(ty.poison());
+            self.for_each_lane(mask, addresses, |lane, pointer| {
+                let lane = lane.as_constant().expect("the loop is unrolled") as u32;
+                lanes.set(writer.insert(lanes.get(), writer.load_volatile(element, pointer, 1), lane));
+            });
+            return vec![lanes.get()];
+        }
         for (index, &piece) in transfer.pieces.iter().enumerate() {
             writer.store(
                 transfer.stored.get(index).copied().unwrap_or(ty.constant(0)),
@@ -116,6 +144,23 @@ impl Emitter<'_> {
         });
         let loaded = transfer.pieces.iter().filter(|_| !transfer.is_store());
         loaded.map(|&piece| writer.load(ty, self.request_row(piece), 64)).collect()
+    }
+
+    /// A store of one dword or less whose lanes all have the same address. The last lane of the mask wins.
+    pub fn store_last_lane(&self, transfer: &Transfer, address: Value) {
+        let writer = &self.writer;
+        let inside = self.is_inside(transfer.space, self.native(address), self.function[address].known_bits.max, transfer.bytes);
+        let lanes = writer.resize(self.bits_of(transfer.mask), 64);
+        let happens = writer.both(writer.compare("icmp ne", lanes, Ty::I64.constant(0)), inside);
+        self.if_else(happens, BranchWeights::Unknown, |happens| {
+            if happens {
+                let lane = writer.with_constant("xor", writer.intrinsic("ctlz", &[lanes, Ty::BOOL.constant(1)]), 63);
+                writer.store(transfer.stored[0], self.request_row(0), 64);
+                let last = writer.load(transfer.element, self.lane_of(self.request_row(0), transfer.element, lane), 1);
+                writer.store(last, self.pointer(transfer.space, self.native(address)), 1);
+            }
+            Vec::new()
+        });
     }
 
     /// Moves all of one lane's pieces at once, between memory and the request's rows.
@@ -238,13 +283,19 @@ impl Emitter<'_> {
     pub fn serve(&self, service: Service, instruction: Value) {
         let writer = &self.writer;
         let origin = self.function[instruction].origin;
-        let function = self.field(Ty::POINTER, offset_of!(Context, serve));
+        let (field, convention) = match service {
+            Service::Load { .. } | Service::Store { .. } | Service::Atomic { .. } => {
+                (offset_of!(Context, serve_rarely), "preserve_allcc ")
+            }
+            _ => (offset_of!(Context, serve), ""),
+        };
+        let function = self.field(Ty::POINTER, field);
         let served = writer.assign(
             Ty::BOOL,
             format_args!(
-                "call zeroext i1 {function:#}({CONTEXT}, i32 {}, {}, i32 {})",
+                "call {convention}zeroext i1 {function:#}({CONTEXT}, i32 {}, {}, i32 {})",
                 service.encode() as i32,
-                self.strip,
+                self.strip.get(),
                 origin as i32
             ),
         );

@@ -1,6 +1,6 @@
 //! Loads and stores. From what is known about the address, it picks the fastest method that is always correct.
 
-use coxa_ir::{Coherence, Op, Space, Type, Value};
+use coxa_ir::{Binary, Coherence, Op, Space, Type, Unary, Value};
 
 use super::addresses::Scattered;
 use super::emitter::{Emitter, ZEROS};
@@ -71,7 +71,7 @@ impl Emitter<'_> {
         // Only the runtime reads 16 bytes in one piece.
         let indivisible = is_wide && access.coherence == Coherence::Volatile;
         let scalar =
-            self.uniformity.is_uniform(inst.args[1]) && access.space != Space::Scratch && !indivisible;
+            self.uniformity.is_uniform(inst.args[1]) && (access.space != Space::Scratch || self.lanes == 1) && !indivisible;
         if scalar
             && (inst.ty != Type::Void || parts.iter().all(|&(part, _)| self.uniformity.is_uniform(part)))
         {
@@ -108,19 +108,12 @@ impl Emitter<'_> {
         // A dword can be in two parts of a load.
         transfer.pieces.sort_unstable();
         transfer.pieces.dedup();
-        let loaded = if indivisible { self.transfer_by_service(&transfer) } else { self.transfer(&transfer) };
+        let loaded = if indivisible { self.transfer_by_service(&transfer) } else { self.transfer_if_active(&mut transfer) };
         for (part, offset) in parts.into_iter().filter(|_| !transfer.is_store()) {
             let piece = |offset: u32| loaded[transfer.pieces.partition_point(|&piece| piece < offset)];
             let whole =
                 if is_split(part) { writer.pack(piece(offset), piece(offset + 4)) } else { piece(offset) };
-            self.define(
-                part,
-                if self.uniformity.is_uniform(part) {
-                    writer.extract(whole, Ty::I32.constant(0))
-                } else {
-                    whole
-                },
-            );
+            self.define(part, whole);
         }
     }
 
@@ -162,9 +155,18 @@ impl Emitter<'_> {
         let address = self.native(inst.args[1]);
         let bytes = self.function.access_bytes(value);
         let inside = self.is_inside(access.space, address, self.function[inst.args[1]].known_bits.max, bytes);
-        let happens = writer.both(self.any(self.condition(inst.args[0])), inside);
+        let is_active = self.any(self.condition(inst.args[0]));
+        let happens = if access.space == Space::Scratch {
+            self.require_inside_stack(value, is_active, inside);
+            is_active
+        } else {
+            writer.both(is_active, inside)
+        };
         let spare = if inst.ty == Type::Void { self.request_addresses() } else { ZEROS };
         let pointer = writer.select(happens, self.pointer_to(access.space, inst.args[1]), spare);
+        if is_wide && self.lanes == 1 && self.move_in_pairs(value, parts, pointer) {
+            return;
+        }
         if is_wide {
             return self.move_whole(value, parts, pointer);
         }
@@ -177,6 +179,33 @@ impl Emitter<'_> {
                 _ => self.define(part, writer.load(ty, pointer, 1)),
             }
         }
+    }
+
+    /// Moves each eight bytes of an access by themselves, which leaves them where scalar code wants them. Returns false if
+    /// a part lies across two such pieces.
+    fn move_in_pairs(&self, access: Value, parts: &[(Value, u32)], pointer: Operand) -> bool {
+        let writer = &self.writer;
+        let bytes = self.function.access_bytes(access);
+        if parts.iter().any(|&(part, offset)| offset % 8 + self.function[part].ty.bytes() > 8) {
+            return false;
+        }
+        for start in (0..bytes).step_by(8) {
+            let ty = Ty::integer(8 * (bytes - start).min(8));
+            let place = writer.offset(pointer, start.into());
+            let mut inside = parts.iter().filter(|&&(_, offset)| offset & !7 == start).peekable();
+            if self.function[access].ty == Type::Void {
+                let halves = inside.map(|&(part, _)| self.native(part));
+                let piece = halves.reduce(|low, high| writer.pack(low, high)).expect("a store has no gaps");
+                writer.store_volatile(piece, place, 1);
+            } else if inside.peek().is_some() {
+                let piece = writer.load_volatile(ty, place, 1);
+                for &(part, offset) in inside {
+                    let bits = self.function[part].ty.bits();
+                    self.define(part, if offset == start { writer.resize(piece, bits) } else { writer.high_half(piece) });
+                }
+            }
+        }
+        true
     }
 
     /// Moves the uniform parts of an access as one vector of dwords.
@@ -231,12 +260,40 @@ impl Emitter<'_> {
         }
     }
 
+    /// A branch deals with a uniform mask, and with the empty ones that a flat access has for all its spaces but one.
+    fn transfer_if_active(&self, transfer: &mut Transfer) -> Vec<Operand> {
+        let args = &self.function[transfer.value].args;
+        let is_uniform = self.uniformity.is_uniform(args[0]);
+        let may_be_flat = transfer.space != Space::Global && !self.uniformity.is_uniform(args[1]) && {
+            let address = &self.function[args[1]];
+            let whole = if address.op == Op::Binary(Binary::Add) { &self.function[address.args[0]] } else { address };
+            matches!(whole.op, Op::Unary(Unary::Truncate) | Op::Part(_) | Op::Load(_))
+        };
+        if !(may_be_flat || is_uniform && (transfer.is_store() || transfer.space == Space::Global)) {
+            return self.transfer(transfer);
+        }
+        let is_active = self.any(self.condition(args[0]));
+        if is_uniform {
+            (transfer.mask, transfer.is_full) = (transfer.mask.ty.constant(1), Ty::BOOL.constant(1));
+        }
+        let zeros = vec![transfer.element.times(self.lanes).constant(0); transfer.pieces.len()];
+        self.if_else(is_active, BranchWeights::Unknown, |is_active| match is_active {
+            true => self.transfer(transfer),
+            false if transfer.is_store() => Vec::new(),
+            false => zeros.clone(),
+        })
+    }
+
     /// Returns a vector for each piece of a load.
     fn transfer(&self, transfer: &Transfer) -> Vec<Operand> {
         if transfer.space == Space::Scratch {
             return self.transfer_scratch(transfer);
         }
         let address = self.function[transfer.value].args[1];
+        if transfer.is_store() && transfer.bytes <= 4 && self.uniformity.is_uniform(address) {
+            self.store_last_lane(transfer, address);
+            return Vec::new();
+        }
         let inst = &self.function[address];
         let wrapped = matches!(inst.op, Op::Address { .. });
         if wrapped && let Some(offsets) = self.function.pattern_of(inst.args[2]) {
@@ -326,6 +383,7 @@ impl Emitter<'_> {
             self.transfer_runs(
                 transfer,
                 &(0..self.lanes).step_by(tested as usize).map(run).collect::<Vec<_>>(),
+                &|| Ty::BOOL.constant(0),
                 &|| scattered,
             )
         })

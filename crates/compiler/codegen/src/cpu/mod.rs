@@ -3,7 +3,10 @@
 mod addresses;
 mod atomics;
 mod bit_merges;
+mod cost;
+mod dots;
 mod emitter;
+mod floats;
 mod frames;
 mod host;
 mod lane_loop;
@@ -13,8 +16,10 @@ mod plan;
 mod prefetch;
 mod quads;
 mod resume;
+mod rounds;
 mod runs;
 mod scratch;
+mod strip_loop;
 mod values;
 
 use coxa_ir::passes::Observer;
@@ -29,6 +34,8 @@ pub const RESUME_SYMBOL: &str = "coxa_resume";
 /// negative `int`, so its signed quotients and extensions are as simple as unsigned ones.
 pub const LONGEST_GRID: u32 = (1 << 31) - MAX_WORKGROUP_SIZE;
 
+pub const MAX_RIVALS: usize = 4;
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
     pub host: Host,
@@ -40,16 +47,21 @@ pub struct Options {
     pub has_disjoint_pointers: bool,
     /// Forces the width of a strip, up to a whole wave. With `None`, a cost model chooses it.
     pub strip_lanes: Option<u32>,
+    /// Whether strips must lie along x, as waves do.
+    pub keeps_waves: bool,
 }
 
 pub struct Module {
     pub text: String,
     pub layout: Layout,
+    /// Other values of [`Options::strip_lanes`] that may give faster code. There are at most [`MAX_RIVALS`].
+    pub rivals: Vec<u32>,
 }
 
 /// Takes a function that is optimised, and not yet expanded.
 pub fn emit(function: &Function, options: &Options, observer: &mut Observer<'_>) -> Module {
-    let mut function = plan::in_strips(function, options, observer);
+    let (mut function, mut rivals) = plan::in_strips(function, options, observer);
+    rivals.truncate(MAX_RIVALS);
     // This runs in release builds too. It costs little beside LLVM, which would turn some invalid IR into wrong code.
     assert_eq!(coxa_ir::verify(&function), Ok(()));
     if function.signature.is_fragment {
@@ -59,5 +71,6 @@ pub fn emit(function: &Function, options: &Options, observer: &mut Observer<'_>)
     }
     frames::prepare(&mut function);
     let parts = parts::Parts::cut(&mut function);
-    resume::write(&function, &parts, options)
+    let (text, layout) = resume::write(&function, &parts, options);
+    Module { text, layout, rivals }
 }

@@ -1,27 +1,31 @@
 //! Chooses how wide a kernel's strips are, and along which axis they lie, and runs the passes for the CPU.
+//!
+//! A cost model makes the first choice. It cannot see trip counts or cache misses, so it also names the widths that
+//! might be faster, for the executor to time.
 
-use coxa_ir::analysis::{DominatorTree, Loops, Pointers, Uniformity};
+use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::{self, Observer, Pass};
 use coxa_ir::strips::{self, Plan};
-use coxa_ir::{Function, Math, Op, Space, Value};
+use coxa_ir::{Function, Math, Op};
 
-use super::{LONGEST_GRID, Options};
+use super::cost::Cost;
+use super::{LONGEST_GRID, Options, dots};
 
-/// Rough costs, in instructions on one strip.
-const SYNC_COST: u64 = 30;
-const SCATTERED_ACCESS_COST: u64 = 16;
-/// The number of iterations that every loop is assumed to run.
-const TRIP_COUNT: u64 = 8;
-/// Loops that are nested deeper than this add no more weight.
-const MAX_COUNTED_DEPTH: u32 = 4;
-/// The narrowest strip: its ballot must fill a byte.
+/// The narrowest strip of more than one lane: its ballot must fill a byte.
 const MIN_STRIP_LANES: u32 = 8;
 /// A kernel counts as mostly broadcasting if one instruction in this many is a broadcast.
 const BROADCAST_SHARE: u64 = 8;
+/// Scalar code is considered if one part in this many of the work is gathers.
+const GATHER_SHARE: u64 = 4;
+/// In hundredths of the vector code's cost, the most at which scalar code is chosen, and at which it is timed.
+const SCALAR_CHOSEN: u64 = 70;
+const SCALAR_TIMED: u64 = 250;
+/// A loop that carries more registers than this may be faster in narrow strips. With four times as many, it is.
+const CARRIED_REGISTERS: u64 = 14;
 
-/// The function from which code is generated. It may cut the wave in two ways and keep the cheaper, and `observer` sees
-/// both.
-pub fn in_strips(function: &Function, options: &Options, observer: &mut Observer<'_>) -> Function {
+/// The function from which code is generated, and the other widths that are worth timing, with the likeliest first. It
+/// may cut the wave in several ways and keep the cheapest, and `observer` sees them all.
+pub fn in_strips(function: &Function, options: &Options, observer: &mut Observer<'_>) -> (Function, Vec<u32>) {
     let mut function = function.clone();
     if options.has_disjoint_pointers {
         function.signature.disjoint = Pointers::of(&function);
@@ -38,77 +42,88 @@ pub fn in_strips(function: &Function, options: &Options, observer: &mut Observer
             observer,
         );
     }
-    let wave = function.signature.wave_lanes;
-    let register_lanes = options.host.register_lanes();
-    let plan =
-        |lanes: u32| Plan { lanes, register_lanes, block: options.block, in_order: true, transposed: false };
-    let cut = |lanes: u32, observer: &mut Observer<'_>| {
-        let mut function = function.clone();
-        strips::cut(&mut function, &plan(lanes), observer);
-        function
+    let mut planner = Planner { function: &function, options, observer };
+    let (mut best, rivals) = match options.strip_lanes {
+        Some(1) => (planner.scalar().unwrap_or_else(|| planner.vector(MIN_STRIP_LANES).0), Vec::new()),
+        Some(lanes) => (planner.vector(lanes).0, Vec::new()),
+        None => planner.cheapest(),
     };
-    // Two registers for each value hide the latency of dependent operations, and still leave enough registers free.
-    let items: u32 = options.block.map_or(wave, |block| block.iter().product());
-    let lanes = (2 * register_lanes).min(items.next_power_of_two()).clamp(MIN_STRIP_LANES, wave);
-    let mut best = cut(options.strip_lanes.map_or(lanes, |lanes| lanes.min(wave)), observer);
-    let cost = Cost::of(&best);
-    let is_free = options.strip_lanes.is_none();
-    let transposed = Plan { transposed: true, ..plan(lanes) };
-    let has_rows = options.block.is_some_and(|[_, y, _]| y > 1);
-    if is_free
-        && has_rows
-        && cost.scattered > 0
-        && let Some(other) = strips::cut_transposed(&function, &transposed, observer)
-        && Cost::of(&other).scattered < cost.scattered
-    {
-        best = other;
-    } else if is_free && cost.syncs > cost.work {
-        best = cut(wave, observer);
-    } else if is_free && lanes == wave && BROADCAST_SHARE * cost.exchanged > cost.work {
-        // So many broadcasts mean a matrix product, which has more live values than there are pairs of registers.
-        best =
-            Some(cut(register_lanes, observer)).filter(|narrow| Cost::of(narrow).syncs == 0).unwrap_or(best);
+    let is_vector = best.lanes > 1;
+    passes::expand(&mut best, |op, _| is_vector && dots::is_dot(op), observer);
+    if best.contains(|op| matches!(op, Op::Math(_))) {
+        Pass::DotPairs.run(&mut best, observer, strips::join_dots);
     }
-    passes::expand(&mut best, |_, _| false, observer);
     Pass::Simplify.run(&mut best, observer, passes::simplify);
-    best
+    (best, rivals)
 }
 
-#[derive(Default)]
-struct Cost {
-    work: u64,
-    syncs: u64,
-    /// The loads of other lanes' values, which `work` includes.
-    exchanged: u64,
-    scattered: u64,
+struct Planner<'p, 'o> {
+    function: &'p Function,
+    options: &'p Options,
+    observer: &'p mut Observer<'o>,
 }
 
-impl Cost {
-    fn of(function: &Function) -> Self {
-        let depths = Loops::new(function, &DominatorTree::new(function)).depths(function);
-        let uniformity = Uniformity::new(function);
-        let mut cost = Self::default();
-        for value in function.values() {
-            let times = TRIP_COUNT.pow(depths[function[value].block.index()].min(MAX_COUNTED_DEPTH));
-            cost.exchanged += times
-                * u64::from(
-                    matches!(function[value].op, Op::Load(access) if access.space == Space::Exchange),
-                );
-            match function[value].op {
-                Op::WaveSync => cost.syncs += times * SYNC_COST,
-                _ if is_scattered(function, value) => cost.scattered += times * SCATTERED_ACCESS_COST,
-                _ => cost.work += times * u64::from(!uniformity.is_uniform(value)),
+impl Planner<'_, '_> {
+    fn cheapest(&mut self) -> (Function, Vec<u32>) {
+        let wave = self.function.signature.wave_lanes;
+        let register = self.options.host.register_lanes();
+        let items: u32 = self.options.block.map_or(wave, |block| block.iter().product());
+        let width = |registers: u32| (registers * register).min(items.next_power_of_two()).clamp(MIN_STRIP_LANES, wave);
+        // Two registers for each value hide the latency of dependent operations, and still leave enough registers free.
+        let (mut best, cost) = self.vector(width(2));
+        let mut rivals = vec![width(2)];
+        // So many broadcasts mean a matrix product, which has more live values than there are pairs of registers.
+        let is_product = width(2) == wave && BROADCAST_SHARE * cost.exchanged > cost.work;
+        if cost.syncs > cost.work {
+            best = self.vector(wave).0;
+        } else if is_product || cost.carried_registers > 4 * CARRIED_REGISTERS {
+            let (narrow, narrow_cost) = self.vector(width(1));
+            best = if narrow_cost.syncs <= cost.syncs { narrow } else { best };
+        }
+        if (cost.has_divergent_loop || GATHER_SHARE * cost.gathered > cost.work)
+            && let Some(scalar) = self.scalar()
+        {
+            let Cost { work, syncs, .. } = Cost::of(&scalar, register);
+            match 100 * u64::from(width(2)) * (work + syncs) / (cost.work + cost.syncs).max(1) {
+                ..=SCALAR_CHOSEN => best = scalar,
+                ..=SCALAR_TIMED => rivals.push(1),
+                _ => {}
             }
         }
-        cost.work += cost.scattered;
-        cost
+        rivals.extend((cost.carried_registers > CARRIED_REGISTERS).then_some(width(1)));
+        rivals.extend((cost.carried_registers <= 4 * CARRIED_REGISTERS).then_some(width(4)));
+        rivals.extend((cost.syncs > 0).then_some(wave));
+        let mut seen = vec![best.lanes];
+        rivals.retain(|lanes| !seen.contains(lanes) && { seen.push(*lanes); true });
+        (best, rivals)
     }
-}
 
-fn is_scattered(function: &Function, value: Value) -> bool {
-    let inst = &function[value];
-    inst.op.space() == Some(Space::Global) && {
-        let address = &function[inst.args[1]];
-        matches!(address.op, Op::Address { .. }) && !function[address.args[2]].op.is_unpinned()
+    fn plan(&self, lanes: u32) -> Plan {
+        let register_lanes = self.options.host.register_lanes();
+        Plan { lanes, register_lanes, block: self.options.block, in_order: true, transposed: false }
+    }
+
+    fn scalar(&mut self) -> Option<Function> {
+        strips::cut_into_lanes(self.function, &self.plan(1), self.observer)
+    }
+
+    /// Along whichever axis needs fewer gathers.
+    fn vector(&mut self, lanes: u32) -> (Function, Cost) {
+        let plan = self.plan(lanes.min(self.function.signature.wave_lanes));
+        let priced = |function: Function| {
+            let cost = Cost::of(&function, plan.register_lanes);
+            (function, cost)
+        };
+        let mut function = self.function.clone();
+        strips::cut(&mut function, &plan, self.observer);
+        let along_x = priced(function);
+        let gathered = along_x.1.gathered_globally;
+        let may_turn = gathered > 0 && !self.options.keeps_waves && plan.block.is_some_and(|[_, y, _]| y > 1);
+        may_turn
+            .then(|| strips::cut_transposed(self.function, &Plan { transposed: true, ..plan }, self.observer))
+            .flatten()
+            .map(priced)
+            .filter(|(_, cost)| cost.gathered_globally < gathered)
+            .unwrap_or(along_x)
     }
 }

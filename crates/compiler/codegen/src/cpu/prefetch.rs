@@ -2,15 +2,15 @@
 //! which the hardware prefetcher does not follow.
 //!
 //! A strip's frame outlives its workgroup. So each chosen access keeps its last address there, and predicts that the
-//! next workgroup takes the same step.
+//! next workgroup takes the same step. That also predicts the next iteration of a grid-stride loop.
 
 use std::mem::offset_of;
 
-use coxa_ir::analysis::{DominatorTree, Loops, Uniformity};
+use coxa_ir::analysis::{DominatorTree, Loop, Loops, Uniformity};
 use coxa_ir::{Function, Op, Space, Value};
 use coxa_workgroup::Context;
 
-use super::Options;
+use super::{Options, frames};
 use super::emitter::Emitter;
 use super::memory::Transfer;
 use super::runs::{LaneRun, span};
@@ -26,21 +26,26 @@ const ENTRY_BYTES: u32 = 16;
 /// The bytes of each frame that hold last addresses and steps, if any access is chosen.
 pub const HISTORY_BYTES: u32 = ENTRY_BYTES * MAX_ACCESSES as u32;
 
-/// Selects accesses that are outside loops, spread evenly over the kernel.
+/// Selects accesses that are outside loops or in interleaved ones, spread evenly over the kernel.
 pub fn select_accesses(
     function: &Function,
     dominators: &DominatorTree,
     uniformity: &Uniformity,
     options: &Options,
 ) -> Vec<Value> {
-    if options.block.is_none_or(|[_, y, z]| y * z == 1) {
-        return Vec::new();
+    let has_rows = options.block.is_some_and(|[_, y, z]| y * z > 1);
+    let loops = Loops::new(function, dominators);
+    let mut is_wanted: Vec<bool> = loops.depths(function).into_iter().map(|depth| has_rows && depth == 0).collect();
+    let takes_turns = |each: &&Loop| each.latches.iter().any(|&latch| {
+        function[latch].predecessors.iter().any(|&from| frames::suspension(function, from) == Some(Op::Yield))
+    });
+    for each in loops.0.iter().filter(takes_turns).filter(|_| !function.may_wait) {
+        each.blocks.iter().for_each(|block| is_wanted[block.index()] = true);
     }
-    let depths = Loops::new(function, dominators).depths(function);
     let suits = |&value: &Value| {
         let inst = &function[value];
         matches!(inst.op, Op::Load(access) | Op::Store(access) if access.space == Space::Global)
-            && depths[inst.block.index()] == 0
+            && is_wanted[inst.block.index()]
             && !uniformity.is_uniform(inst.args[1])
     };
     let all: Vec<Value> =
@@ -54,7 +59,11 @@ impl Emitter<'_> {
         let Some(index) = self.prefetched.iter().position(|&access| access == transfer.value) else { return };
         let lines = |run: &LaneRun| span(&run.offsets, transfer).div_ceil(LINE_BYTES);
         if runs.iter().map(lines).sum::<u32>() <= MAX_LINES {
-            let is_large = self.writer.resize(self.field(Ty::integer(8), offset_of!(Context, is_large)), 1);
+            let mut is_large = self.writer.resize(self.field(Ty::integer(8), offset_of!(Context, is_large)), 1);
+            if self.options.block.is_none_or(|[_, y, z]| y * z == 1) {
+                // It is in a grid-stride loop, whose launch has few work-items for its data.
+                is_large = Ty::BOOL.constant(1);
+            }
             self.writer.if_else(is_large, BranchWeights::Unknown, |is_large| {
                 if is_large {
                     self.fetch_ahead(index, runs, lines);
@@ -67,7 +76,7 @@ impl Emitter<'_> {
     fn fetch_ahead(&self, index: usize, runs: &[LaneRun], lines: impl Fn(&LaneRun) -> u32) {
         let writer = &self.writer;
         let last = writer
-            .offset(self.frame, i64::from(self.spills.frame_bytes) + i64::from(ENTRY_BYTES) * index as i64);
+            .offset(self.frame.get(), i64::from(self.spills.frame_bytes) + i64::from(ENTRY_BYTES) * index as i64);
         let address = writer.cast("ptrtoint", runs[0].pointer, Ty::I64);
         let step = writer.binary("sub", address, writer.load(Ty::I64, last, 8));
         writer.store(address, last, 8);

@@ -3,20 +3,22 @@
 use std::cell::RefCell;
 use std::mem::offset_of;
 
-use coxa_ir::analysis::{DominatorTree, Uniformity, Uses};
+use coxa_ir::analysis::{DominatorTree, Loops, Uniformity, Uses};
+use coxa_ir::strips::Invariants;
 use coxa_ir::{Block, Function, Op, Value};
-use coxa_workgroup::{Context, Layout, register_file, state};
+use coxa_workgroup::{Context, Layout, RoundLayout, StripSets, register_file, state};
 
 use super::emitter::{self, Analyses, CONTEXT};
 use super::frames::{self, SpillPlan};
 use super::host::TRIPLE;
 use super::parts::Parts;
 use super::prefetch::{self, HISTORY_BYTES};
+use super::rounds::class_of;
 use super::values::stored_type;
-use super::{Module, Options, RESUME_SYMBOL};
+use super::{Options, RESUME_SYMBOL, floats};
 use crate::llvm::{BranchWeights, Label, Operand, Ty, Writer};
 
-pub fn write(function: &Function, parts: &Parts, options: &Options) -> Module {
+pub fn write(function: &Function, parts: &Parts, options: &Options) -> (String, Layout) {
     let dominators = DominatorTree::new(function);
     let uniformity = Uniformity::new(function);
     let uses = Uses::new(function);
@@ -24,7 +26,18 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> Module {
         let ty = stored_type(function, &uniformity, &options.host, value);
         (ty.bits() * ty.count()).div_ceil(8)
     };
-    let spills = SpillPlan::new(function, &uniformity, &uses, &dominators.order, bytes_of);
+    let items = options.block.map_or(function.signature.max_workgroup_size, |block| block.iter().product());
+    let strips = items.next_multiple_of(function.signature.wave_lanes) / function.lanes;
+    let is_whole = parts.count == 1 && !function.signature.is_fragment;
+    let suspends = function.contains(Op::suspends);
+    // A checker's findings name the waves by the order in which they ran, so it keeps the interpreter's.
+    let is_checked = function.contains(|op| matches!(op, Op::Probe(_)));
+    let in_rounds = is_whole && suspends && !is_checked && strips <= StripSets::MAX_STRIPS;
+    let invariants = match is_whole && items > function.lanes && (in_rounds || !suspends) {
+        true => Invariants::new(function, &dominators),
+        false => Invariants::none(function),
+    };
+    let spills = SpillPlan::new(function, &uniformity, &uses, &invariants, &dominators.order, bytes_of);
     let prefetched = prefetch::select_accesses(function, &dominators, &uniformity, options);
     let mut frame_bytes = spills.frame_bytes + if prefetched.is_empty() { 0 } else { HISTORY_BYTES };
     if function.signature.is_fragment {
@@ -36,7 +49,17 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> Module {
         .into_iter()
         .chain(resumed.map(|&block| function[block].terminator.successors()[0]))
         .collect();
+    let class = |&start: &Block| {
+        let before = function[start].predecessors.first();
+        before.and_then(|&before| frames::suspension(function, before)).map_or(state::START, class_of)
+    };
+    let start_classes: Vec<u32> = starts.iter().map(class).collect();
     let layout = Layout {
+        rounds: in_rounds.then(|| RoundLayout {
+            classes: start_classes.clone(),
+            words: (StripSets::waiting_at(starts.len()) + spills.saved_invariants().len()) as u32,
+        }),
+        never_waits: !function.may_wait && !function.signature.is_fragment,
         lanes: function.lanes,
         frame_bytes,
         exchange_bytes: function.exchange_bytes,
@@ -49,6 +72,10 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> Module {
         function,
         options,
         parts,
+        floats: floats::find(function, &uniformity, &uses),
+        is_in_loop: Loops::new(function, &dominators).depths(function).iter().map(|&depth| depth > 0).collect(),
+        invariants,
+        start_classes,
         dominators,
         uniformity,
         uses,
@@ -58,9 +85,10 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> Module {
         start_indices: starts.iter().copied().zip(0..).collect(),
         defined: RefCell::new(vec![None; function.insts.len()]),
     };
+    let parameters = if in_rounds { "i32 %start, i64 %strips" } else { "i32 %first, i32 %end, i32 %limit" };
     let signature = |name: &str| {
         format!(
-            "define {name}(ptr align 64 dereferenceable({}) %context, i32 %first, i32 %end, i32 %limit) {}",
+            "define {name}(ptr align 64 dereferenceable({}) %context, {parameters}) {}",
             size_of::<Context>(),
             options.host.function_attributes()
         )
@@ -69,17 +97,20 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> Module {
         "target triple = \"{TRIPLE}\"\n@zeros = private constant [64 x i8] zeroinitializer, align 64\n"
     );
     let main = signature(&format!("i32 @{RESUME_SYMBOL}"));
-    let text = if let [all] = &blocks[..] {
-        emitter::write_part(&analyses, all).finish(&main)
+    let by_states = |blocks: &[Block]| emitter::write_part(&analyses, blocks, |emitter| emitter.write_strip_loop(blocks));
+    let text = if in_rounds {
+        emitter::write_part(&analyses, &blocks[0], |emitter| emitter.write_rounds(&starts)).finish(&main)
+    } else if let [all] = &blocks[..] {
+        by_states(all).finish(&main)
     } else {
         let writer = write_caller(&starts, parts);
         for (part, blocks) in blocks.iter().enumerate() {
             let signature = signature(&format!("internal i32 @part{part}"));
-            writer.add_function(emitter::write_part(&analyses, blocks), &signature);
+            writer.add_function(by_states(blocks), &signature);
         }
         writer.finish(&main)
     };
-    Module { text: preamble + &text, layout }
+    (preamble + &text, layout)
 }
 
 /// Takes each strip through all its parts before the next starts, since the order of strips may matter.
@@ -101,10 +132,8 @@ fn write_caller(starts: &[Block], parts: &Parts) -> Writer {
 
     writer.start(call);
     let labels: Vec<Label> = (0..parts.count).map(|_| writer.label()).collect();
-    let case = |(index, &start): (usize, &Block)| format!(" i32 {index}, label {}", labels[parts.of(start)]);
-    let cases: String = starts.iter().enumerate().map(case).collect();
     let index = writer.with_constant("and", writer.load(Ty::I32, slot, 4), state::INDEX.into());
-    writer.line(format_args!("switch {index}, label {} [{cases} ]", labels[0]));
+    writer.switch(index, labels[0], starts.iter().map(|&start| labels[parts.of(start)]).enumerate());
     let mut results = Vec::new();
     for (part, &label) in labels.iter().enumerate() {
         writer.start(label);

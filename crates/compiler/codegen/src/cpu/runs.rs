@@ -10,6 +10,8 @@ use crate::llvm::{BranchWeights, Operand, Ty};
 /// A load may read up to this many times the bytes that its lanes need, and then pick those out.
 const MAX_OVERREAD: u32 = 4;
 
+const PAGE_BYTES: u32 = 4096;
+
 /// Consecutive lanes, and the distance of each from `pointer`. The least distance is zero.
 pub struct LaneRun {
     pub pointer: Operand,
@@ -73,7 +75,11 @@ impl Emitter<'_> {
                 });
             }
         }
-        self.transfer_runs(transfer, &runs, &|| match rows {
+        let may_overread = || match rows {
+            [row] if !transfer.is_store() => self.is_in_active_page(transfer, row),
+            _ => Ty::BOOL.constant(0),
+        };
+        self.transfer_runs(transfer, &runs, &may_overread, &|| match rows {
             [row] => {
                 let index = writer.vector(Ty::I32, row.offsets.iter().map(|&offset| offset.into()));
                 Scattered { base: row.pointer, index, scale: 1, dword_stride: 4 }
@@ -90,11 +96,20 @@ impl Emitter<'_> {
         })
     }
 
-    /// `scattered` gives the same addresses lane by lane, as a fallback for masks that vector moves cannot apply.
+    /// Whether all of a row lies in one page, which an active lane reads. Reading the other lanes too cannot fault then.
+    fn is_in_active_page(&self, transfer: &Transfer, row: &LaneRun) -> Operand {
+        let writer = &self.writer;
+        let Some(room) = PAGE_BYTES.checked_sub(span(&row.offsets, transfer)) else { return Ty::BOOL.constant(0) };
+        let start = writer.with_constant("and", writer.cast("ptrtoint", row.pointer, Ty::I64), (PAGE_BYTES - 1).into());
+        writer.both(writer.compare("icmp ule", start, Ty::I64.constant(room.into())), self.any(transfer.mask))
+    }
+
+    /// `may_overread` says whether a load may ignore a partial mask. `scattered` gives the same addresses lane by lane, as a fallback for masks that vector moves cannot apply.
     pub fn transfer_runs(
         &self,
         transfer: &Transfer,
         runs: &[LaneRun],
+        may_overread: &dyn Fn() -> Operand,
         scattered: &dyn Fn() -> Scattered,
     ) -> Vec<Operand> {
         self.prefetch(transfer, runs);
@@ -115,7 +130,9 @@ impl Emitter<'_> {
             moves(!transfer.mask.is_true())
         } else {
             // On some processors masked stores are slow, and masked loads start no prefetch.
-            self.if_else(transfer.is_full, BranchWeights::Likely, |full| match (full, maskable) {
+            let tries_page = !maskable && !transfer.is_store();
+            let is_whole = if tries_page { self.either(transfer.is_full, may_overread) } else { transfer.is_full };
+            self.if_else(is_whole, BranchWeights::Likely, |full| match (full, maskable) {
                 (true, _) | (_, true) => moves(!full),
                 _ => self.transfer_scattered(transfer, scattered(), transfer.mask),
             })
@@ -138,16 +155,17 @@ impl Emitter<'_> {
         }
         let writer = &self.writer;
         let size = transfer.element.bits() / 8;
-        if runs[0].offsets.len() == 1 && transfer.pieces.len() == 1 {
-            let insert = |vector: Operand, run: &LaneRun| {
-                let lane = self.load_piece(
-                    transfer,
-                    transfer.element,
-                    writer.offset(run.pointer, transfer.pieces[0].into()),
-                );
-                writer.insert(vector, lane, run.first_lane)
+        // A shuffle spreads values that are narrower than a dword, which LLVM would insert a lane at a time.
+        let is_shared = |run: &LaneRun| run.offsets.iter().all(|&offset| offset == 0) && (size < 4 || run.offsets.len() == 1);
+        if transfer.pieces.len() == 1 && !masked && runs.iter().all(is_shared) {
+            let insert = |vector: Operand, (index, run): (u32, &LaneRun)| {
+                let pointer = writer.offset(run.pointer, transfer.pieces[0].into());
+                writer.insert(vector, self.load_piece(transfer, transfer.element, pointer), index)
             };
-            return vec![runs.iter().fold(transfer.element.times(self.lanes).poison(), insert)];
+            let values = (0..).zip(runs).fold(transfer.element.times(self.lanes).poison(), insert);
+            let length = self.lanes / runs.len() as u32;
+            let values = if length > 1 && runs.len() > 1 { writer.assign(values.ty, format_args!("freeze {values}")) } else { values };
+            return vec![writer.shuffle(values, (0..self.lanes).map(|lane| lane / length))];
         }
         let spans: Vec<Operand> = runs.iter().map(|run| self.load_span(transfer, run, masked)).collect();
         let piece = |&piece: &u32| {
@@ -181,7 +199,16 @@ impl Emitter<'_> {
             let args = [values, run.pointer, Ty::I32.constant(1), mask];
             writer.call(&format!("llvm.masked.store.{}.p0", values.ty.suffix()), Ty::VOID, &args);
         } else {
-            writer.store(writer.select(mask, values, writer.load(values.ty, run.pointer, 1)), run.pointer, 1);
+            writer.store(writer.select(mask, values, self.load_for_blend(values.ty, run.pointer)), run.pointer, 1);
+        }
+    }
+
+    /// Loads what a store under a mask must keep. LLVM would make a plain load, a select and the store into one masked
+    /// store, which is many times slower on some processors.
+    pub fn load_for_blend(&self, ty: Ty, pointer: Operand) -> Operand {
+        match self.options.host.splits_masked_stores() {
+            true => self.writer.load_volatile(ty, pointer, 1),
+            false => self.writer.load(ty, pointer, 1),
         }
     }
 

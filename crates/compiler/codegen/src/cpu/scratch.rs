@@ -3,8 +3,8 @@
 
 use std::mem::offset_of;
 
-use coxa_ir::Space;
-use coxa_workgroup::Context;
+use coxa_ir::{Space, Value};
+use coxa_workgroup::{Context, Service, state};
 
 use super::addresses::Scattered;
 use super::emitter::Emitter;
@@ -37,9 +37,7 @@ impl Emitter<'_> {
             if !fits {
                 return self.transfer_by_service(transfer);
             }
-            let size = writer.resize(self.field(Ty::I32, offset_of!(Context, scratch_bytes)), 64);
-            let start = writer.binary("mul", size, writer.resize(self.strip, 64));
-            let base = writer.index(self.field(Ty::POINTER, offset_of!(Context, scratch)), start, self.lanes);
+            let base = self.own_scratch();
             let row = writer.with_constant("and", address, !3);
             let byte = writer.with_constant("and", address, 3);
             if address.ty.lanes.is_none() {
@@ -59,6 +57,28 @@ impl Emitter<'_> {
         })
     }
 
+    /// The start of the current strip's scratch.
+    pub fn own_scratch(&self) -> Operand {
+        let writer = &self.writer;
+        let size = writer.resize(self.field(Ty::I32, offset_of!(Context, scratch_bytes)), 64);
+        let start = writer.binary("mul", size, writer.resize(self.strip.get(), 64));
+        writer.index(self.field(Ty::POINTER, offset_of!(Context, scratch)), start, self.lanes)
+    }
+
+    /// For a strip of one lane: has the runtime report an access that is past the end of the stack.
+    pub fn require_inside_stack(&self, access: Value, is_active: Operand, is_inside: Operand) {
+        let writer = &self.writer;
+        if !is_inside.is_true() {
+            writer.require(writer.select(is_active, is_inside, Ty::BOOL.constant(1)), || {
+                let bytes = self.function.access_bytes(access) as u8;
+                let before = self.block_cache.take();
+                self.serve_access(Service::Load { space: Space::Scratch, bytes }, access, []);
+                self.block_cache.replace(before);
+                writer.line(format_args!("ret i32 {}", state::FAILED));
+            });
+        }
+    }
+
     /// `byte` is where in its dword a narrower value starts.
     fn transfer_rows(&self, transfer: &Transfer, first_row: Operand, byte: Operand) -> Vec<Operand> {
         let writer = &self.writer;
@@ -71,18 +91,19 @@ impl Emitter<'_> {
         let mut loaded = Vec::new();
         for (index, &piece) in transfer.pieces.iter().enumerate() {
             let row = writer.offset(first_row, (piece * self.lanes).into());
-            let old = writer.load(ty, row, 32);
             let Some(&stored) = transfer.stored.get(index) else {
-                loaded.push(writer.resize(shifted("lshr", old), bits));
+                loaded.push(writer.resize(shifted("lshr", writer.load(ty, row, 4)), bits));
                 continue;
             };
+            let is_whole = bits == 32 && transfer.mask.is_true();
+            let old = if is_whole { ty.poison() } else { self.load_for_blend(ty, row) };
             let mut new = shifted("shl", writer.resize(stored, 32));
             if bits < 32 {
                 let kept =
                     writer.with_constant("xor", shifted("shl", ty.constant((1 << bits) - 1)), u64::MAX);
                 new = writer.binary("or", new, writer.binary("and", old, kept));
             }
-            writer.store(writer.select(transfer.mask, new, old), row, 32);
+            writer.store(writer.select(transfer.mask, new, old), row, 4);
         }
         loaded
     }

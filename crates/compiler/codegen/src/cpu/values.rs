@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use coxa_ir::analysis::Uniformity;
-use coxa_ir::{Binary, Function, Input, Op, Scope, Type, Unary, Value, register};
+use coxa_ir::{Binary, Compare, Function, Input, Op, Scope, Type, Unary, Value, register};
 use coxa_workgroup::{Context, Service, YIELD_COUNTER_STEP, register_file};
 
 use super::Host;
@@ -34,7 +34,22 @@ pub fn stored_type(function: &Function, uniformity: &Uniformity, host: &Host, va
     }
 }
 
+/// If a mask is the lanes whose offset in a pattern is below a uniform number, the greatest offset and that number.
+pub fn prefix_test(function: &Function, uniformity: &Uniformity, mask: Value) -> Option<(u64, Value)> {
+    let inst = &function[mask];
+    let is_test = inst.op == Op::Compare(Compare::LessSigned) && uniformity.is_uniform(inst.args[1]);
+    let pattern = inst.args.first().copied().filter(|_| is_test)?;
+    let ty = function[pattern].ty;
+    Some((function.pattern_of(pattern)?.into_iter().max_by_key(|&offset| ty.signed(offset))?, inst.args[1]))
+}
+
 impl Emitter<'_> {
+    /// As [`Self::stored_type`], or the float of that width.
+    pub fn kept_type(&self, value: Value) -> Ty {
+        let ty = self.stored_type(value);
+        if self.floats[value.index()] { ty.as_float() } else { ty }
+    }
+
     pub fn stored_type(&self, value: Value) -> Ty {
         stored_type(self.function, &self.uniformity, &self.options.host, value)
     }
@@ -60,14 +75,21 @@ impl Emitter<'_> {
             {
                 writer.load(
                     self.stored_type(value),
-                    writer.offset(self.frame, offset.into()),
+                    writer.offset(self.frame.get(), offset.into()),
                     alignment(offset),
                 )
             }
             (Representation::Native, _) => {
-                return self.defined.borrow()[value.index()].expect("definitions come before uses");
+                let kept = self.defined.borrow()[value.index()].expect("definitions come before uses");
+                return writer.bitcast(kept, self.stored_type(value));
             }
-            (Representation::All, _) => self.all(self.condition(value)),
+            (Representation::All, storage) => match prefix_test(self.function, &self.uniformity, value) {
+                Some((most, number)) if storage == Storage::Rematerialized => {
+                    let number = self.native(number);
+                    writer.compare("icmp sgt", number, number.ty.constant(most))
+                }
+                _ => self.all(self.condition(value)),
+            },
             (Representation::StoredVector, _) if boolean => {
                 writer.splat(self.widen_mask(self.native(value)), self.lanes)
             }
@@ -102,21 +124,29 @@ impl Emitter<'_> {
     }
 
     pub fn any(&self, mask: Operand) -> Operand {
-        self.test_lanes(mask, "icmp ne", 0)
+        self.test_lanes(mask, "or", "icmp ne", 0)
     }
 
     pub fn all(&self, mask: Operand) -> Operand {
-        self.test_lanes(mask, "icmp eq", u64::MAX)
+        self.test_lanes(mask, "and", "icmp eq", u64::MAX)
     }
 
-    fn test_lanes(&self, mask: Operand, op: &str, against: u64) -> Operand {
-        match mask.as_constant() {
-            Some(bits) => Ty::BOOL.constant(bits),
-            None if mask.ty.lanes.is_none() => mask,
-            None => {
-                self.writer.compare(op, self.bits_of(mask), Ty::integer(mask.ty.count()).constant(against))
+    fn test_lanes(&self, mask: Operand, combine: &str, op: &str, against: u64) -> Operand {
+        let writer = &self.writer;
+        let register = self.options.host.register_lanes();
+        let mask = match mask.as_constant() {
+            Some(bits) => return Ty::BOOL.constant(bits),
+            None if mask.ty.lanes.is_none() => return mask,
+            // LLVM would pack the registers into one, which takes longer than combining them.
+            None if self.options.host.mask_bits() > 1 && mask.ty.count() > register => {
+                let wide = self.widen_mask(mask);
+                let firsts = (0..mask.ty.count()).step_by(register as usize);
+                let registers = firsts.map(|first| writer.shuffle(wide, first..first + register));
+                self.narrow_mask(registers.reduce(|a, b| writer.binary(combine, a, b)).expect("there are lanes"))
             }
-        }
+            None => mask,
+        };
+        writer.compare(op, self.bits_of(mask), Ty::integer(mask.ty.count()).constant(against))
     }
 
     /// A boolean as `i1`, or a vector of them if it varies.
@@ -125,11 +155,15 @@ impl Emitter<'_> {
     }
 
     pub fn define(&self, value: Value, operand: Operand) {
-        let operand =
-            if self.uniformity.is_uniform(value) { operand } else { self.writer.splat(operand, self.lanes) };
+        let operand = match (self.uniformity.is_uniform(value), operand.ty.lanes) {
+            (true, Some(_)) => self.writer.extract(operand, Ty::I32.constant(0)),
+            (true, None) => operand,
+            (false, _) => self.writer.splat(operand, self.lanes),
+        };
+        let operand = self.writer.bitcast(operand, self.kept_type(value));
         self.defined.borrow_mut()[value.index()] = Some(operand);
         if let Storage::Spilled(offset) = self.spills.of(value) {
-            self.writer.store(operand, self.writer.offset(self.frame, offset.into()), alignment(offset));
+            self.writer.store(operand, self.writer.offset(self.frame.get(), offset.into()), alignment(offset));
         }
     }
 
@@ -170,7 +204,7 @@ impl Emitter<'_> {
     }
 
     fn register(&self, number: u16) -> Operand {
-        self.writer.offset(self.frame, register_file::offset(number, self.lanes).into())
+        self.writer.offset(self.frame.get(), register_file::offset(number, self.lanes).into())
     }
 
     /// Advances the yield counter, and returns whether the strip's time slice is over.
@@ -222,6 +256,7 @@ impl Emitter<'_> {
                 )
             }
             Op::Input(input) => self.input(input),
+            Op::Math(op) => self.dot(value, op),
             Op::Ballot => writer.resize(self.bits_of(self.vector(inst.args[0])), ty.bits()),
             Op::LaneBit => self.widen_mask(
                 writer.bitcast(writer.resize(self.native(inst.args[0]), self.lanes), ty.with_bits(1)),
@@ -261,6 +296,10 @@ impl Emitter<'_> {
             _ => self.vector(arg),
         };
         let args: Vec<Operand> = inst.args.iter().enumerate().map(argument).collect();
+        if chooses && self.floats[value.index()] {
+            let [then, otherwise] = [1, 2].map(|arm| self.writer.bitcast(args[arm], self.kept_type(value)));
+            return self.writer.bitcast(self.writer.select(args[0], then, otherwise), args[1].ty);
+        }
         let result = arithmetic(&self.writer, inst.op, inst.ty, &args);
         if !uniform && result.ty.bits() == 1 { self.widen_mask(result) } else { result }
     }
@@ -274,7 +313,7 @@ impl Emitter<'_> {
             Input::GridBarriers => offset_of!(Context, grid_barriers),
             Input::WorkgroupId(axis) => offset_of!(Context, workgroup_id) + 4 * usize::from(axis),
             Input::WorkgroupSize(axis) => offset_of!(Context, workgroup_size) + 4 * usize::from(axis),
-            Input::StripStart => return self.writer.with_constant("mul", self.strip, self.lanes.into()),
+            Input::StripStart => return self.writer.with_constant("mul", self.strip.get(), self.lanes.into()),
             _ => unreachable!("cutting into strips defines {input:?}"),
         };
         self.field(Ty::integer(input.ty().bits()), offset)

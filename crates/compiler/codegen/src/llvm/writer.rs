@@ -119,6 +119,14 @@ impl Writer {
         self.line(format_args!("br label {target}"));
     }
 
+    pub fn switch(&self, index: Operand, default: Label, cases: impl IntoIterator<Item = (usize, Label)>) {
+        let cases: String = cases.into_iter().map(|(case, label)| format!(" i32 {case}, label {label}")).collect();
+        if cases.is_empty() {
+            return self.jump(default);
+        }
+        self.line(format_args!("switch {index}, label {default} [{cases} ]"));
+    }
+
     /// Splits a long block, since instruction selection takes time that is quadratic in a block's accesses. It uses
     /// `callbr`, because LLVM would undo a plain jump.
     pub fn end_block_if_long(&self) {

@@ -1,9 +1,10 @@
 //! SIMD code for this machine, as a relocatable ELF file.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use coxa_codegen::cpu::{self, Host, Options, Simd};
-pub use coxa_codegen::cpu::{LONGEST_GRID, RESUME_SYMBOL};
+pub use coxa_codegen::cpu::{LONGEST_GRID, MAX_RIVALS, RESUME_SYMBOL};
 use coxa_host::settings::{self, SimdLevel};
 use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::Observer;
@@ -13,7 +14,7 @@ use coxa_workgroup::Layout;
 use serde::{Deserialize, Serialize};
 
 use super::{Backend, LlvmModule, describe_block};
-use crate::llvm::{Output, STACK_SIZES};
+use crate::llvm::{Llc, Output, STACK_SIZES};
 use crate::{RegionBlock, Result, Translation, Usage};
 
 #[derive(Clone, Debug, Hash)]
@@ -31,7 +32,7 @@ pub enum StripWidth {
     #[default]
     Cheapest,
     WholeWave,
-    /// For tests: from 8 to a wave.
+    /// One, where the kernel allows that, or from 8 to a wave.
     Lanes(u32),
 }
 
@@ -57,6 +58,10 @@ pub struct Metadata {
     pub pointers: Pointers,
     pub calls_through_pointers: bool,
     pub traps: Vec<Trap>,
+    /// The widths of strip that may be faster, and have not been timed.
+    pub rivals: Vec<u32>,
+    /// A guess at the time that compiling it takes.
+    pub price: Duration,
 }
 
 impl Cpu {
@@ -72,6 +77,10 @@ impl Cpu {
 
     pub fn specialized(&self, specialization: Option<Specialization>) -> Self {
         Self { specialization, ..self.clone() }
+    }
+
+    pub fn with_width(self, strip_width: StripWidth) -> Self {
+        Self { strip_width, ..self }
     }
 
     fn has_disjoint_pointers(&self) -> bool {
@@ -100,20 +109,22 @@ impl Backend for Cpu {
             block: self.specialization.map(|launch| launch.block),
             dynamic_lds: self.specialization.is_none_or(|launch| launch.has_dynamic_lds),
             has_disjoint_pointers: self.has_disjoint_pointers(),
+            keeps_waves: self.strip_width == StripWidth::WholeWave,
             strip_lanes: match self.strip_width {
                 StripWidth::Cheapest => None,
                 StripWidth::WholeWave => Some(function.signature.wave_lanes),
                 StripWidth::Lanes(lanes) => Some(lanes),
             },
         };
-        let cpu::Module { text, layout } = cpu::emit(function, &options, observer);
+        let cpu::Module { text, layout, rivals } = cpu::emit(function, &options, observer);
         let module = LlvmModule {
             text,
             has_small_functions: true,
             output: Output::Object,
             flags: vec![STACK_SIZES.into()],
         };
-        Ok((module, Metadata { pointers: Pointers::of(function), ..Metadata::new(function, layout) }))
+        let price = Llc::likely_time(&module);
+        Ok((module, Metadata { pointers: Pointers::of(function), rivals, price, ..Metadata::new(function, layout) }))
     }
 }
 
@@ -169,6 +180,8 @@ impl Metadata {
             pointers: Pointers::default(),
             calls_through_pointers: signature.calls_through_pointers,
             traps: Vec::new(),
+            rivals: Vec::new(),
+            price: Duration::ZERO,
         }
     }
 

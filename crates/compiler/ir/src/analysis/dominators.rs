@@ -87,6 +87,23 @@ impl DominatorTree {
         }
     }
 
+    /// For each block, its dominance frontier: the joins at which it stops dominating.
+    pub fn frontiers(&self, function: &Function) -> Vec<Vec<Block>> {
+        let mut frontiers = vec![Vec::new(); function.blocks.len()];
+        for &join in &self.order {
+            for &from in function[join].predecessors.iter().filter(|&&from| self.is_reachable(from)) {
+                let dominators = std::iter::successors(Some(from), |&block| self.idom(block));
+                for block in dominators.take_while(|&block| Some(block) != self.idom(join)) {
+                    if frontiers[block.index()].last() == Some(&join) {
+                        break;
+                    }
+                    frontiers[block.index()].push(join);
+                }
+            }
+        }
+        frontiers
+    }
+
     pub fn is_reachable(&self, block: Block) -> bool {
         self.position[block.index()] != UNREACHED
     }

@@ -37,6 +37,7 @@ impl Uniformity {
 
 fn always_varies(function: &Function, op: Op) -> bool {
     match op {
+        _ if function.lanes == 1 => false,
         // A strip reads a uniform address once. Other strips may get other values, as they read it at other times.
         Op::Load(access) if function.stage == Stage::Strips => access.space == Space::Scratch,
         Op::Load(access) => !matches!(access.coherence, Coherence::Scalar | Coherence::Invariant),

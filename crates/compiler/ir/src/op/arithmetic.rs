@@ -123,5 +123,11 @@ listed! {
         /// Two integers and a `Bool`.
         AddWithCarry,
         SubWithBorrow,
+        /// Two `I32` and an addend: the sum of that and the products of their four pairs of bytes. In strips, the
+        /// factors may be `I64`.
+        DotSigned,
+        DotUnsigned,
+        /// The bytes of the first are unsigned, and those of the second signed.
+        DotMixed,
     }
 }

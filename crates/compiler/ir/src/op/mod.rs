@@ -180,6 +180,12 @@ impl Op {
         )
     }
 
+    /// Whether a lane's result depends on the other lanes' arguments or on their number, apart from a local branch.
+    pub fn crosses_lanes(self) -> bool {
+        use Op::*;
+        matches!(self, Any | Ballot | LaneBit | FirstLane | ReadLane | WriteLane | Shuffle)
+    }
+
     /// Whether it must run even if nothing uses its result.
     pub fn has_effect(self) -> bool {
         match self {

@@ -18,8 +18,8 @@ use crate::{Binary, Expr, Function, Math, Op, Type, Unary};
 
 pub fn recognize(function: &mut Function) {
     function.rewrite(|expr| {
-        let [result, denominator, numerator] = arguments(expr, Op::Math(Math::DivFixup))?;
-        let last_step = arguments(unflushed(result), Op::Math(Math::DivFmas))?;
+        let [result, denominator, numerator] = expr.arguments_of(Op::Math(Math::DivFixup))?;
+        let last_step = unflushed(result).arguments_of(Op::Math(Math::DivFmas))?;
         Operands { denominator, numerator }.end_in(last_step).then(|| {
             let quotient = numerator.fdiv(denominator);
             if unflushed(result) == result { quotient } else { quotient.math(Math::FlushDenormal, &[]) }
@@ -27,12 +27,8 @@ pub fn recognize(function: &mut Function) {
     });
 }
 
-fn arguments<const COUNT: usize>(expr: Expr<'_>, op: Op) -> Option<[Expr<'_>; COUNT]> {
-    (expr.op() == op).then(|| std::array::from_fn(|index| expr.arg(index)))
-}
-
 fn unflushed(expr: Expr<'_>) -> Expr<'_> {
-    arguments(expr, Op::Math(Math::FlushDenormal)).map_or(expr, |[inner]| inner)
+    expr.arguments_of(Op::Math(Math::FlushDenormal)).map_or(expr, |[inner]| inner)
 }
 
 fn either_way<'b>(a: Expr<'b>, b: Expr<'b>, holds: impl Fn(Expr<'b>, Expr<'b>) -> bool) -> bool {
@@ -41,7 +37,7 @@ fn either_way<'b>(a: Expr<'b>, b: Expr<'b>, holds: impl Fn(Expr<'b>, Expr<'b>) -
 
 /// Whether `expr` is `previous + error * factor`, where `is_step(error, factor, previous)`.
 fn is_correction<'b>(expr: Expr<'b>, is_step: impl Fn(Expr<'b>, Expr<'b>, Expr<'b>) -> bool) -> bool {
-    arguments(unflushed(expr), Op::Fma).is_some_and(|[a, b, previous]| {
+    unflushed(expr).arguments_of(Op::Fma).is_some_and(|[a, b, previous]| {
         either_way(a, b, |error, factor| is_step(error, unflushed(factor), unflushed(previous)))
     })
 }
@@ -66,12 +62,12 @@ impl<'b> Operands<'b> {
     }
 
     fn scales(self, expr: Expr<'b>, op: Math, operand: Expr<'b>) -> bool {
-        arguments(unflushed(expr), Op::Math(op)) == Some([operand, self.denominator, self.numerator])
+        unflushed(expr).arguments_of(Op::Math(op)) == Some([operand, self.denominator, self.numerator])
     }
 
     /// If `expr` is `c - d * estimate`, returns `c`.
     fn minuend(self, expr: Expr<'b>, estimate: Expr<'b>) -> Option<Expr<'b>> {
-        let [a, b, minuend] = arguments(expr, Op::Fma)?;
+        let [a, b, minuend] = expr.arguments_of(Op::Fma)?;
         let is_minus_d = |factor: Expr<'b>| {
             let negated = unflushed(factor).as_unary(Unary::FloatNegate);
             negated.is_some_and(|scaled| self.scales(scaled, Math::DivScale, self.denominator))
@@ -85,7 +81,7 @@ impl<'b> Operands<'b> {
 
     fn is_reciprocal(self, expr: Expr<'b>, steps: u32) -> bool {
         if steps == 0 {
-            return arguments(unflushed(expr), Op::Math(Math::Reciprocal))
+            return unflushed(expr).arguments_of(Op::Math(Math::Reciprocal))
                 .is_some_and(|[scaled]| self.scales(scaled, Math::DivScale, self.denominator));
         }
         is_correction(expr, |error, factor, previous| {

@@ -13,6 +13,9 @@ use rustc_hash::FxHashMap;
 use crate::analysis::Uses;
 use crate::{Binary, Expr, Function, Op, Rewriter, Stage, Type, Unary, Value};
 
+/// How many phis and selects are searched for the constants that they choose between.
+const MAX_DEPTH: u32 = 4;
+
 pub fn make_booleans(function: &mut Function) {
     let mut from_ballot: Vec<bool> = function.insts.iter().map(|inst| inst.op == Op::Ballot).collect();
     Uses::new(function).spread(&mut from_ballot, |user| is_transparent(function, user));
@@ -81,7 +84,20 @@ impl Bits {
         match self.0.get(&mask.value) {
             Some(&bit) => mask.builder.expr(bit),
             None if mask.ty() == Type::Bool => mask,
-            None => mask.lane_bit(),
+            None => match mask.as_binary(Binary::Pack) {
+                Some((low, high)) if low == high && is_all_or_none(low, 0) => low.differs(0),
+                _ => mask.lane_bit(),
+            },
         }
+    }
+}
+
+/// Whether all of an integer's bits are the same. Compilers keep a uniform boolean so, in both halves of a mask.
+fn is_all_or_none(bits: Expr<'_>, depth: u32) -> bool {
+    let all = |from: usize| depth < MAX_DEPTH && bits.args()[from..].iter().all(|&arg| is_all_or_none(arg, depth + 1));
+    match bits.op() {
+        Op::Phi => all(0),
+        Op::Select => all(1),
+        _ => bits.is_zero() || bits.is_all_ones(),
     }
 }

@@ -17,10 +17,13 @@ mod merges;
 mod narrow;
 mod pairs;
 mod runner;
+mod scratch;
 mod simplify;
 mod simplify_cfg;
 mod specialize;
+mod square_roots;
 mod undefined_phis;
+mod wave_indices;
 
 pub(crate) use branch_conditions::{make_branches_divergent, propagate as propagate_conditions};
 pub use local_branches::unmark as unmark_local_branches;
@@ -28,7 +31,7 @@ pub(crate) use runner::clean_up;
 pub use runner::{Observer, Pass};
 pub use simplify::simplify;
 
-use crate::{Function, Math, Op, Type};
+use crate::{Function, Math, Op, Space, Type};
 
 /// Single passes, for the file tests.
 pub mod alone {
@@ -46,6 +49,9 @@ pub mod alone {
     pub use super::merges::bypass as merges;
     pub use super::narrow::narrow;
     pub use super::pairs::{Selection as PairSelection, join as pairs};
+    pub use super::scratch::promote as scratch;
+    pub use super::square_roots::recognize as square_roots;
+    pub use super::wave_indices::make_uniform as wave_indices;
     pub use super::simplify_cfg::simplify as simplify_cfg;
     pub use super::specialize::specialize;
     pub use super::undefined_phis::remove as undefined_phis;
@@ -55,6 +61,9 @@ pub mod alone {
         function.rewrite(|expr| crate::fold::simplify(expr.builder, expr.op(), expr.ty(), &expr.args()));
     }
 }
+
+/// Each round can follow one more pointer that unoptimised code keeps in scratch.
+const MAX_SCRATCH_ROUNDS: usize = 3;
 
 type Pipeline = &'static [(Pass, fn(&mut Function))];
 
@@ -80,6 +89,7 @@ const LANE_PASSES: Pipeline = &[
     // Again: the sums that the first run joined show which phis and stored dwords are halves of one value.
     (Pass::Pairs, |function| pairs::join(function, pairs::Selection::All)),
     (Pass::Division, division::recognize),
+    (Pass::SquareRoots, square_roots::recognize),
 ];
 
 /// Splits induction variables, so that the strides of addresses in loops can be followed.
@@ -108,10 +118,31 @@ pub fn finish_lifting(function: &mut Function, counts_loads: bool, observer: &mu
 
 /// Runs the passes that suit every device on a lifted function. They keep the meaning of a whole wave.
 pub fn optimize(function: &mut Function, observer: &mut Observer<'_>) {
+    run_shared_passes(function, true, observer);
+}
+
+/// As [`optimize`], for a checker, which must see every access to scratch.
+pub fn optimize_keeping_scratch(function: &mut Function, observer: &mut Observer<'_>) {
+    run_shared_passes(function, false, observer);
+}
+
+fn run_shared_passes(function: &mut Function, promotes_scratch: bool, observer: &mut Observer<'_>) {
     debug_assert_eq!(crate::verify(function), Ok(()), "before the first pass");
+    let promote = |function: &mut Function, observer: &mut Observer<'_>| {
+        promotes_scratch
+            && function.contains(|op| op.space() == Some(Space::Scratch))
+            && Pass::Scratch.run_and_clean_up(function, observer, scratch::promote)
+    };
     Pass::Simplify.run(function, observer, clean_up);
+    promote(function, observer);
     run_pipeline(MASK_PASSES, function, observer);
     run_pipeline(LANE_PASSES, function, observer);
+    for _ in 0..MAX_SCRATCH_ROUNDS {
+        if !promote(function, observer) {
+            return;
+        }
+        run_pipeline(LANE_PASSES, function, observer);
+    }
 }
 
 /// Makes a lifted function fit for the interpreter, with only the passes that pay for themselves in a few runs.
@@ -132,6 +163,11 @@ pub fn prepare_quickly(function: &mut Function) {
 pub fn specialize(function: &mut Function, block: [u32; 3], longest_grid: u32, observer: &mut Observer<'_>) {
     Pass::Specialize
         .run(function, observer, |function| specialize::specialize(function, block, longest_grid));
+    // Without an operation across lanes no branch needs a vote, and strips may then lie along any axis.
+    if function.contains(Op::crosses_lanes) {
+        Pass::WaveIndices.run_and_clean_up(function, observer, |function| wave_indices::make_uniform(function, block));
+        Pass::BranchConditions.run_and_clean_up(function, observer, propagate_conditions);
+    }
     run_pipeline(LANE_PASSES, function, observer);
 }
 

@@ -11,7 +11,12 @@ mod addresses;
 mod affine;
 mod alias;
 mod conflicts;
+mod dot_pairs;
+mod early_exits;
 mod exchange;
+mod interleaving;
+mod invariants;
+mod lane_tests;
 mod lockstep;
 mod pacing;
 mod sync_points;
@@ -21,9 +26,11 @@ mod work_items;
 mod yields;
 
 use crate::passes::{self, Observer, Pass};
-use crate::{Coherence, Function, Input, MAX_WORKGROUP_SIZE, Op, Space, Value};
+use crate::{Coherence, Function, Input, MAX_WORKGROUP_SIZE, Op, Space, Stage, Value};
 
 pub(crate) use exchange::lower_cross_lane;
+pub use dot_pairs::join as join_dots;
+pub use invariants::Invariants;
 pub use pacing::pace_waves;
 pub(crate) use sync_points::{Scheduling, insert as insert_sync_points};
 pub(crate) use tables::WorkItemTables;
@@ -34,7 +41,11 @@ pub use yields::{lock_attempts, polls};
 pub mod alone {
     pub use super::addresses::annotate as addresses;
     pub use super::affine::rewrite as affine;
+    pub use super::early_exits::sink_barriers as early_exits;
     pub use super::exchange::lower as exchange;
+    pub use super::interleaving::interleave as interleaving;
+    pub use super::invariants::flatten as invariant_branches;
+    pub use super::lane_tests::simplify as lane_tests;
     pub use super::sync_points::{Scheduling, insert as sync_points};
     pub use super::work_items::lower as work_items;
     pub use super::yields::insert_yields as yields;
@@ -84,10 +95,7 @@ pub fn cut_transposed(function: &Function, plan: &Plan, observer: &mut Observer<
             access.space == Space::Lds || access.coherence == Coherence::Volatile
         }
         Op::Input(input) => matches!(input, Input::LaneId | Input::WaveId),
-        Op::Any | Op::Ballot | Op::LaneBit | Op::FirstLane | Op::ReadLane | Op::WriteLane | Op::Shuffle => {
-            true
-        }
-        op => op.suspends() || matches!(op, Op::Atomic(..) | Op::Fence(_) | Op::Release(_)),
+        op => op.crosses_lanes() || op.suspends() || matches!(op, Op::Atomic(..) | Op::Fence(_) | Op::Release(_)),
     };
     let sees_its_wave =
         |value: Value| sees_lanes(value) || function[value].args.iter().any(|&arg| sees_lanes(arg));
@@ -103,16 +111,55 @@ pub fn cut_transposed(function: &Function, plan: &Plan, observer: &mut Observer<
     })
 }
 
-/// Takes a function at [`Stage::Wave`](crate::Stage).
-pub fn cut(function: &mut Function, plan: &Plan, observer: &mut Observer<'_>) {
+/// As [`cut`], for strips of one lane, which turn masks back into branches as a GPU's threads do.
+///
+/// It declines a function whose lanes exchange values, or must decide a branch together.
+pub fn cut_into_lanes(function: &Function, plan: &Plan, observer: &mut Observer<'_>) -> Option<Function> {
+    let sees_lanes = |function: &Function| function.contains(|op| op.crosses_lanes() || matches!(op, Op::Probe(_)));
+    if function.signature.is_fragment || sees_lanes(function) {
+        return None;
+    }
+    let mut function = function.clone();
+    add_yields(&mut function, plan, observer);
+    passes::run_pipeline(passes::INDUCTION_PASSES, &mut function, observer);
+    Pass::SyncPoints.run(&mut function, observer, |function| {
+        insert_sync_points(function, plan, Scheduling::Coroutines, &|_| Default::default())
+    });
+    if sees_lanes(&function) {
+        return None;
+    }
+    passes::make_branches_divergent(&mut function, false, observer);
+    Pass::WorkItems.run_and_clean_up(&mut function, observer, |function| {
+        (function.lanes, function.stage) = (1, Stage::Strips);
+        work_items::lower(function, plan)
+    });
+    Pass::InvariantBranches.run(&mut function, observer, invariants::flatten);
+    Some(function)
+}
+
+fn add_yields(function: &mut Function, plan: &Plan, observer: &mut Observer<'_>) {
     // A fragment counts its own fuel, and returns when that runs out.
     if !function.signature.is_fragment {
         let items = plan.block.map_or(function.signature.max_workgroup_size, |block| block.iter().product());
         Pass::Pacing.run(function, observer, |function| pace_waves(function, items));
+        function.may_wait = yields::has_waiting_loop(function);
         Pass::Yields.run(function, observer, insert_yields);
     }
+}
+
+/// Takes a function at [`Stage::Wave`].
+pub fn cut(function: &mut Function, plan: &Plan, observer: &mut Observer<'_>) {
+    add_yields(function, plan, observer);
     passes::run_pipeline(passes::INDUCTION_PASSES, function, observer);
-    exchange::lower(function, plan, observer);
+    let may_interleave = !function.may_wait && !function.signature.is_fragment && !plan.transposed;
+    let interleaves = may_interleave
+        && plan.items(plan.lanes) > plan.lanes as usize
+        && !function.contains(|op| matches!(op, Op::Probe(_)))
+        && !interleaving::streaming_loops(function).is_empty();
+    exchange::lower(function, &Plan { in_order: !interleaves, ..*plan }, observer);
+    if interleaves {
+        Pass::Interleaving.run(function, observer, interleaving::interleave);
+    }
     Pass::WorkItems.run_and_clean_up(function, observer, |function| work_items::lower(function, plan));
     // A load from a uniform address is uniform, which can make further addresses uniform.
     for _ in 0..MAX_AFFINE_ROUNDS {
@@ -122,7 +169,10 @@ pub fn cut(function: &mut Function, plan: &Plan, observer: &mut Observer<'_>) {
             break;
         }
     }
+    Pass::LaneTests.run_and_clean_up(function, observer, lane_tests::simplify);
+    Pass::InvariantBranches.run(function, observer, invariants::flatten);
     Pass::BranchConditions.run_and_clean_up(function, observer, passes::propagate_conditions);
+    Pass::EarlyExits.run(function, observer, early_exits::sink_barriers);
     Pass::Addresses
         .run_and_clean_up(function, observer, |function| addresses::annotate(function, plan.rows()));
 }

@@ -34,6 +34,15 @@ pub fn insert_yields(function: &mut Function) {
     passes::simplify(function);
 }
 
+/// Whether any loop may be waiting, including one that needs no yield point because it has a barrier.
+pub fn has_waiting_loop(function: &Function) -> bool {
+    let dominators = DominatorTree::new(function);
+    let waits = |each: &Loop| {
+        may_be_waiting(function, &dominators, each) || !polls_of(function, &dominators, each).is_empty()
+    };
+    Loops::new(function, &dominators).0.iter().any(waits)
+}
+
 pub fn may_wait(function: &Function) -> bool {
     !yield_points(function).is_empty()
 }

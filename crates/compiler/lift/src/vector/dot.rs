@@ -1,6 +1,6 @@
 //! Dot products of the fields of two dwords.
 
-use coxa_ir::{Expr, Type};
+use coxa_ir::{Expr, Math, Type};
 use coxa_isa::{Feature, Operand};
 
 use super::Alu;
@@ -29,6 +29,9 @@ pub(super) fn lift(alu: &Alu<'_, '_>, addend: Addend) -> Option<()> {
         has_selectors: !accumulates && sum_type.bits() == 32,
     };
     let addend = || if accumulates { alu.accumulator(Type::I32) } else { alu.dword(2) };
+    if let Some(sum) = product.of_bytes(addend) {
+        return alu.write(sum);
+    }
     if sum_type.is_integer() {
         let number = alu.result_type;
         let widen = |value| number.extend(value, if alu.vector.clamp { Type::I64 } else { Type::I32 });
@@ -69,6 +72,21 @@ struct Product<'a, 'b> {
 }
 
 impl<'b> Product<'_, 'b> {
+    /// A sum of bytes' products that wraps, which processors have instructions for.
+    fn of_bytes(&self, addend: impl Fn() -> Expr<'b>) -> Option<Expr<'b>> {
+        let is_signed = |element| match element {
+            ElementType::Integer { bits: 8, is_signed } if !self.alu.vector.clamp => Some(is_signed),
+            _ => None,
+        };
+        let (op, first, second) = match (is_signed(self.elements[0])?, is_signed(self.elements[1])?) {
+            (true, true) => (Math::DotSigned, 0, 1),
+            (false, false) => (Math::DotUnsigned, 0, 1),
+            (false, true) => (Math::DotMixed, 0, 1),
+            (true, false) => (Math::DotMixed, 1, 0),
+        };
+        Some(self.alu.dword(first).math(op, &[self.alu.dword(second), addend()]))
+    }
+
     fn terms(&self) -> impl Iterator<Item = (Expr<'b>, Expr<'b>)> {
         (0..32 / self.elements[0].bits()).map(|field| (self.factor(0, field), self.factor(1, field)))
     }

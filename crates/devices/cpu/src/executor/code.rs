@@ -6,7 +6,7 @@ use coxa_compile::cpu::{Cpu, Metadata, RESUME_SYMBOL};
 use coxa_compile::{Entry, Error, Result, Translation};
 use coxa_host::{StandardFloats, catch_panic};
 use coxa_ir::Function;
-use coxa_workgroup::ResumeFn;
+use coxa_workgroup::{ResumeFn, RoundFn};
 
 use super::Images;
 use super::baseline::Baseline;
@@ -27,7 +27,13 @@ pub struct KernelCode {
 pub enum Body {
     Baseline(Box<Baseline>),
     Interpreted(Interpreter),
-    Compiled { resume: ResumeFn, object: LoadedObject },
+    Compiled { entry: EntryPoint, object: LoadedObject },
+}
+
+#[derive(Clone, Copy)]
+pub enum EntryPoint {
+    ByStates(ResumeFn),
+    InRounds(RoundFn),
 }
 
 impl KernelCode {
@@ -74,9 +80,14 @@ impl KernelCode {
             LoadedObject::load(&entry.code, &entry.label).map_err(|error| Error::Llvm(error.to_string()))?;
         let address = object.address_of(RESUME_SYMBOL);
         let address = address.ok_or_else(|| Error::Llvm("the compiler's output lacks the kernel".into()))?;
-        // SAFETY: the code generator defines this symbol as a `ResumeFn`.
-        let resume = unsafe { std::mem::transmute::<usize, ResumeFn>(address) };
-        Ok(Self { metadata: entry.metadata, body: Body::Compiled { resume, object } })
+        // SAFETY: the code generator defines this symbol as the kind of function that the layout says.
+        let function = unsafe {
+            match entry.metadata.layout.rounds {
+                Some(_) => EntryPoint::InRounds(std::mem::transmute::<usize, RoundFn>(address)),
+                None => EntryPoint::ByStates(std::mem::transmute::<usize, ResumeFn>(address)),
+            }
+        };
+        Ok(Self { metadata: entry.metadata, body: Body::Compiled { entry: function, object } })
     }
 
     pub fn as_baseline(&self) -> Option<&Baseline> {

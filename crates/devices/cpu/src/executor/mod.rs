@@ -6,6 +6,7 @@
 mod baseline;
 mod buffer;
 mod code;
+mod cold_call;
 mod failure;
 mod images;
 mod launch;
@@ -16,6 +17,7 @@ mod savings;
 mod scheduler;
 mod semaphore;
 mod tiering;
+mod tuning;
 mod variant;
 mod workgroup;
 

@@ -134,7 +134,7 @@ impl TieredKernel {
 
     /// Does `work` on a new thread, unless `claim` shows that one has it. Says whether it is under way. If there is no
     /// room for it, a kernel that goes on running asks again.
-    fn start(
+    pub(super) fn start(
         self: &Arc<Self>,
         claim: &AtomicU32,
         choice: &Choice<'_>,
@@ -151,8 +151,10 @@ impl TieredKernel {
             self.tiering.compilers.release();
             return true;
         }
-        let is_disjoint =
-            choice.disjoint_pointers.is_some_and(|variant| std::ptr::eq(&variant.compiling_in, claim));
+        let is_own = |variant: &Variant| {
+            [&variant.compiling_in, &variant.tuning.compiling_in].into_iter().any(|own| std::ptr::eq(own, claim))
+        };
+        let is_disjoint = choice.disjoint_pointers.is_some_and(is_own);
         let work = self.with_launch(choice.facts, move |kernel, choice| {
             // The allocations may have changed since the launch looked at them.
             choice.settle(is_disjoint);

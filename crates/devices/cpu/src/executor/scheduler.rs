@@ -16,6 +16,7 @@ use super::packet::DispatchPacket;
 use super::pool::Pool;
 use super::promotion::on_a_core;
 use super::tiering::COMPILER_POLL;
+use super::tuning::Sample;
 use super::variant::{Choice, LaunchFacts, Variant};
 use super::workgroup::{SliceEnd, Workgroup};
 use super::{Failure, FailureKind, LaunchRequest};
@@ -218,7 +219,10 @@ impl<'s> Worker<'s, '_> {
     /// `None` if there is no memory now, but a parked workgroup may free some.
     fn new_workgroup(&self) -> Result<Option<Workgroup<'s>>, Failure> {
         let Scheduler { launch, choice, packet, .. } = self.scheduler;
-        match Workgroup::new(launch, packet, launch.kernel.code(choice)?) {
+        let code = launch.kernel.code(choice)?;
+        // Only slower code can follow a pointer into another code object.
+        let code = if code.as_baseline().is_some() { code } else { self.scheduler.variant().tuning.contender(code) };
+        match Workgroup::new(launch, packet, code) {
             Err(_) if self.scheduler.total > MAX_RESIDENT_WORKGROUPS as u64 && !self.parked.is_empty() => {
                 Ok(None)
             }
@@ -262,6 +266,11 @@ impl<'s> Worker<'s, '_> {
         self.charged_until += std::mem::take(&mut workgroup.progress.translating);
         if matches!(outcome, Ok(SliceEnd::Finished | SliceEnd::Unfinished)) {
             self.account(code, self.claimed.start - first, Duration::ZERO);
+        }
+        if matches!(outcome, Ok(SliceEnd::Finished)) && self.claimed.start > first {
+            let Scheduler { launch, ref choice, total, .. } = *self.scheduler;
+            let sample = Sample { spent: self.chunk_time, workgroups: self.claimed.start - first, total };
+            launch.kernel.tune(choice, code, sample);
         }
         let kind = match outcome {
             Err(fault) => FailureKind::BadAddress { address: fault.address },

@@ -295,9 +295,8 @@ impl TieredKernel {
     /// From the cache, or from a compilation that has ended.
     pub(super) fn compiled_code<'k>(&self, variant: &'k Variant) -> Option<&'k KernelCode> {
         let backend = || self.tiering.backend.specialized(variant.specialization);
-        let cached =
-            variant.cached.get_or_init(|| KernelCode::load(self.translation.cached(&backend())?).ok());
-        cached.as_ref().or_else(|| variant.compiled.get()?.as_ref().ok())
+        variant.cached.get_or_init(|| KernelCode::load(self.translation.cached(&backend())?).ok());
+        variant.first_compiled().map(|first| variant.tuning.champion(first))
     }
 
     pub(super) fn compile(

@@ -11,6 +11,7 @@ use coxa_host::fork;
 use coxa_runtime::Shape;
 
 use super::code::KernelCode;
+use super::tuning::Tuning;
 
 /// After this many block shapes, a kernel's further shapes share generic code.
 const MAX_SPECIALIZED_SHAPES: usize = 6;
@@ -32,6 +33,7 @@ pub(super) struct Variant {
     pub price: OnceLock<Duration>,
     /// What a workgroup took lately, or zero before the first.
     pub workgroup_nanoseconds: AtomicU64,
+    pub tuning: Tuning,
 }
 
 impl Variant {
@@ -39,7 +41,12 @@ impl Variant {
         self.compiling_in.load(Relaxed) == fork::generation() && !self.is_final()
     }
 
-    /// Whether no better code will come.
+    /// The compiled code with which tuning starts.
+    pub fn first_compiled(&self) -> Option<&KernelCode> {
+        self.cached.get().and_then(Option::as_ref).or_else(|| self.compiled.get()?.as_ref().ok())
+    }
+
+    /// Whether it has reached its last tier.
     pub fn is_final(&self) -> bool {
         self.compiled.get().is_some() || self.cached.get().is_some_and(Option::is_some)
     }

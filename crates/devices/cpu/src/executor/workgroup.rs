@@ -7,11 +7,12 @@ use std::time::Duration;
 use std::{mem, ptr};
 
 use coxa_host::without_catching;
-use coxa_workgroup::{AccessFault, Context, Memory, Probe, Request, Service, state};
+use coxa_workgroup::{AccessFault, Context, Memory, Probe, Request, RoundFn, RoundLayout, Service, StripSets, lanes_of, state};
 
 use super::baseline::{Baseline, Progress};
 use super::buffer::Buffer;
-use super::code::{Body, KernelCode};
+use super::code::{Body, EntryPoint, KernelCode};
+use super::cold_call::serve_rarely;
 use super::packet::{DispatchPacket, QUEUE};
 use super::{FailureKind, LaunchRequest};
 use crate::interpreter::FaultAt;
@@ -53,6 +54,8 @@ pub struct Workgroup<'l> {
     strips_per_wave: u32,
     /// Strips in a state below this run when the workgroup is next resumed.
     limit: u32,
+    /// For code that runs in rounds, the start and the strips of each that is due, with the next one last.
+    ready: Vec<(u32, u64)>,
     /// What is left of a time slice that was paused.
     paused_with: Option<i32>,
     /// How long it had run at its last pause.
@@ -85,7 +88,7 @@ impl<'l> Workgroup<'l> {
         let waves = launch.shape.block.iter().product::<u32>().div_ceil(metadata.wave_lanes) as usize;
         let strips = waves * strips_per_wave as usize;
         let sizes = [
-            strips * size_of::<u32>(),
+            layout.rounds.as_ref().map_or(strips * size_of::<u32>(), |rounds| 8 * rounds.words as usize),
             lds_bytes as usize,
             waves * layout.exchange_bytes as usize,
             strips * layout.frame_bytes as usize,
@@ -115,7 +118,10 @@ impl<'l> Workgroup<'l> {
                 image_base: launch.image_base, grid_barriers: packet.grid_barriers.as_ptr() as u64,
                 lds_bytes: lds_bytes, scratch_bytes: scratch_bytes, lds: lds,
                 scratch: scratch, frames: frames, exchange: exchange, states: states.cast(), stop: launch.cancel,
-                yield_counter: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve);
+                yield_counter: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve, serve_rarely: serve_rarely());
+            if layout.rounds.is_some() {
+                states.write_bytes(0, sizes[0]);
+            }
         }
         Ok(Self {
             buffer,
@@ -124,6 +130,7 @@ impl<'l> Workgroup<'l> {
             strips: 0,
             strips_per_wave,
             limit: 0,
+            ready: Vec::new(),
             paused_with: None,
             age: Duration::ZERO,
             progress: Progress::default(),
@@ -159,6 +166,9 @@ impl<'l> Workgroup<'l> {
         self.context().workgroup_id = id;
         self.limit = state::WAVE_SYNC;
         self.age = Duration::ZERO;
+        if self.code.metadata.layout.rounds.is_some() {
+            return;
+        }
         // SAFETY: there is a state for each strip, and slack for a whole last chunk.
         unsafe {
             let chunks = self.context().states.cast::<[u32; 16]>();
@@ -173,6 +183,11 @@ impl<'l> Workgroup<'l> {
     /// A workgroup must have been started. The kernel must touch no mapped memory that the program does not own.
     #[inline]
     pub unsafe fn run_slice(&mut self) -> SliceEnd {
+        let layout = &self.code.metadata.layout;
+        if let (&Body::Compiled { entry: EntryPoint::InRounds(run), .. }, Some(rounds)) = (&self.code.body, &layout.rounds) {
+            // SAFETY: the caller's promise is the same.
+            return unsafe { self.run_rounds(run, rounds) };
+        }
         let mut left = self.paused_with.take().unwrap_or_else(|| self.context().jitter(SLICE_LENGTH));
         while left > 0 {
             // SAFETY: the caller's promise is the same.
@@ -187,6 +202,7 @@ impl<'l> Workgroup<'l> {
                 state::DONE..state::STOPPED => return SliceEnd::Finished,
                 state::STOPPED.. => return SliceEnd::Failed(least),
                 state::BARRIER.. => (state::DONE, left - 1),
+                _ if layout.never_waits => (state::WAVE_SYNC, left),
                 state::PACED => (state::WAVE_SYNC, left - 1),
                 _ => (state::WAVE_SYNC, left - YIELD_LENGTH),
             };
@@ -196,6 +212,45 @@ impl<'l> Workgroup<'l> {
             }
         }
         SliceEnd::Unfinished
+    }
+
+    /// # Safety
+    ///
+    /// The code must run in rounds, and must not be running.
+    unsafe fn strip_sets<'s>(&self, rounds: &RoundLayout) -> StripSets<'s> {
+        // SAFETY: `new` made room for these words, and cleared them.
+        StripSets(unsafe { std::slice::from_raw_parts_mut(self.header().context.states.cast(), rounds.words as usize) })
+    }
+
+    #[inline]
+    unsafe fn run_rounds(&mut self, run: RoundFn, rounds: &RoundLayout) -> SliceEnd {
+        let context = self.buffer.start.cast::<Context>();
+        let mut left = None;
+        // SAFETY: `new` laid the buffers out for this code, each borrow of the sets ends before the next call, and the
+        // caller answers for the rest.
+        unsafe {
+            let live = &raw mut self.strip_sets(rounds).0[StripSets::LIVE];
+            let mut next = (*live == 0).then(|| {
+                *live = u64::MAX >> (u64::BITS - self.strips);
+                (0, *live)
+            });
+            loop {
+                if let Some((start, strips)) = next.take().or_else(|| self.ready.pop()) {
+                    self.strip_sets(rounds).0[StripSets::YIELDED] &= !strips;
+                    match run(context, start, strips) {
+                        failure @ state::STOPPED.. => return SliceEnd::Failed(failure),
+                        _ if self.strip_sets(rounds).0[StripSets::LIVE] == 0 => return SliceEnd::Finished,
+                        _ => continue,
+                    }
+                }
+                let left = left.get_or_insert_with(|| self.context().jitter(SLICE_LENGTH));
+                if *left <= 0 && !self.code.metadata.layout.never_waits {
+                    return SliceEnd::Unfinished;
+                }
+                let class = self.strip_sets(rounds).release(&rounds.classes, self.strips_per_wave, &mut self.ready);
+                *left = left.saturating_sub(if class == state::YIELD { YIELD_LENGTH } else { 1 });
+            }
+        }
     }
 
     /// Takes each wave through its wave syncs, as far as a yield, a barrier or its end.
@@ -230,7 +285,10 @@ impl<'l> Workgroup<'l> {
         // SAFETY: `new` laid the buffers out for this code, and the caller answers for the rest.
         unsafe {
             let outcome = match &self.code.body {
-                Body::Compiled { resume, .. } => return resume(header.cast(), first, end, limit),
+                Body::Compiled { entry: EntryPoint::ByStates(resume), .. } => {
+                    return resume(header.cast(), first, end, limit);
+                }
+                Body::Compiled { .. } => unreachable!("its strips have no states"),
                 Body::Interpreted(interpreter) => interpreter.resume(header.cast(), first, end, limit),
                 Body::Baseline(baseline) => {
                     let lanes = self.code.metadata.wave_lanes;
@@ -277,11 +335,24 @@ impl<'l> Workgroup<'l> {
         }
     }
 
+    fn states(&self) -> Vec<u32> {
+        let Some(rounds) = &self.code.metadata.layout.rounds else {
+            // SAFETY: there is a state for each strip.
+            return unsafe { std::slice::from_raw_parts(self.header().context.states, self.strips as usize) }.to_vec();
+        };
+        // SAFETY: the code runs in rounds, and has returned.
+        let sets = unsafe { self.strip_sets(rounds) };
+        let waiting = (0..rounds.classes.len()).map(|start| (start as u32, sets.0[StripSets::waiting_at(start)]));
+        let mut states = vec![state::DONE; self.strips as usize];
+        for (start, strips) in waiting.chain(self.ready.iter().copied()) {
+            lanes_of(strips).for_each(|strip| states[strip] = rounds.classes[start as usize] + start);
+        }
+        states
+    }
+
     /// Says where the waves are. `running` is the loop that saw the request to stop.
     pub fn cancellation(&self, running: Option<u32>) -> FailureKind {
-        // SAFETY: there is a state for each strip.
-        let states =
-            unsafe { std::slice::from_raw_parts(self.header().context.states, self.strips as usize) };
+        let states = self.states();
         let mut counts = BTreeMap::new();
         for (index, wave) in (0..).zip(states.chunks(self.strips_per_wave as usize)) {
             let state = wave.iter().copied().min().unwrap_or(state::DONE);
@@ -328,7 +399,7 @@ impl Drop for Workgroup<'_> {
 }
 
 /// Runs under the worker's `catch_fault`, which is lifted for the launch's callbacks because they take locks.
-unsafe extern "C" fn serve(context: *mut Context, service: u32, strip: u32, origin: u32) -> bool {
+pub unsafe extern "C" fn serve(context: *mut Context, service: u32, strip: u32, origin: u32) -> bool {
     // SAFETY: every context is the start of a header, and code waits for this call.
     let header = unsafe { &mut *context.cast::<Header<'_>>() };
     match Service::decode(service) {

@@ -8,6 +8,10 @@ use crate::{Expr, Function, Math, Op, Type};
 
 /// Replaces each `Math` operation for which `native` is false.
 pub fn expand(function: &mut Function, native: impl Fn(Math, Type) -> bool) {
+    let rsqrt = Math::ReciprocalSqrt;
+    if !native(rsqrt, Type::I32) && function.contains(|op| op == Op::Math(rsqrt)) {
+        function.rewrite(transcendental::unscaled_reciprocal_sqrt);
+    }
     while function.rewrite(|expr| match expr.op() {
         Op::Math(op) if !native(op, expr.arg(0).ty()) => Some(definition(op, expr)),
         _ => None,
@@ -40,7 +44,15 @@ fn definition(op: Math, expr: Expr<'_>) -> Expr<'_> {
         Math::Carry => (a + b()).lt_unsigned(a),
         Math::AddWithCarry => a + b() + c().resize(a.ty()),
         Math::SubWithBorrow => a - b() - c().resize(a.ty()),
+        Math::DotSigned | Math::DotUnsigned | Math::DotMixed => {
+            let product = |first: u32| byte(a, first, op == Math::DotSigned) * byte(b(), first, op != Math::DotUnsigned);
+            (0..32).step_by(8).map(product).fold(c(), |sum, term| sum + term)
+        }
     }
+}
+
+fn byte(dword: Expr<'_>, first_bit: u32, is_signed: bool) -> Expr<'_> {
+    if is_signed { dword.signed_field(first_bit, 8) } else { dword.field(first_bit, 8) }
 }
 
 /// The greater or the lesser float. If one is a constant, this takes one comparison and one select.

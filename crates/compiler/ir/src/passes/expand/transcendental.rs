@@ -5,7 +5,7 @@
 use std::f64::consts::{FRAC_1_SQRT_2, LN_2, LOG2_E, TAU};
 
 use super::fields::{is_converted_integer, is_tiny};
-use crate::{Expr, IntoExpr, Math, Type, Unary};
+use crate::{Expr, IntoExpr, Math, Op, Type, Unary};
 
 /// (2^x - 1) / x, for x within a half of zero.
 const EXP2: [f64; 6] = [LN_2, 0.240226479, 0.0555033247, 0.00961843737, 0.00133988748, 0.000153533585];
@@ -53,13 +53,29 @@ pub(super) fn sqrt(x: Expr<'_>) -> Expr<'_> {
 }
 
 pub(super) fn reciprocal_sqrt(x: Expr<'_>) -> Expr<'_> {
-    let rough = 1.0.like(x).fdiv(sqrt(x));
+    reciprocal_sqrt_of_any(flushed(x))
+}
+
+/// To take a denormal, compilers scale it by 2^24 and the result by 2^12. Powers of four change no rounding here, so
+/// this gives the same bits without the scaling.
+pub(super) fn unscaled_reciprocal_sqrt(expr: Expr<'_>) -> Option<Expr<'_>> {
+    let bits = |float: f32| u64::from(float.to_bits());
+    let (was_tiny, result) = expr.as_scaled_if(bits(4096.0)).filter(|_| expr.ty() == Type::I32)?;
+    let [scaled] = result.arguments_of(Op::Math(Math::ReciprocalSqrt))?;
+    let (is_tiny, x) = scaled.as_scaled_if(bits(16_777_216.0))?;
+    (is_tiny == was_tiny && is_tiny.as_float_below(bits(f32::MIN_POSITIVE)) == Some(x))
+        .then(|| reciprocal_sqrt_of_any(x))
+}
+
+fn reciprocal_sqrt_of_any(x: Expr<'_>) -> Expr<'_> {
+    let rough = 1.0.like(x).fdiv(x.unary(Unary::Sqrt));
     if x.ty() == Type::I64 {
         return rough;
     }
-    // One Newton step corrects the error of rounding twice. It gives NaN at zero and at infinity.
-    let refined = rough.fmul(0.5).fma(flushed(x).fmul(rough).fneg().fma(rough, 1.0), rough);
-    refined.unless(refined.is_nan(), rough)
+    // One Newton step corrects the error of rounding twice. The error is NaN at zero and at infinity, where any
+    // positive one keeps the result.
+    let error = x.fmul(rough).fneg().fma(rough, 1.0);
+    rough.fmul(0.5).fma(error.flt(1.0).select(error, 1.0), rough)
 }
 
 pub(super) fn exp2(x: Expr<'_>) -> Expr<'_> {

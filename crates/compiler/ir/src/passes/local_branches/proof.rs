@@ -148,7 +148,9 @@ impl<'p> Proof<'p> {
         if dominators.dominates(to, self.branch) {
             let header = *self.header.get_or_insert(to);
             (to == header || path == Path::NextIteration && dominators.dominates(header, to)).then_some(())?;
-            self.require_own_latch(from, to)?;
+            if dominators.is_back_edge(from, to) {
+                self.require_own_latch(from, to)?;
+            }
             path = Path::NextIteration;
         }
         let mut has_changed = self.reached.insert((path, to)) || !dominators.is_back_edge(from, to);

@@ -16,7 +16,7 @@ use super::callees::Place;
 use super::{Baseline, NO_TARGET, Region};
 use crate::executor::FailureKind;
 use crate::executor::buffer::Buffer;
-use crate::executor::code::Body;
+use crate::executor::code::{Body, EntryPoint};
 use crate::interpreter::{FULL_FUEL, FaultAt, RunningWave};
 
 /// The size of a barrier instruction, which is just before where its wave goes on.
@@ -312,7 +312,7 @@ impl<'d> Dispatcher<'d> {
     }
 
     unsafe fn run_region(&mut self, region: &Region, entry: u32) -> u32 {
-        let Body::Compiled { resume, .. } = region.code.body else { unreachable!("a region is compiled") };
+        let Body::Compiled { entry: EntryPoint::ByStates(resume), .. } = region.code.body else { unreachable!("a region is compiled, and has no suspensions") };
         // SAFETY: the region has this tier's layout, and the caller answers for the rest.
         unsafe {
             *(*self.context).states.add(self.index as usize) = state::START;
