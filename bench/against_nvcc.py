@@ -10,12 +10,12 @@ TARGETS = ["gfx90a", "gfx1100"]
 ROUNDS = 2
 
 
-def main() -> None:
-    cuda = Side([build_kernels("portable", "nvcc", "-arch=native", "-x", "cu"), "--size", "gpu"])
-    print(subprocess.check_output([*cuda.command, "--device"], text=True).strip())
+def compare(kernels: str) -> None:
+    cuda = Side([build_kernels(kernels, "nvcc", "-w", "-arch=native", "-x", "cu"), "--size", "gpu"])
+    print("\n" + subprocess.check_output([*cuda.command, "--device"], text=True).strip())
+    program = f"{sys.argv[1]}/bench-{kernels}"
     sides = [
-        Side([*COXA_RUN, "--device", "nvidia", "--gfx", target, sys.argv[1], "--size", "gpu"])
-        for target in TARGETS
+        Side([*COXA_RUN, "--device", "nvidia", "--gfx", target, program, "--size", "gpu"]) for target in TARGETS
     ]
     names = cuda.names()
     take_turns(ROUNDS, [(side, name) for name in names for side in [*sides, cuda]])
@@ -32,4 +32,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    for kernel_set in ("portable", "irregular", "waves"):
+        compare(kernel_set)

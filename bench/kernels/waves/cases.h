@@ -8,9 +8,10 @@ CASE(reduce_shuffle) {
 }
 
 CASE(gemm_matrix) {
-    int n = by_size(528, 2048), wave;
-    CHECK(hipDeviceGetAttribute(&wave, hipDeviceAttributeWarpSize, 0));
-    Input<_Float16> a(n * n, uniform(-1, 1)), b(n * n, uniform(-1, 1));
+    DeviceProperties properties;
+    CHECK(API(GetDeviceProperties)(&properties, 0));
+    int n = by_size(528, 2048), wave = properties.warpSize;
+    Input<Half> a(n * n, uniform(-1, 1)), b(n * n, uniform(-1, 1));
     Output<float> c(n * n);
     std::vector<float> left(a.host.begin(), a.host.end()), right(b.host.begin(), b.host.end());
     auto good = [&](int i) {
@@ -23,6 +24,7 @@ CASE(gemm_matrix) {
                    [&] { return every(n * n, 4096, good); }, c);
 }
 
+#ifndef __NVCC__
 CASE(radix_sort) {
     int n = by_size(1 << 21, 1 << 26) - 3;
     Input<u32> keys(n, random_u32);
@@ -36,3 +38,14 @@ CASE(radix_sort) {
     return measure([&] { CHECK(rocprim::radix_sort_keys(storage.dev, bytes, keys.dev, sorted.dev, n)); },
                    [&] { return every(n, 1 << 20, [&](int i) { return sorted[i] == want[i]; }); }, sorted);
 }
+
+// The same keys on one of the host's cores. Copying them takes under a hundredth of the time.
+CASE(std_sort) {
+    int n = by_size(1 << 21, 1 << 26) - 3;
+    Input<u32> keys(n, random_u32);
+    Output<u32> unused(1);
+    std::vector<u32> sorted;
+    return measure([&] { sorted = keys.host, std::sort(sorted.begin(), sorted.end()); },
+                   [&] { return std::is_sorted(sorted.begin(), sorted.end()); }, unused);
+}
+#endif

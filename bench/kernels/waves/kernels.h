@@ -1,5 +1,12 @@
-// Kernels whose lanes see each other. They are HIP only.
+// Kernels whose lanes see each other. They build as HIP and as CUDA.
+#ifdef __NVCC__
+#include <mma.h>
+using Half = __half;
+#define __shfl_down(value, distance) __shfl_down_sync(~0u, value, distance)
+#else
 #include <rocprim/device/device_radix_sort.hpp>
+using Half = _Float16;
+#endif
 
 DEVICE float wave_sum(float value) {
     for (int distance = warpSize / 2; distance > 0; distance /= 2) value += __shfl_down(value, distance);
@@ -18,14 +25,28 @@ KERNEL reduce_shuffle(int n, IN(float) in, OUT(float) sums) {
     if (t == 0) sums[BLOCK_ID(x)] = sum;
 }
 
+#ifndef __NVCC__
 template <class T, int N> using Vector = T __attribute__((ext_vector_type(N)));
+#endif
 
 // Each wave makes one 16x16 tile; n is a multiple of 16.
-KERNEL gemm_matrix(int n, IN(_Float16) a, IN(_Float16) b, OUT(float) c) {
+KERNEL gemm_matrix(int n, IN(Half) a, IN(Half) b, OUT(float) c) {
     int tile = GLOBAL_ID(x) / warpSize, line = THREAD_ID(x) % 16, part = THREAD_ID(x) % warpSize / 16;
     int row = tile / (n / 16) * 16, col = tile % (n / 16) * 16;
     if (row >= n) return;
-#if defined(__GFX11__)
+#if defined(__NVCC__)
+    using namespace nvcuda::wmma;
+    fragment<matrix_a, 16, 16, 16, Half, row_major> left;
+    fragment<matrix_b, 16, 16, 16, Half, row_major> right;
+    fragment<accumulator, 16, 16, 16, float> sums;
+    fill_fragment(sums, 0.0f);
+    for (int base = 0; base < n; base += 16) {
+        load_matrix_sync(left, a + row * n + base, n);
+        load_matrix_sync(right, b + base * n + col, n);
+        mma_sync(sums, left, right, sums);
+    }
+    store_matrix_sync(c + row * n + col, sums, n, mem_row_major);
+#elif defined(__GFX11__)
     Vector<float, 8> sums = {};
     for (int base = 0; base < n; base += 16) {
         Vector<_Float16, 16> left, right;

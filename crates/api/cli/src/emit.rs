@@ -34,7 +34,7 @@ impl Format {
     }
 
     /// With a `block`, the code is that for the most usual launch of that size. With none, it runs any launch.
-    pub fn of_kernel(self, translation: &Translation, block: Option<[u32; 3]>) -> anyhow::Result<String> {
+    pub fn of_kernel(self, translation: &Translation, block: Option<[u32; 3]>, capability: Option<u32>) -> anyhow::Result<String> {
         let specialization =
             block.map(|block| Specialization { block, has_dynamic_lds: false, has_disjoint_pointers: true });
         let cpu = Cpu::generic(StripWidth::Cheapest).specialized(specialization);
@@ -45,11 +45,11 @@ impl Format {
             Self::Passes => translation.ir_after_each_pass(&cpu)?,
             Self::Llvm => translation.llvm_ir(&cpu)?,
             Self::Ptx => {
-                let entry = ptx_backend(translation, block).and_then(|backend| translation.compile(&backend));
+                let entry = ptx_backend(translation, block, capability).and_then(|backend| translation.compile(&backend));
                 let entry = entry.map_err(|error| anyhow::anyhow!("the kernel {error}"))?;
                 String::from_utf8_lossy(&entry.code).into()
             }
-            Self::PtxPasses => translation.ir_after_each_pass(&ptx_backend(translation, block)?)?,
+            Self::PtxPasses => translation.ir_after_each_pass(&ptx_backend(translation, block, capability)?)?,
         })
     }
 }
@@ -69,15 +69,22 @@ pub fn parse_block(text: &str) -> Result<[u32; 3], String> {
     }
 }
 
-/// For any GPU.
-fn ptx_backend(translation: &Translation, block: Option<[u32; 3]>) -> coxa_compile::Result<Ptx> {
+/// Reads a compute capability such as `8.6`, `86` or `sm_86`.
+pub fn parse_capability(text: &str) -> Result<u32, String> {
+    let digits = text.trim().trim_start_matches("sm_").replacen('.', "", 1);
+    let capability = digits.parse().ok().filter(|&capability| capability >= ptx::MIN_CAPABILITY);
+    capability.ok_or_else(|| "a compute capability is written as 8.6, and is at least 7.0".into())
+}
+
+/// With no `capability`, it is for any GPU.
+fn ptx_backend(translation: &Translation, block: Option<[u32; 3]>, capability: Option<u32>) -> coxa_compile::Result<Ptx> {
     const DEFAULT_STACK_BYTES: u32 = 1024;
     let interface = ptx::Interface::of(translation)?;
     let mut options = interface.generic_options(DEFAULT_STACK_BYTES);
     if block.is_some() {
         options = ptx::Options { block, dynamic_lds: false, disjoint: interface.pointers, ..options };
     }
-    Ok(Ptx { options, capability: ptx::MIN_CAPABILITY })
+    Ok(Ptx { options, capability: capability.unwrap_or(ptx::MIN_CAPABILITY) })
 }
 
 /// Each line has the offset from the kernel's entry, which is how diagnoses name an instruction.

@@ -10,7 +10,7 @@ use coxa_host::{StandardFloats, catch_panic};
 use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::{self, Observer};
 use coxa_ir::{Function, strips};
-use coxa_lift::{BlockKey, Fragments, RegionBlock, Survey, Usage};
+use coxa_lift::{BlockKey, Fragments, Purpose, RegionBlock, Survey, Usage};
 use coxa_object::{CodeObject, Kernel};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -92,7 +92,7 @@ impl Driver {
             object: object.clone(),
             index,
             callee: None,
-            optimized: OnceLock::new(),
+            optimized: Default::default(),
         }
     }
 
@@ -116,7 +116,8 @@ pub struct Translation {
     index: usize,
     /// The object that its fragments come from, if that is not the kernel's.
     callee: Option<Arc<CodeObject>>,
-    optimized: OnceLock<Result<Function>>,
+    /// For any device, and for tensor cores.
+    optimized: [OnceLock<Result<Function>>; 2],
 }
 
 impl Translation {
@@ -148,17 +149,26 @@ impl Translation {
 
     /// Lifts it again at each call, since only the optimised IR is worth its memory.
     pub fn lifted(&self) -> Result<Function> {
-        self.lift(&mut |_, _| ())
+        self.lift(false, &mut |_, _| ())
     }
 
-    fn lift(&self, observer: &mut Observer<'_>) -> Result<Function> {
-        guarded(|| Ok(coxa_lift::lift_with(&self.object, self.index, self.is_instrumented(), observer)?))
+    fn lift(&self, has_tensor_cores: bool, observer: &mut Observer<'_>) -> Result<Function> {
+        let purpose = match (self.is_instrumented(), has_tensor_cores) {
+            (true, _) => Purpose::Checking,
+            (_, true) => Purpose::TensorCores,
+            _ => Purpose::Running,
+        };
+        guarded(|| Ok(coxa_lift::lift_with(&self.object, self.index, purpose, observer)?))
     }
 
     pub fn optimized(&self) -> Result<&Function> {
-        let optimize = || self.optimize(self.lifted()?, &mut |_, _| ());
-        let optimized = self.optimized.get_or_init(|| self.timed(Activity::Translate, "optimised", optimize));
-        optimized.as_ref().map_err(Clone::clone)
+        self.optimized_for(false)
+    }
+
+    pub(crate) fn optimized_for(&self, has_tensor_cores: bool) -> Result<&Function> {
+        let optimize = || self.optimize(self.lift(has_tensor_cores, &mut |_, _| ())?, &mut |_, _| ());
+        let slot = &self.optimized[usize::from(has_tensor_cores)];
+        slot.get_or_init(|| self.timed(Activity::Translate, "optimised", optimize)).as_ref().map_err(Clone::clone)
     }
 
     pub fn survey(&self) -> Result<Survey> {
@@ -329,7 +339,7 @@ impl Translation {
 
     /// What `llc` would be given.
     pub fn llvm_ir(&self, backend: &impl Backend) -> Result<String> {
-        let (LlvmModule { text, .. }, _) = guarded(|| backend.emit(self, self.optimized()?, &mut |_, _| ()))?;
+        let (LlvmModule { text, .. }, _) = guarded(|| backend.emit(self, &*backend.source(self)?, &mut |_, _| ()))?;
         Ok(text)
     }
 
@@ -337,7 +347,7 @@ impl Translation {
     pub fn ir_after_each_pass(&self, backend: &impl Backend) -> Result<String> {
         let mut text = String::new();
         let mut print = |pass: &str, function: &Function| _ = writeln!(text, "; after {pass}\n{function}");
-        let lifted = self.lift(&mut print)?;
+        let lifted = self.lift(backend.has_tensor_cores(), &mut print)?;
         let optimized = self.optimize(lifted, &mut print)?;
         guarded(|| backend.emit(self, &optimized, &mut print))?;
         Ok(text)

@@ -44,7 +44,7 @@ pub(crate) fn simplify<'b>(builder: &'b Builder, op: Op, ty: Type, args: &[Expr<
         (Op::Binary(op), &[a, b]) => {
             b.constant().and_then(|constant| with_constant(op, a, constant)).or_else(|| binary(op, a, b))
         }
-        (Op::Compare(op), &[a, b]) => compare(op, a, b),
+        (Op::Compare(op), &[a, b]) => compare(op, a, b).or_else(|| b.is_zero().then(|| compare_halves(op, a))?),
         (Op::Select | Op::Merge, &[condition, a, b]) => choice(op, condition, a, b),
         (Op::Math(op), _) => math(op, args),
         (Op::Load(_) | Op::Store(_) | Op::Atomic(..), &[mask, ..]) if mask.is_zero() => {
@@ -202,11 +202,28 @@ fn binary<'b>(op: Binary, a: Expr<'b>, b: Expr<'b>) -> Option<Expr<'b>> {
     Some(match op {
         And | Or | MinUnsigned | MaxUnsigned | MinSigned | MaxSigned if a == b => a,
         Sub | Xor if a == b => 0.like(a),
+        Or if is_term_of(b, a, And) => b,
+        Or if is_term_of(a, b, And) => a,
         And if opposite => 0.like(a),
         Or | Xor if opposite => (-1).like(a),
         ShiftRightSigned if a.is_zero() || a.is_all_ones() => a,
         _ => return None,
     })
+}
+
+fn is_term_of(term: Expr<'_>, whole: Expr<'_>, op: Binary) -> bool {
+    whole.as_binary(op).is_some_and(|(left, right)| left == term || right == term)
+}
+
+/// A comparison of an `I64` with zero, as one of an `I32`.
+fn compare_halves(op: Compare, a: Expr<'_>) -> Option<Expr<'_>> {
+    let extended = || a.as_unary(Unary::ZeroExtend).filter(|low| low.ty() == Type::I32).map(|low| (low, 0.like(low)));
+    let (low, high) = a.as_binary(Binary::Pack).or_else(extended)?;
+    match op {
+        Compare::Equal | Compare::NotEqual => Some((low | high).compare(op, 0)),
+        Compare::LessSigned => Some(high.lt_signed(0)),
+        _ => None,
+    }
 }
 
 fn compare<'b>(op: Compare, a: Expr<'b>, b: Expr<'b>) -> Option<Expr<'b>> {

@@ -40,6 +40,7 @@ impl Stage {
             Op::Load(_) | Op::Store(_) | Op::Atomic(..) => {
                 self == Strips || op.space() != Some(Space::Exchange)
             }
+            Op::Relayout(_) | Op::MatrixProduct(_) => self != Strips,
             Op::Const(_) | Op::Undefined | Op::Input(_) | Op::Phi => true,
             Op::Unary(_) | Op::Binary(_) | Op::Compare(_) | Op::Fma | Op::Math(_) => true,
             Op::Select | Op::Merge | Op::Part(_) => true,

@@ -168,6 +168,11 @@ pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
         (Op::FirstLane, [Bool, I32])
         | (Op::ReadLane | Op::Shuffle, [I32, I32])
         | (Op::WriteLane, [I32, I32, I32]) => ty == I32,
+        (Op::Relayout(_), _) => args.len().is_power_of_two() && all(args.len(), I32) && matches!(ty, I32 | Words(2..)),
+        (Op::MatrixProduct(factors), _) => {
+            let counts: &[usize] = if factors == crate::Factors::Double { &[8] } else { &[7, 10] };
+            ty == Words(4) && counts.iter().any(|&count| all(count, I32))
+        }
         (Op::Load(_), [_, _]) => matches!(ty, I8 | I16 | I32 | Words(2..)),
         (Op::Part(first), &[from @ Words(_)]) => wide && u32::from(first) * 4 + ty.bytes() <= from.bytes(),
         (Op::Store(_), [_, _, I8 | I16]) => ty == Void,

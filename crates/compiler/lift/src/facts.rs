@@ -30,8 +30,10 @@ pub(crate) struct KernelFacts {
 
 /// What a kernel is lifted for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Purpose {
+pub enum Purpose {
     Running,
+    /// As `Running`, with matrix products as the operations of NVIDIA's tensor cores where they can be.
+    TensorCores,
     /// It gets a probe at each [`coxa_ir::landmark`].
     Checking,
     /// The function is thrown away, so matrix products are left out of it.

@@ -28,8 +28,7 @@ use coxa_isa::{Feature, Instruction, Target, WaveSize};
 use coxa_object::CodeObject;
 
 pub use error::{LiftError, Problem};
-use facts::Purpose;
-pub use facts::{Usage, vector_registers};
+pub use facts::{Purpose, Usage, vector_registers};
 pub use flow::{BlockKey, Fragments, RegionBlock, Survey, lends_functions};
 
 /// For a kernel's own code, without what it calls.
@@ -40,18 +39,18 @@ const MAX_JOINED_VALUES: usize = 1 << 24;
 
 /// Translates the kernel at this index of [`CodeObject::kernels`], with all that it calls.
 pub fn lift(object: &CodeObject, kernel_index: usize) -> Result<Function, LiftError> {
-    lift_with(object, kernel_index, false, &mut |_, _| ())
+    lift_with(object, kernel_index, Purpose::Running, &mut |_, _| ())
 }
 
-/// As [`lift`], and if asked with a probe at each [`coxa_ir::landmark`]. `observer` sees each step's result.
+/// As [`lift`], for any purpose. `observer` sees each step's result.
 pub fn lift_with(
     object: &CodeObject,
     kernel_index: usize,
-    with_landmarks: bool,
+    purpose: Purpose,
     observer: &mut Observer<'_>,
 ) -> Result<Function, LiftError> {
     let mut function =
-        join(object, kernel_index, if with_landmarks { Purpose::Checking } else { Purpose::Running })?;
+        join(object, kernel_index, purpose)?;
     observer("lift", &function);
     passes::finish_lifting(&mut function, !object.target().has(Feature::Vscnt), observer);
     Ok(function)

@@ -175,6 +175,7 @@ impl Hsa {
             lds_bytes_per_block: target.max_lds_bytes(),
             lds_bytes_per_multiprocessor: target.max_lds_bytes(),
             clock_kilohertz: number(agent::MAX_CLOCK_FREQUENCY)?.saturating_mul(1000),
+            max_blocks: Properties::USUAL_MAX_BLOCKS,
             wall_clock_kilohertz: self
                 .agent_info(gpu, agent::TIMESTAMP_FREQUENCY)
                 .map_or(100_000, |hertz: u64| (hertz / 1000) as u32),

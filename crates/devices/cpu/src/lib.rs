@@ -140,6 +140,7 @@ fn properties(options: &Options, ordinal: u32, multiprocessors: u32, memory_byte
         lds_bytes_per_multiprocessor: target.max_lds_bytes(),
         clock_kilohertz: 100_000,
         wall_clock_kilohertz: 100_000,
+        max_blocks: Properties::USUAL_MAX_BLOCKS,
         shared_aperture: coxa_ir::SHARED_APERTURE,
         private_aperture: coxa_ir::PRIVATE_APERTURE,
         has_timeout: options.executor.timeout.is_some(),

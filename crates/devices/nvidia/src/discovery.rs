@@ -11,12 +11,14 @@ use coxa_runtime::{Capabilities, ErrorCode, Lock, Properties, Result, ensure, er
 use crate::NvidiaDevice;
 use crate::driver::Driver;
 use crate::gpu::Gpu;
+use crate::module::MAX_BLOCKS;
 
 /// CUDA 11.8, the first to read PTX 7.8.
 const MIN_VERSION: i32 = 11080;
 
 #[derive(Clone, Copy)]
 enum Attribute {
+    ClockKilohertz = 13,
     Multiprocessors = 16,
     HasTimeout = 17,
     PciBus = 33,
@@ -35,6 +37,7 @@ enum Attribute {
     VirtualMemory = 102,
     FileHandles = 103,
     BlocksPerMultiprocessor = 106,
+    MemoryPools = 115,
 }
 
 /// The GPUs that can be used, one or more.
@@ -143,12 +146,13 @@ fn describe(
         blocks_per_multiprocessor: get(Attribute::BlocksPerMultiprocessor)?,
         lds_bytes_per_block: get(Attribute::SharedBytesPerBlock)?.min(target.max_lds_bytes()),
         lds_bytes_per_multiprocessor: get(Attribute::SharedBytesPerMultiprocessor)?,
-        clock_kilohertz: 100_000,
+        max_blocks: MAX_BLOCKS,
+        clock_kilohertz: get(Attribute::ClockKilohertz)?,
         wall_clock_kilohertz: 100_000,
         shared_aperture: coxa_ir::SHARED_APERTURE,
         private_aperture: coxa_ir::PRIVATE_APERTURE,
         has_timeout: get(Attribute::HasTimeout)? != 0,
     };
     let gpu = Arc::new(Gpu::new(driver, device, 10 * major + minor, compiler.clone()));
-    Ok(NvidiaDevice { gpu, properties, exported: Lock::default() })
+    Ok(NvidiaDevice { gpu, properties, has_pools: has(Attribute::MemoryPools), exported: Lock::default() })
 }

@@ -26,7 +26,8 @@ coxa_runtime::library_functions! {
     cuDeviceTotalMem_v2(*mut u64, i32) -> Status;
     cuDeviceCanAccessPeer(*mut i32, i32, i32) -> Status;
     cuDevicePrimaryCtxRetain(*mut u64, i32) -> Status;
-    cuCtxSetCurrent(u64) -> Status;
+    cuCtxPushCurrent_v2(u64) -> Status;
+    cuCtxPopCurrent_v2(*mut u64) -> Status;
     cuCtxSynchronize() -> Status;
     cuCtxEnablePeerAccess(u64, u32) -> Status;
     cuCtxDisablePeerAccess(u64) -> Status;

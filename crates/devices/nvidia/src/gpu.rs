@@ -41,10 +41,28 @@ pub struct Opened {
     pub mailbox: &'static Mailbox,
 }
 
+/// Makes a GPU's context this thread's, and then gives the thread its own back, since the program may use CUDA too.
+pub struct Entered(&'static Driver);
+
+impl Entered {
+    fn new(driver: &'static Driver, context: u64) -> Result<Self> {
+        // SAFETY: the context is never released.
+        driver.check("cuCtxPushCurrent", unsafe { (driver.cuCtxPushCurrent_v2)(context) })?;
+        Ok(Self(driver))
+    }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        // SAFETY: the result goes to a local.
+        unsafe { (self.0.cuCtxPopCurrent_v2)(&mut 0) };
+    }
+}
+
 /// Calls a function of the driver in a GPU's context. The caller answers for the arguments.
 macro_rules! call {
     ($gpu:expr, $name:ident($($argument:expr),*)) => {
-        $gpu.enter().and_then(|_| $gpu.record_status(stringify!($name), ($gpu.driver.$name)($($argument),*)))
+        $gpu.enter().and_then(|_entered| $gpu.record_status(stringify!($name), ($gpu.driver.$name)($($argument),*)))
     };
 }
 pub(crate) use call;
@@ -72,13 +90,14 @@ impl Gpu {
         }
     }
 
-    /// Makes the GPU's context this thread's. A context takes time and memory, so a GPU gets one when it is first used.
-    pub fn enter(&self) -> Result<Opened> {
+    /// A context takes time and memory, so a GPU gets one when it is first used.
+    pub fn opened(&self) -> Result<Opened> {
         self.fault.get().map_or(Ok(()), |fault| Err(fault.clone().quiet()))?;
-        let opened = self.opened.get_or_init(|| self.open()).clone()?;
-        // SAFETY: the context is never released.
-        self.driver.check("cuCtxSetCurrent", unsafe { (self.driver.cuCtxSetCurrent)(opened.context) })?;
-        Ok(opened)
+        self.opened.get_or_init(|| self.open()).clone()
+    }
+
+    pub fn enter(&self) -> Result<Entered> {
+        Entered::new(self.driver, self.opened()?.context)
     }
 
     fn open(&self) -> Result<Opened> {
@@ -91,7 +110,7 @@ impl Gpu {
                 "cuDevicePrimaryCtxRetain",
                 (driver.cuDevicePrimaryCtxRetain)(&mut context, self.device),
             )?;
-            driver.check("cuCtxSetCurrent", (driver.cuCtxSetCurrent)(context))?;
+            let _entered = Entered::new(driver, context)?;
             driver.check(
                 "cuMemHostAlloc",
                 (driver.cuMemHostAlloc)(

@@ -25,7 +25,7 @@ pub fn is_server() -> bool {
 
 /// Starts the GPU's thread, unless it has one.
 pub fn serve(gpu: &Arc<Gpu>, launch: &Launch) -> Result<()> {
-    let mailbox = gpu.enter()?.mailbox;
+    let mailbox = gpu.opened()?.mailbox;
     let context = *gpu.hostcall_context.get_or_init(|| launch.function().context());
     if gpu.is_serving.swap(true, AcqRel) {
         return Ok(());

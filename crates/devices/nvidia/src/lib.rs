@@ -11,7 +11,9 @@ mod transfer;
 
 use std::any::Any;
 use std::fs::File;
-use std::sync::Arc;
+use std::sync::{Arc, Once};
+
+use coxa_runtime::diagnostics::print_warning;
 
 use coxa_object::CodeObject;
 use coxa_runtime::shared_file::IpcHandle;
@@ -34,6 +36,8 @@ const CU_STREAM_PER_THREAD: u64 = 2;
 pub struct NvidiaDevice {
     gpu: Arc<Gpu>,
     properties: Properties,
+    /// Some virtual GPUs have none.
+    has_pools: bool,
     /// The file behind each allocation's IPC handle.
     exported: Lock<FxHashMap<u64, File>>,
 }
@@ -45,6 +49,12 @@ impl NvidiaDevice {
 
     /// For a kernel's `malloc`. `cuMemAlloc` may wait for running kernels, and so for the one that asked.
     fn allocate_beside_kernels(&self, bytes: u64) -> Result<u64> {
+        if !self.has_pools {
+            static WARNED: Once = Once::new();
+            let cause = "a kernel's malloc gives null, because this GPU has no memory pools to serve it from";
+            WARNED.call_once(|| print_warning(format_args!("{cause}")));
+            return Err(coxa_runtime::error!(OutOfMemory, "{cause}"));
+        }
         let mut address = 0;
         // SAFETY: the result goes to a local.
         unsafe {
@@ -162,7 +172,7 @@ impl Device for NvidiaDevice {
     fn set_peer_access(&self, peer: &dyn Device, enabled: bool) -> Result<()> {
         let peer = Self::peer(peer)
             .ok_or_else(|| error!(InvalidDevice, "the peer is not an NVIDIA GPU"))?
-            .enter()?
+            .opened()?
             .context;
         // SAFETY: contexts are never released.
         unsafe {

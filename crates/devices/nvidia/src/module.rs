@@ -17,7 +17,7 @@ use crate::queue::GpuQueue;
 
 /// After this many variants, a kernel's further launches share generic code.
 const MAX_VARIANTS: usize = 12;
-const MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65535, 65535];
+pub const MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65535, 65535];
 const MAX_PARAMETER_BYTES: u32 = 32764;
 const MAX_SCRATCH_BYTES: u32 = 255 << 10;
 

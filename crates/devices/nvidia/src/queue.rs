@@ -98,7 +98,7 @@ impl Queue for GpuQueue {
             apertures: [SHARED_APERTURE, PRIVATE_APERTURE],
             image_base: kernel.image_base,
             grid_barriers: grid_state.map_or(0, |state| state + 8 * BARRIERS_WORD as u64),
-            mailbox: std::ptr::from_ref(gpu.enter()?.mailbox) as u64,
+            mailbox: std::ptr::from_ref(gpu.opened()?.mailbox) as u64,
             ready_hostcalls: launch
                 .ready_hostcalls()
                 .map(|stack| hostcalls::serve(gpu, launch).map(|()| stack))
@@ -121,6 +121,7 @@ impl Queue for GpuQueue {
         let [x, y, z] = shape.blocks();
         let threads = variant.layout.threads_for(shape.block.iter().product());
         let parameters = [parameter.as_ptr().cast::<c_void>()];
+        let _entered = gpu.enter()?;
         let driver = gpu.driver;
         let function = variant.function;
         let parameters = parameters.as_ptr();
@@ -207,7 +208,7 @@ impl Queue for GpuQueue {
 }
 
 fn is_done(gpu: &Gpu, call: &str, query: impl FnOnce() -> Status) -> Result<bool> {
-    gpu.enter()?;
+    let _entered = gpu.enter()?;
     match query() {
         NOT_READY => Ok(false),
         status => gpu.record_status(call, status).map(|()| true),

@@ -37,6 +37,8 @@ pub struct Properties {
     pub clock_kilohertz: u32,
     /// The rate of the counter that `wall_clock64` reads.
     pub wall_clock_kilohertz: u32,
+    /// The greatest grid that it reports, in blocks along each axis.
+    pub max_blocks: [u32; 3],
     /// The high halves of the flat addresses that point into LDS and into scratch.
     pub shared_aperture: u32,
     pub private_aperture: u32,
@@ -45,6 +47,9 @@ pub struct Properties {
 }
 
 impl Properties {
+    /// What AMD's runtime reports as [`Self::max_blocks`].
+    pub const USUAL_MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65536, 65536];
+
     pub fn target_id(&self) -> TargetId {
         TargetId { target: self.target, features: self.features }
     }

@@ -12,7 +12,7 @@ use coxa_object::{CodeObject, Entry, FatBinary, Kernel, ObjectError};
 use coxa_runtime::display_name;
 
 use crate::device_code::{Selection, fat_binaries, map_in_parallel, progress_bar};
-use crate::emit::{Format, parse_block};
+use crate::emit::{Format, parse_block, parse_capability};
 
 const EXAMPLES: &str = "\
 The exit status is 1 if anything selected cannot run.
@@ -32,6 +32,10 @@ pub struct Inspect {
     /// Print the code for launches with this block size, such as 256 or 16x16, instead of for any launch
     #[arg(long, value_name = "SIZE", value_parser = parse_block, requires = "emit")]
     block: Option<[u32; 3]>,
+
+    /// Print the PTX for GPUs of this compute capability, such as 8.0, instead of for any
+    #[arg(long, value_name = "VERSION", value_parser = parse_capability, requires = "emit")]
+    capability: Option<u32>,
 
     /// List only what cannot run, and the totals
     #[arg(long, short, conflicts_with = "emit")]
@@ -56,6 +60,10 @@ impl Inspect {
         ensure!(
             self.block.is_none() || self.emit.is_some_and(Format::depends_on_block),
             "--block needs --emit passes, llvm, ptx or ptx-passes, since the other forms are the same for any block"
+        );
+        ensure!(
+            self.capability.is_none() || matches!(self.emit, Some(Format::Ptx | Format::PtxPasses)),
+            "--capability needs --emit ptx or ptx-passes"
         );
         let containers = fat_binaries(&self.file)?;
         let progress = progress_bar("fat binaries");
@@ -123,7 +131,7 @@ impl Inspect {
         let results = map_in_parallel(&indexes, |&index| {
             let translation = driver.translation(object, index);
             match self.emit {
-                Some(format) => format.of_kernel(&translation, self.block),
+                Some(format) => format.of_kernel(&translation, self.block, self.capability),
                 None => Ok(translation.check().map(|()| describe(translation.kernel()))?),
             }
         });

@@ -44,7 +44,7 @@ c_structs! {
 }
 
 /// The most blocks on each axis, as the device's properties give them.
-pub const MAX_BLOCKS: [u32; 3] = [i32::MAX as u32, 65536, 65536];
+const MAX_BLOCKS: [u32; 3] = coxa_runtime::Properties::USUAL_MAX_BLOCKS;
 
 const IN_ORDER: &str = "`hipExtAnyOrderLaunch` is ignored; the kernel runs in its stream's order";
 const ONLY_COOPERATIVE: &str =

@@ -8,7 +8,6 @@ use crate::Entry;
 use crate::Support::{Full, Note};
 use crate::api::array::Channels;
 use crate::api::copy_strided::MAX_PITCH;
-use crate::api::launch::MAX_BLOCKS;
 use crate::api::memory::PITCH_ALIGNMENT;
 use crate::api::property_layouts::{DeviceProperties, Hip5DeviceProperties, Uuid};
 use crate::caller::{Pointer, Text};
@@ -137,7 +136,7 @@ pub fn properties_of(context: &Context) -> DeviceProperties {
         multi_processor_count: device.multiprocessors as i32,
         max_threads_per_block: THREADS,
         max_threads_dim: [THREADS; 3],
-        max_grid_size: MAX_BLOCKS.map(|count| count as i32),
+        max_grid_size: device.max_blocks.map(|count| count as i32),
         max_threads_per_multi_processor: device.threads_per_multiprocessor as i32,
         max_blocks_per_multi_processor: device.blocks_per_multiprocessor as i32,
         regs_per_block: REGISTERS,

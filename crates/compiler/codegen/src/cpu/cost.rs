@@ -1,7 +1,7 @@
 //! Guesses at how long a function takes once it is cut into strips. The unit is a simple instruction on one register.
 
 use coxa_ir::analysis::{DominatorTree, Loop, Loops, Uniformity};
-use coxa_ir::{Function, Op, Space, Type, Value};
+use coxa_ir::{Function, Op, Space, Type, Unary, Value};
 
 const SYNC: u64 = 60;
 /// For each lane of a gather of dwords. Other widths, and scatters, cost twice as much.
@@ -52,6 +52,8 @@ impl Cost {
             match inst.op {
                 Op::WaveSync => cost.syncs += times * SYNC,
                 Op::Phi | Op::Part(_) | Op::Address { .. } => {}
+                // Scalar code does these in its loads and addresses.
+                Op::Unary(Unary::ZeroExtend | Unary::SignExtend | Unary::Truncate) if function.lanes == 1 => {}
                 op if is_gathered(function, &uniformity, value) => {
                     let is_simple = matches!(op, Op::Load(_)) && (4..=8).contains(&function.access_bytes(value));
                     let gather = (times * GATHERED_LANE * u64::from(function.lanes)) << u32::from(!is_simple);

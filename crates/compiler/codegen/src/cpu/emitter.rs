@@ -34,6 +34,8 @@ pub struct Analyses<'f> {
     /// For each value, whether it is [kept as a float](super::floats).
     pub floats: Vec<bool>,
     pub prefetched: Vec<Value>,
+    /// As [`super::polls::place`] gives them.
+    pub polls: FxHashMap<Block, Block>,
     /// For each block.
     pub is_in_loop: Vec<bool>,
     pub frame_bytes: u32,
@@ -170,8 +172,7 @@ impl Emitter<'_> {
                 writer.end_block_if_long();
                 self.write_instruction(value);
             }
-            // Polling here and not in the header lets LLVM rotate the loop.
-            if let Some(&header) = data.terminator.successors().iter().find(|&&to| self.dominators.is_back_edge(block, to)) {
+            if let Some(&header) = self.polls.get(&block) {
                 let stop = writer.load_volatile(Ty::I8, self.stop, 1);
                 writer.require(writer.compare("icmp eq", stop, Ty::I8.constant(0)), || {
                     self.leave(state::STOPPED, function[header].origin)

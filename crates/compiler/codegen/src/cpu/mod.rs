@@ -13,6 +13,7 @@ mod lane_loop;
 mod memory;
 mod parts;
 mod plan;
+mod polls;
 mod prefetch;
 mod quads;
 mod resume;

@@ -30,11 +30,11 @@ pub const HISTORY_BYTES: u32 = ENTRY_BYTES * MAX_ACCESSES as u32;
 pub fn select_accesses(
     function: &Function,
     dominators: &DominatorTree,
+    loops: &Loops,
     uniformity: &Uniformity,
     options: &Options,
 ) -> Vec<Value> {
     let has_rows = options.block.is_some_and(|[_, y, z]| y * z > 1);
-    let loops = Loops::new(function, dominators);
     let mut is_wanted: Vec<bool> = loops.depths(function).into_iter().map(|depth| has_rows && depth == 0).collect();
     let takes_turns = |each: &&Loop| each.latches.iter().any(|&latch| {
         function[latch].predecessors.iter().any(|&from| frames::suspension(function, from) == Some(Op::Yield))

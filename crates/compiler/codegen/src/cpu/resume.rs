@@ -15,13 +15,14 @@ use super::parts::Parts;
 use super::prefetch::{self, HISTORY_BYTES};
 use super::rounds::class_of;
 use super::values::stored_type;
-use super::{Options, RESUME_SYMBOL, floats};
+use super::{Options, RESUME_SYMBOL, floats, polls};
 use crate::llvm::{BranchWeights, Label, Operand, Ty, Writer};
 
 pub fn write(function: &Function, parts: &Parts, options: &Options) -> (String, Layout) {
     let dominators = DominatorTree::new(function);
     let uniformity = Uniformity::new(function);
     let uses = Uses::new(function);
+    let loops = Loops::new(function, &dominators);
     let bytes_of = |value: Value| {
         let ty = stored_type(function, &uniformity, &options.host, value);
         (ty.bits() * ty.count()).div_ceil(8)
@@ -38,7 +39,7 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> (String, 
         false => Invariants::none(function),
     };
     let spills = SpillPlan::new(function, &uniformity, &uses, &invariants, &dominators.order, bytes_of);
-    let prefetched = prefetch::select_accesses(function, &dominators, &uniformity, options);
+    let prefetched = prefetch::select_accesses(function, &dominators, &loops, &uniformity, options);
     let mut frame_bytes = spills.frame_bytes + if prefetched.is_empty() { 0 } else { HISTORY_BYTES };
     if function.signature.is_fragment {
         assert_eq!(frame_bytes, 0, "a fragment's frame is its register file");
@@ -73,7 +74,8 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> (String, 
         options,
         parts,
         floats: floats::find(function, &uniformity, &uses),
-        is_in_loop: Loops::new(function, &dominators).depths(function).iter().map(|&depth| depth > 0).collect(),
+        is_in_loop: loops.depths(function).iter().map(|&depth| depth > 0).collect(),
+        polls: polls::place(function, &dominators, &loops),
         invariants,
         start_classes,
         dominators,

@@ -6,7 +6,7 @@ use coxa_ir::analysis::Uniformity;
 use coxa_ir::{Binary, Compare, Function, Input, Op, Scope, Type, Unary, Value, register};
 use coxa_workgroup::{Context, Service, YIELD_COUNTER_STEP, register_file};
 
-use super::Host;
+use super::{Host, Simd};
 use super::emitter::{CONTEXT, Emitter};
 use super::frames::Storage;
 use crate::llvm::{Operand, Ty, arithmetic};
@@ -119,8 +119,21 @@ impl Emitter<'_> {
     /// A vector of `i1`, as an integer.
     pub fn bits_of(&self, mask: Operand) -> Operand {
         let ty = Ty::integer(mask.ty.count());
-        mask.as_constant()
-            .map_or_else(|| self.writer.bitcast(mask, ty), |bits| ty.constant((bits & 1).wrapping_neg()))
+        if let Some(bits) = mask.as_constant() {
+            return ty.constant((bits & 1).wrapping_neg());
+        }
+        let writer = &self.writer;
+        if self.options.host.simd != Simd::Avx2 || mask.ty.count() <= 8 {
+            return writer.bitcast(mask, ty);
+        }
+        // LLVM would pack the registers into one, with a shuffle across its halves at each step.
+        let wide = self.widen_mask(mask);
+        let register = |first: u32| {
+            let signs = writer.bitcast(writer.shuffle(wide, first..first + 8), Ty::I32.as_float().times(8));
+            let bits = writer.resize(writer.call("llvm.x86.avx.movmsk.ps.256", Ty::I32, &[signs]), ty.bits());
+            writer.with_constant("shl", bits, first.into())
+        };
+        (0..mask.ty.count()).step_by(8).map(register).reduce(|a, b| writer.binary("or", a, b)).expect("there are lanes")
     }
 
     pub fn any(&self, mask: Operand) -> Operand {

@@ -31,6 +31,11 @@ pub trait Machine {
     /// Writes a math operation, a read of the clock, a ballot or a read of another lane.
     fn special(&self, value: Value, lane: usize) -> Operand;
 
+    /// Writes a `Relayout` or a `MatrixProduct`, and returns the dwords of each of the thread's lanes.
+    fn on_tensor_cores(&self, _value: Value) -> Vec<Vec<Operand>> {
+        unreachable!("the kernel was not lifted for tensor cores")
+    }
+
     fn lane_number(&self, lane: usize) -> Operand;
 
     /// Ends the block.
@@ -188,6 +193,10 @@ where
             Op::Load(access) => self.define(value, |lane| self.load(value, access, lane)),
             Op::Store(access) => self.all_lanes().for_each(|lane| self.store(value, access, lane)),
             Op::Atomic(space, op) => self.define(value, |lane| vec![self.atomic(value, space, op, lane)]),
+            Op::Relayout(_) | Op::MatrixProduct(_) => {
+                let lanes = self.on_tensor_cores(value);
+                self.define(value, |lane| lanes[lane].clone());
+            }
             Op::AwaitStores => {}
             op if op.has_effect() => self.effect(op),
             _ => self.define(value, |lane| vec![self.compute(value, lane)]),

@@ -276,6 +276,16 @@ impl Writer {
         self.assign(ty, format_args!("{call}"))
     }
 
+    /// Inline assembly that all of a warp runs together. Its results come first, and all its operands are in one `class`
+    /// of register.
+    pub fn assembly_with_results(&self, ty: Ty, results: usize, text: &str, class: &str, args: &[Operand]) -> Vec<Operand> {
+        let types = format!("{{ {} }}", list(vec![ty; results]));
+        let constraints = format!("={class},").repeat(results) + &vec![class; args.len()].join(",");
+        let call = format!("call {types} asm sideeffect \"{text}\", \"{constraints}\"({}) convergent nounwind", list(args));
+        let all = self.assign(ty, format_args!("{call}"));
+        (0..results).map(|index| self.assign(ty, format_args!("extractvalue {types} {all:#}, {index}"))).collect()
+    }
+
     /// Calls `llvm.NAME`, for the type of the first argument, which is also that of the result.
     pub fn intrinsic(&self, name: &str, args: &[Operand]) -> Operand {
         self.call(&format!("llvm.{name}.{}", args[0].ty.suffix()), args[0].ty, args)

@@ -27,9 +27,14 @@ pub trait Backend: Hash {
     /// For `coxa cache list`, as in `gfx90a, block 64x1x1`.
     fn describe(&self, object: &CodeObject) -> String;
 
+    /// Whether it takes matrix products as operations, and not as arithmetic in each lane.
+    fn has_tensor_cores(&self) -> bool {
+        false
+    }
+
     /// The optimised IR from which it makes code.
     fn source<'t>(&self, translation: &'t Translation) -> Result<Cow<'t, Function>> {
-        translation.optimized().map(Cow::Borrowed)
+        translation.optimized_for(self.has_tensor_cores()).map(Cow::Borrowed)
     }
 
     /// `function` is from [`Self::source`].

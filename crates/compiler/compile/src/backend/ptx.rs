@@ -17,6 +17,9 @@ use crate::{Cache, Entry, Error, Key, Result, Translation};
 /// The oldest GPU whose threads can wait for each other.
 pub const MIN_CAPABILITY: u32 = 70;
 
+/// The oldest GPU whose tensor cores have all the products that Coxa uses.
+const TENSOR_CAPABILITY: u32 = 80;
+
 /// The GPU sets a stack aside for every thread that it can hold, so an unscaled stack gets no more than this.
 const MAX_SCALED_STACK_BYTES: u32 = 64 << 10;
 
@@ -33,6 +36,10 @@ impl Backend for Ptx {
 
     fn describe(&self, _: &CodeObject) -> String {
         format!("PTX, {}", describe_block(self.options.block))
+    }
+
+    fn has_tensor_cores(&self) -> bool {
+        self.capability >= TENSOR_CAPABILITY
     }
 
     fn emit(
@@ -73,11 +80,12 @@ impl Interface {
     }
 
     fn find(translation: &Translation) -> Result<Self> {
-        let function = translation.optimized()?;
+        // Matrix products make no difference to it, and are quickest to lift this way.
+        let function = translation.optimized_for(true)?;
         Ok(Self {
             signature: function.signature.clone(),
             symbol: ptx::symbol(translation.name()),
-            pointers: translation.pointers()?,
+            pointers: guarded(|| Ok(Pointers::of(function)))?,
             base_arguments: guarded(|| Ok(threads::base_arguments(function)))?,
             traps: function.traps.clone(),
         })

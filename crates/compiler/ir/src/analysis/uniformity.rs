@@ -41,7 +41,7 @@ fn always_varies(function: &Function, op: Op) -> bool {
         // A strip reads a uniform address once. Other strips may get other values, as they read it at other times.
         Op::Load(access) if function.stage == Stage::Strips => access.space == Space::Scratch,
         Op::Load(access) => !matches!(access.coherence, Coherence::Scalar | Coherence::Invariant),
-        Op::Probe(_) => true,
+        Op::Probe(_) | Op::Relayout(_) | Op::MatrixProduct(_) => true,
         Op::ReadRegister(number) => !register::is_scalar(number),
         Op::Clock => function.stage != Stage::Strips,
         Op::Phi => function.stage == Stage::Threads,

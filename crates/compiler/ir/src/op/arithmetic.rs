@@ -129,5 +129,7 @@ listed! {
         DotUnsigned,
         /// The bytes of the first are unsigned, and those of the second signed.
         DotMixed,
+        /// A `Clock`: the same moment, counted at the rate that the device reports for its cores.
+        Cycles,
     }
 }

@@ -2,9 +2,11 @@
 
 mod arithmetic;
 mod memory;
+mod tensor;
 
 pub use arithmetic::*;
 pub use memory::*;
+pub use tensor::*;
 
 use crate::Type;
 
@@ -61,6 +63,10 @@ pub enum Op {
     /// At `Strips`, they count from the strip's first lane and wrap at its size. At `Synced` and `Threads` it still
     /// covers the wave, and all the wave's threads reach it together.
     Shuffle,
+    /// Some dwords: the same elements in other lanes and dwords. It is only in code for tensor cores.
+    Relayout(BitOrder),
+    /// The dwords of A, of B and of four addends: the four dwords of the sums. Each 32 lanes make one product.
+    MatrixProduct(Factors),
 
     /// Mask, address. Lanes outside the mask get any value.
     Load(AccessFlags),
@@ -183,7 +189,7 @@ impl Op {
     /// Whether a lane's result depends on the other lanes' arguments or on their number, apart from a local branch.
     pub fn crosses_lanes(self) -> bool {
         use Op::*;
-        matches!(self, Any | Ballot | LaneBit | FirstLane | ReadLane | WriteLane | Shuffle)
+        matches!(self, Any | Ballot | LaneBit | FirstLane | ReadLane | WriteLane | Shuffle | Relayout(_) | MatrixProduct(_))
     }
 
     /// Whether it must run even if nothing uses its result.

@@ -58,6 +58,7 @@ passes! {
     EarlyExits = "early_exits",
     DotPairs = "dot_pairs",
     Addresses = "addresses",
+    Accumulators = "accumulators",
     RedundantFences = "redundant_fences",
     AllLaunched = "all_launched",
     ExactReciprocals = "exact_reciprocals",

@@ -136,19 +136,28 @@ fn of_uniform_value<'b>(
 #[derive(Default)]
 struct ValueTable(FxHashMap<Key, SmallVec<[Value; 1]>>);
 
-/// Phis are equal only within a block.
-type Key = (Op, Type, Args, Option<Block>);
+/// Phis are equal only within a block. A bit marks each argument of a phi that is a step.
+type Key = (Op, Type, Args, Option<(Block, u64)>);
 
 impl ValueTable {
     fn find_or_add(&mut self, rewriter: &Rewriter, value: Value) -> Option<Value> {
         let function = rewriter.builder.function();
         let inst = &function[value];
         let mut args = inst.args.clone();
+        let mut steps = 0;
         if matches!(inst.op, Op::Binary(op) if op.commutes()) {
             args.sort();
         }
+        for (index, arg) in args.iter_mut().enumerate().filter(|_| inst.op == Op::Phi) {
+            // Counters that start alike and take the same constant steps are equal. The step stands for its sum.
+            let next = &function[*arg];
+            if next.op == Op::Binary(Binary::Add) && next.args[0] == value && function[next.args[1]].op.is_unpinned() {
+                steps |= 1u64.checked_shl(index as u32)?;
+                *arg = next.args[1];
+            }
+        }
         let equals =
-            self.0.entry((inst.op, inst.ty, args, (inst.op == Op::Phi).then_some(inst.block))).or_default();
+            self.0.entry((inst.op, inst.ty, args, (inst.op == Op::Phi).then_some((inst.block, steps)))).or_default();
         let dominating = |earlier: &Value| rewriter.flow.dominates(function[*earlier].block, inst.block);
         let earlier = equals.iter().rev().take(MAX_CANDIDATES).copied().find(dominating);
         if earlier.is_none() {

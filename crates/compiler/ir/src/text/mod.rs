@@ -30,6 +30,7 @@ fn plain_ops() -> Vec<Op> {
     ops.extend(self::Binary::ALL.iter().copied().map(Op::Binary));
     ops.extend(self::Compare::ALL.iter().copied().map(Op::Compare));
     ops.extend(self::Math::ALL.iter().copied().map(Op::Math));
+    ops.extend(crate::Factors::ALL.iter().copied().map(MatrixProduct));
     ops.extend(Skip::ALL.iter().copied().map(LocalAny));
     ops.extend(Scope::ALL.iter().flat_map(|&scope| [Fence(scope), Release(scope)]));
     for &space in Space::ALL {
@@ -41,8 +42,9 @@ fn plain_ops() -> Vec<Op> {
 }
 
 /// The operations whose names end in `number`.
-fn numbered_ops(number: u32) -> Vec<Op> {
-    let mut ops = vec![Op::Pattern(number)];
+fn numbered_ops(number: u64) -> Vec<Op> {
+    let mut ops = vec![Op::Relayout(crate::BitOrder(number))];
+    ops.extend(u32::try_from(number).map(Op::Pattern));
     if let Ok(number) = u16::try_from(number) {
         ops.extend([Op::Probe(number), Op::ReadRegister(number), Op::WriteRegister(number)]);
     }

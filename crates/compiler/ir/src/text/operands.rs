@@ -41,7 +41,7 @@ pub fn read_type(tokens: &mut Tokens<'_>) -> Result<Option<Type>, String> {
     types.find(|ty| ty.to_string() == word).map(Some).ok_or_else(|| format!("there is no type `{word}`"))
 }
 
-fn last_number(word: &str) -> Option<u32> {
+fn last_number(word: &str) -> Option<u64> {
     word.rsplit_once('.')?.1.parse().ok()
 }
 

@@ -7,6 +7,7 @@
 //! `ReadLane` and `Shuffle` see the whole wave, and all its threads reach them together. All its threads also reach
 //! each `WaveSync` together, unless the hardware runs them in lockstep.
 
+mod accumulators;
 mod alignment;
 mod redundant_fences;
 
@@ -22,6 +23,7 @@ pub use alignment::{Alignments, base_arguments, launch_data_offset};
 
 /// Single passes, for the file tests.
 pub mod alone {
+    pub use super::accumulators::keep_layouts as accumulators;
     pub use super::redundant_fences::remove as redundant_fences;
 
     pub fn crossing_values(function: &crate::Function) -> rustc_hash::FxHashSet<crate::Value> {
@@ -73,6 +75,9 @@ pub fn prepare(
     if let Some(block) = block {
         passes::specialize(&mut function, block, u32::MAX, observer);
     }
+    if function.contains(|op| matches!(op, Op::Relayout(_))) {
+        Pass::Accumulators.run_and_clean_up(&mut function, observer, accumulators::keep_layouts);
+    }
     let plan = Plan { lanes: 1, register_lanes: 1, block, in_order: false, transposed: false };
     let wave = function.signature.wave_lanes;
     Pass::Yields.run(&mut function, observer, strips::insert_yields);
@@ -116,8 +121,7 @@ fn make_reciprocals_exact(function: &mut Function) {
 }
 
 fn crossing_values(function: &Function) -> FxHashSet<Value> {
-    let crosses =
-        |&value: &Value| matches!(function[value].op, Op::Any | Op::Ballot | Op::ReadLane | Op::Shuffle);
+    let crosses = |&value: &Value| function[value].op.crosses_lanes() && function[value].op != Op::LaneBit;
     function.values().filter(crosses).collect()
 }
 

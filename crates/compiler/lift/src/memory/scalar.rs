@@ -8,13 +8,14 @@ use super::access::{Action, DataShape, Dwords, Location, choose};
 use super::descriptor::Descriptor;
 use super::plain_action;
 use crate::number::NumberType;
-use crate::scalar::system::clock;
+use crate::scalar::system::{clock, cycles};
 use crate::wave::Wave;
 
 pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, memory: &ScalarMemory) -> Option<()> {
     let builder = wave.builder;
     match operation {
-        s_memtime | s_memrealtime => wave.write(memory.data?, clock(wave)),
+        s_memtime => wave.write(memory.data?, cycles(wave)),
+        s_memrealtime => wave.write(memory.data?, clock(wave)),
         s_get_waveid_in_workgroup => wave.write(memory.data?, builder.input(Input::WaveId)),
         s_dcache_inv | s_dcache_inv_vol | s_dcache_wb | s_dcache_wb_vol | s_gl1_inv => {
             builder.effect(Op::Fence(Scope::Device));

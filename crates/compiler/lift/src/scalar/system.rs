@@ -50,8 +50,16 @@ pub(super) fn wait_at_barrier(wave: &Wave<'_>, number: u16) -> Option<()> {
 
 /// The time, which is the same in every lane.
 pub(crate) fn clock<'b>(wave: &Wave<'b>) -> Expr<'b> {
-    let time = wave.builder.emit(Op::Clock, Type::I64, &[]);
-    let first = wave.builder.u32(0);
+    in_first_lane(wave.builder.emit(Op::Clock, Type::I64, &[]))
+}
+
+/// As [`clock`], for the counter of the shader's cycles.
+pub(crate) fn cycles<'b>(wave: &Wave<'b>) -> Expr<'b> {
+    in_first_lane(wave.builder.emit(Op::Clock, Type::I64, &[]).math(coxa_ir::Math::Cycles, &[]))
+}
+
+fn in_first_lane(time: Expr<'_>) -> Expr<'_> {
+    let first = time.builder.u32(0);
     time.low().read_lane(first).pack(time.high().read_lane(first))
 }
 
@@ -112,9 +120,9 @@ pub(super) fn read_hardware<'b>(wave: &Wave<'b>, immediate: u16) -> Option<Expr<
         LdsAlloc if field.first_bit + field.width <= LDS_BASE_BITS => builder.u32(0),
         LdsAlloc => return None,
         ShMemBases => builder.u32(SHARED_APERTURE | PRIVATE_APERTURE >> 16),
-        ShaderCycles => clock(wave).low().field(0, SHADER_CYCLES_BITS),
-        ShaderCyclesLow => clock(wave).low(),
-        ShaderCyclesHigh => clock(wave).high(),
+        ShaderCycles => cycles(wave).low().field(0, SHADER_CYCLES_BITS),
+        ShaderCyclesLow => cycles(wave).low(),
+        ShaderCyclesHigh => cycles(wave).high(),
         // Every wave reports the first compute unit.
         HardwareId => builder.u32(0),
         // Scratch starts at zero, no exception is recorded, and no access is ever outstanding.

@@ -51,6 +51,19 @@ impl<'a, 'b> Flushing<'a, 'b> {
         }
     }
 
+    /// As [`Self::factor`], for a dword of them that has not been widened.
+    pub fn packed_factors(self, dword: Expr<'b>) -> Expr<'b> {
+        const SIGNS: u32 = 0x8000_8000;
+        let exponents: u32 = match self.factor {
+            ElementType::F16 if self.wave.has(Feature::ProductsFlushF16Factors) => 0x7c00_7c00,
+            ElementType::BF16 if self.flushes_sums => 0x7f80_7f80,
+            _ => return dword,
+        };
+        // An exponent that is not zero carries into the place of its sign.
+        let are_normal = ((dword & exponents) + exponents) & SIGNS;
+        dword & ((are_normal - (are_normal >> 15)) | SIGNS)
+    }
+
     /// A product of binary16 numbers is so large that a denormal beside it is lost anyway.
     pub fn addend(self, value: Expr<'b>) -> Expr<'b> {
         match self.factor {

@@ -59,6 +59,8 @@ template <u32 S, u32 D, u32 B, u32 L, u32 R> struct Dimensions<Layout<S, D, B, L
 };
 template <> struct Dimensions<Wmma11> : Dimensions<Wmma12> {};
 
+constexpr u32 ROUNDS = 2, PRODUCTS = ROUNDS * (ROUNDS + 1) / 2;
+
 // A hash of the lane's results.
 template <class L, class Element, class Operand, class Sum, class Multiply>
 __device__ u32 on_device(u32 lane, Multiply multiply) {
@@ -73,7 +75,12 @@ __device__ u32 on_device(u32 lane, Multiply multiply) {
     Place place = L::place(lane, index);
     sums[index] = c_at(place.block, place.row, place.column);
   }
-  sums = multiply(a.template as<Operand>(), b.template as<Operand>(), sums);
+  // The sums go round nested loops, as a GEMM's do, whose lengths the compiler cannot see.
+  u32 rounds = __builtin_amdgcn_readfirstlane(lane) + ROUNDS;
+#pragma nounroll
+  for (u32 outer = 0; outer < rounds; outer++)
+#pragma nounroll
+    for (u32 inner = 0; inner < outer + 1; inner++) sums = multiply(a.template as<Operand>(), b.template as<Operand>(), sums);
   u32 hash = 0;
   for (u32 index = 0; index < L::RESULTS; index++) hash = hash * 31 + int(sums[index]);
   return hash;
@@ -84,7 +91,7 @@ template <class L> u32 on_host(u32 lane) {
   for (u32 index = 0; index < L::RESULTS; index++) {
     auto [block, row, column] = L::place(lane, index);
     int sum = c_at(block, row, column);
-    for (u32 k = 0; k < Dimensions<L>::DEPTH; k++) sum += a_at(block, row, k) * b_at(block, k, column);
+    for (u32 k = 0; k < Dimensions<L>::DEPTH; k++) sum += PRODUCTS * a_at(block, row, k) * b_at(block, k, column);
     hash = hash * 31 + sum;
   }
   return hash;
@@ -104,6 +111,7 @@ struct Products {
     using Shorts4 = Vec<i16, 4>;
     using Shorts8 = Vec<i16, 8>;
     using Shorts16 = Vec<i16, 16>;
+    using Floats2 = Vec<float, 2>;
     using Ints2 = Vec<int, 2>;
     using Ints4 = Vec<int, 4>;
     PRODUCT(CDNA, (Mfma<16, 4, 1>), float, float, float, mfma_f32_16x16x4f32(a, b, c, 0, 0, 0));
@@ -113,10 +121,17 @@ struct Products {
     PRODUCT(CDNA, (Mfma<32, 8, 1>), f16, Halves4, float, mfma_f32_32x32x8f16(a, b, c, 0, 0, 0));
     PRODUCT(CDNA, (Mfma<16, 4, 4>), i8, int, int, mfma_i32_16x16x4i8(a, b, c, 0, 0, 0));
     PRODUCT(CDNA >= 2, (Mfma<16, 16, 1>), Bf16, Shorts4, float, mfma_f32_16x16x16bf16_1k(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA == 1 || CDNA == 2, (Mfma<16, 16, 1>), i8, int, int, mfma_i32_16x16x16i8(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA >= 2, (Mfma<32, 8, 1>), Bf16, Shorts4, float, mfma_f32_32x32x8bf16_1k(a, b, c, 0, 0, 0));
     PRODUCT(CDNA >= 2, (MfmaDouble), double, double, double, mfma_f64_16x16x4f64(a, b, c, 0, 0, 0));
 #if __clang_major__ > 15
     PRODUCT(CDNA >= 3, (Mfma<16, 32, 1>), i8, long, int, mfma_i32_16x16x32_i8(a, b, c, 0, 0, 0));
     PRODUCT(CDNA >= 3, (Mfma<16, 32, 1>), Fp8, long, float, mfma_f32_16x16x32_fp8_fp8(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA >= 3, (Mfma<32, 16, 1>), i8, long, int, mfma_i32_32x32x16_i8(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA == 3, (Mfma<16, 8, 1>), float, Floats2, float, mfma_f32_16x16x8_xf32(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA == 3, (Mfma<32, 4, 1>), float, Floats2, float, mfma_f32_32x32x4_xf32(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA >= 4, (Mfma<32, 16, 1>), f16, Halves8, float, mfma_f32_32x32x16_f16(a, b, c, 0, 0, 0));
+    PRODUCT(CDNA >= 4, (Mfma<16, 64, 1>), i8, Ints4, int, mfma_i32_16x16x64_i8(a, b, c, 0, 0, 0));
     PRODUCT(CDNA >= 4, (Mfma<16, 32, 1>), f16, Halves8, float, mfma_f32_16x16x32_f16(a, b, c, 0, 0, 0));
     PRODUCT(GFX == 11, (Wmma11), f16, Halves16, float, wmma_f32_16x16x16_f16_w32(a, b, c));
     PRODUCT(GFX == 11, (Wmma11), Bf16, Shorts16, float, wmma_f32_16x16x16_bf16_w32(a, b, c));

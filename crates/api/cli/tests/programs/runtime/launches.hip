@@ -115,7 +115,41 @@ static void required_block() {
   device_holds("a partial workgroup", cells, {1, 2, 3, 0});
 }
 
+__global__ void await_flag(int* flag, int wanted, int* outcome) {
+  // It gives up after five seconds, so that a failure does not hang the device.
+  for (long long start = wall_clock64(); wall_clock64() - start < 500'000'000;)
+    if (__hip_atomic_load(flag, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT) == wanted) return void(*outcome += 1);
+}
+
+__global__ void raise_flag(int* flag, int value) { atomicMax(flag, value); }
+
+// The second kernel has never run, and then has never run with that block.
+static void signal_from_later_kernel() {
+  int *flag = device_array<int>(1), *outcome = device_array<int>(1);
+  hipStream_t waiting, signalling;
+  OK(hipStreamCreateWithFlags(&waiting, hipStreamNonBlocking));
+  OK(hipStreamCreateWithFlags(&signalling, hipStreamNonBlocking));
+  for (int round : {1, 2}) {
+    OK(hipDeviceSynchronize());
+    await_flag<<<1, 1, 0, waiting>>>(flag, round, outcome);
+    raise_flag<<<1, 32 * round, 0, signalling>>>(flag, round);
+  }
+  OK(hipDeviceSynchronize());
+  device_holds("the waits that were answered", outcome, {2});
+}
+
+static void largest_grid() {
+  hipDeviceProp_t properties;
+  OK(hipGetDeviceProperties(&properties, 0));
+  int* total = device_array<int>(1);
+  count<<<dim3(1, properties.maxGridSize[1]), 1>>>(total);
+  count<<<dim3(1, 1, properties.maxGridSize[2]), 1>>>(total);
+  OK(hipGetLastError());
+  device_holds("the blocks", total, {properties.maxGridSize[1] + properties.maxGridSize[2]});
+}
+
 int main(int, char** argv) {
   return run_part(argv, {{"shapes", shapes}, {"cooperative", cooperative}, {"devices", devices},
-                         {"list-devices", list_devices}, {"required-block", required_block}});
+                         {"list-devices", list_devices}, {"required-block", required_block},
+                         {"signal-from-later-kernel", signal_from_later_kernel}, {"largest-grid", largest_grid}});
 }

@@ -53,12 +53,15 @@ fn instruction(op: Math, ty: Type) -> Option<&'static str> {
         (Math::ReciprocalSqrt, Type::I32) => "rsqrt.approx.ftz.f32 $0, $1;",
         (Math::ApproximateSqrt, Type::I32) => "sqrt.approx.ftz.f32 $0, $1;",
         (Math::Exp2, Type::I32) => "ex2.approx.ftz.f32 $0, $1;",
+        (Math::DotSigned, _) => "dp4a.s32.s32 $0, $1, $2, $3;",
+        (Math::DotUnsigned, _) => "dp4a.u32.u32 $0, $1, $2, $3;",
+        (Math::DotMixed, _) => "dp4a.u32.s32 $0, $1, $2, $3;",
         _ => return None,
     })
 }
 
 pub fn has_instruction(op: Math, ty: Type) -> bool {
-    instruction(op, ty).is_some()
+    op == Math::Cycles || instruction(op, ty).is_some()
 }
 
 impl Machine for Emitter<'_> {
@@ -101,6 +104,7 @@ impl Machine for Emitter<'_> {
     fn special(&self, value: Value, lane: usize) -> Operand {
         let inst = &self.function[value];
         match inst.op {
+            Op::Math(Math::Cycles) => self.writer.assembly(Ty::I64, "mov.u64 $0, %clock64;", "=l", &[]),
             Op::Math(op) => self.math(op, &self.args(value, lane)),
             Op::Clock => self.clock(),
             Op::Ballot => {
@@ -111,6 +115,14 @@ impl Machine for Emitter<'_> {
                 let known = self.threads.source_halves.get(&value).and_then(|halves| halves[lane]);
                 self.read_lane(inst.args[0], self.get(inst.args[1], lane), known)
             }
+        }
+    }
+
+    fn on_tensor_cores(&self, value: Value) -> Vec<Vec<Operand>> {
+        match self.function[value].op {
+            Op::Relayout(order) => self.relayout(value, order),
+            Op::MatrixProduct(factors) => self.lanes_of(value).map(|lane| self.multiply(value, factors, lane)).collect(),
+            op => unreachable!("{op} is not for tensor cores"),
         }
     }
 

@@ -4,6 +4,7 @@ mod instructions;
 mod launch;
 mod memory;
 mod start;
+mod tensor;
 
 use coxa_ir::Function;
 use coxa_ir::analysis::Pointers;

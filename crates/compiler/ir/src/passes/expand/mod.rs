@@ -41,6 +41,7 @@ fn definition(op: Math, expr: Expr<'_>) -> Expr<'_> {
         Math::DivScaleFlag => division::scale(a, b(), c()).1,
         Math::DivFmas => division::scaled_fma(a, b(), c(), expr.arg(3)),
         Math::DivFixup => division::fix_up(a, b(), c()),
+        Math::Cycles => a,
         Math::Carry => (a + b()).lt_unsigned(a),
         Math::AddWithCarry => a + b() + c().resize(a.ty()),
         Math::SubWithBorrow => a - b() - c().resize(a.ty()),

@@ -228,17 +228,18 @@ impl<'p> Proof<'p> {
     fn ends_as_tail_does(&mut self, path: Path, block: Block) -> Option<bool> {
         let function = self.function;
         let tail = self.tail?;
-        let targets = function[block].terminator.successors();
-        (targets == function[tail].terminator.successors()).then_some(())?;
+        let [own_edges, tail_edges] = [block, tail].map(|from| edges_past_empty_blocks(function, from));
+        let targets = || own_edges.iter().map(|&(_, to)| to);
+        targets().eq(tail_edges.iter().map(|&(_, to)| to)).then_some(())?;
         let masks = self.facts.mask_of(block).zip(self.facts.mask_of(tail));
         let conditions = function[block].terminator.condition().zip(function[tail].terminator.condition());
         let (own, tails) = masks.or(conditions)?;
         let is_same = self.symbol(path, own) == self.symbol(Path::Empty, tails)
-            && targets
-                .iter()
-                .all(|&to| self.incoming(path, block, to) == self.incoming(Path::Empty, tail, to));
+            && own_edges.iter().zip(&tail_edges).all(|(&(own, to), &(tails, _))| {
+                self.incoming(path, own, to) == self.incoming(Path::Empty, tails, to)
+            });
         if is_same {
-            self.joins.extend(targets);
+            self.joins.extend(targets());
             self.join_after(self.chain.len());
             self.premises.extend(masks.map(|_| block));
         }
@@ -284,4 +285,13 @@ impl<'p> Proof<'p> {
             None => self.lane.before(value),
         }
     }
+}
+
+/// A block's edges. One that leads to a block which only jumps is replaced by that block's.
+fn edges_past_empty_blocks(function: &Function, from: Block) -> Vec<(Block, Block)> {
+    let edge = |&to: &Block| match function[to].terminator {
+        Terminator::Jump(next) if function[to].values().next().is_none() => (to, next),
+        _ => (from, to),
+    };
+    function[from].terminator.successors().iter().map(edge).collect()
 }

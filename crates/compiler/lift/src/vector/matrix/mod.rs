@@ -3,6 +3,7 @@
 //! They ignore EXEC. Sums are taken in order, in binary32 or binary64, with one rounding for each term.
 
 mod layout;
+mod tensor_cores;
 
 use coxa_ir::{Expr, Math, Type};
 use coxa_isa::{DataType, Extension, Feature, MatrixShape, Operand};
@@ -61,12 +62,8 @@ pub(super) fn lift(alu: &Alu<'_, '_>, unit: MatrixUnit) -> Option<()> {
     if alu.wave.facts.purpose == Purpose::FindingProblems {
         return alu.vector.dst.map(drop);
     }
-    let factors = [product.elements_of(0), product.elements_of(1)];
-    let mut columns = FxHashMap::default();
-    let indices: Vec<u32> = (0..product.layout.results_per_lane()).collect();
-    let results =
-        indices.chunks(INTERLEAVED_SUMS).flat_map(|indices| product.results(indices, &factors, &mut columns));
-    let dwords = product.pack(results.map(|sum| product.flushing().sum(sum)).collect());
+    let results = (alu.wave.facts.purpose == Purpose::TensorCores).then(|| product.on_tensor_cores()).flatten();
+    let dwords = product.pack(results.unwrap_or_else(|| product.lane_by_lane()));
     let destination = alu.vector.dst?;
     for (index, dword) in (0..).zip(dwords) {
         alu.wave.write_in_all_lanes(destination, index, dword);
@@ -132,6 +129,14 @@ impl<'a, 'b> Product<'a, 'b> {
 
     fn flushing(&self) -> Flushing<'a, 'b> {
         Flushing::of_matrix(self.alu.wave, self.factors[0])
+    }
+
+    fn lane_by_lane(&self) -> Vec<Expr<'b>> {
+        let factors = [self.elements_of(0), self.elements_of(1)];
+        let mut columns = FxHashMap::default();
+        let indices: Vec<u32> = (0..self.layout.results_per_lane()).collect();
+        let results = indices.chunks(INTERLEAVED_SUMS).flat_map(|indices| self.results(indices, &factors, &mut columns));
+        results.map(|sum| self.flushing().sum(sum)).collect()
     }
 
     /// What this lane holds of a factor, widened, and for a sparse one with its gaps filled in.
@@ -209,7 +214,7 @@ impl<'a, 'b> Product<'a, 'b> {
             }
             sums
         };
-        let mut sums: Vec<Expr<'b>> = indices.iter().map(|&index| self.addend(index)).collect();
+        let mut sums: Vec<Expr<'b>> = indices.iter().map(|&index| self.flushing().addend(self.addend(index))).collect();
         let zeros = vec![self.alu.wave.builder.u32(0); indices.len()];
         match self.alu.vector.extension {
             Extension::ScaledMatrix { scales, .. } => {
@@ -265,7 +270,7 @@ impl<'a, 'b> Product<'a, 'b> {
             }
         };
         let value = if self.signs[1] & 4 == 0 { value } else { value.fabs() };
-        self.flushing().addend(if self.signs[0] & 4 == 0 { value } else { value.fneg() })
+        if self.signs[0] & 4 == 0 { value } else { value.fneg() }
     }
 
     fn pack(&self, results: Vec<Expr<'b>>) -> Vec<Expr<'b>> {
