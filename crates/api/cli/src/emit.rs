@@ -34,7 +34,12 @@ impl Format {
     }
 
     /// With a `block`, the code is that for the most usual launch of that size. With none, it runs any launch.
-    pub fn of_kernel(self, translation: &Translation, block: Option<[u32; 3]>, capability: Option<u32>) -> anyhow::Result<String> {
+    pub fn of_kernel(
+        self,
+        translation: &Translation,
+        block: Option<[u32; 3]>,
+        capability: Option<u32>,
+    ) -> anyhow::Result<String> {
         let specialization =
             block.map(|block| Specialization { block, has_dynamic_lds: false, has_disjoint_pointers: true });
         let cpu = Cpu::generic(StripWidth::Cheapest).specialized(specialization);
@@ -45,11 +50,14 @@ impl Format {
             Self::Passes => translation.ir_after_each_pass(&cpu)?,
             Self::Llvm => translation.llvm_ir(&cpu)?,
             Self::Ptx => {
-                let entry = ptx_backend(translation, block, capability).and_then(|backend| translation.compile(&backend));
+                let entry = ptx_backend(translation, block, capability)
+                    .and_then(|backend| translation.compile(&backend));
                 let entry = entry.map_err(|error| anyhow::anyhow!("the kernel {error}"))?;
                 String::from_utf8_lossy(&entry.code).into()
             }
-            Self::PtxPasses => translation.ir_after_each_pass(&ptx_backend(translation, block, capability)?)?,
+            Self::PtxPasses => {
+                translation.ir_after_each_pass(&ptx_backend(translation, block, capability)?)?
+            }
         })
     }
 }
@@ -77,7 +85,11 @@ pub fn parse_capability(text: &str) -> Result<u32, String> {
 }
 
 /// With no `capability`, it is for any GPU.
-fn ptx_backend(translation: &Translation, block: Option<[u32; 3]>, capability: Option<u32>) -> coxa_compile::Result<Ptx> {
+fn ptx_backend(
+    translation: &Translation,
+    block: Option<[u32; 3]>,
+    capability: Option<u32>,
+) -> coxa_compile::Result<Ptx> {
     const DEFAULT_STACK_BYTES: u32 = 1024;
     let interface = ptx::Interface::of(translation)?;
     let mut options = interface.generic_options(DEFAULT_STACK_BYTES);

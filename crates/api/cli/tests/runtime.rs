@@ -116,6 +116,16 @@ fn a_grid_may_be_smaller_than_the_block_that_a_kernel_requires() {
 }
 
 #[test]
+fn a_kernel_can_wait_for_one_that_is_launched_later() {
+    part("launches", "signal-from-later-kernel").finish().assert_passed();
+}
+
+#[test]
+fn the_largest_grid_that_a_device_reports_can_be_launched() {
+    part("launches", "largest-grid").finish().assert_passed();
+}
+
+#[test]
 fn the_largest_cooperative_grid_synchronises() {
     // The first waits at a hardware barrier, and the second spins on the runtime's block.
     for target in ["gfx90a", "gfx1100"] {

@@ -168,7 +168,9 @@ impl Translation {
     pub(crate) fn optimized_for(&self, has_tensor_cores: bool) -> Result<&Function> {
         let optimize = || self.optimize(self.lift(has_tensor_cores, &mut |_, _| ())?, &mut |_, _| ());
         let slot = &self.optimized[usize::from(has_tensor_cores)];
-        slot.get_or_init(|| self.timed(Activity::Translate, "optimised", optimize)).as_ref().map_err(Clone::clone)
+        slot.get_or_init(|| self.timed(Activity::Translate, "optimised", optimize))
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     pub fn survey(&self) -> Result<Survey> {
@@ -339,7 +341,8 @@ impl Translation {
 
     /// What `llc` would be given.
     pub fn llvm_ir(&self, backend: &impl Backend) -> Result<String> {
-        let (LlvmModule { text, .. }, _) = guarded(|| backend.emit(self, &*backend.source(self)?, &mut |_, _| ()))?;
+        let (LlvmModule { text, .. }, _) =
+            guarded(|| backend.emit(self, &*backend.source(self)?, &mut |_, _| ()))?;
         Ok(text)
     }
 

@@ -44,7 +44,9 @@ pub(crate) fn simplify<'b>(builder: &'b Builder, op: Op, ty: Type, args: &[Expr<
         (Op::Binary(op), &[a, b]) => {
             b.constant().and_then(|constant| with_constant(op, a, constant)).or_else(|| binary(op, a, b))
         }
-        (Op::Compare(op), &[a, b]) => compare(op, a, b).or_else(|| b.is_zero().then(|| compare_halves(op, a))?),
+        (Op::Compare(op), &[a, b]) => {
+            compare(op, a, b).or_else(|| b.is_zero().then(|| compare_halves(op, a))?)
+        }
         (Op::Select | Op::Merge, &[condition, a, b]) => choice(op, condition, a, b),
         (Op::Math(op), _) => math(op, args),
         (Op::Load(_) | Op::Store(_) | Op::Atomic(..), &[mask, ..]) if mask.is_zero() => {
@@ -206,6 +208,10 @@ fn binary<'b>(op: Binary, a: Expr<'b>, b: Expr<'b>) -> Option<Expr<'b>> {
         Or if is_term_of(a, b, And) => a,
         And if opposite => 0.like(a),
         Or | Xor if opposite => (-1).like(a),
+        // Inversions move outward, where they cancel or become part of an `And`.
+        ShiftRightSigned if a.op() == Op::Unary(Unary::Not) => !a.arg(0).shr_signed(b),
+        Xor if a.ty() != Type::Bool && b.op() == Op::Unary(Unary::Not) => !(a ^ b.arg(0)),
+        Xor if a.ty() != Type::Bool && a.op() == Op::Unary(Unary::Not) => !(a.arg(0) ^ b),
         ShiftRightSigned if a.is_zero() || a.is_all_ones() => a,
         _ => return None,
     })
@@ -217,7 +223,8 @@ fn is_term_of(term: Expr<'_>, whole: Expr<'_>, op: Binary) -> bool {
 
 /// A comparison of an `I64` with zero, as one of an `I32`.
 fn compare_halves(op: Compare, a: Expr<'_>) -> Option<Expr<'_>> {
-    let extended = || a.as_unary(Unary::ZeroExtend).filter(|low| low.ty() == Type::I32).map(|low| (low, 0.like(low)));
+    let extended =
+        || a.as_unary(Unary::ZeroExtend).filter(|low| low.ty() == Type::I32).map(|low| (low, 0.like(low)));
     let (low, high) = a.as_binary(Binary::Pack).or_else(extended)?;
     match op {
         Compare::Equal | Compare::NotEqual => Some((low | high).compare(op, 0)),

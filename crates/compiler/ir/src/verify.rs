@@ -155,8 +155,8 @@ pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
             Math::Ldexp | Math::Class => rest == [I32],
             Math::DivScale | Math::DivScaleFlag | Math::DivFixup => all(3, from),
             Math::DotSigned | Math::DotUnsigned | Math::DotMixed => {
- rest == [from, I32] && ty == I32 && (from == I32 || function.stage == crate::Stage::Strips)
-}
+                rest == [from, I32] && ty == I32 && (from == I32 || function.stage == crate::Stage::Strips)
+            }
             Math::DivFmas => rest == [from, from, Bool],
             Math::AddWithCarry | Math::SubWithBorrow => rest == [from, Bool],
             _ => rest.is_empty(),
@@ -168,7 +168,9 @@ pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
         (Op::FirstLane, [Bool, I32])
         | (Op::ReadLane | Op::Shuffle, [I32, I32])
         | (Op::WriteLane, [I32, I32, I32]) => ty == I32,
-        (Op::Relayout(_), _) => args.len().is_power_of_two() && all(args.len(), I32) && matches!(ty, I32 | Words(2..)),
+        (Op::Relayout(_), _) => {
+            args.len().is_power_of_two() && all(args.len(), I32) && matches!(ty, I32 | Words(2..))
+        }
         (Op::MatrixProduct(factors), _) => {
             let counts: &[usize] = if factors == crate::Factors::Double { &[8] } else { &[7, 10] };
             ty == Words(4) && counts.iter().any(|&count| all(count, I32))

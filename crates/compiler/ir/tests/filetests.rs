@@ -15,6 +15,7 @@ type Pass = fn(&mut Function, &Settings<'_>);
 
 /// Each folder's pass.
 const PASSES: &[(&str, Pass)] = &[
+    ("accumulators", |function, _| threads::alone::accumulators(function)),
     ("addresses", |function, _| strips::alone::addresses(function, 1)),
     ("affine", |function, _| _ = strips::alone::affine(function)),
     ("awaits", |function, _| alone::awaits(function)),
@@ -27,12 +28,18 @@ const PASSES: &[(&str, Pass)] = &[
     }),
     ("dead_code", |function, _| alone::dead_code(function)),
     ("division", |function, _| alone::division(function)),
+    ("dot_pairs", |function, _| strips::join_dots(function)),
+    ("early_exits", |function, _| strips::alone::early_exits(function)),
+    ("exit_values", |function, _| threads::alone::exit_values(function)),
     ("exchange", |function, settings| strips::alone::exchange(function, &settings.plan(), &mut |_, _| ())),
     ("fences", |function, settings| alone::fences(function, settings.get("counts_loads", false))),
     ("if_conversion", |function, _| _ = alone::if_conversion(function)),
     ("fold", |function, _| alone::fold(function)),
     ("redundant_fences", |function, _| threads::alone::redundant_fences(function)),
     ("induction", |function, _| alone::induction(function)),
+    ("interleaving", |function, _| strips::alone::interleaving(function)),
+    ("invariant_branches", |function, _| strips::alone::invariant_branches(function)),
+    ("lane_tests", |function, _| strips::alone::lane_tests(function)),
     ("lane_spills", |function, _| alone::lane_spills(function)),
     ("local_branches", |function, _| alone::local_branches(function)),
     // The analysis shows in which booleans the pass finds equal.
@@ -60,6 +67,15 @@ const PASSES: &[(&str, Pass)] = &[
     ("jump_threading", |function, settings| {
         alone::make_branches_divergent(function, settings.get("keeps_order", false), &mut |_, _| ())
     }),
+    ("scalar", |function, settings| {
+        if let Some(cut) =
+            strips::cut_into_lanes(function, &Plan { lanes: 1, ..settings.plan() }, &mut |_, _| ())
+        {
+            *function = cut;
+        }
+    }),
+    ("scratch", |function, _| _ = alone::scratch(function)),
+    ("square_roots", |function, _| alone::square_roots(function)),
     ("simplify", |function, _| passes::simplify(function)),
     ("specialize", |function, settings| {
         let block = settings.block().expect("the case needs `block=`");
@@ -72,6 +88,10 @@ const PASSES: &[(&str, Pass)] = &[
         }
     }),
     ("undefined_phis", |function, _| alone::undefined_phis(function)),
+    ("unrolling", |function, _| _ = threads::alone::unrolling(function)),
+    ("wave_indices", |function, settings| {
+        alone::wave_indices(function, settings.block().expect("the case needs `block=`"))
+    }),
     ("pacing", |function, settings| strips::pace_waves(function, settings.get("items", 256))),
     ("yields", |function, _| strips::alone::yields(function)),
     ("work_items", |function, settings| strips::alone::work_items(function, &settings.plan())),

@@ -49,8 +49,7 @@ pub fn lift_with(
     purpose: Purpose,
     observer: &mut Observer<'_>,
 ) -> Result<Function, LiftError> {
-    let mut function =
-        join(object, kernel_index, purpose)?;
+    let mut function = join(object, kernel_index, purpose)?;
     observer("lift", &function);
     passes::finish_lifting(&mut function, !object.target().has(Feature::Vscnt), observer);
     Ok(function)

@@ -77,6 +77,11 @@ impl Arena {
         self.addresses.contains(&address)
     }
 
+    /// Whether an allocation has no gaps of its own.
+    pub(crate) fn is_packed(&self, address: u64) -> bool {
+        address >= self.packed_from
+    }
+
     /// Returns zeroed memory that starts at a page.
     pub fn allocate(&self, bytes: u64) -> Result<u64> {
         let packed = self.take_packed(bytes)?;
@@ -119,7 +124,7 @@ impl Arena {
 
     /// Takes back what [`allocate`](Self::allocate) or [`reserve`](Self::reserve) gave, whatever is mapped there.
     pub fn free(&self, address: u64, bytes: u64) {
-        let packed = address >= self.packed_from;
+        let packed = self.is_packed(address);
         let Ok(length) = self.length(bytes, packed) else { return };
         // Packed memory stays accessible: holes would cost the mappings that packing saves.
         let protection = if packed { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };

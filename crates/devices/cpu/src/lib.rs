@@ -11,6 +11,7 @@ mod module;
 mod queue;
 mod ranges;
 mod sharing;
+mod spare;
 mod transfer;
 mod watchdog;
 
@@ -56,6 +57,7 @@ pub type Checker = fn(&Launch, Dispatch<'_>, &dyn Fn(&ProbeHandler<'_>) -> Resul
 struct Machine {
     executor: Executor,
     arena: Arena,
+    spare: spare::SpareBlocks,
     watchdog: Option<Arc<Watchdog>>,
     checker: Option<Checker>,
     /// Pinned and managed memory, which count against no one device.
@@ -76,6 +78,7 @@ impl CpuDevice {
         let machine = Arc::new(Machine {
             executor: Executor::new(options.executor.clone(), driver),
             arena: Arena::reserve_address_space()?,
+            spare: Default::default(),
             watchdog: options.executor.timeout.map(Watchdog::start).transpose()?,
             checker: options.checker,
             host_memory: Budget::new(memory_bytes),
@@ -165,6 +168,29 @@ impl Device for CpuDevice {
         self.machine.sharing.forget(address);
         self.machine.arena.free(address, bytes);
         self.budget(kind).give_back(bytes);
+    }
+
+    fn allocate_for_pool(&self, bytes: u64) -> Result<u64> {
+        let (Machine { arena, spare, .. }, budget) = (&*self.machine, self.budget(MemoryKind::Device));
+        budget.take(bytes)?;
+        spare
+            .take(arena, bytes)
+            .map_or_else(|| arena.allocate(bytes), Ok)
+            .inspect_err(|_| budget.give_back(bytes))
+    }
+
+    fn free_for_reuse(&self, address: u64, bytes: u64) {
+        let Machine { arena, spare, sharing, checker, .. } = &*self.machine;
+        // Other processes may have exported pages, and the checker knows a block by its address.
+        match sharing.forget(address) || checker.is_some() {
+            true => arena.free(address, bytes),
+            false => spare.keep(arena, address, bytes),
+        }
+        self.budget(MemoryKind::Device).give_back(bytes);
+    }
+
+    fn release_reusable(&self) {
+        self.machine.spare.release(&self.machine.arena);
     }
 
     fn mapper(&self) -> Result<&dyn Mapper> {

@@ -55,8 +55,9 @@ impl Sharing {
     }
 
     /// Called when an allocation is freed.
-    pub fn forget(&self, address: u64) {
-        self.exported.lock().remove(&address);
+    /// Returns whether the allocation had been exported.
+    pub fn forget(&self, address: u64) -> bool {
+        self.exported.lock().remove(&address).is_some()
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Gpu {
     /// The runtime's context, once a kernel may make hostcalls.
     pub hostcall_context: OnceLock<&'static Context>,
     pub is_serving: AtomicBool,
+    /// How many there are now.
+    pub queues: AtomicU32,
     /// Frees that wait for the next `hipFree`, because the driver would wait for all kernels.
     pub deferred_frees: Lock<Vec<u64>>,
 }
@@ -86,6 +88,7 @@ impl Gpu {
             in_flight: Lock::default(),
             hostcall_context: OnceLock::new(),
             is_serving: AtomicBool::new(false),
+            queues: AtomicU32::new(0),
             deferred_frees: Lock::default(),
         }
     }
@@ -203,6 +206,16 @@ impl Gpu {
             }
             in_flight.push_back((stream, kernel.clone()));
         }
+    }
+
+    /// Whether two kernels could run at once.
+    pub fn has_other_queues(&self) -> bool {
+        self.queues.load(Relaxed) > 1
+    }
+
+    /// Whether a kernel that may still be running may be waiting for another.
+    pub fn may_be_polling(&self) -> bool {
+        self.has_other_queues() && self.in_flight.lock().iter().any(|(_, kernel)| kernel.polls)
     }
 
     /// The stream's work has ended with no fault.

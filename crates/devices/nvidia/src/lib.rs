@@ -4,6 +4,7 @@ mod discovery;
 mod driver;
 mod gpu;
 mod hostcalls;
+mod kernel;
 mod module;
 mod queue;
 mod sharing;

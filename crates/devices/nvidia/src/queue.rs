@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::ffi::c_void;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -32,6 +33,7 @@ pub struct GpuQueue {
 
 impl GpuQueue {
     pub fn new(gpu: &Arc<Gpu>, priority: i32) -> Self {
+        gpu.queues.fetch_add(1, Relaxed);
         Self { gpu: gpu.clone(), priority, stream: OnceLock::new(), grid_state: OnceLock::new() }
     }
 
@@ -77,7 +79,7 @@ impl GpuQueue {
 impl Queue for GpuQueue {
     fn launch(&self, launch: &Launch) -> Result<()> {
         let gpu = &self.gpu;
-        let kernel = launch.kernel::<GpuKernel>()?;
+        let kernel = &launch.kernel::<GpuKernel>()?.code;
         let shape = launch.shape();
         let variant = kernel.variant_for(launch)?;
         let stream = self.stream()?;
@@ -217,6 +219,7 @@ fn is_done(gpu: &Gpu, call: &str, query: impl FnOnce() -> Status) -> Result<bool
 
 impl Drop for GpuQueue {
     fn drop(&mut self) {
+        self.gpu.queues.fetch_sub(1, Relaxed);
         if let Some(&Ok(stream)) = self.stream.get() {
             // SAFETY: the stream is this queue's own, and the driver lets its work finish.
             _ = unsafe { call!(self.gpu, cuStreamDestroy_v2(stream)) };

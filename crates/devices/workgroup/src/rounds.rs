@@ -35,7 +35,9 @@ impl StripSets<'_> {
         }
         for (class, held) in [(state::WAVE_SYNC, held), (state::YIELD, 0), (state::BARRIER, 0)] {
             let sets = (0..classes.len() as u32).zip(classes).zip(&mut self.0[Self::waiting_at(0)..]);
-            for ((start, _), strips) in sets.rev().filter(|((_, own), strips)| **own == class && **strips & !held != 0) {
+            for ((start, _), strips) in
+                sets.rev().filter(|((_, own), strips)| **own == class && **strips & !held != 0)
+            {
                 ready.push((start, *strips & !held));
                 *strips &= held;
             }

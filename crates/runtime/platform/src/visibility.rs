@@ -19,7 +19,12 @@ pub(crate) fn to_hip(all: &[Properties], places: Vec<usize>, settings: &Settings
     pick(all, places, hip.or(cuda.map(|list| (CUDA_VISIBLE_DEVICES.variable(), list))), settings)
 }
 
-fn pick(all: &[Properties], places: Vec<usize>, variable: Option<(&str, &String)>, settings: &Settings) -> Result<Vec<usize>> {
+fn pick(
+    all: &[Properties],
+    places: Vec<usize>,
+    variable: Option<(&str, &String)>,
+    settings: &Settings,
+) -> Result<Vec<usize>> {
     let Some((name, list)) = variable else { return Ok(places) };
     let applied = settings.cuda_visible_devices.as_ref().filter(|_| settings.device == DeviceKind::Nvidia);
     if let Some(same) = applied.and_then(|applied| among_applied(list, applied, &places)) {
@@ -30,11 +35,15 @@ fn pick(all: &[Properties], places: Vec<usize>, variable: Option<(&str, &String)
     let picked: Vec<usize> = listed(list, &uuids).filter_map(|index| slots[index].take()).collect();
     if picked.is_empty() {
         let cuda = CUDA_VISIBLE_DEVICES.variable();
-        return Err(match applied.filter(|_| list.trim_start().starts_with(|first: char| first.is_ascii_digit())) {
-            Some(applied) => error!(NoDevice, "{name} is `{list}`, which names no device of {cuda}, `{applied}`"),
-            // Hiding every device is how programs are told to use the CPU.
-            None => error!(NoDevice, "{name} is `{list}`, which hides every device").quiet(),
-        });
+        return Err(
+            match applied.filter(|_| list.trim_start().starts_with(|first: char| first.is_ascii_digit())) {
+                Some(applied) => {
+                    error!(NoDevice, "{name} is `{list}`, which names no device of {cuda}, `{applied}`")
+                }
+                // Hiding every device is how programs are told to use the CPU.
+                None => error!(NoDevice, "{name} is `{list}`, which hides every device").quiet(),
+            },
+        );
     }
     Ok(picked)
 }

@@ -114,6 +114,19 @@ pub trait Device: Any + Send + Sync {
     /// Frees what [`allocate`](Self::allocate) returned. No queued work uses it.
     fn free(&self, kind: MemoryKind, address: u64, bytes: u64);
 
+    /// As [`allocate`](Self::allocate) of device memory, which may hold what an earlier block of a pool did.
+    fn allocate_for_pool(&self, bytes: u64) -> Result<u64> {
+        self.allocate(MemoryKind::Device, bytes)
+    }
+
+    /// As [`free`](Self::free), for a block that its pool is likely to ask for again.
+    fn free_for_reuse(&self, address: u64, bytes: u64) {
+        self.free(MemoryKind::Device, address, bytes);
+    }
+
+    /// Gives up whatever [`free_for_reuse`](Self::free_for_reuse) has kept.
+    fn release_reusable(&self) {}
+
     /// Lets kernels reach the program's own memory, at the same addresses.
     fn register_host(&self, _address: u64, _bytes: u64) -> Result<()> {
         Ok(())

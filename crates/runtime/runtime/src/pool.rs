@@ -133,9 +133,11 @@ impl Pool {
     /// Returns blocks that no work uses to the device, until no more than `kept_bytes` are reserved.
     pub fn trim(&self, kept_bytes: u64) {
         self.trim_largest(usize::MAX, kept_bytes);
+        self.context.device().release_reusable();
     }
 
-    /// As [`trim`](Self::trim), but it considers only the largest `count` blocks.
+    /// As [`trim`](Self::trim), but it considers only the largest `count` blocks, and lets the device keep their
+    /// pages for the next.
     fn trim_largest(&self, count: usize, kept_bytes: u64) {
         let mut state = self.state();
         if state.reserved.current <= kept_bytes {
@@ -150,7 +152,7 @@ impl Pool {
             }
             state.remove_freed((bytes, address));
             state.reserved.current -= bytes;
-            self.context.device().free(MemoryKind::Device, address, bytes);
+            self.context.device().free_for_reuse(address, bytes);
         }
     }
 
@@ -167,7 +169,7 @@ impl Pool {
                 OutOfMemory,
                 "{bytes} bytes were asked for, and the pool has {reserved} of its maxSize, {limit}"
             );
-            let address = self.context.device().allocate(MemoryKind::Device, bytes)?;
+            let address = self.context.device().allocate_for_pool(bytes)?;
             state.reserved.set(reserved + bytes);
             Ok((bytes, address))
         };
@@ -231,7 +233,7 @@ pub(crate) fn release_excess() {
     let mut pools = CACHING_POOLS.lock();
     pools.retain(|pool| {
         let threshold = pool.state().release_threshold;
-        pool.trim(threshold);
+        pool.trim_largest(usize::MAX, threshold);
         !pool.state().freed.is_empty()
     });
     ANY_CACHING_POOL.store(!pools.is_empty(), Relaxed);

@@ -100,7 +100,8 @@ impl Emitter<'_> {
     fn update_in_one_lane(&self, value: Value, space: Space, op: Atomic) -> Operand {
         let inst = &self.function[value];
         let address = self.native(inst.args[1]);
-        let inside = self.is_inside(space, address, self.function[inst.args[1]].known_bits.max, inst.ty.bytes());
+        let inside =
+            self.is_inside(space, address, self.function[inst.args[1]].known_bits.max, inst.ty.bytes());
         let operands: Vec<Operand> = inst.args[2..].iter().map(|&arg| self.native(arg)).collect();
         self.if_else(self.writer.both(self.native(inst.args[0]), inside), BranchWeights::Likely, |happens| {
             vec![match happens {

@@ -1,7 +1,7 @@
 //! Guesses at how long a function takes once it is cut into strips. The unit is a simple instruction on one register.
 
 use coxa_ir::analysis::{DominatorTree, Loop, Loops, Uniformity};
-use coxa_ir::{Function, Op, Space, Type, Unary, Value};
+use coxa_ir::{Binary, Function, Op, Space, Type, Unary, Value};
 
 const SYNC: u64 = 60;
 /// For each lane of a gather of dwords. Other widths, and scatters, cost twice as much.
@@ -53,9 +53,13 @@ impl Cost {
                 Op::WaveSync => cost.syncs += times * SYNC,
                 Op::Phi | Op::Part(_) | Op::Address { .. } => {}
                 // Scalar code does these in its loads and addresses.
-                Op::Unary(Unary::ZeroExtend | Unary::SignExtend | Unary::Truncate) if function.lanes == 1 => {}
+                Op::Unary(Unary::ZeroExtend | Unary::SignExtend | Unary::Truncate) if function.lanes == 1 => {
+                }
+                Op::Binary(Binary::Add | Binary::ShiftLeft)
+                    if function.lanes == 1 && inst.ty == Type::I64 => {}
                 op if is_gathered(function, &uniformity, value) => {
-                    let is_simple = matches!(op, Op::Load(_)) && (4..=8).contains(&function.access_bytes(value));
+                    let is_simple =
+                        matches!(op, Op::Load(_)) && (4..=8).contains(&function.access_bytes(value));
                     let gather = (times * GATHERED_LANE * u64::from(function.lanes)) << u32::from(!is_simple);
                     cost.gathered += gather;
                     cost.gathered_globally += if op.space() == Some(Space::Global) { gather } else { 0 };
@@ -64,7 +68,8 @@ impl Cost {
                     // Scalar units do a strip's uniform work beside its vector work.
                     let work = times * registers(value).max(u64::from(function.lanes == 1));
                     cost.work += work;
-                    cost.exchanged += if matches!(op, Op::Load(how) if how.space == Space::Exchange) { work } else { 0 };
+                    cost.exchanged +=
+                        if matches!(op, Op::Load(how) if how.space == Space::Exchange) { work } else { 0 };
                 }
             }
         }

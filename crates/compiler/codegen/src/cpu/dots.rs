@@ -19,8 +19,10 @@ impl Emitter<'_> {
             let shift = if is_signed { "ashr" } else { "lshr" };
             [writer.with_constant("shl", words, 8), words].map(|high| writer.with_constant(shift, high, 8))
         };
-        let ([a_even, a_odd], [b_even, b_odd]) = (bytes(a, op == Math::DotSigned), bytes(b, op != Math::DotUnsigned));
-        let sums = writer.binary("add", self.sums_of_products(a_even, b_even), self.sums_of_products(a_odd, b_odd));
+        let ([a_even, a_odd], [b_even, b_odd]) =
+            (bytes(a, op == Math::DotSigned), bytes(b, op != Math::DotUnsigned));
+        let sums =
+            writer.binary("add", self.sums_of_products(a_even, b_even), self.sums_of_products(a_odd, b_odd));
         writer.binary("add", addend, if sums.ty == addend.ty { sums } else { self.sums_of_pairs(sums) })
     }
 
@@ -30,7 +32,8 @@ impl Emitter<'_> {
     }
 
     fn sums_of_pairs(&self, terms: Operand) -> Operand {
-        let [even, odd] = [0, 1].map(|first| self.writer.shuffle(terms, (first..terms.ty.count()).step_by(2)));
+        let [even, odd] =
+            [0, 1].map(|first| self.writer.shuffle(terms, (first..terms.ty.count()).step_by(2)));
         self.writer.binary("add", even, odd)
     }
 }

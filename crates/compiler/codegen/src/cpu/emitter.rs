@@ -82,7 +82,11 @@ pub trait Schedule {
 }
 
 /// Returns the function whose body `write` makes of these blocks.
-pub fn write_part<'f>(analyses: &'f Analyses<'f>, blocks: &[Block], write: impl FnOnce(&Emitter<'f>)) -> Writer {
+pub fn write_part<'f>(
+    analyses: &'f Analyses<'f>,
+    blocks: &[Block],
+    write: impl FnOnce(&Emitter<'f>),
+) -> Writer {
     let writer = Writer::new();
     let emitter = Emitter {
         stop: writer.load(Ty::POINTER, writer.offset(CONTEXT, offset_of!(Context, stop) as i64), 8),
@@ -154,10 +158,18 @@ impl Emitter<'_> {
             };
             saved.iter().enumerate().map(pass).collect()
         });
-        saved.iter().zip(values).for_each(|(value, either)| self.defined.borrow_mut()[value.index()] = Some(either));
+        saved
+            .iter()
+            .zip(values)
+            .for_each(|(value, either)| self.defined.borrow_mut()[value.index()] = Some(either));
     }
 
-    pub fn write_blocks(&self, blocks: &[Block], labels: &FxHashMap<Block, Label>, schedule: &mut dyn Schedule) {
+    pub fn write_blocks(
+        &self,
+        blocks: &[Block],
+        labels: &FxHashMap<Block, Label>,
+        schedule: &mut dyn Schedule,
+    ) {
         let function = self.function;
         let writer = &self.writer;
         let mut incoming: FxHashMap<Value, Vec<(Operand, Label)>> = FxHashMap::default();
@@ -186,7 +198,8 @@ impl Emitter<'_> {
                     } else {
                         Representation::StoredVector
                     };
-                    let arg = writer.bitcast(self.value(function[phi].args[edge], representation), self.kept_type(phi));
+                    let arg = writer
+                        .bitcast(self.value(function[phi].args[edge], representation), self.kept_type(phi));
                     incoming.entry(phi).or_default().push((arg, writer.current()));
                 }
             }
@@ -220,7 +233,9 @@ impl Emitter<'_> {
 
     /// Whether `first` holds or else what `second` computes, which runs only then.
     pub fn either(&self, first: Operand, second: impl Fn() -> Operand) -> Operand {
-        self.if_else(first, BranchWeights::Likely, |holds| vec![if holds { Ty::BOOL.constant(1) } else { second() }])[0]
+        self.if_else(first, BranchWeights::Likely, |holds| {
+            vec![if holds { Ty::BOOL.constant(1) } else { second() }]
+        })[0]
     }
 
     /// As [`Writer::if_else`], and keeps what one arm computes out of the block's cache.

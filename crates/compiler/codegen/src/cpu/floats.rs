@@ -17,7 +17,9 @@ pub fn find(function: &Function, uniformity: &Uniformity, uses: &Uses) -> Vec<bo
     let mut is_float = vec![false; function.insts.len()];
     while let Some(value) = pending.pop() {
         let inst = &function[value];
-        let suits = uniformity.is_uniform(value) && !inst.op.is_unpinned() && matches!(inst.ty, Type::I32 | Type::I64);
+        let suits = uniformity.is_uniform(value)
+            && !inst.op.is_unpinned()
+            && matches!(inst.ty, Type::I32 | Type::I64);
         if suits && !std::mem::replace(&mut is_float[value.index()], true) {
             pending.extend(uses.of(value).iter().filter(|&&user| chooses(function[user].op)));
             pending.extend(inst.args.iter().filter(|_| chooses(inst.op)));
@@ -35,7 +37,9 @@ fn takes_and_gives_floats(op: Op) -> (bool, bool) {
     match op {
         Op::Fma
         | Op::Binary(Binary::FloatAdd | Binary::FloatSub | Binary::FloatMul | Binary::FloatDiv)
-        | Op::Unary(FloatNegate | FloatAbs | Sqrt | Floor | Ceil | RoundToZero | RoundEven | FloatConvert) => (true, true),
+        | Op::Unary(FloatNegate | FloatAbs | Sqrt | Floor | Ceil | RoundToZero | RoundEven | FloatConvert) => {
+            (true, true)
+        }
         Op::Unary(SignedToFloat | UnsignedToFloat) => (false, true),
         Op::Unary(FloatToSigned | FloatToUnsigned) => (true, false),
         Op::Compare(op) => (op as u8 >= Compare::FloatEqual as u8, false),

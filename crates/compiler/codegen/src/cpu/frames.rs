@@ -184,10 +184,13 @@ impl SpillPlan {
             };
             let varies = inst.op.is_arithmetic() && !uniformity.is_uniform(value);
             only_slow[value.index()] = varies && uses.of(value).iter().all(slow_user);
-            let is_at_hand = |arg: &Value| function[*arg].op.is_unpinned() || self.of(*arg) == Storage::Invariant;
+            let is_at_hand =
+                |arg: &Value| function[*arg].op.is_unpinned() || self.of(*arg) == Storage::Invariant;
             let cheap = match inst.op {
                 _ if varies => inst.args.iter().all(|arg| uniformity.is_uniform(*arg) || is_at_hand(arg)),
-                Op::Binary(Binary::Add | Binary::Sub | Binary::And | Binary::ShiftLeft | Binary::ShiftRight)
+                Op::Binary(
+                    Binary::Add | Binary::Sub | Binary::And | Binary::ShiftLeft | Binary::ShiftRight,
+                )
                 | Op::Compare(_) => self.of(value) == Storage::Register && inst.args.iter().all(is_at_hand),
                 _ => false,
             };

@@ -83,7 +83,12 @@ impl Emitter<'_> {
     }
 
     /// As [`Self::for_each_lane`], with a second copy for a full mask if the access is in a loop.
-    pub fn for_each_lane_quickly(&self, mask: Operand, addresses: Scattered, body: impl Fn(Operand, Operand)) {
+    pub fn for_each_lane_quickly(
+        &self,
+        mask: Operand,
+        addresses: Scattered,
+        body: impl Fn(Operand, Operand),
+    ) {
         if !self.unrolls_lanes() || !self.is_in_loop[self.block.get().index()] {
             return self.for_each_lane(mask, addresses, body);
         }
@@ -149,14 +154,24 @@ impl Emitter<'_> {
     /// A store of one dword or less whose lanes all have the same address. The last lane of the mask wins.
     pub fn store_last_lane(&self, transfer: &Transfer, address: Value) {
         let writer = &self.writer;
-        let inside = self.is_inside(transfer.space, self.native(address), self.function[address].known_bits.max, transfer.bytes);
+        let inside = self.is_inside(
+            transfer.space,
+            self.native(address),
+            self.function[address].known_bits.max,
+            transfer.bytes,
+        );
         let lanes = writer.resize(self.bits_of(transfer.mask), 64);
         let happens = writer.both(writer.compare("icmp ne", lanes, Ty::I64.constant(0)), inside);
         self.if_else(happens, BranchWeights::Unknown, |happens| {
             if happens {
-                let lane = writer.with_constant("xor", writer.intrinsic("ctlz", &[lanes, Ty::BOOL.constant(1)]), 63);
+                let lane =
+                    writer.with_constant("xor", writer.intrinsic("ctlz", &[lanes, Ty::BOOL.constant(1)]), 63);
                 writer.store(transfer.stored[0], self.request_row(0), 64);
-                let last = writer.load(transfer.element, self.lane_of(self.request_row(0), transfer.element, lane), 1);
+                let last = writer.load(
+                    transfer.element,
+                    self.lane_of(self.request_row(0), transfer.element, lane),
+                    1,
+                );
                 writer.store(last, self.pointer(transfer.space, self.native(address)), 1);
             }
             Vec::new()

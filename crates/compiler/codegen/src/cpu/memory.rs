@@ -70,8 +70,9 @@ impl Emitter<'_> {
             && matches!(access.coherence, Coherence::Plain | Coherence::Volatile);
         // Only the runtime reads 16 bytes in one piece.
         let indivisible = is_wide && access.coherence == Coherence::Volatile;
-        let scalar =
-            self.uniformity.is_uniform(inst.args[1]) && (access.space != Space::Scratch || self.lanes == 1) && !indivisible;
+        let scalar = self.uniformity.is_uniform(inst.args[1])
+            && (access.space != Space::Scratch || self.lanes == 1)
+            && !indivisible;
         if scalar
             && (inst.ty != Type::Void || parts.iter().all(|&(part, _)| self.uniformity.is_uniform(part)))
         {
@@ -108,7 +109,11 @@ impl Emitter<'_> {
         // A dword can be in two parts of a load.
         transfer.pieces.sort_unstable();
         transfer.pieces.dedup();
-        let loaded = if indivisible { self.transfer_by_service(&transfer) } else { self.transfer_if_active(&mut transfer) };
+        let loaded = if indivisible {
+            self.transfer_by_service(&transfer)
+        } else {
+            self.transfer_if_active(&mut transfer)
+        };
         for (part, offset) in parts.into_iter().filter(|_| !transfer.is_store()) {
             let piece = |offset: u32| loaded[transfer.pieces.partition_point(|&piece| piece < offset)];
             let whole =
@@ -201,7 +206,10 @@ impl Emitter<'_> {
                 let piece = writer.load_volatile(ty, place, 1);
                 for &(part, offset) in inside {
                     let bits = self.function[part].ty.bits();
-                    self.define(part, if offset == start { writer.resize(piece, bits) } else { writer.high_half(piece) });
+                    self.define(
+                        part,
+                        if offset == start { writer.resize(piece, bits) } else { writer.high_half(piece) },
+                    );
                 }
             }
         }
@@ -266,7 +274,8 @@ impl Emitter<'_> {
         let is_uniform = self.uniformity.is_uniform(args[0]);
         let may_be_flat = transfer.space != Space::Global && !self.uniformity.is_uniform(args[1]) && {
             let address = &self.function[args[1]];
-            let whole = if address.op == Op::Binary(Binary::Add) { &self.function[address.args[0]] } else { address };
+            let whole =
+                if address.op == Op::Binary(Binary::Add) { &self.function[address.args[0]] } else { address };
             matches!(whole.op, Op::Unary(Unary::Truncate) | Op::Part(_) | Op::Load(_))
         };
         if !(may_be_flat || is_uniform && (transfer.is_store() || transfer.space == Space::Global)) {

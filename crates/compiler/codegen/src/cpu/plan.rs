@@ -25,7 +25,11 @@ const CARRIED_REGISTERS: u64 = 14;
 
 /// The function from which code is generated, and the other widths that are worth timing, with the likeliest first. It
 /// may cut the wave in several ways and keep the cheapest, and `observer` sees them all.
-pub fn in_strips(function: &Function, options: &Options, observer: &mut Observer<'_>) -> (Function, Vec<u32>) {
+pub fn in_strips(
+    function: &Function,
+    options: &Options,
+    observer: &mut Observer<'_>,
+) -> (Function, Vec<u32>) {
     let mut function = function.clone();
     if options.has_disjoint_pointers {
         function.signature.disjoint = Pointers::of(&function);
@@ -53,7 +57,10 @@ pub fn in_strips(function: &Function, options: &Options, observer: &mut Observer
     if best.contains(|op| matches!(op, Op::Math(_))) {
         Pass::DotPairs.run(&mut best, observer, strips::join_dots);
     }
-    Pass::Simplify.run(&mut best, observer, passes::simplify);
+    Pass::Simplify.run(&mut best, observer, |function| {
+        passes::simplify(function);
+        passes::bypass_empty_latches(function);
+    });
     (best, rivals)
 }
 
@@ -68,7 +75,9 @@ impl Planner<'_, '_> {
         let wave = self.function.signature.wave_lanes;
         let register = self.options.host.register_lanes();
         let items: u32 = self.options.block.map_or(wave, |block| block.iter().product());
-        let width = |registers: u32| (registers * register).min(items.next_power_of_two()).clamp(MIN_STRIP_LANES, wave);
+        let width = |registers: u32| {
+            (registers * register).min(items.next_power_of_two()).clamp(MIN_STRIP_LANES, wave)
+        };
         // Two registers for each value hide the latency of dependent operations, and still leave enough registers free.
         let (mut best, cost) = self.vector(width(2));
         let mut rivals = vec![width(2)];
@@ -94,7 +103,12 @@ impl Planner<'_, '_> {
         rivals.extend((cost.carried_registers <= 4 * CARRIED_REGISTERS).then_some(width(4)));
         rivals.extend((cost.syncs > 0).then_some(wave));
         let mut seen = vec![best.lanes];
-        rivals.retain(|lanes| !seen.contains(lanes) && { seen.push(*lanes); true });
+        rivals.retain(|lanes| {
+            !seen.contains(lanes) && {
+                seen.push(*lanes);
+                true
+            }
+        });
         (best, rivals)
     }
 

@@ -17,7 +17,11 @@ pub fn place(function: &Function, dominators: &DominatorTree, loops: &Loops) -> 
     for each in &loops.0 {
         let polls_on_entry = streams(function, dominators, each);
         let edges = function[each.header].predecessors.iter();
-        polls.extend(edges.filter(|from| each.latches.contains(from) != polls_on_entry).map(|&from| (from, each.header)));
+        polls.extend(
+            edges
+                .filter(|from| each.latches.contains(from) != polls_on_entry)
+                .map(|&from| (from, each.header)),
+        );
     }
     polls
 }
@@ -38,11 +42,12 @@ fn streams(function: &Function, dominators: &DominatorTree, candidate: &Loop) ->
 /// Whether an address is what the loop does not change, plus a phi that each iteration adds a small constant to.
 fn advances(function: &Function, candidate: &Loop, address: Value) -> bool {
     let inst = &function[address];
-    let is_fixed = |value: Value| function[value].op.is_unpinned() || !candidate.blocks.contains(&function[value].block);
+    let is_fixed =
+        |value: Value| function[value].op.is_unpinned() || !candidate.blocks.contains(&function[value].block);
     match (inst.op, &inst.args[..]) {
-        (Op::Binary(Binary::Add), &[a, b]) => {
-            [(a, b), (b, a)].into_iter().any(|(fixed, other)| is_fixed(fixed) && !is_fixed(other) && advances(function, candidate, other))
-        }
+        (Op::Binary(Binary::Add), &[a, b]) => [(a, b), (b, a)].into_iter().any(|(fixed, other)| {
+            is_fixed(fixed) && !is_fixed(other) && advances(function, candidate, other)
+        }),
         (Op::Phi, args) if inst.block == candidate.header => {
             let next = &function[args[function.edge_index(candidate.latches[0], candidate.header)]];
             next.op == Op::Binary(Binary::Add)

@@ -10,10 +10,10 @@ use coxa_ir::analysis::{DominatorTree, Loop, Loops, Uniformity};
 use coxa_ir::{Function, Op, Space, Value};
 use coxa_workgroup::Context;
 
-use super::{Options, frames};
 use super::emitter::Emitter;
 use super::memory::Transfer;
 use super::runs::{LaneRun, span};
+use super::{Options, frames};
 use crate::llvm::{BranchWeights, Ty};
 
 const LINE_BYTES: u32 = 64;
@@ -35,10 +35,16 @@ pub fn select_accesses(
     options: &Options,
 ) -> Vec<Value> {
     let has_rows = options.block.is_some_and(|[_, y, z]| y * z > 1);
-    let mut is_wanted: Vec<bool> = loops.depths(function).into_iter().map(|depth| has_rows && depth == 0).collect();
-    let takes_turns = |each: &&Loop| each.latches.iter().any(|&latch| {
-        function[latch].predecessors.iter().any(|&from| frames::suspension(function, from) == Some(Op::Yield))
-    });
+    let mut is_wanted: Vec<bool> =
+        loops.depths(function).into_iter().map(|depth| has_rows && depth == 0).collect();
+    let takes_turns = |each: &&Loop| {
+        each.latches.iter().any(|&latch| {
+            function[latch]
+                .predecessors
+                .iter()
+                .any(|&from| frames::suspension(function, from) == Some(Op::Yield))
+        })
+    };
     for each in loops.0.iter().filter(takes_turns).filter(|_| !function.may_wait) {
         each.blocks.iter().for_each(|block| is_wanted[block.index()] = true);
     }
@@ -59,7 +65,8 @@ impl Emitter<'_> {
         let Some(index) = self.prefetched.iter().position(|&access| access == transfer.value) else { return };
         let lines = |run: &LaneRun| span(&run.offsets, transfer).div_ceil(LINE_BYTES);
         if runs.iter().map(lines).sum::<u32>() <= MAX_LINES {
-            let mut is_large = self.writer.resize(self.field(Ty::integer(8), offset_of!(Context, is_large)), 1);
+            let mut is_large =
+                self.writer.resize(self.field(Ty::integer(8), offset_of!(Context, is_large)), 1);
             if self.options.block.is_none_or(|[_, y, z]| y * z == 1) {
                 // It is in a grid-stride loop, whose launch has few work-items for its data.
                 is_large = Ty::BOOL.constant(1);
@@ -75,8 +82,10 @@ impl Emitter<'_> {
 
     fn fetch_ahead(&self, index: usize, runs: &[LaneRun], lines: impl Fn(&LaneRun) -> u32) {
         let writer = &self.writer;
-        let last = writer
-            .offset(self.frame.get(), i64::from(self.spills.frame_bytes) + i64::from(ENTRY_BYTES) * index as i64);
+        let last = writer.offset(
+            self.frame.get(),
+            i64::from(self.spills.frame_bytes) + i64::from(ENTRY_BYTES) * index as i64,
+        );
         let address = writer.cast("ptrtoint", runs[0].pointer, Ty::I64);
         let step = writer.binary("sub", address, writer.load(Ty::I64, last, 8));
         writer.store(address, last, 8);

@@ -99,7 +99,8 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> (String, 
         "target triple = \"{TRIPLE}\"\n@zeros = private constant [64 x i8] zeroinitializer, align 64\n"
     );
     let main = signature(&format!("i32 @{RESUME_SYMBOL}"));
-    let by_states = |blocks: &[Block]| emitter::write_part(&analyses, blocks, |emitter| emitter.write_strip_loop(blocks));
+    let by_states =
+        |blocks: &[Block]| emitter::write_part(&analyses, blocks, |emitter| emitter.write_strip_loop(blocks));
     let text = if in_rounds {
         emitter::write_part(&analyses, &blocks[0], |emitter| emitter.write_rounds(&starts)).finish(&main)
     } else if let [all] = &blocks[..] {

@@ -60,7 +60,11 @@ impl Emitter<'_> {
         let (start, set) = (Operand::named(Ty::I32, "%start"), Operand::named(Ty::I64, "%strips"));
         self.write_or_reload_invariants(writer.compare("icmp eq", start, Ty::I32.constant(0)));
         rounds.rounds.iter_mut().for_each(|round| round.sets.push((set, writer.current())));
-        writer.switch(start, rounds.rounds[0].entry, rounds.rounds.iter().map(|round| round.entry).enumerate().skip(1));
+        writer.switch(
+            start,
+            rounds.rounds[0].entry,
+            rounds.rounds.iter().map(|round| round.entry).enumerate().skip(1),
+        );
 
         self.write_blocks(blocks, &labels, &mut rounds);
 
@@ -74,7 +78,11 @@ impl Emitter<'_> {
         }
         for (head, edges) in &rounds.crossings {
             let island = rounds.islands[head];
-            writer.phi(labels[head], island.pending, edges.iter().map(|(from, label)| (from.pending, *label)));
+            writer.phi(
+                labels[head],
+                island.pending,
+                edges.iter().map(|(from, label)| (from.pending, *label)),
+            );
             writer.phi(labels[head], island.round, edges.iter().map(|(from, label)| (from.round, *label)));
         }
         writer.start(unfinished);
@@ -158,7 +166,11 @@ impl<'l> Rounds<'l> {
         let rest = writer.binary("and", pending, writer.with_constant("sub", pending, 1));
         writer.phi(header, self.islands[&start].pending, [(round.set, round.entry), (rest, round.latch)]);
         let done = writer.label();
-        writer.branch(writer.compare("icmp ne", rest, Ty::I64.constant(0)), BranchWeights::Likely, [header, done]);
+        writer.branch(
+            writer.compare("icmp ne", rest, Ty::I64.constant(0)),
+            BranchWeights::Likely,
+            [header, done],
+        );
         writer.start(done);
         if round.is_simple && !round.arrivals.is_empty() {
             let strips = writer.binary("and", round.set, emitter.strips_in(StripSets::LIVE));
@@ -183,7 +195,8 @@ impl<'l> Rounds<'l> {
                 state::WAVE_SYNC => none,
                 _ => writer.binary("xor", strips, emitter.strips_in(StripSets::LIVE)),
             };
-            let may_run = writer.both(writer.compare("icmp ne", strips, none), writer.compare("icmp eq", others, none));
+            let may_run =
+                writer.both(writer.compare("icmp ne", strips, none), writer.compare("icmp eq", others, none));
             let [taken, other] = [writer.label(), writer.label()];
             writer.branch(may_run, BranchWeights::Likely, [taken, other]);
             writer.start(taken);

@@ -99,8 +99,14 @@ impl Emitter<'_> {
     /// Whether all of a row lies in one page, which an active lane reads. Reading the other lanes too cannot fault then.
     fn is_in_active_page(&self, transfer: &Transfer, row: &LaneRun) -> Operand {
         let writer = &self.writer;
-        let Some(room) = PAGE_BYTES.checked_sub(span(&row.offsets, transfer)) else { return Ty::BOOL.constant(0) };
-        let start = writer.with_constant("and", writer.cast("ptrtoint", row.pointer, Ty::I64), (PAGE_BYTES - 1).into());
+        let Some(room) = PAGE_BYTES.checked_sub(span(&row.offsets, transfer)) else {
+            return Ty::BOOL.constant(0);
+        };
+        let start = writer.with_constant(
+            "and",
+            writer.cast("ptrtoint", row.pointer, Ty::I64),
+            (PAGE_BYTES - 1).into(),
+        );
         writer.both(writer.compare("icmp ule", start, Ty::I64.constant(room.into())), self.any(transfer.mask))
     }
 
@@ -131,7 +137,8 @@ impl Emitter<'_> {
         } else {
             // On some processors masked stores are slow, and masked loads start no prefetch.
             let tries_page = !maskable && !transfer.is_store();
-            let is_whole = if tries_page { self.either(transfer.is_full, may_overread) } else { transfer.is_full };
+            let is_whole =
+                if tries_page { self.either(transfer.is_full, may_overread) } else { transfer.is_full };
             self.if_else(is_whole, BranchWeights::Likely, |full| match (full, maskable) {
                 (true, _) | (_, true) => moves(!full),
                 _ => self.transfer_scattered(transfer, scattered(), transfer.mask),
@@ -156,7 +163,9 @@ impl Emitter<'_> {
         let writer = &self.writer;
         let size = transfer.element.bits() / 8;
         // A shuffle spreads values that are narrower than a dword, which LLVM would insert a lane at a time.
-        let is_shared = |run: &LaneRun| run.offsets.iter().all(|&offset| offset == 0) && (size < 4 || run.offsets.len() == 1);
+        let is_shared = |run: &LaneRun| {
+            run.offsets.iter().all(|&offset| offset == 0) && (size < 4 || run.offsets.len() == 1)
+        };
         if transfer.pieces.len() == 1 && !masked && runs.iter().all(is_shared) {
             let insert = |vector: Operand, (index, run): (u32, &LaneRun)| {
                 let pointer = writer.offset(run.pointer, transfer.pieces[0].into());
@@ -164,7 +173,11 @@ impl Emitter<'_> {
             };
             let values = (0..).zip(runs).fold(transfer.element.times(self.lanes).poison(), insert);
             let length = self.lanes / runs.len() as u32;
-            let values = if length > 1 && runs.len() > 1 { writer.assign(values.ty, format_args!("freeze {values}")) } else { values };
+            let values = if length > 1 && runs.len() > 1 {
+                writer.assign(values.ty, format_args!("freeze {values}"))
+            } else {
+                values
+            };
             return vec![writer.shuffle(values, (0..self.lanes).map(|lane| lane / length))];
         }
         let spans: Vec<Operand> = runs.iter().map(|run| self.load_span(transfer, run, masked)).collect();
@@ -199,7 +212,11 @@ impl Emitter<'_> {
             let args = [values, run.pointer, Ty::I32.constant(1), mask];
             writer.call(&format!("llvm.masked.store.{}.p0", values.ty.suffix()), Ty::VOID, &args);
         } else {
-            writer.store(writer.select(mask, values, self.load_for_blend(values.ty, run.pointer)), run.pointer, 1);
+            writer.store(
+                writer.select(mask, values, self.load_for_blend(values.ty, run.pointer)),
+                run.pointer,
+                1,
+            );
         }
     }
 

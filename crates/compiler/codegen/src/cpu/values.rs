@@ -6,9 +6,9 @@ use coxa_ir::analysis::Uniformity;
 use coxa_ir::{Binary, Compare, Function, Input, Op, Scope, Type, Unary, Value, register};
 use coxa_workgroup::{Context, Service, YIELD_COUNTER_STEP, register_file};
 
-use super::{Host, Simd};
 use super::emitter::{CONTEXT, Emitter};
 use super::frames::Storage;
+use super::{Host, Simd};
 use crate::llvm::{Operand, Ty, arithmetic};
 
 /// A strip yields at about one `Preempt` in this many.
@@ -133,7 +133,11 @@ impl Emitter<'_> {
             let bits = writer.resize(writer.call("llvm.x86.avx.movmsk.ps.256", Ty::I32, &[signs]), ty.bits());
             writer.with_constant("shl", bits, first.into())
         };
-        (0..mask.ty.count()).step_by(8).map(register).reduce(|a, b| writer.binary("or", a, b)).expect("there are lanes")
+        (0..mask.ty.count())
+            .step_by(8)
+            .map(register)
+            .reduce(|a, b| writer.binary("or", a, b))
+            .expect("there are lanes")
     }
 
     pub fn any(&self, mask: Operand) -> Operand {
@@ -155,7 +159,9 @@ impl Emitter<'_> {
                 let wide = self.widen_mask(mask);
                 let firsts = (0..mask.ty.count()).step_by(register as usize);
                 let registers = firsts.map(|first| writer.shuffle(wide, first..first + register));
-                self.narrow_mask(registers.reduce(|a, b| writer.binary(combine, a, b)).expect("there are lanes"))
+                self.narrow_mask(
+                    registers.reduce(|a, b| writer.binary(combine, a, b)).expect("there are lanes"),
+                )
             }
             None => mask,
         };
@@ -176,7 +182,11 @@ impl Emitter<'_> {
         let operand = self.writer.bitcast(operand, self.kept_type(value));
         self.defined.borrow_mut()[value.index()] = Some(operand);
         if let Storage::Spilled(offset) = self.spills.of(value) {
-            self.writer.store(operand, self.writer.offset(self.frame.get(), offset.into()), alignment(offset));
+            self.writer.store(
+                operand,
+                self.writer.offset(self.frame.get(), offset.into()),
+                alignment(offset),
+            );
         }
     }
 
@@ -326,7 +336,9 @@ impl Emitter<'_> {
             Input::GridBarriers => offset_of!(Context, grid_barriers),
             Input::WorkgroupId(axis) => offset_of!(Context, workgroup_id) + 4 * usize::from(axis),
             Input::WorkgroupSize(axis) => offset_of!(Context, workgroup_size) + 4 * usize::from(axis),
-            Input::StripStart => return self.writer.with_constant("mul", self.strip.get(), self.lanes.into()),
+            Input::StripStart => {
+                return self.writer.with_constant("mul", self.strip.get(), self.lanes.into());
+            }
             _ => unreachable!("cutting into strips defines {input:?}"),
         };
         self.field(Ty::integer(input.ty().bits()), offset)

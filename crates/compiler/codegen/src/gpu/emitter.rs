@@ -49,6 +49,11 @@ pub trait Machine {
         float
     }
 
+    /// Writes a conversion from a float, if the GPU has a better way than LLVM's.
+    fn to_integer(&self, _op: Unary, _float: Operand) -> Option<Operand> {
+        None
+    }
+
     /// Is called at each definition, and may spill the value.
     fn keep(&self, _value: Value, _operands: &[Operand]) {}
 
@@ -225,6 +230,10 @@ where
             }
             op @ Op::Unary(Unary::FloatConvert) if inst.ty == Type::I16 => {
                 arithmetic(writer, op, inst.ty, &[self.before_narrowing(self.get(inst.args[0], lane))])
+            }
+            op @ Op::Unary(kind @ (Unary::FloatToSigned | Unary::FloatToUnsigned)) => {
+                let float = self.get(inst.args[0], lane);
+                self.to_integer(kind, float).unwrap_or_else(|| arithmetic(writer, op, inst.ty, &[float]))
             }
             op => {
                 assert!(

@@ -120,7 +120,8 @@ impl Writer {
     }
 
     pub fn switch(&self, index: Operand, default: Label, cases: impl IntoIterator<Item = (usize, Label)>) {
-        let cases: String = cases.into_iter().map(|(case, label)| format!(" i32 {case}, label {label}")).collect();
+        let cases: String =
+            cases.into_iter().map(|(case, label)| format!(" i32 {case}, label {label}")).collect();
         if cases.is_empty() {
             return self.jump(default);
         }
@@ -278,12 +279,24 @@ impl Writer {
 
     /// Inline assembly that all of a warp runs together. Its results come first, and all its operands are in one `class`
     /// of register.
-    pub fn assembly_with_results(&self, ty: Ty, results: usize, text: &str, class: &str, args: &[Operand]) -> Vec<Operand> {
+    pub fn assembly_with_results(
+        &self,
+        ty: Ty,
+        results: usize,
+        text: &str,
+        class: &str,
+        args: &[Operand],
+    ) -> Vec<Operand> {
         let types = format!("{{ {} }}", list(vec![ty; results]));
         let constraints = format!("={class},").repeat(results) + &vec![class; args.len()].join(",");
-        let call = format!("call {types} asm sideeffect \"{text}\", \"{constraints}\"({}) convergent nounwind", list(args));
+        let call = format!(
+            "call {types} asm sideeffect \"{text}\", \"{constraints}\"({}) convergent nounwind",
+            list(args)
+        );
         let all = self.assign(ty, format_args!("{call}"));
-        (0..results).map(|index| self.assign(ty, format_args!("extractvalue {types} {all:#}, {index}"))).collect()
+        (0..results)
+            .map(|index| self.assign(ty, format_args!("extractvalue {types} {all:#}, {index}")))
+            .collect()
     }
 
     /// Calls `llvm.NAME`, for the type of the first argument, which is also that of the result.

@@ -124,7 +124,10 @@ impl Backend for Cpu {
             flags: vec![STACK_SIZES.into()],
         };
         let price = Llc::likely_time(&module);
-        Ok((module, Metadata { pointers: Pointers::of(function), rivals, price, ..Metadata::new(function, layout) }))
+        Ok((
+            module,
+            Metadata { pointers: Pointers::of(function), rivals, price, ..Metadata::new(function, layout) },
+        ))
     }
 }
 

@@ -64,6 +64,8 @@ pub struct Interface {
     pub symbol: String,
     /// Code is specialised for launches that have these in separate allocations.
     pub pointers: Pointers,
+    /// Whether it seems to wait for something else to write memory.
+    pub polls: bool,
     /// The offsets of the arguments for whose alignment code is specialised.
     base_arguments: Vec<u32>,
     traps: Vec<Trap>,
@@ -86,6 +88,11 @@ impl Interface {
             signature: function.signature.clone(),
             symbol: ptx::symbol(translation.name()),
             pointers: guarded(|| Ok(Pointers::of(function)))?,
+            polls: guarded(|| {
+                Ok(coxa_ir::strips::polls(function)
+                    .iter()
+                    .any(|&poll| function[poll].op.space() == Some(coxa_ir::Space::Global)))
+            })?,
             base_arguments: guarded(|| Ok(threads::base_arguments(function)))?,
             traps: function.traps.clone(),
         })

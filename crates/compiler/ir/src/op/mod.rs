@@ -189,7 +189,17 @@ impl Op {
     /// Whether a lane's result depends on the other lanes' arguments or on their number, apart from a local branch.
     pub fn crosses_lanes(self) -> bool {
         use Op::*;
-        matches!(self, Any | Ballot | LaneBit | FirstLane | ReadLane | WriteLane | Shuffle | Relayout(_) | MatrixProduct(_))
+        matches!(
+            self,
+            Any | Ballot
+                | LaneBit
+                | FirstLane
+                | ReadLane
+                | WriteLane
+                | Shuffle
+                | Relayout(_)
+                | MatrixProduct(_)
+        )
     }
 
     /// Whether it must run even if nothing uses its result.

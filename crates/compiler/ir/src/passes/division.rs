@@ -81,7 +81,8 @@ impl<'b> Operands<'b> {
 
     fn is_reciprocal(self, expr: Expr<'b>, steps: u32) -> bool {
         if steps == 0 {
-            return unflushed(expr).arguments_of(Op::Math(Math::Reciprocal))
+            return unflushed(expr)
+                .arguments_of(Op::Math(Math::Reciprocal))
                 .is_some_and(|[scaled]| self.scales(scaled, Math::DivScale, self.denominator));
         }
         is_correction(expr, |error, factor, previous| {

@@ -94,7 +94,9 @@ impl Bits {
 
 /// Whether all of an integer's bits are the same. Compilers keep a uniform boolean so, in both halves of a mask.
 fn is_all_or_none(bits: Expr<'_>, depth: u32) -> bool {
-    let all = |from: usize| depth < MAX_DEPTH && bits.args()[from..].iter().all(|&arg| is_all_or_none(arg, depth + 1));
+    let all = |from: usize| {
+        depth < MAX_DEPTH && bits.args()[from..].iter().all(|&arg| is_all_or_none(arg, depth + 1))
+    };
     match bits.op() {
         Op::Phi => all(0),
         Op::Select => all(1),

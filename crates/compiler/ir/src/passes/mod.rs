@@ -30,6 +30,7 @@ pub use local_branches::unmark as unmark_local_branches;
 pub(crate) use runner::clean_up;
 pub use runner::{Observer, Pass};
 pub use simplify::simplify;
+pub use simplify_cfg::bypass_empty_latches;
 
 use crate::{Function, Math, Op, Space, Type};
 
@@ -50,11 +51,11 @@ pub mod alone {
     pub use super::narrow::narrow;
     pub use super::pairs::{Selection as PairSelection, join as pairs};
     pub use super::scratch::promote as scratch;
-    pub use super::square_roots::recognize as square_roots;
-    pub use super::wave_indices::make_uniform as wave_indices;
     pub use super::simplify_cfg::simplify as simplify_cfg;
     pub use super::specialize::specialize;
+    pub use super::square_roots::recognize as square_roots;
     pub use super::undefined_phis::remove as undefined_phis;
+    pub use super::wave_indices::make_uniform as wave_indices;
 
     /// Folds each instruction once.
     pub fn fold(function: &mut crate::Function) {
@@ -128,21 +129,30 @@ pub fn optimize_keeping_scratch(function: &mut Function, observer: &mut Observer
 
 fn run_shared_passes(function: &mut Function, promotes_scratch: bool, observer: &mut Observer<'_>) {
     debug_assert_eq!(crate::verify(function), Ok(()), "before the first pass");
-    let promote = |function: &mut Function, observer: &mut Observer<'_>| {
-        promotes_scratch
-            && function.contains(|op| op.space() == Some(Space::Scratch))
-            && Pass::Scratch.run_and_clean_up(function, observer, scratch::promote)
-    };
     Pass::Simplify.run(function, observer, clean_up);
-    promote(function, observer);
+    if promotes_scratch {
+        promote_once(function, observer);
+    }
     run_pipeline(MASK_PASSES, function, observer);
     run_pipeline(LANE_PASSES, function, observer);
+    if promotes_scratch {
+        promote_scratch(function, observer);
+    }
+}
+
+/// Takes a function whose masks are booleans.
+pub(crate) fn promote_scratch(function: &mut Function, observer: &mut Observer<'_>) {
     for _ in 0..MAX_SCRATCH_ROUNDS {
-        if !promote(function, observer) {
+        if !promote_once(function, observer) {
             return;
         }
         run_pipeline(LANE_PASSES, function, observer);
     }
+}
+
+fn promote_once(function: &mut Function, observer: &mut Observer<'_>) -> bool {
+    function.contains(|op| op.space() == Some(Space::Scratch))
+        && Pass::Scratch.run_and_clean_up(function, observer, scratch::promote)
 }
 
 /// Makes a lifted function fit for the interpreter, with only the passes that pay for themselves in a few runs.
@@ -165,7 +175,8 @@ pub fn specialize(function: &mut Function, block: [u32; 3], longest_grid: u32, o
         .run(function, observer, |function| specialize::specialize(function, block, longest_grid));
     // Without an operation across lanes no branch needs a vote, and strips may then lie along any axis.
     if function.contains(Op::crosses_lanes) {
-        Pass::WaveIndices.run_and_clean_up(function, observer, |function| wave_indices::make_uniform(function, block));
+        Pass::WaveIndices
+            .run_and_clean_up(function, observer, |function| wave_indices::make_uniform(function, block));
         Pass::BranchConditions.run_and_clean_up(function, observer, propagate_conditions);
     }
     run_pipeline(LANE_PASSES, function, observer);

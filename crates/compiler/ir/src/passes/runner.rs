@@ -58,11 +58,13 @@ passes! {
     EarlyExits = "early_exits",
     DotPairs = "dot_pairs",
     Addresses = "addresses",
+    Unrolling = "unrolling",
     Accumulators = "accumulators",
     RedundantFences = "redundant_fences",
     AllLaunched = "all_launched",
     ExactReciprocals = "exact_reciprocals",
     DivergentBranches = "divergent_branches",
+    ExitValues = "exit_values",
 }
 
 impl Pass {

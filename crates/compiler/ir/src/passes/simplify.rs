@@ -151,13 +151,18 @@ impl ValueTable {
         for (index, arg) in args.iter_mut().enumerate().filter(|_| inst.op == Op::Phi) {
             // Counters that start alike and take the same constant steps are equal. The step stands for its sum.
             let next = &function[*arg];
-            if next.op == Op::Binary(Binary::Add) && next.args[0] == value && function[next.args[1]].op.is_unpinned() {
+            if next.op == Op::Binary(Binary::Add)
+                && next.args[0] == value
+                && function[next.args[1]].op.is_unpinned()
+            {
                 steps |= 1u64.checked_shl(index as u32)?;
                 *arg = next.args[1];
             }
         }
-        let equals =
-            self.0.entry((inst.op, inst.ty, args, (inst.op == Op::Phi).then_some((inst.block, steps)))).or_default();
+        let equals = self
+            .0
+            .entry((inst.op, inst.ty, args, (inst.op == Op::Phi).then_some((inst.block, steps))))
+            .or_default();
         let dominating = |earlier: &Value| rewriter.flow.dominates(function[*earlier].block, inst.block);
         let earlier = equals.iter().rev().take(MAX_CANDIDATES).copied().find(dominating);
         if earlier.is_none() {

@@ -31,6 +31,35 @@ pub fn simplify(function: &mut Function) -> bool {
     changed
 }
 
+/// Makes a branch lead straight to its loop's header, past an empty block. LLVM would put the loop's steps in that
+/// block, and then end each iteration with two jumps.
+pub fn bypass_empty_latches(function: &mut Function) {
+    let dominators = DominatorTree::new(function);
+    for latch in function.block_ids() {
+        let (&[from], &Terminator::Jump(header)) =
+            (&function[latch].predecessors[..], &function[latch].terminator)
+        else {
+            continue;
+        };
+        let is_empty = function[latch].values().next().is_none();
+        if is_empty
+            && dominators.is_back_edge(latch, header)
+            && !function[header].predecessors.contains(&from)
+        {
+            let edge = function.edge_index(latch, header);
+            function[header].predecessors[edge] = from;
+            function[from]
+                .terminator
+                .successors_mut()
+                .iter_mut()
+                .filter(|to| **to == latch)
+                .for_each(|to| *to = header);
+            function[latch] = Default::default();
+        }
+    }
+    keep_reachable(function);
+}
+
 fn decide_branch(function: &mut Function, block: Block) -> bool {
     let Terminator::Branch(mut condition, [mut taken, mut other]) = function[block].terminator else {
         return false;

@@ -27,7 +27,8 @@ pub fn make_uniform(function: &mut Function, block: [u32; 3]) {
     });
     super::simplify(function);
 
-    let plan = Plan { lanes: wave, register_lanes: wave, block: Some(block), in_order: true, transposed: false };
+    let plan =
+        Plan { lanes: wave, register_lanes: wave, block: Some(block), in_order: true, transposed: false };
     let tables = WorkItemTables::new(function, &plan, items as usize);
     let uniformity = Uniformity::new(function);
     let mut first_lanes: FxHashMap<Value, Value> = FxHashMap::default();
@@ -56,7 +57,11 @@ fn in_first_lane(value: Expr<'_>, block: [u32; 3]) -> Expr<'_> {
             let row: u32 = block[..usize::from(axis)].iter().product();
             let rows = (builder.input(Input::WaveId) * wave).div_unsigned(row);
             // The minimum does not change the value, but gives it a known range.
-            if size.is_power_of_two() { rows & (size - 1) } else { (rows - rows.div_unsigned(size) * size).min_unsigned(size - 1) }
+            if size.is_power_of_two() {
+                rows & (size - 1)
+            } else {
+                (rows - rows.div_unsigned(size) * size).min_unsigned(size - 1)
+            }
         }
         _ => value,
     }

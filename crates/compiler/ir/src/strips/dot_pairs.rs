@@ -7,7 +7,9 @@ use crate::{Expr, Function, Math, Op};
 
 pub fn join(function: &mut Function) {
     function.rewrite(|expr| {
-        let op @ Op::Math(Math::DotSigned | Math::DotUnsigned | Math::DotMixed) = expr.op() else { return None };
+        let op @ Op::Math(Math::DotSigned | Math::DotUnsigned | Math::DotMixed) = expr.op() else {
+            return None;
+        };
         let [a, b, inner] = expr.arguments_of(op)?;
         let [other_a, other_b, addend] = inner.arguments_of(op)?;
         let factors = [([a, other_a], [b, other_b]), ([other_a, a], [other_b, b])];

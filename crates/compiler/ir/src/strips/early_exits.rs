@@ -10,12 +10,15 @@ pub fn sink_barriers(function: &mut Function) {
     for block in function.block_ids() {
         let Terminator::Branch(condition, targets) = function[block].terminator else { continue };
         let body = &function[block].body;
-        let is_passed = |value: &Value| !function[*value].op.has_effect() || function[*value].op == Op::Fence(Scope::Workgroup);
+        let is_passed = |value: &Value| {
+            !function[*value].op.has_effect() || function[*value].op == Op::Fence(Scope::Workgroup)
+        };
         let Some(start) = body.iter().rposition(|value| !is_passed(value)) else { continue };
         let moved: Vec<Value> = body[start..].iter().copied().filter(|&value| value != condition).collect();
         let test = &function[condition];
         let stays = !body[start..].contains(&condition)
-            || (test.op.is_arithmetic() || test.op == Op::Any) && !test.args.iter().any(|arg| moved.contains(arg));
+            || (test.op.is_arithmetic() || test.op == Op::Any)
+                && !test.args.iter().any(|arg| moved.contains(arg));
         let Some(ending) = targets.iter().position(|&to| only_returns(function, to)) else { continue };
         if function[body[start]].op == Op::Barrier && stays {
             let side = function.split_edge(block, targets[1 - ending]);
@@ -29,7 +32,9 @@ pub fn sink_barriers(function: &mut Function) {
 fn only_returns(function: &Function, block: Block) -> bool {
     let is_empty = |block: Block| function[block].values().next().is_none();
     match function[block].terminator {
-        Terminator::Jump(next) => is_empty(block) && is_empty(next) && function[next].terminator == Terminator::Return,
+        Terminator::Jump(next) => {
+            is_empty(block) && is_empty(next) && function[next].terminator == Terminator::Return
+        }
         _ => is_empty(block) && function[block].terminator == Terminator::Return,
     }
 }

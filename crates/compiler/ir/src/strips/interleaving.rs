@@ -30,7 +30,8 @@ pub fn streaming_loops(function: &Function) -> Vec<Loop> {
         return Vec::new();
     }
     let uses = Uses::new(function);
-    let computes = |user: Value| function[user].op.is_arithmetic() || matches!(function[user].op, Op::Math(_));
+    let computes =
+        |user: Value| function[user].op.is_arithmetic() || matches!(function[user].op, Op::Math(_));
     uses.spread(&mut from_grid, computes);
     let uniformity = Uniformity::new(function);
     let loops = Loops::new(function, &DominatorTree::new(function)).0;
@@ -46,7 +47,9 @@ pub fn streaming_loops(function: &Function) -> Vec<Loop> {
     uses.spread(&mut moves, computes);
     let is_stream = |&value: &Value| {
         let inst = &function[value];
-        inst.op.space() == Some(Space::Global) && moves[inst.args[1].index()] && !uniformity.is_uniform(inst.args[1])
+        inst.op.space() == Some(Space::Global)
+            && moves[inst.args[1].index()]
+            && !uniformity.is_uniform(inst.args[1])
     };
     let streams = |each: &Loop| {
         let values = || each.blocks.iter().flat_map(|&block| function[block].values());

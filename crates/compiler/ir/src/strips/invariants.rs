@@ -23,8 +23,12 @@ pub struct Invariants {
 
 impl Invariants {
     pub fn none(function: &Function) -> Self {
-        let is_shared = |op: Op| op.is_unpinned() && !matches!(op, Op::Pattern(_) | Op::Input(Input::StripStart));
-        Self { values: Vec::new(), is_invariant: function.insts.iter().map(|inst| is_shared(inst.op)).collect() }
+        let is_shared =
+            |op: Op| op.is_unpinned() && !matches!(op, Op::Pattern(_) | Op::Input(Input::StripStart));
+        Self {
+            values: Vec::new(),
+            is_invariant: function.insts.iter().map(|inst| is_shared(inst.op)).collect(),
+        }
     }
 
     pub fn new(function: &Function, dominators: &DominatorTree) -> Self {
@@ -34,7 +38,8 @@ impl Invariants {
             for &value in &function[block].body {
                 is_at_start &= block == Block::ENTRY && !function[value].op.has_effect();
                 // A load's parts are defined with it.
-                let has_room = this.values.len() < MAX_INVARIANTS || matches!(function[value].op, Op::Part(_));
+                let has_room =
+                    this.values.len() < MAX_INVARIANTS || matches!(function[value].op, Op::Part(_));
                 if has_room && this.admits(function, value, is_at_start) {
                     this.is_invariant[value.index()] = true;
                     this.values.push(value);
@@ -53,7 +58,9 @@ impl Invariants {
         let inst = &function[value];
         let suits = match inst.op {
             Op::Binary(Binary::DivUnsigned) => is_at_start || function.constant_of(inst.args[1]).is_some(),
-            Op::Load(access) if access.space != Space::Global || access.coherence == Coherence::Volatile => false,
+            Op::Load(access) if access.space != Space::Global || access.coherence == Coherence::Volatile => {
+                false
+            }
             Op::Load(access) => {
                 is_at_start || access.coherence == Coherence::Invariant && is_in_launch_data(function, value)
             }
@@ -81,7 +88,8 @@ pub fn flatten(function: &mut Function) {
         let rewriter = Rewriter::new(function);
         let builder = &rewriter.builder;
         let condition = builder.expr(condition);
-        for (side, is_taken) in sides.into_iter().zip([true, false]).filter(|&(side, _)| side != Block::ENTRY) {
+        for (side, is_taken) in sides.into_iter().zip([true, false]).filter(|&(side, _)| side != Block::ENTRY)
+        {
             let body = std::mem::take(&mut builder.function_mut()[side].body);
             for value in body {
                 let expr = builder.expr(value);
@@ -101,7 +109,9 @@ pub fn flatten(function: &mut Function) {
             rewriter.replace(phi.value, condition.select(then, otherwise).value);
         }
         rewriter.finish(function);
-        let &[taken, other] = function[Block::ENTRY].terminator.successors() else { unreachable!("it is a branch") };
+        let &[taken, other] = function[Block::ENTRY].terminator.successors() else {
+            unreachable!("it is a branch")
+        };
         function.remove_edge(Block::ENTRY, other);
         function[Block::ENTRY].terminator = Terminator::Jump(taken);
         crate::passes::simplify(function);
@@ -120,7 +130,11 @@ fn invariant_diamond(function: &Function) -> Option<(Value, [Block; 2], Block)> 
         return None;
     }
     let mut invariants = Invariants::new(function, &DominatorTree::new(function));
-    for value in [first, second].into_iter().filter(|&side| side != Block::ENTRY).flat_map(|side| function[side].values()) {
+    for value in [first, second]
+        .into_iter()
+        .filter(|&side| side != Block::ENTRY)
+        .flat_map(|side| function[side].values())
+    {
         invariants.admits(function, value, matches!(function[value].op, Op::Load(_))).then_some(())?;
         invariants.is_invariant[value.index()] = true;
     }

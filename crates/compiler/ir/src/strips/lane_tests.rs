@@ -41,7 +41,9 @@ fn against_pattern<'b>(
     }
     let pattern = builder.pattern(Type::I32, &offsets);
     let (bound, is_strict) = match op {
-        Compare::Equal | Compare::NotEqual if ty == Type::I32 => return Some(pattern.compare(op, bound - base)),
+        Compare::Equal | Compare::NotEqual if ty == Type::I32 => {
+            return Some(pattern.compare(op, bound - base));
+        }
         Compare::LessUnsigned | Compare::LessEqualUnsigned => {
             (bound.min_unsigned(ty.sign_bit() - 2), op == Compare::LessUnsigned)
         }

@@ -28,8 +28,8 @@ mod yields;
 use crate::passes::{self, Observer, Pass};
 use crate::{Coherence, Function, Input, MAX_WORKGROUP_SIZE, Op, Space, Stage, Value};
 
-pub(crate) use exchange::lower_cross_lane;
 pub use dot_pairs::join as join_dots;
+pub(crate) use exchange::lower_cross_lane;
 pub use invariants::Invariants;
 pub use pacing::pace_waves;
 pub(crate) use sync_points::{Scheduling, insert as insert_sync_points};
@@ -95,7 +95,11 @@ pub fn cut_transposed(function: &Function, plan: &Plan, observer: &mut Observer<
             access.space == Space::Lds || access.coherence == Coherence::Volatile
         }
         Op::Input(input) => matches!(input, Input::LaneId | Input::WaveId),
-        op => op.crosses_lanes() || op.suspends() || matches!(op, Op::Atomic(..) | Op::Fence(_) | Op::Release(_)),
+        op => {
+            op.crosses_lanes()
+                || op.suspends()
+                || matches!(op, Op::Atomic(..) | Op::Fence(_) | Op::Release(_))
+        }
     };
     let sees_its_wave =
         |value: Value| sees_lanes(value) || function[value].args.iter().any(|&arg| sees_lanes(arg));
@@ -115,7 +119,8 @@ pub fn cut_transposed(function: &Function, plan: &Plan, observer: &mut Observer<
 ///
 /// It declines a function whose lanes exchange values, or must decide a branch together.
 pub fn cut_into_lanes(function: &Function, plan: &Plan, observer: &mut Observer<'_>) -> Option<Function> {
-    let sees_lanes = |function: &Function| function.contains(|op| op.crosses_lanes() || matches!(op, Op::Probe(_)));
+    let sees_lanes =
+        |function: &Function| function.contains(|op| op.crosses_lanes() || matches!(op, Op::Probe(_)));
     if function.signature.is_fragment || sees_lanes(function) {
         return None;
     }

@@ -20,7 +20,9 @@ pub fn keep_layouts(function: &mut Function) {
             results.insert(expr.value, mover.without_moving(order, expr.ty(), &expr.args())?);
             None
         }
-        Op::Part(dword) if expr.ty() == Type::I32 => Some(results.get(&expr.arg(0).value)?[usize::from(dword)]),
+        Op::Part(dword) if expr.ty() == Type::I32 => {
+            Some(results.get(&expr.arg(0).value)?[usize::from(dword)])
+        }
         _ => None,
     });
     while let Some((order, ty, old, new)) = mover.unfilled.pop() {
@@ -32,7 +34,9 @@ pub fn keep_layouts(function: &mut Function) {
                 let moved = rewriter.builder.emit(Op::Relayout(order), ty, &args);
                 (0..ty.bytes() / 4).map(|dword| moved.part(dword, Type::I32)).collect()
             });
-            new.iter().zip(dwords).for_each(|(phi, dword)| phi.builder.function_mut()[phi.value].args.push(dword.value));
+            new.iter()
+                .zip(dwords)
+                .for_each(|(phi, dword)| phi.builder.function_mut()[phi.value].args.push(dword.value));
         }
     }
     drop((mover, results));
@@ -56,7 +60,9 @@ impl<'r> Mover<'r> {
         if args.iter().all(|&arg| arg == args[0] && arg.constant().is_some()) {
             return Some(vec![args[0]; count]);
         }
-        let inverse = order.inverse((builder.function().lanes * args.len() as u32).ilog2()).filter(|_| count == args.len())?;
+        let inverse = order
+            .inverse((builder.function().lanes * args.len() as u32).ilog2())
+            .filter(|_| count == args.len())?;
         let is_part = |(dword, arg): (u8, &Expr<'r>)| {
             arg.op() == Op::Part(dword) && arg.arg(0) == args[0].arg(0) && arg.arg(0).ty() == ty
         };
@@ -66,7 +72,9 @@ impl<'r> Mover<'r> {
                 .then(|| (0..count).map(|index| self.rewriter.current_arg(undone, index)).collect());
         }
         let block = args[0].block();
-        if !args.iter().all(|arg| arg.op() == Op::Phi && arg.block() == block) || !comes_from(args[0], inverse) {
+        if !args.iter().all(|arg| arg.op() == Op::Phi && arg.block() == block)
+            || !comes_from(args[0], inverse)
+        {
             return None;
         }
         let new_phis = || {
@@ -75,7 +83,12 @@ impl<'r> Mover<'r> {
             self.unfilled.push((order, ty, args.to_vec(), new.clone()));
             new
         };
-        Some(self.phis.entry((order, args.iter().map(|arg| arg.value).collect())).or_insert_with(new_phis).clone())
+        Some(
+            self.phis
+                .entry((order, args.iter().map(|arg| arg.value).collect()))
+                .or_insert_with(new_phis)
+                .clone(),
+        )
     }
 }
 
@@ -112,7 +125,8 @@ fn sink_out_of_loops(function: &mut Function) {
         let places = parts.iter().flat_map(|&part| uses.of(part).iter().map(move |&user| (part, user)));
         let places = places.flat_map(|(part, user)| blocks_of_use(function, part, user));
         let Some(lowest) = places.reduce(|a, b| dominators.common_dominator(a, b)) else { continue };
-        let between = std::iter::successors(Some(lowest), |&block| dominators.idom(block)).take_while(|&block| block != home);
+        let between = std::iter::successors(Some(lowest), |&block| dominators.idom(block))
+            .take_while(|&block| block != home);
         // Of the least nested blocks, it takes the earliest, before lanes are likely to branch apart.
         let target = between.max_by_key(|block| std::cmp::Reverse(depths[block.index()]));
         if let Some(target) = target.filter(|target| depths[target.index()] < depths[home.index()]) {

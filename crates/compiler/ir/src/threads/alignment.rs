@@ -11,6 +11,8 @@ use crate::{Binary, Function, Input, Math, Op, Space, Unary, Value};
 const MAX_ZEROS: u8 = 4;
 /// A launch looks at no more arguments than this.
 const MAX_BASES: usize = 64;
+/// Each pitch may multiply the variants that a kernel needs.
+const MAX_PITCHES: usize = 2;
 
 /// If `load` reads a constant offset in the arguments, the dispatch packet or the queue: that input, and the offset.
 pub fn launch_data_offset(function: &Function, load: Value) -> Option<(Input, u32)> {
@@ -58,9 +60,20 @@ fn terms(function: &Function, value: Value) -> &[Value] {
     }
 }
 
-/// The offsets of the arguments that addresses start from, in order. Most are pointers.
+/// The offsets of the arguments that addresses start from, which are mostly pointers. After those come the pitches of
+/// matrices whose rows are read in pieces of 16 bytes.
 pub fn base_arguments(function: &Function) -> Vec<u32> {
-    let is_wide = |&value: &Value| function[value].op.space().is_some() && function.access_bytes(value) > 1;
+    let mut offsets = arguments_of_addresses(function, 2, false);
+    let pitches =
+        arguments_of_addresses(function, 16, true).into_iter().filter(|offset| !offsets.contains(offset));
+    offsets.extend(pitches.take(MAX_PITCHES).collect::<Vec<_>>());
+    offsets.truncate(MAX_BASES);
+    offsets
+}
+
+fn arguments_of_addresses(function: &Function, least_bytes: u32, has_factors: bool) -> Vec<u32> {
+    let is_wide =
+        |&value: &Value| function[value].op.space().is_some() && function.access_bytes(value) >= least_bytes;
     let mut pending: Vec<Value> =
         function.values().filter(is_wide).map(|access| function[access].args[1]).collect();
     let mut seen = vec![false; function.insts.len()];
@@ -69,11 +82,13 @@ pub fn base_arguments(function: &Function) -> Vec<u32> {
         if !std::mem::replace(&mut seen[value.index()], true) {
             offsets.extend(argument(function, value));
             pending.extend(terms(function, value));
+            if has_factors && matches!(function[value].op, Op::Binary(Binary::Mul | Binary::ShiftLeft)) {
+                pending.extend(&function[value].args);
+            }
         }
     }
     offsets.sort_unstable();
     offsets.dedup();
-    offsets.truncate(MAX_BASES);
     offsets
 }
 

@@ -9,14 +9,16 @@
 
 mod accumulators;
 mod alignment;
+mod exit_values;
 mod redundant_fences;
+mod unrolling;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::analysis::racing_lds_accesses;
+use crate::analysis::{Uses, racing_lds_accesses, register_pressure};
 use crate::passes::{self, Observer, Pass};
 use crate::strips::{self, Plan, Scheduling, WorkItemTables};
-use crate::{Coherence, Function, Input, MAX_WORKGROUP_SIZE, Math, Op, Type, Unary, Value};
+use crate::{Coherence, Compare, Function, Input, MAX_WORKGROUP_SIZE, Math, Op, Space, Type, Unary, Value};
 
 pub(crate) use alignment::argument;
 pub use alignment::{Alignments, base_arguments, launch_data_offset};
@@ -24,12 +26,19 @@ pub use alignment::{Alignments, base_arguments, launch_data_offset};
 /// Single passes, for the file tests.
 pub mod alone {
     pub use super::accumulators::keep_layouts as accumulators;
+    pub use super::exit_values::prefer_counters as exit_values;
     pub use super::redundant_fences::remove as redundant_fences;
+    pub use super::unrolling::unroll as unrolling;
 
     pub fn crossing_values(function: &crate::Function) -> rustc_hash::FxHashSet<crate::Value> {
         super::crossing_values(function)
     }
 }
+
+/// Above this, a thread has too few registers for two lanes.
+const MAX_DOUBLED_PRESSURE: u32 = 64;
+/// Each such wave needs a barrier of its own, and a block has this many besides the one for all.
+const MAX_SPLIT_WAVES: u32 = 15;
 
 /// A function that is ready for a GPU's code generator.
 pub struct Threads {
@@ -39,6 +48,10 @@ pub struct Threads {
     /// Whether a wave's threads exchange values or wait for each other. If so they must all run, even those with no
     /// work-item.
     pub needs_whole_wave: bool,
+    /// Whether a wave is two warps that wait for each other. A `Ballot` then only says whether it is zero.
+    pub spans_two_warps: bool,
+    /// As [`register_pressure`] gives it.
+    pub pressure: u32,
     /// For a shuffle between two-lane threads, the half of the wave that each half reads, where that is known.
     pub source_halves: FxHashMap<Value, [Option<usize>; 2]>,
     racing: FxHashSet<Value>,
@@ -75,6 +88,12 @@ pub fn prepare(
     if let Some(block) = block {
         passes::specialize(&mut function, block, u32::MAX, observer);
     }
+    if !hardware.is_amd
+        && function.contains(|op| op.space() == Some(Space::Scratch))
+        && Pass::Unrolling.run(&mut function, observer, unrolling::unroll)
+    {
+        passes::promote_scratch(&mut function, observer);
+    }
     if function.contains(|op| matches!(op, Op::Relayout(_))) {
         Pass::Accumulators.run_and_clean_up(&mut function, observer, accumulators::keep_layouts);
     }
@@ -87,7 +106,14 @@ pub fn prepare(
         strips::insert_sync_points(function, &plan, scheduling, &crossing_values)
     });
     Pass::RedundantFences.run(&mut function, observer, redundant_fences::remove);
-    let lanes = if needs_whole_wave { wave.div_ceil(hardware.warp) } else { 1 };
+    let pressure = register_pressure(&function);
+    let spans_two_warps = needs_whole_wave
+        && wave > hardware.warp
+        && !hardware.is_amd
+        && pressure > MAX_DOUBLED_PRESSURE
+        && block.is_some_and(|block| block.iter().product::<u32>() <= MAX_SPLIT_WAVES * wave)
+        && only_votes(&function);
+    let lanes = if needs_whole_wave && !spans_two_warps { wave.div_ceil(hardware.warp) } else { 1 };
     if !needs_whole_wave {
         Pass::AllLaunched.run(&mut function, observer, assume_all_launched);
     }
@@ -99,9 +125,30 @@ pub fn prepare(
     if lanes == 1 {
         let relies_on_lockstep = !needs_whole_wave && function.contains(|op| op == Op::WaveSync);
         passes::make_branches_divergent(&mut function, relies_on_lockstep, observer);
+        Pass::ExitValues.run(&mut function, observer, exit_values::prefer_counters);
     }
     let source_halves = if lanes == 2 { source_halves(&function, &plan) } else { FxHashMap::default() };
-    Threads { racing: racing_lds_accesses(&function), function, lanes, needs_whole_wave, source_halves }
+    Threads {
+        racing: racing_lds_accesses(&function),
+        function,
+        lanes,
+        needs_whole_wave,
+        spans_two_warps,
+        pressure,
+        source_halves,
+    }
+}
+
+/// Whether all that its lanes ask of each other is if any is in a mask.
+fn only_votes(function: &Function) -> bool {
+    let uses = Uses::new(function);
+    let is_test = |&user: &Value| {
+        matches!(function[user].op, Op::Compare(Compare::Equal | Compare::NotEqual))
+            && function.constant_of(function[user].args[1]) == Some(0)
+    };
+    crossing_values(function)
+        .into_iter()
+        .all(|value| function[value].op == Op::Ballot && uses.of(value).iter().all(is_test))
 }
 
 /// Where threads never wait for each other, no thread runs for a lane that has no work-item.

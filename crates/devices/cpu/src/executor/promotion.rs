@@ -152,7 +152,9 @@ impl TieredKernel {
             return true;
         }
         let is_own = |variant: &Variant| {
-            [&variant.compiling_in, &variant.tuning.compiling_in].into_iter().any(|own| std::ptr::eq(own, claim))
+            [&variant.compiling_in, &variant.tuning.compiling_in]
+                .into_iter()
+                .any(|own| std::ptr::eq(own, claim))
         };
         let is_disjoint = choice.disjoint_pointers.is_some_and(is_own);
         let work = self.with_launch(choice.facts, move |kernel, choice| {

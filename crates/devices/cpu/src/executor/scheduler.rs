@@ -221,7 +221,8 @@ impl<'s> Worker<'s, '_> {
         let Scheduler { launch, choice, packet, .. } = self.scheduler;
         let code = launch.kernel.code(choice)?;
         // Only slower code can follow a pointer into another code object.
-        let code = if code.as_baseline().is_some() { code } else { self.scheduler.variant().tuning.contender(code) };
+        let code =
+            if code.as_baseline().is_some() { code } else { self.scheduler.variant().tuning.contender(code) };
         match Workgroup::new(launch, packet, code) {
             Err(_) if self.scheduler.total > MAX_RESIDENT_WORKGROUPS as u64 && !self.parked.is_empty() => {
                 Ok(None)

@@ -105,7 +105,10 @@ impl TieredKernel {
         let variant = self.variant(choice);
         let tuning = &variant.tuning;
         let judged = tuning.judged.load(Acquire);
-        let Some(first) = variant.first_compiled().filter(|first| judged < first.metadata.rivals.len()) else { return };
+        let Some(first) = variant.first_compiled().filter(|first| judged < first.metadata.rivals.len())
+        else {
+            return;
+        };
         if !tuning.is_on_trial.load(Acquire) {
             let spent = tuning.nanoseconds.fetch_add(sample.spent.as_nanos() as u64, Relaxed);
             if Duration::from_nanos(spent) > first.metadata.price * PATIENCE && self.can_compile() {
@@ -115,7 +118,8 @@ impl TieredKernel {
         }
         let Ok(mut trial) = tuning.trial.try_lock() else { return };
         let is_rival = tuning.rival(judged).is_some_and(|rival| std::ptr::eq(rival, code));
-        let is_current = tuning.judged.load(Acquire) == judged && (is_rival || std::ptr::eq(tuning.champion(first), code));
+        let is_current =
+            tuning.judged.load(Acquire) == judged && (is_rival || std::ptr::eq(tuning.champion(first), code));
         if is_current && let Some(wins) = trial.add(sample, is_rival) {
             *trial = Trial::default();
             self.end_trial(variant, first, wins);
@@ -129,7 +133,9 @@ impl TieredKernel {
         let Some(first) = variant.first_compiled() else { return };
         let Some(&lanes) = first.metadata.rivals.get(index) else { return };
         let backend = self.backend_for(variant, StripWidth::Lanes(lanes));
-        match tuning.rivals[index].get_or_init(|| KernelCode::load(self.translation.cached_or_compile(&backend)?)) {
+        match tuning.rivals[index]
+            .get_or_init(|| KernelCode::load(self.translation.cached_or_compile(&backend)?))
+        {
             Ok(_) => tuning.is_on_trial.store(true, Release),
             Err(_) => self.end_trial(variant, first, false),
         }

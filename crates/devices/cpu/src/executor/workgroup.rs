@@ -7,7 +7,9 @@ use std::time::Duration;
 use std::{mem, ptr};
 
 use coxa_host::without_catching;
-use coxa_workgroup::{AccessFault, Context, Memory, Probe, Request, RoundFn, RoundLayout, Service, StripSets, lanes_of, state};
+use coxa_workgroup::{
+    AccessFault, Context, Memory, Probe, Request, RoundFn, RoundLayout, Service, StripSets, lanes_of, state,
+};
 
 use super::baseline::{Baseline, Progress};
 use super::buffer::Buffer;
@@ -184,7 +186,9 @@ impl<'l> Workgroup<'l> {
     #[inline]
     pub unsafe fn run_slice(&mut self) -> SliceEnd {
         let layout = &self.code.metadata.layout;
-        if let (&Body::Compiled { entry: EntryPoint::InRounds(run), .. }, Some(rounds)) = (&self.code.body, &layout.rounds) {
+        if let (&Body::Compiled { entry: EntryPoint::InRounds(run), .. }, Some(rounds)) =
+            (&self.code.body, &layout.rounds)
+        {
             // SAFETY: the caller's promise is the same.
             return unsafe { self.run_rounds(run, rounds) };
         }
@@ -219,7 +223,9 @@ impl<'l> Workgroup<'l> {
     /// The code must run in rounds, and must not be running.
     unsafe fn strip_sets<'s>(&self, rounds: &RoundLayout) -> StripSets<'s> {
         // SAFETY: `new` made room for these words, and cleared them.
-        StripSets(unsafe { std::slice::from_raw_parts_mut(self.header().context.states.cast(), rounds.words as usize) })
+        StripSets(unsafe {
+            std::slice::from_raw_parts_mut(self.header().context.states.cast(), rounds.words as usize)
+        })
     }
 
     #[inline]
@@ -247,7 +253,8 @@ impl<'l> Workgroup<'l> {
                 if *left <= 0 && !self.code.metadata.layout.never_waits {
                     return SliceEnd::Unfinished;
                 }
-                let class = self.strip_sets(rounds).release(&rounds.classes, self.strips_per_wave, &mut self.ready);
+                let class =
+                    self.strip_sets(rounds).release(&rounds.classes, self.strips_per_wave, &mut self.ready);
                 *left = left.saturating_sub(if class == state::YIELD { YIELD_LENGTH } else { 1 });
             }
         }
@@ -338,11 +345,13 @@ impl<'l> Workgroup<'l> {
     fn states(&self) -> Vec<u32> {
         let Some(rounds) = &self.code.metadata.layout.rounds else {
             // SAFETY: there is a state for each strip.
-            return unsafe { std::slice::from_raw_parts(self.header().context.states, self.strips as usize) }.to_vec();
+            return unsafe { std::slice::from_raw_parts(self.header().context.states, self.strips as usize) }
+                .to_vec();
         };
         // SAFETY: the code runs in rounds, and has returned.
         let sets = unsafe { self.strip_sets(rounds) };
-        let waiting = (0..rounds.classes.len()).map(|start| (start as u32, sets.0[StripSets::waiting_at(start)]));
+        let waiting =
+            (0..rounds.classes.len()).map(|start| (start as u32, sets.0[StripSets::waiting_at(start)]));
         let mut states = vec![state::DONE; self.strips as usize];
         for (start, strips) in waiting.chain(self.ready.iter().copied()) {
             lanes_of(strips).for_each(|strip| states[strip] = rounds.classes[start as usize] + start);

@@ -3,7 +3,7 @@
 
 use std::mem::offset_of;
 
-use coxa_ir::{AccessFlags, Math, Op, Scope, Signature, Space, Type, Value};
+use coxa_ir::{AccessFlags, Math, Op, Scope, Signature, Space, Type, Unary, Value};
 
 use super::{Emitter, Header, Mailbox, parameter_bytes};
 use crate::gpu::emitter::Machine;
@@ -56,9 +56,19 @@ fn instruction(op: Math, ty: Type) -> Option<&'static str> {
         (Math::DotSigned, _) => "dp4a.s32.s32 $0, $1, $2, $3;",
         (Math::DotUnsigned, _) => "dp4a.u32.u32 $0, $1, $2, $3;",
         (Math::DotMixed, _) => "dp4a.u32.s32 $0, $1, $2, $3;",
+        (Math::Ldexp, Type::I32) => LDEXP,
         _ => return None,
     })
 }
+
+/// One product if the power of two is a normal number. Otherwise the three that the `expand` pass would use.
+const LDEXP: &str = "{ .reg .pred usual; .reg .b32 x, last, rest, half; \
+    mov.b32 x, $1; add.s32 last, $2, 126; setp.le.u32 usual, last, 253; mov.b32 last, $2; @usual bra SCALE; \
+    max.s32 last, $2, -126; min.s32 last, last, 127; sub.s32 rest, $2, last; \
+    max.s32 rest, rest, -252; min.s32 rest, rest, 254; shr.s32 half, rest, 1; sub.s32 rest, rest, half; \
+    mad.lo.s32 half, half, 0x800000, 0x3f800000; mad.lo.s32 rest, rest, 0x800000, 0x3f800000; \
+    mul.rn.f32 x, x, half; mul.rn.f32 x, x, rest; \
+    SCALE: mad.lo.s32 last, last, 0x800000, 0x3f800000; mul.rn.f32 $0, x, last; }";
 
 pub fn has_instruction(op: Math, ty: Type) -> bool {
     op == Math::Cycles || instruction(op, ty).is_some()
@@ -89,6 +99,9 @@ impl Machine for Emitter<'_> {
             }
             Op::Release(scope) => self.fence(scope),
             Op::Barrier => self.statement("barrier.sync 0;"),
+            Op::WaveSync if self.threads.spans_two_warps => {
+                self.writer.assembly(Ty::VOID, "barrier.sync $0, 64;", "r", &[self.barrier_of_wave()]);
+            }
             Op::WaveSync => self.statement("bar.warp.sync -1;"),
             // The fence keeps a loop's loads inside it.
             Op::Yield => self.statement("fence.acq_rel.cta; nanosleep.u32 32;"),
@@ -107,6 +120,12 @@ impl Machine for Emitter<'_> {
             Op::Math(Math::Cycles) => self.writer.assembly(Ty::I64, "mov.u64 $0, %clock64;", "=l", &[]),
             Op::Math(op) => self.math(op, &self.args(value, lane)),
             Op::Clock => self.clock(),
+            Op::Ballot if self.threads.spans_two_warps => {
+                let args = [self.barrier_of_wave(), self.get(inst.args[0], lane)];
+                let any =
+                    self.writer.assembly(Ty::BOOL, "barrier.red.or.pred $0, $1, 64, $2;", "=b,r,b", &args);
+                self.writer.resize(any, 64)
+            }
             Op::Ballot => {
                 let half = |lane| self.ballot(self.get(inst.args[0], lane));
                 if inst.ty == Type::I64 { self.writer.pack(half(0), half(1)) } else { half(0) }
@@ -118,10 +137,19 @@ impl Machine for Emitter<'_> {
         }
     }
 
+    /// PTX's conversions saturate as the IR's do, which LLVM does not know. But it gives a binary64 NaN no zero.
+    fn to_integer(&self, op: Unary, float: Operand) -> Option<Operand> {
+        let text =
+            if op == Unary::FloatToSigned { "cvt.rzi.s32.f32 $0, $1;" } else { "cvt.rzi.u32.f32 $0, $1;" };
+        (float.ty == Ty::I32).then(|| self.writer.pure_assembly(Ty::I32, text, "=r,r", &[float]))
+    }
+
     fn on_tensor_cores(&self, value: Value) -> Vec<Vec<Operand>> {
         match self.function[value].op {
             Op::Relayout(order) => self.relayout(value, order),
-            Op::MatrixProduct(factors) => self.lanes_of(value).map(|lane| self.multiply(value, factors, lane)).collect(),
+            Op::MatrixProduct(factors) => {
+                self.lanes_of(value).map(|lane| self.multiply(value, factors, lane)).collect()
+            }
             op => unreachable!("{op} is not for tensor cores"),
         }
     }
@@ -232,6 +260,12 @@ impl Emitter<'_> {
                 writer.select(is_low, from(0), from(1))
             }
         }
+    }
+
+    /// Barrier 0 is the whole block's.
+    fn barrier_of_wave(&self) -> Operand {
+        let wave = self.writer.with_constant("lshr", self.special_register("tid.x"), 6);
+        self.writer.with_constant("add", wave, 1)
     }
 
     fn in_mailbox(&self, offset: usize) -> Operand {

@@ -121,6 +121,10 @@ impl Emitter<'_> {
             Coherence::Plain if bytes == 8 && access.space != Space::Scratch => {
                 self.by_actual_alignment(place, &|place| self.read(place))
             }
+            // Such an address is usually aligned after all, and would otherwise take a load for each dword and one more.
+            _ if bytes >= WIDEST && place.alignment < 4 => {
+                self.by_actual_alignment(place, &|place| self.read(place))
+            }
             _ => self.read(place),
         })
     }

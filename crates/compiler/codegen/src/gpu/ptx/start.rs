@@ -14,6 +14,9 @@ pub const GLOBAL_SPACE: u32 = 1;
 const SHARED_SPACE: u32 = 3;
 const LOCAL_SPACE: u32 = 5;
 
+/// A thread that needs more than this gets as many as its block allows.
+const MANY_REGISTERS: u32 = 128;
+
 pub fn write(threads: &Threads, symbol: &str, options: &Options, layout: ThreadLayout) -> String {
     let function = &threads.function;
     let writer = Writer::new();
@@ -48,13 +51,16 @@ pub fn write(threads: &Threads, symbol: &str, options: &Options, layout: ThreadL
         .unwrap_or(MAX_WORKGROUP_SIZE);
     // The bound caps registers, so that every legal block launches.
     let max_threads = layout.threads_for(options.block.map_or(max_items, |block| block.iter().product()));
+    // Left to itself, ptxas may answer a hopeless need for registers by using very few.
+    let least_blocks =
+        if threads.pressure * threads.lanes > MANY_REGISTERS { ", !\"minctasm\", i32 1" } else { "" };
     let bytes = parameter_bytes(&function.signature);
     let signature = format!(
         "define ptx_kernel void @{symbol}(ptr byval([{bytes} x i8]) align 16 %launch) convergent nounwind"
     );
     format!(
         "target triple = \"nvptx64-nvidia-cuda\"\n@{symbol}_lds = external addrspace(3) global [0 x i8], align 16\n{}\
-         !nvvm.annotations = !{{!3}}\n!3 = !{{ptr @{symbol}, !\"kernel\", i32 1, !\"maxntidx\", i32 {max_threads}}}\n",
+         !nvvm.annotations = !{{!3}}\n!3 = !{{ptr @{symbol}, !\"kernel\", i32 1, !\"maxntidx\", i32 {max_threads}{least_blocks}}}\n",
         emitter.writer.finish(&signature)
     )
 }

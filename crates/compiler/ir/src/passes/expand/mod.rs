@@ -46,7 +46,9 @@ fn definition(op: Math, expr: Expr<'_>) -> Expr<'_> {
         Math::AddWithCarry => a + b() + c().resize(a.ty()),
         Math::SubWithBorrow => a - b() - c().resize(a.ty()),
         Math::DotSigned | Math::DotUnsigned | Math::DotMixed => {
-            let product = |first: u32| byte(a, first, op == Math::DotSigned) * byte(b(), first, op != Math::DotUnsigned);
+            let product = |first: u32| {
+                byte(a, first, op == Math::DotSigned) * byte(b(), first, op != Math::DotUnsigned)
+            };
             (0..32).step_by(8).map(product).fold(c(), |sum, term| sum + term)
         }
     }

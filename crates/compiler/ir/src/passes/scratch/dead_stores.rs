@@ -23,7 +23,8 @@ pub(super) fn remove(function: &mut Function, slots: &Slots) -> bool {
                 is_dead[value.index()] = step_back(function, slots, value, &mut state);
             }
             for &from in &function[block].predecessors {
-                must_repeat |= absorb(&mut at_ends[from.index()], &state) && dominators.is_back_edge(from, block);
+                must_repeat |=
+                    absorb(&mut at_ends[from.index()], &state) && dominators.is_back_edge(from, block);
             }
         }
     }
@@ -34,7 +35,8 @@ pub(super) fn remove(function: &mut Function, slots: &Slots) -> bool {
 /// Returns whether `value` is a dead store.
 fn step_back(function: &Function, slots: &Slots, value: Value, state: &mut [u8]) -> bool {
     let inst = &function[value];
-    let mut set = |slots: std::ops::Range<usize>, added: u8| state[slots].iter_mut().for_each(|flags| *flags |= added);
+    let mut set =
+        |slots: std::ops::Range<usize>, added: u8| state[slots].iter_mut().for_each(|flags| *flags |= added);
     match (slots.touch(value), inst.op) {
         (Some(Touch::Fixed { slots, is_lane_spill, .. }), Op::Store(_)) => {
             let wanted = if is_lane_spill { LIVE_IF_LANE_SPILL } else { LIVE };

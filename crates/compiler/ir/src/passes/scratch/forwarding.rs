@@ -132,7 +132,12 @@ struct Values<'s> {
 
 impl Values<'_> {
     /// What some neighbouring slots hold, where the walk is.
-    fn of<'r>(&mut self, rewriter: &'r Rewriter, slots: std::ops::Range<usize>, is_stale: bool) -> Vec<Expr<'r>> {
+    fn of<'r>(
+        &mut self,
+        rewriter: &'r Rewriter,
+        slots: std::ops::Range<usize>,
+        is_stale: bool,
+    ) -> Vec<Expr<'r>> {
         let builder = &rewriter.builder;
         if !is_stale {
             return slots.map(|slot| self.latest(rewriter, builder.block(), slot)).collect();
@@ -164,5 +169,10 @@ fn stored<'b>(store: Expr<'b>, byte: u32, old: &[Expr<'b>]) -> Vec<Expr<'b>> {
             vec![rest & !(ty.all_ones() << (8 * byte)) | value.resize(Type::I32) << (8 * byte)]
         }
     };
-    store.args()[2..].iter().flat_map(dwords).zip(old).map(|(new, &old)| store.arg(0).merge(new, old)).collect()
+    store.args()[2..]
+        .iter()
+        .flat_map(dwords)
+        .zip(old)
+        .map(|(new, &old)| store.arg(0).merge(new, old))
+        .collect()
 }

@@ -59,7 +59,8 @@ impl Slots {
             return None;
         }
 
-        let mut holds_spills: Vec<bool> = function.insts.iter().map(|inst| inst.op == Op::WriteLane).collect();
+        let mut holds_spills: Vec<bool> =
+            function.insts.iter().map(|inst| inst.op == Op::WriteLane).collect();
         Uses::new(function).spread(&mut holds_spills, |user| function[user].op == Op::Phi);
         let mut touches = vec![None; function.insts.len()];
         for access in accesses {

@@ -62,7 +62,8 @@ pub(super) fn lift(alu: &Alu<'_, '_>, unit: MatrixUnit) -> Option<()> {
     if alu.wave.facts.purpose == Purpose::FindingProblems {
         return alu.vector.dst.map(drop);
     }
-    let results = (alu.wave.facts.purpose == Purpose::TensorCores).then(|| product.on_tensor_cores()).flatten();
+    let results =
+        (alu.wave.facts.purpose == Purpose::TensorCores).then(|| product.on_tensor_cores()).flatten();
     let dwords = product.pack(results.unwrap_or_else(|| product.lane_by_lane()));
     let destination = alu.vector.dst?;
     for (index, dword) in (0..).zip(dwords) {
@@ -135,7 +136,9 @@ impl<'a, 'b> Product<'a, 'b> {
         let factors = [self.elements_of(0), self.elements_of(1)];
         let mut columns = FxHashMap::default();
         let indices: Vec<u32> = (0..self.layout.results_per_lane()).collect();
-        let results = indices.chunks(INTERLEAVED_SUMS).flat_map(|indices| self.results(indices, &factors, &mut columns));
+        let results = indices
+            .chunks(INTERLEAVED_SUMS)
+            .flat_map(|indices| self.results(indices, &factors, &mut columns));
         results.map(|sum| self.flushing().sum(sum)).collect()
     }
 
@@ -214,7 +217,8 @@ impl<'a, 'b> Product<'a, 'b> {
             }
             sums
         };
-        let mut sums: Vec<Expr<'b>> = indices.iter().map(|&index| self.flushing().addend(self.addend(index))).collect();
+        let mut sums: Vec<Expr<'b>> =
+            indices.iter().map(|&index| self.flushing().addend(self.addend(index))).collect();
         let zeros = vec![self.alu.wave.builder.u32(0); indices.len()];
         match self.alu.vector.extension {
             Extension::ScaledMatrix { scales, .. } => {

@@ -35,7 +35,9 @@ struct Tile<'b> {
 impl<'b> Tile<'b> {
     fn relayout(&self, bits: Vec<Bit>) -> Self {
         let builder = self.dwords[0].builder;
-        let place = |bit: &Bit| bits.iter().position(|other| other == bit).expect("both have the same elements") as u32;
+        let place = |bit: &Bit| {
+            bits.iter().position(|other| other == bit).expect("both have the same elements") as u32
+        };
         let count = (1u32 << bits.len()) / builder.function().lanes;
         let ty = if count == 1 { Type::I32 } else { Type::Words(count as u8) };
         let moved = builder.emit(Op::Relayout(BitOrder::new(self.bits.iter().map(place))), ty, &self.dwords);
@@ -50,7 +52,8 @@ impl<'b> Product<'_, 'b> {
         let factors = self.tensor_factors()?;
         let is_double = factors == Factors::Double;
         let (size_bits, lane_bits) = (layout.size.ilog2(), layout.lanes.ilog2());
-        let term_bits = (layout.depth * self.factors[0].bits().min(32) / 32).checked_ilog2().filter(|&bits| bits >= 2)?;
+        let term_bits =
+            (layout.depth * self.factors[0].bits().min(32) / 32).checked_ilog2().filter(|&bits| bits >= 2)?;
         let [a, b] = [self.factor_tile(0, Row, term_bits)?, self.factor_tile(1, Column, term_bits)?];
 
         // One instruction has 8 columns, and 16 rows or for doubles 8. It takes 8 terms, or 4 if there are no more.
@@ -62,22 +65,35 @@ impl<'b> Product<'_, 'b> {
         let terms = || (2..term_bits).map(Term);
         let a_bits = quad(Row).chain(upper_half(Copy)).chain(half()).chain((3..own_rows).map(Row));
         let a = a.relayout(a_bits.chain(terms()).chain((own_rows..size_bits).map(Row)).collect());
-        let b = b.relayout(quad(Column).chain(upper_half(Column(3))).chain(half()).chain(terms()).chain(spare_columns()).collect());
-        let sum_bits = [Column(1), Column(2), Row(0), Row(1), Row(2)].into_iter().chain(upper_half(Column(3)));
+        let b = b.relayout(
+            quad(Column)
+                .chain(upper_half(Column(3)))
+                .chain(half())
+                .chain(terms())
+                .chain(spare_columns())
+                .collect(),
+        );
+        let sum_bits =
+            [Column(1), Column(2), Row(0), Row(1), Row(2)].into_iter().chain(upper_half(Column(3)));
         let sum_bits = sum_bits.chain(half()).chain([Column(0)]).chain((3..own_rows).map(Row));
         let addends = self.addend_tile(is_double);
-        let mut sums = addends.relayout(sum_bits.chain(spare_columns()).chain((own_rows..size_bits).map(Row)).collect());
+        let mut sums =
+            addends.relayout(sum_bits.chain(spare_columns()).chain((own_rows..size_bits).map(Row)).collect());
 
         let flushing = self.flushing();
         let b_dwords = 1 << (own_terms - 2 + u32::from(is_double));
         let a_dwords = b_dwords << (own_rows - 3);
         let steps = 1 << (term_bits - own_terms);
         let columns: Vec<&[Expr<'b>]> = b.dwords.chunks(b_dwords * steps).collect();
-        let pairs = a.dwords.chunks(a_dwords * steps).flat_map(|row| columns.iter().map(move |&column| (row, column)));
+        let pairs = a
+            .dwords
+            .chunks(a_dwords * steps)
+            .flat_map(|row| columns.iter().map(move |&column| (row, column)));
         for (sums, (row, column)) in sums.dwords.chunks_mut(4).zip(pairs) {
             sums.iter_mut().for_each(|sum| *sum = flushing.addend(*sum));
             for (a, b) in row.chunks(a_dwords).zip(column.chunks(b_dwords)) {
-                let product = a[0].builder.emit(Op::MatrixProduct(factors), Type::Words(4), &[a, b, sums].concat());
+                let product =
+                    a[0].builder.emit(Op::MatrixProduct(factors), Type::Words(4), &[a, b, sums].concat());
                 (0..).zip(sums.iter_mut()).for_each(|(dword, sum)| *sum = product.part(dword, Type::I32));
             }
             sums.iter_mut().for_each(|sum| *sum = flushing.sum(*sum));
@@ -126,7 +142,10 @@ impl<'b> Product<'_, 'b> {
         if layout.scheme == LaneScheme::Gfx11 {
             // Each copy of the factor supplies a share of the terms.
             for bit in 4..layout.lanes.ilog2() {
-                dwords = dwords.chunks(2).map(|pair| wave.lane().has(1u32 << bit).select(pair[1], pair[0])).collect();
+                dwords = dwords
+                    .chunks(2)
+                    .map(|pair| wave.lane().has(1u32 << bit).select(pair[1], pair[0]))
+                    .collect();
             }
         }
         let mut bits: Vec<Bit> = (0..layout.size.ilog2()).map(line).chain((0..term_bits).map(Term)).collect();

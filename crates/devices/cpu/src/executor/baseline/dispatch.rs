@@ -312,7 +312,9 @@ impl<'d> Dispatcher<'d> {
     }
 
     unsafe fn run_region(&mut self, region: &Region, entry: u32) -> u32 {
-        let Body::Compiled { entry: EntryPoint::ByStates(resume), .. } = region.code.body else { unreachable!("a region is compiled, and has no suspensions") };
+        let Body::Compiled { entry: EntryPoint::ByStates(resume), .. } = region.code.body else {
+            unreachable!("a region is compiled, and has no suspensions")
+        };
         // SAFETY: the region has this tier's layout, and the caller answers for the rest.
         unsafe {
             *(*self.context).states.add(self.index as usize) = state::START;
