@@ -11,9 +11,9 @@ use coxa_testkit::{Build, Coxa, tempdir, test_seeds};
 
 const TARGETS: [&str; 4] = ["gfx90a", "gfx942", "gfx1100", "gfx1201"];
 
-/// Values of `COXA_SIMD` and `COXA_TEST_LANES`. An empty one leaves the choice to Coxa. The usual run has the first four.
-const SETTINGS: [[&str; 2]; 6] =
-    [["", "16"], ["avx2", "8"], ["", ""], ["sse", ""], ["avx2", ""], ["sse", "8"]];
+/// Values of `COXA_SIMD` and `COXA_TEST_LANES`. An empty one leaves the choice to Coxa. The usual run has the first five.
+const SETTINGS: [[&str; 2]; 7] =
+    [["", "16"], ["avx2", "8"], ["", ""], ["sse", ""], ["", "1"], ["avx2", ""], ["sse", "8"]];
 
 /// Ends a kernel that hangs. No other comes near it.
 const TIMEOUT_SECONDS: &str = "60";
@@ -31,7 +31,7 @@ fn run_group(group: &str, threads: &str, rotation: usize) {
     let mut failed = Vec::new();
     for (index, target) in TARGETS.into_iter().enumerate() {
         let row = index + rotation;
-        for &[level, lanes] in if is_long() { &SETTINGS[..] } else { &SETTINGS[row % 4..][..1] } {
+        for &[level, lanes] in if is_long() { &SETTINGS[..] } else { &SETTINGS[row % 5..][..1] } {
             let cold = tempdir().unwrap();
             let warm = tempdir().unwrap();
             // Compiling fills the cache for the run after it.

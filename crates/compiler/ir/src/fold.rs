@@ -337,6 +337,14 @@ fn across_lanes<'b>(op: Op, ty: Type, args: &[Expr<'b>]) -> Option<Expr<'b>> {
     let lane_number = |lane: Expr<'_>| Some(lane.constant()? % u64::from(builder.function().lanes));
     Some(match (op, args) {
         (Op::Ballot, &[bit]) if bit.op() == Op::LaneBit => bit.arg(0) & every_lane(),
+        (Op::Ballot, &[bit]) if matches!(bit.op(), Op::Pattern(_)) => {
+            let lanes = builder.function().pattern_of(bit.value)?;
+            builder.constant(ty, lanes.iter().rev().fold(0, |bits, lane| bits << 1 | lane))
+        }
+        // A pattern's lanes are never all the same.
+        (Op::Any, &[mask, condition]) if matches!(mask.op(), Op::Pattern(_)) && condition.is_all_ones() => {
+            condition
+        }
         (Op::Ballot, &[bit]) => builder.constant(ty, bit.constant()? * every_lane()),
         (Op::LaneBit, &[mask]) if mask.op() == Op::Ballot => mask.arg(0),
         (Op::LaneBit, &[mask]) if mask.op() == Op::Undefined => builder.undefined(ty),

@@ -163,6 +163,8 @@ pub struct Function {
     pub exchange_bytes: u32,
     /// Whether a loop may be waiting for another wave. It is set when the function is cut into strips.
     pub may_wait: bool,
+    /// Whether it is all the strips of a workgroup, one after another.
+    pub is_fused: bool,
     pub(crate) unpinned: FxHashMap<(Op, Type), Value>,
 }
 

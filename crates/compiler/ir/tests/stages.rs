@@ -19,6 +19,12 @@ const RESTRICTED: &[(&str, &str, &[Stage])] = &[
     ("probe.0", "probe.0 true, 0", &[Lifted, Wave, Synced, Strips]),
     ("read_register.0", "%a = read_register.0", &[Lifted, Wave, Synced, Strips]),
     ("write_register.0", "write_register.0 1", &[Lifted, Wave, Synced, Strips]),
+    ("relayout.0", "%a = relayout.0 lane_id", &[Lifted, Wave, Synced, Threads]),
+    (
+        "matrix_product.half",
+        "%a: words.4 = matrix_product.half 1, 2, 3, 4, 5, 6, 7",
+        &[Lifted, Wave, Synced, Threads],
+    ),
     ("pattern.0", "%a = not pattern.0", &[Strips]),
     ("strip_start", "%a = not strip_start", &[Strips]),
     ("address.0", "%a = address.0 0, true, 0, 0", &[Strips]),
@@ -50,8 +56,9 @@ fn each_stage_refuses_the_operations_that_it_does_not_allow() {
 fn each_restricted_operation_has_a_case() {
     for op in Op::examples() {
         let is_restricted = !Stage::ALL.iter().all(|stage| stage.allows(op));
+        let is_like_a_case = op.space() == Some(Space::Exchange) || matches!(op, Op::MatrixProduct(_));
         let has_case = RESTRICTED.iter().any(|&(name, ..)| name == op.to_string());
-        assert_eq!(is_restricted, has_case || op.space() == Some(Space::Exchange), "`{op}`");
+        assert_eq!(is_restricted, has_case || is_like_a_case, "`{op}`");
     }
 }
 
@@ -76,7 +83,11 @@ fn the_observer_sees_every_pass_and_the_stage_that_it_leaves() {
     strips::cut_transposed(&function, &plan, observer).unwrap();
     threads::prepare(function, block, Hardware { warp: 32, is_amd: false, has: |_, _| false }, observer);
 
-    for pass in Pass::ALL {
+    // These run only on a function that has something for them.
+    use Pass::*;
+    let occasional =
+        [Scratch, Arguments, WaveIndices, Fusion, Interleaving, DotPairs, Unrolling, Accumulators];
+    for pass in Pass::ALL.iter().filter(|pass| !occasional.contains(pass)) {
         assert!(seen.iter().any(|(name, _)| name == pass.name()), "`{}` did not run", pass.name());
     }
     let changes = seen.windows(2).filter(|pair| pair[0].1 != pair[1].1);

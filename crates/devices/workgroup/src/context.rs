@@ -56,6 +56,8 @@ pub struct Layout {
     pub has_wave_syncs: bool,
     /// Whether it is proved to wait for no other workgroup, and so needs no time slices.
     pub never_waits: bool,
+    /// Whether the first strip does the work of all, so that no other must be run.
+    pub is_fused: bool,
     /// It is there if the code is a [`RoundFn`](crate::RoundFn), and not a [`ResumeFn`].
     pub rounds: Option<RoundLayout>,
 }

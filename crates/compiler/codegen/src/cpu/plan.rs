@@ -34,6 +34,10 @@ pub fn in_strips(
     if options.has_disjoint_pointers {
         function.signature.disjoint = Pointers::of(&function);
     }
+    if !options.arguments.is_empty() {
+        Pass::Arguments
+            .run(&mut function, observer, |function| passes::arguments::assume(function, &options.arguments));
+    }
     if let Some(block) = options.block {
         passes::specialize(&mut function, block, LONGEST_GRID, observer);
     }
@@ -52,6 +56,13 @@ pub fn in_strips(
         Some(lanes) => (planner.vector(lanes).0, Vec::new()),
         None => planner.cheapest(),
     };
+    if let Some(block) = options.block.filter(|_| !options.arguments.is_empty()) {
+        let items: u32 = block.iter().product();
+        let unit =
+            if best.contains(|op| op == Op::WaveSync) { best.signature.wave_lanes } else { best.lanes };
+        let strips = items.next_multiple_of(unit) / best.lanes;
+        Pass::Fusion.run(&mut best, observer, |function| strips::fuse(function, strips));
+    }
     let is_vector = best.lanes > 1;
     passes::expand(&mut best, |op, _| is_vector && dots::is_dot(op), observer);
     if best.contains(|op| matches!(op, Op::Math(_))) {

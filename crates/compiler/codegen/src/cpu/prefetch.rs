@@ -45,7 +45,9 @@ pub fn select_accesses(
                 .any(|&from| frames::suspension(function, from) == Some(Op::Yield))
         })
     };
-    for each in loops.0.iter().filter(takes_turns).filter(|_| !function.may_wait) {
+    for each in
+        loops.0.iter().filter(takes_turns).filter(|_| !function.may_wait && !function.signature.is_fragment)
+    {
         each.blocks.iter().for_each(|block| is_wanted[block.index()] = true);
     }
     let suits = |&value: &Value| {

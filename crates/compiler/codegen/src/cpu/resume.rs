@@ -34,10 +34,11 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> (String, 
     // A checker's findings name the waves by the order in which they ran, so it keeps the interpreter's.
     let is_checked = function.contains(|op| matches!(op, Op::Probe(_)));
     let in_rounds = is_whole && suspends && !is_checked && strips <= StripSets::MAX_STRIPS;
-    let invariants = match is_whole && items > function.lanes && (in_rounds || !suspends) {
-        true => Invariants::new(function, &dominators),
-        false => Invariants::none(function),
-    };
+    let invariants =
+        match is_whole && items > function.lanes && !function.is_fused && (in_rounds || !suspends) {
+            true => Invariants::new(function, &dominators),
+            false => Invariants::none(function),
+        };
     let spills = SpillPlan::new(function, &uniformity, &uses, &invariants, &dominators.order, bytes_of);
     let prefetched = prefetch::select_accesses(function, &dominators, &loops, &uniformity, options);
     let mut frame_bytes = spills.frame_bytes + if prefetched.is_empty() { 0 } else { HISTORY_BYTES };
@@ -60,6 +61,7 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> (String, 
             classes: start_classes.clone(),
             words: (StripSets::waiting_at(starts.len()) + spills.saved_invariants().len()) as u32,
         }),
+        is_fused: function.is_fused,
         never_waits: !function.may_wait && !function.signature.is_fragment,
         lanes: function.lanes,
         frame_bytes,

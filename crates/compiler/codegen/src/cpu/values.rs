@@ -83,6 +83,9 @@ impl Emitter<'_> {
                 let kept = self.defined.borrow()[value.index()].expect("definitions come before uses");
                 return writer.bitcast(kept, self.stored_type(value));
             }
+            (Representation::All, _) if matches!(self.function[value].op, Op::Pattern(_)) => {
+                Ty::BOOL.constant(0)
+            }
             (Representation::All, storage) => match prefix_test(self.function, &self.uniformity, value) {
                 Some((most, number)) if storage == Storage::Rematerialized => {
                     let number = self.native(number);

@@ -7,7 +7,8 @@ use coxa_codegen::cpu::{self, Host, Options, Simd};
 pub use coxa_codegen::cpu::{LONGEST_GRID, MAX_RIVALS, RESUME_SYMBOL};
 use coxa_host::settings::{self, SimdLevel};
 use coxa_ir::analysis::Pointers;
-use coxa_ir::passes::Observer;
+pub use coxa_ir::passes::arguments::KnownArgument;
+use coxa_ir::passes::{Observer, arguments};
 use coxa_ir::{Function, Signature, Trap};
 use coxa_object::CodeObject;
 use coxa_workgroup::Layout;
@@ -23,6 +24,8 @@ pub struct Cpu {
     strip_width: StripWidth,
     /// With `None`, the code is generic: it runs any launch.
     specialization: Option<Specialization>,
+    /// What the launch must have among its arguments.
+    arguments: Vec<KnownArgument>,
 }
 
 /// How many lanes of a wave run together.
@@ -60,6 +63,8 @@ pub struct Metadata {
     pub traps: Vec<Trap>,
     /// The widths of strip that may be faster, and have not been timed.
     pub rivals: Vec<u32>,
+    /// The offsets of the arguments for whose values it may be worth compiling again.
+    pub argument_dwords: Vec<u32>,
     /// A guess at the time that compiling it takes.
     pub price: Duration,
 }
@@ -72,7 +77,7 @@ impl Cpu {
             Some(SimdLevel::Avx2) => Simd::Avx2,
             Some(SimdLevel::Avx512) | None => Simd::Avx512,
         };
-        Self { host: Host::detect(limit), strip_width, specialization: None }
+        Self { host: Host::detect(limit), strip_width, specialization: None, arguments: Vec::new() }
     }
 
     pub fn specialized(&self, specialization: Option<Specialization>) -> Self {
@@ -81,6 +86,10 @@ impl Cpu {
 
     pub fn with_width(self, strip_width: StripWidth) -> Self {
         Self { strip_width, ..self }
+    }
+
+    pub fn with_arguments(self, arguments: Vec<KnownArgument>) -> Self {
+        Self { arguments, ..self }
     }
 
     fn has_disjoint_pointers(&self) -> bool {
@@ -95,7 +104,8 @@ impl Backend for Cpu {
     fn describe(&self, object: &CodeObject) -> String {
         let block = describe_block(self.specialization.map(|launch| launch.block));
         let pointers = if self.has_disjoint_pointers() { ", separate allocations" } else { "" };
-        format!("{}, {block}{pointers}", object.target())
+        let arguments = if self.arguments.is_empty() { "" } else { ", known arguments" };
+        format!("{}, {block}{pointers}{arguments}", object.target())
     }
 
     fn emit(
@@ -109,6 +119,7 @@ impl Backend for Cpu {
             block: self.specialization.map(|launch| launch.block),
             dynamic_lds: self.specialization.is_none_or(|launch| launch.has_dynamic_lds),
             has_disjoint_pointers: self.has_disjoint_pointers(),
+            arguments: self.arguments.clone(),
             keeps_waves: self.strip_width == StripWidth::WholeWave,
             strip_lanes: match self.strip_width {
                 StripWidth::Cheapest => None,
@@ -124,9 +135,21 @@ impl Backend for Cpu {
             flags: vec![STACK_SIZES.into()],
         };
         let price = Llc::likely_time(&module);
+        // A checker, and a user who asks for whole waves, get no further code.
+        let argument_dwords = match self.strip_width == StripWidth::WholeWave || self.specialization.is_none()
+        {
+            true => Vec::new(),
+            false => arguments::dwords_read(function),
+        };
         Ok((
             module,
-            Metadata { pointers: Pointers::of(function), rivals, price, ..Metadata::new(function, layout) },
+            Metadata {
+                pointers: Pointers::of(function),
+                argument_dwords,
+                rivals,
+                price,
+                ..Metadata::new(function, layout)
+            },
         ))
     }
 }
@@ -141,7 +164,7 @@ pub struct Region<'b> {
 
 impl Cpu {
     pub fn region<'b>(&self, usage: Usage, blocks: &'b [RegionBlock]) -> Region<'b> {
-        let cpu = Self { host: self.host.clone(), strip_width: StripWidth::WholeWave, specialization: None };
+        let cpu = self.specialized(None).with_width(StripWidth::WholeWave);
         Region { cpu, usage, blocks }
     }
 }
@@ -184,6 +207,7 @@ impl Metadata {
             calls_through_pointers: signature.calls_through_pointers,
             traps: Vec::new(),
             rivals: Vec::new(),
+            argument_dwords: Vec::new(),
             price: Duration::ZERO,
         }
     }

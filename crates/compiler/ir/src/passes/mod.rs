@@ -1,5 +1,6 @@
 //! The passes that work on a whole wave, one to a file, and the pipelines that run them.
 
+pub mod arguments;
 mod awaits;
 mod branch_conditions;
 mod dead_code;
@@ -23,6 +24,7 @@ mod simplify_cfg;
 mod specialize;
 mod square_roots;
 mod undefined_phis;
+pub(crate) mod unrolling;
 mod wave_indices;
 
 pub(crate) use branch_conditions::{make_branches_divergent, propagate as propagate_conditions};

@@ -14,7 +14,7 @@ pub fn simplify(function: &mut Function) {
     let mut uniformity = Uniformity::new(function);
     function.rewrite(|expr| {
         uniformity.extend(&expr.builder.function());
-        let is_uniform = |expr: Expr<'_>| uniformity.is_uniform(expr.value);
+        let is_uniform = |expr: Expr<'_>| expr.constant().is_some() || uniformity.is_uniform(expr.value);
         match expr.op() {
             Op::Compare(op) => against_pattern(op, expr.arg(0), expr.arg(1), &is_uniform),
             Op::Any if expr.arg(1).is_all_ones() => in_any_lane(expr.arg(0), &is_uniform),

@@ -14,6 +14,7 @@ mod conflicts;
 mod dot_pairs;
 mod early_exits;
 mod exchange;
+mod fusion;
 mod interleaving;
 mod invariants;
 mod lane_tests;
@@ -30,6 +31,7 @@ use crate::{Coherence, Function, Input, MAX_WORKGROUP_SIZE, Op, Space, Stage, Va
 
 pub use dot_pairs::join as join_dots;
 pub(crate) use exchange::lower_cross_lane;
+pub use fusion::fuse;
 pub use invariants::Invariants;
 pub use pacing::pace_waves;
 pub(crate) use sync_points::{Scheduling, insert as insert_sync_points};

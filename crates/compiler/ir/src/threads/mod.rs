@@ -11,7 +11,6 @@ mod accumulators;
 mod alignment;
 mod exit_values;
 mod redundant_fences;
-mod unrolling;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -28,7 +27,7 @@ pub mod alone {
     pub use super::accumulators::keep_layouts as accumulators;
     pub use super::exit_values::prefer_counters as exit_values;
     pub use super::redundant_fences::remove as redundant_fences;
-    pub use super::unrolling::unroll as unrolling;
+    pub use crate::passes::unrolling::unroll_over_scratch as unrolling;
 
     pub fn crossing_values(function: &crate::Function) -> rustc_hash::FxHashSet<crate::Value> {
         super::crossing_values(function)
@@ -90,7 +89,7 @@ pub fn prepare(
     }
     if !hardware.is_amd
         && function.contains(|op| op.space() == Some(Space::Scratch))
-        && Pass::Unrolling.run(&mut function, observer, unrolling::unroll)
+        && Pass::Unrolling.run(&mut function, observer, passes::unrolling::unroll_over_scratch)
     {
         passes::promote_scratch(&mut function, observer);
     }

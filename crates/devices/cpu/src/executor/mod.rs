@@ -4,6 +4,7 @@
 //! launch's workgroups among the threads of the `pool`, and `workgroup` runs one of them.
 
 mod baseline;
+mod bespoke;
 mod buffer;
 mod code;
 mod cold_call;

@@ -154,6 +154,7 @@ impl TieredKernel {
         let is_own = |variant: &Variant| {
             [&variant.compiling_in, &variant.tuning.compiling_in]
                 .into_iter()
+                .chain(variant.classes.claims())
                 .any(|own| std::ptr::eq(own, claim))
         };
         let is_disjoint = choice.disjoint_pointers.is_some_and(is_own);

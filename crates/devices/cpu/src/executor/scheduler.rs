@@ -11,6 +11,7 @@ use std::{array, thread};
 use coxa_host::{Fault, StandardFloats, catch_fault, catch_panic};
 use coxa_runtime::Shape;
 
+use super::bespoke::Class;
 use super::code::KernelCode;
 use super::packet::DispatchPacket;
 use super::pool::Pool;
@@ -37,6 +38,7 @@ const SLICES_PER_YIELD: usize = 32;
 struct Scheduler<'l> {
     launch: &'l LaunchRequest<'l>,
     choice: Choice<'l>,
+    class: Option<&'l Class>,
     packet: DispatchPacket,
     counts: [u32; 3],
     total: u64,
@@ -66,6 +68,7 @@ pub unsafe fn run(pool: &Pool, launch: &LaunchRequest<'_>) -> Result<(), Failure
     let scheduler = Scheduler {
         launch,
         packet: DispatchPacket::new(launch, &launch.kernel.starting_code(&choice)?.metadata),
+        class: launch.kernel.class_of(&choice),
         choice,
         counts,
         total: counts
@@ -221,8 +224,11 @@ impl<'s> Worker<'s, '_> {
         let Scheduler { launch, choice, packet, .. } = self.scheduler;
         let code = launch.kernel.code(choice)?;
         // Only slower code can follow a pointer into another code object.
-        let code =
-            if code.as_baseline().is_some() { code } else { self.scheduler.variant().tuning.contender(code) };
+        let code = match self.scheduler.class.and_then(Class::code) {
+            _ if code.as_baseline().is_some() => code,
+            Some(bespoke) => bespoke,
+            None => self.scheduler.variant().tuning.contender(code),
+        };
         match Workgroup::new(launch, packet, code) {
             Err(_) if self.scheduler.total > MAX_RESIDENT_WORKGROUPS as u64 && !self.parked.is_empty() => {
                 Ok(None)
@@ -269,9 +275,10 @@ impl<'s> Worker<'s, '_> {
             self.account(code, self.claimed.start - first, Duration::ZERO);
         }
         if matches!(outcome, Ok(SliceEnd::Finished)) && self.claimed.start > first {
-            let Scheduler { launch, ref choice, total, .. } = *self.scheduler;
+            let Scheduler { launch, ref choice, class, total, .. } = *self.scheduler;
             let sample = Sample { spent: self.chunk_time, workgroups: self.claimed.start - first, total };
             launch.kernel.tune(choice, code, sample);
+            launch.kernel.charge_class(choice, class, sample.spent);
         }
         let kind = match outcome {
             Err(fault) => FailureKind::BadAddress { address: fault.address },

@@ -94,6 +94,11 @@ impl Tuning {
         self.rival(self.judged.load(Acquire)).filter(|_| toss >> 31 == 1).unwrap_or(champion)
     }
 
+    /// Whether every rival has had its trial.
+    pub fn is_over(&self, first: &KernelCode) -> bool {
+        self.judged.load(Acquire) == first.metadata.rivals.len()
+    }
+
     fn rival(&self, index: usize) -> Option<&KernelCode> {
         self.rivals.get(index)?.get()?.as_ref().ok()
     }
@@ -160,7 +165,7 @@ impl TieredKernel {
         tuning.compiling_in.store(0, Release);
     }
 
-    fn backend_for(&self, variant: &Variant, strip_width: StripWidth) -> Cpu {
+    pub(super) fn backend_for(&self, variant: &Variant, strip_width: StripWidth) -> Cpu {
         self.tiering.backend.specialized(variant.specialization).with_width(strip_width)
     }
 }

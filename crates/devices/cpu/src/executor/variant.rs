@@ -10,6 +10,7 @@ use coxa_compile::cpu::{LONGEST_GRID, Specialization};
 use coxa_host::fork;
 use coxa_runtime::Shape;
 
+use super::bespoke::Classes;
 use super::code::KernelCode;
 use super::tuning::Tuning;
 
@@ -34,6 +35,7 @@ pub(super) struct Variant {
     /// What a workgroup took lately, or zero before the first.
     pub workgroup_nanoseconds: AtomicU64,
     pub tuning: Tuning,
+    pub classes: Classes,
 }
 
 impl Variant {

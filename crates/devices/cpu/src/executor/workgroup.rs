@@ -159,7 +159,7 @@ impl<'l> Workgroup<'l> {
         let items = size.iter().product::<u32>();
         let layout = &self.code.metadata.layout;
         let unit = if layout.has_wave_syncs { self.code.metadata.wave_lanes } else { layout.lanes };
-        self.strips = items.next_multiple_of(unit) / layout.lanes;
+        self.strips = if layout.is_fused { 1 } else { items.next_multiple_of(unit) / layout.lanes };
         self.context().workgroup_size = size;
     }
 

@@ -137,7 +137,7 @@ fn disagreements(object: &Arc<CodeObject>, exchange: &Exchange) -> Vec<String> {
         [Tier::Baseline, Tier::Optimized].map(|tier| Kernel::in_tier(&interpreter, object, name, tier));
     // Only an engine that is free to choose numbers the work-items of a block with rows in another order.
     let is_free = random.one_in(if exchange.block[1] > 1 { 3 } else { 8 });
-    let forced = random.pick(&[8, 8, 16, 16, 32]);
+    let forced = random.pick(&[1, 8, 8, 16, 16, 32]);
     let asked = env::var("COXA_TEST_LANES").ok().map(|lanes| lanes.parse().unwrap());
     let strip_lanes = asked.or((!is_free).then_some(forced));
     let compiler = executor(Engine::Compile, strip_lanes);

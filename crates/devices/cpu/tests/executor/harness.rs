@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use coxa_compile::Driver;
+use coxa_compile::cpu::StripWidth;
 use coxa_cpu::executor::{Config, Executor, Failure, LaunchRequest, Tier, TieredKernel};
 use coxa_host::settings::Engine;
 use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE};
@@ -31,9 +32,11 @@ pub enum Form {
     Region,
     Optimized,
     Compiled,
+    /// Compiled with one lane in each strip, if the kernel allows that.
+    Scalar,
 }
 
-pub const FORMS: &[Form] = &[Form::Baseline, Form::Region, Form::Optimized, Form::Compiled];
+pub const FORMS: &[Form] = &[Form::Baseline, Form::Region, Form::Optimized, Form::Compiled, Form::Scalar];
 
 pub struct Kernel<'e> {
     executor: &'e Executor,
@@ -65,7 +68,7 @@ impl<'e> Kernel<'e> {
         object: &Arc<CodeObject>,
         name: &str,
         forms: &[Form],
-        mut test: impl FnMut(&Self, Form),
+        mut test: impl FnMut(&Kernel<'_>, Form),
     ) {
         let baseline = LazyCell::new(|| Self::in_tier(executor, object, name, Tier::Baseline));
         for &form in forms {
@@ -77,6 +80,16 @@ impl<'e> Kernel<'e> {
                 }
                 Form::Optimized => test(&Self::in_tier(executor, object, name, Tier::Optimized), form),
                 Form::Compiled => test(&Self::new(executor, object, name), form),
+                Form::Scalar => {
+                    let config = Config {
+                        strip_width: StripWidth::Lanes(1),
+                        engine: Engine::Compile,
+                        threads: Some(executor.threads()),
+                        ..Config::default()
+                    };
+                    let scalar = Executor::new(config, Driver::uncached());
+                    test(&Kernel::new(&scalar, object, name), form);
+                }
             }
         }
     }

@@ -292,7 +292,7 @@ settings! {
         /// In a debug build, runs every kernel in strips of this many lanes, whatever that costs
         TEST_LANES => test_lanes: Option<u32> {
             variable: "COXA_TEST_LANES",
-            syntax: Optional(OneOf(&[8, 16, 32, 64])),
+            syntax: Optional(OneOf(&[1, 8, 16, 32, 64])),
             default: None,
         }
     }

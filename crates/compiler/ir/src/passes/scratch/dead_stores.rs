@@ -1,7 +1,7 @@
 //! Removes the stores to slots that no load can read, by a backward analysis of which slots are live.
 //!
-//! Only a store in every lane ends a slot's life. But a lane spill is dead at any store of the slot, and no computed load
-//! reads it.
+//! Only a store in every lane ends a slot's life. But a lane spill is dead at any store of the slot, and a computed load
+//! under a mask does not read it.
 
 use super::{Slots, Touch, absorb};
 use crate::analysis::DominatorTree;
@@ -48,8 +48,10 @@ fn step_back(function: &Function, slots: &Slots, value: Value, state: &mut [u8])
             return is_dead;
         }
         (None, _) | (_, Op::Store(_)) => {}
-        (Some(Touch::Fixed { slots, .. }), _) => set(slots, LIVE | LIVE_IF_LANE_SPILL),
-        (Some(Touch::Computed(slots)), _) => set(slots, LIVE),
+        (Some(Touch::Fixed { slots, .. } | Touch::Computed { slots, is_whole_wave: true }), _) => {
+            set(slots, LIVE | LIVE_IF_LANE_SPILL)
+        }
+        (Some(Touch::Computed { slots, .. }), _) => set(slots, LIVE),
     }
     false
 }

@@ -68,8 +68,9 @@ pub(super) fn forward(function: &mut Function, slots: &Slots) -> bool {
 
 fn step(state: &mut [u8], op: Op, touch: &Touch) {
     let (slots, update): (_, fn(u8) -> u8) = match (touch, op) {
-        (Touch::Computed(_), Op::Load(_)) => return,
-        (Touch::Computed(slots), _) => (slots, |flags| if flags == 0 { 0 } else { flags | STALE }),
+        (Touch::Computed { .. }, Op::Load(_)) => return,
+        (Touch::Computed { slots, is_whole_wave: true }, _) => (slots, |_| EXPOSED | STALE),
+        (Touch::Computed { slots, .. }, _) => (slots, |flags| if flags == 0 { 0 } else { flags | STALE }),
         (Touch::Fixed { slots, .. }, Op::Load(_)) => (slots, |flags| flags & !STALE),
         (Touch::Fixed { slots, is_lane_spill: true, .. }, _) => (slots, |_| 0),
         (Touch::Fixed { slots, .. }, _) => (slots, |_| EXPOSED),

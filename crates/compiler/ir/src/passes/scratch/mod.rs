@@ -1,10 +1,10 @@
 //! Promotes scratch to values, as `mem2reg` does. A *slot* is a dword of scratch that some access names by a constant
 //! address: a spilled register, or a local variable of unoptimised code.
 //!
-//! Only its own lane can touch a work-item's scratch, so its accesses are all in the function. One at a computed address
-//! is taken to touch every slot that its known bits allow, with one exception: as in C++, an index stays out of the
-//! compiler's own data. That is assumed only of *lane spills*, which are whole-wave stores of a register that holds
-//! spilled scalars.
+//! Only its own lane can touch a work-item's scratch, so its accesses are all in the function. One at a computed
+//! address is taken to touch every slot that its known bits allow, with one exception: as in C++, an index stays out of
+//! the compiler's own data. That is assumed only of *lane spills*, which are whole-wave stores of a register that holds
+//! spilled scalars. Whole-wave accesses are the compiler's, so they may touch those too.
 //!
 //! It declines an access that is misaligned or beyond the fixed frame, which stays to fail as it would have. It leaves a
 //! fragment, whose scratch outlives it, and a function with too many slots and blocks.
@@ -33,7 +33,7 @@ enum Touch {
     /// It is a load or a store of exactly these. One that is narrower than a dword starts at `byte`.
     Fixed { slots: Range<usize>, byte: u32, is_lane_spill: bool },
     /// It may touch any of these.
-    Computed(Range<usize>),
+    Computed { slots: Range<usize>, is_whole_wave: bool },
 }
 
 struct Slots {
@@ -65,6 +65,7 @@ impl Slots {
         let mut touches = vec![None; function.insts.len()];
         for access in accesses {
             let args = &function[access].args;
+            let is_whole_wave = function.constant_of(args[0]) == Some(1);
             let (least, most) = bounds(function, args[1]);
             let end = most + u64::from(function.access_bytes(access));
             let below = |limit: u64| addresses.partition_point(|&address| u64::from(address) < limit);
@@ -74,10 +75,10 @@ impl Slots {
                 Some(address) => Touch::Fixed {
                     slots,
                     byte: address % 4,
-                    is_lane_spill: function.constant_of(args[0]) == Some(1)
+                    is_lane_spill: is_whole_wave
                         && matches!(args[2..], [stored] if holds_spills[stored.index()]),
                 },
-                None => Touch::Computed(slots),
+                None => Touch::Computed { slots, is_whole_wave },
             });
         }
         Some(Self { addresses, touches })

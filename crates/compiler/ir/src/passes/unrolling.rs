@@ -1,28 +1,52 @@
-//! Unrolls a loop whose counter indexes scratch, so that its addresses become constants and its slots can be promoted.
-//! On a GPU, scratch is memory like any other.
+//! Unrolls a loop whose trip count is a constant, where that makes more constants: addresses in scratch, whose slots can
+//! then be promoted, or the masks of a strip.
 //!
-//! The loop must leave only from its one latch, on a condition that constants decide. The pass finds the trip count by
-//! evaluating that, and lays so many copies of the body end to end. Code after the loop sees the last copy.
+//! The loop must leave only from its one latch. The pass finds the trip count by evaluating the latch's condition, and
+//! lays so many copies of the body end to end. Code after the loop sees the last copy.
 
 use rustc_hash::FxHashMap;
 
 use crate::analysis::{DominatorTree, Loop, Loops};
-use crate::{Args, Block, Function, Op, Space, Terminator, Value, evaluate};
+use crate::{Args, Block, Function, Inst, Op, Space, Terminator, Value, evaluate};
 
 const MAX_TRIPS: usize = 32;
+const MAX_SHORT_TRIPS: usize = 4;
 /// For the whole function, the most instructions that copies may add.
 const BUDGET: usize = 1 << 15;
 
-/// Returns whether it unrolled anything.
-pub fn unroll(function: &mut Function) -> bool {
+/// The lanes of the values that constants decide. A uniform one may have only its first.
+type Known = FxHashMap<Value, Vec<u64>>;
+
+/// For a GPU, where scratch is memory like any other. Returns whether it unrolled anything.
+pub fn unroll_over_scratch(function: &mut Function) -> bool {
+    unroll(function, MAX_TRIPS, &|function, value, known| {
+        function[value].op.space() == Some(Space::Scratch) && known.contains_key(&function[value].args[1])
+    })
+}
+
+pub fn unroll_short_loops(function: &mut Function) {
+    unroll(function, MAX_SHORT_TRIPS, &|_, _, _| true);
+}
+
+/// `gains` says whether an instruction of a loop is a reason to unroll it.
+fn unroll(
+    function: &mut Function,
+    max_trips: usize,
+    gains: &dyn Fn(&Function, Value, &Known) -> bool,
+) -> bool {
     let mut budget = BUDGET;
     loop {
+        super::bypass_empty_latches(function);
         let dominators = DominatorTree::new(function);
         let loops = Loops::new(function, &dominators).0;
         let candidate = loops.iter().rev().find_map(|each| {
             let mut blocks: Vec<Block> = each.blocks.iter().copied().collect();
             blocks.sort_by_key(|&block| dominators.position(block));
-            let trips = trip_count(function, each, &blocks)?;
+            let (trips, known) = trip_count(function, each, &blocks, max_trips)?;
+            blocks
+                .iter()
+                .flat_map(|&block| function[block].values())
+                .find(|&value| gains(function, value, &known))?;
             let size: usize = blocks.iter().map(|&block| 1 + function[block].values().count()).sum();
             Some((each, blocks, trips, budget.checked_sub(trips * size)?))
         });
@@ -37,39 +61,50 @@ pub fn unroll(function: &mut Function) -> bool {
     }
 }
 
-/// `None` unless unrolling would give some scratch access a constant address.
-fn trip_count(function: &Function, candidate: &Loop, blocks: &[Block]) -> Option<usize> {
+/// Also returns what is known in the last iteration.
+fn trip_count(
+    function: &Function,
+    candidate: &Loop,
+    blocks: &[Block],
+    max_trips: usize,
+) -> Option<(usize, Known)> {
     let (header, &[latch]) = (candidate.header, &candidate.latches[..]) else { return None };
     let Terminator::Branch(condition, targets) = function[latch].terminator else { return None };
-    let values = || blocks.iter().flat_map(|&block| function[block].body.iter().copied());
-    let addresses = values().filter(|&value| function[value].op.space() == Some(Space::Scratch));
-    let addresses: Vec<Value> = addresses.map(|access| function[access].args[1]).collect();
-    let is_simple = candidate.reducible
-        && function[header].predecessors.len() == 2
-        && candidate.exiting(function).eq([latch]);
-    (is_simple && !addresses.is_empty()).then_some(())?;
+    let is_simple = candidate.reducible && function[header].predecessors.len() == 2;
+    (is_simple && candidate.exiting(function).eq([latch])).then_some(())?;
 
     let back_edge = function.edge_index(latch, header);
-    let mut known: FxHashMap<Value, u64> = FxHashMap::default();
-    let of = |known: &FxHashMap<Value, u64>, value: Value| {
-        function.constant_of(value).or_else(|| known.get(&value).copied())
+    let mut known = Known::default();
+    let of = |known: &Known, value: Value| match function[value].op {
+        Op::Const(bits) => Some(vec![bits]),
+        _ => function.pattern_of(value).or_else(|| known.get(&value).cloned()),
     };
-    for trip in 1..=MAX_TRIPS {
+    for trip in 1..=max_trips {
         let edge = if trip == 1 { 1 - back_edge } else { back_edge };
         let phis = function[header].phis.iter();
         known = phis.filter_map(|&phi| Some((phi, of(&known, function[phi].args[edge])?))).collect();
-        for value in values().filter(|&value| function[value].op.is_arithmetic()) {
+        for &value in blocks.iter().flat_map(|&block| &function[block].body) {
             let inst = &function[value];
-            if let Some(args) = inst.args.iter().map(|&arg| of(&known, arg)).collect::<Option<Vec<u64>>>() {
-                let args = std::array::from_fn(|index| args.get(index).copied().unwrap_or(0));
-                known.insert(value, evaluate(inst.op, inst.ty, function[inst.args[0]].ty, args));
-            }
+            let args = inst.args.iter().map(|&arg| of(&known, arg)).collect::<Option<Vec<_>>>();
+            known.extend(args.and_then(|args| Some((value, compute(function, inst, &args)?))));
         }
-        if targets[usize::from(of(&known, condition)? == 0)] != header {
-            return addresses.iter().any(|address| known.contains_key(address)).then_some(trip);
+        if !candidate.blocks.contains(&targets[usize::from(of(&known, condition)?[0] == 0)]) {
+            return Some((trip, known));
         }
     }
     None
+}
+
+fn compute(function: &Function, inst: &Inst, args: &[Vec<u64>]) -> Option<Vec<u64>> {
+    let in_lane =
+        |lane: usize| std::array::from_fn(|index| args.get(index).map_or(0, |arg| arg[lane % arg.len()]));
+    let lanes = (0..args.iter().map(Vec::len).max()?).map(in_lane);
+    match inst.op {
+        Op::Any => Some(vec![lanes.fold(0, |any, [mask, condition, _]| any | mask & condition)]),
+        op => op
+            .is_arithmetic()
+            .then(|| lanes.map(|args| evaluate(op, inst.ty, function[inst.args[0]].ty, args)).collect()),
+    }
 }
 
 /// Puts a copy of one iteration before the loop. The copy must not be the last.

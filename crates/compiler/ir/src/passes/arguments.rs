@@ -1,0 +1,47 @@
+//! Specialises a function to the values of its arguments, for launches that the caller has checked to have them.
+//!
+//! It replaces the loads from constant offsets in the arguments. Pointers change too often to be worth knowing, so of
+//! those it is told only that they are not null.
+
+use crate::threads::argument;
+use crate::{Compare, Function, Op, Type, Value};
+
+/// A dword of the arguments: its offset, and its value unless it is the low half of a pointer that is not null. The high
+/// half of such a pointer is not listed.
+pub type KnownArgument = (u32, Option<u32>);
+
+/// The offsets of the dwords that [`assume`] could replace, in ascending order.
+pub fn dwords_read(function: &Function) -> Vec<u32> {
+    let dwords = |value: Value| {
+        let offset = scalar_argument(function, value)?;
+        Some((offset & !3..offset + function[value].ty.bytes()).step_by(4))
+    };
+    let is_whole = |&offset: &u32| offset + 4 <= function.signature.kernarg_bytes;
+    let mut offsets: Vec<u32> = function.values().filter_map(dwords).flatten().filter(is_whole).collect();
+    offsets.sort_unstable();
+    offsets.dedup();
+    offsets
+}
+
+pub fn assume(function: &mut Function, known: &[KnownArgument]) {
+    let byte = |at: u32| {
+        let (_, dword) = known.iter().find(|&&(offset, _)| offset == at & !3)?;
+        Some(dword.as_ref()?.to_le_bytes()[at as usize % 4])
+    };
+    function.rewrite(|expr| {
+        let offset_of = |value: Value| scalar_argument(&expr.builder.function(), value);
+        if let Op::Compare(op @ (Compare::Equal | Compare::NotEqual)) = expr.op() {
+            let is_pointer =
+                expr.arg(0).ty() == Type::I64 && known.contains(&(offset_of(expr.arg(0).value)?, None));
+            return (is_pointer && expr.arg(1).is_zero()).then(|| expr.builder.bool(op == Compare::NotEqual));
+        }
+        let offset = offset_of(expr.value)?;
+        let mut bytes = (offset..offset + expr.ty().bytes()).rev();
+        let bits = bytes.try_fold(0, |bits, at| Some(bits << 8 | u64::from(byte(at)?)))?;
+        Some(expr.builder.constant(expr.ty(), bits))
+    });
+}
+
+fn scalar_argument(function: &Function, value: Value) -> Option<u32> {
+    argument(function, value).filter(|_| !matches!(function[value].ty, Type::Words(_)))
+}
