@@ -316,20 +316,8 @@ impl<'b> Expr<'b> {
 
     pub fn fma(self, factor: impl IntoExpr<'b>, addend: impl IntoExpr<'b>) -> Self {
         let [a, b, c] = [self, factor.like(self), addend.like(self)].map(Self::widened);
-        if self.ty() != Type::I16 {
-            return self.builder.emit(Op::Fma, self.ty(), &[a, b, c]);
-        }
-        // The product of two binary16 numbers is exact in binary32.
-        a.fmul(b).sum_rounding_to_odd(c).to_float(Type::I16)
-    }
-
-    /// Adds binary32 numbers so that narrowing the sum causes no double rounding. Knuth's TwoSum gives the exact error.
-    fn sum_rounding_to_odd(self, other: Self) -> Self {
-        let sum = self.fadd(other);
-        let part = sum.fsub(self);
-        let error = self.fsub(sum.fsub(part)).fadd(other.fsub(part));
-        let toward_zero = sum + (sum ^ error).shr_signed(31);
-        sum.unless(error.compare(Compare::FloatLessOrGreater, 0), toward_zero | 1)
+        let op = if self.ty() == Type::I16 { Op::Math(Math::HalfFma) } else { Op::Fma };
+        self.builder.emit(op, a.ty(), &[a, b, c]).to_float(self.ty())
     }
 
     pub fn fneg(self) -> Self {

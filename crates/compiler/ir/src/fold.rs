@@ -106,6 +106,11 @@ fn unary(op: Unary, ty: Type, a: Expr<'_>) -> Option<Expr<'_>> {
         (Truncate, Op::Binary(Binary::Or)) => without_unseen_term(a, ty.all_ones())?.resize(ty),
         (High, Op::Binary(Binary::Pack)) => inner(1),
         (High, Op::Unary(SignExtend)) if inner(0).ty() == Type::I32 => inner(0).shr_signed(31),
+        (FloatConvert, Op::Unary(FloatConvert))
+            if a.ty() == Type::I16 && inner(0).op() == Op::Math(Math::HalfFma) =>
+        {
+            inner(0)
+        }
         (FloatConvert, Op::Unary(FloatConvert)) if inner(0).ty() == ty && ty < a.ty() => inner(0),
         _ => return None,
     })

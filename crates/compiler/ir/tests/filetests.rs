@@ -34,6 +34,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("exchange", |function, settings| strips::alone::exchange(function, &settings.plan(), &mut |_, _| ())),
     ("fences", |function, settings| alone::fences(function, settings.get("counts_loads", false))),
     ("if_conversion", |function, _| _ = alone::if_conversion(function)),
+    ("fusion", |function, settings| strips::fuse(function, settings.get("strips", 2))),
     ("fold", |function, _| alone::fold(function)),
     ("redundant_fences", |function, _| threads::alone::redundant_fences(function)),
     ("induction", |function, _| alone::induction(function)),

@@ -123,6 +123,8 @@ impl KernelCode {
         let ptx = terminated(entry.code)?;
         let symbol = terminated(self.interface.symbol.clone().into())?;
         let mut variant = Variant { module: 0, function: 0, layout: entry.metadata, scratch_bytes };
+        // Room for LDS is taken from the L1 cache, so it asks for no more than the kernel may use.
+        let lds_bytes = if options.dynamic_lds { self.max_lds_bytes } else { self.lds_bytes(0) };
         let mut log = [0u8; 512];
         let option_names = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
         let mut option_values = [log.as_mut_ptr() as u64, log.len() as u64 - 1];
@@ -151,7 +153,7 @@ impl KernelCode {
                         cuFuncSetAttribute(
                             variant.function,
                             CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                            self.max_lds_bytes as i32
+                            lds_bytes as i32
                         )
                     )
                 })

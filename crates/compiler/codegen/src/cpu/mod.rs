@@ -8,6 +8,7 @@ mod dots;
 mod emitter;
 mod floats;
 mod frames;
+mod halves;
 mod host;
 mod lane_loop;
 mod memory;
@@ -24,7 +25,7 @@ mod strip_loop;
 mod values;
 
 use coxa_ir::passes::Observer;
-use coxa_ir::passes::arguments::KnownArgument;
+use coxa_ir::passes::arguments::KnownLaunch;
 use coxa_ir::{Function, MAX_WORKGROUP_SIZE};
 use coxa_workgroup::{Layout, register_file};
 
@@ -47,8 +48,7 @@ pub struct Options {
     pub dynamic_lds: bool,
     /// Whether the launch has the kernel's [`Pointers`](coxa_ir::analysis::Pointers) in different allocations.
     pub has_disjoint_pointers: bool,
-    /// What the launch has among its arguments.
-    pub arguments: Vec<KnownArgument>,
+    pub known: Option<KnownLaunch>,
     /// Forces the width of a strip, up to a whole wave. With `None`, a cost model chooses it.
     pub strip_lanes: Option<u32>,
     /// Whether strips must lie along x, as waves do.

@@ -9,7 +9,7 @@ use coxa_ir::strips::{self, Plan};
 use coxa_ir::{Function, Math, Op};
 
 use super::cost::Cost;
-use super::{LONGEST_GRID, Options, dots};
+use super::{LONGEST_GRID, Options, Simd, dots};
 
 /// The narrowest strip of more than one lane: its ballot must fill a byte.
 const MIN_STRIP_LANES: u32 = 8;
@@ -34,9 +34,8 @@ pub fn in_strips(
     if options.has_disjoint_pointers {
         function.signature.disjoint = Pointers::of(&function);
     }
-    if !options.arguments.is_empty() {
-        Pass::Arguments
-            .run(&mut function, observer, |function| passes::arguments::assume(function, &options.arguments));
+    if let Some(known) = &options.known {
+        Pass::Arguments.run(&mut function, observer, |function| passes::arguments::assume(function, known));
     }
     if let Some(block) = options.block {
         passes::specialize(&mut function, block, LONGEST_GRID, observer);
@@ -56,7 +55,7 @@ pub fn in_strips(
         Some(lanes) => (planner.vector(lanes).0, Vec::new()),
         None => planner.cheapest(),
     };
-    if let Some(block) = options.block.filter(|_| !options.arguments.is_empty()) {
+    if let Some(block) = options.block.filter(|_| options.known.is_some()) {
         let items: u32 = block.iter().product();
         let unit =
             if best.contains(|op| op == Op::WaveSync) { best.signature.wave_lanes } else { best.lanes };
@@ -64,13 +63,17 @@ pub fn in_strips(
         Pass::Fusion.run(&mut best, observer, |function| strips::fuse(function, strips));
     }
     let is_vector = best.lanes > 1;
-    passes::expand(&mut best, |op, _| is_vector && dots::is_dot(op), observer);
+    passes::expand(
+        &mut best,
+        |op, _| is_vector && (dots::is_dot(op) || op == Math::HalfFma && options.host.simd > Simd::Sse),
+        observer,
+    );
     if best.contains(|op| matches!(op, Op::Math(_))) {
         Pass::DotPairs.run(&mut best, observer, strips::join_dots);
     }
     Pass::Simplify.run(&mut best, observer, |function| {
         passes::simplify(function);
-        passes::bypass_empty_latches(function);
+        passes::bypass_latches(function);
     });
     (best, rivals)
 }

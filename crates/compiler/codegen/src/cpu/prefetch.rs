@@ -7,7 +7,7 @@
 use std::mem::offset_of;
 
 use coxa_ir::analysis::{DominatorTree, Loop, Loops, Uniformity};
-use coxa_ir::{Function, Op, Space, Value};
+use coxa_ir::{Binary, Function, Input, Op, Space, Unary, Value};
 use coxa_workgroup::Context;
 
 use super::emitter::Emitter;
@@ -21,6 +21,10 @@ const WORKGROUPS_AHEAD: u64 = 2;
 /// A kernel's further accesses mostly touch the same cache lines.
 const MAX_ACCESSES: usize = 12;
 const MAX_LINES: u32 = 8;
+/// A stream is fetched at least this many bytes ahead, if each workgroup takes no more than the next.
+const STREAM_DISTANCE: u64 = 2048;
+const MAX_STREAM_STEP: u64 = 16 << 10;
+const MAX_DEPTH: u32 = 10;
 /// The history of one access: its last address, then its last step.
 const ENTRY_BYTES: u32 = 16;
 /// The bytes of each frame that hold last addresses and steps, if any access is chosen.
@@ -62,8 +66,30 @@ pub fn select_accesses(
     (1..=count).map(|part| all[part * all.len() / count - 1]).collect()
 }
 
+/// How much a uniform integer grows from one workgroup to the next along x, if it never wraps.
+fn step_between_workgroups(function: &Function, value: Value, depth: u32) -> Option<u64> {
+    let inst = &function[value];
+    let of = |index: usize| step_between_workgroups(function, inst.args[index], depth + 1);
+    let constant = || function.constant_of(inst.args[1]);
+    match inst.op {
+        _ if depth > MAX_DEPTH => None,
+        Op::Input(Input::WorkgroupId(0)) => Some(1),
+        Op::Binary(Binary::Add | Binary::Or) => of(0)?.checked_add(of(1)?),
+        Op::Binary(Binary::Mul) if constant().is_some() => of(0)?.checked_mul(constant()?),
+        Op::Binary(Binary::ShiftLeft) if constant().is_some() => of(0)?.checked_shl(constant()? as u32),
+        Op::Unary(Unary::ZeroExtend | Unary::SignExtend | Unary::Truncate) | Op::Binary(Binary::Pack) => {
+            of(0)
+        }
+        Op::Phi => None,
+        _ => (0..inst.args.len()).all(|index| of(index) == Some(0)).then_some(0),
+    }
+}
+
 impl Emitter<'_> {
     pub fn prefetch(&self, transfer: &Transfer, runs: &[LaneRun]) {
+        if self.function.is_fused {
+            self.fetch_stream(transfer, runs);
+        }
         let Some(index) = self.prefetched.iter().position(|&access| access == transfer.value) else { return };
         let lines = |run: &LaneRun| span(&run.offsets, transfer).div_ceil(LINE_BYTES);
         if runs.iter().map(lines).sum::<u32>() <= MAX_LINES {
@@ -79,6 +105,34 @@ impl Emitter<'_> {
                 }
                 Vec::new()
             });
+        }
+    }
+
+    /// Where each workgroup reads on from the last, fetches what one that is some way ahead will read. In fused code
+    /// each access comes round once for a workgroup, too seldom for the hardware prefetcher.
+    fn fetch_stream(&self, transfer: &Transfer, runs: &[LaneRun]) {
+        let function = self.function;
+        let address = &function[function[transfer.value].args[1]];
+        let (Op::Address { .. }, &[_, _, offsets, base]) = (address.op, &address.args[..]) else { return };
+        let Some(offsets) = function.pattern_of(offsets).filter(|_| transfer.space == Space::Global) else {
+            return;
+        };
+        let bytes = transfer.bytes * self.lanes;
+        let span = offsets.iter().max().map_or(0, |most| most.saturating_add(transfer.bytes.into()));
+        let is_dense =
+            bytes >= LINE_BYTES && span <= 2 * u64::from(bytes) && !self.is_in_loop[self.block.get().index()];
+        let step =
+            step_between_workgroups(function, base, 0).filter(|step| (1..=MAX_STREAM_STEP).contains(step));
+        if let Some(step) = step.filter(|_| is_dense && !self.prefetched.contains(&transfer.value)) {
+            let ahead = self.writer.offset(runs[0].pointer, STREAM_DISTANCE.next_multiple_of(step) as i64);
+            for line in (0..span as i64).step_by(LINE_BYTES as usize) {
+                let [kind, level, cache] = [0, 3, 1].map(|hint| Ty::I32.constant(hint));
+                self.writer.call(
+                    "llvm.prefetch.p0",
+                    Ty::VOID,
+                    &[self.writer.offset(ahead, line), kind, level, cache],
+                );
+            }
         }
     }
 

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use coxa_ir::analysis::Uniformity;
-use coxa_ir::{Binary, Compare, Function, Input, Op, Scope, Type, Unary, Value, register};
+use coxa_ir::{Binary, Compare, Function, Input, Math, Op, Scope, Type, Unary, Value, register};
 use coxa_workgroup::{Context, Service, YIELD_COUNTER_STEP, register_file};
 
 use super::emitter::{CONTEXT, Emitter};
@@ -282,6 +282,7 @@ impl Emitter<'_> {
                 )
             }
             Op::Input(input) => self.input(input),
+            Op::Math(Math::HalfFma) => self.half_fma(value),
             Op::Math(op) => self.dot(value, op),
             Op::Ballot => writer.resize(self.bits_of(self.vector(inst.args[0])), ty.bits()),
             Op::LaneBit => self.widen_mask(

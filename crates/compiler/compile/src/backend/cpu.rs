@@ -7,7 +7,7 @@ use coxa_codegen::cpu::{self, Host, Options, Simd};
 pub use coxa_codegen::cpu::{LONGEST_GRID, MAX_RIVALS, RESUME_SYMBOL};
 use coxa_host::settings::{self, SimdLevel};
 use coxa_ir::analysis::Pointers;
-pub use coxa_ir::passes::arguments::KnownArgument;
+pub use coxa_ir::passes::arguments::{KnownArgument, KnownLaunch};
 use coxa_ir::passes::{Observer, arguments};
 use coxa_ir::{Function, Signature, Trap};
 use coxa_object::CodeObject;
@@ -24,8 +24,7 @@ pub struct Cpu {
     strip_width: StripWidth,
     /// With `None`, the code is generic: it runs any launch.
     specialization: Option<Specialization>,
-    /// What the launch must have among its arguments.
-    arguments: Vec<KnownArgument>,
+    known: Option<KnownLaunch>,
 }
 
 /// How many lanes of a wave run together.
@@ -77,7 +76,7 @@ impl Cpu {
             Some(SimdLevel::Avx2) => Simd::Avx2,
             Some(SimdLevel::Avx512) | None => Simd::Avx512,
         };
-        Self { host: Host::detect(limit), strip_width, specialization: None, arguments: Vec::new() }
+        Self { host: Host::detect(limit), strip_width, specialization: None, known: None }
     }
 
     pub fn specialized(&self, specialization: Option<Specialization>) -> Self {
@@ -88,8 +87,8 @@ impl Cpu {
         Self { strip_width, ..self }
     }
 
-    pub fn with_arguments(self, arguments: Vec<KnownArgument>) -> Self {
-        Self { arguments, ..self }
+    pub fn knowing(self, launch: KnownLaunch) -> Self {
+        Self { known: Some(launch), ..self }
     }
 
     fn has_disjoint_pointers(&self) -> bool {
@@ -104,7 +103,7 @@ impl Backend for Cpu {
     fn describe(&self, object: &CodeObject) -> String {
         let block = describe_block(self.specialization.map(|launch| launch.block));
         let pointers = if self.has_disjoint_pointers() { ", separate allocations" } else { "" };
-        let arguments = if self.arguments.is_empty() { "" } else { ", known arguments" };
+        let arguments = if self.known.is_none() { "" } else { ", known arguments" };
         format!("{}, {block}{pointers}{arguments}", object.target())
     }
 
@@ -119,7 +118,7 @@ impl Backend for Cpu {
             block: self.specialization.map(|launch| launch.block),
             dynamic_lds: self.specialization.is_none_or(|launch| launch.has_dynamic_lds),
             has_disjoint_pointers: self.has_disjoint_pointers(),
-            arguments: self.arguments.clone(),
+            known: self.known.clone(),
             keeps_waves: self.strip_width == StripWidth::WholeWave,
             strip_lanes: match self.strip_width {
                 StripWidth::Cheapest => None,

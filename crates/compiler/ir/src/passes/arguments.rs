@@ -1,14 +1,22 @@
-//! Specialises a function to the values of its arguments, for launches that the caller has checked to have them.
+//! Specialises a function to its arguments and its grid, for launches that the caller has checked to have them.
 //!
 //! It replaces the loads from constant offsets in the arguments. Pointers change too often to be worth knowing, so of
 //! those it is told only that they are not null.
 
 use crate::threads::argument;
-use crate::{Compare, Function, Op, Type, Value};
+use crate::{Compare, Function, Input, KnownBits, Op, Type, Value};
 
 /// A dword of the arguments: its offset, and its value unless it is the low half of a pointer that is not null. The high
 /// half of such a pointer is not listed.
 pub type KnownArgument = (u32, Option<u32>);
+
+/// What a launch is known to have.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct KnownLaunch {
+    pub arguments: Vec<KnownArgument>,
+    /// The number of workgroups along each axis, none of which is zero.
+    pub counts: [u32; 3],
+}
 
 /// The offsets of the dwords that [`assume`] could replace, in ascending order.
 pub fn dwords_read(function: &Function) -> Vec<u32> {
@@ -23,7 +31,15 @@ pub fn dwords_read(function: &Function) -> Vec<u32> {
     offsets
 }
 
-pub fn assume(function: &mut Function, known: &[KnownArgument]) {
+pub fn assume(function: &mut Function, KnownLaunch { arguments: known, counts }: &KnownLaunch) {
+    for (axis, count) in (0..).zip(counts) {
+        let id = function.unpinned(Op::Input(Input::WorkgroupId(axis)), Type::I32);
+        function[id].known_bits = KnownBits::up_to(u64::from(count - 1), 0);
+    }
+    function.substitute(|input| {
+        let is_only = matches!(input.op(), Op::Input(Input::WorkgroupId(_))) && input.known_bits().max == 0;
+        is_only.then(|| input.builder.u32(0))
+    });
     let byte = |at: u32| {
         let (_, dword) = known.iter().find(|&&(offset, _)| offset == at & !3)?;
         Some(dword.as_ref()?.to_le_bytes()[at as usize % 4])

@@ -32,7 +32,7 @@ pub use local_branches::unmark as unmark_local_branches;
 pub(crate) use runner::clean_up;
 pub use runner::{Observer, Pass};
 pub use simplify::simplify;
-pub use simplify_cfg::bypass_empty_latches;
+pub use simplify_cfg::bypass_latches;
 
 use crate::{Function, Math, Op, Space, Type};
 

@@ -10,7 +10,7 @@
 use std::mem;
 
 use crate::analysis::DominatorTree;
-use crate::{Block, Function, Op, Terminator, Unary};
+use crate::{Binary, Block, Function, Op, Terminator, Unary};
 
 /// Renumbers the blocks in reverse postorder. Returns whether it removed an edge.
 pub fn simplify(function: &mut Function) -> bool {
@@ -31,9 +31,9 @@ pub fn simplify(function: &mut Function) -> bool {
     changed
 }
 
-/// Makes a branch lead straight to its loop's header, past an empty block. LLVM would put the loop's steps in that
-/// block, and then end each iteration with two jumps.
-pub fn bypass_empty_latches(function: &mut Function) {
+/// Makes a branch lead straight to its loop's header, past a block that only steps its counters. LLVM would
+/// keep the steps there, and end each iteration with two jumps.
+pub fn bypass_latches(function: &mut Function) {
     let dominators = DominatorTree::new(function);
     for latch in function.block_ids() {
         let (&[from], &Terminator::Jump(header)) =
@@ -41,8 +41,8 @@ pub fn bypass_empty_latches(function: &mut Function) {
         else {
             continue;
         };
-        let is_empty = function[latch].values().next().is_none();
-        if is_empty
+        let only_steps = function[latch].values().all(|value| function[value].op == Op::Binary(Binary::Add));
+        if only_steps
             && dominators.is_back_edge(latch, header)
             && !function[header].predecessors.contains(&from)
         {
@@ -54,7 +54,10 @@ pub fn bypass_empty_latches(function: &mut Function) {
                 .iter_mut()
                 .filter(|to| **to == latch)
                 .for_each(|to| *to = header);
-            function[latch] = Default::default();
+            for step in mem::take(&mut function[latch]).body {
+                function[step].block = from;
+                function[from].body.push(step);
+            }
         }
     }
     keep_reachable(function);

@@ -30,7 +30,8 @@ pub fn specialize(function: &mut Function, block: [u32; 3], longest_grid: u32) {
         if let Some(&id) = function.unpinned.get(&(Op::Input(Input::WorkgroupId(axis as u8)), Type::I32))
             && longest_grid < u32::MAX
         {
-            function[id].known_bits = KnownBits::up_to(u64::from(longest_grid / size) - 1, 0);
+            function[id].known_bits =
+                function[id].known_bits.intersection(KnownBits::up_to(u64::from(longest_grid / size) - 1, 0));
         }
     }
     let signature = function.signature.clone();

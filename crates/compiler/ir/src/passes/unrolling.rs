@@ -36,7 +36,7 @@ fn unroll(
 ) -> bool {
     let mut budget = BUDGET;
     loop {
-        super::bypass_empty_latches(function);
+        super::bypass_latches(function);
         let dominators = DominatorTree::new(function);
         let loops = Loops::new(function, &dominators).0;
         let candidate = loops.iter().rev().find_map(|each| {

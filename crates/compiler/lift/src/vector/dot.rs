@@ -15,7 +15,7 @@ pub(super) enum Addend {
     Destination,
 }
 
-pub(super) fn lift(alu: &Alu<'_, '_>, addend: Addend) -> Option<()> {
+pub(super) fn lift<'b>(alu: &Alu<'_, 'b>, addend: Addend) -> Option<()> {
     let target = alu.wave.facts.target;
     let accumulates = addend == Addend::Destination;
     let (&sum_type, factor_types) = alu.operation.types().split_first()?;
@@ -26,6 +26,7 @@ pub(super) fn lift(alu: &Alu<'_, '_>, addend: Addend) -> Option<()> {
     let product = Product {
         alu,
         elements: [element(0)?, element(1)?],
+        flushing: Flushing::of_dot(alu.wave, element(0)?, sum_type == ElementType::BF16),
         has_selectors: !accumulates && sum_type.bits() == 32,
     };
     let addend = || if accumulates { alu.accumulator(Type::I32) } else { alu.dword(2) };
@@ -47,8 +48,8 @@ pub(super) fn lift(alu: &Alu<'_, '_>, addend: Addend) -> Option<()> {
         _ if !alu.wave.has(Feature::DotAddendAbs) => negate_if(addend(), alu.vector.neg & 4),
         _ => alu.with_sign(2, addend()),
     };
-    let flushing = Flushing::of_dot(alu.wave, product.elements[0], sum_type == ElementType::BF16);
-    let add_term = |sum, (a, b)| flushing.factor(a).fma(flushing.factor(b), sum);
+    let flushing = product.flushing;
+    let add_term = |sum, (a, b): (Expr<'b>, Expr<'b>)| a.fma(b, sum);
     let sum = flushing.sum(product.terms().fold(flushing.addend(addend), add_term));
     match sum_type {
         ElementType::Small(format) => {
@@ -67,6 +68,7 @@ fn negate_if(value: Expr<'_>, bit: u8) -> Expr<'_> {
 struct Product<'a, 'b> {
     alu: &'a Alu<'a, 'b>,
     elements: [ElementType; 2],
+    flushing: Flushing<'a, 'b>,
     /// Whether it is encoded in VOP3P, where each 16-bit half has a selector and a sign of its own.
     has_selectors: bool,
 }
@@ -95,7 +97,7 @@ impl<'b> Product<'_, 'b> {
         let alu = self.alu;
         let vector = self.alu.vector;
         let element = self.elements[source];
-        let dword = |_| match (alu.operand(source), element) {
+        let unflushed = || match (alu.operand(source), element) {
             (Operand::Float(_), ElementType::Small(format)) if format.bits() == 16 => {
                 let low = if format == SmallFloat::F16 {
                     alu.whole(source, NumberType::float(Type::I16)).low()
@@ -108,6 +110,7 @@ impl<'b> Product<'_, 'b> {
             }
             _ => alu.dword(source),
         };
+        let dword = |_| self.flushing.packed_factors(unflushed());
         if element.bits() != 16 {
             return element.get(dword, field);
         }

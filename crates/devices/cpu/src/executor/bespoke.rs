@@ -1,17 +1,17 @@
 //! Code for one set of argument values. A model's layers, or a solver's steps, launch a kernel again and again with the
 //! same sizes, strides and flags. As constants, those decide branches, trip counts and masks.
 //!
-//! Launches are in one *class* if every dword of the arguments that the kernel reads is the same, apart from pointers
+//! Launches are in one *class* if they have the same grid, and the same value in each dword that the kernel reads, apart from pointers
 //! that are not null. A class gets its own code when it has run for as long as that costs.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::ops::RangeInclusive;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use coxa_compile::cpu::{Cpu, KnownArgument, StripWidth};
+use coxa_compile::cpu::{Cpu, KnownArgument, KnownLaunch, StripWidth};
 use rustc_hash::FxBuildHasher;
 
 use super::code::KernelCode;
@@ -37,7 +37,7 @@ pub(super) struct Classes {
 
 #[derive(Default)]
 pub(super) struct Class {
-    arguments: Vec<KnownArgument>,
+    launch: KnownLaunch,
     nanoseconds: AtomicU64,
     /// The [`coxa_host::fork::generation`] in which a thread set about compiling it.
     compiling_in: AtomicU32,
@@ -56,8 +56,8 @@ impl Classes {
     }
 
     /// Counts a launch, and returns whether such launches have been seen often enough.
-    fn repeats(&self, arguments: &[KnownArgument]) -> bool {
-        let hash = FxBuildHasher.hash_one(arguments);
+    fn repeats(&self, launch: impl Hash) -> bool {
+        let hash = FxBuildHasher.hash_one(launch);
         let candidate = &self.candidates[hash as usize % CANDIDATES];
         let known = candidate.load(Relaxed);
         let count = if known >> 8 == hash >> 8 { (known & 0xff).min(REPEATS) + 1 } else { 1 };
@@ -82,16 +82,18 @@ impl TieredKernel {
     pub(super) fn class_of<'k>(&self, choice: &Choice<'k>) -> Option<&'k Class> {
         let variant = self.variant(choice);
         let classes = &variant.classes;
+        (!choice.facts.shape.grid.contains(&0)).then_some(())?;
         (Duration::from_nanos(classes.nanoseconds.load(Relaxed)) >= WARM_UP).then_some(())?;
         let first = variant.first_compiled()?;
         let arguments = known_arguments(&first.metadata.argument_dwords, choice.facts.arguments);
+        let launch = KnownLaunch { arguments, counts: choice.facts.shape.blocks() };
         let mut kept = classes.kept.iter().map_while(OnceLock::get);
-        if let Some(class) = kept.find(|class| class.arguments == arguments) {
+        if let Some(class) = kept.find(|class| class.launch == launch) {
             return Some(class);
         }
         let place = classes.kept.iter().find(|place| place.get().is_none())?;
-        classes.repeats(&arguments).then_some(())?;
-        let class = Class { arguments, ..Class::default() };
+        classes.repeats(&launch).then_some(())?;
+        let class = Class { launch, ..Class::default() };
         let cached = self.translation.cached(&self.backend_for_class(variant, &class)?);
         cached.and_then(|entry| KernelCode::load(entry).ok()).map(|code| class.code.set(code));
         place.set(class.into()).ok().and_then(|()| place.get()).map(|class| &**class)
@@ -132,7 +134,7 @@ impl TieredKernel {
 
     fn backend_for_class(&self, variant: &Variant, class: &Class) -> Option<Cpu> {
         let lanes = variant.tuning.champion(variant.first_compiled()?).metadata.layout.lanes;
-        Some(self.backend_for(variant, StripWidth::Lanes(lanes)).with_arguments(class.arguments.clone()))
+        Some(self.backend_for(variant, StripWidth::Lanes(lanes)).knowing(class.launch.clone()))
     }
 }
 
@@ -155,7 +157,7 @@ mod tests {
     #[test]
     fn only_arguments_that_repeat_are_kept() {
         let classes = Classes::default();
-        assert!(!(0..1000).any(|step| classes.repeats(&[(0, Some(step))])));
-        assert_eq!([(); 4].map(|()| classes.repeats(&[(4, None)])), [false, false, true, true]);
+        assert!(!(0..1000).any(|step| classes.repeats(step)));
+        assert_eq!([(); 4].map(|()| classes.repeats("same")), [false, false, true, true]);
     }
 }

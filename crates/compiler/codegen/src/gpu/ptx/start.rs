@@ -15,7 +15,7 @@ const SHARED_SPACE: u32 = 3;
 const LOCAL_SPACE: u32 = 5;
 
 /// A thread that needs more than this gets as many as its block allows.
-const MANY_REGISTERS: u32 = 128;
+const MANY_REGISTERS: u32 = 255;
 
 pub fn write(threads: &Threads, symbol: &str, options: &Options, layout: ThreadLayout) -> String {
     let function = &threads.function;

@@ -4,7 +4,7 @@ mod division;
 mod fields;
 mod transcendental;
 
-use crate::{Expr, Function, Math, Op, Type};
+use crate::{Compare, Expr, Function, Math, Op, Type};
 
 /// Replaces each `Math` operation for which `native` is false.
 pub fn expand(function: &mut Function, native: impl Fn(Math, Type) -> bool) {
@@ -41,6 +41,8 @@ fn definition(op: Math, expr: Expr<'_>) -> Expr<'_> {
         Math::DivScaleFlag => division::scale(a, b(), c()).1,
         Math::DivFmas => division::scaled_fma(a, b(), c(), expr.arg(3)),
         Math::DivFixup => division::fix_up(a, b(), c()),
+        // The product of two binary16 numbers is exact in binary32.
+        Math::HalfFma => sum_rounding_to_odd(a.fmul(b()), c()).to_float(Type::I16).to_float(Type::I32),
         Math::Cycles => a,
         Math::Carry => (a + b()).lt_unsigned(a),
         Math::AddWithCarry => a + b() + c().resize(a.ty()),
@@ -52,6 +54,15 @@ fn definition(op: Math, expr: Expr<'_>) -> Expr<'_> {
             (0..32).step_by(8).map(product).fold(c(), |sum, term| sum + term)
         }
     }
+}
+
+/// Adds binary32 numbers so that narrowing the sum causes no double rounding. Knuth's TwoSum gives the exact error.
+fn sum_rounding_to_odd<'b>(a: Expr<'b>, b: Expr<'b>) -> Expr<'b> {
+    let sum = a.fadd(b);
+    let part = sum.fsub(a);
+    let error = a.fsub(sum.fsub(part)).fadd(b.fsub(part));
+    let toward_zero = sum + (sum ^ error).shr_signed(31);
+    sum.unless(error.compare(Compare::FloatLessOrGreater, 0), toward_zero | 1)
 }
 
 fn byte(dword: Expr<'_>, first_bit: u32, is_signed: bool) -> Expr<'_> {
