@@ -4,7 +4,7 @@
 //! those it is told only that they are not null.
 
 use crate::threads::argument;
-use crate::{Compare, Function, Input, KnownBits, Op, Type, Value};
+use crate::{Binary, Compare, Function, Input, KnownBits, Op, Type, Value};
 
 /// A dword of the arguments: its offset, and its value unless it is the low half of a pointer that is not null. The high
 /// half of such a pointer is not listed.
@@ -47,8 +47,15 @@ pub fn assume(function: &mut Function, KnownLaunch { arguments: known, counts }:
     function.rewrite(|expr| {
         let offset_of = |value: Value| scalar_argument(&expr.builder.function(), value);
         if let Op::Compare(op @ (Compare::Equal | Compare::NotEqual)) = expr.op() {
-            let is_pointer =
-                expr.arg(0).ty() == Type::I64 && known.contains(&(offset_of(expr.arg(0).value)?, None));
+            let tested = expr.arg(0);
+            let start = if tested.op() == Op::Binary(Binary::Or) {
+                // The two halves of a pointer, in either order.
+                let (a, b) = (offset_of(tested.arg(0).value)?, offset_of(tested.arg(1).value)?);
+                (tested.ty() == Type::I32 && a.abs_diff(b) == 4).then_some(a.min(b))?
+            } else {
+                offset_of(tested.value).filter(|_| tested.ty() == Type::I64)?
+            };
+            let is_pointer = known.contains(&(start, None));
             return (is_pointer && expr.arg(1).is_zero()).then(|| expr.builder.bool(op == Compare::NotEqual));
         }
         let offset = offset_of(expr.value)?;
