@@ -33,6 +33,27 @@ fn ptxas_accepts_the_test_kernels() {
 }
 
 #[test]
+fn matrix_products_use_tensor_cores_where_the_gpu_has_them() {
+    let folder = tempdir().unwrap();
+    let ptx = folder.path().join("kernels.ptx");
+    for target in ["gfx90a", "gfx1100"] {
+        let program =
+            Build::file("tests/programs/instructions/matrix.hip").target(target).flag("-O3").executable();
+        let emit = |capability: &str| {
+            Coxa::subcommand("inspect")
+                .args(["--emit", "ptx", "--capability", capability])
+                .arg(&program)
+                .finish()
+        };
+        assert!(!emit("7.5").assert_succeeded().stdout.contains("mma.sync"));
+        fs::write(&ptx, &emit("sm_80").assert_succeeded().assert_stdout_has("mma.sync").stdout).unwrap();
+        let mut ptxas = Command::new(toolchain_folder().join("bin/ptxas"));
+        output_of(ptxas.args(["-arch=sm_80", "-O0", "-o", "/dev/null"]).arg(&ptx));
+        emit("6.1").assert_stderr_has("at least 7.0");
+    }
+}
+
+#[test]
 fn no_store_takes_its_bits_from_a_wider_register() {
     let program =
         Build::file("tests/programs/instructions/bit_fields.hip").target("gfx90a").flag("-O3").executable();

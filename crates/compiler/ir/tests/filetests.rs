@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, panic};
 
 use coxa_ir::analysis::Pointers;
+use coxa_ir::passes::arguments::KnownLaunch;
 use coxa_ir::passes::{self, alone};
 use coxa_ir::strips::{self, Plan, alone::Scheduling};
 use coxa_ir::{Function, ParseError, threads, verify};
@@ -18,6 +19,10 @@ const PASSES: &[(&str, Pass)] = &[
     ("accumulators", |function, _| threads::alone::accumulators(function)),
     ("addresses", |function, _| strips::alone::addresses(function, 1)),
     ("affine", |function, _| _ = strips::alone::affine(function)),
+    ("arguments", |function, _| {
+        let launch = KnownLaunch { arguments: vec![(0, None), (8, Some(7))], counts: [5, 1, 1] };
+        passes::arguments::assume(function, &launch)
+    }),
     ("awaits", |function, _| alone::awaits(function)),
     ("simplify_cfg", |function, _| _ = alone::simplify_cfg(function)),
     // The parser works them out, and this folder's outputs show them.
@@ -75,7 +80,13 @@ const PASSES: &[(&str, Pass)] = &[
             *function = cut;
         }
     }),
-    ("scratch", |function, _| _ = alone::scratch(function)),
+    ("scratch", |function, settings| {
+        // The pipeline runs it more than once.
+        let sees_spills = settings.get("sees_spills", true);
+        for _ in 0..2 {
+            alone::scratch(function, sees_spills);
+        }
+    }),
     ("square_roots", |function, _| alone::square_roots(function)),
     ("simplify", |function, _| passes::simplify(function)),
     ("specialize", |function, settings| {

@@ -1,7 +1,8 @@
 //! Memory that a pool has given back, kept so that the pool's next block needs no new pages. By default a pool gives back
 //! everything at each synchronisation, and faulting the pages in again can take longer than the kernels that use them.
 //!
-//! It is inaccessible while it is here, so a use after free still faults.
+//! It is inaccessible while it is here, so a use after free still faults, and the system may take its pages if it runs
+//! short.
 
 use std::collections::VecDeque;
 use std::ffi::{c_int, c_void};
@@ -23,6 +24,8 @@ impl SpareBlocks {
         if bytes > MAX_BYTES || arena.is_packed(address) || !protect(address, bytes, libc::PROT_NONE) {
             return arena.free(address, bytes);
         }
+        // SAFETY: the range is an allocation of the arena, whose contents nobody needs.
+        unsafe { libc::madvise(address as *mut c_void, bytes as usize, libc::MADV_FREE) };
         let mut blocks = self.0.lock();
         blocks.push_back((address, bytes));
         let mut surplus = Vec::new();
@@ -33,7 +36,7 @@ impl SpareBlocks {
         surplus.into_iter().for_each(|(address, bytes)| arena.free(address, bytes));
     }
 
-    /// A block of just this size, with whatever it last held.
+    /// A block of just this size, with whatever it last held or with zeros.
     pub fn take(&self, arena: &Arena, bytes: u64) -> Option<u64> {
         let mut blocks = self.0.lock();
         let index = blocks.iter().rposition(|&(_, own)| own == bytes)?;
@@ -67,7 +70,7 @@ mod tests {
     }
 
     #[test]
-    fn a_spare_block_faults_until_it_is_taken_with_its_pages() {
+    fn a_spare_block_faults_until_it_is_taken() {
         let (arena, spare) = (Arena::reserve_address_space().unwrap(), SpareBlocks::default());
         let address = arena.allocate(10_000).unwrap();
         // SAFETY: it was just allocated.
@@ -76,7 +79,7 @@ mod tests {
         assert_eq!(read(address + 9_999), None);
         assert_eq!(spare.take(&arena, 20_000), None);
         assert_eq!(spare.take(&arena, 10_000), Some(address));
-        assert_eq!(read(address + 9_999), Some(7));
+        assert!(matches!(read(address + 9_999), Some(0 | 7)));
     }
 
     #[test]

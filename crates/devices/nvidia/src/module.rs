@@ -70,9 +70,11 @@ impl Image {
     /// could be that one get their code. A kernel that cannot have any fails when it is launched.
     fn load_all(&self, stack_bytes: u32) {
         let count = self.object.kernels().len();
-        if count <= MAX_PRELOADED_KERNELS && !self.is_preloaded.swap(true, Relaxed) {
+        // One that is running already may be waiting for this launch.
+        if count <= MAX_PRELOADED_KERNELS && !self.is_preloaded.load(Relaxed) && !self.gpu.may_be_polling() {
             (0..count)
                 .for_each(|index| _ = self.kernel(index).and_then(|code| code.generic_variant(stack_bytes)));
+            self.is_preloaded.store(true, Relaxed);
         }
     }
 }

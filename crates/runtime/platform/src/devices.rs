@@ -36,6 +36,7 @@ fn cpu_options(settings: &Settings, target: TargetId) -> coxa_cpu::Options {
     // Tests of cross-lane behaviour synchronise so often that the cost model would never choose strips for them.
     let forced_lanes = settings.test_lanes.filter(|_| cfg!(debug_assertions));
     let executor = Config {
+        is_always_bespoke: false,
         engine: settings.engine,
         strip_width: if settings.whole_waves {
             StripWidth::WholeWave

@@ -48,9 +48,10 @@ fn pick(
     Ok(picked)
 }
 
-/// Launchers often give several variables the same numbers. So if NVIDIA's driver has `applied` a list, and has left
-/// each device that another names by the same entry, these are their places.
+/// Launchers often give several variables the same numbers. So if NVIDIA's driver has `applied` a list, and another
+/// has just the same entries, these are their places. Any other list counts from the devices that are left.
 fn among_applied(list: &str, applied: &str, places: &[usize]) -> Option<Vec<usize>> {
+    (list.split(',').count() == applied.split(',').count()).then_some(())?;
     let mut left = places.to_vec();
     let place = |entry: &str| {
         let place = applied.split(',').position(|other| other.trim() == entry.trim())?;
@@ -78,6 +79,7 @@ mod tests {
         // These count from the devices that are left.
         assert_eq!(among_applied("0", "3", &[0]), None);
         assert_eq!(among_applied("0", "0,1", &[1]), None);
+        assert_eq!(among_applied("1", "1,2", &[0, 1]), None);
     }
 
     #[test]

@@ -195,6 +195,7 @@ impl Context {
         self.services.reset();
         memory::free_all(self);
         pool::reclaim()?;
+        self.device.release_reusable();
         self.peers.lock().clear();
         *self.preferences_mut() = Preferences::default();
         self.stack_bytes.store(DEFAULT_STACK_BYTES, Relaxed);

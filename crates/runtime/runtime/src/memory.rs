@@ -372,6 +372,7 @@ fn allocate_on_device(
 ) -> Result<u64> {
     context.device().allocate(kind, bytes).or_else(|_| {
         make_room()?;
+        context.device().release_reusable();
         context.device().allocate(kind, bytes)
     })
 }

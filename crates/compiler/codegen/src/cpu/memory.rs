@@ -169,7 +169,9 @@ impl Emitter<'_> {
         };
         let spare = if inst.ty == Type::Void { self.request_addresses() } else { ZEROS };
         let pointer = writer.select(happens, self.pointer_to(access.space, inst.args[1]), spare);
-        if is_wide && self.lanes == 1 && self.move_in_pairs(value, parts, pointer) {
+        // A coherent store of 16 bytes can look like a plain one, and must stay whole.
+        let may_split = self.lanes == 1 && (inst.ty != Type::Void || bytes == 8);
+        if is_wide && may_split && self.move_in_pairs(value, parts, pointer) {
             return;
         }
         if is_wide {

@@ -133,28 +133,29 @@ fn run_shared_passes(function: &mut Function, promotes_scratch: bool, observer: 
     debug_assert_eq!(crate::verify(function), Ok(()), "before the first pass");
     Pass::Simplify.run(function, observer, clean_up);
     if promotes_scratch {
-        promote_once(function, observer);
+        promote_once(function, true, observer);
     }
     run_pipeline(MASK_PASSES, function, observer);
     run_pipeline(LANE_PASSES, function, observer);
     if promotes_scratch {
-        promote_scratch(function, observer);
+        promote_scratch(function, true, observer);
     }
 }
 
 /// Takes a function whose masks are booleans.
-pub(crate) fn promote_scratch(function: &mut Function, observer: &mut Observer<'_>) {
+pub(crate) fn promote_scratch(function: &mut Function, sees_spills: bool, observer: &mut Observer<'_>) {
     for _ in 0..MAX_SCRATCH_ROUNDS {
-        if !promote_once(function, observer) {
+        if !promote_once(function, sees_spills, observer) {
             return;
         }
         run_pipeline(LANE_PASSES, function, observer);
     }
 }
 
-fn promote_once(function: &mut Function, observer: &mut Observer<'_>) -> bool {
+fn promote_once(function: &mut Function, sees_spills: bool, observer: &mut Observer<'_>) -> bool {
     function.contains(|op| op.space() == Some(Space::Scratch))
-        && Pass::Scratch.run_and_clean_up(function, observer, scratch::promote)
+        && Pass::Scratch
+            .run_and_clean_up(function, observer, |function| scratch::promote(function, sees_spills))
 }
 
 /// Makes a lifted function fit for the interpreter, with only the passes that pay for themselves in a few runs.

@@ -13,6 +13,8 @@ const MAX_TRIPS: usize = 32;
 const MAX_SHORT_TRIPS: usize = 4;
 /// For the whole function, the most instructions that copies may add.
 const BUDGET: usize = 1 << 15;
+/// Each loop also costs a pass over the function, which counts as one added instruction for this many.
+const ROUND_SHARE: usize = 64;
 
 /// The lanes of the values that constants decide. A uniform one may have only its first.
 type Known = FxHashMap<Value, Vec<u64>>;
@@ -48,7 +50,12 @@ fn unroll(
                 .flat_map(|&block| function[block].values())
                 .find(|&value| gains(function, value, &known))?;
             let size: usize = blocks.iter().map(|&block| 1 + function[block].values().count()).sum();
-            Some((each, blocks, trips, budget.checked_sub(trips * size)?))
+            Some((
+                each,
+                blocks,
+                trips,
+                budget.checked_sub(trips * size + function.insts.len() / ROUND_SHARE)?,
+            ))
         });
         let Some((each, blocks, trips, left)) = candidate else { return budget < BUDGET };
         budget = left;

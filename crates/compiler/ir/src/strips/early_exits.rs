@@ -22,7 +22,8 @@ pub fn sink_barriers(function: &mut Function) {
         let Some(ending) = targets.iter().position(|&to| only_returns(function, to)) else { continue };
         if function[body[start]].op == Op::Barrier && stays {
             let side = function.split_edge(block, targets[1 - ending]);
-            function[block].body.retain(|value| !moved.contains(value));
+            let was_after = function[block].body.drain(start..).any(|value| value == condition);
+            function[block].body.extend(was_after.then_some(condition));
             moved.iter().for_each(|&value| function[value].block = side);
             function[side].body = moved;
         }

@@ -91,7 +91,7 @@ pub fn prepare(
         && function.contains(|op| op.space() == Some(Space::Scratch))
         && Pass::Unrolling.run(&mut function, observer, passes::unrolling::unroll_over_scratch)
     {
-        passes::promote_scratch(&mut function, observer);
+        passes::promote_scratch(&mut function, false, observer);
     }
     if function.contains(|op| matches!(op, Op::Relayout(_))) {
         Pass::Accumulators.run_and_clean_up(&mut function, observer, accumulators::keep_layouts);

@@ -1,8 +1,8 @@
 //! Code for one set of argument values. A model's layers, or a solver's steps, launch a kernel again and again with the
 //! same sizes, strides and flags. As constants, those decide branches, trip counts and masks.
 //!
-//! Launches are in one *class* if they have the same grid, and the same value in each dword that the kernel reads, apart from pointers
-//! that are not null. A class gets its own code when it has run for as long as that costs.
+//! Launches are in one *class* if they have the same grid, and the same value in each dword that the kernel reads, apart
+//! from pointers that are not null. A class gets its own code when it has run for as long as that costs.
 
 use std::hash::{BuildHasher, Hash};
 use std::ops::RangeInclusive;
@@ -83,7 +83,8 @@ impl TieredKernel {
         let variant = self.variant(choice);
         let classes = &variant.classes;
         (!choice.facts.shape.grid.contains(&0)).then_some(())?;
-        (Duration::from_nanos(classes.nanoseconds.load(Relaxed)) >= WARM_UP).then_some(())?;
+        let is_forced = self.tiering.config.is_always_bespoke;
+        (is_forced || Duration::from_nanos(classes.nanoseconds.load(Relaxed)) >= WARM_UP).then_some(())?;
         let first = variant.first_compiled()?;
         let arguments = known_arguments(&first.metadata.argument_dwords, choice.facts.arguments);
         let launch = KnownLaunch { arguments, counts: choice.facts.shape.blocks() };
@@ -92,9 +93,13 @@ impl TieredKernel {
             return Some(class);
         }
         let place = classes.kept.iter().find(|place| place.get().is_none())?;
-        classes.repeats(&launch).then_some(())?;
+        (is_forced || classes.repeats(&launch)).then_some(())?;
         let class = Class { launch, ..Class::default() };
-        let cached = self.translation.cached(&self.backend_for_class(variant, &class)?);
+        let backend = self.backend_for_class(variant, &class)?;
+        let cached = match is_forced {
+            true => Some(self.translation.cached_or_compile(&backend).expect("its first code compiled")),
+            false => self.translation.cached(&backend),
+        };
         cached.and_then(|entry| KernelCode::load(entry).ok()).map(|code| class.code.set(code));
         place.set(class.into()).ok().and_then(|()| place.get()).map(|class| &**class)
     }

@@ -44,6 +44,8 @@ use tiering::Tiering;
 pub struct Config {
     pub engine: Engine,
     pub strip_width: StripWidth,
+    /// For tests: a launch waits for code that knows its arguments, where it would first have had to pay for that.
+    pub is_always_bespoke: bool,
     /// `None` for as many as the process may use.
     pub threads: Option<usize>,
     /// Gives the start of the allocation that holds an address, if no pointer into another can reach its memory.
@@ -59,6 +61,7 @@ impl Default for Config {
         Self {
             engine: Engine::Auto,
             strip_width: StripWidth::Cheapest,
+            is_always_bespoke: false,
             threads: None,
             allocation_of: |_| None,
             timeout: None,

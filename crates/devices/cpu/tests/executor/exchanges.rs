@@ -120,9 +120,16 @@ fn compare(actual: &Arrays, expected: &Arrays) -> Result<(), String> {
     ))
 }
 
-fn executor(engine: Engine, strip_lanes: Option<u32>) -> Executor {
+fn executor(engine: Engine, strip_lanes: Option<u32>, is_always_bespoke: bool) -> Executor {
     let strip_width = strip_lanes.map_or(StripWidth::Cheapest, StripWidth::Lanes);
-    let config = Config { engine, strip_width, allocation_of, threads: Some(1), ..Config::default() };
+    let config = Config {
+        engine,
+        strip_width,
+        is_always_bespoke,
+        allocation_of,
+        threads: Some(1),
+        ..Config::default()
+    };
     Executor::new(config, Driver::uncached())
 }
 
@@ -131,7 +138,7 @@ fn disagreements(object: &Arc<CodeObject>, exchange: &Exchange) -> Vec<String> {
     let mut random = Random(exchange.numbers[0].into());
     let inputs = inputs(exchange, &mut random);
     let name = &exchange.name;
-    let interpreter = executor(Engine::Interpret, None);
+    let interpreter = executor(Engine::Interpret, None, false);
     let reference = Kernel::reference(&interpreter, object, name);
     let [baseline, optimized] =
         [Tier::Baseline, Tier::Optimized].map(|tier| Kernel::in_tier(&interpreter, object, name, tier));
@@ -140,7 +147,8 @@ fn disagreements(object: &Arc<CodeObject>, exchange: &Exchange) -> Vec<String> {
     let forced = random.pick(&[1, 8, 8, 16, 16, 32]);
     let asked = env::var("COXA_TEST_LANES").ok().map(|lanes| lanes.parse().unwrap());
     let strip_lanes = asked.or((!is_free).then_some(forced));
-    let compiler = executor(Engine::Compile, strip_lanes);
+    let is_bespoke = random.one_in(3);
+    let compiler = executor(Engine::Compile, strip_lanes, is_bespoke);
     // One program serves both placements, so code for the first must not be taken for the second.
     let compiled = Kernel::new(&compiler, object, name);
     let mut found = Vec::new();
@@ -152,7 +160,7 @@ fn disagreements(object: &Arc<CodeObject>, exchange: &Exchange) -> Vec<String> {
         let forms = [
             (&baseline, "baseline".into()),
             (&optimized, "optimised".into()),
-            (&compiled, format!("strip_lanes {strip_lanes:?}")),
+            (&compiled, format!("strip_lanes {strip_lanes:?}, bespoke {is_bespoke}")),
         ];
         for (kernel, form) in forms {
             let outcome =

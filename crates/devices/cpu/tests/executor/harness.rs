@@ -34,9 +34,12 @@ pub enum Form {
     Compiled,
     /// Compiled with one lane in each strip, if the kernel allows that.
     Scalar,
+    /// Compiled for the arguments of each launch.
+    Bespoke,
 }
 
-pub const FORMS: &[Form] = &[Form::Baseline, Form::Region, Form::Optimized, Form::Compiled, Form::Scalar];
+pub const FORMS: &[Form] =
+    &[Form::Baseline, Form::Region, Form::Optimized, Form::Compiled, Form::Scalar, Form::Bespoke];
 
 pub struct Kernel<'e> {
     executor: &'e Executor,
@@ -80,15 +83,21 @@ impl<'e> Kernel<'e> {
                 }
                 Form::Optimized => test(&Self::in_tier(executor, object, name, Tier::Optimized), form),
                 Form::Compiled => test(&Self::new(executor, object, name), form),
-                Form::Scalar => {
+                Form::Scalar | Form::Bespoke => {
+                    let is_always_bespoke = form == Form::Bespoke;
                     let config = Config {
-                        strip_width: StripWidth::Lanes(1),
+                        is_always_bespoke,
+                        strip_width: if is_always_bespoke {
+                            StripWidth::Cheapest
+                        } else {
+                            StripWidth::Lanes(1)
+                        },
                         engine: Engine::Compile,
                         threads: Some(executor.threads()),
                         ..Config::default()
                     };
-                    let scalar = Executor::new(config, Driver::uncached());
-                    test(&Kernel::new(&scalar, object, name), form);
+                    let own = Executor::new(config, Driver::uncached());
+                    test(&Kernel::new(&own, object, name), form);
                 }
             }
         }

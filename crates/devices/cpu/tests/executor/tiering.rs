@@ -46,6 +46,21 @@ fn assert_churns(kernel: &Kernel<'_>, shape @ [groups, items]: [u32; 2], steps: 
 }
 
 #[test]
+fn code_for_repeated_arguments_runs_no_other_launch() {
+    let folder = tempdir().unwrap();
+    let (executor, driver) = executor(Engine::Compile, &folder);
+    let kernel = Kernel::new(&executor, &kernels("gfx90a"), "churn");
+    let has_own_code = (0..5000).any(|_| {
+        assert_churns(&kernel, [512, 64], 2000);
+        is_cached(&driver, "known arguments")
+    });
+    assert!(has_own_code);
+    for (shape, steps) in [([512, 64], 2000), ([512, 64], 7), ([513, 64], 2000), ([1, 64], 2000)] {
+        assert_churns(&kernel, shape, steps);
+    }
+}
+
+#[test]
 fn long_work_is_compiled_in_the_background() {
     let folder = tempdir().unwrap();
     let (executor, driver) = executor(Engine::Auto, &folder);

@@ -1,4 +1,4 @@
-// Matrix instructions against a triple loop. The elements are small whole numbers, so every sum is exact.
+// Matrix instructions against a triple loop. Most have small whole numbers, so that every sum is exact.
 #include "wave.h"
 
 BOTH inline int a_at(u32 block, u32 row, u32 k) { return int(input_of(block * 7919 + row * 131 + k) % 7) - 3; }
@@ -97,11 +97,60 @@ template <class L> u32 on_host(u32 lane) {
   return hash;
 }
 
+// A number between 2^-8 and 2^8 in size, with `BITS` significant bits.
+template <u32 BITS> __device__ float scattered(u32 seed) {
+  u32 random = input_of(input_of(seed));
+  return __builtin_ldexpf(1 << (BITS - 1) | random % (1 << BITS), int(random >> 12 & 15) - 7 - int(BITS)) * (random >> 20 & 1 ? -1 : 1);
+}
+
+// How many of the lane's results are outside the tolerance that docs/nvidia.md states.
+template <class L, class Element, u32 BITS, class Operand, class Multiply> __device__ u32 inaccurate(u32 lane, Multiply multiply) {
+  constexpr u32 DEPTH = Dimensions<L>::DEPTH;
+  auto factor = [](u32 side, u32 line, u32 k) { return scattered<BITS>(blockIdx.x << 16 | side << 15 | line << 8 | k); };
+  Fragment<Element, L::RUN> factors[2];
+  for (u32 side = 0; side < 2; side++)
+    for (u32 index = 0; index < L::RUN; index++) {
+      float value = factor(side, lane % Dimensions<L>::SIZE, L::first_k(lane) + index);
+      factors[side].elements[index] = BITS == 8 ? Element(bits_of(value) >> 16) : Element(value);
+    }
+  Vec<float, L::RESULTS> addends;
+  for (u32 index = 0; index < L::RESULTS; index++) addends[index] = scattered<11>(lane * 64 + index) / 3;
+  auto sums = multiply(factors[0].template as<Operand>(), factors[1].template as<Operand>(), addends);
+  u32 count = 0;
+  for (u32 index = 0; index < L::RESULTS; index++) {
+    Place place = L::place(lane, index);
+    double exact = addends[index], size = __builtin_fabs(exact);
+#pragma nounroll
+    for (u32 k = 0; k < DEPTH; k++) {
+      double term = double(factor(0, place.row, k)) * factor(1, place.column, k);
+      exact += term, size += __builtin_fabs(term);
+    }
+    count += !(__builtin_fabs(sums[index] - exact) <= DEPTH * 0x1p-23 * size);
+  }
+  return count;
+}
+
 #define UNWRAP(...) __VA_ARGS__
 #define PRODUCT(on_this_target, L, Element, Operand, Sum, call) \
   MATCH_IF(on_this_target, \
            (on_device<UNWRAP L, Element, Operand, Sum>(lane.id(), [](auto a, auto b, auto c) { return __builtin_amdgcn_##call; })), \
            on_host<UNWRAP L>(lane.id()))
+
+#define ACCURATE(on_this_target, L, Element, bits, Operand, call) \
+  MATCH_IF(on_this_target, \
+           (inaccurate<UNWRAP L, Element, bits, UNWRAP Operand>(lane.id(), [](auto a, auto b, auto c) { return __builtin_amdgcn_##call; })), 0u)
+
+struct Accuracy {
+  template <class Out> static BOTH void run(Lane lane, Out& out) {
+    ACCURATE(CDNA, (Mfma<16, 16, 1>), f16, 11, (Vec<f16, 4>), mfma_f32_16x16x16f16(a, b, c, 0, 0, 0));
+    ACCURATE(CDNA >= 2, (Mfma<32, 8, 1>), u16, 8, (Vec<i16, 4>), mfma_f32_32x32x8bf16_1k(a, b, c, 0, 0, 0));
+#if __clang_major__ > 15
+    ACCURATE(CDNA == 3, (Mfma<32, 4, 1>), float, 11, (Vec<float, 2>), mfma_f32_32x32x4_xf32(a, b, c, 0, 0, 0));
+    ACCURATE(GFX == 11, (Wmma11), f16, 11, (Vec<f16, 16>), wmma_f32_16x16x16_f16_w32(a, b, c));
+    ACCURATE(GFX == 12, (Wmma12), u16, 8, (Vec<i16, 8>), wmma_f32_16x16x16_bf16_w32_gfx12(a, b, c));
+#endif
+  }
+};
 
 struct Products {
   template <class Out> static BOTH void run(Lane lane, Out& out) {
@@ -147,5 +196,6 @@ struct Products {
 
 int main() {
   CHECK_WAVE(Products, 64);
+  CHECK_WAVE(Accuracy, 64);
   return finish("matrix");
 }

@@ -8,18 +8,25 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Slots, Touch, absorb};
 use crate::analysis::DominatorTree;
-use crate::{AccessFlags, Block, Expr, Function, Op, Rewriter, Space, Type, Value};
+use crate::{AccessFlags, Block, Coherence, Expr, Function, Op, Rewriter, Space, Type, Value};
+
+const MAX_PHIS_PER_INSTRUCTION: usize = 8;
 
 const STALE: u8 = 1;
 /// It may hold something other than a lane spill.
 const EXPOSED: u8 = 2;
+/// A computed store may have changed it, if the frame that spilled there has ended and an array has taken its place. It
+/// is stale to all but the reload of a spill.
+const REUSED: u8 = 4;
+/// It may hold a lane spill.
+const SPILLED: u8 = 8;
 
 /// Returns whether any load got a value with no access to memory.
 pub(super) fn forward(function: &mut Function, slots: &Slots) -> bool {
     let dominators = DominatorTree::new(function);
     let states = states_at_starts(function, &dominators, slots);
     let mut values = Values { slots, known: FxHashMap::default() };
-    let phis = place_phis(function, &dominators, slots, &states);
+    let Some(phis) = place_phis(function, &dominators, slots, &states) else { return false };
     values.known.extend(phis.iter().map(|&(phi, slot)| ((function[phi].block, slot), phi)));
 
     let rewriter = Rewriter::new(function);
@@ -37,13 +44,13 @@ pub(super) fn forward(function: &mut Function, slots: &Slots) -> bool {
                 step(&mut state, expr.op(), &touch);
                 return None;
             };
-            let is_stale = state[touched.clone()].iter().any(|flags| flags & STALE != 0);
-            let old = values.of(&rewriter, touched.clone(), is_stale);
+            let stale = state[touched.clone()].iter().fold(0, |all, flags| all | flags) & stale_to(&touch);
+            let old = values.of(&rewriter, touched.clone(), stale);
             step(&mut state, expr.op(), &touch);
             let is_store = expr.ty() == Type::Void;
             let new = if is_store { stored(expr, byte, &old) } else { old };
             values.known.extend(touched.zip(&new).map(|(slot, value)| ((block, slot), value.value)));
-            has_forwarded |= !is_store && !is_stale;
+            has_forwarded |= !is_store && stale == 0;
             match expr.ty() {
                 Type::Void => None,
                 Type::Words(_) => {
@@ -66,13 +73,26 @@ pub(super) fn forward(function: &mut Function, slots: &Slots) -> bool {
     has_forwarded
 }
 
+/// The flags that make an access load its slots.
+fn stale_to(touch: &Touch) -> u8 {
+    match touch {
+        Touch::Fixed { is_lane_spill: true, .. } | Touch::Fixed { may_reload_spill: true, .. } => STALE,
+        _ => STALE | REUSED,
+    }
+}
+
 fn step(state: &mut [u8], op: Op, touch: &Touch) {
     let (slots, update): (_, fn(u8) -> u8) = match (touch, op) {
         (Touch::Computed { .. }, Op::Load(_)) => return,
         (Touch::Computed { slots, is_whole_wave: true }, _) => (slots, |_| EXPOSED | STALE),
-        (Touch::Computed { slots, .. }, _) => (slots, |flags| if flags == 0 { 0 } else { flags | STALE }),
-        (Touch::Fixed { slots, .. }, Op::Load(_)) => (slots, |flags| flags & !STALE),
-        (Touch::Fixed { slots, is_lane_spill: true, .. }, _) => (slots, |_| 0),
+        (Touch::Computed { slots, .. }, _) => (slots, |flags| {
+            flags
+                | if flags & EXPOSED == 0 { 0 } else { STALE }
+                | if flags & SPILLED == 0 { 0 } else { REUSED }
+        }),
+        (Touch::Fixed { slots, may_reload_spill: true, .. }, _) => (slots, |flags| flags & !STALE),
+        (Touch::Fixed { slots, .. }, Op::Load(_)) => (slots, |flags| flags & !(STALE | REUSED)),
+        (Touch::Fixed { slots, is_lane_spill: true, .. }, _) => (slots, |_| SPILLED),
         (Touch::Fixed { slots, .. }, _) => (slots, |_| EXPOSED),
     };
     state[slots.clone()].iter_mut().for_each(|flags| *flags = update(*flags));
@@ -98,13 +118,14 @@ fn states_at_starts(function: &Function, dominators: &DominatorTree, slots: &Slo
     }
 }
 
-/// Adds a phi for each slot in the iterated dominance frontier of its accesses, unless it is stale there.
+/// Adds a phi for each slot in the iterated dominance frontier of its accesses, unless it is stale there. `None` if that
+/// would be too many.
 fn place_phis(
     function: &mut Function,
     dominators: &DominatorTree,
     slots: &Slots,
     states: &[Vec<u8>],
-) -> Vec<(Value, usize)> {
+) -> Option<Vec<(Value, usize)>> {
     let frontiers = dominators.frontiers(function);
     let mut pending = Vec::new();
     for value in function.values() {
@@ -118,11 +139,12 @@ fn place_phis(
         for &join in frontiers[block.index()].iter().filter(|&&join| seen.insert((join, slot))) {
             pending.push((join, slot));
             if states[join.index()][slot] & STALE == 0 {
-                phis.push((function.add_phi(join, Type::I32), slot));
+                phis.push((join, slot));
             }
         }
+        (seen.len() <= MAX_PHIS_PER_INSTRUCTION * function.insts.len()).then_some(())?;
     }
-    phis
+    Some(phis.into_iter().map(|(join, slot)| (function.add_phi(join, Type::I32), slot)).collect())
 }
 
 struct Values<'s> {
@@ -133,19 +155,17 @@ struct Values<'s> {
 
 impl Values<'_> {
     /// What some neighbouring slots hold, where the walk is.
-    fn of<'r>(
-        &mut self,
-        rewriter: &'r Rewriter,
-        slots: std::ops::Range<usize>,
-        is_stale: bool,
-    ) -> Vec<Expr<'r>> {
+    fn of<'r>(&mut self, rewriter: &'r Rewriter, slots: std::ops::Range<usize>, stale: u8) -> Vec<Expr<'r>> {
         let builder = &rewriter.builder;
-        if !is_stale {
+        if stale == 0 {
             return slots.map(|slot| self.latest(rewriter, builder.block(), slot)).collect();
         }
         let ty = if slots.len() == 1 { Type::I32 } else { Type::Words(slots.len() as u8) };
         let address = builder.u32(self.slots.addresses[slots.start]);
-        let words = builder.load(AccessFlags::plain(Space::Scratch), ty, builder.bool(true), address);
+        // The next run of the pass must not take this for the reload of a spill.
+        let coherence = if stale & REUSED == 0 { Coherence::Plain } else { Coherence::Volatile };
+        let words =
+            builder.load(AccessFlags { space: Space::Scratch, coherence }, ty, builder.bool(true), address);
         (0..slots.len() as u32).map(|dword| words.part(dword, Type::I32)).collect()
     }
 

@@ -15,23 +15,25 @@ mod forwarding;
 use std::ops::Range;
 
 use crate::analysis::Uses;
-use crate::{Binary, Coherence, Function, Op, Space, Value};
+use crate::{AccessFlags, Binary, Coherence, Function, Op, Space, Value};
 
 /// The most slots times blocks and computed accesses. Each analysis keeps a byte for each.
 const BUDGET: usize = 1 << 24;
 
-/// Returns whether it removed an access.
-pub fn promote(function: &mut Function) -> bool {
-    let forwarded = Slots::new(function).is_some_and(|slots| forwarding::forward(function, &slots));
+/// Returns whether it removed an access. Once a function is specialised, the program's own accesses may be whole-wave
+/// too, and `sees_spills` must be false.
+pub fn promote(function: &mut Function, sees_spills: bool) -> bool {
+    let forwarded =
+        Slots::new(function, sees_spills).is_some_and(|slots| forwarding::forward(function, &slots));
     super::dead_code::remove(function);
-    Slots::new(function).is_some_and(|slots| dead_stores::remove(function, &slots)) || forwarded
+    Slots::new(function, sees_spills).is_some_and(|slots| dead_stores::remove(function, &slots)) || forwarded
 }
 
 /// How an access touches the slots.
 #[derive(Clone)]
 enum Touch {
     /// It is a load or a store of exactly these. One that is narrower than a dword starts at `byte`.
-    Fixed { slots: Range<usize>, byte: u32, is_lane_spill: bool },
+    Fixed { slots: Range<usize>, byte: u32, is_lane_spill: bool, may_reload_spill: bool },
     /// It may touch any of these.
     Computed { slots: Range<usize>, is_whole_wave: bool },
 }
@@ -43,7 +45,7 @@ struct Slots {
 }
 
 impl Slots {
-    fn new(function: &Function) -> Option<Self> {
+    fn new(function: &Function, sees_spills: bool) -> Option<Self> {
         let accesses: Vec<Value> =
             function.values().filter(|&value| function[value].op.space() == Some(Space::Scratch)).collect();
         let dwords = |&access: &Value| {
@@ -60,7 +62,7 @@ impl Slots {
         }
 
         let mut holds_spills: Vec<bool> =
-            function.insts.iter().map(|inst| inst.op == Op::WriteLane).collect();
+            function.insts.iter().map(|inst| sees_spills && inst.op == Op::WriteLane).collect();
         Uses::new(function).spread(&mut holds_spills, |user| function[user].op == Op::Phi);
         let mut touches = vec![None; function.insts.len()];
         for access in accesses {
@@ -77,6 +79,8 @@ impl Slots {
                     byte: address % 4,
                     is_lane_spill: is_whole_wave
                         && matches!(args[2..], [stored] if holds_spills[stored.index()]),
+                    may_reload_spill: is_whole_wave
+                        && function[access].op == Op::Load(AccessFlags::plain(Space::Scratch)),
                 },
                 None => Touch::Computed { slots, is_whole_wave },
             });
