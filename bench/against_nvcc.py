@@ -4,9 +4,8 @@ import statistics
 import subprocess
 import sys
 
-from harness import COXA_RUN, Side, build_kernels, print_table, take_turns
+from harness import COXA_RUN, TARGETS, Side, build_kernels, print_table, take_turns
 
-TARGETS = ["gfx90a", "gfx1100"]
 ROUNDS = 2
 
 

@@ -12,10 +12,9 @@ from pathlib import Path
 
 import long_kernels
 from first_run_hiprtc import measure_hiprtc
-from harness import BENCH, BUILT, COXA_RUN, build_hip, print_table
+from harness import BUILT, CHECKOUT, COXA_RUN, ROOT, build_hip, print_table
+from libraries import quantized_model
 
-CHECKOUT = BENCH.parent
-ROOT = str(CHECKOUT / "scripts/debian-root")
 ROOTS = Path(os.environ.get("DEBIAN_ROOTS", Path.home() / ".cache/debian-roots"))
 LIBRARIES = "usr/lib/x86_64-linux-gnu"
 COXA = COXA_RUN[0]
@@ -105,16 +104,10 @@ def rocblas_command(folder: Path) -> list[str]:
 
 
 def llama_command(folder: Path) -> list[str]:
-    script = 'source scripts/common.sh && need_llama_model && cp "$llama_model" "$0"'
-    subprocess.check_call(["bash", "-c", script, folder / "f16.gguf"], cwd=CHECKOUT)
-    model = f"{folder}/q8.gguf"
-    quantize = ["llama-quantize", f"{folder}/f16.gguf", model, "Q8_0"]
-    packages = ["libggml0-backend-hip", "llama.cpp-tools"]
-    subprocess.run([ROOT, "rocm6", *packages, "--", *quantize], capture_output=True, check=True)
     command = [
         "llama-completion",
         "--model",
-        model,
+        quantized_model(folder),
         "--prompt",
         "The capital of France is",
         "--n-predict",

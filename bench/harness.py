@@ -12,6 +12,9 @@ BENCH = Path(__file__).resolve().parent
 TOOLCHAIN = Path(os.environ["toolchain"])
 BUILT = Path(os.environ["target_folder"]) / "bench"
 COXA_RUN = [os.environ["COXA"], "run"]
+CHECKOUT = BENCH.parent
+ROOT = str(CHECKOUT / "scripts/debian-root")
+TARGETS = ["gfx90a", "gfx1100"]
 HIPCC = str(TOOLCHAIN / "bin/hipcc6")
 
 

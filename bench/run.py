@@ -14,6 +14,7 @@ from first_run import first_run
 from harness import (
     BENCH,
     COXA_RUN,
+    TARGETS,
     Side,
     Timing,
     build,
@@ -23,8 +24,8 @@ from harness import (
     print_table,
     take_turns,
 )
+from libraries import libraries
 
-TARGETS = ["gfx90a", "gfx1100"]
 # Below this, the compiler's own memory hides the shadow.
 LEAST_MEASURED_BYTES = 30e6
 
@@ -53,42 +54,62 @@ def share(timing: Timing, peaks: tuple[float, float]) -> str:
     return f"{1000 * seconds / timing.best_ms:.0%} of {limit}" if seconds else ""
 
 
-def against_pocl(options: argparse.Namespace) -> None:
-    program = build_kernels("portable", "c++", "-DBENCH_OPENCL", "-lOpenCL")
-    pocl = Side([program], OCL_ICD_VENDORS=os.environ["POCL_ICD"])
-    print(subprocess.check_output([program, "--device"], env=os.environ | pocl.variables, text=True).strip())
-    coxa, names = coxa_sides("portable"), pocl.names()
-    take_turns(options.rounds, [(side, name) for name in names for side in [*coxa.values(), pocl]])
-    peaks = measure_peaks()
-    ratios = {
-        target: {name: side.timings[name].best_ms / pocl.timings[name].best_ms for name in names}
-        for target, side in coxa.items()
+def opencl_sides(kernels: str) -> dict[str, Side]:
+    program = build_kernels(kernels, "c++", "-DBENCH_OPENCL", "-lOpenCL")
+    pocl, intel = (Path(os.environ[variable]) for variable in ("POCL_PREFIX", "INTEL_OPENCL_PREFIX"))
+    return {
+        "PoCL": Side([program], OCL_ICD_VENDORS=f"{pocl}/etc/OpenCL/vendors/pocl.icd"),
+        "Intel": Side(
+            [program],
+            OCL_ICD_VENDORS=f"{intel}/etc/OpenCL/vendors/intel-ocl-cpu.icd",
+            LD_LIBRARY_PATH=f"{intel}/lib",
+        ),
     }
-    rows = []
-    for name in names:
-        theirs, ours = pocl.timings[name], [side.timings[name] for side in coxa.values()]
-        firsts = " / ".join(f"{timing.first_ms:.0f}" for timing in [*ours, theirs])
-        own_ratios = [f"{ratios[target][name]:.2f}" for target in TARGETS]
-        rows.append([name, f"{theirs.best_ms:.2f}", *own_ratios, share(ours[0], peaks), firsts])
-    kernels = [name for name in names if not name.startswith("launch_")]
-    means = [statistics.geometric_mean(ratios[target][name] for name in kernels) for target in TARGETS]
-    rows.append(["geometric mean", "", *(f"{mean:.2f}" for mean in means), "", ""])
-    first = f"First result, ms ({' / '.join(TARGETS)} / PoCL)"
-    print_table(["Kernel", "PoCL, ms", *TARGETS, f"Share of peak ({TARGETS[0]})", first], rows)
+
+
+def peers(options: argparse.Namespace) -> None:
+    for side in opencl_sides("portable").values():
+        subprocess.check_call([*side.command, "--device"], env=os.environ | side.variables)
+    peaks, rows = measure_peaks(), []
+    ratios: dict[str, dict[str, float]] = {target: {} for target in TARGETS}
+
+    def add_mean(title: str, names: list[str]) -> None:
+        means = [statistics.geometric_mean(ratios[target][name] for name in names) for target in TARGETS]
+        rows.append([f"**{title}**", "", "", *(f"**{mean:.2f}**" for mean in means), "", ""])
+
+    all_kernels: list[str] = []
+    for kernel_set in ("portable", "irregular"):
+        coxa, others = coxa_sides(kernel_set), opencl_sides(kernel_set)
+        names, sides = others["PoCL"].names(), [*coxa.values(), *others.values()]
+        take_turns(options.rounds, [(side, name) for name in names for side in sides])
+        for name in names:
+            theirs = [side.timings[name].best_ms for side in others.values()]
+            for target, side in coxa.items():
+                ratios[target][name] = side.timings[name].best_ms / min(theirs)
+            firsts = " / ".join(f"{side.timings[name].first_ms:.0f}" for side in sides)
+            figures = [f"{figure:.2f}" for figure in [*theirs, *(ratios[target][name] for target in TARGETS)]]
+            rows.append([name, *figures, share(sides[0].timings[name], peaks), firsts])
+        kernels = [name for name in names if not name.startswith("launch_")]
+        add_mean(f"{kernel_set} kernels", kernels)
+        all_kernels += kernels
+    add_mean("all kernels", all_kernels)
+    first = f"First result, ms ({' / '.join(TARGETS)} / PoCL / Intel)"
+    print_table(["Kernel", "PoCL, ms", "Intel, ms", *TARGETS, f"Share of peak ({TARGETS[0]})", first], rows)
     if options.chart:
-        options.chart.write_text(bars("Coxa's time over PoCL's; shorter is better", ratios))
+        options.chart.write_text(bars("Coxa's time over the faster peer's; shorter is better", ratios))
 
 
 def waves(options: argparse.Namespace) -> None:
-    peers = {"reduce_shuffle": "reduce", "gemm_matrix": "sgemm_tiled", "radix_sort": ""}
+    plain = {"reduce_shuffle": "reduce", "gemm_matrix": "sgemm_tiled", "radix_sort": "std_sort"}
     portable, peaks, rows = coxa_sides("portable"), measure_peaks(), []
     for target, side in coxa_sides("waves").items():
         # The sort's kernels take longer to compile than its case runs.
         side.variables["COXA_ENGINE"] = "compile"
-        for name, peer in peers.items():
-            take_turns(options.rounds, [(side, name)] + [(portable[target], peer)] * bool(peer))
+        for name, peer in plain.items():
+            other = side if peer in side.names() else portable[target]
+            take_turns(options.rounds, [(side, name), (other, peer)])
             timing = side.timings[name]
-            ratio = f"{timing.best_ms / portable[target].timings[peer].best_ms:.2f} of {peer}" if peer else ""
+            ratio = f"{timing.best_ms / other.timings[peer].best_ms:.2f} of {peer}"
             rows.append([name, target, f"{timing.best_ms:.2f}", ratio, share(timing, peaks)])
     print_table(["Kernel", "Target", "ms", "Against", "Share of peak"], rows)
 
@@ -198,13 +219,14 @@ def retarget(_: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = {"pocl": against_pocl, "first-run": first_run} | {
-        part.__name__: part for part in (waves, cores, startup, scaling, check, retarget)
+    parts = {
+        part.__name__.replace("_", "-"): part
+        for part in (peers, libraries, first_run, waves, cores, startup, scaling, check, retarget)
     }
     parser = argparse.ArgumentParser(prog="scripts/bench", description="Measures Coxa on the CPU.")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default all")
     parser.add_argument("--rounds", type=int, default=3, help="turns for each side, of which the best counts")
-    parser.add_argument("--chart", type=Path, help="where to write the ratios to PoCL as SVG")
+    parser.add_argument("--chart", type=Path, help="where to write the ratios to the peers as SVG")
     parser.add_argument("--against", type=Path, help="an older `coxa` for first-run, instead of building one")
     options = parser.parse_args()
     if options.rounds < 1 or not set(options.parts) <= set(parts):
