@@ -300,6 +300,14 @@ fn math<'b>(op: Math, args: &[Expr<'b>]) -> Option<Expr<'b>> {
         (Math::FlushDenormal, &[a]) if a.constant().is_some() => {
             a.unless(a.exponent_field().equals(0), a.sign())
         }
+        // Each product is rounded once, as `Ldexp` is.
+        (Math::Ldexp, &[a, power]) if a.ty() == Type::I32 && power.op() == Op::Select => {
+            let factor = |arm: Expr<'b>| {
+                let exponent = (arm.constant()? as u32).wrapping_add(127);
+                (1..=254).contains(&exponent).then(|| a.builder.u32(exponent << 23))
+            };
+            a.binary(Binary::FloatMul, power.arg(0).select(factor(power.arg(1))?, factor(power.arg(2))?))
+        }
         (Math::Carry, &[a, b])
             if a.known_bits().max.checked_add(b.known_bits().max)? <= a.ty().all_ones() =>
         {

@@ -31,6 +31,7 @@ const PASSES: &[(&str, Pass)] = &[
         true => alone::make_branches_divergent(function, true, &mut |_, _| ()),
         false => alone::branch_conditions(function),
     }),
+    ("chunks", |function, _| threads::alone::chunks(function)),
     ("dead_code", |function, _| alone::dead_code(function)),
     ("division", |function, _| alone::division(function)),
     ("dot_pairs", |function, _| strips::join_dots(function)),
