@@ -307,12 +307,16 @@ impl Emitter<'_> {
         }
         let inst = &self.function[address];
         let wrapped = matches!(inst.op, Op::Address { .. });
-        if wrapped && let Some(offsets) = self.function.pattern_of(inst.args[2]) {
+        if let Op::Address { scale } = inst.op
+            && let Some(offsets) = self.function.pattern_of(inst.args[2])
+        {
+            let in_bytes =
+                |offset: u64| self.function[inst.args[2]].ty.signed(offset).wrapping_mul(scale.into());
             return self.transfer_strided(
                 transfer,
                 inst.args[1],
                 &inst.args[3..],
-                offsets.into_iter().map(|offset| inst.ty.signed(offset)).collect(),
+                offsets.into_iter().map(in_bytes).collect(),
             );
         }
         let (scattered, mask) = self.scattered(transfer.space, address, transfer.bytes, transfer.mask);

@@ -112,7 +112,7 @@ pub enum Op {
     /// Actual address, uniform guard, offsets, and a uniform base for each of the strip's equal rows of lanes.
     ///
     /// The result is the actual address. Where the guard holds, that equals the row's base plus the offsets, which are
-    /// a `Pattern`, or integers that are sign-extended and multiplied by `scale`.
+    /// sign-extended and multiplied by `scale`. They are often a `Pattern`.
     Address {
         scale: u8,
     },

@@ -12,7 +12,7 @@ use coxa_host::settings::Engine;
 use coxa_object::CodeObject;
 use coxa_testkit::{TempDir, assembly_kernel, tempdir};
 
-use crate::harness::{Kernel, kernels, plain, shared};
+use crate::harness::{Form, Kernel, TARGETS, compile, kernels, plain, shared};
 
 /// The thread that did each piece of work.
 static SPANS: Mutex<Vec<(ThreadId, Activity)>> = Mutex::new(Vec::new());
@@ -57,6 +57,33 @@ fn code_for_repeated_arguments_runs_no_other_launch() {
     assert!(has_own_code);
     for (shape, steps) in [([512, 64], 2000), ([512, 64], 7), ([513, 64], 2000), ([1, 64], 2000)] {
         assert_churns(&kernel, shape, steps);
+    }
+}
+
+#[test]
+fn an_index_that_fusion_makes_constant_keeps_its_scale_and_sign() {
+    let source = r#"extern "C" __attribute__((global)) void spread(unsigned* words, unsigned step) {
+        unsigned item = __builtin_amdgcn_workitem_id_x();
+        words[item * step % 67] = item + 1;
+        __builtin_amdgcn_s_barrier();
+        (words + 200)[-int(item * step % 67) - 1] = item + 1;
+    }"#;
+    let mut expected = vec![0; 200];
+    for item in 0..64 {
+        let place = item as usize * 5 % 67;
+        (expected[place], expected[199 - place]) = (item + 1, item + 1);
+    }
+    let executor = crate::harness::executor(Engine::Compile, 1);
+    for target in TARGETS {
+        Kernel::in_forms(
+            &executor,
+            &compile(source, target, "-O2"),
+            "spread",
+            &[Form::Bespoke],
+            |kernel, _| {
+                assert_eq!(kernel.map([1, 64], &[0; 200], 5).unwrap(), expected);
+            },
+        );
     }
 }
 
