@@ -32,6 +32,7 @@ const PASSES: &[(&str, Pass)] = &[
         false => alone::branch_conditions(function),
     }),
     ("chunks", |function, _| threads::alone::chunks(function)),
+    ("counters", |function, _| strips::merge_counters(function)),
     ("dead_code", |function, _| alone::dead_code(function)),
     ("division", |function, _| alone::division(function)),
     ("dot_pairs", |function, _| strips::join_dots(function)),

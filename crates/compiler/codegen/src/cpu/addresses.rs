@@ -32,6 +32,14 @@ impl Emitter<'_> {
         {
             return self.writer.offset(self.pointer_to(space, inst.args[0]), constant as i64);
         }
+        // LLVM fits a loop's counter into an instruction's address only if it indexes a pointer.
+        if let (Op::Binary(Binary::Add), Space::Global, &[base, offset]) = (inst.op, space, &inst.args[..])
+            && self.lanes == 1
+            && inst.block == self.block.get()
+            && !self.invariants.contains(address)
+        {
+            return self.writer.index(self.pointer(space, self.native(base)), self.native(offset), 1);
+        }
         self.pointer(space, self.native(address))
     }
 

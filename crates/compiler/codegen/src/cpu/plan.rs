@@ -75,6 +75,9 @@ pub fn in_strips(
         passes::simplify(function);
         passes::bypass_latches(function);
     });
+    if !is_vector {
+        Pass::Counters.run(&mut best, observer, strips::merge_counters);
+    }
     (best, rivals)
 }
 

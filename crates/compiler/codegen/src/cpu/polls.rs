@@ -34,25 +34,29 @@ fn streams(function: &Function, dominators: &DominatorTree, candidate: &Loop) ->
         matches!(inst.op, Op::Load(access) if access.space == Space::Global)
             && function.constant_of(inst.args[0]) == Some(1)
             && dominators.dominates(inst.block, latch)
-            && advances(function, candidate, inst.args[1])
+            && advances(function, candidate, inst.args[1], MAX_STEP)
     };
     candidate.reducible && values().count() <= MAX_UNPOLLED && values().any(is_stream)
 }
 
-/// Whether an address is what the loop does not change, plus a phi that each iteration adds a small constant to.
-fn advances(function: &Function, candidate: &Loop, address: Value) -> bool {
+/// Whether an address is what the loop does not change, plus a multiple of a phi, so that each iteration adds a
+/// constant of at most `max_step` to it.
+fn advances(function: &Function, candidate: &Loop, address: Value, max_step: u64) -> bool {
     let inst = &function[address];
     let is_fixed =
         |value: Value| function[value].op.is_unpinned() || !candidate.blocks.contains(&function[value].block);
     match (inst.op, &inst.args[..]) {
         (Op::Binary(Binary::Add), &[a, b]) => [(a, b), (b, a)].into_iter().any(|(fixed, other)| {
-            is_fixed(fixed) && !is_fixed(other) && advances(function, candidate, other)
+            is_fixed(fixed) && !is_fixed(other) && advances(function, candidate, other, max_step)
         }),
+        (Op::Binary(Binary::ShiftLeft), &[index, count]) => function
+            .constant_of(count)
+            .is_some_and(|count| advances(function, candidate, index, max_step >> (count % 64))),
         (Op::Phi, args) if inst.block == candidate.header => {
             let next = &function[args[function.edge_index(candidate.latches[0], candidate.header)]];
             next.op == Op::Binary(Binary::Add)
                 && next.args[0] == address
-                && function.constant_of(next.args[1]).is_some_and(|step| (1..=MAX_STEP).contains(&step))
+                && function.constant_of(next.args[1]).is_some_and(|step| (1..=max_step).contains(&step))
         }
         _ => false,
     }

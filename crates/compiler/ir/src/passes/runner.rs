@@ -67,6 +67,7 @@ passes! {
     ExactReciprocals = "exact_reciprocals",
     DivergentBranches = "divergent_branches",
     ExitValues = "exit_values",
+    Counters = "counters",
     Chunks = "chunks",
 }
 

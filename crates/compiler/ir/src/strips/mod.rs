@@ -11,6 +11,7 @@ mod addresses;
 mod affine;
 mod alias;
 mod conflicts;
+mod counters;
 mod dot_pairs;
 mod early_exits;
 mod exchange;
@@ -29,6 +30,7 @@ mod yields;
 use crate::passes::{self, Observer, Pass};
 use crate::{Coherence, Function, Input, MAX_WORKGROUP_SIZE, Op, Space, Stage, Value};
 
+pub use counters::merge as merge_counters;
 pub use dot_pairs::join as join_dots;
 pub(crate) use exchange::lower_cross_lane;
 pub use fusion::fuse;

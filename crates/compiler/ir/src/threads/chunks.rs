@@ -6,33 +6,30 @@
 //!
 //! It declines a loop with an effect or a branch, and one whose counter does not step by one toward a fixed bound.
 
-use crate::analysis::{DominatorTree, Loop, Loops, Uniformity};
+use crate::analysis::{DominatorTree, ExitTest, Loop, Loops, Uniformity};
 use crate::passes::unrolling::peel;
-use crate::{Binary, Block, Compare, Function, Op, Rewriter, Space, Terminator, Value};
+use crate::{Binary, Block, Function, Op, Rewriter, Space, Terminator, Value};
 
 const CHUNK: u64 = 8;
 const MAX_INSTRUCTIONS: usize = 24;
 const MAX_LOOPS: usize = 16;
 
-/// A loop goes on while `goes_on` holds of its stepped counter and the bound.
 struct Range {
     counter: Value,
-    goes_on: Compare,
-    bound: Value,
+    test: ExitTest,
 }
 
 pub fn unroll(function: &mut Function) {
     let uniformity = Uniformity::new(function);
     let loops = Loops::new(function, &DominatorTree::new(function)).0;
     let ranges = loops.iter().filter_map(|each| Some((each, range_of(function, each)?)));
-    let chosen: Vec<_> = ranges.filter(|(_, range)| !uniformity.is_uniform(range.bound)).collect();
+    let chosen: Vec<_> = ranges.filter(|(_, range)| !uniformity.is_uniform(range.test.bound)).collect();
     chosen.iter().take(MAX_LOOPS).for_each(|(each, range)| add_chunks(function, each, range));
 }
 
 fn range_of(function: &Function, candidate: &Loop) -> Option<Range> {
     let (header, &[latch]) = (candidate.header, &candidate.latches[..]) else { return None };
     let ops = || function[header].values().map(|value| function[value].op);
-    let Terminator::Branch(condition, targets) = function[header].terminator else { return None };
     let is_suited = candidate.blocks.len() == 2
         && function[latch].values().next().is_none()
         && matches!(function[latch].terminator, Terminator::Jump(_))
@@ -42,24 +39,14 @@ fn range_of(function: &Function, candidate: &Loop) -> Option<Range> {
         && !ops().any(|op| op.has_effect() || op.crosses_lanes());
     is_suited.then_some(())?;
 
-    let (Op::Compare(op), &[left, right]) = (function[condition].op, &function[condition].args[..]) else {
-        return None;
-    };
-    let (goes_on, next, bound) = match (op, targets[0] == latch) {
-        (Compare::LessSigned | Compare::LessUnsigned | Compare::NotEqual, true) => (op, left, right),
-        (Compare::Equal, false) => (Compare::NotEqual, left, right),
-        (Compare::LessEqualSigned, false) => (Compare::LessSigned, right, left),
-        (Compare::LessEqualUnsigned, false) => (Compare::LessUnsigned, right, left),
-        _ => return None,
-    };
+    let test @ ExitTest { next, .. } = ExitTest::of(function, header, latch)?;
     let (Op::Binary(Binary::Add), &[counter, step]) = (function[next].op, &function[next].args[..]) else {
         return None;
     };
     let is_counted = function[header].phis.contains(&counter)
         && function[counter].args[function.edge_index(latch, header)] == next
-        && function.constant_of(step) == Some(1)
-        && (function[bound].op.is_unpinned() || function[bound].block != header);
-    is_counted.then_some(Range { counter, goes_on, bound })
+        && function.constant_of(step) == Some(1);
+    is_counted.then_some(Range { counter, test })
 }
 
 fn add_chunks(function: &mut Function, each: &Loop, range: &Range) {
@@ -89,8 +76,8 @@ fn add_chunks(function: &mut Function, each: &Loop, range: &Range) {
     }
     let rewriter = Rewriter::new(function);
     rewriter.builder.move_to(guard);
-    let [counter, bound] = [counter, range.bound].map(|value| rewriter.builder.expr(value));
-    let has_more = (counter.compare(range.goes_on, bound) & (bound - counter).gt_unsigned(CHUNK)).value;
+    let [counter, bound] = [counter, range.test.bound].map(|value| rewriter.builder.expr(value));
+    let has_more = (counter.compare(range.test.goes_on, bound) & (bound - counter).gt_unsigned(CHUNK)).value;
     rewriter.finish(function);
     let first = function[guard].terminator.successors()[0];
     function[guard].terminator = Terminator::Branch(has_more, [first, header]);
