@@ -14,7 +14,8 @@ def compare(kernels: str) -> None:
     print("\n" + subprocess.check_output([*cuda.command, "--device"], text=True).strip())
     program = f"{sys.argv[1]}/bench-{kernels}"
     sides = [
-        Side([*COXA_RUN, "--device", "nvidia", "--gfx", target, program, "--size", "gpu"]) for target in TARGETS
+        Side([*COXA_RUN, "--device", "nvidia", "--gfx", target, program, "--size", "gpu"])
+        for target in TARGETS
     ]
     names = cuda.names()
     take_turns(ROUNDS, [(side, name) for name in names for side in [*sides, cuda]])

@@ -56,9 +56,13 @@ def libraries(options: argparse.Namespace) -> None:
         model = quantized_model(folder)
         for target in TARGETS:
             pairs = {
-                "llama.cpp's token, against its CPU backend": token_seconds(model, target, folder, options.rounds),
+                "llama.cpp's token, against its CPU backend": token_seconds(
+                    model, target, folder, options.rounds
+                ),
                 "rocBLAS's SGEMM, against OpenBLAS": sgemm_seconds(target, folder, options.rounds),
             }
             for work, (ours, theirs) in pairs.items():
-                rows.append([work, target, f"{1000 * ours:.1f}", f"{1000 * theirs:.1f}", f"{ours / theirs:.2f}"])
+                rows.append(
+                    [work, target, f"{1000 * ours:.1f}", f"{1000 * theirs:.1f}", f"{ours / theirs:.2f}"]
+                )
     print_table(["Work", "Target", "Coxa, ms", "Native, ms", "Ratio"], sorted(rows))

@@ -54,7 +54,7 @@ pub struct Layout {
     pub state_origins: Vec<u32>,
     /// Whether the code has wave sync points. If so, all the strips of a wave must run, even those with no work-item.
     pub has_wave_syncs: bool,
-    /// Whether it is proved to wait for no other workgroup, and so needs no time slices.
+    /// Whether it is proved to wait for no other workgroup, and so needs no time slices to make progress.
     pub never_waits: bool,
     /// Whether the first strip does the work of all, so that no other must be run.
     pub is_fused: bool,

@@ -16,6 +16,8 @@ use crate::llvm::{BranchWeights, Label, Operand, Ty};
 
 /// The most rounds that are tried after one. The executor finds any other.
 const MAX_SUCCESSORS: usize = 6;
+/// Code that never waits still returns about this often, so that workgroups can take turns.
+const YIELDS_PER_RETURN: u64 = 32;
 
 struct Round {
     /// Where it is entered, and the set of strips that each edge brings.
@@ -195,8 +197,12 @@ impl<'l> Rounds<'l> {
                 state::WAVE_SYNC => none,
                 _ => writer.binary("xor", strips, emitter.strips_in(StripSets::LIVE)),
             };
-            let may_run =
+            let mut may_run =
                 writer.both(writer.compare("icmp ne", strips, none), writer.compare("icmp eq", others, none));
+            if class == state::YIELD {
+                let goes_on = writer.with_constant("xor", emitter.count_iteration(YIELDS_PER_RETURN), 1);
+                may_run = writer.both(may_run, goes_on);
+            }
             let [taken, other] = [writer.label(), writer.label()];
             writer.branch(may_run, BranchWeights::Likely, [taken, other]);
             writer.start(taken);

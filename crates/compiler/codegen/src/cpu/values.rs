@@ -206,7 +206,7 @@ impl Emitter<'_> {
             | Op::Yield => {}
             Op::Fence(_) => self.writer.line(format_args!("fence seq_cst")),
             Op::Release(_) => self.writer.line(format_args!("fence acq_rel")),
-            Op::Preempt => self.define(value, self.count_iteration()),
+            Op::Preempt => self.define(value, self.count_iteration(TIME_SLICE_ITERATIONS)),
             Op::Interrupt => self.serve(Service::Interrupt, value),
             Op::Probe(number) => self.write_probe(value, number),
             Op::Clock => {
@@ -234,13 +234,13 @@ impl Emitter<'_> {
     }
 
     /// Advances the yield counter, and returns whether the strip's time slice is over.
-    fn count_iteration(&self) -> Operand {
+    pub fn count_iteration(&self, period: u64) -> Operand {
         let writer = &self.writer;
         let place = self.writer.offset(CONTEXT, offset_of!(Context, yield_counter) as i64);
         let yield_counter =
             writer.with_constant("add", writer.load(Ty::I32, place, 4), YIELD_COUNTER_STEP.into());
         writer.store(yield_counter, place, 4);
-        writer.compare("icmp ult", yield_counter, Ty::I32.constant((1 << 32) / TIME_SLICE_ITERATIONS))
+        writer.compare("icmp ult", yield_counter, Ty::I32.constant((1 << 32) / period))
     }
 
     /// Computes the arguments first. It uses a work list and not recursion, since a chain of them can be as long as the

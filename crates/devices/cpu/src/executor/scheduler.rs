@@ -181,8 +181,13 @@ impl<'s> Worker<'s, '_> {
                 return Err(Failure { kind, workgroup: oldest.map(Workgroup::id) });
             }
             // Workgroups mostly wait for earlier ones, so the oldest has every other time slice.
-            resumes_oldest = !self.parked.is_empty() && (!resumes_oldest || slice_end == SliceEnd::Finished);
-            let may_start = !resumes_oldest && self.parked.len() < MAX_RESIDENT_WORKGROUPS;
+            // Those that never wait keep in step instead, and leave the other threads their share.
+            let never_waits = self.parked.front().map(|oldest| oldest.code.metadata.layout.never_waits);
+            resumes_oldest =
+                never_waits == Some(false) && (!resumes_oldest || slice_end == SliceEnd::Finished);
+            let has_share =
+                never_waits == Some(true) && self.parked.len() as u64 * scheduler.threads >= scheduler.total;
+            let may_start = !resumes_oldest && !has_share && self.parked.len() < MAX_RESIDENT_WORKGROUPS;
             let new = if may_start && self.claim() { self.new_workgroup()? } else { None };
             let expected = self
                 .workgroup_nanoseconds
@@ -244,7 +249,9 @@ impl<'s> Worker<'s, '_> {
         let place = if oldest { 0 } else { self.cursor % count.max(1) };
         let Some(workgroup) = self.parked.remove(place) else { return Ok(SliceEnd::Finished) };
         self.resumed += 1;
-        if self.resumed.is_multiple_of(count.min(SLICES_PER_YIELD)) {
+        if self.resumed.is_multiple_of(count.min(SLICES_PER_YIELD))
+            && !workgroup.code.metadata.layout.never_waits
+        {
             // What it waits for may need this core.
             thread::yield_now();
         }

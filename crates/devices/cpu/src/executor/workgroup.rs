@@ -22,6 +22,10 @@ use crate::interpreter::FaultAt;
 /// A time slice ends after about this many barriers, or fewer yields, so that a workgroup which is waiting lets others run.
 const SLICE_LENGTH: i32 = 1 << 14;
 const YIELD_LENGTH: i32 = SLICE_LENGTH / 16;
+/// Code that never waits has time slices only in a launch of this few workgroups. Each lasts until it has returned
+/// from this many yields.
+const FEW_WORKGROUPS: u128 = 32;
+const TURN_YIELDS: i32 = 2;
 
 /// The baseline tier pauses when its waves have used this much fuel, so that the time they take can be acted on.
 const FUEL_PER_PAUSE: u32 = 1 << 11;
@@ -249,15 +253,29 @@ impl<'l> Workgroup<'l> {
                         _ => continue,
                     }
                 }
-                let left = left.get_or_insert_with(|| self.context().jitter(SLICE_LENGTH));
-                if *left <= 0 && !self.code.metadata.layout.never_waits {
+                let never_waits = self.code.metadata.layout.never_waits;
+                let left = left.get_or_insert_with(|| match never_waits {
+                    true => TURN_YIELDS * YIELD_LENGTH,
+                    false => self.context().jitter(SLICE_LENGTH),
+                });
+                if *left <= 0 && (!never_waits || self.takes_turns()) {
                     return SliceEnd::Unfinished;
                 }
                 let class =
                     self.strip_sets(rounds).release(&rounds.classes, self.strips_per_wave, &mut self.ready);
-                *left = left.saturating_sub(if class == state::YIELD { YIELD_LENGTH } else { 1 });
+                *left = left.saturating_sub(if class == state::YIELD {
+                    YIELD_LENGTH
+                } else {
+                    (!never_waits).into()
+                });
             }
         }
+    }
+
+    /// In a grid-stride loop, a few workgroups share each page. One that ran alone would have the hardware prefetch its
+    /// neighbours' lines for nothing.
+    fn takes_turns(&self) -> bool {
+        self.launch.shape.blocks().iter().map(|&count| u128::from(count)).product::<u128>() <= FEW_WORKGROUPS
     }
 
     /// Takes each wave through its wave syncs, as far as a yield, a barrier or its end.
