@@ -110,10 +110,11 @@ impl Planner<'_, '_> {
             && let Some(scalar) = self.scalar()
         {
             let Cost { work, syncs, .. } = Cost::of(&scalar, register);
-            match 100 * u64::from(width(2)) * (work + syncs) / (cost.work + cost.syncs).max(1) {
-                ..=SCALAR_CHOSEN => best = scalar,
-                ..=SCALAR_TIMED => rivals.push(1),
-                _ => {}
+            let share = 100 * u64::from(width(2)) * (work + syncs) / (cost.work + cost.syncs).max(1);
+            if share <= SCALAR_CHOSEN {
+                best = scalar;
+            } else if share <= SCALAR_TIMED {
+                rivals.push(1);
             }
         }
         rivals.extend((cost.carried_registers > CARRIED_REGISTERS).then_some(width(1)));
