@@ -100,7 +100,9 @@ impl TieredKernel {
             true => Some(self.translation.cached_or_compile(&backend).expect("its first code compiled")),
             false => self.translation.cached(&backend),
         };
-        cached.and_then(|entry| KernelCode::load(entry).ok()).map(|code| class.code.set(code));
+        if let Some(Ok(code)) = cached.map(KernelCode::load) {
+            _ = class.code.set(code);
+        }
         place.set(class.into()).ok().and_then(|()| place.get()).map(|class| &**class)
     }
 
