@@ -31,7 +31,6 @@ const PASSES: &[(&str, Pass)] = &[
         true => alone::make_branches_divergent(function, true, &mut |_, _| ()),
         false => alone::branch_conditions(function),
     }),
-    ("chunks", |function, _| threads::alone::chunks(function)),
     ("counters", |function, _| strips::merge_counters(function)),
     ("dead_code", |function, _| alone::dead_code(function)),
     ("division", |function, _| alone::division(function)),

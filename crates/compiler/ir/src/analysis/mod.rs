@@ -3,7 +3,6 @@
 mod barrier_intervals;
 mod bdd;
 mod dominators;
-mod exit_test;
 mod loops;
 mod mask_facts;
 mod pressure;
@@ -15,7 +14,6 @@ mod wave_uniformity;
 pub(crate) use barrier_intervals::racing_lds_accesses;
 pub(crate) use bdd::{Bdd, BddManager};
 pub use dominators::DominatorTree;
-pub use exit_test::ExitTest;
 pub use loops::{Loop, Loops};
 pub(crate) use mask_facts::MaskFacts;
 pub use pressure::register_pressure;

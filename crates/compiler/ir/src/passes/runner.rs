@@ -68,7 +68,6 @@ passes! {
     DivergentBranches = "divergent_branches",
     ExitValues = "exit_values",
     Counters = "counters",
-    Chunks = "chunks",
 }
 
 impl Pass {

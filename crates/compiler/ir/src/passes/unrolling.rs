@@ -115,7 +115,7 @@ fn compute(function: &Function, inst: &Inst, args: &[Vec<u64>]) -> Option<Vec<u6
 }
 
 /// Puts a copy of one iteration before the loop. The copy must not be the last.
-pub(crate) fn peel(function: &mut Function, candidate: &Loop, blocks: &[Block]) {
+fn peel(function: &mut Function, candidate: &Loop, blocks: &[Block]) {
     let (header, latch) = (candidate.header, candidate.latches[0]);
     let back_edge = function.edge_index(latch, header);
     let entering = 1 - back_edge;

@@ -4,7 +4,6 @@
 //! A counter that starts at zero is the number of iterations times its step, even if it wraps. A test that
 //! `start + count + 1` is below a bound fails at once, or else first fails when the two are equal.
 
-use crate::analysis::ExitTest;
 use crate::{Binary, Block, Compare, Expr, Function, Op, Rewriter, Terminator, Type, Value};
 
 pub fn merge(function: &mut Function) {
@@ -52,7 +51,7 @@ fn counters(function: &Function, block: Block) -> Option<Vec<(Value, u64)>> {
 /// It is computed before the loop, and wraps at its own width.
 fn trip_count<'r>(rewriter: &'r Rewriter, block: Block, counters: &[(Value, u64)]) -> Option<Expr<'r>> {
     let builder = &rewriter.builder;
-    let ExitTest { goes_on, next, bound } = ExitTest::of(&builder.function(), block, block)?;
+    let (goes_on, next, bound) = exit_test(&builder.function(), block)?;
     let (sum, _) = builder.expr(next).with_constant(Binary::Add).filter(|&(_, step)| step == 1)?;
     let (start, count) = sum.as_binary(Binary::Add)?;
     let is_fixed = start.op().is_unpinned() || start.block() != block;
@@ -61,4 +60,20 @@ fn trip_count<'r>(rewriter: &'r Rewriter, block: Block, counters: &[(Value, u64)
     builder.move_to(before);
     let bound = builder.expr(bound);
     Some((start + 1u32).compare(goes_on, bound).select(bound - start, builder.constant(start.ty(), 1)))
+}
+
+/// The loop goes on while the comparison holds of the first value and the second, which is from outside it.
+fn exit_test(function: &Function, block: Block) -> Option<(Compare, Value, Value)> {
+    let Terminator::Branch(condition, targets) = function[block].terminator else { return None };
+    let (Op::Compare(op), &[left, right]) = (function[condition].op, &function[condition].args[..]) else {
+        return None;
+    };
+    let test @ (_, _, bound) = match (op, targets[0] == block) {
+        (Compare::LessSigned | Compare::LessUnsigned | Compare::NotEqual, true) => (op, left, right),
+        (Compare::Equal, false) => (Compare::NotEqual, left, right),
+        (Compare::LessEqualSigned, false) => (Compare::LessSigned, right, left),
+        (Compare::LessEqualUnsigned, false) => (Compare::LessUnsigned, right, left),
+        _ => return None,
+    };
+    (function[bound].op.is_unpinned() || function[bound].block != block).then_some(test)
 }

@@ -9,7 +9,6 @@
 
 mod accumulators;
 mod alignment;
-mod chunks;
 mod exit_values;
 mod redundant_fences;
 
@@ -26,7 +25,6 @@ pub use alignment::{Alignments, base_arguments, launch_data_offset};
 /// Single passes, for the file tests.
 pub mod alone {
     pub use super::accumulators::keep_layouts as accumulators;
-    pub use super::chunks::unroll as chunks;
     pub use super::exit_values::prefer_counters as exit_values;
     pub use super::redundant_fences::remove as redundant_fences;
     pub use crate::passes::unrolling::unroll_over_scratch as unrolling;
@@ -127,9 +125,6 @@ pub fn prepare(
         let relies_on_lockstep = !needs_whole_wave && function.contains(|op| op == Op::WaveSync);
         passes::make_branches_divergent(&mut function, relies_on_lockstep, observer);
         Pass::ExitValues.run(&mut function, observer, exit_values::prefer_counters);
-        if !hardware.is_amd {
-            Pass::Chunks.run(&mut function, observer, chunks::unroll);
-        }
     }
     let source_halves = if lanes == 2 { source_halves(&function, &plan) } else { FxHashMap::default() };
     Threads {
