@@ -11,7 +11,8 @@ use coxa_testkit::{Build, Coxa, tempdir, test_seeds};
 
 const TARGETS: [&str; 4] = ["gfx90a", "gfx942", "gfx1100", "gfx1201"];
 
-/// Values of `COXA_SIMD` and `COXA_TEST_LANES`. An empty one leaves the choice to Coxa. The usual run has the first five.
+/// Values of `COXA_SIMD` and `COXA_TEST_LANES`. An empty one leaves the choice to Coxa. The usual run has the first
+/// five.
 const SETTINGS: [[&str; 2]; 7] =
     [["", "16"], ["avx2", "8"], ["", ""], ["sse", ""], ["", "1"], ["avx2", ""], ["sse", "8"]];
 

@@ -1,5 +1,6 @@
-//! Memory that a pool has given back, kept so that the pool's next block needs no new pages. By default a pool gives back
-//! everything at each synchronisation, and faulting the pages in again can take longer than the kernels that use them.
+//! Memory that a pool has given back, kept so that the pool's next block needs no new pages. By default a pool gives
+//! back everything at each synchronisation, and faulting the pages in again can take longer than the kernels that use
+//! them.
 //!
 //! It is inaccessible while it is here, so a use after free still faults, and the system may take its pages if it runs
 //! short.

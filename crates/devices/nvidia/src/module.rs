@@ -66,8 +66,8 @@ impl Image {
         })
     }
 
-    /// The driver loads code only when no kernel is running. So before one starts that may wait for a later one, all that
-    /// could be that one get their code. A kernel that cannot have any fails when it is launched.
+    /// The driver loads code only when no kernel is running. So before one starts that may wait for a later one, all
+    /// that could be that one get their code. A kernel that cannot have any fails when it is launched.
     fn load_all(&self, stack_bytes: u32) {
         let count = self.object.kernels().len();
         // One that is running already may be waiting for this launch.

@@ -1,5 +1,5 @@
-//! The contract for code that runs a workgroup in *rounds*. A round takes a set of strips from one start, in order, each to
-//! its next suspension. Sets are bit masks, so this is for workgroups of at most [`StripSets::MAX_STRIPS`].
+//! The contract for code that runs a workgroup in *rounds*. A round takes a set of strips from one start, in order,
+//! each to its next suspension. Sets are bit masks, so this is for workgroups of at most [`StripSets::MAX_STRIPS`].
 
 use crate::{Context, state};
 

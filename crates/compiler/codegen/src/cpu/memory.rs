@@ -188,8 +188,8 @@ impl Emitter<'_> {
         }
     }
 
-    /// Moves each eight bytes of an access by themselves, which leaves them where scalar code wants them. Returns false if
-    /// a part lies across two such pieces.
+    /// Moves each eight bytes of an access by themselves, which leaves them where scalar code wants them. Returns false
+    /// if a part lies across two such pieces.
     fn move_in_pairs(&self, access: Value, parts: &[(Value, u32)], pointer: Operand) -> bool {
         let writer = &self.writer;
         let bytes = self.function.access_bytes(access);

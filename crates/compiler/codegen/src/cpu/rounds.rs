@@ -1,5 +1,5 @@
-//! Runs strips in rounds, as [`coxa_workgroup::RoundFn`] describes. Each start has a loop of its own over a set of strips,
-//! and one round leads straight to the next where the sets show that it may.
+//! Runs strips in rounds, as [`coxa_workgroup::RoundFn`] describes. Each start has a loop of its own over a set of
+//! strips, and one round leads straight to the next where the sets show that it may.
 //!
 //! The blocks that only one start leads to are that loop's body. An *island* is such a body, or a block that several
 //! starts lead to with those that it dominates. There, phis say which round is running.

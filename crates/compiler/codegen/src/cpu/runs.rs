@@ -110,7 +110,8 @@ impl Emitter<'_> {
         writer.both(writer.compare("icmp ule", start, Ty::I64.constant(room.into())), self.any(transfer.mask))
     }
 
-    /// `may_overread` says whether a load may ignore a partial mask. `scattered` gives the same addresses lane by lane, as a fallback for masks that vector moves cannot apply.
+    /// `may_overread` says whether a load may ignore a partial mask. `scattered` gives the same addresses lane by lane,
+    /// as a fallback for masks that vector moves cannot apply.
     pub fn transfer_runs(
         &self,
         transfer: &Transfer,

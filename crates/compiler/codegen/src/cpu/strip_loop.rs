@@ -24,8 +24,8 @@ impl Schedule for Arrivals {
 }
 
 impl Emitter<'_> {
-    /// The blocks are those of one part, in reverse postorder. A strip that goes on in another part is left in a state of
-    /// the class [`state::START`].
+    /// The blocks are those of one part, in reverse postorder. A strip that goes on in another part is left in a state
+    /// of the class [`state::START`].
     pub fn write_strip_loop(&self, blocks: &[Block]) {
         let writer = &self.writer;
         let [first, end, limit] = ["%first", "%end", "%limit"].map(|name| Operand::named(Ty::I32, name));

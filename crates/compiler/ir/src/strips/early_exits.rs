@@ -1,8 +1,8 @@
 //! Lets a strip end before a barrier, if it would do nothing after it. A strip that has ended is not waited for, so the
 //! others pass the barrier just as before, and this one need not be resumed.
 //!
-//! The barrier moves down past a branch, one side of which only returns. It declines if the branch's condition depends on
-//! anything after the barrier, or if anything between them has an effect.
+//! The barrier moves down past a branch, one side of which only returns. It declines if the branch's condition depends
+//! on anything after the barrier, or if anything between them has an effect.
 
 use crate::{Block, Function, Op, Scope, Terminator, Value};
 

@@ -1,5 +1,6 @@
-//! Fuses all the strips of a workgroup into one function, with no suspension. Each strip gets a copy of the code in which
-//! its position is a constant. Where the arguments are constants too, its masks then are, and an idle strip costs nothing.
+//! Fuses all the strips of a workgroup into one function, with no suspension. Each strip gets a copy of the code in
+//! which its position is a constant. Where the arguments are constants too, its masks then are, and an idle strip costs
+//! nothing.
 //!
 //! Each copy must be a chain of *segments*: every path through it meets the same suspensions, once each. The segments
 //! are laid end to end in an order that the executor could have chosen, so each value's definition still dominates its

@@ -1,5 +1,5 @@
-//! Makes the strips of a workgroup take turns in a grid-stride loop. One that ran the loop to its end alone would touch a
-//! new page at each step, and come back to that page once for each of its neighbours.
+//! Makes the strips of a workgroup take turns in a grid-stride loop. One that ran the loop to its end alone would touch
+//! a new page at each step, and come back to that page once for each of its neighbours.
 //!
 //! Such a loop is innermost and short, and steps a varying global address by an amount that comes from the grid's size.
 //! It gets a yield on its back edges. Strips then no longer run in order, so the kernel's sync points must have been

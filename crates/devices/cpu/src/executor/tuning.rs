@@ -1,8 +1,8 @@
 //! Times a kernel's compiled code against code with strips of other widths, and keeps the fastest.
 //!
 //! All give the same results. A *rival* is compiled only when the kernel has run for several times what that costs. Then
-//! chunks of workgroups go to one side or the other at random, and neighbouring chunks of like launches are compared. The
-//! outcome replaces the kernel's entry in the cache, so later runs start with it.
+//! chunks of workgroups go to one side or the other at random, and neighbouring chunks of like launches are compared.
+//! The outcome replaces the kernel's entry in the cache, so later runs start with it.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, AtomicUsize};
