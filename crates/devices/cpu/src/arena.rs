@@ -167,10 +167,10 @@ pub(crate) fn clear(address: u64, length: u64, protection: c_int) -> bool {
 }
 
 #[cfg(test)]
-mod tests {
+pub(crate) mod tests {
     use super::*;
 
-    fn read(address: u64) -> Option<u8> {
+    pub fn read(address: u64) -> Option<u8> {
         // SAFETY: the closure holds nothing.
         unsafe { coxa_host::catch_fault(|| (address as *const u8).read_volatile()) }.ok()
     }

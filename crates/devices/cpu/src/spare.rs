@@ -64,11 +64,7 @@ fn protect(address: u64, bytes: u64, protection: c_int) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn read(address: u64) -> Option<u8> {
-        // SAFETY: the closure holds nothing.
-        unsafe { coxa_host::catch_fault(|| (address as *const u8).read_volatile()) }.ok()
-    }
+    use crate::arena::tests::read;
 
     #[test]
     fn a_spare_block_faults_until_it_is_taken() {

@@ -14,9 +14,12 @@ use super::emitter::Emitter;
 use super::memory::Transfer;
 use super::runs::{LaneRun, span};
 use super::{Options, frames};
-use crate::llvm::{BranchWeights, Ty};
+use crate::llvm::{BranchWeights, Operand, Ty};
 
 const LINE_BYTES: u32 = 64;
+/// LLVM's numbers for the levels of the cache.
+const FIRST_LEVEL: u64 = 3;
+const SECOND_LEVEL: u64 = 2;
 const WORKGROUPS_AHEAD: u64 = 2;
 /// A kernel's further accesses mostly touch the same cache lines.
 const MAX_ACCESSES: usize = 12;
@@ -126,14 +129,15 @@ impl Emitter<'_> {
         if let Some(step) = step.filter(|_| is_dense && !self.prefetched.contains(&transfer.value)) {
             let ahead = self.writer.offset(runs[0].pointer, STREAM_DISTANCE.next_multiple_of(step) as i64);
             for line in (0..span as i64).step_by(LINE_BYTES as usize) {
-                let [kind, level, cache] = [0, 3, 1].map(|hint| Ty::I32.constant(hint));
-                self.writer.call(
-                    "llvm.prefetch.p0",
-                    Ty::VOID,
-                    &[self.writer.offset(ahead, line), kind, level, cache],
-                );
+                self.fetch_line(self.writer.offset(ahead, line), FIRST_LEVEL);
             }
         }
+    }
+
+    /// For reading, into a level of the data cache.
+    fn fetch_line(&self, place: Operand, level: u64) {
+        let [kind, level, cache] = [0, level, 1].map(|hint| Ty::I32.constant(hint));
+        self.writer.call("llvm.prefetch.p0", Ty::VOID, &[place, kind, level, cache]);
     }
 
     fn fetch_ahead(&self, index: usize, runs: &[LaneRun], lines: impl Fn(&LaneRun) -> u32) {
@@ -151,13 +155,11 @@ impl Emitter<'_> {
         // backwards.
         let usual = writer.intrinsic("umin", &[step, step_before]);
         let distance = writer.with_constant("mul", usual, WORKGROUPS_AHEAD);
-        // For reading, into the second level of the data cache.
-        let [kind, level, cache] = [0, 2, 1].map(|hint| Ty::I32.constant(hint));
         for run in runs {
             let ahead = writer.index(run.pointer, distance, 1);
             for line in 0..lines(run) {
                 let place = writer.offset(ahead, (line * LINE_BYTES).into());
-                writer.call("llvm.prefetch.p0", Ty::VOID, &[place, kind, level, cache]);
+                self.fetch_line(place, SECOND_LEVEL);
             }
         }
     }
