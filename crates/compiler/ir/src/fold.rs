@@ -7,12 +7,13 @@
 //!
 //! It declines:
 //!
-//! - float algebra, since `x + 0`, `x * 1` and `x == x` all fail for some `x`;
+//! - most float algebra, since `x + 0`, `x * 1` and `x == x` all fail for some `x`;
 //! - any rule that needs a mask to be non-empty, unless the mask is the initial EXEC;
 //! - removing a load's mask, if the load could fault in the added lanes.
 
 use smallvec::SmallVec;
 
+use crate::passes::expand::pick_bytes;
 use crate::{
     AccessFlags, Binary, Builder, Coherence, Compare, Expr, Input, IntoExpr, KnownBits, Math, Op, Space,
     Type, Unary, Value, dispatch_packet, evaluate,
@@ -162,6 +163,8 @@ fn with_constant(op: Binary, a: Expr<'_>, constant: u64) -> Option<Expr<'_>> {
         Add | Sub | Or | Xor | ShiftLeft | ShiftRight | ShiftRightSigned | MaxUnsigned if constant == 0 => a,
         Mul if constant.is_power_of_two() => a << constant.trailing_zeros(),
         DivUnsigned if constant.is_power_of_two() => a >> constant.trailing_zeros(),
+        // A sum with +0 is never -0, which is the only number that adding +0 changes.
+        FloatAdd if constant == 0 && a.with_constant(FloatAdd).is_some_and(|(_, term)| term == 0) => a,
         Sub => a + constant.wrapping_neg(),
         Xor if constant == ty.all_ones() => !a,
         Or if bits & !constant == 0 => constant.like(a),
@@ -282,6 +285,7 @@ fn choice<'b>(op: Op, condition: Expr<'b>, a: Expr<'b>, b: Expr<'b>) -> Option<E
         // A merge with `Undefined` stays until the `merges` pass, because it shows that the write had a mask.
         None if a == b || b.op() == Op::Undefined && op == Op::Select => a,
         None if a.op() == Op::Undefined => b,
+        None if is_flush(condition, a, b) && needs_no_flush(b) => b,
         None if same_choice(b) => again(a, b.arg(2)),
         None if same_choice(a) => again(a.arg(1), b),
         None if boolean && a.is_all_ones() => condition | b,
@@ -290,6 +294,29 @@ fn choice<'b>(op: Op, condition: Expr<'b>, a: Expr<'b>, b: Expr<'b>) -> Option<E
         None if boolean && b.is_zero() => condition & a,
         None if boolean && b.is_all_ones() => !condition | a,
         None => condition.as_unary(Unary::Not)?.select(b, a),
+    })
+}
+
+/// Whether a choice gives +0 in place of a binary32 that is zero or denormal.
+fn is_flush(condition: Expr<'_>, then: Expr<'_>, otherwise: Expr<'_>) -> bool {
+    condition.arguments_of(Op::Compare(Compare::FloatLess)).is_some_and(|[size, least]| {
+        let is_least =
+            least.ty() == Type::I32 && least.constant() == Some(f32::MIN_POSITIVE.to_bits().into());
+        is_least && size.as_unary(Unary::FloatAbs) == Some(otherwise) && then.is_zero()
+    })
+}
+
+/// Whether a sum is never denormal or -0. Adding a product of binary16 numbers keeps that so: one that is not zero is a
+/// multiple of 2^-48, which only an addend that is a multiple of 2^-72 comes near to cancelling.
+fn needs_no_flush(sum: Expr<'_>) -> bool {
+    const MAX_TERMS: usize = 64;
+    let is_half =
+        |factor: Expr<'_>| factor.as_unary(Unary::FloatConvert).is_some_and(|it| it.ty() == Type::I16);
+    let addends = std::iter::successors(Some(sum), |sum| {
+        sum.arguments_of(Op::Fma).filter(|&[a, b, _]| is_half(a) && is_half(b)).map(|[.., addend]| addend)
+    });
+    addends.take(MAX_TERMS).last().is_some_and(|first| {
+        first.is_zero() || first.arguments_of(Op::Select).is_some_and(|[test, a, b]| is_flush(test, a, b))
     })
 }
 
@@ -312,6 +339,9 @@ fn math<'b>(op: Math, args: &[Expr<'b>]) -> Option<Expr<'b>> {
             if a.known_bits().max.checked_add(b.known_bits().max)? <= a.ty().all_ones() =>
         {
             a.builder.bool(false)
+        }
+        (Math::PickBytes, &[high, low, selectors]) if selectors.constant().is_some() => {
+            pick_bytes(high, low, selectors)
         }
         (Math::AddWithCarry, &[a, b, carry]) => a + b + carry.constant()?,
         (Math::SubWithBorrow, &[a, b, borrow]) => a - b - borrow.constant()?,

@@ -157,7 +157,7 @@ pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
             Math::DotSigned | Math::DotUnsigned | Math::DotMixed => {
                 rest == [from, I32] && ty == I32 && (from == I32 || function.stage == crate::Stage::Strips)
             }
-            Math::HalfFma => all(3, I32),
+            Math::HalfFma | Math::PickBytes => all(3, I32),
             Math::DivFmas => rest == [from, from, Bool],
             Math::AddWithCarry | Math::SubWithBorrow => rest == [from, Bool],
             _ => rest.is_empty(),

@@ -24,6 +24,7 @@ const PASSES: &[(&str, Pass)] = &[
         passes::arguments::assume(function, &launch)
     }),
     ("awaits", |function, _| alone::awaits(function)),
+    ("batches", |function, _| threads::alone::batches(function)),
     ("simplify_cfg", |function, _| _ = alone::simplify_cfg(function)),
     // The parser works them out, and this folder's outputs show them.
     ("known_bits", |_, _| ()),
@@ -31,6 +32,8 @@ const PASSES: &[(&str, Pass)] = &[
         true => alone::make_branches_divergent(function, true, &mut |_, _| ()),
         false => alone::branch_conditions(function),
     }),
+    ("chains", |function, _| strips::order_chains(function, 1)),
+    ("constant_masks", |function, _| strips::remove_constant_masks(function)),
     ("counters", |function, _| strips::merge_counters(function)),
     ("dead_code", |function, _| alone::dead_code(function)),
     ("division", |function, _| alone::division(function)),
@@ -40,6 +43,7 @@ const PASSES: &[(&str, Pass)] = &[
     ("exchange", |function, settings| strips::alone::exchange(function, &settings.plan(), &mut |_, _| ())),
     ("fences", |function, settings| alone::fences(function, settings.get("counts_loads", false))),
     ("if_conversion", |function, _| _ = alone::if_conversion(function)),
+    ("forwarding", |function, _| strips::forward(function)),
     ("fusion", |function, settings| strips::fuse(function, settings.get("strips", 2))),
     ("fold", |function, _| alone::fold(function)),
     ("redundant_fences", |function, _| threads::alone::redundant_fences(function)),

@@ -85,8 +85,20 @@ fn the_observer_sees_every_pass_and_the_stage_that_it_leaves() {
 
     // These run only on a function that has something for them.
     use Pass::*;
-    let occasional =
-        [Scratch, Arguments, WaveIndices, Fusion, Interleaving, DotPairs, Counters, Unrolling, Accumulators];
+    let occasional = [
+        Scratch,
+        Arguments,
+        WaveIndices,
+        Fusion,
+        Chains,
+        Forwarding,
+        ConstantMasks,
+        Interleaving,
+        DotPairs,
+        Counters,
+        Unrolling,
+        Accumulators,
+    ];
     for pass in Pass::ALL.iter().filter(|pass| !occasional.contains(pass)) {
         assert!(seen.iter().any(|(name, _)| name == pass.name()), "`{}` did not run", pass.name());
     }

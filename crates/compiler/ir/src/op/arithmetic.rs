@@ -129,6 +129,8 @@ listed! {
         DotUnsigned,
         /// The bytes of the first are unsigned, and those of the second signed.
         DotMixed,
+        /// The high and the low dword of a table of eight bytes, and four bytes whose low three bits each pick one.
+        PickBytes,
         /// Three binary16 numbers: their `Fma`, rounded to binary16. It takes and gives them as binary32.
         HalfFma,
         /// A `Clock`: the same moment, counted at the rate that the device reports for its cores.

@@ -5,7 +5,7 @@ mod awaits;
 mod branch_conditions;
 mod dead_code;
 mod division;
-mod expand;
+pub(crate) mod expand;
 mod fences;
 mod if_conversion;
 mod induction;

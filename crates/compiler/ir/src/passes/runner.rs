@@ -58,7 +58,10 @@ passes! {
     BranchConditions = "branch_conditions",
     EarlyExits = "early_exits",
     Fusion = "fusion",
+    Forwarding = "forwarding",
+    ConstantMasks = "constant_masks",
     DotPairs = "dot_pairs",
+    Chains = "chains",
     Addresses = "addresses",
     Unrolling = "unrolling",
     Accumulators = "accumulators",
@@ -68,6 +71,7 @@ passes! {
     DivergentBranches = "divergent_branches",
     ExitValues = "exit_values",
     Counters = "counters",
+    Batches = "batches",
 }
 
 impl Pass {

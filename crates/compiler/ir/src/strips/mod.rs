@@ -10,11 +10,14 @@
 mod addresses;
 mod affine;
 mod alias;
+mod chains;
 mod conflicts;
+mod constant_masks;
 mod counters;
 mod dot_pairs;
 mod early_exits;
 mod exchange;
+mod forwarding;
 mod fusion;
 mod interleaving;
 mod invariants;
@@ -30,9 +33,12 @@ mod yields;
 use crate::passes::{self, Observer, Pass};
 use crate::{Coherence, Function, Input, MAX_WORKGROUP_SIZE, Op, Space, Stage, Value};
 
+pub use chains::order as order_chains;
+pub use constant_masks::remove as remove_constant_masks;
 pub use counters::merge as merge_counters;
 pub use dot_pairs::join as join_dots;
 pub(crate) use exchange::lower_cross_lane;
+pub use forwarding::forward;
 pub use fusion::fuse;
 pub use invariants::Invariants;
 pub use pacing::pace_waves;

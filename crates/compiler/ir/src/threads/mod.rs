@@ -9,6 +9,7 @@
 
 mod accumulators;
 mod alignment;
+mod batches;
 mod exit_values;
 mod redundant_fences;
 
@@ -25,6 +26,7 @@ pub use alignment::{Alignments, base_arguments, launch_data_offset};
 /// Single passes, for the file tests.
 pub mod alone {
     pub use super::accumulators::keep_layouts as accumulators;
+    pub use super::batches::unroll as batches;
     pub use super::exit_values::prefer_counters as exit_values;
     pub use super::redundant_fences::remove as redundant_fences;
     pub use crate::passes::unrolling::unroll_over_scratch as unrolling;
@@ -125,6 +127,9 @@ pub fn prepare(
         let relies_on_lockstep = !needs_whole_wave && function.contains(|op| op == Op::WaveSync);
         passes::make_branches_divergent(&mut function, relies_on_lockstep, observer);
         Pass::ExitValues.run(&mut function, observer, exit_values::prefer_counters);
+        if !hardware.is_amd {
+            Pass::Batches.run(&mut function, observer, batches::unroll);
+        }
     }
     let source_halves = if lanes == 2 { source_halves(&function, &plan) } else { FxHashMap::default() };
     Threads {

@@ -1,6 +1,6 @@
 //! Integer and bitwise operations, at any width.
 
-use coxa_ir::{Expr, Type};
+use coxa_ir::{Expr, Math, Type};
 use coxa_isa::Extension;
 
 use super::Alu;
@@ -125,12 +125,14 @@ fn truth_table<'b>(table: u32, inputs: &[Expr<'b>], zero: Expr<'b>) -> Expr<'b> 
 
 /// A selector from 0 to 7 copies a byte, and one from 8 to 11 spreads a half's sign. 12 gives zero, and the rest 0xff.
 pub(super) fn permute_bytes<'b>(high: Expr<'b>, low: Expr<'b>, selectors: Expr<'b>) -> Expr<'b> {
-    let byte = |index: u32| {
-        let selector = selectors.field(8 * index, 8);
-        let copied = selector.has(4).select(high, low) >> ((selector & 3) << 3) & 0xff;
-        let sign = (selector.has(2).select(high, low) << ((!selector & 1) << 4)).shr_signed(31) & 0xff;
-        let constant = selector.equals(12).select(low.builder.u32(0), 0xff);
-        selector.lt_unsigned(8).select(copied, selector.lt_unsigned(12).select(sign, constant)) << (8 * index)
-    };
-    byte(0) | byte(1) | byte(2) | byte(3)
+    const ONES: u32 = 0x0101_0101;
+    const TOPS: u32 = 0x80 * ONES;
+    let pick = |selectors: Expr<'b>| high.math(Math::PickBytes, &[low, selectors]);
+    let fill = |tops: Expr<'b>| (tops - (tops >> 7)) | tops;
+    // These work on the top bit of all four bytes at once. The first folds to zero for selectors that are masked.
+    let is_special = (((selectors & (0x78 * ONES)) + 0x78 * ONES) | selectors) & TOPS;
+    let at_least = |least: u32| ((selectors & !TOPS) + (0x80 - least) * ONES) | selectors;
+    let is_sign = is_special & !at_least(12);
+    let is_set = pick(selectors << 1 | ONES) & is_sign | is_special & at_least(13);
+    pick(selectors) & !fill(is_special) | fill(is_set)
 }

@@ -164,7 +164,33 @@ struct Spills {
   }
 };
 
+// Each thread reads a range of its own, of any length, and uses what its last iteration left.
+__global__ void ranges(const u32* starts, const u32* items, u32* out) {
+  u32 row = blockIdx.x * blockDim.x + threadIdx.x, sum = 1, last = 0, at = starts[row];
+#pragma nounroll
+  for (; at < starts[row + 1]; at++) last = items[items[at] % 64], sum = 3 * sum + last;
+  out[row] = sum ^ last << 8 ^ at << 20;
+}
+
+void check_ranges() {
+  constexpr u32 ROWS = 128;
+  u32 *starts, *items, *out, count = 0;
+  OK(hipHostMalloc(&starts, 4 * (ROWS + 1)));
+  OK(hipHostMalloc(&out, 4 * ROWS));
+  for (u32 row = 0; row <= ROWS; row++) starts[row] = count, count += row < ROWS ? row * 7 % 20 : 0;
+  OK(hipHostMalloc(&items, 4 * count));
+  for (u32 at = 0; at < count; at++) items[at] = at * 2654435761u >> 9;
+  ranges<<<2, ROWS / 2>>>(starts, items, out);
+  OK(hipDeviceSynchronize());
+  for (u32 row = 0; row < ROWS; row++) {
+    u32 sum = 1, last = 0;
+    for (u32 at = starts[row]; at < starts[row + 1]; at++) last = items[items[at] % 64], sum = 3 * sum + last;
+    REQUIRE(out[row] == (sum ^ last << 8 ^ starts[row + 1] << 20), "row %u is %#x", row, out[row]);
+  }
+}
+
 int main() {
+  check_ranges();
   OK(hipDeviceSetLimit(hipLimitStackSize, 4096));
   std::vector<u32> inputs = integer_triples<u32>();
   CHECK_LANES(Branches, inputs);

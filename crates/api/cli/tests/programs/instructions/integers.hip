@@ -76,6 +76,17 @@ inline u32 dot(u32 a, u32 b, int width, bool a_is_signed, bool b_is_signed) {
   return sum;
 }
 
+inline u32 selected_bytes(u32 high, u32 low, u32 selectors) {
+  u64 table = u64(high) << 32 | low;
+  u32 result = 0;
+  for (int index = 0; index < 4; index++) {
+    u32 selector = byte_of(selectors, index);
+    bool is_set = selector < 12 ? table >> (16 * (selector & 3) + 15) & 1 : selector > 12;
+    result |= (selector < 8 ? byte_of(table, selector) : 0xff * is_set) << 8 * index;
+  }
+  return result;
+}
+
 inline u32 permuted_bytes(u32 low, u32 high, u32 selectors) {
   u32 result = 0;
   for (int index = 0; index < 4; index++)
@@ -120,6 +131,9 @@ struct Parts {
     MATCH(__mul24(a, b), u32(i32(a << 8) >> 8) * u32(i32(b << 8) >> 8));
     MATCH(__umulhi(a, b), u32(u64(a) * b >> 32));
     MATCH(__byte_perm(a, b, c & 0x7777), permuted_bytes(a, b, c));
+    MATCH(__builtin_amdgcn_perm(a, b, c), selected_bytes(a, b, c));
+    MATCH(__builtin_amdgcn_perm(a, b, (a ^ c) & 0x0f0f1f0f), selected_bytes(a, b, (a ^ c) & 0x0f0f1f0f));
+    MATCH(__builtin_amdgcn_perm(a, b, 0x0d0c0a06), selected_bytes(a, b, 0x0d0c0a06));
     MATCH(__builtin_amdgcn_sad_u8(a, b, c), byte_distance(a, b) + c);
     MATCH(__builtin_amdgcn_alignbyte(a, b, c & 3), u32((u64(a) << 32 | b) >> 8 * (c & 3)));
     MATCH_IF(HAS_DOT, __builtin_amdgcn_udot4(a, b, c, false), dot(a, b, 8, false, false) + c);

@@ -56,6 +56,10 @@ fn instruction(op: Math, ty: Type) -> Option<&'static str> {
         (Math::DotSigned, _) => "dp4a.s32.s32 $0, $1, $2, $3;",
         (Math::DotUnsigned, _) => "dp4a.u32.u32 $0, $1, $2, $3;",
         (Math::DotMixed, _) => "dp4a.u32.s32 $0, $1, $2, $3;",
+        (Math::PickBytes, _) => {
+            "{ .reg .b32 s, t; and.b32 s, $3, 0x07070707; shr.u32 t, s, 4; or.b32 s, s, t; prmt.b32 s, s, 0, 0x4420; \
+             prmt.b32 $0, $2, $1, s; }"
+        }
         (Math::HalfFma, _) => {
             "{ .reg .b16 a, b, c; cvt.rn.f16.f32 a, $1; cvt.rn.f16.f32 b, $2; cvt.rn.f16.f32 c, $3; \
              fma.rn.f16 a, a, b, c; cvt.f32.f16 $0, a; }"

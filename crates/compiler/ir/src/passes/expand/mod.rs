@@ -43,6 +43,7 @@ fn definition(op: Math, expr: Expr<'_>) -> Expr<'_> {
         Math::DivFixup => division::fix_up(a, b(), c()),
         // The product of two binary16 numbers is exact in binary32.
         Math::HalfFma => sum_rounding_to_odd(a.fmul(b()), c()).to_float(Type::I16).to_float(Type::I32),
+        Math::PickBytes => pick_bytes(a, b(), c()),
         Math::Cycles => a,
         Math::Carry => (a + b()).lt_unsigned(a),
         Math::AddWithCarry => a + b() + c().resize(a.ty()),
@@ -63,6 +64,14 @@ fn sum_rounding_to_odd<'b>(a: Expr<'b>, b: Expr<'b>) -> Expr<'b> {
     let error = a.fsub(sum.fsub(part)).fadd(b.fsub(part));
     let toward_zero = sum + (sum ^ error).shr_signed(31);
     sum.unless(error.compare(Compare::FloatLessOrGreater, 0), toward_zero | 1)
+}
+
+pub(crate) fn pick_bytes<'b>(high: Expr<'b>, low: Expr<'b>, selectors: Expr<'b>) -> Expr<'b> {
+    let picked = |first_bit: u32| {
+        let selector = selectors >> first_bit;
+        (selector.has(4).select(high, low) >> ((selector & 3) << 3) & 0xff) << first_bit
+    };
+    picked(0) | picked(8) | picked(16) | picked(24)
 }
 
 fn byte(dword: Expr<'_>, first_bit: u32, is_signed: bool) -> Expr<'_> {
