@@ -8,7 +8,7 @@ use coxa_ir::analysis::{DominatorTree, Uniformity, Uses};
 use coxa_ir::strips::Invariants;
 use coxa_ir::{Block, Function, Op, Terminator, Value};
 use coxa_workgroup::{Context, StripSets, state};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Options;
 use super::frames::{self, SpillPlan};
@@ -33,6 +33,8 @@ pub struct Analyses<'f> {
     pub invariants: Invariants,
     /// For each value, whether it is [kept as a float](super::floats).
     pub floats: Vec<bool>,
+    /// As [`super::copies::find`] gives them.
+    pub copies: FxHashSet<Value>,
     pub prefetched: Vec<Value>,
     /// As [`super::polls::place`] gives them.
     pub polls: FxHashMap<Block, Block>,

@@ -1,10 +1,13 @@
 //! Makes strips into coroutines. A value that is live across a suspension is spilled to the strip's *frame* where it is
 //! defined, and reloaded where it is used. Cheap values are rematerialised instead.
 
+use std::collections::BTreeMap;
+
 use coxa_ir::analysis::{DominatorTree, Uniformity, Uses};
 use coxa_ir::strips::Invariants;
 use coxa_ir::{Binary, Block, Function, Op, Terminator, Type, Value};
 
+use super::slots::{self, Spill};
 use super::values::prefix_test;
 
 /// Ends a block after each suspension, and puts the parts of a load straight after it.
@@ -93,6 +96,10 @@ pub struct SpillPlan {
     dominators: DominatorTree,
     /// The invariants that strips use.
     saved_invariants: Vec<Value>,
+    /// Each block's place in reverse post-order.
+    positions: Vec<u32>,
+    /// For each spilled value, the place of the last block that reloads it.
+    last_reloads: BTreeMap<Value, u32>,
     pub frame_bytes: u32,
 }
 
@@ -114,12 +121,21 @@ impl SpillPlan {
         successors.push(&starts);
         let dominators = DominatorTree::of_graph(Block(function.blocks.len() as u32), &successors);
         let spills = vec![Storage::Register; function.insts.len()];
-        let mut spills = Self { spills, dominators, saved_invariants: Vec::new(), frame_bytes: 0 };
+        let mut spills = Self {
+            spills,
+            dominators,
+            saved_invariants: Vec::new(),
+            positions: Vec::new(),
+            last_reloads: BTreeMap::new(),
+            frame_bytes: 0,
+        };
         invariants.values.iter().for_each(|value| spills.spills[value.index()] = Storage::Invariant);
         spills.find_rematerialized(function, uniformity, uses, order);
 
-        let mut saved = Vec::new();
-        for block in function.block_ids() {
+        let mut positions = vec![0; function.blocks.len()];
+        (0..).zip(order).for_each(|(position, block)| positions[block.index()] = position);
+        let mut last_reloads = BTreeMap::new();
+        for &block in order {
             let data = &function[block];
             let in_body = data.body.iter().filter(|&&value| spills.of(value) == Storage::Register);
             let to_phis = data.terminator.successors().iter().flat_map(|&to| {
@@ -137,20 +153,28 @@ impl SpillPlan {
                     Storage::Invariant => spills.saved_invariants.push(value),
                     Storage::Rematerialized if seen.insert(value) => pending.extend(&function[value].args),
                     Storage::Rematerialized => {}
-                    _ => saved.extend((!spills.reaches(function, value, block)).then_some(value)),
+                    _ if spills.reaches(function, value, block) => {}
+                    _ => _ = last_reloads.insert(value, positions[block.index()]),
                 }
             }
         }
-        saved.sort_by_key(|&value| (std::cmp::Reverse(bytes_of(value)), value));
-        saved.dedup();
         spills.saved_invariants.sort_unstable();
         spills.saved_invariants.dedup();
-        for value in saved {
-            spills.spills[value.index()] = Storage::Spilled(spills.frame_bytes);
-            spills.frame_bytes += bytes_of(value);
+        let spill = |(&value, &last): (&Value, &u32)| Spill {
+            bytes: bytes_of(value),
+            blocks: positions[function[value].block.index()]..=last,
+        };
+        let furthest = |&block: &Block| {
+            function[block].predecessors.iter().map(|from| positions[from.index()]).max().unwrap_or(0)
+        };
+        let (offsets, bytes) = slots::assign(
+            &last_reloads.iter().map(spill).collect::<Vec<_>>(),
+            &order.iter().map(furthest).collect::<Vec<_>>(),
+        );
+        for (value, offset) in last_reloads.keys().zip(offsets) {
+            spills.spills[value.index()] = Storage::Spilled(offset);
         }
-        spills.frame_bytes = spills.frame_bytes.next_multiple_of(64);
-        spills
+        Self { frame_bytes: bytes.next_multiple_of(64), positions, last_reloads, ..spills }
     }
 
     /// Chooses the values to rematerialise: those that cost no more to compute than to load, and those that only slow
@@ -208,6 +232,11 @@ impl SpillPlan {
 
     pub fn of(&self, value: Value) -> Storage {
         self.spills[value.index()]
+    }
+
+    /// Whether a spilled value's slot is sure to hold it still, in a block that its definition dominates.
+    pub fn keeps(&self, value: Value, block: Block) -> bool {
+        self.positions[block.index()] <= self.last_reloads[&value]
     }
 
     pub fn saved_invariants(&self) -> &[Value] {

@@ -62,6 +62,11 @@ impl Host {
         }
     }
 
+    /// The number of vector registers.
+    pub(super) fn registers(&self) -> u32 {
+        if self.simd == Simd::Avx512 { 32 } else { 16 }
+    }
+
     /// Whether it has gathers, and masked loads and stores, of elements this wide.
     pub(super) fn has_masked_moves(&self, bits: u32) -> bool {
         matches!(self.simd, Simd::Avx2 | Simd::Avx512) && bits >= 32

@@ -105,6 +105,9 @@ impl Emitter<'_> {
         addresses: Scattered,
         mask: Operand,
     ) -> Vec<Operand> {
+        if transfer.is_copy {
+            return self.copy_scattered(transfer, addresses, mask);
+        }
         let writer = &self.writer;
         let element = transfer.element;
         let ty = element.times(self.lanes);
@@ -374,6 +377,9 @@ impl Emitter<'_> {
     }
 
     pub fn transfer_by_service(&self, transfer: &Transfer) -> Vec<Operand> {
+        if transfer.is_copy {
+            return self.copy_in_pieces(transfer, |transfer| self.transfer_by_service(transfer));
+        }
         let space = transfer.space;
         let bytes = transfer.bytes as u8;
         let service = if transfer.is_store() {

@@ -15,6 +15,7 @@ const MIN_TESTED_LANES: u32 = 8;
 const MAX_LANE_DISTANCE: u32 = 1 << 30;
 
 /// One load or store.
+#[derive(Clone)]
 pub struct Transfer {
     pub value: Value,
     pub space: Space,
@@ -26,6 +27,8 @@ pub struct Transfer {
     pub bytes: u32,
     /// Whether another thread could see a torn value if a lane's bytes were moved in pieces.
     pub is_wide: bool,
+    /// Whether it is one side of a [copy](super::copies), whose vectors hold shares of the records in place of pieces.
+    pub is_copy: bool,
     /// The type of the pieces in which it is done.
     pub element: Ty,
     /// The byte offset of each piece.
@@ -41,7 +44,7 @@ impl Transfer {
 
     /// Whether each lane has four dwords, and most of them are wanted.
     pub fn is_of_quads(&self) -> bool {
-        (self.bytes, self.element) == (16, Ty::I32) && self.pieces.len() > 2
+        (self.bytes, self.element) == (16, Ty::I32) && self.pieces.len() > 2 && !self.is_copy
     }
 }
 
@@ -90,6 +93,7 @@ impl Emitter<'_> {
             is_full: self.value(inst.args[0], Representation::All),
             bytes,
             is_wide,
+            is_copy: self.copies.contains(&value),
             element,
             pieces: Vec::new(),
             stored: Vec::new(),

@@ -3,11 +3,13 @@
 mod addresses;
 mod atomics;
 mod bit_merges;
+mod bytes;
+mod copies;
 mod cost;
-mod dots;
 mod emitter;
 mod floats;
 mod frames;
+mod groups;
 mod halves;
 mod host;
 mod lane_loop;
@@ -21,6 +23,7 @@ mod resume;
 mod rounds;
 mod runs;
 mod scratch;
+mod slots;
 mod strip_loop;
 mod values;
 

@@ -9,7 +9,7 @@ use coxa_ir::strips::{self, Plan};
 use coxa_ir::{Function, Math, Op};
 
 use super::cost::Cost;
-use super::{LONGEST_GRID, Options, Simd, dots};
+use super::{LONGEST_GRID, Options, Simd, bytes};
 
 /// The narrowest strip of more than one lane: its ballot must fill a byte.
 const MIN_STRIP_LANES: u32 = 8;
@@ -62,10 +62,18 @@ pub fn in_strips(
         let strips = items.next_multiple_of(unit) / best.lanes;
         Pass::Fusion.run(&mut best, observer, |function| strips::fuse(function, strips));
     }
+    if best.is_fused {
+        Pass::Forwarding.run(&mut best, observer, strips::forward);
+        Pass::ConstantMasks.run(&mut best, observer, strips::remove_constant_masks);
+    }
     let is_vector = best.lanes > 1;
     passes::expand(
         &mut best,
-        |op, _| is_vector && (dots::is_dot(op) || op == Math::HalfFma && options.host.simd > Simd::Sse),
+        |op, _| {
+            is_vector
+                && (bytes::is_dot(op)
+                    || matches!(op, Math::HalfFma | Math::PickBytes) && options.host.simd > Simd::Sse)
+        },
         observer,
     );
     if best.contains(|op| matches!(op, Op::Math(_))) {
@@ -77,6 +85,9 @@ pub fn in_strips(
     });
     if !is_vector {
         Pass::Counters.run(&mut best, observer, strips::merge_counters);
+    } else {
+        let sums_that_fit = (options.host.registers() * options.host.register_lanes() / best.lanes) as usize;
+        Pass::Chains.run(&mut best, observer, |function| strips::order_chains(function, sums_that_fit));
     }
     (best, rivals)
 }

@@ -62,11 +62,20 @@ pub fn select_accesses(
         matches!(inst.op, Op::Load(access) | Op::Store(access) if access.space == Space::Global)
             && is_wanted[inst.block.index()]
             && !uniformity.is_uniform(inst.args[1])
+            && !(function.is_fused && known_step(function, value).is_some())
     };
     let all: Vec<Value> =
         dominators.order.iter().flat_map(|&block| function[block].values()).filter(suits).collect();
     let count = all.len().min(MAX_ACCESSES);
     (1..=count).map(|part| all[part * all.len() / count - 1]).collect()
+}
+
+/// How far an access moves from one workgroup to the next.
+fn known_step(function: &Function, access: Value) -> Option<u64> {
+    let address = &function[function[access].args[1]];
+    let (Op::Address { .. }, &[_, _, offsets, base]) = (address.op, &address.args[..]) else { return None };
+    function.pattern_of(offsets)?;
+    step_between_workgroups(function, base, 0).filter(|&step| step <= MAX_STREAM_STEP)
 }
 
 /// How much a uniform integer grows from one workgroup to the next along x, if it never wraps.
@@ -116,17 +125,17 @@ impl Emitter<'_> {
     fn fetch_stream(&self, transfer: &Transfer, runs: &[LaneRun]) {
         let function = self.function;
         let address = &function[function[transfer.value].args[1]];
-        let (Op::Address { .. }, &[_, _, offsets, base]) = (address.op, &address.args[..]) else { return };
-        let Some(offsets) = function.pattern_of(offsets).filter(|_| transfer.space == Space::Global) else {
+        let step =
+            known_step(function, transfer.value).filter(|&step| step > 0 && transfer.space == Space::Global);
+        let Some((step, offsets)) = step.and_then(|step| Some((step, function.pattern_of(address.args[2])?)))
+        else {
             return;
         };
         let bytes = transfer.bytes * self.lanes;
         let span = offsets.iter().max().map_or(0, |most| most.saturating_add(transfer.bytes.into()));
         let is_dense =
             bytes >= LINE_BYTES && span <= 2 * u64::from(bytes) && !self.is_in_loop[self.block.get().index()];
-        let step =
-            step_between_workgroups(function, base, 0).filter(|step| (1..=MAX_STREAM_STEP).contains(step));
-        if let Some(step) = step.filter(|_| is_dense && !self.prefetched.contains(&transfer.value)) {
+        if is_dense {
             let ahead = self.writer.offset(runs[0].pointer, STREAM_DISTANCE.next_multiple_of(step) as i64);
             for line in (0..span as i64).step_by(LINE_BYTES as usize) {
                 self.fetch_line(self.writer.offset(ahead, line), FIRST_LEVEL);

@@ -15,7 +15,7 @@ use super::parts::Parts;
 use super::prefetch::{self, HISTORY_BYTES};
 use super::rounds::class_of;
 use super::values::stored_type;
-use super::{Options, RESUME_SYMBOL, floats, polls};
+use super::{Options, RESUME_SYMBOL, copies, floats, polls};
 use crate::llvm::{BranchWeights, Label, Operand, Ty, Writer};
 
 pub fn write(function: &Function, parts: &Parts, options: &Options) -> (String, Layout) {
@@ -76,6 +76,7 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> (String, 
         options,
         parts,
         floats: floats::find(function, &uniformity, &uses),
+        copies: copies::find(function, &uniformity, &uses),
         is_in_loop: loops.depths(function).iter().map(|&depth| depth > 0).collect(),
         polls: polls::place(function, &dominators, &loops),
         invariants,

@@ -10,6 +10,7 @@ use crate::llvm::{BranchWeights, Operand, Ty};
 /// A load may read up to this many times the bytes that its lanes need, and then pick those out.
 const MAX_OVERREAD: u32 = 4;
 
+const PIECE_BYTES: u32 = 32;
 const PAGE_BYTES: u32 = 4096;
 
 /// Consecutive lanes, and the distance of each from `pointer`. The least distance is zero.
@@ -181,7 +182,23 @@ impl Emitter<'_> {
             };
             return vec![writer.shuffle(values, (0..self.lanes).map(|lane| lane / length))];
         }
+        if let ([run], [piece]) = (runs, &transfer.pieces[..])
+            && !masked
+            && !transfer.is_wide
+            && !is_dense(&run.offsets, transfer)
+            && span(&run.offsets, transfer) > PIECE_BYTES
+        {
+            return vec![self.load_sparse(transfer, run, *piece)];
+        }
         let spans: Vec<Operand> = runs.iter().map(|run| self.load_span(transfer, run, masked)).collect();
+        if transfer.is_copy {
+            let records = |(run, &span): (&LaneRun, &Operand)| {
+                let record = |offset: u32| transfer.pieces.iter().map(move |piece| (offset + piece) / size);
+                writer.shuffle(span, run.offsets.iter().copied().flat_map(record))
+            };
+            return self
+                .shares(writer.concatenate(&runs.iter().zip(&spans).map(records).collect::<Vec<_>>()));
+        }
         let piece = |&piece: &u32| {
             let pick = |(run, &span): (&LaneRun, &Operand)| {
                 writer.shuffle(span, run.offsets.iter().map(|offset| (offset + piece) / size))
@@ -189,6 +206,22 @@ impl Emitter<'_> {
             writer.concatenate(&runs.iter().zip(&spans).map(pick).collect::<Vec<_>>())
         };
         transfer.pieces.iter().map(piece).collect()
+    }
+
+    /// Covers the span with whole registers, of which the last overlaps the one before. LLVM would load the end of a span
+    /// in ever smaller pieces, and then pick lanes one at a time.
+    fn load_sparse(&self, transfer: &Transfer, run: &LaneRun, piece: u32) -> Operand {
+        let size = transfer.element.bits() / 8;
+        let last = span(&run.offsets, transfer) - PIECE_BYTES;
+        let starts: Vec<u32> = (0..last).step_by(PIECE_BYTES as usize).chain([last]).collect();
+        let load = |&start: &u32| {
+            let pointer = self.writer.offset(run.pointer, start.into());
+            self.writer.load_volatile(transfer.element.times(PIECE_BYTES / size), pointer, 1)
+        };
+        let overlap = last.next_multiple_of(PIECE_BYTES) - last;
+        let place = |at: u32| if at < last + overlap { at } else { at + overlap };
+        let registers = self.writer.concatenate(&starts.iter().map(load).collect::<Vec<_>>());
+        self.writer.shuffle(registers, run.offsets.iter().map(|offset| place(offset + piece) / size))
     }
 
     fn load_span(&self, transfer: &Transfer, run: &LaneRun, masked: bool) -> Operand {
@@ -203,7 +236,11 @@ impl Emitter<'_> {
 
     fn store_run(&self, transfer: &Transfer, run: &LaneRun, masked: bool) {
         let writer = &self.writer;
-        let sources = elements(transfer, run).into_iter().map(|(lane, piece)| piece * self.lanes + lane);
+        let place = |(lane, piece): (u32, u32)| match transfer.is_copy {
+            true => lane * transfer.pieces.len() as u32 + piece,
+            false => piece * self.lanes + lane,
+        };
+        let sources = elements(transfer, run).into_iter().map(place);
         let values = writer.shuffle(writer.concatenate(&transfer.stored), sources);
         if !masked {
             return self.store_lanes(transfer, values, run.pointer);

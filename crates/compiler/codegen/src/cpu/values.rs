@@ -24,6 +24,10 @@ pub enum Representation {
     Vector,
     /// Whether a boolean holds in every lane.
     All,
+    /// One lane for each [group](super::groups). Only the block that computes a value has this.
+    Groups,
+    /// For each register of dwords, its low halves and then its high ones.
+    Halves,
 }
 
 pub fn stored_type(function: &Function, uniformity: &Uniformity, host: &Host, value: Value) -> Ty {
@@ -73,6 +77,10 @@ impl Emitter<'_> {
             (Representation::Native, Storage::Spilled(offset))
                 if !self.spills.reaches(self.function, value, self.block.get()) =>
             {
+                assert!(
+                    self.spills.keeps(value, self.block.get()),
+                    "a spill slot is read after its last use"
+                );
                 writer.load(
                     self.stored_type(value),
                     writer.offset(self.frame.get(), offset.into()),
@@ -93,6 +101,7 @@ impl Emitter<'_> {
                 }
                 _ => self.all(self.condition(value)),
             },
+            (Representation::Halves, _) => self.sort_halves(self.vector(value)),
             (Representation::StoredVector, _) if boolean => {
                 writer.splat(self.widen_mask(self.native(value)), self.lanes)
             }
@@ -196,6 +205,7 @@ impl Emitter<'_> {
     pub fn write_instruction(&self, value: Value) {
         match self.function[value].op {
             _ if self.spills.of(value) == Storage::Rematerialized => {}
+            Op::Load(_) if self.load_by_groups(value) => {}
             Op::Load(_) | Op::Store(_) => self.write_ordered_access(value),
             Op::Atomic(space, op) => self.write_atomic(value, space, op),
             Op::Fence(Scope::Workgroup)
@@ -225,6 +235,7 @@ impl Emitter<'_> {
                 };
                 self.writer.store(lanes, self.register(number), 64);
             }
+            _ if self.compute_by_groups(value) => {}
             _ => self.define(value, self.compute(value)),
         }
     }
@@ -283,7 +294,16 @@ impl Emitter<'_> {
             }
             Op::Input(input) => self.input(input),
             Op::Math(Math::HalfFma) => self.half_fma(value),
+            Op::Math(Math::PickBytes) => self.pick_bytes(value),
             Op::Math(op) => self.dot(value, op),
+            Op::Unary(Unary::CountOnes)
+                if self.options.host.simd == Simd::Avx2 && ty.lanes.is_some() && inst.ty == Type::I32 =>
+            {
+                self.count_ones(self.vector(inst.args[0]))
+            }
+            Op::Unary(Unary::FloatConvert) if self.spills.of(value) != Storage::Rematerialized => {
+                self.widen_half(value).unwrap_or_else(|| self.compute_arithmetic(value))
+            }
             Op::Ballot => writer.resize(self.bits_of(self.vector(inst.args[0])), ty.bits()),
             Op::LaneBit => self.widen_mask(
                 writer.bitcast(writer.resize(self.native(inst.args[0]), self.lanes), ty.with_bits(1)),

@@ -18,6 +18,9 @@ use super::{Backend, LlvmModule, describe_block};
 use crate::llvm::{Llc, Output, STACK_SIZES};
 use crate::{RegionBlock, Result, Translation, Usage};
 
+/// LLVM would sink arithmetic past the branches of later accesses, and spill what was loaded for it in the meantime.
+const NO_SINKING: &str = "-disable-machine-sink";
+
 #[derive(Clone, Debug, Hash)]
 pub struct Cpu {
     host: Host,
@@ -131,7 +134,7 @@ impl Backend for Cpu {
             text,
             has_small_functions: true,
             output: Output::Object,
-            flags: vec![STACK_SIZES.into()],
+            flags: vec![STACK_SIZES.into(), NO_SINKING.into()],
         };
         let price = Llc::likely_time(&module);
         // A checker, and a user who asks for whole waves, get no further code.

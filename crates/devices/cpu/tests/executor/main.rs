@@ -2,6 +2,7 @@
 
 mod exchanges;
 mod failures;
+mod fast_paths;
 mod harness;
 mod instructions;
 mod loading;
