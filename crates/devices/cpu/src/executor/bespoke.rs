@@ -13,6 +13,7 @@ use std::time::Duration;
 
 use coxa_compile::cpu::{Cpu, KnownArgument, KnownLaunch, StripWidth};
 use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
 
 use super::code::KernelCode;
 use super::tiering::TieredKernel;
@@ -66,7 +67,7 @@ impl Classes {
     }
 }
 
-fn known_arguments(offsets: &[u32], arguments: &[u8]) -> Vec<KnownArgument> {
+fn known_arguments(offsets: &[u32], arguments: &[u8]) -> SmallVec<[KnownArgument; 64]> {
     let dword =
         |offset: u32| arguments.get(offset as usize..)?.first_chunk().copied().map(u32::from_le_bytes);
     let is_pointer = |offset: u32| dword(offset | 4).is_some_and(|high| POINTER_HIGH_HALVES.contains(&high));
@@ -87,14 +88,17 @@ impl TieredKernel {
         (is_forced || Duration::from_nanos(classes.nanoseconds.load(Relaxed)) >= WARM_UP).then_some(())?;
         let first = variant.first_compiled()?;
         let arguments = known_arguments(&first.metadata.argument_dwords, choice.facts.arguments);
-        let launch = KnownLaunch { arguments, counts: choice.facts.shape.blocks() };
+        let counts = choice.facts.shape.blocks();
         let mut kept = classes.kept.iter().map_while(OnceLock::get);
-        if let Some(class) = kept.find(|class| class.launch == launch) {
+        if let Some(class) =
+            kept.find(|class| class.launch.counts == counts && class.launch.arguments == *arguments)
+        {
             return Some(class);
         }
         let place = classes.kept.iter().find(|place| place.get().is_none())?;
-        (is_forced || classes.repeats(&launch)).then_some(())?;
-        let class = Class { launch, ..Class::default() };
+        (is_forced || classes.repeats((&arguments, counts))).then_some(())?;
+        let class =
+            Class { launch: KnownLaunch { arguments: arguments.to_vec(), counts }, ..Class::default() };
         let backend = self.backend_for_class(variant, &class)?;
         let cached = match is_forced {
             true => Some(self.translation.cached_or_compile(&backend).expect("its first code compiled")),
@@ -154,7 +158,7 @@ mod tests {
         let known = |pointer: u64, [count, unread]: [u32; 2]| {
             let arguments =
                 [&pointer.to_le_bytes()[..], &count.to_le_bytes(), &unread.to_le_bytes()].concat();
-            known_arguments(&[0, 4, 8], &arguments)
+            known_arguments(&[0, 4, 8], &arguments).to_vec()
         };
         assert_eq!(known(0x7f00_0000_1000, [5, 1]), [(0, None), (8, Some(5))]);
         assert_eq!(known(0x7f11_0000_2000, [5, 2]), [(0, None), (8, Some(5))]);

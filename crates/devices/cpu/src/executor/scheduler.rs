@@ -29,9 +29,11 @@ const MAX_WORKGROUPS: u64 = 1 << 62;
 pub const MAX_RESIDENT_WORKGROUPS: usize = 1024;
 
 /// A launch that takes less than this is over before a worker would be of use.
-const WORTH_SHARING_NANOSECONDS: u64 = 20_000;
+const WORTH_SHARING_NANOSECONDS: u64 = 8_000;
 /// A thread claims neighbouring workgroups, as many as take about this long.
 const CHUNK_NANOSECONDS: u64 = 250_000;
+/// And never so few that they take less than this, unless they are the last.
+const MIN_CHUNK_NANOSECONDS: u64 = 2_000;
 /// A thread that resumes parked workgroups yields its core at least this often.
 const SLICES_PER_YIELD: usize = 32;
 
@@ -126,15 +128,19 @@ impl Scheduler<'_> {
         let row = claimed.start / width;
         let mut id = [claimed.start % width, row % height, row / height].map(|index| index as u32);
         let mut size = [0; 3];
-        for _ in claimed {
+        while !claimed.is_empty() {
             let own = array::from_fn(|axis| block[axis].min(grid[axis] - id[axis] * block[axis]));
             if own != size {
                 size = own;
                 workgroup.resize(size);
             }
-            workgroup.start(id);
+            // The last of a row may be smaller.
+            let alike = (grid[0] / block[0]).saturating_sub(id[0]).max(1);
+            let end = id[0] + (claimed.end - claimed.start).min(alike.into()) as u32;
             // SAFETY: the caller's promise is the same.
-            let slice_end = unsafe { workgroup.run_slice() };
+            let slice_end = unsafe { workgroup.run_row(id, end) };
+            let first = std::mem::replace(&mut id[0], workgroup.id()[0]);
+            claimed.start += u64::from(id[0] - first + 1);
             if slice_end != SliceEnd::Finished || workgroup.is_cancelled() {
                 return slice_end;
             }
@@ -216,8 +222,9 @@ impl<'s> Worker<'s, '_> {
         let scheduler = self.scheduler;
         if self.claimed.is_empty() && scheduler.unclaimed() > 0 {
             let share = scheduler.unclaimed().div_ceil(2 * scheduler.threads);
-            let count =
-                CHUNK_NANOSECONDS.checked_div(self.workgroup_nanoseconds).unwrap_or(1).min(share).max(1);
+            let lasting =
+                |nanoseconds: u64| nanoseconds.checked_div(self.workgroup_nanoseconds).unwrap_or(0).max(1);
+            let count = share.clamp(lasting(MIN_CHUNK_NANOSECONDS), lasting(CHUNK_NANOSECONDS));
             let first = scheduler.next.fetch_add(count, Relaxed);
             self.claimed = first.min(scheduler.total)..(first + count).min(scheduler.total);
         }

@@ -167,8 +167,47 @@ impl<'l> Workgroup<'l> {
         self.context().workgroup_size = size;
     }
 
+    /// Starts workgroups along x, from `id` and before `end`, until one does not finish in its first time slice or the
+    /// launch is cancelled. [`Self::id`] is then the last that started.
+    ///
+    /// # Safety
+    ///
+    /// The kernel must touch no mapped memory that the program does not own.
     #[inline]
-    pub fn start(&mut self, id: [u32; 3]) {
+    pub unsafe fn run_row(&mut self, [first, y, z]: [u32; 3], end: u32) -> SliceEnd {
+        let (context, cancel) = (self.buffer.start.cast::<Context>(), self.launch.cancel);
+        let fused = match self.code.body {
+            Body::Compiled { entry: EntryPoint::ByStates(resume), .. } => {
+                Some(resume).filter(|_| self.code.metadata.layout.is_fused)
+            }
+            _ => None,
+        };
+        let mut slice_end = SliceEnd::Finished;
+        self.start([first, y, z]);
+        for x in first..end {
+            // SAFETY: `new` laid the buffers out for this code, and the caller answers for the rest.
+            slice_end = unsafe {
+                if let Some(resume) = fused {
+                    // It never suspends, and may take hardly longer than choosing a strip would.
+                    ((*context).workgroup_id[0], *(*context).states) = (x, state::START);
+                    match resume(context, 0, 1, state::WAVE_SYNC) {
+                        state::DONE..state::STOPPED => SliceEnd::Finished,
+                        failure => SliceEnd::Failed(failure),
+                    }
+                } else {
+                    self.start([x, y, z]);
+                    self.run_slice()
+                }
+            };
+            if slice_end != SliceEnd::Finished || cancel.load(Relaxed) {
+                break;
+            }
+        }
+        slice_end
+    }
+
+    #[inline]
+    fn start(&mut self, id: [u32; 3]) {
         self.context().workgroup_id = id;
         self.limit = state::WAVE_SYNC;
         self.age = Duration::ZERO;
