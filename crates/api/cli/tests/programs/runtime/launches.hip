@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+
 #include "parts.h"
 
 #include <hip/hip_cooperative_groups.h>
@@ -148,8 +150,20 @@ static void largest_grid() {
   device_holds("the blocks", total, {properties.maxGridSize[1] + properties.maxGridSize[2]});
 }
 
+// Only for NVIDIA. A program may use CUDA too, so its thread's context must stay as it was.
+static void cuda_context() {
+  int* total = device_array<int>(1);
+  count<<<1, 1>>>(total);
+  device_holds("the threads", total, {1});
+  void *cuda = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), *context = cuda;
+  REQUIRE(cuda, "the driver is not loaded");
+  ((int (*)(void**))dlsym(cuda, "cuCtxGetCurrent"))(&context);
+  REQUIRE(!context, "the thread was left in a CUDA context");
+}
+
 int main(int, char** argv) {
   return run_part(argv, {{"shapes", shapes}, {"cooperative", cooperative}, {"devices", devices},
                          {"list-devices", list_devices}, {"required-block", required_block},
-                         {"signal-from-later-kernel", signal_from_later_kernel}, {"largest-grid", largest_grid}});
+                         {"signal-from-later-kernel", signal_from_later_kernel}, {"largest-grid", largest_grid},
+                         {"cuda-context", cuda_context}});
 }
