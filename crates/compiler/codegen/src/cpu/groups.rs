@@ -25,14 +25,11 @@ impl Emitter<'_> {
         let Some(lanes) = function.pattern_of(offsets).filter(|_| suits) else { return false };
         let is_shared =
             |&length: &usize| lanes.chunks(length).all(|group| group.iter().all(|&at| at == group[0]));
-        // A whole register is quicker to broadcast.
-        let lengths = (0..lanes.len().ilog2()).rev().map(|power| 1 << power);
-        let Some(length) = lengths.into_iter().find(is_shared).filter(|&length| {
-            length >= MIN_GROUP_LANES
-                && (inst.ty != Type::I32 || length < self.options.host.register_lanes() as usize)
-        }) else {
+        let length = (0..lanes.len().ilog2()).rev().map(|power| 1 << power).find(is_shared).unwrap_or(1);
+        let is_broadcast = inst.ty == Type::I32 && length >= self.options.host.register_lanes() as usize;
+        if length < MIN_GROUP_LANES || is_broadcast {
             return false;
-        };
+        }
         let (base, element) = (self.pointer(Space::Global, self.native(base)), Ty::integer(inst.ty.bits()));
         let insert = |groups: Operand, (group, &offset): (u32, &u64)| {
             let distance = function[offsets].ty.signed(offset).wrapping_mul(scale.into());

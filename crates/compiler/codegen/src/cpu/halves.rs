@@ -1,5 +1,4 @@
-//! Fused multiply-adds of binary16 numbers. The sum in binary32, rounded again, is right unless it lies halfway between
-//! two binary16 numbers. That is rare, so only a strip that has such a lane works out which way the first rounding went.
+//! Binary16 numbers, which the host can only convert.
 
 use coxa_ir::{Binary, Inst, Op, Type, Unary, Value};
 
@@ -47,6 +46,8 @@ impl Emitter<'_> {
         writer.concatenate(&(0..self.lanes).step_by(8).map(register).collect::<Vec<_>>())
     }
 
+    /// The sum in binary32, rounded again, is right unless it lies halfway between two binary16 numbers. That is rare, so
+    /// only a strip that has such a lane works out which way the first rounding went.
     pub fn half_fma(&self, value: Value) -> Operand {
         let writer = &self.writer;
         let [a, b, c] = [0, 1, 2].map(|index| self.vector(self.function[value].args[index]));

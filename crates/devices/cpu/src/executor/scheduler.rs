@@ -32,7 +32,7 @@ pub const MAX_RESIDENT_WORKGROUPS: usize = 1024;
 const WORTH_SHARING_NANOSECONDS: u64 = 8_000;
 /// A thread claims neighbouring workgroups, as many as take about this long.
 const CHUNK_NANOSECONDS: u64 = 250_000;
-/// And never so few that they take less than this, unless they are the last.
+/// Toward the end it claims fewer, down to those that take this long.
 const MIN_CHUNK_NANOSECONDS: u64 = 2_000;
 /// A thread that resumes parked workgroups yields its core at least this often.
 const SLICES_PER_YIELD: usize = 32;
@@ -224,7 +224,9 @@ impl<'s> Worker<'s, '_> {
             let share = scheduler.unclaimed().div_ceil(2 * scheduler.threads);
             let lasting =
                 |nanoseconds: u64| nanoseconds.checked_div(self.workgroup_nanoseconds).unwrap_or(0).max(1);
-            let count = share.clamp(lasting(MIN_CHUNK_NANOSECONDS), lasting(CHUNK_NANOSECONDS));
+            // The time may be from quicker launches, so no thread takes a large part of this one on trust.
+            let least = lasting(MIN_CHUNK_NANOSECONDS).min(scheduler.total.div_ceil(4 * scheduler.threads));
+            let count = share.clamp(least, lasting(CHUNK_NANOSECONDS));
             let first = scheduler.next.fetch_add(count, Relaxed);
             self.claimed = first.min(scheduler.total)..(first + count).min(scheduler.total);
         }
