@@ -33,7 +33,7 @@ def output_in_root(root: str, target: str, folder: Path, *command: str) -> str:
 def token_seconds(model: str, target: str, folder: Path, rounds: int) -> list[float]:
     def turn(*options: str) -> float:
         command = ["llama-bench", "-m", model, "-t", str(len(os.sched_getaffinity(0))), "-o", "json"]
-        output = output_in_root("rocm6", target, folder, *command, "-p", "0", "-n", "32", "-r", "8", *options)
+        output = output_in_root("rocm6", target, folder, *command, "-p", "0", *options)
         return 1 / float(json.loads(output)[0]["avg_ts"])
 
     for _ in range(SETTLING_RUNS):
