@@ -27,7 +27,7 @@ impl Emitter<'_> {
             let register = writer.shuffle(vector, first..first + lanes);
             writer.pure_assembly(register.ty, "", "=v,0", &[register])
         };
-        writer.concatenate(&(0..self.lanes).step_by(lanes as usize).map(hide).collect::<Vec<_>>())
+        writer.piecewise(self.lanes, lanes, hide)
     }
 }
 

@@ -36,7 +36,7 @@ impl Emitter<'_> {
             let negated = writer.binary("sub", top, low);
             writer.call("llvm.x86.avx2.pmadd.wd", Ty::I32.times(8), &[negated, words.constant(0xffff)])
         };
-        writer.concatenate(&(0..a.ty.count()).step_by(32).map(register).collect::<Vec<_>>())
+        writer.piecewise(a.ty.count(), 32, register)
     }
 
     /// `pshufb` picks from the 16 bytes of four lanes, so each lane's selectors are moved to its own dword.
@@ -58,7 +58,7 @@ impl Emitter<'_> {
             let is_high = writer.bitcast(writer.with_constant("shl", selectors, 5), bytes);
             writer.bitcast(writer.select(self.narrow_mask(is_high), high, low), dwords)
         };
-        writer.concatenate(&(0..self.lanes).step_by(8).map(register).collect::<Vec<_>>())
+        writer.piecewise(self.lanes, 8, register)
     }
 
     /// For AVX2, on which LLVM takes five instructions to sum each dword's four counts.
@@ -71,7 +71,7 @@ impl Emitter<'_> {
             let pairs = writer.call("llvm.x86.avx2.pmadd.ub.sw", words, &[counts, bytes.constant(1)]);
             writer.call("llvm.x86.avx2.pmadd.wd", Ty::I32.times(8), &[pairs, words.constant(1)])
         };
-        writer.concatenate(&(0..self.lanes).step_by(8).map(register).collect::<Vec<_>>())
+        writer.piecewise(self.lanes, 8, register)
     }
 
     /// The even and the odd bytes are widened in place, and each pair of their products is summed in the form that LLVM

@@ -96,9 +96,7 @@ pub struct SpillPlan {
     dominators: DominatorTree,
     /// The invariants that strips use.
     saved_invariants: Vec<Value>,
-    /// Each block's place in reverse post-order.
-    positions: Vec<u32>,
-    /// For each spilled value, the place of the last block that reloads it.
+    /// For each spilled value, the position of the last block that reloads it.
     last_reloads: BTreeMap<Value, u32>,
     pub frame_bytes: u32,
 }
@@ -109,7 +107,7 @@ impl SpillPlan {
         uniformity: &Uniformity,
         uses: &Uses,
         invariants: &Invariants,
-        order: &[Block],
+        flow: &DominatorTree,
         bytes_of: impl Fn(Value) -> u32,
     ) -> Self {
         let suspended: Vec<Block> =
@@ -125,17 +123,14 @@ impl SpillPlan {
             spills,
             dominators,
             saved_invariants: Vec::new(),
-            positions: Vec::new(),
             last_reloads: BTreeMap::new(),
             frame_bytes: 0,
         };
         invariants.values.iter().for_each(|value| spills.spills[value.index()] = Storage::Invariant);
-        spills.find_rematerialized(function, uniformity, uses, order);
+        spills.find_rematerialized(function, uniformity, uses, &flow.order);
 
-        let mut positions = vec![0; function.blocks.len()];
-        (0..).zip(order).for_each(|(position, block)| positions[block.index()] = position);
         let mut last_reloads = BTreeMap::new();
-        for &block in order {
+        for &block in &flow.order {
             let data = &function[block];
             let in_body = data.body.iter().filter(|&&value| spills.of(value) == Storage::Register);
             let to_phis = data.terminator.successors().iter().flat_map(|&to| {
@@ -154,7 +149,7 @@ impl SpillPlan {
                     Storage::Rematerialized if seen.insert(value) => pending.extend(&function[value].args),
                     Storage::Rematerialized => {}
                     _ if spills.reaches(function, value, block) => {}
-                    _ => _ = last_reloads.insert(value, positions[block.index()]),
+                    _ => _ = last_reloads.insert(value, flow.position(block)),
                 }
             }
         }
@@ -162,19 +157,20 @@ impl SpillPlan {
         spills.saved_invariants.dedup();
         let spill = |(&value, &last): (&Value, &u32)| Spill {
             bytes: bytes_of(value),
-            blocks: positions[function[value].block.index()]..=last,
+            blocks: flow.position(function[value].block)..=last,
         };
         let furthest = |&block: &Block| {
-            function[block].predecessors.iter().map(|from| positions[from.index()]).max().unwrap_or(0)
+            let reachable = function[block].predecessors.iter().filter(|&&from| flow.is_reachable(from));
+            reachable.map(|&from| flow.position(from)).max().unwrap_or(0)
         };
         let (offsets, bytes) = slots::assign(
             &last_reloads.iter().map(spill).collect::<Vec<_>>(),
-            &order.iter().map(furthest).collect::<Vec<_>>(),
+            &flow.order.iter().map(furthest).collect::<Vec<_>>(),
         );
         for (value, offset) in last_reloads.keys().zip(offsets) {
             spills.spills[value.index()] = Storage::Spilled(offset);
         }
-        Self { frame_bytes: bytes.next_multiple_of(64), positions, last_reloads, ..spills }
+        Self { frame_bytes: bytes.next_multiple_of(64), last_reloads, ..spills }
     }
 
     /// Chooses the values to rematerialise: those that cost no more to compute than to load, and those that only slow
@@ -234,9 +230,9 @@ impl SpillPlan {
         self.spills[value.index()]
     }
 
-    /// Whether a spilled value's slot is sure to hold it still, in a block that its definition dominates.
-    pub fn keeps(&self, value: Value, block: Block) -> bool {
-        self.positions[block.index()] <= self.last_reloads[&value]
+    /// Whether a spilled value's slot is sure to hold it still, at the position of a block that its definition dominates.
+    pub fn keeps(&self, value: Value, position: u32) -> bool {
+        position <= self.last_reloads[&value]
     }
 
     pub fn saved_invariants(&self) -> &[Value] {

@@ -43,7 +43,7 @@ impl Emitter<'_> {
             let sorted = writer.shuffle(halves, (0..16).step_by(2).chain((1..16).step_by(2)));
             writer.assign(sorted.ty, format_args!("freeze {sorted}"))
         };
-        writer.concatenate(&(0..self.lanes).step_by(8).map(register).collect::<Vec<_>>())
+        writer.piecewise(self.lanes, 8, register)
     }
 
     /// The sum in binary32, rounded again, is right unless it lies halfway between two binary16 numbers. That is rare, so

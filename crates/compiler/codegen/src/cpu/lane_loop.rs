@@ -295,7 +295,7 @@ impl Emitter<'_> {
             }
             writer.select(writer.compare("icmp sge", sources, sources.ty.constant(32)), from(32), from(0))
         };
-        writer.concatenate(&(0..self.lanes).step_by(16).map(result).collect::<Vec<_>>())
+        writer.piecewise(self.lanes, 16, result)
     }
 
     pub fn serve(&self, service: Service, instruction: Value) {

@@ -39,7 +39,7 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> (String, 
             true => Invariants::new(function, &dominators),
             false => Invariants::none(function),
         };
-    let spills = SpillPlan::new(function, &uniformity, &uses, &invariants, &dominators.order, bytes_of);
+    let spills = SpillPlan::new(function, &uniformity, &uses, &invariants, &dominators, bytes_of);
     let prefetched = prefetch::select_accesses(function, &dominators, &loops, &uniformity, options);
     let mut frame_bytes = spills.frame_bytes + if prefetched.is_empty() { 0 } else { HISTORY_BYTES };
     if function.signature.is_fragment {

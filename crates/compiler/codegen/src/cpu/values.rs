@@ -78,7 +78,7 @@ impl Emitter<'_> {
                 if !self.spills.reaches(self.function, value, self.block.get()) =>
             {
                 assert!(
-                    self.spills.keeps(value, self.block.get()),
+                    self.spills.keeps(value, self.dominators.position(self.block.get())),
                     "a spill slot is read after its last use"
                 );
                 writer.load(

@@ -448,6 +448,11 @@ impl Writer {
         self.concatenate(&vectors.chunks(2).map(join).collect::<Vec<_>>())
     }
 
+    /// Builds a vector of `count` elements, `step` at a time. `piece` takes the number of its first element.
+    pub fn piecewise(&self, count: u32, step: u32, piece: impl Fn(u32) -> Operand) -> Operand {
+        self.concatenate(&(0..count).step_by(step as usize).map(piece).collect::<Vec<_>>())
+    }
+
     /// The 64-bit integers with these halves.
     pub fn pack(&self, low: Operand, high: Operand) -> Operand {
         match low.ty.lanes {

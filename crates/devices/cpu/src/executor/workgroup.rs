@@ -183,13 +183,12 @@ impl<'l> Workgroup<'l> {
             _ => None,
         };
         let mut slice_end = SliceEnd::Finished;
-        self.start([first, y, z]);
         for x in first..end {
             // SAFETY: `new` laid the buffers out for this code, and the caller answers for the rest.
             slice_end = unsafe {
                 if let Some(resume) = fused {
                     // It never suspends, and may take hardly longer than choosing a strip would.
-                    ((*context).workgroup_id[0], *(*context).states) = (x, state::START);
+                    ((*context).workgroup_id, *(*context).states) = ([x, y, z], state::START);
                     match resume(context, 0, 1, state::WAVE_SYNC) {
                         state::DONE..state::STOPPED => SliceEnd::Finished,
                         failure => SliceEnd::Failed(failure),
