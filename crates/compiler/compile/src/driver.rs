@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use coxa_host::{StandardFloats, catch_panic};
 use coxa_ir::analysis::Pointers;
 use coxa_ir::passes::{self, Observer};
-use coxa_ir::{Function, strips};
+use coxa_ir::{Function, OptionalChecks, strips};
 use coxa_lift::{BlockKey, Fragments, Purpose, RegionBlock, Survey, Usage};
 use coxa_object::{CodeObject, Kernel};
 use serde::Serialize;
@@ -24,10 +24,18 @@ use crate::{Cache, Entry, Error, Key, Result};
 /// Where the rest of Coxa takes part in compiling.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Hooks {
-    /// Adds a checker's probes to each optimised kernel.
-    pub instrument: Option<fn(&mut Function)>,
+    pub instrumentation: Option<Instrumentation>,
     /// Called after each piece of work on a kernel, on the thread that did it.
     pub on_span: Option<fn(&Span<'_>)>,
+}
+
+/// How a checker adds its probes.
+#[derive(Clone, Copy, Debug)]
+pub struct Instrumentation {
+    pub applies_to: fn(&Kernel) -> bool,
+    /// Takes an optimised kernel.
+    pub instrument: fn(&mut Function, OptionalChecks),
+    pub checks: OptionalChecks,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,11 +83,6 @@ impl Driver {
         &self.cache
     }
 
-    /// Whether kernels get a checker's probes.
-    pub fn instruments(&self) -> bool {
-        self.hooks.instrument.is_some()
-    }
-
     /// Does no work yet.
     ///
     /// # Panics
@@ -91,6 +94,10 @@ impl Driver {
             driver: self.clone(),
             object: object.clone(),
             index,
+            instrumentation: self
+                .hooks
+                .instrumentation
+                .filter(|how| (how.applies_to)(&object.kernels()[index])),
             callee: None,
             optimized: Default::default(),
         }
@@ -114,6 +121,7 @@ pub struct Translation {
     driver: Arc<Driver>,
     object: Arc<CodeObject>,
     index: usize,
+    instrumentation: Option<Instrumentation>,
     /// The object that its fragments come from, if that is not the kernel's.
     callee: Option<Arc<CodeObject>>,
     /// For any device, and for tensor cores.
@@ -144,7 +152,7 @@ impl Translation {
     }
 
     pub fn is_instrumented(&self) -> bool {
-        self.driver.instruments()
+        self.instrumentation.is_some()
     }
 
     /// Lifts it again at each call, since only the optimised IR is worth its memory.
@@ -222,10 +230,10 @@ impl Translation {
 
     fn optimize(&self, mut function: Function, observer: &mut Observer<'_>) -> Result<Function> {
         guarded(|| {
-            match self.driver.hooks.instrument {
-                Some(instrument) => {
+            match self.instrumentation {
+                Some(Instrumentation { instrument, checks, .. }) => {
                     passes::optimize_keeping_scratch(&mut function, observer);
-                    instrument(&mut function);
+                    instrument(&mut function, checks);
                 }
                 None => passes::optimize(&mut function, observer),
             }
@@ -365,7 +373,7 @@ impl Translation {
             object: self.driver.digest(&self.object),
             kernel: self.index,
             callee: self.callee.as_ref().map(|callee| self.driver.digest(callee)),
-            is_instrumented: self.is_instrumented(),
+            checks: self.instrumentation.map(|how| how.checks),
             backend_name,
             backend,
         })

@@ -2,6 +2,7 @@
 
 use std::hash::Hash;
 
+use coxa_ir::OptionalChecks;
 use xxhash_rust::xxh3::Xxh3;
 
 /// A hash of everything that decides an entry's contents, this build of Coxa included.
@@ -26,7 +27,7 @@ pub(crate) struct KernelKey<'a, B> {
     pub kernel: usize,
     /// Of the other object, for code that the kernel calls there.
     pub callee: Option<Key>,
-    pub is_instrumented: bool,
+    pub checks: Option<OptionalChecks>,
     pub backend_name: &'static str,
     /// A back end's value is its options.
     pub backend: &'a B,

@@ -53,6 +53,8 @@ pub(crate) fn simplify<'b>(builder: &'b Builder, op: Op, ty: Type, args: &[Expr<
         (Op::Load(_) | Op::Store(_) | Op::Atomic(..), &[mask, ..]) if mask.is_zero() => {
             Some(builder.undefined(ty))
         }
+        (Op::Screen(_), &[mask, ..]) if mask.is_zero() => Some(builder.u32(0)),
+        (Op::Rare, &[value]) => value.constant().map(|value| builder.bool(value != 0)),
         (Op::Load(access), &[mask, address]) => launch_constant(access, ty, mask, address),
         (Op::Store(access), _) => store_pairs(access, args),
         (Op::Part(_), &[words]) if words.op() == Op::Undefined => Some(builder.undefined(ty)),

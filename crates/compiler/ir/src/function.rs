@@ -192,6 +192,10 @@ impl Function {
         self.values().any(|value| wanted(self[value].op))
     }
 
+    pub fn is_instrumented(&self) -> bool {
+        self.contains(|op| matches!(op, Op::Screen(_)))
+    }
+
     pub fn constant_of(&self, value: Value) -> Option<u64> {
         if let Op::Const(bits) = self[value].op { Some(bits) } else { None }
     }
@@ -210,6 +214,11 @@ impl Function {
             .terminator
             .condition()
             .is_some_and(|condition| matches!(self[condition].op, Op::LocalAny(_)))
+    }
+
+    /// Whether a block ends in a branch that is seldom taken.
+    pub fn branches_rarely(&self, block: Block) -> bool {
+        self[block].terminator.condition().is_some_and(|condition| self[condition].op == Op::Rare)
     }
 
     /// The bytes that each lane of a load, store or atomic touches.

@@ -199,6 +199,8 @@ pub(crate) fn is_well_typed(function: &Function, value: Value) -> bool {
         (Op::Probe(_), [Bool, I64, dwords @ ..]) => {
             dwords.iter().all(|&dword| dword == I32) && matches!(ty, Void | I32 | Words(2..))
         }
+        (Op::Screen(_), [Bool, I32 | I64, I64, I64]) => ty == I32,
+        (Op::Rare, [I32]) => ty == Bool,
         (Op::Clock, []) => ty == I64,
         (Op::ReadRegister(number), []) => ty == I32 && number < register::COUNT,
         (Op::WriteRegister(number), [I32]) => ty == Void && number < register::COUNT,

@@ -29,7 +29,7 @@ use coxa_runtime::{
     Allocation, Capabilities, Device, Launch, LoadedCode, MemoryKind, MemoryUse, Properties, Queue, Result,
     error,
 };
-use coxa_workgroup::{Dispatch, ProbeHandler};
+use coxa_workgroup::{Dispatch, LaunchChecker};
 
 pub use arena::Arena;
 use executor::Executor;
@@ -50,8 +50,8 @@ pub struct Options {
     pub checker: Option<Checker>,
 }
 
-/// Is given each launch, and a function that runs it with its probes answered.
-pub type Checker = fn(&Launch, Dispatch<'_>, &dyn Fn(&ProbeHandler<'_>) -> Result<()>) -> Result<()>;
+/// Is given each launch, and a function that runs it. That needs a checker if the kernel is instrumented.
+pub type Checker = fn(&Launch, Dispatch<'_>, &dyn Fn(Option<&dyn LaunchChecker>) -> Result<()>) -> Result<()>;
 
 /// What all CPU devices of the process share.
 struct Machine {

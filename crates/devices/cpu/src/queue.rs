@@ -25,7 +25,7 @@ impl CpuQueue {
             stack_bytes: launch.stack_bytes(),
             cancel,
             interrupt: &|| launch.serve_hostcalls(),
-            probe: None,
+            checker: None,
         };
         let run = |request: &LaunchRequest<'_>| {
             // SAFETY: running the program's kernel, on whatever addresses it computes, is what the program asked for.
@@ -37,7 +37,7 @@ impl CpuQueue {
         match self.0.checker {
             Some(checker) => {
                 let dispatch = Dispatch { image_base: request.image_base, kernarg: request.kernarg, cancel };
-                checker(launch, dispatch, &|probe| run(&LaunchRequest { probe: Some(probe), ..request }))
+                checker(launch, dispatch, &|checker| run(&LaunchRequest { checker, ..request }))
             }
             None => run(&request),
         }

@@ -3,7 +3,9 @@
 
 use std::sync::atomic::AtomicBool;
 
-use crate::Request;
+use coxa_ir::Question;
+
+use crate::{Request, Rows, Windows};
 
 /// Resumes each strip in `first..end` whose state is below `limit`, in order, and runs it until it suspends or ends.
 /// Returns the least state of all the strips in that range. If a strip reaches [`state::STOPPED`] or above, it returns
@@ -16,6 +18,16 @@ pub type ResumeFn = unsafe extern "C" fn(context: *mut Context, first: u32, end:
 /// Performs the [encoded service](crate::Service::encode) on [`Context::request`], for the given strip and machine
 /// instruction. Returns false if the launch must fail.
 pub type ServeFn = unsafe extern "C" fn(context: *mut Context, service: u32, strip: u32, origin: u32) -> bool;
+
+/// Answers an `Op::Screen` of a wave. [`Context::request`] has its pointers, and the address at which each row starts.
+pub type ScreenFn = unsafe extern "C" fn(
+    context: *mut Context,
+    question: Question,
+    origin: u32,
+    wave: u32,
+    mask: u64,
+    rows: Rows,
+) -> u32;
 
 /// A strip's state is one of these classes, which says why it is suspended, plus the index of its resume point in
 /// [`Layout::state_origins`].
@@ -105,6 +117,9 @@ pub struct Context {
     pub serve: ServeFn,
     /// The same, with LLVM's `preserve_all` convention.
     pub serve_rarely: ServeFn,
+    pub screen: ScreenFn,
+    /// Only instrumented code has them.
+    pub windows: *const Windows,
     pub request: Request,
 }
 

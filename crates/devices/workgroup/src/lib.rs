@@ -8,8 +8,10 @@ pub mod register_file;
 mod request;
 mod rounds;
 
-pub use context::{Context, Layout, ResumeFn, RoundLayout, ServeFn, YIELD_COUNTER_STEP, state};
+pub use context::{Context, Layout, ResumeFn, RoundLayout, ScreenFn, ServeFn, YIELD_COUNTER_STEP, state};
 pub use memory::{AccessFault, Memory, lanes_of};
-pub use probe::{Dispatch, Probe, ProbeHandler};
+pub use probe::{
+    Dispatch, Lanes, LaunchChecker, Probe, Rows, Screen, Window, Windows, WorkgroupChecker, WorkgroupPlace,
+};
 pub use request::{Request, Service};
 pub use rounds::{RoundFn, StripSets};

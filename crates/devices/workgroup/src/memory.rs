@@ -149,7 +149,7 @@ impl Memory {
 
     /// Carries out a load, a store or an atomic for the lanes of `request`. Other services do nothing here.
     pub unsafe fn serve(&self, service: Service, request: &mut Request) -> Result<(), AccessFault> {
-        let Request { addresses, data, mask } = request;
+        let Request { addresses, data, mask, .. } = request;
         for lane in lanes_of(*mask) {
             let at = |space| (space, lane, addresses[lane]);
             // SAFETY: the caller's promise is the same.

@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 
+use coxa_ir::Question;
+
 use crate::Request;
 
 /// What the executor tells a checker about a launch.
@@ -15,21 +17,120 @@ pub struct Dispatch<'a> {
     pub cancel: &'a AtomicBool,
 }
 
-pub type ProbeHandler<'a> = dyn Fn(Probe<'_>) + Sync + 'a;
+/// Checks one launch, on any number of threads.
+pub trait LaunchChecker: Sync {
+    /// For workgroups that run one after another.
+    fn for_workgroups(&self, place: WorkgroupPlace) -> Box<dyn WorkgroupChecker + '_>;
+}
+
+/// What is the same for the workgroups that one checker is given.
+#[derive(Clone)]
+pub struct WorkgroupPlace {
+    pub lds: Range<u64>,
+    /// For each work-item.
+    pub scratch_bytes: u32,
+    /// The structures that the executor gives kernels to read.
+    pub structures: [Range<u64>; 2],
+}
+
+pub trait WorkgroupChecker {
+    /// They stay at this address, and change only during the checker's own methods.
+    fn windows(&self) -> *const Windows;
+
+    fn start(&mut self, id: [u32; 3], size: [u32; 3]);
+
+    /// The thread is leaving the workgroup for a while. The executor drops the checker when it has no more.
+    fn pause(&mut self);
+
+    /// Says whether the access needs no probe. It runs under the fault guard, so it must not touch the program's memory.
+    fn screen(&mut self, screen: &Screen<'_>) -> bool;
+
+    fn probe(&mut self, probe: Probe<'_>);
+}
 
 /// One `Op::Probe`, as a wave runs it.
 pub struct Probe<'p> {
     pub number: u16,
     /// The address of the machine instruction.
     pub origin: u32,
-    /// Identifies the workgroup among those that are running at the same time.
-    pub context: usize,
-    pub workgroup: [u32; 3],
-    pub workgroup_size: [u32; 3],
     pub wave: u32,
-    pub lds: &'p [u8],
-    pub scratch_bytes: u32,
-    /// The address ranges of the structures that the executor gives kernels to read.
-    pub structures: [Range<u64>; 2],
     pub request: &'p mut Request,
+}
+
+/// One `Op::Screen`, as a wave runs it. Its mask is not empty.
+pub struct Screen<'s> {
+    pub question: Question,
+    pub origin: u32,
+    pub wave: u32,
+    pub pointers: [u64; 2],
+    pub lanes: Lanes<'s>,
+}
+
+/// The addresses of a wave's lanes.
+#[derive(Clone, Copy)]
+pub struct Lanes<'l> {
+    pub mask: u64,
+    pub rows: Rows,
+    /// The address of each row's first lane.
+    pub starts: &'l [u64; 64],
+}
+
+/// Lanes come in rows of equal length. Within a row, their addresses are evenly spaced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct Rows {
+    /// The logarithm of the lanes in a row.
+    pub shift: u32,
+    pub step: i32,
+}
+
+impl Rows {
+    /// Each lane is a row.
+    pub const SCATTERED: Self = Self { shift: 0, step: 0 };
+    pub const UNIFORM: Self = Self { shift: 6, step: 0 };
+
+    /// As a register holds it in a call.
+    pub fn bits(self) -> u64 {
+        u64::from(self.shift) | (self.step as u64) << 32
+    }
+}
+
+impl Lanes<'_> {
+    #[inline(always)]
+    pub fn address(&self, lane: usize) -> u64 {
+        let Rows { shift, step } = self.rows;
+        let column = lane & ((1 << shift) - 1);
+        self.starts[(lane >> shift) % 64].wrapping_add_signed(i64::from(step) * column as i64)
+    }
+}
+
+/// Addresses at which one screen is known to pass, so that code need not call the checker.
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Window {
+    /// From [`Self::key`].
+    pub key: u64,
+    pub start: u64,
+    /// Zero if it is closed.
+    pub count: u64,
+}
+
+pub type Windows = [Window; Window::SLOTS];
+
+impl Window {
+    pub const SLOTS: usize = 256;
+    /// The weight of the second pointer in a key.
+    pub const SECOND_POINTER: u64 = 3;
+
+    pub fn slot(question: Question) -> usize {
+        question.index() % Self::SLOTS
+    }
+
+    /// Screens share slots, and a screen's pointers may change. So a window holds only for the same sum of these.
+    #[inline]
+    pub fn key(question: Question, [first, second]: [u64; 2]) -> u64 {
+        const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
+        let own = u64::from(question.0).wrapping_mul(SPREAD);
+        own.wrapping_add(first).wrapping_add(second.wrapping_mul(Self::SECOND_POINTER))
+    }
 }

@@ -35,6 +35,8 @@ pub struct Request {
     pub data: [[u32; 64]; Self::ROWS],
     /// The lanes that take part.
     pub mask: u64,
+    /// The last two arguments of a screen.
+    pub pointers: [u64; 2],
 }
 
 impl Request {

@@ -1,42 +1,76 @@
 //! Writes each finding when it is first made, so that a crash loses none, and counts its repeats.
 
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, Hash};
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use coxa_object::CodeObject;
-use coxa_runtime::diagnostics::print_warning;
+use coxa_runtime::diagnostics::print_error;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use crate::record::{EXTENSION, Finding, Kind, Note, Record};
+use crate::options;
+use crate::record::{ALL_KEPT, EXTENSION, Finding, Kind, Note, Record, SourceTest, Status};
+
+/// Where the records go.
+pub struct Folder {
+    path: PathBuf,
+    /// By their addresses, which no other object can have while they are here.
+    saved: RefCell<FxHashMap<usize, (Weak<CodeObject>, PathBuf)>>,
+}
+
+impl Folder {
+    /// Saves a code object, which may exist only in memory, for its line tables.
+    pub fn save_object(&self, object: &Arc<CodeObject>) -> PathBuf {
+        let save = || {
+            let path = self.path.join(format!("{:016x}.co", FxBuildHasher.hash_one(object.bytes())));
+            let part = path.with_extension(std::process::id().to_string());
+            // Without it, the report has addresses in place of lines.
+            if !path.exists()
+                && fs::write(&part, object.bytes()).and_then(|()| fs::rename(&part, &path)).is_err()
+            {
+                _ = fs::remove_file(part);
+            }
+            (Arc::downgrade(object), path)
+        };
+        self.saved.borrow_mut().entry(Arc::as_ptr(object) as usize).or_insert_with(save).1.clone()
+    }
+}
 
 pub struct Findings {
-    folder: PathBuf,
-    kinds: Vec<Kind>,
+    folder: Folder,
+    /// It is locked while the process lives.
     file: Option<File>,
+    pub status: Status,
     /// Each finding's index in `counts`, by its kind and the hash of its identity.
     indexes: FxHashMap<(Kind, u64), usize>,
     counts: Vec<u64>,
     /// The findings whose counts have changed since they were last written.
     recounted: FxHashSet<usize>,
+    /// Whether something was lost, and `coxa check` could not be told.
+    pub has_untold_loss: bool,
 }
 
 impl Findings {
-    pub fn new(folder: PathBuf, kinds: Vec<Kind>) -> Self {
-        Self {
-            folder,
-            kinds,
+    pub fn new(path: PathBuf) -> Self {
+        let file = create_file(&path);
+        let mut this = Self {
+            folder: Folder { path, saved: RefCell::default() },
             file: None,
+            status: Status::default(),
             indexes: FxHashMap::default(),
             counts: Vec::new(),
             recounted: FxHashSet::default(),
+            has_untold_loss: false,
+        };
+        match file {
+            Ok(file) => this.file = Some(file),
+            Err(error) => this.give_up(&error),
         }
-    }
-
-    pub fn wants(&self, kind: Kind) -> bool {
-        kind == Kind::Incomplete || self.kinds.contains(&kind)
+        this
     }
 
     /// Findings with the same `identity` are repeats. `describe` gives the summary and the notes of the first.
@@ -45,9 +79,20 @@ impl Findings {
         &mut self,
         kind: Kind,
         identity: impl Hash,
-        describe: impl FnOnce(&Path) -> (String, Vec<Note>),
+        describe: impl FnOnce(&Folder) -> (String, Vec<Note>),
     ) {
-        if !self.wants(kind) {
+        self.add_if(kind, identity, None, describe);
+    }
+
+    /// For a finding that holds only if the source passes a test.
+    pub fn add_if(
+        &mut self,
+        kind: Kind,
+        identity: impl Hash,
+        test: Option<SourceTest>,
+        describe: impl FnOnce(&Folder) -> (String, Vec<Note>),
+    ) {
+        if !options::wants(kind) {
             return;
         }
         let index =
@@ -59,41 +104,48 @@ impl Findings {
         }
         self.counts.push(1);
         let (summary, notes) = describe(&self.folder);
-        self.write(&Record::Found(Finding { kind, summary, notes }));
+        let is_certain = test.is_none();
+        self.write(&Record::Found(Finding { kind, summary: summary.clone(), notes, test }));
+        if self.file.is_none() && is_certain {
+            print_error(format_args!("this finding could not be kept: {}: {summary}", kind.name()));
+        }
     }
 
-    pub fn flush_counts(&mut self) {
+    /// Writes the status, and the counts that have changed.
+    pub fn flush(&mut self) {
         for index in std::mem::take(&mut self.recounted) {
             self.write(&Record::Counted(index, self.counts[index]));
         }
+        let line = self.status.line();
+        self.attempt(|file| file.write_all_at(line.as_bytes(), 0));
     }
 
-    fn write(&mut self, record: &Record) {
-        let mut attempt = || -> io::Result<()> {
-            let file = match &mut self.file {
-                Some(file) => file,
-                none => none.insert(create_file(&self.folder)?),
-            };
-            file.write_all((serde_json::to_string(record)? + "\n").as_bytes())
-        };
-        if let Err(error) = attempt() {
-            print_warning(format_args!("a finding could not be saved ({error}): {record:?}"));
+    pub fn write(&mut self, record: &Record) {
+        self.attempt(|mut file| file.write_all((serde_json::to_string(record)? + "\n").as_bytes()));
+    }
+
+    fn attempt(&mut self, write: impl FnOnce(&File) -> io::Result<()>) {
+        if let Some(Err(error)) = self.file.as_ref().map(write) {
+            self.give_up(&error);
         }
+    }
+
+    fn give_up(&mut self, error: &io::Error) {
+        self.file = None;
+        print_error(format_args!("findings cannot be kept in {}: {error}", self.folder.path.display()));
+        let flag = self.folder.path.join(ALL_KEPT);
+        let is_told = fs::remove_file(&flag).is_ok()
+            || self.folder.path.is_dir() && flag.try_exists().is_ok_and(|it| !it);
+        self.has_untold_loss = !is_told;
     }
 }
 
 /// A process keeps its ID across `exec`, so the first name may be taken.
 fn create_file(folder: &Path) -> io::Result<File> {
     let mut names = (0..).map(|turn| folder.join(format!("{}-{turn}.{EXTENSION}", std::process::id())));
-    File::create_new(names.find(|name| !name.exists()).expect("the names have no end"))
-}
-
-/// Saves a code object, which may exist only in memory, for its line tables.
-pub fn save_object(folder: &Path, object: &Arc<CodeObject>) -> PathBuf {
-    let path = folder.join(format!("{:016x}.co", FxBuildHasher.hash_one(object.bytes())));
-    if !path.exists() {
-        // Without it, the report has addresses in place of lines.
-        _ = fs::write(&path, object.bytes());
-    }
-    path
+    let mut file = File::create_new(names.find(|name| !name.exists()).expect("the names have no end"))?;
+    // Where files cannot be locked, a process that is still running looks like one that has ended.
+    _ = file.try_lock();
+    file.write_all(Status::default().line().as_bytes())?;
+    Ok(file)
 }

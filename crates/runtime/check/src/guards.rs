@@ -32,6 +32,7 @@ struct Slot {
     bytes: AtomicU64,
     stage: AtomicU8,
     address: AtomicU64,
+    /// Zero for a kernel's.
     instruction: AtomicU64,
     callers: [AtomicU64; MAX_FRAMES],
 }
@@ -82,23 +83,25 @@ impl Drop for ProtectedRange {
     }
 }
 
-/// The host's first access to an allocation.
-pub struct HostAccess {
+/// The first access to an allocation that the checker was not asked about.
+pub struct UnseenAccess {
     pub address: u64,
-    pub instruction: u64,
-    pub stack: Stack,
+    /// The host's instruction and its stack. `None` for a kernel that is not checked.
+    pub by_host: Option<(u64, Stack)>,
 }
 
 /// Gives `report` the accesses that are new. The caller holds the checker's lock.
 #[inline]
-pub fn take_accesses(mut report: impl FnMut(HostAccess)) {
+pub fn take_accesses(mut report: impl FnMut(UnseenAccess)) {
     if !HAS_RECORDS.load(Relaxed) || !HAS_RECORDS.swap(false, SeqCst) {
         return;
     }
     for slot in slots().filter(|slot| slot.stage.load(SeqCst) == RECORDED) {
         let instruction = slot.instruction.load(Relaxed);
-        let stack = Stack::of_fault(instruction, &slot.callers.each_ref().map(|caller| caller.load(Relaxed)));
-        report(HostAccess { address: slot.address.load(Relaxed), instruction, stack });
+        let stack =
+            || Stack::of_fault(instruction, &slot.callers.each_ref().map(|caller| caller.load(Relaxed)));
+        let by_host = (instruction != 0).then(|| (instruction, stack()));
+        report(UnseenAccess { address: slot.address.load(Relaxed), by_host });
         slot.stage.store(REPORTED, SeqCst);
     }
 }
@@ -129,11 +132,15 @@ pub fn install(report: fn()) {
             report();
         }
     });
-    coxa_host::watch_stray_faults(host_faulted);
+    coxa_host::watch_stray_faults(faulted);
 }
 
 /// Runs in the signal handler. Says whether the fault was in device memory, which it has then made accessible.
-fn host_faulted(address: u64, instruction: u64) -> bool {
+fn faulted(address: u64, instruction: Option<u64>) -> bool {
+    if instruction.is_none() && !crate::unchecked::is_running() {
+        return false;
+    }
+    let instruction = instruction.unwrap_or(0);
     let holding = |slot: &'static Slot| {
         let bytes = slot.bytes.load(SeqCst);
         let start = slot.start.load(SeqCst);
@@ -152,7 +159,9 @@ fn host_faulted(address: u64, instruction: u64) -> bool {
     if slot.stage.compare_exchange(UNTOUCHED, RECORDING, SeqCst, SeqCst).is_ok() {
         slot.record(address, instruction);
     }
-    for _ in (0..REPORT_WAIT_MILLISECONDS).take_while(|_| slot.stage.load(SeqCst) != REPORTED) {
+    for _ in
+        (0..REPORT_WAIT_MILLISECONDS).take_while(|_| instruction != 0 && slot.stage.load(SeqCst) != REPORTED)
+    {
         // SAFETY: with no descriptors, it only sleeps.
         unsafe { libc::poll(ptr::null_mut(), 0, 1) };
     }
@@ -165,7 +174,9 @@ impl Slot {
     fn record(&self, address: u64, instruction: u64) {
         self.address.store(address, Relaxed);
         self.instruction.store(instruction, Relaxed);
-        iter::zip(&self.callers, host::callers()).for_each(|(kept, caller)| kept.store(caller, Relaxed));
+        if instruction != 0 {
+            iter::zip(&self.callers, host::callers()).for_each(|(kept, caller)| kept.store(caller, Relaxed));
+        }
         self.stage.store(RECORDED, SeqCst);
         HAS_RECORDS.store(true, SeqCst);
         // SAFETY: `install` initialised it before there was a handler.

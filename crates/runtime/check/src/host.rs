@@ -3,7 +3,7 @@
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::Path;
 use std::ptr;
 use std::slice::{self, IterMut};
 use std::sync::Arc;
@@ -59,7 +59,9 @@ impl Stack {
     pub fn note(&self, text: impl Into<String>) -> Note {
         let own = frame_at(Self::capture as *const () as u64).map(|frame| frame.file);
         let frames = self.0.iter().filter_map(|&address| frame_at(address - 1));
-        let is_coxa = |frame: &Frame| own.as_ref().is_some_and(|own| own.parent() == frame.file.parent());
+        let is_coxa = |frame: &Frame| {
+            own.as_ref().is_some_and(|own| Path::new(own).parent() == Path::new(&frame.file).parent())
+        };
         Note { text: text.into(), frames: frames.skip_while(is_coxa).collect() }
     }
 }
@@ -82,7 +84,7 @@ fn frame_at(address: u64) -> Option<Frame> {
             it.p_type == libc::PT_LOAD && address.wrapping_sub(it.p_vaddr) < it.p_memsz
         };
         if segments.iter().any(holds) {
-            let file = if name.is_empty() { PathBuf::from("/proc/self/exe") } else { name.into() };
+            let file = if name.is_empty() { "/proc/self/exe".into() } else { name.into() };
             *found = Some(Frame { file, address, is_device: false });
         }
         if found.is_some() { STOP } else { CONTINUE }
@@ -91,7 +93,7 @@ fn frame_at(address: u64) -> Option<Frame> {
     // SAFETY: the search outlives the call.
     unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
     let frame = search.1?;
-    Some(Frame { file: frame.file.canonicalize().ok()?, ..frame })
+    Some(Frame { file: std::fs::canonicalize(&frame.file).ok()?.into(), ..frame })
 }
 
 /// Unprotects or protects the pages of a device allocation, which shares them with no other. Says whether it could.
@@ -105,9 +107,9 @@ pub fn set_accessible(address: u64, bytes: u64, is_accessible: bool) -> bool {
 
 /// Up to 8 bytes as a little-endian number. Memory within bounds can still be inaccessible: mapped with no
 /// access, or unmapped by the program.
-pub fn read(start: *const u8, bytes: usize) -> Option<u64> {
+pub fn read(start: u64, bytes: usize) -> Option<u64> {
     let mut buffer = [0; size_of::<u64>()];
-    caller::read_into(start as u64, &mut buffer[..bytes]).ok()?;
+    caller::read_into(start, &mut buffer[..bytes]).ok()?;
     Some(u64::from_le_bytes(buffer))
 }
 

@@ -6,23 +6,24 @@ use std::sync::Arc;
 use coxa_runtime::diagnostics::current_call;
 use coxa_runtime::{Allocation, Command, Error, ErrorCode, Marker, Observer, Provenance, Stream};
 
-use crate::guards::{self, HostAccess};
+use crate::blocks::Pools;
+use crate::guards::{self, UnseenAccess};
 use crate::host::Stack;
-use crate::kernel::LaunchInfo;
+use crate::kernel::note_progress;
 use crate::order::{Area, Operation};
 use crate::record::Kind;
-use crate::regions::{Freed, RegionKind, TrackedRegion};
-use crate::{State, is_checked_process, state};
+use crate::regions::{Freed, TrackedRegion};
+use crate::{State, is_checked_process, state, version};
 
 thread_local! {
-    /// The operation that this thread is running.
-    pub static CURRENT: RefCell<Option<Arc<Operation>>> = const { RefCell::new(None) };
+    /// The operation that this thread is running, and a logical time up to which all come before it.
+    pub static CURRENT: RefCell<Option<(Arc<Operation>, u64)>> = const { RefCell::new(None) };
 }
 
 /// A library's finalisers run after the program's exit handlers and static destructors.
 #[used]
 #[unsafe(link_section = ".fini_array")]
-static AT_EXIT: extern "C" fn() = report_leaks;
+static AT_EXIT: extern "C" fn() = at_exit;
 
 pub fn install() {
     coxa_runtime::observe(Box::new(Checker));
@@ -42,65 +43,78 @@ impl Observer for Checker {
 
     fn exported(&self, allocation: &Allocation) {
         if let Some(region) = state().regions.find_mut(allocation.address) {
-            region.stop_guarding();
-            region.kind = RegionKind::HostVisible;
-            region.shadow.reset(false);
+            region.expose();
         }
     }
 
     fn freed(&self, allocation: &Allocation, after: Option<&Marker>) {
         let stack = Stack::capture();
-        let mut state = state();
-        let after = after.map(|marker| state.order.point_from_now(marker.stream().id(), marker.sequence()));
-        state.regions.free(allocation, Freed { call: current_call(), stack, after });
-        state.report_unordered_free(allocation.address);
+        let state = &mut *state();
+        let after = after.map(|marker| state.order.point(marker.stream().id(), marker.sequence()));
+        state.regions.free(allocation, Freed { call: current_call(), stack, after: after.clone() });
+        for pools in state.heap.iter_mut().chain([&mut state.pools]) {
+            pools.forget(allocation.address..allocation.address + allocation.bytes);
+        }
+        if let Some(after) = after {
+            state.report_unordered_free(allocation.address, &after);
+        }
     }
 
     fn submitted(&self, stream: &Stream, sequence: u64, command: &Command) {
         let area = |region, extent, is_written| Area { region, extent, is_written };
-        let (areas, kernel) = match command {
-            Command::Launch(launch) => (Vec::new(), Some(LaunchInfo::of(launch))),
+        let areas = match command {
             Command::Copy(copy) => {
-                (vec![area(copy.target, copy.extent, true), area(copy.source, copy.extent, false)], None)
+                vec![area(copy.target, copy.extent, true), area(copy.source, copy.extent, false)]
             }
-            Command::Fill(fill) => (vec![area(fill.target, fill.extent, true)], None),
-            _ => (Vec::new(), None),
+            Command::Fill(fill) => vec![area(fill.target, fill.extent, true)],
+            _ => Vec::new(),
         };
-        let stack = (kernel.is_some() || !areas.is_empty()).then(Stack::capture);
-        let mut state = state();
+        let launch = if let Command::Launch(launch) = command { Some(launch) } else { None };
+        let stack = (launch.is_some() || !areas.is_empty()).then(Stack::capture);
+        let state = &mut *state();
         let awaited = if let Command::Wait(marker) = command {
-            Some(state.order.point(marker.stream().id(), marker.sequence()))
+            Some((marker.stream().id(), marker.sequence()))
         } else {
             None
         };
         let point =
             state.order.submit(stream.id(), sequence, awaited, matches!(command, Command::WaitValue(_)));
-        if let Some(stack) = stack {
-            state.order.queue(Operation { point, call: current_call(), stack, areas, kernel });
+        let Some(stack) = stack else { return };
+        let kernel = launch.map(|launch| state.kernels.launch(launch, &mut state.findings));
+        // A graph goes on using the blocks that it was captured with, whatever has been marked since.
+        let is_replayed = current_call().starts_with("hipGraphLaunch");
+        state.blind_operations +=
+            u64::from(is_replayed || kernel.as_ref().is_some_and(|it| !it.code.is_chosen));
+        let pools = if is_replayed { Pools::default() } else { state.pools.clone() };
+        let known_in = u64::MAX.into();
+        state.order.queue(Operation { point, known_in, call: current_call(), stack, areas, kernel, pools });
+        version::change();
+        if !std::mem::replace(&mut state.findings.status.is_busy, true) {
+            state.findings.flush();
         }
     }
 
     fn starting(&self, stream: &Stream, sequence: u64, command: &Command) {
         let mut state = state();
-        state.progress += 1;
+        note_progress();
         match command {
             Command::Host(_) => {
                 state.host_functions.push((stream.id(), sequence));
                 // A host function can tell any of the host's threads that the work before it is done.
                 state.host_synchronized(stream.id(), sequence);
             }
-            Command::WaitValue(wait) => {
-                // The host polls the word.
-                if let Some(region) = state.regions.find_mut(wait.address) {
-                    region.stop_guarding();
-                }
-            }
+            // The host polls the word.
+            Command::WaitValue(wait) => _ = state.regions.stop_guarding(wait.address),
             _ => {}
         }
-        if let Some(operation) = state.order.start(stream.id(), sequence) {
+        if let Some((operation, ordered_until)) = state.order.start(stream.id(), sequence) {
             state.running_operations += 1;
-            state.start_transfer(&operation);
-            CURRENT.set(Some(operation));
+            match &operation.kernel {
+                Some(kernel) if kernel.code.is_chosen => state.findings.status.checked_launches += 1,
+                Some(_) => state.findings.status.other_launches += 1,
+                None => state.start_transfer(&operation, ordered_until),
+            }
+            CURRENT.set(Some((operation, ordered_until)));
         }
     }
 
@@ -114,17 +128,22 @@ impl Observer for Checker {
             if state.running_operations == 0 {
                 state.regions.close();
             }
-            state.findings.flush_counts();
+            state.findings.status.is_busy = state.order.is_busy();
+            state.findings.flush();
         }
     }
 
-    fn host_waits(&self, starts: bool) {
-        let mut state = state();
-        state.waiting_threads = if starts { state.waiting_threads + 1 } else { state.waiting_threads - 1 };
+    fn host_waits(&self, marker: &Marker, starts: bool) {
+        state().order.host_waits(marker.stream().id(), marker.sequence(), starts);
+        version::change();
     }
 
     fn host_waited(&self, marker: &Marker) {
         state().host_synchronized(marker.stream().id(), marker.sequence());
+    }
+
+    fn follows_stream(&self, stream: &Stream) -> bool {
+        state().order.follows_stream(stream.id())
     }
 
     fn call_failed(&self, call: &str, error: &Error) {
@@ -149,25 +168,24 @@ impl Observer for Checker {
 
 impl State {
     fn host_synchronized(&mut self, stream: u64, sequence: u64) {
-        self.order.host_synchronized(&self.order.point(stream, sequence));
+        self.order.host_synchronized(stream, sequence);
         self.regions.prune(&self.order);
     }
 
     #[cold]
-    pub(crate) fn host_accessed(&mut self, HostAccess { address, instruction, stack }: HostAccess) {
-        let Some(region) = self.regions.find_mut(address) else { return };
-        region.stop_guarding();
+    pub(crate) fn accessed_unseen(&mut self, UnseenAccess { address, by_host }: UnseenAccess) {
+        let Some(region) = self.regions.stop_guarding(address) else { return };
+        let Some((instruction, stack)) = by_host else { return region.shadow.make_clean() };
         self.findings.add(Kind::HostAccess, instruction, |_| {
             let notes = [stack.note("the access was made")].into_iter().chain(region.notes()).collect();
             (format!("the host touched device memory, {}", region.describe_position(address, 1)), notes)
         });
         // The host's later accesses to it will not be seen.
-        region.kind = RegionKind::HostVisible;
-        region.shadow.reset(false);
+        region.expose();
     }
 }
 
-extern "C" fn report_leaks() {
+extern "C" fn at_exit() {
     if !is_checked_process() {
         return;
     }
@@ -177,5 +195,13 @@ extern "C" fn report_leaks() {
             (format!("{} was never freed", region.name()), region.notes())
         });
     }
-    findings.flush_counts();
+    findings.status.has_exited = true;
+    findings.flush();
+    if findings.has_untold_loss {
+        // SAFETY: the program is ending, and only its status is left to tell of the loss.
+        unsafe {
+            libc::fflush(std::ptr::null_mut());
+            libc::_exit(1);
+        }
+    }
 }

@@ -1,16 +1,17 @@
-//! Origins: the instructions at which uninitialised values were first read.
+//! Origins: the instructions at which uninitialised values were first read, and at which NaNs were made.
 //!
 //! Kernels carry an origin as a number. Zero means none, and the low bit is left for the flag `COMPUTED`.
 
 use rustc_hash::FxHashMap;
 
+use crate::findings::Folder;
 use crate::kernel::ThreadLocation;
 use crate::record::Note;
 
 pub struct Origin {
     pub location: ThreadLocation,
-    /// Such as "shared memory".
-    pub memory: String,
+    /// What comes before the thread's name.
+    pub role: String,
     pub allocation: Vec<Note>,
 }
 
@@ -29,13 +30,13 @@ impl Origins {
         })
     }
 
-    pub fn notes(&self, number: u32, folder: &std::path::Path) -> Vec<Note> {
+    pub fn notes(&self, number: u32, folder: &Folder) -> Vec<Note> {
         let Some(origin) = (number as usize / 2).checked_sub(1).and_then(|index| self.list.get(index)) else {
             return Vec::new();
         };
-        let read = origin
-            .location
-            .note(&format!("it was read from {} that nothing had written, by", origin.memory), folder);
-        [read].into_iter().chain(origin.allocation.iter().cloned()).collect()
+        [origin.location.note(&origin.role, folder)]
+            .into_iter()
+            .chain(origin.allocation.iter().cloned())
+            .collect()
     }
 }

@@ -1,11 +1,24 @@
-//! What a checked process writes for `coxa check` to report: a line of JSON for each record.
+//! What a checked process writes for `coxa check` to report: a line of JSON for its status, and one for each
+//! record.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
 
 use serde::{Deserialize, Serialize};
 
 /// Of the files of records, which go in the folder that `COXA_CHECK_FOLDER` names.
 pub const EXTENSION: &str = "findings";
+
+/// A file in that folder. A process that cannot keep a finding removes it, which needs no room on the disk.
+pub const ALL_KEPT: &str = "all-kept";
+
+/// As a variable holds it.
+pub fn write_list(texts: &[String]) -> String {
+    serde_json::Value::from(texts).to_string()
+}
+
+pub fn read_list(list: &str) -> Option<Vec<String>> {
+    serde_json::from_str(list).ok()
+}
 
 macro_rules! kinds {
     ($($kind:ident $name:literal $meaning:literal,)*) => {
@@ -37,12 +50,44 @@ kinds! {
     Race "race" "Two accesses, one of them a write, that nothing orders",
     Barrier "barrier" "A barrier that only part of a block reaches",
     Deadlock "deadlock" "A wait that nothing can end",
+    Wait "wait" "A register or shared memory that is used before the wait for its load",
+    Nan "nan" "A NaN that reaches global memory",
     Api "api" "A call that failed",
     Incomplete "incomplete" "Something that could not be checked",
 }
 
+impl Kind {
+    /// Those that are looked for unless others are asked for.
+    pub fn by_default() -> impl Iterator<Item = Self> {
+        Self::ALL.iter().copied().filter(|&kind| kind != Self::Nan)
+    }
+}
+
+/// The first line, which is written again whenever it changes.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Status {
+    pub checked_launches: u64,
+    pub other_launches: u64,
+    /// Whether it has queued work that is not done.
+    pub is_busy: bool,
+    /// Whether it has run its exit handlers.
+    pub has_exited: bool,
+}
+
+impl Status {
+    /// It always has the same length.
+    pub fn line(&self) -> String {
+        format!("{:127}\n", serde_json::json!(self).to_string())
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Record {
+    /// A kernel's first launch.
+    Launched {
+        kernel: String,
+        is_checked: bool,
+    },
     Found(Finding),
     /// How often the process's finding with this index has happened.
     Counted(usize, u64),
@@ -54,7 +99,12 @@ pub struct Finding {
     pub summary: String,
     /// The first is where it happened.
     pub notes: Vec<Note>,
+    pub test: Option<SourceTest>,
 }
+
+/// The finding holds only if the source, where it happened, indexes the array with this name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceTest(pub String);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Note {
@@ -66,7 +116,7 @@ pub struct Note {
 /// An instruction in a code object, a program or a library.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Frame {
-    pub file: PathBuf,
+    pub file: OsString,
     pub address: u64,
     pub is_device: bool,
 }

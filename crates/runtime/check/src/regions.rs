@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 
 use coxa_runtime::{Allocation, MemoryKind, Provenance};
+use rustc_hash::FxHashSet;
 
 use crate::guards::ProtectedRange;
 use crate::host::{self, Stack};
+use crate::instrument::protocol::MAX_BYTES;
 use crate::order::{StreamOrder, StreamPoint};
 use crate::record::Note;
-use crate::shadow::Shadow;
+use crate::shadow::SharedShadow;
 use crate::variables::Variables;
+use crate::{unchecked, version};
 
 /// How many frees are remembered.
 const HISTORY_LENGTH: usize = 4096;
@@ -56,13 +60,13 @@ pub struct TrackedRegion {
     pub made_by: &'static str,
     pub made_at: Stack,
     pub freed: Option<Freed>,
-    pub shadow: Shadow,
+    pub shadow: Arc<SharedShadow>,
     /// `None` if the host may touch it. Otherwise, whether its pages are unprotected at the moment.
     pub is_accessible: Option<bool>,
     /// Stays until the free, since one thread's fault may come after another's has unprotected the memory.
     guard: Option<ProtectedRange>,
     /// Only an image has any.
-    pub variables: Variables,
+    pub variables: Option<Arc<Variables>>,
 }
 
 pub struct Freed {
@@ -79,7 +83,9 @@ impl TrackedRegion {
         let is_protected = kind == RegionKind::Device
             && allocation.owner.is_none()
             && host::set_accessible(start, bytes, false);
-        let shadow = Shadow::new(kind == RegionKind::Device);
+        // An access may run from one mapping into the next.
+        let slack = if provenance == Provenance::Mapping { MAX_BYTES.into() } else { 0 };
+        let shadow = SharedShadow::new(start % 4 + bytes + slack, kind != RegionKind::Device).into();
         Self {
             id,
             start,
@@ -92,7 +98,7 @@ impl TrackedRegion {
             shadow,
             is_accessible: is_protected.then_some(false),
             guard: is_protected.then(|| ProtectedRange::new(start, bytes)),
-            variables: Variables::default(),
+            variables: None,
         }
     }
 
@@ -106,10 +112,10 @@ impl TrackedRegion {
             made_by: "code object",
             made_at: Stack::default(),
             freed: None,
-            shadow: Shadow::new(false),
+            shadow: SharedShadow::new(bytes, true).into(),
             is_accessible: None,
             guard: None,
-            variables,
+            variables: Some(variables.into()),
         }
     }
 
@@ -154,8 +160,20 @@ impl TrackedRegion {
             .collect()
     }
 
+    /// For memory that the host, or another process, may write unseen from now on.
+    pub fn expose(&mut self) {
+        self.stop_guarding();
+        self.kind = RegionKind::HostVisible;
+        self.shadow.make_clean();
+        version::change_memory();
+    }
+
+    fn drop_shadow(&mut self) {
+        self.shadow = SharedShadow::new(0, true).into();
+    }
+
     /// Unprotects it for good.
-    pub fn stop_guarding(&mut self) {
+    fn stop_guarding(&mut self) {
         if self.is_accessible.take() == Some(false) {
             host::set_accessible(self.start, self.bytes, true);
         }
@@ -183,8 +201,11 @@ pub struct Regions {
     by_start: BTreeMap<u64, TrackedRegion>,
     /// The start and ID of each region that was freed recently, oldest first.
     freed: VecDeque<(u64, u64)>,
-    /// The starts of the regions that have a stream-ordered free, and whose shadows are still needed.
-    pending_frees: Vec<u64>,
+    /// The start and ID of each region that has a stream-ordered free, and whose shadow is still needed. With each is the
+    /// first epoch in which the host was seen to have waited for the free.
+    pending_frees: VecDeque<(u64, u64, Option<u64>)>,
+    /// The starts of the regions that may have a taint, and that a kernel could touch with no fault.
+    exposed: FxHashSet<u64>,
     /// The starts of the regions that were unprotected for a running operation.
     opened: Vec<u64>,
 }
@@ -197,7 +218,13 @@ impl Regions {
             .take_while(|(_, old)| old.start + old.bytes > region.start)
             .map(|(&start, _)| start)
             .collect();
-        overlapped.iter().for_each(|start| _ = self.by_start.remove(start));
+        for start in &overlapped {
+            self.by_start.remove(start);
+            version::change_memory();
+        }
+        if region.kind == RegionKind::Device && region.is_accessible.is_none() {
+            self.exposed.insert(region.start);
+        }
         self.by_start.insert(region.start, region);
     }
 
@@ -225,7 +252,28 @@ impl Regions {
             region.is_accessible = Some(host::set_accessible(region.start, region.bytes, true));
             self.opened.push(region.start);
         }
+        self.exposed.insert(region.start);
+        if unchecked::is_running() {
+            region.shadow.make_clean();
+        }
         Some(region)
+    }
+
+    /// Takes all that can be touched with no fault to be initialised.
+    pub fn clean_exposed(&mut self) {
+        let exposed = std::mem::take(&mut self.exposed);
+        exposed.iter().filter_map(|start| self.by_start.get(start)).for_each(|it| it.shadow.make_clean());
+        self.exposed.extend(&self.opened);
+    }
+
+    /// Unprotects a region for good, since something that is not checked is going to use it.
+    pub fn stop_guarding(&mut self, address: u64) -> Option<&mut TrackedRegion> {
+        let start = self.find(address)?.start;
+        self.exposed.insert(start);
+        self.by_start.get_mut(&start).map(|region| {
+            region.stop_guarding();
+            region
+        })
     }
 
     /// Protects the regions that were opened. No operation may be running.
@@ -235,6 +283,9 @@ impl Regions {
                 self.by_start.get_mut(&start).filter(|region| region.is_accessible.is_some())
             {
                 region.is_accessible = Some(!host::set_accessible(region.start, region.bytes, false));
+                if region.is_accessible == Some(false) {
+                    self.exposed.remove(&start);
+                }
             }
         }
     }
@@ -262,35 +313,43 @@ impl Regions {
         };
         region.stop_guarding();
         region.guard = None;
+        self.exposed.remove(&region.start);
         match freed.after {
-            Some(_) => self.pending_frees.push(region.start),
-            None => region.shadow = Shadow::new(false),
+            Some(_) => self.pending_frees.push_back((region.start, region.id, None)),
+            None => {
+                region.drop_shadow();
+                self.freed.push_back((region.start, region.id));
+            }
         }
         region.freed = Some(freed);
-        self.freed.push_back((region.start, region.id));
-        if self.freed.len() > HISTORY_LENGTH
-            && let Some((start, id)) = self.freed.pop_front()
-            && self.by_start.get(&start).is_some_and(|old| old.id == id)
-            && !self.pending_frees.contains(&start)
-        {
-            self.by_start.remove(&start);
+        version::change_memory();
+        self.trim_history();
+    }
+
+    fn trim_history(&mut self) {
+        while self.freed.len() > HISTORY_LENGTH {
+            let oldest = self
+                .freed
+                .pop_front()
+                .filter(|(start, id)| self.by_start.get(start).is_some_and(|it| it.id == *id));
+            oldest.map(|(start, _)| self.by_start.remove(&start));
         }
     }
 
     /// Drops the shadows of the regions whose stream-ordered free comes before all outstanding and future operations.
     pub fn prune(&mut self, order: &StreamOrder) {
-        self.pending_frees.retain(|start| {
-            let Some(TrackedRegion { freed: Some(Freed { after: Some(point), .. }), shadow, .. }) =
-                self.by_start.get_mut(start)
-            else {
-                return false;
-            };
-            let is_past = order.is_past(point);
-            if is_past {
-                *shadow = Shadow::new(false);
+        while let Some((start, id, epoch)) = self.pending_frees.front_mut() {
+            if let Some(region) = self.by_start.get_mut(start).filter(|region| region.id == *id) {
+                *epoch = epoch.or_else(|| order.epoch_after(region.freed.as_ref()?.after.as_ref()?));
+                if epoch.is_none_or(|epoch| epoch > order.oldest_epoch()) {
+                    break;
+                }
+                region.drop_shadow();
+                self.freed.push_back((*start, *id));
             }
-            !is_past
-        });
+            self.pending_frees.pop_front();
+        }
+        self.trim_history();
     }
 
     pub fn all(&self) -> impl Iterator<Item = &TrackedRegion> {

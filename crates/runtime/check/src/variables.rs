@@ -75,6 +75,18 @@ impl Variables {
         self.0[..following].last().filter(|variable| address < variable.padded_end)
     }
 
+    /// The bounds of the variable at an address, or those of the stretch between variables that holds it.
+    pub fn extent(&self, address: u64) -> Range<u64> {
+        let following = self.0.partition_point(|variable| variable.bounds.start <= address);
+        match self.0[..following].last() {
+            Some(variable) if address < variable.padded_end => variable.bounds.clone(),
+            before => {
+                before.map_or(0, |it| it.padded_end)
+                    ..self.0.get(following).map_or(u64::MAX, |it| it.bounds.start)
+            }
+        }
+    }
+
     /// Those of `lanes` that leave their variable, and the variable that the first of them leaves.
     /// `pointer` is the base of every lane's address, if they share one.
     pub fn strays(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use coxa_compile::cpu::StripWidth;
-use coxa_compile::{Activity, Cache, Driver, Hooks, Span};
+use coxa_compile::{Activity, Cache, Driver, Hooks, Instrumentation, Span};
 use coxa_cpu::CpuDevice;
 use coxa_cpu::executor::Config;
 use coxa_host::settings::{self, Description, DeviceKind, Named, Settings};
@@ -84,7 +84,11 @@ fn open_amd(settings: &Settings) -> Result<Vec<Box<dyn Device>>> {
 
 fn compile_driver() -> Arc<Driver> {
     let hooks = Hooks {
-        instrument: coxa_check::is_on().then_some(coxa_check::instrument),
+        instrumentation: coxa_check::is_on().then(|| Instrumentation {
+            applies_to: coxa_check::is_chosen,
+            instrument: coxa_check::instrument,
+            checks: coxa_check::optional_checks(),
+        }),
         on_span: Some(trace_work),
     };
     Driver::new(Cache::from_environment(), hooks)

@@ -239,14 +239,12 @@ impl Context {
 
 /// Removes the streams that have neither work nor a failure to report.
 fn prune(active: &mut Vec<Arc<Stream>>) {
-    // An observer needs the ordering edges to every stream, even one that happens to be done.
-    if <dyn Observer>::installed().is_some() {
-        return;
-    }
+    let is_followed =
+        |stream: &Stream| <dyn Observer>::installed().is_some_and(|it| it.follows_stream(stream));
     active.retain(|stream| {
         // Clear the flag first. A thread that submits now either sees it clear, or its work is seen below.
         stream.listed.store(false, SeqCst);
-        let keep = !stream.is_settled();
+        let keep = !stream.is_settled() || is_followed(stream);
         stream.listed.store(keep, SeqCst);
         keep
     });

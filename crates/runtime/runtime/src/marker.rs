@@ -55,12 +55,13 @@ impl Marker {
 
     /// As [`synchronize`](Self::synchronize), but it leaves a failure for a later call to report.
     pub fn wait(&self) -> Result<()> {
-        observer::notify(|observer| observer.host_waits(true));
+        observer::notify(|observer| observer.host_waits(self, true));
         let outcome = self.drive().and_then(|()| self.stream.poll_device(self, true));
-        observer::notify(|observer| observer.host_waits(false));
-        outcome?;
-        observer::notify(|observer| observer.host_waited(self));
-        Ok(())
+        if outcome.is_ok() {
+            observer::notify(|observer| observer.host_waited(self));
+        }
+        observer::notify(|observer| observer.host_waits(self, false));
+        outcome.map(drop)
     }
 
     /// Runs the work on this thread, which would otherwise sit idle. It also runs other streams that the work waits for.

@@ -26,11 +26,16 @@ pub trait Observer: Send + Sync {
     /// Called on the same thread when the device has returned from the command.
     fn finished(&self, _stream: &Stream, _sequence: u64) {}
 
-    /// The calling thread starts or stops waiting for queued work.
-    fn host_waits(&self, _starts: bool) {}
+    /// The calling thread starts or stops waiting for the work before `marker`.
+    fn host_waits(&self, _marker: &Marker, _starts: bool) {}
 
     /// The calling thread has learnt that the work before `marker` is done.
     fn host_waited(&self, _marker: &Marker) {}
+
+    /// Whether it still needs to hear of waits for the stream, even if the stream's work is done.
+    fn follows_stream(&self, _stream: &Stream) -> bool {
+        true
+    }
 
     fn call_failed(&self, _call: &str, _error: &Error) {}
 }

@@ -9,16 +9,17 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, ensure};
-use coxa_check::record::Kind;
-use coxa_host::settings::{CHECK_FOLDER, CHECK_KINDS, DeviceKind};
+use coxa_check::record::{self, Kind};
+use coxa_host::settings::{CHECK_FOLDER, CHECK_KERNELS, CHECK_KINDS, DeviceKind};
 
 use super::run::Run;
-use crate::report::{self, Suppressions, kinds_named};
+use crate::report::{self, Records, Suppressions, kinds_named};
 
 const EXAMPLES: &str = "\
 Examples:
   coxa check ./program                     build with -g to get source lines
   coxa check --only memory,races ./program
+  coxa check --also nan --kernel softmax ./program
   coxa check --report findings.sarif --suppressions known.txt python3 train.py";
 
 /// As in a shell, a program that a signal ends has this status plus the signal's number.
@@ -27,9 +28,17 @@ const SIGNAL_STATUS_BASE: i32 = 128;
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Check {
-    /// The checks to make, with commas between: memory, uninitialized, races, api, or the kinds that reports name
+    /// The checks to make, with commas between: memory, uninitialized, races, wait, api, or the kinds that reports name
     #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = kinds_named)]
     only: Vec<Vec<Kind>>,
+
+    /// More checks to make, such as nan, which is off unless asked for
+    #[arg(long, value_name = "KINDS", value_delimiter = ',', value_parser = kinds_named)]
+    also: Vec<Vec<Kind>>,
+
+    /// Check only the kernels that have this text in their names; it can be given more than once
+    #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    kernel: Vec<String>,
 
     /// Also write the findings as SARIF
     #[arg(long, value_name = "FILE")]
@@ -58,31 +67,41 @@ impl Check {
             .prefix("coxa-check")
             .tempdir()
             .context("cannot make a temporary folder")?;
-        let kinds = if self.only.is_empty() { Kind::ALL.into() } else { self.only.concat() };
-        let names: Vec<&str> = kinds.iter().map(|kind| kind.name()).collect();
+        Records::prepare(folder.path())?;
+        let kinds = if self.only.is_empty() { Kind::by_default().collect() } else { self.only.concat() };
+        let names: Vec<&str> =
+            kinds.iter().chain(self.also.iter().flatten()).map(|kind| kind.name()).collect();
 
         command
             .env(CHECK_FOLDER.variable(), std::path::absolute(folder.path())?)
-            .env(CHECK_KINDS.variable(), names.join(","));
+            .env(CHECK_KINDS.variable(), names.join(","))
+            .env_remove(CHECK_KERNELS.variable())
+            .envs(
+                (!self.kernel.is_empty())
+                    .then(|| (CHECK_KERNELS.variable(), record::write_list(&self.kernel))),
+            );
         let status = match command.spawn() {
             Ok(child) => wait(child)?,
             Err(error) => return Ok(self.run.explain_failure(&error)),
         };
 
-        let (suppressed, reports): (Vec<_>, Vec<_>) =
-            report::gather(folder.path())?.into_iter().partition(|report| suppressions.matches(report));
-        let mut text = report::text(&reports, suppressed.len());
+        let mut records = Records::read(folder.path())?;
+        let (reports, suppressed) = report::gather(std::mem::take(&mut records.findings), &suppressions);
+        let mut text = report::text(&reports, suppressed);
         if let Some(signal) = status.signal() {
             text +=
                 &format!("coxa: the program was ended by signal {signal}, so leaks were not looked for\n");
         }
-        io::stderr().write_all(text.as_bytes())?;
-        if let Some(file) = sarif {
-            serde_json::to_writer_pretty(file, &report::sarif(&reports))
-                .context("cannot write the report")?;
+        text.extend(
+            records.losses.iter().map(|loss| format!("coxa: error: findings may be missing: {loss}\n")),
+        );
+        io::stderr().write_all((text + &report::tally(&records)).as_bytes())?;
+        if let Some(mut file) = sarif {
+            let json = serde_json::to_vec_pretty(&report::sarif(&reports, &records.losses))?;
+            file.write_all(&json).context("cannot write the report")?;
         }
         Ok(match status.code().unwrap_or_else(|| SIGNAL_STATUS_BASE + status.signal().unwrap_or(0)) {
-            0 => u8::from(!reports.is_empty()).into(),
+            0 => u8::from(!reports.is_empty() || !records.losses.is_empty()).into(),
             code => (code as u8).into(),
         })
     }

@@ -1,20 +1,21 @@
 //! Turns the records that checked processes left into reports.
 
+mod records;
 mod sarif;
+mod subscripts;
 mod suppressions;
 mod symbols;
 mod text;
 
 use std::collections::HashMap;
-use std::fs;
-use std::path::Path;
 
-use coxa_check::record::{EXTENSION, Finding, Kind, Record};
+use coxa_check::record::{Finding, Kind, SourceTest};
 
+pub use records::Records;
 pub use sarif::sarif;
 pub use suppressions::Suppressions;
 use symbols::{Location, Symbolizer};
-pub use text::text;
+pub use text::{tally, text};
 
 pub struct Report {
     kind: Kind,
@@ -40,6 +41,8 @@ pub fn kinds_named(name: &str) -> Result<Vec<Kind>, String> {
         "races" => vec![Race, Barrier, Deadlock],
         "uninit" | "uninitialised" => vec![Uninitialized],
         "leaks" => vec![Leak],
+        "waits" => vec![Wait],
+        "nans" => vec![Nan],
         _ => vec![choosable().find(|kind| kind.name() == name).ok_or_else(|| {
             format!(
                 "`{name}` is none of memory, races, {}",
@@ -49,61 +52,46 @@ pub fn kinds_named(name: &str) -> Result<Vec<Kind>, String> {
     })
 }
 
-/// Merges the findings that name the same lines, as those of an unrolled loop or of several processes do.
-pub fn gather(folder: &Path) -> anyhow::Result<Vec<Report>> {
-    let mut files: Vec<_> = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).collect();
-    files.retain(|file| file.extension().is_some_and(|extension| extension == EXTENSION));
-    files.sort();
+/// Returns the reports, and how many more were suppressed.
+///
+/// It merges the findings that name the same lines, as those of an unrolled loop or of several processes do. A
+/// suppression may name one instance of a template, so instances are merged only afterwards.
+pub fn gather(findings: Vec<(Finding, u64)>, suppressions: &Suppressions) -> (Vec<Report>, usize) {
     let mut symbolizer = Symbolizer::default();
-    let mut reports = Vec::<Report>::new();
-    let mut indexes = HashMap::new();
-    for file in files {
-        for (Finding { kind, summary, notes }, count) in read(&file)? {
-            let notes = notes
-                .into_iter()
-                .map(|note| LocatedNote { text: note.text, stack: symbolizer.locate(&note.frames) })
-                .collect();
-            let report = Report { kind, summary, notes, count };
-            let index = *indexes.entry(report.merge_key()).or_insert(reports.len());
-            match reports.get_mut(index) {
-                Some(earlier) => earlier.count += count,
-                None => reports.push(report),
-            }
-        }
-    }
-    Ok(reports)
+    let located = findings.into_iter().filter_map(|(Finding { kind, summary, notes, test }, count)| {
+        let notes: Vec<LocatedNote> = notes
+            .into_iter()
+            .map(|note| LocatedNote { text: note.text, stack: symbolizer.locate(&note.frames) })
+            .collect();
+        let holds = |SourceTest(name): SourceTest| notes.first()?.stack.first().map(|it| it.indexes(&name));
+        test.is_none_or(|test| holds(test) == Some(true)).then_some(Report { kind, summary, notes, count })
+    });
+    let (suppressed, reports): (Vec<_>, Vec<_>) =
+        merge(located, Location::to_string).into_iter().partition(|report| suppressions.matches(report));
+    let line = |location: &Location| {
+        location.source.as_ref().map_or(location.address.clone(), |it| format!("{it:?}"))
+    };
+    (merge(reports, line), suppressed.len())
 }
 
-impl Report {
-    /// The kind and the call stacks, or the summary if there is no stack.
-    fn merge_key(&self) -> (Kind, Vec<String>) {
-        // A race has two accesses, and either may have been seen first.
-        let access_count = if self.kind == Kind::Race { 2 } else { 1 };
-        let accesses = self.notes.iter().take(access_count);
-        let mut stacks: Vec<String> =
-            accesses.map(|note| note.stack.iter().map(Location::to_string).collect()).collect();
+/// Merges the reports whose frames are alike when they are written as `frame` does.
+fn merge(reports: impl IntoIterator<Item = Report>, frame: impl Fn(&Location) -> String) -> Vec<Report> {
+    let mut merged = Vec::<Report>::new();
+    let mut indexes = HashMap::new();
+    for report in reports {
+        // A race has two accesses, and either may have been seen first. A NaN is known by where it was made.
+        let accesses =
+            report.notes.iter().take(if matches!(report.kind, Kind::Race | Kind::Nan) { 2 } else { 1 });
+        let mut stacks: Vec<String> = accesses.map(|note| note.stack.iter().map(&frame).collect()).collect();
         stacks.sort();
         if stacks.iter().all(String::is_empty) {
-            stacks.push(self.summary.clone());
+            stacks.push(report.summary.clone());
         }
-        (self.kind, stacks)
-    }
-}
-
-/// One process's findings, each with how often it happened.
-fn read(file: &Path) -> anyhow::Result<Vec<(Finding, u64)>> {
-    let mut findings = Vec::new();
-    let bytes = fs::read(file)?;
-    // A process that is killed can leave half a line.
-    for record in String::from_utf8_lossy(&bytes).lines().filter_map(|line| serde_json::from_str(line).ok()) {
-        match record {
-            Record::Found(finding) => findings.push((finding, 1)),
-            Record::Counted(index, latest) => {
-                if let Some((_, count)) = findings.get_mut(index) {
-                    *count = latest;
-                }
-            }
+        let index = *indexes.entry((report.kind, stacks)).or_insert(merged.len());
+        match merged.get_mut(index) {
+            Some(earlier) => earlier.count += report.count,
+            None => merged.push(report),
         }
     }
-    Ok(findings)
+    merged
 }

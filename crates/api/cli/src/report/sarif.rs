@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use super::Report;
 use super::symbols::Location;
 
-pub fn sarif(reports: &[Report]) -> Value {
+/// `losses` say why findings may be missing.
+pub fn sarif(reports: &[Report], losses: &[String]) -> Value {
+    let errors: Vec<Value> =
+        losses.iter().map(|loss| json!({ "level": "error", "message": { "text": loss } })).collect();
     let rules: Vec<Value> = Kind::ALL
         .iter()
         .map(|kind| json!({ "id": kind.name(), "shortDescription": { "text": kind.meaning() } }))
@@ -16,6 +19,7 @@ pub fn sarif(reports: &[Report]) -> Value {
         "version": "2.1.0",
         "runs": [{
             "tool": { "driver": { "name": "coxa check", "version": env!("CARGO_PKG_VERSION"), "rules": rules } },
+            "invocations": [{ "executionSuccessful": losses.is_empty(), "toolExecutionNotifications": errors }],
             "results": reports.iter().map(result).collect::<Vec<_>>(),
         }],
     })

@@ -39,6 +39,8 @@ impl Suppressions {
         for note in &report.notes {
             lines.push(note.text.clone());
             lines.extend(note.stack.iter().map(ToString::to_string));
+            // Such a frame is really known only by its instruction.
+            lines.extend(note.stack.iter().filter(|frame| frame.is_near).map(|frame| frame.address.clone()));
         }
         self.0
             .iter()

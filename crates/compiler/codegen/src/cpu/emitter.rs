@@ -200,8 +200,12 @@ impl Emitter<'_> {
                     } else {
                         Representation::StoredVector
                     };
-                    let arg = writer
-                        .bitcast(self.value(function[phi].args[edge], representation), self.kept_type(phi));
+                    let arg = function[phi].args[edge];
+                    // Zeros would cost the usual path a store for each register.
+                    let arg = match function[arg].op == Op::Undefined && function.branches_rarely(block) {
+                        true => Operand::named(self.kept_type(phi), "undef"),
+                        false => writer.bitcast(self.value(arg, representation), self.kept_type(phi)),
+                    };
                     incoming.entry(phi).or_default().push((arg, writer.current()));
                 }
             }
@@ -216,10 +220,9 @@ impl Emitter<'_> {
                 (&Terminator::Jump(resume), Some(op)) => schedule.suspend(self, class_of(op), Some(resume)),
                 (Terminator::Jump(to), None) => writer.jump(labels[to]),
                 (&Terminator::Branch(condition, targets), _) => {
-                    let weights = if function[condition].op == Op::Preempt {
-                        BranchWeights::Unlikely
-                    } else {
-                        BranchWeights::Unknown
+                    let weights = match function[condition].op {
+                        Op::Preempt | Op::Rare => BranchWeights::Unlikely,
+                        _ => BranchWeights::Unknown,
                     };
                     writer.branch(self.native(condition), weights, targets.map(|to| labels[&to]))
                 }

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::mem::offset_of;
 
-use coxa_ir::{Space, Type, Value};
+use coxa_ir::{Space, Value};
 use coxa_workgroup::{Context, Request, Service, state};
 
 use super::Simd;
@@ -20,7 +20,7 @@ const MAX_UNROLLED_REGISTERS: u32 = 2;
 const BATCH_LANES: usize = 8;
 
 impl Emitter<'_> {
-    fn request_field(&self, offset: usize) -> Operand {
+    pub fn request_field(&self, offset: usize) -> Operand {
         self.writer.offset(CONTEXT, (offset_of!(Context, request) + offset) as i64)
     }
 
@@ -352,28 +352,6 @@ impl Emitter<'_> {
         } else {
             self.writer.resize(row(offset), element.bits())
         }
-    }
-
-    pub fn write_probe(&self, value: Value, number: u16) {
-        let inst = &self.function[value];
-        let first = 4 * Request::ROWS as u32 - inst.ty.bytes();
-        let parts = if inst.ty == Type::Void { Vec::new() } else { self.parts(value) };
-        let answers =
-            self.if_else(self.any(self.condition(inst.args[0])), BranchWeights::Unknown, |is_asked| {
-                if is_asked {
-                    self.serve_access(
-                        Service::Probe(number),
-                        value,
-                        (0..).step_by(4).zip(inst.args[2..].iter().map(|&arg| self.vector(arg))),
-                    );
-                }
-                let answer = |&(part, offset): &(Value, u32)| {
-                    let ty = self.stored_type(part);
-                    if is_asked { self.served_value(first + offset, ty.one_lane()) } else { ty.constant(0) }
-                };
-                parts.iter().map(answer).collect()
-            });
-        parts.iter().zip(answers).for_each(|(&(part, _), answer)| self.define(part, answer));
     }
 
     pub fn transfer_by_service(&self, transfer: &Transfer) -> Vec<Operand> {

@@ -18,6 +18,7 @@ mod parts;
 mod plan;
 mod polls;
 mod prefetch;
+mod probes;
 mod quads;
 mod resume;
 mod rounds;

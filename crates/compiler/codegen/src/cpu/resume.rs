@@ -32,7 +32,7 @@ pub fn write(function: &Function, parts: &Parts, options: &Options) -> (String, 
     let is_whole = parts.count == 1 && !function.signature.is_fragment;
     let suspends = function.contains(Op::suspends);
     // A checker's findings name the waves by the order in which they ran, so it keeps the interpreter's.
-    let is_checked = function.contains(|op| matches!(op, Op::Probe(_)));
+    let is_checked = function.is_instrumented();
     let in_rounds = is_whole && suspends && !is_checked && strips <= StripSets::MAX_STRIPS;
     let invariants =
         match is_whole && items > function.lanes && !function.is_fused && (in_rounds || !suspends) {

@@ -219,6 +219,7 @@ impl Emitter<'_> {
             Op::Preempt => self.define(value, self.count_iteration(TIME_SLICE_ITERATIONS)),
             Op::Interrupt => self.serve(Service::Interrupt, value),
             Op::Probe(number) => self.write_probe(value, number),
+            Op::Screen(question) => self.write_screen(value, question),
             Op::Clock => {
                 self.serve(Service::Clock, value);
                 self.define(value, self.writer.load(Ty::I64, self.request_addresses(), 8));
@@ -293,6 +294,7 @@ impl Emitter<'_> {
                 )
             }
             Op::Input(input) => self.input(input),
+            Op::Rare => writer.compare("icmp ne", self.native(inst.args[0]), Ty::I32.constant(0)),
             Op::Math(Math::HalfFma) => self.half_fma(value),
             Op::Math(Math::PickBytes) => self.pick_bytes(value),
             Op::Math(op) => self.dot(value, op),

@@ -12,6 +12,15 @@ use crate::{Function, Op, Space, Value};
 
 /// The reads that may race with a write, and the writes that may race with a read.
 pub fn racing_lds_accesses(function: &Function) -> FxHashSet<Value> {
+    let is_mixed = |accesses: &Vec<Value>| {
+        let ops = || accesses.iter().map(|&access| function[access].op);
+        ops().any(|op| !matches!(op, Op::Load(_))) && ops().any(|op| !matches!(op, Op::Store(_)))
+    };
+    lds_intervals(function).into_iter().filter(is_mixed).flatten().collect()
+}
+
+/// The LDS accesses of each barrier interval.
+pub fn lds_intervals(function: &Function) -> Vec<Vec<Value>> {
     // A segment is the part of a block between barriers. Each block's first segment has the block's index.
     let mut intervals = UnionFind((0..function.blocks.len()).collect());
     let mut barriers = Vec::new();
@@ -36,16 +45,11 @@ pub fn racing_lds_accesses(function: &Function) -> FxHashSet<Value> {
             changed |= intervals.join(known, after);
         }
     }
-    let mut having = |is_kind: fn(Op) -> bool| -> FxHashSet<usize> {
-        let of_kind = accesses.iter().filter(|&&(value, _)| is_kind(function[value].op));
-        of_kind.map(|&(_, segment)| intervals.find(segment)).collect()
-    };
-    let mixed = &having(|op| !matches!(op, Op::Load(_))) & &having(|op| !matches!(op, Op::Store(_)));
-    accesses
-        .into_iter()
-        .filter(|&(_, segment)| mixed.contains(&intervals.find(segment)))
-        .map(|(value, _)| value)
-        .collect()
+    let mut by_interval = FxHashMap::<usize, Vec<Value>>::default();
+    for (access, segment) in accesses {
+        by_interval.entry(intervals.find(segment)).or_default().push(access);
+    }
+    by_interval.into_values().collect()
 }
 
 /// Each element's parent. A root is its own parent.

@@ -88,6 +88,17 @@ impl Pointers {
     }
 }
 
+/// The roots of all the global writes. `None` if some write may go through another pointer.
+pub fn written_roots(function: &Function) -> Option<Vec<u32>> {
+    let provenance = Provenance::new(function, &DominatorTree::new(function));
+    let writes = |op: Op| op.space() == Some(Space::Global) && !matches!(op, Op::Load(_));
+    let accesses = function.values().filter(|&value| writes(function[value].op));
+    match accesses.fold(0, |all, access| all | provenance.of(access).0) {
+        0 => Some(Vec::new()),
+        all => provenance.roots(RootSet(all)),
+    }
+}
+
 /// A set of roots, with a bit for each by its index, and the flags below.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct RootSet(u64);

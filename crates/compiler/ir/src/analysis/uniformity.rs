@@ -54,5 +54,6 @@ fn always_varies(function: &Function, op: Op) -> bool {
 }
 
 fn always_uniform(op: Op) -> bool {
-    matches!(op, Op::Ballot | Op::Any | Op::LocalAny(_) | Op::Differs | Op::FirstLane | Op::ReadLane)
+    use Op::*;
+    matches!(op, Ballot | Any | LocalAny(_) | Differs | FirstLane | ReadLane | Screen(_))
 }

@@ -97,6 +97,11 @@ pub enum Op {
     /// Mask, `I64`, and any dwords: calls the checker, unless the mask is empty. The checker defines what the number
     /// means. The result is zero outside the mask.
     Probe(u16),
+    /// Mask, address and two uniform `I64`: asks the checker whether an access needs no probe. The result is a uniform
+    /// `I32`, which is zero if it needs none or the mask is empty.
+    Screen(Question),
+    /// A uniform `I32` that is nearly always zero: whether it is not. A branch on it is laid out for that.
+    Rare,
     /// A counter that runs at 100 MHz. The parts of a wave read it at different times.
     Clock,
 
@@ -118,6 +123,40 @@ pub enum Op {
     },
 }
 
+/// What a [`Op::Screen`] asks. The checker defines all but the fields that engines read here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[repr(transparent)]
+pub struct Question(pub u32);
+
+impl Question {
+    const HAS_WINDOW: u32 = 1 << 15;
+
+    /// `index` tells most screens of a function apart, and `number` has 15 bits. With `has_window`, an engine may answer
+    /// from a window that the checker has left open.
+    pub fn new(index: u16, number: u16, has_window: bool) -> Self {
+        Self(u32::from(index) << 16 | u32::from(number) | if has_window { Self::HAS_WINDOW } else { 0 })
+    }
+
+    pub fn index(self) -> usize {
+        (self.0 >> 16) as usize
+    }
+
+    pub fn number(self) -> u16 {
+        (self.0 % Self::HAS_WINDOW) as u16
+    }
+
+    pub fn has_window(self) -> bool {
+        self.0 & Self::HAS_WINDOW != 0
+    }
+}
+
+/// The checks that instrumented code makes only if they are wanted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct OptionalChecks {
+    pub waits: bool,
+    pub nans: bool,
+}
+
 /// The numbers of the probes that the lifter can add for the checker, at events that only the machine code shows.
 pub mod landmark {
     /// Its mask is EXEC.
@@ -125,6 +164,7 @@ pub mod landmark {
     pub const CALL: u16 = 1;
     /// At the instruction after a call.
     pub const RETURN: u16 = 2;
+    pub const STEP: u16 = 3;
 }
 
 /// The values that a wave starts with.
@@ -207,10 +247,15 @@ impl Op {
         match self {
             Self::Load(access) => access.coherence == Coherence::Volatile,
             Self::Store(_) | Self::Atomic(..) | Self::Fence(_) | Self::Release(_) => true,
-            Self::Interrupt | Self::Preempt | Self::Await | Self::AwaitStores | Self::Probe(_) => true,
-            Self::WriteRegister(_) => true,
-            _ => self.suspends(),
+            Self::Interrupt | Self::Preempt | Self::Await | Self::AwaitStores | Self::WriteRegister(_) => {
+                true
+            }
+            _ => self.suspends() || self.calls_checker(),
         }
+    }
+
+    pub fn calls_checker(self) -> bool {
+        matches!(self, Self::Probe(_) | Self::Screen(_))
     }
 
     /// Whether it shows that the kernel reads *flags*: memory that other workgroups or the host write while it runs.

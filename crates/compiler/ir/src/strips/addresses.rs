@@ -16,13 +16,14 @@ pub fn annotate(function: &mut Function, rows: u32) {
     let mut forms = AffineForms::new(&rewriter.builder.function(), rows);
     rewriter.walk(|expr| {
         forms.define(expr);
-        let space = expr.op().space().filter(|&space| space != Space::Scratch)?;
+        (expr.op().space().is_some_and(|space| space != Space::Scratch) || expr.op().calls_checker())
+            .then_some(())?;
         let builder = expr.builder;
         let actual = Some(expr.arg(1)).filter(|&address| forms.was_varying(address))?;
         let ty = actual.ty();
         let (guard, bases, offsets, scale) = match forms.of(actual) {
             Some(form) => (form.guard(), form.bases(), form.offsets(), 1),
-            None if space == Space::Global => {
+            None if ty == Type::I64 => {
                 let Indexed { base, index, scale } = indexed(actual, &mut forms, 0);
                 (builder.bool(true), vec![base], index, scale)
             }

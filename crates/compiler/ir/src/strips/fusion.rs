@@ -26,8 +26,9 @@ pub fn fuse(function: &mut Function, strips: u32) {
 }
 
 fn fused(function: &Function, strips: u32) -> Option<Function> {
-    let is_unsuited =
-        |op: Op| op.space() == Some(Space::Scratch) || matches!(op, Op::Probe(_) | Op::Clock | Op::Interrupt);
+    let is_unsuited = |op: Op| {
+        op.space() == Some(Space::Scratch) || op.calls_checker() || matches!(op, Op::Clock | Op::Interrupt)
+    };
     if function.may_wait
         || !function.contains(Op::suspends)
         || function.contains(is_unsuited)

@@ -45,7 +45,7 @@ pub use pacing::pace_waves;
 pub(crate) use sync_points::{Scheduling, insert as insert_sync_points};
 pub(crate) use tables::WorkItemTables;
 pub(crate) use yields::insert_yields;
-pub use yields::{lock_attempts, polls};
+pub use yields::{lock_attempts, polls, yield_before_accesses};
 
 /// Single passes, for the file tests.
 pub mod alone {
@@ -108,6 +108,7 @@ pub fn cut_transposed(function: &Function, plan: &Plan, observer: &mut Observer<
         op => {
             op.crosses_lanes()
                 || op.suspends()
+                || op.calls_checker()
                 || matches!(op, Op::Atomic(..) | Op::Fence(_) | Op::Release(_))
         }
     };
@@ -129,8 +130,7 @@ pub fn cut_transposed(function: &Function, plan: &Plan, observer: &mut Observer<
 ///
 /// It declines a function whose lanes exchange values, or must decide a branch together.
 pub fn cut_into_lanes(function: &Function, plan: &Plan, observer: &mut Observer<'_>) -> Option<Function> {
-    let sees_lanes =
-        |function: &Function| function.contains(|op| op.crosses_lanes() || matches!(op, Op::Probe(_)));
+    let sees_lanes = |function: &Function| function.contains(|op| op.crosses_lanes() || op.calls_checker());
     if function.signature.is_fragment || sees_lanes(function) {
         return None;
     }
@@ -169,7 +169,7 @@ pub fn cut(function: &mut Function, plan: &Plan, observer: &mut Observer<'_>) {
     let may_interleave = !function.may_wait && !function.signature.is_fragment && !plan.transposed;
     let interleaves = may_interleave
         && plan.items(plan.lanes) > plan.lanes as usize
-        && !function.contains(|op| matches!(op, Op::Probe(_)))
+        && !function.contains(Op::calls_checker)
         && !interleaving::streaming_loops(function).is_empty();
     exchange::lower(function, &Plan { in_order: !interleaves, ..*plan }, observer);
     if interleaves {

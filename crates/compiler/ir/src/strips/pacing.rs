@@ -9,14 +9,16 @@
 
 use rustc_hash::FxHashSet;
 
-use super::yields::with_its_probes;
 use crate::analysis::Uniformity;
 use crate::{Block, Function, Op, Space, Type, Value};
 
 /// `items` is the most work-items that a workgroup has.
 pub fn pace_waves(function: &mut Function, items: u32) {
     let stores_to_lds = |op: Op| matches!(op, Op::Store(access) if access.space == Space::Lds);
-    if items <= function.signature.wave_lanes || !function.contains(stores_to_lds) {
+    if items <= function.signature.wave_lanes
+        || !function.contains(stores_to_lds)
+        || function.is_instrumented()
+    {
         return;
     }
     let uniformity = Uniformity::new(function);
@@ -33,7 +35,7 @@ pub fn pace_waves(function: &mut Function, items: u32) {
                 }
                 Op::Barrier | Op::Yield => has_read = false,
                 op if stores_to_lds(op) && std::mem::take(&mut has_read) => {
-                    paced.insert(with_its_probes(function, value));
+                    paced.insert(value);
                 }
                 _ => {}
             }

@@ -73,7 +73,7 @@ fn may_be_waiting(function: &Function, dominators: &DominatorTree, candidate: &L
 /// before it.
 pub fn lock_attempts(function: &Function) -> FxHashMap<Value, Op> {
     let mut attempts = FxHashMap::default();
-    if !function.contains(|op| matches!(op, Op::Atomic(..))) {
+    if !function.contains(|op| matches!(op, Op::Atomic(..))) || function.is_instrumented() {
         return attempts;
     }
     let dominators = DominatorTree::new(function);
@@ -93,22 +93,24 @@ pub fn lock_attempts(function: &Function) -> FxHashMap<Value, Op> {
                     matches!(function[atomic].op, Op::Atomic(_, Atomic::Swap | Atomic::CompareSwap))
                         && !changing.contains(&function[atomic].args[1]);
                 let yield_op = if looks_like_lock { Op::Yield } else { Op::Preempt };
-                attempts.insert(with_its_probes(function, atomic), yield_op);
+                attempts.insert(atomic, yield_op);
             }
         }
     }
     attempts
 }
 
-/// The first of the checker's probes for an access, or else the access itself. No other wave may run between the probes
-/// and the access.
-pub(super) fn with_its_probes(function: &Function, access: Value) -> Value {
-    let earlier = function[function[access].block].body.iter().rev().skip_while(|&&value| value != access);
-    let effects = earlier.skip(1).filter(|&&value| !function[value].op.is_pure());
-    effects
-        .take_while(|&&value| matches!(function[value].op, Op::Probe(_)))
-        .last()
-        .map_or(access, |&probe| probe)
+/// Adds the yields that belong before accesses, to a function that is about to be instrumented. Later passes add none
+/// there, since no other wave may run between an access and its probes.
+pub fn yield_before_accesses(function: &mut Function) {
+    super::pace_waves(function, function.signature.max_workgroup_size);
+    let attempts = lock_attempts(function);
+    function.rewrite(|expr| {
+        if attempts.contains_key(&expr.value) {
+            expr.builder.effect(Op::Yield);
+        }
+        None
+    });
 }
 
 /// The reads that some loop seems to repeat until another wave changes their value.

@@ -23,7 +23,7 @@ fn plain_ops() -> Vec<Op> {
     use crate::{Input::*, Op::*};
     let mut ops = vec![Undefined, Phi, Fma, Select, Merge];
     ops.extend([Ballot, LaneBit, Any, Differs, FirstLane, ReadLane, WriteLane, Shuffle]);
-    ops.extend([Barrier, Yield, Preempt, Await, AwaitStores, Interrupt, Clock, WaveSync]);
+    ops.extend([Barrier, Yield, Preempt, Await, AwaitStores, Interrupt, Clock, WaveSync, Rare]);
     ops.extend([Kernarg, DispatchPacket, Queue, ImageBase, GridBarriers].map(Op::Input));
     ops.extend([LaneId, Launched, WaveId, StripStart].map(Op::Input));
     ops.extend(self::Unary::ALL.iter().copied().map(Op::Unary));
@@ -44,7 +44,9 @@ fn plain_ops() -> Vec<Op> {
 /// The operations whose names end in `number`.
 fn numbered_ops(number: u64) -> Vec<Op> {
     let mut ops = vec![Op::Relayout(crate::BitOrder(number))];
-    ops.extend(u32::try_from(number).map(Op::Pattern));
+    if let Ok(number) = u32::try_from(number) {
+        ops.extend([Op::Pattern(number), Op::Screen(crate::Question(number))]);
+    }
     if let Ok(number) = u16::try_from(number) {
         ops.extend([Op::Probe(number), Op::ReadRegister(number), Op::WriteRegister(number)]);
     }
@@ -194,10 +196,12 @@ impl Setting for Pointers {
 /// writes the type wherever it is another.
 fn implied_type(function: &Function, op: Op, ty: Type, index: usize, named: Option<Type>) -> Type {
     match (op, op.space(), index) {
-        (Op::Select | Op::Merge | Op::FirstLane | Op::Probe(_), _, 0) | (_, Some(_), 0) => Type::Bool,
+        (Op::Select | Op::Merge | Op::FirstLane | Op::Probe(_) | Op::Screen(_), _, 0) | (_, Some(_), 0) => {
+            Type::Bool
+        }
         (Op::Any | Op::LocalAny(_) | Op::Ballot, ..) | (Op::Differs, _, 2) => Type::Bool,
         (_, Some(space), 1) => space.address_type(),
-        (Op::Probe(_), _, 1) | (Op::Await, _, 0) => Type::I64,
+        (Op::Probe(_), _, 1) | (Op::Screen(_), _, 1..) | (Op::Await, _, 0) => Type::I64,
         (Op::LaneBit | Op::Differs, ..) => function.mask_type(),
         (Op::Binary(Binary::Pack), ..) | (Op::Math(Math::Ldexp | Math::Class), _, 1) => Type::I32,
         (Op::Compare(_) | Op::Math(_), ..) if ty == Type::Bool => named.unwrap_or(Type::I32),

@@ -46,6 +46,7 @@ impl Display for Op {
             Op::Load(how) => access("load", how),
             Op::Store(how) => access("store", how),
             Op::Address { scale } => format!("address.{scale}"),
+            Op::Screen(question) => format!("screen.{}", question.0),
             other => snake_case(other),
         })
     }

@@ -5,7 +5,7 @@ use std::arch::naked_asm;
 
 use coxa_workgroup::ServeFn;
 
-use super::workgroup::serve;
+use super::services::serve;
 
 /// The function for [`Context::serve_rarely`](coxa_workgroup::Context::serve_rarely).
 pub fn serve_rarely() -> ServeFn {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 use coxa_runtime::Shape;
-use coxa_workgroup::ProbeHandler;
+use coxa_workgroup::LaunchChecker;
 
 use super::TieredKernel;
 
@@ -22,8 +22,8 @@ pub struct LaunchRequest<'a> {
     pub cancel: &'a AtomicBool,
     /// Called, from any worker, when a wave sends an interrupt: a hostcall is waiting.
     pub interrupt: &'a (dyn Fn() + Sync),
-    /// Answers the probes of instrumented code, which runs on the calling thread alone.
-    pub probe: Option<&'a ProbeHandler<'a>>,
+    /// Instrumented code needs one.
+    pub checker: Option<&'a dyn LaunchChecker>,
 }
 
 impl LaunchRequest<'_> {

@@ -17,6 +17,7 @@ mod promotion;
 mod savings;
 mod scheduler;
 mod semaphore;
+mod services;
 mod tiering;
 mod tuning;
 mod variant;
@@ -83,6 +84,8 @@ pub const RESIDENT_WORKGROUPS: u32 = scheduler::MAX_RESIDENT_WORKGROUPS as u32;
 pub struct Executor {
     driver: Arc<Driver>,
     tiering: Arc<Tiering>,
+    /// For instrumented kernels.
+    checked_tiering: Arc<Tiering>,
     pool: Pool,
 }
 
@@ -90,8 +93,8 @@ impl Executor {
     /// Starts no thread until there is work for it.
     pub fn new(config: Config, driver: Arc<Driver>) -> Self {
         let pool = Pool::new(config.thread_count());
-        let tiering = Arc::new(Tiering::new(config, driver.instruments(), pool.threads()));
-        Self { driver, tiering, pool }
+        let tiering = Arc::new(Tiering::new(config, pool.threads()));
+        Self { driver, checked_tiering: tiering.with_whole_waves().into(), tiering, pool }
     }
 
     pub fn threads(&self) -> usize {
@@ -105,7 +108,10 @@ impl Executor {
 
     /// The caller keeps the result for later launches. Nothing is translated until it is needed.
     pub fn prepare(&self, object: &Arc<CodeObject>, kernel: usize) -> Arc<TieredKernel> {
-        Arc::new(TieredKernel::new(&self.tiering, self.driver.translation(object, kernel)))
+        let translation = self.driver.translation(object, kernel);
+        // A probe reports all of a wave's lanes at once, so checked code cannot run in strips.
+        let tiering = if translation.is_instrumented() { &self.checked_tiering } else { &self.tiering };
+        Arc::new(TieredKernel::new(tiering, translation))
     }
 
     /// A kernel that stays in one tier, for tests to compare with the others.

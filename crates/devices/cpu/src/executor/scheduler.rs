@@ -30,6 +30,10 @@ pub const MAX_RESIDENT_WORKGROUPS: usize = 1024;
 
 /// A launch that takes less than this is over before a worker would be of use.
 const WORTH_SHARING_NANOSECONDS: u64 = 8_000;
+/// A report names the threads that met a bug first. So a checked launch of a few work-items runs in one order, unless it
+/// takes long.
+const SMALL_CHECKED_ITEMS: u64 = 2048;
+const WORTH_SHARING_CHECKED_NANOSECONDS: u64 = 20_000_000;
 /// A thread claims neighbouring workgroups, as many as take about this long.
 const CHUNK_NANOSECONDS: u64 = 250_000;
 /// Toward the end it claims fewer, down to those that take this long.
@@ -45,6 +49,7 @@ struct Scheduler<'l> {
     counts: [u32; 3],
     total: u64,
     threads: u64,
+    is_small_and_checked: bool,
     /// The first workgroup that no thread has claimed.
     next: AtomicU64,
     failure: OnceLock<Failure>,
@@ -78,13 +83,13 @@ pub unsafe fn run(pool: &Pool, launch: &LaunchRequest<'_>) -> Result<(), Failure
             .fold(1u64, |total, &count| total.saturating_mul(count.into()))
             .min(MAX_WORKGROUPS),
         threads: pool.threads() as u64,
+        is_small_and_checked: launch.checker.is_some()
+            && launch.shape.grid.map(u64::from).into_iter().fold(1, u64::saturating_mul)
+                <= SMALL_CHECKED_ITEMS,
         next: AtomicU64::new(0),
         failure: OnceLock::new(),
     };
-    match launch.probe {
-        Some(_) => scheduler.run_worker(&mut |_| ()),
-        None => pool.run(&|| scheduler.run_worker(&mut |_| ()), |wake| scheduler.run_worker(wake)),
-    }
+    pool.run(&|| scheduler.run_worker(&mut |_| ()), |wake| scheduler.run_worker(wake));
     if let Some(baseline) = launch.kernel.baseline() {
         baseline.finish_launch();
     }
@@ -199,7 +204,11 @@ impl<'s> Worker<'s, '_> {
                 .workgroup_nanoseconds
                 .saturating_mul(scheduler.unclaimed())
                 .saturating_add((self.charged_until - started).as_nanos() as u64);
-            if self.workgroup_nanoseconds == 0 || expected > WORTH_SHARING_NANOSECONDS {
+            let is_worth_sharing = match scheduler.is_small_and_checked {
+                true => expected > WORTH_SHARING_CHECKED_NANOSECONDS,
+                false => self.workgroup_nanoseconds == 0 || expected > WORTH_SHARING_NANOSECONDS,
+            };
+            if is_worth_sharing {
                 wake(scheduler.unclaimed() as usize);
             }
 
@@ -364,6 +373,8 @@ fn guarded<'d>(
         workgroup.progress.stack_bytes = stack_bytes;
         // SAFETY: kernel code and the interpreter hold nothing, and the launch's callbacks and the translation of blocks
         // run outside the guard. After a fault only the workgroup's ID is read.
-        unsafe { catch_fault(|| run(workgroup)) }
+        let outcome = unsafe { catch_fault(|| run(workgroup)) };
+        workgroup.pause();
+        outcome
     })
 }

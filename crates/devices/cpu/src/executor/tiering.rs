@@ -29,25 +29,27 @@ pub(super) const COMPILER_STACK_BYTES: usize = 64 << 20;
 pub(super) const COMPILER_POLL: Duration = Duration::from_micros(500);
 
 /// What all the kernels of an executor share.
+#[derive(Clone)]
 pub(super) struct Tiering {
     pub config: Config,
     pub backend: Cpu,
     /// Bounds the compilations in the background, since each takes a core and up to gigabytes.
-    pub compilers: Semaphore,
+    pub compilers: Arc<Semaphore>,
     pub images: Arc<Images>,
-    warned: Once,
+    warned: Arc<Once>,
 }
 
 impl Tiering {
-    pub fn new(mut config: Config, is_instrumented: bool, cores: usize) -> Self {
-        // A probe reports all of a wave's lanes at once, so checked code cannot run in strips.
-        if is_instrumented {
-            config.strip_width = StripWidth::WholeWave;
-        }
+    pub fn new(config: Config, cores: usize) -> Self {
         // With at least two, one long compilation does not hold up every other.
-        let compilers = Semaphore::new(cores.max(2) as u32);
+        let compilers = Semaphore::new(cores.max(2) as u32).into();
         let backend = Cpu::generic(config.strip_width);
-        Self { backend, config, compilers, images: Arc::default(), warned: Once::new() }
+        Self { backend, config, compilers, images: Arc::default(), warned: Arc::new(Once::new()) }
+    }
+
+    pub fn with_whole_waves(&self) -> Self {
+        let config = Config { strip_width: StripWidth::WholeWave, ..self.config.clone() };
+        Self { backend: Cpu::generic(config.strip_width), config, ..self.clone() }
     }
 }
 
@@ -312,7 +314,7 @@ impl TieredKernel {
 
     /// A bug is reported once for each kernel, and any other cause once in all.
     pub(super) fn warn_of_interpreting(&self, cause: &Error) {
-        let once = if matches!(cause, Error::Internal(_)) { &self.warned } else { &self.tiering.warned };
+        let once = if matches!(cause, Error::Internal(_)) { &self.warned } else { &*self.tiering.warned };
         let name = self.translation.name();
         let warn = self.tiering.config.warn;
         once.call_once(|| warn(&format!("kernel {name} stays interpreted, which is slower. It {cause}")));

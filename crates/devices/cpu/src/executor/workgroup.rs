@@ -6,9 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use std::{mem, ptr};
 
-use coxa_host::without_catching;
 use coxa_workgroup::{
-    AccessFault, Context, Memory, Probe, Request, RoundFn, RoundLayout, Service, StripSets, lanes_of, state,
+    AccessFault, Context, RoundFn, RoundLayout, StripSets, WorkgroupChecker, WorkgroupPlace, lanes_of, state,
 };
 
 use super::baseline::{Baseline, Progress};
@@ -16,6 +15,7 @@ use super::buffer::Buffer;
 use super::code::{Body, EntryPoint, KernelCode};
 use super::cold_call::serve_rarely;
 use super::packet::{DispatchPacket, QUEUE};
+use super::services::{screen, serve};
 use super::{FailureKind, LaunchRequest};
 use crate::interpreter::FaultAt;
 
@@ -45,11 +45,12 @@ thread_local! {
 
 /// The start of the buffer. Code sees only the context.
 #[repr(C)]
-struct Header<'l> {
-    context: Context,
-    launch: &'l LaunchRequest<'l>,
-    code: &'l KernelCode,
-    fault: Option<FaultAt>,
+pub(super) struct Header<'l> {
+    pub context: Context,
+    pub launch: &'l LaunchRequest<'l>,
+    pub code: &'l KernelCode,
+    pub fault: Option<FaultAt>,
+    pub checker: Option<Box<dyn WorkgroupChecker + 'l>>,
 }
 
 pub struct Workgroup<'l> {
@@ -112,19 +113,33 @@ impl<'l> Workgroup<'l> {
             offsets.map(|offset| buffer.start.wrapping_add(offset));
 
         let items = launch.shape.grid.into_iter().fold(1, u32::saturating_mul);
+        let checker = launch.checker.map(|checker| {
+            let range = |start: u64, bytes: usize| start..start + bytes as u64;
+            let structures = [
+                range(ptr::from_ref(packet) as u64, size_of::<DispatchPacket>()),
+                range(QUEUE.as_ptr() as u64, size_of_val(&QUEUE)),
+            ];
+            checker.for_workgroups(WorkgroupPlace {
+                lds: range(lds as u64, sizes[1]),
+                scratch_bytes,
+                structures,
+            })
+        });
+        let windows = checker.as_ref().map_or(ptr::null(), |checker| checker.windows());
         let header = buffer.start.cast::<Header<'l>>();
         // SAFETY: the buffer is aligned to a page and holds a header. Any bytes make a `Request`.
         unsafe {
             macro_rules! set {
                 ($parent:expr; $($field:ident: $value:expr),*) => { $((&raw mut $parent.$field).write($value);)* };
             }
-            set!((*header); launch: launch, code: code, fault: None);
+            set!((*header); launch: launch, code: code, fault: None, checker: checker);
             set!((*header).context;
                 kernarg: launch.kernarg, dispatch_packet: ptr::from_ref(packet) as u64, queue: QUEUE.as_ptr() as u64,
                 image_base: launch.image_base, grid_barriers: packet.grid_barriers.as_ptr() as u64,
                 lds_bytes: lds_bytes, scratch_bytes: scratch_bytes, lds: lds,
                 scratch: scratch, frames: frames, exchange: exchange, states: states.cast(), stop: launch.cancel,
-                yield_counter: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve, serve_rarely: serve_rarely());
+                yield_counter: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve, serve_rarely: serve_rarely(),
+                screen: screen, windows: windows);
             if layout.rounds.is_some() {
                 states.write_bytes(0, sizes[0]);
             }
@@ -151,6 +166,18 @@ impl<'l> Workgroup<'l> {
     fn context(&mut self) -> &mut Context {
         // SAFETY: as in `header`.
         unsafe { &mut *self.buffer.start.cast() }
+    }
+
+    fn checker(&mut self) -> &mut Option<Box<dyn WorkgroupChecker + 'l>> {
+        // SAFETY: as in `header`.
+        unsafe { &mut (*self.buffer.start.cast::<Header<'l>>()).checker }
+    }
+
+    /// Called when the thread turns to other work.
+    pub fn pause(&mut self) {
+        if let Some(checker) = self.checker() {
+            checker.pause();
+        }
     }
 
     pub fn id(&self) -> [u32; 3] {
@@ -208,6 +235,10 @@ impl<'l> Workgroup<'l> {
     #[inline]
     fn start(&mut self, id: [u32; 3]) {
         self.context().workgroup_id = id;
+        let size = self.context().workgroup_size;
+        if let Some(checker) = self.checker() {
+            checker.start(id, size);
+        }
         self.limit = state::WAVE_SYNC;
         self.age = Duration::ZERO;
         if self.code.metadata.layout.rounds.is_some() {
@@ -457,69 +488,9 @@ impl<'l> Workgroup<'l> {
 
 impl Drop for Workgroup<'_> {
     fn drop(&mut self) {
+        *self.checker() = None;
         if self.buffer.bytes <= KEPT_BYTES {
             _ = KEPT.try_with(|kept| kept.set(mem::replace(&mut self.buffer, Buffer::EMPTY)));
         }
     }
-}
-
-/// Runs under the worker's `catch_fault`, which is lifted for the launch's callbacks because they take locks.
-pub unsafe extern "C" fn serve(context: *mut Context, service: u32, strip: u32, origin: u32) -> bool {
-    // SAFETY: every context is the start of a header, and code waits for this call.
-    let header = unsafe { &mut *context.cast::<Header<'_>>() };
-    match Service::decode(service) {
-        None => return false,
-        Some(Service::Interrupt) => without_catching(header.launch.interrupt),
-        Some(Service::Clock) => header.context.request.addresses[0] = clock(),
-        Some(Service::Probe(number)) => {
-            let Context {
-                workgroup_id,
-                workgroup_size,
-                lds,
-                lds_bytes,
-                scratch_bytes,
-                dispatch_packet,
-                queue,
-                ..
-            } = header.context;
-            let probe = Probe {
-                number,
-                origin,
-                context: context as usize,
-                workgroup: workgroup_id,
-                workgroup_size,
-                wave: strip,
-                // SAFETY: the workgroup's memory is live, and its code waits for this call.
-                lds: unsafe { std::slice::from_raw_parts(lds, lds_bytes as usize) },
-                scratch_bytes,
-                structures: [
-                    dispatch_packet..dispatch_packet + size_of::<DispatchPacket>() as u64,
-                    queue..queue + size_of_val(&QUEUE) as u64,
-                ],
-                request: &mut header.context.request,
-            };
-            if let Some(answer) = header.launch.probe {
-                without_catching(|| answer(probe));
-            }
-        }
-        Some(service) => {
-            let metadata = &header.code.metadata;
-            let wave = (strip * metadata.layout.lanes) >> metadata.wave_lanes.trailing_zeros();
-            let exchange_offset = wave as usize * metadata.layout.exchange_bytes as usize;
-            let memory = Memory::of_strip(&header.context, metadata.layout.lanes, strip, exchange_offset);
-            let request: &mut Request = &mut header.context.request;
-            // SAFETY: the buffers are live, and the kernel chose the addresses.
-            header.fault =
-                unsafe { memory.serve(service, request) }.err().map(|kind| FaultAt { kind, origin });
-        }
-    }
-    header.fault.is_none()
-}
-
-/// In ticks of 100 MHz.
-fn clock() -> u64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: the pointer is to a local.
-    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
-    time.tv_sec as u64 * 100_000_000 + time.tv_nsec as u64 / 10
 }

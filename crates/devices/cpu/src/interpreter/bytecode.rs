@@ -47,6 +47,8 @@ pub(super) enum Kind {
     ReleaseFence,
     Interrupt,
     Probe,
+    /// With the type of its address.
+    Screen(Type),
     Clock,
     Begin,
     Jump,
@@ -74,6 +76,8 @@ impl Kind {
             Self::ReleaseFence => control::release_fence,
             Self::Interrupt => step_fn::<control::Interrupt>(),
             Self::Probe => step_fn::<control::Probe>(),
+            Self::Screen(Type::I64) => step_fn::<control::Screen<u64>>(),
+            Self::Screen(_) => step_fn::<control::Screen<u32>>(),
             Self::Clock => step_fn::<control::Clock>(),
             Self::Begin => step_fn::<control::Begin>(),
             Self::Jump => control::jump,

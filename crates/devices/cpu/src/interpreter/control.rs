@@ -2,10 +2,11 @@
 
 use std::sync::atomic::{Ordering, fence};
 
-use coxa_workgroup::{Request, Service, state};
+use coxa_ir::Question;
+use coxa_workgroup::{Request, Rows, Service, state};
 
 use super::lanes::set_uniform;
-use super::step::{GROUP, Step, Wave, operation};
+use super::step::{GROUP, Lane, Step, Wave, operation};
 
 /// A wave has this much fuel for a time slice, on average. Each back edge uses one unit, and the wave yields when none
 /// is left, in case it is waiting for another wave.
@@ -87,9 +88,9 @@ operation! {
     /// dwords and of result dwords.
     Probe |step, wave| {
         let [low, high, given, got] = step.detail.to_le_bytes();
-let lanes = step.groups as usize * GROUP;
+        let lanes = step.groups as usize * GROUP;
         let mask = wave.mask(step.args[0]);
-let request = &raw mut (*wave.context).request;
+        let request = &raw mut (*wave.context).request;
         let row = |operand, index: usize| wave.locate(operand).first::<u32>().add(index * lanes);
         if mask != 0 {
             (*request).mask = mask;
@@ -100,5 +101,27 @@ let request = &raw mut (*wave.context).request;
         for (index, answer) in (&(*request).data)[Request::ROWS - usize::from(got)..].iter().enumerate() {
             row(step.result, index).copy_from(if mask == 0 { &[0; 64] } else { answer }.as_ptr(), lanes);
         }
+    }
+}
+
+operation! {
+    /// `detail` is the question.
+    Screen<T: Lane> |step, wave| {
+        let mask = wave.mask(step.args[0]);
+        let request = &raw mut (*wave.context).request;
+        let mut answer = 0;
+        if mask != 0 {
+            let addresses = wave.locate(step.args[1]);
+            let (rows, count) = match addresses.is_uniform() {
+                true => (Rows::UNIFORM, 1),
+                false => (Rows::SCATTERED, wave.all_lanes.count_ones() as usize / GROUP),
+            };
+            for (group, starts) in (&mut (*request).addresses).as_chunks_mut::<GROUP>().0[..count].iter_mut().enumerate() {
+                *starts = (*addresses.group::<T>(group)).map(Into::into);
+            }
+            (*request).pointers = [2, 3].map(|index| *wave.locate(step.args[index]).first());
+            answer = ((*wave.context).screen)(wave.context, Question(step.detail), step.origin, wave.index, mask, rows);
+        }
+        set_uniform::<u32>(step, wave, answer.into());
     }
 }

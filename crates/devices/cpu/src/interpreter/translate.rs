@@ -1,7 +1,9 @@
 //! Turns a function into bytecode.
 
 use coxa_ir::analysis::{DominatorTree, Uniformity};
-use coxa_ir::{Binary, Block, Coherence, Function, Op, Scope, Space, Terminator, Type, Unary, Value, strips};
+use coxa_ir::{
+    Binary, Block, Coherence, Compare, Function, Op, Scope, Space, Terminator, Type, Unary, Value, strips,
+};
 use coxa_workgroup::{Layout, state};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -195,6 +197,13 @@ impl Translator<'_> {
                     _ => self.define(value, Kind::Probe, &args, detail),
                 }
             }
+            Op::Screen(question) => {
+                self.define(value, Kind::Screen(function[inst.args[1]].ty), &args, question.0)
+            }
+            Op::Rare => {
+                let args = [args[0], self.constant(Type::I32, 0)];
+                self.define(value, Kind::Arithmetic(Op::Compare(Compare::NotEqual), from, inst.ty), &args, 0);
+            }
             Op::Clock => self.define(value, Kind::Clock, &[], 0),
             // Its slot is the register itself.
             Op::ReadRegister(_) => {}
@@ -316,7 +325,7 @@ impl Translator<'_> {
             let arg = function[phi].args[edge];
             let ty = function[phi].ty;
             let mut source = self.operand(arg);
-            if arg == phi {
+            if arg == phi || function[arg].op == Op::Undefined && function.branches_rarely(from) {
                 continue;
             }
             if function[arg].op == Op::Phi && function[arg].block == to {

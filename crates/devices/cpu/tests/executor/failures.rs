@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use coxa_compile::cpu::StripWidth;
-use coxa_compile::{Cache, Driver, Error, Hooks};
+use coxa_compile::{Cache, Driver, Error, Hooks, Instrumentation};
 use coxa_cpu::executor::{Config, Executor, Failure, FailureKind};
 use coxa_host::settings::Engine;
 
@@ -96,7 +96,12 @@ fn after_a_bug_in_the_back_end_the_kernel_is_interpreted() {
 
 #[test]
 fn a_kernel_never_runs_without_the_checks_that_were_asked_for() {
-    let hooks = Hooks { instrument: Some(|_| panic!("no probes")), ..Hooks::default() };
+    let instrumentation = Instrumentation {
+        applies_to: |_| true,
+        instrument: |_, _| panic!("no probes"),
+        checks: Default::default(),
+    };
+    let hooks = Hooks { instrumentation: Some(instrumentation), ..Hooks::default() };
     let executor = Executor::new(Config::default(), Driver::new(Cache::at(None), hooks));
     let failure = Kernel::new(&executor, &kernels("gfx90a"), "chain").map([2, 64], &[0; 2], 0).unwrap_err();
     assert_eq!(failure.kind, FailureKind::Translation(Error::Internal("no probes".into())));

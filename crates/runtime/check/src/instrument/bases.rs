@@ -32,6 +32,15 @@ pub fn candidates(function: &Function, dominators: &DominatorTree, address: Valu
     Vec::new()
 }
 
+/// Whether an address is a pointer, or that plus a constant.
+pub fn is_near(function: &Function, address: Value, pointer: Value) -> bool {
+    let inst = &function[address];
+    address == pointer
+        || inst.op == Op::Binary(Binary::Add)
+            && inst.args[0] == pointer
+            && function.constant_of(inst.args[1]).is_some()
+}
+
 /// The term of a sum that is a fixed address in the code object's image.
 pub fn address_in_image(function: &Function, address: Value) -> Option<Value> {
     let terms = |value: Value| {

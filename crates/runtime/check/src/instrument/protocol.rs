@@ -5,14 +5,25 @@
 use coxa_ir::{Space, landmark};
 use coxa_workgroup::Request;
 
-use crate::cells::AccessKind;
+use crate::shadow::AccessKind;
 
-/// The first rows of an access to global memory: two pointers that its address may come from.
+/// The first rows of an access: two pointers that its address may come from. A screen has them too.
 pub const BASES_ROWS: usize = 4;
+/// Outside global memory, the high half of the first pointer may say what its low half is: the constant of a direct
+/// address, or the pointer that indices were added to.
+pub const DIRECT: u32 = 1;
+pub const POINTER: u32 = 2;
 
-/// Set in the first row of the answer if the lane may make its access. The rest of that row is the origin of any
-/// uninitialised bits that the lane read, and a read's further rows are those bits.
-pub const ALLOWED: u32 = 1 << 31;
+/// A write goes on with the origins of its uninitialised bits and of its NaN. From `BITS_ROW` it has the uninitialised
+/// bits of each dword, and then the dwords.
+pub const ORIGIN_ROW: usize = BASES_ROWS;
+pub const NAN_ROW: usize = ORIGIN_ROW + 1;
+pub const BITS_ROW: usize = NAN_ROW + 1;
+
+/// Set in the first row of the answer if the lane must not make its access.
+pub const REFUSED: u32 = 1 << 31;
+/// A read's answer starts with the same two origins, and goes on with the uninitialised bits of each dword.
+pub const READ_ANSWER_ROWS: usize = 2;
 /// A flag in an origin: the bits have been through arithmetic, and not only copied.
 pub const COMPUTED: u32 = 1;
 
@@ -20,9 +31,18 @@ pub const MAX_BYTES: u32 = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ProbeKind {
+    /// The first screen of a kernel. If it fails, a `WrittenRoot` follows for each pointer that the kernel writes through.
+    Entry,
+    /// Its address is the pointer's offset in the arguments.
+    WrittenRoot,
     Barrier,
+    /// Its first pointer is the stack pointer.
     Call,
     Return,
+    /// A run of instructions starts, with the first pointer as EXEC.
+    Step,
+    /// An instruction has made a NaN. The one row says whether an operand was one, and the answer is an origin.
+    Nan,
     /// The wave reads a clock.
     Clock,
     /// An uninitialised value decides a branch or an address. The one row is its origin.
@@ -60,14 +80,9 @@ impl MemoryAccess {
 
     #[inline]
     pub fn answer_row(self) -> usize {
-        Request::ROWS - 1 - if self.action.writes() { 0 } else { self.bytes.div_ceil(4) as usize }
-    }
-
-    /// From this row a write has the uninitialised bits of each dword, and then the dwords. The row before has the
-    /// origin of those bits.
-    #[inline]
-    pub fn bits_row(self) -> usize {
-        if self.space == Space::Global { BASES_ROWS + 1 } else { 1 }
+        Request::ROWS
+            - 1
+            - if self.action.writes() { 0 } else { READ_ANSWER_ROWS - 1 + self.bytes.div_ceil(4) as usize }
     }
 }
 
@@ -96,9 +111,12 @@ impl Action {
 }
 
 // The probe numbers that follow those of `landmark`.
-const BRANCH: u16 = 3;
-const ADDRESS: u16 = 4;
-const CLOCK: u16 = 5;
+const BRANCH: u16 = 16;
+const ADDRESS: u16 = 17;
+const CLOCK: u16 = 18;
+const ENTRY: u16 = 19;
+const WRITTEN_ROOT: u16 = 20;
+const NAN: u16 = 21;
 
 // The fields of an access's probe number. The size is never zero, so it differs from the numbers above.
 const KIND_SHIFT: u32 = 4;
@@ -112,7 +130,11 @@ impl ProbeKind {
             Self::Barrier => landmark::BARRIER,
             Self::Call => landmark::CALL,
             Self::Return => landmark::RETURN,
+            Self::Step => landmark::STEP,
             Self::Clock => CLOCK,
+            Self::Entry => ENTRY,
+            Self::WrittenRoot => WRITTEN_ROOT,
+            Self::Nan => NAN,
             Self::UninitializedUse(UseKind::Branch) => BRANCH,
             Self::UninitializedUse(UseKind::Address) => ADDRESS,
             Self::Access(MemoryAccess { space, action, kind, bytes, shares_pointer }) => {
@@ -132,7 +154,11 @@ impl ProbeKind {
             landmark::BARRIER => Self::Barrier,
             landmark::CALL => Self::Call,
             landmark::RETURN => Self::Return,
+            landmark::STEP => Self::Step,
             CLOCK => Self::Clock,
+            ENTRY => Self::Entry,
+            WRITTEN_ROOT => Self::WrittenRoot,
+            NAN => Self::Nan,
             BRANCH => Self::UninitializedUse(UseKind::Branch),
             ADDRESS => Self::UninitializedUse(UseKind::Address),
             _ => Self::Access(MemoryAccess {

@@ -1,163 +1,234 @@
-//! The fast path, for the common access: whole dwords, initialised, and ordered after all earlier accesses.
+//! The fast path, for the common access: whole dwords, with no taint, and ordered after all earlier accesses.
 //!
 //! It gives up at anything that might be a finding. That needs no undoing, since the slow path records the same again.
 
 use std::ops::Range;
 
 use coxa_ir::Space;
-use coxa_workgroup::{Probe, Request};
+use coxa_workgroup::{Lanes, Screen};
 
-use super::LaunchChecker;
-use super::lanes::{
-    bases, runs, stepping, stores_uninitialized, variable_overrun, with_first_bases, with_simd,
-};
-use super::races::HappensBefore;
-use super::runs::Runs;
-use super::workgroup::Workgroup;
-use crate::State;
-use crate::cells::{AccessKind, Cell};
-use crate::instrument::protocol::{ALLOWED, MemoryAccess};
-use crate::regions::{RegionKind, Regions, TrackedRegion};
-use crate::shadow::{Exhausted, PAGE_DWORDS, Shadow};
+use super::group_checker::GroupChecker;
+use super::lanes::{runs, stepping, with_simd};
+use super::races::{AmongStreams, HappensBefore, Order};
+use super::runs::{READ, Racing, Runs, UPDATE, WRITE};
+use super::stalls;
+use crate::instrument::protocol::{Action, MemoryAccess};
+use crate::regions::RegionKind;
+use crate::shadow::{Cell, Exhausted, PAGE_DWORDS, Shadow};
 
-/// One instruction's accesses.
-struct FastPath<'s> {
-    access: MemoryAccess,
-    request: &'s Request,
-    races: Option<&'s (HappensBefore, Cell)>,
-}
-
-impl LaunchChecker<'_> {
-    /// Answers that every lane may go on and finds only initialised bits. Says whether that is known to be right.
+impl GroupChecker<'_> {
+    /// Says whether every lane may go on, and finds no taint.
     #[inline(always)]
     pub fn fast_path(
-        &self,
-        state: &mut State,
-        group: &mut Workgroup,
-        probe: &mut Probe<'_>,
+        &mut self,
+        screen: &Screen<'_>,
         access: MemoryAccess,
         site: u32,
     ) -> Result<bool, Exhausted> {
-        with_simd(
-            #[inline(always)]
-            move || {
-                allow_all(probe.request, access.answer_row(), self.kernel.lanes);
-                let request = &*probe.request;
-                let lanes = request.mask;
-                if access.kind == AccessKind::Synchronizing
-                    || access.action.writes() && stores_uninitialized(request, lanes, access)
-                {
-                    return Ok(false);
-                }
-                let races =
-                    (self.happens_before(group, probe.wave, access.space), self.cell(site, access.kind));
-                let fast_path = FastPath { access, request, races: self.records_accesses.then_some(&races) };
-                match access.space {
-                    Space::Global if self.concurrent.is_empty() => fast_path.global(&mut state.regions),
-                    Space::Global => Ok(false),
-                    Space::Lds => fast_path.shared(&mut group.lds, lanes, 0..self.lds_bytes.into()),
-                    _ => fast_path.private(&mut group.scratch, probe.scratch_bytes.into(), |dword| {
-                        (dword * self.kernel.waves as usize + probe.wave as usize)
-                            * self.kernel.lanes as usize
-                    }),
-                }
-            },
-        )
-    }
-}
-
-#[inline(always)]
-fn allow_all(request: &mut Request, row: usize, lanes: u32) {
-    for first in (0..lanes as usize).step_by(32) {
-        let mask = (request.mask >> first) as u32;
-        for (lane, answer) in request.data[row][first..first + 32].iter_mut().enumerate() {
-            *answer = (mask >> lane & 1) * ALLOWED;
+        let mut lanes = screen.lanes;
+        if access.action == Action::ScalarRead {
+            lanes.mask &= lanes.mask.wrapping_neg();
         }
-        for bits in &mut request.data[row + 1..] {
-            bits[first..first + 32].fill(0);
+        let address = lanes.address(lanes.mask.trailing_zeros() as usize);
+        match access.space {
+            Space::Global => self.global(screen, &lanes, address, access, site),
+            Space::Lds => self.shared(screen, &lanes, address, access, site),
+            _ => self.private(screen, &lanes, access),
         }
     }
-}
 
-impl FastPath<'_> {
-    /// Takes together the lanes that have the same base pointers.
     #[inline(always)]
-    fn global(&self, regions: &mut Regions) -> Result<bool, Exhausted> {
-        let mut remaining = self.request.mask;
-        while remaining != 0 {
-            let first = remaining.trailing_zeros() as usize;
-            let address = self.request.addresses[first];
-            let bases = bases(self.request, first);
-            let is_plain =
-                |region: &&mut TrackedRegion| region.freed.is_none() && region.kind != RegionKind::Internal;
-            let Some(region) = regions.open(address).filter(is_plain) else { return Ok(false) };
-            let bounds = region.start..region.start + region.bytes;
-            let alike = with_first_bases(self.request, remaining);
-            let region = match bases.iter().any(|base| bounds.contains(base)) {
-                true => Some(region),
-                false if bases.iter().all(|&base| regions.find(base).is_none()) => regions.find_mut(address),
-                false => None,
-            };
-            let Some(region) = region else { return Ok(false) };
-            if variable_overrun(region, self.request, alike, self.access).is_some()
-                || !self.shared(&mut region.shadow, alike, bounds)?
-            {
-                return Ok(false);
-            }
-            remaining &= !alike;
+    fn global(
+        &mut self,
+        screen: &Screen<'_>,
+        lanes: &Lanes<'_>,
+        address: u64,
+        access: MemoryAccess,
+        site: u32,
+    ) -> Result<bool, Exhausted> {
+        let bytes = u64::from(access.bytes);
+        let known = self.screens.get_mut(screen.question.index());
+        let Some(index) = self.views.find(address, known.as_ref().map_or(0, |known| known.view as usize))
+        else {
+            return Ok(false);
+        };
+        known.into_iter().for_each(|known| known.view = index as u32);
+        if self.views.strayed_from(index, screen.pointers).is_some() {
+            return Ok(false);
         }
-        Ok(true)
+        if access.action.writes() {
+            self.prepare_store(index);
+        }
+        let view = self.views.get(index);
+        let (mut bounds, origin) = (view.bounds.clone(), view.origin());
+        if let Some(variables) = &view.variables {
+            bounds = overlap(bounds, variables.extent(address));
+        }
+        if view.kind == RegionKind::Internal {
+            return Ok(!access.action.is_atomic() && is_within(lanes, &bounds, bytes));
+        }
+        let has_nothing_to_race_with =
+            || self.standing.is_alone && self.standing.precedes_the_rest && self.views.is_read_only(index);
+        let is_quiet =
+            screen.question.has_window() && (!self.launch.records_accesses || has_nothing_to_race_with());
+        if is_quiet && self.views.is_read_only(index) && !stalls::is_watched() {
+            let window = self.windows.covers(screen, address).unwrap_or_else(|| {
+                let clean = view.shadow.clean_run(address - origin);
+                let window = overlap(bounds.clone(), origin + clean.start..origin + clean.end);
+                self.windows.open(screen, Some(Space::Global), window.clone(), bytes);
+                window
+            });
+            if is_within(lanes, &window, bytes) {
+                return Ok(true);
+            }
+        }
+        let runs = Runs { lanes, bytes, bounds, origin };
+        if is_quiet || !self.launch.records_accesses {
+            return check_taints(&runs, &*view.shadow, access.action);
+        }
+        let (own, cell) = (self.happens_before(screen.wave, Space::Global), self.cell(site, access.kind));
+        match self.standing.is_alone {
+            true => check_races(&runs, &*view.shadow, access.action, own, own, cell),
+            false => {
+                let order = AmongStreams { own, lookup: Some(&self.lookup) };
+                check_races(&runs, &*view.shadow, access.action, order, own, cell)
+            }
+        }
     }
 
-    /// For memory that threads share.
+    /// Comes before a write to a view is recorded.
     #[inline(always)]
-    fn shared(&self, shadow: &mut Shadow, mut lanes: u64, bounds: Range<u64>) -> Result<bool, Exhausted> {
-        let request = self.request;
-        let bytes = u64::from(self.access.bytes);
-        let mut joined = stepping::<1>(request, lanes, bytes);
-        if !self.access.action.writes() && !(lanes & !joined).is_power_of_two() {
-            // The rows of a two-dimensional block often read the same addresses, so the repeats are skipped.
-            lanes &= !stepping::<32>(request, lanes, 0);
-            lanes &= !stepping::<16>(request, lanes, 0);
-            if joined == 0 {
-                lanes &= !stepping::<1>(request, lanes, 0);
-            }
-            joined &= lanes & lanes << 1;
+    pub fn prepare_store(&mut self, view: usize) {
+        self.flight.take_off(self.clock.now());
+        if self.views.is_read_only(view) && self.views.get(view).kind != RegionKind::Internal {
+            self.views.forget_written();
+            self.windows.close_global();
         }
-        Runs { addresses: &request.addresses, lanes, joined, bytes, bounds }.record(
-            shadow,
-            self.access.action,
-            self.races,
-        )
     }
 
-    /// For the threads' own memory, of `size` bytes each. `shadow_index` is for a dword of lane 0.
+    #[inline(always)]
+    fn shared(
+        &mut self,
+        screen: &Screen<'_>,
+        lanes: &Lanes<'_>,
+        address: u64,
+        access: MemoryAccess,
+        site: u32,
+    ) -> Result<bool, Exhausted> {
+        let bytes = u64::from(access.bytes);
+        let bounds = 0..self.place.lds.end - self.place.lds.start;
+        let is_quiet = screen.question.has_window();
+        if is_quiet {
+            let window = self.windows.covers(screen, address).unwrap_or_else(|| {
+                let clean = self.group.lds.clean_run(address as usize / 4);
+                let window = overlap(bounds.clone(), 4 * clean.start as u64..4 * clean.end as u64);
+                self.windows.open(screen, Some(Space::Lds), window.clone(), bytes);
+                window
+            });
+            if is_within(lanes, &window, bytes) {
+                return Ok(true);
+            }
+        }
+        let runs = Runs { lanes, bytes, bounds, origin: 0 };
+        if is_quiet || !self.launch.records_accesses {
+            return check_taints(&runs, &mut self.group.lds, access.action);
+        }
+        let (own, cell) = (self.happens_before(screen.wave, Space::Lds), self.cell(site, access.kind));
+        check_races(&runs, &mut self.group.lds, access.action, own, own, cell)
+    }
+
+    /// For the threads' own memory, whose shadow has the first dword of every thread, then the second, and so on.
     #[inline(always)]
     fn private(
-        &self,
-        shadow: &mut Shadow,
-        size: u64,
-        shadow_index: impl Fn(usize) -> usize,
+        &mut self,
+        screen: &Screen<'_>,
+        lanes: &Lanes<'_>,
+        access: MemoryAccess,
     ) -> Result<bool, Exhausted> {
-        let lanes = self.request.mask;
-        let MemoryAccess { action, bytes, .. } = self.access;
-        for (lane, count) in runs(lanes, stepping::<1>(self.request, lanes, 0)) {
-            let start = self.request.addresses[lane];
-            let end = start + u64::from(bytes);
-            if end > size || action.is_atomic() || action.writes() && !(start | end).is_multiple_of(4) {
+        let MemoryAccess { action, bytes, .. } = access;
+        let joined = match (lanes.rows.shift, lanes.rows.step) {
+            (0, _) => stepping::<1>(lanes.starts, lanes.mask, 0),
+            (shift, 0) if 1 << shift >= self.launch.kernel.lanes => lanes.mask & lanes.mask << 1,
+            _ => 0,
+        };
+        for (lane, count) in runs(lanes.mask, joined) {
+            let start = lanes.address(lane);
+            let end = start.saturating_add(bytes.into());
+            let is_partial = action.writes() && !(start | end).is_multiple_of(4);
+            if end > self.place.scratch_bytes.into() || action.is_atomic() || is_partial {
                 return Ok(false);
             }
             for dword in start / 4..end.div_ceil(4) {
-                let first = shadow_index(dword as usize) + lane;
-                let page = shadow.page(first)?;
+                let first = self.launch.kernel.scratch_index(dword as usize, screen.wave, lane);
                 let dwords = first % PAGE_DWORDS..first % PAGE_DWORDS + count;
-                if action.writes() {
-                    page.initialize(dwords)?;
-                } else if !page.is_initialized(dwords) {
+                let is_clean = (&mut self.group.scratch).with_page(first, |page| {
+                    if action.writes() {
+                        page.make_clean(dwords.clone());
+                    }
+                    Ok(page.is_clean(dwords))
+                });
+                if !is_clean? {
                     return Ok(false);
                 }
             }
         }
         Ok(true)
+    }
+}
+
+fn overlap(first: Range<u64>, second: Range<u64>) -> Range<u64> {
+    first.start.max(second.start)..first.end.min(second.end)
+}
+
+#[inline(always)]
+fn is_within(lanes: &Lanes<'_>, bounds: &Range<u64>, bytes: u64) -> bool {
+    let count = (bounds.end + 1).saturating_sub(bounds.start + bytes);
+    let is_outside = |address: u64| address.wrapping_sub(bounds.start) >= count;
+    if lanes.rows.shift == 0 {
+        return super::lanes::select(lanes.mask, |lane| is_outside(lanes.starts[lane])) == 0;
+    }
+    // The addresses in a row only rise or only fall.
+    let (mut left, row) = (lanes.mask, u64::MAX >> (64 - (1 << lanes.rows.shift)));
+    while left != 0 {
+        let first = left.trailing_zeros();
+        let own = left & row << (first >> lanes.rows.shift << lanes.rows.shift);
+        if is_outside(lanes.address(first as usize)) || is_outside(lanes.address(own.ilog2() as usize)) {
+            return false;
+        }
+        left &= !own;
+    }
+    true
+}
+
+#[inline(always)]
+fn check_taints(runs: &Runs<'_>, shadow: impl Shadow, action: Action) -> Result<bool, Exhausted> {
+    with_simd(
+        #[inline(always)]
+        move || runs.visit(shadow, action),
+    )
+}
+
+#[inline(always)]
+fn check_races<O: Order>(
+    runs: &Runs<'_>,
+    shadow: impl Shadow,
+    action: Action,
+    order: O,
+    own: HappensBefore,
+    access: Cell,
+) -> Result<bool, Exhausted> {
+    macro_rules! visit {
+        ($action:ident) => {
+            with_simd(
+                #[inline(always)]
+                move || runs.visit(shadow, Racing::<O, $action> { order, own, access }),
+            )
+        };
+    }
+    match action {
+        Action::Read | Action::ScalarRead => visit!(READ),
+        Action::Write => visit!(WRITE),
+        Action::Modify => visit!(UPDATE),
+        Action::Swap | Action::FetchAdd => Ok(false),
     }
 }

@@ -2,19 +2,21 @@
 
 use coxa_workgroup::{Request, lanes_of};
 
-use crate::instrument::protocol::{BASES_ROWS, MemoryAccess};
-use crate::regions::{RegionKind, TrackedRegion};
-use crate::variables::Variable;
+use crate::instrument::protocol::{BASES_ROWS, BITS_ROW, MemoryAccess, NAN_ROW};
 
 /// Runs `work` compiled for AVX2, if the host has that. For this, `work` and all that it calls must be inlined.
 #[inline(always)]
 pub fn with_simd<T>(work: impl FnOnce() -> T) -> T {
-    #[target_feature(enable = "avx2")]
+    #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt,popcnt")]
+    #[inline(never)]
     fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
         work()
     }
-    if std::arch::is_x86_feature_detected!("avx2") {
-        // SAFETY: the processor has the feature.
+    macro_rules! has {
+        ($($feature:tt),*) => { $(std::arch::is_x86_feature_detected!($feature))&* };
+    }
+    if has!("avx2", "bmi1", "bmi2", "lzcnt", "popcnt") {
+        // SAFETY: the processor has the features.
         return unsafe { with_avx2(work) };
     }
     work()
@@ -38,8 +40,7 @@ pub fn select(lanes: u64, test: impl Fn(usize) -> bool) -> u64 {
 
 /// Those of `lanes` whose address is `step` bytes after that of the lane `BACK` before.
 #[inline(always)]
-pub fn stepping<const BACK: usize>(request: &Request, lanes: u64, step: u64) -> u64 {
-    let addresses = &request.addresses;
+pub fn stepping<const BACK: usize>(addresses: &[u64; 64], lanes: u64, step: u64) -> u64 {
     let pairs = lanes & lanes << BACK;
     let mut chosen = 0;
     for half in [BACK..32, 32..64] {
@@ -70,14 +71,13 @@ pub fn with_first_bases(request: &Request, lanes: u64) -> u64 {
     select(lanes, |lane| rows.iter().fold(0, |differences, row| differences | row[lane] ^ row[first]) == 0)
 }
 
-/// Whether any of `lanes` stores an uninitialised bit.
-#[inline(always)]
-pub fn stores_uninitialized(request: &Request, lanes: u64, access: MemoryAccess) -> bool {
-    let mut uninitialized = 0;
-    for bits in &request.data[access.bits_row()..][..access.bytes.div_ceil(4) as usize] {
-        uninitialized |= select(lanes, |lane| bits[lane] != 0);
-    }
-    uninitialized != 0
+/// Whether any lane stores a value with a taint.
+pub fn stores_taint(request: &Request, access: MemoryAccess) -> bool {
+    let rows = &request.data[NAN_ROW..BITS_ROW + access.bytes.div_ceil(4) as usize];
+    with_simd(
+        #[inline(always)]
+        || rows.iter().any(|row| select(request.mask, |lane| row[lane] != 0) != 0),
+    )
 }
 
 /// The first lane and the length of each run in `lanes`. `joined` has the lanes that continue a run.
@@ -85,18 +85,4 @@ pub fn stores_uninitialized(request: &Request, lanes: u64, access: MemoryAccess)
 pub fn runs(lanes: u64, joined: u64) -> impl Iterator<Item = (usize, usize)> {
     let length = move |first: usize| 1 + (joined >> first >> 1).trailing_ones() as usize;
     lanes_of(lanes & !joined).map(move |first| (first, length(first)))
-}
-
-/// If the region is an image, some of `lanes` that leave their variable, and that variable.
-#[inline(always)]
-pub fn variable_overrun<'r>(
-    region: &'r TrackedRegion,
-    request: &Request,
-    lanes: u64,
-    access: MemoryAccess,
-) -> Option<(u64, &'r Variable)> {
-    let first = lanes_of(lanes).next().filter(|_| region.kind == RegionKind::Image)?;
-    let lanes = select(lanes, |lane| region.holds(request.addresses[lane], 1));
-    let pointer = bases(request, first).into_iter().rfind(|&base| access.shares_pointer && base != 0);
-    region.variables.strays(request, lanes, access.needed_bytes(), pointer)
 }

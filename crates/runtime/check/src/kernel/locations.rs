@@ -1,78 +1,124 @@
 //! Which thread of which kernel made an access, and through which calls.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use coxa_host::sync::{RankedLock, rank};
 use coxa_isa::Feature;
 use coxa_object::CodeObject;
 use coxa_runtime::{Launch, Shape, display_name};
+use rustc_hash::FxHashMap;
 
-use crate::cells::Cell;
-use crate::findings::save_object;
+use super::Conflict;
+use crate::findings::{Findings, Folder};
+use crate::options;
 use crate::order::Operation;
-use crate::record::{Frame, Note};
+use crate::record::{Frame, Note, Record};
+use crate::shadow::Cell;
 
 /// Calls deeper than this are left out of reports.
 pub const MAX_CALLS: usize = 12;
 
-/// What reports need to know of a launch.
-pub struct LaunchInfo {
-    object: Arc<CodeObject>,
-    index: usize,
-    shape: Shape,
-    pub lanes: u32,
-    /// In a whole block.
-    pub waves: u32,
-    pub sites: RankedLock<rank::Leaf, Sites>,
+/// What all the launches of a kernel share.
+pub struct KernelInfo {
+    /// Unique in the process.
+    id: u64,
+    pub is_chosen: bool,
+    sites: RankedLock<rank::Leaf, Sites>,
 }
 
 /// A *site* is a number for an instruction in one chain of calls. Zero means none.
 #[derive(Default)]
-pub struct Sites {
+struct Sites {
     /// The caller's site and the instruction's address, from site 1 on.
     list: Vec<(u32, u32)>,
+    numbers: FxHashMap<(u32, u32), u32>,
 }
 
-impl Sites {
-    pub fn add(&mut self, caller: u32, address: u32) -> u32 {
-        self.list.push((caller, address));
-        self.list.len() as u32
+impl KernelInfo {
+    /// `key` is the caller's site and the instruction's address.
+    pub fn site(&self, key: (u32, u32)) -> u32 {
+        let Sites { list, numbers } = &mut *self.sites.lock();
+        *numbers.entry(key).or_insert_with(|| {
+            list.push(key);
+            list.len() as u32
+        })
     }
 
-    fn addresses(&self, site: u32) -> Vec<u32> {
-        let entry = |site: u32| self.list.get((site as usize).checked_sub(1)?);
+    /// The instruction's, and then those of the calls that it is in.
+    pub fn addresses(&self, site: u32) -> Vec<u32> {
+        let sites = self.sites.lock();
+        let entry = |site: u32| sites.list.get((site as usize).checked_sub(1)?);
         std::iter::successors(entry(site), |&&(caller, _)| entry(caller))
             .map(|&(_, address)| address)
             .collect()
     }
 }
 
-impl LaunchInfo {
-    pub fn of(launch: &Launch) -> Self {
+/// The kernels that have been launched, by their objects' addresses and their indices there.
+#[derive(Default)]
+pub struct Kernels {
+    known: FxHashMap<(usize, usize), (Weak<CodeObject>, Arc<KernelInfo>)>,
+    count: u64,
+}
+
+impl Kernels {
+    pub fn launch(&mut self, launch: &Launch, findings: &mut Findings) -> LaunchInfo {
         let function = launch.function();
-        let shape = *launch.shape();
         let object = function.module().object().clone();
+        if self.known.len() == self.known.capacity() {
+            self.known.retain(|_, (object, _)| object.strong_count() > 0);
+            self.known.reserve(self.known.len());
+        }
+        let new = || {
+            self.count += 1;
+            let is_chosen = options::is_chosen(function.kernel());
+            findings
+                .write(&Record::Launched { kernel: function.kernel().name.clone(), is_checked: is_chosen });
+            (
+                Arc::downgrade(&object),
+                Arc::new(KernelInfo { id: self.count, is_chosen, sites: RankedLock::default() }),
+            )
+        };
+        let code =
+            self.known.entry((Arc::as_ptr(&object) as usize, function.index())).or_insert_with(new).1.clone();
+        let shape = *launch.shape();
         let is_always_wide = !object.target().has(Feature::WavefrontSize32);
         let lanes = if is_always_wide { 64 } else { function.kernel().descriptor.wave_size().lanes() };
         let waves = shape.block.iter().product::<u32>().div_ceil(lanes);
-        Self { object, index: function.index(), shape, lanes, waves, sites: RankedLock::default() }
+        LaunchInfo { object, index: function.index(), code, blocks: shape.blocks(), shape, lanes, waves }
     }
+}
 
+/// What reports need to know of a launch.
+pub struct LaunchInfo {
+    pub object: Arc<CodeObject>,
+    pub index: usize,
+    pub code: Arc<KernelInfo>,
+    shape: Shape,
+    blocks: [u32; 3],
+    pub lanes: u32,
+    /// In a whole block.
+    pub waves: u32,
+}
+
+impl LaunchInfo {
     /// The number in the launch of a block's first thread. In the largest grids it wraps.
     pub fn first_thread(&self, [x, y, z]: [u32; 3]) -> u32 {
-        let [width, height, _] = self.shape.blocks().map(u64::from);
+        let [width, height, _] = self.blocks.map(u64::from);
         let block = (u64::from(z) * height + u64::from(y)).wrapping_mul(width).wrapping_add(x.into());
-        (block % u64::from(self.distinct_blocks())) as u32 * self.waves * self.lanes
+        let threads = self.waves * self.lanes;
+        (block % u64::from((1 << Cell::THREAD_BITS) / threads)) as u32 * threads
     }
 
-    fn distinct_blocks(&self) -> u32 {
-        (1 << Cell::THREAD_BITS) / (self.waves * self.lanes)
+    /// The shadow of a block's scratch has the first dword of every thread, then the second, and so on.
+    #[inline(always)]
+    pub fn scratch_index(&self, dword: usize, wave: u32, lane: usize) -> usize {
+        (dword * self.waves as usize + wave as usize) * self.lanes as usize + lane
     }
 
     pub fn locate(&self, site: u32, thread: u32) -> ThreadLocation {
         let split = |number: u32, [x, y, _]: [u32; 3]| [number % x, number / x % y, number / x / y];
-        let block = split(thread / (self.waves * self.lanes), self.shape.blocks());
+        let block = split(thread / (self.waves * self.lanes), self.blocks);
         let size = [0, 1, 2].map(|axis| {
             self.shape.block[axis]
                 .min(self.shape.grid[axis].saturating_sub(block[axis] * self.shape.block[axis]).max(1))
@@ -81,56 +127,54 @@ impl LaunchInfo {
         ThreadLocation {
             object: self.object.clone(),
             kernel: self.index,
-            addresses: self.sites.lock().addresses(site),
-            block,
-            thread,
+            addresses: self.code.addresses(site),
+            thread: Some((thread, block)),
         }
     }
 
-    /// A key for a site that is the same in every launch of the kernel.
-    pub fn identity(&self, site: u32) -> (usize, usize, u32) {
-        let address =
-            (site as usize).checked_sub(1).and_then(|index| self.sites.lock().list.get(index).copied());
-        let (caller, address) = address.unwrap_or_default();
-        (
-            Arc::as_ptr(&self.object) as usize,
-            self.index,
-            address ^ if caller == 0 { 0 } else { self.identity(caller).2.rotate_left(11) },
-        )
+    /// A key for a site among those of all kernels.
+    pub fn identity(&self, site: u32) -> (u64, u32) {
+        (self.code.id, site)
     }
 }
 
 /// A thread at an instruction.
+#[derive(Clone)]
 pub struct ThreadLocation {
     object: Arc<CodeObject>,
     kernel: usize,
     /// Innermost first.
     addresses: Vec<u32>,
-    block: [u32; 3],
-    thread: [u32; 3],
+    /// With its block.
+    thread: Option<([u32; 3], [u32; 3])>,
 }
 
 impl ThreadLocation {
+    pub fn of_any_thread(self) -> Self {
+        Self { thread: None, ..self }
+    }
+
     /// `role` is the text that comes before the thread's name.
-    pub fn note(&self, role: &str, folder: &Path) -> Note {
-        let file = save_object(folder, &self.object);
-        let [x, y, z] = self.block;
-        let [i, j, k] = self.thread;
+    pub fn note(&self, role: &str, folder: &Folder) -> Note {
+        let file = folder.save_object(&self.object).into_os_string();
+        let thread = self.thread.map_or(String::new(), |([i, j, k], [x, y, z])| {
+            format!(" thread ({i}, {j}, {k}) of block ({x}, {y}, {z})")
+        });
         let name = display_name(&self.object.kernels()[self.kernel].name);
         let frame = |&address: &u32| Frame { file: file.clone(), address: address.into(), is_device: true };
         Note {
-            text: format!("{role} thread ({i}, {j}, {k}) of block ({x}, {y}, {z}) in kernel {name}"),
+            text: format!("{role}{thread} in kernel {name}"),
             frames: self.addresses.iter().map(frame).collect(),
         }
     }
 }
 
 impl Operation {
-    /// For the other side of a conflict, which is an access of this launch.
-    pub fn access_notes(&self, cell: Cell, is_write: bool, folder: &Path) -> Vec<Note> {
-        let role = if is_write { "the other access is a write by" } else { "the other access is a read by" };
-        let access =
-            self.kernel.iter().map(|kernel| kernel.locate(cell.site(), cell.thread()).note(role, folder));
-        access.chain([self.note("that kernel was launched")]).collect()
+    /// For the other side of a conflict, which is an access of this operation.
+    pub fn access_notes(&self, Conflict { cell, is_write }: Conflict, folder: &Folder) -> Vec<Note> {
+        let role = if is_write { "the other access is a write" } else { "the other access is a read" };
+        let Some(kernel) = &self.kernel else { return vec![self.note(role)] };
+        let access = kernel.locate(cell.site(), cell.thread()).note(&format!("{role} by"), folder);
+        vec![access, self.note("that kernel was launched")]
     }
 }

@@ -2,30 +2,27 @@
 //!
 //! A wave's own accesses always are. A wave that reads a flag is taken to come after everything that had happened
 //! when the flag was written. That can hide a race, but never reports a false one.
+//!
+//! A dword remembers two reads that are not ordered with each other, from two workgroups if it can. Any later write
+//! that is ordered after both is then ordered after all, unless a flag orders it.
 
-use std::sync::Arc;
+use crate::shadow::{AccessKind, Cell, Exhausted, Page, Piece};
+use crate::times::{Lookup, Whose};
 
-use crate::cells::{AccessKind, Cell};
-use crate::order::{Operation, StreamOrder};
-use crate::shadow::{Exhausted, Page, Piece};
+/// Says which accesses are ordered before the present one.
+pub trait Order: Copy {
+    fn follows(self, cell: Cell) -> bool;
 
-/// Finds the races of one instruction of one wave.
-pub struct RaceDetector<'v> {
-    pub order: &'v StreamOrder,
-    pub operation: &'v Arc<Operation>,
-    pub concurrent: &'v [Arc<Operation>],
-    /// The access, with no thread or bytes yet.
-    pub access: Cell,
-    pub acquired: u64,
-    pub happens_before: HappensBefore,
-    /// The last dword written, and the cell that this instruction displaced there. The next lane may share the dword.
-    pub displaced: (usize, Cell),
+    /// Whether an access seems to be from the same workgroup.
+    fn is_of_group(self, cell: Cell) -> bool;
+
+    /// All accesses up to this time are.
+    fn ordered_until(self) -> u64;
 }
 
-/// Which accesses are ordered before a wave's present one, given that no other stream has concurrent work.
+/// The order for a wave, given that every later time is its own launch's.
 #[derive(Clone, Copy)]
 pub struct HappensBefore {
-    /// All accesses up to this time are.
     pub ordered_until: u64,
     /// All accesses up to this time are ordered before every wave that can reach the memory.
     pub finished_until: u64,
@@ -35,18 +32,97 @@ pub struct HappensBefore {
     pub group: (u32, u32),
 }
 
-impl HappensBefore {
+#[inline(always)]
+fn is_among((first, count): (u32, u32), cell: Cell) -> bool {
+    cell.thread().wrapping_sub(first) < count
+}
+
+impl Order for HappensBefore {
     #[inline(always)]
-    pub fn follows(self, cell: Cell) -> bool {
-        cell.is_no_later_than(self.ordered_until) | self.is_nearby(cell)
+    fn follows(self, cell: Cell) -> bool {
+        cell.is_no_later_than(self.ordered_until)
+            | self.is_of_wave(cell)
+            | self.is_of_group(cell) & cell.is_no_later_than(self.barrier_time)
     }
 
-    /// Whether an access is this wave's, or its workgroup's before a barrier.
     #[inline(always)]
-    fn is_nearby(self, cell: Cell) -> bool {
-        let within = |(first, count): (u32, u32)| cell.thread().wrapping_sub(first) < count;
-        within(self.wave) | within(self.group) & cell.is_no_later_than(self.barrier_time)
+    fn is_of_group(self, cell: Cell) -> bool {
+        is_among(self.group, cell)
     }
+
+    #[inline(always)]
+    fn ordered_until(self) -> u64 {
+        self.ordered_until
+    }
+}
+
+impl HappensBefore {
+    #[inline(always)]
+    pub fn is_of_wave(self, cell: Cell) -> bool {
+        is_among(self.wave, cell)
+    }
+
+    /// A wave that reads a flag follows all times up to this one.
+    pub fn time_to_acquire(self, page: &Page, dword: usize, is_global: bool) -> u64 {
+        let write = page.writes.get(dword);
+        let is_updated = write.kind() == AccessKind::UpdatedWrite;
+        // The time of the last update is not kept, and another thread's clock may be behind that of an earlier writer.
+        // But the page's latest write is no earlier.
+        match () {
+            _ if is_updated => page.writes.latest(),
+            _ if !is_global || write.is_no_later_than(self.finished_until) => write.time(),
+            _ if self.is_of_wave(write) && write.kind() == AccessKind::Synchronizing => 0,
+            _ => page.writes.latest(),
+        }
+    }
+}
+
+/// The order for a wave whose memory other streams' work may have touched.
+#[derive(Clone, Copy)]
+pub struct AmongStreams<'l> {
+    pub own: HappensBefore,
+    /// `None` if there is no such work after all.
+    pub lookup: Option<&'l Lookup<'l>>,
+}
+
+impl Order for AmongStreams<'_> {
+    #[inline(always)]
+    fn follows(self, cell: Cell) -> bool {
+        match self.lookup.filter(|_| cell.time() > self.own.ordered_until).map(|it| it.whose(cell.time())) {
+            None | Some(Whose::Own) => self.own.follows(cell),
+            Some(whose) => whose == Whose::Earlier,
+        }
+    }
+
+    #[inline(always)]
+    fn is_of_group(self, cell: Cell) -> bool {
+        self.own.is_of_group(cell)
+    }
+
+    #[inline(always)]
+    fn ordered_until(self) -> u64 {
+        self.own.ordered_until
+    }
+}
+
+/// Records a read of `N` dwords, as [`Cells::replace`](crate::shadow::Cells::replace) takes them.
+#[inline(always)]
+pub fn record_reads<const N: usize>(
+    page: &mut Page,
+    first: usize,
+    access: Cell,
+    lane_offsets: &[u32; N],
+    order: impl Order,
+) -> Result<(), Exhausted> {
+    let [kept, other] = &mut page.reads;
+    if kept.replace(first, access, lane_offsets, |cell| order.follows(cell))? {
+        return Ok(());
+    }
+    let is_foreign = kept.all::<N>(first, |cell| !order.is_of_group(cell));
+    other.replace(first, access, lane_offsets, |cell| {
+        is_foreign | order.is_of_group(cell) | order.follows(cell)
+    })?;
+    Ok(())
 }
 
 /// The other side of a race.
@@ -56,37 +132,43 @@ pub struct Conflict {
     pub is_write: bool,
 }
 
+/// What a write meets.
+pub enum Meeting {
+    Race(Conflict),
+    /// It is a race if the write changes what is there.
+    RaceIfChanged(Conflict),
+    /// Another lane of the instruction writes there too.
+    Lane(Conflict),
+}
+
+/// Finds the races of one instruction of one wave.
+pub struct RaceDetector<'l> {
+    pub order: AmongStreams<'l>,
+    /// The access, with no thread or bytes yet.
+    pub access: Cell,
+    pub is_global: bool,
+    pub acquired: u64,
+    /// The last dword written, and the cell that this instruction displaced there. The next lane may share the dword.
+    pub displaced: (usize, Cell),
+}
+
 impl RaceDetector<'_> {
-    #[inline(always)]
-    fn is_before(&self, cell: Cell) -> bool {
-        if self.concurrent.is_empty() {
-            return self.happens_before.follows(cell);
-        }
-        cell.time() <= self.acquired
-            || self.of_another_operation(cell.time()).unwrap_or_else(|| self.happens_before.is_nearby(cell))
-    }
-
-    /// Whether the access at `time` is ordered before this one, or `None` if this launch made it.
-    #[cold]
-    fn of_another_operation(&self, time: u64) -> Option<bool> {
-        match self.order.owner(time) {
-            Some(owner) if Arc::ptr_eq(owner, self.operation) => None,
-            owner => Some(owner.is_none_or(|owner| {
-                !self.concurrent.iter().any(|other_operation| Arc::ptr_eq(other_operation, owner))
-            })),
-        }
-    }
-
     /// A synchronising access never conflicts, since its other side may compile to a plain one. Updates commute.
     #[inline(always)]
     fn conflicts(&self, cell: Cell, bytes: u8) -> bool {
         cell.bytes() & bytes != 0
-            && !self.is_before(cell)
             && matches!(
                 (cell.kind(), self.access.kind()),
                 (AccessKind::Plain | AccessKind::UpdatedWrite, AccessKind::Plain | AccessKind::Update)
                     | (AccessKind::Update, AccessKind::Plain)
             )
+            && !self.order.follows(cell)
+    }
+
+    fn is_this_instruction(&self, cell: Cell) -> bool {
+        cell.time() == self.access.time()
+            && cell.site() == self.access.site()
+            && self.order.own.is_of_wave(cell)
     }
 
     #[inline(always)]
@@ -96,22 +178,19 @@ impl RaceDetector<'_> {
         piece: Piece,
         thread: u32,
     ) -> Result<Option<Conflict>, Exhausted> {
-        let write = page.writes.get(piece.dword);
-        let earlier = page.reads.get(piece.dword);
         if self.access.kind() == AccessKind::Synchronizing {
-            self.acquire(page, write);
+            self.acquire(page, piece.dword);
             return Ok(None);
         }
-        // Keep an earlier read that is not ordered before this one: it may race with a write that this one does not.
-        if self.is_before(earlier) {
-            page.reads.set(piece.dword, self.merged_cell(earlier, piece, thread))?;
-        }
+        let earlier =
+            page.reads.iter().map(|reads| reads.get(piece.dword)).find(|&it| self.is_this_instruction(it));
+        let cell = self.access.with_thread(thread, piece.bytes() | earlier.map_or(0, Cell::bytes));
+        record_reads(page, piece.in_page(), cell, &[0], self.order)?;
+        let write = page.writes.get(piece.dword);
         Ok(self.conflicts(write, piece.bytes()).then_some(Conflict { cell: write, is_write: true }))
     }
 
-    /// `changes` says whether it writes something other than what was there before the instruction, and
-    /// `differs_from` whether it writes something other than a lane of its own wave. An access that `increments`
-    /// a counter synchronises, but it races with a plain write as an update does.
+    /// An access that `increments` a counter synchronises, but it races with a plain write as an update does.
     #[inline(always)]
     pub fn write(
         &mut self,
@@ -119,52 +198,46 @@ impl RaceDetector<'_> {
         piece: Piece,
         thread: u32,
         increments: bool,
-        changes: impl Fn() -> bool,
-        differs_from: impl Fn(u32) -> bool,
-    ) -> Result<Option<Conflict>, Exhausted> {
+    ) -> Result<Option<Meeting>, Exhausted> {
         let mut write = page.writes.get(piece.dword);
-        let read = page.reads.get(piece.dword);
         let bytes = piece.bytes();
         let updates = increments || self.access.kind() == AccessKind::Update;
         let keeps_plain_write =
-            updates && !write.is_atomic() && !write.is_no_later_than(self.happens_before.finished_until);
+            updates && !write.is_atomic() && !write.is_no_later_than(self.order.own.finished_until);
         let increment_races =
-            increments && keeps_plain_write && write.bytes() & bytes != 0 && !self.is_before(write);
+            increments && keeps_plain_write && write.bytes() & bytes != 0 && !self.order.follows(write);
         if self.access.kind() == AccessKind::Synchronizing {
-            self.acquire(page, write);
+            self.acquire(page, piece.dword);
         }
-        page.writes.set(piece.dword, self.merged_cell(write, piece, thread))?;
+        // Lanes of one instruction share the cell, so it keeps the bytes that they have touched.
+        let is_shared = self.is_this_instruction(write);
+        page.writes.set(
+            piece.dword,
+            self.access.with_thread(thread, bytes | if is_shared { write.bytes() } else { 0 }),
+        )?;
         if keeps_plain_write {
             page.writes.set(piece.dword, write.updated())?;
         }
         if increment_races {
-            return Ok(Some(Conflict { cell: write, is_write: true }));
+            return Ok(Some(Meeting::Race(Conflict { cell: write, is_write: true })));
         }
-        if write.time() == self.access.time() {
+        if is_shared {
             if write.bytes() & bytes != 0 {
-                let clashes = self.access.kind() == AccessKind::Plain
-                    && differs_from(write.thread() - self.happens_before.wave.0);
-                return Ok(clashes.then_some(Conflict { cell: write, is_write: true }));
+                let is_plain = self.access.kind() == AccessKind::Plain;
+                return Ok(is_plain.then_some(Meeting::Lane(Conflict { cell: write, is_write: true })));
             }
             write = if self.displaced.0 == piece.dword { self.displaced.1 } else { Cell::default() };
         }
         self.displaced = (piece.dword, write);
+        let [first, second] = page.reads.each_ref().map(|reads| (reads.get(piece.dword), false));
         let conflict =
-            [(write, true), (read, false)].into_iter().find(|&(cell, _)| self.conflicts(cell, bytes));
-        Ok(conflict.filter(|_| changes()).map(|(cell, is_write)| Conflict { cell, is_write }))
+            [(write, true), first, second].into_iter().find(|&(cell, _)| self.conflicts(cell, bytes));
+        Ok(conflict.map(|(cell, is_write)| Meeting::RaceIfChanged(Conflict { cell, is_write })))
     }
 
-    fn acquire(&mut self, page: &Page, write: Cell) {
-        // The time of the last update is not kept, but the page's latest write is no earlier.
-        let time = if write.kind() == AccessKind::UpdatedWrite { page.writes.latest() } else { write.time() };
-        self.acquired = self.acquired.max(time);
-        self.happens_before.ordered_until = self.happens_before.ordered_until.max(time);
-    }
-
-    /// The new cell for a dword. Lanes of one instruction share the cell, so it keeps the bytes that they have touched.
-    #[inline(always)]
-    fn merged_cell(&self, earlier: Cell, piece: Piece, thread: u32) -> Cell {
-        let is_same = earlier.time() == self.access.time() && earlier.site() == self.access.site();
-        self.access.with_thread(thread, piece.bytes() | if is_same { earlier.bytes() } else { 0 })
+    fn acquire(&mut self, page: &Page, dword: usize) {
+        let own = &mut self.order.own;
+        self.acquired = self.acquired.max(own.time_to_acquire(page, dword, self.is_global));
+        own.ordered_until = own.ordered_until.max(self.acquired);
     }
 }

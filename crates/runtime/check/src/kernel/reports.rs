@@ -1,25 +1,25 @@
 //! Writes the findings about a kernel's instruction.
 
 use std::hash::BuildHasher;
-use std::path::Path;
 use std::sync::Arc;
 
 use coxa_ir::Space;
 use coxa_runtime::Provenance;
-use coxa_workgroup::{Request, lanes_of};
+use coxa_workgroup::Request;
 use rustc_hash::FxBuildHasher;
 
 use super::locations::LaunchInfo;
 use super::races::Conflict;
 use super::workgroup::DivergentBarrier;
-use crate::findings::Findings;
+use crate::blocks::Place;
+use crate::findings::Folder;
 use crate::instrument::protocol::{COMPUTED, MemoryAccess, UseKind};
 use crate::order::Operation;
-use crate::origins::{Origin, Origins};
+use crate::origins::Origin;
 use crate::record::{Kind, Note};
-use crate::regions::{Regions, TrackedRegion, count_bytes};
+use crate::regions::{RegionKind, TrackedRegion, count_bytes};
 use crate::variables::Variable;
-use crate::{State, host};
+use crate::{State, host, state, times};
 
 /// For one wave at one instruction.
 #[derive(Clone, Copy)]
@@ -48,26 +48,19 @@ fn describe(access: MemoryAccess) -> String {
 }
 
 impl Reporter<'_> {
-    fn identity(&self) -> impl std::hash::Hash + use<> {
+    fn identity(&self) -> (u64, u32) {
         self.kernel.identity(self.site)
     }
 
     /// The notes for the thread, then `others`, and last the note for the launch.
-    fn notes(&self, lane: usize, others: impl IntoIterator<Item = Note>, folder: &Path) -> Vec<Note> {
+    fn notes(&self, lane: usize, others: impl IntoIterator<Item = Note>, folder: &Folder) -> Vec<Note> {
         let own = self.kernel.locate(self.site, self.first_thread + lane as u32).note("by", folder);
         [own].into_iter().chain(others).chain([self.operation.note("the kernel was launched")]).collect()
     }
 
     #[cold]
-    pub fn outside_own_memory(
-        &self,
-        findings: &mut Findings,
-        access: MemoryAccess,
-        lane: usize,
-        address: u64,
-        size: u32,
-    ) {
-        findings.add(Kind::OutOfBounds, self.identity(), |folder| {
+    pub fn outside_own_memory(&self, access: MemoryAccess, lane: usize, address: u64, size: u32) {
+        state().findings.add(Kind::OutOfBounds, self.identity(), |folder| {
             let owner = if access.space == Space::Lds { "block" } else { "thread" };
             let memory = memory_name(access.space);
             let size = count_bytes(size.into());
@@ -83,33 +76,26 @@ impl Reporter<'_> {
     }
 
     #[cold]
-    pub fn outside_variable(
-        &self,
-        findings: &mut Findings,
-        access: MemoryAccess,
-        lane: usize,
-        address: u64,
-        variable: &Variable,
-    ) {
-        findings.add(Kind::OutOfBounds, self.identity(), |folder| {
+    pub fn outside_variable(&self, access: MemoryAccess, lane: usize, address: u64, variable: &Variable) {
+        state().findings.add(Kind::OutOfBounds, self.identity(), |folder| {
             let place = variable.describe_position(address, access.bytes.into());
             (format!("{} {place}", describe(access)), self.notes(lane, [], folder))
         });
     }
 
-    /// `strayed_from` is the start of the allocation that the address was made from, if it is not in that.
+    /// `pointers` are those that the address may have been made from.
     #[cold]
-    pub fn bad_global(
-        &self,
-        findings: &mut Findings,
-        regions: &Regions,
-        access: MemoryAccess,
-        lane: usize,
-        address: u64,
-        (strayed_from, is_aligned): (Option<u64>, bool),
-    ) {
+    pub fn bad_global(&self, access: MemoryAccess, lane: usize, address: u64, pointers: [u64; 2]) {
+        let state = &mut *state();
+        let is_aligned = access.is_aligned(address);
+        if is_aligned && self.outside_block(state, access, lane, address, pointers) {
+            return;
+        }
+        let State { findings, regions, .. } = state;
         let inside = regions.find(address);
-        let base = strayed_from.and_then(|start| regions.find(start));
+        let homes = pointers.into_iter().filter_map(|pointer| regions.find(pointer));
+        let mut homes = homes.filter(|region| region.freed.is_none() && !region.is_mapping());
+        let base = homes.clone().next().filter(|_| !homes.any(|region| region.holds(address, 1)));
         let region = base.or(inside).or_else(|| regions.nearest(address));
         let kind = match region {
             Some(region) if region.freed.is_some() && inside.is_some() => Kind::UseAfterFree,
@@ -151,158 +137,185 @@ impl Reporter<'_> {
         });
     }
 
+    /// Reports an access that is in its allocation, and not in its block. Says whether it is such.
+    fn outside_block(
+        &self,
+        state: &mut State,
+        access: MemoryAccess,
+        lane: usize,
+        address: u64,
+        pointers: [u64; 2],
+    ) -> bool {
+        let Some(region) = state.regions.find(address).filter(|region| region.freed.is_none()) else {
+            return false;
+        };
+        let allocation = region.start..region.start + region.bytes;
+        let pools = state
+            .heap
+            .as_ref()
+            .filter(|_| region.kind == RegionKind::Internal)
+            .unwrap_or(&self.operation.pools);
+        let block_at = |address: u64| match pools.place(address, &allocation) {
+            Place::Block(block) => Some(block),
+            _ => None,
+        };
+        let own = pointers.into_iter().filter(|pointer| allocation.contains(pointer));
+        let home = own.filter_map(|pointer| block_at(pointer).filter(|it| it.bounds.start == pointer)).next();
+        let is_from_elsewhere =
+            pointers[0] == pointers[1] && pointers[0] != 0 && !allocation.contains(&pointers[0]);
+        let is_marked = !matches!(pools.place(address, &allocation), Place::Unmarked(_));
+        let block = home.or_else(|| pools.nearest(address, &allocation).filter(|_| is_marked));
+        let is_use_after_free = block.is_some_and(|it| it.freed.is_some() && it.bounds.contains(&address));
+        if is_from_elsewhere || block.is_none() && !is_marked {
+            return false;
+        }
+        let kind = if is_use_after_free { Kind::UseAfterFree } else { Kind::OutOfBounds };
+        state.findings.add(kind, self.identity(), |folder| {
+            let Some(block) = block else {
+                let place = region.describe_position(address, 1);
+                return (
+                    format!("{} {place}, in a pool that has no blocks", describe(access)),
+                    self.notes(lane, region.notes(), folder),
+                );
+            };
+            let rest = match block_at(address)
+                .filter(|landed| landed.bounds != block.bounds && landed.freed.is_none())
+            {
+                _ if is_use_after_free => " that has been freed".into(),
+                landed => {
+                    landed.map(|landed| format!(", which lands in {}", landed.name())).unwrap_or_default()
+                }
+            };
+            let place = block.describe_position(address, access.bytes.into());
+            (format!("{} {place}{rest}", describe(access)), self.notes(lane, block.notes(folder), folder))
+        });
+        true
+    }
+
     #[cold]
     pub fn race(
         &self,
-        findings: &mut Findings,
+        state: &mut State,
         access: MemoryAccess,
-        (lane, address): (usize, u64),
-        region: Option<&TrackedRegion>,
+        lane: usize,
+        address: u64,
         conflict: Conflict,
-        other: &Arc<Operation>,
     ) {
         let Conflict { cell, is_write } = conflict;
-        let mut sites = [
-            self.kernel.identity(self.site),
-            other.kernel.as_ref().unwrap_or(self.kernel).identity(cell.site()),
-        ];
-        sites.sort_unstable();
-        findings.add(Kind::Race, sites, |folder| {
-            let mut others = other.access_notes(cell, is_write, folder);
+        let region = state.regions.find(address).filter(|_| access.space == Space::Global);
+        let owner = region.and_then(|_| times::owner(cell.time()));
+        let other = owner.as_ref().map_or(self.operation, |(_, owner)| owner);
+        let theirs = other
+            .kernel
+            .as_ref()
+            .map_or((FxBuildHasher.hash_one(&other.stack), 0), |it| it.identity(cell.site()));
+        let own = self.identity();
+        state.findings.add(Kind::Race, (own.min(theirs), own.max(theirs)), |folder| {
+            let mut others = other.access_notes(conflict, folder);
             let threads = self.kernel.waves * self.kernel.lanes;
+            let action = if is_write { "write" } else { "read" };
             let whose = if Arc::ptr_eq(other, self.operation) {
                 others.pop();
-                if cell.thread() / threads == self.first_thread / threads {
-                    "another thread of its block"
-                } else {
-                    "another block"
-                }
+                let is_near = cell.thread() / threads == self.first_thread / threads;
+                format!(
+                    "a {action} by {}",
+                    if is_near { "another thread of its block" } else { "another block" }
+                )
+            } else if other.kernel.is_some() {
+                format!("a {action} by a kernel in another stream")
             } else {
-                "a kernel in another stream"
+                format!("{} in another stream", other.call)
             };
             let place = region.map_or_else(
                 || format!("at byte {address} of shared memory"),
                 |region| region.describe_position(address, 1),
             );
-            let summary = format!(
-                "{} {place} is not ordered with a {} by {whose}",
-                describe(access),
-                if is_write { "write" } else { "read" }
-            );
+            others.extend(region.into_iter().flat_map(TrackedRegion::notes));
             (
-                summary,
-                self.notes(
-                    lane,
-                    others.into_iter().chain(region.into_iter().flat_map(TrackedRegion::notes)),
-                    folder,
-                ),
+                format!("{} {place} is not ordered with {whose}", describe(access)),
+                self.notes(lane, others, folder),
             )
         });
     }
 
-    pub fn races_with_transfers(
-        &self,
-        findings: &mut Findings,
-        concurrent: &[Arc<Operation>],
-        access: MemoryAccess,
-        request: &Request,
-        region: &TrackedRegion,
-    ) {
-        for other_operation in concurrent {
-            let areas = other_operation.areas.iter().filter(|area| {
-                (area.is_written || access.action.writes()) && area.overlaps(region.start, region.bytes)
-            });
-            for area in areas {
-                let meets = |&lane: &usize| {
-                    region.holds(request.addresses[lane], 1)
-                        && area.overlaps(request.addresses[lane], access.bytes.into())
-                };
-                let Some(lane) = lanes_of(request.mask).find(meets) else { continue };
-                findings.add(Kind::Race, (self.identity(), &other_operation.stack), |folder| {
-                    let summary = format!(
-                        "{} {} is not ordered with {} in another stream",
-                        describe(access),
-                        region.describe_position(request.addresses[lane], 1),
-                        other_operation.call
-                    );
-                    let other = other_operation.note(if area.is_written {
-                        "the other access is a write"
-                    } else {
-                        "the other access is a read"
-                    });
-                    (summary, self.notes(lane, [other].into_iter().chain(region.notes()), folder))
-                });
-            }
-        }
-    }
-
     /// The number of this instruction as the origin of uninitialised bits.
     #[cold]
-    pub fn origin(
-        &self,
-        origins: &mut Origins,
-        space: Space,
-        lane: usize,
-        region: Option<&TrackedRegion>,
-    ) -> u32 {
-        origins.number(
+    pub fn origin(&self, state: &mut State, space: Space, lane: usize, address: u64) -> u32 {
+        let region = state.regions.find(address).filter(|_| space == Space::Global);
+        state.origins.number(
             FxBuildHasher.hash_one((self.identity(), region.map(|region| &region.made_at))),
             || Origin {
                 location: self.kernel.locate(self.site, self.first_thread + lane as u32),
-                memory: memory_name(space).into(),
+                role: format!("it was read from {} that nothing had written, by", memory_name(space)),
                 allocation: region.map(TrackedRegion::notes).unwrap_or_default(),
             },
         )
     }
 
-    pub fn decided(&self, state: &mut State, outcome: UseKind, request: &Request) {
-        let lane = request.mask.trailing_zeros() as usize;
-        let effect = if outcome == UseKind::Branch { "decides a branch" } else { "decides an address" };
-        self.uninitialized(&mut state.findings, &state.origins, lane, request.data[0][lane], effect);
+    /// The number of this instruction as the origin of a NaN. Lanes that are not active make them too, so it names none.
+    pub fn nan_origin(&self, was_read: bool) -> u32 {
+        state().origins.number(FxBuildHasher.hash_one((self.identity(), was_read, Kind::Nan)), || Origin {
+            location: self.kernel.locate(self.site, self.first_thread).of_any_thread(),
+            role: if was_read {
+                "it came from an operand that was already a NaN, first"
+            } else {
+                "it was made"
+            }
+            .into(),
+            allocation: Vec::new(),
+        })
     }
 
-    /// All uses of values from one origin are one finding.
+    /// All the NaNs from one origin are one finding.
     #[cold]
-    pub fn uninitialized(
-        &self,
-        findings: &mut Findings,
-        origins: &Origins,
-        lane: usize,
-        origin: u32,
-        effect: &str,
-    ) {
-        findings.add(Kind::Uninitialized, origin & !COMPUTED, |folder| {
+    pub fn nan(&self, state: &mut State, lane: usize, address: u64, origin: u32) {
+        state.findings.add(Kind::Nan, origin, |folder| {
+            let region = state.regions.find(address);
+            let place = region
+                .map(|region| format!(", {}", region.describe_position(address, 1)))
+                .unwrap_or_default();
             (
-                format!("an uninitialised value {effect}"),
-                self.notes(lane, origins.notes(origin, folder), folder),
+                format!("a NaN is written to global memory{place}"),
+                self.notes(lane, state.origins.notes(origin, folder), folder),
             )
         });
     }
 
+    pub fn decided(&self, outcome: UseKind, request: &Request) {
+        let lane = request.mask.trailing_zeros() as usize;
+        let effect = if outcome == UseKind::Branch { "decides a branch" } else { "decides an address" };
+        self.uninitialized(&mut state(), lane, request.data[0][lane], effect);
+    }
+
+    /// All uses of values from one origin are one finding.
     #[cold]
-    pub fn barrier(&self, findings: &mut Findings, missed: DivergentBarrier, first_thread: u32) {
-        findings.add(Kind::Barrier, self.kernel.identity(missed.site), |folder| {
+    pub fn uninitialized(&self, state: &mut State, lane: usize, origin: u32, effect: &str) {
+        state.findings.add(Kind::Uninitialized, origin & !COMPUTED, |folder| {
+            (
+                format!("an uninitialised value {effect}"),
+                self.notes(lane, state.origins.notes(origin, folder), folder),
+            )
+        });
+    }
+
+    /// It is for the first wave of the block, at the barrier.
+    #[cold]
+    pub fn barrier(&self, missed: DivergentBarrier) {
+        state().findings.add(Kind::Barrier, self.identity(), |folder| {
             let role = if missed.other.is_some() {
                 "another barrier was reached by"
             } else {
                 "it was passed over by"
             };
-            let absent = self
-                .kernel
-                .locate(missed.other.unwrap_or(0), first_thread + missed.absent)
-                .note(role, folder);
-            let notes = Self { site: missed.site, first_thread, ..*self }.notes(
-                missed.present as usize,
-                [absent],
-                folder,
-            );
+            let absent = self.kernel.locate(missed.other.unwrap_or(0), self.first_thread + missed.absent);
+            let notes = self.notes(missed.present as usize, [absent.note(role, folder)], folder);
             (format!("only {} of a block's {} threads reach a barrier", missed.reached, missed.all), notes)
         });
     }
 
     #[cold]
-    pub fn deadlock(&self, findings: &mut Findings, lane: u32) {
-        findings.add(Kind::Deadlock, self.identity(), |folder| {
+    pub fn deadlock(&self, lane: u32) {
+        state().findings.add(Kind::Deadlock, self.identity(), |folder| {
             ("a wait for memory that nothing is left to change".into(), self.notes(lane as usize, [], folder))
         });
     }

@@ -2,13 +2,12 @@
 
 use std::ops::Range;
 
-use coxa_workgroup::lanes_of;
+use coxa_workgroup::{Lanes, lanes_of};
 
-use super::lanes::{runs, with_simd};
-use super::races::HappensBefore;
-use crate::cells::Cell;
+use super::lanes::{runs, stepping};
+use super::races::{HappensBefore, Order, record_reads};
 use crate::instrument::protocol::{Action, MAX_BYTES};
-use crate::shadow::{Exhausted, PAGE_DWORDS, Page, Shadow};
+use crate::shadow::{Cell, Cells, Exhausted, PAGE_DWORDS, Page, Shadow};
 
 const MAX_DWORDS: usize = 64 * MAX_BYTES as usize / 4;
 
@@ -24,58 +23,100 @@ static LANES_OF_DWORDS: [[u32; MAX_DWORDS]; MAX_BYTES as usize] = {
     table
 };
 
-/// Lanes that each touch `bytes`. Those in `joined` start where the lane before ends.
+/// Lanes that each touch `bytes`, within some bounds.
 pub struct Runs<'r> {
-    pub addresses: &'r [u64; 64],
-    pub lanes: u64,
-    pub joined: u64,
+    pub lanes: &'r Lanes<'r>,
     pub bytes: u64,
     pub bounds: Range<u64>,
+    /// The address of the shadow's first byte.
+    pub origin: u64,
 }
 
 impl Runs<'_> {
-    /// Says whether there was nothing to report. `races` is `None` where they are not looked for.
+    /// Says whether there was nothing to report. It stops at the first thing that may be.
     #[inline(always)]
-    pub fn record(
-        &self,
-        shadow: &mut Shadow,
-        action: Action,
-        races: Option<&(HappensBefore, Cell)>,
-    ) -> Result<bool, Exhausted> {
-        match (action, races) {
-            (Action::Read | Action::ScalarRead, Some(races)) => self.visit(shadow, Racing::<READ>(races)),
-            (Action::Write, Some(races)) => self.visit(shadow, Racing::<WRITE>(races)),
-            (Action::Modify, Some(races)) => self.visit(shadow, Racing::<UPDATE>(races)),
-            (Action::Swap | Action::FetchAdd, _) => Ok(false),
-            (_, None) => self.visit(shadow, action),
+    pub fn visit<V: Visitor>(&self, mut shadow: impl Shadow, visitor: V) -> Result<bool, Exhausted> {
+        let Lanes { mask, rows, starts } = *self.lanes;
+        let repeats_matter = visitor.action().writes();
+        let (mut lanes, mut joined) = (mask, 0);
+        if rows.shift == 0 {
+            joined = stepping::<1>(starts, lanes, self.bytes);
+            if !repeats_matter && !(lanes & !joined).is_power_of_two() {
+                // The rows of a two-dimensional block often read the same addresses.
+                lanes &= !stepping::<32>(starts, lanes, 0);
+                lanes &= !stepping::<16>(starts, lanes, 0);
+                if joined == 0 {
+                    lanes &= !stepping::<1>(starts, lanes, 0);
+                }
+            }
+        } else {
+            let row = u64::MAX >> (64 - (1 << rows.shift));
+            for first in (0..64 - mask.leading_zeros()).step_by(1 << rows.shift) {
+                let (index, own) = ((first >> rows.shift) as usize % 64, mask >> first & row);
+                let is_repeat = index > 0 && starts[index] == starts[0] && own & !mask == 0;
+                let needed = match () {
+                    _ if repeats_matter => own,
+                    _ if is_repeat => 0,
+                    _ if rows.step == 0 => own & own.wrapping_neg(),
+                    _ => own,
+                };
+                lanes ^= (own ^ needed) << first;
+                joined |= if rows.step as u64 == self.bytes { (row - 1) << first } else { 0 };
+            }
         }
+        joined &= lanes & lanes << 1;
+        if joined == 0 && self.bytes == 4 {
+            return self.visit_dwords(lanes, shadow, visitor);
+        }
+        for (lane, count) in runs(lanes, joined) {
+            if !self.visit_run(lane, count, &mut shadow, visitor)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The dwords of the shadow that a range touches, if it is within bounds, and aligned as the visitor needs.
+    #[inline(always)]
+    fn dwords<V: Visitor>(&self, start: u64, length: u64, visitor: V) -> Option<Range<usize>> {
+        let alignment = match visitor.action() {
+            action if action.is_atomic() => self.bytes.max(4),
+            action => {
+                if V::RECORDS || action.writes() {
+                    4
+                } else {
+                    1
+                }
+            }
+        };
+        let is_inside = start >= self.bounds.start && start.saturating_add(length) <= self.bounds.end;
+        let offset = start.wrapping_sub(self.origin);
+        (is_inside && (start | length) & (alignment - 1) == 0)
+            .then(|| offset as usize / 4..(offset + length).div_ceil(4) as usize)
     }
 
     #[inline(always)]
-    fn visit(&self, shadow: &mut Shadow, visitor: impl Visitor) -> Result<bool, Exhausted> {
-        with_simd(
-            #[inline(always)]
-            move || match (self.joined, self.bytes) {
-                (0, 4) => self.visit_dwords(shadow, visitor),
-                _ => self.visit_runs(shadow, visitor),
-            },
-        )
-    }
-
-    /// The shadow's index for the first dword of a range, if the range is aligned and within bounds.
-    #[inline(always)]
-    fn shadow_index(&self, start: u64, length: u64, alignment: u64) -> Option<usize> {
-        let Range { start: first, end } = self.bounds;
-        let fits =
-            start >= first && start.saturating_add(length) <= end && (start | length) & (alignment - 1) == 0;
-        fits.then(|| (start / 4 - first / 4) as usize)
-    }
-
-    #[inline(always)]
-    fn visit_dwords(&self, shadow: &mut Shadow, visitor: impl Visitor) -> Result<bool, Exhausted> {
-        for lane in lanes_of(self.lanes) {
-            let Some(dword) = self.shadow_index(self.addresses[lane % 64], 4, 4) else { return Ok(false) };
-            if !visitor.visit(shadow.page(dword)?, dword % PAGE_DWORDS, lane as u32, &[0])? {
+    fn visit_dwords<V: Visitor>(
+        &self,
+        lanes: u64,
+        mut shadow: impl Shadow,
+        visitor: V,
+    ) -> Result<bool, Exhausted> {
+        for lane in lanes_of(lanes) {
+            let address = self.lanes.address(lane);
+            let Some(dwords) = self.dwords(address, 4, visitor).filter(|_| address.is_multiple_of(4)) else {
+                return Ok(false);
+            };
+            let first = dwords.start % PAGE_DWORDS;
+            let is_fine = shadow.with_page(
+                dwords.start,
+                #[inline(always)]
+                |page| {
+                    Ok(visitor.record(page, first, lane as u32, &[0])?
+                        && taints(visitor, page, first..first + 1))
+                },
+            );
+            if !is_fine? {
                 return Ok(false);
             }
         }
@@ -83,43 +124,68 @@ impl Runs<'_> {
     }
 
     #[inline(always)]
-    fn visit_runs(&self, shadow: &mut Shadow, visitor: impl Visitor) -> Result<bool, Exhausted> {
-        let alignment = if visitor.action().is_atomic() { self.bytes.max(4) } else { 4 };
-        for (lane, count) in runs(self.lanes, self.joined) {
-            let length = count as u64 * self.bytes;
-            let Some(mut dword) = self.shadow_index(self.addresses[lane % 64], length, alignment) else {
-                return Ok(false);
-            };
-            let mut lane_offsets = &LANES_OF_DWORDS[self.bytes as usize - 1][..length as usize / 4];
-            while !lane_offsets.is_empty() {
-                let page = shadow.page(dword)?;
-                let mut first = dword % PAGE_DWORDS;
-                let (mut here, rest) = lane_offsets.split_at(lane_offsets.len().min(PAGE_DWORDS - first));
-                dword += here.len();
-                lane_offsets = rest;
-                macro_rules! in_chunks_of {
-                    ($($size:literal),*) => {$(
-                        while let Some((chunk, rest)) = here.split_first_chunk::<$size>() {
-                            if !visitor.visit(page, first, lane as u32, chunk)? {
-                                return Ok(false);
+    fn visit_run<V: Visitor>(
+        &self,
+        lane: usize,
+        count: usize,
+        shadow: &mut impl Shadow,
+        visitor: V,
+    ) -> Result<bool, Exhausted> {
+        let Some(mut dwords) = self.dwords(self.lanes.address(lane), count as u64 * self.bytes, visitor)
+        else {
+            return Ok(false);
+        };
+        let mut lane_offsets = &LANES_OF_DWORDS[self.bytes as usize - 1][..];
+        while !dwords.is_empty() {
+            let start = dwords.start % PAGE_DWORDS;
+            let length = dwords.len().min(PAGE_DWORDS - start);
+            let is_fine = shadow.with_page(
+                dwords.start,
+                #[inline(always)]
+                |page| {
+                    let mut first = start;
+                    macro_rules! in_chunks_of {
+                        ($($size:literal),*) => {$(
+                            while V::RECORDS && first + $size <= start + length {
+                                let (chunk, rest) = lane_offsets.split_first_chunk::<$size>().ok_or(Exhausted)?;
+                                if !visitor.record(page, first, lane as u32, chunk)? {
+                                    return Ok(false);
+                                }
+                                (first, lane_offsets) = (first + $size, rest);
                             }
-                            first += $size;
-                            here = rest;
-                        }
-                    )*};
-                }
-                in_chunks_of!(16, 4, 1);
+                        )*};
+                    }
+                    in_chunks_of!(16, 4, 1);
+                    Ok(taints(visitor, page, start..start + length))
+                },
+            );
+            if !is_fine? {
+                return Ok(false);
             }
+            dwords.start += length;
         }
         Ok(true)
     }
 }
 
-trait Visitor: Copy {
+/// Says whether the access finds no taint, or replaces it.
+#[inline(always)]
+fn taints(visitor: impl Visitor, page: &mut Page, dwords: Range<usize>) -> bool {
+    if visitor.action() != Action::Write {
+        return page.is_clean(dwords);
+    }
+    page.make_clean(dwords);
+    true
+}
+
+pub trait Visitor: Copy {
+    const RECORDS: bool;
+
     fn action(self) -> Action;
 
-    /// Takes `N` dwords from `first`, each touched by `lane` plus its entry in `lane_offsets`. Says whether all was well.
-    fn visit<const N: usize>(
+    /// Takes `N` dwords from `first`, each touched by `lane` plus its entry in `lane_offsets`. Says whether they race with
+    /// nothing.
+    fn record<const N: usize>(
         self,
         page: &mut Page,
         first: usize,
@@ -128,68 +194,67 @@ trait Visitor: Copy {
     ) -> Result<bool, Exhausted>;
 }
 
-/// Looks only at what is initialised.
+/// Looks only at taints.
 impl Visitor for Action {
+    const RECORDS: bool = false;
+
+    #[inline(always)]
     fn action(self) -> Action {
         self
     }
 
     #[inline(always)]
-    fn visit<const N: usize>(
-        self,
-        page: &mut Page,
-        first: usize,
-        _: u32,
-        _: &[u32; N],
-    ) -> Result<bool, Exhausted> {
-        if self == Action::Write {
-            return page.initialize(first..first + N).map(|()| true);
-        }
-        Ok(page.is_initialized(first..first + N))
+    fn record<const N: usize>(self, _: &mut Page, _: usize, _: u32, _: &[u32; N]) -> Result<bool, Exhausted> {
+        Ok(true)
     }
 }
 
-const READ: u8 = 0;
-const WRITE: u8 = 1;
-const UPDATE: u8 = 2;
+pub const READ: u8 = 0;
+pub const WRITE: u8 = 1;
+pub const UPDATE: u8 = 2;
 
-/// Looks at races too. The cell is the access, with no thread or bytes yet.
+/// Looks at races too.
 #[derive(Clone, Copy)]
-struct Racing<'r, const ACTION: u8>(&'r (HappensBefore, Cell));
+pub struct Racing<O, const ACTION: u8> {
+    pub order: O,
+    pub own: HappensBefore,
+    /// With no thread or bytes yet.
+    pub access: Cell,
+}
 
-impl<const ACTION: u8> Visitor for Racing<'_, ACTION> {
+impl<O: Order, const ACTION: u8> Visitor for Racing<O, ACTION> {
+    const RECORDS: bool = true;
+
+    #[inline(always)]
     fn action(self) -> Action {
         [Action::Read, Action::Write, Action::Modify][usize::from(ACTION)]
     }
 
     #[inline(always)]
-    fn visit<const N: usize>(
+    fn record<const N: usize>(
         self,
         page: &mut Page,
         first: usize,
         lane: u32,
         lane_offsets: &[u32; N],
     ) -> Result<bool, Exhausted> {
-        let (happens_before, access) = *self.0;
-        let access = access.with_thread(happens_before.wave.0 + lane, Cell::ALL_BYTES);
-        let follows = |cell: Cell| happens_before.follows(cell);
+        let Self { order, own, access } = self;
+        let access = access.with_thread(own.wave.0 + lane, Cell::ALL_BYTES);
+        let follows = |cell: Cell| order.follows(cell);
         let allows = |write: Cell| match ACTION {
-            // A write with this time is another lane's, which may have written another value.
+            // A write with this time may be another lane's, of another value.
             WRITE => follows(write) & (write.time() != access.time()),
-            UPDATE => write.is_no_later_than(happens_before.finished_until) | write.is_atomic(),
+            UPDATE => write.is_no_later_than(own.finished_until) | write.is_atomic(),
             _ => follows(write),
         };
-        if page.writes.latest() > happens_before.ordered_until && !page.writes.all::<N>(first, allows)
-            || ACTION != READ
-                && page.reads.latest() > happens_before.ordered_until
-                && !page.reads.all::<N>(first, follows)
-            || !self.action().visit(page, first, lane, lane_offsets)?
-        {
-            return Ok(false);
-        }
+        let is_past = |cells: &Cells| cells.latest() <= order.ordered_until();
+        let is_fine = (page.writes.latest() <= own.finished_until || page.writes.all::<N>(first, allows))
+            && (ACTION == READ
+                || page.reads.iter().all(|reads| is_past(reads) || reads.all::<N>(first, follows)));
         match ACTION {
-            READ => page.reads.replace(first, access, lane_offsets, follows)?,
-            _ => page.writes.replace(first, access, lane_offsets, |_| true)?,
+            _ if !is_fine => return Ok(false),
+            READ => record_reads(page, first, access, lane_offsets, order)?,
+            _ => _ = page.writes.replace(first, access, lane_offsets, |_| true)?,
         }
         Ok(true)
     }

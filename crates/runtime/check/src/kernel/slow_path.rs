@@ -1,417 +1,227 @@
 //! The slow path: checks one instruction's accesses lane by lane, and reports what is wrong with them.
 
 use std::hash::BuildHasher;
-use std::ptr;
 
-use coxa_ir::Space;
-use coxa_workgroup::{Probe, Request, lanes_of};
+use coxa_ir::{Question, Space};
+use coxa_workgroup::{Lanes, Request, Rows, Screen, lanes_of};
 use rustc_hash::FxBuildHasher;
 
-use super::LaunchChecker;
-use super::lanes::{bases, variable_overrun};
-use super::races::{Conflict, RaceDetector};
-use super::reports::Reporter;
-use super::workgroup::Workgroup;
-use crate::cells::AccessKind;
-use crate::findings::Findings;
-use crate::instrument::protocol::{ALLOWED, Action, COMPUTED, MemoryAccess};
-use crate::origins::Origins;
-use crate::regions::{RegionKind, Regions, TrackedRegion};
-use crate::shadow::{Exhausted, Piece, Shadow, pieces};
-use crate::{State, host};
+use super::group_checker::GroupChecker;
+use super::lane_checker::LaneChecker;
+use super::lanes::{bases, stores_taint, with_first_bases, with_simd};
+use super::races::{AmongStreams, RaceDetector};
+use crate::instrument::protocol::{MemoryAccess, ProbeKind, REFUSED};
+use crate::regions::RegionKind;
+use crate::shadow::{AccessKind, Exhausted};
+use crate::{host, state, times};
 
-/// Checks the lanes of one instruction, and writes the probe's answer.
-struct LaneChecker<'l> {
-    access: MemoryAccess,
-    request: &'l mut Request,
-    /// `None` if races are not looked for.
-    detector: Option<RaceDetector<'l>>,
-    reporter: Reporter<'l>,
-    /// What to report, and for which lane, once the shadow is no longer borrowed.
-    events: Vec<(usize, Event)>,
-}
+impl GroupChecker<'_> {
+    pub fn probe_access(&mut self, wave: u32, site: u32, access: MemoryAccess, request: &mut Request) {
+        request.data[access.answer_row()..].fill([0; 64]);
+        let is_synchronizing = access.kind == AccessKind::Synchronizing && access.space != Space::Scratch;
+        let is_tainted = access.action.writes() && stores_taint(request, access);
+        if is_tainted && access.space == Space::Lds {
+            self.windows.close_lds();
+        }
+        if !is_synchronizing && !is_tainted && self.passes_in_groups(wave, site, access, request) {
+            return;
+        }
+        if access.action.writes() {
+            // The fast path may have recorded some lanes, which must not be taken for others of this instruction.
+            self.clock.tick();
+        }
+        let Ok(is_host_visible) = self.slow_path(wave, site, access, request) else {
+            return state().report_exhaustion();
+        };
+        // The host can end a wait on memory that it can write, so such a wait is never a deadlock.
+        if is_synchronizing && is_host_visible {
+            self.stall.end();
+        } else if is_synchronizing && access.action != crate::instrument::protocol::Action::Write {
+            let lds = if access.space == Space::Lds { self.place.lds.start } else { 0 };
+            self.poll(wave, site, request.mask, || fingerprint(request, access, lds));
+        }
+        // The host's writes leave no cell, nor do unchecked kernels', and a flag that they set may come after anything.
+        if is_synchronizing && (is_host_visible || self.standing.has_unseen_company) {
+            self.acquire(
+                wave,
+                if self.standing.is_alone { self.launch.clock.latest(&self.clock) } else { times::last() },
+            );
+        }
+    }
 
-enum Event {
-    Race(Conflict),
-    /// Bits were read that nothing had written.
-    UninitializedRead,
-    /// An uninitialised value with this origin became an output.
-    Output(u32),
-}
+    /// Tries the fast path on each group of lanes that have the same bases.
+    fn passes_in_groups(&mut self, wave: u32, site: u32, access: MemoryAccess, request: &Request) -> bool {
+        let question = Question::new(u16::MAX, ProbeKind::Access(access).number(), false);
+        with_simd(
+            #[inline(always)]
+            || {
+                let mut remaining = request.mask;
+                while remaining != 0 {
+                    let mask = with_first_bases(request, remaining);
+                    let lanes = Lanes { mask, rows: Rows::SCATTERED, starts: &request.addresses };
+                    let pointers = bases(request, mask.trailing_zeros() as usize);
+                    let screen = Screen { question, origin: 0, wave, pointers, lanes };
+                    if !self.fast_path(&screen, access, site).unwrap_or(false) {
+                        return false;
+                    }
+                    remaining &= !mask;
+                }
+                true
+            },
+        )
+    }
 
-impl LaunchChecker<'_> {
-    /// Runs after the fast path has given up. Says whether it touched memory that the host can change unseen.
-    pub fn slow_path(
+    /// Says whether it touched memory that the host can change unseen.
+    fn slow_path(
         &mut self,
-        state: &mut State,
-        group: &mut Workgroup,
-        probe: &mut Probe<'_>,
+        wave: u32,
+        site: u32,
         access: MemoryAccess,
-        reporter: Reporter<'_>,
+        request: &mut Request,
     ) -> Result<bool, Exhausted> {
-        let State { findings, regions, order, origins, .. } = state;
-        let wave = probe.wave as usize;
+        let is_global = access.space == Space::Global;
+        let (groups, is_host_visible) = match access.space {
+            Space::Global => self.by_views(wave, site, access, request),
+            _ => (vec![(0, self.inside_own_memory(wave, site, access, request))], false),
+        };
+        let lookup = Some(&self.lookup).filter(|_| is_global && !self.standing.is_alone);
         let detector = RaceDetector {
-            order,
-            operation: self.operation,
-            concurrent: if access.space == Space::Global { &self.concurrent } else { &[] },
-            access: self.cell(reporter.site, access.kind),
+            order: AmongStreams { own: self.happens_before(wave, access.space), lookup },
+            access: self.cell(site, access.kind),
+            is_global,
+            acquired: 0,
             displaced: Default::default(),
-            acquired: group.waves[wave].acquired,
-            happens_before: self.happens_before(group, probe.wave, access.space),
         };
         let mut lanes = LaneChecker {
             access,
-            request: probe.request,
-            detector: (self.records_accesses && access.space != Space::Scratch).then_some(detector),
-            reporter,
+            request,
+            detector: (self.launch.records_accesses && access.space != Space::Scratch).then_some(detector),
+            reporter: self.reporter(wave, site),
+            flight: &self.flight,
             events: Vec::new(),
         };
-        let mut is_host_visible = false;
-        match access.space {
-            Space::Global => {
-                let is_runtime_memory = |address: u64| {
-                    self.runtime_memory.iter().chain(&probe.structures).any(|range| range.contains(&address))
-                };
-                is_host_visible =
-                    self.visit_global(&mut lanes, findings, regions, origins, is_runtime_memory)?;
-            }
-            Space::Lds => {
-                lanes.visit_within(self.lds_bytes, findings, |lanes, lane, address| {
-                    let memory = probe.lds[address as usize..].as_ptr();
-                    lanes.visit(&mut group.lds, lane, address, |dword| dword, memory, false)
-                })?;
-                lanes.report_events(findings, origins, None);
-            }
-            _ => {
-                let threads = (self.kernel.waves * self.kernel.lanes) as usize;
-                lanes.visit_within(probe.scratch_bytes, findings, |lanes, lane, address| {
-                    let thread = wave * self.kernel.lanes as usize + lane;
-                    let shadow_index = |dword| dword * threads + thread;
-                    lanes.visit(&mut group.scratch, lane, address, shadow_index, ptr::null(), false)
-                })?;
-                lanes.report_events(findings, origins, None);
-            }
-        }
-        if access.kind == AccessKind::Synchronizing && access.space != Space::Scratch {
-            self.poll_fingerprint = lanes.fingerprint(probe.lds);
-        }
-        if let Some(detector) = &lanes.detector {
-            // The host's writes leave no cell, and a flag that it sets may come after anything.
-            group.waves[wave].acquired = if is_host_visible && access.kind == AccessKind::Synchronizing {
-                detector.acquired.max(self.times.start)
-            } else {
-                detector.acquired
-            };
-        }
-        Ok(is_host_visible)
-    }
-
-    /// Takes the lanes a region at a time. Says whether any touched memory that the host can change unseen.
-    fn visit_global(
-        &self,
-        lanes: &mut LaneChecker<'_>,
-        findings: &mut Findings,
-        regions: &mut Regions,
-        origins: &mut Origins,
-        is_runtime_memory: impl Fn(u64) -> bool,
-    ) -> Result<bool, Exhausted> {
-        let LaneChecker { access, reporter, .. } = *lanes;
-        let mut is_host_visible = false;
-        let mut remaining = lanes.request.mask;
-        while remaining != 0 {
-            let first = remaining.trailing_zeros() as usize;
-            let address = lanes.request.addresses[first];
-            if is_runtime_memory(address) {
-                // It includes the counters of a grid barrier, which other devices write.
-                is_host_visible = true;
-                remaining &= !(1 << first);
-                continue;
-            }
-            let strayed_from = strayed_from(regions, lanes.bases(first), address);
-            let is_aligned = access.is_aligned(address);
-            let is_valid = |region: &&mut TrackedRegion| {
-                let is_live = region.freed.as_ref().is_none_or(|freed| {
-                    freed.after.as_ref().is_some_and(|after| after.follows(&self.operation.point))
-                });
-                let is_in_bounds = region.holds(address, access.needed_bytes()) || region.is_mapping();
-                is_live && is_in_bounds && strayed_from.is_none() && is_aligned
-            };
-            let Some(region) = regions.open(address).filter(is_valid) else {
-                remaining &= !(1 << first);
-                lanes.refuse(first);
-                reporter.bad_global(findings, regions, access, first, address, (strayed_from, is_aligned));
-                continue;
-            };
-            if let Some((strays, variable)) = variable_overrun(region, lanes.request, remaining, access) {
-                remaining &= !strays;
-                for lane in lanes_of(strays) {
-                    lanes.refuse(lane);
-                    reporter.outside_variable(
-                        findings,
-                        access,
-                        lane,
-                        lanes.request.addresses[lane],
-                        variable,
-                    );
+        let kernel = self.launch.kernel;
+        for (view, mask) in groups {
+            match access.space {
+                Space::Global => {
+                    let view = self.views.get(view);
+                    lanes.visit_all(mask, &*view.shadow, view.origin(), 0, |dword, _| dword, view.kind)?;
+                    if access.kind == AccessKind::Synchronizing && lanes.detector.is_some() {
+                        let dwords = lanes_of(mask)
+                            .map(|lane| (lanes.request.addresses[lane] - view.origin()) as usize / 4);
+                        self.polled.extend(dwords.map(|dword| (wave, view.shadow.clone(), dword)));
+                    }
                 }
-                continue;
+                Space::Lds => {
+                    lanes.visit_all(
+                        mask,
+                        &mut self.group.lds,
+                        0,
+                        self.place.lds.start,
+                        |dword, _| dword,
+                        RegionKind::Device,
+                    )?;
+                }
+                _ => {
+                    let index = |dword, lane| kernel.scratch_index(dword, wave, lane);
+                    lanes.visit_all(mask, &mut self.group.scratch, 0, 0, index, RegionKind::Device)?;
+                }
             }
-            is_host_visible |= matches!(region.kind, RegionKind::HostVisible | RegionKind::Internal);
-            remaining &= !lanes.visit_region(region, remaining)?;
-            lanes.report_events(findings, origins, Some(region));
-            if !self.concurrent.is_empty()
-                && access.kind != AccessKind::Synchronizing
-                && region.kind != RegionKind::Internal
-            {
-                reporter.races_with_transfers(findings, &self.concurrent, access, lanes.request, region);
-            }
+        }
+        let acquired = lanes.detector.as_ref().map_or(0, |detector| detector.acquired);
+        lanes.report_events();
+        if acquired > 0 {
+            self.acquire(wave, acquired);
         }
         Ok(is_host_visible)
     }
-}
 
-/// The start of an allocation that one of `bases` points into, unless the address is still in such an allocation.
-fn strayed_from(regions: &Regions, bases: [u64; 2], address: u64) -> Option<u64> {
-    let allocations = bases.into_iter().filter_map(|base| regions.find(base));
-    let bounded = allocations.filter(|region| region.freed.is_none() && !region.is_mapping());
-    // `None` sorts first, so the result is `None` if any base's allocation holds the address.
-    bounded.map(|region| (!region.holds(address, 1)).then_some(region.start)).min().flatten()
-}
-
-impl LaneChecker<'_> {
-    /// For shared or private memory of `size` bytes. Calls `visit` for each lane in bounds, and reports the others.
-    fn visit_within(
-        &mut self,
-        size: u32,
-        findings: &mut Findings,
-        mut visit: impl FnMut(&mut Self, usize, u64) -> Result<(), Exhausted>,
-    ) -> Result<(), Exhausted> {
-        for lane in lanes_of(self.request.mask) {
-            let address = self.request.addresses[lane];
-            if address + self.access.needed_bytes() > size.into() {
-                self.refuse(lane);
-                self.reporter.outside_own_memory(findings, self.access, lane, address, size);
-            } else {
-                visit(self, lane, address)?;
+    /// For shared or private memory. Returns the lanes that are within it, and reports the others.
+    fn inside_own_memory(&self, wave: u32, site: u32, access: MemoryAccess, request: &mut Request) -> u64 {
+        let size = match access.space {
+            Space::Lds => (self.place.lds.end - self.place.lds.start) as u32,
+            _ => self.place.scratch_bytes,
+        };
+        let mut inside = request.mask;
+        for lane in lanes_of(request.mask) {
+            let address = request.addresses[lane];
+            if address + access.needed_bytes() > size.into() {
+                inside &= !(1 << lane);
+                request.data[access.answer_row()][lane] = REFUSED;
+                self.reporter(wave, site).outside_own_memory(access, lane, address, size);
             }
         }
-        Ok(())
+        inside
     }
 
-    /// Visits the first of `lanes`, which is valid in `region`, and the others that plainly are. Returns those lanes.
-    fn visit_region(&mut self, region: &mut TrackedRegion, lanes: u64) -> Result<u64, Exhausted> {
-        let first = lanes.trailing_zeros() as usize;
-        let first_bases = self.bases(first);
-        let mut previous = None;
-        let mut visited = 0;
-        for lane in lanes_of(lanes) {
-            let address = self.request.addresses[lane];
-            // A lane with other bases may have strayed here from another allocation.
-            let belongs = || {
-                self.bases(lane) == first_bases || self.bases(lane).iter().any(|&base| region.holds(base, 1))
+    /// Groups the lanes that have a shadow by their views, and reports those that may not go on. Also says whether any
+    /// touches memory that the host can change unseen.
+    fn by_views(
+        &mut self,
+        wave: u32,
+        site: u32,
+        access: MemoryAccess,
+        request: &mut Request,
+    ) -> (Vec<(usize, u64)>, bool) {
+        let reporter = self.reporter(wave, site);
+        let mut groups: Vec<(usize, u64)> = Vec::new();
+        let mut last = 0;
+        for lane in lanes_of(request.mask) {
+            let (address, pointers) = (request.addresses[lane], bases(request, lane));
+            let found = self.views.find(address, last);
+            let strayed_from = found.and_then(|index| self.views.strayed_from(index, pointers));
+            let is_valid = |&index: &usize| {
+                self.views.get(index).holds(address, access.needed_bytes())
+                    && access.is_aligned(address)
+                    && strayed_from.is_none()
             };
-            let fits = region.holds(address, self.access.needed_bytes()) && self.access.is_aligned(address);
-            if lane != first && !(fits && belongs()) {
-                continue;
-            }
-            visited |= 1 << lane;
-            if region.kind != RegionKind::Internal && !self.repeats(&mut previous, lane) {
-                let offset = region.offset(address);
-                let is_host_visible = region.kind == RegionKind::HostVisible;
-                self.visit(
-                    &mut region.shadow,
+            let Some(index) = found.filter(is_valid) else {
+                request.data[access.answer_row()][lane] = REFUSED;
+                reporter.bad_global(
+                    access,
                     lane,
-                    offset,
-                    |dword| dword,
-                    address as *const u8,
-                    is_host_visible,
-                )?;
-            }
-        }
-        Ok(visited)
-    }
-
-    fn answer_row(&self) -> usize {
-        self.access.answer_row()
-    }
-
-    /// A hash of the addresses and of the values there. While it stays the same, a polling wave sees no change.
-    fn fingerprint(&self, lds: &[u8]) -> u64 {
-        let allowed =
-            lanes_of(self.request.mask).filter(|&lane| self.request.data[self.answer_row()][lane] != 0);
-        allowed.map(|lane| self.request.addresses[lane]).fold(0, |hash, address| {
-            let start = if self.access.space == Space::Lds {
-                lds[address as usize..].as_ptr()
-            } else {
-                address as *const u8
+                    address,
+                    strayed_from.map_or(pointers, |pointer| [pointer; 2]),
+                );
+                continue;
             };
-            let found = host::read(start, self.access.bytes.min(8) as usize).unwrap_or(0);
-            FxBuildHasher.hash_one((hash, address, found))
-        })
-    }
-
-    /// Tells the kernel to leave the lane out of the access.
-    fn refuse(&mut self, lane: usize) {
-        self.request.data[self.answer_row()][lane] = 0;
-    }
-
-    #[inline]
-    fn bases(&self, lane: usize) -> [u64; 2] {
-        bases(self.request, lane)
-    }
-
-    /// Whether a lane reads the same address as the previous one, which found nothing wrong there.
-    #[inline]
-    fn repeats(&self, previous: &mut Option<usize>, lane: usize) -> bool {
-        let is_clean = |other: usize| {
-            self.request.addresses[other] == self.request.addresses[lane]
-                && self.request.data[self.answer_row()][other] == ALLOWED
-                && self.events.is_empty()
-        };
-        previous.replace(lane).is_some_and(is_clean) && !self.access.action.writes()
-    }
-
-    /// A lane's value of up to 16 bytes, from consecutive rows.
-    #[inline]
-    fn row_bytes(request: &Request, first_row: usize, dwords: usize, lane: usize) -> u128 {
-        (0..dwords)
-            .fold(0, |all, dword| all | u128::from(request.data[first_row + dword][lane]) << (32 * dword))
-    }
-
-    /// Checks and records one lane's access, which is in bounds.
-    ///
-    /// `shadow_index` maps a dword of the memory to its dword in the shadow. `memory` points at the bytes that are
-    /// there before the access.
-    #[inline(always)]
-    fn visit(
-        &mut self,
-        shadow: &mut Shadow,
-        lane: usize,
-        offset: u64,
-        shadow_index: impl Fn(usize) -> usize,
-        memory: *const u8,
-        is_host_visible: bool,
-    ) -> Result<(), Exhausted> {
-        let MemoryAccess { action, bytes, space, .. } = self.access;
-        let dwords = bytes.div_ceil(4) as usize;
-        let thread = self.reporter.first_thread + lane as u32;
-        let request = &*self.request;
-        let bits_row = self.access.bits_row();
-        // The uninitialised bits that the lane writes and reads, each with their origin.
-        let (written_bits, written_origin) = if action.writes() {
-            (Self::row_bytes(request, bits_row, dwords, lane), request.data[bits_row - 1][lane])
-        } else {
-            (0, 0)
-        };
-        let mut read_bits = 0u128;
-        let mut read_origin = 0;
-        let mut conflict = None;
-        // Copying a struct's padding is harmless. But padding is never computed with, or stored by itself.
-        let is_output = written_bits != 0
-            && space == Space::Global
-            && (written_origin & COMPUTED != 0
-                || action.is_atomic()
-                || is_host_visible && bytes >= 4 && written_bits.count_ones() == 8 * bytes);
-        let keeps_bits = !is_output && !is_host_visible;
-        for piece in pieces(offset, bytes.into()) {
-            let piece = Piece { dword: shadow_index(piece.dword), ..piece };
-            let page = shadow.page(piece.dword)?;
-            let uninitialized = page.uninitialized(piece.dword) & piece.bits();
-            if uninitialized != 0 && !matches!(action, Action::Write | Action::Swap) {
-                read_bits |= u128::from(uninitialized >> (8 * piece.first)) << (8 * piece.offset);
-                read_origin = read_origin.max(page.origins.get(piece.dword));
-            }
-            if let Some(detector) = &mut self.detector {
-                let value = |lane: usize| {
-                    (Self::row_bytes(request, bits_row + dwords, dwords, lane) >> (8 * piece.offset)) as u32
-                        & (piece.bits() >> (8 * piece.first))
-                };
-                let changes = || {
-                    let old =
-                        || host::read(memory.wrapping_add(piece.offset as usize), piece.length as usize);
-                    action.is_atomic() || uninitialized != 0 || old() != Some(value(lane).into())
-                };
-                let differs_from = |other: u32| {
-                    request.addresses[other as usize] == request.addresses[lane]
-                        && value(other as usize) != value(lane)
-                };
-                let found = if action.writes() {
-                    let increments = action == Action::FetchAdd && value(lane) != 0;
-                    detector.write(page, piece, thread, increments, changes, differs_from)?
-                } else {
-                    detector.read(page, piece, thread)?
-                };
-                conflict = conflict.or(found);
-            }
-            if action.writes() {
-                let bits = ((written_bits >> (8 * piece.offset)) as u32) << (8 * piece.first);
-                page.write(piece.dword, piece.bits(), if keeps_bits { bits } else { 0 }, written_origin)?;
+            last = index;
+            match groups.iter_mut().find(|(view, _)| *view == index) {
+                Some((_, mask)) => *mask |= 1 << lane,
+                None => groups.push((index, 1 << lane)),
             }
         }
-        if let Some(conflict) = conflict {
-            self.events.push((lane, Event::Race(conflict)));
-        }
-        if is_output {
-            self.events.push((lane, Event::Output(written_origin)));
-        }
-        if read_bits != 0 {
-            let row = self.answer_row();
-            self.request.data[row][lane] = read_origin | ALLOWED;
-            for (dword, bits) in self.request.data[row + 1..].iter_mut().enumerate() {
-                bits[lane] = (read_bits >> (32 * dword)) as u32;
+        for (index, mask) in &mut groups {
+            if access.action.writes() {
+                self.prepare_store(*index);
             }
-            if read_origin == 0 || action.writes() {
-                self.events.push((lane, Event::UninitializedRead));
-            }
-        }
-        Ok(())
-    }
-
-    fn report_events(
-        &mut self,
-        findings: &mut Findings,
-        origins: &mut Origins,
-        region: Option<&TrackedRegion>,
-    ) {
-        let Self { access, reporter, .. } = *self;
-        let mut new_origin = None;
-        for (lane, event) in self.events.drain(..) {
-            match event {
-                Event::Race(conflict) => {
-                    let owner = self.detector.as_ref().and_then(|it| it.order.owner(conflict.cell.time()));
-                    let other = owner.unwrap_or(reporter.operation);
-                    reporter.race(
-                        findings,
-                        access,
-                        (lane, self.request.addresses[lane]),
-                        region,
-                        conflict,
-                        other,
-                    );
-                }
-                Event::Output(origin) => {
-                    reporter.uninitialized(findings, origins, lane, origin, "is written to global memory")
-                }
-                Event::UninitializedRead => {
-                    // Bits that have no origin yet get this instruction as theirs.
-                    let origin = *new_origin
-                        .get_or_insert_with(|| reporter.origin(origins, access.space, lane, region));
-                    let answer = &mut self.request.data[access.answer_row()][lane];
-                    if *answer == ALLOWED {
-                        *answer |= origin;
-                    }
-                    if access.action.writes() {
-                        reporter.uninitialized(
-                            findings,
-                            origins,
-                            lane,
-                            *answer & !ALLOWED,
-                            "is updated by an atomic",
-                        );
-                    }
+            let pointer = bases(request, mask.trailing_zeros() as usize);
+            let pointer = pointer.into_iter().rfind(|&base| access.shares_pointer && base != 0);
+            while let Some(variables) = &self.views.get(*index).variables
+                && let Some((strays, variable)) =
+                    variables.strays(request, *mask, access.needed_bytes(), pointer)
+            {
+                *mask &= !strays;
+                for lane in lanes_of(strays) {
+                    request.data[access.answer_row()][lane] = REFUSED;
+                    reporter.outside_variable(access, lane, request.addresses[lane], variable);
                 }
             }
         }
+        let kind = |&(index, _): &(usize, u64)| self.views.get(index).kind;
+        let is_host_visible =
+            groups.iter().any(|it| matches!(kind(it), RegionKind::HostVisible | RegionKind::Internal));
+        groups.retain(|group| kind(group) != RegionKind::Internal);
+        (groups, is_host_visible)
     }
+}
+
+/// A hash of the addresses and of the values there. While it stays the same, a polling wave sees no change.
+fn fingerprint(request: &Request, access: MemoryAccess, base: u64) -> u64 {
+    let allowed =
+        lanes_of(request.mask).filter(|&lane| request.data[access.answer_row()][lane] & REFUSED == 0);
+    allowed.map(|lane| request.addresses[lane]).fold(0, |hash, address| {
+        let found = host::read(base + address, access.bytes.min(8) as usize).unwrap_or(0);
+        FxBuildHasher.hash_one((hash, address, found))
+    })
 }

@@ -1,27 +1,27 @@
 //! A running workgroup: its waves, the shadows of its shared and private memory, and which threads reach its barriers.
 
-use coxa_workgroup::Probe;
 use rustc_hash::FxHashSet;
 
 use super::locations::{LaunchInfo, MAX_CALLS};
-use crate::shadow::Shadow;
+use crate::shadow::LocalShadow;
 
 /// The size of a call instruction.
 const CALL_BYTES: u32 = 4;
 /// How many of a wave's accesses since the last barrier are remembered.
 const MAX_RECENT_SITES: usize = 32;
 
+#[derive(Default)]
 pub struct Workgroup {
-    pub id: Option<[u32; 3]>,
+    /// Whether the kernel has said which pointers it writes through.
+    pub knows_writes: bool,
     pub first_thread: u32,
     /// The launch's time when it started. Earlier accesses to its shared memory were made by other workgroups.
     pub start_time: u64,
     /// Its accesses up to this time came before its latest barrier.
     pub barrier_time: u64,
     pub waves: Vec<Wave>,
-    pub lds: Shadow,
-    /// Interleaved: the first dword of every thread, then the second, and so on.
-    pub scratch: Shadow,
+    pub lds: LocalShadow,
+    pub scratch: LocalShadow,
     partial: Option<PartialBarrier>,
 }
 
@@ -66,6 +66,7 @@ pub struct DivergentBarrier {
 }
 
 impl Wave {
+    #[inline(always)]
     pub fn caller(&self) -> u32 {
         self.calls[..self.calls.len().min(MAX_CALLS)].last().map_or(0, |&(site, _)| site)
     }
@@ -81,23 +82,9 @@ impl Wave {
 }
 
 impl Workgroup {
-    pub fn new() -> Self {
-        Self {
-            id: None,
-            first_thread: 0,
-            start_time: 0,
-            barrier_time: 0,
-            waves: Vec::new(),
-            lds: Shadow::new(true),
-            scratch: Shadow::new(true),
-            partial: None,
-        }
-    }
-
-    pub fn start(&mut self, kernel: &LaunchInfo, probe: &Probe<'_>, time: u64) {
-        let items: u32 = probe.workgroup_size.iter().product();
-        self.id = Some(probe.workgroup);
-        self.first_thread = kernel.first_thread(probe.workgroup);
+    pub fn start(&mut self, kernel: &LaunchInfo, id: [u32; 3], size: [u32; 3], time: u64) {
+        let items: u32 = size.iter().product();
+        self.first_thread = kernel.first_thread(id);
         self.start_time = time;
         self.barrier_time = 0;
         self.partial = None;
@@ -110,11 +97,12 @@ impl Workgroup {
             wave.calls.clear();
             wave.recent.clear();
         }
-        self.lds.reset(true);
-        self.scratch.reset(true);
+        self.lds.reset();
+        self.scratch.reset();
     }
 
     /// Whether this wave, which is running, is the first to leave a barrier.
+    #[inline(always)]
     pub fn has_passed(&self, wave: usize) -> bool {
         self.waves[wave].arrival.is_some()
     }

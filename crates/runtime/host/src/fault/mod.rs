@@ -130,13 +130,13 @@ pub fn without_catching<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
-/// Gets the address and the instruction of a segmentation fault, and says whether the access can be tried again.
-/// It runs in the signal handler, so it must be async-signal-safe.
-type StrayWatcher = fn(u64, u64) -> bool;
+/// Gets the address of a segmentation fault, and its instruction unless that is under a guard. Says whether the access
+/// can be tried again. It runs in the signal handler, so it must be async-signal-safe.
+type StrayWatcher = fn(u64, Option<u64>) -> bool;
 
 static STRAY_WATCHER: OnceLock<StrayWatcher> = OnceLock::new();
 
-/// Shows a checker the faults of the program's own code, before they are passed on.
+/// Shows a checker each fault, before it is caught or passed on.
 pub fn watch_stray_faults(watcher: StrayWatcher) {
     _ = STRAY_WATCHER.set(watcher);
     install_fault_handler();
@@ -208,14 +208,17 @@ extern "C" fn handle<const LEVEL: usize>(signal: c_int, info: *mut libc::siginfo
     unsafe {
         let from_access = !info.is_null() && (*info).si_code > 0;
         let recovery = if from_access { current_recovery() } else { ptr::null_mut() };
+        let is_mended = |watcher: &StrayWatcher| {
+            watcher(
+                (*info).si_addr() as u64,
+                recovery.is_null().then(|| jump::instruction_address(context.cast())),
+            )
+        };
+        let is_watched = from_access && signal == libc::SIGSEGV && !context.is_null();
+        if is_watched && STRAY_WATCHER.get().is_some_and(is_mended) {
+            return;
+        }
         if recovery.is_null() || context.is_null() {
-            let is_mended = |watcher: &StrayWatcher| {
-                watcher((*info).si_addr() as u64, jump::instruction_address(context.cast()))
-            };
-            let is_watched = from_access && signal == libc::SIGSEGV && !context.is_null();
-            if is_watched && STRAY_WATCHER.get().is_some_and(is_mended) {
-                return;
-            }
             return pass_on(LEVEL, signal, info, context, from_access);
         }
         (*recovery).address = ((*info).si_code != libc::SI_KERNEL).then(|| (*info).si_addr() as u64);

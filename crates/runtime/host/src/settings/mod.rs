@@ -271,6 +271,12 @@ settings! {
             syntax: Optional(Text),
             default: None,
         }
+        /// The texts, of which a kernel's name must hold one to be checked, as a JSON array. `coxa check` sets it
+        CHECK_KERNELS => check_kernels: Option<String> {
+            variable: "COXA_CHECK_KERNELS",
+            syntax: Optional(Text),
+            default: None,
+        }
         /// Says that the HSA library on the path is Coxa's own. `--hsa` sets it
         OWN_HSA => has_own_hsa: bool {
             variable: "COXA_OWN_HSA",

@@ -48,6 +48,8 @@ ranks! {
     CheckedLaunch,
     /// The checker's state for the process.
     Checker,
+    /// A page of the checker's shadow memory.
+    ShadowPage,
     /// Its holder does nothing that takes another lock, except to print.
     Leaf,
     /// The last line that was printed.

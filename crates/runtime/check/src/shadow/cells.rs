@@ -1,10 +1,10 @@
-//! Shadow cells: the last write, or the last read, of each dword of a page.
+//! Shadow cells: a write, or a read, of each dword of a page.
 
 use bytemuck::Zeroable;
 
-use crate::shadow::{Exhausted, PAGE_DWORDS, get_or_allocate};
+use super::{Exhausted, PAGE_DWORDS, get_or_allocate};
 
-const LINE_DWORDS: usize = 16;
+pub const LINE_DWORDS: usize = 16;
 const PAGE_LINES: usize = PAGE_DWORDS / LINE_DWORDS;
 
 // The fields of `Cell::packed`.
@@ -162,7 +162,7 @@ impl Cells {
 
     #[inline]
     pub fn set(&mut self, dword: usize, cell: Cell) -> Result<(), Exhausted> {
-        self.replace(dword % PAGE_DWORDS, cell, &[0], |_| true)
+        self.replace(dword % PAGE_DWORDS, cell, &[0], |_| true).map(drop)
     }
 
     #[inline]
@@ -193,6 +193,7 @@ impl Cells {
     }
 
     /// Puts `access` in those of `N` cells from `first` that `replaces` accepts, and adds `lane_offsets` to their threads.
+    /// Says whether it accepted them all.
     #[inline(always)]
     pub fn replace<const N: usize>(
         &mut self,
@@ -200,18 +201,19 @@ impl Cells {
         access: Cell,
         lane_offsets: &[u32; N],
         replaces: impl Fn(Cell) -> bool,
-    ) -> Result<(), Exhausted> {
+    ) -> Result<bool, Exhausted> {
         self.latest = self.latest.max(access.time());
         if self.dense.is_none() {
             if let Some(size) = lane_size(lane_offsets).filter(|_| first.is_multiple_of(LINE_DWORDS)) {
                 let lines = get_or_allocate(&mut self.compact)?;
                 let line = first / LINE_DWORDS;
-                if replaces(lines.first(line)) {
+                let is_chosen = replaces(lines.first(line));
+                if is_chosen {
                     lines.packed[line] = access.packed;
                     lines.thread_and_kind[line] = access.thread_and_kind + lane_offsets[0];
                     lines.sizes[line] = size;
                 }
-                return Ok(());
+                return Ok(is_chosen);
             }
             self.make_dense()?;
         }
@@ -239,7 +241,7 @@ impl Cells {
                 }
             }
         }
-        Ok(())
+        Ok(all)
     }
 
     #[cold]

@@ -1,0 +1,293 @@
+//! Follows the waves of the workgroups that one thread runs, and passes their accesses to the fast and slow paths.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use coxa_ir::Space;
+use coxa_workgroup::{Probe, Request, Screen, WorkgroupPlace, lanes_of};
+use rustc_hash::FxHashMap;
+
+use super::RunningLaunch;
+use super::clock::Clock;
+use super::flights::Flight;
+use super::races::HappensBefore;
+use super::reports::Reporter;
+use super::stalls::{self, Stall, WORKING_READS};
+use super::views::Views;
+use super::windows::{self, OpenWindows};
+use super::workgroup::{DivergentBarrier, Workgroup};
+use crate::instrument::protocol::{Action, MemoryAccess, ProbeKind};
+use crate::record::Kind;
+use crate::shadow::{AccessKind, Cell, Shadow, SharedShadow};
+use crate::times::Lookup;
+use crate::{options, state, version};
+
+/// What is known of the screen with some index.
+#[derive(Clone, Copy, Default)]
+pub struct KnownScreen {
+    /// The caller's site and the instruction's address, for which `site` holds.
+    key: (u32, u32),
+    site: u32,
+    /// The view that it was last in.
+    pub view: u32,
+}
+
+/// How the launch stands among the process's other work.
+#[derive(Clone, Copy, Default)]
+pub struct Standing {
+    version: u64,
+    memory_version: u64,
+    /// Every access that has been recorded is the launch's own, or is ordered before it.
+    pub is_alone: bool,
+    /// Every access that is still to be recorded is its own, or is ordered after it.
+    pub precedes_the_rest: bool,
+    /// A kernel that is not checked is running.
+    pub has_unseen_company: bool,
+}
+
+pub struct GroupChecker<'l> {
+    pub launch: &'l RunningLaunch<'l>,
+    pub place: WorkgroupPlace,
+    pub group: Workgroup,
+    pub clock: Clock<'l>,
+    pub standing: Standing,
+    pub views: Views<'l>,
+    pub lookup: Lookup<'l>,
+    pub windows: OpenWindows,
+    pub flight: Flight,
+    pub stall: Stall,
+    pub screens: Vec<KnownScreen>,
+    /// By the caller's site and the instruction's address.
+    sites: FxHashMap<(u32, u32), u32>,
+    /// The dwords of global memory that a wave has just read to synchronise. Another thread may write one between the
+    /// probe and the read, so they are looked at again afterwards.
+    pub polled: Vec<(u32, Arc<SharedShadow>, usize)>,
+}
+
+impl<'l> GroupChecker<'l> {
+    pub fn new(launch: &'l RunningLaunch<'l>, place: WorkgroupPlace) -> Self {
+        Self {
+            launch,
+            group: Workgroup::default(),
+            clock: Clock::new(&launch.clock),
+            standing: Standing::default(),
+            views: Views::new(launch, place.structures.clone(), true),
+            lookup: Lookup::new(&launch.operation.point),
+            windows: OpenWindows::new(),
+            flight: Flight::default(),
+            stall: Stall::default(),
+            screens: Vec::new(),
+            sites: FxHashMap::default(),
+            polled: Vec::new(),
+            place,
+        }
+    }
+
+    pub fn start(&mut self, id: [u32; 3], size: [u32; 3]) {
+        self.catch_up();
+        self.clock.tick();
+        self.windows.close_lds();
+        self.stall.end();
+        self.group.start(self.launch.kernel, id, size, self.clock.now());
+    }
+
+    pub fn pause(&mut self) {
+        self.catch_up();
+        self.flight.release();
+        self.windows.close_global();
+        self.clock.synchronize();
+    }
+
+    /// Completes the last access, and learns what has changed in the process.
+    #[inline(always)]
+    fn catch_up(&mut self) {
+        self.flight.land();
+        if !self.polled.is_empty() {
+            self.acquire_polled();
+        }
+        if self.standing.version != version::any() {
+            self.update_standing();
+        }
+    }
+
+    fn acquire_polled(&mut self) {
+        for (wave, shadow, dword) in std::mem::take(&mut self.polled) {
+            let own = self.happens_before(wave, Space::Global);
+            let written = (&*shadow).with_page(dword, |page| Ok(own.time_to_acquire(page, dword, true)));
+            self.acquire(wave, written.unwrap_or(0));
+        }
+    }
+
+    pub fn acquire(&mut self, wave: u32, time: u64) {
+        let acquired = &mut self.group.waves[wave as usize].acquired;
+        *acquired = time.max(*acquired);
+        self.clock.pass(time);
+    }
+
+    #[cold]
+    fn update_standing(&mut self) {
+        let launch = self.launch;
+        let (version, memory_version) = (version::any(), version::of_memory());
+        let is_alone = launch.ordered_until + 1 == launch.clock.first && launch.clock.is_uninterrupted();
+        let state = state();
+        let has_unseen_company = crate::unchecked::is_running();
+        let precedes_the_rest = state.order.precedes_the_rest(launch.operation);
+        drop(state);
+        if memory_version != self.standing.memory_version {
+            self.views.clear();
+        }
+        self.windows.close_global();
+        self.standing = Standing { version, memory_version, is_alone, precedes_the_rest, has_unseen_company };
+    }
+
+    /// Does what comes before any event of a wave, and returns the event's site. `known` is in `screens`.
+    #[inline(always)]
+    fn begin(&mut self, wave: u32, origin: u32, known: Option<usize>) -> u32 {
+        self.catch_up();
+        if self.group.has_passed(wave as usize) {
+            let missed = self.group.pass_barrier(self.launch.kernel.lanes, self.clock.now());
+            self.report_barrier(missed);
+            self.clock.tick();
+        }
+        let key = (self.group.waves[wave as usize].caller(), origin);
+        match known.and_then(|index| self.screens.get(index)) {
+            Some(screen) if screen.key == key => screen.site,
+            _ => self.find_site(key, known),
+        }
+    }
+
+    fn find_site(&mut self, key: (u32, u32), known: Option<usize>) -> u32 {
+        let site = *self.sites.entry(key).or_insert_with(|| self.launch.kernel.code.site(key));
+        if let Some(index) = known {
+            self.screens.resize(self.screens.len().max(index + 1), KnownScreen::default());
+            self.screens[index] = KnownScreen { key, site, view: 0 };
+        }
+        site
+    }
+
+    pub fn reporter(&self, wave: u32, site: u32) -> Reporter<'l> {
+        let RunningLaunch { operation, kernel, .. } = *self.launch;
+        Reporter { operation, kernel, site, first_thread: self.group.first_thread + wave * kernel.lanes }
+    }
+
+    #[inline(always)]
+    fn report_barrier(&self, missed: Option<DivergentBarrier>) {
+        if let Some(missed) = missed {
+            self.reporter(0, missed.site).barrier(missed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn screen(&mut self, screen: &Screen<'_>) -> bool {
+        let Screen { wave, origin, lanes, .. } = *screen;
+        let site = self.begin(wave, origin, Some(screen.question.index()));
+        match ProbeKind::of(screen.question.number()) {
+            ProbeKind::Access(access) => {
+                self.note_access(wave, site, access, lanes.mask);
+                return self.fast_path(screen, access, site).unwrap_or(false);
+            }
+            ProbeKind::Barrier => {
+                let missed = self.group.arrive(wave as usize, site, lanes.mask);
+                self.report_barrier(missed);
+            }
+            ProbeKind::Entry => {
+                self.windows.open(screen, None, 0..1, 1);
+                let is_first = !std::mem::replace(&mut self.group.knows_writes, true);
+                if is_first {
+                    self.views.start_written();
+                }
+                return !is_first;
+            }
+            ProbeKind::WrittenRoot => self.views.add_written(lanes.address(0) as u32),
+            ProbeKind::Call => self.group.waves[wave as usize].enter(site, origin),
+            ProbeKind::Return => self.group.waves[wave as usize].resume(origin),
+            // A wait that reads a clock may time out.
+            ProbeKind::Clock => self.stall.end(),
+            ProbeKind::Step | ProbeKind::Nan | ProbeKind::UninitializedUse(_) => {}
+        }
+        true
+    }
+
+    pub fn probe(&mut self, probe: Probe<'_>) {
+        let Probe { number, origin, wave, request } = probe;
+        let site = self.begin(wave, origin, None);
+        let reporter = self.reporter(wave, site);
+        match ProbeKind::of(number) {
+            ProbeKind::Access(access) => {
+                self.note_access(wave, site, access, request.mask);
+                self.probe_access(wave, site, access, request);
+            }
+            ProbeKind::UninitializedUse(outcome) => reporter.decided(outcome, request),
+            ProbeKind::Nan => {
+                let was_read = lanes_of(request.mask).all(|lane| request.data[0][lane] != 0);
+                let origin = reporter.nan_origin(was_read);
+                let lanes = request.mask;
+                request.data[Request::ROWS - 1] =
+                    std::array::from_fn(|lane| (lanes >> lane & 1) as u32 * origin);
+            }
+            _ => {}
+        }
+    }
+
+    /// Follows what an access shows of barriers and of progress.
+    #[inline(always)]
+    fn note_access(&mut self, wave: u32, site: u32, access: MemoryAccess, mask: u64) {
+        if access.action.writes() {
+            self.clock.tick();
+        }
+        if access.space == Space::Scratch {
+            return;
+        }
+        let missed = self.group.touch(wave as usize, site, mask);
+        self.report_barrier(missed);
+        let reads = &mut self.group.waves[wave as usize].reads;
+        *reads += u64::from(access.space == Space::Global);
+        if access.action == Action::Write
+            || access.kind != AccessKind::Synchronizing && (access.action.writes() || *reads > WORKING_READS)
+        {
+            self.stall.end();
+        }
+    }
+
+    /// Counts a poll, and stops the kernel if it is in a deadlock.
+    pub fn poll(&mut self, wave: u32, site: u32, mask: u64, fingerprint: impl FnOnce() -> u64) {
+        self.group.waves[wave as usize].reads = 0;
+        if stalls::is_watched() {
+            self.windows.close_global();
+        }
+        let may_end = || {
+            let state = state();
+            let host_may_act = !state.order.is_host_waiting() || !state.host_functions.is_empty();
+            host_may_act || crate::unchecked::is_running() || windows::hide_reads()
+        };
+        if options::wants(Kind::Deadlock) && self.stall.poll(fingerprint, may_end) {
+            self.reporter(wave, site).deadlock(mask.trailing_zeros());
+            self.launch.is_deadlocked.store(true, Relaxed);
+            self.launch.dispatch.cancel.store(true, Relaxed);
+        }
+    }
+
+    /// The cell for the present access, with no thread or bytes yet.
+    #[inline(always)]
+    pub fn cell(&self, site: u32, kind: AccessKind) -> Cell {
+        Cell::new(self.clock.now(), if site < Cell::SITES { site } else { 0 }, kind)
+    }
+
+    #[inline(always)]
+    pub fn happens_before(&self, wave: u32, space: Space) -> HappensBefore {
+        let group = &self.group;
+        // Shared memory has no other workgroups, so there everything before the latest barrier is finished.
+        let finished_until = match space {
+            Space::Global => self.launch.ordered_until,
+            _ => group.barrier_time.max(group.start_time - 1),
+        };
+        let (lanes, waves) = (self.launch.kernel.lanes, self.launch.kernel.waves);
+        HappensBefore {
+            ordered_until: group.waves[wave as usize].acquired.max(finished_until),
+            finished_until,
+            barrier_time: group.barrier_time,
+            wave: (group.first_thread + wave * lanes, lanes),
+            group: (group.first_thread, waves * lanes),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! What `coxa check` has asked for.
+
+use std::sync::LazyLock;
+
+use coxa_host::settings::{CHECK_KERNELS, CHECK_KINDS};
+use coxa_ir::OptionalChecks;
+use coxa_object::Kernel;
+use coxa_runtime::display_name;
+
+use crate::record::{self, Kind};
+
+static KINDS: LazyLock<Vec<Kind>> = LazyLock::new(|| match CHECK_KINDS.value() {
+    Some(names) => {
+        Kind::ALL.iter().copied().filter(|kind| names.split(',').any(|name| name == kind.name())).collect()
+    }
+    None => Kind::by_default().collect(),
+});
+
+static KERNELS: LazyLock<Option<Vec<String>>> =
+    LazyLock::new(|| CHECK_KERNELS.value().and_then(|list| record::read_list(&list)));
+
+pub fn wants(kind: Kind) -> bool {
+    kind == Kind::Incomplete || KINDS.contains(&kind)
+}
+
+pub fn optional_checks() -> OptionalChecks {
+    OptionalChecks { waits: wants(Kind::Wait), nans: wants(Kind::Nan) }
+}
+
+/// Whether a kernel is to be checked.
+pub fn is_chosen(kernel: &Kernel) -> bool {
+    KERNELS.as_ref().is_none_or(|texts| {
+        let names = [display_name(&kernel.name), kernel.name.clone()];
+        texts.iter().any(|text| names.iter().any(|name| name.contains(text)))
+    })
+}
