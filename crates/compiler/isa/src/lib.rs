@@ -14,6 +14,7 @@ mod row;
 mod special;
 mod table;
 mod target;
+mod widths;
 
 pub use decode::{DecodeError, Decoder, Syntax};
 #[cfg(feature = "examples")]
@@ -24,3 +25,4 @@ pub use special::{HardwareField, HardwareRegister, Message};
 pub use target::{
     Card, Family, Feature, IsaVersion, MAX_WORKGROUP_SIZE, Target, TargetFeatures, TargetId, WaveSize,
 };
+pub use widths::Widths;

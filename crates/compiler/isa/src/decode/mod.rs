@@ -74,6 +74,10 @@ impl Decoder {
         Self { target, wave, table: Table::of(target) }
     }
 
+    pub fn wave_size(&self) -> WaveSize {
+        self.wave
+    }
+
     /// Decodes the instruction at the start of `code`.
     pub fn decode(&self, code: &[u8]) -> Result<Instruction, DecodeError> {
         let mut bytes = [0; 16];

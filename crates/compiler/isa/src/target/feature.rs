@@ -42,6 +42,8 @@ pub enum Feature {
     // Scalar instructions.
     /// Stores have a counter of their own, so a wait for `vmcnt` does not wait for them.
     Vscnt,
+    /// `s_barrier` first waits for every counter to reach zero. Tensile relies on it, and LLVM does not.
+    BarrierWaitsForCounters,
     /// The LDS and scratch apertures are registers, so code does not load them from the queue or its arguments.
     ApertureRegs,
     /// A 32-bit read of an aperture register gives its low half, and not its high half.
@@ -104,6 +106,8 @@ pub enum Feature {
     XnackSupport,
     /// Each component of a D16 buffer access has a register to itself.
     UnpackedD16Vmem,
+    /// Vector loads write their registers in order, so one may follow another into a register with no wait.
+    VmemWriteVgprInOrder,
     /// An atomic binary32 sum in global memory flushes denormals whatever MODE says.
     GlobalAtomicFaddFlushes,
     /// The cache bits `sc0` and `sc1` give the scope of an access or a fence.

@@ -99,6 +99,8 @@ const GFX803: InstructionSet = InstructionSet {
         WaveWideBpermute,
         DsAppendAddsM0,
         UnpackedD16Vmem,
+        BarrierWaitsForCounters,
+        VmemWriteVgprInOrder,
     ]),
     lds_kib: 64,
 };
@@ -123,7 +125,7 @@ const GFX906: InstructionSet =
 
 const GFX908: InstructionSet = InstructionSet {
     representative: "gfx908",
-    features: GFX906.features.with(&[GlobalAtomicFaddFlushes]),
+    features: GFX906.features.with(&[GlobalAtomicFaddFlushes]).without(&[BarrierWaitsForCounters]),
     ..GFX906
 };
 
@@ -166,7 +168,7 @@ const GFX1010: InstructionSet = InstructionSet {
         .features
         .with(&[WavefrontSize32, SupportsWgp])
         .with(&[Vop3Literal, Dpp8, DppRowShare, Vscnt, Every16BitOpKeepsOtherHalf])
-        .without(&[DppWavefrontShifts, TrigLimitedRange, WaveWideBpermute]),
+        .without(&[DppWavefrontShifts, TrigLimitedRange, WaveWideBpermute, BarrierWaitsForCounters]),
     ..GFX900
 };
 
@@ -201,7 +203,7 @@ const GFX1201: InstructionSet = InstructionSet {
         .features
         .with(&[ArchitectedSgprs, WaveWideBpermute, OutputModifierInEveryMode])
         .with(&[Dx9FmaFlushesDenormals, Fp8OverflowKeepsInfinity])
-        .without(&[IeeeMode, Dx10ClampMode, DsAppendAddsM0])
+        .without(&[IeeeMode, Dx10ClampMode, DsAppendAddsM0, VmemWriteVgprInOrder])
         .without(&[DotFlushesSums, MatrixFlushesSums, WmmaReplicatedFactors]),
     ..GFX1100
 };
