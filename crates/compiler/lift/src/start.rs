@@ -11,7 +11,6 @@ use crate::registers::Register;
 use crate::wave::Wave;
 
 const MAX_USER_SGPRS: usize = 32;
-const PRELOAD_STUB_BYTES: u32 = 256;
 /// The offset of `private_segment_size` in a dispatch packet.
 const PACKET_SCRATCH_BYTES: u32 = 24;
 
@@ -19,11 +18,8 @@ pub(crate) fn wave_size(target: Target, kernel: &Kernel) -> WaveSize {
     if target.has(Feature::WavefrontSize32) { kernel.descriptor.wave_size() } else { WaveSize::Wave64 }
 }
 
-/// A kernel that has arguments preloaded starts with a stub for firmware that cannot do that.
 pub(crate) fn first_instruction(kernel: &Kernel) -> u32 {
-    let stub_bytes =
-        if kernel.descriptor.preloaded_kernarg_dwords().is_empty() { 0 } else { PRELOAD_STUB_BYTES };
-    (kernel.entry as u32).wrapping_add(stub_bytes)
+    kernel.first_instruction() as u32
 }
 
 pub(crate) fn initial_mode(target: Target, kernel: &Kernel) -> u32 {

@@ -22,6 +22,13 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// A kernel that has arguments preloaded starts with a stub for firmware that cannot do that.
+    pub fn first_instruction(&self) -> u64 {
+        const PRELOAD_STUB_BYTES: u64 = 256;
+        let has_stub = !self.descriptor.preloaded_kernarg_dwords().is_empty();
+        self.entry.wrapping_add(if has_stub { PRELOAD_STUB_BYTES } else { 0 })
+    }
+
     /// The arguments that the caller passes, in order.
     pub fn explicit_arguments(&self) -> impl Iterator<Item = &Argument> {
         self.arguments.iter().filter(|argument| !matches!(argument.kind, ArgumentKind::Hidden(_)))
