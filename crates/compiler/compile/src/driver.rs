@@ -162,7 +162,7 @@ impl Translation {
 
     fn lift(&self, has_tensor_cores: bool, observer: &mut Observer<'_>) -> Result<Function> {
         let purpose = match (self.is_instrumented(), has_tensor_cores) {
-            (true, _) => Purpose::Checking,
+            (true, _) => Purpose::Checking { follows_waits: false },
             (_, true) => Purpose::TensorCores,
             _ => Purpose::Running,
         };

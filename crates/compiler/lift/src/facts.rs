@@ -34,8 +34,10 @@ pub enum Purpose {
     Running,
     /// As `Running`, with matrix products as the operations of NVIDIA's tensor cores where they can be.
     TensorCores,
-    /// It gets a probe at each [`coxa_ir::landmark`].
-    Checking,
+    /// It gets a probe at each [`coxa_ir::landmark`]. `STEP` needs `follows_waits`, and a [`coxa_waits::Plan`].
+    Checking {
+        follows_waits: bool,
+    },
     /// The function is thrown away, so matrix products are left out of it.
     FindingProblems,
 }

@@ -67,7 +67,10 @@ fn join(object: &CodeObject, kernel_index: usize, purpose: Purpose) -> Result<Fu
     let code = flow::CodeReader::new(object, kernel_index)?;
     // It finds a kernel that is too large without taking much memory.
     Survey::check_joinable(code)?;
-    flow::link(&flow::Program::discover(code)?, purpose)
+    let program = flow::Program::discover(code)?;
+    let follows_waits = purpose == Purpose::Checking { follows_waits: true };
+    let waits = follows_waits.then(|| coxa_waits::Plan::of(object, kernel_index)).flatten();
+    flow::link(&program, purpose, waits.as_ref())
 }
 
 /// Whether a kernel that has this instruction can be translated.

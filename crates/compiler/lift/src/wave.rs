@@ -210,7 +210,7 @@ impl<'b> Wave<'b> {
 
     /// Emits a probe for the checker, if the kernel is lifted with landmarks.
     pub fn mark(&self, landmark: u16, mask: Expr<'b>) {
-        if self.facts.purpose == Purpose::Checking {
+        if matches!(self.facts.purpose, Purpose::Checking { .. }) {
             self.builder.emit(coxa_ir::Op::Probe(landmark), Type::Void, &[mask, self.builder.u64(0)]);
         }
     }

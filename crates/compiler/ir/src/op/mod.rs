@@ -164,6 +164,7 @@ pub mod landmark {
     pub const CALL: u16 = 1;
     /// At the instruction after a call.
     pub const RETURN: u16 = 2;
+    /// At the start of a run of instructions whose waits are followed. Its mask is EXEC.
     pub const STEP: u16 = 3;
 }
 

@@ -5,6 +5,7 @@
 
 use coxa_ir::{Block, Builder, Function, Input, Signature, Terminator, landmark};
 use coxa_isa::Operand;
+use coxa_waits::Plan;
 use rustc_hash::FxHashMap;
 
 use super::code::CodeReader;
@@ -18,14 +19,18 @@ use crate::memory::descriptor;
 use crate::wave::Wave;
 use crate::{LiftError, MAX_JOINED_INSTRUCTIONS, MAX_JOINED_VALUES, start};
 
-pub(crate) fn link(program: &Program<'_>, purpose: Purpose) -> Result<Function, LiftError> {
+pub(crate) fn link(
+    program: &Program<'_>,
+    purpose: Purpose,
+    waits: Option<&Plan>,
+) -> Result<Function, LiftError> {
     let CodeReader { object, kernel, .. } = program.code;
     let usage = program.usage();
     let mut facts = KernelFacts { purpose, ..KernelFacts::new(object, kernel, usage) };
     let calls_through_pointers = program.has_indirect_jump;
     let signature = Signature { calls_through_pointers, ..start::signature(facts.target, kernel, usage) };
     loop {
-        match attempt(program, signature.clone(), facts)? {
+        match attempt(program, signature.clone(), facts, waits)? {
             Some(function) => return Ok(function),
             None => facts.assumes_scratch = false,
         }
@@ -37,6 +42,7 @@ fn attempt(
     program: &Program<'_>,
     signature: Signature,
     facts: KernelFacts,
+    waits: Option<&Plan>,
 ) -> Result<Option<Function>, LiftError> {
     let builder = Builder::new(Function::new(signature));
     let wave = Wave::new(&builder, facts);
@@ -45,6 +51,7 @@ fn attempt(
     let mut linker = Linker {
         program,
         wave: &wave,
+        waits,
         copies: Vec::new(),
         shared_copies: FxHashMap::default(),
         exits: vec![Exit { is_taken: true, ..Exit::default() }],
@@ -105,6 +112,7 @@ pub(super) struct CallSite {
 pub(super) struct Linker<'p, 'b> {
     pub program: &'p Program<'p>,
     pub wave: &'p Wave<'b>,
+    waits: Option<&'p Plan>,
     pub copies: Vec<RoutineCopy<'p>>,
     shared_copies: FxHashMap<Entry, usize>,
     pub exits: Vec<Exit>,
@@ -170,6 +178,7 @@ impl Linker<'_, '_> {
             self.wave.builder.set_origin(address);
             self.wave.mark(landmark::RETURN, self.wave.builder.bool(true));
         }
+        let start = address;
         loop {
             self.wave.builder.set_origin(address);
             let Some(step) = routine.steps.get(&address) else {
@@ -177,6 +186,9 @@ impl Linker<'_, '_> {
                 return self.steps.fail(self.program.code.problem(address, reason));
             };
             self.lifted += 1;
+            if self.waits.is_some_and(|plan| plan.needs_mark(address, address == start)) {
+                self.wave.mark(landmark::STEP, self.wave.exec());
+            }
             if step.transfer.is_none() {
                 self.steps.lift(step, address);
             }
