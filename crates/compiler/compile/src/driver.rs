@@ -161,8 +161,8 @@ impl Translation {
     }
 
     fn lift(&self, has_tensor_cores: bool, observer: &mut Observer<'_>) -> Result<Function> {
-        let purpose = match (self.is_instrumented(), has_tensor_cores) {
-            (true, _) => Purpose::Checking { follows_waits: false },
+        let purpose = match (self.instrumentation, has_tensor_cores) {
+            (Some(how), _) => Purpose::Checking { follows_waits: how.checks.waits },
             (_, true) => Purpose::TensorCores,
             _ => Purpose::Running,
         };

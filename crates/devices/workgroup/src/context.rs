@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use coxa_ir::Question;
 
-use crate::{Request, Rows, Windows};
+use crate::{Request, Rows, Shortcuts};
 
 /// Resumes each strip in `first..end` whose state is below `limit`, in order, and runs it until it suspends or ends.
 /// Returns the least state of all the strips in that range. If a strip reaches [`state::STOPPED`] or above, it returns
@@ -119,7 +119,7 @@ pub struct Context {
     pub serve_rarely: ServeFn,
     pub screen: ScreenFn,
     /// Only instrumented code has them.
-    pub windows: *const Windows,
+    pub shortcuts: *mut Shortcuts,
     pub request: Request,
 }
 

@@ -11,7 +11,7 @@ mod rounds;
 pub use context::{Context, Layout, ResumeFn, RoundLayout, ScreenFn, ServeFn, YIELD_COUNTER_STEP, state};
 pub use memory::{AccessFault, Memory, lanes_of};
 pub use probe::{
-    Dispatch, Lanes, LaunchChecker, Probe, Rows, Screen, Window, Windows, WorkgroupChecker, WorkgroupPlace,
+    Dispatch, Lanes, LaunchChecker, Probe, Rows, Screen, Shortcuts, Window, WorkgroupChecker, WorkgroupPlace,
 };
 pub use request::{Request, Service};
 pub use rounds::{RoundFn, StripSets};

@@ -34,8 +34,8 @@ pub struct WorkgroupPlace {
 }
 
 pub trait WorkgroupChecker {
-    /// They stay at this address, and change only during the checker's own methods.
-    fn windows(&self) -> *const Windows;
+    /// They stay at this address.
+    fn shortcuts(&mut self) -> *mut Shortcuts;
 
     fn start(&mut self, id: [u32; 3], size: [u32; 3]);
 
@@ -90,12 +90,55 @@ impl Rows {
     pub const UNIFORM: Self = Self { shift: 6, step: 0 };
 
     /// As a register holds it in a call.
+    #[inline]
     pub fn bits(self) -> u64 {
         u64::from(self.shift) | (self.step as u64) << 32
     }
 }
 
+impl Screen<'_> {
+    /// The weights of a fingerprint's terms, which are these and then the start of each row.
+    pub const QUESTION: usize = 0;
+    pub const ROWS: usize = 1;
+    pub const WAVE: usize = 2;
+    pub const MASK: usize = 3;
+    pub const POINTER: usize = 4;
+    pub const STARTS: usize = 5;
+    pub const WEIGHTS: [u64; Screen::STARTS + 64] = {
+        let mut weights = [0; Screen::STARTS + 64];
+        let (mut index, mut state) = (0, 1u64);
+        while index < weights.len() {
+            state =
+                (state ^ state >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9).wrapping_add(0x9e37_79b9_7f4a_7c15);
+            weights[index] = state | 1;
+            index += 1;
+        }
+        weights
+    };
+
+    /// For a screen of 32-bit addresses. It leaves out the rows that have no active lane.
+    #[inline(always)]
+    pub fn fingerprint(&self) -> u64 {
+        let Lanes { mask, rows, starts } = self.lanes;
+        let weighted = |(term, weight): (u64, &u64)| term.wrapping_mul(*weight);
+        let own = [self.question.0.into(), rows.bits(), self.wave.into(), mask, self.pointers[0]];
+        let mut sum = own.into_iter().zip(&Self::WEIGHTS).map(weighted).fold(0, u64::wrapping_add);
+        let row = u64::MAX >> (64 - (1 << rows.shift));
+        for index in 0..self.lanes.row_count() {
+            let start = if mask >> (index << rows.shift) & row != 0 { starts[index] as u32 } else { 0 };
+            sum = sum.wrapping_add(u64::from(start).wrapping_mul(Self::WEIGHTS[Self::STARTS + index]));
+        }
+        sum
+    }
+}
+
 impl Lanes<'_> {
+    /// Up to the last that has an active lane.
+    #[inline(always)]
+    pub fn row_count(&self) -> usize {
+        ((self.mask | 1).ilog2() >> self.rows.shift) as usize + 1
+    }
+
     #[inline(always)]
     pub fn address(&self, lane: usize) -> u64 {
         let Rows { shift, step } = self.rows;
@@ -115,13 +158,23 @@ pub struct Window {
     pub count: u64,
 }
 
-pub type Windows = [Window; Window::SLOTS];
+/// What lets code pass a screen without calling the checker.
+#[repr(C)]
+pub struct Shortcuts {
+    /// Code moves this on to the next fingerprint, if it finds its screen's here.
+    pub expected: *const u64,
+    pub windows: [Window; Window::SLOTS],
+}
+
+// SAFETY: one thread at a time has it, with what it points to.
+unsafe impl Send for Shortcuts {}
 
 impl Window {
     pub const SLOTS: usize = 256;
     /// The weight of the second pointer in a key.
     pub const SECOND_POINTER: u64 = 3;
 
+    #[inline]
     pub fn slot(question: Question) -> usize {
         question.index() % Self::SLOTS
     }

@@ -7,9 +7,7 @@ use crate::kernel::{Conflict, Order, record_reads};
 use crate::order::{Area, Operation, StreamPoint};
 use crate::record::Kind;
 use crate::regions::{RegionKind, TrackedRegion, count_bytes};
-use crate::shadow::{
-    AccessKind, Cell, Exhausted, LINE_DWORDS, Page, Piece, Shadow, Taint, by_pages, pieces, split,
-};
+use crate::shadow::{AccessKind, Any, Cell, Exhausted, Page, Run, Shadow, Taint, by_pages, pieces};
 use crate::times::{self, Lookup, Whose};
 use crate::{State, options};
 
@@ -205,7 +203,7 @@ impl State {
     }
 }
 
-/// Records a transfer's access to a range within one page, by whole lines where it can.
+/// Records a transfer's access to a range within one page.
 fn record(
     page: &mut Page,
     (start, bytes): (u64, u64),
@@ -213,29 +211,14 @@ fn record(
     access: Cell,
     order: AtPoint<'_>,
 ) -> Result<(), Exhausted> {
-    fn put<const N: usize>(
-        page: &mut Page,
-        piece: Piece,
-        is_written: bool,
-        access: Cell,
-        order: AtPoint<'_>,
-    ) -> Result<(), Exhausted> {
-        let access = access.with_thread(0, piece.bytes());
-        match is_written {
-            true => page.writes.replace(piece.in_page(), access, &[0; N], |_| true).map(drop),
-            false => record_reads(page, piece.in_page(), access, &[0; N], order),
-        }
+    let mut put = |run: Run, bytes: u8| match is_written {
+        true => page.writes.replace(run, access.with_thread(0, bytes), Any).map(drop),
+        false => record_reads(page, run, access.with_thread(0, bytes), order),
+    };
+    if (start | bytes).is_multiple_of(4) {
+        return put(Run { length: bytes as usize / 4, ..Run::of_one(start as usize / 4) }, Cell::ALL_BYTES);
     }
-    for (start, bytes) in split(start, bytes, 4 * LINE_DWORDS as u64) {
-        for piece in pieces(start, bytes) {
-            if bytes == 4 * LINE_DWORDS as u64 {
-                put::<LINE_DWORDS>(page, piece, is_written, access, order)?;
-                break;
-            }
-            put::<1>(page, piece, is_written, access, order)?;
-        }
-    }
-    Ok(())
+    pieces(start, bytes).try_for_each(|piece| put(Run::of_one(piece.dword), piece.bytes()))
 }
 
 /// Finds an access that conflicts with reading or writing a range, with its address and its operation.

@@ -40,6 +40,7 @@ pub struct Analyses<'f> {
     pub polls: FxHashMap<Block, Block>,
     /// For each block.
     pub is_in_loop: Vec<bool>,
+    pub is_checked: bool,
     pub frame_bytes: u32,
     /// For each block at which a strip can start or resume, its index in the strip's state.
     pub start_indices: FxHashMap<Block, usize>,

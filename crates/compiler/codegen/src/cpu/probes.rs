@@ -1,11 +1,12 @@
-//! Calls to the checker. A screen first tests its window, and passes evenly spaced addresses by their starts alone.
+//! Calls to the checker. A screen first tries its shortcut, and passes evenly spaced addresses by their starts alone.
 
 use std::mem::offset_of;
 
-use coxa_ir::{Op, Question, Type, Value};
-use coxa_workgroup::{Context, Request, Rows, Service, Window};
+use coxa_ir::{Binary, Op, Question, Shortcut, Type, Value};
+use coxa_workgroup::{Context, Request, Rows, Screen, Service, Shortcuts, Window};
 
 use super::emitter::{CONTEXT, Emitter};
+use super::frames::Storage;
 use super::values::Representation;
 use crate::llvm::{BranchWeights, Operand, Ty};
 
@@ -47,13 +48,13 @@ impl Emitter<'_> {
     pub fn write_screen(&self, value: Value, question: Question) {
         let strided = self.strided(self.function[value].args[1]);
         let ask = || self.ask(value, question, strided.as_ref());
-        let answer = match question.has_window() {
-            true => {
+        let answer = match question.shortcut() {
+            Shortcut::Window => {
                 let is_inside = self.is_in_window(value, question, strided.as_ref());
                 let arm = |is_inside| vec![if is_inside { Ty::I32.constant(0) } else { ask() }];
                 self.if_else(is_inside, BranchWeights::VeryLikely, arm)[0]
             }
-            false => ask(),
+            _ => ask(),
         };
         self.define(value, answer);
     }
@@ -79,10 +80,11 @@ impl Emitter<'_> {
     fn is_in_window(&self, screen: Value, question: Question, strided: Option<&Strided>) -> Operand {
         let writer = &self.writer;
         let args = &self.function[screen].args;
-        let windows = self.field(Ty::POINTER, offset_of!(Context, windows));
+        let windows = self.field(Ty::POINTER, offset_of!(Context, shortcuts));
         let [key, start, count] =
             [offset_of!(Window, key), offset_of!(Window, start), offset_of!(Window, count)].map(|field| {
-                let offset = Window::slot(question) * size_of::<Window>() + field;
+                let offset =
+                    offset_of!(Shortcuts, windows) + Window::slot(question) * size_of::<Window>() + field;
                 writer.load(Ty::I64, writer.offset(windows, offset as i64), 8)
             });
         let second = writer.with_constant("mul", self.native(args[3]), Window::SECOND_POINTER);
@@ -156,31 +158,116 @@ impl Emitter<'_> {
             if !is_asked {
                 return vec![writer.resize(is_active, 32)];
             }
-            let starts = self.request_addresses();
-            match in_rows {
-                Some((Strided { bases, offsets, .. }, rows)) => {
-                    for (row, lane) in (0..).zip((0..offsets.len()).step_by(1 << rows.shift)) {
-                        let base = bases[lane * bases.len() / offsets.len()];
-                        let start =
-                            writer.resize(writer.with_constant("add", base, offsets[lane] as u64), 64);
-                        writer.store(start, writer.offset(starts, 8 * row), 8);
-                    }
-                }
-                None => writer.store(writer.resize(self.actual_address(inst.args[1]), 64), starts, 64),
-            }
-            for (index, &pointer) in inst.args[2..].iter().enumerate() {
-                let place = self.request_field(offset_of!(Request, pointers) + 8 * index);
-                writer.store(self.native(pointer), place, 8);
-            }
-            let rows = in_rows.map_or(Rows::SCATTERED, |(_, rows)| rows);
-            let function = self.field(Ty::POINTER, offset_of!(Context, screen));
-            let [question, origin] = [question.0, inst.origin].map(|number| Ty::I32.constant(number.into()));
-            let (wave, rows) = (self.strip.get(), Ty::I64.constant(rows.bits()));
-            let call = format_args!(
-                "call i32 {function:#}({CONTEXT}, {question}, {origin}, {wave}, {mask}, {rows})"
+            let starts = in_rows.map(|(Strided { bases, offsets, .. }, rows)| {
+                let start = |lane: usize| {
+                    let base = bases[lane * bases.len() / offsets.len()];
+                    writer.resize(writer.with_constant("add", base, offsets[lane] as u64), 64)
+                };
+                ((0..offsets.len()).step_by(1 << rows.shift).map(start).collect::<Vec<_>>(), rows)
+            });
+            let call = || self.call_screen(screen, question, mask, starts.as_ref());
+            let Some(starts) = starts.as_ref().filter(|_| question.shortcut() == Shortcut::Trace) else {
+                return vec![call()];
+            };
+            let place = writer.offset(
+                self.field(Ty::POINTER, offset_of!(Context, shortcuts)),
+                offset_of!(Shortcuts, expected) as i64,
             );
-            vec![writer.assign(Ty::I32, call)]
+            let expected = writer.load(Ty::POINTER, place, 8);
+            let fingerprint = self.fingerprint(screen, question, mask, starts);
+            let repeats = writer.compare("icmp eq", writer.load(Ty::I64, expected, 8), fingerprint);
+            self.if_else(repeats, BranchWeights::Likely, |repeats| {
+                if !repeats {
+                    return vec![call()];
+                }
+                writer.store(writer.offset(expected, 8), place, 8);
+                vec![Ty::I32.constant(0)]
+            })
         })[0]
+    }
+
+    /// As [`Screen::fingerprint`] has it.
+    fn fingerprint(
+        &self,
+        screen: Value,
+        question: Question,
+        mask: Operand,
+        (starts, rows): &(Vec<Operand>, Rows),
+    ) -> Operand {
+        let writer = &self.writer;
+        let row = u64::MAX >> (64 - (1 << rows.shift));
+        let if_active = |(index, &start): (usize, &Operand)| {
+            let lanes = writer.with_constant("and", mask, row << (index << rows.shift));
+            let is_active = writer.compare("icmp ne", lanes, Ty::I64.constant(0));
+            (
+                Screen::STARTS + index,
+                if starts.len() == 1 { start } else { writer.select(is_active, start, Ty::I64.constant(0)) },
+            )
+        };
+        let terms = [
+            (Screen::QUESTION, Ty::I64.constant(question.0.into())),
+            (Screen::ROWS, Ty::I64.constant(rows.bits())),
+            (Screen::WAVE, writer.resize(self.strip.get(), 64)),
+            (Screen::MASK, mask),
+            (Screen::POINTER, self.native(self.function[screen].args[2])),
+        ];
+        let weighted =
+            |(index, term): (usize, Operand)| writer.with_constant("mul", term, Screen::WEIGHTS[index]);
+        let terms = terms.into_iter().chain(starts.iter().enumerate().map(if_active)).map(weighted);
+        terms.fold(Ty::I64.constant(0), |sum, term| writer.binary("add", sum, term))
+    }
+
+    fn call_screen(
+        &self,
+        screen: Value,
+        question: Question,
+        mask: Operand,
+        starts: Option<&(Vec<Operand>, Rows)>,
+    ) -> Operand {
+        let writer = &self.writer;
+        let inst = &self.function[screen];
+        let place = self.request_addresses();
+        match starts {
+            Some((starts, _)) => (0..)
+                .zip(starts)
+                .for_each(|(row, &start)| writer.store(start, writer.offset(place, 8 * row), 8)),
+            None => writer.store(writer.resize(self.actual_address(inst.args[1]), 64), place, 64),
+        }
+        for (index, &pointer) in inst.args[2..].iter().enumerate() {
+            writer.store(
+                self.native(pointer),
+                self.request_field(offset_of!(Request, pointers) + 8 * index),
+                8,
+            );
+        }
+        let function = self.field(Ty::POINTER, offset_of!(Context, screen));
+        let [question, origin] = [question.0, inst.origin].map(|number| Ty::I32.constant(number.into()));
+        let (wave, rows) =
+            (self.strip.get(), Ty::I64.constant(starts.map_or(Rows::SCATTERED, |it| it.1).bits()));
+        writer.assign(
+            Ty::I32,
+            format_args!("call i32 {function:#}({CONTEXT}, {question}, {origin}, {wave}, {mask}, {rows})"),
+        )
+    }
+
+    /// Splits a mask into another and the bits of the lanes that the checker has allowed. Tests of the parts are cheaper.
+    pub fn allowed_lanes(&self, mask: Value) -> Option<(Option<Value>, Operand)> {
+        let function = self.function;
+        // In another block, the operands may not have been spilled.
+        let is_at_hand = |value: Value| {
+            function[value].block == self.block.get() && self.spills.of(value) == Storage::Register
+        };
+        let bits = |value: Value| {
+            let is_answer = self.is_checked && function[value].op == Op::LaneBit;
+            (is_answer && is_at_hand(value)).then(|| self.native(function[value].args[0]))
+        };
+        match (function[mask].op, &function[mask].args[..]) {
+            (Op::Binary(Binary::And), &[left, right]) if is_at_hand(mask) => {
+                bits(right).map(|bits| (Some(left), bits)).or_else(|| Some((Some(right), bits(left)?)))
+            }
+            _ => Some((None, bits(mask)?)),
+        }
+        .filter(|(_, bits)| bits.ty.bits() == self.lanes)
     }
 }
 

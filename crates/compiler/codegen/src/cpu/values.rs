@@ -99,7 +99,15 @@ impl Emitter<'_> {
                     let number = self.native(number);
                     writer.compare("icmp sgt", number, number.ty.constant(most))
                 }
-                _ => self.all(self.condition(value)),
+                _ => match self.allowed_lanes(value) {
+                    Some((mask, bits)) => {
+                        let allows_all = writer.compare("icmp eq", bits, bits.ty.constant(u64::MAX));
+                        mask.map_or(allows_all, |mask| {
+                            writer.both(self.value(mask, Representation::All), allows_all)
+                        })
+                    }
+                    None => self.all(self.condition(value)),
+                },
             },
             (Representation::Halves, _) => self.sort_halves(self.vector(value)),
             (Representation::StoredVector, _) if boolean => {
@@ -310,7 +318,14 @@ impl Emitter<'_> {
             Op::LaneBit => self.widen_mask(
                 writer.bitcast(writer.resize(self.native(inst.args[0]), self.lanes), ty.with_bits(1)),
             ),
-            Op::Any => self.any(writer.both(self.vector(inst.args[0]), self.vector(inst.args[1]))),
+            Op::Any => match self.function.tested_mask(value).and_then(|mask| self.allowed_lanes(mask)) {
+                Some((mask, bits)) => {
+                    let active =
+                        mask.map_or(bits, |mask| writer.binary("and", self.bits_of(self.vector(mask)), bits));
+                    writer.compare("icmp ne", active, bits.ty.constant(0))
+                }
+                None => self.any(writer.both(self.vector(inst.args[0]), self.vector(inst.args[1]))),
+            },
             Op::ReadLane => writer.extract(self.vector(inst.args[0]), lane_number(self.native(inst.args[1]))),
             Op::Shuffle => match self.function.pattern_of(inst.args[1]) {
                 Some(sources) => writer.shuffle(

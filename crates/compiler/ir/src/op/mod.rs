@@ -128,25 +128,42 @@ pub enum Op {
 #[repr(transparent)]
 pub struct Question(pub u32);
 
-impl Question {
-    const HAS_WINDOW: u32 = 1 << 15;
+/// How an engine may pass a screen without calling the checker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortcut {
+    None,
+    /// If its addresses are in a window that the checker has left open.
+    Window,
+    /// If it has the fingerprint that the checker expects next.
+    Trace,
+}
 
-    /// `index` tells most screens of a function apart, and `number` has 15 bits. With `has_window`, an engine may answer
-    /// from a window that the checker has left open.
-    pub fn new(index: u16, number: u16, has_window: bool) -> Self {
-        Self(u32::from(index) << 16 | u32::from(number) | if has_window { Self::HAS_WINDOW } else { 0 })
+impl Question {
+    const NUMBER_BITS: u32 = 14;
+
+    /// `index` tells most screens of a function apart.
+    #[inline]
+    pub fn new(index: u16, number: u16, shortcut: Shortcut) -> Self {
+        Self(u32::from(index) << 16 | (shortcut as u32) << Self::NUMBER_BITS | u32::from(number))
     }
 
+    #[inline]
     pub fn index(self) -> usize {
         (self.0 >> 16) as usize
     }
 
+    #[inline]
     pub fn number(self) -> u16 {
-        (self.0 % Self::HAS_WINDOW) as u16
+        self.0 as u16 % (1 << Self::NUMBER_BITS)
     }
 
-    pub fn has_window(self) -> bool {
-        self.0 & Self::HAS_WINDOW != 0
+    #[inline]
+    pub fn shortcut(self) -> Shortcut {
+        match self.0 as u16 >> Self::NUMBER_BITS {
+            1 => Shortcut::Window,
+            2 => Shortcut::Trace,
+            _ => Shortcut::None,
+        }
     }
 }
 

@@ -47,7 +47,10 @@ pub unsafe extern "C" fn screen(
     let Header { context: Context { request, .. }, checker, .. } =
         unsafe { &mut *context.cast::<Header<'_>>() };
     let lanes = Lanes { mask, rows, starts: &request.addresses };
-    let screen = Screen { question, origin, wave, pointers: request.pointers, lanes };
+    // Code has just stored them one at a time, so a wider load would stall.
+    // SAFETY: these are references.
+    let pointers = request.pointers.each_ref().map(|pointer| unsafe { std::ptr::read_volatile(pointer) });
+    let screen = Screen { question, origin, wave, pointers, lanes };
     checker.as_mut().is_some_and(|checker| !checker.screen(&screen)).into()
 }
 

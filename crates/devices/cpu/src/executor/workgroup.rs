@@ -113,7 +113,7 @@ impl<'l> Workgroup<'l> {
             offsets.map(|offset| buffer.start.wrapping_add(offset));
 
         let items = launch.shape.grid.into_iter().fold(1, u32::saturating_mul);
-        let checker = launch.checker.map(|checker| {
+        let mut checker = launch.checker.map(|checker| {
             let range = |start: u64, bytes: usize| start..start + bytes as u64;
             let structures = [
                 range(ptr::from_ref(packet) as u64, size_of::<DispatchPacket>()),
@@ -125,7 +125,7 @@ impl<'l> Workgroup<'l> {
                 structures,
             })
         });
-        let windows = checker.as_ref().map_or(ptr::null(), |checker| checker.windows());
+        let shortcuts = checker.as_mut().map_or(ptr::null_mut(), |checker| checker.shortcuts());
         let header = buffer.start.cast::<Header<'l>>();
         // SAFETY: the buffer is aligned to a page and holds a header. Any bytes make a `Request`.
         unsafe {
@@ -139,7 +139,7 @@ impl<'l> Workgroup<'l> {
                 lds_bytes: lds_bytes, scratch_bytes: scratch_bytes, lds: lds,
                 scratch: scratch, frames: frames, exchange: exchange, states: states.cast(), stop: launch.cancel,
                 yield_counter: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve, serve_rarely: serve_rarely(),
-                screen: screen, windows: windows);
+                screen: screen, shortcuts: shortcuts);
             if layout.rounds.is_some() {
                 states.write_bytes(0, sizes[0]);
             }

@@ -1,6 +1,6 @@
 //! Screens each access, and probes it in a rare block. That masks off the lanes which the checker refuses.
 
-use coxa_ir::{Expr, Input, Op, Space, Type, Value};
+use coxa_ir::{Expr, Input, Op, Shortcut, Space, Type, Value};
 
 use super::plan::{Planned, Source};
 use super::protocol::{
@@ -21,14 +21,25 @@ struct Stretch<'b> {
 }
 
 impl<'b> Instrumenter<'b> {
+    /// Takes the lanes that were refused out of an access's mask.
+    pub fn mask_access(&self, access: Expr<'b>) {
+        let Some(&lanes) = self.allowed.get(&access.value) else { return };
+        let is_scalar = self.plan.accesses[&access.value].action == Action::ScalarRead;
+        let mask = access.arg(0) & if is_scalar { lanes.has(1) } else { lanes.lane_bit() };
+        self.builder.function_mut()[access.value].args[0] = mask.value;
+    }
+
     pub fn access(&mut self, expr: Expr<'b>) {
         let planned = &self.plan.accesses[&expr.value];
+        let operands = expr.args().into_iter().map(|arg| arg.value);
+        if operands.into_iter().any(|operand| self.unplaced.contains(&operand)) {
+            self.place_all();
+        }
         let allowed =
             if planned.action.writes() { self.write(expr, planned) } else { self.read(expr, planned) };
         // Code already gives zeros for what lies outside LDS, and drops what is written there.
         if expr.op().space() != Some(Space::Lds) {
-            let mask = expr.arg(0) & allowed;
-            self.builder.function_mut()[expr.value].args[0] = mask.value;
+            self.allowed.insert(expr.value, allowed);
         }
     }
 
@@ -46,7 +57,12 @@ impl<'b> Instrumenter<'b> {
             Source::Local(Some(anchor)) => Some([anchor.for_screen(expr), builder.u64(0)]),
         };
         let needs_probe = pointers.map_or(builder.u32(1), |pointers| {
-            self.screen(ProbeKind::Access(access), may_be_quiet, expr.arg(0), address, pointers)
+            let shortcut = match space {
+                _ if may_be_quiet => Shortcut::Window,
+                Space::Lds => Shortcut::Trace,
+                _ => Shortcut::None,
+            };
+            self.screen(ProbeKind::Access(access), shortcut, expr.arg(0), address, pointers)
         });
         Stretch { access, address, needs_probe }
     }
@@ -90,7 +106,7 @@ impl<'b> Instrumenter<'b> {
         used.dedup();
         let is_scalar = planned.action == Action::ScalarRead;
         let mask_type = builder.function().mask_type();
-        let mut allowed = builder.bool(true);
+        let mut allowed = builder.constant(mask_type, u64::MAX);
         for run in used.chunk_by(|a, b| a + 1 == *b).flat_map(|run| run.chunks(MAX_BYTES as usize / 4)) {
             let bytes = load.ty().bytes().min(4 * run.len() as u32);
             let stretch = self.screen_access(load, planned, 4 * run[0], bytes);
@@ -119,7 +135,7 @@ impl<'b> Instrumenter<'b> {
             let [lanes, flag, origin, nan, ref bits @ ..] = joined[..] else {
                 unreachable!("there are more rows")
             };
-            allowed = allowed & if is_scalar { lanes.has(1) } else { lanes.lane_bit() };
+            allowed = allowed & lanes;
             for (&dword, &bits) in run.iter().zip(bits) {
                 if is_wide {
                     self.loaded
@@ -165,7 +181,12 @@ impl<'b> Instrumenter<'b> {
             vec![(!this.probe(planned, stretch, args[0], Type::I32, &rows).has(REFUSED)).ballot()]
         });
         // What an atomic finds is initialised, or has been reported.
-        self.has_taint[access.value.index()] = false;
-        allowed[0].lane_bit()
+        if planned.action.is_atomic() {
+            self.guarded.insert(
+                access.value,
+                Guarded { flag: builder.u32(0), taint: Taint::none(builder, access.ty()) },
+            );
+        }
+        allowed[0]
     }
 }

@@ -17,11 +17,12 @@ use std::mem;
 
 use coxa_ir::analysis::{DominatorTree, Uses};
 use coxa_ir::{
-    Block, Builder, Expr, Function, Input, Op, OptionalChecks, Question, Terminator, Type, Value, landmark,
-    passes, strips,
+    Block, Builder, Coherence, Expr, Function, Input, Op, OptionalChecks, Question, Shortcut, Terminator,
+    Type, Value, landmark, passes, strips,
 };
 use rustc_hash::FxHashMap;
 
+use crate::shadow::AccessKind;
 use plan::Plan;
 use protocol::{ProbeKind, UseKind};
 use rare::Guarded;
@@ -57,6 +58,8 @@ pub fn instrument(function: &mut Function, checks: OptionalChecks) {
         screens: 0,
         guarded: FxHashMap::default(),
         loaded: FxHashMap::default(),
+        allowed: FxHashMap::default(),
+        unplaced: Vec::new(),
         pending: Vec::new(),
         computed: FxHashMap::default(),
     };
@@ -82,6 +85,11 @@ struct Instrumenter<'b> {
     guarded: FxHashMap<Value, Guarded<'b>>,
     /// The taints of wide loads, by the load and the dword.
     loaded: FxHashMap<(Value, u32), Guarded<'b>>,
+    /// For each access, the lanes that the checker has not refused.
+    allowed: FxHashMap<Value, Expr<'b>>,
+    /// Loads, and what is computed from them, that go after the screens which follow them if nothing needs them sooner.
+    /// The code between screens is too short to keep values in registers.
+    unplaced: Vec<Value>,
     /// The instructions of this block whose taints have yet to be computed.
     pending: Vec<Expr<'b>>,
     /// The taints that the rare block under construction has at hand.
@@ -101,6 +109,7 @@ impl<'b> Instrumenter<'b> {
             self.announce_writes();
         }
         body.into_iter().for_each(|value| self.instruction(builder.expr(value)));
+        self.place_all();
         if let Terminator::Branch(condition, _) = terminator {
             self.branch(builder.expr(condition));
         }
@@ -118,36 +127,74 @@ impl<'b> Instrumenter<'b> {
         let origin = builder.function()[expr.value].origin;
         builder.set_origin(origin);
         let none = [builder.u64(0); 2];
+        let is_free =
+            expr.op().is_pure() || matches!(expr.op(), Op::Load(how) if how.coherence != Coherence::Volatile);
+        if expr.op().suspends() {
+            // Or else all their operands' taints would be saved in the wave's frame.
+            self.compute_pending();
+        }
+        if !is_free {
+            self.place_all();
+        }
         match expr.op() {
             _ if self.plan.accesses.contains_key(&expr.value) => self.access(expr),
-            Op::Probe(number @ (landmark::BARRIER | landmark::CALL | landmark::RETURN | landmark::STEP)) => {
+            Op::Probe(landmark::BARRIER) => {
+                self.screen(ProbeKind::Barrier, Shortcut::Trace, expr.arg(0), builder.u32(0), none);
+                return;
+            }
+            Op::Probe(number @ (landmark::CALL | landmark::RETURN | landmark::STEP)) => {
+                let value = if number == landmark::STEP {
+                    expr.arg(0).ballot().resize(Type::I64)
+                } else {
+                    expr.arg(1)
+                };
                 self.screen(
                     ProbeKind::of(number),
-                    false,
-                    expr.arg(0),
+                    Shortcut::None,
+                    builder.bool(true),
                     builder.u32(0),
-                    [expr.arg(1), none[1]],
+                    [value, none[1]],
                 );
                 return;
             }
-            Op::Clock => _ = self.screen(ProbeKind::Clock, false, builder.bool(true), builder.u32(0), none),
+            Op::Clock => {
+                _ = self.screen(ProbeKind::Clock, Shortcut::None, builder.bool(true), builder.u32(0), none)
+            }
             _ if self.has_taint[expr.value.index()] && expr.ty() != Type::Void => self.defer(expr),
             _ => {}
         }
-        let function = &mut *builder.function_mut();
-        function[expr.value].block = builder.block();
-        function[builder.block()].body.push(expr.value);
+        let is_synchronizing =
+            self.plan.accesses.get(&expr.value).is_some_and(|it| it.kind == AccessKind::Synchronizing);
+        if is_free && self.has_taint[expr.value.index()] && !is_synchronizing {
+            self.unplaced.push(expr.value);
+        } else {
+            if is_synchronizing {
+                self.place_all();
+            }
+            self.place(expr.value);
+        }
+    }
+
+    fn place(&self, value: Value) {
+        self.mask_access(self.builder.expr(value));
+        let function = &mut *self.builder.function_mut();
+        function[value].block = self.builder.block();
+        function[self.builder.block()].body.push(value);
+    }
+
+    fn place_all(&mut self) {
+        mem::take(&mut self.unplaced).into_iter().for_each(|value| self.place(value));
     }
 
     fn screen(
         &mut self,
         kind: ProbeKind,
-        has_window: bool,
+        shortcut: Shortcut,
         mask: Expr<'b>,
         address: Expr<'b>,
         [first, second]: [Expr<'b>; 2],
     ) -> Expr<'b> {
-        let question = Question::new(self.screens, kind.number(), has_window);
+        let question = Question::new(self.screens, kind.number(), shortcut);
         self.screens = self.screens.wrapping_add(1);
         self.builder.emit(Op::Screen(question), Type::I32, &[mask, address, first, second])
     }
@@ -156,10 +203,10 @@ impl<'b> Instrumenter<'b> {
     fn announce_writes(&mut self) {
         let builder = self.builder;
         let (all, none) = (builder.bool(true), [builder.u64(0); 2]);
-        let is_first = self.screen(ProbeKind::Entry, true, all, builder.u32(0), none);
+        let is_first = self.screen(ProbeKind::Entry, Shortcut::Window, all, builder.u32(0), none);
         self.rarely(is_first, &[], &[], |this| {
             for &root in this.plan.written_roots.iter().flatten() {
-                this.screen(ProbeKind::WrittenRoot, false, all, builder.u32(root), none);
+                this.screen(ProbeKind::WrittenRoot, Shortcut::None, all, builder.u32(root), none);
             }
             Vec::new()
         });

@@ -56,7 +56,9 @@ pub enum UseKind {
     Address,
 }
 
+// Too large for a register, so that its fields are not packed into one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(align(32))]
 pub struct MemoryAccess {
     pub space: Space,
     pub action: Action,
@@ -124,6 +126,10 @@ const SPACE_SHIFT: u32 = 6;
 const BYTES_SHIFT: u32 = 8;
 const SHARES_POINTER_SHIFT: u32 = 13;
 
+static ACTIONS: [Action; 6] =
+    [Action::Read, Action::ScalarRead, Action::Write, Action::Swap, Action::Modify, Action::FetchAdd];
+static KINDS: [AccessKind; 3] = [AccessKind::Plain, AccessKind::Update, AccessKind::Synchronizing];
+
 impl ProbeKind {
     pub fn number(self) -> u16 {
         match self {
@@ -163,16 +169,8 @@ impl ProbeKind {
             ADDRESS => Self::UninitializedUse(UseKind::Address),
             _ => Self::Access(MemoryAccess {
                 space: Space::ALL[field(SPACE_SHIFT, BYTES_SHIFT)],
-                action: [
-                    Action::Read,
-                    Action::ScalarRead,
-                    Action::Write,
-                    Action::Swap,
-                    Action::Modify,
-                    Action::FetchAdd,
-                ][field(0, KIND_SHIFT)],
-                kind: [AccessKind::Plain, AccessKind::Update, AccessKind::Synchronizing]
-                    [field(KIND_SHIFT, SPACE_SHIFT)],
+                action: ACTIONS[field(0, KIND_SHIFT)],
+                kind: KINDS[field(KIND_SHIFT, SPACE_SHIFT)],
                 bytes: field(BYTES_SHIFT, SHARES_POINTER_SHIFT) as u32,
                 shares_pointer: number >> SHARES_POINTER_SHIFT & 1 != 0,
             }),

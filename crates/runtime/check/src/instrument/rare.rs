@@ -61,6 +61,9 @@ impl<'b> Instrumenter<'b> {
             self.has_taint.get(value.value.index()) == Some(&true) && !self.guarded.contains_key(&value.value)
         };
         let batch = if needs.iter().any(is_pending) { std::mem::take(&mut self.pending) } else { Vec::new() };
+        if !batch.is_empty() {
+            self.place_all();
+        }
         let batch_flag = self.flag_of(&batch);
         let cause =
             cause | batch_flag | self.any_flag(needs.iter().filter_map(|need| self.guarded.get(&need.value)));
@@ -80,7 +83,8 @@ impl<'b> Instrumenter<'b> {
             if rare.is_zero() && (usual.is_zero() || usual.op() == Op::Undefined) {
                 return rare;
             }
-            let phi = builder.function_mut().add_phi(join, rare.ty());
+            let ty = rare.ty();
+            let phi = builder.function_mut().add_phi(join, ty);
             builder.function_mut()[phi].args = [usual.value, rare.value].into_iter().collect();
             builder.expr(phi)
         };

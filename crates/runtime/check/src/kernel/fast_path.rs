@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use coxa_ir::Space;
+use coxa_ir::{Shortcut, Space};
 use coxa_workgroup::{Lanes, Screen};
 
 use super::group_checker::GroupChecker;
@@ -25,16 +25,24 @@ impl GroupChecker<'_> {
         access: MemoryAccess,
         site: u32,
     ) -> Result<bool, Exhausted> {
-        let mut lanes = screen.lanes;
-        if access.action == Action::ScalarRead {
-            lanes.mask &= lanes.mask.wrapping_neg();
-        }
-        let address = lanes.address(lanes.mask.trailing_zeros() as usize);
+        let Lanes { mask, rows, starts } = screen.lanes;
+        let mask = if access.action == Action::ScalarRead { mask & mask.wrapping_neg() } else { mask };
+        let lanes = Lanes { mask, rows, starts };
+        let address = lanes.address(mask.trailing_zeros() as usize);
         match access.space {
             Space::Global => self.global(screen, &lanes, address, access, site),
             Space::Lds => self.shared(screen, &lanes, address, access, site),
             _ => self.private(screen, &lanes, access),
         }
+    }
+
+    /// As [`Self::fast_path`], for callers that are not worth a copy of it.
+    #[inline(never)]
+    pub fn passes(&mut self, screen: &Screen<'_>, access: MemoryAccess, site: u32) -> bool {
+        with_simd(
+            #[inline(always)]
+            || self.fast_path(screen, access, site).unwrap_or(false),
+        )
     }
 
     #[inline(always)]
@@ -69,12 +77,11 @@ impl GroupChecker<'_> {
         }
         let has_nothing_to_race_with =
             || self.standing.is_alone && self.standing.precedes_the_rest && self.views.is_read_only(index);
-        let is_quiet =
-            screen.question.has_window() && (!self.launch.records_accesses || has_nothing_to_race_with());
+        let is_quiet = screen.question.shortcut() == Shortcut::Window
+            && (!self.launch.records_accesses || has_nothing_to_race_with());
         if is_quiet && self.views.is_read_only(index) && !stalls::is_watched() {
-            let window = self.windows.covers(screen, address).unwrap_or_else(|| {
-                let clean = view.shadow.clean_run(address - origin);
-                let window = overlap(bounds.clone(), origin + clean.start..origin + clean.end);
+            let window = self.windows.covers(screen, address, bytes).unwrap_or_else(|| {
+                let window = overlap(bounds.clone(), view.clean_run(address));
                 self.windows.open(screen, Some(Space::Global), window.clone(), bytes);
                 window
             });
@@ -84,7 +91,7 @@ impl GroupChecker<'_> {
         }
         let runs = Runs { lanes, bytes, bounds, origin };
         if is_quiet || !self.launch.records_accesses {
-            return check_taints(&runs, &*view.shadow, access.action);
+            return runs.visit(&*view.shadow, &access.action);
         }
         let (own, cell) = (self.happens_before(screen.wave, Space::Global), self.cell(site, access.kind));
         match self.standing.is_alone {
@@ -117,9 +124,9 @@ impl GroupChecker<'_> {
     ) -> Result<bool, Exhausted> {
         let bytes = u64::from(access.bytes);
         let bounds = 0..self.place.lds.end - self.place.lds.start;
-        let is_quiet = screen.question.has_window();
+        let is_quiet = screen.question.shortcut() == Shortcut::Window;
         if is_quiet {
-            let window = self.windows.covers(screen, address).unwrap_or_else(|| {
+            let window = self.windows.covers(screen, address, bytes).unwrap_or_else(|| {
                 let clean = self.group.lds.clean_run(address as usize / 4);
                 let window = overlap(bounds.clone(), 4 * clean.start as u64..4 * clean.end as u64);
                 self.windows.open(screen, Some(Space::Lds), window.clone(), bytes);
@@ -131,13 +138,13 @@ impl GroupChecker<'_> {
         }
         let runs = Runs { lanes, bytes, bounds, origin: 0 };
         if is_quiet || !self.launch.records_accesses {
-            return check_taints(&runs, &mut self.group.lds, access.action);
+            return runs.visit(&mut self.group.lds, &access.action);
         }
         let (own, cell) = (self.happens_before(screen.wave, Space::Lds), self.cell(site, access.kind));
         check_races(&runs, &mut self.group.lds, access.action, own, own, cell)
     }
 
-    /// For the threads' own memory, whose shadow has the first dword of every thread, then the second, and so on.
+    /// For the threads' own memory.
     #[inline(always)]
     fn private(
         &mut self,
@@ -201,14 +208,6 @@ fn is_within(lanes: &Lanes<'_>, bounds: &Range<u64>, bytes: u64) -> bool {
 }
 
 #[inline(always)]
-fn check_taints(runs: &Runs<'_>, shadow: impl Shadow, action: Action) -> Result<bool, Exhausted> {
-    with_simd(
-        #[inline(always)]
-        move || runs.visit(shadow, action),
-    )
-}
-
-#[inline(always)]
 fn check_races<O: Order>(
     runs: &Runs<'_>,
     shadow: impl Shadow,
@@ -217,18 +216,10 @@ fn check_races<O: Order>(
     own: HappensBefore,
     access: Cell,
 ) -> Result<bool, Exhausted> {
-    macro_rules! visit {
-        ($action:ident) => {
-            with_simd(
-                #[inline(always)]
-                move || runs.visit(shadow, Racing::<O, $action> { order, own, access }),
-            )
-        };
-    }
     match action {
-        Action::Read | Action::ScalarRead => visit!(READ),
-        Action::Write => visit!(WRITE),
-        Action::Modify => visit!(UPDATE),
+        Action::Read | Action::ScalarRead => runs.visit(shadow, &Racing::<O, READ> { order, own, access }),
+        Action::Write => runs.visit(shadow, &Racing::<O, WRITE> { order, own, access }),
+        Action::Modify => runs.visit(shadow, &Racing::<O, UPDATE> { order, own, access }),
         Action::Swap | Action::FetchAdd => Ok(false),
     }
 }

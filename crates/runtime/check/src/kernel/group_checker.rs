@@ -13,6 +13,7 @@ use super::flights::Flight;
 use super::races::HappensBefore;
 use super::reports::Reporter;
 use super::stalls::{self, Stall, WORKING_READS};
+use super::traces::{Mode, Trace};
 use super::views::Views;
 use super::windows::{self, OpenWindows};
 use super::workgroup::{DivergentBarrier, Workgroup};
@@ -56,6 +57,7 @@ pub struct GroupChecker<'l> {
     pub windows: OpenWindows,
     pub flight: Flight,
     pub stall: Stall,
+    pub trace: Trace,
     pub screens: Vec<KnownScreen>,
     /// By the caller's site and the instruction's address.
     sites: FxHashMap<(u32, u32), u32>,
@@ -76,6 +78,7 @@ impl<'l> GroupChecker<'l> {
             windows: OpenWindows::new(),
             flight: Flight::default(),
             stall: Stall::default(),
+            trace: Trace::default(),
             screens: Vec::new(),
             sites: FxHashMap::default(),
             polled: Vec::new(),
@@ -89,6 +92,7 @@ impl<'l> GroupChecker<'l> {
         self.windows.close_lds();
         self.stall.end();
         self.group.start(self.launch.kernel, id, size, self.clock.now());
+        self.start_tracing(size);
     }
 
     pub fn pause(&mut self) {
@@ -144,15 +148,25 @@ impl<'l> GroupChecker<'l> {
     #[inline(always)]
     fn begin(&mut self, wave: u32, origin: u32, known: Option<usize>) -> u32 {
         self.catch_up();
+        if self.trace.mode == Mode::Following {
+            self.follow_barriers(wave);
+        }
         if self.group.has_passed(wave as usize) {
-            let missed = self.group.pass_barrier(self.launch.kernel.lanes, self.clock.now());
-            self.report_barrier(missed);
-            self.clock.tick();
+            self.pass_barrier();
         }
         let key = (self.group.waves[wave as usize].caller(), origin);
         match known.and_then(|index| self.screens.get(index)) {
             Some(screen) if screen.key == key => screen.site,
             _ => self.find_site(key, known),
+        }
+    }
+
+    pub fn pass_barrier(&mut self) {
+        let missed = self.group.pass_barrier(self.launch.kernel.lanes, self.clock.now());
+        self.report_barrier(missed);
+        self.clock.tick();
+        if !self.group.has_met_in_full {
+            self.stop_tracing();
         }
     }
 
@@ -180,11 +194,19 @@ impl<'l> GroupChecker<'l> {
     #[inline(always)]
     pub fn screen(&mut self, screen: &Screen<'_>) -> bool {
         let Screen { wave, origin, lanes, .. } = *screen;
+        let kind = ProbeKind::of(screen.question.number());
+        let is_traced =
+            matches!(kind, ProbeKind::Barrier | ProbeKind::Access(MemoryAccess { space: Space::Lds, .. }));
+        if is_traced && self.trace.mode == Mode::Following && self.repeats_trace(screen) {
+            return true;
+        }
         let site = self.begin(wave, origin, Some(screen.question.index()));
-        match ProbeKind::of(screen.question.number()) {
+        match kind {
             ProbeKind::Access(access) => {
                 self.note_access(wave, site, access, lanes.mask);
-                return self.fast_path(screen, access, site).unwrap_or(false);
+                if !self.fast_path(screen, access, site).unwrap_or(false) {
+                    return false;
+                }
             }
             ProbeKind::Barrier => {
                 let missed = self.group.arrive(wave as usize, site, lanes.mask);
@@ -204,6 +226,9 @@ impl<'l> GroupChecker<'l> {
             // A wait that reads a clock may time out.
             ProbeKind::Clock => self.stall.end(),
             ProbeKind::Step | ProbeKind::Nan | ProbeKind::UninitializedUse(_) => {}
+        }
+        if is_traced && self.trace.mode == Mode::Recording {
+            self.trace.record(screen, site, self.windows.of(screen), self.group.barriers);
         }
         true
     }
@@ -279,13 +304,13 @@ impl<'l> GroupChecker<'l> {
         // Shared memory has no other workgroups, so there everything before the latest barrier is finished.
         let finished_until = match space {
             Space::Global => self.launch.ordered_until,
-            _ => group.barrier_time.max(group.start_time - 1),
+            _ => group.lds_barrier_time.max(group.start_time - 1),
         };
         let (lanes, waves) = (self.launch.kernel.lanes, self.launch.kernel.waves);
         HappensBefore {
             ordered_until: group.waves[wave as usize].acquired.max(finished_until),
             finished_until,
-            barrier_time: group.barrier_time,
+            barrier_time: if space == Space::Global { group.barrier_time } else { 0 },
             wave: (group.first_thread + wave * lanes, lanes),
             group: (group.first_thread, waves * lanes),
         }

@@ -110,6 +110,10 @@ impl LaunchInfo {
         (block % u64::from((1 << Cell::THREAD_BITS) / threads)) as u32 * threads
     }
 
+    pub fn block_count(&self) -> u64 {
+        self.blocks.into_iter().map(u64::from).fold(1, u64::saturating_mul)
+    }
+
     /// The shadow of a block's scratch has the first dword of every thread, then the second, and so on.
     #[inline(always)]
     pub fn scratch_index(&self, dword: usize, wave: u32, lane: usize) -> usize {

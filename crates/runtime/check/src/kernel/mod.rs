@@ -15,6 +15,8 @@ mod reports;
 mod runs;
 mod slow_path;
 mod stalls;
+mod traces;
+mod tracing;
 mod views;
 mod windows;
 mod workgroup;
@@ -26,7 +28,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use coxa_host::sync::{RankedLock, rank};
 use coxa_runtime::{Launch, Result, error};
-use coxa_workgroup::{Dispatch, LaunchChecker, Probe, Screen, Windows, WorkgroupChecker, WorkgroupPlace};
+use coxa_workgroup::{Dispatch, LaunchChecker, Probe, Screen, Shortcuts, WorkgroupChecker, WorkgroupPlace};
 
 use crate::observer::CURRENT;
 use crate::order::Operation;
@@ -134,8 +136,8 @@ impl LaunchChecker for Lender<'_> {
 }
 
 impl WorkgroupChecker for Lent<'_, '_> {
-    fn windows(&self) -> *const Windows {
-        self.checker.windows.table()
+    fn shortcuts(&mut self) -> *mut Shortcuts {
+        &raw mut *self.checker.windows.shortcuts
     }
 
     fn start(&mut self, id: [u32; 3], size: [u32; 3]) {

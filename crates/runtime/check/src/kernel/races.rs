@@ -6,7 +6,7 @@
 //! A dword remembers two reads that are not ordered with each other, from two workgroups if it can. Any later write
 //! that is ordered after both is then ordered after all, unless a flag orders it.
 
-use crate::shadow::{AccessKind, Cell, Exhausted, Page, Piece};
+use crate::shadow::{AccessKind, Cell, CellTest, Exhausted, Page, Piece, Run};
 use crate::times::{Lookup, Whose};
 
 /// Says which accesses are ordered before the present one.
@@ -105,24 +105,46 @@ impl Order for AmongStreams<'_> {
     }
 }
 
-/// Records a read of `N` dwords, as [`Cells::replace`](crate::shadow::Cells::replace) takes them.
 #[inline(always)]
-pub fn record_reads<const N: usize>(
-    page: &mut Page,
-    first: usize,
-    access: Cell,
-    lane_offsets: &[u32; N],
-    order: impl Order,
-) -> Result<(), Exhausted> {
+pub fn record_reads(page: &mut Page, run: Run, access: Cell, order: impl Order) -> Result<(), Exhausted> {
     let [kept, other] = &mut page.reads;
-    if kept.replace(first, access, lane_offsets, |cell| order.follows(cell))? {
-        return Ok(());
+    if !kept.replace(run, access, Follows(order))? {
+        let is_foreign = kept.all(run, IsForeign(order));
+        other.replace(run, access, IsSpare { order, is_foreign })?;
     }
-    let is_foreign = kept.all::<N>(first, |cell| !order.is_of_group(cell));
-    other.replace(first, access, lane_offsets, |cell| {
-        is_foreign | order.is_of_group(cell) | order.follows(cell)
-    })?;
     Ok(())
+}
+
+pub struct Follows<O>(pub O);
+
+impl<O: Order> CellTest for Follows<O> {
+    #[inline(always)]
+    fn passes(&self, cell: Cell) -> bool {
+        self.0.follows(cell)
+    }
+}
+
+struct IsForeign<O>(O);
+
+impl<O: Order> CellTest for IsForeign<O> {
+    #[inline(always)]
+    fn passes(&self, cell: Cell) -> bool {
+        !self.0.is_of_group(cell)
+    }
+}
+
+/// Whether the second read may go. It stays if it is the only one from another workgroup.
+struct IsSpare<O> {
+    order: O,
+    /// Whether the first is from another workgroup.
+    is_foreign: bool,
+}
+
+impl<O: Order> CellTest for IsSpare<O> {
+    #[inline(always)]
+    fn passes(&self, cell: Cell) -> bool {
+        self.is_foreign | self.order.is_of_group(cell) | self.order.follows(cell)
+    }
 }
 
 /// The other side of a race.
@@ -185,7 +207,7 @@ impl RaceDetector<'_> {
         let earlier =
             page.reads.iter().map(|reads| reads.get(piece.dword)).find(|&it| self.is_this_instruction(it));
         let cell = self.access.with_thread(thread, piece.bytes() | earlier.map_or(0, Cell::bytes));
-        record_reads(page, piece.in_page(), cell, &[0], self.order)?;
+        record_reads(page, Run::of_one(piece.dword), cell, self.order)?;
         let write = page.writes.get(piece.dword);
         Ok(self.conflicts(write, piece.bytes()).then_some(Conflict { cell: write, is_write: true }))
     }

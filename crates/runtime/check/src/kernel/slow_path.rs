@@ -2,7 +2,7 @@
 
 use std::hash::BuildHasher;
 
-use coxa_ir::{Question, Space};
+use coxa_ir::{Question, Shortcut, Space};
 use coxa_workgroup::{Lanes, Request, Rows, Screen, lanes_of};
 use rustc_hash::FxBuildHasher;
 
@@ -20,6 +20,9 @@ impl GroupChecker<'_> {
         request.data[access.answer_row()..].fill([0; 64]);
         let is_synchronizing = access.kind == AccessKind::Synchronizing && access.space != Space::Scratch;
         let is_tainted = access.action.writes() && stores_taint(request, access);
+        if is_synchronizing || access.space == Space::Lds {
+            self.stop_tracing();
+        }
         if is_tainted && access.space == Space::Lds {
             self.windows.close_lds();
         }
@@ -51,7 +54,7 @@ impl GroupChecker<'_> {
 
     /// Tries the fast path on each group of lanes that have the same bases.
     fn passes_in_groups(&mut self, wave: u32, site: u32, access: MemoryAccess, request: &Request) -> bool {
-        let question = Question::new(u16::MAX, ProbeKind::Access(access).number(), false);
+        let question = Question::new(u16::MAX, ProbeKind::Access(access).number(), Shortcut::None);
         with_simd(
             #[inline(always)]
             || {
@@ -61,7 +64,7 @@ impl GroupChecker<'_> {
                     let lanes = Lanes { mask, rows: Rows::SCATTERED, starts: &request.addresses };
                     let pointers = bases(request, mask.trailing_zeros() as usize);
                     let screen = Screen { question, origin: 0, wave, pointers, lanes };
-                    if !self.fast_path(&screen, access, site).unwrap_or(false) {
+                    if !self.passes(&screen, access, site) {
                         return false;
                     }
                     remaining &= !mask;

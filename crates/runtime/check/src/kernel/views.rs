@@ -1,5 +1,6 @@
 //! A thread's own copies of what it needs to know about the memory that its kernel touches.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -29,6 +30,8 @@ pub struct View {
     pub is_block: bool,
     /// Whether a pointer into it must stay in it.
     pub confines: bool,
+    /// Addresses that were found to have no taint, while the launch was writing none of them.
+    clean: Cell<(u64, u64)>,
 }
 
 impl View {
@@ -43,6 +46,16 @@ impl View {
         self.bounds.contains(&address) && (bytes <= self.bounds.end - address || self.is_mapping)
     }
 
+    /// For memory that the launch only reads: the stretch around an address that has no taint.
+    pub fn clean_run(&self, address: u64) -> Range<u64> {
+        let (start, end) = self.clean.get();
+        if !(start..end).contains(&address) {
+            let offsets = self.shadow.clean_run(address - self.origin());
+            self.clean.set((self.origin() + offsets.start, self.origin() + offsets.end));
+        }
+        self.clean.get().0..self.clean.get().1
+    }
+
     fn of_runtime(bounds: Range<u64>) -> Self {
         Self {
             allocation: bounds.clone(),
@@ -54,6 +67,7 @@ impl View {
             is_mapping: true,
             is_block: false,
             confines: false,
+            clean: Cell::default(),
         }
     }
 }
@@ -89,6 +103,7 @@ impl State {
             is_mapping: region.is_mapping() && !is_block,
             is_block,
             confines: region.freed.is_none() && !region.is_mapping(),
+            clean: Cell::default(),
         })
     }
 }

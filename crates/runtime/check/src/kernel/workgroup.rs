@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::locations::{LaunchInfo, MAX_CALLS};
+use super::traces::Barriers;
 use crate::shadow::LocalShadow;
 
 /// The size of a call instruction.
@@ -19,6 +20,11 @@ pub struct Workgroup {
     pub start_time: u64,
     /// Its accesses up to this time came before its latest barrier.
     pub barrier_time: u64,
+    /// The same for LDS, whose accesses have later times if they were replayed.
+    pub lds_barrier_time: u64,
+    pub barriers: Barriers,
+    /// Whether all its threads have reached each barrier so far.
+    pub has_met_in_full: bool,
     pub waves: Vec<Wave>,
     pub lds: LocalShadow,
     pub scratch: LocalShadow,
@@ -86,7 +92,8 @@ impl Workgroup {
         let items: u32 = size.iter().product();
         self.first_thread = kernel.first_thread(id);
         self.start_time = time;
-        self.barrier_time = 0;
+        (self.barrier_time, self.lds_barrier_time, self.barriers) = Default::default();
+        self.has_met_in_full = true;
         self.partial = None;
         self.waves.resize_with(items.div_ceil(kernel.lanes) as usize, Wave::default);
         for (first, wave) in (0..).step_by(kernel.lanes as usize).zip(&mut self.waves) {
@@ -109,6 +116,7 @@ impl Workgroup {
 
     pub fn arrive(&mut self, wave: usize, site: u32, mask: u64) -> Option<DivergentBarrier> {
         self.waves[wave].arrival = Some((site, mask));
+        self.barriers.arrived |= 1 << wave;
         let partial = self.partial.take_if(|partial| partial.absent[wave] & mask != 0)?;
         Some(DivergentBarrier { other: Some(site), ..partial.missed })
     }
@@ -116,14 +124,24 @@ impl Workgroup {
     /// Orders what the waves did before the barrier, which was up to `time`, with all that they do after it.
     pub fn pass_barrier(&mut self, lanes: u32, time: u64) -> Option<DivergentBarrier> {
         let missed = self.find_absent(lanes);
+        self.barriers.passed += 1;
+        self.order_lds(time);
+        self.order_global_memory(time);
+        missed
+    }
+
+    pub fn order_lds(&mut self, time: u64) {
+        (self.lds_barrier_time, self.barriers.arrived) = (time, 0);
+        self.waves.iter_mut().for_each(|wave| wave.arrival = None);
+    }
+
+    pub fn order_global_memory(&mut self, time: u64) {
         let acquired = self.waves.iter().map(|wave| wave.acquired).max().unwrap_or(0);
         self.barrier_time = time;
         for wave in &mut self.waves {
             wave.acquired = acquired;
-            wave.arrival = None;
             wave.recent.clear();
         }
-        missed
     }
 
     fn find_absent(&mut self, lanes: u32) -> Option<DivergentBarrier> {
@@ -133,6 +151,7 @@ impl Workgroup {
             wave.launched & !wave.arrival.filter(|&(own, _)| own == site).map_or(0, |(_, mask)| mask)
         };
         let (index, wave) = (0..).zip(&self.waves).find(|(_, wave)| absent(wave) != 0)?;
+        self.has_met_in_full = false;
         let count =
             |of: &dyn Fn(&Wave) -> u64| self.waves.iter().map(|wave| of(wave).count_ones()).sum::<u32>();
         let all = count(&|wave| wave.launched);

@@ -1,10 +1,13 @@
 //! Shadow cells: a write, or a read, of each dword of a page.
 
+use std::ops::Range;
+
 use bytemuck::Zeroable;
 
 use super::{Exhausted, PAGE_DWORDS, get_or_allocate};
+use crate::instrument::protocol::MAX_BYTES;
 
-pub const LINE_DWORDS: usize = 16;
+const LINE_DWORDS: usize = 16;
 const PAGE_LINES: usize = PAGE_DWORDS / LINE_DWORDS;
 
 // The fields of `Cell::packed`.
@@ -100,6 +103,20 @@ impl Cell {
     }
 }
 
+/// Unlike a closure, it is sure to be inlined into the loops over cells, which can then be vectorised.
+pub trait CellTest {
+    fn passes(&self, cell: Cell) -> bool;
+}
+
+pub struct Any;
+
+impl CellTest for Any {
+    #[inline(always)]
+    fn passes(&self, _: Cell) -> bool {
+        true
+    }
+}
+
 /// A cell for each dword. Each field has its own array, so that neighbouring cells can be compared with SIMD.
 struct DenseCells {
     packed: [u64; PAGE_DWORDS],
@@ -109,33 +126,82 @@ struct DenseCells {
 // SAFETY: it holds only integers.
 unsafe impl Zeroable for DenseCells {}
 
-/// A cell for each line of 16 dwords. That is enough as long as each access has covered whole lines with consecutive
-/// lanes, since the line's other cells then differ from its first only in the thread.
-struct CompactCells {
-    packed: [u64; PAGE_LINES],
-    thread_and_kind: [u32; PAGE_LINES],
+/// One cell for 16 dwords. That is enough as long as each access has covered whole lines with consecutive lanes, since
+/// the line's other cells then differ from its first only in the thread.
+#[derive(Clone, Copy)]
+struct Line {
+    packed: u64,
+    thread_and_kind: u32,
     /// The logarithm of the bytes that each lane touched.
-    sizes: [u8; PAGE_LINES],
+    size: u32,
 }
 
 // SAFETY: it holds only integers.
-unsafe impl Zeroable for CompactCells {}
+unsafe impl Zeroable for Line {}
 
-impl CompactCells {
+impl Line {
     #[inline(always)]
-    fn first(&self, line: usize) -> Cell {
-        Cell { packed: self.packed[line], thread_and_kind: self.thread_and_kind[line] }
+    fn first(self) -> Cell {
+        Cell { packed: self.packed, thread_and_kind: self.thread_and_kind }
     }
 
-    fn get(&self, dword: usize) -> Cell {
-        let line = dword / LINE_DWORDS;
-        let byte = dword % LINE_DWORDS * 4;
-        let first = self.first(line);
-        Cell {
-            thread_and_kind: first.thread_and_kind
-                + if first.packed == 0 { 0 } else { byte as u32 >> self.sizes[line] },
-            ..first
-        }
+    fn get(self, dword: usize) -> Cell {
+        let lane = if self.packed == 0 { 0 } else { (dword % LINE_DWORDS * 4) as u32 >> self.size };
+        Cell { packed: self.packed, thread_and_kind: self.thread_and_kind + lane }
+    }
+}
+
+/// Consecutive dwords of a page, which consecutive lanes touch.
+#[derive(Clone, Copy)]
+pub struct Run {
+    /// From the start of the page.
+    pub first: usize,
+    pub length: usize,
+    /// How many dwords of the same lanes lie in the page before.
+    pub skipped: usize,
+    /// Zero if it is all one lane's.
+    pub lane_bytes: usize,
+}
+
+/// For each size of access, which lane of a run touches each of its dwords.
+static LANES_OF_DWORDS: [[u32; PAGE_DWORDS]; MAX_BYTES as usize + 1] = {
+    let mut table = [[0; PAGE_DWORDS]; MAX_BYTES as usize + 1];
+    let mut index = PAGE_DWORDS;
+    while index < table.len() * PAGE_DWORDS {
+        let (bytes, dword) = (index / PAGE_DWORDS, index % PAGE_DWORDS);
+        table[bytes][dword] = (4 * dword / bytes) as u32;
+        index += 1;
+    }
+    table
+};
+
+impl Run {
+    #[inline(always)]
+    pub fn of_one(dword: usize) -> Self {
+        Self { first: dword % PAGE_DWORDS, length: 1, skipped: 0, lane_bytes: 0 }
+    }
+
+    #[inline(always)]
+    pub fn dwords(self) -> Range<usize> {
+        self.first..self.first + self.length
+    }
+
+    #[inline(always)]
+    fn lines(self) -> Range<usize> {
+        self.first / LINE_DWORDS..(self.first + self.length).div_ceil(LINE_DWORDS)
+    }
+
+    #[inline(always)]
+    fn lanes(self) -> &'static [u32] {
+        &LANES_OF_DWORDS[self.lane_bytes][self.skipped..][..self.length]
+    }
+
+    /// The size for its lines, if it covers whole ones, and no lane lies in two.
+    #[inline(always)]
+    fn size_in_lines(self) -> Option<u32> {
+        let is_whole = (self.first | self.length | self.skipped).is_multiple_of(LINE_DWORDS);
+        let is_even = self.lane_bytes & self.lane_bytes.wrapping_sub(1) == 0;
+        (is_whole && is_even).then(|| (self.lane_bytes | 1 << 31).trailing_zeros())
     }
 }
 
@@ -143,7 +209,7 @@ impl CompactCells {
 #[derive(Default)]
 pub struct Cells {
     dense: Option<Box<DenseCells>>,
-    compact: Option<Box<CompactCells>>,
+    compact: Option<Box<[Line; PAGE_LINES]>>,
     /// No cell has a later time.
     latest: u64,
 }
@@ -156,13 +222,15 @@ impl Cells {
             (Some(dense), _) => {
                 Cell { packed: dense.packed[dword], thread_and_kind: dense.thread_and_kind[dword] }
             }
-            (_, lines) => lines.as_ref().map_or_else(Cell::default, |lines| lines.get(dword)),
+            (_, lines) => {
+                lines.as_ref().map_or_else(Cell::default, |lines| lines[dword / LINE_DWORDS].get(dword))
+            }
         }
     }
 
     #[inline]
     pub fn set(&mut self, dword: usize, cell: Cell) -> Result<(), Exhausted> {
-        self.replace(dword % PAGE_DWORDS, cell, &[0], |_| true).map(drop)
+        self.replace(Run::of_one(dword), cell, Any).map(drop)
     }
 
     #[inline]
@@ -170,76 +238,59 @@ impl Cells {
         self.latest
     }
 
-    /// Whether `N` cells from `first`, which counts from the start of the page, pass a test. The test must give the
-    /// same answer for all lanes of a wave.
+    /// Whether the cells of a run pass a test. The test must give the same answer for all lanes of a wave.
     #[inline(always)]
-    pub fn all<const N: usize>(&self, first: usize, test: impl Fn(Cell) -> bool) -> bool {
-        const { assert!(N <= LINE_DWORDS) };
+    pub fn all(&self, run: Run, test: impl CellTest) -> bool {
+        let mut all = true;
         match (&self.dense, &self.compact) {
             (Some(dense), _) => {
-                let packed = &dense.packed[first..first + N];
-                let thread_and_kind = &dense.thread_and_kind[first..first + N];
-                let mut all = true;
-                for index in 0..N {
-                    all &= test(Cell { packed: packed[index], thread_and_kind: thread_and_kind[index] });
+                for (&packed, &thread_and_kind) in
+                    dense.packed[run.dwords()].iter().zip(&dense.thread_and_kind[run.dwords()])
+                {
+                    all &= test.passes(Cell { packed, thread_and_kind });
                 }
-                all
             }
             (_, Some(lines)) => {
-                test(lines.first(first / LINE_DWORDS)) && test(lines.first((first + N - 1) / LINE_DWORDS))
+                for line in &lines[run.lines()] {
+                    all &= test.passes(line.first());
+                }
             }
-            _ => test(Cell::default()),
+            _ => all = test.passes(Cell::default()),
         }
+        all
     }
 
-    /// Puts `access` in those of `N` cells from `first` that `replaces` accepts, and adds `lane_offsets` to their threads.
-    /// Says whether it accepted them all.
+    /// Puts `access` in those cells of a run that `replaces` accepts, each with its own lane added to the thread. Says
+    /// whether it accepted them all.
     #[inline(always)]
-    pub fn replace<const N: usize>(
-        &mut self,
-        first: usize,
-        access: Cell,
-        lane_offsets: &[u32; N],
-        replaces: impl Fn(Cell) -> bool,
-    ) -> Result<bool, Exhausted> {
+    pub fn replace(&mut self, run: Run, access: Cell, replaces: impl CellTest) -> Result<bool, Exhausted> {
         self.latest = self.latest.max(access.time());
+        let mut all = true;
         if self.dense.is_none() {
-            if let Some(size) = lane_size(lane_offsets).filter(|_| first.is_multiple_of(LINE_DWORDS)) {
-                let lines = get_or_allocate(&mut self.compact)?;
-                let line = first / LINE_DWORDS;
-                let is_chosen = replaces(lines.first(line));
-                if is_chosen {
-                    lines.packed[line] = access.packed;
-                    lines.thread_and_kind[line] = access.thread_and_kind + lane_offsets[0];
-                    lines.sizes[line] = size;
+            if let Some(size) = run.size_in_lines() {
+                for (index, line) in get_or_allocate(&mut self.compact)?[run.lines()].iter_mut().enumerate() {
+                    let is_chosen = replaces.passes(line.first());
+                    let lane = (4 * (run.skipped + LINE_DWORDS * index)) as u32 >> size;
+                    if is_chosen {
+                        *line = Line {
+                            packed: access.packed,
+                            thread_and_kind: access.thread_and_kind + lane,
+                            size,
+                        };
+                    }
+                    all &= is_chosen;
                 }
-                return Ok(is_chosen);
+                return Ok(all);
             }
             self.make_dense()?;
         }
         let dense = get_or_allocate(&mut self.dense)?;
-        let packed = &mut dense.packed[first..first + N];
-        let thread_and_kind = &mut dense.thread_and_kind[first..first + N];
-        let mut all = true;
-        let mut any = false;
-        for index in 0..N {
-            let is_chosen = replaces(Cell { packed: packed[index], thread_and_kind: thread_and_kind[index] });
+        let cells = dense.packed[run.dwords()].iter_mut().zip(&mut dense.thread_and_kind[run.dwords()]);
+        for ((packed, thread_and_kind), lane) in cells.zip(run.lanes()) {
+            let is_chosen = replaces.passes(Cell { packed: *packed, thread_and_kind: *thread_and_kind });
+            *packed = if is_chosen { access.packed } else { *packed };
+            *thread_and_kind = if is_chosen { access.thread_and_kind + lane } else { *thread_and_kind };
             all &= is_chosen;
-            any |= is_chosen;
-        }
-        if all {
-            let lane_offsets = *lane_offsets;
-            packed.fill(access.packed);
-            for index in 0..N {
-                thread_and_kind[index] = access.thread_and_kind + lane_offsets[index];
-            }
-        } else if any {
-            for index in 0..N {
-                if replaces(Cell { packed: packed[index], thread_and_kind: thread_and_kind[index] }) {
-                    packed[index] = access.packed;
-                    thread_and_kind[index] = access.thread_and_kind + lane_offsets[index];
-                }
-            }
         }
         Ok(all)
     }
@@ -250,20 +301,11 @@ impl Cells {
         if let Some(lines) = self.compact.take() {
             for dword in 0..PAGE_DWORDS {
                 Cell { packed: dense.packed[dword], thread_and_kind: dense.thread_and_kind[dword] } =
-                    lines.get(dword);
+                    lines[dword / LINE_DWORDS].get(dword);
             }
         }
         Ok(())
     }
-}
-
-/// Takes the thread of each dword of a line. Returns the logarithm of the bytes for each thread, if that is whole.
-#[inline(always)]
-fn lane_size<const N: usize>(threads: &[u32; N]) -> Option<u8> {
-    const LAST_DWORD: u32 = 4 * (LINE_DWORDS as u32 - 1);
-    let span = threads.get(LINE_DWORDS - 1)? - threads[0];
-    let size = span.leading_zeros().wrapping_sub(LAST_DWORD.leading_zeros());
-    (LAST_DWORD.checked_shr(size) == Some(span)).then_some(size as u8)
 }
 
 #[cfg(test)]
@@ -277,9 +319,9 @@ mod tests {
         for (line, bytes) in [1, 2, 4, 8, 16, 12].into_iter().enumerate() {
             let first = 32 * line;
             let access = Cell::new(line as u64 + 1, 7, AccessKind::Plain).with_thread(64, Cell::ALL_BYTES);
-            let lane_offsets: [u32; LINE_DWORDS] =
-                std::array::from_fn(|dword| (64 + 4 * dword as u32) / bytes);
-            assert!(compact.replace(first, access, &lane_offsets, |_| true).is_ok());
+            let run = Run { first, length: LINE_DWORDS, skipped: 16, lane_bytes: bytes as usize };
+            let lane_offsets = (0..LINE_DWORDS as u32).map(|dword| (64 + 4 * dword) / bytes);
+            assert!(compact.replace(run, access, Any).is_ok());
             assert_eq!(compact.dense.is_some(), bytes == 12);
             for (dword, thread) in (first..).zip(lane_offsets) {
                 assert!(

@@ -9,7 +9,7 @@ mod shared;
 use bytemuck::Zeroable;
 use bytemuck::allocation::try_zeroed_box;
 
-pub use cells::{AccessKind, Cell, Cells, LINE_DWORDS};
+pub use cells::{AccessKind, Any, Cell, CellTest, Cells, Run};
 pub use page::{Page, Taint};
 pub use shared::SharedShadow;
 
@@ -111,11 +111,6 @@ pub struct Piece {
 }
 
 impl Piece {
-    #[inline]
-    pub fn in_page(self) -> usize {
-        self.dword % PAGE_DWORDS
-    }
-
     /// A bit for each byte.
     #[inline]
     pub fn bytes(self) -> u8 {
@@ -145,7 +140,7 @@ pub fn by_pages(start: u64, bytes: u64) -> impl Iterator<Item = (u64, u64)> {
 
 /// Splits a range at the multiples of `unit`.
 #[inline]
-pub fn split(start: u64, bytes: u64, unit: u64) -> impl Iterator<Item = (u64, u64)> {
+fn split(start: u64, bytes: u64, unit: u64) -> impl Iterator<Item = (u64, u64)> {
     (start / unit..if bytes == 0 { 0 } else { (start + bytes).div_ceil(unit) }).map(move |index| {
         let from = start.max(index * unit);
         (from, (start + bytes).min((index + 1) * unit) - from)

@@ -27,6 +27,7 @@ impl<R: Rank, T> RankedLock<R, T> {
         Self(Lock::new(value), PhantomData)
     }
 
+    #[inline]
     #[track_caller]
     pub fn lock(&self) -> RankedGuard<'_, T> {
         Ranked::acquire::<R>(|| self.0.lock())
