@@ -33,3 +33,9 @@ pub use entry::{AbiVersion, Entry, Export, Parameter, Support, exports};
 pub extern "C" fn coxa_hsa_init_beside_hip() -> coxa_hsa::Status {
     coxa_hsa::initialize(coxa_platform::Role::Hip(registry::carried_targets))
 }
+
+/// What `coxa_pool.h` calls.
+#[unsafe(no_mangle)]
+pub extern "C" fn coxa_mark_memory(what: i32, start: u64, bytes: u64) {
+    coxa_platform::mark_memory(what, start, bytes);
+}

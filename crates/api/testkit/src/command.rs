@@ -122,6 +122,14 @@ impl Outcome {
         self
     }
 
+    /// For `coxa check`, which always ends with a line that counts what it checked.
+    #[track_caller]
+    pub fn assert_no_finding(&self) -> &Self {
+        let is_only_count = self.stderr.starts_with("coxa: checked ") && self.stderr.lines().count() == 1;
+        assert!(is_only_count, "wanted only a count of kernels on the standard error of {self}");
+        self
+    }
+
     #[track_caller]
     pub fn assert_no_diagnosis(&self) -> &Self {
         assert!(self.stderr.is_empty(), "wanted nothing on the standard error of {self}");

@@ -210,8 +210,12 @@ impl<'b> Wave<'b> {
 
     /// Emits a probe for the checker, if the kernel is lifted with landmarks.
     pub fn mark(&self, landmark: u16, mask: Expr<'b>) {
+        self.mark_with(landmark, mask, || self.builder.u64(0));
+    }
+
+    pub fn mark_with(&self, landmark: u16, mask: Expr<'b>, value: impl FnOnce() -> Expr<'b>) {
         if matches!(self.facts.purpose, Purpose::Checking { .. }) {
-            self.builder.emit(coxa_ir::Op::Probe(landmark), Type::Void, &[mask, self.builder.u64(0)]);
+            self.builder.emit(coxa_ir::Op::Probe(landmark), Type::Void, &[mask, value()]);
         }
     }
 

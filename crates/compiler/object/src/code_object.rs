@@ -143,6 +143,12 @@ impl CodeObject {
         &self.functions
     }
 
+    /// The addresses of the device library's `malloc` and `free`.
+    pub fn allocator(&self) -> [Option<u64>; 2] {
+        let find = |name: &str| self.functions().iter().find(|function| function.name == name);
+        ["__ockl_dm_alloc", "__ockl_dm_dealloc"].map(|name| find(name).map(|function| function.address))
+    }
+
     /// The metadata's `amdhsa.printf` entries, which buffered printf refers to.
     pub fn printf_formats(&self) -> &[String] {
         &self.printf_formats

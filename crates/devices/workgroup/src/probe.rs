@@ -26,7 +26,8 @@ pub trait LaunchChecker: Sync {
 /// What is the same for the workgroups that one checker is given.
 #[derive(Clone)]
 pub struct WorkgroupPlace {
-    pub lds: Range<u64>,
+    /// The address of LDS in this process.
+    pub lds: u64,
     /// For each work-item.
     pub scratch_bytes: u32,
     /// The structures that the executor gives kernels to read.

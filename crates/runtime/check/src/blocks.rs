@@ -112,7 +112,7 @@ impl Pools {
 
     pub fn overlapping(&self, range: Range<u64>) -> impl Iterator<Item = &Block> {
         let earlier = self.blocks.range(..range.end).rev().map(|(_, block)| &**block);
-        earlier.take_while(move |block| block.bounds.end.max(block.bounds.start + 1) > range.start)
+        earlier.take_while(move |block| block.bounds.end > range.start)
     }
 
     fn remove_blocks(&mut self, range: Range<u64>) {
@@ -131,6 +131,12 @@ impl Pools {
     pub fn add_pool(&mut self, range: Range<u64>) {
         self.forget(range.clone());
         self.pools.insert_mut(range.start, range.end);
+    }
+
+    pub fn ensure_pool(&mut self, range: Range<u64>) {
+        if !self.pools.contains_key(&range.start) {
+            self.add_pool(range);
+        }
     }
 
     /// It takes the place of any that it overlaps.

@@ -6,12 +6,14 @@
 //!
 //! Findings go to files as [`record`]s, which the command turns into reports.
 
+mod arrays;
 mod blocks;
 mod findings;
 mod guards;
 mod host;
 mod instrument;
 mod kernel;
+mod marks;
 mod observer;
 mod options;
 mod order;
@@ -35,6 +37,7 @@ use blocks::Pools;
 use findings::Findings;
 pub use instrument::instrument;
 pub use kernel::run_launch;
+pub use marks::mark_memory;
 pub use options::{is_chosen, optional_checks};
 use record::Kind;
 

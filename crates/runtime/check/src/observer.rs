@@ -9,7 +9,7 @@ use coxa_runtime::{Allocation, Command, Error, ErrorCode, Marker, Observer, Prov
 use crate::blocks::Pools;
 use crate::guards::{self, UnseenAccess};
 use crate::host::Stack;
-use crate::kernel::note_progress;
+use crate::kernel::{LaunchInfo, note_progress};
 use crate::order::{Area, Operation};
 use crate::record::Kind;
 use crate::regions::{Freed, TrackedRegion};
@@ -81,6 +81,9 @@ impl Observer for Checker {
             state.order.submit(stream.id(), sequence, awaited, matches!(command, Command::WaitValue(_)));
         let Some(stack) = stack else { return };
         let kernel = launch.map(|launch| state.kernels.launch(launch, &mut state.findings));
+        if kernel.as_ref().is_some_and(LaunchInfo::hides_heap) && state.heap.take().is_some() {
+            version::change_memory();
+        }
         // A graph goes on using the blocks that it was captured with, whatever has been marked since.
         let is_replayed = current_call().starts_with("hipGraphLaunch");
         state.blind_operations +=

@@ -190,6 +190,8 @@ pub fn is_forked() -> bool {
     OWNER.is_forked()
 }
 
+pub use coxa_check::mark_memory;
+
 /// The checker, if it is on. This opens no device, because a call can fail before any is open.
 pub fn observer() -> Option<&'static dyn Observer> {
     if !is_forked() && coxa_check::is_on() { <dyn Observer>::installed() } else { None }

@@ -178,11 +178,17 @@ pub struct OptionalChecks {
 pub mod landmark {
     /// Its mask is EXEC.
     pub const BARRIER: u16 = 0;
+    /// Its `I64` is the stack pointer.
     pub const CALL: u16 = 1;
     /// At the instruction after a call.
     pub const RETURN: u16 = 2;
     /// At the start of a run of instructions whose waits are followed. Its mask is EXEC.
     pub const STEP: u16 = 3;
+    /// At the start of the device library's `malloc` and `free`, with the argument in each lane of EXEC.
+    pub const MALLOC: u16 = 4;
+    pub const FREE: u16 = 5;
+    /// After a `RETURN` in code that has those functions, with the result in each lane of EXEC.
+    pub const RESULT: u16 = 6;
 }
 
 /// The values that a wave starts with.

@@ -3,7 +3,7 @@
 //! The IR has no calls, so a callee is usually inlined: each call gets a copy of it. A recursive or large routine has
 //! one shared copy, whose return is an indirect jump to one of its call sites. The stack is the program's own.
 
-use coxa_ir::{Block, Builder, Function, Input, Signature, Terminator, landmark};
+use coxa_ir::{Block, Builder, Function, Input, Signature, Terminator, Type, landmark};
 use coxa_isa::Operand;
 use coxa_waits::Plan;
 use rustc_hash::FxHashMap;
@@ -18,6 +18,8 @@ use crate::facts::{KernelFacts, Purpose};
 use crate::memory::descriptor;
 use crate::wave::Wave;
 use crate::{LiftError, MAX_JOINED_INSTRUCTIONS, MAX_JOINED_VALUES, start};
+
+const STACK_POINTER: Operand = Operand::Sgpr(32);
 
 pub(crate) fn link(
     program: &Program<'_>,
@@ -52,6 +54,10 @@ fn attempt(
         program,
         wave: &wave,
         waits,
+        allocator: match facts.purpose {
+            Purpose::Checking { .. } => program.code.object.allocator(),
+            _ => [None; 2],
+        },
         copies: Vec::new(),
         shared_copies: FxHashMap::default(),
         exits: vec![Exit { is_taken: true, ..Exit::default() }],
@@ -113,6 +119,8 @@ pub(super) struct Linker<'p, 'b> {
     pub program: &'p Program<'p>,
     pub wave: &'p Wave<'b>,
     waits: Option<&'p Plan>,
+    /// Where `malloc` and `free` start, if they are to be marked.
+    allocator: [Option<u64>; 2],
     pub copies: Vec<RoutineCopy<'p>>,
     shared_copies: FxHashMap<Entry, usize>,
     pub exits: Vec<Exit>,
@@ -171,12 +179,27 @@ impl Linker<'_, '_> {
         Ok(())
     }
 
+    /// A function's first 64-bit argument, and its result, are in `v0` and `v1`.
+    fn mark_first_vector(&self, landmark: u16) {
+        let wave = self.wave;
+        wave.mark_with(landmark, wave.exec(), || {
+            wave.dword(Operand::Vgpr(0), 0).pack(wave.dword(Operand::Vgpr(0), 1))
+        });
+    }
+
     fn lift_block(&mut self, copy: usize, mut address: u32) {
         let routine = self.copies[copy].routine;
         let before = routine.steps.get(&address.wrapping_sub(4));
         if before.is_some_and(|step| matches!(step.transfer, Some(Transfer::Call { .. }))) {
             self.wave.builder.set_origin(address);
             self.wave.mark(landmark::RETURN, self.wave.builder.bool(true));
+            if self.allocator != [None; 2] {
+                self.mark_first_vector(landmark::RESULT);
+            }
+        }
+        if let Some(index) = self.allocator.iter().position(|&entry| entry == Some(address.into())) {
+            self.wave.builder.set_origin(address);
+            self.mark_first_vector([landmark::MALLOC, landmark::FREE][index]);
         }
         let start = address;
         loop {
@@ -239,7 +262,8 @@ impl Linker<'_, '_> {
 
     fn call(&mut self, copy: usize, step: &Step, address: u32, destination: Destination, link: Operand) {
         let next = step.next(address);
-        self.wave.mark(landmark::CALL, self.wave.builder.bool(true));
+        let stack_pointer = || self.wave.dword(STACK_POINTER, 0).resize(Type::I64);
+        self.wave.mark_with(landmark::CALL, self.wave.builder.bool(true), stack_pointer);
         let earlier = self.calls_at.entry(next).or_default();
         let site = CallSite { key: *earlier << 32 | u64::from(next), copy, address: next };
         *earlier += 1;

@@ -36,6 +36,8 @@ const SMALL_CHECKED_ITEMS: u64 = 2048;
 const WORTH_SHARING_CHECKED_NANOSECONDS: u64 = 20_000_000;
 /// A thread claims neighbouring workgroups, as many as take about this long.
 const CHUNK_NANOSECONDS: u64 = 250_000;
+/// Neighbours share pages of the checker's shadow, which are slow to move between cores.
+const CHECKED_CHUNK_NANOSECONDS: u64 = 8_000_000;
 /// Toward the end it claims fewer, down to those that take this long.
 const MIN_CHUNK_NANOSECONDS: u64 = 2_000;
 /// A thread that resumes parked workgroups yields its core at least this often.
@@ -235,7 +237,12 @@ impl<'s> Worker<'s, '_> {
                 |nanoseconds: u64| nanoseconds.checked_div(self.workgroup_nanoseconds).unwrap_or(0).max(1);
             // The time may be from quicker launches, so no thread takes a large part of this one on trust.
             let least = lasting(MIN_CHUNK_NANOSECONDS).min(scheduler.total.div_ceil(4 * scheduler.threads));
-            let count = share.clamp(least, lasting(CHUNK_NANOSECONDS));
+            let most = if scheduler.launch.checker.is_some() {
+                CHECKED_CHUNK_NANOSECONDS
+            } else {
+                CHUNK_NANOSECONDS
+            };
+            let count = share.clamp(least, lasting(most));
             let first = scheduler.next.fetch_add(count, Relaxed);
             self.claimed = first.min(scheduler.total)..(first + count).min(scheduler.total);
         }

@@ -119,11 +119,7 @@ impl<'l> Workgroup<'l> {
                 range(ptr::from_ref(packet) as u64, size_of::<DispatchPacket>()),
                 range(QUEUE.as_ptr() as u64, size_of_val(&QUEUE)),
             ];
-            checker.for_workgroups(WorkgroupPlace {
-                lds: range(lds as u64, sizes[1]),
-                scratch_bytes,
-                structures,
-            })
+            checker.for_workgroups(WorkgroupPlace { lds: lds as u64, scratch_bytes, structures })
         });
         let shortcuts = checker.as_mut().map_or(ptr::null_mut(), |checker| checker.shortcuts());
         let header = buffer.start.cast::<Header<'l>>();

@@ -4,7 +4,7 @@
 //! work-item's ID, since nothing else tells it from a pointer. So this declines an address that is loaded, and one that
 //! is chosen between two constants.
 
-use coxa_ir::{Binary, Builder, Expr, Function, Input, Op, Unary, Value};
+use coxa_ir::{Binary, Builder, Compare, Expr, Function, Input, Op, SHARED_APERTURE, Space, Unary, Value};
 
 use super::protocol::{DIRECT, POINTER};
 
@@ -31,9 +31,22 @@ pub fn of(function: &Function, access: Value) -> Option<Anchor> {
     let [mask, address] = [0, 1].map(|index| function[access].args[index]);
     let mut search = Search { function, mask, open: Vec::new(), budget: BUDGET };
     match search.rest(address) {
+        // It may be a spill, which has the source line of the access that needs it.
+        _ if function.constant_of(address).is_some() => None,
         Some(Rest::Constant(constant)) => Some(Anchor::Direct(constant)),
+        // Only unoptimised code keeps its pointers exact, and that reaches LDS through flat accesses.
+        _ if function[access].op.space() == Some(Space::Lds) && !is_flat(function, mask) => None,
         _ => search.pointer(address).map(Anchor::Pointer),
     }
+}
+
+/// Whether a mask picks the lanes whose addresses are in the aperture of LDS.
+fn is_flat(function: &Function, mask: Value) -> bool {
+    let tests_aperture = |&value: &Value| {
+        function[value].op == Op::Compare(Compare::Equal)
+            && function.constant_of(function[value].args[1]) == Some(SHARED_APERTURE.into())
+    };
+    tests_aperture(&mask) || function[mask].args.iter().any(tests_aperture)
 }
 
 struct Search<'f> {

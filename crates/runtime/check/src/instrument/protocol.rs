@@ -41,6 +41,12 @@ pub enum ProbeKind {
     Return,
     /// A run of instructions starts, with the first pointer as EXEC.
     Step,
+    /// The start of the device library's `malloc`, or of its `free`. The address is the argument.
+    Allocator {
+        frees: bool,
+    },
+    /// The address is the result of the call that has just returned.
+    Returned,
     /// An instruction has made a NaN. The one row says whether an operand was one, and the answer is an origin.
     Nan,
     /// The wave reads a clock.
@@ -137,6 +143,9 @@ impl ProbeKind {
             Self::Call => landmark::CALL,
             Self::Return => landmark::RETURN,
             Self::Step => landmark::STEP,
+            Self::Allocator { frees: false } => landmark::MALLOC,
+            Self::Allocator { frees: true } => landmark::FREE,
+            Self::Returned => landmark::RESULT,
             Self::Clock => CLOCK,
             Self::Entry => ENTRY,
             Self::WrittenRoot => WRITTEN_ROOT,
@@ -161,6 +170,8 @@ impl ProbeKind {
             landmark::CALL => Self::Call,
             landmark::RETURN => Self::Return,
             landmark::STEP => Self::Step,
+            landmark::MALLOC | landmark::FREE => Self::Allocator { frees: number == landmark::FREE },
+            landmark::RESULT => Self::Returned,
             CLOCK => Self::Clock,
             ENTRY => Self::Entry,
             WRITTEN_ROOT => Self::WrittenRoot,

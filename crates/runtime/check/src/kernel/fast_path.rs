@@ -29,10 +29,15 @@ impl GroupChecker<'_> {
         let mask = if access.action == Action::ScalarRead { mask & mask.wrapping_neg() } else { mask };
         let lanes = Lanes { mask, rows, starts };
         let address = lanes.address(mask.trailing_zeros() as usize);
-        match access.space {
-            Space::Global => self.global(screen, &lanes, address, access, site),
-            Space::Lds => self.shared(screen, &lanes, address, access, site),
-            _ => self.private(screen, &lanes, access),
+        if access.space == Space::Global {
+            return self.global(screen, &lanes, address, access, site);
+        }
+        match self.check_arrays(screen.wave, site, access, &lanes, screen.pointers[0], false) {
+            None => Ok(false),
+            Some(array) if access.space == Space::Lds => {
+                self.shared(screen, &lanes, (address, array), access, site)
+            }
+            Some(_) => self.private(screen, &lanes, access),
         }
     }
 
@@ -118,17 +123,18 @@ impl GroupChecker<'_> {
         &mut self,
         screen: &Screen<'_>,
         lanes: &Lanes<'_>,
-        address: u64,
+        (address, array): (u64, Range<u64>),
         access: MemoryAccess,
         site: u32,
     ) -> Result<bool, Exhausted> {
         let bytes = u64::from(access.bytes);
-        let bounds = 0..self.place.lds.end - self.place.lds.start;
+        let bounds = 0..self.own_bytes(Space::Lds).into();
         let is_quiet = screen.question.shortcut() == Shortcut::Window;
-        if is_quiet {
+        if is_quiet && self.lds_plan.is_none() {
             let window = self.windows.covers(screen, address, bytes).unwrap_or_else(|| {
                 let clean = self.group.lds.clean_run(address as usize / 4);
-                let window = overlap(bounds.clone(), 4 * clean.start as u64..4 * clean.end as u64);
+                let window =
+                    overlap(overlap(array, bounds.clone()), 4 * clean.start as u64..4 * clean.end as u64);
                 self.windows.open(screen, Some(Space::Lds), window.clone(), bytes);
                 window
             });
@@ -188,7 +194,7 @@ fn overlap(first: Range<u64>, second: Range<u64>) -> Range<u64> {
 }
 
 #[inline(always)]
-fn is_within(lanes: &Lanes<'_>, bounds: &Range<u64>, bytes: u64) -> bool {
+pub fn is_within(lanes: &Lanes<'_>, bounds: &Range<u64>, bytes: u64) -> bool {
     let count = (bounds.end + 1).saturating_sub(bounds.start + bytes);
     let is_outside = |address: u64| address.wrapping_sub(bounds.start) >= count;
     if lanes.rows.shift == 0 {

@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use coxa_ir::Space;
-use coxa_workgroup::{Probe, Request, Screen, WorkgroupPlace, lanes_of};
+use coxa_waits::Plan;
+use coxa_workgroup::{Lanes, Probe, Request, Rows, Screen, WorkgroupPlace, lanes_of};
 use rustc_hash::FxHashMap;
 
 use super::RunningLaunch;
+use super::array_bounds::ArrayBounds;
 use super::clock::Clock;
 use super::flights::Flight;
 use super::races::HappensBefore;
@@ -53,6 +55,11 @@ pub struct GroupChecker<'l> {
     pub clock: Clock<'l>,
     pub standing: Standing,
     pub views: Views<'l>,
+    /// Those that are not in use: for the allocator's own code, or for all other code.
+    pub other_views: Option<Box<Views<'l>>>,
+    pub arrays: ArrayBounds,
+    /// It is there if the kernel loads into LDS. All its accesses to LDS must then be seen.
+    pub lds_plan: Option<&'l Plan>,
     pub lookup: Lookup<'l>,
     pub windows: OpenWindows,
     pub flight: Flight,
@@ -74,6 +81,9 @@ impl<'l> GroupChecker<'l> {
             clock: Clock::new(&launch.clock),
             standing: Standing::default(),
             views: Views::new(launch, place.structures.clone(), true),
+            other_views: None,
+            arrays: ArrayBounds::default(),
+            lds_plan: launch.kernel.wait_plan().filter(|plan| plan.has_lds_loads()),
             lookup: Lookup::new(&launch.operation.point),
             windows: OpenWindows::new(),
             flight: Flight::default(),
@@ -139,6 +149,7 @@ impl<'l> GroupChecker<'l> {
         drop(state);
         if memory_version != self.standing.memory_version {
             self.views.clear();
+            self.other_views.iter_mut().for_each(|views| views.clear());
         }
         self.windows.close_global();
         self.standing = Standing { version, memory_version, is_alone, precedes_the_rest, has_unseen_company };
@@ -153,6 +164,9 @@ impl<'l> GroupChecker<'l> {
         }
         if self.group.has_passed(wave as usize) {
             self.pass_barrier();
+        }
+        if self.group.waves[wave as usize].in_allocator.is_some() == self.views.sees_heap {
+            self.swap_views();
         }
         let key = (self.group.waves[wave as usize].caller(), origin);
         match known.and_then(|index| self.screens.get(index)) {
@@ -170,13 +184,19 @@ impl<'l> GroupChecker<'l> {
         }
     }
 
-    fn find_site(&mut self, key: (u32, u32), known: Option<usize>) -> u32 {
+    pub fn find_site(&mut self, key: (u32, u32), known: Option<usize>) -> u32 {
         let site = *self.sites.entry(key).or_insert_with(|| self.launch.kernel.code.site(key));
         if let Some(index) = known {
             self.screens.resize(self.screens.len().max(index + 1), KnownScreen::default());
             self.screens[index] = KnownScreen { key, site, view: 0 };
         }
         site
+    }
+
+    /// The size of shared or private memory.
+    #[inline(always)]
+    pub fn own_bytes(&self, space: Space) -> u32 {
+        if space == Space::Lds { self.launch.lds_bytes } else { self.place.scratch_bytes }
     }
 
     pub fn reporter(&self, wave: u32, site: u32) -> Reporter<'l> {
@@ -203,7 +223,7 @@ impl<'l> GroupChecker<'l> {
         let site = self.begin(wave, origin, Some(screen.question.index()));
         match kind {
             ProbeKind::Access(access) => {
-                self.note_access(wave, site, access, lanes.mask);
+                self.note_access((wave, origin, site), access, &screen.lanes);
                 if !self.fast_path(screen, access, site).unwrap_or(false) {
                     return false;
                 }
@@ -221,11 +241,12 @@ impl<'l> GroupChecker<'l> {
                 return !is_first;
             }
             ProbeKind::WrittenRoot => self.views.add_written(lanes.address(0) as u32),
-            ProbeKind::Call => self.group.waves[wave as usize].enter(site, origin),
+            ProbeKind::Call => self.group.waves[wave as usize].enter(site, origin, screen.pointers[0] as u32),
             ProbeKind::Return => self.group.waves[wave as usize].resume(origin),
             // A wait that reads a clock may time out.
             ProbeKind::Clock => self.stall.end(),
-            ProbeKind::Step | ProbeKind::Nan | ProbeKind::UninitializedUse(_) => {}
+            ProbeKind::Step => self.step(wave, origin, screen.pointers[0]),
+            _ => {}
         }
         if is_traced && self.trace.mode == Mode::Recording {
             self.trace.record(screen, site, self.windows.of(screen), self.group.barriers);
@@ -239,10 +260,13 @@ impl<'l> GroupChecker<'l> {
         let reporter = self.reporter(wave, site);
         match ProbeKind::of(number) {
             ProbeKind::Access(access) => {
-                self.note_access(wave, site, access, request.mask);
+                let lanes = Lanes { mask: request.mask, rows: Rows::SCATTERED, starts: &request.addresses };
+                self.note_access((wave, origin, site), access, &lanes);
                 self.probe_access(wave, site, access, request);
             }
             ProbeKind::UninitializedUse(outcome) => reporter.decided(outcome, request),
+            ProbeKind::Allocator { frees } => self.enter_allocator(wave, request, frees),
+            ProbeKind::Returned => self.leave_allocator(wave, site, request),
             ProbeKind::Nan => {
                 let was_read = lanes_of(request.mask).all(|lane| request.data[0][lane] != 0);
                 let origin = reporter.nan_origin(was_read);
@@ -256,14 +280,22 @@ impl<'l> GroupChecker<'l> {
 
     /// Follows what an access shows of barriers and of progress.
     #[inline(always)]
-    fn note_access(&mut self, wave: u32, site: u32, access: MemoryAccess, mask: u64) {
+    fn note_access(
+        &mut self,
+        (wave, origin, site): (u32, u32, u32),
+        access: MemoryAccess,
+        lanes: &Lanes<'_>,
+    ) {
         if access.action.writes() {
             self.clock.tick();
         }
         if access.space == Space::Scratch {
             return;
         }
-        let missed = self.group.touch(wave as usize, site, mask);
+        if let (Space::Lds, Some(plan)) = (access.space, self.lds_plan) {
+            self.follow_lds_loads(plan, (wave, origin, site), access, lanes);
+        }
+        let missed = self.group.touch(wave as usize, site, lanes.mask);
         self.report_barrier(missed);
         let reads = &mut self.group.waves[wave as usize].reads;
         *reads += u64::from(access.space == Space::Global);

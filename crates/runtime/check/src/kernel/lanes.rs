@@ -1,6 +1,6 @@
 //! Computes lane masks, in loops that are written to be vectorised.
 
-use coxa_workgroup::{Request, lanes_of};
+use coxa_workgroup::{Lanes, Request, Rows, lanes_of};
 
 use crate::instrument::protocol::{BASES_ROWS, BITS_ROW, MemoryAccess, NAN_ROW};
 
@@ -60,9 +60,23 @@ pub fn bases(request: &Request, lane: usize) -> [u64; 2] {
     [dword(0) | dword(1) << 32, dword(2) | dword(3) << 32]
 }
 
+/// Each group of lanes that have the same bases, with those.
+pub fn by_bases(request: &Request) -> impl Iterator<Item = (Lanes<'_>, [u64; 2])> {
+    let mut remaining = request.mask;
+    std::iter::from_fn(move || {
+        let first = lanes_of(remaining).next()?;
+        let mask = with_simd(
+            #[inline(always)]
+            || with_first_bases(request, remaining),
+        );
+        remaining &= !mask;
+        Some((Lanes { mask, rows: Rows::SCATTERED, starts: &request.addresses }, bases(request, first)))
+    })
+}
+
 /// Those of `lanes` that have the same bases as the first.
 #[inline(always)]
-pub fn with_first_bases(request: &Request, lanes: u64) -> u64 {
+fn with_first_bases(request: &Request, lanes: u64) -> u64 {
     let first = lanes.trailing_zeros() as usize % 64;
     let rows = &request.data[..BASES_ROWS];
     if lanes.is_power_of_two() {

@@ -1,18 +1,20 @@
 //! Which thread of which kernel made an access, and through which calls.
 
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use coxa_host::sync::{RankedLock, rank};
 use coxa_isa::Feature;
-use coxa_object::CodeObject;
+use coxa_object::{ArgumentKind, CodeObject, Hidden, UserSgpr};
 use coxa_runtime::{Launch, Shape, display_name};
+use coxa_waits::Plan;
 use rustc_hash::FxHashMap;
 
 use super::Conflict;
+use crate::arrays::{Array, DebugInfo, shared_arrays};
 use crate::findings::{Findings, Folder};
 use crate::options;
 use crate::order::Operation;
-use crate::record::{Frame, Note, Record};
+use crate::record::{Frame, Kind, Note, Record};
 use crate::shadow::Cell;
 
 /// Calls deeper than this are left out of reports.
@@ -23,7 +25,19 @@ pub struct KernelInfo {
     /// Unique in the process.
     id: u64,
     pub is_chosen: bool,
+    pub has_debug_info: bool,
     sites: RankedLock<rank::Leaf, Sites>,
+    debug_info: Arc<OnceLock<DebugInfo>>,
+    shared_arrays: OnceLock<Vec<Array>>,
+    wait_plan: OnceLock<Option<Plan>>,
+}
+
+/// What is known of a code object. No other can have its address while this is kept.
+struct ObjectInfo {
+    object: Weak<CodeObject>,
+    has_debug_info: bool,
+    debug_info: Arc<OnceLock<DebugInfo>>,
+    kernels: FxHashMap<usize, Arc<KernelInfo>>,
 }
 
 /// A *site* is a number for an instruction in one chain of calls. Zero means none.
@@ -54,10 +68,10 @@ impl KernelInfo {
     }
 }
 
-/// The kernels that have been launched, by their objects' addresses and their indices there.
+/// The kernels that have been launched, by their objects' addresses.
 #[derive(Default)]
 pub struct Kernels {
-    known: FxHashMap<(usize, usize), (Weak<CodeObject>, Arc<KernelInfo>)>,
+    known: FxHashMap<usize, ObjectInfo>,
     count: u64,
 }
 
@@ -66,21 +80,31 @@ impl Kernels {
         let function = launch.function();
         let object = function.module().object().clone();
         if self.known.len() == self.known.capacity() {
-            self.known.retain(|_, (object, _)| object.strong_count() > 0);
+            self.known.retain(|_, known| known.object.strong_count() > 0);
             self.known.reserve(self.known.len());
         }
+        let known = self.known.entry(Arc::as_ptr(&object) as usize).or_insert_with(|| ObjectInfo {
+            object: Arc::downgrade(&object),
+            has_debug_info: options::wants(Kind::OutOfBounds) && DebugInfo::is_in(&object),
+            debug_info: Arc::default(),
+            kernels: FxHashMap::default(),
+        });
         let new = || {
             self.count += 1;
             let is_chosen = options::is_chosen(function.kernel());
             findings
                 .write(&Record::Launched { kernel: function.kernel().name.clone(), is_checked: is_chosen });
-            (
-                Arc::downgrade(&object),
-                Arc::new(KernelInfo { id: self.count, is_chosen, sites: RankedLock::default() }),
-            )
+            Arc::new(KernelInfo {
+                id: self.count,
+                is_chosen,
+                has_debug_info: known.has_debug_info,
+                sites: RankedLock::default(),
+                debug_info: known.debug_info.clone(),
+                shared_arrays: OnceLock::new(),
+                wait_plan: OnceLock::new(),
+            })
         };
-        let code =
-            self.known.entry((Arc::as_ptr(&object) as usize, function.index())).or_insert_with(new).1.clone();
+        let code = known.kernels.entry(function.index()).or_insert_with(new).clone();
         let shape = *launch.shape();
         let is_always_wide = !object.target().has(Feature::WavefrontSize32);
         let lanes = if is_always_wide { 64 } else { function.kernel().descriptor.wave_size().lanes() };
@@ -108,6 +132,38 @@ impl LaunchInfo {
         let block = (u64::from(z) * height + u64::from(y)).wrapping_mul(width).wrapping_add(x.into());
         let threads = self.waves * self.lanes;
         (block % u64::from((1 << Cell::THREAD_BITS) / threads)) as u32 * threads
+    }
+
+    pub fn debug_info(&self) -> &DebugInfo {
+        self.code.debug_info.get_or_init(|| DebugInfo::of(&self.object))
+    }
+
+    pub fn shared_arrays(&self) -> &[Array] {
+        self.code.shared_arrays.get_or_init(|| {
+            let (kernel, info) = (&self.object.kernels()[self.index], self.debug_info());
+            let own = info.function_at(kernel.entry).map_or(&[][..], |function| &function.shared);
+            shared_arrays([own, &info.shared].concat(), kernel.descriptor.static_lds_bytes().into())
+        })
+    }
+
+    /// The stack pointer over the offset in scratch that it stands for.
+    pub fn stack_scale(&self) -> u32 {
+        let mut registers = self.object.kernels()[self.index].descriptor.user_sgprs();
+        if registers.any(|register| register == UserSgpr::ScratchDescriptor) { self.lanes } else { 1 }
+    }
+
+    pub fn wait_plan(&self) -> Option<&Plan> {
+        let plan = || options::wants(Kind::Wait).then(|| Plan::of(&self.object, self.index))?;
+        self.code.wait_plan.get_or_init(plan).as_ref()
+    }
+
+    /// Whether it may call `malloc` or `free` unseen.
+    pub fn hides_heap(&self) -> bool {
+        let arguments = &self.object.kernels()[self.index].arguments;
+        match self.object.local_variables() {
+            Some(_) => !self.code.is_chosen && self.object.allocator().iter().any(Option::is_some),
+            None => arguments.iter().any(|argument| argument.kind == ArgumentKind::Hidden(Hidden::Heap)),
+        }
     }
 
     pub fn block_count(&self) -> u64 {

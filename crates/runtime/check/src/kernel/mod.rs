@@ -3,10 +3,12 @@
 //! Each thread has a [`GroupChecker`] for the workgroups that it runs. That keeps what it has learnt of the process, and
 //! takes the checker's own lock only to learn more, or to report.
 
+mod array_bounds;
 mod clock;
 mod fast_path;
 mod flights;
 mod group_checker;
+mod heap;
 mod lane_checker;
 mod lanes;
 mod locations;
@@ -18,6 +20,7 @@ mod stalls;
 mod traces;
 mod tracing;
 mod views;
+mod waits;
 mod windows;
 mod workgroup;
 
@@ -48,6 +51,8 @@ struct RunningLaunch<'r> {
     kernel: &'r LaunchInfo,
     dispatch: Dispatch<'r>,
     arguments: &'r [u8],
+    /// What the kernel asks for. The hardware rounds that up.
+    lds_bytes: u32,
     /// The memory that the runtime gives the kernel: its arguments and the state of its grid barrier.
     runtime_memory: Vec<Range<u64>>,
     /// Whether any wanted check needs to know who made earlier accesses.
@@ -86,6 +91,8 @@ pub fn run_launch(
         kernel,
         dispatch,
         arguments: launch.kernarg(),
+        lds_bytes: launch.function().kernel().descriptor.static_lds_bytes()
+            + launch.shape().dynamic_lds_bytes,
         runtime_memory,
         records_accesses: [Kind::Race, Kind::UseAfterFree].into_iter().any(options::wants),
         ordered_until,

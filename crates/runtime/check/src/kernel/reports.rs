@@ -8,16 +8,17 @@ use coxa_runtime::Provenance;
 use coxa_workgroup::Request;
 use rustc_hash::FxBuildHasher;
 
-use super::locations::LaunchInfo;
+use super::locations::{LaunchInfo, ThreadLocation};
 use super::races::Conflict;
 use super::workgroup::DivergentBarrier;
+use crate::arrays::Array;
 use crate::blocks::Place;
 use crate::findings::Folder;
 use crate::instrument::protocol::{COMPUTED, MemoryAccess, UseKind};
 use crate::order::Operation;
 use crate::origins::Origin;
-use crate::record::{Kind, Note};
-use crate::regions::{RegionKind, TrackedRegion, count_bytes};
+use crate::record::{Kind, Note, SourceTest};
+use crate::regions::{RegionKind, TrackedRegion, count_bytes, describe_position};
 use crate::variables::Variable;
 use crate::{State, host, state, times};
 
@@ -48,13 +49,17 @@ fn describe(access: MemoryAccess) -> String {
 }
 
 impl Reporter<'_> {
-    fn identity(&self) -> (u64, u32) {
+    pub fn identity(&self) -> (u64, u32) {
         self.kernel.identity(self.site)
     }
 
+    pub fn locate(&self, lane: usize) -> ThreadLocation {
+        self.kernel.locate(self.site, self.first_thread + lane as u32)
+    }
+
     /// The notes for the thread, then `others`, and last the note for the launch.
-    fn notes(&self, lane: usize, others: impl IntoIterator<Item = Note>, folder: &Folder) -> Vec<Note> {
-        let own = self.kernel.locate(self.site, self.first_thread + lane as u32).note("by", folder);
+    pub fn notes(&self, lane: usize, others: impl IntoIterator<Item = Note>, folder: &Folder) -> Vec<Note> {
+        let own = self.locate(lane).note("by", folder);
         [own].into_iter().chain(others).chain([self.operation.note("the kernel was launched")]).collect()
     }
 
@@ -80,6 +85,48 @@ impl Reporter<'_> {
         state().findings.add(Kind::OutOfBounds, self.identity(), |folder| {
             let place = variable.describe_position(address, access.bytes.into());
             (format!("{} {place}", describe(access)), self.notes(lane, [], folder))
+        });
+    }
+
+    /// `thread` is the number in the launch. Unless it `is_certain`, the source must show that `array` was meant.
+    #[cold]
+    pub fn outside_array(
+        &self,
+        access: MemoryAccess,
+        thread: u32,
+        address: u64,
+        array: &Array,
+        landed: Option<&Array>,
+        is_certain: bool,
+    ) {
+        let test = (!is_certain).then(|| SourceTest(array.name.clone()));
+        state().findings.add_if(
+            Kind::OutOfBounds,
+            (self.identity(), &array.name, is_certain),
+            test,
+            |folder| {
+                let (bytes, memory) = (array.bounds.end - array.bounds.start, memory_name(access.space));
+                let name = format!("the {bytes}-byte variable {} in {memory}", array.name);
+                let place = describe_position(&name, &array.bounds, address, access.bytes.into());
+                let landed =
+                    landed.map(|other| format!(", which lands in {}", other.name)).unwrap_or_default();
+                (
+                    format!("{} {place}{landed}", describe(access)),
+                    Self { first_thread: thread, ..*self }.notes(0, [], folder),
+                )
+            },
+        );
+    }
+
+    /// `load` is the site and the thread of the load that is not waited for, and `cure` is what is missing.
+    #[cold]
+    pub fn early_use(&self, lane: usize, (load, thread): (u32, u32), what: &str, cure: &str) {
+        state().findings.add(Kind::Wait, (self.identity(), load), |folder| {
+            let load = self.kernel.locate(load, thread).note("the load was made by", folder);
+            (
+                format!("{what} before the wait for its load; {cure} would cover that"),
+                self.notes(lane, [load], folder),
+            )
         });
     }
 
@@ -245,7 +292,7 @@ impl Reporter<'_> {
         state.origins.number(
             FxBuildHasher.hash_one((self.identity(), region.map(|region| &region.made_at))),
             || Origin {
-                location: self.kernel.locate(self.site, self.first_thread + lane as u32),
+                location: self.locate(lane),
                 role: format!("it was read from {} that nothing had written, by", memory_name(space)),
                 allocation: region.map(TrackedRegion::notes).unwrap_or_default(),
             },
@@ -255,7 +302,7 @@ impl Reporter<'_> {
     /// The number of this instruction as the origin of a NaN. Lanes that are not active make them too, so it names none.
     pub fn nan_origin(&self, was_read: bool) -> u32 {
         state().origins.number(FxBuildHasher.hash_one((self.identity(), was_read, Kind::Nan)), || Origin {
-            location: self.kernel.locate(self.site, self.first_thread).of_any_thread(),
+            location: self.locate(0).of_any_thread(),
             role: if was_read {
                 "it came from an operand that was already a NaN, first"
             } else {

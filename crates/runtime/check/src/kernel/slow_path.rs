@@ -3,14 +3,14 @@
 use std::hash::BuildHasher;
 
 use coxa_ir::{Question, Shortcut, Space};
-use coxa_workgroup::{Lanes, Request, Rows, Screen, lanes_of};
+use coxa_workgroup::{Request, Screen, lanes_of};
 use rustc_hash::FxBuildHasher;
 
 use super::group_checker::GroupChecker;
 use super::lane_checker::LaneChecker;
-use super::lanes::{bases, stores_taint, with_first_bases, with_simd};
+use super::lanes::{bases, by_bases, stores_taint};
 use super::races::{AmongStreams, RaceDetector};
-use crate::instrument::protocol::{MemoryAccess, ProbeKind, REFUSED};
+use crate::instrument::protocol::{Action, MemoryAccess, ProbeKind, REFUSED};
 use crate::regions::RegionKind;
 use crate::shadow::{AccessKind, Exhausted};
 use crate::{host, state, times};
@@ -26,6 +26,11 @@ impl GroupChecker<'_> {
         if is_tainted && access.space == Space::Lds {
             self.windows.close_lds();
         }
+        if access.space != Space::Global && self.launch.kernel.code.has_debug_info {
+            for (lanes, [anchor, _]) in by_bases(request) {
+                self.check_arrays(wave, site, access, &lanes, anchor, true);
+            }
+        }
         if !is_synchronizing && !is_tainted && self.passes_in_groups(wave, site, access, request) {
             return;
         }
@@ -39,8 +44,8 @@ impl GroupChecker<'_> {
         // The host can end a wait on memory that it can write, so such a wait is never a deadlock.
         if is_synchronizing && is_host_visible {
             self.stall.end();
-        } else if is_synchronizing && access.action != crate::instrument::protocol::Action::Write {
-            let lds = if access.space == Space::Lds { self.place.lds.start } else { 0 };
+        } else if is_synchronizing && access.action != Action::Write {
+            let lds = if access.space == Space::Lds { self.place.lds } else { 0 };
             self.poll(wave, site, request.mask, || fingerprint(request, access, lds));
         }
         // The host's writes leave no cell, nor do unchecked kernels', and a flag that they set may come after anything.
@@ -52,26 +57,11 @@ impl GroupChecker<'_> {
         }
     }
 
-    /// Tries the fast path on each group of lanes that have the same bases.
     fn passes_in_groups(&mut self, wave: u32, site: u32, access: MemoryAccess, request: &Request) -> bool {
         let question = Question::new(u16::MAX, ProbeKind::Access(access).number(), Shortcut::None);
-        with_simd(
-            #[inline(always)]
-            || {
-                let mut remaining = request.mask;
-                while remaining != 0 {
-                    let mask = with_first_bases(request, remaining);
-                    let lanes = Lanes { mask, rows: Rows::SCATTERED, starts: &request.addresses };
-                    let pointers = bases(request, mask.trailing_zeros() as usize);
-                    let screen = Screen { question, origin: 0, wave, pointers, lanes };
-                    if !self.passes(&screen, access, site) {
-                        return false;
-                    }
-                    remaining &= !mask;
-                }
-                true
-            },
-        )
+        by_bases(request).all(|(lanes, pointers)| {
+            self.passes(&Screen { question, origin: 0, wave, pointers, lanes }, access, site)
+        })
     }
 
     /// Says whether it touched memory that the host can change unseen.
@@ -120,7 +110,7 @@ impl GroupChecker<'_> {
                         mask,
                         &mut self.group.lds,
                         0,
-                        self.place.lds.start,
+                        self.place.lds,
                         |dword, _| dword,
                         RegionKind::Device,
                     )?;
@@ -141,10 +131,7 @@ impl GroupChecker<'_> {
 
     /// For shared or private memory. Returns the lanes that are within it, and reports the others.
     fn inside_own_memory(&self, wave: u32, site: u32, access: MemoryAccess, request: &mut Request) -> u64 {
-        let size = match access.space {
-            Space::Lds => (self.place.lds.end - self.place.lds.start) as u32,
-            _ => self.place.scratch_bytes,
-        };
+        let size = self.own_bytes(access.space);
         let mut inside = request.mask;
         for lane in lanes_of(request.mask) {
             let address = request.addresses[lane];

@@ -12,7 +12,7 @@ const MIN_WORKGROUPS: u64 = 3;
 
 impl GroupChecker<'_> {
     pub fn start_tracing(&mut self, size: [u32; 3]) {
-        if self.launch.kernel.block_count() >= MIN_WORKGROUPS {
+        if self.launch.kernel.block_count() >= MIN_WORKGROUPS && self.lds_plan.is_none() {
             self.windows.shortcuts.expected = self.trace.start(size);
         }
     }

@@ -111,7 +111,7 @@ impl State {
 pub struct Views<'l> {
     launch: &'l RunningLaunch<'l>,
     structures: [Range<u64>; 2],
-    sees_heap: bool,
+    pub sees_heap: bool,
     all: Vec<View>,
     by_start: BTreeMap<u64, usize>,
     /// The last pointer that was found to be in no allocation.

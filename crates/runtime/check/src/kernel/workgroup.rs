@@ -1,9 +1,12 @@
 //! A running workgroup: its waves, the shadows of its shared and private memory, and which threads reach its barriers.
 
+use coxa_waits::{Scoreboard, Ticket};
 use rustc_hash::FxHashSet;
 
+use super::heap::AllocatorCall;
 use super::locations::{LaunchInfo, MAX_CALLS};
 use super::traces::Barriers;
+use super::waits::LdsLoad;
 use crate::shadow::LocalShadow;
 
 /// The size of a call instruction.
@@ -28,6 +31,7 @@ pub struct Workgroup {
     pub waves: Vec<Wave>,
     pub lds: LocalShadow,
     pub scratch: LocalShadow,
+    pub lds_loads: Vec<LdsLoad>,
     partial: Option<PartialBarrier>,
 }
 
@@ -39,12 +43,23 @@ pub struct Wave {
     pub acquired: u64,
     /// Its reads of global memory since it last seemed to wait.
     pub reads: u64,
-    /// The site of each call that it is in, and the address of the instruction that makes it.
-    calls: Vec<(u32, u32)>,
+    /// The calls that it is in.
+    calls: Vec<Call>,
+    pub in_allocator: Option<AllocatorCall>,
+    pub scoreboard: Scoreboard,
+    /// Its loads into LDS up to this one were complete at the barrier that it waits at, and at the last that it passed.
+    lds_loads_done: Ticket,
+    pub lds_loads_shown: Ticket,
     /// The barrier that it waits at, and the lanes that reached it.
     arrival: Option<(u32, u64)>,
     /// The sites of its accesses since the last barrier.
     recent: Vec<u32>,
+}
+
+struct Call {
+    site: u32,
+    address: u32,
+    stack_pointer: u32,
 }
 
 /// A barrier that some threads missed. Threads that have exited do no harm, so it is reported only once an absent
@@ -74,16 +89,30 @@ pub struct DivergentBarrier {
 impl Wave {
     #[inline(always)]
     pub fn caller(&self) -> u32 {
-        self.calls[..self.calls.len().min(MAX_CALLS)].last().map_or(0, |&(site, _)| site)
+        self.calls[..self.calls.len().min(MAX_CALLS)].last().map_or(0, |call| call.site)
     }
 
-    pub fn enter(&mut self, site: u32, address: u32) {
-        self.calls.push((site, address));
+    pub fn enter(&mut self, site: u32, address: u32, stack_pointer: u32) {
+        self.calls.push(Call { site, address, stack_pointer });
+    }
+
+    pub fn depth(&self) -> usize {
+        self.calls.len()
+    }
+
+    /// The one that each function was called with, outermost first.
+    pub fn stack_pointers(&self) -> impl Iterator<Item = u32> {
+        self.calls.iter().map(|call| call.stack_pointer)
+    }
+
+    #[inline(always)]
+    pub fn stack_pointer(&self) -> u32 {
+        self.calls.last().map_or(0, |call| call.stack_pointer)
     }
 
     /// Leaves the innermost call if `address` follows it. A branch can also lead to the instruction after some call.
     pub fn resume(&mut self, address: u32) {
-        self.calls.pop_if(|&mut (_, call)| call + CALL_BYTES == address);
+        self.calls.pop_if(|call| call.address + CALL_BYTES == address);
     }
 }
 
@@ -102,8 +131,11 @@ impl Workgroup {
             wave.reads = 0;
             wave.arrival = None;
             wave.calls.clear();
+            wave.in_allocator = None;
+            wave.scoreboard.reset();
             wave.recent.clear();
         }
+        self.lds_loads.clear();
         self.lds.reset();
         self.scratch.reset();
     }
@@ -116,6 +148,7 @@ impl Workgroup {
 
     pub fn arrive(&mut self, wave: usize, site: u32, mask: u64) -> Option<DivergentBarrier> {
         self.waves[wave].arrival = Some((site, mask));
+        self.waves[wave].lds_loads_done = self.waves[wave].scoreboard.lds_loads_done();
         self.barriers.arrived |= 1 << wave;
         let partial = self.partial.take_if(|partial| partial.absent[wave] & mask != 0)?;
         Some(DivergentBarrier { other: Some(site), ..partial.missed })
@@ -132,7 +165,11 @@ impl Workgroup {
 
     pub fn order_lds(&mut self, time: u64) {
         (self.lds_barrier_time, self.barriers.arrived) = (time, 0);
-        self.waves.iter_mut().for_each(|wave| wave.arrival = None);
+        for wave in &mut self.waves {
+            // One that is not here has ended, which completes its loads.
+            let last = wave.scoreboard.last_lds_load();
+            wave.lds_loads_shown = wave.arrival.take().map_or(last, |_| wave.lds_loads_done);
+        }
     }
 
     pub fn order_global_memory(&mut self, time: u64) {

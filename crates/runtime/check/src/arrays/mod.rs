@@ -1,0 +1,29 @@
+//! Where a kernel's arrays lie in private and shared memory, as far as its debug information shows.
+
+mod debug_info;
+mod shared;
+
+use std::ops::Range;
+
+pub use debug_info::DebugInfo;
+pub use shared::shared_arrays;
+
+/// A variable, or several that take turns in one place.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Array {
+    pub name: String,
+    pub bounds: Range<u64>,
+}
+
+/// Sorts the variables, and joins those that overlap under the name of the largest.
+pub fn arrange(mut all: Vec<Array>) -> Vec<Array> {
+    all.sort_by_key(|array| (array.bounds.start, u64::MAX - array.bounds.end));
+    all.dedup_by(|later, earlier| {
+        let overlaps = later.bounds.start < earlier.bounds.end;
+        if overlaps {
+            earlier.bounds.end = earlier.bounds.end.max(later.bounds.end);
+        }
+        overlaps
+    });
+    all
+}
