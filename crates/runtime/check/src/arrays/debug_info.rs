@@ -219,13 +219,16 @@ impl<'u, 'o> Unit<'u, 'o> {
         Some(Array { name: self.text(entry, dw::DW_AT_name)?, bounds: start..start + bytes })
     }
 
-    /// A static variable that has no address. `scope` is its function.
+    /// A variable that has no address. `scope` is its function.
     fn shared(self, entry: &Entry<'_, 'o>, scope: Option<UnitOffset>) -> Option<SharedVariable> {
         let has = |name: DwAt| self.own(entry, name).is_some();
-        let is_static = has(dw::DW_AT_external) || scope.is_none();
         let is_elsewhere =
-            [dw::DW_AT_location, dw::DW_AT_const_value, dw::DW_AT_declaration].into_iter().any(has);
-        let name = self.text(entry, dw::DW_AT_name).filter(|_| is_static && !is_elsewhere)?;
+            [dw::DW_AT_location, dw::DW_AT_const_value, dw::DW_AT_declaration, dw::DW_AT_abstract_origin]
+                .into_iter()
+                .any(has);
+        let name = self
+            .text(entry, dw::DW_AT_name)
+            .filter(|_| entry.tag() == dw::DW_TAG_variable && !is_elsewhere)?;
         let symbol = match scope {
             Some(scope) => {
                 let function =

@@ -1,14 +1,14 @@
 //! Works out where a kernel's `__shared__` variables lie. Debug information has their sizes, and no addresses.
 //!
-//! LLVM aligns each by its size, and places the most aligned and largest first. The variables that a kernel may use
-//! include some that were optimised away, so this tries every choice of them. It declines unless exactly one layout
-//! has the kernel's size.
+//! LLVM places the most aligned and largest first, and aligns all that have over 8 bytes to at least 16. Smaller ones
+//! fill gaps, and move nothing. A variable that was optimised away looks like a shared one, so this tries every choice
+//! of them. It gives the arrays on which all the layouts of the kernel's size agree.
 
 use super::Array;
 
-/// With more candidates than this, only all of them together are tried.
+/// With more candidates than this, the largest are all taken to be there.
 const MAX_CHOICES: usize = 12;
-const MAX_ALIGNMENT: u64 = 16;
+const MIN_ALIGNMENT: u64 = 16;
 
 #[derive(Clone)]
 pub struct SharedVariable {
@@ -19,29 +19,31 @@ pub struct SharedVariable {
     pub alignment: u64,
 }
 
-pub fn shared_arrays(mut candidates: Vec<SharedVariable>, lds_bytes: u64) -> Vec<Array> {
-    candidates.retain(|variable| (1..=lds_bytes).contains(&variable.bytes));
-    for variable in &mut candidates {
-        variable.alignment = variable.alignment.max(variable.bytes.next_power_of_two().min(MAX_ALIGNMENT));
-    }
-    candidates.sort_by(|a, b| (b.alignment, b.bytes, &a.symbol).cmp(&(a.alignment, a.bytes, &b.symbol)));
-    candidates.dedup_by(|a, b| a.symbol == b.symbol);
-    let choices = if candidates.len() > MAX_CHOICES { 1 } else { 1u32 << candidates.len() };
-    let layouts = (0..choices).map(|left_out| {
-        let is_chosen = |index: usize| index >= MAX_CHOICES || left_out >> index & 1 == 0;
-        lay_out(
-            candidates.iter().enumerate().filter(|(index, _)| is_chosen(*index)).map(|(_, it)| it).collect(),
-        )
-    });
-    // Dynamic shared memory is aligned, and the padding before it counts as static.
-    let fits = |layout: &Vec<Array>| {
-        let end = layout.last().map_or(0, |last| last.bounds.end);
-        (0..=MAX_ALIGNMENT.ilog2()).any(|shift| end.next_multiple_of(1 << shift) == lds_bytes)
+pub fn shared_arrays(candidates: Vec<SharedVariable>, lds_bytes: u64) -> Vec<Array> {
+    let (mut large, small): (Vec<_>, Vec<_>) = candidates
+        .into_iter()
+        .filter(|it| it.bytes <= lds_bytes)
+        .partition(|it| it.bytes > MIN_ALIGNMENT / 2);
+    // The padding before dynamic shared memory counts as static.
+    let most_left = small.iter().map(|variable| variable.bytes).sum::<u64>() + MIN_ALIGNMENT;
+    large.iter_mut().for_each(|variable| variable.alignment = variable.alignment.max(MIN_ALIGNMENT));
+    large.sort_by(|a, b| (b.alignment, b.bytes, &a.symbol).cmp(&(a.alignment, a.bytes, &b.symbol)));
+    large.dedup_by(|a, b| a.symbol == b.symbol);
+    let layout = |left_out: u64| {
+        let is_chosen = |index: usize| {
+            left_out.checked_shr((large.len() - 1 - index) as u32).is_none_or(|it| it & 1 == 0)
+        };
+        lay_out((0..large.len()).filter(|&index| is_chosen(index)).map(|index| &large[index]).collect())
     };
-    let mut fitting = layouts.filter(fits);
-    let first = fitting.next().unwrap_or_default();
-    // Layouts that differ only in small variables at the end agree on the rest.
-    fitting.fold(first, |agreed, other| agreed.into_iter().filter(|array| other.contains(array)).collect())
+    let fits = |layout: &Vec<Array>| {
+        lds_bytes
+            .checked_sub(layout.last().map_or(0, |last| last.bounds.end))
+            .is_some_and(|left| left < most_left)
+    };
+    let fitting = (0..1 << large.len().min(MAX_CHOICES)).map(layout).filter(fits);
+    fitting
+        .reduce(|agreed, other| agreed.into_iter().filter(|array| other.contains(array)).collect())
+        .unwrap_or_default()
 }
 
 /// Each step places the first variable that needs the least padding.
@@ -73,7 +75,7 @@ mod tests {
     }
 
     #[test]
-    fn small_variables_fill_the_gaps_between_large_ones() {
+    fn the_largest_array_comes_first() {
         let found = laid_out(&[("flag", 4), ("small", 64), ("large", 100), ("unused", 5000)], 176);
         assert_eq!(found, [("large".into(), 0), ("small".into(), 112)]);
     }

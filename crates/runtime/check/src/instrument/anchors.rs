@@ -114,6 +114,7 @@ impl Search<'_> {
         let is_choice = inst.known_bits.maybe_ones.is_power_of_two();
         match inst.op {
             Op::Input(Input::WorkItemId(_)) => true,
+            Op::Unary(Unary::Truncate) => is_scaled(inst.args[0]) && !is_choice,
             Op::Binary(Binary::And) => is_scaled(inst.args[0]) && !is_choice,
             _ => is_scaled(value) && !is_choice,
         }
