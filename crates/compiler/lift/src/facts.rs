@@ -1,7 +1,7 @@
 //! What is known of a whole kernel before any of its instructions is lifted.
 
 use coxa_isa::Operation::*;
-use coxa_isa::{Feature, HardwareField, HardwareRegister, Instruction, Operand, Operands, Target};
+use coxa_isa::{Feature, HardwareField, HardwareRegister, Instruction, Operand, Operands, Target, sgpr};
 use coxa_object::{CodeObject, Hidden, Kernel, UserSgpr};
 use serde::{Deserialize, Serialize};
 
@@ -25,6 +25,9 @@ pub(crate) struct KernelFacts {
     /// Whether to assume that a buffer descriptor from another block is the scratch descriptor, and check that
     /// afterwards. It saves building, for each spill, a global access that would fold away.
     pub assumes_scratch: bool,
+    /// Whether EXEC only masks instructions, as in assembly that sets it to all ones again. Compiled code keeps threads'
+    /// control flow in it, and joins their paths by `s_or`.
+    pub exec_is_predicate: bool,
     pub purpose: Purpose,
 }
 
@@ -64,6 +67,7 @@ impl KernelFacts {
             vector_registers: vector_registers(kernel),
             has_scratch_descriptor,
             assumes_scratch: has_scratch_descriptor,
+            exec_is_predicate: usage.fills_exec && !usage.joins_paths,
             purpose: Purpose::Running,
         }
     }
@@ -79,6 +83,7 @@ impl KernelFacts {
             vector_registers: MAX_VECTOR_REGISTERS,
             has_scratch_descriptor: true,
             assumes_scratch: false,
+            exec_is_predicate: false,
             purpose: Purpose::Running,
         }
     }
@@ -100,6 +105,8 @@ pub struct Usage {
     /// Whether there is a run-time `alloca`: the stack pointer is set from something other than the stack, frame and
     /// base pointers, `s32` to `s34`.
     pub(crate) allocates: bool,
+    pub(crate) fills_exec: bool,
+    pub(crate) joins_paths: bool,
 }
 
 impl Usage {
@@ -112,7 +119,12 @@ impl Usage {
                 let field_of = |register| {
                     HardwareField::decode(target, scalar.immediate).filter(|field| field.register == register)
                 };
+                let sets_exec = scalar.dst == Some(Operand::Sgpr(sgpr::EXEC));
                 match instruction.operation {
+                    s_mov_b32 | s_mov_b64 => {
+                        self.fills_exec |= sets_exec && scalar.src[0] == Some(Operand::Integer(-1))
+                    }
+                    s_or_b32 | s_or_b64 => self.joins_paths |= sets_exec,
                     s_round_mode => self.mode_bits |= 0xf << mode::ROUNDING,
                     s_denorm_mode => self.mode_bits |= 0xf << mode::DENORMALS,
                     s_setreg_b32 | s_setreg_imm32_b32 => {

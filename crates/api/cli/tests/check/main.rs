@@ -1,6 +1,7 @@
 //! `coxa check` reports each planted bug at its line, and nothing in correct programs.
 
 mod arrays;
+mod assembly;
 mod command;
 mod grids;
 mod planted;

@@ -176,7 +176,7 @@ pub struct OptionalChecks {
 
 /// The numbers of the probes that the lifter can add for the checker, at events that only the machine code shows.
 pub mod landmark {
-    /// Its mask is EXEC.
+    /// Its mask has the threads that reach it.
     pub const BARRIER: u16 = 0;
     /// Its `I64` is the stack pointer.
     pub const CALL: u16 = 1;

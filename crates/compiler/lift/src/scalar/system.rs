@@ -28,7 +28,8 @@ pub(super) fn wait_for_stores(wave: &Wave<'_>, allowed_outstanding: u16) {
 }
 
 pub(super) fn barrier(wave: &Wave<'_>) {
-    wave.mark(coxa_ir::landmark::BARRIER, wave.exec());
+    let threads = if wave.facts.exec_is_predicate { wave.builder.bool(true) } else { wave.exec() };
+    wave.mark(coxa_ir::landmark::BARRIER, threads);
     wave.suspend(Stop::Barrier);
 }
 

@@ -8,13 +8,14 @@ use super::protocol::{
 };
 use super::rare::Guarded;
 use super::taint::Taint;
-use super::{Instrumenter, nans};
+use super::{Instrumenter, nans, parked};
 use crate::shadow::AccessKind;
 
 /// Some consecutive bytes of what an instruction touches.
 #[derive(Clone, Copy)]
 struct Stretch<'b> {
     access: MemoryAccess,
+    mask: Expr<'b>,
     address: Expr<'b>,
     /// Not zero if its screen has failed.
     needs_probe: Expr<'b>,
@@ -45,10 +46,11 @@ impl<'b> Instrumenter<'b> {
 
     fn screen_access(&mut self, expr: Expr<'b>, planned: &Planned, offset: u32, bytes: u32) -> Stretch<'b> {
         let builder = self.builder;
-        let Planned { action, kind, may_be_quiet, ref source } = *planned;
+        let Planned { action, kind, may_be_quiet, ref source, .. } = *planned;
         let space = expr.op().space().expect("it is an access");
         let shares_pointer = matches!(source, Source::Global { shares_pointer: true, .. });
         let access = MemoryAccess { space, action, kind, bytes, shares_pointer };
+        let mask = if planned.may_be_parked { parked::other_lanes(expr) } else { expr.arg(0) };
         let address = expr.arg(1) + offset;
         let pointers = match source {
             _ if kind == AccessKind::Synchronizing && space != Space::Scratch => None,
@@ -62,9 +64,9 @@ impl<'b> Instrumenter<'b> {
                 Space::Lds => Shortcut::Trace,
                 _ => Shortcut::None,
             };
-            self.screen(ProbeKind::Access(access), shortcut, expr.arg(0), address, pointers)
+            self.screen(ProbeKind::Access(access), shortcut, mask, address, pointers)
         });
-        Stretch { access, address, needs_probe }
+        Stretch { access, mask, address, needs_probe }
     }
 
     fn pair(&self, bases: &[Value]) -> [Expr<'b>; 2] {
@@ -114,7 +116,7 @@ impl<'b> Instrumenter<'b> {
             let mut usual = vec![builder.constant(mask_type, u64::MAX), builder.u32(0)];
             usual.extend((0..rows).map(|_| builder.undefined(Type::I32)));
             let joined = self.rarely(stretch.needs_probe, &[load.arg(1)], &usual, |this| {
-                let mask = load.arg(0)
+                let mask = stretch.mask
                     & if is_scalar { builder.input(Input::LaneId).equals(0) } else { builder.bool(true) };
                 let taint = this.taint(load.arg(1));
                 this.probe_use(UseKind::Address, mask, taint);
@@ -178,7 +180,7 @@ impl<'b> Instrumenter<'b> {
                 .chain(bits)
                 .chain(values.iter().copied().flat_map(dwords))
                 .collect();
-            vec![(!this.probe(planned, stretch, args[0], Type::I32, &rows).has(REFUSED)).ballot()]
+            vec![(!this.probe(planned, stretch, stretch.mask, Type::I32, &rows).has(REFUSED)).ballot()]
         });
         // What an atomic finds is initialised, or has been reported.
         if planned.action.is_atomic() {

@@ -8,6 +8,7 @@ mod accesses;
 mod anchors;
 mod bases;
 mod nans;
+mod parked;
 mod plan;
 pub mod protocol;
 mod rare;

@@ -13,8 +13,8 @@ use coxa_ir::{Atomic, Coherence, Function, Op, Space, Value, strips};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::anchors::{self, Anchor};
-use super::bases;
 use super::protocol::Action;
+use super::{bases, parked};
 use crate::shadow::AccessKind;
 
 pub struct Plan {
@@ -27,6 +27,7 @@ pub struct Planned {
     pub action: Action,
     pub kind: AccessKind,
     pub may_be_quiet: bool,
+    pub may_be_parked: bool,
     pub source: Source,
 }
 
@@ -89,7 +90,9 @@ impl Plan {
                 ),
                 _ => (Source::Local(anchors::of(function, access)), false),
             };
-            Some((access, Planned { action, kind, may_be_quiet, source }))
+            let may_be_parked =
+                space == Space::Lds && parked::may_be_parked(function, function[access].args[1]);
+            Some((access, Planned { action, kind, may_be_quiet, may_be_parked, source }))
         };
         let mut accesses: FxHashMap<Value, Planned> = function.values().filter_map(plan).collect();
         for interval in lds_intervals(function) {
