@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from chart import bars
+from checking import check
 from first_run import first_run
 from harness import (
     BENCH,
@@ -25,9 +26,7 @@ from harness import (
     take_turns,
 )
 from libraries import libraries
-
-# Below this, the compiler's own memory hides the shadow.
-LEAST_MEASURED_BYTES = 30e6
+from scaling import scaling
 
 
 def coxa_sides(kernels: str) -> dict[str, Side]:
@@ -147,48 +146,6 @@ def startup(_: argparse.Namespace) -> None:
         ["A program with one launch, over an empty one", "ms", "MB"],
         [["added", *(f"{x:.1f}" for x in added)]],
     )
-
-
-def scaling(options: argparse.Namespace) -> None:
-    def cost(kind: str, count: int) -> list[float]:
-        command = [*COXA_RUN, build_hip("scaling.hip"), kind, str(count)]
-        runs = [subprocess.check_output(command).split() for _ in range(options.rounds)]
-        return [min(float(run[column]) for run in runs) for column in (0, 1)]
-
-    rows = []
-    for kind, count in {
-        "graph-nodes": 20_000,
-        "streams": 10_000,
-        "allocations": 20_000,
-        "launches": 100_000,
-    }.items():
-        (small_seconds, small_bytes), (seconds, grown) = cost(kind, count), cost(kind, 10 * count)
-        ratios = [f"{seconds / small_seconds:.1f}", f"{grown / max(small_bytes, 4096):.1f}"]
-        rows.append([kind, f"{10 * count:,}", f"{seconds:.2f}", f"{grown / 1e6:.1f}", *ratios])
-    print_table(["What", "Count", "Seconds", "MB", "Time over a tenth's", "Memory over a tenth's"], rows)
-
-
-def check(options: argparse.Namespace) -> None:
-    """A finding ends the benchmark, since its kernels are right."""
-    slowdowns: dict[str, list[float]] = {}
-    shadows: dict[str, float] = {}
-    for target in TARGETS:
-        program = build_hip_kernels("portable", target)
-        plain = Side([*COXA_RUN, program], COXA_ENGINE="compile")
-        checked = Side([COXA_RUN[0], "check", program, "--once"], COXA_ENGINE="compile")
-        for name in (name for name in plain.names() if not name.startswith("launch_")):
-            take_turns(options.rounds, [(plain, name), (checked, name)])
-            before, after = plain.timings[name], checked.timings[name]
-            slowdowns.setdefault(name, []).append(after.best_ms / before.best_ms)
-            if before.bytes > LEAST_MEASURED_BYTES:
-                shadows[name] = (after.peak_bytes - before.peak_bytes) / before.bytes
-    rows = [
-        [name, *(f"{ratio:.0f}" for ratio in ratios), f"{shadows[name]:.1f}" if name in shadows else ""]
-        for name, ratios in slowdowns.items()
-    ]
-    means = [statistics.geometric_mean(column) for column in zip(*slowdowns.values(), strict=True)]
-    rows.append(["geometric mean", *(f"{mean:.0f}" for mean in means), ""])
-    print_table(["Checked time over plain", *TARGETS, "Memory added, over the memory moved"], rows)
 
 
 def retarget(_: argparse.Namespace) -> None:

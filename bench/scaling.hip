@@ -35,6 +35,10 @@ static void streams(unsigned n) {
   for (hipStream_t stream : all) OK(hipStreamDestroy(stream));
 }
 
+static void short_streams(unsigned n) {
+  while (n--) streams(1);
+}
+
 static void allocations(unsigned n) {
   std::vector<void*> all(n);
   for (void*& memory : all) OK(hipMalloc(&memory, 256));
@@ -59,7 +63,8 @@ static double peak_bytes() {
 
 int main(int count, char** words) {
   std::map<std::string, void (*)(unsigned)> kinds = {
-      {"graph-nodes", graph_nodes}, {"streams", streams}, {"allocations", allocations}, {"launches", launches}};
+      {"graph-nodes", graph_nodes}, {"streams", streams},   {"short-streams", short_streams},
+      {"allocations", allocations}, {"launches", launches}};
   REQUIRE(count == 3 && kinds.count(words[1]), "usage: scaling KIND COUNT");
   unsigned n = atoi(words[2]);
   total = upload(std::vector<unsigned>{0});
@@ -71,4 +76,5 @@ int main(int count, char** words) {
   std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   device_holds("the count", total, std::vector<unsigned>{n});
   printf("%f %.0f\n", taken.count(), peak_bytes() - before);
+  OK(hipFree(total));
 }

@@ -12,6 +12,7 @@ from pathlib import Path
 from threading import Timer
 
 from amd_records import Suite
+from launcher import coxa
 
 SETTINGS = {
     # Coxa's log of calls shows which tests launch a kernel.
@@ -121,7 +122,7 @@ def run(suite: Suite, target: str, numbers: Sequence[int], timeout: float) -> li
     tests: list[Test] = []
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "sample.data")
-        command = [os.environ["COXA"], "run", "--gfx", target, str(suite.program), "--data", str(data)]
+        command = [*coxa(target), str(suite.program), "--data", str(data)]
         while numbers:
             suite.write(data, numbers)
             started, has_died = run_once(

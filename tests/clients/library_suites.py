@@ -18,6 +18,7 @@ from typing import TypeVar
 import numpy as np
 from amd_records import ROCSPARSE
 from amd_runner import Test, outcome, run_named
+from launcher import coxa
 from verdict import report
 
 PROGRAMS = Path("/usr/libexec/rocm")
@@ -126,16 +127,7 @@ def run_sample(name: str, target: str, options: argparse.Namespace) -> list[Test
             variables.append(f"ROCSPARSE_CLIENTS_TEST_DATA_DIR={folder}/")
 
         def command(program: Path) -> list[str]:
-            return [
-                "env",
-                *variables,
-                os.environ["COXA"],
-                "run",
-                "--gfx",
-                target,
-                str(program),
-                *library.options,
-            ]
+            return ["env", *variables, *coxa(target), str(program), *library.options]
 
         groups = defaultdict(list)
         for program in sorted(PROGRAMS.glob(library.programs)):

@@ -2,7 +2,6 @@
 
 import argparse
 import csv
-import os
 import random
 import re
 import subprocess
@@ -11,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
+from launcher import coxa
 from verdict import report
 
 PROGRAM = "/usr/libexec/x86_64-linux-gnu/llama.cpp-tests/test-backend-ops"
@@ -22,7 +22,7 @@ VERDICT = re.compile(r"  (\w+\(.*\)): (OK|FAIL|not supported \[CPU\] *$|not supp
 
 
 def command(target: str, *arguments: str) -> list[str]:
-    return [os.environ["COXA"], "run", "--gfx", target, PROGRAM, *arguments, "-b", "ROCm0"]
+    return [*coxa(target), PROGRAM, *arguments, "-b", "ROCm0"]
 
 
 def supported_cases(target: str) -> list[str]:
@@ -59,6 +59,10 @@ def outcomes(target: str, cases: list[str]) -> Iterator[str]:
                 *lines[-10:],
                 sep="\n    ",
             )
+            yield "failed"
+        elif done.returncode and "failed" not in ended.values():
+            reports = [line for line in lines if line.startswith(("coxa: ", "    at "))]
+            print(f"FAILED on {target} with status {done.returncode}", *reports, sep="\n    ")
             yield "failed"
 
 
