@@ -18,6 +18,7 @@ struct Totals {
     kernels: usize,
     with_suspects: usize,
     with_plans: usize,
+    following_lds: usize,
     time: Duration,
     longest: Duration,
 }
@@ -44,11 +45,11 @@ fn main() {
             }
         }
     }
-    for (target, Totals { kernels, with_suspects, with_plans, time, longest, .. }) in totals {
+    for (target, Totals { kernels, with_suspects, with_plans, following_lds, time, longest, .. }) in totals {
         let mean = time / kernels.max(1) as u32;
         eprintln!(
             "{target}: {kernels} kernels, {with_plans} with plans, {with_suspects} with suspects, \
-             {mean:.1?} each, {longest:.1?} at most"
+             {following_lds} following LDS, {mean:.1?} each, {longest:.1?} at most"
         );
     }
 }
@@ -66,6 +67,7 @@ fn examine(file: &str, object: &CodeObject, index: usize, totals: &mut Totals) {
     totals.time += time;
     totals.longest = totals.longest.max(time);
     totals.with_plans += usize::from(plan.is_some());
+    totals.following_lds += usize::from(plan.as_ref().is_some_and(Plan::follows_lds));
     let Some(plan) = plan.filter(|plan| !plan.suspects().is_empty()) else { return };
     totals.with_suspects += 1;
     let kernel = &object.kernels()[index];

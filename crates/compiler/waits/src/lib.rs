@@ -19,5 +19,5 @@ mod suspects;
 pub use counters::Wait;
 pub use plan::Plan;
 pub use registers::Register;
-pub use scoreboard::{Hazard, Scoreboard, Ticket};
+pub use scoreboard::{Hazard, Progress, Scoreboard, Ticket};
 pub use suspects::Suspect;

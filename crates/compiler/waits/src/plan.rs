@@ -1,8 +1,10 @@
 //! What a wave's scoreboard must follow in one kernel, cut into runs.
 //!
 //! A *run* is straight-line code with one EXEC. The lifter marks where each starts, and the scoreboard goes through the
-//! whole run at its mark. In a kernel that loads into LDS, each such load and each wait for it starts a run too, so
-//! that the scoreboard is current at every access to LDS.
+//! whole run at its mark.
+//!
+//! Loads into LDS are followed, and so are stores to it if one may be outstanding at a barrier. Each such write, and
+//! each wait for it, starts a run too, so that the scoreboard is current at every access to LDS.
 //!
 //! A run keeps only the suspect uses, the loads that they may conflict with, and what moves those loads' counters.
 
@@ -26,7 +28,8 @@ pub struct Plan {
     /// Each run's events, by its address.
     pub(crate) runs: FxHashMap<u32, Range<usize>>,
     suspects: Vec<Suspect>,
-    has_lds_loads: bool,
+    /// For each of [`Queue::ALL`], whether its writes to LDS are followed.
+    follows_lds: [bool; 3],
 }
 
 impl Plan {
@@ -35,9 +38,13 @@ impl Plan {
         let kernel = object.kernels().get(kernel_index)?;
         let family = object.target().family();
         let code = Code::of(object, kernel)?;
-        let has_lds_loads = code.events.iter().any(is_lds_load);
         let suspects = suspects::find(&code, family);
-        if !has_lds_loads && suspects.as_ref().is_some_and(Vec::is_empty) {
+        let follows_lds = Queue::ALL.map(|queue| match queue {
+            Queue::Lds => suspects.as_ref().is_none_or(|it| it.store_crosses_barrier),
+            _ => code.events.iter().any(|event| lds_write(event) == Some(queue)),
+        });
+        let suspects = suspects.map(|it| it.uses);
+        if !follows_lds.contains(&true) && suspects.as_ref().is_some_and(Vec::is_empty) {
             return None;
         }
         let mut is_suspect = vec![suspects.is_none(); code.events.len()];
@@ -48,22 +55,23 @@ impl Plan {
             events: Vec::new(),
             runs: FxHashMap::default(),
             suspects: suspects.into_iter().flatten().map(|(_, suspect)| suspect).collect(),
-            has_lds_loads,
+            follows_lds,
         };
-        plan.cut_into_runs(&code, &needed_events(&code.events, &is_suspect));
+        plan.cut_into_runs(&code, &needed_events(&code.events, &is_suspect, follows_lds));
         Some(plan)
     }
 
     fn cut_into_runs(&mut self, code: &Code, needed: &[Option<Event>]) {
-        let is_vector_wait =
-            |event: &Event| matches!(event.effect, Effect::Wait { queue: Queue::Vector, .. });
+        let follows_lds = self.follows_lds;
+        let bears_on_lds = |event: &Event| match event.effect {
+            Effect::Wait { queue, .. } => follows_lds[queue as usize],
+            _ => lds_write(event).is_some(),
+        };
         for block in &code.blocks {
             let mut start = None;
             for step in &code.steps[block.steps.clone()] {
                 let events = needed[step.events.clone()].iter().flatten();
-                if self.has_lds_loads
-                    && events.clone().any(|event| is_lds_load(event) || is_vector_wait(event))
-                {
+                if events.clone().any(bears_on_lds) {
                     start = None;
                 }
                 let first = self.events.len();
@@ -85,14 +93,14 @@ impl Plan {
         self.runs.get(&address).map_or(starts_block, |run| !run.is_empty())
     }
 
-    pub fn has_lds_loads(&self) -> bool {
-        self.has_lds_loads
+    pub fn follows_lds(&self) -> bool {
+        self.follows_lds.contains(&true)
     }
 
-    /// Whether this instruction loads from memory into LDS, and gets a [`Ticket`](crate::Ticket).
-    pub fn loads_into_lds(&self, address: u32) -> bool {
+    /// Whether this instruction is a write to LDS that is followed, and gets a [`Ticket`](crate::Ticket).
+    pub fn has_ticket(&self, address: u32) -> bool {
         let run = self.runs.get(&address).map_or(&[][..], |run| &self.events[run.clone()]);
-        run.iter().take_while(|event| event.address == address).any(is_lds_load)
+        run.iter().take_while(|event| event.address == address).any(|event| lds_write(event).is_some())
     }
 
     /// Why the kernel has a plan. These are no findings, since no wave may take their paths. There are
@@ -102,19 +110,22 @@ impl Plan {
     }
 }
 
-fn is_lds_load(event: &Event) -> bool {
-    matches!(event.effect, Effect::Issue { destination: Destination::Lds, .. })
+fn lds_write(event: &Event) -> Option<Queue> {
+    match event.effect {
+        Effect::Issue { destination: Destination::Lds(queue), .. } => Some(queue),
+        _ => None,
+    }
 }
 
-/// What is left of each event once all that cannot bear on a suspect, or on a load into LDS, is dropped.
-fn needed_events(events: &[Event], is_suspect: &[bool]) -> Vec<Option<Event>> {
+/// What is left of each event once all that cannot bear on a suspect, or on a followed write to LDS, is dropped.
+fn needed_events(events: &[Event], is_suspect: &[bool], follows_lds: [bool; 3]) -> Vec<Option<Event>> {
     let mut is_watched = [false; Register::COUNT];
     for (event, _) in events.iter().zip(is_suspect).filter(|(_, is_suspect)| **is_suspect) {
         if let Effect::Use(used) = event.effect {
             is_watched[used.span.indices()].fill(true);
         }
     }
-    let mut is_followed = [false; Queue::ALL.len()];
+    let mut is_followed = follows_lds;
     let mut needed: Vec<Option<Event>> = events.iter().copied().map(Some).collect();
     for event in needed.iter_mut().flatten() {
         let Effect::Issue { destination, .. } = &mut event.effect else { continue };
@@ -124,13 +135,14 @@ fn needed_events(events: &[Event], is_suspect: &[bool]) -> Vec<Option<Event>> {
                     .into_iter()
                     .for_each(|queue| is_followed[queue as usize] |= load.queues.contains(queue));
             }
-            Destination::Lds => is_followed[Queue::Vector as usize] = true,
+            Destination::Lds(queue) if follows_lds[queue as usize] => {}
             _ => *destination = Destination::Nowhere,
         }
     }
     for (event, &is_suspect) in needed.iter_mut().zip(is_suspect) {
         *event = event.filter(|event| match event.effect {
             Effect::Use(_) => is_suspect,
+            Effect::Barrier => false,
             Effect::Wait { queue, .. } => is_followed[queue as usize],
             Effect::Issue { queues, destination } => {
                 let counts = |&queue: &Queue| queues.contains(queue) && is_followed[queue as usize];

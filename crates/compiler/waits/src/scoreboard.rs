@@ -7,8 +7,29 @@ use crate::effects::{Access, Destination, Effect, Lanes, Load, Use};
 use crate::plan::Plan;
 use crate::registers::Register;
 
-/// A load's place among its wave's vector memory instructions. The first is 1.
-pub type Ticket = u64;
+/// The place of a write to LDS in its wave's queue. The first is 1.
+#[derive(Clone, Copy, Debug)]
+pub struct Ticket {
+    queue: Queue,
+    place: u64,
+}
+
+impl Ticket {
+    /// Otherwise it is a load from memory into LDS.
+    pub fn is_store(self) -> bool {
+        self.queue == Queue::Lds
+    }
+}
+
+/// How far a wave's queues have come.
+#[derive(Clone, Copy, Default)]
+pub struct Progress([u64; 3]);
+
+impl Progress {
+    pub fn includes(self, ticket: Ticket) -> bool {
+        ticket.place <= self.0[ticket.queue as usize]
+    }
+}
 
 /// A use of a register that a load may not have written yet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,7 +62,7 @@ pub struct Scoreboard {
     completed: [u64; 3],
     /// Oldest first. It may still hold some that are complete.
     loads: Vec<Outstanding>,
-    last_lds_load: Ticket,
+    last_ticket: Option<Ticket>,
     /// The events of the last run.
     run: Range<usize>,
 }
@@ -73,7 +94,9 @@ impl Scoreboard {
                     self.count(plan, queues);
                     match destination {
                         Destination::Nowhere => {}
-                        Destination::Lds => self.last_lds_load = self.issued[Queue::Vector as usize],
+                        Destination::Lds(queue) => {
+                            self.last_ticket = Some(Ticket { queue, place: self.issued[queue as usize] })
+                        }
                         Destination::Registers(load) => {
                             let lanes = if load.span.is_scalar() { plan.all_lanes } else { exec };
                             self.add(Outstanding {
@@ -86,18 +109,22 @@ impl Scoreboard {
                     }
                 }
                 Effect::Wait { queue, count } => self.wait(queue, count),
+                Effect::Barrier => {}
             }
         }
     }
 
-    /// The ticket of a load into LDS, from its mark until the next.
-    pub fn last_lds_load(&self) -> Ticket {
-        self.last_lds_load
+    /// The ticket of a write to LDS, from its mark until the next.
+    pub fn last_ticket(&self) -> Option<Ticket> {
+        self.last_ticket
     }
 
-    /// Every load up to this ticket is complete.
-    pub fn lds_loads_done(&self) -> Ticket {
-        self.completed[Queue::Vector as usize]
+    pub fn issued(&self) -> Progress {
+        Progress(self.issued)
+    }
+
+    pub fn completed(&self) -> Progress {
+        Progress(self.completed)
     }
 
     /// The wait that covers a load into LDS, if it is put before the instruction of the last run that is at `address`.
@@ -106,8 +133,9 @@ impl Scoreboard {
             event.address >= address
                 && matches!(event.effect, Effect::Issue { queues, .. } if queues.contains(Queue::Vector))
         });
-        let behind =
-            self.issued[Queue::Vector as usize].saturating_sub(ticket).saturating_sub(to_come.count() as u64);
+        let behind = self.issued[Queue::Vector as usize]
+            .saturating_sub(ticket.place)
+            .saturating_sub(to_come.count() as u64);
         let count = behind.min(u64::from(Queue::Vector.capacity(plan.family)) - 1);
         Wait { family: plan.family, counts: [Some(count as u8), None, None] }
     }

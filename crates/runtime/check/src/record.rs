@@ -50,7 +50,7 @@ kinds! {
     Race "race" "Two accesses, one of them a write, that nothing orders",
     Barrier "barrier" "A barrier that only part of a block reaches",
     Deadlock "deadlock" "A wait that nothing can end",
-    Wait "wait" "A register or shared memory that is used before the wait for its load",
+    Wait "wait" "A register or shared memory that is used before the wait for its value",
     Nan "nan" "A NaN that reaches global memory",
     Api "api" "A call that failed",
     Incomplete "incomplete" "Something that could not be checked",

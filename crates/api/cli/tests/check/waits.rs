@@ -1,4 +1,4 @@
-//! Loads that are used before their waits.
+//! Loads and stores that are used before their waits.
 
 use std::fs;
 
@@ -33,7 +33,7 @@ fn waits_of(object: &CodeObject, name: &str) -> Vec<(usize, String, String)> {
 }
 
 #[test]
-fn taking_out_any_wait_for_a_load_is_reported() {
+fn taking_out_any_wait_is_reported() {
     let folder = tempdir().unwrap();
     let file = folder.path().join("changed.co");
     let arguments = [file.to_str().unwrap(), "blend"];
@@ -45,21 +45,20 @@ fn taking_out_any_wait_for_a_load_is_reported() {
             check(&[&["--gfx", target], options].concat(), &program, &arguments)
         };
         run(&bytes, &[]).assert_passed().assert_no_finding();
-        let mut waits = waits_of(&CodeObject::parse(bytes.clone()).unwrap(), "blend");
-        // Those are for the store to LDS.
-        waits.retain(|(.., next)| !next.starts_with("s_barrier"));
+        let waits = waits_of(&CodeObject::parse(bytes.clone()).unwrap(), "blend");
         assert!(waits.len() >= 4, "{target}: {waits:?}");
-        for (index, (offset, wait, _)) in waits.iter().enumerate() {
+        for (index, (offset, wait, next)) in waits.iter().enumerate() {
             let mut changed = bytes.clone();
             changed[*offset..][..4].copy_from_slice(&S_NOP);
             let outcome = run(&changed, &["--engine", ["compile", "interpret"][index.min(1)]]);
+            let noun = if next.starts_with("s_barrier") { "store" } else { "load" };
             assert!(
-                outcome.stderr.contains(" before the wait for its load; s_wait"),
+                outcome.stderr.contains(&format!(" before the wait for its {noun}; ")),
                 "{target}, {wait}: {outcome}"
             );
             outcome
                 .assert_exited_with(1)
-                .assert_stderr_has("the load was made by thread")
+                .assert_stderr_has(&format!("the {noun} was made by thread"))
                 .assert_stderr_has("waits.hip:");
             if index == 0 {
                 run(&changed, &["--only", "memory,races"]).assert_passed().assert_no_finding();

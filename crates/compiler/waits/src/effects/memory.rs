@@ -4,7 +4,7 @@ use coxa_isa::Operation::{self, *};
 use coxa_isa::{Buffer, DataType, Feature, Flat, Lds, ScalarMemory, Segment, Widths};
 
 use super::{Access, Destination, Effect, Effects, Lanes, Load};
-use crate::counters::Queues;
+use crate::counters::{Queue, Queues};
 use crate::registers::{Halves, Span};
 
 impl Effects {
@@ -33,6 +33,11 @@ impl Effects {
         self.read(Span::of(lds.address, widths.address), address_lanes);
         for (data, width) in lds.data.into_iter().zip(widths.data) {
             self.read(stored(operation, Span::of(data, width)), data_lanes);
+        }
+        let stores = ["ds_write", "ds_store"].iter().any(|name| operation.name().starts_with(name));
+        if stores && lds.dst.is_none() && !lds.gds {
+            return self
+                .push(Effect::Issue { queues: Queues::LDS, destination: Destination::Lds(Queue::Lds) });
         }
         self.issue(Queues::LDS, loaded(operation, Span::of(lds.dst, widths.dst)));
     }
@@ -88,7 +93,7 @@ impl Effects {
     }
 
     fn issue_into_lds(&mut self) {
-        self.push(Effect::Issue { queues: Queues::VECTOR, destination: Destination::Lds });
+        self.push(Effect::Issue { queues: Queues::VECTOR, destination: Destination::Lds(Queue::Vector) });
     }
 }
 

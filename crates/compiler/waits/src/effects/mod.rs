@@ -23,13 +23,15 @@ pub(crate) enum Effect {
     Use(Use),
     Issue { queues: Queues, destination: Destination },
     Wait { queue: Queue, count: u8 },
+    Barrier,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Destination {
     Nowhere,
     Registers(Load),
-    Lds,
+    /// A load into LDS in the vector queue, or a store in LDS's own.
+    Lds(Queue),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -156,6 +158,9 @@ impl Effects {
             if let Some(count) = count.filter(|&count| count < queue.capacity(self.target.family())) {
                 self.push(Effect::Wait { queue, count });
             }
+        }
+        if matches!(operation, s_barrier | s_barrier_wait) {
+            self.push(Effect::Barrier);
         }
     }
 

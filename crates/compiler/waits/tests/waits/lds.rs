@@ -1,9 +1,9 @@
-//! Loads from memory straight into LDS.
+//! Loads from memory straight into LDS, and stores to it.
 
 use coxa_isa::Operands;
 use coxa_waits::Plan;
 
-use crate::wave::{kernel, walk};
+use crate::wave::{check_proved, kernel, walk};
 
 /// At each access to LDS, the wait that each load into LDS so far still needs.
 fn missing_waits(target: &str, code: &str) -> Vec<Vec<String>> {
@@ -11,16 +11,16 @@ fn missing_waits(target: &str, code: &str) -> Vec<Vec<String>> {
     let plan = Plan::of(&object, 0).unwrap();
     let (mut tickets, mut missing) = (Vec::new(), Vec::new());
     let hazards = walk(&object, 0, &plan, &mut || false, &mut |address, instruction, scoreboard| {
-        if plan.loads_into_lds(address) {
-            tickets.push(scoreboard.last_lds_load());
+        if plan.has_ticket(address) {
+            tickets.push(scoreboard.last_ticket().unwrap());
         } else if matches!(instruction.operands, Operands::Lds(_)) {
-            let outstanding = tickets.iter().filter(|&&ticket| ticket > scoreboard.lds_loads_done());
+            let outstanding = tickets.iter().filter(|&&ticket| !scoreboard.completed().includes(ticket));
             missing.push(
                 outstanding.map(|&ticket| scoreboard.wait_for(&plan, ticket, address).to_string()).collect(),
             );
         }
     });
-    assert!(hazards.is_empty() && plan.has_lds_loads());
+    assert!(hazards.is_empty() && plan.follows_lds());
     missing
 }
 
@@ -39,4 +39,18 @@ fn tickets_complete_in_order_with_other_loads() {
         let expected = [vec![one.clone(), none], vec![two, one.clone()], vec![one], vec![]];
         assert_eq!(missing_waits(target, &code), expected, "{target}");
     }
+}
+
+#[test]
+fn stores_are_followed_only_if_one_may_be_outstanding_at_a_barrier() {
+    let (store, load) = ("ds_write_b32 v0, v0", "ds_read_b32 v1, v0");
+    for code in [
+        format!("{store}; s_barrier"),
+        format!("{load}; {store}; s_waitcnt lgkmcnt(1); s_barrier"),
+        format!("again: s_barrier; {store}; s_cbranch_scc0 again"),
+    ] {
+        assert!(Plan::of(&kernel("gfx90a", &code), 0).unwrap().follows_lds(), "{code}");
+    }
+    check_proved("gfx90a", &format!("{store}; {load}; s_waitcnt lgkmcnt(1); s_barrier; {store}"));
+    check_proved("gfx906", &format!("{store}; s_barrier"));
 }

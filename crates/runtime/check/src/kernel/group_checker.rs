@@ -58,7 +58,7 @@ pub struct GroupChecker<'l> {
     /// Those that are not in use: for the allocator's own code, or for all other code.
     pub other_views: Option<Box<Views<'l>>>,
     pub arrays: ArrayBounds,
-    /// It is there if the kernel loads into LDS. All its accesses to LDS must then be seen.
+    /// It is there if the waits for writes to LDS are followed. All the kernel's accesses to LDS must then be seen.
     pub lds_plan: Option<&'l Plan>,
     pub lookup: Lookup<'l>,
     pub windows: OpenWindows,
@@ -83,7 +83,7 @@ impl<'l> GroupChecker<'l> {
             views: Views::new(launch, place.structures.clone(), true),
             other_views: None,
             arrays: ArrayBounds::default(),
-            lds_plan: launch.kernel.wait_plan().filter(|plan| plan.has_lds_loads()),
+            lds_plan: launch.kernel.wait_plan().filter(|plan| plan.follows_lds()),
             lookup: Lookup::new(&launch.operation.point),
             windows: OpenWindows::new(),
             flight: Flight::default(),
@@ -293,7 +293,7 @@ impl<'l> GroupChecker<'l> {
             return;
         }
         if let (Space::Lds, Some(plan)) = (access.space, self.lds_plan) {
-            self.follow_lds_loads(plan, (wave, origin, site), access, lanes);
+            self.follow_lds_writes(plan, (wave, origin, site), access, lanes);
         }
         let missed = self.group.touch(wave as usize, site, lanes.mask);
         self.report_barrier(missed);

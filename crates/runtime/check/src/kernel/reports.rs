@@ -120,12 +120,12 @@ impl Reporter<'_> {
 
     /// `load` is the site and the thread of the load that is not waited for, and `cure` is what is missing.
     #[cold]
-    pub fn early_use(&self, lane: usize, (load, thread): (u32, u32), what: &str, cure: &str) {
-        state().findings.add(Kind::Wait, (self.identity(), load), |folder| {
-            let load = self.kernel.locate(load, thread).note("the load was made by", folder);
+    pub fn early_use(&self, lane: usize, (noun, site, thread): (&str, u32, u32), what: &str, cure: &str) {
+        state().findings.add(Kind::Wait, (self.identity(), site), |folder| {
+            let earlier = self.kernel.locate(site, thread).note(&format!("the {noun} was made by"), folder);
             (
-                format!("{what} before the wait for its load; {cure} would cover that"),
-                self.notes(lane, [load], folder),
+                format!("{what} before the wait for its {noun}; {cure} would cover that"),
+                self.notes(lane, [earlier], folder),
             )
         });
     }

@@ -1,5 +1,5 @@
 //! Finds the uses of a load that come before the wait for it. A wave's scoreboard has its registers, and this has the
-//! LDS that it is loading into.
+//! LDS that it is writing.
 
 use coxa_waits::{Plan, Ticket};
 use coxa_workgroup::{Lanes, lanes_of};
@@ -7,11 +7,11 @@ use coxa_workgroup::{Lanes, lanes_of};
 use super::group_checker::GroupChecker;
 use crate::instrument::protocol::{Action, MemoryAccess};
 
-/// Past this many, a wave's complete loads are forgotten though no barrier has shown them to the others.
-const MAX_LOADS: usize = 1024;
+/// Past this many, a wave's complete writes are forgotten though no barrier has shown them to the others.
+const MAX_WRITES: usize = 1024;
 
-/// A load into LDS that some wave may not know to be complete.
-pub struct LdsLoad {
+/// A write to LDS that some wave may not know to be complete.
+pub struct LdsWrite {
     wave: u32,
     site: u32,
     ticket: Ticket,
@@ -38,15 +38,15 @@ impl GroupChecker<'_> {
             let thread = reporter.first_thread + hazard.lane;
             reporter.early_use(
                 hazard.lane as usize,
-                (load, thread),
+                ("load", load, thread),
                 &what,
                 &format!("{} before it", hazard.wait),
             );
         }
     }
 
-    /// For an access to LDS, in a kernel that loads into it.
-    pub fn follow_lds_loads(
+    /// For an access to LDS, in a kernel whose writes to it are followed.
+    pub fn follow_lds_writes(
         &mut self,
         plan: &Plan,
         (wave, origin, site): (u32, u32, u32),
@@ -56,8 +56,9 @@ impl GroupChecker<'_> {
         let bytes = u64::from(access.bytes);
         let group = &mut self.group;
         let waves = &group.waves;
-        group.lds_loads.retain(|load| load.ticket > waves[load.wave as usize].lds_loads_shown);
-        if plan.loads_into_lds(origin) {
+        group.lds_writes.retain(|write| !waves[write.wave as usize].shown.includes(write.ticket));
+        let own = &waves[wave as usize];
+        if let Some(ticket) = own.scoreboard.last_ticket().filter(|_| plan.has_ticket(origin)) {
             let mut runs: Vec<(u64, u64, usize)> = Vec::new();
             for (lane, start) in lanes_of(lanes.mask).map(|lane| (lane, lanes.address(lane))) {
                 match runs.last_mut() {
@@ -65,12 +66,11 @@ impl GroupChecker<'_> {
                     _ => runs.push((start, start + bytes, lane)),
                 }
             }
-            let ticket = waves[wave as usize].scoreboard.last_lds_load();
-            let own = waves[wave as usize].scoreboard.lds_loads_done();
-            if group.lds_loads.len() >= MAX_LOADS {
-                group.lds_loads.retain(|load| load.wave != wave || load.ticket > own);
+            if group.lds_writes.len() >= MAX_WRITES {
+                let completed = own.scoreboard.completed();
+                group.lds_writes.retain(|write| write.wave != wave || !completed.includes(write.ticket));
             }
-            return group.lds_loads.push(LdsLoad {
+            return group.lds_writes.push(LdsWrite {
                 wave,
                 site,
                 ticket,
@@ -78,31 +78,33 @@ impl GroupChecker<'_> {
                 runs,
             });
         }
-        let is_outstanding = |load: &&LdsLoad| {
-            let is_waited_for = load.ticket <= waves[load.wave as usize].scoreboard.lds_loads_done();
-            match load.wave == wave || waves[wave as usize].acquired > 0 {
-                true => !is_waited_for,
+        let is_outstanding = |write: &&LdsWrite| {
+            let is_waited_for = waves[write.wave as usize].scoreboard.completed().includes(write.ticket);
+            match write.wave == wave || own.acquired > 0 {
+                // A store is in order with its wave's later accesses to LDS, such as that which sets a flag.
+                true => !is_waited_for && !write.ticket.is_store(),
                 // With no barrier between, it is a race.
-                false => load.barriers < group.barriers.passed,
+                false => write.barriers < group.barriers.passed,
             }
         };
-        let meets = |load: &'_ LdsLoad| {
+        let meets = |write: &'_ LdsWrite| {
             lanes_of(lanes.mask).find_map(|lane| {
                 let address = lanes.address(lane);
                 let (.., first) =
-                    load.runs.iter().find(|&&(start, end, _)| address < end && start < address + bytes)?;
-                Some((lane, *first, load.wave, load.site, load.ticket))
+                    write.runs.iter().find(|&&(start, end, _)| address < end && start < address + bytes)?;
+                Some((lane, *first, write.wave, write.site, write.ticket))
             })
         };
         let mut outstanding =
-            group.lds_loads.iter().rev().filter(|_| access.action != Action::Write).filter(is_outstanding);
-        let Some((lane, first, loader, load, ticket)) = outstanding.find_map(meets) else { return };
-        let cure = match loader == wave {
-            true => format!("{} before it", waves[wave as usize].scoreboard.wait_for(plan, ticket, origin)),
-            false => "a wait in the wave that loads, before the barrier,".into(),
+            group.lds_writes.iter().rev().filter(|_| access.action != Action::Write).filter(is_outstanding);
+        let Some((lane, first, writer, write, ticket)) = outstanding.find_map(meets) else { return };
+        let noun = if ticket.is_store() { "store" } else { "load" };
+        let cure = match writer == wave {
+            true => format!("{} before it", own.scoreboard.wait_for(plan, ticket, origin)),
+            false => format!("a wait in the wave that {noun}s, before the barrier,"),
         };
         let what = format!("byte {} of shared memory is read", lanes.address(lane));
-        let thread = self.reporter(loader, load).first_thread + first as u32;
-        self.reporter(wave, site).early_use(lane, (load, thread), &what, &cure);
+        let thread = self.reporter(writer, write).first_thread + first as u32;
+        self.reporter(wave, site).early_use(lane, (noun, write, thread), &what, &cure);
     }
 }

@@ -1,12 +1,12 @@
 //! A running workgroup: its waves, the shadows of its shared and private memory, and which threads reach its barriers.
 
-use coxa_waits::{Scoreboard, Ticket};
+use coxa_waits::{Progress, Scoreboard};
 use rustc_hash::FxHashSet;
 
 use super::heap::AllocatorCall;
 use super::locations::{LaunchInfo, MAX_CALLS};
 use super::traces::Barriers;
-use super::waits::LdsLoad;
+use super::waits::LdsWrite;
 use crate::shadow::LocalShadow;
 
 /// The size of a call instruction.
@@ -31,7 +31,7 @@ pub struct Workgroup {
     pub waves: Vec<Wave>,
     pub lds: LocalShadow,
     pub scratch: LocalShadow,
-    pub lds_loads: Vec<LdsLoad>,
+    pub lds_writes: Vec<LdsWrite>,
     partial: Option<PartialBarrier>,
 }
 
@@ -47,9 +47,9 @@ pub struct Wave {
     calls: Vec<Call>,
     pub in_allocator: Option<AllocatorCall>,
     pub scoreboard: Scoreboard,
-    /// Its loads into LDS up to this one were complete at the barrier that it waits at, and at the last that it passed.
-    lds_loads_done: Ticket,
-    pub lds_loads_shown: Ticket,
+    /// What it had waited for at the barrier that it is at, and at the last that it passed.
+    completed: Progress,
+    pub shown: Progress,
     /// The barrier that it waits at, and the lanes that reached it.
     arrival: Option<(u32, u64)>,
     /// The sites of its accesses since the last barrier.
@@ -135,7 +135,7 @@ impl Workgroup {
             wave.scoreboard.reset();
             wave.recent.clear();
         }
-        self.lds_loads.clear();
+        self.lds_writes.clear();
         self.lds.reset();
         self.scratch.reset();
     }
@@ -148,7 +148,7 @@ impl Workgroup {
 
     pub fn arrive(&mut self, wave: usize, site: u32, mask: u64) -> Option<DivergentBarrier> {
         self.waves[wave].arrival = Some((site, mask));
-        self.waves[wave].lds_loads_done = self.waves[wave].scoreboard.lds_loads_done();
+        self.waves[wave].completed = self.waves[wave].scoreboard.completed();
         self.barriers.arrived |= 1 << wave;
         let partial = self.partial.take_if(|partial| partial.absent[wave] & mask != 0)?;
         Some(DivergentBarrier { other: Some(site), ..partial.missed })
@@ -166,9 +166,8 @@ impl Workgroup {
     pub fn order_lds(&mut self, time: u64) {
         (self.lds_barrier_time, self.barriers.arrived) = (time, 0);
         for wave in &mut self.waves {
-            // One that is not here has ended, which completes its loads.
-            let last = wave.scoreboard.last_lds_load();
-            wave.lds_loads_shown = wave.arrival.take().map_or(last, |_| wave.lds_loads_done);
+            // One that is not here has ended, which completes all that it issued.
+            wave.shown = wave.arrival.take().map_or(wave.scoreboard.issued(), |_| wave.completed);
         }
     }
 
