@@ -22,7 +22,9 @@ def check(options: argparse.Namespace) -> None:
     for target in TARGETS:
         program = build_hip_kernels("portable", target)
         plain = Side([*two, *COXA_RUN, program], COXA_ENGINE="compile")
-        checked, alone = (Side([*pin, *COXA_CHECK, program, "--once"], COXA_ENGINE="compile") for pin in (two, one))
+        checked, alone = (
+            Side([*pin, *COXA_CHECK, program, "--once"], COXA_ENGINE="compile") for pin in (two, one)
+        )
         for name in (name for name in plain.names() if not name.startswith("launch_")):
             take_turns(options.rounds, [(plain, name), (checked, name), (alone, name)])
             before, after = plain.timings[name], checked.timings[name]

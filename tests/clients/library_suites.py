@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 import random
 import re
 import subprocess
