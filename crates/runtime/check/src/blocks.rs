@@ -133,8 +133,12 @@ impl Pools {
         self.pools.insert_mut(range.start, range.end);
     }
 
+    pub fn starts_at(&self, address: u64) -> bool {
+        self.pools.contains_key(&address)
+    }
+
     pub fn ensure_pool(&mut self, range: Range<u64>) {
-        if !self.pools.contains_key(&range.start) {
+        if !self.starts_at(range.start) {
             self.add_pool(range);
         }
     }

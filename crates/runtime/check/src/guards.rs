@@ -1,16 +1,18 @@
 //! Catches the host's accesses to device memory, whose pages are protected while no device operation uses them.
 //!
 //! A fault can come with any lock held, `malloc`'s and the checker's included. So the signal handler takes none and
-//! allocates nothing: it finds the allocation in a lock-free list, unprotects it and leaves a record in the list.
+//! allocates nothing: it finds the allocation in a lock-free table, unprotects it and leaves a record there.
 //! The next thread to take the checker's lock makes the report.
 
 use std::cell::UnsafeCell;
+use std::hash::BuildHasher;
 use std::sync::LazyLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU64};
+use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU64};
 use std::{array, iter, mem, ptr};
 
 use coxa_host::sync::{RankedLock, rank};
+use rustc_hash::FxBuildHasher;
 
 use crate::host::{self, MAX_FRAMES, Stack};
 
@@ -20,13 +22,14 @@ const REPORT_WAIT_MILLISECONDS: u32 = 1000;
 
 // The stages of a slot.
 const UNTOUCHED: u8 = 0;
-const RECORDING: u8 = 1;
-const RECORDED: u8 = 2;
-const REPORTED: u8 = 3;
+const TOUCHED: u8 = 1;
+const REPORTED: u8 = 2;
 
 /// One guarded allocation. Never freed, since a handler may be reading it.
 struct Slot {
+    /// In its bucket.
     next: *const Slot,
+    next_recorded: AtomicPtr<Slot>,
     start: AtomicU64,
     /// Zero while the slot is spare.
     bytes: AtomicU64,
@@ -40,14 +43,25 @@ struct Slot {
 // SAFETY: `next` never changes, and the rest is atomic.
 unsafe impl Sync for Slot {}
 
-static NEWEST: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
-/// The unused slots. The lock also serialises additions to the list.
-static SPARE: RankedLock<rank::Leaf, Vec<&'static Slot>> = RankedLock::new(Vec::new());
-static HAS_RECORDS: AtomicBool = AtomicBool::new(false);
+/// The *class* of an allocation is the logarithm of its size, rounded up. Its bucket is that of its class and of its
+/// start in those units, so two buckets of each class may hold an address.
+static BUCKETS: [AtomicPtr<Slot>; 1 << 16] = [const { AtomicPtr::new(ptr::null_mut()) }; 1 << 16];
+static ADDING: RankedLock<rank::Leaf, ()> = RankedLock::new(());
+/// The slots whose records have not been taken.
+static LAST_RECORDED: AtomicPtr<Slot> = AtomicPtr::new(ptr::null_mut());
 
-fn slots() -> impl Iterator<Item = &'static Slot> {
+fn bucket(class: u32, unit: u64) -> &'static AtomicPtr<Slot> {
+    &BUCKETS[FxBuildHasher.hash_one((class, unit)) as usize % BUCKETS.len()]
+}
+
+fn slots(bucket: &AtomicPtr<Slot>) -> impl Iterator<Item = &'static Slot> {
     // SAFETY: a slot is initialised before it is linked, and is never freed.
-    unsafe { iter::successors(NEWEST.load(Acquire).as_ref(), |slot| slot.next.as_ref()) }
+    unsafe { iter::successors(bucket.load(Acquire).as_ref(), |slot| slot.next.as_ref()) }
+}
+
+fn slots_near(address: u64) -> impl Iterator<Item = &'static Slot> {
+    let buckets = move |class: u32| [0, 1].map(|back| bucket(class, (address >> class).wrapping_sub(back)));
+    (0..u64::BITS).flat_map(buckets).flat_map(slots)
 }
 
 /// While it lives, a host access to the allocation is recorded and then allowed to go on.
@@ -55,10 +69,20 @@ pub struct ProtectedRange(&'static Slot);
 
 impl ProtectedRange {
     pub fn new(start: u64, bytes: u64) -> Self {
-        let mut spare = SPARE.lock();
-        let slot = spare.pop().unwrap_or_else(|| {
+        let class = bytes.next_power_of_two().ilog2();
+        let bucket = bucket(class, start >> class);
+        let _adding = ADDING.lock();
+        let is_spare = |slot: &&Slot| {
+            slot.bytes.load(SeqCst) == 0
+                && matches!(
+                    slot.stage.compare_exchange(REPORTED, UNTOUCHED, SeqCst, SeqCst),
+                    Ok(_) | Err(UNTOUCHED)
+                )
+        };
+        let slot = slots(bucket).find(is_spare).unwrap_or_else(|| {
             let slot = Box::leak(Box::new(Slot {
-                next: NEWEST.load(Relaxed),
+                next: bucket.load(Relaxed),
+                next_recorded: AtomicPtr::default(),
                 start: 0.into(),
                 bytes: 0.into(),
                 stage: UNTOUCHED.into(),
@@ -66,10 +90,9 @@ impl ProtectedRange {
                 instruction: 0.into(),
                 callers: array::from_fn(|_| 0.into()),
             }));
-            NEWEST.store(slot, Release);
+            bucket.store(slot, Release);
             slot
         });
-        slot.stage.store(UNTOUCHED, SeqCst);
         slot.start.store(start, SeqCst);
         slot.bytes.store(bytes, SeqCst);
         Self(slot)
@@ -79,7 +102,6 @@ impl ProtectedRange {
 impl Drop for ProtectedRange {
     fn drop(&mut self) {
         self.0.bytes.store(0, SeqCst);
-        SPARE.lock().push(self.0);
     }
 }
 
@@ -93,10 +115,13 @@ pub struct UnseenAccess {
 /// Gives `report` the accesses that are new. The caller holds the checker's lock.
 #[inline]
 pub fn take_accesses(mut report: impl FnMut(UnseenAccess)) {
-    if !HAS_RECORDS.load(Relaxed) || !HAS_RECORDS.swap(false, SeqCst) {
+    if LAST_RECORDED.load(Relaxed).is_null() {
         return;
     }
-    for slot in slots().filter(|slot| slot.stage.load(SeqCst) == RECORDED) {
+    let mut next = LAST_RECORDED.swap(ptr::null_mut(), SeqCst);
+    // SAFETY: slots are never freed.
+    while let Some(slot) = unsafe { next.as_ref() } {
+        next = slot.next_recorded.load(Relaxed);
         let instruction = slot.instruction.load(Relaxed);
         let stack =
             || Stack::of_fault(instruction, &slot.callers.each_ref().map(|caller| caller.load(Relaxed)));
@@ -150,13 +175,15 @@ fn faulted(address: u64, instruction: Option<u64>) -> bool {
         (holds(address) && !holds(instruction) && slot.bytes.load(SeqCst) == bytes)
             .then_some((slot, start, bytes))
     };
-    let Some((slot, start, bytes)) = slots().find_map(holding).filter(|_| crate::is_checked_process()) else {
+    let Some((slot, start, bytes)) =
+        slots_near(address).find_map(holding).filter(|_| crate::is_checked_process())
+    else {
         return false;
     };
     // SAFETY: it is this thread's own `errno`, which the interrupted code expects to be unchanged.
     let errno = unsafe { *libc::__errno_location() };
     let is_accessible = host::set_accessible(start, bytes, true);
-    if slot.stage.compare_exchange(UNTOUCHED, RECORDING, SeqCst, SeqCst).is_ok() {
+    if slot.stage.compare_exchange(UNTOUCHED, TOUCHED, SeqCst, SeqCst).is_ok() {
         slot.record(address, instruction);
     }
     for _ in
@@ -177,8 +204,10 @@ impl Slot {
         if instruction != 0 {
             iter::zip(&self.callers, host::callers()).for_each(|(kept, caller)| kept.store(caller, Relaxed));
         }
-        self.stage.store(RECORDED, SeqCst);
-        HAS_RECORDS.store(true, SeqCst);
+        _ = LAST_RECORDED.fetch_update(SeqCst, SeqCst, |last| {
+            self.next_recorded.store(last, Relaxed);
+            Some(ptr::from_ref(self).cast_mut())
+        });
         // SAFETY: `install` initialised it before there was a handler.
         unsafe { libc::sem_post(RECORDS.0.get()) };
     }

@@ -131,6 +131,9 @@ pub struct StreamOrder {
     outstanding_in: BTreeMap<u64, usize>,
     /// The points that the host's threads are waiting for.
     awaited: Vec<StreamPoint>,
+    /// The first thread to submit a command, and whether another has. While one waits, another may submit more.
+    submitter: Option<libc::pthread_t>,
+    has_several_submitters: bool,
 }
 
 impl StreamOrder {
@@ -160,6 +163,9 @@ impl StreamOrder {
         awaited: Option<(u64, u64)>,
         waits_for_value: bool,
     ) -> StreamPoint {
+        // SAFETY: it has no preconditions. Rust's own ID is not there in a thread that is exiting.
+        let thread = unsafe { libc::pthread_self() };
+        self.has_several_submitters |= *self.submitter.get_or_insert(thread) != thread;
         let mut point = self.point(stream, sequence);
         point.clock.follows_all |= waits_for_value;
         let awaited = awaited.filter(|&(other, count)| !self.is_known(other, count));
@@ -232,7 +238,8 @@ impl StreamOrder {
     /// then race with it, so its accesses need no record for their sake.
     pub fn precedes_the_rest(&self, operation: &Operation) -> bool {
         let next = self.busy.iter().filter_map(|stream| self.timelines.get(stream)?.outstanding.front());
-        self.busy.len() <= MAX_COMPARED_STREAMS
+        !self.has_several_submitters
+            && self.busy.len() <= MAX_COMPARED_STREAMS
             && self.awaited.iter().any(|point| point.follows(operation))
             && next.into_iter().all(|next| next.point.follows(operation))
     }

@@ -313,10 +313,13 @@ impl Regions {
         };
         region.stop_guarding();
         region.guard = None;
-        self.exposed.remove(&region.start);
         match freed.after {
-            Some(_) => self.pending_frees.push_back((region.start, region.id, None)),
+            Some(_) => {
+                self.exposed.insert(region.start);
+                self.pending_frees.push_back((region.start, region.id, None));
+            }
             None => {
+                self.exposed.remove(&region.start);
                 region.drop_shadow();
                 self.freed.push_back((region.start, region.id));
             }
@@ -345,6 +348,7 @@ impl Regions {
                     break;
                 }
                 region.drop_shadow();
+                self.exposed.remove(start);
                 self.freed.push_back((*start, *id));
             }
             self.pending_frees.pop_front();

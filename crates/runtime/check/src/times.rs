@@ -11,8 +11,6 @@ use coxa_host::sync::{RankedLock, rank};
 
 use crate::order::{Operation, StreamPoint};
 
-/// A launch takes this many at once.
-const BATCH: u64 = 1 << 14;
 /// The most ranges that are looked at to find how far all earlier operations are ordered. The rest are looked up one by
 /// one, when an access meets them.
 const MAX_SCANNED: usize = 256;
@@ -28,9 +26,8 @@ pub fn last() -> u64 {
 }
 
 /// Takes times that are later than all taken so far. Returns them with any of the operation's that they continue.
-pub fn take(operation: &Arc<Operation>) -> Range<u64> {
+pub fn take(operation: &Arc<Operation>, count: u64) -> Range<u64> {
     let mut owners = OWNERS.lock();
-    let count = if operation.kernel.is_some() { BATCH } else { 1 };
     let next = LAST.fetch_add(count, Relaxed) + 1;
     let continued =
         owners.last_key_value().filter(|(_, (end, owner))| *end == next && Arc::ptr_eq(owner, operation));

@@ -86,7 +86,7 @@ impl State {
         }
         let is_alone = ordered_until == times::last();
         let needs_record = !self.order.precedes_the_rest(operation);
-        let time = needs_record.then(|| times::take(operation).start);
+        let time = needs_record.then(|| times::take(operation, 1).start);
         crate::version::change();
         let order = AtPoint { ordered_until, lookup: &Lookup::new(&operation.point) };
         for &area in &operation.areas {

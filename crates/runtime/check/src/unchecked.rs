@@ -9,9 +9,19 @@ use std::sync::atomic::Ordering::SeqCst;
 use crate::{state, version};
 
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
+static FINISHED: AtomicUsize = AtomicUsize::new(0);
 
 pub fn is_running() -> bool {
     RUNNING.load(SeqCst) > 0
+}
+
+pub fn finished() -> usize {
+    FINISHED.load(SeqCst)
+}
+
+/// Whether any has been running since that many had [`finished`].
+pub fn has_run_since(count: usize) -> bool {
+    is_running() || finished() > count
 }
 
 pub fn run<T>(launch: impl FnOnce() -> T) -> T {
@@ -20,6 +30,7 @@ pub fn run<T>(launch: impl FnOnce() -> T) -> T {
     version::change();
     let outcome = launch();
     state().regions.clean_exposed();
+    FINISHED.fetch_add(1, SeqCst);
     RUNNING.fetch_sub(1, SeqCst);
     outcome
 }

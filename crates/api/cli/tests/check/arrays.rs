@@ -36,6 +36,7 @@ const IN_POOLS: &[Bug] = &[
     ),
     ("gap", "out-of-bounds: a 4-byte write 0 bytes past the end of a 256-byte block", &["fill", "second"]),
     ("from-the-end", "out-of-bounds: a 4-byte write 4 bytes before the start", &["fill"]),
+    ("from-the-base", "out-of-bounds: a 4-byte write ", &["fill"]),
     ("freed", "use-after-free: a 4-byte write 0 bytes into a 256-byte block from a pool", &["fill", "free"]),
     ("reused", "uninitialized: ", &["add"]),
     ("mistake", "api: coxa_mark_freed: no block that is in use starts at", &["mistake"]),
@@ -46,13 +47,20 @@ fn each_array_is_checked_by_itself() {
     for (target, level) in [("gfx90a", "-O3"), ("gfx1100", "-O3"), ("gfx90a", "-O0"), ("gfx1100", "-O0")] {
         let program = build(ARRAYS, target, level);
         finds_each_bug(ARRAYS, &program, &[], IN_ARRAYS);
-        check(&[], &program, &["near-misses"]).assert_passed().assert_no_finding();
+        for part in ["near-misses", "layouts"] {
+            check(&[], &program, &[part]).assert_passed().assert_no_finding();
+        }
     }
 }
 
 #[test]
 fn each_block_of_the_heap_is_checked_by_itself() {
     finds_each_bug(ARRAYS, &build(ARRAYS, "gfx90a", "-O3"), &["--engine", "interpret"], IN_HEAP);
+}
+
+#[test]
+fn an_inlined_free_is_no_stray_access() {
+    check(&[], &build(ARRAYS, "gfx1100", "-O3"), &["lists"]).assert_passed().assert_no_finding();
 }
 
 #[test]

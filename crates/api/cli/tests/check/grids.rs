@@ -21,7 +21,9 @@ fn finds_the_odd_one_out(target: &str, engine: &str) {
     let program = build(GRIDS, target, "-O3");
     let options = ["--engine", engine, "--threads", "4"];
     finds_each_bug(GRIDS, &program, &options, BUGS);
-    check(&options, &program, &["flags"]).assert_passed().assert_no_finding();
+    for part in ["flags", "scatter"] {
+        check(&options, &program, &[part]).assert_passed().assert_no_finding();
+    }
 }
 
 #[test]

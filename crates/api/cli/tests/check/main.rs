@@ -5,6 +5,7 @@ mod assembly;
 mod command;
 mod grids;
 mod planted;
+mod signals;
 mod waits;
 
 use std::fs;

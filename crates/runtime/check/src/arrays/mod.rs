@@ -1,6 +1,7 @@
 //! Where a kernel's arrays lie in private and shared memory, as far as its debug information shows.
 
 mod debug_info;
+mod entries;
 mod shared;
 
 use std::ops::Range;

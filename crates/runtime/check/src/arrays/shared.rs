@@ -3,6 +3,8 @@
 //! LLVM places the most aligned and largest first, and aligns all that have over 8 bytes to at least 16. Smaller ones
 //! fill gaps, and move nothing. A variable that was optimised away looks like a shared one, so this tries every choice
 //! of them. It gives the arrays on which all the layouts of the kernel's size agree.
+//!
+//! What a function that is not inlined uses may come before all else. So no array is given if any of that can be there.
 
 use super::Array;
 
@@ -19,13 +21,19 @@ pub struct SharedVariable {
     pub alignment: u64,
 }
 
-pub fn shared_arrays(candidates: Vec<SharedVariable>, lds_bytes: u64) -> Vec<Array> {
+/// `of_callees` has those of the `candidates` that a callee may use, and is `None` if there is no function to call.
+pub fn shared_arrays(
+    candidates: Vec<SharedVariable>,
+    of_callees: Option<&[SharedVariable]>,
+    lds_bytes: u64,
+) -> Vec<Array> {
     let (mut large, small): (Vec<_>, Vec<_>) = candidates
         .into_iter()
         .filter(|it| it.bytes <= lds_bytes)
         .partition(|it| it.bytes > MIN_ALIGNMENT / 2);
     // The padding before dynamic shared memory counts as static.
-    let most_left = small.iter().map(|variable| variable.bytes).sum::<u64>() + MIN_ALIGNMENT;
+    let most_left =
+        small.iter().filter(|_| of_callees.is_none()).map(|it| it.bytes).sum::<u64>() + MIN_ALIGNMENT;
     large.iter_mut().for_each(|variable| variable.alignment = variable.alignment.max(MIN_ALIGNMENT));
     large.sort_by(|a, b| (b.alignment, b.bytes, &a.symbol).cmp(&(a.alignment, a.bytes, &b.symbol)));
     large.dedup_by(|a, b| a.symbol == b.symbol);
@@ -40,8 +48,15 @@ pub fn shared_arrays(candidates: Vec<SharedVariable>, lds_bytes: u64) -> Vec<Arr
             .checked_sub(layout.last().map_or(0, |last| last.bounds.end))
             .is_some_and(|left| left < most_left)
     };
+    let is_of_callee = |array: &Array| {
+        of_callees
+            .into_iter()
+            .flatten()
+            .any(|it| it.name == array.name && it.bytes == array.bounds.end - array.bounds.start)
+    };
     let fitting = (0..1 << large.len().min(MAX_CHOICES)).map(layout).filter(fits);
     fitting
+        .map(|layout| if layout.iter().any(is_of_callee) { Vec::new() } else { layout })
         .reduce(|agreed, other| agreed.into_iter().filter(|array| other.contains(array)).collect())
         .unwrap_or_default()
 }
@@ -70,7 +85,7 @@ mod tests {
             bytes,
             alignment: 1,
         };
-        let arrays = shared_arrays(variables.iter().map(variable).collect(), lds_bytes);
+        let arrays = shared_arrays(variables.iter().map(variable).collect(), None, lds_bytes);
         arrays.into_iter().map(|array| (array.name, array.bounds.start)).collect()
     }
 

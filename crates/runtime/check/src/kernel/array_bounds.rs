@@ -140,7 +140,11 @@ impl GroupChecker<'_> {
         if let Some((meant, thread, address, landed)) = suspect.filter(|_| !known.is_suspected) {
             let landed = landed.map(|landed| &arrays[landed]);
             // Two copies of an inlined function have arrays of one name.
-            if landed.is_none_or(|landed| landed.name != arrays[meant].name) {
+            let (kernel, name) = (self.launch.kernel, &arrays[meant].name);
+            let is_named = |&address: &u32| kernel.debug_info().names_array(address.into(), name);
+            if landed.is_none_or(|landed| landed.name != *name)
+                && kernel.code.addresses(site).first().is_some_and(is_named)
+            {
                 reporter.outside_array(access, thread, address, &arrays[meant], landed, false);
             }
             known.is_suspected = true;

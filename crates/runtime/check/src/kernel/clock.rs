@@ -10,6 +10,11 @@ use coxa_host::sync::{RankedLock, rank};
 use crate::order::Operation;
 use crate::times;
 
+/// How many times a launch takes at once. A wave that polls the host skips the rest of a batch each time, so batches
+/// shrink after that, or else it would use up all times within the hour.
+const LARGEST_BATCH: u64 = 1 << 14;
+const SMALLEST_BATCH: u64 = 8;
+
 pub struct LaunchClock<'l> {
     operation: &'l Arc<Operation>,
     pub first: u64,
@@ -21,7 +26,7 @@ pub struct LaunchClock<'l> {
 
 impl<'l> LaunchClock<'l> {
     pub fn new(operation: &'l Arc<Operation>) -> Self {
-        let times = times::take(operation);
+        let times = times::take(operation, LARGEST_BATCH);
         Self { operation, first: times.start, shared: times.start.into(), times: RankedLock::new(times) }
     }
 
@@ -41,11 +46,12 @@ pub struct Clock<'l> {
     now: u64,
     /// Up to here, the times from `now` on are the launch's.
     end: u64,
+    batch: u64,
 }
 
 impl<'l> Clock<'l> {
     pub fn new(launch: &'l LaunchClock<'l>) -> Self {
-        Self { launch, now: launch.first, end: launch.first + 1 }
+        Self { launch, now: launch.first, end: launch.first + 1, batch: LARGEST_BATCH }
     }
 
     #[inline(always)]
@@ -61,17 +67,19 @@ impl<'l> Clock<'l> {
     /// Makes the present later than a time.
     #[inline(always)]
     pub fn pass(&mut self, time: u64) {
+        let skips = time > self.now;
         self.now = self.now.max(time + 1);
         if self.now >= self.end {
-            self.take_times();
+            self.take_times(skips);
         }
     }
 
     #[cold]
-    fn take_times(&mut self) {
+    fn take_times(&mut self, skips: bool) {
         let mut times = self.launch.times.lock();
         if times.end <= self.now {
-            *times = times::take(self.launch.operation);
+            self.batch = if skips { SMALLEST_BATCH } else { LARGEST_BATCH.min(2 * self.batch) };
+            *times = times::take(self.launch.operation, self.batch);
         }
         (self.now, self.end) = (self.now.max(times.start), times.end);
     }

@@ -12,7 +12,7 @@ use super::RunningLaunch;
 use super::array_bounds::ArrayBounds;
 use super::clock::Clock;
 use super::flights::Flight;
-use super::races::HappensBefore;
+use super::races::{AmongStreams, HappensBefore};
 use super::reports::Reporter;
 use super::stalls::{self, Stall, WORKING_READS};
 use super::traces::{Mode, Trace};
@@ -23,7 +23,7 @@ use crate::instrument::protocol::{Action, MemoryAccess, ProbeKind};
 use crate::record::Kind;
 use crate::shadow::{AccessKind, Cell, Shadow, SharedShadow};
 use crate::times::Lookup;
-use crate::{options, state, version};
+use crate::{options, state, times, unchecked, version};
 
 /// What is known of the screen with some index.
 #[derive(Clone, Copy, Default)]
@@ -44,9 +44,11 @@ pub struct Standing {
     pub is_alone: bool,
     /// Every access that is still to be recorded is its own, or is ordered after it.
     pub precedes_the_rest: bool,
-    /// A kernel that is not checked is running.
+    /// A kernel that is not checked may have passed on a signal from work that is not ordered before the present.
     pub has_unseen_company: bool,
 }
+
+type ShadowDword = (Arc<SharedShadow>, usize);
 
 pub struct GroupChecker<'l> {
     pub launch: &'l RunningLaunch<'l>,
@@ -63,14 +65,16 @@ pub struct GroupChecker<'l> {
     pub lookup: Lookup<'l>,
     pub windows: OpenWindows,
     pub flight: Flight,
+    /// The wave and the instruction of the last screen. Its store is still to come if a probe follows.
+    screened: (u32, u32),
     pub stall: Stall,
     pub trace: Trace,
     pub screens: Vec<KnownScreen>,
     /// By the caller's site and the instruction's address.
     sites: FxHashMap<(u32, u32), u32>,
     /// The dwords of global memory that a wave has just read to synchronise. Another thread may write one between the
-    /// probe and the read, so they are looked at again afterwards.
-    pub polled: Vec<(u32, Arc<SharedShadow>, usize)>,
+    /// probe and the read, so they are looked at again afterwards. `None` stands for any whose writes leave no cell.
+    pub polled: Vec<(u32, Option<ShadowDword>)>,
 }
 
 impl<'l> GroupChecker<'l> {
@@ -87,6 +91,7 @@ impl<'l> GroupChecker<'l> {
             lookup: Lookup::new(&launch.operation.point),
             windows: OpenWindows::new(),
             flight: Flight::default(),
+            screened: (0, 0),
             stall: Stall::default(),
             trace: Trace::default(),
             screens: Vec::new(),
@@ -97,6 +102,7 @@ impl<'l> GroupChecker<'l> {
     }
 
     pub fn start(&mut self, id: [u32; 3], size: [u32; 3]) {
+        self.flight.land();
         self.catch_up();
         self.clock.tick();
         self.windows.close_lds();
@@ -112,24 +118,34 @@ impl<'l> GroupChecker<'l> {
         self.clock.synchronize();
     }
 
-    /// Completes the last access, and learns what has changed in the process.
+    /// Completes the last read, and learns what has changed in the process.
     #[inline(always)]
     fn catch_up(&mut self) {
-        self.flight.land();
-        if !self.polled.is_empty() {
-            self.acquire_polled();
-        }
         if self.standing.version != version::any() {
             self.update_standing();
+        }
+        if !self.polled.is_empty() {
+            self.acquire_polled();
         }
     }
 
     fn acquire_polled(&mut self) {
-        for (wave, shadow, dword) in std::mem::take(&mut self.polled) {
-            let own = self.happens_before(wave, Space::Global);
-            let written = (&*shadow).with_page(dword, |page| Ok(own.time_to_acquire(page, dword, true)));
-            self.acquire(wave, written.unwrap_or(0));
+        for (wave, place) in std::mem::take(&mut self.polled) {
+            let order =
+                AmongStreams { own: self.happens_before(wave, Space::Global), lookup: Some(&self.lookup) };
+            let written = match place {
+                Some((shadow, dword)) => (&*shadow)
+                    .with_page(dword, |page| Ok(order.time_to_acquire(page, dword, true)))
+                    .unwrap_or(0),
+                None => self.latest_time(),
+            };
+            self.acquire(wave, written);
         }
+    }
+
+    /// No access so far has a later one.
+    pub fn latest_time(&self) -> u64 {
+        if self.standing.is_alone { self.launch.clock.latest(&self.clock) } else { times::last() }
     }
 
     pub fn acquire(&mut self, wave: u32, time: u64) {
@@ -144,7 +160,7 @@ impl<'l> GroupChecker<'l> {
         let (version, memory_version) = (version::any(), version::of_memory());
         let is_alone = launch.ordered_until + 1 == launch.clock.first && launch.clock.is_uninterrupted();
         let state = state();
-        let has_unseen_company = crate::unchecked::is_running();
+        let has_unseen_company = unchecked::has_run_since(if is_alone { launch.unchecked_before } else { 0 });
         let precedes_the_rest = state.order.precedes_the_rest(launch.operation);
         drop(state);
         if memory_version != self.standing.memory_version {
@@ -215,6 +231,8 @@ impl<'l> GroupChecker<'l> {
     pub fn screen(&mut self, screen: &Screen<'_>) -> bool {
         let Screen { wave, origin, lanes, .. } = *screen;
         let kind = ProbeKind::of(screen.question.number());
+        self.flight.land();
+        self.screened = (wave, origin);
         let is_traced =
             matches!(kind, ProbeKind::Barrier | ProbeKind::Access(MemoryAccess { space: Space::Lds, .. }));
         if is_traced && self.trace.mode == Mode::Following && self.repeats_trace(screen) {
@@ -260,6 +278,9 @@ impl<'l> GroupChecker<'l> {
         let reporter = self.reporter(wave, site);
         match ProbeKind::of(number) {
             ProbeKind::Access(access) => {
+                if std::mem::take(&mut self.screened) != (wave, origin) {
+                    self.flight.land();
+                }
                 let lanes = Lanes { mask: request.mask, rows: Rows::SCATTERED, starts: &request.addresses };
                 self.note_access((wave, origin, site), access, &lanes);
                 self.probe_access(wave, site, access, request);
@@ -315,7 +336,7 @@ impl<'l> GroupChecker<'l> {
         let may_end = || {
             let state = state();
             let host_may_act = !state.order.is_host_waiting() || !state.host_functions.is_empty();
-            host_may_act || crate::unchecked::is_running() || windows::hide_reads()
+            host_may_act || unchecked::is_running() || windows::hide_reads()
         };
         if options::wants(Kind::Deadlock) && self.stall.poll(fingerprint, may_end) {
             self.reporter(wave, site).deadlock(mask.trailing_zeros());

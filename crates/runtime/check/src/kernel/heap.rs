@@ -1,13 +1,43 @@
 //! Follows the blocks that a kernel's `malloc` hands out, by the calls to the device library's allocator.
 
+use coxa_object::{ArgumentKind, Hidden};
+use coxa_runtime::Launch;
 use coxa_workgroup::{Request, lanes_of};
 
 use super::group_checker::GroupChecker;
 use super::views::Views;
-use crate::blocks::Caller;
+use crate::blocks::{Caller, Place};
 use crate::record::Kind;
 use crate::regions::RegionKind;
 use crate::{State, state, version};
+
+/// The allocator cuts blocks from aligned slabs of this size. `free` first reads the start of its block's slab.
+const SLAB_BYTES: u64 = 2 << 20;
+const SLAB_HEADER_BYTES: u64 = 8;
+
+/// The address of what the allocator keeps, if the kernel is given it.
+pub fn state_of(launch: &Launch) -> Option<u64> {
+    let arguments = &launch.function().kernel().arguments;
+    let argument = arguments.iter().find(|argument| argument.kind == ArgumentKind::Hidden(Hidden::Heap))?;
+    launch.kernarg().get(argument.offset as usize..)?.first_chunk().copied().map(u64::from_le_bytes)
+}
+
+impl State {
+    /// For an access that is in no call to the allocator. If only the allocator would make it, then a copy of that has
+    /// been inlined, and its blocks cannot be followed.
+    pub(super) fn notice_inlined_allocator(&mut self, address: u64, heap_state: Option<u64>) {
+        let Some(heap) = &self.heap else { return };
+        let Some(region) = self.regions.find(address).filter(|it| it.kind == RegionKind::Internal) else {
+            return;
+        };
+        let is_header = address % SLAB_BYTES < SLAB_HEADER_BYTES
+            && matches!(heap.place(address, &(region.start..region.start + region.bytes)), Place::Gap);
+        if is_header || heap_state.is_some_and(|start| region.holds(start, 1)) {
+            self.heap = None;
+            version::change_memory();
+        }
+    }
+}
 
 /// A wave's call to the allocator.
 pub struct AllocatorCall {

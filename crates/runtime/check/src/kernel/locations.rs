@@ -142,7 +142,11 @@ impl LaunchInfo {
         self.code.shared_arrays.get_or_init(|| {
             let (kernel, info) = (&self.object.kernels()[self.index], self.debug_info());
             let own = info.function_at(kernel.entry).map_or(&[][..], |function| &function.shared);
-            shared_arrays([own, &info.shared].concat(), kernel.descriptor.static_lds_bytes().into())
+            let mut callees = info.callees(&self.object).peekable();
+            let has_callees = callees.peek().is_some();
+            let others: Vec<_> = callees.flat_map(|it| &it.shared).chain(&info.shared).cloned().collect();
+            let lds_bytes = kernel.descriptor.static_lds_bytes().into();
+            shared_arrays([own, &others].concat(), has_callees.then_some(&others), lds_bytes)
         })
     }
 

@@ -32,6 +32,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use coxa_host::sync::{RankedLock, rank};
 use coxa_runtime::{Launch, Result, error};
 use coxa_workgroup::{Dispatch, LaunchChecker, Probe, Screen, Shortcuts, WorkgroupChecker, WorkgroupPlace};
+use rustc_hash::FxHashSet;
 
 use crate::observer::CURRENT;
 use crate::order::Operation;
@@ -59,6 +60,12 @@ struct RunningLaunch<'r> {
     records_accesses: bool,
     /// All logical times up to this one come before the launch.
     ordered_until: u64,
+    /// How many unchecked launches had finished when it started.
+    unchecked_before: usize,
+    /// The address of what the device library's allocator keeps.
+    heap_state: Option<u64>,
+    /// The starts of the pools whose first blocks it has touched.
+    touched_pools: RankedLock<rank::Leaf, FxHashSet<u64>>,
     clock: LaunchClock<'r>,
     is_deadlocked: AtomicBool,
 }
@@ -96,6 +103,9 @@ pub fn run_launch(
         runtime_memory,
         records_accesses: [Kind::Race, Kind::UseAfterFree].into_iter().any(options::wants),
         ordered_until,
+        unchecked_before: crate::unchecked::finished(),
+        heap_state: heap::state_of(launch),
+        touched_pools: RankedLock::default(),
         clock: LaunchClock::new(&operation),
         is_deadlocked: false.into(),
     };

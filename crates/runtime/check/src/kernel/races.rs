@@ -61,20 +61,6 @@ impl HappensBefore {
     pub fn is_of_wave(self, cell: Cell) -> bool {
         is_among(self.wave, cell)
     }
-
-    /// A wave that reads a flag follows all times up to this one.
-    pub fn time_to_acquire(self, page: &Page, dword: usize, is_global: bool) -> u64 {
-        let write = page.writes.get(dword);
-        let is_updated = write.kind() == AccessKind::UpdatedWrite;
-        // The time of the last update is not kept, and another thread's clock may be behind that of an earlier writer.
-        // But the page's latest write is no earlier.
-        match () {
-            _ if is_updated => page.writes.latest(),
-            _ if !is_global || write.is_no_later_than(self.finished_until) => write.time(),
-            _ if self.is_of_wave(write) && write.kind() == AccessKind::Synchronizing => 0,
-            _ => page.writes.latest(),
-        }
-    }
 }
 
 /// The order for a wave whose memory other streams' work may have touched.
@@ -83,6 +69,28 @@ pub struct AmongStreams<'l> {
     pub own: HappensBefore,
     /// `None` if there is no such work after all.
     pub lookup: Option<&'l Lookup<'l>>,
+}
+
+impl AmongStreams<'_> {
+    /// A wave that reads a flag follows all times up to this one.
+    pub fn time_to_acquire(self, page: &Page, dword: usize, is_global: bool) -> u64 {
+        let write = page.writes.get(dword);
+        let is_updated = write.kind() == AccessKind::UpdatedWrite;
+        let is_of_launch = || self.lookup.is_none_or(|lookup| lookup.whose(write.time()) == Whose::Own);
+        // The time of the last update is not kept, and another thread's clock may be behind that of an earlier writer.
+        // But the page's latest write is no earlier.
+        match () {
+            _ if is_updated => page.writes.latest(),
+            _ if !is_global || write.is_no_later_than(self.own.finished_until) => write.time(),
+            _ if write.kind() == AccessKind::Synchronizing
+                && self.own.is_of_wave(write)
+                && is_of_launch() =>
+            {
+                0
+            }
+            _ => page.writes.latest(),
+        }
+    }
 }
 
 impl Order for AmongStreams<'_> {
@@ -258,8 +266,8 @@ impl RaceDetector<'_> {
     }
 
     fn acquire(&mut self, page: &Page, dword: usize) {
+        self.acquired = self.acquired.max(self.order.time_to_acquire(page, dword, self.is_global));
         let own = &mut self.order.own;
-        self.acquired = self.acquired.max(own.time_to_acquire(page, dword, self.is_global));
         own.ordered_until = own.ordered_until.max(self.acquired);
     }
 }

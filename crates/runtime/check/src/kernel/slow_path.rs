@@ -13,7 +13,7 @@ use super::races::{AmongStreams, RaceDetector};
 use crate::instrument::protocol::{Action, MemoryAccess, ProbeKind, REFUSED};
 use crate::regions::RegionKind;
 use crate::shadow::{AccessKind, Exhausted};
-use crate::{host, state, times};
+use crate::{host, state};
 
 impl GroupChecker<'_> {
     pub fn probe_access(&mut self, wave: u32, site: u32, access: MemoryAccess, request: &mut Request) {
@@ -50,10 +50,8 @@ impl GroupChecker<'_> {
         }
         // The host's writes leave no cell, nor do unchecked kernels', and a flag that they set may come after anything.
         if is_synchronizing && (is_host_visible || self.standing.has_unseen_company) {
-            self.acquire(
-                wave,
-                if self.standing.is_alone { self.launch.clock.latest(&self.clock) } else { times::last() },
-            );
+            self.acquire(wave, self.latest_time());
+            self.polled.push((wave, None));
         }
     }
 
@@ -102,7 +100,7 @@ impl GroupChecker<'_> {
                     if access.kind == AccessKind::Synchronizing && lanes.detector.is_some() {
                         let dwords = lanes_of(mask)
                             .map(|lane| (lanes.request.addresses[lane] - view.origin()) as usize / 4);
-                        self.polled.extend(dwords.map(|dword| (wave, view.shadow.clone(), dword)));
+                        self.polled.extend(dwords.map(|dword| (wave, Some((view.shadow.clone(), dword)))));
                     }
                 }
                 Space::Lds => {

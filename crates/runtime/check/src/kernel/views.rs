@@ -9,7 +9,6 @@ use coxa_ir::analysis::IMAGE;
 
 use super::RunningLaunch;
 use crate::blocks::Place;
-use crate::order::Operation;
 use crate::regions::RegionKind;
 use crate::shadow::SharedShadow;
 use crate::variables::Variables;
@@ -28,6 +27,8 @@ pub struct View {
     pub variables: Option<Arc<Variables>>,
     pub is_mapping: bool,
     pub is_block: bool,
+    /// Whether it is a block whose pointer may be meant as its pool's, since this thread has not touched it.
+    starts_pool: bool,
     /// Whether a pointer into it must stay in it.
     pub confines: bool,
     /// Addresses that were found to have no taint, while the launch was writing none of them.
@@ -66,6 +67,7 @@ impl View {
             // Only where an access starts is checked.
             is_mapping: true,
             is_block: false,
+            starts_pool: false,
             confines: false,
             clean: Cell::default(),
         }
@@ -74,7 +76,11 @@ impl View {
 
 impl State {
     /// `sees_heap` is false for the code of `malloc` and `free`, which works between the blocks.
-    fn view(&mut self, operation: &Operation, address: u64, sees_heap: bool) -> Option<View> {
+    fn view(&mut self, launch: &RunningLaunch<'_>, address: u64, sees_heap: bool) -> Option<View> {
+        let operation = &**launch.operation;
+        if sees_heap {
+            self.notice_inlined_allocator(address, launch.heap_state);
+        }
         let region = self.regions.open(address)?;
         let is_live = region
             .freed
@@ -95,6 +101,8 @@ impl State {
             _ => return None,
         };
         Some(View {
+            starts_pool: is_block
+                && (bounds.start == allocation.start || operation.pools.starts_at(bounds.start)),
             bounds,
             allocation,
             kind: region.kind,
@@ -146,7 +154,16 @@ impl<'l> Views<'l> {
     #[inline(always)]
     pub fn find(&mut self, address: u64, guess: usize) -> Option<usize> {
         let is_right = self.all.get(guess).is_some_and(|view| view.bounds.contains(&address));
-        if is_right { Some(guess) } else { self.search(address) }
+        if is_right { Some(guess) } else { self.touch(address) }
+    }
+
+    fn touch(&mut self, address: u64) -> Option<usize> {
+        let index = self.search(address)?;
+        let view = &mut self.all[index];
+        if std::mem::take(&mut view.starts_pool) {
+            self.launch.touched_pools.lock().insert(view.bounds.start);
+        }
+        Some(index)
     }
 
     fn search(&mut self, address: u64) -> Option<usize> {
@@ -155,7 +172,7 @@ impl<'l> Views<'l> {
             let mut own = self.launch.runtime_memory.iter().chain(&self.structures);
             let view = match own.find(|range| range.contains(&address)) {
                 Some(range) => View::of_runtime(range.clone()),
-                None => state().view(self.launch.operation, address, self.sees_heap)?,
+                None => state().view(self.launch, address, self.sees_heap)?,
             };
             self.by_start.insert(view.bounds.start, self.all.len());
             self.all.push(view);
@@ -180,10 +197,15 @@ impl<'l> Views<'l> {
                 continue;
             };
             let [home, landed] = [home, index].map(|index| &self.all[index]);
+            let may_be_base = || home.starts_pool && !self.launch.touched_pools.lock().contains(&pointer);
             if home.allocation != landed.allocation {
                 left = left.or(home.confines.then_some(pointer));
             // Blocks lie side by side. So only a block's start counts, and not if it is also the other's end.
-            } else if home.is_block && pointer == home.bounds.start && pointer != landed.bounds.end {
+            } else if home.is_block
+                && pointer == home.bounds.start
+                && pointer != landed.bounds.end
+                && !may_be_base()
+            {
                 left = Some(pointer);
             } else {
                 return None;

@@ -70,6 +70,69 @@ __global__ void near_misses(int* out, int count, int index) {
   out[t] = sum;
 }
 
+// In each of these, the sizes and names alone would put an array in the wrong place.
+__global__ void aligned(int* out) {
+  __shared__ double4 points[8];
+  __shared__ int cells[2 * N];
+  int t = threadIdx.x;
+  if (t < 8) points[t] = make_double4(out[t], 1, 2, 3);
+  cells[2 * t] = cells[2 * t + 1] = t;
+  __syncthreads();
+  out[t] = points[t % 8].x + cells[2 * (t ^ 1)];
+}
+
+__device__ __forceinline__ int stage(int value) {
+  __shared__ int staged[N];
+  staged[threadIdx.x] = value;
+  __syncthreads();
+  return threadIdx.x >= 8 ? staged[threadIdx.x - 8] : 0;
+}
+
+extern "C" __global__ void cname(int* out) {
+  __shared__ int own[N];
+  own[threadIdx.x] = out[threadIdx.x];
+  int found = stage(1);
+  if (threadIdx.x >= 8) out[threadIdx.x] = found + own[threadIdx.x - 8];
+}
+
+__device__ __noinline__ int swap_pairs(int value) {
+  __shared__ int pairs[N];
+  pairs[threadIdx.x] = value;
+  __syncthreads();
+  return pairs[threadIdx.x ^ 1];
+}
+
+__global__ void calls_out(int* out) {
+  __shared__ int cells[2 * N], unused[N];
+  int t = threadIdx.x;
+  cells[2 * t] = cells[2 * t + 1] = t;
+  out[t] = swap_pairs(t) + cells[2 * t];
+}
+
+__device__ __forceinline__ int behind(const int* lower, int index) { return lower[index - 8]; }
+
+__global__ void same_name(int* out) {
+  __shared__ int lower[N], upper[N];
+  int t = threadIdx.x;
+  lower[t] = upper[t] = t;
+  __syncthreads();
+  if (t >= 8) out[t] = behind(upper, t) + lower[N - 1 - t];
+}
+
+struct Node {
+  Node* next;
+};
+
+__global__ void make_lists(Node** heads) {
+  Node* head = nullptr;
+  for (int i = 0; i <= threadIdx.x % 3; i++) head = new Node{head};
+  heads[threadIdx.x] = head;
+}
+
+__global__ void drop_lists(Node** heads) {
+  for (Node *node = heads[threadIdx.x], *next; node; node = next) next = node->next, delete node;
+}
+
 __global__ void use_heap(int* out, int index, int frees) {
   int* own = (int*)malloc(5 * sizeof(int));  // malloc
   for (int i = 0; i < 5; i++) own[i] = i;
@@ -87,6 +150,9 @@ int main(int count, char** words) {
   if (part == "callee") callee<<<1, N>>>(out, MOST, MOST - 1 + bug);
   if (part == "shared") into_next<<<1, N>>>(out, N + bug);
   if (part == "near-misses") near_misses<<<3, N>>>(out, MOST, MOST);
+  if (part == "layouts")
+    for (auto kernel : {aligned, cname, calls_out, same_name}) hipLaunchKernelGGL(kernel, 1, N, 0, 0, out);
+  if (part == "lists") make_lists<<<1, N / 2>>>((Node**)out), drop_lists<<<1, N / 2>>>((Node**)out);
   if (part == "heap") use_heap<<<1, 3>>>(out, 4 + bug, 1);
   if (part == "heap-freed") use_heap<<<1, 3>>>(out, 4, 1 + bug);
   if (part == "heap-twice") use_heap<<<1, 3>>>(out, 4, 1 + 2 * bug);

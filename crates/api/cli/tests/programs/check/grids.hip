@@ -78,6 +78,8 @@ __global__ void same_values(int* out, int odd_one) {
   for (int i = threadIdx.x; i < BLOCKS * N; i += N) out[i] = i + 1 + (blockIdx.x == odd_one);  // same
 }
 
+__global__ void scatter_ones(int* out) { out[(blockIdx.x * N + threadIdx.x) * 2654435761u >> 20] = 1; }
+
 __global__ void last_block_sums(int* sums, int* done, int* out) {
   __shared__ bool is_last;
   sums[blockIdx.x * N + threadIdx.x] = blockIdx.x + 1;
@@ -128,6 +130,10 @@ int main(int count, char** words) {
     OK(hipMemset(other, 0, BLOCKS * sizeof(int)));
     if (round % 2) chain<<<BLOCKS, N>>>(blank, other);
     else last_block_sums<<<BLOCKS, N>>>(blank, other, out);
+  }
+  for (int round = 0; part == "scatter" && round < 20; round++) {
+    OK(hipMemset(out, 0, BLOCKS * N * sizeof(int)));
+    scatter_ones<<<BLOCKS, N>>>(out);
   }
   for (int* memory : {out, other, blank}) OK(hipFree(memory));
   return pass("%s", words[1]);

@@ -22,6 +22,7 @@ int main(int count, char** words) {
   if (part == "next") fill<<<1, N>>>(first, bug);
   if (part == "gap") fill<<<1, N>>>(second, bug);
   if (part == "from-the-end") fill<<<1, N>>>(first + N, -N - bug);
+  if (part == "from-the-base") fill<<<1, N / 2>>>(pool, N + N / 2 + bug);
   if (part == "freed") {
     if (bug) coxa_mark_freed(second);  // free
     fill<<<1, N>>>(second, 0);
