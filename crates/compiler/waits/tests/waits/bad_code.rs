@@ -38,7 +38,7 @@ fn random_code_and_random_marks() {
                 if plan.needs_mark(address, random.below(50) == 0) {
                     scoreboard.run(&plan, address, random.below(1 << 20) as u64, &mut |_| ());
                 }
-                scoreboard.wait_for(&plan, random.below(100) as u64, address);
+                scoreboard.last_ticket().inspect(|&ticket| _ = scoreboard.wait_for(&plan, ticket, address));
             }
         }
     }

@@ -130,7 +130,8 @@ __global__ void make_lists(Node** heads) {
 }
 
 __global__ void drop_lists(Node** heads) {
-  for (Node *node = heads[threadIdx.x], *next; node; node = next) next = node->next, delete node;
+  for (Node *node = heads[threadIdx.x], *next; node; node = next)
+    [[clang::always_inline]] next = node->next, __ockl_dm_dealloc((size_t)node);
 }
 
 __global__ void use_heap(int* out, int index, int frees) {
