@@ -125,8 +125,8 @@ impl Screen<'_> {
         let own = [self.question.0.into(), rows.bits(), self.wave.into(), mask, self.pointers[0]];
         let mut sum = own.into_iter().zip(&Self::WEIGHTS).map(weighted).fold(0, u64::wrapping_add);
         let row = u64::MAX >> (64 - (1 << rows.shift));
-        for index in 0..self.lanes.row_count() {
-            let start = if mask >> (index << rows.shift) & row != 0 { starts[index] as u32 } else { 0 };
+        for (index, &start) in starts.iter().enumerate().take(self.lanes.row_count()) {
+            let start = if mask >> (index << rows.shift) & row != 0 { start as u32 } else { 0 };
             sum = sum.wrapping_add(u64::from(start).wrapping_mul(Self::WEIGHTS[Self::STARTS + index]));
         }
         sum

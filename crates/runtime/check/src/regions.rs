@@ -270,10 +270,9 @@ impl Regions {
     pub fn stop_guarding(&mut self, address: u64) -> Option<&mut TrackedRegion> {
         let start = self.find(address)?.start;
         self.exposed.insert(start);
-        self.by_start.get_mut(&start).map(|region| {
-            region.stop_guarding();
-            region
-        })
+        let region = self.by_start.get_mut(&start)?;
+        region.stop_guarding();
+        Some(region)
     }
 
     /// Protects the regions that were opened. No operation may be running.

@@ -116,7 +116,8 @@ operation! {
                 true => (Rows::UNIFORM, 1),
                 false => (Rows::SCATTERED, wave.all_lanes.count_ones() as usize / GROUP),
             };
-            for (group, starts) in (&mut (*request).addresses).as_chunks_mut::<GROUP>().0[..count].iter_mut().enumerate() {
+            let all = &mut (*request).addresses;
+            for (group, starts) in all.as_chunks_mut::<GROUP>().0[..count].iter_mut().enumerate() {
                 *starts = (*addresses.group::<T>(group)).map(Into::into);
             }
             (*request).pointers = [2, 3].map(|index| *wave.locate(step.args[index]).first());
