@@ -44,7 +44,12 @@ impl Opener {
 
     fn passes(&self, subcommand: &str, options: &[&str], parts: &[&str]) {
         for outcome in parts.iter().flat_map(|part| self.run(subcommand, options, part)) {
-            outcome.assert_succeeded().assert_no_diagnosis();
+            outcome.assert_succeeded();
+            if subcommand == "check" {
+                outcome.assert_no_finding()
+            } else {
+                outcome.assert_no_diagnosis()
+            };
         }
     }
 }

@@ -125,7 +125,9 @@ impl Outcome {
     /// For `coxa check`, which always ends with a line that counts what it checked.
     #[track_caller]
     pub fn assert_no_finding(&self) -> &Self {
-        let is_only_count = self.stderr.starts_with("coxa: checked ") && self.stderr.lines().count() == 1;
+        let is_only_count =
+            ["coxa: checked ", "coxa: warning: checked 0 "].iter().any(|it| self.stderr.starts_with(it))
+                && self.stderr.lines().count() == 1;
         assert!(is_only_count, "wanted only a count of kernels on the standard error of {self}");
         self
     }

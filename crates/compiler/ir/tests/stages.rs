@@ -17,6 +17,8 @@ const RESTRICTED: &[(&str, &str, &[Stage])] = &[
     ("preempt", "%a = preempt", &[Wave, Synced, Strips, Threads]),
     ("wave_sync", "wave_sync", &[Synced, Strips, Threads]),
     ("probe.0", "probe.0 true, 0", &[Lifted, Wave, Synced, Strips]),
+    ("screen.0", "%a = screen.0 true, 0, 0, 0", &[Wave, Strips]),
+    ("rare", "%a = rare wave_id", &[Wave, Strips]),
     ("read_register.0", "%a = read_register.0", &[Lifted, Wave, Synced, Strips]),
     ("write_register.0", "write_register.0 1", &[Lifted, Wave, Synced, Strips]),
     ("relayout.0", "%a = relayout.0 lane_id", &[Lifted, Wave, Synced, Threads]),

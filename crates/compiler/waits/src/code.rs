@@ -24,6 +24,7 @@ pub(crate) struct Code {
     pub events: Vec<Event>,
     pub steps: Vec<Step>,
     pub lanes: u32,
+    callees: BTreeSet<u32>,
     /// The last two have no instructions: they lead to every callee, and to where any return or other jump may go.
     pub blocks: Vec<Block>,
 }
@@ -50,6 +51,11 @@ enum Jump {
     To(u32),
     ToCallee,
     Unknown,
+}
+
+/// Where each function that a kernel may call starts.
+pub fn callees(object: &CodeObject, kernel: &Kernel) -> Option<BTreeSet<u32>> {
+    Some(Code::of(object, kernel)?.callees)
 }
 
 impl Code {
@@ -242,7 +248,13 @@ impl Walk<'_> {
                 load.queues = Queues::VECTOR;
             }
         }
-        Code { events, steps: self.steps, lanes: self.decoder.wave_size().lanes(), blocks }
+        Code {
+            events,
+            steps: self.steps,
+            callees: self.computed,
+            lanes: self.decoder.wave_size().lanes(),
+            blocks,
+        }
     }
 }
 

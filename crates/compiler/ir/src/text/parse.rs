@@ -259,9 +259,13 @@ impl<'t> Parser<'t> {
         };
         let like = |skipped: usize| operands.iter().skip(skipped).find_map(evident).unwrap_or(Type::I32);
         match op {
-            Op::Compare(_) | Op::Any | Op::LocalAny(_) | Op::Preempt | Op::Differs | Op::LaneBit => {
-                Type::Bool
-            }
+            Op::Compare(_)
+            | Op::Any
+            | Op::LocalAny(_)
+            | Op::Preempt
+            | Op::Rare
+            | Op::Differs
+            | Op::LaneBit => Type::Bool,
             Op::Math(Math::Class | Math::DivScaleFlag | Math::Carry) => Type::Bool,
             Op::Ballot => self.function.mask_type(),
             Op::Binary(Binary::Pack) | Op::Clock => Type::I64,

@@ -7,7 +7,7 @@ use coxa_isa::Decoder;
 use coxa_object::CodeObject;
 use gimli::{EndianSlice, LittleEndian, UnitOffset, constants as dw};
 use object::{Object, ObjectSection};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::entries::Unit;
 use super::shared::SharedVariable;
@@ -77,12 +77,6 @@ impl DebugInfo {
         scopes.iter().rfind(|(addresses, _)| addresses.contains(&address)).is_some_and(|(_, names)| {
             names.get(name).copied().unwrap_or_else(|| self.shared.iter().any(|it| it.name == name))
         })
-    }
-
-    /// The functions that may be called, since they are not kernels.
-    pub fn callees(&self, object: &CodeObject) -> impl Iterator<Item = &Function> {
-        let entries: FxHashSet<u64> = object.kernels().iter().map(|kernel| kernel.entry).collect();
-        self.functions.iter().filter(move |function| !entries.contains(&function.addresses.start))
     }
 
     fn add_unit(&mut self, unit: Unit<'_, '_>) -> gimli::Result<()> {

@@ -142,8 +142,9 @@ impl LaunchInfo {
         self.code.shared_arrays.get_or_init(|| {
             let (kernel, info) = (&self.object.kernels()[self.index], self.debug_info());
             let own = info.function_at(kernel.entry).map_or(&[][..], |function| &function.shared);
-            let mut callees = info.callees(&self.object).peekable();
-            let has_callees = callees.peek().is_some();
+            let Some(callees) = coxa_waits::callees(&self.object, kernel) else { return Vec::new() };
+            let has_callees = !callees.is_empty();
+            let callees = callees.into_iter().filter_map(|address| info.function_at(address.into()));
             let others: Vec<_> = callees.flat_map(|it| &it.shared).chain(&info.shared).cloned().collect();
             let lds_bytes = kernel.descriptor.static_lds_bytes().into();
             shared_arrays([own, &others].concat(), has_callees.then_some(&others), lds_bytes)

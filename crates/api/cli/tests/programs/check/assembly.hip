@@ -10,6 +10,7 @@ __global__ void parked(int* out, int bug) {
   __syncthreads();
   asm volatile("ds_read_b32 %0, %1\n s_waitcnt lgkmcnt(0)" : "=v"(zero) : "v"(FAR) : "memory");
   asm volatile("ds_write_b32 %0, %1 offset:4" ::"v"(t < N - 1 + bug ? at : FAR), "v"(zero) : "memory");  // parked
+  asm volatile("s_waitcnt lgkmcnt(0)");
   __syncthreads();
   out[t] = cells[t];
 }
