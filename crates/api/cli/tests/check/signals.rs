@@ -13,6 +13,11 @@ fn a_flag_orders_launches_and_a_wait_does_not_order_other_threads() {
 }
 
 #[test]
+fn atomic_stores_that_look_plain_do_not_race() {
+    finds_each_bug(SIGNALS, &build(SIGNALS, "gfx90a", "-O3"), &[], &[("vote", "race: ", &["vote"])]);
+}
+
+#[test]
 fn a_kernel_that_is_left_out_may_set_a_flag_or_fill_a_pooled_block() {
     let (program, options) = (build(SIGNALS, "gfx90a", "-O3"), ["--kernel", "chosen"]);
     finds_each_bug(SIGNALS, &program, &options, &[FLAG]);

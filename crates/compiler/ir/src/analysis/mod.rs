@@ -18,7 +18,7 @@ pub use dominators::DominatorTree;
 pub use loops::{Loop, Loops};
 pub(crate) use mask_facts::MaskFacts;
 pub use pressure::register_pressure;
-pub use provenance::{IMAGE, Pointers, written_roots};
+pub use provenance::{IMAGE, Pointers, stores_to_flags, written_roots};
 pub(crate) use provenance::{Provenance, RootSet};
 pub use uniformity::Uniformity;
 pub use uses::Uses;

@@ -49,7 +49,8 @@ impl<'b> Instrumenter<'b> {
         let Planned { action, kind, may_be_quiet, ref source, .. } = *planned;
         let space = expr.op().space().expect("it is an access");
         let shares_pointer = matches!(source, Source::Global { shares_pointer: true, .. });
-        let access = MemoryAccess { space, action, kind, bytes, shares_pointer };
+        let may_be_atomic = self.plan.stores_to_flags.contains(&expr.value);
+        let access = MemoryAccess { space, action, kind, bytes, shares_pointer, may_be_atomic };
         let mask = if planned.may_be_parked { parked::other_lanes(expr) } else { expr.arg(0) };
         let address = expr.arg(1) + offset;
         let pointers = match source {

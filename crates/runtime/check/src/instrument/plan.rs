@@ -7,7 +7,7 @@
 //! - In global memory, they are the plain reads of an allocation that the launch does not write. The checker decides
 //!   that, from the pointers that the kernel writes through. If one of them is unknown, no read is quiet.
 
-use coxa_ir::analysis::{DominatorTree, Uniformity, Uses, lds_intervals, written_roots};
+use coxa_ir::analysis::{DominatorTree, Uniformity, Uses, lds_intervals, stores_to_flags, written_roots};
 use coxa_ir::threads::launch_data_offset;
 use coxa_ir::{Atomic, Coherence, Function, Op, Space, Value, strips};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -20,6 +20,7 @@ use crate::shadow::AccessKind;
 pub struct Plan {
     pub accesses: FxHashMap<Value, Planned>,
     pub written_roots: Option<Vec<u32>>,
+    pub stores_to_flags: FxHashSet<Value>,
     pub uniformity: Uniformity,
 }
 
@@ -110,7 +111,12 @@ impl Plan {
                 }
             }
         }
-        Self { accesses, written_roots, uniformity }
+        Self {
+            accesses,
+            written_roots,
+            stores_to_flags: stores_to_flags(function).into_iter().collect(),
+            uniformity,
+        }
     }
 }
 

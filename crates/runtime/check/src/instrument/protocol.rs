@@ -72,6 +72,9 @@ pub struct MemoryAccess {
     pub bytes: u32,
     /// Whether every lane's address is made from the same pointer, which is then the last of its bases.
     pub shares_pointer: bool,
+    /// For a store through a pointer that the kernel also reads atomically. Before gfx942, nothing else tells an atomic
+    /// store from a plain one.
+    pub may_be_atomic: bool,
 }
 
 impl MemoryAccess {
@@ -127,6 +130,7 @@ const WRITTEN_ROOT: u16 = 20;
 const NAN: u16 = 21;
 
 // The fields of an access's probe number. The size is never zero, so it differs from the numbers above.
+const MAY_BE_ATOMIC_SHIFT: u32 = 3;
 const KIND_SHIFT: u32 = 4;
 const SPACE_SHIFT: u32 = 6;
 const BYTES_SHIFT: u32 = 8;
@@ -152,11 +156,12 @@ impl ProbeKind {
             Self::Nan => NAN,
             Self::UninitializedUse(UseKind::Branch) => BRANCH,
             Self::UninitializedUse(UseKind::Address) => ADDRESS,
-            Self::Access(MemoryAccess { space, action, kind, bytes, shares_pointer }) => {
+            Self::Access(MemoryAccess { space, action, kind, bytes, shares_pointer, may_be_atomic }) => {
                 u16::from(shares_pointer) << SHARES_POINTER_SHIFT
                     | (bytes as u16) << BYTES_SHIFT
                     | (space as u16) << SPACE_SHIFT
                     | (kind as u16) << KIND_SHIFT
+                    | u16::from(may_be_atomic) << MAY_BE_ATOMIC_SHIFT
                     | action as u16
             }
         }
@@ -180,10 +185,11 @@ impl ProbeKind {
             ADDRESS => Self::UninitializedUse(UseKind::Address),
             _ => Self::Access(MemoryAccess {
                 space: Space::ALL[field(SPACE_SHIFT, BYTES_SHIFT)],
-                action: ACTIONS[field(0, KIND_SHIFT)],
+                action: ACTIONS[field(0, MAY_BE_ATOMIC_SHIFT)],
                 kind: KINDS[field(KIND_SHIFT, SPACE_SHIFT)],
                 bytes: field(BYTES_SHIFT, SHARES_POINTER_SHIFT) as u32,
                 shares_pointer: number >> SHARES_POINTER_SHIFT & 1 != 0,
+                may_be_atomic: number >> MAY_BE_ATOMIC_SHIFT & 1 != 0,
             }),
         }
     }

@@ -187,8 +187,18 @@ impl LaneChecker<'_> {
         was_uninitialized: bool,
     ) -> Option<Conflict> {
         let value = |lane: usize| self.written(lane).value_of(piece);
+        let is_global = self.access.space == Space::Global;
+        // A copy's values are not known before it has run.
+        let is_copy = |conflict: Conflict| {
+            is_global && times::owner(conflict.cell.time()).is_some_and(|(_, it)| it.kernel.is_none())
+        };
         match meeting {
             Meeting::Race(conflict) => Some(conflict),
+            Meeting::Lane(conflict) | Meeting::RaceIfChanged(conflict)
+                if self.access.may_be_atomic && conflict.is_write && !is_copy(conflict) =>
+            {
+                None
+            }
             Meeting::Lane(conflict) => {
                 let other = (conflict.cell.thread() - self.reporter.first_thread) as usize;
                 let addresses = &self.request.addresses;
@@ -196,17 +206,14 @@ impl LaneChecker<'_> {
             }
             Meeting::RaceIfChanged(conflict) => {
                 let time = conflict.cell.time();
-                let is_global = self.access.space == Space::Global;
                 let differs =
                     || host::read(memory + piece.offset, piece.length as usize) != Some(value(lane).into());
-                // A copy's values are not known before it has run.
-                let is_copy = || is_global && times::owner(time).is_some_and(|(_, it)| it.kernel.is_none());
                 let is_settled =
                     || !is_global || !conflict.is_write || self.flight.await_others(time) && differs();
                 (self.access.action.is_atomic()
                     || was_uninitialized
                     || differs() && is_settled()
-                    || is_copy())
+                    || is_copy(conflict))
                 .then_some(conflict)
             }
         }

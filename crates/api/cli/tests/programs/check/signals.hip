@@ -25,6 +25,12 @@ __global__ void read_and_stay(const int* cells, int* out, volatile int* flags) {
   for (flags[0] = 1; !flags[1];) {}
 }
 
+__global__ void vote(int* flag, int* out, bool is_plain) {
+  __hip_atomic_store(flag, threadIdx.x, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  int seen = __hip_atomic_load(flag, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+  if (is_plain) *out = seen + threadIdx.x;  // vote
+}
+
 __global__ void fill(int* cells) { cells[threadIdx.x] = 1; }
 
 int main(int count, char** words) {
@@ -40,6 +46,7 @@ int main(int count, char** words) {
     usleep(300000);
     chosen_read<<<1, N, 0, other>>>(cells, flag, out, !bug);
   }
+  if (part == "vote") vote<<<2, 2 * N>>>(flag, out, bug);
   if (part == "threads") {
     volatile int* flags;
     OK(hipHostMalloc((void**)&flags, 2 * sizeof(int)));
