@@ -111,6 +111,16 @@ impl Findings {
         }
     }
 
+    pub fn count_launch(&mut self, is_checked: bool) {
+        let count =
+            if is_checked { &mut self.status.checked_launches } else { &mut self.status.other_launches };
+        *count += 1;
+        // A process that is killed during its first launch must not seem to have made none.
+        if *count == 1 {
+            self.flush();
+        }
+    }
+
     /// Writes the status, and the counts that have changed.
     pub fn flush(&mut self) {
         for index in std::mem::take(&mut self.recounted) {

@@ -113,8 +113,7 @@ impl Observer for Checker {
         if let Some((operation, ordered_until)) = state.order.start(stream.id(), sequence) {
             state.running_operations += 1;
             match &operation.kernel {
-                Some(kernel) if kernel.code.is_chosen => state.findings.status.checked_launches += 1,
-                Some(_) => state.findings.status.other_launches += 1,
+                Some(kernel) => state.findings.count_launch(kernel.code.is_chosen),
                 None => state.start_transfer(&operation, ordered_until),
             }
             CURRENT.set(Some((operation, ordered_until)));

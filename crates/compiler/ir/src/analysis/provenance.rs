@@ -102,7 +102,8 @@ pub fn written_roots(function: &Function) -> Option<Vec<u32>> {
 /// The stores that have the same known roots as a load of a [flag](Op::reads_flag).
 pub fn stores_to_flags(function: &Function) -> Vec<Value> {
     let provenance = Provenance::new(function, &DominatorTree::new(function));
-    let loads = function.values().filter(|&value| function[value].op.reads_flag());
+    let loads =
+        function.values().filter(|&value| matches!(function[value].op, op @ Op::Load(_) if op.reads_flag()));
     let flags: Vec<RootSet> =
         loads.map(|load| provenance.of(load)).filter(|&it| provenance.roots(it).is_some()).collect();
     let is_store = |op: Op| matches!(op, Op::Store(how) if how.space == Space::Global);
