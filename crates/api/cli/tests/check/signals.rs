@@ -13,8 +13,9 @@ fn a_flag_orders_launches_and_a_wait_does_not_order_other_threads() {
 }
 
 #[test]
-fn atomic_stores_that_look_plain_do_not_race() {
-    finds_each_bug(SIGNALS, &build(SIGNALS, "gfx90a", "-O3"), &[], &[("vote", "race: ", &["vote"])]);
+fn stores_do_not_race_if_they_are_atomic_or_agree_where_they_overlap() {
+    let bugs: [Bug; 2] = [("vote", "race: ", &["vote"]), ("overlap", "race: ", &["byte", "dword"])];
+    finds_each_bug(SIGNALS, &build(SIGNALS, "gfx90a", "-O3"), &[], &bugs);
 }
 
 #[test]

@@ -157,7 +157,7 @@ impl LaneChecker<'_> {
                 read.origin = read.origin.max(if uninitialized != 0 { old.origin } else { 0 });
                 read.nan = read.nan.max(old.nan);
             }
-            conflict = conflict.or_else(|| self.judge(meeting?, lane, piece, memory, uninitialized != 0));
+            conflict = conflict.or_else(|| self.judge(meeting?, lane, piece, memory, uninitialized));
         }
         let nan = (has_nan && space == Space::Global).then_some(Event::Nan(written.nan));
         let events = [conflict.map(Event::Race), is_output.then_some(Event::Output(written.origin)), nan];
@@ -184,7 +184,7 @@ impl LaneChecker<'_> {
         lane: usize,
         piece: Piece,
         memory: u64,
-        was_uninitialized: bool,
+        uninitialized: u32,
     ) -> Option<Conflict> {
         let value = |lane: usize| self.written(lane).value_of(piece);
         let is_global = self.access.space == Space::Global;
@@ -206,12 +206,18 @@ impl LaneChecker<'_> {
             }
             Meeting::RaceIfChanged(conflict) => {
                 let time = conflict.cell.time();
-                let differs =
-                    || host::read(memory + piece.offset, piece.length as usize) != Some(value(lane).into());
+                // Only the bytes that both accesses touch count.
+                let shared = u32::from_le_bytes(std::array::from_fn(|byte| {
+                    (conflict.cell.bytes() >> byte & 1) * u8::MAX
+                }));
+                let differs = || {
+                    let found = host::read(memory + piece.offset, piece.length as usize);
+                    found.is_none_or(|found| (found as u32 ^ value(lane)) << (8 * piece.first) & shared != 0)
+                };
                 let is_settled =
                     || !is_global || !conflict.is_write || self.flight.await_others(time) && differs();
                 (self.access.action.is_atomic()
-                    || was_uninitialized
+                    || uninitialized & shared != 0
                     || differs() && is_settled()
                     || is_copy(conflict))
                 .then_some(conflict)

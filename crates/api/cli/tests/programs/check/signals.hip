@@ -31,6 +31,11 @@ __global__ void vote(int* flag, int* out, bool is_plain) {
   if (is_plain) *out = seen + threadIdx.x;  // vote
 }
 
+__global__ void overlap(int* cell, int value) {
+  if (threadIdx.x == 0) ((char*)cell)[1] = 2;  // byte
+  if (threadIdx.x == N) *cell = value;  // dword
+}
+
 __global__ void fill(int* cells) { cells[threadIdx.x] = 1; }
 
 int main(int count, char** words) {
@@ -47,6 +52,7 @@ int main(int count, char** words) {
     chosen_read<<<1, N, 0, other>>>(cells, flag, out, !bug);
   }
   if (part == "vote") vote<<<2, 2 * N>>>(flag, out, bug);
+  if (part == "overlap") overlap<<<1, 2 * N>>>(flag, bug ? 0x0301 : 0x0201);
   if (part == "threads") {
     volatile int* flags;
     OK(hipHostMalloc((void**)&flags, 2 * sizeof(int)));
