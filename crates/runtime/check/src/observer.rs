@@ -130,8 +130,10 @@ impl Observer for Checker {
             if state.running_operations == 0 {
                 state.regions.close();
             }
-            state.findings.status.is_busy = state.order.is_busy();
-            state.findings.flush();
+            if !state.order.is_busy() {
+                state.findings.status.is_busy = false;
+                state.findings.flush();
+            }
         }
     }
 
