@@ -34,6 +34,11 @@ def supported_cases(target: str) -> list[str]:
     )
 
 
+def is_huge(case: str) -> bool:
+    """Whether a tensor has a side of over four million. Such a case takes up to 19 GB before any shadow."""
+    return any(int(number) > 4_000_000 for number in re.findall(r"[=,\[](\d+)\b", case))
+
+
 def outcomes(target: str, cases: list[str]) -> Iterator[str]:
     """Gives what became of each case, and prints each failure. After a crash it goes on from the next."""
     while cases:
@@ -71,10 +76,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--cases", type=int, default=3000, help="how many to compare on each target")
     parser.add_argument("--target", nargs="+", default=["gfx90a", "gfx1100"])
+    parser.add_argument("--no-huge", action="store_true", help="leave out the cases that take most memory")
     options = parser.parse_args()
     for target in options.target:
         start, cases = time.monotonic(), supported_cases(target)
-        drawn = iter(random.Random(f"{options.seed} {target}").sample(cases, len(cases)))
+        shuffled = random.Random(f"{options.seed} {target}").sample(cases, len(cases))
+        drawn = (case for case in shuffled if not (options.no_huge and is_huge(case)))
         counts: Counter[str] = Counter()
         # A case that the CPU backend cannot do is made up for.
         while more := set(islice(drawn, options.cases - counts["passed"] - counts["failed"])):
