@@ -21,7 +21,7 @@ pub use decode::{DecodeError, Decoder, Syntax};
 pub use examples::KnownInstruction;
 pub use instruction::*;
 pub use operation::{DataType, MatrixShape, Operation};
-pub use special::{HardwareField, HardwareRegister, Message};
+pub use special::{DEBUG_TRAP, HardwareField, HardwareRegister, Message};
 pub use target::{
     Card, Family, Feature, IsaVersion, MAX_WORKGROUP_SIZE, Target, TargetFeatures, TargetId, WaveSize,
 };

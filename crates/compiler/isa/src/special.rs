@@ -1,6 +1,9 @@
-//! The hardware registers and messages that scalar instructions name by number.
+//! The hardware registers, messages and traps that scalar instructions name by number.
 
 use crate::{Family, Target};
+
+/// The `s_trap` number of a breakpoint, which does nothing without a debugger.
+pub const DEBUG_TRAP: u16 = 3;
 
 /// A register of `s_getreg_b32` and `s_setreg_b32` that compute kernels use. LLVM's names start with `HW_REG_`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! The state in which a wave starts.
 
 use coxa_ir::{AccessFlags, Coherence, Expr, Input, Signature, Space, Type};
-use coxa_isa::{Feature, Operand, Target, WaveSize, sgpr};
+use coxa_isa::{Feature, Operand, Target, sgpr};
 use coxa_object::{ArgumentKind, Hidden, Kernel, UserSgpr};
 
 use crate::facts::Usage;
@@ -13,10 +13,6 @@ use crate::wave::Wave;
 const MAX_USER_SGPRS: usize = 32;
 /// The offset of `private_segment_size` in a dispatch packet.
 const PACKET_SCRATCH_BYTES: u32 = 24;
-
-pub(crate) fn wave_size(target: Target, kernel: &Kernel) -> WaveSize {
-    if target.has(Feature::WavefrontSize32) { kernel.descriptor.wave_size() } else { WaveSize::Wave64 }
-}
 
 pub(crate) fn first_instruction(kernel: &Kernel) -> u32 {
     kernel.first_instruction() as u32
@@ -42,7 +38,7 @@ pub(crate) fn signature(target: Target, kernel: &Kernel, usage: Usage) -> Signat
     Signature {
         name: kernel.name.clone(),
         entry: kernel.entry as u32,
-        wave_lanes: wave_size(target, kernel).lanes(),
+        wave_lanes: kernel.wave_size(target).lanes(),
         max_workgroup_size: kernel.max_workgroup_size,
         static_lds_bytes: kernel.descriptor.static_lds_bytes(),
         scratch_bytes: kernel.descriptor.scratch_bytes_per_lane(),

@@ -1,5 +1,7 @@
 //! A kernel and the layout of its arguments.
 
+use coxa_isa::{Feature, Target, WaveSize};
+
 use crate::KernelDescriptor;
 
 #[derive(Clone, Debug)]
@@ -22,6 +24,11 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    /// A target that has only wave64 ignores what the descriptor says.
+    pub fn wave_size(&self, target: Target) -> WaveSize {
+        if target.has(Feature::WavefrontSize32) { self.descriptor.wave_size() } else { WaveSize::Wave64 }
+    }
+
     /// A kernel that has arguments preloaded starts with a stub for firmware that cannot do that.
     pub fn first_instruction(&self) -> u64 {
         const PRELOAD_STUB_BYTES: u64 = 256;

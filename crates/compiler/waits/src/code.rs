@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use coxa_isa::Operation::*;
-use coxa_isa::{Decoder, Feature, Instruction, Operands, Operation};
+use coxa_isa::{DEBUG_TRAP, Decoder, Feature, Instruction, Operands, Operation};
 use coxa_object::{ArgumentKind, CodeObject, Hidden, Kernel, UserSgpr};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -257,9 +257,6 @@ impl Walk<'_> {
         }
     }
 }
-
-/// The `s_trap` number of a breakpoint, which does nothing without a debugger.
-const DEBUG_TRAP: u16 = 3;
 
 fn is_conditional_branch(operation: Operation) -> bool {
     matches!(

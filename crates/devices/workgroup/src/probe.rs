@@ -90,6 +90,12 @@ impl Rows {
     pub const SCATTERED: Self = Self { shift: 0, step: 0 };
     pub const UNIFORM: Self = Self { shift: 6, step: 0 };
 
+    /// The lanes of the first row.
+    #[inline(always)]
+    pub fn first_mask(self) -> u64 {
+        u64::MAX >> (64 - (1 << self.shift))
+    }
+
     /// As a register holds it in a call.
     #[inline]
     pub fn bits(self) -> u64 {
@@ -124,7 +130,7 @@ impl Screen<'_> {
         let weighted = |(term, weight): (u64, &u64)| term.wrapping_mul(*weight);
         let own = [self.question.0.into(), rows.bits(), self.wave.into(), mask, self.pointers[0]];
         let mut sum = own.into_iter().zip(&Self::WEIGHTS).map(weighted).fold(0, u64::wrapping_add);
-        let row = u64::MAX >> (64 - (1 << rows.shift));
+        let row = rows.first_mask();
         for (index, &start) in starts.iter().enumerate().take(self.lanes.row_count()) {
             let start = if mask >> (index << rows.shift) & row != 0 { start as u32 } else { 0 };
             sum = sum.wrapping_add(u64::from(start).wrapping_mul(Self::WEIGHTS[Self::STARTS + index]));

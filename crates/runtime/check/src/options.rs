@@ -23,6 +23,11 @@ pub fn wants(kind: Kind) -> bool {
     kind == Kind::Incomplete || KINDS.contains(&kind)
 }
 
+/// Whether any wanted check needs to know who made earlier accesses.
+pub fn records_accesses() -> bool {
+    wants(Kind::Race) || wants(Kind::UseAfterFree)
+}
+
 pub fn optional_checks() -> OptionalChecks {
     OptionalChecks { waits: wants(Kind::Wait), nans: wants(Kind::Nan) }
 }

@@ -119,6 +119,10 @@ impl TrackedRegion {
         }
     }
 
+    pub fn bounds(&self) -> Range<u64> {
+        self.start..self.start + self.bytes
+    }
+
     #[inline]
     pub fn holds(&self, address: u64, bytes: u64) -> bool {
         address.wrapping_sub(self.start) < self.bytes && bytes <= self.start + self.bytes - address
@@ -149,7 +153,7 @@ impl TrackedRegion {
 
     /// Says where an access lies.
     pub fn describe_position(&self, address: u64, bytes: u64) -> String {
-        describe_position(&self.name(), &(self.start..self.start + self.bytes), address, bytes)
+        describe_position(&self.name(), &self.bounds(), address, bytes)
     }
 
     pub fn notes(&self) -> Vec<Note> {

@@ -81,7 +81,7 @@ impl State {
 
     /// Reports its races with earlier accesses, and records it if a later one could race with it.
     fn order_transfer(&mut self, operation: &Arc<Operation>, ordered_until: u64) -> Result<(), Exhausted> {
-        if ![Kind::Race, Kind::UseAfterFree].into_iter().any(options::wants) {
+        if !options::records_accesses() {
             return Ok(());
         }
         let is_alone = ordered_until == times::last();

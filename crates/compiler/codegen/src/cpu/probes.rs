@@ -195,7 +195,7 @@ impl Emitter<'_> {
         (starts, rows): &(Vec<Operand>, Rows),
     ) -> Operand {
         let writer = &self.writer;
-        let row = u64::MAX >> (64 - (1 << rows.shift));
+        let row = rows.first_mask();
         let if_active = |(index, &start): (usize, &Operand)| {
             let lanes = writer.with_constant("and", mask, row << (index << rows.shift));
             let is_active = writer.compare("icmp ne", lanes, Ty::I64.constant(0));

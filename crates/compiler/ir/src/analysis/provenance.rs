@@ -89,8 +89,8 @@ impl Pointers {
 }
 
 /// The roots of all the global writes. `None` if some write may go through another pointer.
-pub fn written_roots(function: &Function) -> Option<Vec<u32>> {
-    let provenance = Provenance::new(function, &DominatorTree::new(function));
+pub fn written_roots(function: &Function, dominators: &DominatorTree) -> Option<Vec<u32>> {
+    let provenance = Provenance::new(function, dominators);
     let writes = |op: Op| op.space() == Some(Space::Global) && !matches!(op, Op::Load(_));
     let accesses = function.values().filter(|&value| writes(function[value].op));
     match accesses.fold(0, |all, access| all | provenance.of(access).0) {
@@ -100,8 +100,8 @@ pub fn written_roots(function: &Function) -> Option<Vec<u32>> {
 }
 
 /// The stores that have the same known roots as a load of a [flag](Op::reads_flag).
-pub fn stores_to_flags(function: &Function) -> Vec<Value> {
-    let provenance = Provenance::new(function, &DominatorTree::new(function));
+pub fn stores_to_flags(function: &Function, dominators: &DominatorTree) -> Vec<Value> {
+    let provenance = Provenance::new(function, dominators);
     let loads =
         function.values().filter(|&value| matches!(function[value].op, op @ Op::Load(_) if op.reads_flag()));
     let flags: Vec<RootSet> =

@@ -3,7 +3,7 @@
 use coxa_isa::{Decoder, Instruction, Operation};
 use coxa_object::{CodeObject, Kernel, Symbol};
 
-use crate::{LiftError, Problem, start};
+use crate::{LiftError, Problem};
 
 #[derive(Clone, Copy)]
 pub(crate) struct CodeReader<'o> {
@@ -18,7 +18,7 @@ impl<'o> CodeReader<'o> {
     pub fn new(object: &'o CodeObject, kernel_index: usize) -> Result<Self, LiftError> {
         let kernel = object.kernels().get(kernel_index).ok_or(LiftError::NoSuchKernel(kernel_index))?;
         u32::try_from(kernel.entry).map_err(|_| LiftError::TooFar)?;
-        let wave_size = start::wave_size(object.target(), kernel);
+        let wave_size = kernel.wave_size(object.target());
         Ok(Self {
             object,
             kernel,

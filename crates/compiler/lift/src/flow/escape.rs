@@ -2,7 +2,7 @@
 
 use coxa_isa::Operation::*;
 use coxa_isa::{Instruction, Operand, Operands};
-use coxa_object::CodeObject;
+use coxa_object::{CodeObject, Kernel};
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
@@ -46,7 +46,7 @@ pub fn lends_functions(object: &CodeObject) -> bool {
 fn escaping_functions(code: CodeReader<'_>) -> Vec<u32> {
     let object = code.object;
     let mut targets: Vec<u32> = code.function_starts().collect();
-    let is_alike = |kernel| start::wave_size(object.target(), kernel).lanes() == code.lanes;
+    let is_alike = |kernel: &Kernel| kernel.wave_size(object.target()).lanes() == code.lanes;
     if !targets.is_empty() && object.kernels().iter().all(is_alike) {
         let mut walk = Walk::new(code);
         let escaped = walk.escaped.insert(code.stored_addresses().collect());

@@ -15,7 +15,7 @@ mod tracking;
 mod walk;
 
 use coxa_isa::Operation::*;
-use coxa_isa::{Instruction, Operand, Operands};
+use coxa_isa::{DEBUG_TRAP, Instruction, Operand, Operands};
 
 pub(crate) use code::CodeReader;
 pub use escape::lends_functions;
@@ -23,9 +23,6 @@ pub use fragment::{BlockKey, Fragments, RegionBlock};
 pub(crate) use link::link;
 pub(crate) use program::Program;
 pub use survey::Survey;
-
-/// The `s_trap` number of a breakpoint, which does nothing without a debugger.
-const DEBUG_TRAP: u16 = 3;
 
 /// What an instruction that ends a block does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

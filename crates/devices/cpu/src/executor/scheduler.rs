@@ -85,9 +85,7 @@ pub unsafe fn run(pool: &Pool, launch: &LaunchRequest<'_>) -> Result<(), Failure
             .fold(1u64, |total, &count| total.saturating_mul(count.into()))
             .min(MAX_WORKGROUPS),
         threads: pool.threads() as u64,
-        is_small_and_checked: launch.checker.is_some()
-            && launch.shape.grid.map(u64::from).into_iter().fold(1, u64::saturating_mul)
-                <= SMALL_CHECKED_ITEMS,
+        is_small_and_checked: launch.checker.is_some() && launch.shape.thread_count() <= SMALL_CHECKED_ITEMS,
         next: AtomicU64::new(0),
         failure: OnceLock::new(),
     };

@@ -80,10 +80,10 @@ impl<'u, 'o> Unit<'u, 'o> {
     /// The size of an entry's type.
     fn bytes(self, entry: &Entry<'_, 'o>, depth: usize) -> Option<u64> {
         let ty = self.type_of(entry).filter(|_| depth < MAX_DEPTH)?;
+        if let Some(bytes) = number(self.own(&ty, dw::DW_AT_byte_size)) {
+            return Some(bytes);
+        }
         match ty.tag() {
-            _ if number(self.own(&ty, dw::DW_AT_byte_size)).is_some() => {
-                number(self.own(&ty, dw::DW_AT_byte_size))
-            }
             dw::DW_TAG_pointer_type | dw::DW_TAG_reference_type | dw::DW_TAG_rvalue_reference_type => Some(8),
             _ if is_alias(&ty) => self.bytes(&ty, depth + 1),
             dw::DW_TAG_array_type => {

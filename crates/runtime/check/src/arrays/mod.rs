@@ -16,7 +16,7 @@ pub struct Array {
     pub bounds: Range<u64>,
 }
 
-/// Sorts the variables, and joins those that overlap under the name of the largest.
+/// Sorts the variables, and joins those that overlap under the name of the largest that starts first.
 pub fn arrange(mut all: Vec<Array>) -> Vec<Array> {
     all.sort_by_key(|array| (array.bounds.start, u64::MAX - array.bounds.end));
     all.dedup_by(|later, earlier| {

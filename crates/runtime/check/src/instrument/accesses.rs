@@ -6,7 +6,7 @@ use super::plan::{Planned, Source};
 use super::protocol::{
     Action, COMPUTED, MAX_BYTES, MemoryAccess, ProbeKind, READ_ANSWER_ROWS, REFUSED, UseKind,
 };
-use super::rare::Guarded;
+use super::rare::{Guarded, part_dwords};
 use super::taint::Taint;
 use super::{Instrumenter, nans, parked};
 use crate::shadow::AccessKind;
@@ -32,8 +32,7 @@ impl<'b> Instrumenter<'b> {
 
     pub fn access(&mut self, expr: Expr<'b>) {
         let planned = &self.plan.accesses[&expr.value];
-        let operands = expr.args().into_iter().map(|arg| arg.value);
-        if operands.into_iter().any(|operand| self.unplaced.contains(&operand)) {
+        if expr.args().into_iter().any(|arg| self.unplaced.contains(&arg.value)) {
             self.place_all();
         }
         let allowed =
@@ -98,10 +97,7 @@ impl<'b> Instrumenter<'b> {
     /// Only the dwords that are used count, since compilers widen loads.
     fn read(&mut self, load: Expr<'b>, planned: &Planned) -> Expr<'b> {
         let builder = self.builder;
-        let dwords_of = |&part: &Value| match builder.expr(part).op() {
-            Op::Part(first) => u32::from(first)..u32::from(first) + builder.expr(part).ty().bytes() / 4,
-            _ => 0..0,
-        };
+        let dwords_of = |&user: &Value| part_dwords(builder.expr(user));
         let is_wide = matches!(load.ty(), Type::Words(_));
         let mut used: Vec<u32> =
             if is_wide { self.uses.of(load.value).iter().flat_map(dwords_of).collect() } else { vec![0] };

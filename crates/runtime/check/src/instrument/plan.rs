@@ -62,7 +62,7 @@ impl Plan {
         polls: &FxHashSet<Value>,
     ) -> Self {
         let uniformity = Uniformity::new(function);
-        let written_roots = written_roots(function);
+        let written_roots = written_roots(function, dominators);
         let plan = |access: Value| {
             let op = function[access].op;
             let space = op.space().filter(|_| launch_data_offset(function, access).is_none())?;
@@ -114,7 +114,7 @@ impl Plan {
         Self {
             accesses,
             written_roots,
-            stores_to_flags: stores_to_flags(function).into_iter().collect(),
+            stores_to_flags: stores_to_flags(function, dominators).into_iter().collect(),
             uniformity,
         }
     }

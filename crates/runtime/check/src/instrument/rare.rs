@@ -3,6 +3,8 @@
 //! Instructions are put off until a taint of theirs is needed, or their block ends. Then one *rare block* computes all
 //! their taints, and runs only if some flag that they depend on is set.
 
+use std::ops::Range;
+
 use coxa_ir::{Args, Expr, Op, Terminator, Type, Value};
 use rustc_hash::FxHashSet;
 
@@ -23,6 +25,14 @@ impl<'b> Guarded<'b> {
     fn get(self) -> Taint<'b> {
         let is_set = self.flag.differs(0);
         self.taint.map(|value| is_set.select(value, 0))
+    }
+}
+
+/// The dwords of a wide load that a `Part` takes. Any other instruction takes none.
+pub fn part_dwords(part: Expr<'_>) -> Range<u32> {
+    match part.op() {
+        Op::Part(first) => u32::from(first)..u32::from(first) + part.ty().bytes() / 4,
+        _ => 0..0,
     }
 }
 
@@ -103,12 +113,7 @@ impl<'b> Instrumenter<'b> {
 
     /// The taints of the dwords of a `Part`.
     fn dwords(&self, part: Expr<'b>) -> impl Iterator<Item = &Guarded<'b>> {
-        let dwords = if let Op::Part(first) = part.op() {
-            u32::from(first)..u32::from(first) + part.ty().bytes() / 4
-        } else {
-            0..0
-        };
-        dwords.filter_map(move |dword| self.loaded.get(&(part.arg(0).value, dword)))
+        part_dwords(part).filter_map(move |dword| self.loaded.get(&(part.arg(0).value, dword)))
     }
 
     fn flag_of(&self, batch: &[Expr<'b>]) -> Expr<'b> {

@@ -201,7 +201,7 @@ pub fn is_within(lanes: &Lanes<'_>, bounds: &Range<u64>, bytes: u64) -> bool {
         return super::lanes::select(lanes.mask, |lane| is_outside(lanes.starts[lane])) == 0;
     }
     // The addresses in a row only rise or only fall.
-    let (mut left, row) = (lanes.mask, u64::MAX >> (64 - (1 << lanes.rows.shift)));
+    let (mut left, row) = (lanes.mask, lanes.rows.first_mask());
     while left != 0 {
         let first = left.trailing_zeros();
         let own = left & row << (first >> lanes.rows.shift << lanes.rows.shift);

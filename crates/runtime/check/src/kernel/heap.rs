@@ -31,7 +31,7 @@ impl State {
             return;
         };
         let is_header = address % SLAB_BYTES < SLAB_HEADER_BYTES
-            && matches!(heap.place(address, &(region.start..region.start + region.bytes)), Place::Gap);
+            && matches!(heap.place(address, &region.bounds()), Place::Gap);
         if is_header || heap_state.is_some_and(|start| region.holds(start, 1)) {
             self.heap = None;
             version::change_memory();
@@ -88,7 +88,7 @@ impl GroupChecker<'_> {
             if let Some(region) =
                 regions.find(start).filter(|it| it.kind == RegionKind::Internal && it.holds(start, bytes))
             {
-                heap.ensure_pool(region.start..region.start + region.bytes);
+                heap.ensure_pool(region.bounds());
                 heap.add_block(start..start + bytes.max(1), Caller::Kernel(reporter.locate(lane)), 0);
             }
         }

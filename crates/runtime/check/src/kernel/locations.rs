@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use coxa_host::sync::{RankedLock, rank};
-use coxa_isa::Feature;
 use coxa_object::{ArgumentKind, CodeObject, Hidden, UserSgpr};
 use coxa_runtime::{Launch, Shape, display_name};
 use coxa_waits::Plan;
@@ -106,8 +105,7 @@ impl Kernels {
         };
         let code = known.kernels.entry(function.index()).or_insert_with(new).clone();
         let shape = *launch.shape();
-        let is_always_wide = !object.target().has(Feature::WavefrontSize32);
-        let lanes = if is_always_wide { 64 } else { function.kernel().descriptor.wave_size().lanes() };
+        let lanes = function.kernel().wave_size(object.target()).lanes();
         let waves = shape.block.iter().product::<u32>().div_ceil(lanes);
         LaunchInfo { object, index: function.index(), code, blocks: shape.blocks(), shape, lanes, waves }
     }
@@ -172,7 +170,7 @@ impl LaunchInfo {
     }
 
     pub fn block_count(&self) -> u64 {
-        self.blocks.into_iter().map(u64::from).fold(1, u64::saturating_mul)
+        self.shape.block_count()
     }
 
     /// The shadow of a block's scratch has the first dword of every thread, then the second, and so on.

@@ -36,7 +36,6 @@ use rustc_hash::FxHashSet;
 
 use crate::observer::CURRENT;
 use crate::order::Operation;
-use crate::record::Kind;
 use crate::regions::{RegionKind, TrackedRegion};
 use crate::variables::Variables;
 use crate::{State, options, state};
@@ -56,7 +55,7 @@ struct RunningLaunch<'r> {
     lds_bytes: u32,
     /// The memory that the runtime gives the kernel: its arguments and the state of its grid barrier.
     runtime_memory: Vec<Range<u64>>,
-    /// Whether any wanted check needs to know who made earlier accesses.
+    /// [`options::records_accesses`], kept at hand for the fast path.
     records_accesses: bool,
     /// All logical times up to this one come before the launch.
     ordered_until: u64,
@@ -101,7 +100,7 @@ pub fn run_launch(
         lds_bytes: launch.function().kernel().descriptor.static_lds_bytes()
             + launch.shape().dynamic_lds_bytes,
         runtime_memory,
-        records_accesses: [Kind::Race, Kind::UseAfterFree].into_iter().any(options::wants),
+        records_accesses: options::records_accesses(),
         ordered_until,
         unchecked_before: crate::unchecked::finished(),
         heap_state: heap::state_of(launch),

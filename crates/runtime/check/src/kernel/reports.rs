@@ -196,7 +196,7 @@ impl Reporter<'_> {
         let Some(region) = state.regions.find(address).filter(|region| region.freed.is_none()) else {
             return false;
         };
-        let allocation = region.start..region.start + region.bytes;
+        let allocation = region.bounds();
         let pools = state
             .heap
             .as_ref()

@@ -79,7 +79,7 @@ impl Runs<'_> {
             }
             return (lanes, joined & lanes & lanes << 1);
         }
-        let row = u64::MAX >> (64 - (1 << rows.shift));
+        let row = rows.first_mask();
         let continuing = if rows.step as u64 == self.bytes { row - 1 } else { 0 };
         for (index, &start) in starts.iter().enumerate().take(self.lanes.row_count()) {
             let first = index << rows.shift;

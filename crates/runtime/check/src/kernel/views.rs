@@ -86,7 +86,7 @@ impl State {
             .freed
             .as_ref()
             .is_none_or(|freed| freed.after.as_ref().is_some_and(|after| after.follows(operation)));
-        let allocation = region.start..region.start + region.bytes;
+        let allocation = region.bounds();
         let place = match (region.kind, &self.heap) {
             (RegionKind::Internal, Some(heap)) if sees_heap => heap.place(address, &allocation),
             _ => operation.pools.place(address, &allocation),

@@ -33,6 +33,7 @@ impl OpenWindows {
         }
     }
 
+    #[inline(always)]
     pub fn of(&self, screen: &Screen<'_>) -> Window {
         self.shortcuts.windows[Window::slot(screen.question)]
     }
@@ -63,7 +64,7 @@ impl OpenWindows {
     /// The range of the screen's window, if that is open for an address.
     #[inline(always)]
     pub fn covers(&self, screen: &Screen<'_>, address: u64, bytes: u64) -> Option<Range<u64>> {
-        let Window { key, start, count } = self.shortcuts.windows[Window::slot(screen.question)];
+        let Window { key, start, count } = self.of(screen);
         (address.wrapping_sub(start) < count && key == Window::key(screen.question, screen.pointers))
             .then_some(start..start + count + bytes - 1)
     }
