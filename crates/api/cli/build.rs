@@ -8,12 +8,18 @@ use std::process::{Command, Stdio};
 use std::{env, fs, io};
 
 /// The packages to build, and the library that each makes.
-const PACKAGES: [(&str, &str); 3] =
-    [("coxa-hip", "libcoxa_hip.so"), ("coxa-audit", "libcoxa_audit.so"), ("coxa-hsa", "libcoxa_hsa.a")];
+const PACKAGES: [(&str, &str); 2] = [("coxa-hip", "libcoxa_hip.so"), ("coxa-hsa", "libcoxa_hsa.a")];
 
-/// For `libcoxa_kfd.so`. Sanitizers follow frame pointers, and before glibc 2.34 `dlsym` is in a library of its own.
-const PRELOAD_FLAGS: [&str; 2] =
-    ["-Cforce-frame-pointers=yes", "-Clink-arg=-Wl,--no-as-needed,-l:libdl.so.2,-lc"];
+/// The same for those that every process loads, with their flags. Sanitizers follow frame pointers, and before glibc
+/// 2.34 `dlsym` is in a library of its own.
+const PRELOADED: [(&str, &str, &[&str]); 2] = [
+    ("coxa-audit", "libcoxa_audit.so", &["-Clink-arg=-nostdlib", "-Clink-arg=-Wl,-z,defs"]),
+    (
+        "coxa-kfd",
+        "libcoxa_kfd.so",
+        &["-Cforce-frame-pointers=yes", "-Clink-arg=-Wl,--no-as-needed,-l:libdl.so.2,-lc"],
+    ),
+];
 
 fn main() -> io::Result<()> {
     let out = PathBuf::from(variable("OUT_DIR"));
@@ -58,11 +64,13 @@ fn build_libraries(out: &Path) -> io::Result<Vec<PathBuf>> {
     };
     let packages = PACKAGES.iter().flat_map(|&(package, _)| ["--package", package]);
     run(cargo("build").args(packages).args((profile == "release").then_some("--release")))?;
-    run(cargo("rustc").args(["--package", "coxa-kfd", "--profile", "preload", "--"]).args(PRELOAD_FLAGS))?;
 
     let built = target_folder.join(&target).join(profile);
     let mut libraries: Vec<_> = PACKAGES.iter().map(|(_, library)| built.join(library)).collect();
-    libraries.insert(1, built.with_file_name("preload").join("libcoxa_kfd.so"));
+    for (package, library, flags) in PRELOADED {
+        run(cargo("rustc").args(["--package", package, "--profile", "preload", "--"]).args(flags))?;
+        libraries.insert(1, built.with_file_name("preload").join(library));
+    }
     let linker = built.join("coxa-hip-link");
     for product in libraries.iter().chain([&linker]) {
         watch_sources_of(product)?;

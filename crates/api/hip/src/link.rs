@@ -29,6 +29,9 @@ const HSA_SONAME: &str = "libhsa-runtime64.so.1";
 /// The file name under which the audit library expects the HSA library that shares HIP's devices.
 const HSA_BESIDE_HIP: &str = "libcoxa_hsa.so";
 
+/// What 32-bit processes load in place of the audit library and the preloaded one.
+const I386_LIBRARY: &str = "libcoxa_i386.so";
+
 const STUB_OPTIONS: [&str; 3] = ["-nostdlib", "-s", "-Wl,-rpath,$ORIGIN"];
 /// Neither thread-locals nor lazy binding may need the dynamic loader's lock: see `coxa_host`'s threads.
 const ARCHIVE_OPTIONS: [&str; 5] = [
@@ -78,8 +81,12 @@ fn link_all(core: &Path, hsa_archive: &Path, folder: &Path) -> Result {
     }
     link_library(&folder.join(HSA_BESIDE_HIP), HSA_SONAME, beside, core, &STUB_OPTIONS)?;
 
+    // An audit library that has only this function is never asked. `coxa-kfd` says why the storage is there.
+    let nothing = function("la_version", "movl $1, %eax\nret") + ".section .tbss\n.zero 1\n";
+    link(&folder.join(I386_LIBRARY), &nothing, None, ["-m32", "-shared", "-nostdlib", "-s"])?;
+
     let main = function("main", &jump_to("coxa_describe_main"));
-    link(&folder.join(DESCRIBER), &main, core, ["-s", "-Wl,-rpath,$ORIGIN"])
+    link(&folder.join(DESCRIBER), &main, Some(core), ["-s", "-Wl,-rpath,$ORIGIN"])
 }
 
 fn hsa_stubs() -> Vec<Stub> {
@@ -98,21 +105,21 @@ fn link_library(output: &Path, soname: &str, stubs: Vec<Stub>, code: &Path, opti
     let own =
         ["-shared", "-Xlinker", "-soname", "-Xlinker", soname, "-Xlinker", "--version-script", "-Xlinker"];
     let own = own.map(OsStr::new).into_iter().chain([script.as_os_str()]);
-    link(output, &assembly, code, own.chain(options.iter().map(OsStr::new)))?;
+    link(output, &assembly, Some(code), own.chain(options.iter().map(OsStr::new)))?;
     Ok(fs::remove_file(script)?)
 }
 
 fn link(
     output: &Path,
     assembly: &str,
-    code: &Path,
+    code: Option<&Path>,
     options: impl IntoIterator<Item: AsRef<OsStr>>,
 ) -> Result {
     let source = output.with_file_name("stubs.s");
     fs::write(&source, assembly)?;
     let compiler = env::var_os("CC").unwrap_or("cc".into());
     let mut command = Command::new(&compiler);
-    command.arg("-o").args([output, &source, code]).arg("-Wl,-z,noexecstack").args(options);
+    command.arg("-o").args([output, &source]).args(code).arg("-Wl,-z,noexecstack").args(options);
     let status =
         command.status().map_err(|cause| format!("could not run {}: {cause}", compiler.display()))?;
     fs::remove_file(source)?;

@@ -30,11 +30,9 @@ impl Original {
         unsafe {
             if address.load(Relaxed).is_null() {
                 let name = terminated_name.as_ptr().cast();
-                // Before glibc 2.36, `dlsym` gives the oldest version, and that of `realpath` refuses a null buffer.
                 let found = libc::dlsym(libc::RTLD_NEXT, name);
-                let version = |version: &CStr| libc::dlvsym(libc::RTLD_NEXT, name, version.as_ptr());
-                let is_outdated = *terminated_name == "realpath\0" && found == version(c"GLIBC_2.2.5");
-                address.store(if is_outdated { version(c"GLIBC_2.3") } else { found }, Relaxed);
+                let is_realpath = *terminated_name == "realpath\0";
+                address.store(if is_realpath { current_realpath(found) } else { found }, Relaxed);
                 // Otherwise the program's next `dlerror` would report a function that is missing here.
                 if address.load(Relaxed).is_null() {
                     libc::dlerror();
@@ -49,6 +47,22 @@ impl Original {
     unsafe fn call(&self, [a, b, c, d, e, f, g]: Arguments) -> usize {
         // SAFETY: the caller's promise.
         self.get().map_or(FAILURE, |function| unsafe { function(a, b, c, d, e, f, g) })
+    }
+}
+
+/// Before glibc 2.36, `dlsym` gives a function's oldest version, and that of `realpath` refuses a null buffer.
+fn current_realpath(found: *mut c_void) -> *mut c_void {
+    type Dlvsym = unsafe extern "C" fn(*mut c_void, *const c_char, *const c_char) -> *mut c_void;
+    // SAFETY: that is its signature, and the names are C strings. It is looked up, since a child may use musl.
+    unsafe {
+        let dlvsym = libc::dlsym(libc::RTLD_DEFAULT, c"dlvsym".as_ptr());
+        let Some(dlvsym) = core::mem::transmute::<*mut c_void, Option<Dlvsym>>(dlvsym) else {
+            libc::dlerror();
+            return found;
+        };
+        let version = |version: &CStr| dlvsym(libc::RTLD_NEXT, c"realpath".as_ptr(), version.as_ptr());
+        // A tail call would make the search start from this library's caller.
+        core::hint::black_box(if found == version(c"GLIBC_2.2.5") { version(c"GLIBC_2.3") } else { found })
     }
 }
 

@@ -37,5 +37,9 @@ core::arch::global_asm!(
     ".symver dlerror, dlerror@GLIBC_2.2.5",
     ".symver dlopen, dlopen@GLIBC_2.2.5",
     ".symver dlsym, dlsym@GLIBC_2.2.5",
-    ".symver dlvsym, dlvsym@GLIBC_2.2.5",
 );
+
+// With an audit library, glibc fails an assertion in a program that has thread-local storage unless a library has some
+// too. The C library is such a program, when a script runs it to learn its version.
+#[cfg(panic = "abort")]
+core::arch::global_asm!(".pushsection .tbss.kept, \"awTR\", @nobits; .zero 1; .popsection");
