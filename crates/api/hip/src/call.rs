@@ -156,8 +156,10 @@ fn enter(
 #[cold]
 fn report(name: &str, describe: Describe<'_>, error: &Error) {
     if !error.is_quiet() || (LOG_LEVEL.load(Relaxed) >= LOG_ERRORS && error.code() != ErrorCode::NotReady) {
-        let subject = error.kernel().map_or_else(describe, str::to_owned);
-        diagnostics::print_error(format_args!("{name}({subject}): {error}"));
+        match error.kernel() {
+            Some(kernel) => diagnostics::print_error(format_args!("{name}({kernel}): {error}")),
+            None => diagnostics::print_failed_call(name, &describe(), error),
+        }
     }
     if let Some(observer) = coxa_platform::observer() {
         observer.call_failed(name, error);
@@ -170,8 +172,7 @@ fn log(name: &str, describe: Describe<'_>, outcome: Result<(), ErrorCode>, start
     let result = outcome.err().map_or("hipSuccess", ErrorCode::name);
     let suffix = if is_spt() { "_spt" } else { "" };
     if LOG_LEVEL.load(Relaxed) >= LOG_CALLS {
-        // SAFETY: `gettid` has no preconditions.
-        let thread = unsafe { libc::gettid() };
+        let thread = coxa_host::thread_id();
         let microseconds = start.elapsed().as_micros();
         diagnostics::print_line(format!(
             "coxa: [{thread}] {name}{suffix}({arguments}): {result}, {microseconds} us"

@@ -24,4 +24,4 @@ pub use fault::{
 pub use float_mode::StandardFloats;
 pub use pages::PAGE_BYTES;
 pub use panic::catch_panic;
-pub use thread::spawn;
+pub use thread::{spawn, thread_id};

@@ -52,3 +52,9 @@ extern "C" fn run(start: *mut c_void) -> *mut c_void {
     _ = panic::catch_unwind(AssertUnwindSafe(work));
     ptr::null_mut()
 }
+
+/// The kernel's number for this thread. glibc has `gettid` only from 2.30.
+pub fn thread_id() -> u64 {
+    // SAFETY: the call has no arguments and cannot fail.
+    unsafe { libc::syscall(libc::SYS_gettid) as u64 }
+}

@@ -76,8 +76,7 @@ pub fn is_on() -> bool {
 pub fn span(track: Track, category: &str, name: &str, details: &str, start: Instant) {
     let Some(trace) = TRACE.get() else { return };
     let row = match track {
-        // SAFETY: `gettid` has no preconditions.
-        Track::Thread => (unsafe { libc::gettid() }) as u64,
+        Track::Thread => coxa_host::thread_id(),
         Track::Stream(id) => FIRST_STREAM_TRACK + id,
     };
     let microseconds = start.saturating_duration_since(trace.started).as_secs_f64() * 1e6;

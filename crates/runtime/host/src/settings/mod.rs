@@ -152,7 +152,7 @@ settings! {
             variable: "COXA_LLC",
             syntax: Optional(Path::File),
             default: None,
-            when_unset: "the newest on `PATH`",
+            when_unset: "the one that Coxa was installed with, else the newest on `PATH`",
         }
         /// The `clang` that hiprtc runs
         CLANG => clang: Option<PathBuf> {
@@ -193,8 +193,8 @@ settings! {
             syntax: Lenient(Switch),
             default: false,
         }
-        /// From `1`, print the failures that are normally quiet; from `3`, print every call with its thread,
-        /// arguments, result and time
+        /// From `1`, print the failures that are normally quiet or only counted; from `3`, print every call with its
+        /// thread, arguments, result and time
         AMD_LOG_LEVEL => log_level: u32 {
             variable: "AMD_LOG_LEVEL",
             syntax: Lenient(Number),
@@ -295,6 +295,18 @@ settings! {
             syntax: Optional(Text),
             default: None,
         }
+        /// Tells apart the records of a test runner's workers, each with what it starts. The pytest plugin sets it
+        CHECK_GROUP => check_group: u32 {
+            variable: "COXA_CHECK_GROUP",
+            syntax: Number,
+            default: 0,
+        }
+        /// The folder of the `clang` and `ld.lld` that came with the command, which sets it
+        CARRIED_LLVM => carried_llvm: Option<PathBuf> {
+            variable: "COXA_CARRIED_LLVM",
+            syntax: Optional(Path::Folder),
+            default: None,
+        }
         /// A file that a process lengthens when its work fails. `--strict` sets it
         STRICT_FLAG => strict_flag: Option<PathBuf> {
             variable: "COXA_STRICT_FLAG",
@@ -337,7 +349,7 @@ settings! {
             syntax: Lenient(Optional(Processor)),
             default: None,
         }
-        /// Where `scripts/hip-toolchain` puts HIP 6.4, for systems whose own HIP is too old for a target
+        /// Where `scripts/hip-toolchain` puts HIP 6, for systems whose own HIP is too old for a target
         HIP_TOOLCHAIN => hip_toolchain: Option<PathBuf> {
             variable: "HIP_TOOLCHAIN",
             syntax: Lenient(Optional(Path::Folder)),

@@ -1,12 +1,12 @@
 //! The lines that Coxa writes to standard error.
 
+mod folding;
+
 use std::cell::Cell;
 use std::fmt::Display;
 use std::io::{IsTerminal, Write};
 use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
-
-use coxa_host::sync::{RankedLock, rank};
 
 thread_local! {
     static CALL: Cell<&'static str> = const { Cell::new("Coxa") };
@@ -23,11 +23,18 @@ pub fn enter_call(name: &'static str) -> &'static str {
 }
 
 pub fn print_error(message: impl Display) {
-    print_folded(format!("coxa: error: {message}"));
+    let line = format!("coxa: error: {message}");
+    folding::print(line.clone(), &line);
+}
+
+/// The arguments are shown, but failures that differ only in those have one cause.
+pub fn print_failed_call(name: &str, arguments: &str, message: impl Display) {
+    folding::print(format!("coxa: error: {name}({arguments}): {message}"), &format!("{name}: {message}"));
 }
 
 pub fn print_warning(message: impl Display) {
-    print_folded(format!("coxa: warning: {message}"));
+    let line = format!("coxa: warning: {message}");
+    folding::print(line.clone(), &line);
 }
 
 /// Runs `work`. If that takes long and a person is watching, it says what is going on, as in "waiting for {what}".
@@ -69,24 +76,4 @@ pub fn print_line(mut line: String) {
     line.push('\n');
     // If standard error is closed or full, there is nowhere to report that.
     let _ = std::io::stderr().write_all(line.as_bytes());
-}
-
-/// Keeps a failing call in a loop from flooding the terminal.
-fn print_folded(line: String) {
-    const MAX_REPEATS: u64 = 10;
-    static LAST: RankedLock<rank::Diagnostics, (String, u64)> = RankedLock::new((String::new(), 0));
-    let repeats = {
-        let (last_line, count) = &mut *LAST.lock();
-        if *last_line != line {
-            last_line.clone_from(&line);
-            *count = 0;
-        }
-        *count += 1;
-        *count
-    };
-    match repeats {
-        ..MAX_REPEATS => print_line(line),
-        MAX_REPEATS => print_line(line + " (further repeats are not shown)"),
-        _ => {}
-    }
 }
