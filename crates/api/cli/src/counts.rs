@@ -11,6 +11,7 @@ use coxa_object::{CodeObject, display_name};
 use coxa_runtime::records::OBJECT_EXTENSION;
 use coxa_source::{Code, Lines, read_source};
 
+use crate::supervise::record_files;
 use crate::table::plain;
 
 pub struct CountedObject {
@@ -79,10 +80,7 @@ impl CountedObject {
 /// Also warns of launches whose counts are not whole.
 pub fn read(folder: &Path, detail: Detail) -> anyhow::Result<Vec<CountedObject>> {
     let unreadable = || format!("the counts were lost, since {} cannot be read", folder.display());
-    let mut paths: Vec<_> =
-        fs::read_dir(folder).with_context(unreadable)?.flatten().map(|it| it.path()).collect();
-    paths.retain(|path| path.extension().is_some_and(|extension| extension == OBJECT_EXTENSION));
-    paths.sort();
+    let paths = record_files(folder, &format!(".{OBJECT_EXTENSION}")).with_context(unreadable)?;
     let mut objects = Vec::new();
     for path in paths {
         // The program could not have loaded one that is damaged.

@@ -11,30 +11,42 @@ use coxa_rtc::Rocm;
 
 use crate::options::RuntimeOptions;
 use crate::overlay;
-use crate::unpack::{AUDIT_LIBRARY, Installation, KFD_LIBRARY};
+use crate::unpack::{
+    AUDIT_LIBRARY, HSA_FOLDER, Installation, KFD_LIBRARY, LIBRARY_FOLDER, VALGRIND_SUPPRESSIONS,
+};
 
 pub type Variables = Vec<(&'static str, OsString)>;
 
-/// With an audit library, glibc lays out static thread-local storage before it loads the program's libraries.
-/// Those that need some (jemalloc, rustc, the sanitizers) must fit in the surplus that this tunable reserves.
+/// With an audit library, the thread-local storage of the program's libraries must fit in the surplus that this tunable
+/// reserves. The audit library raises it for a program that needs more.
 const STATIC_TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls";
-const STATIC_TLS_BYTES: u32 = 64 << 10;
+const STATIC_TLS_BYTES: u32 = 4 << 10;
 
 /// AddressSanitizer's shared library refuses to start behind a preloaded one, unless this is 0.
 const ASAN_ORDER: &str = "verify_asan_link_order";
 
-pub fn for_programs(options: &RuntimeOptions) -> anyhow::Result<Variables> {
+/// The wheel and the tarball have an LLVM beside the command's folder.
+pub fn carried_llvm() -> Option<(&'static str, OsString)> {
+    let folder = env::current_exe().ok()?.parent()?.with_file_name("libexec").join("coxa");
+    folder.is_dir().then(|| (settings::CARRIED_LLVM.variable(), folder.into()))
+}
+
+/// `program` is the one that will be started first, if that is known.
+pub fn for_programs(options: &RuntimeOptions, program: Option<&Path>) -> anyhow::Result<Variables> {
     let installation = Installation::unpack()?;
     let mut audits = Vec::new();
     let mut libraries = Vec::new();
     let mut tools = Vec::new();
     let mut variables = options.variables()?;
     variables.push(("GLIBC_TUNABLES", with_setting("GLIBC_TUNABLES", STATIC_TLS_TUNABLE, STATIC_TLS_BYTES)));
+    variables.extend(carried_llvm().into_iter().chain([valgrind_options(&installation)]));
     if options.serves_hip() {
-        let prefix = rocm_folder(&installation)?;
+        let prefix = overlay::prepare(&installation, &overlay::base(program)).with_context(|| {
+            format!("cannot lay out a ROCm folder in {}", installation.folder().display())
+        })?;
         variables.extend([("ROCM_PATH", prefix.clone().into()), ("HIP_PATH", prefix.into())]);
         variables.extend(Rocm::named().map(|rocm| (settings::ROCM.variable(), rocm.root.into())));
-        audits.push(installation.audit_library());
+        audits.push(installation.for_any_platform(LIBRARY_FOLDER, AUDIT_LIBRARY));
         libraries.push(installation.libraries());
         tools.push(installation.tools());
     }
@@ -44,14 +56,19 @@ pub fn for_programs(options: &RuntimeOptions) -> anyhow::Result<Variables> {
     if options.serves_hsa() {
         let folder = installation.hsa().context("cannot unpack Coxa's HSA library")?;
         variables.push((settings::OWN_HSA.variable(), "1".into()));
-        audits.push(folder.join(AUDIT_LIBRARY));
+        audits.push(installation.for_any_platform(HSA_FOLDER, AUDIT_LIBRARY));
         libraries.push(folder.clone());
         tools.push(folder);
     }
     // AMD's driver describes its own cards.
     if options.device() != DeviceKind::Amd || options.serves_hsa() {
-        variables
-            .extend([preload(&installation), ("ASAN_OPTIONS", with_setting("ASAN_OPTIONS", ASAN_ORDER, 0))]);
+        let mut library = installation.for_any_platform(LIBRARY_FOLDER, KFD_LIBRARY);
+        // A space would split the path, so the loader is left to search for the name.
+        if library.as_os_str().as_bytes().contains(&b' ') {
+            libraries.extend(library.parent().map(PathBuf::from));
+            library = KFD_LIBRARY.into();
+        }
+        variables.extend([preload(&library), ("ASAN_OPTIONS", with_setting("ASAN_OPTIONS", ASAN_ORDER, 0))]);
     }
     variables.extend([
         prepend_paths("LD_AUDIT", audits)?,
@@ -61,34 +78,40 @@ pub fn for_programs(options: &RuntimeOptions) -> anyhow::Result<Variables> {
     Ok(variables)
 }
 
-fn rocm_folder(installation: &Installation) -> anyhow::Result<PathBuf> {
-    // A distribution may have ROCm's libraries in `/usr` without the headers that `Rocm::installed` looks for.
-    let base = Rocm::named()
-        .or_else(|| Rocm::installed().into_iter().next())
-        .unwrap_or(Rocm { root: "/usr".into() });
-    overlay::prepare(installation, &base)
-        .with_context(|| format!("cannot lay out a ROCm folder in {}", installation.folder().display()))
-}
-
 /// Puts `ours` at the front of a list of paths, in place of what an outer `coxa run` put there.
 fn prepend_paths(name: &'static str, ours: Vec<PathBuf>) -> anyhow::Result<(&'static str, OsString)> {
     let when_unset = if name == "PATH" { "/usr/local/bin:/usr/bin:/bin" } else { "" };
     let current = env::var_os(name).unwrap_or_else(|| when_unset.into());
-    // The deepest entry, the audit library, is two levels below its installation.
-    let is_ours = |path: &Path| path.ancestors().take(3).any(Installation::is_at);
+    // The deepest entry, the audit library, is three levels below its build, which may have been removed since.
+    let is_ours = |path: &Path| path.ancestors().take(4).any(Installation::is_build);
     let others = env::split_paths(&current).filter(|path| !current.is_empty() && !is_ours(path));
     Ok((name, env::join_paths(ours.into_iter().chain(others))?))
 }
 
 /// Puts the library last, so that what the user preloads keeps its place.
-fn preload(installation: &Installation) -> (&'static str, OsString) {
+fn preload(library: &Path) -> (&'static str, OsString) {
     let current = env::var_os("LD_PRELOAD").unwrap_or_default();
     let entries = current.as_bytes().split(|byte| b": ".contains(byte));
     let others = entries.filter(|entry| !entry.is_empty() && !entry.ends_with(KFD_LIBRARY.as_bytes()));
-    // A space would split the path. The audit library knows the bare name.
-    let path = installation.libraries().join(KFD_LIBRARY).into_os_string().into_vec();
-    let ours = if path.contains(&b' ') { KFD_LIBRARY.as_bytes() } else { &path };
+    let ours = library.as_os_str().as_bytes();
     ("LD_PRELOAD", OsString::from_vec(others.chain([ours]).collect::<Vec<_>>().join(&b':')))
+}
+
+/// Keeps valgrind from reporting what the audit library causes. The user's options come later, and win.
+fn valgrind_options(installation: &Installation) -> (&'static str, OsString) {
+    /// For a path with white space, which the variable cannot quote.
+    const NO_CLEAN_UP: &[u8] = b"--run-libc-freeres=no";
+    let file = installation.tools().join(VALGRIND_SUPPRESSIONS).into_os_string().into_vec();
+    let ours = match file.iter().any(u8::is_ascii_whitespace) {
+        true => NO_CLEAN_UP.into(),
+        false => [b"--suppressions=", &file[..]].concat(),
+    };
+    let current = env::var_os("VALGRIND_OPTS").unwrap_or_default();
+    let others = current.as_bytes().split(u8::is_ascii_whitespace);
+    let others =
+        others.filter(|it| !it.is_empty() && *it != ours && !it.ends_with(VALGRIND_SUPPRESSIONS.as_bytes()));
+    let all: Vec<_> = [&ours[..]].into_iter().chain(others).collect();
+    ("VALGRIND_OPTS", OsString::from_vec(all.join(&b' ')))
 }
 
 /// A variable's list of `NAME=VALUE` with colons between, and one more unless the user has given that.

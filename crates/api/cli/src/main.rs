@@ -6,6 +6,7 @@ mod coverage;
 mod device_code;
 mod emit;
 mod environment;
+mod missing;
 mod options;
 mod overlay;
 mod profile;
@@ -13,6 +14,7 @@ mod report;
 mod supervise;
 mod table;
 mod unpack;
+mod upgrades;
 mod validation;
 
 use std::io;
@@ -38,6 +40,10 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
+    if let Some((variable, folder)) = environment::carried_llvm() {
+        // SAFETY: there is no other thread yet.
+        unsafe { std::env::set_var(variable, folder) };
+    }
     execute().unwrap_or_else(|error| {
         // A broken pipe only means that a reader such as `head` has stopped.
         if error.downcast_ref::<io::Error>().is_none_or(|error| error.kind() != io::ErrorKind::BrokenPipe) {

@@ -4,19 +4,29 @@
 
 use std::ffi::OsStr;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::symlink;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::{fs, io};
 
-use coxa_host::rocm::OVERLAY_MARKER;
-use coxa_rtc::Rocm;
+use coxa_host::rocm::{self, OVERLAY_MARKER};
+use coxa_rtc::{HipVersion, Rocm};
 
-use crate::unpack::{HSA_BESIDE_HIP, HSA_LIBRARY, Installation, create_folder};
+use crate::unpack::{HSA_BESIDE_HIP, HSA_LIBRARY, Installation, create_folder, link, write_missing};
 
 /// Each folder of the real ROCm that is linked entry by entry, and the overlay's folder that gets the links.
 /// The last is Debian's.
-const MERGED_FOLDERS: [(&str, &str); 4] =
-    [("bin", "bin"), ("include", "include"), ("lib", "lib"), ("lib/x86_64-linux-gnu", "lib")];
+const MERGED_FOLDERS: [(&str, &str); 5] = [
+    ("bin", "bin"),
+    ("include", "include"),
+    ("lib", "lib"),
+    ("lib/cmake", "lib/cmake"),
+    ("lib/x86_64-linux-gnu", "lib"),
+];
+
+const HIP_LANGUAGE_FOLDER: &str = "cmake/hip-lang";
+pub const HIP_LANGUAGE: (&str, &[u8]) =
+    ("hip-lang-config.cmake", include_bytes!("../tools/hip-lang-config.cmake"));
 
 /// The prefixes of ROCm's file names, after any `lib`. Nothing else is linked from the system's folders, because a
 /// second path to the C library's headers would change the order in which compilers search them.
@@ -37,9 +47,32 @@ const ROCM_PREFIXES: [&str; 14] = [
     "x86_64-linux-gnu",
 ];
 
+/// The machine's own ROCm: the one that the user names, else the one whose `hipcc` would run. That compiler would
+/// otherwise take the headers and the clang of another from `ROCM_PATH`.
+pub fn base(program: Option<&Path>) -> Rocm {
+    let of_program = || rocm_of(program.filter(|program| program.ends_with("hipcc"))?);
+    // AMD's own packages come before a distribution's, as they do for clients.
+    let on_path = || rocm_of(&which::which("hipcc").ok()?).filter(|rocm| !rocm.is_system());
+    let found = Rocm::named().or_else(of_program).or_else(on_path);
+    // A distribution may have ROCm's libraries in `/usr` without the headers that `Rocm::installed` looks for.
+    found.or_else(|| Rocm::installed().into_iter().next()).unwrap_or(Rocm { root: "/usr".into() })
+}
+
+fn rocm_of(hipcc: &Path) -> Option<Rocm> {
+    let with_headers =
+        |root: &Path| Some(Rocm { root: rocm::real_root(root)? }).filter(|it| it.version().is_some());
+    let hipcc = hipcc.canonicalize().ok()?;
+    with_headers(hipcc.parent()?.parent()?).or_else(|| {
+        // In a Python environment, both are scripts that start the real ones.
+        let mut hipconfig = Command::new(hipcc.with_file_name("hipconfig"));
+        let answer = hipconfig.arg("--rocmpath").env_remove("ROCM_PATH").output().ok()?;
+        with_headers(OsStr::from_bytes(answer.stdout.trim_ascii()).as_ref())
+    })
+}
+
 pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
-    base.hash(&mut hasher);
+    (base, base.version().map(HipVersion::major)).hash(&mut hasher);
     let overlay = installation.folder().join(format!("rocm-{:08x}", hasher.finish() as u32));
 
     for (_, into) in MERGED_FOLDERS {
@@ -65,6 +98,12 @@ pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> 
 /// An existing link is never replaced, so Coxa's files, which are linked first, hide the real ROCm's.
 fn link_all(installation: &Installation, base: &Rocm, overlay: &Path) -> io::Result<()> {
     link_entries(&installation.tools(), &overlay.join("bin"), |_| true)?;
+    // A program that is linked here must ask for the version of HIP whose headers it was compiled with.
+    for name in ["libamdhip64.so", "libhiprtc.so"] {
+        let versioned =
+            base.version().map(|it| installation.libraries().join(format!("{name}.{}", it.major())));
+        versioned.filter(|it| it.exists()).map_or(Ok(()), |it| link(&it, &overlay.join("lib").join(name)))?;
+    }
     link_entries(&installation.libraries(), &overlay.join("lib"), |_| true)?;
     let is_rocm = |name: &OsStr| {
         let name = name.to_string_lossy().to_lowercase();
@@ -73,6 +112,10 @@ fn link_all(installation: &Installation, base: &Rocm, overlay: &Path) -> io::Res
     };
     for (from, into) in MERGED_FOLDERS {
         link_entries(&base.root.join(from), &overlay.join(into), is_rocm)?;
+    }
+    let has_language = |folder: &str| base.root.join(folder).join(HIP_LANGUAGE_FOLDER).exists();
+    if has_language("lib/x86_64-linux-gnu") && !has_language("lib") {
+        write_missing(&overlay.join("lib").join(HIP_LANGUAGE_FOLDER), &[HIP_LANGUAGE])?;
     }
     // Some clients list the folder to learn whether there is an HSA. A real one stays, for `--device amd`.
     link(&installation.libraries().join(HSA_BESIDE_HIP), &overlay.join("lib").join(HSA_LIBRARY))?;
@@ -87,11 +130,4 @@ fn link_entries(from: &Path, into: &Path, is_wanted: impl Fn(&OsStr) -> bool) ->
     entries
         .filter(|entry| is_wanted(&entry.file_name()))
         .try_for_each(|entry| link(&entry.path(), &into.join(entry.file_name())))
-}
-
-fn link(target: &Path, name: &Path) -> io::Result<()> {
-    match symlink(target, name) {
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
-        result => result,
-    }
 }

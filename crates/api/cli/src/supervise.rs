@@ -1,6 +1,6 @@
 //! Runs a program under a tool, with a folder for its processes' records, and outlives it to report.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{self, Path, PathBuf};
@@ -48,6 +48,14 @@ impl RecordFolder {
             || format!("a process could not write to {}; TMPDIR can name another place", self.path.display());
         (!self.path.join(ALL_KEPT).exists()).then(text)
     }
+}
+
+/// The files in such a folder whose names end in this way, in order.
+pub fn record_files(folder: &Path, suffix: &str) -> io::Result<Vec<PathBuf>> {
+    let mut files: Vec<_> = fs::read_dir(folder)?.flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| file.as_os_str().as_encoded_bytes().ends_with(suffix.as_bytes()));
+    files.sort();
+    Ok(files)
 }
 
 /// It is opened before the program starts, so that a bad path does not waste the run. What it has stays until then.

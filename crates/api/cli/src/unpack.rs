@@ -6,11 +6,13 @@ use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{bail, ensure};
 use coxa_host::private;
+
+use crate::{overlay, upgrades};
 
 include!(concat!(env!("OUT_DIR"), "/libraries.rs"));
 
@@ -22,12 +24,27 @@ const TOOLS: &[(&str, &[u8])] = &[
     LSMOD,
     ("offload-arch", AGENT_ENUMERATOR),
     ("rocm_agent_enumerator", AGENT_ENUMERATOR),
+    (VALGRIND_SUPPRESSIONS, include_bytes!("../tools/valgrind.supp")),
 ];
 
+pub const VALGRIND_SUPPRESSIONS: &str = "coxa-valgrind.supp";
+
+pub const LIBRARY_FOLDER: &str = "lib";
+pub const HSA_FOLDER: &str = "hsa";
+
+pub const HIP_RUNTIME: &str = "libcoxa_hip.so";
 pub const HSA_LIBRARY: &str = "libhsa-runtime64.so.1";
 pub const HSA_BESIDE_HIP: &str = "libcoxa_hsa.so";
 pub const KFD_LIBRARY: &str = "libcoxa_kfd.so";
 pub const AUDIT_LIBRARY: &str = "libcoxa_audit.so";
+
+/// The dynamic loader replaces this in a path with the name of the process's platform.
+const PLATFORM: &str = "$PLATFORM";
+/// The names that glibc has for x86-64, and the word itself for programs that take the path as it is.
+const OWN_PLATFORMS: [&str; 4] = ["x86_64", "haswell", "xeon_phi", PLATFORM];
+/// A 32-bit child is given a library that does nothing, where the loader would complain of ours.
+const I386_PLATFORM: &str = "i686";
+const I386_LIBRARY: &str = "libcoxa_i386.so";
 
 /// glibc silently ignores a longer entry in `LD_AUDIT`.
 const MAX_AUDIT_PATH_BYTES: usize = 254;
@@ -43,26 +60,41 @@ impl Installation {
     /// Uses the first folder that works, and repairs any file that is missing, truncated or writable by others.
     pub fn unpack() -> anyhow::Result<Self> {
         let mut hasher = DefaultHasher::new();
-        (LIBRARIES_HASH, TOOLS).hash(&mut hasher);
+        (LIBRARIES_HASH, TOOLS, overlay::HIP_LANGUAGE).hash(&mut hasher);
         let build = format!("{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish());
-        let mut failures = String::new();
+        let mut failures = Vec::new();
         for parent in parent_folders() {
             let installation = Self(parent.join(&build));
-            match installation.write(&parent) {
-                Ok(()) => return Ok(installation),
-                Err(error) => failures += &format!("\n  {}: {error:#}", parent.display()),
+            let is_new = !installation.0.exists();
+            if let Err(error) = installation.write(&parent) {
+                failures.push(format!("{}: {error:#}", parent.display()));
+                continue;
             }
+            if let Some(failure) = failures.first().filter(|_| is_new) {
+                eprintln!("coxa: warning: the libraries go in {}, and not in {failure}", parent.display());
+            }
+            // A folder that has become read-only still serves.
+            _ = upgrades::claim(&installation.0).and_then(|()| upgrades::retire_others(&installation.0));
+            return Ok(installation);
         }
         bail!(
-            "cannot unpack Coxa's libraries; set XDG_DATA_HOME to a folder that only you can write{failures}"
+            "cannot unpack Coxa's libraries; set XDG_DATA_HOME to a folder that only you can write ({})",
+            failures.join("; ")
         )
     }
 
-    /// Whether any build of Coxa was unpacked at `folder`.
-    pub fn is_at(folder: &Path) -> bool {
-        folder.is_absolute()
-            && folder.join("lib").join(AUDIT_LIBRARY).exists()
-            && folder.join("tools").exists()
+    /// Whether some build of Coxa was unpacked at `folder`, which need not exist any more.
+    pub fn is_build(folder: &Path) -> bool {
+        let parent = folder.parent().and_then(Path::file_name).unwrap_or_default();
+        parent.as_bytes().starts_with(b"coxa") && Self::is_build_name(folder)
+    }
+
+    /// A build is named by its version and a hash.
+    pub fn is_build_name(folder: &Path) -> bool {
+        let parts = folder.file_name().and_then(|name| name.to_str()?.rsplit_once('-'));
+        parts.is_some_and(|(version, hash)| {
+            version.starts_with(char::is_numeric) && hash.len() == 16 && u64::from_str_radix(hash, 16).is_ok()
+        })
     }
 
     pub fn folder(&self) -> &Path {
@@ -70,43 +102,64 @@ impl Installation {
     }
 
     pub fn libraries(&self) -> PathBuf {
-        self.0.join("lib")
+        self.0.join(LIBRARY_FOLDER)
     }
 
     pub fn tools(&self) -> PathBuf {
         self.0.join("tools")
     }
 
-    /// Writes the files of `--hsa`, and returns their folder. The audit library redirects only to the libraries beside
-    /// it, so this folder has a copy of its own.
+    /// Writes the files of `--hsa`, and returns their folder. The audit library redirects only to the folders that
+    /// `LD_AUDIT` names, so this one has a copy of its own.
     pub fn hsa(&self) -> io::Result<PathBuf> {
-        let folder = self.0.join("hsa");
+        let folder = self.0.join(HSA_FOLDER);
         let names = [HSA_LIBRARY, AUDIT_LIBRARY];
         let libraries = LIBRARIES.iter().filter(|(name, _)| names.contains(name));
         write_missing(&folder, &libraries.copied().chain([LSMOD]).collect::<Vec<_>>())?;
-        match std::os::unix::fs::symlink(HSA_LIBRARY, folder.join("libhsa-runtime64.so")) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
-            _ => Ok(folder),
-        }
+        link(HSA_LIBRARY.as_ref(), &folder.join("libhsa-runtime64.so"))?;
+        Ok(folder)
     }
 
-    pub fn audit_library(&self) -> PathBuf {
-        self.libraries().join(AUDIT_LIBRARY)
+    /// The path for a library that every process loads, whether it has 64 bits or 32.
+    pub fn for_any_platform(&self, folder: &str, library: &str) -> PathBuf {
+        self.0.join(PLATFORM).join(folder).join(library)
     }
 
     fn write(&self, parent: &Path) -> anyhow::Result<()> {
-        let audit_path = self.audit_library().into_os_string();
+        let audit_path = self.for_any_platform(LIBRARY_FOLDER, AUDIT_LIBRARY).into_os_string();
         ensure!(audit_path.len() <= MAX_AUDIT_PATH_BYTES, "the path is too long for the dynamic loader");
         let is_special = |byte| b":;$".contains(byte);
         ensure!(
-            !audit_path.as_bytes().iter().any(is_special),
+            !parent.as_os_str().as_bytes().iter().any(is_special),
             "the dynamic loader cannot take `:`, `;` or `$`"
         );
         private::create_folder(parent, 0o700)?;
         ensure!(allows_execution(parent)?, "it is mounted noexec");
-        let libraries = LIBRARIES.iter().filter(|(name, _)| *name != HSA_LIBRARY);
+        // This build was retired, and has been installed again.
+        if self.0.is_symlink() {
+            fs::remove_file(&self.0).ok();
+        }
+        let libraries = LIBRARIES.iter().filter(|(name, _)| ![HSA_LIBRARY, I386_LIBRARY].contains(name));
         write_missing(&self.libraries(), &libraries.copied().collect::<Vec<_>>())?;
-        Ok(write_missing(&self.tools(), TOOLS)?)
+        write_missing(&self.tools(), TOOLS)?;
+        Ok(self.write_platforms()?)
+    }
+
+    fn write_platforms(&self) -> io::Result<()> {
+        OWN_PLATFORMS.iter().try_for_each(|name| link(".".as_ref(), &self.0.join(name)))?;
+        let folder = self.0.join(I386_PLATFORM);
+        let stubs = LIBRARIES.iter().filter(|(name, _)| *name == I386_LIBRARY);
+        let stubs = stubs.flat_map(|&(_, stub)| [(AUDIT_LIBRARY, stub), (KFD_LIBRARY, stub)]);
+        write_missing(&folder, &stubs.collect::<Vec<_>>())?;
+        [LIBRARY_FOLDER, HSA_FOLDER].iter().try_for_each(|name| link(".".as_ref(), &folder.join(name)))
+    }
+}
+
+/// A name that is taken stays as it is.
+pub fn link(target: &Path, name: &Path) -> io::Result<()> {
+    match symlink(target, name) {
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+        result => result,
     }
 }
 
@@ -122,7 +175,7 @@ pub fn create_folder(folder: &Path) -> io::Result<()> {
     private::create_folder(folder, MODE).map_err(io::Error::other)
 }
 
-fn write_missing(folder: &Path, files: &[(&str, &[u8])]) -> io::Result<()> {
+pub fn write_missing(folder: &Path, files: &[(&str, &[u8])]) -> io::Result<()> {
     let is_missing = |(name, contents): &&(&str, &[u8])| {
         let path = folder.join(name);
         let is_intact = |file: fs::Metadata| {

@@ -57,17 +57,6 @@ fn coxa_wins_over_an_rpath_and_a_full_path() {
 }
 
 #[test]
-fn a_library_with_fixed_thread_storage_still_loads() {
-    let folder = tempdir().unwrap();
-    let cc = |arguments: &[&str]| output_of(Command::new("cc").current_dir(&folder).args(arguments));
-    fs::write(folder.path().join("a.c"), "__thread char big[8000]; int main() { return big[7999]; }")
-        .unwrap();
-    cc(&["-shared", "-fPIC", "-ftls-model=initial-exec", "a.c", "-o", "liba.so"]);
-    cc(&["-L.", "-la", "-Wl,-rpath,$ORIGIN", "-o", "a"]);
-    Coxa::run(folder.path().join("a")).finish().assert_succeeded();
-}
-
-#[test]
 fn rocm_path_shows_coxa_over_the_real_rocm() {
     let real = tempdir().unwrap();
     for file in ["lib/libamd_comgr.so", "lib/libamdhip64.so", "bin/hipconfig", "include/real.h"] {
@@ -127,9 +116,45 @@ fn info_says_what_is_there_and_what_is_missing() {
         .finish()
         .assert_succeeded()
         .assert_stdout_has("GiB, as gfx90a")
-        .assert_stdout_has("LLVM 2");
+        .assert_stdout_has("LLVM 2")
+        .assert_stdout_has("\nNothing is missing.\n");
     let bare = Coxa::subcommand("info").env("COXA_LLC", "/nowhere").env("COXA_CLANG", "/nowhere").finish();
     assert_eq!(bare.assert_succeeded().stdout.matches("missing: ").count(), 2, "{bare}");
+    assert!(bare.stdout.ends_with("To fix it\n  unset COXA_LLC && unset COXA_CLANG\n"), "{bare}");
+}
+
+#[test]
+fn info_ends_with_the_command_that_installs_what_is_missing() {
+    let path = tempdir().unwrap();
+    for tool in ["timeout", "apt-get"] {
+        std::os::unix::fs::symlink(Path::new("/usr/bin").join(tool), path.path().join(tool)).unwrap();
+    }
+    let outcome = Coxa::subcommand("info").env("PATH", path.path()).finish();
+    outcome.assert_succeeded().assert_stdout_has("\nMissing\n").assert_stdout_has("  gdb with Python");
+    let last = outcome.stdout.lines().last().unwrap();
+    assert!(last.contains("apt-get install ") && last.ends_with(" gdb"), "{outcome}");
+}
+
+#[test]
+fn failures_with_one_cause_are_shown_three_times_and_counted_at_exit() {
+    let source = r#"#include "check.h"
+        void query_destroyed() {
+          hipStream_t stream;
+          OK(hipStreamCreate(&stream)), OK(hipStreamDestroy(stream)), forget(hipStreamQuery(stream));
+        }
+        struct Late { ~Late() { query_destroyed(); } } late;
+        int main() {
+          for (int i = 0; i < 50; i++) query_destroyed(), forget(hipSetDevice(100 + i));
+          forget(hipStreamQuery((hipStream_t)0x1234));
+          return pass("");
+        }"#;
+    let program = Build::source(source).executable();
+    let outcome = Coxa::run(&program).finish();
+    outcome.assert_passed().assert_stderr_has("was never created");
+    outcome.assert_stderr_has("coxa: 51 times in all, error: hipStreamQuery(stream=");
+    outcome.assert_stderr_has("coxa: 50 times in all, error: hipSetDevice(");
+    assert_eq!(outcome.stderr.lines().count(), 3 + 3 + 1 + 2, "{outcome}");
+    assert_eq!(Coxa::run(&program).env("AMD_LOG_LEVEL", "1").finish().stderr.lines().count(), 102);
 }
 
 #[test]

@@ -63,12 +63,11 @@ struct Headers {
     identifiers: BTreeMap<String, BTreeSet<String>>,
 }
 
-static HEADERS: LazyLock<[Headers; 3]> = LazyLock::new(|| {
-    [
-        Headers::read(5, "/usr/include".into()),
-        Headers::read(6, toolchain_folder().join("rocm6/include")),
-        Headers::read(7, toolchain_folder().join("rocm7/include")),
-    ]
+/// HIP 7's are there only while Debian has them.
+static HEADERS: LazyLock<Vec<Headers>> = LazyLock::new(|| {
+    let [six, seven] = ["rocm6/include", "rocm7/include"].map(|folder| toolchain_folder().join(folder));
+    let seven = seven.exists().then(|| Headers::read(7, seven));
+    [Headers::read(5, "/usr/include".into()), Headers::read(6, six)].into_iter().chain(seven).collect()
 });
 
 /// What `max_size` and `maxSize` have in common.
@@ -155,8 +154,13 @@ impl Headers {
     }
 }
 
+fn has_hip_7() -> bool {
+    HEADERS.iter().any(|headers| headers.version == 7)
+}
+
 fn assert_known(name: &str, versions: &[u8]) {
-    assert!(HEADERS.iter().any(|headers| headers.applies(name, versions)), "no HIP version has {name}");
+    let may_have = |headers: &Headers| headers.applies(name, versions);
+    assert!(HEADERS.iter().any(may_have) || !has_hip_7(), "no HIP version has {name}");
 }
 
 pub fn check_numbers(groups: &[Numbers<'_>]) {

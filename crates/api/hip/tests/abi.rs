@@ -23,9 +23,10 @@ fn every_symbol_of_amds_libraries_is_exported_once_in_its_version() {
     let libraries = [
         PathBuf::from("/usr/lib/x86_64-linux-gnu/libamdhip64.so"),
         toolchain_folder().join("rocm6/lib/libamdhip64.so"),
-        toolchain_folder().join("rocm7/lib/libamdhip64.so"),
     ];
-    for library in libraries {
+    // It is there only while Debian has it.
+    let hip_7 = Some(toolchain_folder().join("rocm7/lib/libamdhip64.so")).filter(|library| library.exists());
+    for library in libraries.into_iter().chain(hip_7) {
         let listing = text_of(llvm_tool("llvm-nm").args(["-D", "--defined-only"]).arg(&library));
         let theirs: Vec<&str> = listing.lines().filter_map(|line| Some(line.split_once(" T ")?.1)).collect();
         assert!(theirs.len() > 400, "{}", library.display());

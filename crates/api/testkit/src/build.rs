@@ -96,8 +96,8 @@ impl Build {
         collect_headers(&self.text, &self.folder, &mut headers);
         let mut header_texts: Vec<_> = headers.into_values().collect();
         header_texts.sort();
-        let wrapper = read_text(&self.hipcc.path());
-        let inputs = (&self.text, header_texts, wrapper, &self.targets, &self.flags, mode);
+        let compiler = (read_text(&self.hipcc.path()), read_text(&self.hipcc.version_header()));
+        let inputs = (&self.text, header_texts, compiler, &self.targets, &self.flags, mode);
         cached(inputs, output_name, |output| self.compile(output, mode))
     }
 

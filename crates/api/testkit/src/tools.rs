@@ -8,13 +8,18 @@ use std::process::Command;
 pub enum Hipcc {
     /// The distribution's `hipcc`. On Debian 12 that is HIP 5.2 and clang 15, which default to C++11.
     Hip5,
-    /// HIP 6.4 and clang 22.
+    /// HIP 6.4, or else 6.2, and clang 22.
     Hip6,
 }
 
 impl Hipcc {
     pub fn command(self) -> Command {
         Command::new(self.path())
+    }
+
+    pub(crate) fn version_header(self) -> PathBuf {
+        let root = if self == Self::Hip5 { "/usr".into() } else { toolchain_folder().join("rocm6") };
+        root.join("include/hip/hip_version.h")
     }
 
     pub(crate) fn path(self) -> PathBuf {

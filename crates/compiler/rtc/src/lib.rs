@@ -19,5 +19,5 @@ pub use compile::{Compiled, Program};
 pub use error::RtcError;
 pub use headers::Header;
 pub use link::{InputKind, Linker};
-pub use rocm::Rocm;
+pub use rocm::{HipVersion, Rocm};
 pub use toolchain::{MissingToolchain, Toolchain};

@@ -96,6 +96,12 @@ impl DeviceLibraries {
     }
 }
 
+impl HipVersion {
+    pub fn major(self) -> u32 {
+        self.0[0]
+    }
+}
+
 impl fmt::Display for HipVersion {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [major, minor, patch] = self.0;

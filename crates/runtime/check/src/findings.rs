@@ -8,13 +8,14 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
+use coxa_host::settings::CHECK_GROUP;
 use coxa_object::CodeObject;
 use coxa_runtime::diagnostics::print_error;
 use coxa_runtime::records;
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use crate::options;
-use crate::record::{EXTENSION, Finding, Kind, Note, Record, SourceTest, Status};
+use crate::record::{Finding, Kind, Note, Record, SourceTest, Status, file_suffix};
 
 /// Where the records go.
 pub struct Folder {
@@ -96,6 +97,10 @@ impl Findings {
         if let Some(count) = self.counts.get_mut(index) {
             *count += 1;
             self.recounted.insert(index);
+            // Otherwise the end of the queued work does this.
+            if !self.status.is_busy {
+                self.flush();
+            }
             return;
         }
         self.counts.push(1);
@@ -145,7 +150,8 @@ impl Findings {
 
 /// A process keeps its ID across `exec`, so the first name may be taken.
 fn create_file(folder: &Path) -> io::Result<File> {
-    let mut names = (0..).map(|turn| folder.join(format!("{}-{turn}.{EXTENSION}", std::process::id())));
+    let suffix = file_suffix(CHECK_GROUP.value());
+    let mut names = (0..).map(|turn| folder.join(format!("{}-{turn}{suffix}", std::process::id())));
     let mut file = File::create_new(names.find(|name| !name.exists()).expect("the names have no end"))?;
     // Where files cannot be locked, a process that is still running looks like one that has ended.
     _ = file.try_lock();

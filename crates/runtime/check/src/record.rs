@@ -60,6 +60,11 @@ impl Kind {
     }
 }
 
+/// How the names of the files of a group's processes end.
+pub fn file_suffix(group: u32) -> String {
+    format!(".{group}.{EXTENSION}")
+}
+
 /// The first line, which is written again whenever it changes.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Status {

@@ -4,12 +4,13 @@ use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use coxa_check::record::{self, Kind};
 use coxa_host::settings::{CHECK_FOLDER, CHECK_KERNELS, CHECK_KINDS};
 
 use super::run::Run;
-use crate::report::{self, Records, Suppressions, kinds_named};
+use crate::report::{self, Records, Service, Suppressions, kinds_named};
 use crate::supervise::{OutputFile, RecordFolder, exit_code};
 
 const EXAMPLES: &str = "\
@@ -49,7 +50,7 @@ pub struct Check {
 impl Check {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let folder = RecordFolder::new("check", &self.run.options)?;
-        let suppressions = Suppressions::read(&self.suppressions)?;
+        let suppressions = Arc::new(Suppressions::read(&self.suppressions)?);
         let sarif = self.report.as_deref().map(OutputFile::open).transpose()?;
         let kinds = if self.only.is_empty() { Kind::by_default().collect() } else { self.only.concat() };
         let names: Vec<&str> =
@@ -63,13 +64,14 @@ impl Check {
                 (!self.kernel.is_empty()).then(|| record::write_list(&self.kernel).into()),
             ),
         ];
+        let service = Service::start(&folder.path, suppressions.clone());
         let status = match self.run.supervise(&variables)? {
             Ok(status) => status,
             Err(code) => return Ok(code),
         };
 
-        let mut records = Records::read(&folder)?;
-        let (reports, suppressed) = report::gather(std::mem::take(&mut records.findings), &suppressions);
+        let records = Records::read(&folder)?;
+        let (reports, suppressed) = report::gather(service.left_of(&records.findings), &suppressions);
         let mut text = report::text(&reports, suppressed);
         if let Some(signal) = status.signal() {
             text +=
@@ -80,7 +82,10 @@ impl Check {
         );
         io::stderr().write_all((text + &report::tally(&records)).as_bytes())?;
         if let Some(file) = sarif {
-            file.write(&serde_json::to_vec_pretty(&report::sarif(&reports, &records.losses))?)?;
+            // The file also has those that a test runner took.
+            let all = records.findings.into_iter().map(|found| (found.finding, found.count)).collect();
+            let (all, _) = report::gather(all, &suppressions);
+            file.write(&serde_json::to_vec_pretty(&report::sarif(&all, &records.losses))?)?;
         }
         Ok(exit_code(status, !reports.is_empty() || !records.losses.is_empty()))
     }

@@ -97,7 +97,7 @@ impl Debug {
     }
 }
 
-fn find_gdb() -> anyhow::Result<PathBuf> {
+pub fn find_gdb() -> anyhow::Result<PathBuf> {
     const ADVICE: &str = "install it with `apt install gdb`, or name one in COXA_GDB";
     let name = GDB.value().unwrap_or_else(|| "gdb".into());
     let gdb =

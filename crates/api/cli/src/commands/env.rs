@@ -36,7 +36,7 @@ enum Format {
 impl Env {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let mut output = io::stdout().lock();
-        for (name, value) in environment::for_programs(&self.options)? {
+        for (name, value) in environment::for_programs(&self.options, None)? {
             let (start, end) = match self.format {
                 Format::Sh => (format!("export {name}='"), "';\n"),
                 Format::Fish => (format!("set -gx {name} '"), "';\n"),

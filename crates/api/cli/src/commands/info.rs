@@ -2,18 +2,20 @@
 
 use std::ffi::{CStr, c_int};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::{env, fmt};
 
 use anyhow::{Context, ensure};
 use coxa_compile::Cache;
 use coxa_compile::llvm::Llc;
-use coxa_host::settings::{self, DeviceKind, Named};
+use coxa_host::settings::{self, DeviceKind, Named, Setting};
 use coxa_rtc::Toolchain;
 use coxa_runtime::chosen_target;
 use libloading::Library;
 
+use super::debug::find_gdb;
+use crate::missing::{Missing, Package, Remedy};
 use crate::unpack::Installation;
 
 #[derive(clap::Args)]
@@ -36,23 +38,79 @@ impl Info {
             row(&mut output, kind.name(), describe_in_child(kind)?)?;
         }
         row(&mut output, "", "`amd` has run only against Coxa's own HSA library, never on an AMD GPU")?;
-        writeln!(output, "\nTools")?;
-        row(&mut output, "compiler", found_or_missing(Llc::find()))?;
-        let target = chosen_target(Vec::new).target;
-        row(&mut output, "hiprtc", found_or_missing(Toolchain::find(target.name())))?;
-        writeln!(output, "\nFolders")?;
-        row(&mut output, "libraries", installation.libraries().display())?;
-        let cache = Cache::from_environment();
-        row(
-            &mut output,
-            "cache",
-            found_or_missing(cache.folder().map(Path::display).ok_or("set COXA_CACHE")),
-        )?;
-        if let Some(reason) = cache.distrust_reason() {
-            row(&mut output, "", reason)?;
-        }
+        let mut missing = Missing::default();
+        describe_tools(&mut output, &mut missing)?;
+        describe_folders(&installation, &mut output, &mut missing)?;
+        writeln!(output)?;
+        missing.write(&mut output, Llc::find().ok().map(Llc::major))?;
         Ok(ExitCode::SUCCESS)
     }
+}
+
+fn describe_tools(output: &mut impl Write, missing: &mut Missing) -> io::Result<()> {
+    // Where a variable names the tool, Coxa looks for no other.
+    let remedy = |setting: &Setting<Option<PathBuf>>, otherwise| match setting.value() {
+        Some(_) => Remedy::Run(format!("unset {}", setting.variable())),
+        None => otherwise,
+    };
+    writeln!(output, "\nTools")?;
+
+    let llc = Llc::find();
+    row(output, "compiler", found_or_missing(llc.as_ref()))?;
+    match llc.map(Llc::linker) {
+        Ok(Ok(linker)) => row(output, "linker", linker.display())?,
+        Ok(Err(_)) => missing.add("lld, to retarget code for AMD GPUs", Remedy::Install(Package::Lld)),
+        Err(_) => {
+            let problem = "LLVM 19 or later, without which kernels are interpreted, and slow";
+            missing.add(problem, remedy(&settings::LLC, Remedy::Install(Package::Llvm)));
+            if settings::LLC.value().is_none() {
+                missing.add("its lld, to retarget code for AMD GPUs", Remedy::Install(Package::Lld));
+            }
+        }
+    }
+
+    let target = chosen_target(Vec::new).target;
+    let toolchain = Toolchain::find(target.name());
+    row(output, "hiprtc", found_or_missing(toolchain.as_ref()))?;
+    if toolchain.is_err() {
+        let problem = format!("a HIP compiler for {}, to build programs and for hiprtc", target.name());
+        match (which::which("hipcc"), settings::CLANG.value()) {
+            (Ok(_), None) => missing.add(problem + "; set ROCM_PATH to a ROCm that has one", Remedy::None),
+            _ => missing.add(problem, remedy(&settings::CLANG, Remedy::Install(Package::Hipcc))),
+        }
+    }
+
+    match find_gdb() {
+        Ok(gdb) => row(output, "debugger", gdb.display())?,
+        Err(_) => missing
+            .add("gdb with Python, for `coxa debug`", remedy(&settings::GDB, Remedy::Install(Package::Gdb))),
+    }
+    Ok(())
+}
+
+fn describe_folders(
+    installation: &Installation,
+    output: &mut impl Write,
+    missing: &mut Missing,
+) -> io::Result<()> {
+    writeln!(output, "\nFolders")?;
+    row(output, "libraries", installation.libraries().display())?;
+    let cache = Cache::from_environment();
+    if let Some(folder) = cache.folder() {
+        row(output, "cache", folder.display())?;
+    }
+    if cache.distrust_reason().is_some() || !cache.is_writable() {
+        // The libraries' folder is known to be the user's own, and to be writable.
+        let other = installation.folder().with_file_name("cache");
+        let other = other.to_string_lossy().replace('\'', r"'\''");
+        let remedy = Remedy::Run(format!("export {}='{other}'", settings::CACHE.variable()));
+        let reason = cache.distrust_reason().map(|reason| format!(": {reason}")).unwrap_or_default();
+        missing.add(
+            format!("a cache that can be written, without which each run compiles again{reason}"),
+            remedy,
+        );
+    }
+    Ok(())
 }
 
 fn row(output: &mut impl Write, label: &str, text: impl fmt::Display) -> io::Result<()> {

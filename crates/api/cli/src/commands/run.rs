@@ -99,19 +99,20 @@ impl Run {
 
     fn command(&self) -> anyhow::Result<Command> {
         let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]).envs(environment::for_programs(&self.options)?);
-        command.envs(self.program_target().map(|target| (settings::PROGRAM_GFX.variable(), target.name())));
+        let program = which::which(&self.command[0]).ok();
+        command.args(&self.command[1..]).envs(environment::for_programs(&self.options, program.as_deref())?);
+        let target = program.and_then(|program| self.program_target(&program));
+        command.envs(target.map(|target| (settings::PROGRAM_GFX.variable(), target.name())));
         Ok(command)
     }
 
     /// The processor that the program will report. Its libraries and the tools that it starts should agree, though
     /// they may ask before its code is registered, or in another process.
-    fn program_target(&self) -> Option<Target> {
+    fn program_target(&self, program: &Path) -> Option<Target> {
         if self.options.serves_hsa() || self.options.value(&settings::GFX).is_some() {
             return None;
         }
-        let program = which::which(&self.command[0]).ok()?;
-        let targets = fat_binaries(&program).ok()?.last()?.targets();
+        let targets = fat_binaries(program).ok()?.last()?.targets();
         (!targets.is_empty()).then(|| preferred_target(&targets))
     }
 

@@ -2,6 +2,7 @@
 
 mod records;
 mod sarif;
+mod service;
 mod subscripts;
 mod suppressions;
 mod symbols;
@@ -13,6 +14,7 @@ use coxa_check::record::{Finding, Kind, SourceTest};
 
 pub use records::Records;
 pub use sarif::sarif;
+pub use service::Service;
 pub use suppressions::Suppressions;
 use symbols::{Location, Symbolizer};
 pub use text::{tally, text};

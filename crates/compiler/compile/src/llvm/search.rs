@@ -15,6 +15,8 @@ use crate::Key;
 const MIN_LLC_VERSION: u32 = 19;
 /// The last version whose suffixed names, such as `llc-22`, are looked for.
 const MAX_VERSION: u32 = 32;
+/// That of the LLVM which `scripts/package` packs with the command.
+const CARRIED_VERSION: u32 = 22;
 
 /// Says what is missing and what to do about it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -55,6 +57,9 @@ pub static LLC_CANDIDATES: LazyLock<Vec<Candidate>> = LazyLock::new(|| {
     if let Some(path) = settings::LLC.value() {
         return vec![Candidate { path, major: None }];
     }
+    if let Some(path) = carried() {
+        return vec![Candidate { path, major: Some(CARRIED_VERSION) }];
+    }
     let mut candidates = preferred("llc");
     if candidates.iter().all(|candidate| candidate.major.is_none()) {
         candidates.extend(preferred("clang"));
@@ -65,6 +70,11 @@ pub static LLC_CANDIDATES: LazyLock<Vec<Candidate>> = LazyLock::new(|| {
 /// Identifies the LLVM that [`Llc::find`] gives, without running any. A file's size and time of change tell apart even
 /// two builds of one version, and are the same wherever a package is installed.
 pub static FINGERPRINT: LazyLock<Key> = LazyLock::new(|| {
+    // pip gives files the time of installing, so a cache that CI keeps would never serve. This one is a script that
+    // names its release.
+    if let Some(script) = carried().and_then(|path| fs::read(path).ok()) {
+        return Key::of(script);
+    }
     let describe = |Candidate { path, .. }: &Candidate| {
         let is_bare = path.parent() == Some(Path::new(""));
         let path = if is_bare { on_path(path)? } else { path.clone() }.canonicalize().ok()?;
@@ -75,6 +85,12 @@ pub static FINGERPRINT: LazyLock<Key> = LazyLock::new(|| {
     files.dedup();
     Key::of(files)
 });
+
+/// The `clang` that came with the command, unless the user names another.
+fn carried() -> Option<PathBuf> {
+    let path = settings::CARRIED_LLVM.value()?.join("clang");
+    (settings::LLC.value().is_none() && path.is_file()).then_some(path)
+}
 
 pub fn find_llc() -> Result<Llc, NotFound> {
     if let Some(path) = settings::LLC.value() {

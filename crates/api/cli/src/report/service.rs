@@ -1,0 +1,105 @@
+//! Hands findings to a test runner while the program runs, so that it can fail the test that had them.
+//!
+//! The runner connects to a socket in the record folder, and sends `take GROUP` or `skip GROUP` on a line. Both concern
+//! what the processes with that `COXA_CHECK_GROUP` have found since the last request. `take` gets the reports, which
+//! the command then does not print again, and `skip` leaves them to the command.
+
+use std::collections::{HashMap, HashSet};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+use coxa_check::record::{self, Finding};
+
+use super::records::{FindingId, Found, Process};
+use super::{Suppressions, gather, text};
+use crate::supervise::record_files;
+
+const SOCKET: &str = "findings.socket";
+
+/// How long the work that a test has left queued is given to finish.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub struct Service {
+    folder: PathBuf,
+    suppressions: Arc<Suppressions>,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    /// Each finding's count at the last request.
+    seen: HashMap<FindingId, u64>,
+    /// How much of that count was taken.
+    taken: HashMap<FindingId, u64>,
+    /// The files that will not change again.
+    finished: HashSet<PathBuf>,
+}
+
+impl Service {
+    pub fn start(folder: &Path, suppressions: Arc<Suppressions>) -> Arc<Self> {
+        let service = Arc::new(Self { folder: folder.into(), suppressions, progress: Mutex::default() });
+        // Few programs need it, and a runner that cannot connect says so.
+        if let Ok(listener) = UnixListener::bind(folder.join(SOCKET)) {
+            let service = service.clone();
+            _ = thread::Builder::new().spawn(move || {
+                for stream in listener.incoming().flatten() {
+                    let service = service.clone();
+                    thread::spawn(move || service.serve(stream));
+                }
+            });
+        }
+        service
+    }
+
+    /// The findings, with the counts that no runner has taken.
+    pub fn left_of(&self, findings: &[Found]) -> Vec<(Finding, u64)> {
+        let taken = &self.progress().taken;
+        let left = |found: &Found| found.count.saturating_sub(taken.get(&found.id).copied().unwrap_or(0));
+        findings
+            .iter()
+            .filter(|&found| left(found) > 0)
+            .map(|found| (found.finding.clone(), left(found)))
+            .collect()
+    }
+
+    fn serve(&self, mut stream: UnixStream) {
+        let answer = self.answer(&stream).unwrap_or_else(|error| format!("coxa: error: {error:#}\n"));
+        _ = stream.write_all(answer.as_bytes());
+    }
+
+    fn answer(&self, stream: &UnixStream) -> anyhow::Result<String> {
+        let mut request = String::new();
+        BufReader::new(stream).read_line(&mut request)?;
+        let (verb, group) = request.trim().split_once(' ').context("the request names no group")?;
+        let mut files = record_files(&self.folder, &record::file_suffix(group.parse()?))?;
+        files.retain(|file| !self.progress().finished.contains(file));
+
+        let deadline = Instant::now() + PATIENCE;
+        let mut fresh = Vec::new();
+        for file in files {
+            let process = Process::read(&file, deadline, |status| !status.is_busy)?;
+            let progress = &mut *self.progress();
+            for Found { id, finding, count } in process.findings {
+                let more = count.saturating_sub(progress.seen.insert(id.clone(), count).unwrap_or(0));
+                if more > 0 && verb == "take" {
+                    *progress.taken.entry(id).or_default() += more;
+                    fresh.push((finding, more));
+                }
+            }
+            if process.status.has_exited {
+                progress.finished.insert(file);
+            }
+        }
+        let (reports, suppressed) = gather(fresh, &self.suppressions);
+        Ok(text(&reports, suppressed))
+    }
+
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
