@@ -46,27 +46,36 @@ debian_mirror() {
     echo "${mirror:-http://deb.debian.org/debian}"
 }
 
-# usage: unpack_from_debian SUITE FOLDER PACKAGE...
-# Unpacks packages of any Debian release without installing them or changing the system's sources.
+# usage: unpack_from_debian SUITES FOLDER PACKAGE...
+# Unpacks packages from the first of some Debian releases that has them all, or fails. Nothing is installed, and the
+# system's sources do not change.
 unpack_from_debian() (
-    suite=$1 folder=$2
+    suites=$1 folder=$2
     shift 2
-    say "Unpacking from Debian $suite: $*"
-    need_packages debian-archive-keyring
+    need_packages debian-archive-keyring || exit
     mirror=$(debian_mirror)
-    state=$(mktemp -d)
+    state=$(mktemp -d) || exit
     trap 'rm -rf "$state"' EXIT
-    mkdir -p "$state/lists/partial" "$folder"
-    cd "$state" || exit
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
-        "$mirror $suite main" >sources.list
+    mkdir -p "$state/lists/partial" "$folder" && cd "$state" || exit
     apt=(apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=-
         -o Dir::State::Lists="$state/lists" -o Dir::State::Status=/dev/null -o Dir::Cache="$state"
         -o Acquire::Languages=none -o APT::Sandbox::User="$(id -un)")
-    "${apt[@]}" update
-    "${apt[@]}" download "$@"
-    for package in *.deb; do dpkg-deb --extract "$package" "$folder"; done
+    for suite in $suites; do
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" >sources.list
+        if "${apt[@]}" update && "${apt[@]}" download --print-uris "$@" &>/dev/null; then
+            say "Unpacking from Debian $suite: $*"
+            "${apt[@]}" download "$@" || exit
+            for package in *.deb; do dpkg-deb --extract "$package" "$folder" || exit; done
+            exit 0
+        fi
+    done
+    say "Not to be had from Debian (tried: $suites): $*"
+    exit 1
 )
+
+# The releases in which to look for a version of ROCm, which passes from each to the next and is then dropped.
+# shellcheck disable=SC2034 # other scripts use it
+rocm_suites=${HIP_SUITE:-testing unstable experimental stable}
 
 # usage: python_environment FOLDER REQUIREMENT...
 # Makes a virtual environment, unless FOLDER already has one with these requirements.
@@ -79,6 +88,14 @@ python_environment() {
     python3 -m venv --clear "$folder"
     "$folder/bin/pip" install --quiet --disable-pip-version-check "$@"
     echo "$*" >"$folder/requirements"
+}
+
+# Leaves in $test_python the Python for tests/packaging. The distribution's is the one that the docs' recipe uses.
+need_test_python() {
+    need_packages python3-venv
+    PATH=/usr/bin:$PATH python_environment "$toolchain/pytest" pytest==9.0.2 pytest-xdist==3.8.0 pyyaml==6.0.3
+    # shellcheck disable=SC2034 # other scripts use it
+    test_python=$toolchain/pytest/bin/python
 }
 
 # Coxa compiles kernels with any LLVM from 19 on. Takes the one on this machine, else the newest on offer.
@@ -96,19 +113,39 @@ need_llvm() {
     say "This system offers no LLVM 19 or later, so Coxa will interpret kernels"
 }
 
-# usage: conda_environment FOLDER PACKAGE
-# Installs a package of conda-forge, unless FOLDER is there.
+need_installers() { python_environment "$toolchain/installers" py-rattler==0.28.0 wheel==0.48.0; }
+
+# usage: unpack_wheel FOLDER REQUIREMENT PATTERN...
+# Unpacks the files that match from a wheel on PyPI, whatever Python this machine has.
+unpack_wheel() {
+    local download
+    need_packages unzip
+    need_installers
+    say "Unpacking from PyPI: $2"
+    mkdir -p "$1"
+    download=$(mktemp -d "$1/download.XXXXXX")
+    "$toolchain/installers/bin/pip" download --quiet --disable-pip-version-check --no-deps --dest "$download" \
+        --only-binary :all: --python-version 3.11 --platform manylinux_2_28_x86_64 --platform manylinux2014_x86_64 "$2"
+    unzip -qo "$download"/*.whl "${@:3}" -d "$1"
+    rm -r "$download"
+}
+
+# usage: conda_environment FOLDER [--no-deps] PACKAGE...
+# Installs packages of conda-forge, unless FOLDER has these already.
 conda_environment() {
-    [[ ! -d $1 ]] || return 0
-    command -v micromamba >/dev/null || die "$2 comes from conda-forge, so micromamba is needed"
-    say "Installing from conda-forge into $1: $2"
-    micromamba create --yes --quiet --prefix "$1" --channel conda-forge "$2"
+    local folder=$1
+    shift
+    [[ $(cat "$folder/requirements" 2>/dev/null) != "$*" ]] || return 0
+    need_installers
+    say "Installing from conda-forge into $folder: $*"
+    "$toolchain/installers/bin/python" scripts/conda-install "$folder" "$@"
+    echo "$*" >"$folder/requirements"
 }
 
 # The headers of rocPRIM that go with hipcc6, under $toolchain/rocprim/usr/include.
 need_rocprim() {
     [[ ! -d $toolchain/rocprim ]] || return 0
-    unpack_from_debian "${HIP_SUITE:-forky}" "$toolchain/rocprim.new" 'librocprim-dev=6.4.*'
+    unpack_from_debian "$rocm_suites" "$toolchain/rocprim.new" 'librocprim-dev=6.4.*'
     mv "$toolchain/rocprim.new" "$toolchain/rocprim"
 }
 
