@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.21)
-project(saxpy LANGUAGES CXX)
+project(saxpy NONE)
 
 # Under `coxa run`, CMake finds Coxa's device and builds for it. -DCMAKE_HIP_ARCHITECTURES=gfx1100 names another.
 enable_language(HIP)

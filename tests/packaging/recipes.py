@@ -2,7 +2,7 @@
 
 usage: recipes.py shell | recipes.py action [WHEEL]
 
-The second plays the runner's part for the page's GitHub job: it runs the steps of action.yml, and passes their
+The second plays the runner for the page's GitHub job: it runs the steps of action.yml, and passes their
 variables on. Nothing restores a cache, but each cache's folder must be there at the end.
 """
 
@@ -50,9 +50,13 @@ def action(wheel: str = "") -> str:
                 continue
         if "uses" in step:
             checks.append(f"[ -d {step['with']['path']} ]")
-            checks += [f'grep -q "^{it}=." "$GITHUB_OUTPUT"' for it in re.findall(r"outputs\.(\w+)", str(step))]
+            checks += [
+                f'grep -q "^{it}=." "$GITHUB_OUTPUT"' for it in re.findall(r"outputs\.(\w+)", str(step))
+            ]
             continue
-        values = {name: inputs[text.split("inputs.")[1].split()[0]] for name, text in step.get("env", {}).items()}
+        values = {
+            name: inputs[text.split("inputs.")[1].split()[0]] for name, text in step.get("env", {}).items()
+        }
         variables = [f"{name}={value}" for name, value in (values | {"GITHUB_ACTION_PATH": ROOT}).items()]
         lines.append(shlex.join(["step", step["run"], *variables]))
     return "\n".join([*lines, shlex.join(["step", test["run"]]), "coxa info", *checks]) + "\n"

@@ -73,7 +73,9 @@ def test_a_finding_fails_the_test_that_had_it(session, workers):
     """
     outcome = session(tests, "--coxa=check", "-n", workers)
     verdicts = [verdict.split()[1] for verdict in outcome.verdicts]
-    assert verdicts == "PASSED FAILED PASSED FAILED FAILED FAILED XFAIL FAILED FAILED ERROR FAILED".split(), outcome
+    assert verdicts == "PASSED FAILED PASSED FAILED FAILED FAILED XFAIL FAILED FAILED ERROR FAILED".split(), (
+        outcome
+    )
     assert "out-of-bounds: a 4-byte write" in outcome.stdout and "fill.hip:3 in fill" in outcome.stdout
     assert "out-of-bounds" not in outcome.stderr and outcome.returncode == 1
 
