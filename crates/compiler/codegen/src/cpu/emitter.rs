@@ -244,7 +244,10 @@ impl Emitter<'_> {
                     writer.branch(self.native(condition), weights, targets.map(|to| labels[&to]))
                 }
                 (Terminator::Return, _) => schedule.suspend(self, state::DONE, None),
-                (&Terminator::Trap(trap), _) => self.leave(state::TRAPPED, trap),
+                (&Terminator::Trap(trap), _) => {
+                    self.record_trap(block);
+                    self.leave(state::TRAPPED, trap)
+                }
             }
         }
         for phi in blocks.iter().flat_map(|&block| &function[block].phis) {

@@ -13,6 +13,8 @@ pub struct Positions {
     pub eager: FxHashSet<Value>,
     /// For a block that polls or yields, the position that was passed on the only way to it.
     pub deferred: FxHashMap<Block, Value>,
+    /// The position of each block that traps.
+    pub traps: FxHashMap<Block, Value>,
 }
 
 impl Positions {
@@ -42,7 +44,9 @@ impl Positions {
         let may_fault: FxHashSet<u32> = accesses.map(|access| function[access].origin).collect();
         positions.eager.extend(all.into_iter().filter(|&it| may_fault.contains(&function[it].origin)));
         let traps = function.block_ids().filter(|&it| matches!(function[it].terminator, Terminator::Trap(_)));
-        positions.eager.extend(traps.filter_map(|block| passed_before(function, block, |_| false)));
+        positions.traps =
+            traps.filter_map(|block| Some((block, passed_before(function, block, |_| false)?))).collect();
+        positions.eager.extend(positions.traps.values());
         positions
     }
 }

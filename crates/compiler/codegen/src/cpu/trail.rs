@@ -72,6 +72,14 @@ impl Emitter<'_> {
         }
     }
 
+    /// A strip with no active lane may come to a wave's trap first. It leaves the lanes as they were last recorded.
+    pub fn record_trap(&self, block: Block) {
+        if let Some(&position) = self.positions.traps.get(&block) {
+            let origin = Ty::I32.constant(self.function[position].origin.into());
+            self.leave_in_trail(offset_of!(Trail, position) + offset_of!(Position, origin), origin);
+        }
+    }
+
     fn store_position(&self, origin: u32, mask: Operand) {
         let strip = self.writer.load(Ty::I32, self.trail_field(offset_of!(Trail, strip)), 4);
         for (offset, field) in [
