@@ -221,6 +221,8 @@ fn no_bad_argument_crashes_hangs_or_is_taken_for_a_handle() {
     unsafe {
         libc::alarm(600);
         std::env::set_var("COXA_ENGINE", "interpret");
+        // Every diagnosis is then printed.
+        std::env::set_var("AMD_LOG_LEVEL", "1");
         // Some of the wild numbers make a grid that is legal, but would run for years.
         std::env::set_var("COXA_TIMEOUT", "0.02");
     }

@@ -115,7 +115,9 @@ fn only_the_driver_runs_the_lifter_the_passes_and_llvm() {
     // The back ends and the checker's instrumentation are steps that the driver runs.
     let steps = ["coxa-check", "coxa-codegen", "coxa-compile", "coxa-ir", "coxa-lift"];
     assert!(crates_mentioning(&["passes::"]).is_subset(&steps.into()));
-    assert_eq!(crates_mentioning(&["\"llc\"", "settings::LLC"]), ["coxa-compile"].into());
+    assert_eq!(crates_mentioning(&["\"llc\""]), ["coxa-compile"].into());
+    // `coxa info` says to unset it.
+    assert_eq!(crates_mentioning(&["settings::LLC"]), ["coxa-cli", "coxa-compile"].into());
 }
 
 #[test]

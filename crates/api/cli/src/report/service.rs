@@ -49,7 +49,7 @@ impl Service {
             _ = thread::Builder::new().spawn(move || {
                 for stream in listener.incoming().flatten() {
                     let service = service.clone();
-                    thread::spawn(move || service.serve(stream));
+                    _ = thread::Builder::new().spawn(move || service.serve(stream));
                 }
             });
         }

@@ -61,6 +61,7 @@ int main() {
   std::vector<char> bitcode(size);
   RTC_OK(hiprtcGetBitcode(part, bitcode.data()));
 
+#if HIP_VERSION >= 60400000
   hipLinkState_t link;
   hipModule_t module;
   void* code;
@@ -72,5 +73,6 @@ int main() {
   OK(hipModuleLoadData(&module, code));
   OK(hipLinkDestroy(link));
   run(module, part);
+#endif
   return pass("a template ran, compiled whole and linked from bitcode, and each misuse gave its code");
 }

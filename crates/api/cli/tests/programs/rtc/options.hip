@@ -19,8 +19,10 @@ int main() {
   compiles(false, usual, {"--hiprtc-no-builtin-header"});
   compiles(true, "struct float4 {}; __attribute__((global)) void f(float4) {}", {"--hiprtc-no-builtin-header"});
   compiles(true, "struct __hip_bfloat16 {}; struct __hip_fp8_e4m3 {}; enum { CUDA_SUCCESS };");
+#if HIP_VERSION >= 60400000  // HIP 6.2's hip_fp8.h uses <climits> without including it.
   compiles(true, "#include <hip/hip_bf16.h>\n#include <hip/hip_fp8.h>\n"
                  "__global__ void f(__hip_bfloat16* x, __hip_fp8_e4m3_fnuz* y) { *x = __float2bfloat16(*y); }");
+#endif
   compiles(true, "static_assert(FIRST == 1 && SECOND == 3, \"\");", {"-USECOND", "-DSECOND=3"});
   return pass("options");
 }
