@@ -19,6 +19,7 @@ import pytest
 STARTED_UNDER = "_COXA_PYTEST"
 CHECK_FOLDER = "COXA_CHECK_FOLDER"
 CHECK_GROUP = "COXA_CHECK_GROUP"
+FILE_OPTIONS = ("--report", "--suppressions", "--trace")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -59,8 +60,9 @@ def start_under(subcommand: str, config: pytest.Config) -> None:
     is_checked = CHECK_FOLDER in os.environ
     is_served = subcommand == "run" and "libcoxa_audit.so" in os.environ.get("LD_AUDIT", "")
     was_started = STARTED_UNDER in os.environ
-    # A program that calls `pytest.main` with arguments of its own must not run twice.
-    can_restart = list(config.invocation_params.args) == sys.argv[1:]
+    # A program of the user's that calls `pytest.main` must not run twice.
+    is_pytest = f"/{sys.argv[0]}".endswith(("/pytest", "/py.test", "/pytest/__main__.py"))
+    can_restart = is_pytest and list(config.invocation_params.args) == sys.argv[1:]
     os.environ[STARTED_UNDER] = subcommand
     if is_checked or is_served and (was_started or not can_restart):
         return
@@ -72,9 +74,22 @@ def start_under(subcommand: str, config: pytest.Config) -> None:
         options = options + config.getini("coxa_check_options")
     with open("/proc/self/cmdline", "rb") as file:
         arguments = [os.fsdecode(argument) for argument in file.read().split(b"\0")[1:-1]]
+    options = with_files_in(str(config.rootpath), options)
     coxa = find_command()
     sys.stdout.flush()
     os.execv(coxa, [coxa, subcommand, *options, "--", sys.executable, *arguments])
+
+
+def with_files_in(folder: str, options: list[str]) -> list[str]:
+    """A path in the configuration means the same from whichever folder pytest is started."""
+    words: list[str] = []
+    for option in options:
+        name, equals, value = option.partition("=")
+        if name in FILE_OPTIONS and equals:
+            words += [name, os.path.join(folder, value)]
+        else:
+            words.append(os.path.join(folder, option) if words and words[-1] in FILE_OPTIONS else option)
+    return words
 
 
 def find_command() -> str:
@@ -91,17 +106,23 @@ class Findings:
     """Asks `coxa check` what this process and its children have found. See service.rs in coxa-cli."""
 
     def __init__(self, folder: str) -> None:
-        self.address = os.path.join(folder, "findings.socket")
         # Each of xdist's workers has a group of its own.
         self.group = os.environ[CHECK_GROUP] = str(os.getpid())
+        self.folder = folder
+        self.failures: list[pytest.TestReport] = []
         try:
             self.ask("skip")
         except OSError as error:
-            raise pytest.UsageError(f"cannot reach `coxa check` at {self.address}: {error}") from None
+            raise pytest.UsageError(f"cannot reach `coxa check` in {folder}: {error}") from None
 
     def ask(self, verb: str) -> str:
         with socket.socket(socket.AF_UNIX) as connection:
-            connection.connect(self.address)
+            # The folder's own path may be too long for a socket.
+            folder = os.open(self.folder, os.O_PATH)
+            try:
+                connection.connect(f"/proc/self/fd/{folder}/findings.socket")
+            finally:
+                os.close(folder)
             connection.sendall(f"{verb} {self.group}\n".encode())
             with connection.makefile(encoding="utf-8") as answer:
                 return answer.read()
@@ -111,17 +132,21 @@ class Findings:
         self.ask("skip")
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
-        text = self.ask("take")
-        failure = None
-        if text and call.excinfo is None:
-            try:
-                pytest.fail(text, pytrace=False)
-            except pytest.fail.Exception:
-                failure = call.excinfo = pytest.ExceptionInfo.from_current()
+    def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        # The test has also failed by itself, or skipped.
-        if text and call.excinfo is not failure:
-            report.sections.append((f"coxa check {call.when}", text))
-            if not report.failed and not hasattr(report, "wasxfail"):
-                report.outcome, report.longrepr = "failed", text
+        text = self.ask("take")
+        if not text:
+            return
+        if report.failed and hasattr(report.longrepr, "addsection"):
+            report.longrepr.addsection("coxa check", text)
+        else:
+            report.longrepr = f"{report.longrepr}\n{text}" if report.failed else text
+        report.outcome = "failed"
+        # The mark is about the test's own result. A known finding belongs in a suppressions file.
+        vars(report).pop("wasxfail", None)
+        self.failures.append(report)
+
+    def pytest_unconfigure(self) -> None:
+        """Another plugin may have excused a failure, as one that runs flaky tests again does."""
+        if all(report.failed for report in self.failures):
+            self.ask("shown")

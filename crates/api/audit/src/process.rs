@@ -65,7 +65,11 @@ pub fn with_file<T>(path: &CStr, read: impl FnOnce(&[u8]) -> Option<T>) -> Optio
 pub fn restart_with(name: &str, value: &[u8]) -> Option<()> {
     const EXECVE: usize = 59;
     // The kernel's record also suits a program that was started by way of the loader's own command.
-    let program = fs::readlink("/proc/self/exe", Vec::new()).ok()?;
+    let file = fs::readlink("/proc/self/exe", Vec::new()).ok()?;
+    // The path that it was started by gives the process its name.
+    let identity = |path: &CStr| fs::stat(path).ok().map(|it| (it.st_dev, it.st_ino));
+    let started_as = rustix::param::linux_execfn();
+    let program = if identity(started_as) == identity(&file) { started_as } else { &file };
     let arguments = read_to_end(c"/proc/self/cmdline")?;
     let changed = CString::new([name.as_bytes(), b"=", value].concat()).ok()?;
     let others = environment().filter(|entry| value_in(entry, name).is_none());

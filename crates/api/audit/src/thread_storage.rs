@@ -17,6 +17,8 @@ use crate::process;
 
 const TUNABLES: &str = "GLIBC_TUNABLES";
 const SURPLUS: &str = "glibc.rtld.optional_static_tls=";
+/// For a script that has replaced the variable.
+const DEFAULT_SURPLUS: &str = "512";
 /// For the libraries that follow, so that one restart is nearly always enough.
 const SPARE_BYTES: u64 = 4096;
 
@@ -34,16 +36,20 @@ pub fn make_room_for(library: &CStr) -> Option<()> {
     }
     let bytes = process::with_file(library, storage_bytes)?;
     let needed = NEEDED_BYTES.fetch_add(bytes, Relaxed).saturating_add(bytes);
-    let tunables = str::from_utf8(process::variable(TUNABLES)?).ok()?;
+    let tunables = str::from_utf8(process::variable(TUNABLES).unwrap_or_default()).ok()?;
     // Of two values, glibc takes the last.
-    let surplus: u64 = tunables.rsplit(':').find_map(|entry| entry.strip_prefix(SURPLUS))?.parse().ok()?;
+    let surplus: u64 = tunables
+        .rsplit(':')
+        .find_map(|it| it.strip_prefix(SURPLUS))
+        .unwrap_or(DEFAULT_SURPLUS)
+        .parse()
+        .ok()?;
     if needed <= surplus || is_under_valgrind() {
         return None;
     }
-    process::restart_with(
-        TUNABLES,
-        format!("{tunables}:{SURPLUS}{}", needed.checked_add(SPARE_BYTES)?).as_bytes(),
-    )
+    let separator = if tunables.is_empty() { "" } else { ":" };
+    let raised = format!("{tunables}{separator}{SURPLUS}{}", needed.checked_add(SPARE_BYTES)?);
+    process::restart_with(TUNABLES, raised.as_bytes())
 }
 
 /// With the padding that it may need.

@@ -21,14 +21,20 @@ pub type Variables = Vec<(&'static str, OsString)>;
 /// reserves. The audit library raises it for a program that needs more.
 const STATIC_TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls";
 const STATIC_TLS_BYTES: u32 = 4 << 10;
+/// It cannot do that under valgrind.
+const STATIC_TLS_BYTES_FOR_VALGRIND: u32 = 64 << 10;
 
 /// AddressSanitizer's shared library refuses to start behind a preloaded one, unless this is 0.
 const ASAN_ORDER: &str = "verify_asan_link_order";
 
-/// The wheel and the tarball have an LLVM beside the command's folder.
+/// The wheel and the tarball have an LLVM beside the command's folder. The second place is that in a wheel which uv has
+/// unpacked and linked to.
 pub fn carried_llvm() -> Option<(&'static str, OsString)> {
-    let folder = env::current_exe().ok()?.parent()?.with_file_name("libexec").join("coxa");
-    folder.is_dir().then(|| (settings::CARRIED_LLVM.variable(), folder.into()))
+    let command = env::current_exe().ok()?;
+    let prefix = command.ancestors().nth(2)?;
+    let folder =
+        ["libexec/coxa", "data/libexec/coxa"].map(|it| prefix.join(it)).into_iter().find(|it| it.is_dir())?;
+    Some((settings::CARRIED_LLVM.variable(), folder.into()))
 }
 
 /// `program` is the one that will be started first, if that is known.
@@ -38,12 +44,15 @@ pub fn for_programs(options: &RuntimeOptions, program: Option<&Path>) -> anyhow:
     let mut libraries = Vec::new();
     let mut tools = Vec::new();
     let mut variables = options.variables()?;
-    variables.push(("GLIBC_TUNABLES", with_setting("GLIBC_TUNABLES", STATIC_TLS_TUNABLE, STATIC_TLS_BYTES)));
+    let is_valgrind = program.is_some_and(|program| program.ends_with("valgrind"));
+    let surplus = if is_valgrind { STATIC_TLS_BYTES_FOR_VALGRIND } else { STATIC_TLS_BYTES };
+    variables.push(("GLIBC_TUNABLES", with_setting("GLIBC_TUNABLES", STATIC_TLS_TUNABLE, surplus)));
     variables.extend(carried_llvm().into_iter().chain([valgrind_options(&installation)]));
     if options.serves_hip() {
         let prefix = overlay::prepare(&installation, &overlay::base(program)).with_context(|| {
             format!("cannot lay out a ROCm folder in {}", installation.folder().display())
         })?;
+        let prefix = overlay::for_shells(prefix);
         variables.extend([("ROCM_PATH", prefix.clone().into()), ("HIP_PATH", prefix.into())]);
         variables.extend(Rocm::named().map(|rocm| (settings::ROCM.variable(), rocm.root.into())));
         audits.push(installation.for_any_platform(LIBRARY_FOLDER, AUDIT_LIBRARY));
@@ -99,18 +108,20 @@ fn preload(library: &Path) -> (&'static str, OsString) {
 
 /// Keeps valgrind from reporting what the audit library causes. The user's options come later, and win.
 fn valgrind_options(installation: &Installation) -> (&'static str, OsString) {
-    /// For a path with white space, which the variable cannot quote.
-    const NO_CLEAN_UP: &[u8] = b"--run-libc-freeres=no";
+    /// The heap profilers have no suppressions.
+    const FOR_PROFILERS: [&[u8]; 2] = [b"--massif:run-libc-freeres=no", b"--dhat:run-libc-freeres=no"];
     let file = installation.tools().join(VALGRIND_SUPPRESSIONS).into_os_string().into_vec();
-    let ours = match file.iter().any(u8::is_ascii_whitespace) {
-        true => NO_CLEAN_UP.into(),
+    // The variable cannot quote a path.
+    let for_checkers = match file.iter().any(u8::is_ascii_whitespace) {
+        true => b"--run-libc-freeres=no".into(),
         false => [b"--suppressions=", &file[..]].concat(),
     };
+    let ours = [&for_checkers[..], FOR_PROFILERS[0], FOR_PROFILERS[1]];
     let current = env::var_os("VALGRIND_OPTS").unwrap_or_default();
-    let others = current.as_bytes().split(u8::is_ascii_whitespace);
-    let others =
-        others.filter(|it| !it.is_empty() && *it != ours && !it.ends_with(VALGRIND_SUPPRESSIONS.as_bytes()));
-    let all: Vec<_> = [&ours[..]].into_iter().chain(others).collect();
+    let is_users =
+        |it: &&[u8]| !it.is_empty() && !ours.contains(it) && !it.ends_with(VALGRIND_SUPPRESSIONS.as_bytes());
+    let all: Vec<_> =
+        ours.into_iter().chain(current.as_bytes().split(u8::is_ascii_whitespace).filter(is_users)).collect();
     ("VALGRIND_OPTS", OsString::from_vec(all.join(&b' ')))
 }
 

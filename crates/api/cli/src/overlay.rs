@@ -7,8 +7,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{fs, io};
+use std::{env, fs, io};
 
+use coxa_host::private;
 use coxa_host::rocm::{self, OVERLAY_MARKER};
 use coxa_rtc::{HipVersion, Rocm};
 
@@ -23,6 +24,8 @@ const MERGED_FOLDERS: [(&str, &str); 5] = [
     ("lib/cmake", "lib/cmake"),
     ("lib/x86_64-linux-gnu", "lib"),
 ];
+
+const BASE_LINK: &str = ".base";
 
 const HIP_LANGUAGE_FOLDER: &str = "cmake/hip-lang";
 pub const HIP_LANGUAGE: (&str, &[u8]) =
@@ -95,7 +98,28 @@ pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> 
     }
 }
 
-/// An existing link is never replaced, so Coxa's files, which are linked first, hide the real ROCm's.
+/// The ROCm that a folder lies over, if it is an overlay.
+pub fn base_under(overlay: &Path) -> Option<Rocm> {
+    Some(Rocm { root: fs::read_link(overlay.join(BASE_LINK)).ok()? })
+}
+
+/// `hipcc` puts `ROCM_PATH` in shell commands with no quotes. So a path that would need them is given by way of a link in
+/// the temporary folder, if one can be made.
+pub fn for_shells(overlay: PathBuf) -> PathBuf {
+    let is_plain = |byte: &u8| !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"/._-+@=,".contains(byte);
+    let by_link = || {
+        let builds = overlay.ancestors().nth(2)?;
+        let mut hasher = DefaultHasher::new();
+        builds.hash(&mut hasher);
+        let folder = private::temporary_folder(&env::temp_dir());
+        let alias = folder.join(format!("home-{:016x}", hasher.finish()));
+        private::create_folder(&folder, 0o700).ok().and_then(|()| link(builds, &alias).ok())?;
+        Some(alias.join(overlay.strip_prefix(builds).ok()?))
+    };
+    if overlay.as_os_str().as_bytes().iter().all(is_plain) { overlay } else { by_link().unwrap_or(overlay) }
+}
+
+/// An existing link is never replaced, so the files that are linked first hide the others.
 fn link_all(installation: &Installation, base: &Rocm, overlay: &Path) -> io::Result<()> {
     link_entries(&installation.tools(), &overlay.join("bin"), |_| true)?;
     // A program that is linked here must ask for the version of HIP whose headers it was compiled with.
@@ -103,6 +127,13 @@ fn link_all(installation: &Installation, base: &Rocm, overlay: &Path) -> io::Res
         let versioned =
             base.version().map(|it| installation.libraries().join(format!("{name}.{}", it.major())));
         versioned.filter(|it| it.exists()).map_or(Ok(()), |it| link(&it, &overlay.join("lib").join(name)))?;
+    }
+    // Its RUNPATH may name this folder, and must not lead it to Coxa when it is started without the command.
+    let is_soname = |name: &OsStr| {
+        [&b"libamdhip64.so."[..], b"libhiprtc.so."].iter().any(|it| name.as_bytes().starts_with(it))
+    };
+    for (from, into) in MERGED_FOLDERS {
+        link_entries(&base.root.join(from), &overlay.join(into), is_soname)?;
     }
     link_entries(&installation.libraries(), &overlay.join("lib"), |_| true)?;
     let is_rocm = |name: &OsStr| {
@@ -119,7 +150,7 @@ fn link_all(installation: &Installation, base: &Rocm, overlay: &Path) -> io::Res
     }
     // Some clients list the folder to learn whether there is an HSA. A real one stays, for `--device amd`.
     link(&installation.libraries().join(HSA_BESIDE_HIP), &overlay.join("lib").join(HSA_LIBRARY))?;
-    link(&base.root, &overlay.join(".base"))?;
+    link(&base.root, &overlay.join(BASE_LINK))?;
     link_entries(&base.root, overlay, |_| true)?;
     // Given a `ROCM_PATH`, clang looks for the device libraries only there, and not in its own folder.
     base.device_library_parent().map_or(Ok(()), |folder| link(&folder, &overlay.join("amdgcn")))

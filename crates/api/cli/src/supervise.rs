@@ -1,5 +1,6 @@
 //! Runs a program under a tool, with a folder for its processes' records, and outlives it to report.
 
+use std::ffi::c_void;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -92,33 +93,29 @@ pub fn exit_code(status: ExitStatus, has_failed: bool) -> ExitCode {
     }
 }
 
-/// What this process does with an interrupt while it waits.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Interrupt {
-    Forward,
-    /// The child has it from the terminal, and a second would mean more to it.
-    Ignore,
-}
-
 /// Forwards a request to stop to the child, so that this process lives to report what was found until then.
-pub fn wait(mut child: Child, interrupt: Interrupt) -> io::Result<ExitStatus> {
+pub fn wait(mut child: Child) -> io::Result<ExitStatus> {
     static CHILD: AtomicI32 = AtomicI32::new(0);
-    extern "C" fn forward(signal: i32) {
-        // SAFETY: it only sends a signal, to this command's own child.
-        unsafe { libc::kill(CHILD.load(Relaxed), signal) };
+    extern "C" fn forward(signal: i32, information: &libc::siginfo_t, _context: *mut c_void) {
+        // The child has the terminal's interrupt already, and a second would mean more to it.
+        if signal != libc::SIGINT || information.si_code != libc::SI_KERNEL {
+            // SAFETY: it only sends a signal, to this command's own child.
+            unsafe { libc::kill(CHILD.load(Relaxed), signal) };
+        }
     }
-    let signals = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
-    let handler = |signal: i32| match (signal, interrupt) {
-        (libc::SIGINT, Interrupt::Ignore) => libc::SIG_IGN,
-        _ => forward as *const () as usize,
+    // SAFETY: the structure may be all zeros.
+    let unset: libc::sigaction = unsafe { std::mem::zeroed() };
+    let replace = |signal, action: libc::sigaction| {
+        let mut previous = unset;
+        // SAFETY: the handler is async-signal-safe, or is the one that was there.
+        unsafe { libc::sigaction(signal, &action, &mut previous) };
+        (signal, previous)
     };
+    let flags = libc::SA_SIGINFO | libc::SA_RESTART;
+    let action = libc::sigaction { sa_sigaction: forward as *const () as usize, sa_flags: flags, ..unset };
     CHILD.store(child.id() as i32, Relaxed);
-    // SAFETY: the handler is async-signal-safe.
-    let previous = signals.map(|signal| unsafe { libc::signal(signal, handler(signal)) });
+    let previous = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP].map(|signal| replace(signal, action));
     let status = child.wait();
-    for (signal, handler) in signals.into_iter().zip(previous) {
-        // SAFETY: this is the handler that was there.
-        unsafe { libc::signal(signal, handler) };
-    }
+    previous.into_iter().for_each(|(signal, action)| _ = replace(signal, action));
     status
 }

@@ -74,7 +74,7 @@ impl Installation {
                 eprintln!("coxa: warning: the libraries go in {}, and not in {failure}", parent.display());
             }
             // A folder that has become read-only still serves.
-            _ = upgrades::claim(&installation.0).and_then(|()| upgrades::retire_others(&installation.0));
+            _ = upgrades::claim(&installation.0).and_then(|()| upgrades::retire_others(&installation));
             return Ok(installation);
         }
         bail!(

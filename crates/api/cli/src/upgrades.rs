@@ -12,7 +12,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, io};
 
-use crate::unpack::{HIP_RUNTIME, HSA_LIBRARY, Installation, create_folder};
+use crate::overlay;
+use crate::unpack::{HIP_RUNTIME, HSA_FOLDER, HSA_LIBRARY, Installation, LIBRARY_FOLDER, create_folder};
 
 /// A build's folder with a claim by each command that has used it: the machine, the command's state, and its path.
 const CLAIMS: &str = "claims";
@@ -51,13 +52,21 @@ fn machine() -> Vec<u8> {
 }
 
 /// Tidies the folder that holds the current build.
-pub fn retire_others(current: &Path) -> io::Result<()> {
+pub fn retire_others(installation: &Installation) -> io::Result<()> {
+    let current = installation.folder();
     let (Some(parent), Some(name)) = (current.parent(), current.file_name()) else { return Ok(()) };
     let lock = File::open(parent)?;
     lock.try_lock()?;
     let others = entries(parent).filter(|path| path != current && Installation::is_build_name(path));
     let (mut links, builds): (Vec<_>, Vec<_>) = others.partition(|path| path.is_symlink());
     for build in builds.into_iter().filter(|build| !is_wanted(build) && !is_running(build)) {
+        // What the old build made on demand must be there too, for the paths that lead to it.
+        if build.join(HSA_FOLDER).exists() {
+            installation.hsa()?;
+        }
+        for base in entries(&build).filter_map(|folder| overlay::base_under(&folder)) {
+            overlay::prepare(installation, &base)?;
+        }
         // The first release's command would write its files through a link.
         let knows_links = build.join(CLAIMS).exists();
         // It is moved first, so that the name is never without files for long.
@@ -90,7 +99,8 @@ fn is_wanted(build: &Path) -> bool {
 /// A process that has loaded a build's runtime may yet load its other libraries, which fit no other build.
 fn is_running(build: &Path) -> bool {
     let name = build.file_name().unwrap_or_default().display();
-    let runtimes = [format!("/{name}/lib/{HIP_RUNTIME}"), format!("/{name}/hsa/{HSA_LIBRARY}")];
+    let runtimes =
+        [format!("/{name}/{LIBRARY_FOLDER}/{HIP_RUNTIME}"), format!("/{name}/{HSA_FOLDER}/{HSA_LIBRARY}")];
     entries(Path::new("/proc")).filter_map(|process| fs::read(process.join("maps")).ok()).any(|maps| {
         let maps = String::from_utf8_lossy(&maps);
         runtimes.iter().any(|runtime| maps.contains(runtime))

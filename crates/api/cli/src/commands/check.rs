@@ -82,7 +82,7 @@ impl Check {
         );
         io::stderr().write_all((text + &report::tally(&records)).as_bytes())?;
         if let Some(file) = sarif {
-            // The file also has those that a test runner took.
+            // The file also has those that a test runner has shown.
             let all = records.findings.into_iter().map(|found| (found.finding, found.count)).collect();
             let (all, _) = report::gather(all, &suppressions);
             file.write(&serde_json::to_vec_pretty(&report::sarif(&all, &records.losses))?)?;

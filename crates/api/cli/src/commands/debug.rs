@@ -12,7 +12,7 @@ use coxa_runtime::chosen_target;
 
 use crate::device_code::fat_binaries;
 use crate::options::RuntimeOptions;
-use crate::supervise::{self, Interrupt, RecordFolder, exit_code};
+use crate::supervise::{self, RecordFolder, exit_code};
 use crate::table::plain;
 
 const SCRIPT: &str = include_str!("../../gdb/coxa.py");
@@ -57,7 +57,7 @@ impl Debug {
             .env("COXA_COMMAND", env::current_exe()?)
             .env(DEBUG_FOLDER.variable(), &folder.path)
             .env(DEBUG_BY_INSTRUCTION.variable(), if has_lines { "0" } else { "1" });
-        let status = supervise::wait(gdb.spawn().context("cannot run gdb")?, Interrupt::Ignore)?;
+        let status = supervise::wait(gdb.spawn().context("cannot run gdb")?)?;
         Ok(exit_code(status, false))
     }
 

@@ -15,7 +15,7 @@ use tempfile::NamedTempFile;
 use crate::device_code::fat_binaries;
 use crate::environment;
 use crate::options::RuntimeOptions;
-use crate::supervise::{self, Interrupt, exit_code};
+use crate::supervise::{self, exit_code};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -78,7 +78,7 @@ impl Run {
         let flag = flag.context("cannot make a temporary file for --strict")?;
         command.envs(flag.as_ref().map(|flag| (settings::STRICT_FLAG.variable(), flag.path())));
         let status = match command.spawn() {
-            Ok(child) => supervise::wait(child, Interrupt::Forward)?,
+            Ok(child) => supervise::wait(child)?,
             Err(error) => return Ok(Err(self.explain_failure(&error))),
         };
         if let Some(flag) = flag.filter(|_| status.success())

@@ -72,5 +72,12 @@ fn the_cmake_example_builds_and_passes_as_the_docs_say() {
     symlink(Path::new("../../../examples").canonicalize().unwrap(), folder.path().join("examples")).unwrap();
     let script = format!("cd \"$0\"; PATH=$1:$PATH; {}", commands.strip_prefix("sh\n").unwrap());
     let run = Coxa::run("sh").args(["-ec", &script]).arg(folder.path()).arg(Coxa::path().parent().unwrap());
-    run.finish().assert_succeeded().assert_stdout_has("100% tests passed");
+    let outcome =
+        run.env("XDG_DATA_HOME", folder.path().join("my data")).env("TMPDIR", folder.path()).finish();
+    outcome.assert_succeeded().assert_stdout_has("100% tests passed");
+
+    // Without the command, the program gets the machine's own HIP.
+    let needs =
+        String::from_utf8(output_of(Command::new("ldd").arg(folder.path().join("build/saxpy")))).unwrap();
+    assert!(needs.contains("libamdhip64") && !needs.contains("libcoxa"), "{needs}");
 }

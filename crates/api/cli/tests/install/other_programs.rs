@@ -30,6 +30,14 @@ fn valgrind_sees_a_heap_overflow() {
 }
 
 #[test]
+fn valgrinds_heap_profilers_run() {
+    for tool in ["massif", "dhat"] {
+        let options = [format!("--tool={tool}"), format!("--{tool}-out-file=/dev/null")];
+        Coxa::run("valgrind").args(options).arg("true").finish().assert_succeeded();
+    }
+}
+
+#[test]
 fn valgrind_runs_a_hip_program() {
     let source = "#include \"check.h\"\nint main() { runtime_works(\"\"); return pass(\"\"); }";
     let program = Build::source(source).executable();
@@ -75,7 +83,10 @@ fn a_program_whose_libraries_need_much_thread_storage_starts_once_with_its_argum
         int main(int count, char** words) { while (--count) printf(\"[%s]\", *++words); return big[5]; }";
     let program =
         compile("cc", folder.path().join("program"), source, &["-L.", "-lbig", "-Wl,-rpath,$ORIGIN"]);
-    for run in [Coxa::run(&program), Coxa::run("/lib64/ld-linux-x86-64.so.2").arg(&program)] {
+    let with_own_tunables = Coxa::run("env").arg("GLIBC_TUNABLES=glibc.malloc.check=0").arg(&program);
+    for run in
+        [Coxa::run(&program), with_own_tunables, Coxa::run("/lib64/ld-linux-x86-64.so.2").arg(&program)]
+    {
         let outcome = run.args(["a b", "", "c"]).finish();
         assert_eq!(outcome.assert_succeeded().assert_no_diagnosis().stdout, "start\n[a b][][c]");
     }

@@ -56,6 +56,19 @@ fn a_replaced_build_leads_to_the_current_one_and_few_links_are_kept() {
 }
 
 #[test]
+fn the_paths_that_a_replaced_build_gave_out_still_lead_somewhere() {
+    let home = Home::new();
+    let other_rocm = Coxa::shell(r#"printf %s "$ROCM_PATH""#).env("ROCM_PATH", home.folder.path());
+    let overlay = PathBuf::from(home.run(other_rocm).stdout);
+    home.run(Coxa::run("true").env("COXA_HSA", "1"));
+    let old = home.old_build(0);
+    fs::remove_dir_all(&home.current).unwrap();
+    home.run(Coxa::run("true"));
+    assert!(old.is_symlink() && old.join("hsa/libcoxa_audit.so").exists());
+    assert!(old.join(overlay.file_name().unwrap()).join("bin/hipconfig").exists());
+}
+
+#[test]
 fn an_old_builds_variables_are_replaced_even_when_it_is_gone() {
     let home = Home::new();
     let old = home.current.with_file_name("0.0.1-0123456789abcdef");

@@ -81,7 +81,8 @@ fn cause_in(words: &str) -> String {
     let mut letters = words.chars().peekable();
     while let Some(letter) = letters.next() {
         let is_in_name = cause.ends_with(|last: char| last.is_alphanumeric() || "_:/".contains(last));
-        if letter.is_ascii_digit() && !is_in_name && template_depth == 0 {
+        let is_sign = letter == '-' && letters.peek().is_some_and(char::is_ascii_digit);
+        if (letter.is_ascii_digit() || is_sign) && !is_in_name && template_depth == 0 {
             while letters.next_if(char::is_ascii_alphanumeric).is_some() {}
             cause.push('#');
             continue;
@@ -99,7 +100,7 @@ fn cause_in(words: &str) -> String {
 #[test]
 fn a_cause_keeps_names_and_places_but_not_values() {
     assert_eq!(
-        cause_in("kernel k2<16, 4> accessed 0x7f3a, at a/1.hip:4, in thread (5, 30, 0) of gfx90a; 3 < 12"),
+        cause_in("kernel k2<16, 4> accessed 0x7f3a, at a/1.hip:4, in thread (5, 30, 0) of gfx90a; -3 < 12"),
         "kernel k2<16, 4> accessed #, at a/1.hip:4, in thread (#, #, #) of gfx90a; # < #"
     );
 }
