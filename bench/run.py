@@ -9,6 +9,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from carried import carried
 from chart import bars
 from checking import check
 from first_run import first_run
@@ -179,7 +180,19 @@ def retarget(_: argparse.Namespace) -> None:
 def main() -> None:
     parts = {
         part.__name__.replace("_", "-"): part
-        for part in (peers, libraries, first_run, waves, cores, startup, scaling, check, tools, retarget)
+        for part in (
+            peers,
+            libraries,
+            first_run,
+            waves,
+            cores,
+            startup,
+            scaling,
+            check,
+            tools,
+            retarget,
+            carried,
+        )
     }
     parser = argparse.ArgumentParser(prog="scripts/bench", description="Measures Coxa on the CPU.")
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(parts)}; by default all")
