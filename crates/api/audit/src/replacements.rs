@@ -103,9 +103,9 @@ fn own_library(file_name: &[u8]) -> Option<&'static CStr> {
     paths.iter().find(|path| base_name(path.to_bytes()) == file_name).map(CString::as_c_str)
 }
 
-/// The folder's name ends with a slash. It is left without the loader's `$PLATFORM`, which leads back to its parent.
+/// The folder's name ends with a slash. It is left without the loader's `${PLATFORM}`, which leads back to its parent.
 fn files_in(folder: &[u8]) -> Option<Vec<CString>> {
-    let parts = folder.split(|&byte| byte == b'/').filter(|&part| part != b"$PLATFORM");
+    let parts = folder.split(|&byte| byte == b'/').filter(|&part| part != b"${PLATFORM}");
     let folder = parts.collect::<Vec<_>>().join(&b'/');
     let opened = fs::open(&folder[..], OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty()).ok()?;
     let path = |entry: fs::DirEntry| CString::new([&folder, entry.file_name().to_bytes()].concat()).ok();

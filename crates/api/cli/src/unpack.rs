@@ -39,7 +39,8 @@ pub const KFD_LIBRARY: &str = "libcoxa_kfd.so";
 pub const AUDIT_LIBRARY: &str = "libcoxa_audit.so";
 
 /// The dynamic loader replaces this in a path with the name of the process's platform.
-const PLATFORM: &str = "$PLATFORM";
+/// Where make or a shell expands it to nothing, the path is still right.
+const PLATFORM: &str = "${PLATFORM}";
 /// The names that glibc has for x86-64, and the word itself for programs that take the path as it is.
 const OWN_PLATFORMS: [&str; 4] = ["x86_64", "haswell", "xeon_phi", PLATFORM];
 /// A 32-bit child is given a library that does nothing, where the loader would complain of ours.
