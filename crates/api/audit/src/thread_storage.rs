@@ -1,8 +1,8 @@
 //! Gives the program's libraries the static thread-local storage that they have with no audit library.
 //!
 //! With one, glibc lays that out before it loads them, so they must fit in the surplus that a tunable reserves. The
-//! surplus comes out of every thread's stack, so the command reserves little, and a program that needs more, as one with
-//! ThreadSanitizer does, is started again with more before any of its code has run.
+//! surplus comes out of every thread's stack, so the command reserves little, and a program that needs more, as one
+//! with ThreadSanitizer does, is started again with more before any of its code has run.
 
 use alloc::format;
 use core::ffi::CStr;

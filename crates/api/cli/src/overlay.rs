@@ -103,8 +103,8 @@ pub fn base_under(overlay: &Path) -> Option<Rocm> {
     Some(Rocm { root: fs::read_link(overlay.join(BASE_LINK)).ok()? })
 }
 
-/// `hipcc` puts `ROCM_PATH` in shell commands with no quotes. So a path that would need them is given by way of a link in
-/// the temporary folder, if one can be made.
+/// `hipcc` puts `ROCM_PATH` in shell commands with no quotes. So a path that would need them is given by way of a link
+/// in the temporary folder, if one can be made.
 pub fn for_shells(overlay: PathBuf) -> PathBuf {
     let is_plain = |byte: &u8| !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"/._-+@=,".contains(byte);
     let by_link = || {
