@@ -36,6 +36,8 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
 // `alloc` was built for and which never happens.
 core::arch::global_asm!(
     ".macro function name; .globl \\name; .hidden \\name; \\name:; .endm",
+    "function memmove; cmp rdi, rsi; jbe memcpy; mov rax, rdi; mov rcx, rdx",
+    "lea rsi, [rsi + rdx - 1]; lea rdi, [rdi + rdx - 1]; std; rep movsb; cld; ret",
     "function memcpy; mov rax, rdi; mov rcx, rdx; rep movsb; ret",
     "function memset; mov r8, rdi; mov eax, esi; mov rcx, rdx; rep stosb; mov rax, r8; ret",
     "function strlen; mov rax, -1; 2: inc rax; cmp byte ptr [rdi + rax], 0; jne 2b; ret",
