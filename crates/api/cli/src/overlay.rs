@@ -3,7 +3,6 @@
 //! It is made of symbolic links, so headers, compilers and libraries such as `libamd_comgr.so` stay in reach.
 
 use std::ffi::OsStr;
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,7 +12,9 @@ use coxa_host::private;
 use coxa_host::rocm::{self, OVERLAY_MARKER};
 use coxa_rtc::{HipVersion, Rocm};
 
-use crate::unpack::{HSA_BESIDE_HIP, HSA_LIBRARY, Installation, create_folder, link, write_missing};
+use crate::unpack::{
+    HSA_BESIDE_HIP, HSA_LIBRARY, Installation, create_folder, entries, hash_of, link, write_missing,
+};
 
 /// Each folder of the real ROCm that is linked entry by entry, and the overlay's folder that gets the links.
 /// The last is Debian's.
@@ -74,9 +75,8 @@ fn rocm_of(hipcc: &Path) -> Option<Rocm> {
 }
 
 pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> {
-    let mut hasher = DefaultHasher::new();
-    (base, base.version().map(HipVersion::major)).hash(&mut hasher);
-    let overlay = installation.folder().join(format!("rocm-{:08x}", hasher.finish() as u32));
+    let major = base.version().map(HipVersion::major);
+    let overlay = installation.folder().join(format!("rocm-{:08x}", hash_of((base, major)) as u32));
 
     for (_, into) in MERGED_FOLDERS {
         create_folder(&overlay.join(into))?;
@@ -91,7 +91,7 @@ pub fn prepare(installation: &Installation, base: &Rocm) -> io::Result<PathBuf> 
     if recorded.as_ref().is_ok_and(|recorded| *recorded == state) {
         return Ok(overlay);
     }
-    match link_all(installation, base, &overlay).and_then(|()| fs::write(marker, state)) {
+    match link_all(installation, base, major, &overlay).and_then(|()| fs::write(marker, state)) {
         // An earlier layout is good enough in a folder that has become read-only.
         Err(error) if recorded.is_err() => Err(error),
         _ => Ok(overlay),
@@ -109,10 +109,8 @@ pub fn for_shells(overlay: PathBuf) -> PathBuf {
     let is_plain = |byte: &u8| !byte.is_ascii() || byte.is_ascii_alphanumeric() || b"/._-+@=,".contains(byte);
     let by_link = || {
         let builds = overlay.ancestors().nth(2)?;
-        let mut hasher = DefaultHasher::new();
-        builds.hash(&mut hasher);
         let folder = private::temporary_folder(&env::temp_dir());
-        let alias = folder.join(format!("home-{:016x}", hasher.finish()));
+        let alias = folder.join(format!("home-{:016x}", hash_of(builds)));
         private::create_folder(&folder, 0o700).ok().and_then(|()| link(builds, &alias).ok())?;
         Some(alias.join(overlay.strip_prefix(builds).ok()?))
     };
@@ -120,22 +118,19 @@ pub fn for_shells(overlay: PathBuf) -> PathBuf {
 }
 
 /// An existing link is never replaced, so the files that are linked first hide the others.
-fn link_all(installation: &Installation, base: &Rocm, overlay: &Path) -> io::Result<()> {
+fn link_all(installation: &Installation, base: &Rocm, major: Option<u32>, overlay: &Path) -> io::Result<()> {
     link_entries(&installation.tools(), &overlay.join("bin"), |_| true)?;
     // A program that is linked here must ask for the version of HIP whose headers it was compiled with.
     for name in ["libamdhip64.so", "libhiprtc.so"] {
-        let versioned =
-            base.version().map(|it| installation.libraries().join(format!("{name}.{}", it.major())));
+        let versioned = major.map(|major| installation.libraries().join(format!("{name}.{major}")));
         versioned.filter(|it| it.exists()).map_or(Ok(()), |it| link(&it, &overlay.join("lib").join(name)))?;
     }
-    // Its RUNPATH may name this folder, and must not lead it to Coxa when it is started without the command.
+    // Its RUNPATH may name this folder, and must not lead it to Coxa when it is started without the command. So under
+    // these names the real libraries come first.
     let is_soname = |name: &OsStr| {
         [&b"libamdhip64.so."[..], b"libhiprtc.so."].iter().any(|it| name.as_bytes().starts_with(it))
     };
-    for (from, into) in MERGED_FOLDERS {
-        link_entries(&base.root.join(from), &overlay.join(into), is_soname)?;
-    }
-    link_entries(&installation.libraries(), &overlay.join("lib"), |_| true)?;
+    link_entries(&installation.libraries(), &overlay.join("lib"), |name| !is_soname(name))?;
     let is_rocm = |name: &OsStr| {
         let name = name.to_string_lossy().to_lowercase();
         !base.is_system()
@@ -144,6 +139,7 @@ fn link_all(installation: &Installation, base: &Rocm, overlay: &Path) -> io::Res
     for (from, into) in MERGED_FOLDERS {
         link_entries(&base.root.join(from), &overlay.join(into), is_rocm)?;
     }
+    link_entries(&installation.libraries(), &overlay.join("lib"), is_soname)?;
     let has_language = |folder: &str| base.root.join(folder).join(HIP_LANGUAGE_FOLDER).exists();
     if has_language("lib/x86_64-linux-gnu") && !has_language("lib") {
         write_missing(&overlay.join("lib").join(HIP_LANGUAGE_FOLDER), &[HIP_LANGUAGE])?;
@@ -157,8 +153,8 @@ fn link_all(installation: &Installation, base: &Rocm, overlay: &Path) -> io::Res
 }
 
 fn link_entries(from: &Path, into: &Path, is_wanted: impl Fn(&OsStr) -> bool) -> io::Result<()> {
-    let entries = fs::read_dir(from).into_iter().flatten().flatten();
-    entries
-        .filter(|entry| is_wanted(&entry.file_name()))
-        .try_for_each(|entry| link(&entry.path(), &into.join(entry.file_name())))
+    entries(from).try_for_each(|path| match path.file_name() {
+        Some(name) if is_wanted(name) => link(&path, &into.join(name)),
+        _ => Ok(()),
+    })
 }

@@ -60,9 +60,8 @@ pub struct Installation(PathBuf);
 impl Installation {
     /// Uses the first folder that works, and repairs any file that is missing, truncated or writable by others.
     pub fn unpack() -> anyhow::Result<Self> {
-        let mut hasher = DefaultHasher::new();
-        (LIBRARIES_HASH, TOOLS, overlay::HIP_LANGUAGE).hash(&mut hasher);
-        let build = format!("{}-{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish());
+        let hash = hash_of((LIBRARIES_HASH, TOOLS, overlay::HIP_LANGUAGE));
+        let build = format!("{}-{hash:016x}", env!("CARGO_PKG_VERSION"));
         let mut failures = Vec::new();
         for parent in parent_folders() {
             let installation = Self(parent.join(&build));
@@ -154,6 +153,18 @@ impl Installation {
         write_missing(&folder, &stubs.collect::<Vec<_>>())?;
         [LIBRARY_FOLDER, HSA_FOLDER].iter().try_for_each(|name| link(".".as_ref(), &folder.join(name)))
     }
+}
+
+/// For the names of files and folders.
+pub fn hash_of(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// A folder that cannot be read has none.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 /// A name that is taken stays as it is.

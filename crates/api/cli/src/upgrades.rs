@@ -5,7 +5,6 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
@@ -13,7 +12,9 @@ use std::time::Duration;
 use std::{env, io};
 
 use crate::overlay;
-use crate::unpack::{HIP_RUNTIME, HSA_FOLDER, HSA_LIBRARY, Installation, LIBRARY_FOLDER, create_folder};
+use crate::unpack::{
+    HIP_RUNTIME, HSA_FOLDER, HSA_LIBRARY, Installation, LIBRARY_FOLDER, create_folder, entries, hash_of,
+};
 
 /// A build's folder with a claim by each command that has used it: the machine, the command's state, and its path.
 const CLAIMS: &str = "claims";
@@ -28,9 +29,7 @@ const MAX_LINKS: usize = 16;
 /// Says that this command uses the build.
 pub fn claim(build: &Path) -> io::Result<()> {
     let (machine, command) = (machine(), env::current_exe()?);
-    let mut hasher = DefaultHasher::new();
-    (&machine, &command).hash(&mut hasher);
-    let file = build.join(CLAIMS).join(format!("{:016x}", hasher.finish()));
+    let file = build.join(CLAIMS).join(format!("{:016x}", hash_of((&machine, &command))));
     let claim = claim_by(&machine, &command, build)?;
     if age(&file) < DAY && fs::read(&file).is_ok_and(|old| old == claim) {
         return Ok(());
@@ -105,10 +104,6 @@ fn is_running(build: &Path) -> bool {
         let maps = String::from_utf8_lossy(&maps);
         runtimes.iter().any(|runtime| maps.contains(runtime))
     })
-}
-
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
 }
 
 fn age(path: &Path) -> Duration {

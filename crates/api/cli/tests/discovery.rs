@@ -1,9 +1,9 @@
 //! The ways of asking for a GPU, under plain `coxa run`. `scripts/clients discovery` adds AMD's SMI tools.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use coxa_testkit::{Build, Coxa, output_of, tempdir};
+use coxa_testkit::{Build, Coxa, build_c, output_of, tempdir};
 
 const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
 
@@ -82,13 +82,6 @@ fn the_libraries_folder_may_have_a_space() {
     run.finish().assert_passed().assert_no_diagnosis();
 }
 
-fn build_c(folder: &Path, source: &str, flags: &[&str]) -> PathBuf {
-    let [input, output] = ["source.c", "built"].map(|name| folder.join(name));
-    std::fs::write(&input, source).unwrap();
-    output_of(Command::new("cc").arg(input).args(flags).arg("-o").arg(&output));
-    output
-}
-
 #[test]
 fn a_program_with_address_sanitizer_starts_and_keeps_its_checks() {
     let folder = tempdir().unwrap();
@@ -100,7 +93,8 @@ fn a_program_with_address_sanitizer_starts_and_keeps_its_checks() {
             volatile char* bytes = malloc(4);
             return bytes[4];
         }"#;
-    let outcome = Coxa::run(build_c(folder.path(), source, &["-fsanitize=address"])).finish();
+    let outcome =
+        Coxa::run(build_c("cc", folder.path().join("built"), source, &["-fsanitize=address"])).finish();
     outcome.assert_stderr_has("found the device").assert_stderr_has("heap-buffer-overflow");
 }
 
@@ -117,7 +111,10 @@ fn the_drivers_files_cannot_be_changed() {
 fn the_preloaded_library_asks_little_of_a_process() {
     let folder = tempdir().unwrap();
     let source = std::fs::read_to_string("tests/programs/discovery/unchanged.c").unwrap();
-    Coxa::run(build_c(folder.path(), &source, &["-pthread"])).finish().assert_passed().assert_no_diagnosis();
+    Coxa::run(build_c("cc", folder.path().join("built"), &source, &["-pthread"]))
+        .finish()
+        .assert_passed()
+        .assert_no_diagnosis();
 
     let outcome =
         Coxa::shell(r#"objdump -p "$LD_PRELOAD" | grep -o 'lib[a-z_]*\.so\.[0-9]\|GLIBC_.*'"#).finish();
@@ -131,7 +128,12 @@ fn a_copy_of_hip_7_with_no_version_in_its_name_stands_for_hip_7() {
                ctypes.CDLL(sys.argv[1]).hipRuntimeGetVersion(ctypes.byref(version)); print(version.value // 10**7)";
     for major in ["6", "7"] {
         let folder = tempdir().unwrap();
-        let built = build_c(folder.path(), "", &["-shared", &format!("-Wl,-soname,libamdhip64.so.{major}")]);
+        let built = build_c(
+            "cc",
+            folder.path().join("built"),
+            "",
+            &["-shared", &format!("-Wl,-soname,libamdhip64.so.{major}")],
+        );
         let copy = folder.path().join("libamdhip64.so");
         std::fs::rename(built, &copy).unwrap();
         let outcome = Coxa::run("python3").args(["-c", ask]).arg(copy).finish();

@@ -24,4 +24,4 @@ pub use command::{Coxa, ENGINES, Outcome};
 pub use random::{Random, fill_template, test_seeds, test_targets};
 pub use setup::{Setup, for_each_setup};
 pub use tempfile::{TempDir, tempdir};
-pub use tools::{Hipcc, llvm_tool, output_of, toolchain_folder};
+pub use tools::{Hipcc, build_c, llvm_tool, output_of, toolchain_folder};

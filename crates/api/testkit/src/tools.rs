@@ -50,6 +50,15 @@ pub fn output_of(command: &mut Command) -> Vec<u8> {
     output.stdout
 }
 
+/// Builds a C source for the host. Paths in the flags are relative to the output's folder.
+pub fn build_c(compiler: &str, output: PathBuf, source: &str, flags: &[&str]) -> PathBuf {
+    let input = output.with_extension("c");
+    std::fs::write(&input, source).expect("the output's folder is writable");
+    let folder = output.parent().expect("the output has a folder");
+    output_of(Command::new(compiler).current_dir(folder).arg(input).args(flags).arg("-o").arg(&output));
+    output
+}
+
 pub(crate) fn user_cache() -> PathBuf {
     env::home_dir().expect("the user has a home folder").join(".cache")
 }

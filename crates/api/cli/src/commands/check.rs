@@ -84,8 +84,11 @@ impl Check {
         if let Some(file) = sarif {
             // The file also has those that a test runner has shown.
             let all = records.findings.into_iter().map(|found| (found.finding, found.count)).collect();
-            let (all, _) = report::gather(all, &suppressions);
-            file.write(&serde_json::to_vec_pretty(&report::sarif(&all, &records.losses))?)?;
+            let all = service.has_shown_any().then(|| report::gather(all, &suppressions).0);
+            file.write(&serde_json::to_vec_pretty(&report::sarif(
+                all.as_ref().unwrap_or(&reports),
+                &records.losses,
+            ))?)?;
         }
         Ok(exit_code(status, !reports.is_empty() || !records.losses.is_empty()))
     }

@@ -74,6 +74,10 @@ impl Service {
             .collect()
     }
 
+    pub fn has_shown_any(&self) -> bool {
+        !self.progress().shown.is_empty()
+    }
+
     fn serve(&self, mut stream: UnixStream) {
         let answer = self.answer(&stream).unwrap_or_else(|error| format!("coxa: error: {error:#}\n"));
         _ = stream.write_all(answer.as_bytes());

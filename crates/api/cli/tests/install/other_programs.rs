@@ -1,27 +1,17 @@
 //! Programs that have nothing to do with HIP work under `coxa run` as they do without it.
 
-use std::fs;
-use std::path::PathBuf;
 use std::process::Command;
 
-use coxa_testkit::{Build, Coxa, output_of, tempdir};
+use coxa_testkit::{Build, Coxa, build_c, tempdir};
 
 /// It prints its version when it is run.
 const I386_PROGRAM: &str = "/lib32/libc.so.6";
-
-fn compile(compiler: &str, output: PathBuf, source: &str, flags: &[&str]) -> PathBuf {
-    let input = output.with_extension("c");
-    fs::write(&input, source).unwrap();
-    let mut command = Command::new(compiler);
-    output_of(command.current_dir(output.parent().unwrap()).arg(input).args(flags).arg("-o").arg(&output));
-    output
-}
 
 #[test]
 fn valgrind_sees_a_heap_overflow() {
     let folder = tempdir().unwrap();
     let source = "void* malloc(unsigned long); int main() { volatile char* p = malloc(8); p[8] = 1; }";
-    let program = compile("cc", folder.path().join("overflow"), source, &["-w"]);
+    let program = build_c("cc", folder.path().join("overflow"), source, &["-w"]);
     let outcome = Coxa::run("valgrind").arg(program).finish();
     outcome
         .assert_succeeded()
@@ -66,7 +56,7 @@ fn the_c_library_prints_its_version() {
 fn a_child_that_uses_musl_runs() {
     let folder = tempdir().unwrap();
     let source = "#include <stdio.h>\nint main() { return !fopen(\"/dev/null\", \"r\"); }";
-    let program = compile("musl-gcc", folder.path().join("musl"), source, &[]);
+    let program = build_c("musl-gcc", folder.path().join("musl"), source, &[]);
     Coxa::run(program).finish().assert_succeeded().assert_no_diagnosis();
 }
 
@@ -77,12 +67,12 @@ fn a_program_whose_libraries_need_much_thread_storage_starts_once_with_its_argum
     let library = "#include <stdio.h>
         __thread char big[1 << 20];
         __attribute__((constructor)) static void start() { puts(\"start\"); fflush(stdout); }";
-    compile("cc", folder.path().join("libbig.so"), library, &["-shared", "-fPIC"]);
+    build_c("cc", folder.path().join("libbig.so"), library, &["-shared", "-fPIC"]);
     let source = "#include <stdio.h>
         extern __thread char big[];
         int main(int count, char** words) { while (--count) printf(\"[%s]\", *++words); return big[5]; }";
     let program =
-        compile("cc", folder.path().join("program"), source, &["-L.", "-lbig", "-Wl,-rpath,$ORIGIN"]);
+        build_c("cc", folder.path().join("program"), source, &["-L.", "-lbig", "-Wl,-rpath,$ORIGIN"]);
     let with_own_tunables = Coxa::run("env").arg("GLIBC_TUNABLES=glibc.malloc.check=0").arg(&program);
     for run in
         [Coxa::run(&program), with_own_tunables, Coxa::run("/lib64/ld-linux-x86-64.so.2").arg(&program)]
@@ -100,7 +90,7 @@ fn thread_sanitizer_finds_a_race() {
         int shared;
         void* set(void* none) { shared = 1; return none; }
         int main() { pthread_t it; pthread_create(&it, 0, set, 0); usleep(1e5); shared = 2; pthread_join(it, 0); }";
-    let program = compile("cc", folder.path().join("race"), source, &["-fsanitize=thread", "-pthread"]);
+    let program = build_c("cc", folder.path().join("race"), source, &["-fsanitize=thread", "-pthread"]);
     // An older sanitizer cannot start where addresses are as random as a newer kernel makes them.
     Coxa::run("setarch").arg("-R").arg(program).finish().assert_stderr_has("ThreadSanitizer: data race");
 }
@@ -116,6 +106,6 @@ fn a_thread_keeps_its_small_stack() {
             pthread_attr_init(&small), pthread_attr_setstacksize(&small, 32 << 10);
             return pthread_create(&it, &small, fill, 0) || pthread_join(it, 0);
         }";
-    let program = compile("cc", folder.path().join("small"), source, &["-pthread"]);
+    let program = build_c("cc", folder.path().join("small"), source, &["-pthread"]);
     Coxa::run(program).finish().assert_succeeded();
 }
