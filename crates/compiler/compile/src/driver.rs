@@ -192,6 +192,11 @@ impl Translation {
         guarded(|| Ok(coxa_lift::check(&self.object, self.index)?))
     }
 
+    /// A kernel that cannot be walked is taken not to.
+    pub fn may_use_textures(&self) -> bool {
+        guarded(|| Ok(Survey::may_use_textures(&self.object, self.index)?)).unwrap_or(false)
+    }
+
     pub fn fragments(&self, usage: Usage) -> Result<Fragments<'_>> {
         let fragments = Fragments::new(&self.object, self.index, usage)?;
         Ok(match &self.callee {

@@ -77,12 +77,13 @@ impl Builder {
     }
 
     /// While `build` runs, a pure instruction that equals an earlier one is not made again. So each block in which
-    /// it emits anything must dominate those in which it emits later.
+    /// it emits anything must dominate those in which it emits later. A nested call shares nothing with it.
     pub fn sharing_values<T>(&self, build: impl FnOnce() -> T) -> T {
         const USUAL_VALUES: usize = 112;
-        self.shared.replace(Some(FxHashMap::with_capacity_and_hasher(USUAL_VALUES, Default::default())));
+        let outer =
+            self.shared.replace(Some(FxHashMap::with_capacity_and_hasher(USUAL_VALUES, Default::default())));
         let built = build();
-        self.shared.take();
+        self.shared.replace(outer);
         built
     }
 

@@ -27,6 +27,7 @@ mod rewrite;
 mod stage;
 pub mod strips;
 mod text;
+pub mod texture;
 pub mod threads;
 mod types;
 mod verify;

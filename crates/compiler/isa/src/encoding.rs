@@ -39,6 +39,8 @@ named!(
         Lds = "lds", Gds = "gds", Tfe = "tfe", Format = "format", Acc = "acc", ExtraWords = "extra_words",
         OpSel = "op_sel", OpSelHi = "op_sel_hi", Neg = "neg", Abs = "abs", Clamp = "clamp", Omod = "omod",
         Segment = "segment", Cbsz = "cbsz", Abid = "abid", Blgp = "blgp", TruthTable = "bitop3",
+        Sampler = "sampler", Channels = "channels", Unorm = "unorm", Layered = "layered", Dimension = "dimension",
+        Variant = "variant",
     }
 );
 

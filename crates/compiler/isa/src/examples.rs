@@ -3,13 +3,13 @@
 use crate::Operation::*;
 use crate::encoding::{EncodingKind, Role};
 use crate::row::{OperandType, Row, Slot};
-use crate::{Decoder, Family, Operation};
+use crate::{Decoder, Family, ImageDimension, Operation};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KnownInstruction {
     pub mnemonic: &'static str,
     pub operation: Operation,
-    /// Whether it is an image, export or interpolation instruction.
+    /// Whether only its name and size are decoded.
     pub is_graphics: bool,
     /// For each of its encodings, bytes that start with a plain instance of it. Operands are registers that
     /// do not overlap, from `s16` and `v40` up. A VOPD instruction is the second half of its pair.
@@ -100,6 +100,14 @@ impl Decoder {
                 let offset = encode(Role::Offset, if has(Role::Address) { 16 } else { 0 });
                 let base = encode(Role::Base, if has(Role::Base) { 0 } else { null });
                 base | offset | returns | encode(Role::HasAddress, is_scratch.into())
+            }
+            EncodingKind::Image | EncodingKind::Sample if !row.flags.is_graphics => {
+                let registers =
+                    [(Role::Data0, 40), (Role::Address, 80), (Role::Base, 16), (Role::Sampler, 32)];
+                let samples = !row.operation.name().contains("_load") && !row.flags.is_store;
+                let operands = registers.into_iter().filter(|&(role, _)| samples || role != Role::Sampler);
+                let shape = encode(Role::Channels, 1) | encode(Role::Dimension, ImageDimension::Plane as u32);
+                operands.fold(shape, |word, (role, value)| word | encode(role, value))
             }
             // The first half moves s0 to v1.
             EncodingKind::Vopd => {

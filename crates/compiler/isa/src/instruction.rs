@@ -25,7 +25,8 @@ pub enum Operands {
     Lds(Lds),
     Flat(Flat),
     Buffer(Buffer),
-    /// Image, export and interpolation instructions, of which only the name and size are decoded.
+    Image(Box<Image>),
+    /// Exports, interpolations and the image instructions that HIP lacks. Only their name and size are decoded.
     Graphics,
 }
 
@@ -255,6 +256,52 @@ pub struct Buffer {
     /// MTBUF's format field, as encoded.
     pub format: Option<u8>,
     pub cache: CachePolicy,
+}
+
+/// A load, a store, a sample or a gather whose coordinates and components each fill a register.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Image {
+    /// A register for each of `channels`, or four for a gather.
+    pub data: Operand,
+    /// Any gradients, then the coordinates, then any level. Without a `dimension`, it is as many as there can be.
+    pub addresses: Vec<Operand>,
+    pub descriptor: Operand,
+    pub sampler: Option<Operand>,
+    /// `dmask`: a bit for each of the four components.
+    pub channels: u8,
+    /// Before gfx10, only the descriptor says.
+    pub dimension: Option<ImageDimension>,
+    /// Whether the last coordinate is a layer, or a cube's face.
+    pub is_layered: bool,
+    /// `unorm`: the coordinates count texels, whatever the sampler says.
+    pub counts_texels: bool,
+    pub cache: CachePolicy,
+}
+
+/// In the order of their encodings. Those of multisampled images follow, and are not decoded.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageDimension {
+    Line,
+    Plane,
+    Volume,
+    Cube,
+    Lines,
+    Planes,
+}
+
+impl ImageDimension {
+    /// How many coordinates it filters along.
+    pub fn axes(self) -> u8 {
+        match self {
+            Self::Line | Self::Lines => 1,
+            Self::Plane | Self::Planes | Self::Cube => 2,
+            Self::Volume => 3,
+        }
+    }
+
+    pub fn is_layered(self) -> bool {
+        matches!(self, Self::Cube | Self::Lines | Self::Planes)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

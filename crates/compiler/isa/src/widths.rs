@@ -1,6 +1,6 @@
 //! How many registers each operand of an instruction spans.
 
-use crate::decode::matrix_source_registers;
+use crate::decode::{data_registers, matrix_source_registers};
 use crate::encoding::Role;
 use crate::row::OperandType;
 use crate::{Decoder, Extension, Instruction, Operands};
@@ -53,6 +53,10 @@ impl Decoder {
             Operands::Buffer(buffer) => {
                 widths.address = u8::from(buffer.indexed) + u8::from(buffer.has_offset);
                 widths.data[0] += u8::from(buffer.texture_fail_enable);
+            }
+            Operands::Image(image) => {
+                widths.data[0] = data_registers(instruction.operation, image.channels);
+                widths.base = 8;
             }
             _ => {}
         }

@@ -22,6 +22,7 @@ FAMILIES = {
     "gfx10": "gfx1010 gfx1012 gfx1013 gfx1030",
     "gfx11": "gfx1100 gfx1150",
     "gfx12": "gfx1201",
+    "cdna5": "gfx1250 gfx1251",
 }
 
 
@@ -79,7 +80,9 @@ def names(prober: Prober, encodings: dict[str, Encoding], rows: list[Row]) -> li
     lines = []
 
     def collect(kind: str, mnemonic: str, field: str, values: range, pattern: str, extra: int = 0) -> None:
-        row = next(row for row in rows if row.mnemonic == mnemonic)
+        row = next((row for row in rows if row.mnemonic == mnemonic), None)
+        if not row:
+            return
         encoding = encodings[row.encoding]
         for value in values:
             decoded = prober.native.decode(encoding.put(encoding.word(row.opcode), **{field: value | extra}))

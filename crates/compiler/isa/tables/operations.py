@@ -72,7 +72,7 @@ _rules(
     (r"32_x2$", "64"),
 )
 _rules(
-    ("gfx12",),
+    ("gfx12", "cdna5"),
     (r"^s_add_co_ci_u32$", "s_addc_u32"),
     (r"^s_sub_co_ci_u32$", "s_subb_u32"),
     (r"^s_(add|sub|addk)_co_", r"s_\1_"),
@@ -81,7 +81,15 @@ _rules(
     (r"_atomic_sub_clamp_u32$", "_atomic_csub_u32"),
     (r"^s_wait_alu$", "s_waitcnt_depctr"),
 )
-_rules(("gfx11", "gfx12"), (r"^v_dual_", "v_"))
+_rules(("gfx11", "gfx12", "cdna5"), (r"^v_dual_", "v_"))
+_rules(
+    ("cdna5",),
+    (r"^s_(get|set|swap)_pc_i64$", r"s_\1pc_b64"),
+    (r"^s_(call|rfe)_i64$", r"s_\1_b64"),
+    (r"^v_bitop2_", "v_bitop3_"),
+    (r"^global_load_tr8_b64$", "global_load_tr_b64"),
+    (r"^global_load_tr16_b128$", "global_load_tr_b128"),
+)
 
 
 def _matrix_name(match: re.Match[str]) -> str:
@@ -102,10 +110,13 @@ def operation_of(mnemonic: str, family: str) -> str:
     return re.sub(r"<(\d+)>", lambda dwords: str(32 * int(dwords[1])), mnemonic)
 
 
+# The image instructions that HIP's device library has. The others are decoded only by name.
+IMAGE_ACCESS = re.compile(r"image_((load|store)(_mip)?|sample(_d|_l|_lz)?|gather4_lz)$")
+
 # Flags tell the decoder and the printer what a row's operands do not show. These operations have each.
 FLAGS = {
     "atomic": r"_atomic_",
-    "store": rf"^(?:{MEMORY}|tbuffer)_store",
+    "store": rf"^(?:{MEMORY}|tbuffer|image)_store",
     "lds_transfer": r"_(load|store)_lds_",
     "two_offsets": r"^ds_.*_2addr",
     "typed": r"^tbuffer_",

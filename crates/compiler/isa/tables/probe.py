@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from encodings_file import Encoding
 from llvm import Decoded, Disassembler
+from operations import IMAGE_ACCESS
 
 GRAPHICS = ("image", "sample", "export", "interp", "direct")
 OPERANDS = ("dst", "mask", "src0", "src1", "src2", "address", "data0", "data1", "base", "soffset")
@@ -43,8 +44,10 @@ def _seeds(encoding: Encoding, word: int, no_base: int) -> list[int]:
     put = encoding.put
     if encoding.name in ("image", "sample"):
         shift = 8 if encoding.size == 8 else 22
-        ray_bits = (0, 1 << 12 | 1 << 15, 1 << 7 | 1 << 15, 1 << 4)
+        ray_bits = (0, 1 << 12 | 1 << 15, 1 << 7 | 1 << 15) if encoding.size == 8 else (0, 1 << 4)
         return [word | mask << shift | bits for mask in (1, 3, 15) for bits in ray_bits]
+    if encoding.name == "tensor":
+        return [word | 1 | 1 << 22 | 0x7C7C0400 << 64]
     if encoding.name == "interp":
         return [word, word | VGPR << 32 | VGPR << 41 | VGPR << 50]
     if encoding.name.startswith("vop"):
@@ -74,10 +77,11 @@ class Prober:
     """Probes the opcodes of one target."""
 
     def __init__(self, target: str, family: str) -> None:
-        self.is_rdna = family in ("gfx10", "gfx11", "gfx12")
-        self.wave64 = Disassembler(target, 64)
-        self.native = Disassembler(target, 32) if self.is_rdna else self.wave64
-        self._no_base = {"gfx10": 0x7D, "gfx11": 0x7C, "gfx12": 0x7C}.get(family, 0x7F)
+        self.is_rdna = family in ("gfx10", "gfx11", "gfx12", "cdna5")
+        self.native = Disassembler(target, 32 if self.is_rdna else 64)
+        # For a target that has only wave32, that stands in.
+        self.wave64 = self.native if family == "cdna5" else Disassembler(target, 64)
+        self._no_base = 0x7D if family == "gfx10" else 0x7C if self.is_rdna else 0x7F
 
     def seed(self, encoding: Encoding, opcode: int) -> tuple[int, Decoded] | None:
         """A valid word with this opcode, if there is one."""
@@ -85,6 +89,8 @@ class Prober:
             if encoding.name == "vopd":
                 # The other half is v_dual_mov_b32 v1, s0.
                 word |= 8 << 22 | 1 << 56
+            if encoding.name == "vopd3":
+                word |= 8 << 18 | 3 << 64
             decoded = self.native.decode(word)
             if decoded and decoded.size >= encoding.size:
                 return word, decoded
@@ -93,13 +99,15 @@ class Prober:
     def _text(self, encoding: Encoding, word: int, disassembler: Disassembler | None = None) -> str:
         decoded = (disassembler or self.native).decode(word)
         text = decoded.text if decoded else ""
-        return text.partition(":: ")[2] if encoding.name == "vopd" else text
+        return text.partition(":: ")[2] if encoding.name.startswith("vopd") else text
 
     def row(self, encoding: Encoding, opcode: int, word: int, size: int) -> Row:
         """Describes the opcode, given a valid word that has it."""
         name = self._text(encoding, word).split()[0]
         mnemonic = re.sub("_e(32|64)$", "", name)
         row = Row(encoding.name, opcode, mnemonic, name != mnemonic)
+        if IMAGE_ACCESS.match(mnemonic) or encoding.name == "tensor":
+            return row
         if encoding.name in GRAPHICS or mnemonic.startswith("v_interp"):
             row.flags.append("graphics")
             return row
@@ -109,7 +117,7 @@ class Prober:
         row.operands = {role: kind for (_, kind), role in placed}
         if encoding.name in ("vop3", "vop3p"):
             row.flags += self._modifiers(encoding, word, "mask" in row.operands)
-        if encoding.name.startswith("vop") and encoding.name != "vopd" and "literal" not in roles:
+        if encoding.name.startswith("vop") and not encoding.name.startswith("vopd") and "literal" not in roles:
             row.flags += self._extensions(encoding, word)
         return row
 

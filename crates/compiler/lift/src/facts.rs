@@ -5,6 +5,7 @@ use coxa_isa::{Feature, HardwareField, HardwareRegister, Instruction, Operand, O
 use coxa_object::{CodeObject, Hidden, Kernel, UserSgpr};
 use serde::{Deserialize, Serialize};
 
+use crate::memory::image::may_fetch_texel;
 use crate::{mode, start};
 
 pub(crate) const MAX_VECTOR_REGISTERS: u32 = 256;
@@ -112,6 +113,8 @@ pub struct Usage {
     pub(crate) allocates: bool,
     pub(crate) fills_exec: bool,
     pub(crate) joins_paths: bool,
+    /// Whether it may read a texture object or a surface object.
+    pub(crate) textures: bool,
 }
 
 impl Usage {
@@ -154,6 +157,10 @@ impl Usage {
                 vector.src
             }
             Operands::Dual(halves) => return halves.iter().for_each(|half| self.add(target, half)),
+            Operands::Image(_) => return self.textures = true,
+            Operands::Buffer(buffer) => {
+                return self.textures |= may_fetch_texel(instruction.operation, buffer);
+            }
             _ => return,
         };
         self.shared_aperture |= sources.contains(&Some(Operand::SharedBase));

@@ -1,6 +1,8 @@
 //! Adds what a tool's [`ProbePlan`](coxa_ir::ProbePlan) asks for around an instruction.
 
-use coxa_ir::{AccessKind, AccessProbe, Expr, Function, Op, Site, Space, Type, Unary, Value, landmark};
+use coxa_ir::{
+    AccessKind, AccessProbe, Block, Expr, Function, Op, Site, Space, Type, Unary, Value, landmark,
+};
 use coxa_isa::{Instruction, Operand, Operands, sgpr};
 
 use crate::wave::Wave;
@@ -14,10 +16,20 @@ pub(crate) fn before(wave: &Wave<'_>, site: &Site) {
     site.lanes.inspect(|&counter| count(counter, builder.bool(true)));
 }
 
-/// The instruction's values are those of the current block from `first` on.
-pub(crate) fn after(wave: &Wave<'_>, site: &Site, instruction: &Instruction, first: usize) {
+/// Where an instruction's values start: at `value` in the body of `block`, and in each block from `new_block` on.
+pub(crate) struct Start {
+    pub block: Block,
+    pub value: usize,
+    pub new_block: usize,
+}
+
+pub(crate) fn after(wave: &Wave<'_>, site: &Site, instruction: &Instruction, start: Start) {
     if site.scratch.or(site.accesses).is_some() {
-        probe_accesses(&mut wave.builder.function_mut(), wave.builder.block(), site, instruction, first);
+        let function = &mut wave.builder.function_mut();
+        let new_blocks = function.block_ids().skip(start.new_block).map(|block| (block, 0));
+        for (block, first) in new_blocks.chain([(start.block, start.value)]) {
+            probe_accesses(function, block, site, instruction, first);
+        }
     }
     if let Some(counter) = site.held {
         let holds = match &instruction.operands {
@@ -37,7 +49,7 @@ fn count(counter: u32, mask: Expr<'_>) {
 /// Each probe goes before its access, so that it can refuse one that would fault.
 fn probe_accesses(
     function: &mut Function,
-    block: coxa_ir::Block,
+    block: Block,
     site: &Site,
     instruction: &Instruction,
     first: usize,

@@ -11,7 +11,7 @@ use crate::registers::Register;
 
 const EXEC: u16 = sgpr::EXEC as u16;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct RegisterFile<'b> {
     /// Each value, and whether the block has changed it.
     known: RefCell<FxHashMap<Register, (Expr<'b>, bool)>>,
@@ -60,6 +60,11 @@ impl<'b> RegisterFile<'b> {
         for (number, value) in writes.into_iter().filter(|&(number, _)| is_live(number)) {
             builder.emit(Op::WriteRegister(number), Type::Void, &[value]);
         }
+    }
+
+    /// Forgets what has been read since the copy was made.
+    pub fn restore(&self, copy: Self) {
+        self.known.swap(&copy.known);
     }
 
     /// For the next block.

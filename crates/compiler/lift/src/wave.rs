@@ -96,6 +96,7 @@ impl<'b> Wave<'b> {
             Operands::Lds(operands) => memory::lds::lift(self, operation, operands),
             Operands::Flat(operands) => memory::flat::lift(self, operation, operands),
             Operands::Buffer(operands) => memory::buffer::lift(self, operation, operands),
+            Operands::Image(operands) => memory::image::lift(self, operation, operands),
             Operands::Graphics => None,
         }
     }
@@ -127,7 +128,7 @@ impl<'b> Wave<'b> {
         self.requirements.take()
     }
 
-    /// Makes a block that only the current one will lead to.
+    /// Makes a block whose registers are those of the current one, as they are now.
     pub fn add_successor(&self) -> Block {
         let block = self.builder.add_block();
         self.registers.borrow_mut().set_only_predecessor(block, self.builder.block());

@@ -23,7 +23,7 @@ const CALL: &str = "s_getpc_b64 s[4:5]
 #[test]
 fn every_problem_is_named_with_its_offset() {
     let code = "s_nop 0
-        image_load v0, v0, s[8:15] dmask:1
+        image_load_pck v0, v0, s[8:15] dmask:1
         ds_add_u32 v0, v1 gds
         s_cbranch_scc0 1
         .long 0xffffffff

@@ -38,7 +38,13 @@ impl LoadedCode for Native {
     }
 
     fn prepare(&self, kernel: usize) -> Result<Box<dyn DeviceKernel>> {
-        AmdKernel::find(&self.gpu, self.executable.clone(), kernel)
+        let object = &self.executable.object;
+        if !self.gpu.compiler.translation(object, kernel).may_use_textures() {
+            return AmdKernel::find(&self.gpu, self.executable.clone(), kernel);
+        }
+        // The card could not read Coxa's descriptors.
+        let image = self.executable.kernel_object(kernel)? - object.kernels()[kernel].descriptor_address;
+        retarget(&self.gpu, object, kernel, image)
     }
 }
 
@@ -49,22 +55,25 @@ struct Retargeted {
     image: Buffer,
 }
 
-impl Retargeted {
-    fn retarget(&self, kernel: usize) -> Result<CodeObject> {
-        let to = self.gpu.properties.target;
-        let translation = self.gpu.compiler.translation(&self.object, kernel);
-        let compile = || translation.cached_or_compile(&Amd { to, linkage: Linkage::Standalone });
-        let entry =
-            coxa_runtime::diagnostics::explain_kernel_wait(translation.name(), compile).map_err(|cause| {
-                error!(
-                    NoBinaryForGpu,
-                    "it is built for {}, and cannot be retargeted to {to}: it {cause}",
-                    self.object.target()
-                )
-            })?;
-        CodeObject::parse(entry.code)
-            .map_err(|cause| error!(NoBinaryForGpu, "its retargeted code is damaged: {cause}"))
-    }
+/// `image` is where the original's variables and constants are.
+fn retarget(
+    gpu: &Arc<Gpu>,
+    object: &Arc<CodeObject>,
+    kernel: usize,
+    image: u64,
+) -> Result<Box<dyn DeviceKernel>> {
+    let (from, to) = (object.target(), gpu.properties.target);
+    let translation = gpu.compiler.translation(object, kernel);
+    let compile = || translation.cached_or_compile(&Amd { to, linkage: Linkage::Standalone });
+    let entry =
+        coxa_runtime::diagnostics::explain_kernel_wait(translation.name(), compile).map_err(|cause| {
+            error!(NoBinaryForGpu, "it is built for {from}, and cannot be retargeted to {to}: it {cause}")
+        })?;
+    let retargeted = CodeObject::parse(entry.code)
+        .map_err(|cause| error!(NoBinaryForGpu, "its retargeted code is damaged: {cause}"))?;
+    let executable = Executable::load(gpu, &Arc::new(retargeted))?;
+    gpu.copy(executable.variable_address(IMAGE_BASE)?, &raw const image as u64, 8)?;
+    AmdKernel::find(gpu, executable, 0)
 }
 
 impl LoadedCode for Retargeted {
@@ -73,9 +82,7 @@ impl LoadedCode for Retargeted {
     }
 
     fn prepare(&self, kernel: usize) -> Result<Box<dyn DeviceKernel>> {
-        let executable = Executable::load(&self.gpu, &Arc::new(self.retarget(kernel)?))?;
-        self.gpu.copy(executable.variable_address(IMAGE_BASE)?, &raw const self.image.address as u64, 8)?;
-        AmdKernel::find(&self.gpu, executable, 0)
+        retarget(&self.gpu, &self.object, kernel, self.image.address)
     }
 }
 

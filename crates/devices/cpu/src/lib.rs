@@ -137,6 +137,7 @@ fn properties(options: &Options, ordinal: u32, multiprocessors: u32, memory_byte
             host_atomics: true,
             concurrent_managed_access: true,
             registers_in_place: true,
+            guards_freed_memory: true,
         },
         memory_bytes,
         cache_bytes: machine_info::cache_bytes(),

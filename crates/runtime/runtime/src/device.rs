@@ -95,6 +95,8 @@ pub struct Capabilities {
     pub concurrent_managed_access: bool,
     /// Whether kernels see registered memory at the host's addresses.
     pub registers_in_place: bool,
+    /// Whether a kernel's access to memory that was just freed is sure to fault.
+    pub guards_freed_memory: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

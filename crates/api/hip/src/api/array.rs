@@ -1,4 +1,4 @@
-//! Arrays and mipmapped arrays. They are plain rows of device memory, reached by copies.
+//! Arrays and mipmapped arrays. They are plain rows of device memory.
 
 use std::sync::Arc;
 
@@ -9,6 +9,7 @@ use coxa_runtime::{capture, ensure, error};
 
 use crate::Entry;
 use crate::Support::Full;
+use crate::api::channels::Channels;
 use crate::caller::{Address, Pointer};
 use crate::thread::current_context;
 use crate::types::Extent3D;
@@ -17,21 +18,6 @@ handle_type!(ArrayHandle);
 handle_type!(MipmapHandle);
 
 c_numbers! {
-    u32 {
-        hipChannelFormatKindSigned = 0,
-        hipChannelFormatKindUnsigned = 1,
-        hipChannelFormatKindFloat = 2,
-    }
-    u32 {
-        HIP_AD_FORMAT_UNSIGNED_INT8 = 0x01,
-        HIP_AD_FORMAT_UNSIGNED_INT16 = 0x02,
-        HIP_AD_FORMAT_UNSIGNED_INT32 = 0x03,
-        HIP_AD_FORMAT_SIGNED_INT8 = 0x08,
-        HIP_AD_FORMAT_SIGNED_INT16 = 0x09,
-        HIP_AD_FORMAT_SIGNED_INT32 = 0x0a,
-        HIP_AD_FORMAT_HALF = 0x10,
-        HIP_AD_FORMAT_FLOAT = 0x20,
-    }
     u32 {
         hipArrayDefault = 0x0,
         hipArrayLayered = 0x1,
@@ -42,15 +28,6 @@ c_numbers! {
 }
 
 c_structs! {
-    /// The bits of each channel, and in `f` their `hipChannelFormatKind`.
-    struct Channels = "hipChannelFormatDesc" {
-        x: i32,
-        y: i32,
-        z: i32,
-        w: i32,
-        f: u32,
-    }
-
     struct Descriptor2D = "HIP_ARRAY_DESCRIPTOR" {
         width: usize,
         height: usize,
@@ -81,23 +58,28 @@ c_structs! {
         is_drv: u8,
         texture_type: u32,
     }
+
+    /// The same holds for a mipmapped array, in every version. HIP 5 lacks the last field.
+    struct MipmapHeader = "hipMipmappedArray" in [6, 7] {
+        data: Address,
+        desc: Channels,
+        r#type: u32,
+        width: u32,
+        height: u32,
+        depth: u32,
+        min_mipmap_level: u32,
+        max_mipmap_level: u32,
+        flags: u32,
+        format: u32,
+        num_channels: u32,
+    }
 }
 
-/// Each `hipArray_Format`, with its kind of channel and bits.
-const FORMATS: [(u32, u32, i32); 8] = [
-    (HIP_AD_FORMAT_UNSIGNED_INT8, hipChannelFormatKindUnsigned, 8),
-    (HIP_AD_FORMAT_UNSIGNED_INT16, hipChannelFormatKindUnsigned, 16),
-    (HIP_AD_FORMAT_UNSIGNED_INT32, hipChannelFormatKindUnsigned, 32),
-    (HIP_AD_FORMAT_SIGNED_INT8, hipChannelFormatKindSigned, 8),
-    (HIP_AD_FORMAT_SIGNED_INT16, hipChannelFormatKindSigned, 16),
-    (HIP_AD_FORMAT_SIGNED_INT32, hipChannelFormatKindSigned, 32),
-    (HIP_AD_FORMAT_HALF, hipChannelFormatKindFloat, 16),
-    (HIP_AD_FORMAT_FLOAT, hipChannelFormatKindFloat, 32),
-];
-
 const SHAPE_FLAGS: u32 = hipArrayLayered | hipArrayCubemap | hipArrayTextureGather;
-const CUBE_FACES: usize = 6;
-const MAX_ELEMENTS_ON_AN_AXIS: usize = 1 << 27;
+pub const CUBE_FACES: usize = 6;
+/// AMD's limits on the width and the height, and on the depth or the layers.
+pub const MAX_SIDE: usize = 16384;
+pub const MAX_DEPTH: usize = 8192;
 
 pub struct Array {
     header: ArrayHeader,
@@ -106,9 +88,14 @@ pub struct Array {
     is_level: bool,
 }
 
+struct Mipmap {
+    header: MipmapHeader,
+    levels: Vec<ArrayHandle>,
+}
+
 static ARRAYS: Handles<Arc<Array>> =
     Handles::new("array", ErrorCode::InvalidHandle, ErrorCode::InvalidHandle);
-static MIPMAPS: Handles<Arc<[ArrayHandle]>> =
+static MIPMAPS: Handles<Arc<Mipmap>> =
     Handles::new("mipmapped array", ErrorCode::InvalidValue, ErrorCode::InvalidHandle);
 
 pub const ENTRIES: &[Entry] = &[
@@ -181,9 +168,11 @@ pub const ENTRIES: &[Entry] = &[
                                                 levels: u32| {
         mipmap.write_with(|| create_mipmap(descriptor.read()?, levels))
     }),
-    api!(hipFreeMipmappedArray, "4.2", Full, |mipmap: MipmapHandle| release_all(&MIPMAPS.remove(mipmap.0)?)),
+    api!(hipFreeMipmappedArray, "4.2", Full, |mipmap: MipmapHandle| release_all(
+        &MIPMAPS.remove(mipmap.0)?.levels
+    )),
     api!(hipMipmappedArrayDestroy, "4.2", Full, |mipmap: MipmapHandle| release_all(
-        &MIPMAPS.remove(mipmap.0)?
+        &MIPMAPS.remove(mipmap.0)?.levels
     )),
     api!(
         hipGetMipmappedArrayLevel,
@@ -207,11 +196,42 @@ impl ArrayHandle {
     pub fn resolve(self) -> Result<Arc<Array>> {
         ARRAYS.get(self.0)
     }
+
+    /// In the description of a texture or a surface, a bad handle is a bad value.
+    pub fn resolve_as_resource(self) -> Result<Arc<Array>> {
+        self.resolve().map_err(|error| error.with_code(ErrorCode::InvalidValue))
+    }
+}
+
+impl MipmapHandle {
+    pub fn levels(self) -> Result<Vec<Arc<Array>>> {
+        let mipmap = MIPMAPS.get(self.0).map_err(|error| error.with_code(ErrorCode::InvalidValue))?;
+        mipmap.levels.iter().map(|level| level.resolve()).collect()
+    }
 }
 
 impl Array {
+    pub fn channels(&self) -> Channels {
+        self.header.desc
+    }
+
+    pub fn flags(&self) -> u32 {
+        self.descriptor.flags
+    }
+
     pub fn element_bytes(&self) -> usize {
-        element_bytes(self.header.desc)
+        self.channels().bytes()
+    }
+
+    /// In elements, rows and slices.
+    pub fn sizes(&self) -> [usize; 3] {
+        [self.descriptor.width, self.descriptor.height, self.descriptor.depth].map(|size| size.max(1))
+    }
+
+    /// Layers and a cube's faces are not an axis.
+    pub fn axes(&self) -> u32 {
+        let Descriptor3D { height, depth, .. } = self.descriptor;
+        1 + u32::from(height > 0) + u32::from(depth > 0 && !has_layers(self.descriptor))
     }
 
     pub fn extent(&self) -> Extent {
@@ -228,12 +248,12 @@ pub fn is_array(handle: Address) -> bool {
     ARRAYS.find(handle).is_some()
 }
 
-fn element_bytes(Channels { x, y, z, w, .. }: Channels) -> usize {
-    (x + y + z + w) as usize / 8
+fn has_layers(descriptor: Descriptor3D) -> bool {
+    descriptor.flags & (hipArrayLayered | hipArrayCubemap) != 0
 }
 
 fn extent_of(Descriptor3D { width, height, depth, .. }: Descriptor3D, channels: Channels) -> Extent {
-    let row_bytes = (width * element_bytes(channels)) as u64;
+    let row_bytes = (width * channels.bytes()) as u64;
     Extent { row_bytes, rows: height.max(1) as u64, slices: depth.max(1) as u64 }
 }
 
@@ -242,29 +262,14 @@ fn descriptor_of(
     Extent3D { width, height, depth }: Extent3D,
     flags: u32,
 ) -> Result<Descriptor3D> {
-    let bits = [channels.x, channels.y, channels.z, channels.w];
-    let count = bits.iter().take_while(|&&size| size == channels.x).count();
-    let format = FORMATS.iter().find(|&&(_, kind, size)| (kind, size) == (channels.f, channels.x));
-    match format.filter(|_| bits[count..].iter().all(|&size| size == 0)) {
-        Some(&(format, ..)) => {
-            Ok(Descriptor3D { width, height, depth, format, num_channels: count as u32, flags })
-        }
-        None => {
-            Err(error!(InvalidValue, "{channels:?} is not a format: channels are equal, of 8, 16 or 32 bits"))
-        }
-    }
+    let (format, num_channels) = channels.format()?;
+    Ok(Descriptor3D { width, height, depth, format, num_channels, flags })
 }
 
 /// Fails if no array can have this descriptor.
 fn channels_of(descriptor: Descriptor3D) -> Result<Channels> {
     let Descriptor3D { width, height, depth, format, num_channels, flags } = descriptor;
-    let found = FORMATS.iter().find(|row| row.0 == format);
-    let &(_, f, bits) = found.ok_or_else(|| error!(InvalidValue, "{format} is not a hipArray_Format"))?;
-    ensure!(
-        matches!(num_channels, 1 | 2 | 4),
-        InvalidValue,
-        "an array has 1, 2 or 4 channels, not {num_channels}"
-    );
+    let channels = Channels::of(format, num_channels)?;
     ensure!(
         flags & !(SHAPE_FLAGS | hipArraySurfaceLoadStore) == 0,
         InvalidValue,
@@ -288,12 +293,11 @@ fn channels_of(descriptor: Descriptor3D) -> Result<Channels> {
         "no array with these flags is {width} by {height} by {depth}"
     );
     ensure!(
-        width.max(height).max(depth) <= MAX_ELEMENTS_ON_AN_AXIS,
+        width.max(height) <= MAX_SIDE && depth <= MAX_DEPTH,
         InvalidValue,
-        "an array has at most {MAX_ELEMENTS_ON_AN_AXIS} elements on an axis"
+        "{width} by {height} by {depth} is over an array's limit, {MAX_SIDE} by {MAX_SIDE} by {MAX_DEPTH}"
     );
-    let [x, y, z, w] = [0, 1, 2, 3].map(|channel| if channel < num_channels { bits } else { 0 });
-    Ok(Channels { x, y, z, w, f })
+    Ok(channels)
 }
 
 fn create(descriptor: Descriptor3D, is_level: bool) -> Result<ArrayHandle> {
@@ -336,12 +340,12 @@ pub fn destroy_all(context: &Context) {
         // This cannot fail, since nothing but the array frees its memory.
         let _ = memory::release(&array.memory);
     }
-    MIPMAPS.remove_where(|levels| !is_array(levels[0].0));
+    MIPMAPS.remove_where(|mipmap| !is_array(mipmap.levels[0].0));
 }
 
 fn create_mipmap(base: Descriptor3D, levels: u32) -> Result<MipmapHandle> {
     channels_of(base)?;
-    let has_layers = base.flags & (hipArrayLayered | hipArrayCubemap) != 0;
+    let has_layers = has_layers(base);
     let max_levels = base.width.max(base.height).max(if has_layers { 0 } else { base.depth }).ilog2() + 1;
     ensure!(levels <= max_levels, InvalidValue, "an array of this size has at most {max_levels} levels");
     let mut arrays = Vec::new();
@@ -356,11 +360,28 @@ fn create_mipmap(base: Descriptor3D, levels: u32) -> Result<MipmapHandle> {
             Err(error) => return release_all(&arrays).and(Err(error)),
         }
     }
-    Ok(MipmapHandle(MIPMAPS.insert(arrays.into())))
+    let ArrayHeader { data, desc, width, height, depth, format, num_channels, .. } =
+        arrays[0].resolve()?.header;
+    let header = MipmapHeader {
+        data,
+        desc,
+        width,
+        height,
+        depth,
+        format,
+        num_channels,
+        flags: base.flags,
+        max_mipmap_level: levels,
+        ..MipmapHeader::zeroed()
+    };
+    let mipmap = Arc::new(Mipmap { header, levels: arrays });
+    let handle = std::ptr::from_ref(&mipmap.header) as u64;
+    MIPMAPS.insert_at(handle, mipmap);
+    Ok(MipmapHandle(handle))
 }
 
 fn level_of(mipmap: MipmapHandle, level: u32) -> Result<ArrayHandle> {
-    let levels = MIPMAPS.get(mipmap.0)?;
+    let levels = &MIPMAPS.get(mipmap.0)?.levels;
     levels
         .get(level as usize)
         .copied()

@@ -5,7 +5,7 @@ use std::sync::Once;
 use coxa_runtime::{Context, Result, capture, ensure, error};
 
 use crate::Support::{Full, Note};
-use crate::api::{array, event, stream};
+use crate::api::{array, event, stream, texture};
 use crate::caller::Pointer;
 use crate::thread::{self, context_at, contexts, current_context};
 use crate::{AbiVersion, Entry, call};
@@ -168,6 +168,7 @@ pub fn reset(context: &'static Context) -> Result<()> {
     context.wait_idle()?;
     stream::destroy_all(context);
     event::EVENTS.remove_where(|event| event.context() == context);
+    texture::destroy_all(context);
     array::destroy_all(context);
     context.reset()
 }

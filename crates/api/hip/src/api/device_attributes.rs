@@ -1,6 +1,6 @@
 //! `hipDeviceGetAttribute`, which gives a device's properties one at a time.
 
-use coxa_isa::Family;
+use coxa_isa::{Family, Feature};
 use coxa_runtime::{Context, Result, error};
 
 use crate::Entry;
@@ -44,6 +44,27 @@ c_numbers! {
         hipDeviceAttributeMaxGridDimY = 30,
         hipDeviceAttributeMaxGridDimZ = 31,
         hipDeviceAttributeMaxSurface1D = 32,
+        hipDeviceAttributeMaxSurface1DLayered = 33,
+        hipDeviceAttributeMaxSurface2D = 34,
+        hipDeviceAttributeMaxSurface2DLayered = 35,
+        hipDeviceAttributeMaxSurface3D = 36,
+        hipDeviceAttributeMaxSurfaceCubemap = 37,
+        hipDeviceAttributeMaxSurfaceCubemapLayered = 38,
+        hipDeviceAttributeMaxTexture1DWidth = 39,
+        hipDeviceAttributeMaxTexture1DLayered = 40,
+        hipDeviceAttributeMaxTexture1DLinear = 41,
+        hipDeviceAttributeMaxTexture1DMipmap = 42,
+        hipDeviceAttributeMaxTexture2DWidth = 43,
+        hipDeviceAttributeMaxTexture2DHeight = 44,
+        hipDeviceAttributeMaxTexture2DGather = 45,
+        hipDeviceAttributeMaxTexture2DLayered = 46,
+        hipDeviceAttributeMaxTexture2DLinear = 47,
+        hipDeviceAttributeMaxTexture2DMipmap = 48,
+        hipDeviceAttributeMaxTexture3DWidth = 49,
+        hipDeviceAttributeMaxTexture3DHeight = 50,
+        hipDeviceAttributeMaxTexture3DDepth = 51,
+        hipDeviceAttributeMaxTexture3DAlt = 52,
+        hipDeviceAttributeMaxTextureCubemap = 53,
         hipDeviceAttributeMaxTextureCubemapLayered = 54,
         hipDeviceAttributeMaxThreadsDim = 55,
         hipDeviceAttributeMaxThreadsPerBlock = 56,
@@ -220,9 +241,30 @@ fn attribute_of(context: &Context, attribute: i32) -> Result<i32> {
             Family::Cdna2 | Family::Cdna3 => 2 * VGPRS_PER_THREAD,
             _ => VGPRS_PER_THREAD,
         },
-        // The range holds every size of a texture or a surface, and Coxa has neither.
-        hipDeviceAttributeImageSupport
-        | hipDeviceAttributeMaxSurface1D..=hipDeviceAttributeMaxTextureCubemapLayered => 0,
+        hipDeviceAttributeImageSupport => device.target.has(Feature::ImageInsts).into(),
+        hipDeviceAttributeMaxSurface1D => all.max_surface_1d,
+        hipDeviceAttributeMaxSurface1DLayered => all.max_surface_1d_layered[0],
+        hipDeviceAttributeMaxSurface2D => all.max_surface_2d[0],
+        hipDeviceAttributeMaxSurface2DLayered => all.max_surface_2d_layered[0],
+        hipDeviceAttributeMaxSurface3D => all.max_surface_3d[0],
+        hipDeviceAttributeMaxSurfaceCubemap => all.max_surface_cubemap,
+        hipDeviceAttributeMaxSurfaceCubemapLayered => all.max_surface_cubemap_layered[0],
+        hipDeviceAttributeMaxTexture1DWidth => all.max_texture_1d,
+        hipDeviceAttributeMaxTexture1DLayered => all.max_texture_1d_layered[0],
+        hipDeviceAttributeMaxTexture1DLinear => all.max_texture_1d_linear,
+        hipDeviceAttributeMaxTexture1DMipmap => all.max_texture_1d_mipmap,
+        hipDeviceAttributeMaxTexture2DWidth => all.max_texture_2d[0],
+        hipDeviceAttributeMaxTexture2DHeight => all.max_texture_2d[1],
+        hipDeviceAttributeMaxTexture2DGather => all.max_texture_2d_gather[0],
+        hipDeviceAttributeMaxTexture2DLayered => all.max_texture_2d_layered[0],
+        hipDeviceAttributeMaxTexture2DLinear => all.max_texture_2d_linear[0],
+        hipDeviceAttributeMaxTexture2DMipmap => all.max_texture_2d_mipmap[0],
+        hipDeviceAttributeMaxTexture3DWidth => all.max_texture_3d[0],
+        hipDeviceAttributeMaxTexture3DHeight => all.max_texture_3d[1],
+        hipDeviceAttributeMaxTexture3DDepth => all.max_texture_3d[2],
+        hipDeviceAttributeMaxTexture3DAlt => all.max_texture_3d_alt[0],
+        hipDeviceAttributeMaxTextureCubemap => all.max_texture_cubemap,
+        hipDeviceAttributeMaxTextureCubemapLayered => all.max_texture_cubemap_layered[0],
         hipDeviceAttributePciChipId => device.chip_id.into(),
         hipDeviceAttributeLuid
         | hipDeviceAttributeHostNumaId

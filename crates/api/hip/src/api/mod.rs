@@ -2,6 +2,7 @@
 
 pub mod arguments;
 pub mod array;
+mod channels;
 mod context;
 pub mod copy;
 pub mod copy_parameters;
@@ -30,6 +31,7 @@ mod rtc;
 mod rtc_link;
 pub mod stream;
 pub mod stream_values;
+mod texture;
 mod tools;
 mod unsupported;
 mod virtual_memory;
@@ -66,8 +68,7 @@ const FAMILIES: &[&[Entry]] = &[
     unsupported::EXTERNAL,
     unsupported::GRAPHICS,
     unsupported::PROFILER,
-    unsupported::SURFACES,
-    unsupported::TEXTURES,
+    unsupported::SPARSE_ARRAYS,
     ipc::ENTRIES,
     launch::ENTRIES,
     launch_multi_device::ENTRIES,
@@ -84,6 +85,8 @@ const FAMILIES: &[&[Entry]] = &[
     rtc_link::ENTRIES,
     stream::ENTRIES,
     stream_values::ENTRIES,
+    texture::ENTRIES,
+    texture::reference::ENTRIES,
     tools::ENTRIES,
     virtual_memory::ENTRIES,
 ];

@@ -12,6 +12,7 @@ use coxa_runtime::{Context, ErrorCode, Function, Handles, Lock, Result, capture,
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::Support::{Full, Note};
+use crate::api::texture;
 use crate::binary::{Binary, BinarySource, KernelName, KernelReference};
 use crate::caller::{Address, Pointer, Text};
 use crate::image;
@@ -170,6 +171,12 @@ pub const ENTRIES: &[Entry] = &[
     }),
 ];
 
+impl ModuleHandle {
+    pub fn resolve(self) -> Result<Arc<Binary>> {
+        MODULES.get(self.0)
+    }
+}
+
 impl LibraryHandle {
     /// The calls that came after HIP 7.2 give this code for a null library too.
     fn resolve(self) -> Result<Arc<Binary>> {
@@ -267,7 +274,7 @@ pub fn unload(binary: &Arc<Binary>) -> Result<()> {
     let issued = ISSUED.lock().remove(&key_of(binary)).unwrap_or_default();
     issued.functions.into_values().try_for_each(|function| FUNCTIONS.remove(function.0).map(drop))?;
     issued.module.map(|module| MODULES.remove(module.0)).transpose()?;
-    binary.unload()
+    texture::reference::forget(binary).and(binary.unload())
 }
 
 fn variable(binary: &Binary, name: &str) -> Result<(Address, u64)> {

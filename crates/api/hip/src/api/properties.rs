@@ -1,15 +1,17 @@
 //! A device's properties, name and PCI address.
 
 use bytemuck::Zeroable;
-use coxa_isa::Target;
+use coxa_isa::{Feature, Target};
 use coxa_runtime::{Context, Function, Result, ensure, error};
 
 use crate::Entry;
-use crate::Support::{Full, Note};
-use crate::api::array::Channels;
+use crate::Support::Full;
+use crate::api::array::{CUBE_FACES, MAX_DEPTH, MAX_SIDE};
+use crate::api::channels::Channels;
 use crate::api::copy_strided::MAX_PITCH;
 use crate::api::memory::PITCH_ALIGNMENT;
 use crate::api::property_layouts::{DeviceProperties, Hip5DeviceProperties, Uuid};
+use crate::api::texture::{MAX_LINEAR_BYTES, MAX_PITCHED_SIDE};
 use crate::caller::{Pointer, Text};
 use crate::thread::{context_at, contexts};
 use crate::types::hipMemHandleTypePosixFileDescriptor;
@@ -74,10 +76,11 @@ pub const ENTRIES: &[Entry] = &[
     api!(
         hipDeviceGetTexture1DLinearMaxWidth,
         "4.2",
-        Note("0, since there are no textures"),
+        Full,
         |width: Pointer<usize>, channels: Pointer<Channels>, device: i32| {
-            channels.read()?;
-            width.write(properties_of(context_at(device)?).max_texture_1d_linear as usize)
+            let channels = channels.read()?;
+            channels.format()?;
+            width.write(properties_of(context_at(device)?).max_texture_1d_linear as usize / channels.bytes())
         }
     ),
 ];
@@ -186,6 +189,34 @@ pub fn properties_of(context: &Context) -> DeviceProperties {
         memory_pools_supported: 1,
         stream_priorities_supported: 1,
         unified_addressing: 1,
+        ..if device.target.has(Feature::ImageInsts) { image_limits() } else { DeviceProperties::zeroed() }
+    }
+}
+
+fn image_limits() -> DeviceProperties {
+    let [side, depth, pitched] = [MAX_SIDE, MAX_DEPTH, MAX_PITCHED_SIDE].map(|limit| limit as i32);
+    let faces = depth - depth % CUBE_FACES as i32;
+    DeviceProperties {
+        max_texture_1d: side,
+        max_texture_1d_mipmap: side,
+        max_texture_1d_linear: MAX_LINEAR_BYTES as i32,
+        max_texture_2d: [side; 2],
+        max_texture_2d_mipmap: [side; 2],
+        max_texture_2d_linear: [pitched, pitched, MAX_PITCH as i32],
+        max_texture_2d_gather: [side; 2],
+        max_texture_3d: [side, side, depth],
+        max_texture_3d_alt: [side, side, depth],
+        max_texture_cubemap: side,
+        max_texture_1d_layered: [side, depth],
+        max_texture_2d_layered: [side, side, depth],
+        max_texture_cubemap_layered: [side, faces],
+        max_surface_1d: side,
+        max_surface_2d: [side; 2],
+        max_surface_3d: [side, side, depth],
+        max_surface_1d_layered: [side, depth],
+        max_surface_2d_layered: [side, side, depth],
+        max_surface_cubemap: side,
+        max_surface_cubemap_layered: [side, faces],
         ..DeviceProperties::zeroed()
     }
 }

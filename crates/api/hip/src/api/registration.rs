@@ -3,12 +3,10 @@
 use coxa_platform::is_forked;
 use coxa_runtime::Result;
 
-use crate::Support::{Full, Note};
+use crate::Support::Full;
 use crate::api::module;
 use crate::caller::{Address, Pointer, Text};
 use crate::{Entry, registry};
-
-const NO_TEXTURES: &str = "accepted, so that the program loads; using it is refused";
 
 pub const ENTRIES: &[Entry] = &[
     value_api!(__hipRegisterFatBinary, "4.2", Full, u64, 0, |wrapper: Address| {
@@ -53,8 +51,26 @@ pub const ENTRIES: &[Entry] = &[
             unless_forked(|| registry::add_managed_variable(binary, slot, name, bytes as u64))
         }
     ),
-    value_api!(__hipRegisterSurface, "4.2", Note(NO_TEXTURES), (), (), || Ok(())),
-    value_api!(__hipRegisterTexture, "4.2", Note(NO_TEXTURES), (), (), || Ok(())),
+    value_api!(
+        __hipRegisterSurface,
+        "4.2",
+        Full,
+        (),
+        (),
+        |binary: u64, key: Address, _shadow: Address, name: Text| {
+            unless_forked(|| registry::add_variable(binary, key, name))
+        }
+    ),
+    value_api!(
+        __hipRegisterTexture,
+        "4.2",
+        Full,
+        (),
+        (),
+        |binary: u64, key: Address, _shadow: Address, name: Text| {
+            unless_forked(|| registry::add_variable(binary, key, name))
+        }
+    ),
 ];
 
 /// A forked child runs its parent's exit handlers, and may load libraries that it never calls.

@@ -1,4 +1,4 @@
-//! The calls that Coxa refuses. The device's attributes say that it has no images.
+//! The calls that Coxa refuses.
 
 use crate::Entry;
 
@@ -87,57 +87,8 @@ pub const GRAPHICS: &[Entry] = refused! {
     hipGraphicsUnregisterResource "4.3",
 };
 
-pub const SURFACES: &[Entry] = refused! {
-    "surfaces";
-    hipCreateSurfaceObject "4.2" alias "_Z22hipCreateSurfaceObjectPP13__hip_surfacePK15hipResourceDesc",
-    hipDestroySurfaceObject "4.2" alias "_Z23hipDestroySurfaceObjectP13__hip_surface",
-};
-
-pub const TEXTURES: &[Entry] = refused! {
-    "textures";
-    hipBindTexture "4.2",
-    hipBindTexture2D "4.2",
-    hipBindTextureToArray "4.2",
-    hipBindTextureToMipmappedArray "4.2",
-    hipCreateTextureObject "4.2",
-    hipDestroyTextureObject "4.2",
-    hipGetTextureAlignmentOffset "4.2",
-    hipGetTextureObjectResourceDesc "4.2",
-    hipGetTextureObjectResourceViewDesc "4.2",
-    hipGetTextureObjectTextureDesc "4.2",
-    hipGetTextureReference "4.2",
+pub const SPARSE_ARRAYS: &[Entry] = refused! {
+    "sparse arrays and arrays whose memory is mapped later";
     hipMemMapArrayAsync "5.1",
     hipMipmappedArrayGetMemoryRequirements "7.2",
-    hipModuleGetTexRef "4.2",
-    hipTexObjectCreate "4.2",
-    hipTexObjectDestroy "4.2",
-    hipTexObjectGetResourceDesc "4.2",
-    hipTexObjectGetResourceViewDesc "4.2",
-    hipTexObjectGetTextureDesc "4.2",
-    hipTexRefGetAddress "4.2",
-    hipTexRefGetAddressMode "4.2",
-    hipTexRefGetArray "4.2",
-    hipTexRefGetBorderColor "4.2",
-    hipTexRefGetFilterMode "4.2",
-    hipTexRefGetFlags "4.2",
-    hipTexRefGetFormat "4.2",
-    hipTexRefGetMaxAnisotropy "4.2",
-    hipTexRefGetMipMappedArray "4.2",
-    hipTexRefGetMipmapFilterMode "4.2",
-    hipTexRefGetMipmapLevelBias "4.2",
-    hipTexRefGetMipmapLevelClamp "4.2",
-    hipTexRefSetAddress "4.2",
-    hipTexRefSetAddress2D "4.2",
-    hipTexRefSetAddressMode "4.2",
-    hipTexRefSetArray "4.2",
-    hipTexRefSetBorderColor "4.2",
-    hipTexRefSetFilterMode "4.2",
-    hipTexRefSetFlags "4.2",
-    hipTexRefSetFormat "4.2",
-    hipTexRefSetMaxAnisotropy "4.2",
-    hipTexRefSetMipmapFilterMode "4.2",
-    hipTexRefSetMipmapLevelBias "4.2",
-    hipTexRefSetMipmapLevelClamp "4.2",
-    hipTexRefSetMipmappedArray "4.2",
-    hipUnbindTexture "4.2",
 };

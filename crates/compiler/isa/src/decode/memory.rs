@@ -162,7 +162,7 @@ impl Reader {
         (self.syntax.get(Role::Offset) << unused) as i32 >> unused
     }
 
-    fn cache_policy(&self) -> CachePolicy {
+    pub(super) fn cache_policy(&self) -> CachePolicy {
         let bits = self.syntax.get(Role::Cache) as u8;
         let coherent_bits = match (self.decoder.target.family(), self.syntax.encoding.kind) {
             // Any scope wider than the compute unit.

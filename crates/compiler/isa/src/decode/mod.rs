@@ -1,5 +1,6 @@
 //! From bytes to an [`Instruction`].
 
+mod image;
 mod memory;
 mod operand;
 mod scalar;
@@ -12,6 +13,7 @@ use crate::row::Row;
 use crate::table::Table;
 use crate::{Feature, Instruction, Operands, Operation, Target, WaveSize};
 
+pub(crate) use image::{address_count, data_registers, separate_addresses};
 pub(crate) use operand::NAMED_PAIRS;
 pub(crate) use vector::matrix_source_registers;
 
@@ -100,6 +102,7 @@ impl Decoder {
                 reader.size += 4 * reader.syntax.get(Role::ExtraWords) as u8;
                 Operands::Graphics
             }
+            EncodingKind::Image | EncodingKind::Sample => reader.image()?,
             EncodingKind::Sop1
             | EncodingKind::Sop2
             | EncodingKind::Sopc

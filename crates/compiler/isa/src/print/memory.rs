@@ -24,7 +24,7 @@ impl Printer {
         }
     }
 
-    fn push_or_off(&mut self, operand: Option<Operand>, registers: u8) {
+    pub(super) fn push_or_off(&mut self, operand: Option<Operand>, registers: u8) {
         let slot = Slot::new(Role::Address, OperandType::B32);
         self.push_operand(operand.map_or("off".to_owned(), |operand| self.operand(operand, slot, registers)));
     }
@@ -174,7 +174,7 @@ impl Printer {
         self.push_modifier(buffer.texture_fail_enable, "tfe");
     }
 
-    fn cache_policy(&mut self, cache: CachePolicy) {
+    pub(super) fn cache_policy(&mut self, cache: CachePolicy) {
         let is_scalar = self.syntax.encoding.kind == EncodingKind::Smem;
         let names: &[&str] = match self.decoder.target.family() {
             Gfx12 => return self.hint_and_scope(cache.bits, if is_scalar { 2 } else { 3 }),

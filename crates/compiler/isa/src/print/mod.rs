@@ -1,5 +1,6 @@
 //! From an [`Instruction`] to the text that LLVM's disassembler gives for it.
 
+mod image;
 mod immediate;
 mod memory;
 mod operand;
@@ -27,6 +28,7 @@ impl Decoder {
             Operands::Lds(lds) => printer.lds(lds),
             Operands::Flat(flat) => printer.flat(flat),
             Operands::Buffer(buffer) => printer.buffer(buffer),
+            Operands::Image(image) => printer.image(image),
             Operands::Graphics => {}
         }
         printer.text

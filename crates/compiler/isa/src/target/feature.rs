@@ -120,13 +120,19 @@ pub enum Feature {
     DsSwizzleRotate,
     /// `ds_permute_b32` and `ds_bpermute_b32` reach across a whole wave64, and not only within each half.
     WaveWideBpermute,
+    /// There are image instructions, and so textures and surfaces.
+    ImageInsts,
+    /// `image_sample` takes its level from the differences between lanes. Without this, it samples the first level.
+    ExtendedImageInsts,
+    /// An image store gives the components that it leaves out the value of the first, and not zero.
+    DefaultComponentBroadcast,
     /// The device library synchronises a grid with atomics, so the driver need not set up GWS barriers.
     GridSyncByAtomics,
 }
 
 /// A set of features, built at compile time.
 #[derive(Clone, Copy)]
-pub(super) struct Features(u64);
+pub(super) struct Features(u128);
 
 impl Features {
     pub const NONE: Self = Self(0);

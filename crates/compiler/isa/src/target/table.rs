@@ -101,6 +101,8 @@ const GFX803: InstructionSet = InstructionSet {
         UnpackedD16Vmem,
         BarrierWaitsForCounters,
         VmemWriteVgprInOrder,
+        ImageInsts,
+        ExtendedImageInsts,
     ]),
     lds_kib: 64,
 };
@@ -132,11 +134,11 @@ const GFX908: InstructionSet = InstructionSet {
 const GFX90A: InstructionSet = InstructionSet {
     representative: "gfx90a",
     family: Family::Cdna2,
-    features: GFX908.features.with(&[PackedTid, Dpp64Bit]).with(&[
-        MatrixFlushesSums,
-        ProductsFlushF16Factors,
-        MatrixSumsFollowDenormalMode,
-    ]),
+    features: GFX908
+        .features
+        .with(&[PackedTid, Dpp64Bit])
+        .with(&[MatrixFlushesSums, ProductsFlushF16Factors, MatrixSumsFollowDenormalMode])
+        .without(&[ExtendedImageInsts]),
     ..GFX908
 };
 
@@ -148,7 +150,7 @@ const GFX942: InstructionSet = InstructionSet {
         .with(&[ArchitectedFlatScratch, ScalarMaxSetsSccOnTie, Fp8Fnuz, MfmaF64Neg])
         .with(&[CacheScopeBits, WriteBackL2, GridSyncByAtomics])
         .without(&[MatrixFlushesSums, ProductsFlushF16Factors, MatrixSumsFollowDenormalMode])
-        .without(&[GlobalAtomicFaddFlushes, DsAppendAddsM0]),
+        .without(&[GlobalAtomicFaddFlushes, DsAppendAddsM0, ImageInsts]),
     ..GFX90A
 };
 
@@ -202,7 +204,7 @@ const GFX1201: InstructionSet = InstructionSet {
     features: GFX1100
         .features
         .with(&[ArchitectedSgprs, WaveWideBpermute, OutputModifierInEveryMode])
-        .with(&[Dx9FmaFlushesDenormals, Fp8OverflowKeepsInfinity])
+        .with(&[Dx9FmaFlushesDenormals, Fp8OverflowKeepsInfinity, DefaultComponentBroadcast])
         .without(&[IeeeMode, Dx10ClampMode, DsAppendAddsM0, VmemWriteVgprInOrder])
         .without(&[DotFlushesSums, MatrixFlushesSums, WmmaReplicatedFactors]),
     ..GFX1100

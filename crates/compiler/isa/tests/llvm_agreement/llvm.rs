@@ -56,6 +56,6 @@ impl Disassembler {
         let size =
             unsafe { LLVM.1(self.0, code.as_ptr(), code.len() as u64, 0, buffer.as_mut_ptr().cast(), 512) };
         let text = CStr::from_bytes_until_nul(&buffer).unwrap().to_str().unwrap().trim();
-        (size != 0 && !text.contains("/*") && !text.contains(';')).then(|| (text.to_owned(), size))
+        (size != 0 && !text.contains("/*") && !text.contains(';')).then(|| (text.replace("  ", " "), size))
     }
 }

@@ -206,7 +206,10 @@ fn is_llvm_mistake(target: Target, word: u128, text: &str, size: usize) -> bool 
     // After a half with a literal of its own, it writes that literal as an inline constant.
     let lost_literal =
         text.starts_with("v_dual_fma") && !text.starts_with("v_dual_fmac") && second_word & 511 == 255;
+    // It gives an image instruction one register where more would be misaligned.
+    let narrowed_image = target.family() == Family::Cdna2 && has("image_") && word >> 40 & 1 != 0;
     ends_past_v255
+        || narrowed_image
         || from_gfx1250
         || misread_immediate
         || misread_dpp

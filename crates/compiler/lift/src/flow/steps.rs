@@ -46,12 +46,17 @@ impl<'p, 'b> StepLifter<'p, 'b> {
         let wave = self.wave;
         let builder = self.wave.builder;
         let first = builder.function()[builder.block()].body.len();
+        let start = probes::Start {
+            block: builder.block(),
+            value: first,
+            new_block: builder.function().blocks.len(),
+        };
         let is_lifted = wave.execute(&step.instruction, address);
         if matches!(step.instruction.operands, Operands::ScalarMemory(_)) {
             wave.record_position_if_it_may_fault(first);
         }
         if let Some(site) = self.site(address).filter(|_| is_lifted) {
-            probes::after(wave, &site, &step.instruction, first);
+            probes::after(wave, &site, &step.instruction, start);
         }
         let mut requirements = wave.take_requirements();
         if !is_lifted {

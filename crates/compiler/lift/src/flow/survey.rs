@@ -62,6 +62,16 @@ impl Survey {
         Ok(survey)
     }
 
+    /// Whether the kernel, or a function that it may call, reads a texture object or a surface object.
+    pub fn may_use_textures(object: &CodeObject, kernel_index: usize) -> Result<bool, LiftError> {
+        let code = CodeReader::new(object, kernel_index)?;
+        let mut walk = Walk::of_kernel(code)?;
+        if walk.has_unknown_jump {
+            walk.visit_all(code.function_starts());
+        }
+        Ok(walk.usage.textures)
+    }
+
     pub(crate) fn check_joinable(code: CodeReader<'_>) -> Result<(), LiftError> {
         let mut walk = Walk::of_kernel(code)?;
         if walk.has_unknown_jump && !walk.is_over_budget() {

@@ -230,7 +230,8 @@ fn kind_of(instruction: &Instruction) -> u64 {
         Operands::Lds(lds) => lds.gds.hash(hasher),
         Operands::Flat(flat) => (discriminant(&flat.segment), flat.to_lds).hash(hasher),
         Operands::Buffer(buffer) => (buffer.to_lds, buffer.texture_fail_enable, buffer.format).hash(hasher),
-        Operands::ScalarMemory(_) | Operands::Graphics => {}
+        Operands::ScalarMemory(_) | Operands::Image(_) => {}
+        Operands::Graphics => true.hash(hasher),
     }
     hasher.finish()
 }

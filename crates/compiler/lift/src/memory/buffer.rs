@@ -17,25 +17,22 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, buffer: &Buffer) -> Op
         wave.builder.effect(Op::Fence(scope));
         Some(())
     };
+    let load = |components, packing| format::load(wave, operation, buffer, components, packing);
     match operation {
         buffer_gl0_inv => fence(Scope::Workgroup),
         buffer_gl1_inv | buffer_wbinvl1 | buffer_wbinvl1_vol => fence(Scope::Device),
         buffer_inv | buffer_wbl2 if wave.has(Feature::CacheScopeBits) => fence(encoded_scope(buffer)),
         buffer_invl2 | buffer_wbl2 => fence(Scope::System),
 
-        buffer_load_format_x | tbuffer_load_format_x => format::load(wave, buffer, 1, Packing::Dwords),
-        buffer_load_format_xy | tbuffer_load_format_xy => format::load(wave, buffer, 2, Packing::Dwords),
-        buffer_load_format_xyz | tbuffer_load_format_xyz => format::load(wave, buffer, 3, Packing::Dwords),
-        buffer_load_format_xyzw | tbuffer_load_format_xyzw => format::load(wave, buffer, 4, Packing::Dwords),
-        buffer_load_d16_format_x | tbuffer_load_d16_format_x
-            => format::load(wave, buffer, 1, Packing::Halves),
-        buffer_load_d16_format_xy | tbuffer_load_d16_format_xy
-            => format::load(wave, buffer, 2, Packing::Halves),
-        buffer_load_d16_format_xyz | tbuffer_load_d16_format_xyz
-            => format::load(wave, buffer, 3, Packing::Halves),
-        buffer_load_d16_format_xyzw | tbuffer_load_d16_format_xyzw
-            => format::load(wave, buffer, 4, Packing::Halves),
-        buffer_load_d16_hi_format_x => format::load(wave, buffer, 1, Packing::HighHalf),
+        buffer_load_format_x | tbuffer_load_format_x => load(1, Packing::Dwords),
+        buffer_load_format_xy | tbuffer_load_format_xy => load(2, Packing::Dwords),
+        buffer_load_format_xyz | tbuffer_load_format_xyz => load(3, Packing::Dwords),
+        buffer_load_format_xyzw | tbuffer_load_format_xyzw => load(4, Packing::Dwords),
+        buffer_load_d16_format_x | tbuffer_load_d16_format_x => load(1, Packing::Halves),
+        buffer_load_d16_format_xy | tbuffer_load_d16_format_xy => load(2, Packing::Halves),
+        buffer_load_d16_format_xyz | tbuffer_load_d16_format_xyz => load(3, Packing::Halves),
+        buffer_load_d16_format_xyzw | tbuffer_load_d16_format_xyzw => load(4, Packing::Halves),
+        buffer_load_d16_hi_format_x => load(1, Packing::HighHalf),
         buffer_store_format_x | tbuffer_store_format_x => format::store(wave, buffer, 1, Packing::Dwords),
         buffer_store_format_xy | tbuffer_store_format_xy => format::store(wave, buffer, 2, Packing::Dwords),
         buffer_store_format_xyz | tbuffer_store_format_xyz => format::store(wave, buffer, 3, Packing::Dwords),

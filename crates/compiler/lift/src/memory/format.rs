@@ -1,24 +1,16 @@
 //! The buffer instructions that convert between a format in memory and floats or integers in registers.
-//!
-//! A descriptor's format is known only at run time, so everything about it is an expression.
 
-use coxa_ir::{Expr, Type, Unary};
-use coxa_isa::{Buffer, Feature};
+use coxa_ir::Expr;
+use coxa_ir::texture::number::{FLOAT, SINT, UINT, UNORM};
+use coxa_isa::{Buffer, Feature, Operand, Operation};
 
 use super::access::{Action, DataShape, Dwords, choose, coherence, under_d16_load};
 use super::buffer::BufferElement;
+use super::components::Components;
 use super::descriptor::DescriptorLayout;
+use super::image;
 use crate::bits;
-use crate::element::{Rounding, SmallFloat, pack_fields};
-use crate::number::{Class, NumberType};
 use crate::wave::Wave;
-
-// The kinds of number, in the order in which formats list them. The odd ones before FLOAT are signed.
-const UNORM: u32 = 0;
-const SNORM: u32 = 1;
-const UINT: u32 = 4;
-const SINT: u32 = 5;
-const FLOAT: u32 = 6;
 
 /// The layouts whose components have one width: the width, the count, the data format before gfx10, and the
 /// first unified format on gfx10 and from gfx11 on.
@@ -35,13 +27,6 @@ const LAYOUTS: [(u32, u32, [u32; 3]); 10] = [
     (32, 4, [14, 75, 61]),
 ];
 
-struct BufferFormat<'b> {
-    width: Expr<'b>,
-    /// Zero for an unbound buffer, which reads as zero.
-    count: Expr<'b>,
-    kind: Expr<'b>,
-}
-
 /// How components lie in registers.
 #[derive(Clone, Copy)]
 pub(super) enum Packing {
@@ -56,7 +41,7 @@ struct FormattedAccess<'a, 'b> {
     wave: &'a Wave<'b>,
     buffer: &'a Buffer,
     element: BufferElement<'a, 'b>,
-    format: BufferFormat<'b>,
+    format: Components<'b>,
     packing: Packing,
 }
 
@@ -64,26 +49,21 @@ struct FormattedAccess<'a, 'b> {
 const SELECT_ONE: u32 = 1;
 const SELECT_FIRST_COMPONENT: u32 = 4;
 
-pub(super) fn load<'b>(wave: &Wave<'b>, buffer: &Buffer, components: u32, packing: Packing) -> Option<()> {
-    let access = FormattedAccess::new(wave, buffer, packing)?;
-    let format = &access.format;
+pub(super) fn load<'b>(
+    wave: &Wave<'b>,
+    operation: Operation,
+    buffer: &Buffer,
+    components: u32,
+    packing: Packing,
+) -> Option<()> {
     let data = buffer.data?;
-    let dwords = access.perform(Action::Load, &[]);
-    let stored = [0, 1, 2, 3].map(|index| format.value(&dwords, index));
-    let one = wave.builder.u32(1).unless(!format.is_integer(), 1.0).unless(format.count.equals(0), 0);
-    let last_register = access.locate(components - 1).0;
-    let mut registers: Dwords<'b> =
-        (0..=last_register).map(|index| under_d16_load(wave, data, index)).collect();
-    for index in 0..components {
-        let mut value = access.selector(index).equals(SELECT_ONE).select(one, 0);
-        for (code, component) in (SELECT_FIRST_COMPONENT..).zip(stored) {
-            value = value.unless(access.selector(index).equals(code), component);
-        }
-        let (register, half) = access.locate(index);
-        let register = &mut registers[register as usize];
-        *register =
-            half.map_or(value, |first| bits::insert(*register, format.narrow_to_half(value), first, 16));
-    }
+    let element = BufferElement::new(wave, buffer, true)?;
+    let from_buffer = || FormattedAccess::new(wave, buffer, element, packing).load(data, components);
+    let registers = if wave.has(Feature::ImageInsts) && image::may_fetch_texel(operation, buffer) {
+        image::fetch_texel(wave, buffer, components, from_buffer)?
+    } else {
+        from_buffer()
+    };
     for (index, value) in (0..).zip(registers) {
         wave.write_dword(data, index, value);
     }
@@ -91,7 +71,7 @@ pub(super) fn load<'b>(wave: &Wave<'b>, buffer: &Buffer, components: u32, packin
 }
 
 pub(super) fn store(wave: &Wave<'_>, buffer: &Buffer, components: u32, packing: Packing) -> Option<()> {
-    let access = FormattedAccess::new(wave, buffer, packing)?;
+    let access = FormattedAccess::new(wave, buffer, BufferElement::new(wave, buffer, true)?, packing);
     let format = &access.format;
     let data = buffer.data?;
     let is_in_order = (0..4).fold(format.count.le_unsigned(components), |holds, index| {
@@ -110,12 +90,33 @@ pub(super) fn store(wave: &Wave<'_>, buffer: &Buffer, components: u32, packing: 
 }
 
 impl<'a, 'b> FormattedAccess<'a, 'b> {
-    fn new(wave: &'a Wave<'b>, buffer: &'a Buffer, packing: Packing) -> Option<Self> {
-        let element = BufferElement::new(wave, buffer, true)?;
+    fn new(wave: &'a Wave<'b>, buffer: &'a Buffer, element: BufferElement<'a, 'b>, packing: Packing) -> Self {
         let code =
             buffer.format.map_or_else(|| element.descriptor.format(), |code| wave.builder.u32(code.into()));
-        let format = BufferFormat::decode(wave, element.descriptor.layout, code);
-        Some(Self { wave, buffer, element, format, packing })
+        let format = Components::decode(wave, element.descriptor.layout, code);
+        Self { wave, buffer, element, format, packing }
+    }
+
+    /// What the registers from `data` on hold after a load.
+    fn load(&self, data: Operand, components: u32) -> Dwords<'b> {
+        let format = &self.format;
+        let dwords = self.perform(Action::Load, &[]);
+        let stored = [0, 1, 2, 3].map(|index| format.value(&dwords, index));
+        let one = format.one().unless(format.count.equals(0), 0);
+        let last_register = self.locate(components - 1).0;
+        let mut registers: Dwords<'b> =
+            (0..=last_register).map(|index| under_d16_load(self.wave, data, index)).collect();
+        for index in 0..components {
+            let mut value = self.selector(index).equals(SELECT_ONE).select(one, 0);
+            for (code, component) in (SELECT_FIRST_COMPONENT..).zip(stored) {
+                value = value.unless(self.selector(index).equals(code), component);
+            }
+            let (register, half) = self.locate(index);
+            let register = &mut registers[register as usize];
+            *register =
+                half.map_or(value, |first| bits::insert(*register, format.narrow_to_half(value), first, 16));
+        }
+        registers
     }
 
     /// A typed instruction takes the components in order, whatever the descriptor selects.
@@ -154,7 +155,7 @@ impl<'a, 'b> FormattedAccess<'a, 'b> {
     }
 }
 
-impl<'b> BufferFormat<'b> {
+impl<'b> Components<'b> {
     fn decode(wave: &Wave<'b>, layout: DescriptorLayout, code: Expr<'b>) -> Self {
         let zero = wave.builder.u32(0);
         let column = match layout {
@@ -177,70 +178,5 @@ impl<'b> BufferFormat<'b> {
         let is_unbound = if column == 0 { code & 15 } else { code }.equals(0);
         wave.require(is_unbound | format.count.differs(0), "is not supported with this format");
         format
-    }
-
-    fn is_integer(&self) -> Expr<'b> {
-        (self.kind - UINT).lt_unsigned(2)
-    }
-
-    fn is_signed(&self) -> Expr<'b> {
-        self.kind.has(1)
-    }
-
-    /// The largest code of a component.
-    fn max(&self) -> Expr<'b> {
-        self.width.builder.u32(u32::MAX) >> (self.is_signed().low() - self.width)
-    }
-
-    /// The code that stands for 1.0, as a float: the largest code for a normalised number, and otherwise one.
-    fn unit(&self) -> Expr<'b> {
-        self.kind.le_unsigned(SNORM).select(self.max(), 1).unary(Unary::SignedToFloat)
-    }
-
-    fn value(&self, dwords: &[Expr<'b>], index: u32) -> Expr<'b> {
-        let first = self.width * index;
-        let dword = (0u32..)
-            .zip(dwords)
-            .fold(dwords[0], |so_far, (at, &dword)| so_far.unless((first >> 5).equals(at), dword));
-        let at_top = dword >> first << -self.width;
-        let code = self.is_signed().select(at_top.shr_signed(-self.width), at_top >> -self.width);
-        let fixed_point = code.unary(Unary::SignedToFloat).fdiv(self.unit());
-        let value = fixed_point.unless(self.kind.equals(SNORM), fixed_point.fmax(-1.0));
-        let value = value.unless(self.kind.equals(FLOAT), SmallFloat::F16.widen(code));
-        value.unless(self.is_integer() | self.width.equals(32), code).unless(self.count.le_unsigned(index), 0)
-    }
-
-    fn encode(&self, value: Expr<'b>) -> Expr<'b> {
-        let max = self.max();
-        let min = self.is_signed().select(self.kind.equals(SNORM).select(-max, !max), 0);
-        let fixed_point = value.fmul(self.unit()).unary(Unary::RoundEven).unary(Unary::FloatToSigned);
-        let code = fixed_point.unless(self.is_integer(), value).clamp_signed(min, max);
-        let code = code.unless(self.kind.equals(UINT), value.min_unsigned(max));
-        code.unless(self.kind.equals(FLOAT), value.to_float(Type::I16).low())
-            .unless(self.width.equals(32), value)
-    }
-
-    fn pack(&self, codes: [Expr<'b>; 4]) -> Dwords<'b> {
-        let mut dwords = Dwords::from(codes);
-        for width in [8, 16] {
-            choose(
-                &mut dwords,
-                self.width.equals(width),
-                &pack_fields(codes.map(|code| code.field(0, width)), width),
-            );
-        }
-        dwords
-    }
-
-    fn widen_half(&self, half: Expr<'b>) -> Expr<'b> {
-        let integer = self.is_signed().select(half.signed_field(0, 16), half & 0xffff);
-        self.is_integer().select(integer, SmallFloat::F16.widen(half))
-    }
-
-    fn narrow_to_half(&self, value: Expr<'b>) -> Expr<'b> {
-        let narrow = |rounding| SmallFloat::F16.narrow(value, rounding, value.builder.bool(false));
-        let float = self.width.equals(32).select(narrow(Rounding::TowardZero), narrow(Rounding::NearestEven));
-        let signed = NumberType { class: Class::Signed, ty: Type::I16 }.saturate(value).low();
-        self.is_integer().select(self.is_signed().select(signed, value.min_unsigned(0xffff)), float)
     }
 }

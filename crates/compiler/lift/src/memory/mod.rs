@@ -2,9 +2,11 @@
 
 mod access;
 pub(crate) mod buffer;
+mod components;
 pub(crate) mod descriptor;
 pub(crate) mod flat;
 mod format;
+pub(crate) mod image;
 pub(crate) mod lds;
 pub(crate) mod scalar;
 mod swizzle;

@@ -1,7 +1,7 @@
 //! The effects of memory instructions.
 
 use coxa_isa::Operation::{self, *};
-use coxa_isa::{Buffer, DataType, Feature, Flat, Lds, ScalarMemory, Segment, Widths};
+use coxa_isa::{Buffer, DataType, Feature, Flat, Image, Lds, ScalarMemory, Segment, Widths};
 
 use super::{Access, Destination, Effect, Effects, Lanes, Load};
 use crate::counters::{Queue, Queues};
@@ -76,6 +76,24 @@ impl Effects {
             self.issue(Queues::VECTOR, Span::of(buffer.data, old_value_width(operation)));
         } else if data.is_none() || !self.target.has(Feature::Vscnt) {
             self.issue(Queues::VECTOR, None);
+        }
+    }
+
+    /// A sample's result is not followed: it has a queue of its own, or on gfx10 and gfx11 may pass loads.
+    pub(super) fn image(&mut self, operation: Operation, image: &Image, widths: Widths) {
+        let sure = if image.dimension.is_some() { image.addresses.len() } else { 1 };
+        for &address in &image.addresses[..sure] {
+            self.read(Span::of(Some(address), 1), Lanes::Active);
+        }
+        self.read(Span::of(Some(image.descriptor), widths.base), Lanes::Active);
+        self.read(Span::of(image.sampler, 4), Lanes::Active);
+        let data = Span::of(Some(image.data), widths.data[0]);
+        let is_store = matches!(operation, image_store | image_store_mip);
+        if is_store {
+            self.read(data, Lanes::Active);
+        }
+        if !is_store || !self.target.has(Feature::Vscnt) {
+            self.issue(Queues::VECTOR, data.filter(|_| !is_store && image.sampler.is_none()));
         }
     }
 

@@ -126,6 +126,7 @@ impl Effects {
             Operands::Lds(lds) => self.lds(operation, lds, widths),
             Operands::Flat(flat) => self.flat(operation, flat, widths),
             Operands::Buffer(buffer) => self.buffer(operation, buffer, widths),
+            Operands::Image(image) => self.image(operation, image, widths),
             Operands::Graphics => {}
         }
     }

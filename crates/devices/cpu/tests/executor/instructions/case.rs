@@ -39,6 +39,10 @@ impl Case {
         let decoder = Decoder::new(target, wave);
         let case = |Variant { word, mode }| {
             let instruction = decoder.decode(&word.to_le_bytes()).ok()?;
+            // The tests of textures have the model of images.
+            if matches!(instruction.operands, Operands::Image(_)) {
+                return None;
+            }
             let text = decoder.print(&instruction);
             let bytes = word.to_le_bytes()[..instruction.size.into()].to_vec();
             let registers = registers_in(&text, if known.operation.name().contains("rel") { 12 } else { 0 });
