@@ -5,8 +5,15 @@ use std::path::Path;
 use std::{env, fs, io};
 
 /// The decoder makes each of these from two rows.
-const COMPOUND: [&str; 3] =
-    ["v_dual", "v_mfma_scale_f32_16x16x128_f8f6f4", "v_mfma_scale_f32_32x32x64_f8f6f4"];
+const COMPOUND: [&str; 7] = [
+    "v_dual",
+    "v_mfma_scale_f32_16x16x128_f8f6f4",
+    "v_mfma_scale_f32_32x32x64_f8f6f4",
+    "v_wmma_scale_f32_16x16x128_f8f6f4",
+    "v_wmma_scale_f32_32x16x128_f4",
+    "v_wmma_scale16_f32_16x16x128_f8f6f4",
+    "v_wmma_scale16_f32_32x16x128_f4",
+];
 
 /// The operation of a line such as `vop2 0x034 v_add_u32=v_add_nc_u32 dst src0 src1`.
 fn operation_in(line: &str) -> Option<&str> {
@@ -21,13 +28,13 @@ fn operation_in(line: &str) -> Option<&str> {
 /// The `DataType` that one word of a name stands for, as Rust.
 fn data_type(word: &str) -> Option<String> {
     let variant = match word {
-        "bf16" => "Bf16",
+        "bf16" | "bf16f32" => "Bf16",
         "xf32" => "Xf32",
         "fp8" => "Fp8",
         "bf8" => "Bf8",
         "fp6" => "Fp6",
         "bf6" => "Bf6",
-        "fp4" => "Fp4",
+        "fp4" | "f4" => "Fp4",
         "f8f6f4" => "F8f6f4",
         _ => {
             let (letters, digits) = word.split_at(word.find(|letter: char| letter.is_ascii_digit())?);
@@ -48,10 +55,9 @@ fn data_type(word: &str) -> Option<String> {
 /// The `MatrixShape` in a name such as `v_mfma_f32_32x32x4_2b_f16`, as Rust.
 fn matrix_shape(name: &str) -> Option<String> {
     let dimensions = |word: &str| word.split('x').map(|part| part.parse().ok()).collect::<Option<Vec<u32>>>();
-    let [size, columns, depth] = name.split('_').find_map(|word| dimensions(word)?.try_into().ok())?;
-    assert_eq!(size, columns, "{name} has a result that is not square");
+    let [rows, size, depth] = name.split('_').find_map(|word| dimensions(word)?.try_into().ok())?;
     let blocks = name.split('_').find_map(|word| word.strip_suffix('b')?.parse::<u32>().ok()).unwrap_or(1);
-    Some(format!("MatrixShape {{ size: {size}, depth: {depth}, blocks: {blocks} }}"))
+    Some(format!("MatrixShape {{ rows: {rows}, size: {size}, depth: {depth}, blocks: {blocks} }}"))
 }
 
 fn main() -> io::Result<()> {

@@ -3,13 +3,13 @@
 //! `COXA_EVERY_TARGET=1` runs each on all targets, at both levels, on both engines. Otherwise each program
 //! takes a share of those, so that together they cover them all.
 
-use coxa_testkit::{Build, Coxa, ENGINES};
+use coxa_testkit::{Build, Coxa, ENGINES, test_targets};
 
-const TARGETS: [&str; 8] =
-    ["gfx803", "gfx906", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"];
+const TARGETS: [&str; 9] =
+    ["gfx803", "gfx906", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"];
 
 fn run_program(name: &str, usual: &[(&'static str, &'static str)]) {
-    let every = TARGETS.iter().flat_map(|&target| [(target, "-O0"), (target, "-O3")]);
+    let every = test_targets(&TARGETS).into_iter().flat_map(|target| [(target, "-O0"), (target, "-O3")]);
     let is_long = std::env::var_os("COXA_EVERY_TARGET").is_some();
     let mut failed = Vec::new();
     for (target, level) in if is_long { every.collect() } else { usual.to_vec() } {

@@ -211,8 +211,9 @@ pub fn check_bit_fields(c_name: &str, names: &[&str]) {
 
 #[test]
 fn error_codes_have_the_numbers_of_the_headers() {
-    let values: Vec<(&str, i64)> = ErrorCode::ALL.iter().map(|&code| (code.name(), code as i64)).collect();
-    // HIP 6 has them all.
+    // HIP 6 has all but this one, which is newer than any of the headers.
+    let known = ErrorCode::ALL.iter().filter(|&&code| code != ErrorCode::InvalidClusterSize);
+    let values: Vec<(&str, i64)> = known.map(|&code| (code.name(), code as i64)).collect();
     check_numbers(&[Numbers { versions: &[], values: &values }, Numbers { versions: &[6], values: &values }]);
 }
 

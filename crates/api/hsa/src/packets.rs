@@ -115,6 +115,7 @@ fn prepare_launch(queue: &Queue, dispatch: &Dispatch) -> Result<Launch> {
     };
     let kernel = function.kernel();
     let shape = Shape {
+        cluster: [1; 3],
         grid: used_axes(dispatch.grid),
         block: used_axes(dispatch.block.map(u32::from)),
         dynamic_lds_bytes: dispatch.lds_bytes.saturating_sub(kernel.descriptor.static_lds_bytes()),

@@ -44,3 +44,28 @@ pub mod amd_queue {
     /// A `u32`, which must be [`super::PRIVATE_APERTURE`].
     pub const PRIVATE_APERTURE: u32 = 68;
 }
+
+/// Four bits for each axis, which count the workgroups of a cluster less one. So it is zero without clusters.
+pub fn cluster_shape([x, y, z]: [u32; 3]) -> u32 {
+    (x - 1) | (y - 1) << 4 | (z - 1) << 8
+}
+
+/// What each workgroup has in memory, in the order of their IDs, if it is in a cluster or has named barriers.
+pub mod barrier_record {
+    /// The offset of the cluster's barrier, which its first workgroup keeps.
+    pub const CLUSTER: u32 = 0;
+    /// The offset of the count of waves that have ended.
+    pub const ENDED_WAVES: u32 = 4;
+    /// The offset of the first named barrier. Each is a `u32`.
+    pub const FIRST_NAMED: u32 = 8;
+
+    pub fn bytes(named_barriers: u32) -> u32 {
+        FIRST_NAMED + 4 * named_barriers
+    }
+
+    /// How much a launch needs in all.
+    pub fn launch_bytes(workgroups: u64, has_clusters: bool, named_barriers: u32) -> u64 {
+        let is_needed = has_clusters || named_barriers > 0;
+        if is_needed { workgroups.saturating_mul(bytes(named_barriers).into()) } else { 0 }
+    }
+}

@@ -176,6 +176,11 @@ impl Atomic {
             Self::SubIfNoBorrow => old.checked_sub(operand).unwrap_or(old),
             Self::ReverseSub => operand.wrapping_sub(old),
             Self::MaskOr => old & !operand | second,
+            Self::BarrierArrive => {
+                let state = old & !0xffff_ffff | old.wrapping_sub(operand) & 0xffff_ffff;
+                let is_met = state & Self::BARRIER_COUNT > Self::BARRIER_COUNT / 2;
+                if is_met { state & !Self::BARRIER_COUNT | old >> 32 & 0xffff } else { state }
+            }
             Self::FloatAdd => with(Binary::FloatAdd),
             Self::FlushedFloatAdd => {
                 const EXPONENT_BITS: u64 = 0x7f80_0000;

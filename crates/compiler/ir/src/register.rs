@@ -28,8 +28,14 @@ pub const HAS_READ_LDS: u16 = 187;
 pub const RUNS_AHEAD: u16 = 188;
 
 pub const FIRST_VECTOR: u16 = 189;
+/// A target has either accumulators or, in wave32, 1,024 vector registers.
 pub const FIRST_ACCUMULATOR: u16 = FIRST_VECTOR + 256;
-pub const COUNT: u16 = FIRST_ACCUMULATOR + 256;
+pub const COUNT: u16 = FIRST_VECTOR + 1024;
+
+/// How many of them a wave of this size can have.
+pub const fn count(lanes: u32) -> u16 {
+    if lanes > 32 { FIRST_ACCUMULATOR + 256 } else { COUNT }
+}
 
 pub fn is_scalar(number: u16) -> bool {
     number < FIRST_VECTOR

@@ -25,7 +25,7 @@ pub(crate) use named;
 named!(EncodingKind {
     Sop1 = "sop1", Sop2 = "sop2", Sopc = "sopc", Sopk = "sopk", Sopp = "sopp", Smem = "smem",
     Vop1 = "vop1", Vop2 = "vop2", Vopc = "vopc", Vop3 = "vop3", Vop3p = "vop3p", Vopd = "vopd", VopdX = "vopdx",
-    Ds = "ds", Flat = "flat", Mubuf = "mubuf", Mtbuf = "mtbuf",
+    Vopd3 = "vopd3", Vopd3X = "vopd3x", Tensor = "tensor", Ds = "ds", Flat = "flat", Mubuf = "mubuf", Mtbuf = "mtbuf",
     Image = "image", Sample = "sample", Export = "export", Interp = "interp", Direct = "direct",
 });
 
@@ -40,7 +40,7 @@ named!(
         OpSel = "op_sel", OpSelHi = "op_sel_hi", Neg = "neg", Abs = "abs", Clamp = "clamp", Omod = "omod",
         Segment = "segment", Cbsz = "cbsz", Abid = "abid", Blgp = "blgp", TruthTable = "bitop3",
         Sampler = "sampler", Channels = "channels", Unorm = "unorm", Layered = "layered", Dimension = "dimension",
-        Variant = "variant",
+        Variant = "variant", Scaled = "scaled", Reuse = "reuse",
     }
 );
 

@@ -1,6 +1,7 @@
 //! An example of each of a target's instructions, for tests to start from. The product is built without it.
 
 use crate::Operation::*;
+use crate::decode::{is_scale_prefix, scaled_operation};
 use crate::encoding::{EncodingKind, Role};
 use crate::row::{OperandType, Row, Slot};
 use crate::{Decoder, Family, ImageDimension, Operation};
@@ -12,7 +13,7 @@ pub struct KnownInstruction {
     /// Whether only its name and size are decoded.
     pub is_graphics: bool,
     /// For each of its encodings, bytes that start with a plain instance of it. Operands are registers that
-    /// do not overlap, from `s16` and `v40` up. A VOPD instruction is the second half of its pair.
+    /// do not overlap, from `s16` and `v40` up. A VOPD instruction is the second half of its pair if it can be.
     pub examples: Vec<[u8; 16]>,
 }
 
@@ -21,13 +22,14 @@ impl Decoder {
     pub fn known_instructions(&self) -> impl Iterator<Item = KnownInstruction> + use<> {
         let decoder = *self;
         self.table.rows.iter().map(move |row| {
-            let forms = [(row.kind, row.opcode)]
+            let is_first_half = row.kind == EncodingKind::Vopd3 && row.mnemonic.ends_with("64");
+            let forms = [(if is_first_half { EncodingKind::Vopd3X } else { row.kind }, row.opcode)]
                 .into_iter()
                 .chain(row.long_opcode.map(|long| (EncodingKind::Vop3, long)));
             let mut examples: Vec<_> =
                 forms.map(|(kind, opcode)| decoder.example(row, kind, opcode)).collect();
-            if row.operation == v_mfma_ld_scale_b32 {
-                examples = decoder.scaled_products(row.opcode);
+            if is_scale_prefix(row.operation) {
+                examples = decoder.scaled_products(row);
             }
             KnownInstruction {
                 mnemonic: row.mnemonic,
@@ -39,12 +41,18 @@ impl Decoder {
     }
 
     /// The scale prefix means nothing alone, so its examples are the products that can follow it.
-    fn scaled_products(&self, prefix_opcode: u16) -> Vec<u128> {
+    fn scaled_products(&self, prefix_row: &Row) -> Vec<u128> {
         let encoding = self.table.encoding(EncodingKind::Vop3p);
         let encode = |role, value| encoding.field(role).encode(value);
-        let scales = encode(Role::Src0, 256 + 200) | encode(Role::Src1, 256 + 201);
-        let prefix = u128::from(encoding.prefix) | encode(Role::Op, prefix_opcode.into()) | scales;
-        let products = self.table.rows.iter().filter(|row| row.operation.name().ends_with("f8f6f4"));
+        let unused = if self.target.family() == Family::Cdna5 { 256 } else { 0 };
+        let scales =
+            encode(Role::Src0, 256 + 200) | encode(Role::Src1, 256 + 202) | encode(Role::Src2, unused);
+        let prefix = u128::from(encoding.prefix) | encode(Role::Op, prefix_row.opcode.into()) | scales;
+        let products = self
+            .table
+            .rows
+            .iter()
+            .filter(|row| scaled_operation(prefix_row.operation, row.operation).is_some());
         products
             .map(|row| prefix | (self.example(row, row.kind, row.opcode) | encode(Role::Abid, 1)) << 64)
             .collect()
@@ -73,6 +81,8 @@ impl Decoder {
         let cannot_return = family == Family::Gfx9 && row.operation.name().contains("add_f");
         let returns = encode(Role::Cache, (row.flags.is_atomic && !cannot_return).into());
         word | match kind {
+            EncodingKind::Vop3p if row.modifier_mask(Role::Cbsz) != 0 => 0,
+            EncodingKind::Vop3p if row.modifier_mask(Role::Reuse) != 0 => encode(Role::OpSelHi, 3),
             EncodingKind::Vop3p
                 if !row.operation.name().contains("_mix") && !row.operation.name().contains("mfma") =>
             {
@@ -94,7 +104,7 @@ impl Decoder {
                 let null = match family {
                     Family::Gfx8 | Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => 0,
                     Family::Gfx10 => 125,
-                    Family::Gfx11 | Family::Gfx12 => 124,
+                    Family::Gfx11 | Family::Gfx12 | Family::Cdna5 => 124,
                 };
                 let is_scratch = row.operation.name().starts_with("scratch");
                 let offset = encode(Role::Offset, if has(Role::Address) { 16 } else { 0 });
@@ -114,6 +124,15 @@ impl Decoder {
                 let first = self.table.encoding(EncodingKind::VopdX);
                 first.field(Role::Op).encode(8) | first.field(Role::Dst).encode(1)
             }
+            // The other half moves s0 to v1.
+            EncodingKind::Vopd3 | EncodingKind::Vopd3X => {
+                let other =
+                    if kind == EncodingKind::Vopd3 { EncodingKind::Vopd3X } else { EncodingKind::Vopd3 };
+                let other = self.table.encoding(other);
+                other.field(Role::Op).encode(8) | other.field(Role::Dst).encode(1)
+            }
+            // Fields that the image encoding has are fixed. The groups are `s[16:19]`, `s[32:39]`, `s[48:51]` and `s[64:67]`.
+            EncodingKind::Tensor => 1 | 1 << 22 | 124 << 56 | encode(Role::Address, 0x4030_2010),
             _ => 0,
         }
     }
@@ -142,7 +161,14 @@ fn names_scalar_register(row: &Row, slot: Slot) -> bool {
     let is_lane_operand = match row.operation {
         v_cndmask_b16 => slot.role == Role::Src2,
         v_writelane_b32 => slot.role != Role::Dst,
-        v_readlane_b32 | v_permlane16_b32 | v_permlanex16_b32 => {
+        v_readlane_b32
+        | v_permlane16_b32
+        | v_permlanex16_b32
+        | v_permlane_bcast_b32
+        | v_permlane_up_b32
+        | v_permlane_down_b32
+        | v_permlane_xor_b32
+        | v_permlane_idx_gen_b32 => {
             matches!(slot.role, Role::Src1 | Role::Src2)
         }
         _ => false,

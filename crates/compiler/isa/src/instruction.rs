@@ -14,6 +14,20 @@ pub struct Instruction {
     pub syntax: Syntax,
 }
 
+impl Instruction {
+    /// Where it goes, if it is at this address and is an `s_add_pc_i64` of a constant.
+    pub fn long_branch_target(&self, address: u32) -> Option<u32> {
+        let Operands::Scalar(scalar) = &self.operands else { return None };
+        let distance = match scalar.src[0].filter(|_| self.operation == Operation::s_add_pc_i64)? {
+            Operand::Integer(distance) => distance.into(),
+            Operand::Literal(distance) => distance as i32,
+            Operand::Literal64(distance) => (distance as i64).try_into().ok()?,
+            _ => return None,
+        };
+        Some(address.wrapping_add(self.size.into()).wrapping_add_signed(distance))
+    }
+}
+
 /// An instruction's operands and modifiers, by the unit that runs it.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Operands {
@@ -26,6 +40,7 @@ pub enum Operands {
     Flat(Flat),
     Buffer(Buffer),
     Image(Box<Image>),
+    Tensor(Tensor),
     /// Exports, interpolations and the image instructions that HIP lacks. Only their name and size are decoded.
     Graphics,
 }
@@ -35,13 +50,14 @@ pub enum Operands {
 pub enum Operand {
     /// `s0` to `s105`, or one of the numbers in [`sgpr`].
     Sgpr(u8),
-    Vgpr(u8),
+    Vgpr(u16),
     Agpr(u8),
     /// Reads as zero and ignores writes.
     Null,
     Integer(i8),
     Float(InlineFloat),
     Literal(u32),
+    Literal64(u64),
     Scc,
     Vccz,
     Execz,
@@ -49,6 +65,8 @@ pub enum Operand {
     SharedLimit,
     PrivateBase,
     PrivateLimit,
+    FlatScratchBase,
+    FlatScratchBaseHigh,
     /// A source that only graphics code reads, by LLVM's name.
     Graphics(&'static str),
 }
@@ -98,6 +116,8 @@ pub struct ScalarMemory {
     pub is_buffer: bool,
     pub register_offset: Option<Operand>,
     pub offset: i32,
+    /// `scale_offset`: the register counts in units of the access's size.
+    pub scales_offset: bool,
     pub cache: CachePolicy,
 }
 
@@ -120,6 +140,10 @@ pub struct Vector {
     pub clamp: bool,
     /// 0 for none, then times 2, times 4 and divided by 2.
     pub output_modifier: u8,
+    /// A bit for each factor of a matrix product that the next one uses again. It is only a hint.
+    pub reused: u8,
+    /// The Boolean function of `v_bitop3_*`.
+    pub truth_table: u8,
     pub extension: Extension,
 }
 
@@ -135,21 +159,21 @@ pub enum Extension {
         selectors: u32,
         fetch_inactive: bool,
     },
-    /// MFMA's broadcast and lane-pattern controls.
+    /// MFMA's broadcast and lane-pattern controls, or the formats of an `f8f6f4` product.
     Matrix {
         cbsz: u8,
         abid: u8,
         blgp: u8,
     },
-    /// `v_mfma_scale_*`. The formats of the two sources are in `cbsz` and `blgp`, and `op_sel` and
-    /// `op_sel_hi` pick a byte of each scale.
+    /// `v_mfma_scale_*` and `v_wmma_scale*`. The formats of the two sources are in `cbsz` and `blgp`. For MFMA,
+    /// `op_sel` and `op_sel_hi` pick a byte of each scale. For WMMA, they pick the lanes of the first and the second.
     ScaledMatrix {
         cbsz: u8,
         blgp: u8,
         scales: [Operand; 2],
+        /// 0 for E8M0, 1 for E5M3 and 2 for E4M3.
+        scale_formats: [u8; 2],
     },
-    /// The Boolean function of `v_bitop3_*`.
-    TruthTable(u8),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -223,7 +247,11 @@ pub struct Flat {
     pub address: Option<Operand>,
     pub scalar_address: Option<Operand>,
     pub data: Option<Operand>,
+    /// Where in LDS each lane's data goes to, or comes from, in an asynchronous copy.
+    pub lds_address: Option<Operand>,
     pub offset: i32,
+    /// `scale_offset`: the vector address counts in units of the access's size.
+    pub scales_offset: bool,
     pub to_lds: bool,
     pub cache: CachePolicy,
 }
@@ -276,6 +304,18 @@ pub struct Image {
     /// `unorm`: the coordinates count texels, whatever the sampler says.
     pub counts_texels: bool,
     pub cache: CachePolicy,
+}
+
+/// A copy of a tile between memory and LDS.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tensor {
+    /// The parts of its descriptor, which have [`Self::GROUP_REGISTERS`]. One that is `Null` reads as zero.
+    pub groups: [Operand; 4],
+    pub cache: CachePolicy,
+}
+
+impl Tensor {
+    pub const GROUP_REGISTERS: [u8; 4] = [4, 8, 4, 4];
 }
 
 /// In the order of their encodings. Those of multisampled images follow, and are not decoded.

@@ -8,6 +8,7 @@ mod encoding;
 #[cfg(feature = "examples")]
 mod examples;
 mod instruction;
+mod msbs;
 mod operation;
 mod print;
 mod row;
@@ -20,6 +21,7 @@ pub use decode::{DecodeError, Decoder, Syntax};
 #[cfg(feature = "examples")]
 pub use examples::KnownInstruction;
 pub use instruction::*;
+pub use msbs::VgprMsbs;
 pub use operation::{DataType, MatrixShape, Operation};
 pub use special::{DEBUG_TRAP, HardwareField, HardwareRegister, Message};
 pub use target::{

@@ -73,9 +73,11 @@ impl DataType {
     }
 }
 
-/// `blocks` independent products, each of a `size` by `depth` matrix and a `depth` by `size` one.
+/// `blocks` independent products, each of a `rows` by `depth` matrix and a `depth` by `size` one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct MatrixShape {
+    /// The same as `size` in all but the 32 by 16 products.
+    pub rows: u32,
     pub size: u32,
     pub depth: u32,
     pub blocks: u32,

@@ -67,7 +67,7 @@ pub(crate) enum OpSelSyntax {
     #[default]
     Hidden,
     List(u8),
-    Byte,
+    ScaleSelect,
     IndexKey,
     LaneFlags,
 }
@@ -84,6 +84,8 @@ pub(crate) struct Row {
     /// For each VOP3 or VOP3P modifier, which of its bits the instruction has.
     modifiers: [u8; Role::COUNT],
     pub op_sel_syntax: OpSelSyntax,
+    /// The bits of `op_sel` that are written as `byte_sel`.
+    pub byte_select_bits: u8,
     /// Whether `neg` and `abs` negate the low and high halves.
     pub negates_halves: bool,
     /// The opcode of the VOP3 form of a VOP1, VOP2 or VOPC instruction.
@@ -102,6 +104,7 @@ pub(crate) struct RowFlags {
     pub is_atomic: bool,
     pub is_store: bool,
     pub is_lds_transfer: bool,
+    pub is_async: bool,
     pub has_two_offsets: bool,
     pub is_typed: bool,
     pub is_sparse: bool,
@@ -142,6 +145,7 @@ impl Row {
             slots: [None; 5],
             modifiers: [0; Role::COUNT],
             op_sel_syntax: OpSelSyntax::Hidden,
+            byte_select_bits: 0,
             negates_halves: false,
             long_opcode: None,
             suffixed: [false; 2],
@@ -170,6 +174,7 @@ impl Row {
             "atomic" => self.flags.is_atomic = true,
             "store" => self.flags.is_store = true,
             "lds_transfer" => self.flags.is_lds_transfer = true,
+            "async" => self.flags.is_async = true,
             "two_offsets" => self.flags.has_two_offsets = true,
             "typed" => self.flags.is_typed = true,
             "sparse" => self.flags.is_sparse = true,
@@ -184,8 +189,11 @@ impl Row {
                 }
                 role => {
                     let role = role.or_else(|| self.respelled_modifier(name))?;
-                    self.modifiers[role as usize] =
-                        value.map_or(Ok(u8::MAX), |bits| u8::from_str_radix(bits, 2)).ok()?;
+                    let bits = value.map_or(Ok(u8::MAX), |bits| u8::from_str_radix(bits, 2)).ok()?;
+                    self.modifiers[role as usize] |= bits;
+                    if name == "byte_sel" {
+                        self.byte_select_bits = bits;
+                    }
                 }
             },
         }
@@ -199,7 +207,8 @@ impl Row {
                 self.negates_halves = true;
                 return Some(if name == "neg_lo" { Role::Neg } else { Role::Abs });
             }
-            "byte_sel" => OpSelSyntax::Byte,
+            "byte_sel" => self.op_sel_syntax,
+            "scale_sel" => OpSelSyntax::ScaleSelect,
             "index_key" => OpSelSyntax::IndexKey,
             "lane_flags" => OpSelSyntax::LaneFlags,
             "op_sel0" => OpSelSyntax::Hidden,

@@ -24,6 +24,10 @@ pub enum HardwareRegister {
     ShMemBases,
     /// Either half of the base of flat scratch.
     FlatScratch,
+    /// `IB_STS2`, which says whether the workgroup is in a cluster, and where.
+    ClusterStatus,
+    /// `SCHED_MODE`, which changes only how instructions are issued.
+    SchedulingMode,
     /// A 20-bit counter.
     ShaderCycles,
     ShaderCyclesLow,
@@ -48,14 +52,16 @@ impl HardwareRegister {
         };
         match (target.family(), number) {
             (Gfx8 | Gfx9 | Cdna2 | Cdna3, 4 | 20) | (Gfx10, 4) => Some(Self::HardwareId),
-            (Gfx10 | Gfx11 | Gfx12, 23 | 24) => Some(Self::HardwareId),
+            (Gfx10 | Gfx11 | Gfx12 | Cdna5, 23 | 24) => Some(Self::HardwareId),
             (Gfx10 | Gfx11 | Gfx12, 20 | 21) => Some(Self::FlatScratch),
             (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, _) => before_gfx12(number),
-            (Gfx12, 2) => Some(Self::WaveStatus),
-            (Gfx12, 17..=19) => Some(Self::TrapStatus),
-            (Gfx12, 29) => Some(Self::ShaderCyclesLow),
-            (Gfx12, 30) => Some(Self::ShaderCyclesHigh),
-            (Gfx12, _) => in_every_family(number),
+            (Cdna5, 26) => Some(Self::SchedulingMode),
+            (Cdna5, 28) => Some(Self::ClusterStatus),
+            (Gfx12 | Cdna5, 2) => Some(Self::WaveStatus),
+            (Gfx12 | Cdna5, 17..=19) => Some(Self::TrapStatus),
+            (Gfx12 | Cdna5, 29) => Some(Self::ShaderCyclesLow),
+            (Gfx12 | Cdna5, 30) => Some(Self::ShaderCyclesHigh),
+            (Gfx12 | Cdna5, _) => in_every_family(number),
         }
     }
 }
@@ -100,9 +106,9 @@ impl Message {
         use Family::*;
         match (immediate, target.family()) {
             _ if immediate & 0xff == 1 => Some(Self::Interrupt),
-            (3, Gfx11 | Gfx12) => Some(Self::DeallocVgprs),
-            (0x83, Gfx11 | Gfx12) => Some(Self::GetRealtime),
-            (_, Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 | Gfx12) => None,
+            (3, Gfx11 | Gfx12 | Cdna5) => Some(Self::DeallocVgprs),
+            (0x83, Gfx11 | Gfx12 | Cdna5) => Some(Self::GetRealtime),
+            (_, Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 | Gfx12 | Cdna5) => None,
         }
     }
 }

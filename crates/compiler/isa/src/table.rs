@@ -31,6 +31,7 @@ impl Table {
             Family::Gfx10 => ("gfx10", include_str!("../tables/gfx10.txt")),
             Family::Gfx11 => ("gfx11", include_str!("../tables/gfx11.txt")),
             Family::Gfx12 => ("gfx12", include_str!("../tables/gfx12.txt")),
+            Family::Cdna5 => ("cdna5", include_str!("../tables/cdna5.txt")),
         };
         let encodings = Encoding::of_family(family);
         let mut table = Self { encodings, rows: Vec::new(), index: Default::default(), names: Vec::new() };

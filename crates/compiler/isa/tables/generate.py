@@ -15,7 +15,7 @@ from probe import Prober, Row
 
 # For each family, the representative of each instruction set in src/target/table.rs.
 FAMILIES = {
-    "gfx8": "gfx803",
+    "gfx8": "gfx803 gfx810",
     "gfx9": "gfx900 gfx904 gfx906 gfx908 gfx9-generic",
     "cdna2": "gfx90a",
     "cdna3": "gfx942 gfx950 gfx9-4-generic",
@@ -25,6 +25,9 @@ FAMILIES = {
     "cdna5": "gfx1250 gfx1251",
 }
 
+# LLVM's disassembler falls back on gfx12's tables, and finds these there. Its assembler refuses them.
+NOT_IN_CDNA5 = re.compile(r"v_wmma_.*x16x16_|v_s?w?mmac?_.*_iu4|v_swmmac_.*x32_")
+
 
 def sweep(prober: Prober, encodings: dict[str, Encoding], known: dict[tuple[int, str], Row]) -> list[Row]:
     """Every opcode of a target. `known` spares probing what another target of the family has too."""
@@ -33,11 +36,17 @@ def sweep(prober: Prober, encodings: dict[str, Encoding], known: dict[tuple[int,
         for opcode in encoding.opcodes():
             owner = next(other for other in encodings.values() if other.matches(encoding.word(opcode)))
             seed = prober.seed(encoding, opcode) if owner is encoding else None
+            probed = encoding
+            # The 64-bit operations can only be the first half of a pair.
+            if encoding.name == "vopd3" and not seed:
+                probed = encodings["vopd3x"]
+                seed = prober.seed(probed, opcode)
             if seed:
                 word, decoded = seed
                 if (word, decoded.text) not in known:
-                    known[word, decoded.text] = prober.row(encoding, opcode, word, decoded.size)
+                    known[word, decoded.text] = prober.row(probed, opcode, word, decoded.size)
                 rows.append(copy.deepcopy(known[word, decoded.text]))
+                rows[-1].encoding = encoding.name
     return rows
 
 
@@ -108,7 +117,9 @@ def write_table(family: str) -> None:
     targets_of: dict[str, list[str]] = {}
     for target in FAMILIES[family].split():
         prober = Prober(target, family)
-        rows = merge_long_forms(sweep(prober, encodings, known))
+        # gfx1251 differs only in which instructions take DPP, and their plain text does not show that.
+        rows = merge_long_forms(sweep(prober, encodings, {} if family == "cdna5" else known))
+        rows = [row for row in rows if not (family == "cdna5" and NOT_IN_CDNA5.match(row.mnemonic))]
         for line in [format_row(row, family) for row in rows] + names(prober, encodings, rows):
             targets_of.setdefault(line, []).append(target)
     sections: dict[str, list[str]] = {}

@@ -115,8 +115,9 @@ IMAGE_ACCESS = re.compile(r"image_((load|store)(_mip)?|sample(_d|_l|_lz)?|gather
 
 # Flags tell the decoder and the printer what a row's operands do not show. These operations have each.
 FLAGS = {
-    "atomic": r"_atomic_",
-    "store": rf"^(?:{MEMORY}|tbuffer|image)_store",
+    "atomic": r"^(?!ds_).*_atomic_",
+    "store": rf"^(?:{MEMORY}|tbuffer|image|tensor)_(store|save|stop)",
+    "async": r"_async_(to|from)_lds_",
     "lds_transfer": r"_(load|store)_lds_",
     "two_offsets": r"^ds_.*_2addr",
     "typed": r"^tbuffer_",

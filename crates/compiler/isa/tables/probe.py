@@ -11,7 +11,7 @@ from operations import IMAGE_ACCESS
 
 GRAPHICS = ("image", "sample", "export", "interp", "direct")
 OPERANDS = ("dst", "mask", "src0", "src1", "src2", "address", "data0", "data1", "base", "soffset")
-MODIFIERS = ("neg", "abs", "op_sel", "op_sel_hi", "clamp", "omod", "cbsz", "abid", "blgp", "acc", "bitop3")
+MODIFIERS = ("neg", "abs", "op_sel", "op_sel_hi", "clamp", "omod", "cbsz", "abid", "blgp", "acc", "bitop3", "reuse")
 EXEC, VGPR, LITERAL, INVERSE_TWO_PI, SDWA, DPP = 126, 256, 255, 248, 0xF9, 0xFA
 # A register number that is aligned for any width and appears nowhere else in the text.
 MARKER = 48
@@ -47,11 +47,11 @@ def _seeds(encoding: Encoding, word: int, no_base: int) -> list[int]:
         ray_bits = (0, 1 << 12 | 1 << 15, 1 << 7 | 1 << 15) if encoding.size == 8 else (0, 1 << 4)
         return [word | mask << shift | bits for mask in (1, 3, 15) for bits in ray_bits]
     if encoding.name == "tensor":
-        return [word | 1 | 1 << 22 | 0x7C7C0400 << 64]
+        return [word | 1 | 1 << 22 | 0x7C << 56 | 0x7C7C0400 << 64]
     if encoding.name == "interp":
         return [word, word | VGPR << 32 | VGPR << 41 | VGPR << 50]
     if encoding.name.startswith("vop"):
-        choices = itertools.product((0, 7), (0, EXEC), *[(VGPR, 0)] * 3)
+        choices = itertools.product((0, 3, 7), (0, EXEC), *[(VGPR, 0)] * 3)
         return [put(word, op_sel_hi=high, dst=dst, src0=a, src1=b, src2=c) for high, dst, a, b, c in choices]
     if encoding.name == "flat":
         choices = itertools.product((1, 0), (0, 1), (no_base, 0))
@@ -91,6 +91,8 @@ class Prober:
                 word |= 8 << 22 | 1 << 56
             if encoding.name == "vopd3":
                 word |= 8 << 18 | 3 << 64
+            if encoding.name == "vopd3x":
+                word |= 8 << 12 | 3 << 88
             decoded = self.native.decode(word)
             if decoded and decoded.size >= encoding.size:
                 return word, decoded
@@ -99,7 +101,8 @@ class Prober:
     def _text(self, encoding: Encoding, word: int, disassembler: Disassembler | None = None) -> str:
         decoded = (disassembler or self.native).decode(word)
         text = decoded.text if decoded else ""
-        return text.partition(":: ")[2] if encoding.name.startswith("vopd") else text
+        first, _, second = text.partition(" :: ")
+        return second if encoding.name in ("vopd", "vopd3") else first
 
     def row(self, encoding: Encoding, opcode: int, word: int, size: int) -> Row:
         """Describes the opcode, given a valid word that has it."""
@@ -115,7 +118,11 @@ class Prober:
         found = {role: self._operand(encoding, word, role) for role in roles if role in encoding.fields}
         placed = sorted((operand, role) for role, operand in found.items() if operand)
         row.operands = {role: kind for (_, kind), role in placed}
-        if encoding.name in ("vop3", "vop3p"):
+        if size == encoding.size + 8:
+            row.operands["literal"] = "f64"
+        if encoding.name == "vopd3" and "cndmask" in mnemonic:
+            row.operands["src2"] = "mask"
+        if encoding.name in ("vop3", "vop3p", "vopd3", "vopd3x"):
             row.flags += self._modifiers(encoding, word, "mask" in row.operands)
         if encoding.name.startswith("vop") and not encoding.name.startswith("vopd") and "literal" not in roles:
             row.flags += self._extensions(encoding, word)
@@ -221,16 +228,21 @@ class Prober:
 def _modifier_name(name: str, before: str, after: str) -> str | None:
     """What the text calls the field, or None if the change comes from another field on the same bits."""
     spellings = {
-        "neg": {"neg_lo:": "neg_lo", " -": "neg", " neg(": "neg"},
-        "abs": {"neg_hi:": "neg_hi", "|": "abs"},
+        "neg": {"neg_lo:": "neg_lo", " -": "neg", " neg(": "neg", "scale_fmt:": "neg_lo"},
+        "abs": {"neg_hi:": "neg_hi", "|": "abs", "scale_fmt:": "neg_hi"},
+        "op_sel_hi": {"op_sel_hi:": "op_sel_hi", "matrix_b_scale:": "op_sel_hi"},
+        "cbsz": {"cbsz:": "cbsz", "matrix_a_fmt:": "cbsz"},
+        "reuse": {"_reuse": "reuse"},
         "op_sel": {
             "byte_sel:": "byte_sel",
             "index_key:": "index_key",
+            "scale_sel:": "scale_sel",
+            "matrix_a_scale:": "op_sel0",
             "fi:": "lane_flags",
             "bound_ctrl": "lane_flags",
         },
         "omod": {"mul:": "omod"},
-        "blgp": {"blgp:": "blgp", "neg:": "blgp"},
+        "blgp": {"blgp:": "blgp", "neg:": "blgp", "matrix_b_fmt:": "blgp"},
     }.get(name, {f"{name}:" if name != "clamp" else name: name})
     for sign, flag in spellings.items():
         if sign in after and (sign not in before or name == "op_sel_hi"):

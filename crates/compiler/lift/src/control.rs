@@ -1,8 +1,9 @@
-//! Branches and loops inside one instruction. Their conditions are uniform, and registers are written after them.
+//! Branches, loops and waits inside one instruction. Their conditions are uniform, and registers are written after them.
 
-use coxa_ir::{Block, Expr, Terminator};
+use coxa_ir::{AccessFlags, Block, Coherence, Expr, Op, Scope, Space, Terminator, Type, register};
 use smallvec::SmallVec;
 
+use crate::registers::Register;
 use crate::wave::Wave;
 
 pub(crate) type Values<'b> = SmallVec<[Expr<'b>; 4]>;
@@ -59,6 +60,39 @@ impl<'b> Wave<'b> {
         }
         builder.move_to(exit);
         results
+    }
+
+    /// If `is_wanted`, waits until a counter in global memory has reached a goal, and says whether the wait is over.
+    ///
+    /// A fragment cannot wait, so it runs the instruction again. `goal` is told whether this is the first time.
+    pub fn await_count(
+        &self,
+        counter: Expr<'b>,
+        is_wanted: Expr<'b>,
+        goal: impl FnOnce(Expr<'b>) -> Expr<'b>,
+    ) -> Expr<'b> {
+        let builder = self.builder;
+        let all = builder.bool(true);
+        let mut is_over = all;
+        if self.file.is_none() {
+            let goal = goal(all);
+            let wait = || {
+                builder.emit(Op::Await, Type::Void, &[counter, goal]);
+                Values::new()
+            };
+            self.choose(is_wanted, wait, Values::new);
+        } else {
+            let [is_awaiting, awaited] = [register::IS_AWAITING, register::AWAITED].map(Register::Fragment);
+            let is_new = self.get(is_awaiting).equals(0);
+            let goal = is_new.select(goal(is_new), self.get(awaited));
+            let volatile = AccessFlags { space: Space::Global, coherence: Coherence::Volatile };
+            let count = all.first_lane(builder.load(volatile, Type::I32, is_wanted, counter));
+            is_over = !(is_wanted & (count - goal).lt_signed(0));
+            self.set(awaited, goal);
+            self.set(is_awaiting, (!is_over).low());
+        }
+        builder.effect(Op::Fence(Scope::Device));
+        is_over
     }
 
     /// What is built here is not used again afterwards, as it may not have run.

@@ -29,6 +29,7 @@ pub(crate) struct SmallFloat {
     fraction: u32,
     bias: u32,
     specials: Specials,
+    is_signed: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -42,18 +43,21 @@ pub(crate) enum Rounding<'b> {
 impl SmallFloat {
     pub const F16: Self = Self::new(5, 10, Specials::Ieee);
     pub const BF16: Self = Self::new(8, 7, Specials::Ieee);
+    /// The formats of scales that are not powers of two.
+    pub const E5M3: Self = Self { is_signed: false, ..Self::new(5, 3, Specials::NanAtTop) };
+    pub const E4M3: Self = Self { is_signed: false, ..Self::new(4, 3, Specials::NanAtTop) };
 
     const fn new(exponent: u32, fraction: u32, specials: Specials) -> Self {
         let bias = (1 << (exponent - 1)) - !matches!(specials, Specials::NanAtMinusZero) as u32;
-        Self { exponent, fraction, bias, specials }
+        Self { exponent, fraction, bias, specials, is_signed: true }
     }
 
     pub fn bits(self) -> u32 {
-        1 + self.exponent + self.fraction
+        u32::from(self.is_signed) + self.exponent + self.fraction
     }
 
     fn sign_bit(self) -> u32 {
-        1 << (self.bits() - 1)
+        1 << (self.exponent + self.fraction)
     }
 
     fn largest_finite(self) -> u32 {
@@ -87,7 +91,7 @@ impl SmallFloat {
             Specials::NanAtMinusZero => value.unless((magnitude | sign).equals(self.sign_bit()), f64::NAN),
             Specials::None => value,
         };
-        value | sign << (32 - self.bits())
+        if self.is_signed { value | sign << (32 - self.bits()) } else { value }
     }
 
     /// Rounds a binary32. Where `saturates` holds, what is too large becomes the largest finite value.
@@ -103,7 +107,7 @@ impl SmallFloat {
             | u32::from(matches!(rounding, Rounding::TowardZero) || self.specials == Specials::None);
         let saturates = if keeps_infinity { saturates & !value.is_infinite() } else { saturates };
         let code = code.min_unsigned(saturates.select(value.builder.u32(largest), largest + 1));
-        let sign = value.sign() >> (32 - self.bits());
+        let sign = if self.is_signed { value.sign() >> (32 - self.bits()) } else { value.builder.u32(0) };
         match self.specials {
             Specials::Ieee | Specials::NanAtTop => code.unless(value.is_nan(), self.sign_bit() - 1) | sign,
             Specials::NanAtMinusZero => {

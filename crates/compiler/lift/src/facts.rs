@@ -6,9 +6,9 @@ use coxa_object::{CodeObject, Hidden, Kernel, UserSgpr};
 use serde::{Deserialize, Serialize};
 
 use crate::memory::image::may_fetch_texel;
+use crate::scalar::barriers::CLUSTER_BARRIER;
 use crate::{mode, start};
 
-pub(crate) const MAX_VECTOR_REGISTERS: u32 = 256;
 const APERTURES: [u32; 2] = [coxa_ir::SHARED_APERTURE, coxa_ir::PRIVATE_APERTURE];
 
 #[derive(Clone, Copy)]
@@ -23,6 +23,9 @@ pub(crate) struct KernelFacts {
     pub flat_reaches_scratch: bool,
     /// How many a relative operand can reach.
     pub vector_registers: u32,
+    pub named_barriers: u32,
+    /// Whether a workgroup must leave its cluster's barrier when it ends.
+    pub has_cluster_barrier: bool,
     pub has_scratch_descriptor: bool,
     /// Whether to assume that a buffer descriptor from another block is the scratch descriptor, and check that
     /// afterwards. It saves building, for each spill, a global access that would fold away.
@@ -68,7 +71,9 @@ impl KernelFacts {
             flat_reaches_lds: usage.shared_aperture || loads_aperture(Hidden::SharedBase),
             flat_reaches_scratch: has_scratch
                 && (usage.private_aperture || loads_aperture(Hidden::PrivateBase)),
-            vector_registers: vector_registers(kernel),
+            vector_registers: vector_registers(target, kernel),
+            named_barriers: kernel.descriptor.named_barriers(target),
+            has_cluster_barrier: usage.cluster_barrier,
             has_scratch_descriptor,
             assumes_scratch: has_scratch_descriptor,
             exec_is_predicate: usage.fills_exec && !usage.joins_paths,
@@ -85,7 +90,9 @@ impl KernelFacts {
             changing_mode_bits: 0,
             flat_reaches_lds: true,
             flat_reaches_scratch: true,
-            vector_registers: MAX_VECTOR_REGISTERS,
+            vector_registers: target.vector_registers(),
+            named_barriers: 0,
+            has_cluster_barrier: false,
             has_scratch_descriptor: true,
             assumes_scratch: false,
             exec_is_predicate: false,
@@ -96,10 +103,9 @@ impl KernelFacts {
 }
 
 /// How many vector registers a kernel uses. One that does not say may use them all.
-pub fn vector_registers(kernel: &Kernel) -> u32 {
-    Some(kernel.vector_registers)
-        .filter(|count| (1..MAX_VECTOR_REGISTERS).contains(count))
-        .unwrap_or(MAX_VECTOR_REGISTERS)
+pub fn vector_registers(target: Target, kernel: &Kernel) -> u32 {
+    let most = target.vector_registers();
+    Some(kernel.vector_registers).filter(|count| (1..most).contains(count)).unwrap_or(most)
 }
 
 /// The state that any of a kernel's instructions uses.
@@ -115,6 +121,7 @@ pub struct Usage {
     pub(crate) joins_paths: bool,
     /// Whether it may read a texture object or a surface object.
     pub(crate) textures: bool,
+    pub(crate) cluster_barrier: bool,
 }
 
 impl Usage {
@@ -133,6 +140,9 @@ impl Usage {
                         self.fills_exec |= sets_exec && scalar.src[0] == Some(Operand::Integer(-1))
                     }
                     s_or_b32 | s_or_b64 => self.joins_paths |= sets_exec,
+                    s_barrier_wait => {
+                        self.cluster_barrier |= scalar.immediate as i16 == CLUSTER_BARRIER.into()
+                    }
                     s_round_mode => self.mode_bits |= 0xf << mode::ROUNDING,
                     s_denorm_mode => self.mode_bits |= 0xf << mode::DENORMALS,
                     s_setreg_b32 | s_setreg_imm32_b32 => {
@@ -164,6 +174,9 @@ impl Usage {
             _ => return,
         };
         self.shared_aperture |= sources.contains(&Some(Operand::SharedBase));
-        self.private_aperture |= sources.contains(&Some(Operand::PrivateBase));
+        self.private_aperture |=
+            [Operand::PrivateBase, Operand::FlatScratchBase, Operand::FlatScratchBaseHigh]
+                .iter()
+                .any(|&base| sources.contains(&Some(base)));
     }
 }

@@ -8,6 +8,7 @@
 #![deny(unreachable_patterns, unused_variables)]
 
 mod bits;
+mod cluster;
 mod control;
 mod element;
 mod error;

@@ -1,7 +1,7 @@
 //! The MODE register, and what it does to floats.
 
 use coxa_ir::{Expr, Math, Type, register};
-use coxa_isa::Feature;
+use coxa_isa::{Feature, VgprMsbs};
 
 use crate::registers::Register;
 use crate::wave::Wave;
@@ -40,7 +40,7 @@ fn pair(ty: Type) -> u32 {
 
 impl<'b> Wave<'b> {
     pub fn mode_bit(&self, bit: u32) -> Expr<'b> {
-        if self.facts.changing_mode_bits >> bit & 1 != 0 {
+        if (self.facts.changing_mode_bits & !self.msb_bits()) >> bit & 1 != 0 {
             self.get(Register::ModeBit(bit as u8))
         } else {
             self.builder.bool(self.constant_mode.get() >> bit & 1 != 0)
@@ -61,6 +61,30 @@ impl<'b> Wave<'b> {
         for bit in 0..width {
             self.set(Register::ModeBit((first + bit) as u8), value.has(1u32 << bit));
         }
+    }
+
+    /// The bits of MODE that hold the MSBs, which are always constants.
+    fn msb_bits(&self) -> u32 {
+        if self.has(Feature::VgprMsbs) { VgprMsbs::MODE_BITS } else { 0 }
+    }
+
+    pub fn msbs(&self) -> VgprMsbs {
+        VgprMsbs::from_mode(self.constant_mode.get() & self.msb_bits())
+    }
+
+    pub fn set_msbs(&self, msbs: VgprMsbs) {
+        self.constant_mode.update(|mode| msbs.in_mode(mode));
+        if self.file.is_some() {
+            self.set(Register::Fragment(register::MODE), self.builder.u32(self.constant_mode.get()));
+        }
+    }
+
+    /// As [`Self::set_mode_field`], for `s_setreg_b32`.
+    pub fn write_mode_register(&self, first: u32, width: u32, value: Expr<'b>) {
+        let msb_bits = u32::MAX >> (32 - width) << first & self.msb_bits();
+        let keeps_msbs = !(value << first ^ self.constant_mode.get()).has(msb_bits);
+        self.require(keeps_msbs, "is not supported where it changes what `s_set_vgpr_msb` has set");
+        self.set_mode_field(first, width, value);
     }
 
     pub fn is_ieee(&self) -> Expr<'b> {

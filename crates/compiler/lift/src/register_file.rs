@@ -76,7 +76,7 @@ impl<'b> RegisterFile<'b> {
 fn number(register: Register) -> u16 {
     match register {
         Register::Scalar(number) => number.into(),
-        Register::Vector(number) => register::FIRST_VECTOR + u16::from(number),
+        Register::Vector(number) => register::FIRST_VECTOR + number,
         Register::Accumulator(number) => register::FIRST_ACCUMULATOR + u16::from(number),
         Register::Scc => register::SCC,
         Register::Exec => EXEC,

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Register {
     Scalar(u8),
-    Vector(u8),
+    Vector(u16),
     Accumulator(u8),
     Scc,
     Exec,

@@ -4,10 +4,12 @@ use coxa_ir::{AccessFlags, Coherence, Expr, Input, Signature, Space, Type};
 use coxa_isa::{Feature, Operand, Target, sgpr};
 use coxa_object::{ArgumentKind, Hidden, Kernel, UserSgpr};
 
+use crate::cluster::Cluster;
 use crate::facts::Usage;
 use crate::memory::descriptor::SCRATCH_DESCRIPTOR;
 use crate::mode;
 use crate::registers::Register;
+use crate::scalar::barriers;
 use crate::wave::Wave;
 
 const MAX_USER_SGPRS: usize = 32;
@@ -62,7 +64,14 @@ pub(crate) fn set_registers(wave: &Wave<'_>, kernel: &Kernel) {
     set_scalars(wave, 0, user_values(wave, kernel));
     set_scalars(wave, kernel.descriptor.user_sgpr_count(), system_values(wave, kernel));
     if wave.has(Feature::ArchitectedSgprs) {
-        let [x, y, z] = [0, 1, 2].map(|axis| builder.input(Input::WorkgroupId(axis)));
+        let mut ids = [0, 1, 2].map(|axis| builder.input(Input::WorkgroupId(axis)));
+        if wave.has(Feature::Clusters) {
+            let cluster = Cluster::of(wave);
+            wave.set(Register::Scalar(sgpr::TTMP0 + 6), cluster.description());
+            ids = cluster.ids();
+            barriers::start_wave(wave);
+        }
+        let [x, y, z] = ids;
         let yz = if kernel.descriptor.wants_workgroup_id(2) { y | z << 16 } else { y };
         // `ttmp7` has the Y and Z IDs, `ttmp8` the wave ID from bit 25, and `ttmp9` the X ID.
         set_scalars(wave, u32::from(sgpr::TTMP0) + 7, vec![yz, builder.input(Input::WaveId) << 25, x]);
@@ -74,7 +83,7 @@ pub(crate) fn set_registers(wave: &Wave<'_>, kernel: &Kernel) {
     if wave.has(Feature::PackedTid) {
         wave.set(Register::Vector(0), ids[0] | (ids[1] | ids[2] << 10) << 10);
     } else {
-        let wanted = (0..kernel.descriptor.work_item_axes() as u8).zip(ids);
+        let wanted = (0..kernel.descriptor.work_item_axes() as u16).zip(ids);
         for (axis, id) in wanted {
             wave.set(Register::Vector(axis), id);
         }

@@ -97,6 +97,7 @@ impl<'b> Wave<'b> {
             Operands::Flat(operands) => memory::flat::lift(self, operation, operands),
             Operands::Buffer(operands) => memory::buffer::lift(self, operation, operands),
             Operands::Image(operands) => memory::image::lift(self, operation, operands),
+            Operands::Tensor(operands) => memory::tensor::lift(self, operation, operands),
             Operands::Graphics => None,
         }
     }
@@ -216,7 +217,10 @@ impl<'b> Wave<'b> {
         let after = |first: u8| u8::try_from(u32::from(first) + index).ok();
         match operand {
             Operand::Sgpr(first) => after(first).map(Register::Scalar),
-            Operand::Vgpr(first) => after(first).map(Register::Vector),
+            Operand::Vgpr(first) => {
+                let number = u32::from(first) + index;
+                (number < self.facts.target.vector_registers()).then_some(Register::Vector(number as u16))
+            }
             Operand::Agpr(first) => after(first).map(Register::Accumulator),
             _ => None,
         }
@@ -285,12 +289,14 @@ impl<'b> Wave<'b> {
                 Class::Signed => builder.constant(ty, i64::from(bits as i32) as u64),
                 _ => builder.constant(ty, bits.into()),
             },
+            Operand::Literal64(bits) => builder.constant(ty, bits),
             Operand::Scc => self.scc().resize(ty),
             Operand::Vccz => (!self.is_vcc_nonzero()).resize(ty),
             Operand::Execz => (!self.is_any_lane_active()).resize(ty),
             Operand::SharedBase => aperture(shared, 0),
             Operand::SharedLimit => aperture(shared, u32::MAX),
-            Operand::PrivateBase => aperture(private, 0),
+            Operand::PrivateBase | Operand::FlatScratchBase => aperture(private, 0),
+            Operand::FlatScratchBaseHigh => builder.constant(ty, private.into()),
             Operand::PrivateLimit => aperture(private, u32::MAX),
             Operand::Graphics(_) | Operand::Sgpr(_) | Operand::Vgpr(_) | Operand::Agpr(_) => self.refuse(ty),
         }
@@ -344,12 +350,12 @@ impl<'b> Wave<'b> {
     /// Registers are SSA values, which cannot be indexed. So this gives each register that the operand can stand
     /// for, with the condition on which it does.
     pub fn candidates(&self, operand: Operand, index: Expr<'b>) -> Vec<(Operand, Expr<'b>)> {
-        let (name, first, count): (fn(u8) -> Operand, _, _) = match operand {
-            Operand::Sgpr(first) => (Operand::Sgpr, first, sgpr::VCC.into()),
+        let (name, first, count): (fn(u16) -> Operand, _, _) = match operand {
+            Operand::Sgpr(first) => (|number| Operand::Sgpr(number as u8), first.into(), sgpr::VCC.into()),
             Operand::Vgpr(first) => (Operand::Vgpr, first, self.facts.vector_registers),
             _ => return vec![(operand, self.builder.bool(true))],
         };
-        let candidate = |number: u32| (name(number as u8), index.equals(number - u32::from(first)));
+        let candidate = |number: u32| (name(number as u16), index.equals(number - u32::from(first)));
         (first.into()..count).map(candidate).filter(|(_, is_chosen)| !is_chosen.is_zero()).collect()
     }
 

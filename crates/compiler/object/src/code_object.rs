@@ -262,6 +262,7 @@ impl KernelLocator<'_> {
             kernarg_bytes: metadata.kernarg_bytes,
             max_workgroup_size: metadata.max_workgroup_size,
             required_workgroup_size: metadata.required_workgroup_size,
+            required_cluster_size: metadata.required_cluster_size,
             vector_registers: metadata.vector_registers,
             scalar_registers: metadata.scalar_registers,
             kind: metadata.kind,

@@ -1,6 +1,6 @@
 //! The 64 bytes that tell the hardware how to start a kernel.
 
-use coxa_isa::WaveSize;
+use coxa_isa::{Feature, Target, WaveSize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct KernelDescriptor([u8; Self::SIZE]);
@@ -21,6 +21,7 @@ pub enum UserSgpr {
 const GROUP_SEGMENT_FIXED_SIZE: usize = 0;
 const PRIVATE_SEGMENT_FIXED_SIZE: usize = 4;
 const KERNEL_CODE_ENTRY_BYTE_OFFSET: usize = 16;
+const COMPUTE_PGM_RSRC3: usize = 44;
 const COMPUTE_PGM_RSRC1: usize = 48;
 const COMPUTE_PGM_RSRC2: usize = 52;
 /// The upper half of this word is the field that says which arguments to preload.
@@ -73,7 +74,7 @@ impl KernelDescriptor {
 
     /// The register at which the workgroup IDs start.
     pub fn user_sgpr_count(&self) -> u32 {
-        self.field(COMPUTE_PGM_RSRC2, 1, 5)
+        self.field(COMPUTE_PGM_RSRC2, 1, 6)
     }
 
     pub fn wants_workgroup_id(&self, axis: usize) -> bool {
@@ -96,6 +97,10 @@ impl KernelDescriptor {
     /// On a target that pairs its compute units, whether a workgroup may use both.
     pub fn uses_both_compute_units(&self) -> bool {
         self.field(COMPUTE_PGM_RSRC1, 29, 1) != 0
+    }
+
+    pub fn named_barriers(&self, target: Target) -> u32 {
+        if target.has(Feature::NamedBarriers) { 4 * self.field(COMPUTE_PGM_RSRC3, 14, 3).min(4) } else { 0 }
     }
 
     pub fn uses_dynamic_stack(&self) -> bool {

@@ -1,6 +1,6 @@
 //! A kernel and the layout of its arguments.
 
-use coxa_isa::{Feature, Target, WaveSize};
+use coxa_isa::{Target, WaveSize};
 
 use crate::{KernelDescriptor, UserSgpr};
 
@@ -18,15 +18,18 @@ pub struct Kernel {
     pub max_workgroup_size: u32,
     /// The only block shape that the kernel was compiled for, if there is one.
     pub required_workgroup_size: Option<[u32; 3]>,
+    /// The only shape of cluster that it was compiled for, in workgroups.
+    pub required_cluster_size: Option<[u32; 3]>,
     pub vector_registers: u32,
     pub scalar_registers: u32,
     pub kind: KernelKind,
 }
 
 impl Kernel {
-    /// A target that has only wave64 ignores what the descriptor says.
+    /// A target that has only one wave size ignores what the descriptor says.
     pub fn wave_size(&self, target: Target) -> WaveSize {
-        if target.has(Feature::WavefrontSize32) { self.descriptor.wave_size() } else { WaveSize::Wave64 }
+        let asked = self.descriptor.wave_size();
+        if target.wave_sizes().contains(&asked) { asked } else { target.native_wave_size() }
     }
 
     /// The stack pointer over the offset in scratch that it stands for.

@@ -24,6 +24,7 @@ pub(crate) struct KernelMetadata<'a> {
     pub kernarg_bytes: u32,
     pub max_workgroup_size: u32,
     pub required_workgroup_size: Option<[u32; 3]>,
+    pub required_cluster_size: Option<[u32; 3]>,
     pub vector_registers: u32,
     pub scalar_registers: u32,
     pub kind: KernelKind,
@@ -89,6 +90,7 @@ fn read_kernel<'a>(reader: &mut MessagePackReader<'a>) -> Result<KernelMetadata<
             ".vgpr_count" => kernel.vector_registers = reader.number()?,
             ".sgpr_count" => kernel.scalar_registers = reader.number()?,
             ".reqd_workgroup_size" => kernel.required_workgroup_size = read_shape(reader)?,
+            ".cluster_dims" => kernel.required_cluster_size = read_shape(reader)?,
             ".kind" => {
                 kernel.kind = match reader.string()? {
                     "init" => KernelKind::Init,

@@ -24,6 +24,7 @@ impl Addresses {
             Operand::Sgpr(number) => self.0.iter().find(|known| known.0 == number).map(|known| known.1),
             Operand::Integer(value) => Some(Known::Offset(i32::from(value) as u32)),
             Operand::Literal(bits) => Some(Known::Offset(bits)),
+            Operand::Literal64(bits) => Some(Known::Offset(bits as u32)),
             _ => None,
         }
     }
@@ -35,7 +36,7 @@ impl Addresses {
         let result = match (operation, self.get(scalar.src[0]), self.get(scalar.src[1])) {
             (s_getpc_b64, ..) => Some(Address(address.wrapping_add(4))),
             (s_add_i32 | s_add_u32, Some(Offset(a)), Some(Offset(b))) => Some(Offset(a.wrapping_add(b))),
-            (s_add_u32, Some(Address(a)), Some(Offset(b)))
+            (s_add_u32 | s_add_nc_u64, Some(Address(a)), Some(Offset(b)))
             | (s_add_u32, Some(Offset(b)), Some(Address(a))) => Some(Address(a.wrapping_add(b))),
             // Tensile's long branch has a path for each sign of the offset, and this is on the negative one.
             (s_abs_i32, Some(Offset(a)), _) => Some(Offset(a.wrapping_neg())),

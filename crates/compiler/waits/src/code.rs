@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use coxa_isa::Operation::*;
-use coxa_isa::{DEBUG_TRAP, Decoder, Feature, Instruction, Operands, Operation};
+use coxa_isa::{DEBUG_TRAP, Decoder, Feature, Instruction, Operands, Operation, VgprMsbs};
 use coxa_object::{ArgumentKind, CodeObject, Hidden, Kernel, UserSgpr};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -74,7 +74,7 @@ impl Code {
             return_points: Vec::new(),
             calls_unknown: false,
         };
-        walk.reach(kernel.first_instruction().try_into().ok()?, &Addresses::default());
+        walk.reach(kernel.first_instruction().try_into().ok()?, &Path::default());
         walk.finish();
         let function_bytes =
             object.functions().iter().map(|function| function.size).fold(0, u64::saturating_add);
@@ -87,6 +87,13 @@ impl Code {
     }
 }
 
+/// What is known on one path.
+#[derive(Clone, Default)]
+struct Path {
+    addresses: Addresses,
+    msbs: VgprMsbs,
+}
+
 struct Walk<'o> {
     object: &'o CodeObject,
     kernel: &'o Kernel,
@@ -94,7 +101,7 @@ struct Walk<'o> {
     effects: Effects,
     steps: Vec<Step>,
     /// Each with what the first path to get there knows.
-    pending: BTreeMap<u32, Addresses>,
+    pending: BTreeMap<u32, Path>,
     seen: FxHashSet<u32>,
     /// The addresses that start blocks.
     leaders: FxHashSet<u32>,
@@ -105,37 +112,38 @@ struct Walk<'o> {
 }
 
 impl Walk<'_> {
-    fn reach(&mut self, address: u32, addresses: &Addresses) {
+    fn reach(&mut self, address: u32, path: &Path) {
         if self.leaders.insert(address) {
-            self.pending.insert(address, addresses.clone());
+            self.pending.insert(address, path.clone());
         }
     }
 
     fn add_callee(&mut self, address: u32) {
         if self.object.code_at(address.into()).is_some() {
             self.computed.insert(address);
-            self.reach(address, &Addresses::default());
+            self.reach(address, &Path::default());
         }
     }
 
     fn finish(&mut self) {
-        while let Some((mut address, mut addresses)) = self.pending.pop_first() {
+        while let Some((mut address, mut path)) = self.pending.pop_first() {
             while self.steps.len() < MAX_INSTRUCTIONS {
                 if !self.seen.insert(address) {
                     self.leaders.insert(address);
                     break;
                 }
-                let Some(instruction) = self.fetch(address) else { break };
-                let step = self.step(&instruction, address, &mut addresses);
+                let Some(mut instruction) = self.fetch(address) else { break };
+                path.msbs.step(&mut instruction);
+                let step = self.step(&instruction, address, &mut path);
                 let (next, jump) = (step.next, step.jump);
                 self.steps.push(step);
                 if let Some(Jump::To(target)) = jump {
-                    self.reach(target, &addresses);
+                    self.reach(target, &path);
                 }
                 match (next, jump) {
                     (Some(next), None) => address = next,
                     (Some(next), Some(_)) => {
-                        self.reach(next, &addresses);
+                        self.reach(next, &path);
                         break;
                     }
                     (None, _) => break,
@@ -149,7 +157,8 @@ impl Walk<'_> {
         (instruction.operation != s_code_end).then_some(instruction)
     }
 
-    fn step(&mut self, instruction: &Instruction, address: u32, addresses: &mut Addresses) -> Step {
+    fn step(&mut self, instruction: &Instruction, address: u32, path: &mut Path) -> Step {
+        let addresses = &mut path.addresses;
         let first_event = self.effects.events.len();
         let changes_exec = self.effects.add(instruction, address);
         let events = first_event..self.effects.events.len();
@@ -171,6 +180,9 @@ impl Walk<'_> {
             s_trap if scalar.immediate & 0xff != DEBUG_TRAP => (None, None),
             s_branch | s_call_b64 => (None, Some(label)),
             _ if is_conditional_branch(operation) => (Some(next), Some(label)),
+            s_add_pc_i64 => {
+                (None, Some(instruction.long_branch_target(address).map_or(Jump::Unknown, Jump::To)))
+            }
             s_setpc_b64 => {
                 held.inspect(|target| _ = self.computed.remove(target));
                 (None, Some(held.map_or(Jump::Unknown, Jump::To)))
@@ -186,7 +198,7 @@ impl Walk<'_> {
         }
         if matches!(operation, s_call_b64 | s_swappc_b64) && !self.ends_symbol(next) {
             self.return_points.push(next);
-            self.reach(next, addresses);
+            self.reach(next, path);
         }
         step
     }

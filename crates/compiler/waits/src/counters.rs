@@ -34,8 +34,8 @@ impl Queue {
         use Family::*;
         match (self, family) {
             (_, Gfx8) | (Self::Lds | Self::Scalar, Gfx9 | Cdna2 | Cdna3) => 15,
-            (Self::Scalar, Gfx12) => 31,
-            (_, Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 | Gfx12) => 63,
+            (Self::Scalar, Gfx12 | Cdna5) => 31,
+            (_, Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 | Gfx12 | Cdna5) => 63,
         }
     }
 
@@ -79,7 +79,7 @@ pub(crate) fn awaited_counts(target: Target, operation: Operation, scalar: &Scal
             Gfx10 => lgkm(Some(field(0, 4) | field(14, 2) << 4), field(8, 6)),
             Gfx11 => lgkm(Some(field(10, 6)), field(4, 6)),
             // It ignores its operand, and acts as `s_wait_idle`.
-            Gfx12 => [Some(0); 3],
+            Gfx12 | Cdna5 => [Some(0); 3],
         },
         s_waitcnt_vmcnt => [Some(sum()), None, None],
         s_waitcnt_lgkmcnt => lgkm(None, sum()),
@@ -106,12 +106,12 @@ impl fmt::Display for Wait {
         use Family::*;
         let [vector, lds, scalar] = self.counts;
         match (self.family, vector, lds) {
-            (Gfx12, Some(vector), Some(lds)) => {
+            (Gfx12 | Cdna5, Some(vector), Some(lds)) => {
                 write!(formatter, "s_wait_loadcnt_dscnt {:#x}", u16::from_be_bytes([vector, lds]))
             }
-            (Gfx12, Some(count), None) => write!(formatter, "s_wait_loadcnt {count:#x}"),
-            (Gfx12, None, Some(count)) => write!(formatter, "s_wait_dscnt {count:#x}"),
-            (Gfx12, None, None) => formatter.write_str("s_wait_kmcnt 0x0"),
+            (Gfx12 | Cdna5, Some(count), None) => write!(formatter, "s_wait_loadcnt {count:#x}"),
+            (Gfx12 | Cdna5, None, Some(count)) => write!(formatter, "s_wait_dscnt {count:#x}"),
+            (Gfx12 | Cdna5, None, None) => formatter.write_str("s_wait_kmcnt 0x0"),
             (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, ..) => {
                 formatter.write_str("s_waitcnt")?;
                 vector.iter().try_for_each(|count| write!(formatter, " vmcnt({count})"))?;

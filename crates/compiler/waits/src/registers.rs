@@ -5,7 +5,7 @@ use std::fmt;
 use coxa_isa::{Operand, sgpr};
 
 const FIRST_VGPR: u16 = 256;
-const FIRST_AGPR: u16 = 512;
+const FIRST_AGPR: u16 = FIRST_VGPR + 1024 + 32;
 
 /// A 32-bit register of any file. It displays as in assembly.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -13,7 +13,7 @@ pub struct Register(u16);
 
 impl Register {
     /// With room for an operand that runs past the last.
-    pub(crate) const COUNT: usize = 1024;
+    pub(crate) const COUNT: usize = FIRST_AGPR as usize + 256 + 32;
 
     pub fn is_scalar(self) -> bool {
         self.0 < FIRST_VGPR
@@ -25,8 +25,8 @@ impl fmt::Display for Register {
         let number = self.0 as u8;
         let half = ["lo", "hi"][usize::from(number & 1)];
         match (self.0, number & !1) {
-            (FIRST_AGPR.., _) => write!(formatter, "a{number}"),
-            (FIRST_VGPR.., _) => write!(formatter, "v{number}"),
+            (FIRST_AGPR.., _) => write!(formatter, "a{}", self.0 - FIRST_AGPR),
+            (FIRST_VGPR.., _) => write!(formatter, "v{}", self.0 - FIRST_VGPR),
             (_, sgpr::VCC) => write!(formatter, "vcc_{half}"),
             (_, sgpr::TTMP0..sgpr::M0) => write!(formatter, "ttmp{}", number - sgpr::TTMP0),
             (_, sgpr::M0) => formatter.write_str("m0"),
@@ -69,7 +69,7 @@ impl Span {
     pub fn of(operand: Option<Operand>, count: u8) -> Option<Self> {
         let first = match operand? {
             Operand::Sgpr(number) => number.into(),
-            Operand::Vgpr(number) => FIRST_VGPR + u16::from(number),
+            Operand::Vgpr(number) => FIRST_VGPR + number,
             Operand::Agpr(number) => FIRST_AGPR + u16::from(number),
             _ => return None,
         };

@@ -160,6 +160,7 @@ impl Hsa {
                     && self.agent_info::<u8>(gpu, agent::COOPERATIVE_QUEUES).is_ok_and(|has| has != 0),
                 cooperative_launch_across_devices: false,
                 virtual_memory: false,
+                cluster_launch: false,
                 guards_freed_memory: false,
                 shares_memory: false,
                 host_atomics: self.has_atomics(gpu, host_pool),

@@ -59,7 +59,7 @@ fn launch(executor: &Executor, object: &Arc<CodeObject>, index: usize, image_bas
         kernel: &executor.prepare(object, index),
         image_base,
         kernarg: arguments.as_ptr() as u64,
-        shape: Shape { grid: block, block, dynamic_lds_bytes: 0 },
+        shape: Shape::new(block, block, 0),
         stack_bytes: 1024,
         cancel: &cancel,
         interrupt: &|| (),

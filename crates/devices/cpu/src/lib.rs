@@ -137,6 +137,7 @@ fn properties(options: &Options, ordinal: u32, multiprocessors: u32, memory_byte
             host_atomics: true,
             concurrent_managed_access: true,
             registers_in_place: true,
+            cluster_launch: true,
             guards_freed_memory: true,
         },
         memory_bytes,

@@ -138,6 +138,7 @@ fn describe(
             host_atomics: has(Attribute::HostAtomics),
             concurrent_managed_access: has(Attribute::ConcurrentManagedAccess),
             registers_in_place: has(Attribute::RegistersInPlace),
+            cluster_launch: true,
             guards_freed_memory: false,
         },
         memory_bytes,

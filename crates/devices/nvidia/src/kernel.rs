@@ -61,7 +61,7 @@ impl KernelCode {
 
     /// A cooperative launch gets the generic variant, since that is the one whose occupancy the program was told.
     pub fn variant_for(&self, launch: &Launch) -> Result<Variant> {
-        let Shape { grid, block, dynamic_lds_bytes } = *launch.shape();
+        let Shape { grid, block, dynamic_lds_bytes, .. } = *launch.shape();
         let generic = self.interface.generic_options(launch.stack_bytes());
         if launch.cooperation().is_some() {
             return self.variant(generic);

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use coxa_compile::ptx::{Header, parameter_bytes};
 use coxa_ir::dispatch_packet;
-use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE};
-use coxa_runtime::{Fence, Fill, Launch, Queue, Result, Transfer, ValueWait, error};
+use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE, barrier_record};
+use coxa_runtime::{Fence, Fill, Launch, Queue, Result, Transfer, ValueWait, ensure, error};
 use smallvec::SmallVec;
 
 use crate::driver::{NOT_READY, Status};
@@ -76,6 +76,47 @@ impl GpuQueue {
     }
 }
 
+/// The memory of one launch's cluster barriers and named barriers. The stream frees it after the launch.
+struct BarrierRecords<'g> {
+    gpu: &'g Gpu,
+    stream: u64,
+    address: u64,
+}
+
+impl<'g> BarrierRecords<'g> {
+    fn new(gpu: &'g Gpu, stream: u64, launch: &Launch) -> Result<Option<Self>> {
+        let (function, shape) = (launch.function(), launch.shape());
+        let named_barriers = function.kernel().descriptor.named_barriers(function.module().object().target());
+        let bytes = barrier_record::launch_bytes(shape.block_count(), shape.has_clusters(), named_barriers);
+        if bytes == 0 {
+            return Ok(None);
+        }
+        // Blocks start in order, so a cluster's first block may wait for its last while all between them do too.
+        let ([_, height, depth], [columns, rows, _]) =
+            (shape.cluster.map(u64::from), shape.blocks().map(u64::from));
+        let span = ((depth - 1) * rows + height - 1) * columns + u64::from(shape.cluster[0]);
+        let resident = function.resident_blocks_on_device(shape);
+        ensure!(
+            span <= resident,
+            NotSupported,
+            "a cluster spans {span} blocks of the grid, and this GPU holds {resident} at once; lay it along x"
+        );
+        let mut address = 0;
+        // SAFETY: the result goes to a local, and the stream is live.
+        unsafe { call!(gpu, cuMemAllocAsync(&mut address, bytes, stream)) }?;
+        let records = Self { gpu, stream, address };
+        // SAFETY: the stream has just allocated these bytes.
+        unsafe { call!(gpu, cuMemsetD8Async(address, 0, bytes, stream)) }.map(|()| Some(records))
+    }
+}
+
+impl Drop for BarrierRecords<'_> {
+    fn drop(&mut self) {
+        // SAFETY: only the launch before this in the stream uses the memory.
+        _ = unsafe { call!(self.gpu, cuMemFreeAsync(self.address, self.stream)) };
+    }
+}
+
 impl Queue for GpuQueue {
     fn launch(&self, launch: &Launch) -> Result<()> {
         let gpu = &self.gpu;
@@ -89,6 +130,7 @@ impl Queue for GpuQueue {
             .cooperation()
             .map(|_| self.reset_grid_state(grid_sync.unwrap_or_default().1))
             .transpose()?;
+        let records = BarrierRecords::new(gpu, stream, launch)?;
         let [x, y, z] = shape.block.map(|size| size as u16);
         let header = Header {
             kind_and_dimensions: [dispatch_packet::KERNEL_DISPATCH, dispatch_packet::DIMENSIONS],
@@ -96,10 +138,14 @@ impl Queue for GpuQueue {
             grid: shape.grid,
             scratch_bytes: variant.scratch_bytes,
             lds_bytes,
-            unused: [0; 4],
+            unused: [0; 7],
+            cluster_shape: coxa_ir::cluster_shape(shape.cluster),
             apertures: [SHARED_APERTURE, PRIVATE_APERTURE],
             image_base: kernel.image_base,
-            grid_barriers: grid_state.map_or(0, |state| state + 8 * BARRIERS_WORD as u64),
+            grid_barriers: match &records {
+                Some(records) => records.address,
+                None => grid_state.map_or(0, |state| state + 8 * BARRIERS_WORD as u64),
+            },
             mailbox: std::ptr::from_ref(gpu.opened()?.mailbox) as u64,
             ready_hostcalls: launch
                 .ready_hostcalls()

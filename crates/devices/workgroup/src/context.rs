@@ -95,6 +95,7 @@ pub struct Context {
     pub queue: u64,
     pub image_base: u64,
     pub grid_barriers: u64,
+    pub cluster_shape: u32,
     pub workgroup_id: [u32; 3],
     pub workgroup_size: [u32; 3],
     pub lds_bytes: u32,

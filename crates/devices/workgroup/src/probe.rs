@@ -55,7 +55,7 @@ pub struct WorkgroupPlace {
     /// For each work-item.
     pub scratch_bytes: u32,
     /// The structures that the executor gives kernels to read.
-    pub structures: [Range<u64>; 2],
+    pub structures: [Range<u64>; 3],
 }
 
 pub trait WorkgroupTool {

@@ -3,7 +3,7 @@
 //! Each register is as the interpreter holds a value: a scalar one is [`SCALAR_COPIES`] equal dwords, and a vector one
 //! has a dword for each lane.
 
-use coxa_ir::register::{COUNT, FIRST_VECTOR};
+use coxa_ir::register::{FIRST_VECTOR, count};
 
 pub const SCALAR_COPIES: u32 = 16;
 /// The exchange memory of each wave, which is as much as any fragment needs.
@@ -16,5 +16,5 @@ pub const fn offset(number: u16, lanes: u32) -> u32 {
 }
 
 pub const fn bytes(lanes: u32) -> u32 {
-    offset(COUNT, lanes)
+    offset(count(lanes), lanes)
 }

@@ -65,11 +65,15 @@ impl MemoryRules {
     pub fn of(target: Target) -> Self {
         let line_bytes = match target.family() {
             Family::Gfx8 | Family::Gfx9 | Family::Cdna2 => 64,
-            Family::Cdna3 | Family::Gfx10 | Family::Gfx11 | Family::Gfx12 => 128,
+            Family::Cdna3 | Family::Gfx10 | Family::Gfx11 | Family::Gfx12 | Family::Cdna5 => 128,
         };
         // gfx950's larger LDS is also wider.
         let has_wide_loads = target.max_lds_bytes() > 64 << 10;
-        Self { line_bytes, has_wide_loads, has_plain_groups: target.family() == Family::Gfx12 }
+        Self {
+            line_bytes,
+            has_wide_loads,
+            has_plain_groups: matches!(target.family(), Family::Gfx12 | Family::Cdna5),
+        }
     }
 
     pub(crate) fn count(&self, access: AccessProbe, mask: u64, addresses: &[u64; 64]) -> AccessCounts {

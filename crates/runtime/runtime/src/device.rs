@@ -86,6 +86,8 @@ impl Properties {
 pub struct Capabilities {
     pub cooperative_launch: bool,
     pub cooperative_launch_across_devices: bool,
+    /// Whether it launches clusters of blocks, if its target has them.
+    pub cluster_launch: bool,
     pub virtual_memory: bool,
     /// Whether other processes can open its memory.
     pub shares_memory: bool,

@@ -104,6 +104,7 @@ codes! {
     Unknown = 999, "unknown error";
     RuntimeMemory = 1052, "runtime memory call returned error";
     RuntimeOther = 1053, "runtime call other than memory returned error";
+    InvalidClusterSize = 1054, "invalid cluster size";
 }
 
 impl ErrorCode {

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use coxa_isa::Feature;
 use coxa_object::Kernel;
 
-use crate::{Context, DeviceKernel, Module, Result, display_name};
+use crate::{Context, DeviceKernel, Module, Result, Shape, display_name};
 
 #[derive(Clone)]
 pub struct Function {
@@ -88,6 +89,20 @@ impl Function {
     pub fn available_dynamic_lds_bytes(&self, blocks: u32) -> u32 {
         let share = self.context().properties().lds_bytes_per_multiprocessor / blocks.max(1);
         share.saturating_sub(self.kernel().descriptor.static_lds_bytes()).min(self.max_dynamic_lds_bytes())
+    }
+
+    /// The most blocks that a cluster of it can have: 1 where there are no clusters.
+    pub fn max_cluster_blocks(&self) -> u32 {
+        let has_clusters = self.module.object().target().has(Feature::Clusters)
+            && self.context().properties().capabilities.cluster_launch;
+        if has_clusters { 16 } else { 1 }
+    }
+
+    /// How many blocks of this shape can run at once on the whole device.
+    pub fn resident_blocks_on_device(&self, shape: &Shape) -> u64 {
+        let threads = shape.block.into_iter().fold(1, u32::saturating_mul);
+        let each = self.resident_blocks(threads, shape.dynamic_lds_bytes.into());
+        u64::from(each) * u64::from(self.context().properties().multiprocessors)
     }
 
     pub(crate) fn prepared(&self) -> Result<&dyn DeviceKernel> {

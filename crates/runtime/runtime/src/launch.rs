@@ -20,10 +20,17 @@ pub struct Shape {
     /// In work-items. It need not be a multiple of `block`.
     pub grid: [u32; 3],
     pub block: [u32; 3],
+    /// In blocks.
+    pub cluster: [u32; 3],
     pub dynamic_lds_bytes: u32,
 }
 
 impl Shape {
+    /// Takes the grid in work-items. Each block is a cluster by itself.
+    pub fn new(grid: [u32; 3], block: [u32; 3], dynamic_lds_bytes: u32) -> Self {
+        Self { grid, block, cluster: [1; 3], dynamic_lds_bytes }
+    }
+
     /// Takes the grid in blocks.
     pub fn of_blocks(blocks: [u32; 3], block: [u32; 3], dynamic_lds_bytes: u64) -> Result<Self> {
         let mut grid = [0; 3];
@@ -35,7 +42,7 @@ impl Shape {
                 )
             })?;
         }
-        Ok(Self { grid, block, dynamic_lds_bytes: dynamic_lds_bytes.try_into().unwrap_or(u32::MAX) })
+        Ok(Self::new(grid, block, dynamic_lds_bytes.try_into().unwrap_or(u32::MAX)))
     }
 
     /// Counts a partial block as one.
@@ -80,6 +87,14 @@ impl Shape {
                 "the block is {block:?}, but the kernel requires {required:?}"
             );
         }
+        self.check_cluster(function)?;
+        ensure!(
+            !self.has_clusters()
+                || (0..3).all(|axis| self.grid[axis].is_multiple_of(block[axis] * self.cluster[axis])),
+            InvalidClusterSize,
+            "{self} do not make whole clusters of {:?} blocks",
+            self.cluster
+        );
         let static_bytes = function.kernel().descriptor.static_lds_bytes();
         let limit = function.context().properties().lds_bytes_per_block;
         ensure!(
@@ -87,6 +102,38 @@ impl Shape {
             InvalidValue,
             "{static_bytes} static and {} dynamic bytes of shared memory are over the device's {limit}",
             self.dynamic_lds_bytes
+        );
+        Ok(())
+    }
+
+    pub fn has_clusters(&self) -> bool {
+        self.cluster != [1; 3]
+    }
+
+    pub fn cluster_blocks(&self) -> u64 {
+        product(self.cluster)
+    }
+
+    /// A launch that asks for no clusters gets those that its kernel was compiled for.
+    pub fn with_cluster_of(self, function: &Function) -> Self {
+        let required = function.kernel().required_cluster_size.filter(|_| !self.has_clusters());
+        Self { cluster: required.unwrap_or(self.cluster), ..self }
+    }
+
+    pub fn check_cluster(&self, function: &Function) -> Result<()> {
+        let (cluster, most) = (self.cluster, function.max_cluster_blocks());
+        ensure!(self.cluster_blocks() > 0, InvalidConfiguration, "the cluster {cluster:?} is empty");
+        ensure!(
+            self.cluster_blocks() <= most.into(),
+            InvalidClusterSize,
+            "the cluster is {cluster:?} blocks, and the limit for {} code on this device is {most}",
+            function.module().object().target()
+        );
+        let required = function.kernel().required_cluster_size.unwrap_or(cluster);
+        ensure!(
+            required == cluster,
+            InvalidClusterSize,
+            "the cluster is {cluster:?}, but the kernel requires {required:?}"
         );
         Ok(())
     }
@@ -194,13 +241,11 @@ impl Launch {
 
     fn prepare(&mut self, write_arguments: impl FnOnce(&Kernel, &mut [u8]) -> Result<()>) -> Result<()> {
         let function = &self.function;
+        self.shape = self.shape.with_cluster_of(function);
         let shape = &self.shape;
         shape.check(function)?;
         if self.cooperation.is_some() {
-            let each = function.resident_blocks(product(shape.block) as u32, shape.dynamic_lds_bytes.into());
-            shape.check_resident(
-                u64::from(each) * u64::from(function.context().properties().multiprocessors),
-            )?;
+            shape.check_resident(function.resident_blocks_on_device(shape))?;
         }
         let kernel = function.prepared()?;
         kernel.check_shape(shape)?;
@@ -307,7 +352,7 @@ impl Launch {
     }
 
     fn hidden_value(&self, hidden: Hidden) -> Result<u64> {
-        let Shape { grid, block, dynamic_lds_bytes } = self.shape;
+        let Shape { grid, block, dynamic_lds_bytes, .. } = self.shape;
         let context = self.function.context();
         let value = match hidden {
             Hidden::BlockCount(axis) => grid[usize::from(axis)] / block[usize::from(axis)],

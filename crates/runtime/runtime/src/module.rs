@@ -101,7 +101,7 @@ impl Module {
 
     fn run_kernels(self: &Arc<Self>, kind: KernelKind) -> Result<()> {
         self.functions_of_kind(kind).try_for_each(|function| {
-            let shape = Shape { grid: [1; 3], block: [1; 3], dynamic_lds_bytes: 0 };
+            let shape = Shape::new([1; 3], [1; 3], 0);
             let launch = Launch::new(function, shape, None, |_, _| Ok(()))?;
             self.context.run_unordered(Command::Launch(Arc::new(launch)))
         })

@@ -132,8 +132,6 @@ const hipDeviceAttributeHostAllocDmaBufSupported: i32 = 96;
 const hipDeviceAttributeExpertSchedMode: i32 = 10021;
 const hipDeviceAttributeMaxDynDataPrefetchRegions: i32 = 10022;
 
-const VGPRS_PER_THREAD: i32 = 256;
-
 pub const ENTRIES: &[Entry] =
     &[api!(hipDeviceGetAttribute, "4.2", Full, |value: Pointer<i32>, attribute: i32, device: i32| {
         value.check_writable()?;
@@ -238,8 +236,8 @@ fn attribute_of(context: &Context, attribute: i32) -> Result<i32> {
         | hipDeviceAttributeNumberOfXccs => 1,
         hipDeviceAttributeMaxAvailableVgprsPerThread => match device.target.family() {
             // These count their accumulation registers too.
-            Family::Cdna2 | Family::Cdna3 => 2 * VGPRS_PER_THREAD,
-            _ => VGPRS_PER_THREAD,
+            Family::Cdna2 | Family::Cdna3 => 2 * device.target.vector_registers() as i32,
+            _ => device.target.vector_registers() as i32,
         },
         hipDeviceAttributeImageSupport => device.target.has(Feature::ImageInsts).into(),
         hipDeviceAttributeMaxSurface1D => all.max_surface_1d,

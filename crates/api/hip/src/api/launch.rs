@@ -47,8 +47,8 @@ c_structs! {
 const MAX_BLOCKS: [u32; 3] = coxa_runtime::Properties::USUAL_MAX_BLOCKS;
 
 const IN_ORDER: &str = "`hipExtAnyOrderLaunch` is ignored; the kernel runs in its stream's order";
-const ONLY_COOPERATIVE: &str =
-    "the cooperative attribute applies; the other attributes are hints, and are ignored";
+const SOME_ATTRIBUTES: &str =
+    "the attributes for cooperation and for a cluster's size apply; the others are hints, and are ignored";
 
 pub const ENTRIES: &[Entry] = &[
     api!(
@@ -101,18 +101,18 @@ pub const ENTRIES: &[Entry] = &[
     api!(
         hipLaunchKernelExC,
         "6.5",
-        Note(ONLY_COOPERATIVE),
+        Note(SOME_ATTRIBUTES),
         |config: Pointer<RuntimeConfig>, kernel: KernelKey, arguments: Pointer<Address>| {
             let RuntimeConfig { blocks, block, lds_bytes, stream, attributes, attribute_count } =
                 config.read()?;
             let request = Configuration { blocks, block, lds_bytes, stream }.of_kernel(kernel, arguments)?;
-            request.cooperative(asks_cooperation(attributes, attribute_count)?).submit()
+            request.with(Attributes::read(attributes, attribute_count)?).submit()
         }
     ),
     api!(
         hipDrvLaunchKernelEx,
         "6.5",
-        Note(ONLY_COOPERATIVE),
+        Note(SOME_ATTRIBUTES),
         |config: Pointer<DriverConfig>,
          function: FunctionHandle,
          arguments: Pointer<Address>,
@@ -122,7 +122,28 @@ pub const ENTRIES: &[Entry] = &[
             let configuration = Configuration { blocks, block, lds_bytes: lds_bytes as usize, stream };
             let request =
                 configuration.request(Callee::Function(function), Arguments::either(arguments, extra)?)?;
-            request.cooperative(asks_cooperation(attributes, attribute_count)?).submit()
+            request.with(Attributes::read(attributes, attribute_count)?).submit()
+        }
+    ),
+    api!(
+        hipOccupancyMaxActiveClusters,
+        "6.5",
+        Full,
+        |count: Pointer<i32>, kernel: KernelKey, config: Pointer<RuntimeConfig>| {
+            let (function, shape) = clustered(kernel, config)?;
+            shape.check_cluster(&function)?;
+            // The blocks of a cluster wait for each other in turns, so one always fits if a block does.
+            count.write(function.resident_blocks_on_device(&shape).div_ceil(shape.cluster_blocks()) as i32)
+        }
+    ),
+    api!(
+        hipOccupancyMaxPotentialClusterSize,
+        "6.5",
+        Full,
+        |blocks: Pointer<i32>, kernel: KernelKey, config: Pointer<RuntimeConfig>| {
+            let (function, shape) = clustered(kernel, config)?;
+            let fits = shape.dynamic_lds_bytes <= function.max_dynamic_lds_bytes();
+            blocks.write(if fits { function.max_cluster_blocks() as i32 } else { 0 })
         }
     ),
     api!(
@@ -269,7 +290,7 @@ impl Configuration {
 
 /// For a grid that is counted in threads.
 fn shape_of_threads(grid: [u32; 3], block: [u32; 3], lds_bytes: usize) -> Shape {
-    Shape { grid, block, dynamic_lds_bytes: lds_bytes.try_into().unwrap_or(u32::MAX) }
+    Shape::new(grid, block, lds_bytes.try_into().unwrap_or(u32::MAX))
 }
 
 #[derive(Clone, Copy)]
@@ -328,6 +349,11 @@ impl Request {
         Self { cooperation: is_cooperative.then(|| Cooperation::alone(&self.shape)), ..self }
     }
 
+    fn with(mut self, attributes: Attributes) -> Self {
+        self.shape.cluster = attributes.cluster;
+        self.cooperative(attributes.is_cooperative)
+    }
+
     /// Checks everything, and reads the arguments.
     pub fn launch(&self) -> Result<Arc<Launch>> {
         let function = self.callee.on(self.stream.context())?;
@@ -366,22 +392,54 @@ impl Request {
     }
 }
 
-fn asks_cooperation(attributes: Pointer<LaunchAttribute>, count: u32) -> Result<bool> {
-    /// An unused element of the list. CUDA names this number, and HIP does not.
-    const UNUSED: u32 = 0;
-    let mut is_cooperative = false;
-    for LaunchAttribute { id, value } in attributes.read_list(count as usize)? {
-        match id {
-            types::hipLaunchAttributeCooperative => is_cooperative |= value[0] as u32 != 0,
-            // These are hints about caches and scheduling.
-            UNUSED
-            | types::hipLaunchAttributeAccessPolicyWindow
-            | types::hipLaunchAttributeSynchronizationPolicy
-            | types::hipLaunchAttributePriority
-            | types::hipLaunchAttributeMemSyncDomainMap
-            | types::hipLaunchAttributeMemSyncDomain => {}
-            _ => return Err(error!(InvalidValue, "{id} is not a hipLaunchAttributeID")),
+/// What a list of launch attributes asks for.
+struct Attributes {
+    is_cooperative: bool,
+    cluster: [u32; 3],
+}
+
+impl Attributes {
+    fn read(attributes: Pointer<LaunchAttribute>, count: u32) -> Result<Self> {
+        /// An unused element of the list. CUDA names this number, and HIP does not.
+        const UNUSED: u32 = 0;
+        // These are newer than the headers that the tests have.
+        const CLUSTER_DIMENSION: u32 = 4;
+        const CLUSTER_SCHEDULING_POLICY: u32 = 5;
+        let mut asked = Self { is_cooperative: false, cluster: [1; 3] };
+        for LaunchAttribute { id, value } in attributes.read_list(count as usize)? {
+            match id {
+                types::hipLaunchAttributeCooperative => asked.is_cooperative |= value[0] as u32 != 0,
+                CLUSTER_DIMENSION => {
+                    asked.cluster = [value[0], value[0] >> 32, value[1]].map(|size| size as u32)
+                }
+                // These are hints about caches and scheduling.
+                UNUSED
+                | CLUSTER_SCHEDULING_POLICY
+                | types::hipLaunchAttributeAccessPolicyWindow
+                | types::hipLaunchAttributeSynchronizationPolicy
+                | types::hipLaunchAttributePriority
+                | types::hipLaunchAttributeMemSyncDomainMap
+                | types::hipLaunchAttributeMemSyncDomain => {}
+                _ => return Err(error!(InvalidValue, "{id} is not a hipLaunchAttributeID")),
+            }
         }
+        Ok(asked)
     }
-    Ok(is_cooperative)
+}
+
+/// The kernel and the shape that an occupancy query is about.
+fn clustered(kernel: KernelKey, config: Pointer<RuntimeConfig>) -> Result<(Function, Shape)> {
+    let function = kernel.resolve()?;
+    let RuntimeConfig { block, lds_bytes, attributes, attribute_count, .. } = config.read()?;
+    let cluster = Attributes::read(attributes, attribute_count)?.cluster;
+    let shape = Shape { cluster, ..shape_of_threads(block.into(), block.into(), lds_bytes) };
+    let target = function.module().object().target();
+    ensure!(
+        function.max_cluster_blocks() > 1,
+        InvalidClusterSize,
+        "{target} code has no clusters on this device"
+    );
+    ensure!(!shape.has_too_many_threads(), InvalidValue, "the block {:?} is too large", shape.block);
+    let shape = shape.with_cluster_of(&function);
+    Ok((function, shape))
 }

@@ -61,7 +61,6 @@ const FAMILIES: &[&[Entry]] = &[
     graph::transfer_nodes::ENTRIES,
     graph::transfer_nodes::SETTERS,
     graph::user_object::ENTRIES,
-    unsupported::CLUSTERS,
     unsupported::DISCARDING,
     unsupported::EXECUTION_CONTEXTS,
     unsupported::EXTENDED_BATCHES,

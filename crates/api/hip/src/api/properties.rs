@@ -168,6 +168,7 @@ pub fn properties_of(context: &Context) -> DeviceProperties {
         can_use_host_pointer_for_registered_mem: can.registers_in_place.into(),
         concurrent_kernels: 1,
         concurrent_managed_access: can.concurrent_managed_access.into(),
+        cluster_launch: (can.cluster_launch && device.target.has(Feature::Clusters)).into(),
         cooperative_launch: can.cooperative_launch.into(),
         cooperative_multi_device_launch: across_devices,
         cooperative_multi_device_unmatched_block_dim: across_devices,

@@ -2,12 +2,6 @@
 
 use crate::Entry;
 
-pub const CLUSTERS: &[Entry] = refused! {
-    "clusters of blocks";
-    hipOccupancyMaxActiveClusters "6.5",
-    hipOccupancyMaxPotentialClusterSize "6.5",
-};
-
 pub const DISCARDING: &[Entry] = refused! {
     "discarding managed memory";
     hipDrvMemDiscardAndPrefetchBatchAsync "7.2",

@@ -381,6 +381,7 @@ impl Emitter<'_> {
             Input::Queue => offset_of!(Context, queue),
             Input::ImageBase => offset_of!(Context, image_base),
             Input::GridBarriers => offset_of!(Context, grid_barriers),
+            Input::ClusterShape => offset_of!(Context, cluster_shape),
             Input::WorkgroupId(axis) => offset_of!(Context, workgroup_id) + 4 * usize::from(axis),
             Input::WorkgroupSize(axis) => offset_of!(Context, workgroup_size) + 4 * usize::from(axis),
             Input::StripStart => {

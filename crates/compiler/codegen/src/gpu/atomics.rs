@@ -109,6 +109,19 @@ where
                 writer.binary("and", old, writer.with_constant("xor", operand, u64::MAX)),
                 second,
             ),
+            Atomic::BarrierArrive => {
+                let masked = |value: Operand, mask: u64| writer.with_constant("and", value, mask);
+                let lower = masked(writer.binary("sub", old, operand), 0xffff_ffff);
+                let state = writer.binary("or", masked(old, !0xffff_ffff), lower);
+                let count = masked(state, Atomic::BARRIER_COUNT);
+                let is_met = writer.compare("icmp ugt", count, ty.constant(Atomic::BARRIER_COUNT / 2));
+                let initial = masked(writer.with_constant("lshr", old, 32), 0xffff);
+                writer.select(
+                    is_met,
+                    writer.binary("or", masked(state, !Atomic::BARRIER_COUNT), initial),
+                    state,
+                )
+            }
             Atomic::FloatAdd => writer.bitcast(writer.binary("fadd", float(old), float(operand)), ty),
             Atomic::FlushedFloatAdd => flushed_sum(writer, old, operand),
             Atomic::FloatMin | Atomic::FloatMax => {

@@ -74,6 +74,9 @@ listed! {
         ReverseSub,
         /// Clears the operand's bits, then sets those of the fourth argument.
         MaskOr,
+        /// Subtracts from the count and the phase in the low half of an `I64`. A count that goes below zero starts
+        /// again from the 16 bits above them.
+        BarrierArrive,
         FloatAdd,
         /// In binary32, with denormal terms and sums taken for zero.
         FlushedFloatAdd,
@@ -93,4 +96,9 @@ listed! {
         Device,
         System,
     }
+}
+
+impl Atomic {
+    /// The bits of [`Self::BarrierArrive`]'s count. The hardware's width can be configured, and Triton assumes this one.
+    pub const BARRIER_COUNT: u64 = (1 << 29) - 1;
 }

@@ -206,8 +206,11 @@ pub enum Input {
     /// An `amd_queue_t`, from which gfx8 code reads the apertures.
     Queue,
     ImageBase,
-    /// Eight counters in global memory, for barriers across the grid. They start at zero.
+    /// Counters in global memory that start at zero: eight for barriers across the grid, or the
+    /// [workgroups' records](crate::barrier_record).
     GridBarriers,
+    /// The size of the launch's clusters, as [`cluster_shape`](crate::cluster_shape) encodes it.
+    ClusterShape,
     WorkgroupId(u8),
     WorkItemId(u8),
     LaneId,

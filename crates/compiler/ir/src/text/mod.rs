@@ -25,7 +25,7 @@ fn plain_ops() -> Vec<Op> {
     ops.extend([Ballot, LaneBit, Any, Differs, FirstLane, ReadLane, WriteLane, Shuffle]);
     ops.extend([Barrier, Yield, Preempt, Await, AwaitStores, Interrupt, Clock, WaveSync, Rare, Position]);
     ops.extend([Kernarg, DispatchPacket, Queue, ImageBase, GridBarriers].map(Op::Input));
-    ops.extend([LaneId, Launched, WaveId, StripStart].map(Op::Input));
+    ops.extend([ClusterShape, LaneId, Launched, WaveId, StripStart].map(Op::Input));
     ops.extend(self::Unary::ALL.iter().copied().map(Op::Unary));
     ops.extend(self::Binary::ALL.iter().copied().map(Op::Binary));
     ops.extend(self::Compare::ALL.iter().copied().map(Op::Compare));

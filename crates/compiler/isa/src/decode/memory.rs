@@ -5,7 +5,7 @@ use super::{DecodeError, Reader};
 use crate::Family::*;
 use crate::Operation::*;
 use crate::encoding::{EncodingKind, Role};
-use crate::{Buffer, CachePolicy, Flat, Lds, Operand, ScalarMemory, Segment};
+use crate::{Buffer, CachePolicy, Flat, Lds, Operand, ScalarMemory, Segment, Tensor};
 
 /// In a flat instruction's scalar address: there is none.
 const OFF: u32 = 0x7f;
@@ -26,6 +26,7 @@ impl Reader {
             is_buffer: row
                 .slot(Role::Base)
                 .is_some_and(|slot| slot.registers(self.decoder.wave) == DESCRIPTOR_REGISTERS),
+            scales_offset: syntax.is_set(Role::Scaled),
             cache: self.cache_policy(),
             ..ScalarMemory::default()
         };
@@ -45,7 +46,7 @@ impl Reader {
         if has_both || syntax.is_set(Role::HasOffset) {
             memory.offset = match self.decoder.target.family() {
                 Gfx8 => syntax.get(Role::Offset) as i32,
-                Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 | Gfx12 => self.signed_offset(),
+                Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 | Gfx12 | Cdna5 => self.signed_offset(),
             };
         }
         Ok(memory)
@@ -61,7 +62,7 @@ impl Reader {
                 {
                     self.data_operand(Role::Address, 0)?
                 }
-                slot => slot.map(|_| Operand::Vgpr(self.syntax.get(Role::Address) as u8)),
+                slot => slot.map(|_| Operand::Vgpr(self.syntax.get(Role::Address) as u16)),
             },
             data: [self.data_operand(Role::Data0, 0)?, self.data_operand(Role::Data1, 0)?],
             offset: self.syntax.get(Role::Offset) as u16,
@@ -96,14 +97,19 @@ impl Reader {
         let has_result = !to_lds && (!row.flags.is_atomic || cache.bits & RETURNS != 0);
         let is_signed = match family {
             Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 => segment != Segment::Flat,
-            Gfx12 => true,
+            Gfx12 | Cdna5 => true,
         };
+        let mut dst = if has_result { self.data_operand(Role::Dst, 0)? } else { None };
+        let mut data = self.data_operand(Role::Data0, 0)?;
+        let lds_address = if row.flags.is_async { dst.take().or(data.take()) } else { None };
         Ok(Flat {
             segment,
-            dst: if has_result { self.data_operand(Role::Dst, 0)? } else { None },
+            dst,
             address: address.transpose()?,
             scalar_address,
-            data: self.data_operand(Role::Data0, 0)?,
+            data,
+            lds_address,
+            scales_offset: syntax.is_set(Role::Scaled),
             offset: if is_signed { self.signed_offset() } else { syntax.get(Role::Offset) as i32 },
             to_lds,
             cache,
@@ -143,6 +149,12 @@ impl Reader {
         })
     }
 
+    pub(super) fn tensor(&self) -> Result<Tensor, DecodeError> {
+        let codes = self.syntax.get(Role::Address).to_le_bytes();
+        let group = |index: usize| self.scalar_register(codes[index], Tensor::GROUP_REGISTERS[index]);
+        Ok(Tensor { groups: [group(0)?, group(1)?, group(2)?, group(3)?], cache: self.cache_policy() })
+    }
+
     fn scalar_operand(&self, role: Role) -> Result<Option<Operand>, DecodeError> {
         let registers = self.syntax.row.slot(role).map(|slot| slot.registers(self.decoder.wave));
         registers.map(|registers| self.scalar_register(self.syntax.get(role) as u8, registers)).transpose()
@@ -166,8 +178,8 @@ impl Reader {
         let bits = self.syntax.get(Role::Cache) as u8;
         let coherent_bits = match (self.decoder.target.family(), self.syntax.encoding.kind) {
             // Any scope wider than the compute unit.
-            (Gfx12, EncodingKind::Smem) => 0b1100,
-            (Gfx12, _) => 0b11000,
+            (Gfx12 | Cdna5, EncodingKind::Smem) => 0b1100,
+            (Gfx12 | Cdna5, _) => 0b11000,
             // Any bit but `slc` or `nt`.
             (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, EncodingKind::Smem) => 0b11,
             (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, _) => 0b101,

@@ -1,6 +1,7 @@
 //! From bytes to an [`Instruction`].
 
 mod image;
+mod matrix;
 mod memory;
 mod operand;
 mod scalar;
@@ -11,11 +12,13 @@ use std::fmt;
 use crate::encoding::{Encoding, EncodingKind, Role};
 use crate::row::Row;
 use crate::table::Table;
-use crate::{Feature, Instruction, Operands, Operation, Target, WaveSize};
+use crate::{Feature, Instruction, Operands, Target, WaveSize};
 
 pub(crate) use image::{address_count, data_registers, separate_addresses};
+#[cfg(feature = "examples")]
+pub(crate) use matrix::scaled_operation;
+pub(crate) use matrix::{is_scale_prefix, matrix_source_registers};
 pub(crate) use operand::NAMED_PAIRS;
-pub(crate) use vector::matrix_source_registers;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum DecodeError {
@@ -70,9 +73,9 @@ impl fmt::Debug for Syntax {
 }
 
 impl Decoder {
-    /// A target that has only wave64 ignores `wave`.
+    /// A target that has only one wave size ignores `wave`.
     pub fn new(target: Target, wave: WaveSize) -> Self {
-        let wave = if target.wave_sizes().contains(&wave) { wave } else { WaveSize::Wave64 };
+        let wave = if target.wave_sizes().contains(&wave) { wave } else { target.native_wave_size() };
         Self { target, wave, table: Table::of(target) }
     }
 
@@ -112,17 +115,21 @@ impl Decoder {
             EncodingKind::Ds => Operands::Lds(reader.lds()?),
             EncodingKind::Flat => Operands::Flat(reader.flat()?),
             EncodingKind::Mubuf | EncodingKind::Mtbuf => Operands::Buffer(reader.buffer()?),
-            EncodingKind::Vopd => return reader.dual(),
-            _ if reader.syntax.row.operation == Operation::v_mfma_ld_scale_b32 => {
-                return reader.scaled_matrix();
-            }
+            EncodingKind::Tensor => Operands::Tensor(reader.tensor()?),
+            EncodingKind::Vopd => return reader.dual(EncodingKind::VopdX),
+            EncodingKind::Vopd3 => return reader.dual(EncodingKind::Vopd3X),
+            _ if is_scale_prefix(reader.syntax.row.operation) => return reader.scaled_matrix(),
             _ => Operands::Vector(reader.vector()?),
         };
         Ok(reader.finish(operands))
     }
 
     fn reader(&self, encoding: &'static Encoding, word: u128) -> Result<Reader, DecodeError> {
-        let kind = if encoding.kind == EncodingKind::VopdX { EncodingKind::Vopd } else { encoding.kind };
+        let kind = match encoding.kind {
+            EncodingKind::VopdX => EncodingKind::Vopd,
+            EncodingKind::Vopd3X => EncodingKind::Vopd3,
+            kind => kind,
+        };
         let row = self.table.row(kind, encoding.field(Role::Op).get(word)).ok_or(self.unknown(word))?;
         Ok(Reader { decoder: *self, syntax: Syntax { row, encoding, word }, size: encoding.size })
     }
@@ -150,8 +157,13 @@ impl Reader {
 
     /// Takes the word that follows the encoding's own. All operands that are literals share it.
     fn trailing_word(&mut self) -> u32 {
-        self.size = self.syntax.encoding.size + 4;
+        self.size = self.size.max(self.syntax.encoding.size + 4);
         (self.syntax.word >> (8 * self.syntax.encoding.size)) as u32
+    }
+
+    fn trailing_pair(&mut self) -> u64 {
+        self.size = self.syntax.encoding.size + 8;
+        (self.syntax.word >> (8 * self.syntax.encoding.size)) as u64
     }
 
     fn finish(&self, operands: Operands) -> Instruction {

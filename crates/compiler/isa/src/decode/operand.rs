@@ -1,9 +1,10 @@
 //! The numbering of registers and constants in operand fields.
 
 use super::{DecodeError, Reader};
-use crate::{Family, InlineFloat, Operand, sgpr};
+use crate::{Family, Feature, InlineFloat, Operand, sgpr};
 
 // Codes in a source field.
+pub(super) const LITERAL_64: u32 = 254;
 pub(super) const LITERAL: u32 = 255;
 pub(super) const FIRST_VGPR: u32 = 256;
 
@@ -39,7 +40,9 @@ impl Numbering {
                 Self { general: 102, first_trap: 108, m0: 124, null: None }
             }
             Family::Gfx10 => Self { general: 106, first_trap: 108, m0: 124, null: Some(125) },
-            Family::Gfx11 | Family::Gfx12 => Self { general: 106, first_trap: 108, m0: 125, null: Some(124) },
+            Family::Gfx11 | Family::Gfx12 | Family::Cdna5 => {
+                Self { general: 106, first_trap: 108, m0: 125, null: Some(124) }
+            }
         }
     }
 }
@@ -52,6 +55,8 @@ impl Reader {
             0..=127 => self.scalar_register(code as u8, registers)?,
             128..=192 => Operand::Integer((code - 128) as i8),
             193..=208 => Operand::Integer(-((code - 192) as i8)),
+            230 if self.has(Feature::GloballyAddressableScratch) => Operand::FlatScratchBase,
+            231 if self.has(Feature::GloballyAddressableScratch) => Operand::FlatScratchBaseHigh,
             235 => Operand::SharedBase,
             236 => Operand::SharedLimit,
             237 => Operand::PrivateBase,
@@ -61,6 +66,12 @@ impl Reader {
             251 => Operand::Vccz,
             252 => Operand::Execz,
             253 => Operand::Scc,
+            LITERAL_64 if self.has(Feature::Literals64Bit) => {
+                if self.syntax.encoding.size != 4 || registers != 2 {
+                    return Err(self.invalid("a 64-bit literal where it cannot have one"));
+                }
+                Operand::Literal64(self.trailing_pair())
+            }
             254 => Operand::Graphics("src_lds_direct"),
             LITERAL => Operand::Literal(self.trailing_word()),
             FIRST_VGPR.. => self.vector_register(code - FIRST_VGPR, registers, false)?,
@@ -74,10 +85,10 @@ impl Reader {
         registers: u8,
         is_accumulator: bool,
     ) -> Result<Operand, DecodeError> {
-        if number + u32::from(registers) > 256 {
+        if number + u32::from(registers) > self.decoder.target.vector_registers() {
             return Err(self.invalid("an operand that runs past the last vector register"));
         }
-        Ok(if is_accumulator { Operand::Agpr(number as u8) } else { Operand::Vgpr(number as u8) })
+        Ok(if is_accumulator { Operand::Agpr(number as u8) } else { Operand::Vgpr(number as u16) })
     }
 
     pub(super) fn scalar_register(&self, code: u8, registers: u8) -> Result<Operand, DecodeError> {

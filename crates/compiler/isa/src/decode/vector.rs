@@ -1,13 +1,13 @@
 //! The vector ALU encodings, with their SDWA and DPP words.
 
-use super::operand::{FIRST_VGPR, LITERAL};
-use super::{DecodeError, Reader};
+use super::operand::{FIRST_VGPR, LITERAL, LITERAL_64};
+use super::{DecodeError, Reader, matrix_source_registers};
 use crate::Operation::*;
 use crate::encoding::{EncodingKind, Role};
-use crate::row::{OperandType, Row, Slot};
+use crate::row::{OperandType, Slot};
 use crate::{
-    DataType, Dpp, DppControl, Extension, Feature, Instruction, Operand, Operands, Sdwa, SdwaSelect,
-    UnusedBits, Vector, WaveSize, sgpr,
+    Dpp, DppControl, Extension, Feature, Instruction, Operand, Operands, Sdwa, SdwaSelect, UnusedBits,
+    Vector, WaveSize, sgpr,
 };
 
 // Codes of the first source that mean that one more word follows.
@@ -19,22 +19,10 @@ const DPP16: u32 = 0xfa;
 /// In a short encoding, the bit of a register number that names the high half of a 16-bit operand.
 const HIGH_HALF: u32 = 128;
 
-const MODIFIERS: [Role; 10] = {
+const MODIFIERS: [Role; 11] = {
     use Role::*;
-    [Neg, Abs, OpSel, Clamp, Omod, Cbsz, Abid, Blgp, Acc, TruthTable]
+    [Neg, Abs, OpSel, Clamp, Omod, Cbsz, Abid, Blgp, Acc, TruthTable, Reuse]
 };
-
-/// The size of a matrix source. That of an `f8f6f4` instruction follows its format field.
-pub(crate) fn matrix_source_registers(row: &Row, slot: Slot, cbsz: u8, blgp: u8) -> Option<u8> {
-    let format = match slot.role {
-        Role::Src0 => cbsz,
-        Role::Src1 => blgp,
-        _ => return None,
-    };
-    // A lane holds 32 elements, so it needs a register for each bit of one. LLVM takes a reserved format for 8 bits.
-    let bits = DataType::selected_by(format).unwrap_or(DataType::Fp8).bits();
-    (row.operation.source_type() == Some(DataType::F8f6f4)).then_some(bits as u8)
-}
 
 /// The numbers of the first two sources and of the mask destination, where a trailing word overrides them.
 #[derive(Default)]
@@ -50,9 +38,9 @@ fn bits(word: u32, lowest: u32, width: u32) -> u32 {
 impl Reader {
     pub(super) fn vector(&mut self) -> Result<Vector, DecodeError> {
         let is_long = matches!(self.syntax.encoding.kind, EncodingKind::Vop3 | EncodingKind::Vop3p);
-        let mut vector = if is_long { self.modifiers()? } else { Vector::default() };
         let row = self.syntax.row;
-
+        let is_in_long_pair = row.kind == EncodingKind::Vopd3;
+        let mut vector = if is_long || is_in_long_pair { self.modifiers()? } else { Vector::default() };
         let takes_dpp = row.dpp[usize::from(is_long)] && !matches!(row.kind, EncodingKind::Vopd);
         let overrides = match self.syntax.get(Role::Src0) {
             SDWA if row.sdwa && !is_long => self.sdwa(&mut vector)?,
@@ -64,8 +52,9 @@ impl Reader {
             }
             _ => Overrides::default(),
         };
-        let has_room_for_literal =
-            self.size == self.syntax.encoding.size && (!is_long || self.has(Feature::Vop3Literal));
+        let has_room_for_literal = self.size == self.syntax.encoding.size
+            && (!is_long || self.has(Feature::Vop3Literal))
+            && !is_in_long_pair;
         let mut sources = 0;
         for slot in row.slots() {
             let mut code = self.operand_code(slot, &overrides);
@@ -94,6 +83,7 @@ impl Reader {
         let field = self.syntax.encoding.field(slot.role);
         let is_short = self.syntax.encoding.size == 4;
         match (slot.role, overrides) {
+            (Role::Literal, _) if slot.ty == OperandType::F64 => LITERAL_64,
             (Role::Literal, _) => LITERAL,
             (Role::Src0, &Overrides { sources: [Some(code), _], .. })
             | (Role::Src1, &Overrides { sources: [_, Some(code)], .. })
@@ -127,7 +117,7 @@ impl Reader {
         }
     }
 
-    fn modifier(&self, role: Role) -> u8 {
+    pub(super) fn modifier(&self, role: Role) -> u8 {
         self.syntax.get(role) as u8 & self.syntax.row.modifier_mask(role)
     }
 
@@ -138,8 +128,11 @@ impl Reader {
         let present = MODIFIERS.iter().fold(0, |all, &role| all | encode(role, u8::MAX));
         let mut allowed = MODIFIERS.iter().fold(0, |all, &role| all | encode(role, row.modifier_mask(role)));
         // Assemblers set op_sel_hi for sources that an instruction does not have.
-        allowed |=
-            encode(Role::OpSelHi, u8::MAX) | row.slot(Role::Mask).map_or(0, |_| encode(Role::Mask, u8::MAX));
+        allowed |= encode(Role::OpSelHi, u8::MAX);
+        // These operands lie where other instructions have modifiers.
+        for role in [Role::Mask, Role::Src2].into_iter().filter(|&role| row.slot(role).is_some()) {
+            allowed |= encode(role, u8::MAX);
+        }
         if self.syntax.word & present & !allowed != 0 {
             return Err(self.invalid("a modifier that it does not take"));
         }
@@ -147,8 +140,6 @@ impl Reader {
         let extension = if has(Role::Cbsz) {
             let [cbsz, abid, blgp] = [Role::Cbsz, Role::Abid, Role::Blgp].map(|role| self.modifier(role));
             Extension::Matrix { cbsz, abid, blgp }
-        } else if has(Role::TruthTable) {
-            Extension::TruthTable(self.modifier(Role::TruthTable))
         } else {
             Extension::None
         };
@@ -162,6 +153,8 @@ impl Reader {
             },
             clamp: self.modifier(Role::Clamp) != 0,
             output_modifier: self.modifier(Role::Omod),
+            truth_table: self.modifier(Role::TruthTable),
+            reused: self.modifier(Role::Reuse),
             extension,
             ..Vector::default()
         })
@@ -252,16 +245,15 @@ impl Reader {
     }
 
     /// Decodes both halves of a VOPD word. `self` reads the second half.
-    pub(super) fn dual(mut self) -> Result<Instruction, DecodeError> {
+    pub(super) fn dual(mut self, first_kind: EncodingKind) -> Result<Instruction, DecodeError> {
         if self.decoder.wave == WaveSize::Wave64 {
             return Err(self.invalid("no wave64 form"));
         }
-        let mut first =
-            self.decoder.reader(self.decoder.table.encoding(EncodingKind::VopdX), self.syntax.word)?;
+        let mut first = self.decoder.reader(self.decoder.table.encoding(first_kind), self.syntax.word)?;
         let mut vectors = [first.vector()?, self.vector()?];
         // The destinations are in banks of opposite parity, so the second has no bit for it.
-        if let (Some(Operand::Vgpr(first)), Some(Operand::Vgpr(second))) =
-            (vectors[0].dst, &mut vectors[1].dst)
+        if let (EncodingKind::VopdX, Some(Operand::Vgpr(first)), Some(Operand::Vgpr(second))) =
+            (first_kind, vectors[0].dst, &mut vectors[1].dst)
         {
             *second |= !first & 1;
         }
@@ -269,43 +261,11 @@ impl Reader {
         let [x, y] = vectors;
         let halves = [(&first, x), (&self, y)].map(|(half, mut vector)| {
             if half.syntax.row.operation == v_cndmask_b32 {
-                vector.src[2] = Some(Operand::Sgpr(sgpr::VCC));
+                vector.src[2].get_or_insert(Operand::Sgpr(sgpr::VCC));
             }
             half.finish(Operands::Vector(vector))
         });
         let mnemonic = halves[0].mnemonic;
         Ok(Instruction { mnemonic, operation: v_dual, ..self.finish(Operands::Dual(Box::new(halves))) })
-    }
-
-    /// `v_mfma_ld_scale_b32`, which makes one instruction with the matrix product that follows it.
-    pub(super) fn scaled_matrix(mut self) -> Result<Instruction, DecodeError> {
-        let scale = self.vector()?;
-        let encoding = self.syntax.encoding;
-        let second = self.syntax.word >> 64;
-        let uses_scale = encoding.field(Role::Abid).encode(1);
-        let product = (encoding.matches(second as u32) && second & uses_scale != 0)
-            .then(|| self.decoder.reader(encoding, second & !uses_scale).ok())
-            .flatten();
-        let scaled = product.and_then(|product| match product.syntax.row.operation {
-            v_mfma_f32_16x16x128_f8f6f4 => Some((product, v_mfma_scale_f32_16x16x128_f8f6f4)),
-            v_mfma_f32_32x32x64_f8f6f4 => Some((product, v_mfma_scale_f32_32x32x64_f8f6f4)),
-            _ => None,
-        });
-        let (Some((mut product, operation)), [Some(a), Some(b), _]) = (scaled, scale.src) else {
-            return Ok(self.finish(Operands::Vector(scale)));
-        };
-        let (cbsz, blgp) = (product.modifier(Role::Cbsz), product.modifier(Role::Blgp));
-        let vector = Vector {
-            op_sel: scale.op_sel,
-            op_sel_hi: scale.op_sel_hi,
-            extension: Extension::ScaledMatrix { cbsz, blgp, scales: [a, b] },
-            ..product.vector()?
-        };
-        Ok(Instruction {
-            mnemonic: operation.name(),
-            operation,
-            size: 16,
-            ..product.finish(Operands::Vector(vector))
-        })
     }
 }

@@ -57,7 +57,7 @@ impl Printer {
 
     fn message(&self, value: u16) -> String {
         let (defined, number, operation, stream) = match self.decoder.target.family() {
-            Gfx11 | Gfx12 => (0xff, value & 0xff, 0, 0),
+            Gfx11 | Gfx12 | Cdna5 => (0xff, value & 0xff, 0, 0),
             Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 => (0x37f, value & 15, value >> 4 & 7, value >> 8 & 3),
         };
         match self.decoder.table.name("message", value & defined) {
@@ -73,7 +73,7 @@ impl Printer {
             Gfx8 => [(value & 15, 15), (value >> 4, 7), (value >> 8, 15)],
             Gfx9 | Cdna2 | Cdna3 => [(vector_loads, 63), (value >> 4, 7), (value >> 8, 15)],
             Gfx10 => [(vector_loads, 63), (value >> 4, 7), (value >> 8, 63)],
-            Gfx11 | Gfx12 => [(value >> 10, 63), (value, 7), (value >> 4, 63)],
+            Gfx11 | Gfx12 | Cdna5 => [(value >> 10, 63), (value, 7), (value >> 4, 63)],
         };
         let named = [("vmcnt", vm), ("expcnt", export), ("lgkmcnt", lgkm)];
         counters(&named.map(|(name, (value, max))| (name, value & max, max)))

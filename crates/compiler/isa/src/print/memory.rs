@@ -5,7 +5,7 @@ use crate::Family::*;
 use crate::Operation::*;
 use crate::encoding::{EncodingKind, Role};
 use crate::row::{OperandType, Slot};
-use crate::{Buffer, CachePolicy, Feature, Flat, Lds, Operand, ScalarMemory};
+use crate::{Buffer, CachePolicy, Feature, Flat, Lds, Operand, ScalarMemory, Segment, Tensor};
 
 /// The buffer format that LLVM leaves out.
 const DEFAULT_FORMAT: u8 = 1;
@@ -65,7 +65,7 @@ impl Printer {
         let shows_offset = match self.decoder.target.family() {
             Gfx8 | Gfx9 | Cdna2 | Cdna3 => syntax.is_set(Role::HasOffset),
             Gfx10 | Gfx11 => memory.offset != 0,
-            Gfx12 => true,
+            Gfx12 | Cdna5 => true,
         };
         if memory.register_offset.is_none() && shows_offset {
             self.push_operand(offset);
@@ -73,6 +73,7 @@ impl Printer {
             self.push_or_off(memory.register_offset.or(Some(Operand::Null)), 1);
             self.push_modifier(shows_offset, format_args!("offset:{offset}"));
         }
+        self.push_modifier(memory.scales_offset, "scale_offset");
         self.cache_policy(memory.cache);
     }
 
@@ -129,18 +130,20 @@ impl Printer {
     pub(super) fn flat(&mut self, flat: &Flat) {
         let row = self.syntax.row;
         let wave = self.decoder.wave;
-        self.push_role(Role::Dst, flat.dst);
+        self.push_role(Role::Dst, flat.dst.or(flat.lds_address));
         if let Some(slot) = row.slot(Role::Address) {
             self.push_or_off(
                 flat.address,
                 if flat.scalar_address.is_some() { 1 } else { slot.registers(wave) },
             );
         }
-        self.push_role(Role::Data0, flat.data);
-        if let Some(slot) = row.slot(Role::Base) {
+        self.push_role(Role::Data0, flat.data.or(flat.lds_address));
+        let shows_base = flat.segment != Segment::Flat || flat.scalar_address.is_some();
+        if let Some(slot) = row.slot(Role::Base).filter(|_| shows_base) {
             self.push_or_off(flat.scalar_address, slot.registers(wave));
         }
         self.push_number("offset", flat.offset);
+        self.push_modifier(flat.scales_offset, "scale_offset");
         self.cache_policy(flat.cache);
         self.push_modifier(flat.to_lds && !row.flags.is_lds_transfer, "lds");
     }
@@ -174,10 +177,18 @@ impl Printer {
         self.push_modifier(buffer.texture_fail_enable, "tfe");
     }
 
+    pub(super) fn tensor(&mut self, tensor: &Tensor) {
+        let shown = if tensor.groups[2..] == [Operand::Null; 2] { 2 } else { 4 };
+        for (group, registers) in tensor.groups.into_iter().zip(Tensor::GROUP_REGISTERS).take(shown) {
+            self.push_or_off(Some(group), registers);
+        }
+        self.cache_policy(tensor.cache);
+    }
+
     pub(super) fn cache_policy(&mut self, cache: CachePolicy) {
         let is_scalar = self.syntax.encoding.kind == EncodingKind::Smem;
         let names: &[&str] = match self.decoder.target.family() {
-            Gfx12 => return self.hint_and_scope(cache.bits, if is_scalar { 2 } else { 3 }),
+            Gfx12 | Cdna5 => return self.hint_and_scope(cache.bits, if is_scalar { 2 } else { 3 }),
             _ if is_scalar => &["glc", "dlc"],
             Cdna3 => &["sc0", "nt", "sc1"],
             Gfx8 | Gfx9 | Cdna2 => &["glc", "slc", "scc"],
@@ -229,5 +240,6 @@ impl Printer {
             Some(name) => self.text += &format!(" th:TH_{class}_{name}"),
         }
         self.push_modifier(scope != 0, format_args!("scope:SCOPE_{}", ["CU", "SE", "DEV", "SYS"][scope]));
+        self.push_modifier(bits >> hint_width & 4 != 0, "nv");
     }
 }

@@ -2,6 +2,7 @@
 
 mod image;
 mod immediate;
+mod matrix;
 mod memory;
 mod operand;
 mod vector;
@@ -29,6 +30,7 @@ impl Decoder {
             Operands::Flat(flat) => printer.flat(flat),
             Operands::Buffer(buffer) => printer.buffer(buffer),
             Operands::Image(image) => printer.image(image),
+            Operands::Tensor(tensor) => printer.tensor(tensor),
             Operands::Graphics => {}
         }
         printer.text

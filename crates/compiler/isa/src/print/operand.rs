@@ -20,9 +20,10 @@ impl Printer {
         let name = match operand {
             Operand::Sgpr(number) => return scalar_register(number, registers),
             Operand::Vgpr(number) => return register_range("v", number, registers),
-            Operand::Agpr(number) => return register_range("a", number, registers),
+            Operand::Agpr(number) => return register_range("a", number.into(), registers),
             Operand::Integer(value) => return value.to_string(),
             Operand::Literal(value) => return self.literal(value, slot),
+            Operand::Literal64(value) => return literal_64(value, slot),
             Operand::Float(value) => match slot.ty {
                 OperandType::I16 => return format!("{:#x}", F16_BITS[value as usize]),
                 OperandType::B64 | OperandType::F64 if value == InlineFloat::InverseTwoPi => {
@@ -38,6 +39,8 @@ impl Printer {
             Operand::SharedLimit => "src_shared_limit",
             Operand::PrivateBase => "src_private_base",
             Operand::PrivateLimit => "src_private_limit",
+            Operand::FlatScratchBase => "src_flat_scratch_base_lo",
+            Operand::FlatScratchBaseHigh => "src_flat_scratch_base_hi",
             Operand::Graphics(name) => name,
         };
         name.to_owned()
@@ -67,7 +70,7 @@ impl Printer {
             OperandType::B64 => (value <= 64, value),
             OperandType::I16 => (is_small(value as i32) || float_32.is_some(), low),
             OperandType::F16 => (is_inline_half, low),
-            OperandType::Bf16 => (is_small((low as i16).into()) || BF16_BITS.contains(&low), low),
+            OperandType::Bf16 => (is_small((low as i16).into()) || BF16_BITS.contains(&low), value),
             OperandType::PackedF16 => (is_small(value as i32) || F16_BITS.contains(&value), value),
             OperandType::SplatF16 => (is_small(value as i32) || value >> 16 == low && is_inline_half, value),
             OperandType::PackedBf16 => (is_small(value as i32) || BF16_BITS.contains(&value), value),
@@ -77,7 +80,16 @@ impl Printer {
     }
 }
 
-fn register_range(file: &str, first: u8, registers: u8) -> String {
+/// One that a shorter form could have expressed is wrapped.
+fn literal_64(value: u64, slot: Slot) -> String {
+    match slot.ty {
+        OperandType::F64 if value as u32 == 0 && value != 0 => format!("{:#x}", value >> 32),
+        _ if value >> 32 == 0 => format!("lit64({value:#x})"),
+        _ => format!("{value:#x}"),
+    }
+}
+
+fn register_range(file: &str, first: u16, registers: u8) -> String {
     match registers {
         0 | 1 => format!("{file}{first}"),
         _ => format!("{file}[{first}:{}]", u32::from(first) + u32::from(registers) - 1),
@@ -89,7 +101,7 @@ fn scalar_register(number: u8, registers: u8) -> String {
         Some((_, name)) if registers > 1 => (*name).to_owned(),
         Some((_, name)) => format!("{name}_{}", if number & 1 == 0 { "lo" } else { "hi" }),
         None if number == sgpr::M0 => "m0".to_owned(),
-        None if number >= sgpr::TTMP0 => register_range("ttmp", number - sgpr::TTMP0, registers),
-        None => register_range("s", number, registers),
+        None if number >= sgpr::TTMP0 => register_range("ttmp", (number - sgpr::TTMP0).into(), registers),
+        None => register_range("s", number.into(), registers),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Printer;
 use crate::Operation::*;
-use crate::decode::matrix_source_registers;
+use crate::decode::{is_scale_prefix, matrix_source_registers};
 use crate::encoding::{EncodingKind, Role};
 use crate::row::{OpSelSyntax, OperandType, Slot};
 use crate::{DataType, Dpp, DppControl, Extension, Feature, Operand, Sdwa, SdwaSelect, UnusedBits, Vector};
@@ -28,11 +28,14 @@ impl Printer {
                 self.push_operand(self.modified_operand(vector, operand, slot));
             }
         }
-        if let Extension::TruthTable(table @ 1..) = vector.extension {
+        let operation = self.syntax.row.operation;
+        let is_matrix = operation.matrix_shape().is_some() || is_scale_prefix(operation);
+        if let table @ 1.. = vector.truth_table {
             self.text +=
                 &if table <= 10 { format!(" bitop3:{table}") } else { format!(" bitop3:{table:#x}") };
         }
         match vector.extension {
+            _ if self.syntax.has_field(Role::Reuse) && is_matrix => return self.wmma_controls(vector),
             Extension::ScaledMatrix { scales, .. } => {
                 for scale in scales {
                     self.push_operand(self.operand(scale, Slot::new(Role::Src0, OperandType::B32), 1));
@@ -99,14 +102,14 @@ impl Printer {
         }
     }
 
-    fn push_list(&mut self, name: &str, bits: u8, count: u8) {
+    pub(super) fn push_list(&mut self, name: &str, bits: u8, count: u8) {
         self.push_modifier(bits != 0, format_args!("{name}:{}", list(bits.into(), count, 1)));
     }
 
     fn selectors(&mut self, vector: &Vector) {
         let row = self.syntax.row;
         let sources = vector.src.iter().flatten().count() as u8;
-        let op_sel = vector.op_sel;
+        let op_sel = vector.op_sel & !row.byte_select_bits;
         match row.op_sel_syntax {
             OpSelSyntax::Hidden => {}
             OpSelSyntax::List(_) if row.kind == EncodingKind::Vopc && vector.extension != Extension::None => {
@@ -116,22 +119,24 @@ impl Printer {
             OpSelSyntax::List(count) => {
                 self.push_list("op_sel", op_sel & 7 | op_sel >> 3 << (count - 1), count)
             }
-            OpSelSyntax::Byte if sources == 1 => {
-                self.push_number("byte_sel", op_sel >> 1 | (op_sel & 1) << 1)
-            }
-            OpSelSyntax::Byte => self.push_number("byte_sel", op_sel >> 2),
+            OpSelSyntax::ScaleSelect => self.push_number("scale_sel", op_sel),
             OpSelSyntax::IndexKey => self.push_number("index_key", op_sel),
             OpSelSyntax::LaneFlags => {
                 self.push_number("bound_ctrl", op_sel >> 1);
                 self.push_number("fi", op_sel & 1);
             }
         }
+        let byte = vector.op_sel & row.byte_select_bits;
+        self.push_number("byte_sel", if sources == 1 { byte >> 1 | (byte & 1) << 1 } else { byte >> 2 });
         let high_mask = row.modifier_mask(Role::OpSelHi) & 7;
         let is_mixed = matches!(
             row.operation,
             v_fma_mix_f32
                 | v_fma_mixlo_f16
                 | v_fma_mixhi_f16
+                | v_fma_mix_f32_bf16
+                | v_fma_mixlo_bf16
+                | v_fma_mixhi_bf16
                 | v_mad_mix_f32
                 | v_mad_mixlo_f16
                 | v_mad_mixhi_f16
@@ -150,7 +155,7 @@ impl Printer {
 
     fn extension(&mut self, extension: Extension) {
         match extension {
-            Extension::None | Extension::TruthTable(_) => {}
+            Extension::None => {}
             Extension::Sdwa(sdwa) => self.sdwa(sdwa),
             Extension::Dpp(dpp) => self.dpp(dpp),
             Extension::Dpp8 { selectors, fetch_inactive } => {

@@ -11,7 +11,11 @@ pub struct Card {
 
 #[rustfmt::skip]
 const CARDS: &[(&str, u16, u8)] = &[
+    ("gfx801",  0x9874, 0xc4), // Carrizo
+    ("gfx802",  0x6939, 0xf1), // Radeon R9 380
     ("gfx803",  0x67df, 0xe7), // Radeon RX 580
+    ("gfx805",  0x6929, 0x00), // FirePro S7150
+    ("gfx810",  0x98e4, 0xc0), // Stoney
     ("gfx900",  0x687f, 0xc1), // Radeon RX Vega 64
     ("gfx902",  0x15dd, 0xc4), // Raven
     ("gfx904",  0x69af, 0xc0), // Radeon Pro Vega 20
@@ -43,6 +47,8 @@ const CARDS: &[(&str, u16, u8)] = &[
     ("gfx1153", 0x1902, 0xc0), // Radeon 840M
     ("gfx1200", 0x7590, 0xc0), // Radeon RX 9060 XT
     ("gfx1201", 0x7550, 0xc0), // Radeon RX 9070 XT
+    ("gfx1250", 0x75c1, 0x01), // Instinct MI455X, as AMD's emulator rocjitsu lists it
+    ("gfx1251", 0x0000, 0x00), // no published product
 ];
 
 impl Target {

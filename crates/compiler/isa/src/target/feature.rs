@@ -6,8 +6,9 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
     // How a wave starts.
-    /// Waves can have 32 lanes as well as 64, and HIP compiles for 32.
+    /// Waves can have 32 lanes, and HIP compiles for 32.
     WavefrontSize32,
+    WavefrontSize64,
     /// Compute units are paired as workgroup processors, and HIP counts the pairs.
     SupportsWgp,
     /// `v0` starts with all three work-item IDs, ten bits each.
@@ -18,8 +19,14 @@ pub enum Feature {
     ArchitectedSgprs,
     /// The workgroup info SGPR also has the wave ID from bit 20.
     WaveIdInWorkgroupInfo,
+    /// Workgroups can be launched in clusters, which `ttmp6` describes. The IDs in `ttmp7` and `ttmp9` are then the cluster's.
+    Clusters,
 
     // Encodings.
+    /// A four-byte encoding can have a literal of 64 bits.
+    Literals64Bit,
+    /// `s_set_vgpr_msb` gives two more bits to the number of each vector register.
+    VgprMsbs,
     /// VOP3 and VOP3P instructions can have a literal.
     Vop3Literal,
     /// SDWA sources can be scalar registers or constants.
@@ -50,6 +57,8 @@ pub enum Feature {
     WideApertureRegs,
     /// The trap handler finds the queue by itself, so `s_trap` needs no pointer in `s[0:1]`.
     GetDoorbellId,
+    /// A workgroup can have up to 16 named barriers.
+    NamedBarriers,
     /// `s_max` sets SCC when its sources are equal.
     ScalarMaxSetsSccOnTie,
 
@@ -78,6 +87,10 @@ pub enum Feature {
     Fp8OverflowKeepsInfinity,
     /// An inline float fills both halves of a source of `v_pk_fmac_f16` and `v_dot2_f32_bf16`.
     PackedInlineFloatSplat,
+    /// A scalar register fills both halves of a source of `v_pk_*_f32`, and is not a pair.
+    PackedF32ScalarSplat,
+    /// `v_lshl_add_u64` takes a shift of more than 4 for none.
+    LongShiftIsNone,
     /// `v_permlane64_b32`, which exchanges the halves of a wave64.
     Permlane64,
 
@@ -98,8 +111,14 @@ pub enum Feature {
     MfmaF64Neg,
     /// For WMMA, each group of 16 lanes holds a whole copy of both factors.
     WmmaReplicatedFactors,
+    /// For WMMA, the two halves of a wave take turns along a row, with a few elements each.
+    WmmaInterleavedFactors,
 
     // Memory.
+    /// A flat address in scratch has the lane's number in it, and is an offset from `src_flat_scratch_base`.
+    GloballyAddressableScratch,
+    /// The vector register that is added to a scalar address is signed.
+    SignedGvsOffset,
     /// Registers can be under error correction, and a D16 load then clears the other half of its register.
     SrameccSupport,
     /// A page fault can be retried, so a target ID can end in `:xnack+` or `:xnack-`.

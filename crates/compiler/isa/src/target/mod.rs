@@ -27,6 +27,7 @@ pub enum Family {
     Gfx10,
     Gfx11,
     Gfx12,
+    Cdna5,
 }
 
 /// The numbers in a processor's name: 9, 0 and 10 for gfx90a. They are reported, and break ties when no
@@ -156,11 +157,16 @@ impl Target {
 
     /// The native size comes first.
     pub fn wave_sizes(self) -> &'static [WaveSize] {
-        if self.has(Feature::WavefrontSize32) {
-            &[WaveSize::Wave32, WaveSize::Wave64]
-        } else {
-            &[WaveSize::Wave64]
+        match [Feature::WavefrontSize32, Feature::WavefrontSize64].map(|feature| self.has(feature)) {
+            [true, true] => &[WaveSize::Wave32, WaveSize::Wave64],
+            [true, false] => &[WaveSize::Wave32],
+            [false, _] => &[WaveSize::Wave64],
         }
+    }
+
+    /// How many vector registers an instruction can reach, without the accumulators.
+    pub fn vector_registers(self) -> u32 {
+        if self.has(Feature::VgprMsbs) { 1024 } else { 256 }
     }
 
     /// The most LDS that one workgroup can have.

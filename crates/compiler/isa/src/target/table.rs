@@ -50,7 +50,11 @@ const fn row(
 pub(super) const TARGETS: &[TargetRow] = {
     use GenericRole::*;
     &[
+        row("gfx801",          0x28, [8, 0, 1],  &GFX801,         Alone),
+        row("gfx802",          0x29, [8, 0, 2],  &GFX803,         Alone),
         row("gfx803",          0x2a, [8, 0, 3],  &GFX803,         Alone),
+        row("gfx805",          0x3c, [8, 0, 5],  &GFX803,         Alone),
+        row("gfx810",          0x2b, [8, 1, 0],  &GFX810,         Alone),
         row("gfx900",          0x2c, [9, 0, 0],  &GFX900,         MemberOf("gfx9-generic")),
         row("gfx902",          0x2d, [9, 0, 2],  &GFX900,         MemberOf("gfx9-generic")),
         row("gfx904",          0x2e, [9, 0, 4],  &GFX904,         MemberOf("gfx9-generic")),
@@ -82,6 +86,8 @@ pub(super) const TARGETS: &[TargetRow] = {
         row("gfx1153",         0x58, [11, 5, 3], &GFX1150,        MemberOf("gfx11-generic")),
         row("gfx1200",         0x48, [12, 0, 0], &GFX1201,        MemberOf("gfx12-generic")),
         row("gfx1201",         0x4e, [12, 0, 1], &GFX1201,        MemberOf("gfx12-generic")),
+        row("gfx1250",         0x49, [12, 5, 0], &GFX1250,        Alone),
+        row("gfx1251",         0x5a, [12, 5, 1], &GFX1251,        Alone),
         row("gfx9-generic",    0x51, [9, 0, 0],  &GFX9_GENERIC,   Generic),
         row("gfx9-4-generic",  0x5f, [9, 4, 2],  &GFX9_4_GENERIC, Generic),
         row("gfx10-1-generic", 0x52, [10, 1, 0], &GFX1010,        Generic),
@@ -95,6 +101,7 @@ const GFX803: InstructionSet = InstructionSet {
     representative: "gfx803",
     family: Family::Gfx8,
     features: Features::NONE.with(&[IeeeMode, Dx10ClampMode, TrigLimitedRange, DotFlushesSums]).with(&[
+        WavefrontSize64,
         DppWavefrontShifts,
         WaveWideBpermute,
         DsAppendAddsM0,
@@ -105,6 +112,14 @@ const GFX803: InstructionSet = InstructionSet {
         ExtendedImageInsts,
     ]),
     lds_kib: 64,
+};
+
+const GFX801: InstructionSet = InstructionSet { features: GFX803.features.with(&[XnackSupport]), ..GFX803 };
+
+const GFX810: InstructionSet = InstructionSet {
+    representative: "gfx810",
+    features: GFX801.features.without(&[UnpackedD16Vmem]),
+    ..GFX801
 };
 
 const GFX900: InstructionSet = InstructionSet {
@@ -209,3 +224,17 @@ const GFX1201: InstructionSet = InstructionSet {
         .without(&[DotFlushesSums, MatrixFlushesSums, WmmaReplicatedFactors]),
     ..GFX1100
 };
+
+const GFX1250: InstructionSet = InstructionSet {
+    representative: "gfx1250",
+    family: Family::Cdna5,
+    features: GFX1201
+        .features
+        .with(&[Clusters, Literals64Bit, VgprMsbs, PackedF32ScalarSplat, WmmaInterleavedFactors])
+        .with(&[NamedBarriers, LongShiftIsNone])
+        .with(&[GloballyAddressableScratch, SignedGvsOffset, SrameccSupport, XnackSupport])
+        .without(&[WavefrontSize64, SupportsWgp, ImageInsts, ExtendedImageInsts, DefaultComponentBroadcast]),
+    lds_kib: 320,
+};
+
+const GFX1251: InstructionSet = InstructionSet { representative: "gfx1251", ..GFX1250 };

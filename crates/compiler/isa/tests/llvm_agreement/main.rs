@@ -72,19 +72,25 @@ impl Comparison {
 
     fn theirs(&self, word: u128) -> Option<(String, usize)> {
         // LLVM crashes on a literal in a place that cannot hold one, on reserved SDWA values, and on
-        // an f8f6f4 product whose sources are not vector registers.
+        // an f8f6f4 product whose sources are not vector registers. It reads 64-bit literals that it would not assemble, and
+        // cuts short an image's operand that runs past the last register.
         let code = padded(word);
         let crashes = match self.decoder.decode(&code) {
             Err(DecodeError::Invalid { mnemonic, problem }) => {
-                problem.contains("SDWA") || mnemonic.ends_with("f8f6f4") || self.has_literal_field(word)
+                problem.contains("SDWA")
+                    || problem.contains("64-bit")
+                    || mnemonic.starts_with("image")
+                    || mnemonic.ends_with("f8f6f4")
+                    || self.has_literal_field(word)
             }
             Ok(ours) if ours.mnemonic.ends_with("f8f6f4") => {
                 [40, 49].iter().any(|bit| word >> (8 * (ours.size - 8) + bit) & 1 == 0)
             }
             Ok(ours) => {
-                let is_fragile =
-                    ["barrier", "mk_f16", "ak_f16"].iter().any(|part| ours.mnemonic.contains(part))
-                        && ours.mnemonic != "s_barrier_wait";
+                let is_fragile = ["barrier", "mk_f16", "ak_f16", "wmma_ld_scale"]
+                    .iter()
+                    .any(|part| ours.mnemonic.contains(part))
+                    && ours.mnemonic != "s_barrier_wait";
                 (ours.operands == Operands::Graphics || is_fragile) && self.has_literal_field(word)
             }
             Err(_) => false,
@@ -187,11 +193,20 @@ fn padded(word: u128) -> Vec<u8> {
 fn is_llvm_mistake(target: Target, word: u128, text: &str, size: usize) -> bool {
     let major = target.isa_version().major;
     let has = |part| text.contains(part);
-    let ends_past_v255 = text
-        .split(']')
-        .filter_map(|part| part.rsplit_once(':')?.1.parse::<u32>().ok())
-        .any(|last| last > 255);
-    let from_gfx1250 = has("src_flat_scratch_base") || has(" nv") || has("scale_offset");
+    let is_cdna5 = target.family() == Family::Cdna5;
+    let ends_past_v255 = !is_cdna5
+        && text
+            .split(']')
+            .filter_map(|part| part.rsplit_once(':')?.1.parse::<u32>().ok())
+            .any(|last| last > 255);
+    let from_gfx1250 = !is_cdna5 && (has("src_flat_scratch_base") || has(" nv") || has("scale_offset"));
+    let from_gfx12 = is_cdna5
+        && (has("mma") && has("_iu4")
+            || has("x16x16_")
+            || has("v_swmmac") && has("x32_")
+            || ["image_", "export", "v_interp", "ds_param", "ds_direct"]
+                .iter()
+                .any(|name| text.starts_with(name)));
     // It takes some small immediates for the numbers of inline constants.
     let second_word = (word >> 32) as u32;
     let misread_immediate = (has("mk_f") || has("ak_f"))
@@ -208,9 +223,15 @@ fn is_llvm_mistake(target: Target, word: u128, text: &str, size: usize) -> bool 
         text.starts_with("v_dual_fma") && !text.starts_with("v_dual_fmac") && second_word & 511 == 255;
     // It gives an image instruction one register where more would be misaligned.
     let narrowed_image = target.family() == Family::Cdna2 && has("image_") && word >> 40 & 1 != 0;
+    // It takes a 64-bit literal after an encoding of eight bytes, and prints these sources' constants as integers.
+    let misread_literal = is_cdna5 && size == 16 && !has("v_wmma_scale")
+        || text.starts_with("v_cvt_pk_") && has("8_f16 ") && (128..256).contains(&(second_word & 511));
     ends_past_v255
+        || misread_literal
+        || has("tensor_save null")
         || narrowed_image
         || from_gfx1250
+        || from_gfx12
         || misread_immediate
         || misread_dpp
         || lost_literal

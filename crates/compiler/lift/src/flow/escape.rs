@@ -133,7 +133,7 @@ fn may_read(code: CodeReader<'_>, register: Operand, start: u32) -> bool {
         if seen.len() > MAX_LOOK_AHEAD || sources(&instruction).contains(&Some(register)) {
             return true;
         }
-        let step = Step::new(instruction, address);
+        let step = Step::new(instruction, address, None);
         match step.transfer {
             Some(Transfer::End | Transfer::Trap | Transfer::Jump(Destination::Computed(RETURN_ADDRESS))) => {}
             Some(Transfer::Jump(Destination::Fixed(target))) => pending.push(target),

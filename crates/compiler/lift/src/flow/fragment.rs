@@ -21,12 +21,13 @@ use super::code::CodeReader;
 use super::routine::Step;
 use super::steps::StepLifter;
 use super::{Destination, Transfer, liveness, pacing};
-use crate::facts::{KernelFacts, MAX_VECTOR_REGISTERS, Usage};
+use crate::facts::{KernelFacts, Usage};
 use crate::memory::descriptor::SCRATCH_DESCRIPTOR;
 use crate::memory::{Action, plain_action};
 use crate::number::NumberType;
 use crate::register_file::RegisterFile;
 use crate::registers::Register;
+use crate::scalar::barriers;
 use crate::wave::Wave;
 use crate::{Additions, LiftError, Problem, start};
 
@@ -98,7 +99,7 @@ impl<'o> Fragments<'o> {
     pub fn in_object(self, object: &'o CodeObject, apertures: Option<[u32; 2]>) -> Self {
         let facts = KernelFacts {
             has_sram_ecc: object.has_sram_ecc(),
-            vector_registers: MAX_VECTOR_REGISTERS,
+            vector_registers: object.target().vector_registers(),
             apertures: apertures.unwrap_or(self.facts.apertures),
             ..self.facts
         };
@@ -258,7 +259,7 @@ fn lift_instructions(lifter: &mut StepLifter<'_, '_>, key: BlockKey) -> Option<[
     loop {
         builder.set_origin(address);
         let step = match code.fetch(address) {
-            Ok(instruction) => Step::new(instruction, address),
+            Ok(instruction) => Step::new(instruction, address, Some(wave.msbs())),
             Err(reason) => {
                 lifter.fail(code.problem(address, reason));
                 return None;
@@ -285,7 +286,8 @@ fn lift_instructions(lifter: &mut StepLifter<'_, '_>, key: BlockKey) -> Option<[
         lifter.lift(&step, address);
         pacer.note(wave, &step.instruction);
         let next = step.next(address);
-        if [MODE, STOP, IS_AWAITING].iter().any(|&register| file.changed(register).is_some()) {
+        let is_mode_known = wave.get(MODE).constant() == Some(wave.constant_mode.get().into());
+        if !is_mode_known || [STOP, IS_AWAITING].iter().any(|&register| file.changed(register).is_some()) {
             lifter.can_leave(&step, address).then_some(())?;
             let Some(is_awaiting) = file.changed(IS_AWAITING) else { return go_to(next) };
             file.write(STOP, is_awaiting.differs(0).select(builder.u32(Stop::Yield as u32), 0));
@@ -338,7 +340,10 @@ fn lift_transfer(
             wave.set(Register::Fragment(register::PC_HIGH), target.high());
             wave.set(Register::JumpSource, builder.u32(address));
         }
-        (_, None) => wave.set(STOP, builder.u32(Stop::End as u32)),
+        (_, None) => {
+            barriers::end_wave(wave);
+            wave.set(STOP, builder.u32(Stop::End as u32))
+        }
     }
     if let Transfer::Call { link, .. } = transfer {
         wave.write(link, image + u64::from(next));

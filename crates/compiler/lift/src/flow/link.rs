@@ -16,6 +16,7 @@ use super::steps::StepLifter;
 use super::{Destination, Transfer};
 use crate::facts::{KernelFacts, Purpose};
 use crate::memory::descriptor;
+use crate::scalar::barriers;
 use crate::wave::Wave;
 use crate::{Additions, LiftError, MAX_JOINED_INSTRUCTIONS, MAX_JOINED_VALUES, start};
 
@@ -220,6 +221,9 @@ impl Linker<'_, '_> {
                 self.wave.mark(landmark::STEP, self.wave.exec());
             }
             self.steps.announce(address);
+            if !self.steps.follow_msbs(step, address) {
+                return;
+            }
             if step.transfer.is_none() {
                 self.steps.lift(step, address);
             }
@@ -248,7 +252,10 @@ impl Linker<'_, '_> {
             self.wave.record_position();
         }
         match transfer {
-            Transfer::End => builder.terminate(Terminator::Return),
+            Transfer::End => {
+                barriers::end_wave(self.wave);
+                builder.terminate(Terminator::Return)
+            }
             Transfer::Trap => unreachable!("a trap cannot leave its block"),
             Transfer::Branch { flag, when, target } => {
                 let is_set = self.steps.is_set(flag);

@@ -68,6 +68,7 @@ impl Transfer {
             s_trap if scalar.immediate & 0xff != DEBUG_TRAP => Self::Trap,
             // Only a debugger could start the wave again.
             s_sethalt if scalar.immediate & 1 != 0 => Self::Trap,
+            s_add_pc_i64 => Self::Jump(Destination::Fixed(instruction.long_branch_target(address)?)),
             s_branch => Self::Jump(Destination::Fixed(target)),
             s_cbranch_scc0 => branch(Flag::Scc, false),
             s_cbranch_scc1 => branch(Flag::Scc, true),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coxa_isa::Instruction;
+use coxa_isa::{Instruction, VgprMsbs};
 use rustc_hash::FxHashMap;
 
 use super::code::CodeReader;
@@ -18,10 +18,16 @@ pub(super) struct Entry {
 
 /// A decoded instruction.
 pub(super) struct Step {
+    /// With `msbs` applied.
     pub instruction: Instruction,
+    /// As they are before it. `None` if the paths to it disagree.
+    pub msbs: Option<VgprMsbs>,
     /// Where it goes, if it ends a block. A computed destination is replaced once it is resolved.
     pub transfer: Option<Transfer>,
 }
+
+/// An address that is reached, and the MSBs on the way there.
+type Edge = (u32, Option<VgprMsbs>);
 
 #[derive(Default)]
 pub(super) struct Routine {
@@ -35,8 +41,13 @@ pub(super) struct Routine {
 }
 
 impl Step {
-    pub fn new(instruction: Instruction, address: u32) -> Self {
-        Self { transfer: Transfer::of(&instruction, address), instruction }
+    pub fn new(mut instruction: Instruction, address: u32, msbs: Option<VgprMsbs>) -> Self {
+        msbs.inspect(|msbs| msbs.apply(&mut instruction));
+        Self { transfer: Transfer::of(&instruction, address), instruction, msbs }
+    }
+
+    pub fn msbs_after(&self) -> Option<VgprMsbs> {
+        VgprMsbs::set_by(&self.instruction).or(self.msbs)
     }
 
     pub fn next(&self, address: u32) -> u32 {
@@ -49,7 +60,7 @@ impl Routine {
     pub fn discover(code: &CodeReader<'_>, entry: Entry, limit: usize) -> Option<Self> {
         let mut routine = Self::default();
         let mut resolved = BTreeMap::new();
-        let mut roots = vec![entry.address];
+        let mut roots = vec![(entry.address, Some(VgprMsbs::default()))];
         // Resolving a jump can reveal more code, which can show that another jump has several targets. So repeat
         // until nothing changes.
         loop {
@@ -67,24 +78,31 @@ impl Routine {
             if !changed && labels == routine.labels.len() {
                 return Some(routine);
             }
-            roots = resolved.keys().flat_map(|&address| routine.successors(address)).collect();
+            roots = resolved.keys().flat_map(|&address| routine.edges(address)).collect();
         }
     }
 
-    fn decode(&mut self, code: &CodeReader<'_>, mut pending: Vec<u32>, limit: usize) -> Option<()> {
-        while let Some(address) = pending.pop() {
-            if !self.steps.contains_key(&address)
+    fn decode(&mut self, code: &CodeReader<'_>, mut pending: Vec<Edge>, limit: usize) -> Option<()> {
+        while let Some((address, msbs)) = pending.pop() {
+            let earlier = self.steps.get(&address).map(|step| step.msbs);
+            if earlier.is_none_or(|earlier| earlier.is_some() && earlier != msbs)
                 && code.contains(address)
                 && let Ok(instruction) = code.fetch(address)
             {
-                self.steps.insert(address, Step::new(instruction, address));
-                pending.extend(self.successors(address));
+                self.steps
+                    .insert(address, Step::new(instruction, address, msbs.filter(|_| earlier.is_none())));
+                pending.extend(self.edges(address));
                 if self.steps.len() > limit {
                     return None;
                 }
             }
         }
         Some(())
+    }
+
+    fn edges(&self, address: u32) -> impl Iterator<Item = Edge> + use<> {
+        let msbs = self.steps[&address].msbs_after();
+        self.successors(address).into_iter().map(move |to| (to, msbs))
     }
 
     fn successors(&self, address: u32) -> smallvec::SmallVec<[u32; 2]> {

@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use coxa_ir::{Expr, ProbePlan, Site, Terminator, TrapKind, Value};
-use coxa_isa::Operands;
+use coxa_isa::Operation::{s_getreg_b32, s_setreg_b32, s_setreg_imm32_b32};
+use coxa_isa::{Feature, Operands, VgprMsbs};
 use rustc_hash::FxHashSet;
 
 use super::code::CodeReader;
@@ -81,6 +82,39 @@ impl<'p, 'b> StepLifter<'p, 'b> {
             }
             builder.move_to(holds);
         }
+    }
+
+    /// For a whole kernel, in which each instruction is lifted for one value of the MSBs, and each routine starts and
+    /// returns with zero. If it returns false, it has ended the block with a trap.
+    pub fn follow_msbs(&mut self, step: &Step, address: u32) -> bool {
+        let changes_routine = matches!(
+            step.transfer,
+            Some(Transfer::Call { .. } | Transfer::Jump(Destination::Computed(_) | Destination::Caller(_)))
+        );
+        let reaches_mode =
+            matches!(step.instruction.operation, s_getreg_b32 | s_setreg_b32 | s_setreg_imm32_b32);
+        match step.msbs {
+            _ if !self.wave.has(Feature::VgprMsbs) => return true,
+            msbs if changes_routine && msbs != Some(VgprMsbs::default()) => {
+                self.fail_at(
+                    step,
+                    address,
+                    "leaves its function with `s_set_vgpr_msb` in force, which is not supported",
+                );
+            }
+            None if reaches_mode || VgprMsbs::matter_to(&step.instruction) => {
+                self.fail_at(
+                    step,
+                    address,
+                    "is reached with different values of `s_set_vgpr_msb`, which is not supported",
+                );
+            }
+            msbs => {
+                self.wave.constant_mode.update(|mode| msbs.unwrap_or_default().in_mode(mode));
+                return true;
+            }
+        }
+        false
     }
 
     /// Checks the last instruction of a block. If it returns false, it has ended the block with a trap.

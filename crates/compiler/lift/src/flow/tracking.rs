@@ -22,7 +22,7 @@ enum KnownValue {
 /// Something with a dword for each lane. Compilers spill scalar registers to its lanes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum SpillSlot {
-    Vector(u8),
+    Vector(u16),
     Accumulator(u8),
     /// At an offset from a scalar register, or from zero.
     Stack(Option<u8>, i32),
@@ -103,6 +103,9 @@ impl State {
             Operand::Sgpr(number) => self.scalars.get(&(number + dword)).copied(),
             Operand::Integer(value) if dword == 0 => Some(KnownValue::Constant(i32::from(value) as u32)),
             Operand::Literal(bits) if dword == 0 => Some(KnownValue::Constant(bits)),
+            Operand::Literal64(bits) if dword == 0 => {
+                i32::try_from(bits as i64).ok().map(|small| KnownValue::Constant(small as u32))
+            }
             _ => None,
         }
     }
@@ -131,6 +134,9 @@ impl State {
             Operands::Scalar(scalar) => return self.scalar(operation, scalar, address),
             Operands::ScalarMemory(memory) => return self.scalar_load(object, operation, memory),
             Operands::Vector(vector) => self.vector(operation, vector, lanes),
+            Operands::Dual(halves) => {
+                halves.iter().for_each(|half| _ = self.step(object, half, address, lanes));
+            }
             Operands::Buffer(buffer) if buffer.address.is_none() => {
                 let slot = SpillSlot::Stack(scalar_number(buffer.scalar_offset), buffer.offset as i32);
                 self.spill(operation, slot, buffer.data);
@@ -158,6 +164,11 @@ impl State {
             (s_abs_i32, Some(Constant(a)), _) => [Some(Constant((a as i32).unsigned_abs())), None],
             (s_add_u32, Some(Low(a)), Some(Constant(b))) | (s_add_u32, Some(Constant(a)), Some(Low(b))) => {
                 [Some(Low(a.wrapping_add(b))), None]
+            }
+            (s_add_nc_u64, Some(Low(a)), Some(Constant(b)))
+                if self.get(scalar.src[0], 1) == Some(High) && scalar_number(scalar.src[1]).is_none() =>
+            {
+                [Some(Low(a.wrapping_add(b))), Some(High)]
             }
             (s_sub_u32, Some(Low(a)), Some(Constant(b))) => [Some(Low(a.wrapping_sub(b))), None],
             (s_addc_u32 | s_subb_u32, Some(High), Some(Constant(0 | u32::MAX)))

@@ -9,7 +9,7 @@ use std::mem::discriminant;
 
 use coxa_ir::{Builder, Function, Signature};
 use coxa_isa::Operation::*;
-use coxa_isa::{Extension, Instruction, Operand, Operands};
+use coxa_isa::{Extension, Instruction, Operand, Operands, VgprMsbs};
 use rustc_hash::{FxHashMap, FxHashSet, FxHasher};
 
 use super::code::CodeReader;
@@ -89,20 +89,23 @@ impl<'o> Walk<'o> {
 
     pub fn visit(&mut self, entry: Entry) {
         // In order of address, few are waiting at once.
-        let mut pending = BTreeMap::from([(entry.address, State::on_entry(entry.link))]);
-        while let Some((mut address, mut state)) = pending.pop_first() {
+        let mut pending =
+            BTreeMap::from([(entry.address, (State::on_entry(entry.link), Some(VgprMsbs::default())))]);
+        while let Some((mut address, (mut state, mut msbs))) = pending.pop_first() {
             let mut has_ended = false;
             while !self.is_over_budget() && self.is_new(address) {
-                let Ok(step) = self.code.fetch(address).map(|instruction| Step::new(instruction, address))
+                let Ok(step) =
+                    self.code.fetch(address).map(|instruction| Step::new(instruction, address, msbs))
                 else {
                     self.is_suspect = true;
                     break;
                 };
+                msbs = step.msbs_after();
                 let jump = self.count(&step, address, &mut state);
                 if let Some(target) = jump {
                     self.is_suspect |= !self.code.contains(target);
                     match pending.entry(target) {
-                        btree_map::Entry::Vacant(place) => _ = place.insert(state.clone()),
+                        btree_map::Entry::Vacant(place) => _ = place.insert((state.clone(), msbs)),
                         btree_map::Entry::Occupied(_) => self.lose(&state),
                     }
                 }
@@ -115,7 +118,7 @@ impl<'o> Walk<'o> {
                 if matches!(step.transfer, Some(Transfer::Call { .. })) && self.code.ends_symbol(address) {
                     break;
                 }
-                if let Some(other) = pending.remove(&address) {
+                if let Some((other, _)) = pending.remove(&address) {
                     self.lose(&other);
                 }
             }
@@ -214,7 +217,8 @@ fn kind_of(instruction: &Instruction) -> u64 {
                     | s_barrier_signal_isfirst
                     | s_barrier_wait
             ) {
-                (scalar.immediate, scalar.src[0].map(|source| source == Operand::Integer(-1))).hash(hasher);
+                let number = if let Some(Operand::Integer(number)) = scalar.src[0] { number } else { 0 };
+                (scalar.immediate, number).hash(hasher);
             }
         }
         Operands::Vector(vector) => {
@@ -230,7 +234,7 @@ fn kind_of(instruction: &Instruction) -> u64 {
         Operands::Lds(lds) => lds.gds.hash(hasher),
         Operands::Flat(flat) => (discriminant(&flat.segment), flat.to_lds).hash(hasher),
         Operands::Buffer(buffer) => (buffer.to_lds, buffer.texture_fail_enable, buffer.format).hash(hasher),
-        Operands::ScalarMemory(_) | Operands::Image(_) => {}
+        Operands::ScalarMemory(_) | Operands::Image(_) | Operands::Tensor(_) => {}
         Operands::Graphics => true.hash(hasher),
     }
     hasher.finish()

@@ -205,6 +205,13 @@ impl<'a, 'b> BufferElement<'a, 'b> {
                 let structured = is_record & (rule.has(1) | ends_by(self.offset, stride));
                 rule.has(2).select(rule.has(1).select(in_bytes, records.differs(0)), structured)
             }
+            DescriptorLayout::Cdna5 => {
+                let end = self.scalar_offset.resize(Type::I64) + self.offset.resize(Type::I64) + bytes;
+                let [index, stride] = [index, stride].map(|dword| dword.resize(Type::I64));
+                let is_structured = self.descriptor.out_of_bounds_select().has(2);
+                (index * stride + end).le_unsigned(self.descriptor.bytes())
+                    & (!is_structured | end.le_unsigned(stride))
+            }
         }
     }
 }

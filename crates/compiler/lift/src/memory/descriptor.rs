@@ -1,6 +1,6 @@
 //! The fields of a buffer descriptor, the four dwords that AMD's manuals call a buffer resource.
 
-use coxa_ir::{Expr, Function, Op, Value};
+use coxa_ir::{Expr, Function, Op, Type, Value};
 use coxa_isa::{Family, Operand};
 use rustc_hash::FxHashSet;
 
@@ -22,6 +22,8 @@ pub(super) enum DescriptorLayout {
     Gfx10,
     /// The unified formats are renumbered to fit six bits, and the swizzle field has two.
     Gfx11,
+    /// No format. The base has 57 bits, and the range 45, which always count bytes.
+    Cdna5,
 }
 
 pub(super) struct Descriptor<'b> {
@@ -36,16 +38,36 @@ impl<'b> Descriptor<'b> {
             Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => DescriptorLayout::Gfx9,
             Family::Gfx10 => DescriptorLayout::Gfx10,
             Family::Gfx11 | Family::Gfx12 => DescriptorLayout::Gfx11,
+            Family::Cdna5 => DescriptorLayout::Cdna5,
         };
         Self { words: [0, 1, 2, 3].map(|index| wave.dword(operand, index)), layout }
     }
 
     pub fn base(&self) -> Expr<'b> {
-        self.words[0].pack(self.words[1] & 0xffff)
+        let high_bits = if self.is_wide() { 25 } else { 16 };
+        self.words[0].pack(self.words[1].field(0, high_bits))
     }
 
     pub fn stride(&self) -> Expr<'b> {
-        self.words[1].field(16, 14)
+        if !self.is_wide() {
+            return self.words[1].field(16, 14);
+        }
+        // A field scales it by 1, 4, 8 or 32.
+        let shift = self.words[3].builder.u32(0x5320) >> (self.words[3].field(26, 2) << 2) & 15;
+        self.words[3].field(12, 14) << shift
+    }
+
+    fn is_wide(&self) -> bool {
+        matches!(self.layout, DescriptorLayout::Cdna5)
+    }
+
+    /// The size of the whole buffer, as an `I64`.
+    pub fn bytes(&self) -> Expr<'b> {
+        if self.is_wide() {
+            self.words[2].pack(self.words[3] & 63) << 7 | (self.words[1] >> 25).resize(Type::I64)
+        } else {
+            self.records().resize(Type::I64) * self.stride().max_unsigned(1).resize(Type::I64)
+        }
     }
 
     /// The stride as vector instructions see it. In the older layouts, a descriptor that adds the lane's number has
@@ -62,14 +84,17 @@ impl<'b> Descriptor<'b> {
     }
 
     pub fn adds_lane(&self) -> Expr<'b> {
-        self.words[3].has(ADD_LANE)
+        self.words[3].has(if self.is_wide() { 0 } else { ADD_LANE })
     }
 
     pub fn is_swizzled(&self) -> Expr<'b> {
-        self.words[1].has(match self.layout {
-            DescriptorLayout::Gfx8 | DescriptorLayout::Gfx9 | DescriptorLayout::Gfx10 => 1u32 << 31,
-            DescriptorLayout::Gfx11 => 3 << 30,
-        })
+        match self.layout {
+            DescriptorLayout::Gfx8 | DescriptorLayout::Gfx9 | DescriptorLayout::Gfx10 => {
+                self.words[1].has(1u32 << 31)
+            }
+            DescriptorLayout::Gfx11 => self.words[1].has(3u32 << 30),
+            DescriptorLayout::Cdna5 => self.words[3].has(1u32 << 28),
+        }
     }
 
     /// As a `tbuffer_*` instruction of the same family encodes it.
@@ -79,6 +104,7 @@ impl<'b> Descriptor<'b> {
             DescriptorLayout::Gfx8 | DescriptorLayout::Gfx9 => word.field(15, 4) | word.field(12, 3) << 4,
             DescriptorLayout::Gfx10 => word.field(12, 7),
             DescriptorLayout::Gfx11 => word.field(12, 6),
+            DescriptorLayout::Cdna5 => word.builder.u32(0),
         }
     }
 
@@ -99,6 +125,7 @@ impl<'b> Descriptor<'b> {
             DescriptorLayout::Gfx8 | DescriptorLayout::Gfx9 => 15 << 15,
             DescriptorLayout::Gfx10 => 127 << 12,
             DescriptorLayout::Gfx11 => 63 << 12,
+            DescriptorLayout::Cdna5 => return self.words[3].builder.bool(true),
         };
         self.words[3].has(format_bits | ADD_LANE)
     }

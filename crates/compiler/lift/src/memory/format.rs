@@ -161,7 +161,7 @@ impl<'b> Components<'b> {
         let column = match layout {
             DescriptorLayout::Gfx8 | DescriptorLayout::Gfx9 => 0,
             DescriptorLayout::Gfx10 => 1,
-            DescriptorLayout::Gfx11 => 2,
+            DescriptorLayout::Gfx11 | DescriptorLayout::Cdna5 => 2,
         };
         let mut format = Self { width: wave.builder.u32(8), count: zero, kind: zero };
         for (width, count, codes) in LAYOUTS {

@@ -1,12 +1,11 @@
 //! The `ds_*` instructions. Those that touch no memory are in [`super::swizzle`].
 
-use coxa_ir::{AccessFlags, Atomic, Coherence, Expr, Input, Op, Scope, Space, Type, Unary, register};
+use coxa_ir::{Atomic, Coherence, Expr, Input, Op, Scope, Space, Type, Unary};
 use coxa_isa::Operation::{self, *};
 use coxa_isa::{Feature, Lds, Operand};
 
 use super::access::{Action, DataShape, Dwords, Location};
 use super::{plain_action, swizzle, transpose};
-use crate::registers::Register;
 use crate::wave::Wave;
 
 #[rustfmt::skip]
@@ -32,6 +31,16 @@ pub(crate) fn lift<'b>(wave: &Wave<'b>, operation: Operation, lds: &Lds) -> Opti
         ds_condxchg32_rtn_b64 => exchange_marked(wave, lds),
         ds_load_b64_tr_b4 | ds_load_b64_tr_b8 | ds_load_b64_tr_b16 | ds_load_b96_tr_b6
             => load_transposed(wave, operation, lds),
+        ds_load_tr4_b64 => load_tile(wave, lds, shape?, 4),
+        ds_load_tr6_b96 => load_tile(wave, lds, shape?, 6),
+        ds_load_tr8_b64 => load_tile(wave, lds, shape?, 8),
+        ds_load_tr16_b128 => load_tile(wave, lds, shape?, 16),
+        ds_atomic_barrier_arrive_rtn_b64 => access(wave, shape?.atomic(Atomic::BarrierArrive), lds),
+        // The copies that it waits for are complete already.
+        ds_atomic_async_barrier_arrive_b64 => {
+            arrive_at_barrier(wave.exec(), wave.dword(lds.address?, 0) + u32::from(lds.offset));
+            Some(())
+        }
         ds_load_addtid_b32 => access_from(wave, Action::Load(shape?), lds, by_lane_number(wave)),
         ds_store_addtid_b32 => access_from(wave, Action::Store(shape?), lds, by_lane_number(wave)),
 
@@ -87,20 +96,7 @@ fn grid_barrier(wave: &Wave<'_>, lds: &Lds) -> Option<()> {
             builder.emit(Op::Atomic(Space::Global, Atomic::Add), Type::I32, &[mask, counter, builder.u32(1)]);
         (all.first_lane(arrived).div_unsigned(waves) + 1) * waves
     };
-    let is_first = wave.lane().equals(0);
-    if wave.file.is_none() {
-        builder.emit(Op::Await, Type::Void, &[counter, arrive(is_first)]);
-    } else {
-        // A fragment cannot wait, so it runs the instruction again until the count is reached.
-        let [is_awaiting, awaited] = [register::IS_AWAITING, register::AWAITED].map(Register::Fragment);
-        let is_new = wave.get(is_awaiting).equals(0);
-        let goal = is_new.select(arrive(is_first & is_new), wave.get(awaited));
-        let volatile = AccessFlags { space: Space::Global, coherence: Coherence::Volatile };
-        let count = all.first_lane(builder.load(volatile, Type::I32, all, counter));
-        wave.set(awaited, goal);
-        wave.set(is_awaiting, (count - goal).lt_signed(0).low());
-    }
-    builder.effect(Op::Fence(Scope::Device));
+    wave.await_count(counter, all, |is_new| arrive(wave.lane().equals(0) & is_new));
     Some(())
 }
 
@@ -156,6 +152,20 @@ fn load_transposed(wave: &Wave<'_>, operation: Operation, lds: &Lds) -> Option<(
     let rows = perform(action, wave.exec(), wave.dword(lds.address?, 0) + u32::from(lds.offset), &[]);
     action.write_results(wave, lds.dst, &transpose::in_rows_of_16(wave, &rows, width));
     Some(())
+}
+
+fn load_tile(wave: &Wave<'_>, lds: &Lds, shape: DataShape, width: u32) -> Option<()> {
+    let action = Action::Load(shape);
+    let rows = perform(action, wave.exec(), wave.dword(lds.address?, 0) + u32::from(lds.offset), &[]);
+    action.write_results(wave, lds.dst, &transpose::for_wmma(wave, &rows, width));
+    Some(())
+}
+
+/// Each lane of the mask arrives once at a barrier in LDS.
+pub(super) fn arrive_at_barrier<'b>(mask: Expr<'b>, address: Expr<'b>) {
+    mask.builder.effect(Op::Fence(Scope::Workgroup));
+    let count = [1, 0].map(|dword| mask.builder.u32(dword));
+    perform(Action::Atomic(Atomic::BarrierArrive, Type::I64), mask, address, &count);
 }
 
 /// Exchanges each of two dwords whose sign bit is set, storing it without that bit.

@@ -11,6 +11,7 @@ pub(crate) mod lds;
 pub(crate) mod scalar;
 mod swizzle;
 mod table;
+pub(crate) mod tensor;
 mod transpose;
 
 pub(crate) use access::Action;

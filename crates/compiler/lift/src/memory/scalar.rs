@@ -34,11 +34,14 @@ fn access<'b>(wave: &Wave<'b>, action: Action, memory: &ScalarMemory) -> Option<
     let register_offset = wave.read(memory.register_offset.unwrap_or(Operand::Null), NumberType::U32);
     // The low bits of each term of the address are ignored.
     let aligned = -(action.bytes().min(4) as i32);
-    let offset = (register_offset & aligned).resize(Type::I64) + (memory.offset & aligned);
+    let register_offset = match memory.scales_offset {
+        true => register_offset.resize(Type::I64) * action.bytes(),
+        false => (register_offset & aligned).resize(Type::I64),
+    };
+    let offset = register_offset + (memory.offset & aligned);
     let results = if memory.is_buffer {
         let descriptor = Descriptor::read(wave, memory.base?);
-        let size =
-            descriptor.records().resize(Type::I64) * descriptor.stride().max_unsigned(1).resize(Type::I64);
+        let size = descriptor.bytes();
         let piece = |action: Action, first: u32| {
             let fits = (offset + (first + action.bytes())).le_unsigned(size);
             let read = perform(

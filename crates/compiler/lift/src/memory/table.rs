@@ -24,6 +24,10 @@ pub(crate) fn plain_action(operation: Operation) -> Option<Action> {
         | s_load_b128 | s_load_b256 | s_load_b512 | s_load_i8 | s_load_i16 | s_load_u8 | s_load_u16
         | scratch_load_b32 | scratch_load_b64 | scratch_load_b96 | scratch_load_b128 | scratch_load_i8
         | scratch_load_i16 | scratch_load_u8 | scratch_load_u16 => Action::Load(shape),
+        // A workgroup that asks for a multicast gets what it would by itself, and nothing sleeps on a monitor.
+        cluster_load_b32 | cluster_load_b64 | cluster_load_b128 | flat_load_monitor_b32
+        | flat_load_monitor_b64 | flat_load_monitor_b128 | global_load_monitor_b32 | global_load_monitor_b64
+        | global_load_monitor_b128 => Action::Load(shape),
         // The decoder marks these as going to LDS.
         global_load_lds_b32 | global_load_lds_b96 | global_load_lds_b128 | global_load_lds_i8
         | global_load_lds_i16 | global_load_lds_u8 | global_load_lds_u16 | scratch_load_lds_b32

@@ -13,11 +13,22 @@ pub(super) fn in_rows_of_16<'b>(wave: &Wave<'b>, dwords: &[Expr<'b>], width: u32
     gather(dwords, width, (0..count).map(|row| first + row * 16 / count), lane & (count - 1))
 }
 
-/// From global memory: 8 lanes get the columns of a square tile. In wave64 the upper lanes take their second halves.
+/// For WMMA, from global memory or from LDS.
+pub(super) fn for_wmma<'b>(wave: &Wave<'b>, dwords: &[Expr<'b>], width: u32) -> Vec<Expr<'b>> {
+    if width >= 8 {
+        return in_rows_of_8(wave, dwords, width);
+    }
+    // Each half of the wave gets the columns of a tile of 16 rows. Runs of lanes give rows to each tile in turn.
+    let run = if width == 4 { 8 } else { 4 };
+    let first = (wave.lane() >> 4) * run;
+    gather(dwords, width, (0..16).map(|row| first + (row / run * 2 * run + row % run)), wave.lane() & 15)
+}
+
+/// 8 lanes get the columns of a square tile. In wave64 the upper lanes take their second halves.
 ///
 /// With 16-bit elements, the same 8 lanes give the addresses of the rows. With bytes, 16 lanes give those of two
 /// tiles, alternating between the tiles every four lanes.
-pub(super) fn in_rows_of_8<'b>(wave: &Wave<'b>, dwords: &[Expr<'b>], width: u32) -> Vec<Expr<'b>> {
+fn in_rows_of_8<'b>(wave: &Wave<'b>, dwords: &[Expr<'b>], width: u32) -> Vec<Expr<'b>> {
     let lane = wave.lane();
     let count = 8 * 32 / wave.lanes;
     let (first, second_half) = if width == 8 { (lane & 16 | (lane & 8) >> 1, 8) } else { (lane & 24, 4) };

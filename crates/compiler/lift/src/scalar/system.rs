@@ -1,16 +1,13 @@
 //! Scalar instructions that wait, signal, or reach the hardware's own registers.
 
-use coxa_ir::register::Stop;
-use coxa_ir::{Expr, Input, Op, PRIVATE_APERTURE, SHARED_APERTURE, Type};
-use coxa_isa::{Feature, HardwareField, HardwareRegister, Message, Operand, Scalar, sgpr};
+use coxa_ir::{Expr, Op, PRIVATE_APERTURE, SHARED_APERTURE, Type};
+use coxa_isa::{Feature, HardwareField, HardwareRegister, Message, Operand, sgpr};
 
 use super::alu::Alu;
 use crate::bits;
-use crate::registers::Register;
+use crate::cluster::Cluster;
 use crate::wave::Wave;
 
-/// The number of the barrier that a whole workgroup shares. The named barriers are not supported.
-const WORKGROUP_BARRIER: i8 = -1;
 const M0: Operand = Operand::Sgpr(sgpr::M0);
 
 /// Where stores have no counter of their own, `vmcnt` counts them.
@@ -25,28 +22,6 @@ pub(super) fn wait_for_stores(wave: &Wave<'_>, allowed_outstanding: u16) {
     if allowed_outstanding == 0 {
         wave.builder.effect(Op::AwaitStores);
     }
-}
-
-pub(super) fn barrier(wave: &Wave<'_>) {
-    let threads = if wave.facts.exec_is_predicate { wave.builder.bool(true) } else { wave.exec() };
-    wave.mark(coxa_ir::landmark::BARRIER, threads);
-    wave.suspend(Stop::Barrier);
-}
-
-/// It does nothing: a wave is counted when it waits, which can only be later than its signal.
-pub(super) fn signal_barrier(scalar: &Scalar) -> Option<()> {
-    (scalar.src[0] == Some(Operand::Integer(WORKGROUP_BARRIER))).then_some(())
-}
-
-/// Wave 0 is told that it was the first to signal.
-pub(super) fn signal_barrier_and_test(wave: &Wave<'_>, scalar: &Scalar) -> Option<()> {
-    signal_barrier(scalar)?;
-    wave.set(Register::Scc, wave.builder.input(Input::WaveId).equals(0));
-    Some(())
-}
-
-pub(super) fn wait_at_barrier(wave: &Wave<'_>, number: u16) -> Option<()> {
-    (number as i16 == WORKGROUP_BARRIER.into()).then(|| barrier(wave))
 }
 
 /// The time, which is the same in every lane.
@@ -124,10 +99,11 @@ pub(super) fn read_hardware<'b>(wave: &Wave<'b>, immediate: u16) -> Option<Expr<
         ShaderCycles => cycles(wave).low().field(0, SHADER_CYCLES_BITS),
         ShaderCyclesLow => cycles(wave).low(),
         ShaderCyclesHigh => cycles(wave).high(),
+        ClusterStatus => Cluster::of(wave).status(),
         // Every wave reports the first compute unit.
         HardwareId => builder.u32(0),
         // Scratch starts at zero, no exception is recorded, and no access is ever outstanding.
-        FlatScratch | TrapStatus | InstructionBufferStatus => builder.u32(0),
+        FlatScratch | TrapStatus | InstructionBufferStatus | SchedulingMode => builder.u32(0),
     };
     Some(whole.field(field.first_bit, field.width))
 }
@@ -136,9 +112,9 @@ pub(super) fn write_hardware<'b>(wave: &Wave<'b>, immediate: u16, value: Expr<'b
     use HardwareRegister::*;
     let field = HardwareField::decode(wave.facts.target, immediate)?;
     match field.register {
-        Mode => wave.set_mode_field(field.first_bit, field.width, value),
+        Mode => wave.write_mode_register(field.first_bit, field.width, value),
         // These read as zero whatever is written.
-        FlatScratch | TrapStatus | InstructionBufferStatus => {}
+        FlatScratch | TrapStatus | InstructionBufferStatus | SchedulingMode => {}
         _ => return None,
     }
     Some(())

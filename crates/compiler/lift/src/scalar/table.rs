@@ -5,13 +5,14 @@
 use coxa_ir::register::Stop;
 use coxa_ir::{Input, Unary};
 use coxa_isa::Operation::{self, *};
-use coxa_isa::Scalar;
+use coxa_isa::{Scalar, VgprMsbs};
 
 use super::alu::Alu;
-use super::system;
+use super::{barriers, system};
 use crate::bits::{self, RelativeMove};
 use crate::mode;
 use crate::number::Relation::*;
+use crate::registers::Register;
 use crate::wave::Wave;
 
 #[rustfmt::skip]
@@ -172,14 +173,18 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, scalar: &Scalar, addre
         s_wait_storecnt_dscnt => system::wait_for_stores(wave, immediate >> 8),
         s_waitcnt_depctr | s_waitcnt_expcnt | s_waitcnt_lgkmcnt | s_waitcnt_vmcnt | s_wait_bvhcnt
         | s_wait_dscnt | s_wait_event | s_wait_expcnt | s_wait_idle | s_wait_kmcnt | s_wait_loadcnt
-        | s_wait_loadcnt_dscnt | s_wait_samplecnt => {}
+        | s_wait_loadcnt_dscnt | s_wait_samplecnt | s_wait_xcnt | s_wait_asynccnt | s_wait_tensorcnt => {}
 
         // Barriers and messages.
-        s_barrier => system::barrier(wave),
-        s_barrier_signal => system::signal_barrier(scalar)?,
-        s_barrier_signal_isfirst => system::signal_barrier_and_test(wave, scalar)?,
-        s_barrier_wait => system::wait_at_barrier(wave, immediate)?,
-        s_sleep | s_sleep_var => wave.suspend(Stop::Yield),
+        s_barrier => barriers::barrier(wave),
+        s_barrier_signal => _ = barriers::signal(wave, scalar)?,
+        s_barrier_signal_isfirst => wave.set(Register::Scc, barriers::signal(wave, scalar)?),
+        s_barrier_wait => barriers::wait(wave, immediate)?,
+        s_barrier_init => barriers::initialize(wave, scalar)?,
+        s_barrier_join => barriers::join(wave, scalar)?,
+        s_barrier_leave => barriers::leave(wave)?,
+        s_get_barrier_state => x.write(barriers::state(wave, scalar)?),
+        s_sleep | s_sleep_var | s_monitor_sleep => wave.suspend(Stop::Yield),
         s_sendmsg => system::send_message(wave, immediate)?,
         s_sendmsg_rtn_b32 => x.write(system::answer_to_message(wave, immediate)?.low()),
         s_sendmsg_rtn_b64 => x.write(system::answer_to_message(wave, immediate)?),
@@ -190,6 +195,8 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, scalar: &Scalar, addre
         s_getreg_b32 => x.write(system::read_hardware(wave, immediate)?),
         s_setreg_b32 => system::write_hardware(wave, immediate, x.old())?,
         s_setreg_imm32_b32 => system::write_hardware(wave, immediate, x.a())?,
+        s_get_shader_cycles_u64 => x.write(system::cycles(wave)),
+        s_set_vgpr_msb => wave.set_msbs(VgprMsbs::of_immediate(immediate)),
         s_set_gpr_idx_on => system::start_indexing(x),
         s_set_gpr_idx_mode => system::set_indexing_mode(x),
         s_set_gpr_idx_idx => system::set_index(x),
@@ -197,7 +204,7 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, scalar: &Scalar, addre
 
         // Hints to the scheduler and the caches.
         s_nop | s_clause | s_delay_alu | s_setprio | s_wakeup | s_version | s_icache_inv
-        | s_set_inst_prefetch_distance => {}
+        | s_set_inst_prefetch_distance | s_setprio_inc_wg | s_wakeup_barrier => {}
         // There is no profiler to tell, and no debugger to branch to.
         s_decperflevel | s_incperflevel | s_ttracedata | s_ttracedata_imm | s_cbranch_cdbgsys
         | s_cbranch_cdbgsys_and_user | s_cbranch_cdbgsys_or_user | s_cbranch_cdbguser => {}

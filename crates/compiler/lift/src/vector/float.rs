@@ -135,3 +135,24 @@ pub(super) fn cube_t<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
 pub(super) fn cube_major_axis<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
     on_major_axis(alu, |direction| direction.map(|axis| axis.fmul(2.0)))
 }
+
+/// Of a binary32, within a few units in the last place.
+pub(super) fn tanh(value: Expr<'_>) -> Expr<'_> {
+    /// Of the Taylor series, from the term in x^15 down to that in x^3.
+    const COEFFICIENTS: [f64; 7] = [
+        -929_569.0 / 638_512_875.0,
+        21_844.0 / 6_081_075.0,
+        -1382.0 / 155_925.0,
+        62.0 / 2835.0,
+        -17.0 / 315.0,
+        2.0 / 15.0,
+        -1.0 / 3.0,
+    ];
+    let constant = |number: f64| value.builder.float(Type::I32, number);
+    let (x, square) = (value.fabs(), value.fmul(value));
+    let series = COEFFICIENTS.iter().fold(constant(0.0), |sum, &next| sum.fma(square, constant(next)));
+    let power = x.fmul(2.0 * std::f64::consts::LOG2_E).float_math(Math::Exp2);
+    let far = power.fadd(1.0).float_math(Math::Reciprocal).fma(constant(-2.0), constant(1.0));
+    // Nearer to zero, that difference would cancel.
+    x.flt(0.55).select(series.fmul(square).fma(x, x), far) | value.sign()
+}

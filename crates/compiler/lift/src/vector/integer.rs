@@ -1,7 +1,7 @@
 //! Integer and bitwise operations, at any width.
 
 use coxa_ir::{Expr, Math, Type};
-use coxa_isa::Extension;
+use coxa_isa::Feature;
 
 use super::Alu;
 use crate::bits;
@@ -13,13 +13,31 @@ fn widen<'b>(alu: &Alu<'_, 'b>, value: Expr<'b>) -> Expr<'b> {
 }
 
 pub(super) fn add<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
-    if !alu.vector.clamp {
-        alu.a() + alu.b()
-    } else if alu.source_type.is_signed() {
+    if alu.vector.clamp { saturating_add(alu) } else { alu.a() + alu.b() }
+}
+
+fn saturating_add<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    if alu.source_type.is_signed() {
         alu.source_type.saturate(widen(alu, alu.a()) + widen(alu, alu.b()))
     } else {
         alu.a().min_unsigned(!alu.b()) + alu.b()
     }
+}
+
+/// The sum always saturates. The clamp keeps the result from being negative.
+pub(super) fn add_and_limit<'b>(
+    alu: &Alu<'_, 'b>,
+    limit: fn(NumberType, Expr<'b>, Expr<'b>) -> Expr<'b>,
+) -> Expr<'b> {
+    let number = alu.source_type;
+    let result = limit(number, saturating_add(alu), alu.c());
+    if alu.vector.clamp { number.max(result, alu.wave.builder.constant(number.ty, 0)) } else { result }
+}
+
+pub(super) fn shift_and_add_64<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    let count = alu.dword(1) & 7;
+    let is_ignored = count.gt_unsigned(4) & u32::from(alu.wave.has(Feature::LongShiftIsNone));
+    (alu.a() << count.unless(is_ignored, 0)) + alu.c()
 }
 
 pub(super) fn subtract<'b>(alu: &Alu<'_, 'b>, a: Expr<'b>, b: Expr<'b>) -> Expr<'b> {
@@ -111,9 +129,8 @@ pub(super) fn next_random(state: Expr<'_>) -> Expr<'_> {
 }
 
 pub(super) fn apply_truth_table<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
-    let ty = alu.source_type.ty;
-    let Extension::TruthTable(table) = alu.vector.extension else { return alu.wave.refuse(ty) };
-    truth_table(table.into(), &[alu.a(), alu.b(), alu.c()], alu.wave.builder.constant(ty, 0))
+    let zero = alu.wave.builder.constant(alu.source_type.ty, 0);
+    truth_table(alu.vector.truth_table.into(), &[alu.a(), alu.b(), alu.c()], zero)
 }
 
 /// Bit `i` of the table is the result for the inputs that spell `i`, the first being the highest bit.

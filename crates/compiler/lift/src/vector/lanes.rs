@@ -134,6 +134,33 @@ pub(super) fn permute_rows<'b>(alu: &Alu<'_, 'b>, column: Expr<'b>, distance: u3
     Some(())
 }
 
+/// Each lane reads another, active or not, in groups as wide as the third source says. `source` is given the lane's
+/// place in its group, the second source and the width. A lane reads itself if that gives a place past the group's end.
+pub(super) fn permute_groups<'b>(
+    alu: &Alu<'_, 'b>,
+    source: fn(Expr<'b>, Expr<'b>, Expr<'b>) -> Expr<'b>,
+) -> Option<()> {
+    let lane = alu.wave.lane();
+    let width = uniform_source(alu, 2);
+    let first = lane & -width;
+    let place = source(lane - first, uniform_source(alu, 1), width);
+    alu.write(alu.dword(0).shuffle(place.lt_unsigned(width).select(first + place, lane)))
+}
+
+/// As for [`permute_groups`]. Unlike the other moves, it can lead into an earlier group.
+pub(super) fn butterfly(alu: &Alu<'_, '_>) -> Option<()> {
+    let lane = alu.wave.lane();
+    let (mask, width) = (uniform_source(alu, 1), uniform_source(alu, 2));
+    let is_in_reach = mask.lt_unsigned(alu.wave.lanes) & (lane ^ mask).lt_unsigned((lane & -width) + width);
+    alu.write(alu.dword(0).shuffle(is_in_reach.select(lane ^ mask, lane)))
+}
+
+/// The address at which `ds_bpermute_b32` reads a lane of this one's group.
+pub(super) fn address_in_group<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    let in_group = uniform_source(alu, 1) - 1;
+    ((alu.dword(0) & 63 & in_group) + (alu.wave.lane() & !in_group)) << 2
+}
+
 /// Exchanges the destination's odd rows of `row_lanes` lanes with the source's even rows.
 pub(super) fn swap_rows(alu: &Alu<'_, '_>, row_lanes: u32) -> Option<()> {
     let wave = alu.wave;

@@ -2,7 +2,7 @@
 
 use coxa_ir::{Expr, Type};
 
-use super::{Alu, float};
+use super::{Alu, bfloat, float};
 use crate::bits;
 use crate::mode::flush;
 
@@ -16,6 +16,15 @@ fn sources<'b>(alu: &Alu<'_, 'b>) -> [Expr<'b>; 3] {
 
 pub(super) fn fused<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
     let [a, b, c] = sources(alu);
+    alu.wave.float_fma(a, b, c)
+}
+
+/// There `op_sel_hi` says which sources are bfloat16.
+pub(super) fn fused_from_bfloats<'b>(alu: &Alu<'_, 'b>) -> Expr<'b> {
+    let [a, b, c] = [0, 1, 2].map(|index| match alu.vector.op_sel_hi >> index & 1 {
+        0 => alu.float(index, Type::I32),
+        _ => alu.bfloat(index),
+    });
     alu.wave.float_fma(a, b, c)
 }
 
@@ -33,4 +42,9 @@ pub(super) fn write_half<'b>(alu: &Alu<'_, 'b>, result: Expr<'b>, first_bit: u32
     let old = alu.accumulator(Type::I32);
     let half = alu.finish_float(alu.wave.float_narrow(result, Type::I16));
     alu.write_whole(bits::insert(old, half, first_bit, 16))
+}
+
+pub(super) fn write_bfloat(alu: &Alu<'_, '_>, first_bit: u32) -> Option<()> {
+    let half = bfloat::finish(alu, fused_from_bfloats(alu));
+    alu.write_whole(bits::insert(alu.accumulator(Type::I32), half, first_bit, 16))
 }

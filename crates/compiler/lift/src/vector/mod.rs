@@ -1,6 +1,7 @@
 //! The vector ALU. [`table`] gives each operation a rule, and the other modules hold what the rules call.
 
 mod alu;
+mod bfloat;
 mod compare;
 mod convert;
 mod dot;
@@ -9,6 +10,7 @@ mod float;
 mod flushing;
 mod integer;
 mod lanes;
+mod lookup;
 mod matrix;
 mod min_max;
 mod mixed;
@@ -45,6 +47,8 @@ enum Rule {
     Effect(fn(&Alu<'_, '_>) -> Option<()>),
     /// That operation, on each half of the operands.
     Packed(Operation),
+    /// A 16-bit result for each half of the operands, where no other operation computes one.
+    OnHalves(Formula),
     /// That operation, on scalar registers.
     OnScalars(Operation),
     Compare(Relation),
@@ -75,7 +79,8 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, vector: &Vector) -> Op
             alu.write(rule.result(alu)?)
         }
         Rule::Effect(effect) => effect(alu),
-        Rule::Packed(single) => packed::lift(alu, single),
+        Rule::Packed(single) => packed::lift_halves(alu, single, table::rule_for(single)?),
+        Rule::OnHalves(formula) => packed::lift_halves(alu, operation, Rule::Value(formula)),
         Rule::OnScalars(_) if vector.src.into_iter().flatten().any(is_per_lane) => None,
         Rule::OnScalars(usual) => lift(wave, usual, vector),
         Rule::Compare(relation) => compare::write(alu, compare::holds(alu, relation)),

@@ -4,7 +4,7 @@ use coxa_ir::{Expr, Type, Unary};
 
 use super::Alu;
 use super::convert::to_integer;
-use crate::element::{Rounding, SmallFloat};
+use crate::element::{Rounding, SmallFloat, pack_fields};
 use crate::{bits, mode};
 
 /// The first two sources, each converted to 16 bits.
@@ -66,4 +66,13 @@ fn normalized(value: Expr<'_>, is_signed: bool) -> Expr<'_> {
         .unary(Unary::RoundEven)
         .convert(Unary::FloatToSigned, Type::I32);
     scaled.clamp_signed(if is_signed { -max } else { 0 }, max)
+}
+
+/// Four bytes, each saturated to four bits.
+pub(super) fn saturate_bytes<'b>(alu: &Alu<'_, 'b>, is_signed: bool) -> Expr<'b> {
+    let nibble = |byte: u32| match is_signed {
+        true => alu.dword(0).signed_field(8 * byte, 8).clamp_signed(-8, 7) & 15,
+        false => alu.dword(0).field(8 * byte, 8).min_unsigned(15),
+    };
+    pack_fields((0..4).map(nibble), 4)[0].resize(Type::I16)
 }

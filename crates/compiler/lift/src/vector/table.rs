@@ -10,8 +10,9 @@ use super::dot::Addend;
 use super::matrix::MatrixUnit;
 use super::min_max::{NanRule, Order};
 use super::small_float::Conversion;
-use super::{compare, convert, float, integer, lanes, mixed, pack, packed, sad, two_over_pi};
+use super::{bfloat, compare, convert, float, integer, lanes, lookup, mixed, pack, packed, sad, two_over_pi};
 use crate::bits::{self, RelativeMove};
+use crate::number::NumberType;
 use crate::number::Relation::*;
 
 #[rustfmt::skip]
@@ -42,11 +43,18 @@ pub(super) fn rule_for(operation: Operation) -> Option<Rule> {
         v_permlanex16_var_b32 => Effect(|x| lanes::permute_rows(x, x.dword(1), 16)),
         v_permlane16_swap_b32 => Effect(|x| lanes::swap_rows(x, 16)),
         v_permlane32_swap_b32 => Effect(|x| lanes::swap_rows(x, 32)),
+        v_permlane_bcast_b32 => Effect(|x| lanes::permute_groups(x, |_, chosen, width| chosen & (width - 1))),
+        v_permlane_up_b32
+            => Effect(|x| lanes::permute_groups(x, |place, count, width| place - count.min_unsigned(width))),
+        v_permlane_down_b32
+            => Effect(|x| lanes::permute_groups(x, |place, count, width| place + count.min_unsigned(width))),
+        v_permlane_xor_b32 => Effect(lanes::butterfly),
+        v_permlane_idx_gen_b32 => Value(lanes::address_in_group),
         v_permlane64_b32 => Effect(lanes::swap_wave_halves),
 
         // Integer arithmetic.
-        v_add_nc_i16 | v_add_nc_i32 | v_add_nc_u16 | v_add_nc_u32 => Value(integer::add),
-        v_sub_nc_i16 | v_sub_nc_i32 | v_sub_nc_u16 | v_sub_nc_u32
+        v_add_nc_i16 | v_add_nc_i32 | v_add_nc_u16 | v_add_nc_u32 | v_add_nc_u64 => Value(integer::add),
+        v_sub_nc_i16 | v_sub_nc_i32 | v_sub_nc_u16 | v_sub_nc_u32 | v_sub_nc_u64
             => Value(|x| integer::subtract(x, x.a(), x.b())),
         v_subrev_nc_u16 | v_subrev_nc_u32 => Value(|x| integer::subtract(x, x.b(), x.a())),
         v_add_co_u32 => Value(|x| integer::with_carry(x, bits::add(x.a(), x.b(), None))),
@@ -61,12 +69,15 @@ pub(super) fn rule_for(operation: Operation) -> Option<Rule> {
         v_xad_u32 => Value(|x| (x.a() ^ x.b()) + x.c()),
         v_add_lshl_u32 => Value(|x| (x.a() + x.b()) << x.c()),
         v_lshl_add_u32 => Value(|x| (x.a() << x.b()) + x.c()),
-        v_lshl_add_u64 => Value(|x| (x.a() << (x.dword(1) & 7)) + x.c()),
-        v_mul_lo_i32 | v_mul_lo_u16 | v_mul_lo_u32 => Value(|x| x.a() * x.b()),
+        v_lshl_add_u64 => Value(integer::shift_and_add_64),
+        v_add_min_i32 | v_add_min_u32 => Value(|x| integer::add_and_limit(x, NumberType::min)),
+        v_add_max_i32 | v_add_max_u32 => Value(|x| integer::add_and_limit(x, NumberType::max)),
+        v_mul_lo_i32 | v_mul_lo_u16 | v_mul_lo_u32 | v_mul_u64 => Value(|x| x.a() * x.b()),
         v_mul_hi_i32 | v_mul_hi_u32 => Value(|x| x.source_type.multiply_high(x.a(), x.b())),
-        v_mad_i16 | v_mad_u16 | v_mad_legacy_i16 | v_mad_legacy_u16 => Value(integer::multiply_add),
+        v_mad_i16 | v_mad_u16 | v_mad_legacy_i16 | v_mad_legacy_u16 | v_mad_u32 => Value(integer::multiply_add),
         v_mad_i32_i16 | v_mad_u32_u16 => Value(integer::multiply_add_widening),
-        v_mad_i64_i32 | v_mad_u64_u32 => Value(integer::multiply_add_64),
+        v_mad_i64_i32 | v_mad_u64_u32 | v_mad_nc_i64_i32 | v_mad_nc_u64_u32
+            => Value(integer::multiply_add_64),
         v_mul_i32_i24 | v_mul_u32_u24 | v_mad_i32_i24 | v_mad_u32_u24 => Value(integer::multiply_add_24),
         v_mul_hi_i32_i24 | v_mul_hi_u32_u24 => Value(integer::multiply_high_24),
 
@@ -87,6 +98,9 @@ pub(super) fn rule_for(operation: Operation) -> Option<Rule> {
         v_alignbit_b32 => Value(|x| integer::align(x, |count| count & 31)),
         v_alignbyte_b32 => Value(|x| integer::align(x, |count| (count & 3) << 3)),
         v_perm_b32 => Value(|x| integer::permute_bytes(x.a(), x.b(), x.c())),
+        v_perm_pk16_b4_u4 => Effect(|x| lookup::lift(x, 4)),
+        v_perm_pk16_b6_u4 => Effect(|x| lookup::lift(x, 6)),
+        v_perm_pk16_b8_u4 => Effect(|x| lookup::lift(x, 8)),
         v_bfe_i32 | v_bfe_u32 => Value(|x| bits::extract(x.source_type, x.a(), x.b(), x.c() & 31)),
         v_bfi_b32 => Value(|x| x.a() & x.b() | !x.a() & x.c()),
         v_bfm_b32 => Value(|x| bits::ones(x.source_type, x.a()) << x.b()),
@@ -107,8 +121,8 @@ pub(super) fn rule_for(operation: Operation) -> Option<Rule> {
         v_lerp_u8 => Value(sad::average_bytes),
 
         // Minima, maxima and medians.
-        v_min_i16 | v_min_i32 | v_min_u16 | v_min_u32 => IntegerMinMax(Order::Min),
-        v_max_i16 | v_max_i32 | v_max_u16 | v_max_u32 => IntegerMinMax(Order::Max),
+        v_min_i16 | v_min_i32 | v_min_u16 | v_min_u32 | v_min_i64 | v_min_u64 => IntegerMinMax(Order::Min),
+        v_max_i16 | v_max_i32 | v_max_u16 | v_max_u32 | v_max_i64 | v_max_u64 => IntegerMinMax(Order::Max),
         v_min3_i16 | v_min3_i32 | v_min3_u16 | v_min3_u32 => IntegerMinMax(Order::Min3),
         v_max3_i16 | v_max3_i32 | v_max3_u16 | v_max3_u32 => IntegerMinMax(Order::Max3),
         v_minmax_i32 | v_minmax_u32 => IntegerMinMax(Order::MinThenMax),
@@ -134,7 +148,7 @@ pub(super) fn rule_for(operation: Operation) -> Option<Rule> {
         v_subrev_f16 | v_subrev_f32 => Float(|x| x.wave.float_subtract(x.b(), x.a())),
         v_mul_f16 | v_mul_f32 | v_mul_f64 => Float(float::multiply),
         v_fma_f16 | v_fma_f32 | v_fma_f64 | v_fma_legacy_f16 | v_fmaak_f16 | v_fmaak_f32 | v_fmamk_f16
-        | v_fmamk_f32 => Float(|x| float::fused(x, x.c())),
+        | v_fmamk_f32 | v_fmaak_f64 | v_fmamk_f64 => Float(|x| float::fused(x, x.c())),
         v_fmac_f16 | v_fmac_f32 | v_fmac_f64 => Float(|x| float::fused(x, x.float_accumulator())),
         v_mad_f16 | v_mad_f32 | v_mad_legacy_f16 | v_madak_f16 | v_madak_f32 | v_madmk_f16 | v_madmk_f32
             => Float(|x| float::unfused(x, x.c())),
@@ -173,6 +187,15 @@ pub(super) fn rule_for(operation: Operation) -> Option<Rule> {
         v_log_f16 | v_log_f32 | v_log_legacy_f32 => Float(|x| x.a().float_math(Math::Log2)),
         v_sin_f16 | v_sin_f32 => Float(|x| x.a().float_math(Math::Sin)),
         v_cos_f16 | v_cos_f32 => Float(|x| x.a().float_math(Math::Cos)),
+        v_tanh_f16 | v_tanh_f32 => Float(|x| float::tanh(x.a().to_float(Type::I32)).to_float(x.result_type.ty)),
+        v_rcp_bf16 => Value(|x| bfloat::in_binary64(x, Math::Reciprocal)),
+        v_rsq_bf16 => Value(|x| bfloat::in_binary64(x, Math::ReciprocalSqrt)),
+        v_sqrt_bf16 => Value(|x| bfloat::in_binary64(x, Math::ApproximateSqrt)),
+        v_exp_bf16 => Value(bfloat::exp2),
+        v_log_bf16 => Value(bfloat::log2),
+        v_sin_bf16 => Value(|x| bfloat::finish(x, x.bfloat(0).float_math(Math::Sin))),
+        v_cos_bf16 => Value(|x| bfloat::finish(x, x.bfloat(0).float_math(Math::Cos))),
+        v_tanh_bf16 => Value(|x| bfloat::finish(x, float::tanh(x.bfloat(0)))),
         v_s_rcp_f16 => OnScalars(v_rcp_f16),
         v_s_rcp_f32 => OnScalars(v_rcp_f32),
         v_s_rsq_f16 => OnScalars(v_rsq_f16),
@@ -212,10 +235,26 @@ pub(super) fn rule_for(operation: Operation) -> Option<Rule> {
         v_pk_mul_lo_u16 => Packed(v_mul_lo_u16),
         v_pk_sub_i16 => Packed(v_sub_nc_i16),
         v_pk_sub_u16 => Packed(v_sub_nc_u16),
+        v_pk_max3_f16 => Packed(v_max3_f16),
+        v_pk_max3_i16 => Packed(v_max3_i16),
+        v_pk_max3_u16 => Packed(v_max3_u16),
+        v_pk_min3_f16 => Packed(v_min3_f16),
+        v_pk_min3_i16 => Packed(v_min3_i16),
+        v_pk_min3_u16 => Packed(v_min3_u16),
+        v_pk_add_min_i16 | v_pk_add_min_u16 => OnHalves(|x| integer::add_and_limit(x, NumberType::min)),
+        v_pk_add_max_i16 | v_pk_add_max_u16 => OnHalves(|x| integer::add_and_limit(x, NumberType::max)),
+        v_pk_add_bf16 => OnHalves(|x| bfloat::binary(x, |a, b| a.fadd(b))),
+        v_pk_mul_bf16 => OnHalves(|x| bfloat::binary(x, |a, b| a.fmul(b))),
+        v_pk_min_bf16 => OnHalves(|x| bfloat::binary(x, |a, b| a.fmin(b))),
+        v_pk_max_bf16 => OnHalves(|x| bfloat::binary(x, |a, b| a.fmax(b))),
+        v_pk_fma_bf16 => OnHalves(bfloat::fused),
         v_pk_mov_b32 => Effect(packed::move_dwords),
         v_fma_mix_f32 => Effect(|x| mixed::write_whole(x, mixed::fused(x))),
         v_fma_mixlo_f16 => Effect(|x| mixed::write_half(x, mixed::fused(x), 0)),
         v_fma_mixhi_f16 => Effect(|x| mixed::write_half(x, mixed::fused(x), 16)),
+        v_fma_mix_f32_bf16 => Effect(|x| mixed::write_whole(x, mixed::fused_from_bfloats(x))),
+        v_fma_mixlo_bf16 => Effect(|x| mixed::write_bfloat(x, 0)),
+        v_fma_mixhi_bf16 => Effect(|x| mixed::write_bfloat(x, 16)),
         v_mad_mix_f32 => Effect(|x| mixed::write_whole(x, mixed::unfused(x))),
         v_mad_mixlo_f16 => Effect(|x| mixed::write_half(x, mixed::unfused(x), 0)),
         v_mad_mixhi_f16 => Effect(|x| mixed::write_half(x, mixed::unfused(x), 16)),
@@ -249,14 +288,20 @@ pub(super) fn rule_for(operation: Operation) -> Option<Rule> {
         v_cvt_pk_u8_f32 => Value(|x| pack::insert_byte(x, x.dword(2))),
         v_cvt_pkaccum_u8_f32 => Value(|x| pack::insert_byte(x, x.accumulator(Type::I32))),
         v_sat_pk_u8_i16 => Value(pack::saturate_halves),
+        v_sat_pk4_i4_i8 => Value(|x| pack::saturate_bytes(x, true)),
+        v_sat_pk4_u4_u8 => Value(|x| pack::saturate_bytes(x, false)),
         v_ashr_pk_i8_i32 | v_ashr_pk_u8_i32 => Value(pack::shift_and_saturate),
 
         // Conversions of bfloat16 and smaller floats, and all that are scaled or stochastic.
-        v_cvt_f32_bf8 | v_cvt_f32_bf16 | v_cvt_f32_fp8 => Convert(Conversion::of(1)),
+        v_cvt_f32_bf8 | v_cvt_f32_bf16 | v_cvt_f32_fp8 | v_cvt_f16_bf8 | v_cvt_f16_fp8
+            => Convert(Conversion::of(1)),
         v_cvt_pk_bf8_f32 | v_cvt_pk_bf16_f32 | v_cvt_pk_f16_f32 | v_cvt_pk_fp8_f32 | v_cvt_pk_f32_bf8
-        | v_cvt_pk_f32_fp8 => Convert(Conversion::of(2)),
-        v_cvt_sr_bf8_f32 | v_cvt_sr_bf16_f32 | v_cvt_sr_f16_f32 | v_cvt_sr_fp8_f32
-            => Convert(Conversion::of(1).stochastic()),
+        | v_cvt_pk_f32_fp8 | v_cvt_pk_bf8_f16 | v_cvt_pk_fp8_f16 | v_cvt_pk_f16_bf8 | v_cvt_pk_f16_fp8
+            => Convert(Conversion::of(2)),
+        v_cvt_sr_bf8_f32 | v_cvt_sr_bf16_f32 | v_cvt_sr_f16_f32 | v_cvt_sr_fp8_f32 | v_cvt_sr_bf8_f16
+        | v_cvt_sr_fp8_f16 => Convert(Conversion::of(1).stochastic()),
+        v_cvt_sr_pk_bf16_f32 | v_cvt_sr_pk_f16_f32
+            => Convert(Conversion::of(2).interleaved().stochastic_by_halves()),
         v_cvt_scalef32_f16_bf8 | v_cvt_scalef32_f16_fp8 | v_cvt_scalef32_f32_bf8 | v_cvt_scalef32_f32_fp8
             => Convert(Conversion::of(1).scaled()),
         v_cvt_scalef32_pk_bf8_bf16 | v_cvt_scalef32_pk_bf8_f16 | v_cvt_scalef32_pk_bf8_f32
@@ -280,6 +325,27 @@ pub(super) fn rule_for(operation: Operation) -> Option<Rule> {
         v_cvt_scalef32_sr_pk32_bf6_bf16 | v_cvt_scalef32_sr_pk32_bf6_f16 | v_cvt_scalef32_sr_pk32_bf6_f32
         | v_cvt_scalef32_sr_pk32_fp6_bf16 | v_cvt_scalef32_sr_pk32_fp6_f16 | v_cvt_scalef32_sr_pk32_fp6_f32
             => Convert(Conversion::of(32).scaled().stochastic()),
+        v_cvt_scalef32_pk8_bf8_bf16 | v_cvt_scalef32_pk8_bf8_f16 | v_cvt_scalef32_pk8_bf8_f32
+        | v_cvt_scalef32_pk8_fp4_bf16 | v_cvt_scalef32_pk8_fp4_f16 | v_cvt_scalef32_pk8_fp4_f32
+        | v_cvt_scalef32_pk8_fp8_bf16 | v_cvt_scalef32_pk8_fp8_f16 | v_cvt_scalef32_pk8_fp8_f32
+            => Convert(Conversion::of(8).scaled()),
+        v_cvt_scalef32_sr_pk8_bf8_bf16 | v_cvt_scalef32_sr_pk8_bf8_f16 | v_cvt_scalef32_sr_pk8_bf8_f32
+        | v_cvt_scalef32_sr_pk8_fp4_bf16 | v_cvt_scalef32_sr_pk8_fp4_f16 | v_cvt_scalef32_sr_pk8_fp4_f32
+        | v_cvt_scalef32_sr_pk8_fp8_bf16 | v_cvt_scalef32_sr_pk8_fp8_f16 | v_cvt_scalef32_sr_pk8_fp8_f32
+            => Convert(Conversion::of(8).scaled().stochastic_by_halves()),
+        v_cvt_scale_pk8_bf16_bf8 | v_cvt_scale_pk8_bf16_fp4 | v_cvt_scale_pk8_bf16_fp8
+        | v_cvt_scale_pk8_f16_bf8 | v_cvt_scale_pk8_f16_fp4 | v_cvt_scale_pk8_f16_fp8
+        | v_cvt_scale_pk8_f32_bf8 | v_cvt_scale_pk8_f32_fp4 | v_cvt_scale_pk8_f32_fp8
+            => Convert(Conversion::of(8).scaled_by_block()),
+        v_cvt_scalef32_pk16_bf6_bf16 | v_cvt_scalef32_pk16_bf6_f16 | v_cvt_scalef32_pk16_bf6_f32
+        | v_cvt_scalef32_pk16_fp6_bf16 | v_cvt_scalef32_pk16_fp6_f16 | v_cvt_scalef32_pk16_fp6_f32
+            => Convert(Conversion::of(16).scaled()),
+        v_cvt_scalef32_sr_pk16_bf6_bf16 | v_cvt_scalef32_sr_pk16_bf6_f16 | v_cvt_scalef32_sr_pk16_bf6_f32
+        | v_cvt_scalef32_sr_pk16_fp6_bf16 | v_cvt_scalef32_sr_pk16_fp6_f16 | v_cvt_scalef32_sr_pk16_fp6_f32
+            => Convert(Conversion::of(16).scaled().stochastic_by_halves()),
+        v_cvt_scale_pk16_bf16_bf6 | v_cvt_scale_pk16_bf16_fp6 | v_cvt_scale_pk16_f16_bf6
+        | v_cvt_scale_pk16_f16_fp6 | v_cvt_scale_pk16_f32_bf6 | v_cvt_scale_pk16_f32_fp6
+            => Convert(Conversion::of(16).scaled_by_block()),
 
         // Dot and matrix products.
         v_dot2_bf16_bf16 | v_dot2_f16_f16 | v_dot2_f32_bf16 | v_dot2_f32_f16 | v_dot2_i32_i16 | v_dot2_u32_u16
@@ -322,6 +388,21 @@ pub(super) fn rule_for(operation: Operation) -> Option<Rule> {
         | v_swmmac_f32_16x16x32_bf8_fp8 | v_swmmac_f32_16x16x32_bf16 | v_swmmac_f32_16x16x32_f16
         | v_swmmac_f32_16x16x32_fp8_bf8 | v_swmmac_f32_16x16x32_fp8_fp8 | v_swmmac_i32_16x16x32_iu4
         | v_swmmac_i32_16x16x32_iu8 | v_swmmac_i32_16x16x64_iu4 => Matrix(MatrixUnit::SparseWmma),
+        v_wmma_bf16_16x16x32_bf16 | v_wmma_bf16f32_16x16x32_bf16 | v_wmma_f16_16x16x128_bf8_bf8
+        | v_wmma_f16_16x16x128_bf8_fp8 | v_wmma_f16_16x16x128_fp8_bf8 | v_wmma_f16_16x16x128_fp8_fp8
+        | v_wmma_f16_16x16x32_f16 | v_wmma_f16_16x16x64_bf8_bf8 | v_wmma_f16_16x16x64_bf8_fp8
+        | v_wmma_f16_16x16x64_fp8_bf8 | v_wmma_f16_16x16x64_fp8_fp8 | v_wmma_f32_16x16x128_bf8_bf8
+        | v_wmma_f32_16x16x128_bf8_fp8 | v_wmma_f32_16x16x128_f8f6f4 | v_wmma_f32_16x16x128_fp8_bf8
+        | v_wmma_f32_16x16x128_fp8_fp8 | v_wmma_f32_16x16x32_bf16 | v_wmma_f32_16x16x32_f16
+        | v_wmma_f32_16x16x4_f32 | v_wmma_f32_16x16x64_bf8_bf8 | v_wmma_f32_16x16x64_bf8_fp8
+        | v_wmma_f32_16x16x64_fp8_bf8 | v_wmma_f32_16x16x64_fp8_fp8 | v_wmma_f32_32x16x128_f4
+        | v_wmma_i32_16x16x64_iu8 | v_wmma_scale_f32_16x16x128_f8f6f4 | v_wmma_scale_f32_32x16x128_f4
+        | v_wmma_scale16_f32_16x16x128_f8f6f4 | v_wmma_scale16_f32_32x16x128_f4 => Matrix(MatrixUnit::Wmma),
+        v_swmmac_bf16_16x16x64_bf16 | v_swmmac_bf16f32_16x16x64_bf16 | v_swmmac_f16_16x16x128_bf8_bf8
+        | v_swmmac_f16_16x16x128_bf8_fp8 | v_swmmac_f16_16x16x128_fp8_bf8 | v_swmmac_f16_16x16x128_fp8_fp8
+        | v_swmmac_f16_16x16x64_f16 | v_swmmac_f32_16x16x128_bf8_bf8 | v_swmmac_f32_16x16x128_bf8_fp8
+        | v_swmmac_f32_16x16x128_fp8_bf8 | v_swmmac_f32_16x16x128_fp8_fp8 | v_swmmac_f32_16x16x64_bf16
+        | v_swmmac_f32_16x16x64_f16 | v_swmmac_i32_16x16x128_iu8 => Matrix(MatrixUnit::SparseWmma),
 
         // Compares.
         v_cmp_f_f16 | v_cmp_f_f32 | v_cmp_f_f64 | v_cmp_f_i16 | v_cmp_f_i32 | v_cmp_f_i64 | v_cmp_f_u16

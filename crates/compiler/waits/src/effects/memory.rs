@@ -1,7 +1,7 @@
 //! The effects of memory instructions.
 
 use coxa_isa::Operation::{self, *};
-use coxa_isa::{Buffer, DataType, Feature, Flat, Image, Lds, ScalarMemory, Segment, Widths};
+use coxa_isa::{Buffer, DataType, Feature, Flat, Image, Lds, ScalarMemory, Segment, Tensor, Widths};
 
 use super::{Access, Destination, Effect, Effects, Lanes, Load};
 use crate::counters::{Queue, Queues};
@@ -34,6 +34,9 @@ impl Effects {
         for (data, width) in lds.data.into_iter().zip(widths.data) {
             self.read(stored(operation, Span::of(data, width)), data_lanes);
         }
+        if operation == ds_atomic_async_barrier_arrive_b64 {
+            return;
+        }
         let stores = ["ds_write", "ds_store"].iter().any(|name| operation.name().starts_with(name));
         if stores && lds.dst.is_none() && !lds.gds {
             return self
@@ -46,6 +49,10 @@ impl Effects {
         self.read(Span::of(flat.address, widths.address), Lanes::Active);
         self.read(Span::of(flat.scalar_address, widths.base), Lanes::Active);
         self.read(stored(operation, Span::of(flat.data, widths.data[0])), Lanes::Active);
+        // Asynchronous copies have a counter of their own, and prefetches none.
+        if flat.lds_address.is_some() || matches!(operation, flat_prefetch_b8 | global_prefetch_b8) {
+            return self.read(Span::of(flat.lds_address, 1), Lanes::Active);
+        }
         if flat.to_lds {
             return self.issue_into_lds();
         }
@@ -94,6 +101,13 @@ impl Effects {
         }
         if !is_store || !self.target.has(Feature::Vscnt) {
             self.issue(Queues::VECTOR, data.filter(|_| !is_store && image.sampler.is_none()));
+        }
+    }
+
+    /// It has a counter of its own, which is not followed.
+    pub(super) fn tensor(&mut self, tensor: &Tensor) {
+        for (group, registers) in tensor.groups.into_iter().zip(Tensor::GROUP_REGISTERS) {
+            self.read(Span::of(Some(group), registers), Lanes::All);
         }
     }
 

@@ -127,6 +127,7 @@ impl Effects {
             Operands::Flat(flat) => self.flat(operation, flat, widths),
             Operands::Buffer(buffer) => self.buffer(operation, buffer, widths),
             Operands::Image(image) => self.image(operation, image, widths),
+            Operands::Tensor(tensor) => self.tensor(tensor),
             Operands::Graphics => {}
         }
     }

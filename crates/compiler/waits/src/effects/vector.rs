@@ -1,7 +1,7 @@
 //! The registers, halves and lanes that vector ALU instructions use.
 
 use coxa_isa::Operation::{self, *};
-use coxa_isa::{DataType, Extension, Operand, SdwaSelect, Vector, Widths};
+use coxa_isa::{DataType, Extension, Feature, Operand, SdwaSelect, Vector, Widths};
 
 use super::{Access, Effects, Lanes};
 use crate::registers::{Halves, Span};
@@ -27,6 +27,11 @@ impl Effects {
             };
             let [low, high] = [vector.op_sel, vector.op_sel_hi].map(|bits| bits >> index & 1);
             match operation {
+                v_pk_add_f32 | v_pk_mul_f32 | v_pk_fma_f32
+                    if span.is_scalar() && self.target.has(Feature::PackedF32ScalarSplat) =>
+                {
+                    self.read(Some(span.nth(0)), lanes)
+                }
                 v_pk_mov_b32 => self.read(Some(span.nth(low)), lanes),
                 v_pk_add_f32 | v_pk_mul_f32 | v_pk_fma_f32 if low == high => {
                     self.read(Some(span.nth(low)), lanes)
@@ -97,7 +102,7 @@ fn source_halves(operation: Operation, vector: &Vector, index: usize) -> Halves 
     let [low, high] = [vector.op_sel, vector.op_sel_hi].map(|bits| bits >> index & 1 != 0);
     match operation {
         v_fma_mix_f32 | v_fma_mixlo_f16 | v_fma_mixhi_f16 | v_mad_mix_f32 | v_mad_mixlo_f16
-        | v_mad_mixhi_f16 => {
+        | v_mad_mixhi_f16 | v_fma_mix_f32_bf16 | v_fma_mixlo_bf16 | v_fma_mixhi_bf16 => {
             if high {
                 Halves::one(low)
             } else {
@@ -122,7 +127,7 @@ fn result_halves(operation: Operation, vector: &Vector) -> Halves {
         return halves;
     }
     match operation {
-        v_fma_mixhi_f16 | v_mad_mixhi_f16 => Halves::HIGH,
+        v_fma_mixhi_f16 | v_fma_mixhi_bf16 | v_mad_mixhi_f16 => Halves::HIGH,
         _ if operation.result_type().is_none_or(|ty| ty.bits() > 16) => Halves::BOTH,
         _ if operation.name().starts_with("v_pk_") => Halves::BOTH,
         _ => Halves::one(vector.op_sel & DESTINATION != 0),

@@ -4,9 +4,9 @@ use std::mem::offset_of;
 use std::sync::atomic::AtomicU32;
 
 use coxa_compile::cpu::Metadata;
-use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE, amd_queue, dispatch_packet};
+use coxa_ir::{PRIVATE_APERTURE, SHARED_APERTURE, amd_queue, barrier_record, dispatch_packet};
 
-use super::LaunchRequest;
+use super::{FailureKind, LaunchRequest};
 
 /// `hsa_kernel_dispatch_packet_t`, and room for a load that was widened past its end.
 #[derive(Default)]
@@ -21,7 +21,9 @@ pub struct DispatchPacket {
     kernel_object: u64,
     kernarg: u64,
     unused: [u64; 2],
-    pub grid_barriers: [AtomicU32; 16],
+    grid_barriers: [AtomicU32; 16],
+    /// Empty unless the launch has clusters or named barriers.
+    barrier_records: Vec<AtomicU32>,
 }
 
 const _: () = {
@@ -37,9 +39,22 @@ const _: () = {
 };
 
 impl DispatchPacket {
-    pub fn new(launch: &LaunchRequest<'_>, metadata: &Metadata) -> Self {
+    pub fn new(launch: &LaunchRequest<'_>, metadata: &Metadata) -> Result<Self, FailureKind> {
+        let translation = &launch.kernel.translation;
+        let named_barriers = translation.kernel().descriptor.named_barriers(translation.object().target());
+        let bytes = barrier_record::launch_bytes(
+            launch.shape.block_count(),
+            launch.shape.has_clusters(),
+            named_barriers,
+        );
+        let words = bytes as usize / size_of::<AtomicU32>();
+        let mut barrier_records = Vec::new();
+        barrier_records
+            .try_reserve_exact(words)
+            .map_err(|_| FailureKind::OutOfMemory(format!("the {bytes} bytes of its barriers")))?;
+        barrier_records.resize_with(words, AtomicU32::default);
         let [x, y, z] = launch.shape.block.map(|size| size as u16);
-        Self {
+        Ok(Self {
             header: dispatch_packet::KERNEL_DISPATCH,
             dimensions: dispatch_packet::DIMENSIONS,
             workgroup_size: [x, y, z, 0],
@@ -47,8 +62,14 @@ impl DispatchPacket {
             scratch_bytes: metadata.scratch_bytes(launch.stack_bytes),
             lds_bytes: metadata.lds_bytes(launch.shape.dynamic_lds_bytes),
             kernarg: launch.kernarg,
+            barrier_records,
             ..Self::default()
-        }
+        })
+    }
+
+    /// What [`coxa_ir::Input::GridBarriers`] points to.
+    pub fn barriers(&self) -> &[AtomicU32] {
+        if self.barrier_records.is_empty() { &self.grid_barriers } else { &self.barrier_records }
     }
 }
 

@@ -77,7 +77,7 @@ pub unsafe fn run(pool: &Pool, launch: &LaunchRequest<'_>) -> Result<(), Failure
     let counts: [u32; 3] = array::from_fn(|axis| launch.shape.grid[axis].div_ceil(launch.shape.block[axis]));
     let scheduler = Scheduler {
         launch,
-        packet: DispatchPacket::new(launch, &launch.kernel.starting_code(&choice)?.metadata),
+        packet: DispatchPacket::new(launch, &launch.kernel.starting_code(&choice)?.metadata)?,
         class: launch.kernel.class_of(&choice),
         choice,
         counts,

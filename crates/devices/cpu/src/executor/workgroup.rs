@@ -117,6 +117,7 @@ impl<'l> Workgroup<'l> {
             let structures = [
                 range(ptr::from_ref(packet) as u64, size_of::<DispatchPacket>()),
                 range(QUEUE.as_ptr() as u64, size_of_val(&QUEUE)),
+                range(packet.barriers().as_ptr() as u64, size_of_val(packet.barriers())),
             ];
             let [lds, scratch, frames, states] = [lds, scratch, frames, states].map(|start| start as u64);
             tool.for_workgroups(WorkgroupPlace {
@@ -141,7 +142,8 @@ impl<'l> Workgroup<'l> {
             set!((*header); launch: launch, code: code, fault: None, tool: tool);
             set!((*header).context;
                 kernarg: launch.kernarg, dispatch_packet: ptr::from_ref(packet) as u64, queue: QUEUE.as_ptr() as u64,
-                image_base: launch.image_base, grid_barriers: packet.grid_barriers.as_ptr() as u64,
+                image_base: launch.image_base, grid_barriers: packet.barriers().as_ptr() as u64,
+                cluster_shape: coxa_ir::cluster_shape(launch.shape.cluster),
                 lds_bytes: lds_bytes, scratch_bytes: scratch_bytes, lds: lds,
                 scratch: scratch, frames: frames, exchange: exchange, states: states.cast(), stop: launch.cancel,
                 yield_counter: 0, is_large: items >= LARGE_LAUNCH_ITEMS, serve: serve, serve_rarely: serve_rarely(),

@@ -180,6 +180,7 @@ pub fn input(input: Input) -> Option<(StepFn, u32)> {
         Input::Queue => field!(u64, queue, 0u8),
         Input::ImageBase => field!(u64, image_base, 0u8),
         Input::GridBarriers => field!(u64, grid_barriers, 0u8),
+        Input::ClusterShape => field!(u32, cluster_shape, 0u8),
         Input::WorkgroupId(axis) => field!(u32, workgroup_id, axis),
         Input::WorkgroupSize(axis) => field!(u32, workgroup_size, axis),
         Input::WorkItemId(axis) => (step_fn::<WorkItemId>(), axis.into()),

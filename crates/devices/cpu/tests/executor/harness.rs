@@ -140,7 +140,7 @@ impl<'e> Kernel<'e> {
             kernel: &self.program,
             image_base: self.image.as_ptr() as u64,
             kernarg: kernarg.as_ptr() as u64,
-            shape: Shape { grid, block, dynamic_lds_bytes: 0 },
+            shape: Shape::new(grid, block, 0),
             stack_bytes: 1024,
             cancel: &self.cancel,
             interrupt: &|| (),

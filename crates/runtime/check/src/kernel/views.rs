@@ -118,7 +118,7 @@ impl State {
 
 pub struct Views<'l> {
     launch: &'l RunningLaunch<'l>,
-    structures: [Range<u64>; 2],
+    structures: [Range<u64>; 3],
     pub sees_heap: bool,
     all: Vec<View>,
     by_start: BTreeMap<u64, usize>,
@@ -129,7 +129,7 @@ pub struct Views<'l> {
 }
 
 impl<'l> Views<'l> {
-    pub fn new(launch: &'l RunningLaunch<'l>, structures: [Range<u64>; 2], sees_heap: bool) -> Self {
+    pub fn new(launch: &'l RunningLaunch<'l>, structures: [Range<u64>; 3], sees_heap: bool) -> Self {
         Self {
             launch,
             structures,

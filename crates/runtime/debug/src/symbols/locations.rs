@@ -24,6 +24,7 @@ fn register_number(gimli::Register(number): gimli::Register) -> Option<u16> {
         32..96 => number - 32,
         1088..1130 => number - 1024,
         1536..1792 | 2560..2816 => FIRST_VECTOR + number % 256,
+        3584..4352 => FIRST_VECTOR + 256 + (number - 3584),
         2048..2304 | 3072..3328 => FIRST_ACCUMULATOR + number % 256,
         _ => return None,
     })

@@ -40,7 +40,7 @@ fn device_info(device: &Properties) -> Vec<u8> {
         Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => 141,
         Family::Gfx10 => 143,
         Family::Gfx11 => 145,
-        Family::Gfx12 => 152,
+        Family::Gfx12 | Family::Cdna5 => 152,
     };
     let [chip_revision, external_revision, counter_kilohertz] = [0, 0, device.wall_clock_kilohertz];
     let [shader_engines, arrays_per_engine] = [1, 1];

@@ -88,6 +88,8 @@ impl Emitter<'_> {
                     &[whole, writer.binary("sub", field(Ty::I32, dispatch_packet::GRID_SIZE), before)],
                 )
             }
+            // Retargeted code is never launched in clusters.
+            Input::ClusterShape => Ty::I32.constant(0),
             Input::LaneId => self.lane_number(0),
             Input::WaveId => {
                 writer.with_constant("udiv", self.item(), self.function.signature.wave_lanes.into())

@@ -18,7 +18,9 @@ pub struct Header {
     pub grid: [u32; 3],
     pub scratch_bytes: u32,
     pub lds_bytes: u32,
-    pub unused: [u64; 4],
+    pub unused: [u32; 7],
+    /// It stands in half of the packet's completion signal.
+    pub cluster_shape: u32,
     pub apertures: [u32; 2],
     pub image_base: u64,
     pub grid_barriers: u64,

@@ -115,6 +115,7 @@ impl Emitter<'_> {
                     }
                     Input::ImageBase => self.parameter(Ty::I64, offset_of!(Header, image_base)),
                     Input::GridBarriers => self.parameter(Ty::I64, offset_of!(Header, grid_barriers)),
+                    Input::ClusterShape => self.parameter(Ty::I32, offset_of!(Header, cluster_shape)),
                     Input::WorkgroupId(axis) => ids[usize::from(axis)],
                     Input::WorkgroupSize(axis) => [x, y, z][usize::from(axis)],
                     Input::WorkItemId(0) if is_line => item,

@@ -86,7 +86,8 @@ impl Amd {
         }
         if function.insts.iter().any(|inst| inst.op == Op::Input(Input::GridBarriers)) {
             return Err(Error::Unsupported(
-                "uses ds_gws_barrier, for a sync across the grid, which cannot be retargeted".into(),
+                "uses ds_gws_barrier, a named barrier or a cluster's barrier, which cannot be retargeted"
+                    .into(),
             ));
         }
         let scaled_by = |factor: u32| coxa_ir::scratch_bytes(signature.scratch_bytes, factor, STACK_BYTES);

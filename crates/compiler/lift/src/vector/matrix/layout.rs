@@ -11,6 +11,8 @@ pub(super) enum LaneScheme {
     /// Every 16 lanes hold a whole copy of both factors.
     Gfx11,
     Gfx12,
+    /// Its results lie as gfx12's do.
+    Cdna5,
 }
 
 /// A product of `blocks` independent pairs of matrices, each giving `size` rows and columns.
@@ -22,6 +24,8 @@ pub(super) struct MatrixLayout {
     pub depth: u32,
     pub blocks: u32,
     pub is_sparse: bool,
+    /// Whether it is one of the products that take 4, 6 and 8 bits.
+    pub is_microscaled: bool,
 }
 
 /// How the `depth` elements of one row of A, or one column of B, are distributed among groups of lanes.
@@ -61,6 +65,14 @@ impl MatrixLayout {
             // A lane holds at least one register.
             _ => (self.lanes / self.group_lanes()).min(stored_bits / 32),
         };
+        if self.scheme == LaneScheme::Cdna5 {
+            let run = match element.bits() {
+                ..8 => 32,
+                _ if self.is_sparse || self.is_microscaled => 16,
+                _ => (self.depth / groups).min(8),
+            };
+            return Distribution { run, groups, is_crossed: false };
+        }
         let is_split = self.scheme == LaneScheme::Cdna && stored_bits / groups == 256;
         let is_crossed = self.scheme == LaneScheme::Gfx12 && groups == 4;
         Distribution { run: self.depth / groups / if is_split { 2 } else { 1 }, groups, is_crossed }
@@ -79,7 +91,7 @@ impl MatrixLayout {
             LaneScheme::Cdna if is_double && self.blocks > 1 => return (group & 3, group >> 2),
             LaneScheme::Cdna if !is_double => (group << 2) + (result / 4 * groups * 4 + result % 4),
             LaneScheme::Cdna | LaneScheme::Gfx11 => group + result * groups,
-            LaneScheme::Gfx12 => ((group & 1) << 3) + (group >> 1 << 2) + result,
+            LaneScheme::Gfx12 | LaneScheme::Cdna5 => ((group & 1) << 3) + (group >> 1 << 2) + result,
         };
         if self.blocks == 1 { (lane.builder.u32(0), row) } else { (row >> size_bits, row & (self.size - 1)) }
     }

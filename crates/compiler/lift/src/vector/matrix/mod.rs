@@ -3,23 +3,23 @@
 //! They ignore EXEC. Sums are taken in order, in binary32 or binary64, with one rounding for each term.
 
 mod layout;
+mod scales;
 mod tensor_cores;
 
-use coxa_ir::{Expr, Math, Type};
+use coxa_ir::{Expr, Type};
+use coxa_isa::Operation::{v_swmmac_bf16f32_16x16x64_bf16, v_wmma_bf16f32_16x16x32_bf16};
 use coxa_isa::{DataType, Extension, Feature, MatrixShape, Operand};
 use rustc_hash::FxHashMap;
 
 use super::Alu;
 use super::flushing::Flushing;
-use crate::bits;
-use crate::element::{ElementType, Rounding, SCALE_BIAS, SCALE_NAN, SmallFloat, pack_fields};
+use crate::element::{ElementType, Rounding, SmallFloat, pack_fields};
 use crate::facts::Purpose;
 use crate::number::{Class, NumberType};
 use crate::wave::is_per_lane;
+use crate::{bits, mode};
 use layout::{LaneScheme, MatrixLayout};
 
-/// This many consecutive elements share a scale.
-const SCALE_BLOCK: u32 = 32;
 /// This many of a lane's sums are interleaved: enough to hide a multiply's latency, and few enough for registers.
 const INTERLEAVED_SUMS: usize = 4;
 /// Marks a gap in a sparse factor. Zero would not do, since zero times infinity is a NaN. No widened element has
@@ -50,6 +50,10 @@ struct Product<'a, 'b> {
     layout: MatrixLayout,
     factors: [ElementType; 2],
     sum: ElementType,
+    /// The same as `sum`, unless the name has both.
+    addend: ElementType,
+    /// Which 16 rows of a product that has 32 this is.
+    tile: u32,
     broadcast: Broadcast,
     /// The sources to negate, as in WMMA's `neg_lo` and `neg_hi`: for even elements, and for odd ones.
     signs: [u8; 2],
@@ -58,13 +62,18 @@ struct Product<'a, 'b> {
 }
 
 pub(super) fn lift(alu: &Alu<'_, '_>, unit: MatrixUnit) -> Option<()> {
-    let product = Product::new(alu, unit)?;
+    let mut product = Product::new(alu, unit)?;
     if alu.wave.facts.purpose == Purpose::FindingProblems {
         return alu.vector.dst.map(drop);
     }
-    let results =
-        (alu.wave.facts.purpose == Purpose::TensorCores).then(|| product.on_tensor_cores()).flatten();
-    let dwords = product.pack(results.unwrap_or_else(|| product.lane_by_lane()));
+    let MatrixShape { rows, size, .. } = alu.operation.matrix_shape()?;
+    let mut dwords = Vec::new();
+    for tile in 0..rows / size {
+        product.tile = tile;
+        let results =
+            (alu.wave.facts.purpose == Purpose::TensorCores).then(|| product.on_tensor_cores()).flatten();
+        dwords.extend(product.pack(results.unwrap_or_else(|| product.lane_by_lane())));
+    }
     let destination = alu.vector.dst?;
     for (index, dword) in (0..).zip(dwords) {
         alu.wave.write_in_all_lanes(destination, index, dword);
@@ -79,22 +88,27 @@ impl<'a, 'b> Product<'a, 'b> {
         let target = alu.wave.facts.target;
         let (&sum, factor_types) = alu.operation.types().split_first()?;
         let sum = ElementType::new(sum, target, true)?;
-        let MatrixShape { size, depth, blocks } = alu.operation.matrix_shape()?;
+        let MatrixShape { size, depth, blocks, .. } = alu.operation.matrix_shape()?;
         let scheme = match unit {
             MatrixUnit::Mfma | MatrixUnit::SparseMfma => LaneScheme::Cdna,
             MatrixUnit::Wmma | MatrixUnit::SparseWmma if target.has(Feature::WmmaReplicatedFactors) => {
                 LaneScheme::Gfx11
             }
+            _ if target.has(Feature::WmmaInterleavedFactors) => LaneScheme::Cdna5,
             MatrixUnit::Wmma | MatrixUnit::SparseWmma => LaneScheme::Gfx12,
         };
         let is_sparse = matches!(unit, MatrixUnit::SparseMfma | MatrixUnit::SparseWmma);
-        let layout = MatrixLayout { scheme, lanes: alu.wave.lanes, size, depth, blocks, is_sparse };
+        let selects_types = factor_types == [DataType::F8f6f4];
+        let lanes = alu.wave.lanes;
+        let layout =
+            MatrixLayout { scheme, lanes, size, depth, blocks, is_sparse, is_microscaled: selects_types };
+        let widens_addend =
+            matches!(alu.operation, v_wmma_bf16f32_16x16x32_bf16 | v_swmmac_bf16f32_16x16x64_bf16);
         let (cbsz, abid, blgp) = match vector.extension {
             Extension::Matrix { cbsz, abid, blgp } => (cbsz, abid, blgp),
             Extension::ScaledMatrix { cbsz, blgp, .. } => (cbsz, 0, blgp),
             _ => (0, 0, 0),
         };
-        let selects_types = factor_types == [DataType::F8f6f4];
         let types = if selects_types {
             [DataType::selected_by(cbsz)?, DataType::selected_by(blgp)?]
         } else {
@@ -106,6 +120,8 @@ impl<'a, 'b> Product<'a, 'b> {
             layout,
             factors: [factor(0)?, factor(1)?],
             sum,
+            addend: if widens_addend { ElementType::Single } else { sum },
+            tile: 0,
             broadcast: Broadcast::default(),
             signs: if sum.is_integer() { [0; 2] } else { [vector.neg, vector.abs] },
             index_set: vector.op_sel.into(),
@@ -124,8 +140,11 @@ impl<'a, 'b> Product<'a, 'b> {
             MatrixUnit::Wmma | MatrixUnit::SparseWmma => {}
         }
         let has_blocks_to_broadcast = 1 << product.broadcast.group_bits <= blocks;
-        (has_blocks_to_broadcast && is_per_lane(alu.operand(0)) && is_per_lane(alu.operand(1)))
-            .then_some(product)
+        (has_blocks_to_broadcast
+            && product.has_known_scales()
+            && is_per_lane(alu.operand(0))
+            && is_per_lane(alu.operand(1)))
+        .then_some(product)
     }
 
     fn flushing(&self) -> Flushing<'a, 'b> {
@@ -146,20 +165,24 @@ impl<'a, 'b> Product<'a, 'b> {
     fn elements_of(&self, source: usize) -> Vec<Expr<'b>> {
         let alu = self.alu;
         let element = self.factors[source];
+        let count = self.layout.distribution(element, source == 0).elements_per_lane(self.layout.depth);
+        let first = if source == 0 { self.tile * count } else { 0 };
         let stored = |index: u32| {
-            let value =
-                self.flushing().factor(element.get(|at| alu.wave.dword(alu.operand(source), at), index));
+            let dword = |at| alu.wave.dword(alu.operand(source), at);
+            let value = self.flushing().factor(element.get(dword, first + index));
             if self.signs[index as usize % 2] >> source & 1 == 0 { value } else { value.fneg() }
         };
-        let count = self.layout.distribution(element, source == 0).elements_per_lane(self.layout.depth);
         if source == 1 || !self.layout.is_sparse {
             return (0..count).map(stored).collect();
         }
         // Two of every four are stored, and two bits for each say where it goes. Both may go to one place.
-        let indices = alu.dword(2) >> (self.index_set * count % 32);
+        let index = |at: u32| {
+            let bit = self.index_set * count % 32 + 2 * at;
+            alu.wave.dword(alu.operand(2), bit / 32).field(bit % 32, 2)
+        };
         let expand = |pair: u32| {
             let [first, second] = [0, 1].map(|which| stored(2 * pair + which));
-            let places = [0, 1].map(|which| indices.field(4 * pair + 2 * which, 2));
+            let places = [0, 1].map(|which| index(2 * pair + which));
             let (both, absent) =
                 if self.sum.is_integer() { (first + second, 0) } else { (first.fadd(second), ABSENT) };
             let second = second.unless(places[0].equals(places[1]), both);
@@ -221,15 +244,14 @@ impl<'a, 'b> Product<'a, 'b> {
             indices.iter().map(|&index| self.flushing().addend(self.addend(index))).collect();
         let zeros = vec![self.alu.wave.builder.u32(0); indices.len()];
         match self.alu.vector.extension {
-            Extension::ScaledMatrix { scales, .. } => {
-                for part in 0..layout.depth / SCALE_BLOCK {
-                    let terms = add_terms(zeros.clone(), part * SCALE_BLOCK, SCALE_BLOCK);
+            Extension::ScaledMatrix { scales, scale_formats, .. } => {
+                let block = self.scale_block();
+                for part in 0..layout.depth / block {
+                    let terms = add_terms(zeros.clone(), part * block, block);
                     for ((sum, term), lanes) in sums.iter_mut().zip(terms).zip(&first_lanes) {
-                        let [a, b] = [0, 1].map(|source| {
-                            self.scale(source, scales[source]).shuffle(lanes[source] + part * layout.size)
-                        });
-                        let scaled = term.math(Math::Ldexp, &[a + b - 2 * SCALE_BIAS]);
-                        *sum = sum.fadd(scaled.unless(a.equals(SCALE_NAN) | b.equals(SCALE_NAN), f64::NAN));
+                        let codes =
+                            [0, 1].map(|source| self.scale(source, scales[source], lanes[source], part));
+                        *sum = sum.fadd(scales::apply(term, codes, scale_formats));
                     }
                 }
                 sums
@@ -243,14 +265,6 @@ impl<'a, 'b> Product<'a, 'b> {
             }
             _ => add_terms(sums, 0, layout.depth),
         }
-    }
-
-    /// The biased exponent by which this lane's part of a factor is scaled.
-    fn scale(&self, source: usize, operand: Operand) -> Expr<'b> {
-        let vector = self.alu.vector;
-        let dword = self.alu.wave.dword(operand, 0);
-        let byte = vector.op_sel >> source & 1 | (vector.op_sel_hi >> source & 1) << 1;
-        if is_per_lane(operand) { dword.field(8 * u32::from(byte), 8) } else { dword.exponent_field() }
     }
 
     /// On gfx11 a 16-bit sum has a register to itself, and this is the half that it uses.
@@ -267,10 +281,11 @@ impl<'a, 'b> Product<'a, 'b> {
             _ if !is_per_lane(operand) && self.sum == ElementType::Double => {
                 wave.read(operand, NumberType::float(Type::I64))
             }
-            _ if !is_per_lane(operand) => self.sum.get(|_| wave.dword(operand, 0), 0),
+            _ if !is_per_lane(operand) => self.addend.get(|_| wave.dword(operand, 0), 0),
             _ => {
                 let index = self.half_of_own_register().map_or(index, |half| 2 * index + half);
-                self.sum.get(|at| wave.dword(operand, at), index)
+                self.addend
+                    .get(|at| wave.dword(operand, at), self.tile * self.layout.results_per_lane() + index)
             }
         };
         let value = if self.signs[1] & 4 == 0 { value } else { value.fabs() };
@@ -279,7 +294,8 @@ impl<'a, 'b> Product<'a, 'b> {
 
     fn pack(&self, results: Vec<Expr<'b>>) -> Vec<Expr<'b>> {
         let narrow = |format: SmallFloat, sum: Expr<'b>| {
-            format.narrow(sum, Rounding::NearestEven, sum.builder.bool(false))
+            let is_cdna5 = u32::from(self.layout.scheme == LaneScheme::Cdna5);
+            format.narrow(sum, Rounding::NearestEven, self.alu.wave.mode_bit(mode::HALF_OVERFLOW) & is_cdna5)
         };
         let old = |index: u32| self.alu.wave.dword(self.alu.destination(), index);
         match (self.sum, self.half_of_own_register()) {

@@ -109,7 +109,7 @@ impl Baseline {
             joined_values,
             calls_through_pointers,
             callees: Callees::new(images),
-            vector_registers: vector_registers(translation.kernel()) as u16,
+            vector_registers: vector_registers(translation.object().target(), translation.kernel()) as u16,
             blocks: BlockTable::new(instructions),
             record: Lock::new(record),
             has_news: AtomicBool::new(false),
