@@ -8,8 +8,9 @@ use coxa_testkit::{Build, Coxa, ENGINES, test_targets};
 const TARGETS: [&str; 9] =
     ["gfx803", "gfx906", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"];
 
-fn run_program(name: &str, usual: &[(&'static str, &'static str)]) {
-    let every = test_targets(&TARGETS).into_iter().flat_map(|target| [(target, "-O0"), (target, "-O3")]);
+fn run_program(name: &str, usual: &[(&str, &str)]) {
+    let targets = test_targets(&TARGETS);
+    let every = targets.iter().map(String::as_str).flat_map(|target| [(target, "-O0"), (target, "-O3")]);
     let is_long = std::env::var_os("COXA_EVERY_TARGET").is_some();
     let mut failed = Vec::new();
     for (target, level) in if is_long { every.collect() } else { usual.to_vec() } {
@@ -46,7 +47,7 @@ programs! {
     lanes: "gfx942" "-O3", "gfx1100" "-O3";
     lockstep: "gfx90a" "-O3", "gfx1100" "-O3", "gfx803" "-O0";
     math: "gfx90a" "-O3";
-    matrix: "gfx950" "-O3", "gfx1100" "-O3";
-    memory: "gfx90a" "-O0", "gfx1201" "-O3";
+    matrix: "gfx950" "-O3", "gfx1100" "-O3", "gfx1250" "-O3";
+    memory: "gfx90a" "-O0", "gfx1201" "-O3", "gfx1250" "-O0";
     rounding: "gfx1030" "-O3";
 }

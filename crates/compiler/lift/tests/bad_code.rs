@@ -154,7 +154,7 @@ fn damaged_instructions_give_valid_ir_or_an_error() {
         state ^= state << 17;
         (state >> 8) as usize % below
     };
-    for name in ["gfx803", "gfx906", "gfx950", "gfx1030", "gfx1100", "gfx1201"] {
+    for name in ["gfx803", "gfx906", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"] {
         let target = Target::from_name(name).unwrap();
         let decoder = Decoder::new(target, target.native_wave_size());
         // Matrix products are slow to lift.

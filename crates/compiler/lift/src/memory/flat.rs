@@ -42,9 +42,11 @@ pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, flat: &Flat) -> Option
 
 /// An asynchronous copy, which is complete at once.
 fn copy(wave: &Wave<'_>, flat: &Flat, shape: DataShape, is_load: bool) -> Option<()> {
-    let global = (locations(wave, flat, wave.exec(), shape.bytes)[0], coherence(flat.cache));
     let address = wave.dword(flat.lds_address?, 0) + flat.offset;
-    let mask = wave.exec();
+    // Triton masks a load by an address beyond any LDS, and leaves that lane's global address unchecked.
+    let is_wanted = address.lt_unsigned(wave.facts.target.max_lds_bytes()) | u32::from(!is_load);
+    let mask = wave.exec() & is_wanted;
+    let global = (locations(wave, flat, mask, shape.bytes)[0], coherence(flat.cache));
     let lds = (Location { space: Space::Lds, mask, address }, Coherence::Plain);
     let (from, to) = if is_load { (global, lds) } else { (lds, global) };
     let dwords = Action::Load(shape).perform(from.0, from.1, &[]);

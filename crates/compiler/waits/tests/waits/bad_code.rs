@@ -12,7 +12,7 @@ const WORDS: usize = 64;
 #[test]
 fn random_code_and_random_marks() {
     let mut random = Random(1);
-    for target in ["gfx803", "gfx906", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201"] {
+    for target in ["gfx803", "gfx906", "gfx90a", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"] {
         let blank = kernel(target, &"s_nop 0;".repeat(WORDS));
         let entry = blank.kernels()[0].entry as u32;
         let decoder = decoder(&blank);

@@ -46,7 +46,7 @@ fn may_guard_no_load(code: &[(u32, Instruction)], place: usize, function: Option
 
 #[test]
 fn taking_out_a_needed_wait_is_found() {
-    for target in ["gfx90a", "gfx942", "gfx1100", "gfx1201"] {
+    for target in ["gfx90a", "gfx942", "gfx1100", "gfx1201", "gfx1250"] {
         let source = format!("{PRELUDE}{}", include_str!("kernels.hip"));
         let object = CodeObject::parse(Build::source(source).target(target).code_object()).unwrap();
         let mut found = 0;

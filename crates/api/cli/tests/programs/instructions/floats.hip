@@ -104,7 +104,7 @@ struct Packed {
     SAME(fused(float(x.y), -3.5f, __builtin_fabsf(c)));
     // Small whole numbers, whose sums are exact in any order.
     Vec<f16, 2> whole = {f16(bits_of(a) % 32), f16(-i32(bits_of(b) % 32))};
-    MATCH_IF(HAS_DOT, __builtin_amdgcn_fdot2(whole, whole.yx, 5, false), 2 * float(whole.x) * float(whole.y) + 5);
+    MATCH_IF(HAS_DOT && !CDNA5, __builtin_amdgcn_fdot2(whole, whole.yx, 5, false), 2 * float(whole.x) * float(whole.y) + 5);
 #if __clang_major__ > 15
     u32 bytes = bits_of(a) << 16 | bits_of(b);
     float small = float(bits_of(c)) / 0x1p10f / float(1 << bits_of(a) % 16);

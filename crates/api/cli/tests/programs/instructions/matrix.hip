@@ -45,7 +45,10 @@ template <u32 SIZE, u32 DEPTH, u32 BLOCKS, u32 LANES, u32 ROW_RUN> struct Layout
 
 template <u32 SIZE, u32 DEPTH, u32 BLOCKS> using Mfma = Layout<SIZE, DEPTH, BLOCKS, 64, 4>;
 using MfmaDouble = Layout<16, 4, 1, 64, 1>;
-using Wmma12 = Layout<16, 16, 1, 32, 8>;
+// The terms may be in any order, as long as A and B agree.
+template <u32 DEPTH> using Wmma = Layout<16, DEPTH, 1, 32, 8>;
+using Wmma12 = Wmma<16>;
+#define RDNA4 (GFX == 12 && !CDNA5)
 
 // Both halves of a gfx11 wave hold all of A and B.
 struct Wmma11 : Layout<16, 16, 1, 32, 1> {
@@ -147,7 +150,8 @@ struct Accuracy {
 #if __clang_major__ > 15
     ACCURATE(CDNA == 3, (Mfma<32, 4, 1>), float, 11, (Vec<float, 2>), mfma_f32_32x32x4_xf32(a, b, c, 0, 0, 0));
     ACCURATE(GFX == 11, (Wmma11), f16, 11, (Vec<f16, 16>), wmma_f32_16x16x16_f16_w32(a, b, c));
-    ACCURATE(GFX == 12, (Wmma12), u16, 8, (Vec<i16, 8>), wmma_f32_16x16x16_bf16_w32_gfx12(a, b, c));
+    ACCURATE(RDNA4, (Wmma12), u16, 8, (Vec<i16, 8>), wmma_f32_16x16x16_bf16_w32_gfx12(a, b, c));
+    ACCURATE(CDNA5, (Wmma<32>), f16, 11, (Vec<f16, 16>), wmma_f32_16x16x32_f16(0, a, 0, b, 0, c, false, false));
 #endif
   }
 };
@@ -185,11 +189,20 @@ struct Products {
     PRODUCT(GFX == 11, (Wmma11), f16, Halves16, float, wmma_f32_16x16x16_f16_w32(a, b, c));
     PRODUCT(GFX == 11, (Wmma11), Bf16, Shorts16, float, wmma_f32_16x16x16_bf16_w32(a, b, c));
     PRODUCT(GFX == 11, (Wmma11), i8, Ints4, int, wmma_i32_16x16x16_iu8_w32(true, a, true, b, c, false));
-    PRODUCT(GFX == 12, (Wmma12), f16, Halves8, float, wmma_f32_16x16x16_f16_w32_gfx12(a, b, c));
-    PRODUCT(GFX == 12, (Wmma12), f16, Halves8, f16, wmma_f16_16x16x16_f16_w32_gfx12(a, b, c));
-    PRODUCT(GFX == 12, (Wmma12), Bf16, Shorts8, float, wmma_f32_16x16x16_bf16_w32_gfx12(a, b, c));
-    PRODUCT(GFX == 12, (Wmma12), i8, Ints2, int, wmma_i32_16x16x16_iu8_w32_gfx12(true, a, true, b, c, false));
-    PRODUCT(GFX == 12, (Wmma12), Fp8, Ints2, float, wmma_f32_16x16x16_fp8_fp8_w32_gfx12(a, b, c));
+    PRODUCT(RDNA4, (Wmma12), f16, Halves8, float, wmma_f32_16x16x16_f16_w32_gfx12(a, b, c));
+    PRODUCT(RDNA4, (Wmma12), f16, Halves8, f16, wmma_f16_16x16x16_f16_w32_gfx12(a, b, c));
+    PRODUCT(RDNA4, (Wmma12), Bf16, Shorts8, float, wmma_f32_16x16x16_bf16_w32_gfx12(a, b, c));
+    PRODUCT(RDNA4, (Wmma12), i8, Ints2, int, wmma_i32_16x16x16_iu8_w32_gfx12(true, a, true, b, c, false));
+    PRODUCT(RDNA4, (Wmma12), Fp8, Ints2, float, wmma_f32_16x16x16_fp8_fp8_w32_gfx12(a, b, c));
+    using Bfloats16 = Vec<__bf16, 16>;
+    using Ints8 = Vec<int, 8>;
+    using Ints16 = Vec<int, 16>;
+    PRODUCT(CDNA5, (Wmma<4>), float, Floats2, float, wmma_f32_16x16x4_f32(0, a, 0, b, 0, c, false, false));
+    PRODUCT(CDNA5, (Wmma<32>), f16, Halves16, f16, wmma_f16_16x16x32_f16(0, a, 0, b, 0, c, false, false));
+    PRODUCT(CDNA5, (Wmma<32>), Bf16, Bfloats16, float, wmma_f32_16x16x32_bf16(0, a, 0, b, 0, c, false, false));
+    PRODUCT(CDNA5, (Wmma<64>), i8, Ints8, int, wmma_i32_16x16x64_iu8(true, a, true, b, c, false, false));
+    PRODUCT(CDNA5, (Wmma<64>), Fp8, Ints8, float, wmma_f32_16x16x64_fp8_fp8(a, b, 0, c, false, false));
+    PRODUCT(CDNA5, (Wmma<128>), Fp8, Ints16, float, wmma_f32_16x16x128_f8f6f4(0, a, 0, b, 0, c));
 #endif
   }
 };

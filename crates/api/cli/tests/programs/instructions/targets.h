@@ -27,6 +27,13 @@
 #define CDNA 0
 #endif
 
+// It is a gfx12, with none of the MFMA instructions that CDNA stands for here.
+#if defined(__gfx1250__) || defined(__gfx1251__)
+#define CDNA5 1
+#else
+#define CDNA5 0
+#endif
+
 #if CDNA || defined(__gfx906__) || defined(__gfx1030__) || GFX >= 11
 #define HAS_DOT 1
 #else

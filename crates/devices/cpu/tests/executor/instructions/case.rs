@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use coxa_isa::{Decoder, Instruction, KnownInstruction, Operand, Operands, Target, WaveSize, sgpr};
+use coxa_isa::{Decoder, Instruction, KnownInstruction, Operand, Operands, Target, Vector, WaveSize, sgpr};
 use coxa_testkit::Random;
 
 use super::model::{
-    ACCUMULATORS, Chip, Generation, LANE_BYTES, Mode, Number, SCALARS, Wave, is_matrix, register,
+    ACCUMULATORS, Chip, Generation, LANE_BYTES, Mode, Number, SCALARS, Wave, is_matrix, plain_formats,
+    register,
 };
 use super::variants::{self, Variant};
 
@@ -39,8 +40,8 @@ impl Case {
         let decoder = Decoder::new(target, wave);
         let case = |Variant { word, mode }| {
             let instruction = decoder.decode(&word.to_le_bytes()).ok()?;
-            // The tests of textures have the model of images.
-            if matches!(instruction.operands, Operands::Image(_)) {
+            // Whole programs test these, each against a model of its own.
+            if matches!(instruction.operands, Operands::Image(_) | Operands::Tensor(_)) {
                 return None;
             }
             let text = decoder.print(&instruction);
@@ -51,8 +52,14 @@ impl Case {
         let is_modelled = |case: &Self| {
             let mut state = case.state(0, &mut Random(0));
             // With no lane active, the model accepts anything. One active lane is quickest, unless lanes exchange data.
-            let exec =
-                if case.text.contains("_tr_") || case.text.contains("dpp") { [u32::MAX; 2] } else { [1, 0] };
+            let exec = if case.text.contains("_load_tr")
+                || case.text.contains("_tr_")
+                || case.text.contains("dpp")
+            {
+                [u32::MAX; 2]
+            } else {
+                [1, 0]
+            };
             for (register, half) in (SCALARS + usize::from(sgpr::EXEC)..).zip(exec) {
                 state.registers.insert(register, [half; 64]);
             }
@@ -111,7 +118,7 @@ impl Case {
             *lanes = pairs.map(|pair| (pair >> (number % 2 * 32)) as u32);
         }
         let dense = random.wide() | random.wide();
-        let exec = if operation.contains("_tr_") {
+        let exec = if operation.contains("_load_tr") || operation.contains("_tr_") {
             u64::MAX
         } else {
             [dense, dense, dense, dense, u64::MAX, 0][random.below(6)]
@@ -128,6 +135,14 @@ impl Case {
         set(Some(Operand::Sgpr(sgpr::EXEC)), self.lanes / 32, &|_| exec.into());
         set(Some(Operand::Sgpr(sgpr::M0)), 1, &|_| m0 as u128);
         self.set_addresses(base.into(), &mut set);
+        // The width of a group of lanes must be a power of two, and a small distance is the useful one.
+        if let Operands::Vector(Vector { src, .. }) = self.instruction.operands
+            && operation.starts_with("v_permlane_")
+        {
+            let (distance, width) = (random.below(40) as u128, 1 << random.below(6));
+            set(src[1], 1, &|_| distance);
+            set(src[2].or(src[1]), 1, &|_| width);
+        }
         wave
     }
 
@@ -148,6 +163,9 @@ impl Case {
         let operation = self.instruction.operation.name();
         let own = |lane: usize| (lane * LANE_BYTES) as u128;
         let descriptor = |bytes: u32| {
+            if Chip::of(self.target).cdna == 5 && operation.contains("buffer") {
+                return u128::from(bytes) << 57 | base;
+            }
             let format = format_code(operation, self.target);
             let format = if Chip::of(self.target).generation < Generation::Gfx10 {
                 (format & 15) << 15 | format >> 4 << 12
@@ -157,7 +175,21 @@ impl Case {
             const SELECT_XYZW: u32 = 0xfac;
             u128::from(format | SELECT_XYZW) << 96 | u128::from(bytes) << 64 | base
         };
+        if let Operands::Flat(flat) = &self.instruction.operands {
+            set(flat.lds_address, 1, &|lane| own(31 - lane % 32));
+        }
+        // With `scale_offset`, a register counts elements.
+        let unit = Number::split(operation, false).1.last().map_or(1, |number| u128::from(number.bits / 8));
         match &self.instruction.operands {
+            Operands::Flat(flat) if flat.scales_offset && !operation.starts_with("scratch") => {
+                // The register is signed.
+                set(flat.scalar_address, 2, &|_| base + 5 * unit);
+                set(flat.address, 1, &|lane| own(lane).div_ceil(unit).wrapping_sub(5));
+            }
+            Operands::ScalarMemory(memory) if memory.scales_offset => {
+                set(memory.base, 2, &|_| base);
+                set(memory.register_offset, 1, &|_| 3);
+            }
             Operands::Lds(_) if operation.contains("permute") || operation.contains("swizzle") => {}
             Operands::Lds(lds) if operation.contains("stride64") || operation.contains("src2") => {
                 set(lds.address, 1, &|lane| lane as u128 * if operation.ends_with("64") { 8 } else { 4 });
@@ -217,7 +249,7 @@ struct Values {
 
 impl Values {
     fn for_operation(operation: &str, target: Target) -> Self {
-        let mut formats = Number::split(&operation.replace("xf32", "f32"), Chip::of(target).cdna == 3).1;
+        let mut formats = Number::split(&plain_formats(operation), Chip::of(target).cdna == 3).1;
         formats.retain(|format| format.bits <= 64 && 64 % format.bits == 0);
         Self { are_whole: is_matrix(operation) && formats[0].is_float(), formats }
     }

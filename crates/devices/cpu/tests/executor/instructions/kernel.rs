@@ -52,14 +52,15 @@ pub fn assemble(cases: &[Case]) -> Arc<CodeObject> {
     for case in cases {
         assembly.case(case);
     }
+    let has_accumulators = (2..5).contains(&Chip::of(target).cdna);
     let settings = [
-        (Chip::of(target).cdna >= 2, ".amdhsa_accum_offset 256"),
+        (has_accumulators, ".amdhsa_accum_offset 256"),
         (target.has(Feature::ArchitectedFlatScratch), ".amdhsa_enable_private_segment 1"),
         (!target.has(Feature::ArchitectedFlatScratch), ".amdhsa_user_sgpr_private_segment_buffer 1"),
-        (lanes == 32, ".amdhsa_wavefront_size32 1"),
+        (lanes == 32 && Chip::of(target).cdna < 5, ".amdhsa_wavefront_size32 1"),
     ];
     let settings: Vec<_> = settings.iter().filter(|(applies, _)| *applies).map(|(_, line)| *line).collect();
-    let vector_registers = if Chip::of(target).cdna >= 2 { 512 } else { 256 };
+    let vector_registers = if has_accumulators { 512 } else { 256 };
     emit!(
         assembly,
         "s_endpgm

@@ -93,7 +93,7 @@ fn sample(cases: &[Case], seed: u64) -> Vec<Case> {
 }
 
 /// Where this is equal, an instruction is lifted to the same code, so one target and wave size is enough.
-fn behaviour(case: &Case) -> (Generation, [bool; 4], Option<usize>) {
+fn behaviour(case: &Case) -> (Generation, [bool; 6], Option<usize>) {
     let chip = Chip::of(case.target);
     let has = |word| case.instruction.operation.name().contains(word);
     let differences = [
@@ -101,8 +101,10 @@ fn behaviour(case: &Case) -> (Generation, [bool; 4], Option<usize>) {
         chip.has_sram_ecc && has("d16"),
         chip.cdna == 2 && has("dot2"),
         chip.cdna >= 3 && has("s_max"),
+        chip.cdna == 5 && ["buffer", "_b32", "v_pk_", "64", "fp8"].into_iter().any(has),
+        chip.unpacks_halves && has("d16_format"),
     ];
-    let depends_on_wave_size = ["exec", "lane", "permute", "wmma", "_tr_"].into_iter().any(has);
+    let depends_on_wave_size = ["exec", "lane", "permute", "wmma", "_tr"].into_iter().any(has);
     (chip.generation, differences, depends_on_wave_size.then_some(case.lanes))
 }
 

@@ -1,6 +1,6 @@
 //! The forms in which the test runs an instruction: with modifiers, with constants, and in other float modes.
 
-use coxa_isa::{Decoder, Extension, Instruction, KnownInstruction, Operand, Operands, Target, Vector};
+use coxa_isa::{Decoder, Extension, Flat, Instruction, KnownInstruction, Operand, Operands, Target, Vector};
 use coxa_testkit::Random;
 
 use super::case::format_code;
@@ -10,6 +10,8 @@ use super::model::{Chip, Generation, Mode, Number, is_matrix};
 const DPP8: u128 = 0xe9;
 const SDWA: u128 = 0xf9;
 const DPP16: u128 = 0xfa;
+/// The top byte of a VOPD3 word.
+const LONG_PAIR: u128 = 0xcf;
 
 #[derive(Clone, Copy)]
 pub struct Variant {
@@ -37,8 +39,30 @@ pub fn of(known: &KnownInstruction, decoder: Decoder, target: Target, random: &m
                     variants.extend(example.with_constant(random));
                 }
             }
+            Operands::Dual(_) if word >> 24 & 0xff == LONG_PAIR => {
+                // These are the bits of `neg`, and of `v_dual_bitop2_b32`'s table.
+                let table = if known.mnemonic.contains("bitop") { 80..88 } else { 0..0 };
+                let bits = (41..47).chain(table).filter(|_| random.below(2) == 0);
+                let flip = |word: u128, bit: u32| {
+                    Some(word ^ 1 << bit)
+                        .filter(|word| decoder.decode(&word.to_le_bytes()).is_ok())
+                        .unwrap_or(word)
+                };
+                variants.push(Variant { word: bits.fold(word, flip), mode: any_mode(random) })
+            }
             Operands::Scalar(_) | Operands::Dual(_) if has_floats => {
                 variants.push(Variant { word, mode: any_mode(random) })
+            }
+            // The rest is `scale_offset`, for those whose names give a size that divides a lane's memory.
+            _ if Chip::of(target).cdna != 5
+                || ["96", "_pk_", "scratch_load_b", "scratch_store_b"]
+                    .iter()
+                    .any(|part| known.mnemonic.contains(part)) => {}
+            Operands::Flat(Flat { scalar_address: Some(_), address: Some(_), .. }) => {
+                variants.push(Variant { word: word | 1 << 48, mode: Mode::USUAL })
+            }
+            Operands::ScalarMemory(_) if known.mnemonic.starts_with("s_load") => {
+                variants.push(Variant { word: word | 1 << 56, mode: Mode::USUAL })
             }
             _ => {}
         }
@@ -89,6 +113,27 @@ impl Example {
             Variant { word: self.flipped(first), mode },
             Variant { word: self.flipped(second), mode: Mode(mode.0 ^ Mode::USUAL.0) },
         ];
+        if self.plain.operation.name().starts_with("v_cvt_scale_") {
+            return (1..16).map(|select| Variant { word: self.word | select << 11, mode }).collect();
+        }
+        if self.plain.operation.name().starts_with("v_wmma_scale") {
+            // The formats of the factors, and the lanes and formats of their scales.
+            let mut pick = |count: usize, bit: u32| (random.below(count) as u128) << bit;
+            return (0..6)
+                .map(|_| {
+                    let b = pick(5, 0);
+                    let formats = if self.plain.mnemonic.ends_with("f8f6f4") {
+                        pick(5, 75) | (b & 3) << 123 | (b >> 2) << 78
+                    } else {
+                        0
+                    };
+                    Variant {
+                        word: self.word | formats | pick(2, 11) | pick(2, 59) | pick(3, 61) | pick(3, 8),
+                        mode,
+                    }
+                })
+                .collect();
+        }
         // A matrix product is slow, and a compare's clamp only enables an exception.
         if is_matrix(self.plain.operation.name()) || self.plain.operation.name().starts_with("v_cmp") {
             variants.truncate(1);

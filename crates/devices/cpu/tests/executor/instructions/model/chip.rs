@@ -17,6 +17,8 @@ pub struct Chip {
     /// The CDNA version, or 0 for a processor outside that line.
     pub cdna: u8,
     pub has_sram_ecc: bool,
+    /// Whether each 16-bit component of a formatted access has a register to itself.
+    pub unpacks_halves: bool,
 }
 
 impl Chip {
@@ -36,8 +38,10 @@ impl Chip {
             "gfx90a" => 2,
             "gfx942" => 3,
             "gfx950" => 4,
+            "gfx1250" | "gfx1251" => 5,
             _ => 0,
         };
-        Self { generation, cdna, has_sram_ecc: cdna > 0 || name == "gfx906" }
+        let unpacks_halves = generation == Generation::Gfx8 && name != "gfx810";
+        Self { generation, cdna, has_sram_ecc: cdna > 0 || name == "gfx906", unpacks_halves }
     }
 }

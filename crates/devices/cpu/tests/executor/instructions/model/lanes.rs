@@ -51,6 +51,21 @@ pub fn execute(wave: &Wave, stem: &str, number: Number, vector: &Vector, next: &
                     _ => {}
                 }
             }
+            "permlane_idx_gen" => {
+                let width = read(1, 0);
+                next.write(destination, 32, lane, 4 * (read(0, lane) % width + lane as u64 / width * width))
+            }
+            "permlane_bcast" | "permlane_up" | "permlane_down" | "permlane_xor" => {
+                let [amount, width] = [1, 2].map(|index| read(index, 0) as usize);
+                let group = lane / width * width..lane / width * width + width;
+                let from = match stem {
+                    "permlane_bcast" => Some(group.start + amount % width),
+                    "permlane_up" => lane.checked_sub(amount).filter(|from| group.contains(from)),
+                    "permlane_down" => Some(lane + amount).filter(|from| group.contains(from)),
+                    _ => Some(lane ^ amount).filter(|&from| amount < 32 && from < group.end),
+                };
+                copy(destination, source, from.unwrap_or(lane));
+            }
             "swap" if number.bits == 16 => {
                 let halves = [
                     (source, usize::from(vector.op_sel & 1)),
@@ -62,8 +77,10 @@ pub fn execute(wave: &Wave, stem: &str, number: Number, vector: &Vector, next: &
             }
             _ if stem.starts_with("swap") || stem.starts_with("movrel") => {
                 let [from, to] = if stem == "swap" { [0, 0] } else { vector::relative_indices(wave, stem) };
-                let (from, to) =
-                    (Operand::Vgpr(source_number + from), Operand::Vgpr(destination_number + to));
+                let (from, to) = (
+                    Operand::Vgpr(source_number + u16::from(from)),
+                    Operand::Vgpr(destination_number + u16::from(to)),
+                );
                 copy(to, from, lane);
                 copy(if stem.starts_with("swap") { from } else { Operand::Null }, to, lane);
             }

@@ -2,24 +2,27 @@
 
 use coxa_isa::{Extension, Operand, Vector};
 
-use super::Wave;
 use super::chip::Generation;
-use super::number::{Class, Number};
+use super::number::{Class, Number, Specials};
+use super::{Wave, plain_formats};
 
 struct Shape {
+    rows: usize,
     size: usize,
     depth: usize,
     blocks: usize,
     is_sparse: bool,
+    is_microscaled: bool,
 }
 
 pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Option<()> {
-    let (stem, mut numbers) =
-        Number::split(&name.replace("xf32", "f32").replace("iu", "u"), wave.chip.cdna == 3);
+    let (stem, mut numbers) = Number::split(&plain_formats(name).replace("iu", "u"), wave.chip.cdna == 3);
     let dimensions: Vec<usize> =
         stem.split(['_', 'x']).filter_map(|word| word.trim_end_matches('b').parse().ok()).collect();
     let shape = Shape {
-        size: *dimensions.first()?,
+        rows: *dimensions.first()?,
+        size: *dimensions.get(1)?,
+        is_microscaled: name.ends_with("f8f6f4"),
         depth: *dimensions.get(2)?,
         blocks: *dimensions.get(3).unwrap_or(&1),
         is_sparse: name.starts_with('s'),
@@ -28,13 +31,18 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
         Extension::Matrix { cbsz, abid, blgp } => {
             (usize::from(cbsz), usize::from(abid), usize::from(blgp), None)
         }
-        Extension::ScaledMatrix { cbsz, blgp, scales } => (cbsz.into(), 0, blgp.into(), Some(scales)),
+        Extension::ScaledMatrix { cbsz, blgp, scales, scale_formats } => {
+            (cbsz.into(), 0, blgp.into(), Some((scales, scale_formats)))
+        }
         _ => (0, 0, 0, None),
     };
     let sum = numbers.remove(0);
+    let addend_format = if name.contains("bf16f32") { Number::F32 } else { sum };
+    let block_size = if name.contains("scale16") { 16 } else { 32 };
     let destination = vector.dst?;
     let mut signs = [vector.neg, vector.abs];
-    let index_set = if wave.chip.cdna == 0 {
+    let is_wmma = name.contains("wmma");
+    let index_set = if is_wmma {
         vector.op_sel.into()
     } else if cbsz & 3 == 0 {
         abid
@@ -64,8 +72,8 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
         let value = formats[source].decode(if name.ends_with("xf32") { code & !0x1fff } else { code });
         if signs[item % 2] >> source & 1 == 0 { value } else { -value }
     };
-    for (block, row, column) in (0..shape.blocks * shape.size.pow(2))
-        .map(|at| (at / shape.size.pow(2), at / shape.size % shape.size, at % shape.size))
+    for (block, row, column) in (0..shape.blocks * shape.rows * shape.size)
+        .map(|at| (at / (shape.rows * shape.size), at / shape.size % shape.rows, at % shape.size))
     {
         let (lane, item) = result_place(wave, &shape, sum, vector.op_sel, [block, row, column]);
         let term = |k: usize| {
@@ -77,36 +85,61 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
                 .copied()
                 .unwrap_or(b_lane % 16 + blgp % 4 * 16);
             let a = if shape.is_sparse {
-                let per_set = if wave.chip.cdna == 0 {
+                let per_set = if is_wmma {
                     // A lane holds at least eight 4-bit elements, with two bits of index for each.
                     (16 * shape.depth / wave.lanes).max(if formats[0].bits == 4 { 16 } else { 0 })
                 } else {
                     shape.size * shape.depth / 64
                 };
-                let indices = wave.dword(vector.src[2].unwrap(), 0, a_lane) as usize
+                let indices = wave.field(vector.src[2].unwrap(), 64, 0, a_lane) as usize
                     >> (index_set * per_set % 32 + a_item / 4 * 4);
                 let slots = (0..2).filter(|slot| indices >> (2 * slot) & 3 == k % 4);
                 slots.map(|slot| stored(0, a_lane, a_item / 4 * 2 + slot)).sum()
             } else {
                 stored(0, a_lane, a_item)
             };
-            let scale = |source: usize, line: usize| {
-                let byte = vector.op_sel >> source & 1 | (vector.op_sel_hi >> source & 1) << 1;
-                scales.map_or(127, |scales| {
-                    wave.field(scales[source], 8, byte.into(), line + k / 32 * shape.size) as i32
-                })
-            };
-            a * stored(1, b_lane, b_item) * 2f64.powi(scale(0, row) + scale(1, column) - 254)
+            a * stored(1, b_lane, b_item)
         };
-        let addend = sum.decode(wave.field(
+        let scale = |source: usize, line: usize, k: usize| {
+            let Some((scales, formats)) = scales else { return 1.0 };
+            let (byte, lane) = if is_wmma {
+                let half = if source == 0 && shape.rows == 32 {
+                    0
+                } else {
+                    [vector.op_sel, vector.op_sel_hi][source]
+                };
+                (k / block_size, line + 16 * usize::from(half))
+            } else {
+                let byte = vector.op_sel >> source & 1 | (vector.op_sel_hi >> source & 1) << 1;
+                (byte.into(), line + k / 32 * shape.size)
+            };
+            let code = wave.field(scales[source], 8, byte, lane);
+            let small = |bias, bits| Number {
+                class: Class::Float { fraction: 3, bias, specials: Specials::OneNan },
+                bits,
+            };
+            match formats[source] {
+                0 => 2f64.powi(code as i32 - 127),
+                1 => small(15, 9).decode(code),
+                _ => small(7, 8).decode(code & 127),
+            }
+        };
+        let addend = addend_format.decode(wave.field(
             if shape.is_sparse { destination } else { vector.src[2]? },
-            sum.bits,
+            addend_format.bits,
             item,
             lane,
         ));
         let addend = if signs[1] & 4 == 0 { addend } else { addend.abs() };
-        let total = (0..shape.depth)
-            .fold(if signs[0] & 4 == 0 { addend } else { -addend }, |total, k| total + term(k));
+        let addend = if signs[0] & 4 == 0 { addend } else { -addend };
+        let add_block = |total: f64, first: usize| {
+            let terms = (first..first + block_size).fold(0.0, |terms, k| sum.round(terms + term(k)));
+            sum.round(total + sum.round(terms * scale(0, row, first) * scale(1, column, first)))
+        };
+        let total = match scales {
+            Some(_) => (0..shape.depth).step_by(block_size).fold(addend, add_block),
+            None => (0..shape.depth).fold(addend, |total, k| total + term(k)),
+        };
         let code = if sum.is_float() || vector.clamp { sum.encode(total) } else { total as i64 as u64 };
         next.set_field(destination, sum.bits, item, lane, code);
     }
@@ -128,7 +161,7 @@ fn result_place(
             (row % groups * 16 + column, row / groups * 2 + usize::from(op_sel >> 2))
         }
         Generation::Gfx11 => (row % groups * 16 + column, row / groups),
-        Generation::Gfx12 if wave.lanes == 32 => (row / 8 * 16 + column, row % 8),
+        Generation::Gfx12 if wave.lanes == 32 => (row / 8 % 2 * 16 + column, row / 16 * 8 + row % 8),
         Generation::Gfx12 => (row / 4 % 2 * 32 + row / 8 * 16 + column, row % 4),
         _ => {
             let height = if sum.bits == 64 { 1 } else { 4 };
@@ -152,6 +185,15 @@ fn factor_place(
     // How many consecutive elements lie together, and how many groups of lanes take turns.
     let (run, groups) = match (wave.chip.generation, shape.is_sparse, wave.lanes, number.bits) {
         (Generation::Gfx11, ..) => return (user / 16 * 16 + line, k),
+        _ if line >= 16 && wave.chip.cdna == 5 => {
+            let (lane, item) = factor_place(wave, shape, number, is_a, [block, line - 16, k], user);
+            return (lane, item + shape.depth / 2);
+        }
+        (_, _, _, 32) if wave.chip.cdna == 5 => (2, 2),
+        (_, _, _, 4 | 6) if wave.chip.cdna == 5 => (32, 2),
+        (_, is_sparse, ..) if wave.chip.cdna == 5 => {
+            (if is_sparse || shape.is_microscaled { 16 } else { 8 }, 2)
+        }
         (Generation::Gfx12, false, 32, 16) => (4, 2),
         (Generation::Gfx12, true, 32, 16) => (8, 2),
         (Generation::Gfx12, _, 32, _) => (shape.depth / 2, 2),

@@ -27,7 +27,7 @@ struct LaneAccess<'a> {
 
 fn after(operand: Option<Operand>, registers: u32) -> Option<Operand> {
     match operand? {
-        Operand::Vgpr(first) => Some(Operand::Vgpr(first + registers as u8)),
+        Operand::Vgpr(first) => Some(Operand::Vgpr(first + registers as u16)),
         Operand::Sgpr(first) => Some(Operand::Sgpr(first + registers as u8)),
         _ => None,
     }
@@ -53,11 +53,18 @@ pub fn execute(wave: &Wave, instruction: &Instruction, next: &mut Wave) -> Optio
         data,
         second: after(data, registers),
     };
-    let records = |descriptor| read(after(descriptor, 2), U32, 0);
+    let records = |descriptor| match wave.chip.cdna {
+        5 => read(after(descriptor, 1), U64, 0) >> 25,
+        _ => read(after(descriptor, 2), U32, 0),
+    };
+    let unit = |is_scaled: bool| {
+        Number::split(name, false).1.last().filter(|_| is_scaled).map_or(1, |number| number.bits as usize / 8)
+    };
     match &instruction.operands {
         Operands::Lds(lds) => return execute_lds(wave, name, lds, next),
         Operands::ScalarMemory(memory) if memory.base.is_some() && !name.starts_with("scratch") => {
-            let address = memory.offset as usize + read(memory.register_offset, U32, 0);
+            let address =
+                memory.offset as usize + read(memory.register_offset, U32, 0) * unit(memory.scales_offset);
             let limit = if operation.contains("buffer") { records(memory.base) } else { usize::MAX };
             let result = memory.data.filter(|_| memory.cache.coherent || !operation.contains("atomic"));
             LaneAccess { limit, ..access(0, address, result, memory.data) }.perform(name, next)?;
@@ -65,24 +72,24 @@ pub fn execute(wave: &Wave, instruction: &Instruction, next: &mut Wave) -> Optio
         Operands::Flat(flat) => {
             for lane in wave.active_lanes() {
                 let place = |lane: usize| match flat.scalar_address {
-                    _ if operation.starts_with("scratch") => lane * LANE_BYTES + read(flat.scalar_address, U32, 0) + read(flat.address, U32, lane),
+                    _ if operation.starts_with("scratch") => lane * LANE_BYTES + read(flat.scalar_address, U32, 0) + read(flat.address, U32, lane) * unit(flat.scales_offset),
                     _ if name.contains("addtid") => 4 * lane,
+                    Some(_) if flat.scales_offset => {
+                        let bytes = read(flat.address, U32, lane) as i32 as isize * unit(true) as isize;
+                        (read(flat.scalar_address, U64, 0) - wave.base as usize).wrapping_add_signed(bytes)
+                    }
                     Some(_) => read(flat.address, U32, lane),
                     None => read(flat.address, U64, lane) - wave.base as usize,
                 } + flat.offset as usize;
                 let access = access(lane, place(lane), flat.dst, flat.data);
                 match name {
-                    "load_tr_b64" | "load_tr_b128" => {
-                        // Which row of a 16 by 16 matrix each lane points at, and which half of it.
-                        let points_at = |lane: usize| match name {
-                            "load_tr_b64" => (lane / 8 * 4 + lane % 4, lane / 4 % 2),
-                            _ => (lane / 16 * 8 + lane % 8, lane / 8 % 2),
-                        };
-                        let sources = (0..256 / wave.lanes).map(|index| {
-                            let wanted = (lane / 16 % 2 * 8 + lane / 32 * 4 + index, lane / 8 % 2);
-                            place((0..32).find(|&source| points_at(source) == wanted).unwrap())
-                        });
-                        access.gather(registers * 4, lane % 8, sources, next)?;
+                    _ if name.starts_with("load_tr") => access.transpose(name, place, next)?,
+                    _ if name.contains("async") => {
+                        let address = read(flat.lds_address, U32, lane) + flat.offset as usize;
+                        let in_lds = LaneAccess { is_lds: true, address, ..access };
+                        let (from, to) =
+                            if name.starts_with("load") { (&access, &in_lds) } else { (&in_lds, &access) };
+                        (0..unit(true)).for_each(|byte| to.store(byte, 8, from.load(byte, 8), next));
                     }
                     _ if flat.to_lds => access.copy_to_lds(name, flat.offset as usize, next)?,
                     _ => access.perform(name, next)?,
@@ -150,6 +157,15 @@ fn execute_lds(wave: &Wave, name: &str, lds: &Lds, next: &mut Wave) -> Option<()
                 [operand, 0],
                 next,
             )?;
+        } else if name.starts_with("load_tr") {
+            access.transpose(name, |lane| base(lane) + offset, next)?;
+        } else if name.contains("barrier_arrive") {
+            let old = access.load(0, 64);
+            let state = (old as u32).wrapping_sub(data.map_or(1, |data| wave.dword(data, 0, lane)));
+            let state =
+                if state >> 28 & 1 == 0 { state } else { state >> 29 << 29 | u32::from((old >> 32) as u16) };
+            access.store(0, 32, state.into(), next);
+            next.write(lds.dst.unwrap_or(Operand::Null), 64, lane, old);
         } else if name.contains("_tr_") {
             let count = if bits == 6 { 16 } else { 64 / bits as usize };
             let sources =
@@ -297,6 +313,24 @@ impl LaneAccess<'_> {
         Some(())
     }
 
+    /// The transposing loads for WMMA. `place` gives the address that a lane points at.
+    fn transpose(&self, name: &str, place: impl Fn(usize) -> usize, next: &mut Wave) -> Option<()> {
+        let lane = self.lane;
+        let by_size = if name.ends_with("128") { 16 } else { 8 };
+        let bits = name["load_tr".len()..].split('_').next()?.parse().unwrap_or(by_size);
+        // Which row of a matrix each lane points at, and which half of it.
+        let points_at = |lane: usize| match bits {
+            6 | 8 => (lane / 8 * 4 + lane % 4, lane / 4 % 2),
+            _ => (lane / 16 * 8 + lane % 8, lane / 8 % 2),
+        };
+        let source = |wanted| place((0..32).find(|&source| points_at(source) == wanted).unwrap());
+        if bits < 8 {
+            return self.gather(bits, lane % 16, (0..16).map(|row| source((row, lane / 16))), next);
+        }
+        let rows = (0..256 / self.wave.lanes).map(|index| lane / 16 % 2 * 8 + lane / 32 * 4 + index);
+        self.gather(bits, lane % 8, rows.map(|row| source((row, lane / 8 % 2))), next)
+    }
+
     /// Takes the element at `column` from each address. A transposing load needs every lane.
     fn gather(
         &self,
@@ -322,7 +356,7 @@ impl LaneAccess<'_> {
         let bits = if name.contains("d16") { 16 } else { 32 };
         let held = if stored == U32 { Number::unsigned(bits) } else { Number::float(bits) };
         let fits = self.fits(0, stored.bits * count as u32);
-        let spacing = if bits == 16 && self.wave.chip.generation == Generation::Gfx8 { 2 } else { 1 };
+        let spacing = if bits == 16 && self.wave.chip.unpacks_halves { 2 } else { 1 };
         next.tolerance = Some((if name.starts_with("load") { held } else { stored }, 0))
             .filter(|(number, _)| number.is_float());
         if name.starts_with("load") {

@@ -60,6 +60,11 @@ pub fn is_matrix(operation: &str) -> bool {
     ["v_mfma", "v_smfmac", "v_wmma", "v_swmmac"].iter().any(|start| operation.starts_with(start))
 }
 
+/// The name, with its formats spelt as [`Number::parse`] knows them.
+pub fn plain_formats(operation: &str) -> String {
+    operation.replace("xf32", "f32").replace("bf16f32", "bf16").replace("_f4", "_fp4")
+}
+
 impl Wave {
     /// The state after the instruction.
     pub fn after(&self, instruction: &Instruction) -> Option<Self> {
@@ -97,6 +102,7 @@ impl Wave {
                 format.encode([0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0][value as usize])
             }
             Operand::Literal(bits) => bits.into(),
+            Operand::Literal64(bits) => bits,
             Operand::Null => 0,
             _ if number.bits == 64 => {
                 u64::from(self.dword(operand, 1, lane)) << 32 | u64::from(self.dword(operand, 0, lane))

@@ -9,7 +9,8 @@ use super::{Wave, value, vector};
 const EXEC: Operand = Operand::Sgpr(sgpr::EXEC);
 
 /// The operations whose names start with these change nothing that a program can see.
-const HINTS: [&str; 14] = [
+const HINTS: [&str; 15] = [
+    "monitor_sleep",
     "nop",
     "wait",
     "delay_alu",
@@ -27,6 +28,10 @@ const HINTS: [&str; 14] = [
 ];
 
 pub fn execute(wave: &Wave, name: &str, scalar: &Scalar, next: &mut Wave) -> Option<()> {
+    // Other tests have those that reach beyond one wave's registers.
+    if ["add_pc", "get_shader_cycles", "set_vgpr_msb"].iter().any(|start| name.starts_with(start)) {
+        return None;
+    }
     if HINTS.iter().any(|hint| name.starts_with(hint)) || name == "barrier" {
         return Some(());
     }

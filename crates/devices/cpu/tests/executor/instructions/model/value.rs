@@ -23,6 +23,10 @@ pub fn float(stem: &str, number: Number, [a, b, c]: [f64; 3]) -> Option<(f64, u6
         "fma" | "fmac" | "fmaak" | "fmamk" if number.bits == 32 => {
             (x as f32).mul_add(y as f32, c as f32).into()
         }
+        // An addend too small for a binary64 to show still breaks a tie.
+        "fma" if number.bits == 16 && c != 0.0 && (x * y).is_finite() && c.abs() < (x * y).abs() * 1e-10 => {
+            x * y + ((x * y) * 1e-10).copysign(c)
+        }
         "fma" | "fmac" | "fmaak" | "fmamk" => x.mul_add(y, c),
         "mad" | "mac" | "madak" | "madmk" if is_dx9 && (flush(a) == 0.0 || flush(b) == 0.0) => {
             flush(0.0 + flush(c))
@@ -64,6 +68,7 @@ pub fn min_max(stem: &str, sources: [(f64, bool); 3]) -> Option<f64> {
 
 fn approximate(stem: &str, number: Number, a: f64) -> Option<(f64, u64)> {
     let flush = |value: f64| if number.bits == 32 { number.flush(value) } else { value };
+    let unflushed = a;
     let a = if matches!(stem, "sin" | "cos") { a } else { flush(a) };
     // Whole quarter turns come off first, so that the zeros are exact.
     let sine = |quarters_ahead: f64| {
@@ -78,6 +83,7 @@ fn approximate(stem: &str, number: Number, a: f64) -> Option<(f64, u64)> {
         "sqrt" => a.sqrt(),
         "exp" => a.exp2(),
         "log" => a.log2(),
+        "tanh" => return Some((unflushed.tanh(), 3)),
         "sin" => return Some((sine(0.0), 4)),
         "cos" => return Some((sine(1.0), 4)),
         _ => return None,
@@ -176,7 +182,7 @@ pub fn integer(stem: &str, bits: u32, [a, b, c]: [i128; 3]) -> Option<i128> {
         "add" | "add_nc" | "add_co" | "add_co_ci" | "addc" | "add3" => a + b + c,
         "sub" | "sub_nc" | "sub_co" | "sub_co_ci" | "subb" => a - b - c,
         "subrev_nc" | "subrev_co" | "subrev_co_ci" => b - a - c,
-        "mul" | "mul_lo" | "mad" => a.wrapping_mul(b) + c,
+        "mul" | "mul_lo" | "mad" | "mad_nc" => a.wrapping_mul(b).wrapping_add(c),
         "mul_hi" => (a * b) >> 32,
         "xad" => (a ^ b) + c,
         "add_lshl" => (a + b) << count(c),

@@ -1,6 +1,6 @@
 //! The vector operations in which each lane works alone.
 
-use coxa_isa::{Extension, Operand, Vector, sgpr};
+use coxa_isa::{Operand, Vector, sgpr};
 
 use super::chip::Generation;
 use super::number::{Class, Number};
@@ -132,13 +132,16 @@ impl Lane<'_> {
             };
             result = number;
             code
+        } else if stem == "perm_pk16" {
+            return self.look_up(result.bits, next).map(|()| false);
         } else if stem.contains("qsad") {
             return self.quad_distance(stem, result, next).map(|()| false);
         } else if stem.starts_with("dot") {
             self.dot(stem, numbers, next)?
         } else if stem.contains("_mix") {
+            let half = if source.bits == 16 { source } else { Number::float(16) };
             let number =
-                |index: usize| Number::float(if self.vector.op_sel_hi >> index & 1 != 0 { 16 } else { 32 });
+                |index: usize| if self.vector.op_sel_hi >> index & 1 != 0 { half } else { Number::F32 };
             let (sum, _) = value::float(
                 &stem[..3],
                 Number::F32,
@@ -222,7 +225,7 @@ impl Lane<'_> {
         let factor = if is_bytewise { U32 } else { source };
         let addend = if is_bytewise {
             U32
-        } else if stem == "mad" {
+        } else if stem == "mad" || stem == "mad_nc" {
             result
         } else {
             source
@@ -236,17 +239,26 @@ impl Lane<'_> {
             _ => addend.integer(self.source(2, addend)),
         };
         let lower_lanes = (1 << self.lane) - 1;
-        Some(match (stem, self.vector.extension) {
-            ("cndmask", _) => [a, b][c as usize],
-            ("bfe", _) => value::bit_field(a, b as u32 % 32, c as u32 % 32, source.class == Class::Signed),
-            ("mbcnt_lo", _) => i128::from((a & lower_lanes).count_ones()) + b,
-            ("mbcnt_hi", _) => i128::from((a << 32 & lower_lanes).count_ones()) + b,
-            (_, Extension::TruthTable(table)) => {
+        Some(match stem {
+            "cndmask" => [a, b][c as usize],
+            "bfe" => value::bit_field(a, b as u32 % 32, c as u32 % 32, source.class == Class::Signed),
+            "mbcnt_lo" => i128::from((a & lower_lanes).count_ones()) + b,
+            "mbcnt_hi" => i128::from((a << 32 & lower_lanes).count_ones()) + b,
+            "lshl_add" if self.wave.chip.cdna == 5 && source.bits == 64 && b & 7 > 4 => a + c,
+            "add_min" | "add_max" => self.limited_sum(stem, source, [a, b, c]),
+            "bitop3" => {
+                let table = self.vector.truth_table;
                 let row = |bit: u32| (a >> bit & 1) << 2 | (b >> bit & 1) << 1 | c >> bit & 1;
                 (0..source.bits).map(|bit| i128::from(table >> row(bit) & 1) << bit).sum()
             }
             _ => value::integer(stem, if source.bits == 24 { 32 } else { source.bits }, [a, b, c])?,
         })
+    }
+
+    fn limited_sum(&self, stem: &str, number: Number, [a, b, c]: [i128; 3]) -> i128 {
+        let sum = number.integer(number.saturate(a + b));
+        let result = if stem.ends_with("min") { sum.min(c) } else { sum.max(c) };
+        if self.vector.clamp { result.max(0) } else { result }
     }
 
     fn compare(&self, relation: &str, number: Number) -> Option<bool> {
@@ -272,7 +284,16 @@ impl Lane<'_> {
     fn half(&self, index: usize, number: Number, half: usize) -> u64 {
         let (selectors, signs) =
             [(self.vector.op_sel, self.vector.neg), (self.vector.op_sel_hi, self.vector.abs)][half];
+        let is_picked_twice = (self.vector.op_sel & self.vector.op_sel_hi) >> index & 1 != 0;
         let whole = match self.vector.src[index] {
+            Some(Operand::Float(_) | Operand::Integer(_))
+                if number.bits == 32 && self.wave.chip.cdna == 5 =>
+            {
+                self.whole(index, number) * 0x1_0000_0001
+            }
+            Some(Operand::Float(_)) if is_picked_twice && Number::parse("bf16", false) == Some(number) => {
+                self.whole(index, number) << 16
+            }
             Some(Operand::Float(_)) => self.whole(index, number),
             _ => self.whole(index, Number::unsigned(2 * number.bits)),
         };
@@ -294,6 +315,9 @@ impl Lane<'_> {
                     self.float_result(stem, number, codes, next)?
                 }
                 "mov" | "fmac" => return None,
+                "add_min" | "add_max" => {
+                    self.limited_sum(stem, number, codes.map(|code| number.integer(code))) as u64
+                }
                 _ if number.is_float() => self.float_result(stem, number, codes, next)?,
                 _ => {
                     let stem = stem.replace("add", "add_nc").replace("sub", "sub_nc");
@@ -360,6 +384,17 @@ impl Lane<'_> {
             }));
         }
         self.saturated("mad", sum, sum.integer(addend) + terms.map(|[a, b]| (a * b) as i128).sum::<i128>())
+    }
+
+    fn look_up(&self, bits: u32, next: &mut Wave) -> Option<()> {
+        let [high_bits, low_bits] = [[32, 32], [32, 64], [64, 64]][bits as usize / 2 - 2];
+        let part = |index: usize, bits: u32| u128::from(self.whole(index, Number::unsigned(bits)));
+        let table = part(0, high_bits) << low_bits | part(1, low_bits);
+        for at in 0..16 {
+            let index = part(2, 64) >> (4 * at) & 15;
+            next.set_field(self.vector.dst?, bits, at, self.lane, (table >> (index as u32 * bits)) as u64);
+        }
+        Some(())
     }
 
     fn quad_distance(&self, stem: &str, result: Number, next: &mut Wave) -> Option<()> {
