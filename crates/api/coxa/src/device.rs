@@ -55,7 +55,9 @@ impl Device {
 
     /// Loads a code object, or a bundle of them such as `hipcc --genco` makes. None of its code runs yet.
     pub fn load(&self, image: impl Into<Vec<u8>>) -> Result<Module> {
-        Module::load(*self, &Bundle::parse(image.into()).public()?)
+        let target = self.context()?.properties().target_id();
+        let code = coxa_rtc::code_for(&Bundle::parse(image.into()).public()?, target).public()?;
+        Module::load(*self, &code.into())
     }
 
     /// Compiles HIP source with hiprtc's `options`, and loads it. A source error displays the compiler's log.

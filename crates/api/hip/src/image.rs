@@ -32,13 +32,21 @@ pub fn copy_code_for(context: &Context, address: Address) -> Result<Bundle> {
             })?;
             Ok(Bundle::parse(object.into_bytes())?)
         }
-        binary => copy(&binary.choose(target)?),
+        FatBinary::Embedded(bytes) => keep_code_for(context, &Bundle::parse(bytes)?),
+        FatBinary::Archived(bundle) => keep_code_for(context, &bundle),
     }
 }
 
 /// The same for a bundle that has been read.
 pub fn keep_code_for(context: &Context, bundle: &Bundle) -> Result<Bundle> {
-    copy(bundle.choose(context.properties().target_id())?.0)
+    let target = context.properties().target_id();
+    let Some(spirv) = bundle.spirv_for(target) else { return copy(bundle.choose(target)?.0) };
+    // The compiler's reads are not guarded.
+    copy(spirv)?;
+    copy(&diagnostics::explain_wait(
+        || "SPIR-V to be compiled".into(),
+        || coxa_rtc::code_for(bundle, target),
+    )?)
 }
 
 /// Gives `take` the code that a device is likely to run, with none open. Unpacking all of a large library would take

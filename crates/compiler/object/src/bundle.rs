@@ -9,11 +9,13 @@ use coxa_isa::{Target, TargetId};
 use crate::CodeObject;
 use crate::compressed::{COMPRESSED_MAGIC, Compressed};
 use crate::elf::ElfIdentity;
-use crate::error::{ObjectError, Result, SPIR_V};
+use crate::error::{BITCODE_MAGIC, ObjectError, Result, SPIRV_MAGIC};
 use crate::extent::{ByteReader, MAX_CONTAINER_BYTES};
 use crate::kpack::Stored;
 
 pub(crate) const BUNDLE_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+/// The target of AMD's flavour of SPIR-V.
+const SPIRV_TARGET: &str = "amdgcnspirv";
 const MAX_ENTRIES: u64 = 4096;
 const MAX_ID_BYTES: u64 = 4096;
 /// A compressed bundle up to this size is unpacked whole, and its checksum is verified.
@@ -83,7 +85,7 @@ impl Rank {
 }
 
 impl Bundle {
-    /// Reads the table of a bundle or a compressed bundle. A bare code object is a bundle of one.
+    /// Reads the table of a bundle or a compressed bundle. A bare code object or SPIR-V module is a bundle of one.
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Self> {
         Self::parse_verifying(bytes.into(), MAX_VERIFIED_BYTES)
     }
@@ -114,8 +116,13 @@ impl Bundle {
             let table = BundleTable::read(&mut ByteReader::slice(&bytes))?;
             return Self::of_table(table, bytes.len(), |range| contents(bytes.slice(range)));
         }
-        let target = ElfIdentity::read(&bytes)?.target;
-        let entry = Entry { name: target.name().into(), target: Some(target), contents: contents(bytes) };
+        let target =
+            if bytes.starts_with(SPIRV_MAGIC) { None } else { Some(ElfIdentity::read(&bytes)?.target) };
+        let entry = Entry {
+            name: target.map_or(SPIRV_TARGET, Target::name).into(),
+            target,
+            contents: contents(bytes),
+        };
         Ok(Self { entries: vec![entry] })
     }
 
@@ -163,11 +170,19 @@ impl Bundle {
         best.map(|(entry, rank)| (entry, rank.fit)).ok_or_else(|| self.nothing_usable())
     }
 
+    /// Its SPIR-V, if it has no code that a card like `device` would run.
+    pub fn spirv_for(&self, device: TargetId) -> Option<&Entry> {
+        let has_own = self.choose(device).is_ok_and(|(_, fit)| fit.is_native());
+        self.entries.iter().find(|entry| entry.is_spirv() && !has_own)
+    }
+
     fn nothing_usable(&self) -> ObjectError {
         let names: Vec<_> = self.entries.iter().map(Entry::name).collect();
         ObjectError::NoUsableCode(match names.join(", ") {
             list if list.is_empty() => "it has no device code at all".into(),
-            list if self.entries.iter().any(Entry::is_spir_v) => format!("it has only {list}, and {SPIR_V}"),
+            list if self.entries.iter().any(Entry::is_spirv) => {
+                format!("it has only {list}, which is not machine code")
+            }
             list => {
                 let [oldest, newest] = [Target::processors().next(), Target::processors().next_back()]
                     .map(|end| end.expect("there are processors"));
@@ -178,6 +193,16 @@ impl Bundle {
 }
 
 impl Entry {
+    /// `name` is a target ID.
+    pub fn plain(name: &str, bytes: Bytes) -> Self {
+        Self { name: name.into(), target: Self::processor(name), contents: Contents::Plain(bytes) }
+    }
+
+    /// `id` is one such as `hip-amdgcn-amd-amdhsa--gfx90a`. It is `None` for the host's entry.
+    pub(crate) fn with_id(id: &str, bytes: Bytes) -> Option<Self> {
+        (!id.starts_with("host-")).then(|| Self::plain(target_id(id), bytes))
+    }
+
     pub(crate) fn stored(name: &str, stored: Stored) -> Self {
         Self { name: name.into(), target: Self::processor(name), contents: Contents::Stored(stored) }
     }
@@ -213,9 +238,6 @@ impl Entry {
     }
 
     pub fn load(&self) -> Result<CodeObject> {
-        if self.is_spir_v() {
-            return Err(ObjectError::Unsupported(SPIR_V.into()));
-        }
         if self.target.is_none() {
             return Err(ObjectError::Unsupported(format!("the processor {} is not supported", self.name)));
         }
@@ -225,8 +247,19 @@ impl Entry {
         })
     }
 
-    fn is_spir_v(&self) -> bool {
-        self.name.contains("spirv")
+    pub fn is_spirv(&self) -> bool {
+        self.name == SPIRV_TARGET
+    }
+
+    /// Whether it is what an object file holds under `-fgpu-rdc`.
+    pub fn is_bitcode(&self) -> bool {
+        self.plain_bytes().is_some_and(|bytes| bytes.starts_with(BITCODE_MAGIC))
+    }
+}
+
+impl From<Entry> for Bundle {
+    fn from(entry: Entry) -> Self {
+        Self::of_entries([entry])
     }
 }
 

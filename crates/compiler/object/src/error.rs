@@ -5,12 +5,11 @@ use std::path::Path;
 
 use crate::kpack::ARCHIVE_MAGIC;
 
-pub(crate) const SPIR_V: &str = "SPIR-V is not supported; build with --offload-arch=gfxNNN";
 pub(crate) const BITCODE: &str =
     "LLVM bitcode must be linked first, by hipcc --hip-link or hiprtcLinkComplete";
 
-const SPIR_V_MAGIC: &[u8] = b"\x03\x02\x23\x07";
-const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
+pub(crate) const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
+pub(crate) const BITCODE_MAGIC: &[u8] = b"BC\xc0\xde";
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum ObjectError {
@@ -49,7 +48,10 @@ impl ObjectError {
     pub(crate) fn unrecognized(bytes: &[u8]) -> Self {
         match bytes {
             [] => Self::Unrecognized("it is empty".into()),
-            _ if bytes.starts_with(SPIR_V_MAGIC) => Self::Unsupported(SPIR_V.into()),
+            _ if bytes.starts_with(SPIRV_MAGIC) => Self::Unsupported(
+                "bare SPIR-V does not record its length; pass a bundle or a file, or use hipLinkAddData"
+                    .into(),
+            ),
             _ if bytes.starts_with(ARCHIVE_MAGIC) => {
                 Self::Unrecognized("it is a kpack archive, which is loaded by way of its library".into())
             }

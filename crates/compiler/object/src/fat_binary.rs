@@ -13,7 +13,7 @@ pub enum FatBinary {
     Embedded(Bytes),
     /// A library's reference to kpack archives.
     Referenced(Reference),
-    /// One name in an archive.
+    /// One name in an archive, or the unlinked code of an object file.
     Archived(Bundle),
 }
 

@@ -8,19 +8,22 @@ use object::LittleEndian as Le;
 use object::elf::EM_AMDGPU;
 use object::read::elf::{FileHeader, SectionHeader};
 
-use crate::bundle::BUNDLE_MAGIC;
+use crate::bundle::{BUNDLE_MAGIC, Bundle, Entry};
 use crate::compressed::{self, COMPRESSED_MAGIC};
 use crate::elf::ElfHeader;
 use crate::error::{ObjectError, Result};
 use crate::extent::{ByteReader, container_length, slice_reader};
 use crate::fat_binary::FatBinary;
 use crate::kpack::{self, Marker, Reference};
+use crate::offload_binary;
 
 const FAT_BINARY_SECTION: &[u8] = b".hip_fatbin";
 /// Holds a wrapper for each fat binary, whose first word says where the code is.
 const WRAPPER_SECTION: &[u8] = b".hipFatBinSegment";
 const WRAPPER_BYTES: usize = 24;
 const KPACK_MARKER_SECTION: &[u8] = b".rocm_kpack_ref";
+/// Holds an object file's unlinked device code, under the new offload driver.
+const OFFLOADING_SECTION: &[u8] = b".llvm.offloading";
 /// Compilers align each fat binary to a page.
 const FAT_BINARY_ALIGNMENT: usize = 4096;
 
@@ -56,6 +59,17 @@ pub fn find_fat_binaries(path: &Path, file: impl Into<Bytes>) -> Result<Vec<FatB
         let (container, after) = rest[start..].split_at(first_length(&rest[start..]));
         containers.push(FatBinary::Embedded(file.slice_ref(container)));
         rest = after;
+    }
+    if containers.is_empty() {
+        // The old driver gives each target a section, which is named as a bundle's entry is.
+        let entry = |section| {
+            let id = sections.section_name(Le, section).ok()?.strip_prefix(BUNDLE_MAGIC)?;
+            Entry::with_id(&id.escape_ascii().to_string(), file.slice_ref(section.data(Le, &file[..]).ok()?))
+        };
+        let old = Bundle::of_entries(sections.iter().filter_map(entry));
+        let new = offload_binary::parse(file.slice_ref(section(OFFLOADING_SECTION)?))?;
+        containers
+            .extend([old, new].into_iter().filter(|it| !it.entries().is_empty()).map(FatBinary::Archived));
     }
     Ok(containers)
 }

@@ -15,6 +15,7 @@ mod kernel;
 pub mod kpack;
 mod message_pack;
 mod metadata;
+mod offload_binary;
 
 pub use bundle::{Bundle, Entry, Fit};
 pub use bytes::Bytes;

@@ -179,14 +179,13 @@ fn what_is_refused_is_named() {
     for (bytes, wanted) in [
         (Vec::new(), "it is empty"),
         (b"#include <hip>".to_vec(), "it starts with \"#include\""),
-        (b"\x03\x02\x23\x07".to_vec(), "SPIR-V is not supported"),
         (b"KPAK\x01".to_vec(), "it is a kpack archive"),
         (b"BC\xc0\xde".to_vec(), "LLVM bitcode must be linked"),
         (fs::read("/bin/sh").unwrap(), "not for an AMD GPU"),
         (edited(8, 0), "version 2 is not supported"),
         (edited(16, 1), "has not been linked"),
         (edited(48, 0xf7), "EF_AMDGPU_MACH 0xf7"),
-        (bundle_of("hip-spirv64-amd-amdhsa--amdgcnspirv"), "only amdgcnspirv, and SPIR-V is not supported"),
+        (bundle_of("hip-spirv64-amd-amdhsa--amdgcnspirv"), "only amdgcnspirv, which is not machine code"),
         (bundle_of("hipv4-amdgcn-amd-amdhsa--gfx477"), "only gfx477"),
         ([&b"CCOB\x03\0\x01\0"[..], &[0xff; 24]].concat(), "over the limit"),
     ] {

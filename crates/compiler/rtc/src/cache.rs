@@ -25,7 +25,7 @@ struct Metadata {
 }
 
 /// The files that clang included, with the stamps that they had then.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Reads {
     pub files: Vec<OsString>,
     stamps: Vec<Stamp>,
@@ -64,7 +64,7 @@ impl<'c> CacheSlot<'c> {
     /// `files` are the tools, and any options, since one may name a file that clang reads but does not include.
     pub fn new<'a>(
         cache: &'c Cache,
-        name: &str,
+        label: String,
         inputs: impl Hash,
         files: impl Iterator<Item = &'a OsStr>,
     ) -> Self {
@@ -72,7 +72,7 @@ impl<'c> CacheSlot<'c> {
             .map(|file| OsStr::from_bytes(file.as_bytes().strip_prefix(b"@").unwrap_or(file.as_bytes())));
         let variables = (SEARCH_VARIABLES.map(env::var_os), env::var_os(OPTIONS_VARIABLE));
         let key = Key::of((inputs, stamps(files), variables));
-        Self { cache, key, label: format!("hiprtc {name}") }
+        Self { cache, key, label }
     }
 
     pub fn load(&self) -> Option<Compiled> {

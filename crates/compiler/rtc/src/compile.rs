@@ -66,7 +66,8 @@ impl Program {
         let library = toolchain.libraries.for_processor(options.processor.name());
         let tools = [toolchain.clang.path.as_os_str(), library.as_os_str()];
         let files = options.for_clang.iter().map(OsString::as_os_str).chain(tools);
-        let slot = CacheSlot::new(cache, &self.name, (self, options, toolchain, BUILT_IN_HEADER), files);
+        let label = format!("hiprtc {}", self.name);
+        let slot = CacheSlot::new(cache, label, (self, options, toolchain, BUILT_IN_HEADER), files);
         if let Some(compiled) = slot.load() {
             return Ok(compiled);
         }

@@ -1,10 +1,11 @@
-//! Links LLVM bitcode, with the device libraries, into a code object.
+//! Links LLVM bitcode and SPIR-V, with the device libraries, into a code object.
 
 use std::ffi::OsString;
 use std::fs;
 
 use coxa_isa::{Target, WaveSize};
 use coxa_object::{Bundle, Fit};
+use coxa_spirv::{Processor, SpirvError};
 use object::read::archive::ArchiveFile;
 
 use crate::Toolchain;
@@ -25,6 +26,9 @@ const DEVICE_LIBRARIES: [&str; 6] = [
     "oclc_correctly_rounded_sqrt_on",
 ];
 
+const EMIT_LLVM: [&str; 5] =
+    ["--target=amdgcn-amd-amdhsa", "-nogpulib", "-fno-crash-diagnostics", "-c", "-emit-llvm"];
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum InputKind {
     /// Bitcode, or LLVM IR as text.
@@ -32,6 +36,8 @@ pub enum InputKind {
     BundledBitcode,
     /// An `ar` archive of bundled bitcode.
     Archive,
+    /// A module for `amdgcnspirv`, or a bundle that has one.
+    Spirv,
 }
 
 pub struct Linker {
@@ -42,6 +48,7 @@ pub struct Linker {
 struct Module {
     name: String,
     bytes: Vec<u8>,
+    is_spirv: bool,
     /// A member of an archive is linked only if it defines something that is needed.
     is_optional: bool,
 }
@@ -50,6 +57,13 @@ impl Linker {
     /// Links for `device` unless an option names another target. Other options go to the code generator.
     pub fn new(options: &[OsString], device: impl FnOnce() -> Target) -> Result<Self> {
         Ok(Self { options: Options::parse(options, device)?, modules: Vec::new() })
+    }
+
+    /// With no options, not even those of the environment.
+    pub(crate) fn for_target(processor: Target) -> Self {
+        let target_id = processor.name().into();
+        let options = Options { processor, target_id, has_built_in_header: false, for_clang: Vec::new() };
+        Self { options, modules: Vec::new() }
     }
 
     /// An input that is refused leaves the linker as it was.
@@ -64,7 +78,12 @@ impl Linker {
         }
         let module = |part| {
             let bytes = self.unbundle(kind, part).map_err(|reason| invalid(&reason))?;
-            Ok(Module { name: name.into(), bytes, is_optional: kind == InputKind::Archive })
+            Ok(Module {
+                name: name.into(),
+                bytes,
+                is_spirv: kind == InputKind::Spirv,
+                is_optional: kind == InputKind::Archive,
+            })
         };
         let modules = parts.into_iter().map(module).collect::<Result<Vec<_>>>()?;
         self.modules.extend(modules);
@@ -72,6 +91,11 @@ impl Linker {
     }
 
     fn unbundle(&self, kind: InputKind, bytes: &[u8]) -> std::result::Result<Vec<u8>, String> {
+        if kind == InputKind::Spirv {
+            let bundle = Bundle::parse(bytes.to_vec()).map_err(|error| error.to_string())?;
+            let entry = bundle.entries().iter().find(|entry| entry.is_spirv()).ok_or("it holds no SPIR-V")?;
+            return entry.bytes().map(Into::into).map_err(|error| error.to_string());
+        }
         let is_text = || !bytes.is_empty() && !bytes.contains(&0) && str::from_utf8(bytes).is_ok();
         if bytes.starts_with(BITCODE_MAGIC) || (kind == InputKind::Bitcode && is_text()) {
             return Ok(bytes.to_vec());
@@ -107,7 +131,7 @@ impl Linker {
         let mut optional =
             libraries.map_or_else(Vec::new, |libraries| self.library_files(&libraries, &clang));
         for (index, module) in self.modules.iter().enumerate() {
-            let file = module.write_bitcode(index, &workspace, &clang)?;
+            let file = module.write_bitcode(index, &workspace, &clang, self.options.processor)?;
             if module.is_optional { &mut optional } else { &mut arguments }.push(file);
         }
         arguments.extend(["--start-lib".into()].into_iter().chain(optional).chain(["--end-lib".into()]));
@@ -162,27 +186,54 @@ impl Linker {
 }
 
 impl Module {
-    fn write_bitcode(&self, index: usize, workspace: &Workspace, clang: &Clang) -> Result<OsString> {
+    fn write_bitcode(
+        &self,
+        index: usize,
+        workspace: &Workspace,
+        clang: &Clang,
+        processor: Target,
+    ) -> Result<OsString> {
         // The linker's log names the file, so it resembles the caller's name for it.
         let last_part = self.name.rsplit('/').next().unwrap_or_default();
         let stem: String =
             last_part.chars().filter(|&it| it.is_alphanumeric() || "._-".contains(it)).take(48).collect();
         let file = workspace.file(&format!("{index}-{stem}"));
-        fs::write(&file, &self.bytes)?;
-        if self.bytes.starts_with(BITCODE_MAGIC) {
-            return Ok(file.into());
+        let mut options = vec!["-xir".into(), file.clone().into()];
+        if self.is_spirv {
+            fs::write(&file, self.translate(workspace, clang, processor)?)?;
+            // The linker expects code that has been through the optimiser once.
+            options.extend(["-O3".into(), "-flto".into(), format!("-mcpu={processor}").into()]);
+        } else {
+            fs::write(&file, &self.bytes)?;
+            if self.bytes.starts_with(BITCODE_MAGIC) {
+                return Ok(file.into());
+            }
         }
         let assembled = workspace.file(&format!("{index}-{stem}.bc"));
-        let fixed = [
-            "--target=amdgcn-amd-amdhsa",
-            "-nogpulib",
-            "-fno-crash-diagnostics",
-            "-c",
-            "-emit-llvm",
-            "-x",
-            "ir",
-        ];
-        workspace.run(&clang.path, fixed.into_iter().map(OsString::from).chain([file.into()]), &assembled)?;
+        workspace.run(&clang.path, EMIT_LLVM.map(OsString::from).into_iter().chain(options), &assembled)?;
         Ok(assembled.into())
     }
+
+    fn translate(&self, workspace: &Workspace, clang: &Clang, processor: Target) -> Result<String> {
+        let features = features_of(processor, workspace, clang)?;
+        let features: Vec<_> = features.split(',').filter_map(|feature| feature.strip_prefix('+')).collect();
+        let names: Vec<_> = [processor].into_iter().chain(processor.generic()).map(Target::name).collect();
+        coxa_spirv::translate(&self.bytes, &Processor { names: &names, features: &features }).map_err(
+            |error| match error {
+                SpirvError::Damaged(reason) => RtcError::InvalidInput(format!("{}: {reason}", self.name)),
+                error => RtcError::Rejected(error.to_string()),
+            },
+        )
+    }
+}
+
+/// The list that clang gives a function, such as `+dpp,+gfx9-insts`.
+fn features_of(processor: Target, workspace: &Workspace, clang: &Clang) -> Result<String> {
+    let (source, output) = (workspace.file("features.c"), workspace.file("features.ll"));
+    fs::write(&source, "void f(void) {}")?;
+    let options = [OsString::from("-S"), format!("-mcpu={processor}").into(), source.into()];
+    workspace.run(&clang.path, EMIT_LLVM.map(OsString::from).into_iter().chain(options), &output)?;
+    let text = fs::read_to_string(output)?;
+    let list = text.split_once("\"target-features\"=\"").and_then(|(_, rest)| rest.split('"').next());
+    Ok(list.unwrap_or_default().into())
 }

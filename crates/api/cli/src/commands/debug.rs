@@ -78,7 +78,8 @@ impl Debug {
         let Some(last) = binaries.last() else { return Ok(false) };
         let target =
             self.options.value(&GFX).map_or_else(|| chosen_target(|| last.targets()), |it| it.completed());
-        let objects = binaries.iter().filter_map(|binary| binary.choose(target).ok()?.load().ok());
+        let objects =
+            binaries.iter().filter_map(|binary| coxa_rtc::code_in(binary, target).ok()?.load().ok());
         let objects: Vec<CodeObject> = objects.filter(CodeObject::has_lines).collect();
         let has_lines = !objects.is_empty();
         for (number, object) in (0..).zip(objects) {

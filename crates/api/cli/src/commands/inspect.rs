@@ -95,21 +95,27 @@ impl Inspect {
         tally: &mut Tally,
         text: &mut Vec<u8>,
     ) -> anyhow::Result<()> {
+        let device = self.selection.gfx.unwrap_or_else(|| coxa_runtime::preferred_target(&[]).into());
         let entries = match self.selection.gfx {
-            Some(target) => vec![container.choose(target)?],
+            Some(target) => vec![coxa_rtc::code_in(container, target)?],
             None => {
                 let bundle = container.whole()?;
                 // It is an error if no device could run any of it.
-                bundle.choose(coxa_runtime::preferred_target(&[]))?;
+                if bundle.spirv_for(device).is_none() {
+                    bundle.choose(device)?;
+                }
                 bundle.entries().to_vec()
             }
         };
         let mut outcome: Result<(), ObjectError> = Ok(());
         for entry in &entries {
-            match entry.load() {
+            let needs_building = entry.is_spirv() || entry.is_bitcode();
+            let built =
+                if needs_building { coxa_rtc::build_entry(entry, device.target) } else { Ok(entry.clone()) };
+            match built.and_then(|entry| entry.load()) {
                 Ok(object) => self.inspect_object(&Arc::new(object), entry, location, tally, text)?,
                 // The runtime never picks such an entry while the bundle has another.
-                Err(error) if entry.target().is_none() => {
+                Err(error) if entry.target().is_none() && entries.len() > 1 => {
                     writeln!(text, "{location}, {}: passed over: {error}", entry.name())?
                 }
                 Err(error) => outcome = outcome.and(Err(error)),

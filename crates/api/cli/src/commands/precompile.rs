@@ -99,7 +99,7 @@ impl Precompile {
         let mut kernels = Vec::new();
         let mut unusable_count = 0;
         for (file, binary) in found {
-            match binary.choose(target).and_then(|entry| entry.load()).map(Arc::new) {
+            match coxa_rtc::code_in(&binary, target).and_then(|entry| entry.load()).map(Arc::new) {
                 Ok(object) => {
                     kernels.extend(self.selection.kernels(&object).into_iter().map(|it| (object.clone(), it)))
                 }

@@ -32,7 +32,7 @@ c_numbers! {
 
 const ONLY_CODE_GENERATOR_OPTIONS: &str =
     "the `IRtoISAOpt` options apply; the others, which are CUDA's, are ignored";
-const NO_INPUT_OPTIONS: &str = "the options of an input are ignored, and SPIR-V is refused";
+const NO_INPUT_OPTIONS: &str = "the options of an input are ignored";
 
 handle_type!(LinkHandle);
 
@@ -126,10 +126,10 @@ fn input_kind(number: u32) -> Result<InputKind> {
         hipJitInputLLVMBitcode => Ok(InputKind::Bitcode),
         hipJitInputLLVMBundledBitcode => Ok(InputKind::BundledBitcode),
         hipJitInputLLVMArchivesOfBundledBitcode => Ok(InputKind::Archive),
-        hipJitInputSpirv => Err(error!(NotSupported, "Coxa does not support SPIR-V")),
+        hipJitInputSpirv => Ok(InputKind::Spirv),
         _ => Err(error!(
             InvalidValue,
-            "the input kind {number} is not LLVM bitcode, a bundle of it or an archive"
+            "the input kind {number} is not LLVM bitcode, a bundle of it, an archive or SPIR-V"
         )),
     }
 }

@@ -66,7 +66,7 @@ int main() {
   hipModule_t module;
   void* code;
   OK(hipLinkCreate(0, nullptr, nullptr, &link));
-  WANT(hipLinkAddData(link, hipJitInputSpirv, bitcode.data(), size, "part", 0, nullptr, nullptr), hipErrorNotSupported);
+  WANT(hipLinkAddData(link, hipJitInputSpirv, bitcode.data(), size, "part", 0, nullptr, nullptr), hipErrorInvalidValue);
   WANT(hipLinkAddFile(link, hipJitInputLLVMBitcode, "/nowhere", 0, nullptr, nullptr), hipErrorFileNotFound);
   OK(hipLinkAddData(link, hipJitInputLLVMBitcode, bitcode.data(), size, "part", 0, nullptr, nullptr));
   OK(hipLinkComplete(link, &code, &size));
