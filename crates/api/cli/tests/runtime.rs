@@ -220,3 +220,25 @@ fn a_trace_that_cannot_be_written_is_an_error_at_the_first_call() {
     let outcome = run.arg("list-devices").finish();
     outcome.assert_stdout_has("buses:.").assert_stderr_has("COXA_TRACE: /dev/full");
 }
+
+#[test]
+fn settings_read_back_and_limits_apply() {
+    part("limits", "function")
+        .finish()
+        .assert_passed()
+        .assert_stderr_has("over the 1024 that hipFuncSetAttribute");
+    for name in ["heap", "reuse", "capture"] {
+        part("limits", name).finish().assert_passed();
+    }
+    let buffered = source("limits").flag("-mprintf-kind=buffered").executable();
+    Coxa::run(buffered)
+        .arg("printing")
+        .finish()
+        .assert_passed()
+        .assert_stderr_has("buffer of 1024 bytes filled up");
+}
+
+#[test]
+fn a_copy_waits_for_the_device_that_has_the_memory() {
+    part("limits", "other-device").env("COXA_DEVICES", "2").finish().assert_passed();
+}

@@ -81,3 +81,10 @@ fn an_amd_gpu_runs_its_own_texture_kernels_retargeted() {
     on_card("surfaces").assert_passed();
     on_card("destroyed").assert_passed();
 }
+
+#[test]
+fn library_functions_that_are_not_inlined_sample_alike() {
+    let program =
+        source("sampling", "gfx90a").flag("-mllvm=-inline-threshold=-1000").flag("-fgpu-rdc").executable();
+    Coxa::run(program).finish().assert_passed();
+}

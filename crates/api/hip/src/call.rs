@@ -182,3 +182,8 @@ fn log(name: &str, describe: Describe<'_>, outcome: Result<(), ErrorCode>, start
         trace::span(Track::Thread, "call", name, &format!("{arguments}: {result}"), start);
     }
 }
+
+/// For a call that a capture in a strict mode forbids only from some version of HIP on.
+pub fn forbid_capture_from(first: AbiVersion) -> coxa_runtime::Result<()> {
+    if abi_version() >= first { coxa_runtime::capture::on_unsafe_call() } else { Ok(()) }
+}

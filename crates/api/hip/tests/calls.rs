@@ -75,23 +75,13 @@ fn a_file_that_is_not_a_pool_is_not_imported_as_one() {
 }
 
 #[test]
-fn limits_and_callbacks_that_have_no_effect_warn_once() {
+fn callbacks_that_have_no_effect_warn_once() {
     let printed = stderr_of(|| {
-        for limit in [0, 1, 2, 0, 1, 2] {
-            assert_eq!(call("hipDeviceSetLimit", &[limit, 4096]), 0);
-        }
         for name in ["hipRegisterApiCallback", "hipRegisterActivityCallback"] {
             assert_eq!(call(name, &[]), 0);
         }
     });
-    for (text, count) in [
-        ("hipLimitStackSize", 0),
-        ("warning: hipDeviceSetLimit: hipLimitPrintfFifoSize", 1),
-        ("warning: hipDeviceSetLimit: hipLimitMallocHeapSize", 1),
-        ("never calls a profiler's callbacks", 1),
-    ] {
-        assert_eq!(printed.matches(text).count(), count, "{text} in {printed}");
-    }
+    assert_eq!(printed.matches("never calls a profiler's callbacks").count(), 1, "{printed}");
 }
 
 #[test]

@@ -146,11 +146,15 @@ fn usual_operand(operation: Operation) -> Option<(Role, u32)> {
     const DENORMAL_MODE: u32 = 3 << 11 | 4 << 6 | 1;
     /// As an inline constant. It names the workgroup's barrier.
     const MINUS_ONE: u32 = 193;
+    const ZERO: u32 = 128;
+    const M0: u32 = 125;
     Some(match operation {
         s_sendmsg => (Role::Immediate, INTERRUPT),
         s_sendmsg_rtn_b32 | s_sendmsg_rtn_b64 => (Role::Src0, REAL_TIME),
         s_getreg_b32 | s_setreg_b32 | s_setreg_imm32_b32 => (Role::Immediate, DENORMAL_MODE),
         s_barrier_signal | s_barrier_signal_isfirst => (Role::Src0, MINUS_ONE),
+        s_barrier_init | s_barrier_join | s_get_barrier_state => (Role::Src0, M0),
+        s_add_pc_i64 => (Role::Src0, ZERO),
         s_barrier_wait => (Role::Immediate, 0xffff),
         _ => return None,
     })

@@ -12,6 +12,7 @@ use crate::error::{Result, RtcError};
 use crate::headers::{self, Header};
 use crate::options::Options;
 use crate::precompiled::Precompiled;
+use crate::rocm::HipVersion;
 use crate::workspace::Workspace;
 use crate::{Toolchain, names};
 
@@ -166,6 +167,11 @@ impl<'a> Compilation<'a> {
 
         let mut arguments: Vec<OsString> = fixed.map(OsString::from).into();
         arguments.extend(defined.map(|name| format!("-D{name}").into()));
+        // Clang's own header comes first, and without these its `malloc` is a trap.
+        let HipVersion([major, minor, _]) = self.toolchain.hip_version;
+        arguments.extend(
+            [format!("-DHIP_VERSION_MAJOR={major}"), format!("-DHIP_VERSION_MINOR={minor}")].map(Into::into),
+        );
         arguments.extend(self.options.has_built_in_header.then(|| "-D__HIPCC_RTC__".into()));
         arguments.push(format!("--offload-arch={}", self.options.target_id).into());
         arguments.extend(self.toolchain.clang_arguments());

@@ -23,7 +23,7 @@ pub(crate) struct DeviceLibraries {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct HipVersion([u32; 3]);
+pub struct HipVersion(pub(crate) [u32; 3]);
 
 impl Rocm {
     /// The installation that the user's variables name.

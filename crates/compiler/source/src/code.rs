@@ -200,6 +200,7 @@ fn branch_target(address: u32, instruction: &Instruction) -> Option<u32> {
     let Operands::Scalar(scalar) = &instruction.operands else { return None };
     (matches!(instruction.operation, s_branch | s_call_b64) || is_conditional_jump(instruction))
         .then(|| address.wrapping_add(4).wrapping_add_signed(4 * i32::from(scalar.immediate as i16)))
+        .or_else(|| instruction.long_branch_target(address))
 }
 
 fn is_conditional_jump(instruction: &Instruction) -> bool {
@@ -208,7 +209,7 @@ fn is_conditional_jump(instruction: &Instruction) -> bool {
 
 fn is_jump(instruction: &Instruction) -> bool {
     is_conditional_jump(instruction)
-        || matches!(instruction.operation, s_branch | s_trap)
+        || matches!(instruction.operation, s_branch | s_add_pc_i64 | s_trap)
         || matches!(kind_of(instruction), Kind::Call | Kind::ComputedJump | Kind::End)
 }
 

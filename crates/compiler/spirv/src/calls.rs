@@ -38,7 +38,7 @@ impl Translator<'_> {
             return Ok(format!("call {ty} {}({})", self.value(callee), self.typed_list(operands)?));
         }
         let name = module.name(callee).unwrap_or_default();
-        let arguments = self.arguments(operands, name.starts_with("__oc"))?;
+        let arguments = self.arguments(operands, &name)?;
         // AMDGPU's constant address space has the number of SPIR-V's generic one.
         if name.starts_with("llvm.amdgcn.") && name.ends_with(".ptr") && ty == FLAT {
             let call = self.external_call(CONSTANT, &self.value(callee), &arguments, "");
@@ -50,17 +50,16 @@ impl Translator<'_> {
         Ok(format!("call {ty} {}({})", self.value(callee), self.typed_list(operands)?))
     }
 
-    /// The device libraries take private pointers as such.
-    pub fn arguments(&mut self, operands: &[Id], is_for_library: bool) -> Result<Vec<Argument>> {
+    /// The device libraries take private pointers as such, and constant ones to images.
+    pub fn arguments(&mut self, operands: &[Id], callee: &str) -> Result<Vec<Argument>> {
         let mut argument = |&id: &Id| {
             let ty = self.module.type_of(id)?;
-            if is_for_library && self.module.storage_class(ty) == Some(StorageClass::Function) {
-                return Ok([
-                    PRIVATE.into(),
-                    self.temporary(format!("addrspacecast {} to {PRIVATE}", self.typed(id)?)),
-                ]);
-            }
-            Ok([self.ty(ty)?, self.value(id)])
+            let wanted = match self.module.storage_class(ty) {
+                Some(StorageClass::Function) if callee.starts_with("__oc") => PRIVATE,
+                Some(StorageClass::Generic) if callee.starts_with("__ockl_image_") => CONSTANT,
+                _ => return Ok([self.ty(ty)?, self.value(id)]),
+            };
+            Ok([wanted.into(), self.temporary(format!("addrspacecast {} to {wanted}", self.typed(id)?))])
         };
         operands.iter().map(&mut argument).collect()
     }
@@ -90,7 +89,7 @@ impl Translator<'_> {
         last: &str,
     ) -> Result<String> {
         let suffixes = overloads.iter().map(|&ty| self.suffix(ty)).collect::<Result<Vec<_>>>()?.join(".");
-        let mut arguments = self.arguments(operands, false)?;
+        let mut arguments = self.arguments(operands, name)?;
         arguments.extend(last.split_once(' ').map(|(ty, value)| [ty.into(), value.into()]));
         let is_float = self.module.scalar(it.ty)?.op == Op::TypeFloat;
         let flags = if is_float { self.flags(it.id) } else { String::new() };

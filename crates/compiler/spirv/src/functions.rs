@@ -192,7 +192,13 @@ impl Translator<'_> {
             (Op::ExtInst, &[set, DEBUG_LINE, source, line, _, column, _])
                 if module.string(set)?.starts_with("NonSemantic.Shader.DebugInfo") =>
             {
-                let file = module.string(module.definition(source)?.first::<3>()?[2])?;
+                // Khronos's translator names the file's string, where the standard has its `DebugSource`.
+                let source = module.definition(source)?;
+                let file = module.string(if source.op == Op::String {
+                    source.id
+                } else {
+                    source.first::<3>()?[2]
+                })?;
                 Some((file, module.integer(line)?, module.integer(column)?))
             }
             _ => None,

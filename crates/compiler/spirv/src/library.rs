@@ -58,9 +58,9 @@ impl Translator<'_> {
                 return Ok(self.copy(&ty, &high));
             }
             _ if module.definition(it.ty)?.op == Op::TypeFloat && op as u32 <= native_tan as u32 => {
-                let callee = format!("@{}", quoted(&format!("__ocml_{name}_{}", self.suffix(it.ty)?)));
-                let arguments = self.arguments(operands, true)?;
-                return Ok(self.external_call(&ty, &callee, &arguments, ""));
+                let callee = format!("__ocml_{name}_{}", self.suffix(it.ty)?);
+                let arguments = self.arguments(operands, &callee)?;
+                return Ok(self.external_call(&ty, &format!("@{}", quoted(&callee)), &arguments, ""));
             }
             _ => return unsupported(format!("OpenCL's `{name}` for {ty}")),
         };

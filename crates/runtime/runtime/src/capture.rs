@@ -231,8 +231,8 @@ pub(crate) fn wait_for_point(stream: &Arc<Stream>, point: &CapturePoint) -> Resu
     Ok(())
 }
 
-/// Called before the host waits for or queries a stream.
-pub(crate) fn on_stream_wait(stream: &Stream) -> Result<()> {
+/// Called before the host waits for or queries a stream, or does anything else to it that a graph cannot hold.
+pub fn on_stream_wait(stream: &Stream) -> Result<()> {
     let Some(mut captures) = active() else { return Ok(()) };
     captures.on_stream_use(stream)?;
     let Some(id) = captures.members.get(&stream.id()).map(|member| member.capture) else { return Ok(()) };

@@ -38,13 +38,15 @@ pub struct Context {
 pub struct Preferences {
     pub flags: u32,
     pub cache_config: u32,
-    pub printf_bytes: u64,
-    pub heap_bytes: u64,
+    /// The size of the buffer of `-mprintf-kind=buffered`.
+    pub printf_bytes: u32,
+    /// The most that kernels may hold from `malloc`.
+    pub heap_bytes: Option<u64>,
 }
 
 impl Default for Preferences {
     fn default() -> Self {
-        Self { flags: 0, cache_config: 0, printf_bytes: 1 << 20, heap_bytes: 8 << 20 }
+        Self { flags: 0, cache_config: 0, printf_bytes: 4 << 20, heap_bytes: None }
     }
 }
 
@@ -97,6 +99,13 @@ impl Context {
 
     pub fn preferences_mut(&self) -> RankedGuard<'_, Preferences> {
         self.preferences.lock()
+    }
+
+    pub fn set_printf_bytes(&self, bytes: u64) -> Result<()> {
+        let bytes = u32::try_from(bytes)
+            .map_err(|_| crate::error!(InvalidValue, "printf's buffer must be under 4 GiB"))?;
+        self.preferences_mut().printf_bytes = bytes;
+        Ok(())
     }
 
     /// The size of each work-item's stack, for kernels whose stack use the compiler could not bound.

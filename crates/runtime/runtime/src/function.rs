@@ -13,6 +13,14 @@ pub struct Function {
     index: usize,
 }
 
+/// What the program has set for a kernel on one device.
+#[derive(Clone, Copy, Default)]
+pub struct FunctionSettings {
+    pub max_dynamic_lds_bytes: Option<u32>,
+    /// A percentage, which changes nothing.
+    pub lds_carveout: i32,
+}
+
 impl Function {
     /// No processor runs a larger block.
     pub const MAX_THREADS: u32 = coxa_isa::MAX_WORKGROUP_SIZE;
@@ -36,6 +44,14 @@ impl Function {
 
     pub fn kernel(&self) -> &Kernel {
         &self.module.object().kernels()[self.index]
+    }
+
+    pub fn settings(&self) -> FunctionSettings {
+        self.module.settings.lock().get(&self.index).copied().unwrap_or_default()
+    }
+
+    pub fn change_settings(&self, change: impl FnOnce(&mut FunctionSettings)) {
+        change(self.module.settings.lock().entry(self.index).or_default());
     }
 
     pub fn display_name(&self) -> String {

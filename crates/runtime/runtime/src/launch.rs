@@ -103,6 +103,16 @@ impl Shape {
             "{static_bytes} static and {} dynamic bytes of shared memory are over the device's {limit}",
             self.dynamic_lds_bytes
         );
+        if self.dynamic_lds_bytes > 0
+            && let Some(limit) = function.settings().max_dynamic_lds_bytes
+        {
+            ensure!(
+                self.dynamic_lds_bytes <= limit,
+                InvalidValue,
+                "{} dynamic bytes of shared memory are over the {limit} that hipFuncSetAttribute allowed the kernel",
+                self.dynamic_lds_bytes
+            );
+        }
         Ok(())
     }
 

@@ -41,7 +41,7 @@ pub use device::{Capabilities, Device, DeviceKernel, Fence, LoadedCode, MemoryUs
 pub use error::{Error, Result};
 pub use error_code::ErrorCode;
 pub use event::Event;
-pub use function::Function;
+pub use function::{Function, FunctionSettings};
 pub use handles::Handles;
 pub use launch::{Cooperation, Launch, Shape};
 pub use marker::Marker;

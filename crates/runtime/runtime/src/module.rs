@@ -8,7 +8,7 @@ use coxa_object::{Bundle, CodeObject, KernelKind, Symbol};
 
 use crate::memory::{self, OwnedBy};
 use crate::{Allocation, Command, Context, DeviceKernel, Function, Launch, LoadedCode, MemoryKind};
-use crate::{Provenance, Result, Shape, diagnostics, error};
+use crate::{FunctionSettings, Provenance, Result, Shape, diagnostics, error};
 
 pub struct Module {
     context: &'static Context,
@@ -16,6 +16,8 @@ pub struct Module {
     /// Declared before `code`, so that kernels are dropped before the code they came from.
     kernels: Vec<OnceLock<Result<Box<dyn DeviceKernel>>>>,
     code: Box<dyn LoadedCode>,
+    /// By the index of the kernel.
+    pub(crate) settings: RankedLock<rank::Leaf, BTreeMap<usize, FunctionSettings>>,
     /// The variables that the host has asked for, which copies are checked against.
     variables: RankedLock<rank::Resource, BTreeMap<u64, Arc<Allocation>>>,
 }
@@ -28,7 +30,14 @@ impl Module {
         let code = context.device().load(&object)?;
         warn_of_wave_size(context, &object);
         let kernels = object.kernels().iter().map(|_| OnceLock::new()).collect();
-        Ok(Arc::new(Self { context, object, kernels, code, variables: RankedLock::default() }))
+        Ok(Arc::new(Self {
+            context,
+            object,
+            kernels,
+            code,
+            settings: RankedLock::default(),
+            variables: RankedLock::default(),
+        }))
     }
 
     /// Runs the constructors of the device's global objects.

@@ -1,7 +1,7 @@
 //! Memory that is allocated and freed in the order of a stream.
 //!
 //! A pool caches each freed block with the marker at which it was freed. The same stream can reuse the block at once.
-//! Another stream can reuse it once that marker has been reached.
+//! Another stream can reuse it once it waits for that marker, or once the marker has been reached.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::AtomicBool;
@@ -50,7 +50,7 @@ pub struct PoolState {
     /// Synchronising returns freed blocks to the device until no more than this is reserved.
     pub release_threshold: u64,
     /// HIP's three policies for reusing a block in another stream: following events, opportunistically, and by adding
-    /// a dependency. Coxa's reuse is always opportunistic, and any of the three allows it.
+    /// a dependency. Coxa never adds one, so the third acts as the second.
     pub reuse_policies: [bool; 3],
     /// By device, for those other than the pool's own.
     pub access: BTreeMap<usize, Protection>,
@@ -158,8 +158,14 @@ impl Pool {
 
     /// Allocates a new block, and returns its size and address.
     fn grow(&self, bytes: u64) -> Result<(u64, u64)> {
-        let threshold = self.state().release_threshold;
-        self.trim_largest(MAX_CANDIDATES, threshold);
+        let (threshold, policies) = {
+            let state = self.state();
+            (state.release_threshold, state.reuse_policies)
+        };
+        // The device would hand the same block straight back, which is the reuse that was turned off.
+        if policies[1..].contains(&true) {
+            self.trim_largest(MAX_CANDIDATES, threshold);
+        }
         let take = || {
             let mut state = self.state();
             let reserved = state.reserved.current;
@@ -205,8 +211,11 @@ impl PoolState {
         let largest = bytes.saturating_add(bytes / 8);
         let own = self.by_stream.range((stream.id(), bytes, 0)..=(stream.id(), largest, u64::MAX)).next();
         let block = own.map(|&(_, bytes, address)| (bytes, address)).or_else(|| {
-            let may_cross = self.reuse_policies.contains(&true);
-            let is_ready = |freed: &Option<Marker>| freed.is_none() || may_cross && has_passed(freed);
+            let [follows_events, rest @ ..] = self.reuse_policies;
+            let is_ready = |freed: &Option<Marker>| {
+                freed.as_ref().is_none_or(|marker| follows_events && stream.follows(marker))
+                    || rest.contains(&true) && has_passed(freed)
+            };
             let fitting = self.freed.range((bytes, 0)..=(largest, u64::MAX));
             fitting.take(MAX_CANDIDATES).find(|(_, freed)| is_ready(freed)).map(|(&block, _)| block)
         })?;

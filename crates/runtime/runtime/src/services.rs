@@ -32,7 +32,8 @@ pub(crate) struct Services {
     /// Held while a part is made. That can run queued kernels, which need the parts' own locks.
     setup: RankedLock<rank::ServiceSetup, ()>,
     hostcalls: RankedLock<rank::Hostcalls, Option<Hostcalls>>,
-    printf_buffer: RankedLock<rank::Resource, Option<PrintfBuffer>>,
+    /// One for each size that has been used, since queued launches and graphs hold their addresses.
+    printf_buffers: RankedLock<rank::Resource, Vec<PrintfBuffer>>,
     pub heap: Heap,
     /// Under no lock, because a device reads it in whichever call first meets the kernel's trap.
     assertion_failed: AtomicBool,
@@ -63,10 +64,13 @@ impl Services {
             buffer.learn_formats(function.module().object().printf_formats());
             buffer.address()
         };
-        let find = || self.printf_buffer.lock().as_mut().map(prepare);
+        let capacity = function.context().preferences().printf_bytes;
+        let find = || self.printf_buffers.lock().iter_mut().find(|it| it.capacity == capacity).map(prepare);
         self.find_or_make(find, || {
-            let buffer = PrintfBuffer::new(function.context())?;
-            Ok(prepare(self.printf_buffer.lock().insert(buffer)))
+            let mut buffer = PrintfBuffer::new(function.context(), capacity)?;
+            let address = prepare(&mut buffer);
+            self.printf_buffers.lock().push(buffer);
+            Ok(address)
         })
     }
 
@@ -104,9 +108,9 @@ impl Services {
     pub fn run(&self, launch: &Launch, queue: &dyn Queue) -> Result<()> {
         let mut arguments = launch.function().kernel().arguments.iter();
         let outcome = if arguments.any(|each| each.kind == ArgumentKind::Hidden(Hidden::PrintfBuffer)) {
-            self.with_printf_buffer(PrintfBuffer::kernel_started);
+            self.printf_buffers.lock().iter_mut().for_each(PrintfBuffer::kernel_started);
             let outcome = queue.launch(launch).and_then(|()| queue.finish());
-            self.with_printf_buffer(PrintfBuffer::kernel_ended);
+            self.printf_buffers.lock().iter_mut().for_each(PrintfBuffer::kernel_ended);
             outcome
         } else {
             queue.launch(launch)
@@ -114,12 +118,6 @@ impl Services {
         // A failed assertion prints a message and then traps, so only the message tells it from another trap.
         outcome
             .map_err(|error| if self.take_assertion() { error.with_code(ErrorCode::Assert) } else { error })
-    }
-
-    fn with_printf_buffer(&self, action: impl FnOnce(&mut PrintfBuffer)) {
-        if let Some(buffer) = &mut *self.printf_buffer.lock() {
-            action(buffer);
-        }
     }
 
     pub fn take_assertion(&self) -> bool {
@@ -130,7 +128,7 @@ impl Services {
     pub fn reset(&self) {
         let _setup = self.setup.lock();
         *self.hostcalls.lock() = None;
-        *self.printf_buffer.lock() = None;
+        self.printf_buffers.lock().clear();
         self.heap.forget();
         self.assertion_failed.store(false, SeqCst);
     }

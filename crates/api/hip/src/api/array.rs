@@ -96,7 +96,7 @@ struct Mipmap {
 static ARRAYS: Handles<Arc<Array>> =
     Handles::new("array", ErrorCode::InvalidHandle, ErrorCode::InvalidHandle);
 static MIPMAPS: Handles<Arc<Mipmap>> =
-    Handles::new("mipmapped array", ErrorCode::InvalidValue, ErrorCode::InvalidHandle);
+    Handles::new("mipmapped array", ErrorCode::InvalidValue, ErrorCode::ContextIsDestroyed);
 
 pub const ENTRIES: &[Entry] = &[
     value_api!(
@@ -381,7 +381,7 @@ fn create_mipmap(base: Descriptor3D, levels: u32) -> Result<MipmapHandle> {
 }
 
 fn level_of(mipmap: MipmapHandle, level: u32) -> Result<ArrayHandle> {
-    let levels = &MIPMAPS.get(mipmap.0)?.levels;
+    let levels = &MIPMAPS.get(mipmap.0).map_err(|error| error.with_code(ErrorCode::InvalidHandle))?.levels;
     levels
         .get(level as usize)
         .copied()

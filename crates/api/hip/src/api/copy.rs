@@ -1,16 +1,17 @@
 //! Linear copies, and the checks and timing that all copies share.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use coxa_host::caller::AccessMode;
-use coxa_runtime::{Allocation, Command, Extent, MemoryKind, Region, Result, Transfer};
+use coxa_runtime::{Allocation, Command, Context, Extent, MemoryKind, Region, Result, Stream, Transfer};
 use coxa_runtime::{capture, ensure, memory};
 
 use crate::Support::{Full, Note};
 use crate::api::stream::StreamHandle;
 use crate::caller::{self, Address, Pointer};
 use crate::thread::{context_at, contexts, current_context};
-use crate::{Entry, registry};
+use crate::{AbiVersion, Entry, call, registry};
 use SyncMode::{Async, Blocking, BlockingOn};
 
 c_numbers! {
@@ -44,6 +45,7 @@ pub const ENTRIES: &[Entry] = &[
         "4.2",
         Full,
         |target: Address, source: Address, bytes: usize, kind: u32, stream: StreamHandle| {
+            call::forbid_capture_from(AbiVersion::Hip7)?;
             CheckedCopy::linear(target, source, bytes, kind)?.submit(BlockingOn(stream))
         }
     ),
@@ -194,19 +196,28 @@ impl SyncMode {
         };
         let stream = stream.resolve()?;
         let Some(command) = command else { return Ok(()) };
+        let mut owners = Vec::new();
         if let Command::Copy(transfer) = &command
             && contexts()?.len() > 1
         {
-            for side in [transfer.target, transfer.source] {
-                if let Some(allocation) = memory::find(side.address) {
-                    allocation.note_copier(stream.context());
-                }
+            for allocation in
+                [transfer.target, transfer.source].iter().filter_map(|side| memory::find(side.address))
+            {
+                allocation.note_copier(stream.context());
+                owners.extend((allocation.kind == MemoryKind::Device).then_some(allocation.context));
             }
         }
+        // AMD's runtime runs a copy that involves just one device on that device's default stream.
+        owners.dedup();
+        let others = if owners.len() == 1 && !capture::is_capturing(&stream) { &owners[..] } else { &[] };
+        in_order_with(others, &stream, || self.queue(&stream, command, class))
+    }
+
+    fn queue(self, stream: &Arc<Stream>, command: Command, class: MemoryClass) -> Result<()> {
         match (self, class) {
             (Blocking, MemoryClass::Device) => stream.start(command),
             (Blocking, _) => stream.run(command),
-            _ if capture::is_capturing(&stream) => stream.submit(command),
+            _ if capture::is_capturing(stream) => stream.submit(command),
             (BlockingOn(_), _) | (_, MemoryClass::Pageable) => stream.run(command),
             (Async(_), _) => stream.submit(command),
         }
@@ -308,10 +319,15 @@ pub fn between_peers(to: i32, from: i32, mode: SyncMode, copy: Result<CheckedCop
     if !matches!(mode, Blocking) {
         return copy.submit(mode);
     }
-    let own = current_context()?.legacy_stream();
-    let others = || peers.iter().map(|peer| peer.legacy_stream()).filter(|other| other.id() != own.id());
+    in_order_with(&peers, current_context()?.legacy_stream(), || copy.submit(mode))
+}
+
+/// Orders what `submit` queues on `own` with the default streams of other devices.
+fn in_order_with(devices: &[&Context], own: &Arc<Stream>, submit: impl FnOnce() -> Result<()>) -> Result<()> {
+    let others =
+        || devices.iter().filter(|&&device| device != own.context()).map(|device| device.legacy_stream());
     others().try_for_each(|other| own.submit(Command::Wait(other.mark()?)))?;
-    copy.submit(mode)?;
+    submit()?;
     others().try_for_each(|other| other.submit(Command::Wait(own.mark()?)))
 }
 

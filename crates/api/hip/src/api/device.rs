@@ -1,7 +1,5 @@
 //! Choosing, configuring and resetting devices, and their peers.
 
-use std::sync::Once;
-
 use coxa_runtime::{Context, Result, capture, ensure, error};
 
 use crate::Support::{Full, Note};
@@ -55,8 +53,10 @@ const VERSION_MINOR_UNIT: i32 = 100_000;
 
 pub const ONLY_KEPT: &str = "checked and kept; it changes nothing";
 pub const FIXED_BANKS: &str = "checked; banks are always four bytes, as on AMD GPUs";
-const UNENFORCED_LIMITS: &str =
-    "the stack size applies; the heap and `printf` sizes are only kept, and setting one warns once";
+const LIMITS: &str =
+    "the sizes of the heap and of `printf`'s buffer apply as [device services](device-services.md) says";
+/// What AMD's runtime reports until a size is set. Its heap grows past that, as Coxa's does.
+const INITIAL_HEAP_BYTES: u64 = 8 << 20;
 
 pub const ENTRIES: &[Entry] = &[
     api!(hipInit, "4.2", Full, |flags: u32| {
@@ -92,11 +92,14 @@ pub const ENTRIES: &[Entry] = &[
     api!(hipDeviceSetCacheConfig, "4.2", Note(ONLY_KEPT), |config: u32| set_cache_config(config)),
     api!(hipDeviceGetSharedMemConfig, "4.2", Full, |config: Pointer<u32>| config
         .write(hipSharedMemBankSizeFourByte)),
-    api!(hipDeviceSetSharedMemConfig, "4.2", Note(FIXED_BANKS), |config: u32| check_bank_size(config)),
-    api!(hipDeviceGetLimit, "4.2", Note(UNENFORCED_LIMITS), |value: Pointer<usize>, limit: u32| {
+    api!(hipDeviceSetSharedMemConfig, "4.2", Note(FIXED_BANKS), |config: u32| {
+        call::forbid_capture_from(AbiVersion::Hip7)?;
+        check_bank_size(config)
+    }),
+    api!(hipDeviceGetLimit, "4.2", Full, |value: Pointer<usize>, limit: u32| {
         value.write_with(|| Ok(get_limit(current_context()?, limit)? as usize))
     }),
-    api!(hipDeviceSetLimit, "5.3", Note(UNENFORCED_LIMITS), |limit: u32, value: usize| set_limit(
+    api!(hipDeviceSetLimit, "5.3", Note(LIMITS), |limit: u32, value: usize| set_limit(
         current_context()?,
         limit,
         value as u64
@@ -196,6 +199,7 @@ pub fn get_cache_config(config: Pointer<u32>) -> Result<()> {
 
 pub fn set_cache_config(config: u32) -> Result<()> {
     check_cache_config(config)?;
+    call::forbid_capture_from(AbiVersion::Hip7)?;
     current_context()?.preferences_mut().cache_config = config;
     Ok(())
 }
@@ -221,36 +225,24 @@ pub fn check_bank_size(config: u32) -> Result<()> {
 fn get_limit(context: &Context, limit: u32) -> Result<u64> {
     match limit {
         hipLimitStackSize => Ok(context.stack_bytes().into()),
-        hipLimitPrintfFifoSize => Ok(context.preferences().printf_bytes),
-        hipLimitMallocHeapSize => Ok(context.preferences().heap_bytes),
+        hipLimitPrintfFifoSize => Ok(context.preferences().printf_bytes.into()),
+        hipLimitMallocHeapSize => Ok(context.preferences().heap_bytes.unwrap_or(INITIAL_HEAP_BYTES)),
         _ => Err(unknown_limit(limit)),
     }
 }
 
 fn set_limit(context: &Context, limit: u32, bytes: u64) -> Result<()> {
-    static WARNED_OF_PRINTF: Once = Once::new();
-    static WARNED_OF_HEAP: Once = Once::new();
     let total = context.properties().memory_bytes;
     ensure!(bytes <= total, InvalidValue, "the device has only {total} bytes");
     match limit {
-        hipLimitStackSize => context.set_stack_bytes(bytes)?,
-        hipLimitPrintfFifoSize => {
-            context.preferences_mut().printf_bytes = bytes;
-            call::warn_once(
-                &WARNED_OF_PRINTF,
-                "hipLimitPrintfFifoSize has no effect; printf never drops output",
-            );
-        }
+        hipLimitStackSize => context.set_stack_bytes(bytes),
+        hipLimitPrintfFifoSize => context.set_printf_bytes(bytes),
         hipLimitMallocHeapSize => {
-            context.preferences_mut().heap_bytes = bytes;
-            call::warn_once(
-                &WARNED_OF_HEAP,
-                "hipLimitMallocHeapSize has no effect; malloc can use all of the device's memory",
-            );
+            context.preferences_mut().heap_bytes = Some(bytes);
+            Ok(())
         }
-        _ => return Err(unknown_limit(limit)),
+        _ => Err(unknown_limit(limit)),
     }
-    Ok(())
 }
 
 fn unknown_limit(limit: u32) -> coxa_runtime::Error {
@@ -258,7 +250,7 @@ fn unknown_limit(limit: u32) -> coxa_runtime::Error {
         hipExtLimitScratchMin | hipExtLimitScratchMax | hipExtLimitScratchCurrent => {
             error!(UnsupportedLimit, "the device has no pool of scratch memory to limit")
         }
-        _ => error!(UnsupportedLimit, "{limit} is not a hipLimit_t"),
+        _ => error!(InvalidValue, "{limit} is not a hipLimit_t"),
     }
 }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use coxa_runtime::graph::Operation;
 use coxa_runtime::{ErrorCode, Event, Handles, Result, capture, ensure};
 
-use crate::Entry;
 use crate::Support::Full;
 use crate::api::graph::other_nodes;
 use crate::api::stream::{StreamHandle, ready};
 use crate::caller::Pointer;
 use crate::thread::current_context;
+use crate::{AbiVersion, Entry, call};
 
 handle_type!(EventHandle);
 
@@ -70,7 +70,11 @@ pub const ENTRIES: &[Entry] = &[
         }
     }),
     api!(hipEventSynchronize, "4.2", Full, |event: EventHandle| event.resolve()?.synchronize()),
-    api!(hipEventQuery, "4.2", Full, |event: EventHandle| ready(event.resolve()?.query()?)),
+    api!(hipEventQuery, "4.2", Full, |event: EventHandle| {
+        let is_done = event.resolve()?.query()?;
+        call::forbid_capture_from(AbiVersion::Hip7)?;
+        ready(is_done)
+    }),
     api!(hipEventElapsedTime, "4.2", Full, |milliseconds: Pointer<f32>,
                                             start: EventHandle,
                                             stop: EventHandle| {

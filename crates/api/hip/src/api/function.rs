@@ -53,7 +53,8 @@ c_structs! {
     }
 }
 
-const ALL_SHARED_MEMORY: &str = "checked; a kernel may always use all the shared memory";
+const CARVEOUT_IS_KEPT: &str =
+    "the limit on dynamic shared memory applies to launches; the carveout is only kept";
 const NO_CACHE_CHOICE: &str = "checked; it changes nothing";
 
 pub const ENTRIES: &[Entry] = &[
@@ -65,15 +66,15 @@ pub const ENTRIES: &[Entry] = &[
         "4.2",
         Full,
         |value: Pointer<i32>, attribute: u32, function: FunctionHandle| {
-            value.write_with(|| one_attribute(attributes_of(&function.resolve()?), attribute))
+            value.write_with(|| one_attribute(&function.resolve()?, attribute))
         }
     ),
     api!(
         hipFuncSetAttribute,
         "4.2",
-        Note(ALL_SHARED_MEMORY),
+        Note(CARVEOUT_IS_KEPT),
         |kernel: KernelKey, attribute: u32, value: i32| {
-            check_attribute(&kernel.resolve()?, attribute, value)
+            set_attribute(&kernel.resolve()?, attribute, value)
         }
     ),
     api!(hipFuncSetCacheConfig, "4.2", Note(NO_CACHE_CHOICE), |kernel: KernelKey, config: u32| {
@@ -83,23 +84,23 @@ pub const ENTRIES: &[Entry] = &[
                                               attribute: u32,
                                               kernel: FunctionHandle,
                                               device: i32| {
-        value.write_with(|| one_attribute(attributes_of(&kernel.on(context_at(device)?)?), attribute))
+        value.write_with(|| one_attribute(&kernel.on(context_at(device)?)?, attribute))
     }),
     api!(
         hipKernelSetAttribute,
         "7.2",
-        Note(ALL_SHARED_MEMORY),
+        Note(CARVEOUT_IS_KEPT),
         |attribute: u32, value: i32, kernel: FunctionHandle, device: i32| {
             ensure!(kernel.0 != 0, InvalidValue, "the kernel is null");
-            check_attribute(&kernel.on(context_at(device)?)?, attribute, value)
+            set_attribute(&kernel.on(context_at(device)?)?, attribute, value)
         }
     ),
     api!(
         hipKernelSetAttributeForDevice,
         "7.16",
-        Note(ALL_SHARED_MEMORY),
+        Note(CARVEOUT_IS_KEPT),
         |kernel: FunctionHandle, attribute: u32, value: i32, device: i32| {
-            check_attribute(&kernel.on(context_at(device)?)?, attribute, value)
+            set_attribute(&kernel.on(context_at(device)?)?, attribute, value)
         }
     ),
     api!(
@@ -214,23 +215,26 @@ pub const ENTRIES: &[Entry] = &[
 ];
 
 fn attributes_of(function: &Function) -> FunctionAttributes {
-    let kernel = function.kernel();
+    let (kernel, settings) = (function.kernel(), function.settings());
     let (major, minor) = compute_capability(function.module().object().target());
     FunctionAttributes {
         binary_version: major * 10 + minor,
         cache_mode_ca: 0,
         const_size_bytes: 0,
         local_size_bytes: kernel.descriptor.scratch_bytes_per_lane() as usize,
-        max_dynamic_shared_size_bytes: function.max_dynamic_lds_bytes() as i32,
+        max_dynamic_shared_size_bytes: settings
+            .max_dynamic_lds_bytes
+            .unwrap_or(function.max_dynamic_lds_bytes()) as i32,
         max_threads_per_block: function.max_threads() as i32,
         num_regs: kernel.vector_registers as i32,
-        preferred_shmem_carveout: 0,
+        preferred_shmem_carveout: settings.lds_carveout,
         ptx_version: major * 10 + minor,
         shared_size_bytes: kernel.descriptor.static_lds_bytes() as usize,
     }
 }
 
-fn one_attribute(all: FunctionAttributes, attribute: u32) -> Result<i32> {
+fn one_attribute(function: &Function, attribute: u32) -> Result<i32> {
+    let all = attributes_of(function);
     Ok(match attribute {
         HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK => all.max_threads_per_block,
         HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES => all.shared_size_bytes as i32,
@@ -242,18 +246,21 @@ fn one_attribute(all: FunctionAttributes, attribute: u32) -> Result<i32> {
         HIP_FUNC_ATTRIBUTE_CACHE_MODE_CA => all.cache_mode_ca,
         HIP_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES => all.max_dynamic_shared_size_bytes,
         HIP_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT => all.preferred_shmem_carveout,
-        // No target that Coxa runs has clusters.
         HIP_FUNC_ATTRIBUTE_CLUSTER_DIM_MUST_BE_SET
             ..=HIP_FUNC_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE
             if call::abi_version() >= AbiVersion::Hip7 =>
         {
-            0
+            // After the first come the three sizes that the kernel requires, and then two preferences.
+            let required = function.kernel().required_cluster_size.map(|[x, y, z]| [1, x, y, z, 0, 0]);
+            required.map_or(0, |values| {
+                values[(attribute - HIP_FUNC_ATTRIBUTE_CLUSTER_DIM_MUST_BE_SET) as usize] as i32
+            })
         }
         _ => return Err(error!(InvalidValue, "{attribute} is not a hipFunction_attribute")),
     })
 }
 
-fn check_attribute(function: &Function, attribute: u32, value: i32) -> Result<()> {
+fn set_attribute(function: &Function, attribute: u32, value: i32) -> Result<()> {
     let range = match attribute {
         hipFuncAttributeMaxDynamicSharedMemorySize => 0..=function.max_dynamic_lds_bytes() as i32,
         // A percentage, or -1 for the default.
@@ -267,6 +274,10 @@ fn check_attribute(function: &Function, attribute: u32, value: i32) -> Result<()
         range.start(),
         range.end()
     );
+    function.change_settings(|settings| match attribute {
+        hipFuncAttributeMaxDynamicSharedMemorySize => settings.max_dynamic_lds_bytes = Some(value as u32),
+        _ => settings.lds_carveout = value,
+    });
     Ok(())
 }
 

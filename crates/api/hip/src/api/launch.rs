@@ -179,6 +179,9 @@ pub const ENTRIES: &[Entry] = &[
          lds_bytes: u32,
          stream: StreamHandle,
          arguments: Pointer<Address>| {
+            if call::abi_version() < AbiVersion::Hip7 {
+                stream.resolve().map_err(|error| error.with_code(ErrorCode::InvalidValue))?;
+            }
             let configuration = Configuration::new([x, y, z], [block_x, block_y, block_z], lds_bytes, stream);
             configuration
                 .request(Callee::Function(function), Arguments::Pointers(arguments))?

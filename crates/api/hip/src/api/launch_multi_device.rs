@@ -5,7 +5,6 @@ use std::sync::Arc;
 use bytemuck::AnyBitPattern;
 use coxa_runtime::{Command, Cooperation, Marker, Result, StreamKind, ensure};
 
-use crate::Entry;
 use crate::Support::Full;
 use crate::api::arguments::Arguments;
 use crate::api::launch::{Callee, Configuration, Request};
@@ -14,6 +13,7 @@ use crate::api::stream::StreamHandle;
 use crate::caller::{Address, Pointer};
 use crate::thread::contexts;
 use crate::types::Dim3;
+use crate::{AbiVersion, Entry, call};
 
 c_structs! {
     struct KernelLaunch = "hipLaunchParams" {
@@ -127,6 +127,10 @@ fn submit(requests: Vec<Request>, flags: u32) -> Result<()> {
     ensure!(flags & !NO_SYNC == 0, InvalidValue, "{flags:#x} holds an unknown flag");
     let launches = requests.iter().map(Request::launch).collect::<Result<Vec<_>>>()?;
     let is_captured = requests.iter().any(|request| coxa_runtime::capture::is_capturing(&request.stream));
+    if call::abi_version() >= AbiVersion::Hip7 && requests.iter().any(|request| request.cooperation.is_some())
+    {
+        requests.iter().try_for_each(|request| coxa_runtime::capture::on_stream_wait(&request.stream))?;
+    }
     let flags = if is_captured { NO_SYNC } else { flags };
     if flags & hipCooperativeLaunchMultiDeviceNoPreSync == 0 {
         wait_for_each_other(&requests)?;

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use coxa_runtime::{Advice, Allocation, Location, MemoryKind, Result, ensure, error, memory};
 
-use crate::Entry;
 use crate::Support::{Full, Note};
 use crate::api::memory::{hipDeviceMallocDefault, hipExtHostRegisterCoarseGrained, hipHostMallocNonCoherent};
 use crate::api::stream::StreamHandle;
@@ -14,6 +13,7 @@ use crate::types::{
     MemoryLocation, hipCpuDeviceId, hipInvalidDeviceId, hipMemAttachGlobal, hipMemAttachHost,
     hipMemAttachSingle,
 };
+use crate::{AbiVersion, Entry, call};
 
 c_numbers! {
     u32 {
@@ -64,6 +64,7 @@ pub const ENTRIES: &[Entry] = &[
         "4.2",
         Note(MOVES_NOTHING),
         |pointer: Address, bytes: usize, device: i32, stream: StreamHandle| {
+            ensure!(pointer != 0 && bytes > 0, InvalidValue, "the range is null or empty");
             prefetch(pointer, bytes, location_of(device)?, stream)
         }
     ),
@@ -206,7 +207,10 @@ fn advise(
         hipMemAdviseUnsetCoarseGrain => |advice, _| advice.coarse_grained = false,
         _ => return Err(error!(InvalidValue, "{number} is not a hipMemoryAdvise")),
     };
-    allocation_holding(address, bytes)?.advise(address, bytes as u64, |advice| change(advice, location));
+    call::forbid_capture_from(AbiVersion::Hip7)?;
+    let allocation = allocation_holding(address, bytes)?;
+    ensure!(allocation.kind != MemoryKind::Device, InvalidValue, "memory from hipMalloc takes no advice");
+    allocation.advise(address, bytes as u64, |advice| change(advice, location));
     Ok(())
 }
 

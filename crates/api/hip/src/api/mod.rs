@@ -65,6 +65,7 @@ const FAMILIES: &[&[Entry]] = &[
     unsupported::EXECUTION_CONTEXTS,
     unsupported::EXTENDED_BATCHES,
     unsupported::EXTERNAL,
+    unsupported::SEMAPHORES,
     unsupported::GRAPHICS,
     unsupported::PROFILER,
     unsupported::SPARSE_ARRAYS,

@@ -30,6 +30,7 @@ c_numbers! {
         HIP_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
         HIP_POINTER_ATTRIBUTE_DEVICE_POINTER = 3,
         HIP_POINTER_ATTRIBUTE_HOST_POINTER = 4,
+        HIP_POINTER_ATTRIBUTE_P2P_TOKENS = 5,
         HIP_POINTER_ATTRIBUTE_SYNC_MEMOPS = 6,
         HIP_POINTER_ATTRIBUTE_BUFFER_ID = 7,
         HIP_POINTER_ATTRIBUTE_IS_MANAGED = 8,
@@ -41,6 +42,7 @@ c_numbers! {
         HIP_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES = 14,
         HIP_POINTER_ATTRIBUTE_IS_GPU_DIRECT_RDMA_CAPABLE = 15,
         HIP_POINTER_ATTRIBUTE_ACCESS_FLAGS = 16,
+        HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE = 17,
     }
 }
 
@@ -61,7 +63,13 @@ pub const ENTRIES: &[Entry] = &[
             }
             let allocation = find_quietly(pointer);
             write_attribute(value, attribute, pointer, allocation.as_deref().ok())?;
-            allocation.map(drop)
+            let has_none =
+                allocation?.kind == MemoryKind::Device && attribute == HIP_POINTER_ATTRIBUTE_HOST_POINTER;
+            if has_none {
+                Err(error!(InvalidValue, "device memory has no host pointer").quiet())
+            } else {
+                Ok(())
+            }
         }
     ),
     api!(
@@ -161,10 +169,7 @@ fn write_attribute(
     let (number, bytes) = match attribute {
         HIP_POINTER_ATTRIBUTE_CONTEXT => (of(|allocation| context::handle_of(allocation.context).0), 8),
         HIP_POINTER_ATTRIBUTE_MEMORY_TYPE => (of(|allocation| physical_type(allocation).number().into()), 4),
-        HIP_POINTER_ATTRIBUTE_HOST_POINTER if is(MemoryKind::Device) => {
-            value.cast::<Address>().write(0)?;
-            return Err(error!(InvalidValue, "device memory has no host pointer").quiet());
-        }
+        HIP_POINTER_ATTRIBUTE_HOST_POINTER if is(MemoryKind::Device) => (0, 8),
         HIP_POINTER_ATTRIBUTE_DEVICE_POINTER | HIP_POINTER_ATTRIBUTE_HOST_POINTER => {
             (allocation.map_or(0, |_| address), 8)
         }
@@ -188,6 +193,9 @@ fn write_attribute(
             (0, 1)
         }
         HIP_POINTER_ATTRIBUTE_ACCESS_FLAGS => (of(|allocation| allocation.flags.into()), 4),
+        HIP_POINTER_ATTRIBUTE_P2P_TOKENS | HIP_POINTER_ATTRIBUTE_MEMPOOL_HANDLE => {
+            return Err(error!(NotSupported, "{MISSING_ATTRIBUTES}"));
+        }
         _ => return Err(error!(InvalidValue, "{attribute} is not an attribute that a pointer has here")),
     };
     value.write_list(&number.to_le_bytes()[..bytes])

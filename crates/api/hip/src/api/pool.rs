@@ -111,10 +111,10 @@ pub const ENTRIES: &[Entry] = &[
     api!(hipDeviceGetMemPool, "5.1", Full, |pool: Pointer<PoolHandle>, device: i32| {
         pool.write(with_device_pools(device_of(device)?, |pools| pools.current))
     }),
-    api!(hipDeviceSetMemPool, "5.1", Full, |device: i32, pool: PoolHandle| set_current(
-        device_of(device)?,
-        pool
-    )),
+    api!(hipDeviceSetMemPool, "5.1", Full, |device: i32, pool: PoolHandle| {
+        call::forbid_capture_from(AbiVersion::Hip7)?;
+        set_current(device_of(device)?, pool)
+    }),
     api!(
         hipMemGetDefaultMemPool,
         "7.15",
@@ -145,11 +145,15 @@ pub const ENTRIES: &[Entry] = &[
     ),
     api!(hipMemPoolCreate, "5.1", Full, |pool: Pointer<PoolHandle>, properties: Pointer<PoolProperties>| {
         let properties = properties.read()?;
+        call::forbid_capture_from(AbiVersion::Hip7)?;
         let limit = Some(properties.max_size as u64).filter(|&limit| limit > 0);
         let created = Pool::new(properties.context()?, limit, wants_export(properties.handle_types)?);
         pool.write_with(|| Ok(PoolHandle::new(created)))
     }),
-    api!(hipMemPoolDestroy, "5.1", Full, |pool: PoolHandle| destroy(pool)),
+    api!(hipMemPoolDestroy, "5.1", Full, |pool: PoolHandle| {
+        call::forbid_capture_from(AbiVersion::Hip7)?;
+        destroy(pool)
+    }),
     api!(hipMemPoolTrimTo, "5.1", Full, |pool: PoolHandle, bytes: usize| {
         pool.resolve()?.trim(bytes as u64);
         Ok(())
@@ -160,7 +164,7 @@ pub const ENTRIES: &[Entry] = &[
     api!(
         hipMemPoolSetAttribute,
         "5.1",
-        Note("the three reuse policies act as one: a block passes between streams if any is on"),
+        Note("a pool never adds a dependency to reuse a block, so that policy acts as the opportunistic one"),
         |pool: PoolHandle, attribute: u32, value: Pointer<u64>| {
             set_attribute(&*pool.resolve()?, attribute, value)
         }

@@ -60,14 +60,12 @@ pub type RtcResult<T = ()> = Result<T, RtcFailure>;
 
 impl From<Error> for RtcFailure {
     fn from(error: Error) -> Self {
-        Self(
-            if error.code() == ErrorCode::OutOfMemory {
-                HIPRTC_ERROR_OUT_OF_MEMORY
-            } else {
-                HIPRTC_ERROR_INVALID_INPUT
-            },
-            error,
-        )
+        let status = match error.code() {
+            ErrorCode::OutOfMemory => HIPRTC_ERROR_OUT_OF_MEMORY,
+            ErrorCode::FileNotFound => HIPRTC_ERROR_PROGRAM_CREATION_FAILURE,
+            _ => HIPRTC_ERROR_INVALID_INPUT,
+        };
+        Self(status, error)
     }
 }
 
@@ -191,9 +189,11 @@ pub const ENTRIES: &[Entry] = &[
         program.with(|program| Ok(code.write_list(program.output(OutputKind::Code)?)?))
     }),
     rtc_api!(hiprtcGetBitcodeSize, "5.3", Full, |program: ProgramHandle, bytes: Pointer<usize>| {
+        bytes.check_writable()?;
         program.with(|program| Ok(bytes.write(program.output(OutputKind::Bitcode)?.len())?))
     }),
     rtc_api!(hiprtcGetBitcode, "5.3", Full, |program: ProgramHandle, bitcode: Pointer<u8>| {
+        bitcode.check_writable()?;
         program.with(|program| Ok(bitcode.write_list(program.output(OutputKind::Bitcode)?)?))
     }),
 ];

@@ -15,7 +15,7 @@ use crate::api::graph::other_nodes::{self, HostParameters};
 use crate::caller::{Address, Pointer, check_function};
 use crate::thread::{self, current_context};
 use crate::types::{hipLaunchAttributePriority, hipLaunchAttributeSynchronizationPolicy};
-use crate::{Entry, call};
+use crate::{AbiVersion, Entry, call};
 
 handle_type!(StreamHandle);
 
@@ -50,6 +50,15 @@ const DEFAULT_PRIORITY: i32 = 0;
 const LEAST_PRIORITY: i32 = 1;
 
 impl StreamHandle {
+    /// From HIP 6 on, a capture in a strict mode forbids this of any stream that the program made.
+    fn resolve_to_wait(self) -> Result<Arc<Stream>> {
+        let stream = self.resolve()?;
+        if stream.options().kind != StreamKind::Legacy {
+            call::forbid_capture_from(AbiVersion::Hip6)?;
+        }
+        Ok(stream)
+    }
+
     pub const NULL: Self = Self(0);
     const LEGACY: Self = Self(hipStreamLegacy);
     const PER_THREAD: Self = Self(hipStreamPerThread);
@@ -105,9 +114,11 @@ pub const ENTRIES: &[Entry] = &[
         Ok(())
     }),
     api!(hipStreamSynchronize, "4.2", Full, spt = "5.2", |stream: StreamHandle| stream
-        .resolve()?
+        .resolve_to_wait()?
         .synchronize()),
-    api!(hipStreamQuery, "4.2", Full, spt = "5.2", |stream: StreamHandle| ready(stream.resolve()?.query()?)),
+    api!(hipStreamQuery, "4.2", Full, spt = "5.2", |stream: StreamHandle| ready(
+        stream.resolve_to_wait()?.query()?
+    )),
     api!(
         hipStreamWaitEvent,
         "4.2",
@@ -196,7 +207,11 @@ pub const ENTRIES: &[Entry] = &[
         |stream: StreamHandle, callback: Address, data: Address, flags: u32| {
             ensure!(flags == 0, InvalidValue, "the flags must be 0");
             let function = stream_callback(callback, stream, data)?;
-            stream.resolve()?.submit(Command::Host(function))
+            let stream = stream.resolve()?;
+            if call::abi_version() >= AbiVersion::Hip7 {
+                coxa_runtime::capture::on_stream_wait(&stream)?;
+            }
+            stream.submit(Command::Host(function))
         }
     ),
 ];

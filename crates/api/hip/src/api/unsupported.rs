@@ -1,6 +1,11 @@
 //! The calls that Coxa refuses.
 
+use coxa_runtime::{Result, ensure, error};
+
 use crate::Entry;
+use crate::Support::Note;
+use crate::api::stream::StreamHandle;
+use crate::caller::Address;
 
 pub const DISCARDING: &[Entry] = refused! {
     "discarding managed memory";
@@ -64,9 +69,33 @@ pub const EXTERNAL: &[Entry] = refused! {
     hipImportExternalMemory "4.3",
     hipImportExternalSemaphore "4.3",
     hipMemGetHandleForAddressRange "6.5",
-    hipSignalExternalSemaphoresAsync "4.3",
-    hipWaitExternalSemaphoresAsync "4.3",
 };
+
+const NO_SEMAPHORES: &str = "checked, and then refused: no external semaphore can be imported";
+
+pub const SEMAPHORES: &[Entry] = &[
+    api!(
+        hipSignalExternalSemaphoresAsync,
+        "4.3",
+        Note(NO_SEMAPHORES),
+        |semaphores: Address, parameters: Address, _count: u32, _stream: StreamHandle| refuse_semaphores(
+            semaphores, parameters
+        )
+    ),
+    api!(
+        hipWaitExternalSemaphoresAsync,
+        "4.3",
+        Note(NO_SEMAPHORES),
+        |semaphores: Address, parameters: Address, _count: u32, _stream: StreamHandle| refuse_semaphores(
+            semaphores, parameters
+        )
+    ),
+];
+
+fn refuse_semaphores(semaphores: Address, parameters: Address) -> Result<()> {
+    ensure!(semaphores != 0 && parameters != 0, InvalidValue, "a list is null");
+    Err(error!(NotSupported, "Coxa does not support external memory and semaphores"))
+}
 
 pub const GRAPHICS: &[Entry] = refused! {
     "graphics interop";

@@ -211,7 +211,10 @@ pub fn exported_file(descriptor: Address) -> Result<File> {
     shared_file::duplicate(if descriptor < LOWEST_ADDRESS {
         descriptor as i32
     } else {
-        Pointer::new(descriptor).read()?
+        // Programs also pass a union whose upper half was never set.
+        Pointer::new(descriptor).read().or_else(|error| {
+            Some(descriptor as i32).filter(|&low| (1..LOWEST_ADDRESS as i32).contains(&low)).ok_or(error)
+        })?
     })
 }
 

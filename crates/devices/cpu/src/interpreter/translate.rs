@@ -264,6 +264,7 @@ impl Translator<'_> {
     }
 
     fn suspend(&mut self, class: u32) {
+        debug_assert!(!self.function.signature.is_fragment, "a fragment has nowhere to resume");
         let index = self.output.resume_steps.len() as u32;
         self.push(Kind::Suspend, &[], class | index);
         self.output.resume_steps.push(self.output.instructions.len() as u32);
@@ -307,7 +308,8 @@ impl Translator<'_> {
 
     fn edge(&mut self, from: Block, to: Block, next: Option<Block>) {
         self.set_phis(from, to);
-        if self.dominators.is_back_edge(from, to) {
+        // A fragment cannot be suspended. Its loops are inside one instruction, and soon end.
+        if self.dominators.is_back_edge(from, to) && !self.function.signature.is_fragment {
             self.origin = self.function[to].origin;
             self.jump(Kind::JumpOrYield(false), &[], to);
             self.suspend(state::YIELD);

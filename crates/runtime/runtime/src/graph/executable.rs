@@ -274,6 +274,7 @@ fn compare(old: &[Step], new: &[Step], is_child: bool) -> Result<(), UpdateFailu
 
 fn difference(old: &Operation, new: &Operation) -> Option<(Mismatch, &'static str)> {
     match (old, new) {
+        (Operation::RecordEvent(_), Operation::RecordEvent(_)) => None,
         _ if old.context() != new.context() => {
             Some((Mismatch::Device, "a node cannot move to another device"))
         }

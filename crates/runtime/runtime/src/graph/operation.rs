@@ -114,6 +114,12 @@ impl Operation {
             Self::Fill(fill) => stream.submit(Command::Fill(*fill)),
             Self::Host(function) => stream.submit(Command::Host(function.clone())),
             Self::Words(commands) => commands.iter().try_for_each(|command| stream.submit(command.clone())),
+            // An executable graph's node can be given another device's event, after its stream was chosen.
+            Self::RecordEvent(event) if event.context() != stream.context() => {
+                let own = event.context().legacy_stream();
+                own.submit(Command::Wait(stream.mark()?))?;
+                event.record(own)
+            }
             Self::RecordEvent(event) => event.record(stream),
             Self::WaitEvent(event) => event.enqueue_wait(stream),
             Self::Allocate(memory) => {

@@ -8,9 +8,8 @@ use super::output::Output;
 use crate::diagnostics::print_warning;
 use crate::{Context, MemoryKind, Result};
 
-const CAPACITY: u32 = 16 << 20;
 /// A buffer with less room than this left has probably refused a record.
-const NEARLY_FULL: u32 = CAPACITY - 4096;
+const LITTLE_ROOM: u32 = 256;
 
 /// The bytes used and the capacity, as two words.
 const HEADER_BYTES: u64 = 8;
@@ -23,17 +22,18 @@ const SIZE_SHIFT: u32 = 2;
 /// A header, and then the records.
 pub(super) struct PrintfBuffer {
     address: u64,
+    pub capacity: u32,
     formats: FxHashMap<u64, String>,
     /// Records are whole only while no kernel is writing, so the last one to end prints them all.
     running_kernels: u32,
 }
 
 impl PrintfBuffer {
-    pub fn new(context: &'static Context) -> Result<Self> {
+    pub fn new(context: &'static Context, capacity: u32) -> Result<Self> {
         let address =
-            allocate(context, MemoryKind::Pinned, HEADER_BYTES + u64::from(CAPACITY), "printf buffer")?
+            allocate(context, MemoryKind::Pinned, HEADER_BYTES + u64::from(capacity), "printf buffer")?
                 .address;
-        let mut buffer = Self { address, formats: FxHashMap::default(), running_kernels: 0 };
+        let mut buffer = Self { address, capacity, formats: FxHashMap::default(), running_kernels: 0 };
         buffer.clear();
         Ok(buffer)
     }
@@ -63,10 +63,10 @@ impl PrintfBuffer {
         }
         // SAFETY: the allocation is host memory of this size, and no kernel is using it.
         let mut records = unsafe {
-            let used = (self.address as *const u32).read().min(CAPACITY);
+            let used = (self.address as *const u32).read().min(self.capacity);
             std::slice::from_raw_parts((self.address + HEADER_BYTES) as *const u8, used as usize)
         };
-        let is_full = records.len() > NEARLY_FULL as usize;
+        let is_full = records.len() > self.capacity.saturating_sub(LITTLE_ROOM) as usize;
         let mut output = Output::default();
         while !records.is_empty() && self.print_first(&mut records, &mut output).is_some() {}
         output.flush();
@@ -74,8 +74,8 @@ impl PrintfBuffer {
             print_warning("the printf buffer holds a record that is not HIP's; the rest of it was dropped");
         } else if is_full {
             print_warning(format_args!(
-                "the {} MiB printf buffer filled up, so lines may be missing",
-                CAPACITY >> 20
+                "printf's buffer of {} bytes filled up, so lines may be missing; hipLimitPrintfFifoSize sets its size",
+                self.capacity
             ));
         }
         self.clear();
@@ -97,6 +97,6 @@ impl PrintfBuffer {
 
     fn clear(&mut self) {
         // SAFETY: the allocation is aligned host memory, and no kernel is using it.
-        unsafe { (self.address as *mut [u32; 2]).write([0, CAPACITY]) }
+        unsafe { (self.address as *mut [u32; 2]).write([0, self.capacity]) }
     }
 }

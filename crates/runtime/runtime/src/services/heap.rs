@@ -19,6 +19,9 @@ const SLAB_BYTES: u64 = 2 << 20;
 /// Its `free` knows a large block by this alignment.
 const LARGE_BLOCK_ALIGNMENT: u64 = 4096;
 
+/// It keeps small blocks of each of this many sizes in slabs of their own.
+const BLOCK_SIZES: u64 = 16;
+
 #[derive(Default)]
 pub(crate) struct Heap {
     /// The address of the device library's tables, or zero before they are made.
@@ -69,8 +72,25 @@ impl Heap {
         self.blocks.lock().clear();
     }
 
+    /// The least that kernels can be holding, if they ask for `bytes` more. A slab for each size may be nearly empty.
+    fn least_use_with(&self, bytes: u64) -> u64 {
+        let (mut slabs, mut large_bytes) = (0u64, 0u64);
+        let blocks = self.blocks.lock();
+        let asked = blocks.values().map(|block| match block.bytes {
+            bytes if bytes == 2 * SLAB_BYTES => SLAB_BYTES,
+            bytes => bytes - LARGE_BLOCK_ALIGNMENT,
+        });
+        for bytes in asked.chain([bytes]) {
+            if bytes == SLAB_BYTES { slabs += 1 } else { large_bytes = large_bytes.saturating_add(bytes) }
+        }
+        large_bytes.saturating_add(slabs.saturating_sub(BLOCK_SIZES) * SLAB_BYTES)
+    }
+
     fn allocate(&self, context: &'static Context, bytes: u64) -> Option<u64> {
         let alignment = if bytes == SLAB_BYTES { SLAB_BYTES } else { LARGE_BLOCK_ALIGNMENT };
+        if context.preferences().heap_bytes.is_some_and(|limit| self.least_use_with(bytes) > limit) {
+            return None;
+        }
         let block =
             memory::allocate_for_kernel(context, bytes.checked_add(alignment)?, "device malloc").ok()?;
         let address = block.address.next_multiple_of(alignment);

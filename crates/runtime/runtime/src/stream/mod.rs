@@ -50,6 +50,8 @@ pub struct Stream {
     /// Whether the context lists it among those that may have work.
     pub(crate) listed: AtomicBool,
     has_failure: AtomicBool,
+    /// The ID of the stream that this one last waited for, and how many of its commands.
+    last_wait: RankedLock<rank::Leaf, Option<(u64, u64)>>,
     state: RankedLock<rank::Stream, State>,
     progress: Condvar,
 }
@@ -96,6 +98,7 @@ impl Stream {
             precedes_legacy: AtomicU64::new(0),
             listed: AtomicBool::new(false),
             has_failure: AtomicBool::new(false),
+            last_wait: RankedLock::default(),
             state: RankedLock::default(),
             progress: Condvar::new(),
         }))
@@ -138,8 +141,16 @@ impl Stream {
     /// As [`submit`](Self::submit), but it ignores capture.
     pub(crate) fn enqueue(self: &Arc<Self>, command: Command) -> Result<()> {
         scheduler::start()?;
+        let awaited = if let Command::Wait(marker) = &command {
+            Some((marker.stream.id, marker.sequence))
+        } else {
+            None
+        };
         let blocks = self.context.launches_block() && matches!(command, Command::Launch(_));
         let sequence = self.append(command);
+        if awaited.is_some() {
+            *self.last_wait.lock() = awaited;
+        }
         if blocks {
             return self.marker_at(sequence).synchronize();
         }
@@ -191,6 +202,13 @@ impl Stream {
         } else {
             self.marker_at(self.submitted.load(SeqCst))
         }
+    }
+
+    /// Whether its later work is known to come after a point in another stream.
+    pub(crate) fn follows(&self, marker: &Marker) -> bool {
+        self.last_wait
+            .lock()
+            .is_some_and(|(id, sequence)| id == marker.stream.id && sequence >= marker.sequence)
     }
 
     /// Whether all work is known to be done, with no failure left to report.

@@ -24,5 +24,12 @@ int main() {
                  "__global__ void f(__hip_bfloat16* x, __hip_fp8_e4m3_fnuz* y) { *x = __float2bfloat16(*y); }");
 #endif
   compiles(true, "static_assert(FIRST == 1 && SECOND == 3, \"\");", {"-USECOND", "-DSECOND=3"});
+#if HIP_VERSION >= 60000000
+  hipFunction_t kernel = rtc_kernel("extern \"C\" __global__ void f(int* got) { *got = malloc(8) != nullptr; }", "f");
+  int* got = upload<int>({0});
+  void* arguments[] = {&got};
+  OK(hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr));
+  device_holds<int>("whether malloc gave a block", got, {1});
+#endif
   return pass("options");
 }

@@ -99,6 +99,7 @@ pub const ENTRIES: &[Entry] = &[
             parameters.write(InstantiateParameters { err_node_out: NodeHandle(0), result_out, ..given })
         };
         report(hipGraphInstantiateError)?;
+        ensure!(given.flags.count_ones() <= 1, InvalidValue, "this call takes only one flag at a time");
         if given.flags & hipGraphInstantiateFlagUpload != 0 {
             given.upload_stream.resolve()?;
         }

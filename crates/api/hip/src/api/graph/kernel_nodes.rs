@@ -52,6 +52,8 @@ struct KernelDescription {
 struct Hints {
     window: PolicyWindow,
     priority: i32,
+    /// The number that made the launch cooperative, if a call set one.
+    cooperative: i32,
 }
 
 c_numbers! {
@@ -102,7 +104,11 @@ pub const ENTRIES: &[Entry] = &[
             let (launch, KernelDescription { hints, .. }) = parts(&content)?;
             match attribute {
                 hipLaunchAttributeAccessPolicyWindow => value.cast().write(hints.window),
-                hipLaunchAttributeCooperative => value.write(launch.cooperation().is_some().into()),
+                hipLaunchAttributeCooperative => value.write(if hints.cooperative != 0 {
+                    hints.cooperative
+                } else {
+                    launch.cooperation().is_some().into()
+                }),
                 hipLaunchAttributePriority => value.write(hints.priority),
                 _ => Err(error!(InvalidValue, "{attribute} is not an attribute of a kernel node")),
             }
@@ -116,7 +122,10 @@ pub const ENTRIES: &[Entry] = &[
             let (mut hints, mut is_cooperative) = attributes(node)?;
             match attribute {
                 hipLaunchAttributeAccessPolicyWindow => hints.window = checked_window(value.cast().read()?)?,
-                hipLaunchAttributeCooperative => is_cooperative = value.read()? != 0,
+                hipLaunchAttributeCooperative => {
+                    hints.cooperative = value.read()?;
+                    is_cooperative = hints.cooperative != 0;
+                }
                 hipLaunchAttributePriority => hints.priority = value.read()?,
                 _ => return Err(error!(InvalidValue, "{attribute} is not an attribute of a kernel node")),
             }
@@ -158,7 +167,7 @@ fn with_hints(launch: Arc<Launch>, kernel: KernelKey, hints: Option<Hints>) -> C
     let words = launch.kernarg().as_chunks().0.iter().take(bytes.div_ceil(size_of::<u64>()));
     let values: Box<[AtomicU64]> = words.map(|&word| u64::from_ne_bytes(word).into()).collect();
     let pointers = arguments().map(|argument| values.as_ptr() as u64 + u64::from(argument.offset)).collect();
-    let hints = hints.unwrap_or(Hints { window: PolicyWindow::zeroed(), priority: 0 });
+    let hints = hints.unwrap_or(Hints { window: PolicyWindow::zeroed(), priority: 0, cooperative: 0 });
     Content::described(
         Operation::Launch(launch),
         KernelDescription { kernel, hints, _values: values, pointers },

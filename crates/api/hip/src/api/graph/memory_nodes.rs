@@ -1,6 +1,5 @@
 //! Allocation and free nodes, and how much memory they use.
 
-use bytemuck::Zeroable;
 use coxa_runtime::graph::{Content, GraphMemory, GraphMemoryUse, Kind, Operation};
 use coxa_runtime::{ErrorCode, Result, ensure, error};
 
@@ -48,13 +47,19 @@ pub const ENTRIES: &[Entry] = &[
         |node: NodeHandle, parameters: Pointer<AllocationParameters>| {
             let content = node.content_of_kind(Kind::Allocate)?;
             let Operation::Allocate(memory) = &content.operation else { return Ok(()) };
-            let requests =
-                content.description::<Vec<AccessRequest>>().filter(|requests| !requests.is_empty());
+            let described = content.description::<(Address, Vec<AccessRequest>)>();
+            // AMD's runtime gives back the program's own list. That is safe while it holds the same.
+            let list = |(given, requests): &(Address, Vec<AccessRequest>)| {
+                let now = Pointer::<AccessRequest>::new(*given).read_list(requests.len());
+                let is_same = now.is_ok_and(|now| {
+                    now.iter().zip(requests).all(|(a, b)| a.resolve().ok() == b.resolve().ok())
+                });
+                if is_same { *given } else { requests.as_ptr() as Address }
+            };
             parameters.write(AllocationParameters {
                 pool_props: PoolProperties::of(memory.allocation().context),
-                access_descs: requests
-                    .map_or(Pointer::zeroed(), |requests| Pointer::new(requests.as_ptr() as u64)),
-                access_desc_count: requests.map_or(0, Vec::len),
+                access_descs: Pointer::new(described.map_or(0, list)),
+                access_desc_count: described.map_or(0, |(_, requests)| requests.len()),
                 bytesize: memory.allocation().bytes as usize,
                 dptr: memory.address(),
             })
@@ -109,7 +114,7 @@ pub fn allocate(node: NodeTarget, pointer: Pointer<AllocationParameters>) -> Res
         .map_err(|error| error.with_code(ErrorCode::InvalidValue))?;
     let memory = GraphMemory::new(context, parameters.bytesize as u64)?;
     let dptr = memory.address();
-    node.put(Content::described(Operation::Allocate(memory), requests))?;
+    node.put(Content::described(Operation::Allocate(memory), (parameters.access_descs.0, requests)))?;
     pointer.write(AllocationParameters { dptr, ..parameters })
 }
 

@@ -115,6 +115,7 @@ fn to_symbol(
     offset: usize,
     kind: u32,
 ) -> Result<()> {
+    check_other_side(node, source)?;
     put_linear(node, CheckedCopy::to_symbol(symbol, source, bytes, offset, kind)?, kind)
 }
 
@@ -126,7 +127,16 @@ fn from_symbol(
     offset: usize,
     kind: u32,
 ) -> Result<()> {
+    check_other_side(node, target)?;
     put_linear(node, CheckedCopy::from_symbol(target, symbol, bytes, offset, kind)?, kind)
+}
+
+/// On the host, a symbol's address holds nothing of the variable's. AMD's runtime sees that when a node is changed.
+fn check_other_side(node: NodeTarget, address: Address) -> Result<()> {
+    let is_symbol = !matches!(node, NodeTarget::New { .. })
+        && crate::registry::variable(crate::thread::current_context()?, address).is_ok();
+    ensure!(!is_symbol, InvalidValue, "both sides are symbols; hipGetSymbolAddress gives a pointer for one");
+    Ok(())
 }
 
 fn put_linear(node: NodeTarget, CheckedCopy { transfer, .. }: CheckedCopy, kind: u32) -> Result<()> {

@@ -73,7 +73,6 @@ pub(crate) fn may_fetch_texel(operation: Operation, buffer: &Buffer) -> bool {
         operation,
         buffer_load_format_x | buffer_load_format_xy | buffer_load_format_xyz | buffer_load_format_xyzw
     ) && buffer.indexed
-        && !buffer.has_offset
         && buffer.offset == 0
 }
 
@@ -84,13 +83,21 @@ pub(super) fn fetch_texel<'b>(
     components: u32,
     from_buffer: impl FnOnce() -> Values<'b>,
 ) -> Option<Values<'b>> {
-    let (image, index) = (buffer.descriptor?, wave.dword(buffer.address?, 0));
+    let (image, address) = (buffer.descriptor?, buffer.address?);
+    let index = wave.dword(address, 0);
     let coherence = coherence(buffer.cache);
     let texture = Texture { wave, image, sampler: Operand::Null, mask: wave.exec(), coherence };
     let from_texture = || {
         let is_linear = texture.is_live() & texture.get(texture::AXES).equals(0);
         wave.require(texture.is_live(), NOT_LIVE);
         wave.require(is_linear, "was given a texture that is not of linear memory, as tex1Dfetch needs");
+        if buffer.has_offset {
+            // Where the library's function is not inlined, it passes its zero in a register.
+            wave.require(
+                !texture.mask.any(wave.dword(address, 1).differs(0)),
+                "was given a texture and an offset into a texel",
+            );
+        }
         let mask = texture.mask & is_linear & index.lt_unsigned(texture.get(texture::TEXELS));
         let place = texture.first_address() + (index.resize(coxa_ir::Type::I64) << texture.texel_size());
         texture.load(mask, place, &[0, 1, 2, 3][..components as usize])
