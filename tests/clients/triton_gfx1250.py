@@ -1,4 +1,4 @@
-"""What Triton's compiler makes of gfx1250, against NumPy: it is a witness for the layouts and the descriptors."""
+"""What Triton's compiler makes of gfx1250, against NumPy: a witness for layouts and descriptors."""
 
 import numpy as np
 import triton

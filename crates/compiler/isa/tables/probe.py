@@ -11,7 +11,20 @@ from operations import IMAGE_ACCESS
 
 GRAPHICS = ("image", "sample", "export", "interp", "direct")
 OPERANDS = ("dst", "mask", "src0", "src1", "src2", "address", "data0", "data1", "base", "soffset")
-MODIFIERS = ("neg", "abs", "op_sel", "op_sel_hi", "clamp", "omod", "cbsz", "abid", "blgp", "acc", "bitop3", "reuse")
+MODIFIERS = (
+    "neg",
+    "abs",
+    "op_sel",
+    "op_sel_hi",
+    "clamp",
+    "omod",
+    "cbsz",
+    "abid",
+    "blgp",
+    "acc",
+    "bitop3",
+    "reuse",
+)
 EXEC, VGPR, LITERAL, INVERSE_TWO_PI, SDWA, DPP = 126, 256, 255, 248, 0xF9, 0xFA
 # A register number that is aligned for any width and appears nowhere else in the text.
 MARKER = 48
@@ -124,7 +137,11 @@ class Prober:
             row.operands["src2"] = "mask"
         if encoding.name in ("vop3", "vop3p", "vopd3", "vopd3x"):
             row.flags += self._modifiers(encoding, word, "mask" in row.operands)
-        if encoding.name.startswith("vop") and not encoding.name.startswith("vopd") and "literal" not in roles:
+        if (
+            encoding.name.startswith("vop")
+            and not encoding.name.startswith("vopd")
+            and "literal" not in roles
+        ):
             row.flags += self._extensions(encoding, word)
         return row
 
