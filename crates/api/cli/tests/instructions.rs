@@ -5,6 +5,7 @@
 
 use coxa_testkit::{Build, Coxa, ENGINES, test_targets};
 
+/// LLVM 22 cannot build every program for gfx7.
 const TARGETS: [&str; 9] =
     ["gfx803", "gfx906", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201", "gfx1250"];
 
@@ -42,8 +43,8 @@ programs! {
     atomics: "gfx90a" "-O3", "gfx1201" "-O3";
     bit_fields: "gfx90a" "-O3";
     control: "gfx803" "-O3", "gfx90a" "-O3", "gfx1100" "-O0";
-    floats: "gfx1100" "-O3";
-    integers: "gfx906" "-O3";
+    floats: "gfx1100" "-O3", "gfx700" "-O3";
+    integers: "gfx906" "-O3", "gfx700" "-O3";
     lanes: "gfx942" "-O3", "gfx1100" "-O3";
     lockstep: "gfx90a" "-O3", "gfx1100" "-O3", "gfx803" "-O0";
     math: "gfx90a" "-O3";

@@ -102,7 +102,7 @@ impl Decoder {
             }
             EncodingKind::Flat => {
                 let null = match family {
-                    Family::Gfx8 | Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => 0,
+                    Family::Gfx7 | Family::Gfx8 | Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => 0,
                     Family::Gfx10 => 125,
                     Family::Gfx11 | Family::Gfx12 | Family::Cdna5 => 124,
                 };
@@ -131,7 +131,8 @@ impl Decoder {
                 let other = self.table.encoding(other);
                 other.field(Role::Op).encode(8) | other.field(Role::Dst).encode(1)
             }
-            // Fields that the image encoding has are fixed. The groups are `s[16:19]`, `s[32:39]`, `s[48:51]` and `s[64:67]`.
+            // Fields that the image encoding has are fixed. The groups are `s[16:19]`, `s[32:39]`, `s[48:51]` and
+            // `s[64:67]`.
             EncodingKind::Tensor => 1 | 1 << 22 | 124 << 56 | encode(Role::Address, 0x4030_2010),
             _ => 0,
         }

@@ -51,10 +51,10 @@ impl HardwareRegister {
             _ => in_every_family(number),
         };
         match (target.family(), number) {
-            (Gfx8 | Gfx9 | Cdna2 | Cdna3, 4 | 20) | (Gfx10, 4) => Some(Self::HardwareId),
+            (Gfx7 | Gfx8 | Gfx9 | Cdna2 | Cdna3, 4 | 20) | (Gfx10, 4) => Some(Self::HardwareId),
             (Gfx10 | Gfx11 | Gfx12 | Cdna5, 23 | 24) => Some(Self::HardwareId),
             (Gfx10 | Gfx11 | Gfx12, 20 | 21) => Some(Self::FlatScratch),
-            (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, _) => before_gfx12(number),
+            (Gfx7 | Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, _) => before_gfx12(number),
             (Cdna5, 26) => Some(Self::SchedulingMode),
             (Cdna5, 28) => Some(Self::ClusterStatus),
             (Gfx12 | Cdna5, 2) => Some(Self::WaveStatus),
@@ -108,7 +108,7 @@ impl Message {
             _ if immediate & 0xff == 1 => Some(Self::Interrupt),
             (3, Gfx11 | Gfx12 | Cdna5) => Some(Self::DeallocVgprs),
             (0x83, Gfx11 | Gfx12 | Cdna5) => Some(Self::GetRealtime),
-            (_, Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 | Gfx12 | Cdna5) => None,
+            (_, Gfx7 | Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 | Gfx12 | Cdna5) => None,
         }
     }
 }

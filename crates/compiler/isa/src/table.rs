@@ -24,6 +24,7 @@ impl Table {
 
     fn parse(target: Target) -> Self {
         let (family, text) = match target.family() {
+            Family::Gfx7 => ("gfx7", include_str!("../tables/gfx7.txt")),
             Family::Gfx8 => ("gfx8", include_str!("../tables/gfx8.txt")),
             Family::Gfx9 => ("gfx9", include_str!("../tables/gfx9.txt")),
             Family::Cdna2 => ("cdna2", include_str!("../tables/cdna2.txt")),

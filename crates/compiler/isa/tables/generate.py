@@ -9,12 +9,14 @@ import re
 import sys
 from pathlib import Path
 
+import gfx7
 from encodings_file import Encoding, encodings_of
 from operations import flags_of, operation_of
 from probe import Prober, Row
 
 # For each family, the representative of each instruction set in src/target/table.rs.
 FAMILIES = {
+    "gfx7": "gfx700",
     "gfx8": "gfx803 gfx810",
     "gfx9": "gfx900 gfx904 gfx906 gfx908 gfx9-generic",
     "cdna2": "gfx90a",
@@ -112,15 +114,17 @@ def names(prober: Prober, encodings: dict[str, Encoding], rows: list[Row]) -> li
 
 def write_table(family: str) -> None:
     """Writes the family's table, with a section for each set of targets that share some rows."""
-    encodings = encodings_of(family)
+    swept = "gfx8" if family == "gfx7" else family
+    encodings = encodings_of(swept)
     known: dict[tuple[int, str], Row] = {}
     targets_of: dict[str, list[str]] = {}
     for target in FAMILIES[family].split():
-        prober = Prober(target, family)
+        prober = Prober(target if swept == family else "gfx803", swept)
         # gfx1251 differs only in which instructions take DPP, and their plain text does not show that.
         rows = merge_long_forms(sweep(prober, encodings, {} if family == "cdna5" else known))
         rows = [row for row in rows if not (family == "cdna5" and NOT_IN_CDNA5.match(row.mnemonic))]
-        for line in [format_row(row, family) for row in rows] + names(prober, encodings, rows):
+        own_rows = rows if swept == family else gfx7.derive(prober, rows)
+        for line in [format_row(row, family) for row in own_rows] + names(prober, encodings, rows):
             targets_of.setdefault(line, []).append(target)
     sections: dict[str, list[str]] = {}
     for line, targets in targets_of.items():

@@ -5,7 +5,7 @@ An operation is the gfx1100 mnemonic where gfx1100 has the instruction, else a n
 
 import re
 
-GCN = ("gfx8", "gfx9", "cdna2", "cdna3")
+GCN = ("gfx7", "gfx8", "gfx9", "cdna2", "cdna3")
 BEFORE_GFX11 = (*GCN, "gfx10")
 MEMORY = "(?:s|s_buffer|s_scratch|flat|global|scratch|buffer)"
 
@@ -17,8 +17,9 @@ def _rules(families: tuple[str, ...], *pairs: tuple[str, str]) -> None:
     RULES.extend((families, pattern, replacement) for pattern, replacement in pairs)
 
 
+_rules(("gfx7",), (r"^v_(add|sub|subrev)_i32$", r"v_\1_u32"))
 _rules(
-    ("gfx8",),
+    ("gfx7", "gfx8"),
     (r"^v_(add|sub|subrev)_u32$", r"v_\1_co_u32"),
     (r"^v_(addc|subb|subbrev)_u32$", r"v_\1_co_u32"),
     # These clear the high half of the destination, which later families call the legacy behaviour.

@@ -1,4 +1,5 @@
-//! Branches, loops and waits inside one instruction. Their conditions are uniform, and registers are written after them.
+//! Branches, loops and waits inside one instruction. Their conditions are uniform, and registers are written after
+//! them.
 
 use coxa_ir::{AccessFlags, Block, Coherence, Expr, Op, Scope, Space, Terminator, Type, register};
 use smallvec::SmallVec;

@@ -33,7 +33,7 @@ impl Queue {
     pub fn capacity(self, family: Family) -> u8 {
         use Family::*;
         match (self, family) {
-            (_, Gfx8) | (Self::Lds | Self::Scalar, Gfx9 | Cdna2 | Cdna3) => 15,
+            (_, Gfx7 | Gfx8) | (Self::Lds | Self::Scalar, Gfx9 | Cdna2 | Cdna3) => 15,
             (Self::Scalar, Gfx12 | Cdna5) => 31,
             (_, Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 | Gfx12 | Cdna5) => 63,
         }
@@ -74,7 +74,7 @@ pub(crate) fn awaited_counts(target: Target, operation: Operation, scalar: &Scal
     let sum = || if scalar.dst == Some(Operand::Null) { field(0, 6) } else { 0 };
     match operation {
         s_waitcnt => match target.family() {
-            Gfx8 => lgkm(Some(field(0, 4)), field(8, 4)),
+            Gfx7 | Gfx8 => lgkm(Some(field(0, 4)), field(8, 4)),
             Gfx9 | Cdna2 | Cdna3 => lgkm(Some(field(0, 4) | field(14, 2) << 4), field(8, 4)),
             Gfx10 => lgkm(Some(field(0, 4) | field(14, 2) << 4), field(8, 6)),
             Gfx11 => lgkm(Some(field(10, 6)), field(4, 6)),
@@ -112,7 +112,7 @@ impl fmt::Display for Wait {
             (Gfx12 | Cdna5, Some(count), None) => write!(formatter, "s_wait_loadcnt {count:#x}"),
             (Gfx12 | Cdna5, None, Some(count)) => write!(formatter, "s_wait_dscnt {count:#x}"),
             (Gfx12 | Cdna5, None, None) => formatter.write_str("s_wait_kmcnt 0x0"),
-            (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, ..) => {
+            (Gfx7 | Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, ..) => {
                 formatter.write_str("s_waitcnt")?;
                 vector.iter().try_for_each(|count| write!(formatter, " vmcnt({count})"))?;
                 lds.or(scalar).iter().try_for_each(|count| write!(formatter, " lgkmcnt({count})"))

@@ -64,7 +64,7 @@ impl AccessCounts {
 impl MemoryRules {
     pub fn of(target: Target) -> Self {
         let line_bytes = match target.family() {
-            Family::Gfx8 | Family::Gfx9 | Family::Cdna2 => 64,
+            Family::Gfx7 | Family::Gfx8 | Family::Gfx9 | Family::Cdna2 => 64,
             Family::Cdna3 | Family::Gfx10 | Family::Gfx11 | Family::Gfx12 | Family::Cdna5 => 128,
         };
         // gfx950's larger LDS is also wider.

@@ -18,7 +18,7 @@ impl Occupancy {
         let wave_size = kernel.wave_size(target);
         // The registers of a SIMD, and the step in which they are given out, are those for waves of 64.
         let (most_waves, registers, step) = match target.family() {
-            Family::Gfx8 | Family::Gfx9 => (10, 256, 4),
+            Family::Gfx7 | Family::Gfx8 | Family::Gfx9 => (10, 256, 4),
             Family::Cdna2 | Family::Cdna3 => (8, 512, 8),
             Family::Gfx10 if target.isa_version().minor == 1 => (20, 512, 4),
             _ if LARGER_REGISTER_FILES.contains(&target.name()) => (16, 768, 12),

@@ -191,6 +191,15 @@ fn register(address: Address, bytes: u64, flags: u32) -> Result<()> {
     ensure!(bytes > 0, InvalidValue, "the size is 0");
     ensure!(flags & !KNOWN == 0, InvalidValue, "{flags:#x} holds a flag that hipHostRegister does not have");
     caller::probe(address, bytes, AccessMode::Read)?;
+    let is_same =
+        |old: &Allocation| (old.kind, old.address, old.bytes) == (MemoryKind::Registered, address, bytes);
+    if call::abi_version() < AbiVersion::Hip7 && memory::find(address).is_some_and(|old| is_same(&old)) {
+        // AMD's runtime lets this pass.
+        coxa_runtime::diagnostics::print_warning(format_args!(
+            "hipHostRegister: {address:#x} is registered already"
+        ));
+        return Ok(());
+    }
     memory::register(Allocation { flags, ..Allocation::new(context, MemoryKind::Registered, address, bytes) })
         .map(drop)
 }

@@ -99,6 +99,7 @@ listed! {
 }
 
 impl Atomic {
-    /// The bits of [`Self::BarrierArrive`]'s count. The hardware's width can be configured, and Triton assumes this one.
+    /// The bits of [`Self::BarrierArrive`]'s count. The hardware's width can be configured, and Triton assumes this
+    /// one.
     pub const BARRIER_COUNT: u64 = (1 << 29) - 1;
 }

@@ -14,7 +14,7 @@ const DESCRIPTOR_REGISTERS: u8 = 4;
 const RETURNS: u8 = 1;
 
 impl Reader {
-    pub(super) fn scalar_memory(&self) -> Result<ScalarMemory, DecodeError> {
+    pub(super) fn scalar_memory(&mut self) -> Result<ScalarMemory, DecodeError> {
         let syntax = self.syntax;
         let row = self.syntax.row;
         let mut memory = ScalarMemory {
@@ -34,6 +34,17 @@ impl Reader {
         {
             return Ok(memory);
         }
+        if self.decoder.target.family() == Gfx7 {
+            match syntax.get(Role::Offset) {
+                dwords if syntax.is_set(Role::HasOffset) => memory.offset = 4 * dwords as i32,
+                LITERAL => {
+                    let bytes = i32::try_from(4 * u64::from(self.trailing_word()));
+                    memory.offset = bytes.map_err(|_| self.invalid("an offset of 2 GiB or more"))?;
+                }
+                code => memory.register_offset = Some(self.scalar_register(code as u8, 1)?),
+            }
+            return Ok(memory);
+        }
         // An encoding with no bit to choose between the two offsets always has both.
         let has_both = !syntax.has_field(Role::HasOffset);
         let register = if has_both || syntax.is_set(Role::HasScalarOffset) {
@@ -45,7 +56,7 @@ impl Reader {
         memory.register_offset = register.filter(|&register| register != Operand::Null);
         if has_both || syntax.is_set(Role::HasOffset) {
             memory.offset = match self.decoder.target.family() {
-                Gfx8 => syntax.get(Role::Offset) as i32,
+                Gfx7 | Gfx8 => syntax.get(Role::Offset) as i32,
                 Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 | Gfx12 | Cdna5 => self.signed_offset(),
             };
         }
@@ -96,7 +107,7 @@ impl Reader {
         let to_lds = syntax.is_set(Role::Lds) || row.flags.is_lds_transfer;
         let has_result = !to_lds && (!row.flags.is_atomic || cache.bits & RETURNS != 0);
         let is_signed = match family {
-            Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 => segment != Segment::Flat,
+            Gfx7 | Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11 => segment != Segment::Flat,
             Gfx12 | Cdna5 => true,
         };
         let mut dst = if has_result { self.data_operand(Role::Dst, 0)? } else { None };
@@ -122,6 +133,9 @@ impl Reader {
         let cache = self.cache_policy();
         if row.slot(Role::Base).is_none() {
             return Ok(Buffer { cache, ..Buffer::default() });
+        }
+        if syntax.is_set(Role::Variant) {
+            return Err(self.invalid("a 64-bit address, which is not supported"));
         }
         let (indexed, has_offset) = (syntax.is_set(Role::Indexed), syntax.is_set(Role::HasOffset));
         let address_registers = u8::from(indexed) + u8::from(has_offset);
@@ -181,8 +195,8 @@ impl Reader {
             (Gfx12 | Cdna5, EncodingKind::Smem) => 0b1100,
             (Gfx12 | Cdna5, _) => 0b11000,
             // Any bit but `slc` or `nt`.
-            (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, EncodingKind::Smem) => 0b11,
-            (Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, _) => 0b101,
+            (Gfx7 | Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, EncodingKind::Smem) => 0b11,
+            (Gfx7 | Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 | Gfx11, _) => 0b101,
         };
         CachePolicy { coherent: bits & coherent_bits != 0, bits }
     }

@@ -35,6 +35,7 @@ struct Numbering {
 impl Numbering {
     fn of(family: Family) -> Self {
         match family {
+            Family::Gfx7 => Self { general: 104, first_trap: 112, m0: 124, null: None },
             Family::Gfx8 => Self { general: 102, first_trap: 112, m0: 124, null: None },
             Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => {
                 Self { general: 102, first_trap: 108, m0: 124, null: None }
@@ -62,6 +63,9 @@ impl Reader {
             237 => Operand::PrivateBase,
             238 => Operand::PrivateLimit,
             239 => Operand::Graphics("src_pops_exiting_wave_id"),
+            248 if self.decoder.target.family() == Family::Gfx7 => {
+                return Err(self.invalid("a reserved operand number"));
+            }
             240..=248 => Operand::Float(INLINE_FLOATS[code as usize - 240]),
             251 => Operand::Vccz,
             252 => Operand::Execz,
@@ -99,8 +103,8 @@ impl Reader {
             _ if Some(code) == null => return Ok(Operand::Null),
             _ if code == m0 => (sgpr::M0, 0, 1),
             124..=125 => return Err(self.invalid("a reserved operand number")),
-            102..=103 => (sgpr::FLAT_SCRATCH, code & 1, 2),
-            104..=105 => (sgpr::XNACK_MASK, code & 1, 2),
+            _ if (general..=105).contains(&code) && code - general < 2 => (sgpr::FLAT_SCRATCH, code & 1, 2),
+            102..=105 => (sgpr::XNACK_MASK, code & 1, 2),
             106..=107 => (sgpr::VCC, code & 1, 2),
             126..=127 => (sgpr::EXEC, code & 1, 2),
             128.. => return Err(self.invalid("a constant where it needs a register")),

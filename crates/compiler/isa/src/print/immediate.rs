@@ -58,7 +58,7 @@ impl Printer {
     fn message(&self, value: u16) -> String {
         let (defined, number, operation, stream) = match self.decoder.target.family() {
             Gfx11 | Gfx12 | Cdna5 => (0xff, value & 0xff, 0, 0),
-            Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 => (0x37f, value & 15, value >> 4 & 7, value >> 8 & 3),
+            Gfx7 | Gfx8 | Gfx9 | Cdna2 | Cdna3 | Gfx10 => (0x37f, value & 15, value >> 4 & 7, value >> 8 & 3),
         };
         match self.decoder.table.name("message", value & defined) {
             Some(name) => format!("sendmsg({name})"),
@@ -70,7 +70,7 @@ impl Printer {
     fn wait_counters(&self, value: u16) -> String {
         let vector_loads = value & 15 | value >> 14 << 4;
         let [vm, export, lgkm] = match self.decoder.target.family() {
-            Gfx8 => [(value & 15, 15), (value >> 4, 7), (value >> 8, 15)],
+            Gfx7 | Gfx8 => [(value & 15, 15), (value >> 4, 7), (value >> 8, 15)],
             Gfx9 | Cdna2 | Cdna3 => [(vector_loads, 63), (value >> 4, 7), (value >> 8, 15)],
             Gfx10 => [(vector_loads, 63), (value >> 4, 7), (value >> 8, 63)],
             Gfx11 | Gfx12 | Cdna5 => [(value >> 10, 63), (value, 7), (value >> 4, 63)],

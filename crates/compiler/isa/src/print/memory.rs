@@ -63,7 +63,10 @@ impl Printer {
         }
         self.push_role(Role::Base, memory.base);
         let shows_offset = match self.decoder.target.family() {
-            Gfx8 | Gfx9 | Cdna2 | Cdna3 => syntax.is_set(Role::HasOffset),
+            Gfx7 if memory.register_offset.is_none() => {
+                return self.push_operand(format_args!("{:#x}", memory.offset / 4));
+            }
+            Gfx7 | Gfx8 | Gfx9 | Cdna2 | Cdna3 => syntax.is_set(Role::HasOffset),
             Gfx10 | Gfx11 => memory.offset != 0,
             Gfx12 | Cdna5 => true,
         };
@@ -191,7 +194,7 @@ impl Printer {
             Gfx12 | Cdna5 => return self.hint_and_scope(cache.bits, if is_scalar { 2 } else { 3 }),
             _ if is_scalar => &["glc", "dlc"],
             Cdna3 => &["sc0", "nt", "sc1"],
-            Gfx8 | Gfx9 | Cdna2 => &["glc", "slc", "scc"],
+            Gfx7 | Gfx8 | Gfx9 | Cdna2 => &["glc", "slc", "scc"],
             Gfx10 | Gfx11 => &["glc", "slc", "dlc"],
         };
         for (bit, name) in names.iter().enumerate() {

@@ -11,6 +11,12 @@ pub struct Card {
 
 #[rustfmt::skip]
 const CARDS: &[(&str, u16, u8)] = &[
+    ("gfx700",  0x130f, 0x00), // Kaveri
+    ("gfx701",  0x67a0, 0x00), // FirePro W9100
+    ("gfx702",  0x67b0, 0x00), // Radeon R9 290X
+    ("gfx703",  0x9830, 0x00), // Kabini
+    ("gfx704",  0x665c, 0x00), // Radeon HD 7790
+    ("gfx705",  0x9850, 0x00), // Mullins
     ("gfx801",  0x9874, 0xc4), // Carrizo
     ("gfx802",  0x6939, 0xf1), // Radeon R9 380
     ("gfx803",  0x67df, 0xe7), // Radeon RX 580

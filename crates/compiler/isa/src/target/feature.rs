@@ -19,7 +19,8 @@ pub enum Feature {
     ArchitectedSgprs,
     /// The workgroup info SGPR also has the wave ID from bit 20.
     WaveIdInWorkgroupInfo,
-    /// Workgroups can be launched in clusters, which `ttmp6` describes. The IDs in `ttmp7` and `ttmp9` are then the cluster's.
+    /// Workgroups can be launched in clusters, which `ttmp6` describes. The IDs in `ttmp7` and `ttmp9` are then the
+    /// cluster's.
     Clusters,
 
     // Encodings.

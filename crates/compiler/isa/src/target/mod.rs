@@ -20,6 +20,7 @@ pub const MAX_WORKGROUP_SIZE: u32 = 1024;
 /// Match on it exhaustively, and only for questions of encoding. What an instruction does is a [`Feature`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Family {
+    Gfx7,
     Gfx8,
     Gfx9,
     Cdna2,

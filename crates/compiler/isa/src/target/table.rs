@@ -50,6 +50,12 @@ const fn row(
 pub(super) const TARGETS: &[TargetRow] = {
     use GenericRole::*;
     &[
+        row("gfx700",          0x22, [7, 0, 0],  &GFX700,         Alone),
+        row("gfx701",          0x23, [7, 0, 1],  &GFX700,         Alone),
+        row("gfx702",          0x24, [7, 0, 2],  &GFX700,         Alone),
+        row("gfx703",          0x25, [7, 0, 3],  &GFX700,         Alone),
+        row("gfx704",          0x26, [7, 0, 4],  &GFX700,         Alone),
+        row("gfx705",          0x3b, [7, 0, 5],  &GFX700,         Alone),
         row("gfx801",          0x28, [8, 0, 1],  &GFX801,         Alone),
         row("gfx802",          0x29, [8, 0, 2],  &GFX803,         Alone),
         row("gfx803",          0x2a, [8, 0, 3],  &GFX803,         Alone),
@@ -112,6 +118,13 @@ const GFX803: InstructionSet = InstructionSet {
         ExtendedImageInsts,
     ]),
     lds_kib: 64,
+};
+
+const GFX700: InstructionSet = InstructionSet {
+    representative: "gfx700",
+    family: Family::Gfx7,
+    features: GFX803.features.without(&[DppWavefrontShifts, UnpackedD16Vmem]),
+    ..GFX803
 };
 
 const GFX801: InstructionSet = InstructionSet { features: GFX803.features.with(&[XnackSupport]), ..GFX803 };

@@ -4,6 +4,7 @@
 //! `COXA_SWEEP_STEPS` sets the length of each walk, and adds the targets that repeat another's table.
 //! `COXA_TEST_TARGETS` names the only targets to sweep.
 
+mod gfx7;
 mod llvm;
 mod targets;
 
@@ -72,8 +73,8 @@ impl Comparison {
 
     fn theirs(&self, word: u128) -> Option<(String, usize)> {
         // LLVM crashes on a literal in a place that cannot hold one, on reserved SDWA values, and on
-        // an f8f6f4 product whose sources are not vector registers. It reads 64-bit literals that it would not assemble, and
-        // cuts short an image's operand that runs past the last register.
+        // an f8f6f4 product whose sources are not vector registers. It reads 64-bit literals that it would not
+        // assemble, and cuts short an image's operand that runs past the last register.
         let code = padded(word);
         let crashes = match self.decoder.decode(&code) {
             Err(DecodeError::Invalid { mnemonic, problem }) => {
@@ -254,7 +255,7 @@ fn swept_encodings_agree() {
     let is_chosen = |target: &&Target| {
         chosen.as_ref().is_none_or(|names| names.split(' ').any(|name| name == target.name()))
     };
-    for &target in Target::ALL.iter().filter(is_chosen) {
+    for &target in Target::ALL.iter().filter(is_chosen).filter(|target| target.family() != Family::Gfx7) {
         for &wave in target.wave_sizes() {
             let mut comparison = Comparison::new(target, wave);
             let quick_steps = if target == target.representative() { QUICK_STEPS } else { 0 };

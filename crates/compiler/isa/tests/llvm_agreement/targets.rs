@@ -59,14 +59,17 @@ define amdgpu_kernel void @publish() {
 }
 "#;
 
-fn run(tool: &str, target: Target, flags: &[&str], input: &str) -> Output {
+pub fn run(tool: &str, target: Target, flags: &[&str], input: &str) -> Output {
     let mut command = llvm_tool(tool);
     command.arg(if tool == "llc" { "-mtriple=amdgcn-amd-amdhsa" } else { "-triple=amdgcn-amd-amdhsa" });
     command.arg(format!("-mcpu={target}")).args(flags);
     let mut child =
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-    child.stdin.take().unwrap().write_all(input.as_bytes()).unwrap();
-    child.wait_with_output().unwrap()
+    let mut stdin = child.stdin.take().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(move || stdin.write_all(input.as_bytes()).unwrap());
+        child.wait_with_output().unwrap()
+    })
 }
 
 #[test]

@@ -35,7 +35,8 @@ impl<'b> Descriptor<'b> {
     pub fn read(wave: &Wave<'b>, operand: Operand) -> Self {
         let layout = match wave.facts.target.family() {
             Family::Gfx8 => DescriptorLayout::Gfx8,
-            Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => DescriptorLayout::Gfx9,
+            // gfx9 went back to gfx7's rule for what is in range.
+            Family::Gfx7 | Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => DescriptorLayout::Gfx9,
             Family::Gfx10 => DescriptorLayout::Gfx10,
             Family::Gfx11 | Family::Gfx12 => DescriptorLayout::Gfx11,
             Family::Cdna5 => DescriptorLayout::Cdna5,

@@ -34,7 +34,8 @@ const TENSOR_SIZES: [Field; 5] = [(1, 48, 32), (1, 80, 32), (2, 0, 32), (2, 32, 
 const TILE_SIZES: [Field; 5] = [(1, 112, 16), (1, 128, 16), (1, 144, 16), (2, 112, 16), (3, 80, 16)];
 /// Of each dimension but the first.
 const STRIDES: [Field; 4] = [(1, 160, 48), (1, 208, 48), (2, 64, 48), (3, 0, 48)];
-/// Iteration takes this dimension's fields: the step in LDS for its tensor size, and the count less one for its tile size.
+/// Iteration takes this dimension's fields: the step in LDS for its tensor size, and the count less one for its tile
+/// size.
 const ITERATED: usize = 3;
 
 pub(crate) fn lift(wave: &Wave<'_>, operation: Operation, tensor: &Tensor) -> Option<()> {

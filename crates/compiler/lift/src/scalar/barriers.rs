@@ -1,7 +1,8 @@
 //! The barriers of a workgroup, of some of its waves, and of a cluster.
 //!
-//! The last two kinds are counters in the [`barrier_record`]s. Each has the signals so far in its low byte, then a count
-//! of members, then a generation that grows each time it completes. A wave keeps the generation that it last waited for.
+//! The last two kinds are counters in the [`barrier_record`]s. Each has the signals so far in its low byte, then a
+//! count of members, then a generation that grows each time it completes. A wave keeps the generation that it last
+//! waited for.
 
 use coxa_ir::register::Stop;
 use coxa_ir::{

@@ -156,3 +156,9 @@ pub(super) fn tanh(value: Expr<'_>) -> Expr<'_> {
     // Nearer to zero, that difference would cancel.
     x.flt(0.55).select(series.fmul(square).fma(x, x), far) | value.sign()
 }
+
+/// gfx7's legacy minimum and maximum, which LLVM uses for a compare and a select. A NaN gives the second source.
+pub(super) fn first_if<'b>(alu: &Alu<'_, 'b>, holds: fn(Expr<'b>, Expr<'b>) -> Expr<'b>) -> Expr<'b> {
+    let [a, b] = [0, 1].map(|index| alu.exact_float(index, Type::I32));
+    alu.clamped(alu.scaled(holds(a, b).select(a, b)))
+}

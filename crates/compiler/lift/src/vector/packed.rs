@@ -51,7 +51,8 @@ fn operands_of_half(alu: &Alu<'_, '_>, is_high: bool) -> Vector {
     vector.abs = 0;
     for (index, source) in vector.src.iter_mut().enumerate() {
         *source = source.map(|operand| match operand {
-            // The constant is in the low half. Compilers after LLVM 22 take it to be in the high one, and pick that twice.
+            // The constant is in the low half. Compilers after LLVM 22 take it to be in the high one, and pick that
+            // twice.
             Operand::Float(_) if is_bfloat(alu) => {
                 let is_picked =
                     (vector.op_sel & !(alu.vector.op_sel & alu.vector.op_sel_hi)) >> index & 1 == 0;

@@ -94,8 +94,8 @@ pub(super) fn lift(alu: &Alu<'_, '_>, mut conversion: Conversion) -> Option<()> 
     converter.write(converter.results())
 }
 
-/// The lowest bit of `scale_sel` picks the half of the wave that has the scales for both halves, and the rest a byte for
-/// each half. `None` for the values whose meaning is not known.
+/// The lowest bit of `scale_sel` picks the half of the wave that has the scales for both halves, and the rest a byte
+/// for each half. `None` for the values whose meaning is not known.
 fn block_scale<'b>(alu: &Alu<'_, 'b>, from: ElementType) -> Option<Expr<'b>> {
     let select = u32::from(alu.vector.op_sel);
     let [low, high] = [1, 2].map(|bit| select >> bit & 1);
@@ -121,7 +121,7 @@ impl<'b> Converter<'_, 'b> {
         let convert = |index: u32| {
             let value = self.scaled(self.source(index));
             let ElementType::Small(format) = self.to else { return alu.finish_float(value) };
-            let is_low_half = by_halves && index % 2 == 0;
+            let is_low_half = by_halves && index.is_multiple_of(2);
             let seed = random.map(|dword| match by_halves {
                 true => dword.field(16 * (index % 2), 16) << 16,
                 false => dword,

@@ -36,6 +36,7 @@ pub fn add(tree: &mut Tree, device: &Properties, minor: u32) {
 /// The start of a `drm_amdgpu_info_device`.
 fn device_info(device: &Properties) -> Vec<u8> {
     let family = match device.target.family() {
+        Family::Gfx7 => 120,
         Family::Gfx8 => 130,
         Family::Gfx9 | Family::Cdna2 | Family::Cdna3 => 141,
         Family::Gfx10 => 143,

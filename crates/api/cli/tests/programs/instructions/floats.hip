@@ -121,7 +121,8 @@ struct Packed {
     MATCH_IF(OCP, __builtin_amdgcn_cvt_pk_bf8_f32(0, small, bytes, false),
              nearest_small_float(small, 2, false) << 8 | (bytes & 0xffff0000));
     u32 single = bits_of(small);
-    MATCH(__bf16(small), u16((single + 0x7fff + (single >> 16 & 1)) >> 16));
+    // For gfx7, LLVM truncates.
+    MATCH_IF(GFX != 7, __bf16(small), u16((single + 0x7fff + (single >> 16 & 1)) >> 16));
 #endif
   }
 };

@@ -131,9 +131,9 @@ struct Parts {
     MATCH(__mul24(a, b), u32(i32(a << 8) >> 8) * u32(i32(b << 8) >> 8));
     MATCH(__umulhi(a, b), u32(u64(a) * b >> 32));
     MATCH(__byte_perm(a, b, c & 0x7777), permuted_bytes(a, b, c));
-    MATCH(__builtin_amdgcn_perm(a, b, c), selected_bytes(a, b, c));
-    MATCH(__builtin_amdgcn_perm(a, b, (a ^ c) & 0x0f0f1f0f), selected_bytes(a, b, (a ^ c) & 0x0f0f1f0f));
-    MATCH(__builtin_amdgcn_perm(a, b, 0x0d0c0a06), selected_bytes(a, b, 0x0d0c0a06));
+    MATCH_IF(GFX >= 8, __builtin_amdgcn_perm(a, b, c), selected_bytes(a, b, c));
+    MATCH_IF(GFX >= 8, __builtin_amdgcn_perm(a, b, (a ^ c) & 0x0f0f1f0f), selected_bytes(a, b, (a ^ c) & 0x0f0f1f0f));
+    MATCH_IF(GFX >= 8, __builtin_amdgcn_perm(a, b, 0x0d0c0a06), selected_bytes(a, b, 0x0d0c0a06));
     MATCH(__builtin_amdgcn_sad_u8(a, b, c), byte_distance(a, b) + c);
     MATCH(__builtin_amdgcn_alignbyte(a, b, c & 3), u32((u64(a) << 32 | b) >> 8 * (c & 3)));
     MATCH_IF(HAS_DOT, __builtin_amdgcn_udot4(a, b, c, false), dot(a, b, 8, false, false) + c);

@@ -1,7 +1,9 @@
 // What the target being compiled has. The host pass has none of it.
 #pragma once
 
-#if defined(__GFX8__) || defined(__gfx803__)
+#if defined(__GFX7__)
+#define GFX 7
+#elif defined(__GFX8__) || defined(__gfx803__)
 #define GFX 8
 #elif defined(__GFX12__)
 #define GFX 12

@@ -15,6 +15,7 @@ use crate::api::copy::{
 use crate::api::copy_parameters::{DriverCopy3D, DriverSide};
 use crate::api::fill::checked_fill;
 use crate::caller::{Address, Pointer};
+use crate::thread::current_context;
 use crate::types::{Copy3D, Extent3D, MemoryType, PitchedPointer};
 use crate::{AbiVersion, Entry, call};
 
@@ -115,7 +116,7 @@ fn to_symbol(
     offset: usize,
     kind: u32,
 ) -> Result<()> {
-    check_other_side(node, source)?;
+    check_other_side(node, source, kind)?;
     put_linear(node, CheckedCopy::to_symbol(symbol, source, bytes, offset, kind)?, kind)
 }
 
@@ -127,15 +128,30 @@ fn from_symbol(
     offset: usize,
     kind: u32,
 ) -> Result<()> {
-    check_other_side(node, target)?;
+    check_other_side(node, target, kind)?;
     put_linear(node, CheckedCopy::from_symbol(target, symbol, bytes, offset, kind)?, kind)
 }
 
-/// On the host, a symbol's address holds nothing of the variable's. AMD's runtime sees that when a node is changed.
-fn check_other_side(node: NodeTarget, address: Address) -> Result<()> {
-    let is_symbol = !matches!(node, NodeTarget::New { .. })
-        && crate::registry::variable(crate::thread::current_context()?, address).is_ok();
+/// AMD's runtime looks at the side that is not the symbol only when a node is changed.
+fn check_other_side(node: NodeTarget, address: Address, kind: u32) -> Result<()> {
+    let Some(old) = node.content()? else { return Ok(()) };
+    let is_symbol = crate::registry::variable(current_context()?, address).is_ok();
     ensure!(!is_symbol, InvalidValue, "both sides are symbols; hipGetSymbolAddress gives a pointer for one");
+    let device_at = |address| coxa_runtime::memory::find(address).map(|allocation| allocation.context);
+    let device = device_at(address);
+    ensure!(
+        device.is_some() || kind != hipMemcpyDeviceToDevice,
+        InvalidValue,
+        "the kind names device memory on both sides, but one is the host's"
+    );
+    if let (NodeTarget::Executable(..), Operation::Copy(old), Some(_)) = (node, &old.operation, device) {
+        let devices = [old.source, old.target].map(|side| device_at(side.address));
+        ensure!(
+            devices.contains(&None) || devices.contains(&device),
+            InvalidValue,
+            "a copy cannot move to another device in an executable graph"
+        );
+    }
     Ok(())
 }
 

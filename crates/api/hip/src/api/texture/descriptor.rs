@@ -257,7 +257,7 @@ fn viewed(what: &str, first: u32, last: u32, count: usize) -> Result<std::ops::R
 fn viewed_channels(format: u32, own: Channels) -> Result<Channels> {
     match format {
         hipResViewFormatNone => Ok(own),
-        ..=hipResViewFormatFloat4 => {
+        1..=hipResViewFormatFloat4 => {
             let channels = Channels::of(FORMATS[(format as usize - 1) / 3].0, 1 << ((format - 1) % 3))?;
             let (bytes, own) = (channels.bytes(), own.bytes());
             ensure!(

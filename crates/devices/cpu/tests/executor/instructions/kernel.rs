@@ -120,6 +120,7 @@ impl Assembly {
                     emit!(self, "v_accvgpr_write_b32 a{}, v8", register - ACCUMULATORS);
                 }
                 _ => {
+                    let offset = if self.target.name().starts_with("gfx7") { offset / 4 } else { offset };
                     emit!(self, "s_load_dword s8, s[4:5], {offset}\ns_mov_b32 {}, s8", scalar_name(register))
                 }
             }
@@ -162,7 +163,8 @@ impl Assembly {
         let (prefix, address, rest) = if Chip::of(self.target).generation == Generation::Gfx8 {
             // Nothing here may change VCC.
             emit!(self, "v_or_b32 v4, {offset}, {lane_offset}\nv_mov_b32 v5, s5");
-            emit!(self, "v_add_u32 v4, s[12:13], s4, v4\nv_addc_u32 v5, s[12:13], 0, v5, s[12:13]");
+            let add = if self.target.name().starts_with("gfx7") { "v_add_i32" } else { "v_add_u32" };
+            emit!(self, "{add} v4, s[12:13], s4, v4\nv_addc_u32 v5, s[12:13], 0, v5, s[12:13]");
             ("flat", "v[4:5]", String::new())
         } else if offset < 4 * RECORD {
             ("global", lane_offset, format!(", s[4:5] offset:{offset}"))

@@ -26,7 +26,7 @@ impl Chip {
         let name = target.processor().name();
         // The last two digits are the minor version and the stepping.
         let generation = match &name[..name.len() - 2] {
-            "gfx8" => Generation::Gfx8,
+            "gfx7" | "gfx8" => Generation::Gfx8,
             "gfx9" => Generation::Gfx9,
             "gfx10" => Generation::Gfx10,
             "gfx11" => Generation::Gfx11,

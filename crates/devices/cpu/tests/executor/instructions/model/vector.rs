@@ -19,7 +19,8 @@ pub fn execute(wave: &Wave, name: &str, vector: &Vector, next: &mut Wave) -> Opt
     if matches!(name, "nop" | "clrexcp" | "pipeflush") {
         return Some(());
     }
-    let (stem, numbers) = Number::split(&name.replace("_legacy", ""), wave.chip.cdna == 3);
+    let plain = name.replace("min_legacy", "lesser").replace("max_legacy", "greater").replace("_legacy", "");
+    let (stem, numbers) = Number::split(&plain, wave.chip.cdna == 3);
     (!numbers.is_empty()).then_some(())?;
     if stem.contains("lane") || stem.starts_with("swap") || stem.starts_with("movrel") {
         return lanes::execute(wave, &stem, numbers[0], vector, next);
@@ -192,6 +193,15 @@ impl Lane<'_> {
         let generation = self.wave.chip.generation;
         let mut sources = codes.map(|code| number.decode(wave.input(number, code)));
         next.tolerance = Some((number, 0));
+        if let "lesser" | "greater" = stem {
+            let [a, b, _] = codes.map(|code| number.decode(code));
+            let is_first = if stem == "lesser" { a < b } else { a >= b };
+            return Some(number.encode(self.clamped(self.scaled(
+                number,
+                if is_first { a } else { b },
+                false,
+            ))));
+        }
         if stem.starts_with("min") || stem.starts_with("max") || stem == "med3" {
             // gfx8 never flushes these, and no chip flushes their results.
             let sources =
