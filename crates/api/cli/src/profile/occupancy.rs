@@ -22,14 +22,16 @@ impl Occupancy {
             Family::Cdna2 | Family::Cdna3 => (8, 512, 8),
             Family::Gfx10 if target.isa_version().minor == 1 => (20, 512, 4),
             _ if LARGER_REGISTER_FILES.contains(&target.name()) => (16, 768, 12),
-            Family::Gfx10 | Family::Gfx11 | Family::Gfx12 => (16, 512, 8),
-            Family::Cdna5 => (16, 512, 8),
+            Family::Gfx10 | Family::Gfx11 | Family::Gfx12 | Family::Cdna5 => (16, 512, 8),
         };
         let halves = if wave_size == WaveSize::Wave32 { 2 } else { 1 };
         let by_vectors =
             halves * registers / kernel.vector_registers.clamp(1, 1 << 16).next_multiple_of(halves * step);
         let by_scalars = match kernel.scalar_registers {
             _ if target.has(Feature::WavefrontSize32) => most_waves,
+            count if target.family() == Family::Gfx7 => {
+                (512 / count.clamp(1, 96).next_multiple_of(8)).min(10)
+            }
             ..=80 => 10,
             81..=88 => 9,
             89..=100 => 8,

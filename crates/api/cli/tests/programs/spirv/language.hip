@@ -57,8 +57,8 @@ int main(int count, char** words) {
   std::vector<double> wanted(64);
   double* out = upload(wanted);
   for (int me = 0; me < 64; me++)
-    wanted[me] = 63 - me + 100 * (me ^ 1) + 3 * arguments.weights[me % 3] + 2 + 4 + 3 * me + (me % 4 < 2 ? 10 : 20) + 1 +
-                 floats[me % 4] + 2 + __builtin_popcount(me);
+    wanted[me] = 63 - me + 100 * (me ^ 1) + 3 * arguments.weights[me % 3] + 2 + 4 + 3 * me +
+                 (me % 4 < 2 ? 10 : 20) + 1 + floats[me % 4] + 2 + __builtin_popcount(me);
   int lanes, sum;
   OK(hipDeviceGetAttribute(&lanes, hipDeviceAttributeWarpSize, 0));
   for (int me = lanes; me < 64; me++) wanted[me] += lanes;
