@@ -267,7 +267,7 @@ fn viewed_channels(format: u32, own: Channels) -> Result<Channels> {
             );
             Ok(channels)
         }
-        ..=hipResViewFormatUnsignedBlockCompressed7 => {
+        _ if format <= hipResViewFormatUnsignedBlockCompressed7 => {
             Err(error!(NotSupported, "block-compressed formats are not supported, as on AMD's runtime"))
         }
         _ => Err(error!(InvalidValue, "{format} is not a hipResourceViewFormat")),
