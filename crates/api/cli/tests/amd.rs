@@ -170,7 +170,7 @@ fn a_queue_that_cannot_be_made_is_an_error_and_an_unknown_gpu_is_left_out() {
     outcome
         .assert_passed()
         .assert_stdout_has("1 device")
-        .assert_stderr_has("AMD GPU 0 is left out: it is a gfx701");
+        .assert_stderr_has("AMD GPU 0 is left out: it is a gfx601");
     outcome.assert_stderr_has(
         "could not make a queue: hsa_queue_create failed with HSA_STATUS_ERROR_OUT_OF_RESOURCES",
     );

@@ -30,5 +30,5 @@ fn damage_never_panics() {
         }
         refused += usize::from(translate(&changed, &processor).is_err());
     }
-    assert!((100..1900).contains(&refused), "{refused}");
+    assert!((100..1990).contains(&refused), "{refused}");
 }

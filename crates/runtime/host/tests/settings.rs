@@ -78,7 +78,7 @@ fn a_target_takes_the_feature_suffixes_that_it_has() {
     takes(&GFX, id("gfx1100", None, None), &["gfx1100:xnack-", "gfx1100:sramecc-:xnack-"]);
     refuses(
         &GFX,
-        "a processor such as gfx90a or gfx1100: one of gfx803, ",
+        "a processor such as gfx90a or gfx1100: one of gfx700, ",
         &["gfx90", "gfx9-generic", ":xnack+"],
     );
     refuses(&GFX, "gfx1100 alone", &["gfx1100:xnack+"]);

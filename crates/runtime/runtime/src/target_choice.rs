@@ -73,7 +73,7 @@ mod tests {
             ("9.0.a", None),
             ("11.0", None),
             ("11.0.0.0", None),
-            ("7.0.0", None),
+            ("6.0.0", None),
         ] {
             assert_eq!(processor_of_version(text).map(Target::name), wanted, "{text}");
         }

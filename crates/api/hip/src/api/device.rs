@@ -250,6 +250,8 @@ fn unknown_limit(limit: u32) -> coxa_runtime::Error {
         hipExtLimitScratchMin | hipExtLimitScratchMax | hipExtLimitScratchCurrent => {
             error!(UnsupportedLimit, "the device has no pool of scratch memory to limit")
         }
+        // AMD's runtime checks only the upper end of the range first.
+        _ if (limit as i32) < 0 => error!(UnsupportedLimit, "{} is not a hipLimit_t", limit as i32),
         _ => error!(InvalidValue, "{limit} is not a hipLimit_t"),
     }
 }

@@ -84,6 +84,8 @@ pub enum Feature {
     RoundedConvertSaturatesNan,
     /// The 8-bit floats are the FNUZ formats, and not the OCP ones.
     Fp8Fnuz,
+    /// Between fp8 and binary32, the clamp bit picks an unsigned format with one more bit of exponent.
+    Fp8E5m3,
     /// Narrowing to an 8-bit float does not saturate an infinity, even with MODE's overflow bit set.
     Fp8OverflowKeepsInfinity,
     /// An inline float fills both halves of a source of `v_pk_fmac_f16` and `v_dot2_f32_bf16`.

@@ -244,7 +244,7 @@ const GFX1250: InstructionSet = InstructionSet {
     features: GFX1201
         .features
         .with(&[Clusters, Literals64Bit, VgprMsbs, PackedF32ScalarSplat, WmmaInterleavedFactors])
-        .with(&[NamedBarriers, LongShiftIsNone])
+        .with(&[NamedBarriers, Fp8E5m3, LongShiftIsNone])
         .with(&[GloballyAddressableScratch, SignedGvsOffset, SrameccSupport, XnackSupport])
         .without(&[WavefrontSize64, SupportsWgp, ImageInsts, ExtendedImageInsts, DefaultComponentBroadcast]),
     lds_kib: 320,

@@ -72,8 +72,9 @@ struct Converter<'a, 'b> {
 }
 
 pub(super) fn lift(alu: &Alu<'_, '_>, mut conversion: Conversion) -> Option<()> {
-    let is_e5m3 =
-        alu.vector.clamp && matches!(alu.operation, v_cvt_f32_fp8 | v_cvt_pk_fp8_f32 | v_cvt_sr_fp8_f32);
+    let is_e5m3 = alu.vector.clamp
+        && alu.wave.has(Feature::Fp8E5m3)
+        && matches!(alu.operation, v_cvt_f32_fp8 | v_cvt_pk_fp8_f32 | v_cvt_sr_fp8_f32);
     let vector = Vector { clamp: alu.vector.clamp && !is_e5m3, ..alu.vector.clone() };
     let alu = &Alu::new(alu.wave, alu.operation, &vector);
     let element = |data_type| match data_type {

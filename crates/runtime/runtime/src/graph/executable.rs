@@ -284,6 +284,19 @@ fn difference(old: &Operation, new: &Operation) -> Option<(Mismatch, &'static st
         {
             Some((Mismatch::Parameters, "a copy cannot change from device memory to the host's"))
         }
+        (Operation::Fill(old), Operation::Fill(new)) => {
+            let devices =
+                [old, new].map(|fill| crate::memory::find(fill.target.address).map(|it| it.context));
+            match devices {
+                [Some(old), Some(new)] if old != new => {
+                    Some((Mismatch::Parameters, "a memset cannot move to another device's memory"))
+                }
+                _ if new.extent.rows > 1 && new.extent != old.extent => {
+                    Some((Mismatch::Parameters, "a memset of several rows cannot change its size"))
+                }
+                _ => None,
+            }
+        }
         _ => None,
     }
 }

@@ -9,7 +9,7 @@
 hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, void* value) {
   uint32_t node = 0;
   REAL(hsa_agent_get_info)(agent, HSA_AGENT_INFO_NODE, &node);
-  if (node == 1 && attribute == HSA_AGENT_INFO_NAME) return strcpy(value, "gfx701"), HSA_STATUS_SUCCESS;
+  if (node == 1 && attribute == HSA_AGENT_INFO_NAME) return strcpy(value, "gfx601"), HSA_STATUS_SUCCESS;
   return REAL(hsa_agent_get_info)(agent, attribute, value);
 }
 

@@ -81,7 +81,7 @@ c_structs! {
     }
 
     /// `HIP_RESOURCE_VIEW_DESC` starts with the same members.
-    struct View = "struct hipResourceViewDesc" {
+    struct View = "hipResourceViewDesc" {
         format: u32,
         width: usize,
         height: usize,

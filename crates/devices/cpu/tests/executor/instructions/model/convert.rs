@@ -91,7 +91,7 @@ fn small_floats(lane: &Lane<'_>, stem: &str, to: Number, from: Number, next: &mu
     let takes_two_sources =
         stem.ends_with("2xpk16") || stem == "cvt_sr_pk" || count == 2 && from.bits == 32 && !is_stochastic;
     // Between fp8 and binary32, the clamp bit picks an unsigned format with one more bit of exponent.
-    let is_e5m3 = vector.clamp && from.bits + to.bits == 40;
+    let is_e5m3 = vector.clamp && lane.wave.chip.cdna == 5 && from.bits + to.bits == 40;
     let e5m3 = Number { class: Class::Float { fraction: 3, bias: 15, specials: Specials::OneNan }, bits: 9 };
     let plain = Vector { clamp: vector.clamp && !is_e5m3, ..vector.clone() };
     let lane = &Lane { vector: &plain, ..*lane };

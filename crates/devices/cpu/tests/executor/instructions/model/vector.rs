@@ -387,11 +387,7 @@ impl Lane<'_> {
             let add = |total: f32, [a, b]: [f64; 2]| factor(a).mul_add(factor(b), total);
             let total = flush(terms.fold(flush(sum.decode(addend)) as f32, add).into());
             let takes_modifiers = generation < Generation::Gfx11;
-            return Some(sum.encode(if takes_modifiers {
-                self.clamped(self.scaled(sum, total, false))
-            } else {
-                total
-            }));
+            return Some(sum.encode(if takes_modifiers { self.scaled(sum, total, false) } else { total }));
         }
         self.saturated("mad", sum, sum.integer(addend) + terms.map(|[a, b]| (a * b) as i128).sum::<i128>())
     }
