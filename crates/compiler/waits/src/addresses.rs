@@ -24,7 +24,6 @@ impl Addresses {
             Operand::Sgpr(number) => self.0.iter().find(|known| known.0 == number).map(|known| known.1),
             Operand::Integer(value) => Some(Known::Offset(i32::from(value) as u32)),
             Operand::Literal(bits) => Some(Known::Offset(bits)),
-            Operand::Literal64(offset) => Some(Known::Offset(offset as u32)),
             Operand::Literal64(bits) => Some(Known::Offset(bits as u32)),
             _ => None,
         }

@@ -47,6 +47,7 @@ pub fn walk(
             Some(Operand::Sgpr(number)) => scalars[usize::from(number)],
             Some(Operand::Integer(value)) => value as u32,
             Some(Operand::Literal(bits)) => bits,
+            Some(Operand::Literal64(bits)) => bits as u32,
             _ => 0,
         });
         let label = next.wrapping_add_signed(4 * i32::from(scalar.immediate as i16));
@@ -55,7 +56,7 @@ pub fn walk(
             s_branch | s_call_b64 => (Some(label), next),
             s_setpc_b64 | s_swappc_b64 => (Some(a), next),
             s_getpc_b64 => (None, next),
-            s_add_u32 | s_add_i32 => (None, a.wrapping_add(b)),
+            s_add_u32 | s_add_i32 | s_add_nc_u64 => (None, a.wrapping_add(b)),
             operation if operation.name().starts_with("s_cbranch") => {
                 (Some(if is_taken() { label } else { next }), 0)
             }
