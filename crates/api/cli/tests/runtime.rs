@@ -227,7 +227,7 @@ fn settings_read_back_and_limits_apply() {
         .finish()
         .assert_passed()
         .assert_stderr_has("over the 1024 that hipFuncSetAttribute");
-    for name in ["heap", "reuse", "capture"] {
+    for name in ["heap", "reuse", "staged", "capture"] {
         part("limits", name).finish().assert_passed();
     }
     let buffered = source("limits").flag("-mprintf-kind=buffered").executable();

@@ -117,6 +117,15 @@ impl From<Dim3> for [u32; 3] {
 
 /// Reads a `hipMemAllocationHandleType`.
 pub fn wants_export(handle_type: u32) -> Result<bool> {
+    /// Each type of handle, of any system, is a bit below this.
+    const END: u32 = 16;
+    if handle_type >= END {
+        // AMD's runtime does not look, so programs leave the field unset.
+        coxa_runtime::diagnostics::print_warning(format_args!(
+            "{handle_type} is no type of handle, and is taken as none; is the field uninitialised?"
+        ));
+        return Ok(false);
+    }
     ensure!(
         matches!(handle_type, hipMemHandleTypeNone | hipMemHandleTypePosixFileDescriptor),
         NotSupported,

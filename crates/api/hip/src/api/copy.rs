@@ -284,9 +284,34 @@ impl CheckedCopy {
         Self::linear(target, symbol_range(symbol, bytes, offset)?, bytes, kind)
     }
 
+    /// On AMD's runtime, an asynchronous copy of several rows from pageable memory to the device does not wait.
+    /// So its source is copied at once, which is also when the program may reuse it.
+    fn submit_staged(self, stream: &Arc<Stream>) -> Result<()> {
+        let Transfer { target, source, extent } = self.transfer;
+        let mut rows = vec![0u8; extent.bytes() as usize];
+        for (index, row) in (0..).zip(rows.chunks_mut(extent.row_bytes as usize)) {
+            caller::read_bytes(source.row(extent, index), row)?;
+        }
+        let (row_pitch, slice_pitch) = (extent.row_bytes, extent.row_bytes * extent.rows);
+        let source = Region { address: rows.as_ptr() as Address, row_pitch, slice_pitch };
+        let queued = stream.submit(Command::Copy(Transfer { target, source, extent }));
+        queued.and(stream.release_in_order(rows))
+    }
+
     pub fn submit(self, mode: SyncMode) -> Result<()> {
+        /// A larger copy waits.
+        const MAX_STAGED_BYTES: u64 = 1 << 20;
         let Transfer { target, source, extent } = self.transfer;
         let has_effect = !extent.is_empty() && target != source;
+        if let (Async(stream), MemoryClass::Pageable) = (mode, self.class)
+            && (extent.row_bytes + 1..=MAX_STAGED_BYTES).contains(&extent.bytes())
+            && let Ok(stream) = stream.resolve()
+            && !capture::is_capturing(&stream)
+            && memory::find(target.address)
+                .is_some_and(|it| it.kind == MemoryKind::Device && it.context == stream.context())
+        {
+            return self.submit_staged(&stream);
+        }
         mode.submit(has_effect.then_some(Command::Copy(self.transfer)), self.class)
     }
 }

@@ -142,6 +142,7 @@ pub const ENTRIES: &[Entry] = &[
         }
     ),
     api!(hipMemcpyHtoA, "4.2", Full, |to: ArrayHandle, offset: usize, from: Address, bytes: usize| {
+        check_one_row(to, offset, bytes)?;
         into_array(to, offset, from, bytes, Blocking)
     }),
     api!(hipMemcpyDtoA, "6.2", Full, |to: ArrayHandle, offset: usize, from: Address, bytes: usize| {
@@ -155,6 +156,7 @@ pub const ENTRIES: &[Entry] = &[
         into_array(to, offset, from, bytes, Async(stream))
     }),
     api!(hipMemcpyAtoH, "4.2", Full, |to: Address, from: ArrayHandle, offset: usize, bytes: usize| {
+        check_one_row(from, offset, bytes)?;
         out_of_array(to, from, offset, bytes, Blocking)
     }),
     api!(hipMemcpyAtoD, "6.2", Full, |to: Address, from: ArrayHandle, offset: usize, bytes: usize| {
@@ -322,6 +324,18 @@ fn address_in_array(array: ArrayHandle, x: usize, y: usize, bytes: usize) -> Res
     let fits = offset.checked_add(bytes as u64).is_some_and(|end| end <= size);
     ensure!(fits, InvalidValue, "{bytes} bytes from offset {offset} do not fit an array of {size} bytes");
     Ok(array.region().address + offset)
+}
+
+/// For the calls that are meant for an array of one dimension.
+fn check_one_row(array: ArrayHandle, offset: usize, bytes: usize) -> Result<()> {
+    let row_bytes = array.resolve().map_or(u64::MAX, |array| array.extent().row_bytes);
+    let fits = offset.saturating_add(bytes) as u64 <= row_bytes;
+    ensure!(
+        fits,
+        InvalidValue,
+        "{bytes} bytes from offset {offset} do not fit an array's row of {row_bytes} bytes"
+    );
+    Ok(())
 }
 
 fn into_array(

@@ -128,7 +128,7 @@ impl Stream {
     }
 
     /// Drops `resources` once the work submitted so far is done.
-    pub(crate) fn release_in_order(self: &Arc<Self>, resources: impl Send + 'static) -> Result<()> {
+    pub fn release_in_order(self: &Arc<Self>, resources: impl Send + 'static) -> Result<()> {
         let slot = RankedLock::<rank::Leaf, _>::new(Some(resources));
         self.enqueue(Command::Host(Arc::new(move |_| {
             // Dropping them can run the program's destructors, so the lock is released first.

@@ -95,6 +95,17 @@ void other_device() {
   REQUIRE(got == 1, "the copy did not wait for the kernel");
 }
 
+// The rows are read at once, and the call does not wait for the stream.
+void staged() {
+  hipStream_t stream = new_stream();
+  int rows[] = {1, 2, 0, 3, 4, 0}, *values = device_array<int>(4);
+  Gate gate(stream);
+  OK(hipMemcpy2DAsync(values, 8, rows, 12, 8, 2, hipMemcpyHostToDevice, stream));
+  rows[0] = 9;
+  gate.open();
+  device_holds<int>("the rows", values, {1, 2, 3, 4});
+}
+
 void capture() {
   hipStream_t captured = new_stream(), other = new_stream();
   hipGraph_t graph;
@@ -108,5 +119,5 @@ void capture() {
 
 int main(int, char** argv) {
   return run_part(argv, {{"function", function}, {"heap", heap}, {"printing", printing}, {"reuse", reuse},
-                         {"other-device", other_device}, {"capture", capture}});
+                         {"other-device", other_device}, {"staged", staged}, {"capture", capture}});
 }
