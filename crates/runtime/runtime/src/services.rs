@@ -69,7 +69,10 @@ impl Services {
         self.find_or_make(find, || {
             let mut buffer = PrintfBuffer::new(function.context(), capacity)?;
             let address = prepare(&mut buffer);
-            self.printf_buffers.lock().push(buffer);
+            let mut buffers = self.printf_buffers.lock();
+            // Every buffer hears of each kernel's end, also of those that started before it was made.
+            buffer.running_kernels = buffers.first().map_or(0, |earlier| earlier.running_kernels);
+            buffers.push(buffer);
             Ok(address)
         })
     }

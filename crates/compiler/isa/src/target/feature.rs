@@ -98,7 +98,7 @@ pub enum Feature {
     Permlane64,
 
     // Dot and matrix products.
-    /// A float dot product ignores the clamp and the output modifier.
+    /// A float dot product ignores the output modifier. Every target's ignores the clamp.
     DotIgnoresOutputModifiers,
     /// In a float dot product, `neg_hi` takes the magnitude of the addend.
     DotAddendAbs,

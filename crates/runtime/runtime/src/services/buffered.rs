@@ -25,7 +25,7 @@ pub(super) struct PrintfBuffer {
     pub capacity: u32,
     formats: FxHashMap<u64, String>,
     /// Records are whole only while no kernel is writing, so the last one to end prints them all.
-    running_kernels: u32,
+    pub running_kernels: u32,
 }
 
 impl PrintfBuffer {
