@@ -59,9 +59,6 @@ pub fn for_programs(options: &RuntimeOptions, program: Option<&Path>) -> anyhow:
         libraries.push(installation.libraries());
         tools.push(installation.tools());
     }
-    if !options.serves_hip() && options.value(&settings::TRACE).is_some() {
-        eprintln!("coxa: warning: no trace is written, because --hsa leaves HIP to the system's runtime");
-    }
     if options.serves_hsa() {
         let folder = installation.hsa().context("cannot unpack Coxa's HSA library")?;
         variables.push((settings::OWN_HSA.variable(), "1".into()));

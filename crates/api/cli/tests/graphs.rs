@@ -55,7 +55,7 @@ fn a_pool_reuses_a_block_only_in_order() {
 
 #[test]
 fn memory_can_be_mapped_twice_and_copied_across_mappings() {
-    part("sharing", "virtual-memory").assert_stderr_has("hipMemUnmap it first");
+    part("sharing", "virtual-memory").assert_stderr_has("unmap it first");
 }
 
 #[test]

@@ -2,25 +2,16 @@
 
 use std::cell::Cell;
 use std::fmt::Display;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Once};
 use std::time::Instant;
 
 use coxa_host::{catch_panic, settings};
-use coxa_runtime::trace::{self, Track};
+use coxa_runtime::diagnostics::calls;
 use coxa_runtime::{Error, ErrorCode, Result, diagnostics, error};
 
 use crate::AbiVersion;
 use crate::caller::Argument;
 use crate::entry::Flavor;
-
-/// The `AMD_LOG_LEVEL` from which quiet errors are printed too.
-const LOG_ERRORS: u32 = 1;
-/// The level from which every call is printed.
-pub const LOG_CALLS: u32 = 3;
-
-static LOG_LEVEL: LazyLock<AtomicU32> = LazyLock::new(|| settings::AMD_LOG_LEVEL.value().into());
 
 /// The ABI version of plain `libamdhip64.so`.
 static UNVERSIONED: LazyLock<AbiVersion> = LazyLock::new(|| {
@@ -49,10 +40,6 @@ c_numbers! {
 /// The version of the library through which this thread's call came.
 pub fn abi_version() -> AbiVersion {
     FLAVOR.get().abi_version().unwrap_or_else(|| *UNVERSIONED)
-}
-
-pub fn set_log_level(level: u32) {
-    LOG_LEVEL.store(level, Relaxed);
 }
 
 /// Whether this thread's call is an `_spt` variant.
@@ -138,7 +125,7 @@ fn enter(
 ) -> Result<(), ErrorCode> {
     let outer_name = diagnostics::enter_call(name);
     let outer_flavor = FLAVOR.replace(flavor);
-    let start = (LOG_LEVEL.load(Relaxed) >= LOG_CALLS || trace::is_on()).then(Instant::now);
+    let start = calls::start();
     let outcome = catch_panic(body)
         .unwrap_or_else(|_| Err(error!(Unknown, "this is a bug in Coxa; please report the lines above")));
     if let Err(error) = &outcome {
@@ -155,7 +142,7 @@ fn enter(
 
 #[cold]
 fn report(name: &str, describe: Describe<'_>, error: &Error) {
-    if !error.is_quiet() || (LOG_LEVEL.load(Relaxed) >= LOG_ERRORS && error.code() != ErrorCode::NotReady) {
+    if !error.is_quiet() || (calls::prints_quiet_errors() && error.code() != ErrorCode::NotReady) {
         match error.kernel() {
             Some(kernel) => diagnostics::print_error(format_args!("{name}({kernel}): {error}")),
             None => diagnostics::print_failed_call(name, &describe(), error),
@@ -168,19 +155,9 @@ fn report(name: &str, describe: Describe<'_>, error: &Error) {
 
 #[cold]
 fn log(name: &str, describe: Describe<'_>, outcome: Result<(), ErrorCode>, start: Instant) {
-    let arguments = describe();
     let result = outcome.err().map_or("hipSuccess", ErrorCode::name);
     let suffix = if is_spt() { "_spt" } else { "" };
-    if LOG_LEVEL.load(Relaxed) >= LOG_CALLS {
-        let thread = coxa_host::thread_id();
-        let microseconds = start.elapsed().as_micros();
-        diagnostics::print_line(format!(
-            "coxa: [{thread}] {name}{suffix}({arguments}): {result}, {microseconds} us"
-        ));
-    }
-    if !coxa_platform::is_forked() {
-        trace::span(Track::Thread, "call", name, &format!("{arguments}: {result}"), start);
-    }
+    calls::record(name, suffix, &describe(), result, start, coxa_platform::is_forked());
 }
 
 /// For a call that a capture in a strict mode forbids only from some version of HIP on.

@@ -1,20 +1,21 @@
 //! Agents: the host, and a GPU for each of Coxa's devices.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use coxa_host::sync::Lock;
 use coxa_hsa_abi::info::agent::*;
 use coxa_hsa_abi::{
-    HdpFlush, Visitor, agent_feature, coherency, device_type, machine_model, profile, queue_type,
-    rounding_mode,
+    ClockCounters, HdpFlush, Visitor, agent_feature, coherency, device_type, machine_model, profile,
+    queue_type, rounding_mode,
 };
 use coxa_platform::{agents, driver_files};
-use coxa_runtime::{Context, Function};
+use coxa_runtime::{Context, Function, Stream, StreamKind, StreamOptions};
 
 use crate::caller::{read_list, unknown_attribute, visit, write, write_list, write_text};
 use crate::error::Result;
-use crate::system::{HSA_VERSION, SOME_ATTRIBUTES};
-use crate::{isas, queues, system};
+use crate::system::HSA_VERSION;
+use crate::{copies, isas, queues, system};
 
 const FIRST_HANDLE: u64 = 0xa6e7_0000;
 /// It leaves room for the handles of the agent's pools.
@@ -69,6 +70,14 @@ impl Agent {
         Self(agents().iter().position(|agent| agent.context == context).map_or(0, |index| index + 1))
     }
 
+    /// A stream that is ordered with no other.
+    pub fn new_stream(self) -> Result<Arc<Stream>> {
+        Ok(Stream::new(
+            self.context(),
+            StreamOptions { kind: StreamKind::NonBlocking, ..Default::default() },
+        )?)
+    }
+
     /// Its number in the driver's topology, which also has the GPUs that are hidden.
     fn node(self) -> u32 {
         self.0.checked_sub(1).map_or(0, |index| agents()[index].node)
@@ -76,6 +85,11 @@ impl Agent {
 
     pub fn is_gpu(self) -> bool {
         self != Self::HOST
+    }
+
+    /// Levels 1 to 4.
+    pub fn cache_bytes(self) -> [u32; 4] {
+        [L1_CACHE_BYTES, self.context().properties().cache_bytes, 0, 0]
     }
 
     fn write_info(self, attribute: u32, value: u64) -> Result {
@@ -120,8 +134,7 @@ impl Agent {
             QUEUE_MIN_SIZE => write_or_zero(queues::MIN_PACKETS),
             QUEUE_MAX_SIZE => write_or_zero(queues::MAX_PACKETS),
             QUEUE_TYPE => write(value, queue_type::MULTI),
-            // Levels 1 to 4.
-            CACHE_SIZE => write(value, [L1_CACHE_BYTES, properties.cache_bytes, 0, 0]),
+            CACHE_SIZE => write(value, self.cache_bytes()),
             CACHELINE_SIZE => write(value, CACHE_LINE_BYTES),
             COMPUTE_UNIT_COUNT | COOPERATIVE_COMPUTE_UNIT_COUNT => {
                 write(value, if is_gpu { properties.compute_units() } else { cores() })
@@ -137,20 +150,26 @@ impl Agent {
             MEMORY_WIDTH => write_or_zero(MEMORY_BUS_BITS),
             MEMORY_AVAIL => write(value, self.context().device().memory_use()?.free_bytes),
             CHIP_ID => write_or_zero(properties.chip_id.into()),
-            // There is no firmware, copy engine or IOMMU.
+            NUM_SDMA_ENG => write_or_zero(copies::ENGINES),
+            // Scratch is made for each launch, so there is none for the limits to reclaim.
+            SCRATCH_LIMIT_MAX | SCRATCH_LIMIT_CURRENT => write(value, 0u64),
+            CLOCK_COUNTERS => {
+                let counters = [system::timestamp(); 3];
+                write(value, ClockCounters { counters, system_frequency: system::TICKS_PER_SECOND })
+            }
+            // There is no firmware or IOMMU.
             MAX_ADDRESS_WATCH_POINTS
             | MEMORY_MAX_FREQUENCY
             | ASIC_REVISION
             | ASIC_FAMILY_ID
             | UCODE_VERSION
             | SDMA_UCODE_VERSION
-            | NUM_SDMA_ENG
             | NUM_SDMA_XGMI_ENG
             | IOMMU_SUPPORT => write(value, 0u32),
             // Masks in which no bit is set.
             MEMORY_PROPERTIES | AQL_EXTENSIONS => write(value, [0u8; 8]),
             HDP_FLUSH => write(value, HdpFlush::default()),
-            _ => unknown_attribute(),
+            _ => unknown_attribute(attribute),
         }
     }
 }
@@ -161,9 +180,21 @@ api! {
         visit(Agent::all().map(Agent::handle), visitor, data)
     }
 
-    #[support(Note(SOME_ATTRIBUTES))]
+    #[support(Full)]
     fn hsa_agent_get_info(agent: u64, attribute: u32, value: u64) {
         Agent::get(agent)?.write_info(attribute, value)
+    }
+
+    #[support(Full)]
+    fn hsa_agent_get_exception_policies(agent: u64, profile: u32, result: u64) {
+        Agent::get(agent)?;
+        isas::write_exception_policies(profile, result)
+    }
+
+    #[support(Note("it has no effect: scratch is made for each launch"))]
+    fn hsa_amd_agent_set_async_scratch_limit(agent: u64, _bytes: u64) {
+        ensure!(Agent::get(agent)?.is_gpu(), ERROR_INVALID_AGENT, "the host has no scratch");
+        Ok(())
     }
 
     #[support(Note("the type is stored and read back; memory is always coherent"))]

@@ -85,7 +85,6 @@ pub fn visit(handles: impl IntoIterator<Item = u64>, visitor: Option<Visitor>, d
     visit_with(handles, |handle| unsafe { visitor(handle, data) })
 }
 
-/// Prints nothing: newer clients ask for attributes that this version lacks, and carry on.
-pub fn unknown_attribute() -> Result {
-    Err(Status::ERROR_INVALID_ARGUMENT.into())
+pub fn unknown_attribute(attribute: u32) -> Result {
+    Err(error!(ERROR_INVALID_ARGUMENT, "Coxa's HSA library does not know attribute {attribute:#x}"))
 }

@@ -48,6 +48,14 @@ impl Error {
         }
         self.status
     }
+
+    /// As [`report`](Self::report), and it tells the checker too.
+    pub fn report_call(&self, name: &str) -> Status {
+        if let Some(observer) = coxa_platform::observer().filter(|_| !self.message.is_empty()) {
+            observer.hsa_call_failed(name, &self.status.to_string(), &self.message);
+        }
+        self.report(name)
+    }
 }
 
 macro_rules! error {

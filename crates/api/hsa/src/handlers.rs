@@ -3,21 +3,31 @@
 use std::sync::Arc;
 
 use coxa_host::sync::Lock;
-use coxa_hsa_abi::{Event, EventHandler, Status, event_type, fault_reason};
+use coxa_hsa_abi::{Event, EventHandler, Status, condition, event_type, fault_reason};
 
 use crate::agents::Agent;
 use crate::caller::required;
+use crate::error::Result;
 use crate::signals::Signal;
+use crate::strict;
 use crate::thread::LazyThread;
 use crate::waiting::{Condition, wait_for, wake_all};
 
 /// Gets the signal's value and the caller's data. Returns whether to go on watching.
 type SignalHandler = unsafe extern "C" fn(i64, u64) -> bool;
 
+/// Gets the caller's data.
+type AsyncFunction = unsafe extern "C" fn(u64);
+
+enum Handler {
+    Signal(SignalHandler),
+    Once(AsyncFunction),
+}
+
 struct Watch {
     signal: Arc<Signal>,
     condition: Condition,
-    handler: SignalHandler,
+    handler: Handler,
     data: u64,
 }
 
@@ -29,9 +39,12 @@ static EVENT_HANDLERS: Lock<Vec<(EventHandler, u64)>> = Lock::new(Vec::new());
 
 fn run_signal_handlers() {
     while let Some((watch, value)) = wait_for(None, take_ready_watch) {
-        // SAFETY: the program gave this function for these arguments.
-        if unsafe { (watch.handler)(value, watch.data) } {
-            WATCHES.lock().push(watch);
+        let value = watch.signal.seen_by_host(value);
+        // SAFETY: the program gave these functions for these arguments.
+        match watch.handler {
+            Handler::Signal(handler) if unsafe { handler(value, watch.data) } => WATCHES.lock().push(watch),
+            Handler::Signal(_) => {}
+            Handler::Once(function) => unsafe { function(watch.data) },
         }
     }
 }
@@ -44,8 +57,21 @@ fn take_ready_watch() -> Option<(Watch, i64)> {
     Some((watches.remove(index), value))
 }
 
+fn watch(watch: Watch) -> Result {
+    HANDLER_THREAD.start()?;
+    WATCHES.lock().push(watch);
+    wake_all();
+    Ok(())
+}
+
+pub fn forget_all() {
+    WATCHES.lock().clear();
+    EVENT_HANDLERS.lock().clear();
+}
+
 /// Calls every event handler, and says whether one of them dealt with the fault.
 pub fn report_memory_fault(agent: Agent) -> bool {
+    strict::evict_queues();
     let event = Event {
         kind: event_type::GPU_MEMORY_FAULT_EVENT,
         agent: agent.handle(),
@@ -58,6 +84,9 @@ pub fn report_memory_fault(agent: Agent) -> bool {
         // SAFETY: the program gave this function for these arguments.
         is_handled |= unsafe { handler(&event, data) } == Status::SUCCESS;
     }
+    if !is_handled && strict::is_on() {
+        strict::end_process("a memory fault");
+    }
     is_handled
 }
 
@@ -66,16 +95,16 @@ api! {
     fn hsa_amd_signal_async_handler(
         signal: u64, condition: u32, operand: i64, handler: Option<SignalHandler>, data: u64,
     ) {
-        let watch = Watch {
-            signal: Signal::get(signal)?,
-            condition: Condition::new(condition, operand)?,
-            handler: required(handler)?,
-            data,
-        };
-        HANDLER_THREAD.start()?;
-        WATCHES.lock().push(watch);
-        wake_all();
-        Ok(())
+        let (signal, condition) = (Signal::get(signal)?, Condition::new(condition, operand)?);
+        watch(Watch { signal, condition, handler: Handler::Signal(required(handler)?), data })
+    }
+
+    #[support(Full)]
+    fn hsa_amd_async_function(function: Option<AsyncFunction>, data: u64) {
+        let handler = Handler::Once(required(function)?);
+        let signal = Signal::create(0)?;
+        Signal::destroy(signal.handle())?;
+        watch(Watch { signal, condition: Condition::new(condition::EQ, 0)?, handler, data })
     }
 
     #[support(Note("a memory fault is reported as imprecise, with no address"))]

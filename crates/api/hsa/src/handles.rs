@@ -44,6 +44,10 @@ impl<T: Clone> Handles<T> {
         self.table.remove_where(|_| true, current_call())
     }
 
+    pub fn all(&self) -> Vec<T> {
+        self.table.all()
+    }
+
     pub fn count(&self) -> usize {
         self.table.count()
     }

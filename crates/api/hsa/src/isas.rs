@@ -1,7 +1,8 @@
 //! Instruction sets, one for each target ID.
 
 use coxa_hsa_abi::info::isa::*;
-use coxa_hsa_abi::{Visitor, machine_model, profile, rounding_mode};
+use coxa_hsa_abi::info::wavefront;
+use coxa_hsa_abi::{Visitor, machine_model, profile, round_method, rounding_mode};
 use coxa_isa::{Target, TargetFeatures, TargetId};
 use coxa_object::Fit;
 use coxa_runtime::Function;
@@ -9,7 +10,7 @@ use coxa_runtime::Function;
 use crate::agents::Agent;
 use crate::caller::{read_text, unknown_attribute, visit, write, write_list};
 use crate::error::Result;
-use crate::system::SOME_ATTRIBUTES;
+use crate::strict;
 
 const FIRST_HANDLE: u64 = 0x15a0_0000;
 const HANDLE_STEP: u64 = 16;
@@ -18,6 +19,9 @@ const NAME_PREFIX: &str = "amdgcn-amd-amdhsa--";
 
 /// The least that HSA allows. Only HSAIL has these fine-grained barriers.
 pub const MAX_FBARRIERS: u32 = 32;
+
+/// What AMD's library says of every ISA.
+const WAVES_PER_COMPUTE_UNIT: u32 = 40;
 
 // Some attributes are arrays with a `bool` for each member of one of these enums.
 const ALL_MACHINE_MODELS: [u32; 2] = [machine_model::SMALL, machine_model::LARGE];
@@ -42,11 +46,46 @@ fn get(isa: u64) -> Result<TargetId> {
     found.ok_or_else(|| error!(ERROR_INVALID_ISA, "{isa:#x} is not an ISA"))
 }
 
+fn write_info(isa: u64, attribute: u32, value: u64) -> Result {
+    let id = get(isa)?;
+    // AMD's library counts and copies the zero byte.
+    let name = format!("{NAME_PREFIX}{id}\0");
+    match attribute {
+        NAME_LENGTH => write(value, name.len() as u32),
+        NAME => write_list(value, name.as_bytes()),
+        MACHINE_MODELS => write(value, ALL_MACHINE_MODELS.map(|each| each == machine_model::LARGE)),
+        PROFILES => write(value, ALL_PROFILES.map(|each| each == profile::BASE)),
+        DEFAULT_FLOAT_ROUNDING_MODES | BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => {
+            write(value, ALL_ROUNDING_MODES.map(|each| each == rounding_mode::NEAR))
+        }
+        CALL_CONVENTION_COUNT => write(value, 1u32),
+        CALL_CONVENTION_INFO_WAVEFRONT_SIZE => write(value, id.target.native_wave_size().lanes()),
+        CALL_CONVENTION_INFO_WAVEFRONTS_PER_COMPUTE_UNIT => write(value, WAVES_PER_COMPUTE_UNIT),
+        FAST_F16_OPERATION => write(value, true),
+        WORKGROUP_MAX_DIM => write(value, [Function::MAX_THREADS as u16; 3]),
+        WORKGROUP_MAX_SIZE => write(value, Function::MAX_THREADS),
+        GRID_MAX_DIM => write(value, [u32::MAX; 3]),
+        GRID_MAX_SIZE => write(value, u64::MAX),
+        FBARRIER_MAX_SIZE => write(value, MAX_FBARRIERS),
+        _ => unknown_attribute(attribute),
+    }
+}
+
+/// No float exception is reported, so the mask is empty.
+pub fn write_exception_policies(profile: u32, result: u64) -> Result {
+    ensure!(ALL_PROFILES.contains(&profile), ERROR_INVALID_ARGUMENT, "{profile} is no profile");
+    write(result, 0u16)
+}
+
 api! {
     #[support(Full)]
     fn hsa_agent_iterate_isas(agent: u64, visitor: Option<Visitor>, data: u64) {
         let agent = Agent::get(agent)?;
-        visit(agent.is_gpu().then(|| handle(agent.context().properties().target_id())), visitor, data)
+        let own = Some(agent.context().properties().target_id()).filter(|_| agent.is_gpu());
+        // The generic processor that covers it came with version 6 of code objects.
+        let generic = own.filter(|_| strict::newest_code_object_version() >= 6);
+        let generic = generic.and_then(|id| Some(TargetId { target: id.target.generic()?, ..id }));
+        visit(own.into_iter().chain(generic).map(handle), visitor, data)
     }
 
     #[support(Full)]
@@ -63,25 +102,43 @@ api! {
         write(result, Fit::of(code.target, agent.target).is_native() && !code.features.conflict_with(agent.features))
     }
 
-    #[support(Note(SOME_ATTRIBUTES))]
+    #[support(Full)]
     fn hsa_isa_get_info_alt(isa: u64, attribute: u32, value: u64) {
-        // AMD's library counts and copies the zero byte.
-        let name = format!("{NAME_PREFIX}{}\0", get(isa)?);
+        write_info(isa, attribute, value)
+    }
+
+    #[support(Full)]
+    fn hsa_isa_get_info(isa: u64, attribute: u32, index: u32, value: u64) {
+        ensure!(index == 0, ERROR_INVALID_INDEX, "there is one calling convention, so the index cannot be {index}");
+        write_info(isa, attribute, value)
+    }
+
+    #[support(Full)]
+    fn hsa_isa_get_exception_policies(isa: u64, profile: u32, result: u64) {
+        get(isa)?;
+        write_exception_policies(profile, result)
+    }
+
+    #[support(Full)]
+    fn hsa_isa_get_round_method(isa: u64, _float_type: u32, _flush_mode: u32, result: u64) {
+        get(isa)?;
+        write(result, round_method::SINGLE)
+    }
+
+    // An ISA has one kind of wave, whose handle follows its own.
+    #[support(Full)]
+    fn hsa_isa_iterate_wavefronts(isa: u64, visitor: Option<Visitor>, data: u64) {
+        get(isa)?;
+        visit([isa + 1], visitor, data)
+    }
+
+    #[support(Full)]
+    fn hsa_wavefront_get_info(wavefront: u64, attribute: u32, value: u64) {
+        let isa = get(wavefront.wrapping_sub(1));
+        let isa = isa.map_err(|_| error!(ERROR_INVALID_WAVEFRONT, "{wavefront:#x} is not a wavefront"))?;
         match attribute {
-            NAME_LENGTH => write(value, name.len() as u32),
-            NAME => write_list(value, name.as_bytes()),
-            MACHINE_MODELS => write(value, ALL_MACHINE_MODELS.map(|each| each == machine_model::LARGE)),
-            PROFILES => write(value, ALL_PROFILES.map(|each| each == profile::BASE)),
-            DEFAULT_FLOAT_ROUNDING_MODES | BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => {
-                write(value, ALL_ROUNDING_MODES.map(|each| each == rounding_mode::NEAR))
-            }
-            FAST_F16_OPERATION => write(value, true),
-            WORKGROUP_MAX_DIM => write(value, [Function::MAX_THREADS as u16; 3]),
-            WORKGROUP_MAX_SIZE => write(value, Function::MAX_THREADS),
-            GRID_MAX_DIM => write(value, [u32::MAX; 3]),
-            GRID_MAX_SIZE => write(value, u64::MAX),
-            FBARRIER_MAX_SIZE => write(value, MAX_FBARRIERS),
-            _ => unknown_attribute(),
+            wavefront::SIZE => write(value, isa.target.native_wave_size().lanes()),
+            _ => unknown_attribute(attribute),
         }
     }
 }

@@ -7,9 +7,9 @@
 //!
 //! Locks are taken in this order, and none is held while the program's code runs:
 //!
-//! 1. one executable, the memory `BLOCKS`, or the `SLEEP` lock of `waiting`;
+//! 1. one executable, a table of memory, or the `SLEEP` lock of `waiting`;
 //! 2. the lists of pending copies and of signal handlers;
-//! 3. the free signal slots, a handle table or the index of symbols;
+//! 3. the free signal slots, a handle table, or an index of loaded code;
 //! 4. the runtime's locks.
 
 #[macro_use]
@@ -18,23 +18,33 @@ mod error;
 mod entry;
 
 mod agents;
+mod caches;
 mod caller;
+mod code_objects;
 mod copies;
+mod dispatch;
 mod executables;
 mod handlers;
 mod handles;
 mod isas;
+mod loader;
+mod locking;
 mod memory;
 mod packets;
+mod pointers;
 mod pools;
 mod queues;
 mod refused;
+mod signal_waits;
 mod signals;
+mod strict;
 #[cfg(test)]
 mod support_table;
+mod svm;
 mod symbols;
 mod system;
 mod thread;
+mod virtual_memory;
 mod waiting;
 
 pub use coxa_hsa_abi::Status;
@@ -43,17 +53,25 @@ pub use system::initialize;
 
 const MODULES: &[&[Call]] = &[
     agents::CALLS,
+    caches::CALLS,
+    code_objects::CALLS,
     copies::CALLS,
     executables::CALLS,
     handlers::CALLS,
     isas::CALLS,
+    loader::CALLS,
+    locking::CALLS,
     memory::CALLS,
+    pointers::CALLS,
     pools::CALLS,
     queues::CALLS,
     refused::CALLS,
+    signal_waits::CALLS,
     signals::CALLS,
+    svm::CALLS,
     symbols::CALLS,
     system::CALLS,
+    virtual_memory::CALLS,
 ];
 
 /// Every call that the library exports.

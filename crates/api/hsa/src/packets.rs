@@ -5,16 +5,18 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use coxa_hsa_abi::queue::{AnyPacket, BarrierPacket, BarrierValuePacket, Dispatch, Packet, type_of};
 use coxa_hsa_abi::{Status, amd_packet_type, packet_type};
-use coxa_runtime::{Cooperation, ErrorCode, Launch, Queue as DeviceQueue, Shape};
+use coxa_runtime::{Command, Stream, diagnostics};
 
-use crate::error::{Error, Result, catch_panic};
+use crate::dispatch::prepare_launch;
+use crate::error::{Result, catch_panic};
 use crate::queues::Queue;
 use crate::signals::Signal;
 use crate::waiting::{Condition, wait_for};
-use crate::{caller, handlers, symbols, system};
+use crate::{handlers, strict, system};
 
 /// Returns when the queue is stopped, or at its first error.
-pub fn process(queue: &Queue, device: &dyn DeviceQueue) {
+pub fn process(queue: &Queue, stream: &Arc<Stream>) {
+    diagnostics::enter_call("an HSA packet");
     for index in 0u64.. {
         let slot = &queue.ring[index as usize % queue.ring.len()];
         if !wait_until(queue, || slot.has_packet() && queue.shared.write_index.load(SeqCst) > index) {
@@ -22,7 +24,7 @@ pub fn process(queue: &Queue, device: &dyn DeviceQueue) {
         }
         let packet = slot.take();
         queue.shared.read_index.store(index + 1, SeqCst);
-        if let Err(error) = catch_panic(|| run(queue, device, &packet)) {
+        if let Err(error) = catch_panic(|| run(queue, stream, &packet)) {
             let status = error.report(&format!("packet {index} of queue {}", queue.shared.id));
             return call_error_handler(queue, status);
         }
@@ -31,50 +33,42 @@ pub fn process(queue: &Queue, device: &dyn DeviceQueue) {
 
 /// Gives false if the queue was stopped first.
 fn wait_until(queue: &Queue, is_ready: impl Fn() -> bool) -> bool {
-    let poll = || if queue.is_stopped.load(SeqCst) { Some(false) } else { is_ready().then_some(true) };
+    let poll = || {
+        if queue.is_stopped.load(SeqCst) {
+            Some(false)
+        } else {
+            (is_ready() && !strict::are_queues_evicted()).then_some(true)
+        }
+    };
     wait_for(None, poll) == Some(true)
 }
 
 fn call_error_handler(queue: &Queue, status: Status) {
-    if status == Status::ERROR_MEMORY_FAULT && handlers::report_memory_fault(queue.agent) {
-        return;
-    }
-    if let Some((callback, data)) = queue.on_error
-        && !queue.is_stopped.load(SeqCst)
-    {
+    let is_handled = status == Status::ERROR_MEMORY_FAULT && handlers::report_memory_fault(queue.agent);
+    match queue.on_error {
+        _ if is_handled || queue.is_stopped.load(SeqCst) => {}
         // SAFETY: the program gave this function for these arguments.
-        unsafe { callback(status, &queue.shared, data) };
+        Some((callback, data)) => unsafe { callback(status, &queue.shared, data) },
+        None => strict::end_process("its queue's error"),
     }
 }
 
-fn optional_signal(handle: u64) -> Result<Option<Arc<Signal>>> {
-    (handle != 0).then(|| Signal::get(handle)).transpose()
-}
-
-fn dependencies(packet: &Packet) -> Result<Vec<Arc<Signal>>> {
+/// Waits for a barrier's condition, and gives the signals that it then comes after. `None` if the queue was stopped.
+fn wait_for_barrier(queue: &Queue, packet: &Packet) -> Result<Option<Vec<Arc<Signal>>>> {
+    let AnyPacket { header, vendor_format, .. } = bytemuck::cast(*packet);
     let barrier: BarrierPacket = bytemuck::cast(*packet);
-    barrier.dependencies.into_iter().filter(|&handle| handle != 0).map(Signal::get).collect()
-}
-
-fn run(queue: &Queue, device: &dyn DeviceQueue, packet: &Packet) -> Result {
-    coxa_host::ensure_fault_handler();
-    let AnyPacket { header, vendor_format, completion, .. } = bytemuck::cast(*packet);
-    let completion = optional_signal(completion)?;
-    let start = system::timestamp();
-    // A barrier is left unfinished if its queue is stopped.
-    let is_finished = match type_of(header) {
-        packet_type::KERNEL_DISPATCH => {
-            let launch = prepare_launch(queue, &Dispatch::from_packet(packet))?;
-            device.launch(&launch)?;
-            device.finish()?;
-            true
-        }
+    let listed = || barrier.dependencies.into_iter().filter(|&handle| handle != 0).map(Signal::get);
+    let (signals, has_passed): (Vec<_>, _) = match type_of(header) {
         packet_type::BARRIER_AND => {
-            dependencies(packet)?.iter().all(|signal| wait_until(queue, || signal.load() == 0))
+            let signals = listed().collect::<Result<Vec<_>>>()?;
+            let has_passed = signals.iter().all(|signal| wait_until(queue, || signal.load() == 0));
+            (signals, has_passed)
         }
         packet_type::BARRIER_OR => {
-            let signals = dependencies(packet)?;
-            wait_until(queue, || signals.is_empty() || signals.iter().any(|signal| signal.load() == 0))
+            let signals = listed().collect::<Result<Vec<_>>>()?;
+            let has_passed =
+                wait_until(queue, || signals.is_empty() || signals.iter().any(|signal| signal.load() == 0));
+            (signals, has_passed)
         }
         packet_type::VENDOR_SPECIFIC => {
             ensure!(
@@ -84,49 +78,33 @@ fn run(queue: &Queue, device: &dyn DeviceQueue, packet: &Packet) -> Result {
             );
             let barrier: BarrierValuePacket = bytemuck::cast(*packet);
             let condition = Condition::new(barrier.condition, barrier.operand)?;
-            optional_signal(barrier.signal)?
-                .is_none_or(|signal| wait_until(queue, || condition.holds(signal.load() & barrier.mask)))
+            let signals = Vec::from_iter(Signal::optional(barrier.signal)?);
+            let has_passed = signals
+                .iter()
+                .all(|signal| wait_until(queue, || condition.holds(signal.load() & barrier.mask)));
+            (signals, has_passed)
         }
         other => return Err(error!(ERROR_INVALID_PACKET_FORMAT, "a GPU takes no packet of type {other}")),
     };
-    if is_finished && let Some(signal) = completion {
-        signal.complete(start);
-    }
-    Ok(())
+    Ok(has_passed.then_some(signals))
 }
 
-fn prepare_launch(queue: &Queue, dispatch: &Dispatch) -> Result<Launch> {
-    ensure!(dispatch.dimensions > 0, ERROR_INCOMPATIBLE_ARGUMENTS, "the dispatch has no dimensions");
-    let function = symbols::kernel_at(dispatch.kernel_object)
-        .filter(|function| function.context() == queue.agent.context());
-    let function = function.ok_or_else(|| {
-        error!(ERROR_INVALID_CODE_OBJECT, "{:#x} is not a kernel of this agent", dispatch.kernel_object)
-    })?;
-    let max_lds_bytes = function.context().properties().lds_bytes_per_block;
-    ensure!(
-        dispatch.lds_bytes <= max_lds_bytes,
-        ERROR_INVALID_ALLOCATION,
-        "{} bytes of group memory are over {max_lds_bytes}",
-        dispatch.lds_bytes
-    );
-    // The sizes of the axes beyond the packet's dimensions are ignored.
-    let used_axes = |sizes: [u32; 3]| {
-        std::array::from_fn(|axis| if axis < dispatch.dimensions.into() { sizes[axis] } else { 1 })
-    };
-    let kernel = function.kernel();
-    let shape = Shape {
-        cluster: [1; 3],
-        grid: used_axes(dispatch.grid),
-        block: used_axes(dispatch.block.map(u32::from)),
-        dynamic_lds_bytes: dispatch.lds_bytes.saturating_sub(kernel.descriptor.static_lds_bytes()),
-    };
-    let stack_bytes = dispatch.scratch_bytes.saturating_sub(kernel.descriptor.scratch_bytes_per_lane());
-    let kernarg = caller::read_bytes(dispatch.kernarg, kernel.kernarg_bytes.into())?;
-    let cooperation = queue.is_cooperative.then(|| Cooperation::alone(&shape));
-    Launch::with_kernarg(function, shape, cooperation, stack_bytes, &kernarg).map_err(|cause| {
-        match cause.code() {
-            ErrorCode::InvalidImage => Error { status: Status::ERROR_ILLEGAL_INSTRUCTION, ..cause.into() },
-            _ => cause.into(),
+fn run(queue: &Queue, stream: &Arc<Stream>, packet: &Packet) -> Result {
+    coxa_host::ensure_fault_handler();
+    let AnyPacket { header, completion, .. } = bytemuck::cast(*packet);
+    let completion = Signal::optional(completion)?;
+    let start = system::timestamp();
+    if type_of(header) == packet_type::KERNEL_DISPATCH {
+        let (launch, _scratch) = prepare_launch(queue, &Dispatch::from_packet(packet))?;
+        stream.run_as_device(Command::Launch(Arc::new(launch)))?;
+    } else {
+        let Some(signals) = wait_for_barrier(queue, packet)? else { return Ok(()) };
+        for work in signals.iter().flat_map(|signal| signal.unseen_work()) {
+            stream.run_as_device(Command::Wait(work))?;
         }
-    })
+    }
+    if let Some(signal) = completion.filter(|_| !strict::are_queues_evicted()) {
+        signal.complete(start, Some(stream.end()));
+    }
+    Ok(())
 }

@@ -4,23 +4,27 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
+use coxa_host::sync::Lock;
 use coxa_hsa_abi::queue::{self, ErrorCallback, PACKET_WORDS, Packet};
-use coxa_hsa_abi::{packet_type, queue_feature, queue_priority, queue_type};
+use coxa_hsa_abi::{info, packet_type, queue_feature, queue_priority, queue_type};
 use coxa_runtime::spawn;
 
 use crate::agents::Agent;
-use crate::caller::{clear_result, read_list, write};
+use crate::caller::{clear_result, read_list, unknown_attribute, write, write_list};
 use crate::error::Result;
 use crate::handles::Handles;
+use crate::pools::Pool;
 use crate::signals::{ALWAYS_TIMED, Signal};
-use crate::{packets, waiting};
+use crate::{packets, strict, waiting};
 
 pub const MAX_QUEUES: u32 = 1024;
 pub const MIN_PACKETS: u32 = 64;
 pub const MAX_PACKETS: u32 = 1 << 17;
 
-const DEFAULT_PRIORITY: i32 = 0;
-const NOT_SCHEDULED: &str = "it has no effect: all queues have the same priority, and every compute unit";
+const NOT_SCHEDULED: &str = "it has no effect: all queues have the same priority";
+const MASK_IS_STORED: &str = "the mask is stored and read back; every queue uses every compute unit";
+/// Far more than any GPU has compute units.
+const MAX_MASK_BITS: u32 = 1 << 16;
 
 /// The room for one packet in a queue's ring. The header is the low 16 bits of the first word.
 #[repr(C, align(64))]
@@ -59,7 +63,12 @@ pub struct Queue {
     /// With the caller's data.
     pub on_error: Option<(ErrorCallback, u64)>,
     pub is_stopped: AtomicBool,
-    doorbell: Arc<Signal>,
+    /// How often it must be destroyed. That is more than once only for a cooperative queue that is shared.
+    users: AtomicU64,
+    /// The compute units that it has been limited to.
+    unit_mask: Lock<Option<Vec<u32>>>,
+    /// A soft queue's is the program's own.
+    own_doorbell: Option<Arc<Signal>>,
 }
 
 static QUEUES: Handles<Arc<Queue>> = Handles::new("queue", |handle| match handle {
@@ -68,41 +77,57 @@ static QUEUES: Handles<Arc<Queue>> = Handles::new("queue", |handle| match handle
 });
 
 impl Queue {
-    fn new(agent: Agent, size: u32, kind: u32, on_error: Option<(ErrorCallback, u64)>) -> Result<Self> {
+    fn new(agent: Agent, size: u32, kind: u32, doorbell: u64) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let ring: Box<[PacketSlot]> = (0..size).map(|_| PacketSlot::empty()).collect();
-        let doorbell = Signal::create(0)?;
         let properties = agent.context().properties();
         let shared = queue::Queue {
             kind,
             features: queue_feature::KERNEL_DISPATCH,
             packets: ring.as_ptr() as u64,
-            doorbell: doorbell.handle(),
+            doorbell,
             size,
             id: NEXT_ID.fetch_add(1, SeqCst),
             apertures: [properties.shared_aperture, properties.private_aperture],
             ..queue::Queue::default()
         };
-        Ok(Self {
+        Self {
             shared,
             ring,
             agent,
             is_cooperative: kind == queue_type::COOPERATIVE,
-            on_error,
+            on_error: None,
             is_stopped: AtomicBool::new(false),
-            doorbell,
-        })
+            users: AtomicU64::new(1),
+            unit_mask: Lock::default(),
+            own_doorbell: None,
+        }
     }
 
-    /// Starts the queue's thread, and gives the queue's handle.
-    fn start(self) -> Result<u64> {
-        let queue = Arc::new(self);
-        let device_queue = queue.agent.context().device().create_queue(DEFAULT_PRIORITY)?;
+    /// Makes a GPU's queue, and gives its handle.
+    fn start(agent: Agent, size: u32, kind: u32, on_error: Option<(ErrorCallback, u64)>) -> Result<u64> {
+        let doorbell = Signal::create(0)?;
+        let mut queue = Self::new(agent, size, kind, doorbell.handle());
+        (queue.on_error, queue.own_doorbell) = (on_error, Some(doorbell));
+        let (queue, stream) = (Arc::new(queue), agent.new_stream()?);
         let for_thread = queue.clone();
-        spawn("coxa-hsa-queue", move || packets::process(&for_thread, &*device_queue))?;
-        let handle = &raw const queue.shared as u64;
-        QUEUES.insert_at(handle, queue);
-        Ok(handle)
+        spawn("coxa-hsa-queue", move || packets::process(&for_thread, &stream))?;
+        Ok(queue.insert())
+    }
+
+    fn insert(self: Arc<Self>) -> u64 {
+        QUEUES.insert_at(self.handle(), self.clone());
+        self.handle()
+    }
+
+    fn handle(&self) -> u64 {
+        &raw const self.shared as u64
+    }
+
+    /// The mask with a bit for each of the agent's compute units.
+    fn all_units(&self) -> Vec<u32> {
+        let units = self.agent.context().properties().compute_units();
+        (0..units).step_by(32).map(|first| u32::MAX >> 32u32.saturating_sub(units - first)).collect()
     }
 
     fn stop(&self) {
@@ -114,13 +139,48 @@ impl Queue {
 impl Drop for Queue {
     fn drop(&mut self) {
         // It fails only if the program has destroyed the doorbell itself.
-        _ = Signal::destroy(self.doorbell.handle());
+        self.own_doorbell.iter().for_each(|doorbell| _ = Signal::destroy(doorbell.handle()));
     }
 }
 
 pub fn destroy_all() {
     for queue in QUEUES.remove_all() {
         queue.stop();
+    }
+}
+
+fn whole_words(bits: u32) -> Result<u32> {
+    ensure!(
+        bits.is_multiple_of(u32::BITS),
+        ERROR_INVALID_ARGUMENT,
+        "a mask of {bits} bits is not whole words"
+    );
+    Ok(bits / u32::BITS)
+}
+
+fn check_shape(size: u32, kind: u32) -> Result {
+    ensure!(
+        size.is_power_of_two() && size <= MAX_PACKETS,
+        ERROR_INVALID_ARGUMENT,
+        "{size} is not a power of two up to {MAX_PACKETS}"
+    );
+    let is_known = matches!(kind, queue_type::MULTI | queue_type::SINGLE | queue_type::COOPERATIVE);
+    ensure!(is_known, ERROR_INVALID_ARGUMENT, "{kind} is no type of queue");
+    Ok(())
+}
+
+/// AMD's library has one cooperative queue for each GPU, with no callback.
+fn shared_cooperative_queue(agent: Agent) -> Result<u64> {
+    static SHARING: Lock<()> = Lock::new(());
+    let _one_at_a_time = SHARING.lock();
+    let is_it = |queue: &Arc<Queue>| {
+        queue.is_cooperative
+            && queue.agent == agent
+            && queue.users.fetch_update(SeqCst, SeqCst, |users| (users > 0).then_some(users + 1)).is_ok()
+    };
+    match QUEUES.all().into_iter().find(is_it) {
+        Some(queue) => Ok(queue.handle()),
+        None => Queue::start(agent, MIN_PACKETS, queue_type::COOPERATIVE, None),
     }
 }
 
@@ -132,29 +192,47 @@ api! {
         _scratch_bytes: u32, _lds_bytes: u32, result: u64,
     ) {
         let agent = Agent::get(agent)?;
-        ensure!(
-            size.is_power_of_two() && size <= MAX_PACKETS,
-            ERROR_INVALID_ARGUMENT,
-            "{size} is not a power of two up to {MAX_PACKETS}"
-        );
-        let is_known = matches!(kind, queue_type::MULTI | queue_type::SINGLE | queue_type::COOPERATIVE);
-        ensure!(is_known, ERROR_INVALID_ARGUMENT, "{kind} is no type of queue");
+        check_shape(size, kind)?;
         ensure!(agent.is_gpu(), ERROR_INVALID_QUEUE_CREATION, "the host has no queues");
-        let is_checked = coxa_platform::observer().is_some();
-        ensure!(!is_checked, ERROR_INVALID_QUEUE_CREATION, "`coxa check` checks only kernels that HIP launches");
         ensure!(
             QUEUES.count() < MAX_QUEUES as usize,
             ERROR_OUT_OF_RESOURCES,
             "there are {MAX_QUEUES} queues already"
         );
         clear_result(result)?;
-        let on_error = callback.map(|callback| (callback, data));
-        write(result, Queue::new(agent, size.max(MIN_PACKETS), kind, on_error)?.start()?)
+        if strict::is_on() && kind == queue_type::COOPERATIVE {
+            return write(result, shared_cooperative_queue(agent)?);
+        }
+        write(result, Queue::start(agent, size.max(MIN_PACKETS), kind, callback.map(|it| (it, data)))?)
+    }
+
+    // The program itself takes the packets from it.
+    #[support(Full)]
+    fn hsa_soft_queue_create(region: u64, size: u32, kind: u32, features: u32, signal: u64, result: u64) {
+        let owner = Pool::get_region(region)?.owner;
+        check_shape(size, kind)?;
+        ensure!(signal != 0, ERROR_INVALID_ARGUMENT, "the doorbell is null");
+        clear_result(result)?;
+        let mut queue = Queue::new(owner, size, kind, Signal::get(signal)?.handle());
+        (queue.shared.features, queue.is_cooperative) = (features, false);
+        write(result, Arc::new(queue).insert())
+    }
+
+    #[support(Full)]
+    fn hsa_amd_queue_get_info(queue: u64, attribute: u32, value: u64) {
+        let queue = QUEUES.get(queue)?;
+        match attribute {
+            info::queue::AGENT => write(value, queue.agent.handle()),
+            info::queue::DOORBELL_ID => write(value, queue.shared.id),
+            _ => unknown_attribute(attribute),
+        }
     }
 
     #[support(Full)]
     fn hsa_queue_destroy(queue: u64) {
-        QUEUES.remove(queue)?.stop();
+        if QUEUES.get(queue)?.users.fetch_sub(1, SeqCst) == 1 {
+            QUEUES.remove(queue)?.stop();
+        }
         Ok(())
     }
 
@@ -171,11 +249,25 @@ api! {
         QUEUES.get(queue).map(drop)
     }
 
-    #[support(Note(NOT_SCHEDULED))]
+    // An empty mask stands for all the units.
+    #[support(Note(MASK_IS_STORED))]
     fn hsa_amd_queue_cu_set_mask(queue: u64, bits: u32, mask: u64) {
-        ensure!(bits.is_multiple_of(u32::BITS), ERROR_INVALID_ARGUMENT, "a mask of {bits} bits is not whole words");
-        QUEUES.get(queue)?;
-        read_list::<u32>(mask, bits / u32::BITS).map(drop)
+        let queue = QUEUES.get(queue)?;
+        let words = read_list::<u32>(mask, whole_words(bits)?)?;
+        let words: Vec<u32> = words.iter().zip(queue.all_units()).map(|(asked, present)| asked & present).collect();
+        let has_unit = bits == 0 || words.iter().any(|&word| word != 0);
+        ensure!(has_unit, ERROR_INVALID_ARGUMENT, "the mask leaves the queue no compute unit");
+        *queue.unit_mask.lock() = (bits > 0).then_some(words);
+        Ok(())
+    }
+
+    #[support(Note(MASK_IS_STORED))]
+    fn hsa_amd_queue_cu_get_mask(queue: u64, bits: u32, result: u64) {
+        let queue = QUEUES.get(queue)?;
+        ensure!((1..=MAX_MASK_BITS).contains(&bits), ERROR_INVALID_ARGUMENT, "a mask cannot have {bits} bits");
+        let mut words = queue.unit_mask.lock().clone().unwrap_or_else(|| queue.all_units());
+        words.resize(whole_words(bits)? as usize, 0);
+        write_list(result, &words)
     }
 
     #[support(Note(ALWAYS_TIMED))]
@@ -196,6 +288,7 @@ api! {
     }
 
     #[support(Full)]
+    #[polled]
     fn hsa_queue_load_read_index_relaxed | hsa_queue_load_read_index_scacquire
         | hsa_queue_load_read_index_acquire
     (queue: u64) -> u64 {
@@ -203,6 +296,7 @@ api! {
     }
 
     #[support(Full)]
+    #[polled]
     fn hsa_queue_load_write_index_relaxed | hsa_queue_load_write_index_scacquire
         | hsa_queue_load_write_index_acquire
     (queue: u64) -> u64 {

@@ -2,26 +2,32 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{self, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64};
 
 use coxa_host::sync::Lock;
 use coxa_hsa_abi::{ProfilingTime, SignalData, signal_kind};
-use coxa_runtime::{Allocation, MemoryKind, memory};
+use coxa_runtime::{Allocation, Marker, MemoryKind, memory};
 
 use crate::agents::Agent;
 use crate::caller::{clear_result, read_list, write};
 use crate::error::Result;
 use crate::handles::Handles;
 use crate::system;
-use crate::waiting::{Condition, wait_for, wake_all};
+use crate::waiting::wake_all;
 
 /// Signals are cut from allocations of this size, which every GPU can reach.
 const SLAB_BYTES: u64 = 64 << 10;
 
 pub const ALWAYS_TIMED: &str = "it has no effect: times are always recorded";
 
-pub struct Signal(&'static SignalData);
+pub struct Signal {
+    data: &'static SignalData,
+    /// The work that has completed it, which the checker does not yet know the host to have seen.
+    unseen_work: Lock<Vec<Marker>>,
+    /// Whether the program can read the value without a call.
+    is_exposed: AtomicBool,
+}
 
 static SIGNALS: Handles<Arc<Signal>> =
     Handles::new("signal", |handle| error!(ERROR_INVALID_SIGNAL, "{handle:#x} is not a signal"));
@@ -38,13 +44,17 @@ impl Signal {
         data.event_id.store(0, SeqCst);
         data.start_time.store(0, SeqCst);
         data.end_time.store(0, SeqCst);
-        let signal = Arc::new(Self(data));
+        let signal = Arc::new(Self { data, unseen_work: Lock::default(), is_exposed: false.into() });
         SIGNALS.insert_at(signal.handle(), signal.clone());
         Ok(signal)
     }
 
     pub fn get(handle: u64) -> Result<Arc<Self>> {
         SIGNALS.get(handle)
+    }
+
+    pub fn optional(handle: u64) -> Result<Option<Arc<Self>>> {
+        (handle != 0).then(|| Self::get(handle)).transpose()
     }
 
     pub fn get_list(handles: u64, count: u32) -> Result<Vec<Arc<Self>>> {
@@ -57,35 +67,54 @@ impl Signal {
     }
 
     pub fn handle(&self) -> u64 {
-        std::ptr::from_ref(self.0) as u64
+        std::ptr::from_ref(self.data) as u64
     }
 
     pub fn load(&self) -> i64 {
-        self.0.value.load(SeqCst)
+        self.data.value.load(SeqCst)
     }
 
     /// Changes the value, and wakes the threads that wait.
     pub fn update<T>(&self, change: impl FnOnce(&AtomicI64) -> T) -> T {
-        let result = change(&self.0.value);
+        let result = change(&self.data.value);
         wake_all();
         result
     }
 
+    /// Tells the checker that the host has read the value, which this passes through.
+    pub fn seen_by_host<T>(&self, value: T) -> T {
+        if coxa_platform::observer().is_some() {
+            let work = std::mem::take(&mut *self.unseen_work.lock());
+            // The work's failure has been reported.
+            work.iter().for_each(|marker| _ = marker.query());
+        }
+        value
+    }
+
+    /// What the work that waits for it comes after.
+    pub fn unseen_work(&self) -> Vec<Marker> {
+        self.unseen_work.lock().clone()
+    }
+
     /// Records the times of the work that began at `start`, and decrements the value.
-    pub fn complete(&self, start: u64) {
-        self.0.start_time.store(start, SeqCst);
-        self.0.end_time.store(system::timestamp(), SeqCst);
+    pub fn complete(&self, start: u64, work: Option<Marker>) {
+        self.unseen_work.lock().extend(work.filter(|_| coxa_platform::observer().is_some()));
+        if self.is_exposed.load(SeqCst) {
+            self.seen_by_host(());
+        }
+        self.data.start_time.store(start, SeqCst);
+        self.data.end_time.store(system::timestamp(), SeqCst);
         self.update(|value| value.fetch_sub(1, SeqCst));
     }
 
     pub fn profiling_time(&self) -> ProfilingTime {
-        ProfilingTime { start: self.0.start_time.load(SeqCst), end: self.0.end_time.load(SeqCst) }
+        ProfilingTime { start: self.data.start_time.load(SeqCst), end: self.data.end_time.load(SeqCst) }
     }
 }
 
 impl Drop for Signal {
     fn drop(&mut self) {
-        FREE_SLOTS.lock().push_back(self.0);
+        FREE_SLOTS.lock().push_back(self.data);
     }
 }
 
@@ -119,21 +148,6 @@ fn apply(operation: fn(&AtomicI64, i64, Ordering) -> i64, signal: u64, operand: 
     Ok(())
 }
 
-/// Which signal of a list met its condition. The default, for a timeout or an error, is none of them.
-#[repr(transparent)]
-pub struct SignalIndex(u32);
-
-impl Default for SignalIndex {
-    fn default() -> Self {
-        Self(u32::MAX)
-    }
-}
-
-fn read_conditions(kinds: u64, operands: u64, count: u32) -> Result<Vec<Condition>> {
-    let pairs = read_list(kinds, count)?.into_iter().zip(read_list(operands, count)?);
-    pairs.map(|(kind, operand)| Condition::new(kind, operand)).collect()
-}
-
 api! {
     #[support(Full)]
     fn hsa_signal_create(value: i64, consumer_count: u32, consumers: u64, result: u64) {
@@ -153,41 +167,16 @@ api! {
 
     #[support(Full)]
     fn hsa_amd_signal_value_pointer(signal: u64, result: u64) {
-        write(result, Signal::get(signal)?.0.value.as_ptr())
-    }
-
-    #[support(Full)]
-    fn hsa_amd_signal_wait_any(
-        count: u32, signals: u64, conditions: u64, operands: u64, timeout: u64, _wait_hint: u32, value_result: u64,
-    ) -> SignalIndex {
-        let signals = Signal::get_list(signals, count)?;
-        let conditions = read_conditions(conditions, operands, count)?;
-        let first_met = || {
-            let mut values = signals.iter().map(|signal| signal.load()).enumerate();
-            values.find(|&(index, value)| conditions[index].holds(value))
-        };
-        let Some((index, value)) = wait_for(Some(timeout), first_met) else {
-            return Ok(SignalIndex::default());
-        };
-        if value_result != 0 {
-            write(value_result, value)?;
-        }
-        Ok(SignalIndex(index as u32))
-    }
-
-    #[support(Full)]
-    fn hsa_signal_wait_relaxed | hsa_signal_wait_scacquire | hsa_signal_wait_acquire(
-        signal: u64, condition: u32, operand: i64, timeout: u64, _wait_hint: u32,
-    ) -> i64 {
         let signal = Signal::get(signal)?;
-        let condition = Condition::new(condition, operand)?;
-        let met = wait_for(Some(timeout), || Some(signal.load()).filter(|&value| condition.holds(value)));
-        Ok(met.unwrap_or_else(|| signal.load()))
+        signal.is_exposed.store(true, SeqCst);
+        write(result, signal.data.value.as_ptr())
     }
 
     #[support(Full)]
+    #[polled]
     fn hsa_signal_load_relaxed | hsa_signal_load_scacquire | hsa_signal_load_acquire(signal: u64) -> i64 {
-        Ok(Signal::get(signal)?.load())
+        let signal = Signal::get(signal)?;
+        Ok(signal.seen_by_host(signal.load()))
     }
 
     #[support(Full)]
@@ -203,7 +192,8 @@ api! {
         | hsa_signal_exchange_scacq_screl | hsa_signal_exchange_acquire | hsa_signal_exchange_release
         | hsa_signal_exchange_acq_rel
     (signal: u64, new: i64) -> i64 {
-        Ok(Signal::get(signal)?.update(|value| value.swap(new, SeqCst)))
+        let signal = Signal::get(signal)?;
+        Ok(signal.seen_by_host(signal.update(|value| value.swap(new, SeqCst))))
     }
 
     #[support(Full)]
@@ -211,8 +201,9 @@ api! {
         | hsa_signal_cas_scacq_screl | hsa_signal_cas_acquire | hsa_signal_cas_release
         | hsa_signal_cas_acq_rel
     (signal: u64, expected: i64, new: i64) -> i64 {
-        let outcome = Signal::get(signal)?.update(|value| value.compare_exchange(expected, new, SeqCst, SeqCst));
-        Ok(outcome.unwrap_or_else(|found| found))
+        let signal = Signal::get(signal)?;
+        let outcome = signal.update(|value| value.compare_exchange(expected, new, SeqCst, SeqCst));
+        Ok(signal.seen_by_host(outcome.unwrap_or_else(|found| found)))
     }
 
     #[support(Full)]

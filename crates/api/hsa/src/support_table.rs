@@ -1,4 +1,4 @@
-//! Generates the tables of calls in `docs/amd.md`.
+//! Generates the tables of calls in `docs/hsa.md`.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -29,11 +29,11 @@ fn support_tables() -> String {
 
 #[test]
 fn the_support_tables_in_the_docs_are_current() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../docs/amd.md");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../docs/hsa.md");
     let page = std::fs::read_to_string(&path).unwrap();
     let current = format!("{}{MARK}{}", page.split_once(MARK).unwrap().0, support_tables());
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(&path, &current).unwrap();
     }
-    assert!(std::fs::read_to_string(&path).unwrap() == current, "docs/amd.md is out of date:\n{MARK}");
+    assert!(std::fs::read_to_string(&path).unwrap() == current, "docs/hsa.md is out of date:\n{MARK}");
 }

@@ -6,77 +6,123 @@ use std::sync::Arc;
 use coxa_host::sync::SharedLock;
 use coxa_hsa_abi::info::symbol::*;
 use coxa_hsa_abi::{Status, symbol_kind, symbol_linkage, variable_allocation, variable_segment};
-use coxa_runtime::{Function, Module};
+use coxa_object::CodeObject;
+use coxa_runtime::Function;
 
 use crate::agents::Agent;
 use crate::caller::{read, read_text, required, unknown_attribute, visit_with, write, write_list};
 use crate::error::Result;
-use crate::executables::EXECUTABLES;
+use crate::executables::{EXECUTABLES, LoadedObject};
 use crate::handles::Handles;
-use crate::system::SOME_ATTRIBUTES;
 
 /// The least that HSA allows.
 const KERNARG_ALIGNMENT: u32 = 16;
+/// No variable's alignment is recorded, so the address stands for it, up to this.
+const MAX_VARIABLE_ALIGNMENT: u64 = 256;
 
-/// Gets the executable, the symbol and the caller's data.
-type SymbolVisitor = unsafe extern "C" fn(u64, u64, u64) -> Status;
+/// Gets the object that is looked into, one of its parts, and the caller's data.
+pub type PairVisitor = unsafe extern "C" fn(u64, u64, u64) -> Status;
 /// Gets the executable, the agent, the symbol and the caller's data.
 type AgentSymbolVisitor = unsafe extern "C" fn(u64, u64, u64, u64) -> Status;
 
+/// A symbol of a code object, by its index there.
+#[derive(Clone, Copy)]
+pub enum Definition {
+    Kernel(usize),
+    Variable(usize),
+}
+
+impl Definition {
+    pub fn all(object: &CodeObject) -> impl Iterator<Item = Self> + use<> {
+        (0..object.kernels().len()).map(Self::Kernel).chain((0..object.variables().len()).map(Self::Variable))
+    }
+
+    pub fn name(self, object: &CodeObject) -> String {
+        match self {
+            Self::Kernel(index) => format!("{}.kd", object.kernels()[index].name),
+            Self::Variable(index) => object.variables()[index].name.clone(),
+        }
+    }
+
+    /// In the image. A kernel's is that of its descriptor.
+    fn address(self, object: &CodeObject) -> u64 {
+        match self {
+            Self::Kernel(index) => object.kernels()[index].descriptor_address,
+            Self::Variable(index) => object.variables()[index].address,
+        }
+    }
+
+    /// Takes the attributes that do not depend on where it is loaded. As in AMD's library, those of the other kind of
+    /// symbol are zero.
+    pub fn write_info(self, object: &CodeObject, attribute: u32, value: u64) -> Result {
+        let (kernel, variable) = match self {
+            Self::Kernel(index) => (Some(&object.kernels()[index]), None),
+            Self::Variable(index) => (None, Some(&object.variables()[index])),
+        };
+        let descriptor = kernel.map(|kernel| &kernel.descriptor);
+        let number = |number: Option<u32>| write(value, number.unwrap_or(0));
+        match attribute {
+            TYPE => write(value, if kernel.is_some() { symbol_kind::KERNEL } else { symbol_kind::VARIABLE }),
+            NAME_LENGTH => write(value, self.name(object).len() as u32),
+            NAME => write_list(value, self.name(object).as_bytes()),
+            MODULE_NAME => Ok(()),
+            MODULE_NAME_LENGTH | KERNEL_CALL_CONVENTION => number(None),
+            LINKAGE => write(value, symbol_linkage::PROGRAM),
+            IS_DEFINITION => write(value, true),
+            VARIABLE_ALLOCATION => write(value, variable_allocation::AGENT),
+            VARIABLE_SEGMENT => write(value, variable_segment::GLOBAL),
+            VARIABLE_ALIGNMENT => {
+                number(variable.map(|it| 1 << (it.address | MAX_VARIABLE_ALIGNMENT).trailing_zeros()))
+            }
+            VARIABLE_SIZE => number(variable.map(|it| it.size as u32)),
+            VARIABLE_IS_CONST => write(value, false),
+            KERNEL_KERNARG_SEGMENT_SIZE => number(kernel.map(|it| it.kernarg_bytes)),
+            KERNEL_KERNARG_SEGMENT_ALIGNMENT => number(kernel.map(|_| KERNARG_ALIGNMENT)),
+            KERNEL_GROUP_SEGMENT_SIZE => number(descriptor.map(|it| it.static_lds_bytes())),
+            KERNEL_PRIVATE_SEGMENT_SIZE => number(descriptor.map(|it| it.scratch_bytes_per_lane())),
+            KERNEL_DYNAMIC_CALLSTACK => write(value, descriptor.is_some_and(|it| it.uses_dynamic_stack())),
+            _ => unknown_attribute(attribute),
+        }
+    }
+}
+
+#[derive(Clone)]
 struct Symbol {
-    executable: u64,
-    agent: Agent,
-    name: String,
-    /// For a kernel, the address of its descriptor.
-    address: u64,
-    kind: SymbolKind,
+    loaded: Arc<LoadedObject>,
+    definition: Definition,
 }
 
-enum SymbolKind {
-    Kernel(Function),
-    Variable { bytes: u64 },
+impl Symbol {
+    fn address(&self) -> u64 {
+        self.loaded.base + self.definition.address(&self.loaded.object)
+    }
 }
 
-static SYMBOLS: Handles<Arc<Symbol>> =
+static SYMBOLS: Handles<Symbol> =
     Handles::new("symbol", |handle| error!(ERROR_INVALID_EXECUTABLE_SYMBOL, "{handle:#x} is not a symbol"));
-/// A dispatch packet names its kernel by address.
-static BY_ADDRESS: SharedLock<BTreeMap<u64, Arc<Symbol>>> = SharedLock::new(BTreeMap::new());
+/// A dispatch packet names its kernel by the address of its descriptor.
+static KERNELS: SharedLock<BTreeMap<u64, (Arc<LoadedObject>, Function)>> = SharedLock::new(BTreeMap::new());
 
 /// The handles of one executable's symbols, by name and agent. Dropping it destroys them.
 #[derive(Default)]
 pub struct SymbolTable(BTreeMap<(String, Agent), u64>);
 
 impl SymbolTable {
-    /// Adds all of the module's symbols, or none.
-    pub fn add(&mut self, executable: u64, agent: Agent, module: &Arc<Module>) -> Result {
-        let base = module.image_base()?;
-        let kernels = module.all_functions().map(|function| Symbol {
-            executable,
-            agent,
-            name: format!("{}.kd", function.kernel().name),
-            address: base + function.kernel().descriptor_address,
-            kind: SymbolKind::Kernel(function),
-        });
-        let variables = module.object().variables().iter().map(|variable| Symbol {
-            executable,
-            agent,
-            name: variable.name.clone(),
-            address: base + variable.address,
-            kind: SymbolKind::Variable { bytes: variable.size },
-        });
-        let symbols: Vec<_> = kernels.chain(variables).map(Arc::new).collect();
-        if let Some(symbol) = symbols.iter().find(|symbol| self.find(&symbol.name, agent).is_some()) {
-            return Err(error!(
-                ERROR_VARIABLE_ALREADY_DEFINED,
-                "the executable has `{}` already", symbol.name
-            ));
+    /// Adds all of the object's symbols, or none.
+    pub fn add(&mut self, loaded: &Arc<LoadedObject>) -> Result {
+        let LoadedObject { object, agent, module, .. } = &**loaded;
+        // If one object has a name twice, the last symbol counts.
+        let named: BTreeMap<_, _> = Definition::all(object).map(|it| (it.name(object), it)).collect();
+        if let Some(name) = named.keys().find(|name| self.find(name, *agent).is_some()) {
+            return Err(error!(ERROR_VARIABLE_ALREADY_DEFINED, "the executable has `{name}` already"));
         }
-        // If one module has a name twice, the last symbol counts.
-        for symbol in symbols.into_iter().rev() {
-            self.0.entry((symbol.name.clone(), agent)).or_insert_with(|| {
-                BY_ADDRESS.write().insert(symbol.address, symbol.clone());
-                SYMBOLS.insert(symbol)
-            });
+        let functions: Vec<_> = module.all_functions().collect();
+        for (name, definition) in named {
+            let symbol = Symbol { loaded: loaded.clone(), definition };
+            if let Definition::Kernel(index) = definition {
+                KERNELS.write().insert(symbol.address(), (loaded.clone(), functions[index].clone()));
+            }
+            self.0.insert((name, *agent), SYMBOLS.insert(symbol));
         }
         Ok(())
     }
@@ -93,68 +139,23 @@ impl SymbolTable {
 
 impl Drop for SymbolTable {
     fn drop(&mut self) {
-        for &handle in self.0.values() {
-            if let Ok(symbol) = SYMBOLS.remove(handle) {
-                BY_ADDRESS.write().remove(&symbol.address);
-            }
+        for symbol in self.0.values().filter_map(|&handle| SYMBOLS.remove(handle).ok()) {
+            KERNELS.write().remove(&symbol.address());
         }
     }
 }
 
-pub fn kernel_at(address: u64) -> Option<Function> {
-    match &BY_ADDRESS.read().get(&address)?.kind {
-        SymbolKind::Kernel(function) => Some(function.clone()),
-        SymbolKind::Variable { .. } => None,
-    }
+pub fn kernel_at(address: u64) -> Option<(Arc<LoadedObject>, Function)> {
+    KERNELS.read().get(&address).cloned()
 }
 
-/// Every symbol belongs to an agent, so none is found without one.
+/// Every symbol belongs to an agent, so none is found without one. Clients try several names, so a miss is quiet.
 fn write_symbol_named(executable: u64, name: u64, agent: Option<u64>, result: u64) -> Result {
     let executable = EXECUTABLES.get(executable)?;
     let name = read_text(name)?;
     let agent = agent.map(Agent::get).transpose()?;
     let handle = agent.and_then(|agent| executable.lock().symbols.find(&name, agent));
     write(result, handle.ok_or(Status::ERROR_INVALID_SYMBOL_NAME)?)
-}
-
-impl Symbol {
-    fn write_info(&self, attribute: u32, value: u64) -> Result {
-        match (attribute, &self.kind) {
-            (TYPE, SymbolKind::Kernel(_)) => write(value, symbol_kind::KERNEL),
-            (TYPE, SymbolKind::Variable { .. }) => write(value, symbol_kind::VARIABLE),
-            (NAME_LENGTH, _) => write(value, self.name.len() as u32),
-            (NAME, _) => write_list(value, self.name.as_bytes()),
-            (MODULE_NAME_LENGTH, _) => write(value, 0u32),
-            (LINKAGE, _) => write(value, symbol_linkage::PROGRAM),
-            (IS_DEFINITION, _) => write(value, true),
-            (AGENT, _) => write(value, self.agent.handle()),
-            (VARIABLE_ALLOCATION, _) => write(value, variable_allocation::AGENT),
-            (VARIABLE_SEGMENT, _) => write(value, variable_segment::GLOBAL),
-            (VARIABLE_ADDRESS | KERNEL_OBJECT, _) => write(value, self.address),
-            (VARIABLE_SIZE, SymbolKind::Variable { bytes }) => write(value, *bytes as u32),
-            (VARIABLE_IS_CONST, SymbolKind::Variable { .. }) => write(value, false),
-            (_, SymbolKind::Kernel(function)) => write_kernel_info(function, attribute, value),
-            _ => unknown_attribute(),
-        }
-    }
-}
-
-fn write_kernel_info(function: &Function, attribute: u32, value: u64) -> Result {
-    let kernel = function.kernel();
-    match attribute {
-        KERNEL_KERNARG_SEGMENT_SIZE => write(value, kernel.kernarg_bytes),
-        KERNEL_KERNARG_SEGMENT_ALIGNMENT => write(value, KERNARG_ALIGNMENT),
-        KERNEL_GROUP_SEGMENT_SIZE => write(value, kernel.descriptor.static_lds_bytes()),
-        KERNEL_PRIVATE_SEGMENT_SIZE => write(value, kernel.descriptor.scratch_bytes_per_lane()),
-        KERNEL_DYNAMIC_CALLSTACK => write(value, kernel.descriptor.uses_dynamic_stack()),
-        _ => unknown_attribute(),
-    }
-}
-
-/// Where the host can read the descriptor of the kernel at `address`.
-fn descriptor_on_host(address: u64) -> Option<*const u8> {
-    let function = kernel_at(address)?;
-    Some(function.module().object().read_only_at(function.kernel().descriptor_address)?.as_ptr())
 }
 
 api! {
@@ -171,13 +172,19 @@ api! {
         write_symbol_named(executable, name, Some(agent), result)
     }
 
-    #[support(Note(SOME_ATTRIBUTES))]
+    #[support(Full)]
     fn hsa_executable_symbol_get_info(symbol: u64, attribute: u32, value: u64) {
-        SYMBOLS.get(symbol)?.write_info(attribute, value)
+        let symbol = SYMBOLS.get(symbol)?;
+        let loaded = &symbol.loaded;
+        match attribute {
+            AGENT => write(value, loaded.agent.handle()),
+            VARIABLE_ADDRESS | KERNEL_OBJECT => write(value, symbol.address()),
+            _ => symbol.definition.write_info(&loaded.object, attribute, value),
+        }
     }
 
     #[support(Full)]
-    fn hsa_executable_iterate_symbols(executable: u64, visitor: Option<SymbolVisitor>, data: u64) {
+    fn hsa_executable_iterate_symbols(executable: u64, visitor: Option<PairVisitor>, data: u64) {
         let symbols = EXECUTABLES.get(executable)?.lock().symbols.handles(|_| true);
         let visitor = required(visitor)?;
         // SAFETY: the caller gave this function for these arguments.
@@ -195,16 +202,10 @@ api! {
         visit_with(symbols, |symbol| unsafe { visitor(executable, agent, symbol, data) })
     }
 
-    #[support(Note("the address must be that of a kernel's descriptor"))]
-    fn hsa_ven_amd_loader_query_host_address(address: u64, result: u64) {
-        let on_host = descriptor_on_host(address);
-        write(result, on_host.ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "{address:#x} is not a kernel"))?)
-    }
-
-    #[support(Note("the address must be the start of a symbol"))]
-    fn hsa_ven_amd_loader_query_executable(address: u64, result: u64) {
-        let executable = BY_ADDRESS.read().get(&address).map(|symbol| symbol.executable);
-        let executable = executable.ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "no symbol starts at {address:#x}"))?;
-        write(result, executable)
+    // There are none, since every symbol belongs to an agent.
+    #[support(Full)]
+    fn hsa_executable_iterate_program_symbols(executable: u64, visitor: Option<PairVisitor>, _data: u64) {
+        EXECUTABLES.get(executable)?;
+        required(visitor).map(drop)
     }
 }

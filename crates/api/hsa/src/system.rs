@@ -1,40 +1,40 @@
 //! Initialisation, the system's attributes, and extensions.
 
+use std::ffi::CStr;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use coxa_hsa_abi::info::system::*;
-use coxa_hsa_abi::{LoaderTable, Status, endianness, extension, machine_model};
+use coxa_hsa_abi::{Status, endianness, extension, machine_model};
 use coxa_platform::Role;
 
 use crate::agents::Agent;
 use crate::caller::{unknown_attribute, write, write_list};
 use crate::entry::enter;
 use crate::error::Result;
-use crate::{queues, refused, symbols};
+use crate::{handlers, loader, queues, strict};
 
-const TICKS_PER_SECOND: u64 = 1_000_000_000;
+pub const TICKS_PER_SECOND: u64 = 1_000_000_000;
 
 pub const HSA_VERSION: Version = Version { major: 1, minor: 1 };
-/// The version of AMD's additions to the API.
-const AMD_VERSION: Version = Version { major: 1, minor: 0 };
+/// The version of AMD's additions to the API, as in ROCm 7.2.
+const AMD_VERSION: Version = Version { major: 1, minor: 15 };
 /// The loader extension is the only one that is supported.
-const LOADER_VERSION: Version = Version { major: 1, minor: 0 };
+const LOADER_VERSION: Version = Version { major: 1, minor: 3 };
 
-const KNOWN_EXTENSIONS: [u16; 7] = [
-    extension::FINALIZER,
-    extension::IMAGES,
-    extension::PERFORMANCE_COUNTERS,
-    extension::PROFILING_EVENTS,
-    extension::AMD_PROFILER,
-    extension::AMD_LOADER,
-    extension::AMD_AQLPROFILE,
+const EXTENSION_NAMES: [(u16, &CStr); 8] = [
+    (extension::FINALIZER, c"HSA_EXTENSION_FINALIZER"),
+    (extension::IMAGES, c"HSA_EXTENSION_IMAGES"),
+    (extension::PERFORMANCE_COUNTERS, c"HSA_EXTENSION_PERFORMANCE_COUNTERS"),
+    (extension::PROFILING_EVENTS, c"HSA_EXTENSION_PROFILING_EVENTS"),
+    (extension::AMD_PROFILER, c"HSA_EXTENSION_AMD_PROFILER"),
+    (extension::AMD_LOADER, c"HSA_EXTENSION_AMD_LOADER"),
+    (extension::AMD_AQLPROFILE, c"HSA_EXTENSION_AMD_AQLPROFILE"),
+    (extension::AMD_PC_SAMPLING, c"HSA_EXTENSION_AMD_PC_SAMPLING"),
 ];
 const EXTENSION_MASK_BYTES: usize = 128;
 
-const ONLY_THE_LOADER: &str = "the only extension is version 1.00 of AMD's loader";
-pub const SOME_ATTRIBUTES: &str =
-    "a few attributes are unknown, and give `HSA_STATUS_ERROR_INVALID_ARGUMENT` with no diagnosis";
+const ONLY_THE_LOADER: &str = "the only extension is AMD's loader";
 
 /// The calls of `hsa_init` that `hsa_shut_down` has not yet matched.
 static INIT_COUNT: AtomicU32 = AtomicU32::new(0);
@@ -46,7 +46,7 @@ pub struct Version {
 
 /// `hsa_init`, for a copy of the runtime in any role.
 pub fn initialize(role: Role) -> Status {
-    enter("hsa_init", || start(role)).err().unwrap_or(Status::SUCCESS)
+    enter("hsa_init", Some(&[]), || start(role)).err().unwrap_or(Status::SUCCESS)
 }
 
 fn start(role: Role) -> Result {
@@ -80,13 +80,18 @@ pub fn extension_mask() -> [u8; EXTENSION_MASK_BYTES] {
     mask
 }
 
+fn extension_name(extension: u16) -> Result<&'static CStr> {
+    let found = EXTENSION_NAMES.into_iter().find(|&(known, _)| known == extension);
+    Ok(found.ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "{extension:#x} is no extension"))?.1)
+}
+
 fn is_supported(extension: u16, major: u16) -> Result<bool> {
-    ensure!(KNOWN_EXTENSIONS.contains(&extension), ERROR_INVALID_ARGUMENT, "{extension:#x} is no extension");
+    extension_name(extension)?;
     Ok(extension == extension::AMD_LOADER && major == LOADER_VERSION.major)
 }
 
 fn write_support(extension: u16, major: u16, minor: u16, result: u64) -> Result {
-    write(result, is_supported(extension, major)? && minor == LOADER_VERSION.minor)
+    write(result, is_supported(extension, major)? && minor <= LOADER_VERSION.minor)
 }
 
 fn write_major_support(extension: u16, major: u16, minor_result: u64, result: u64) -> Result {
@@ -97,14 +102,10 @@ fn write_major_support(extension: u16, major: u16, minor_result: u64, result: u6
 /// Writes as many of the extension's functions as fit in `bytes`.
 fn write_table(extension: u16, major: u16, bytes: usize, table: u64) -> Result {
     if !is_supported(extension, major)? {
-        return Err(Status::ERROR.into());
+        let name = extension_name(extension)?.to_string_lossy();
+        return Err(error!(ERROR, "Coxa's HSA library does not have version {major} of {name}"));
     }
-    let loader = [LoaderTable {
-        query_host_address: symbols::hsa_ven_amd_loader_query_host_address as *const () as u64,
-        query_segment_descriptors: refused::hsa_ven_amd_loader_query_segment_descriptors as *const () as u64,
-        query_executable: symbols::hsa_ven_amd_loader_query_executable as *const () as u64,
-    }];
-    let functions: &[u64] = bytemuck::cast_slice(&loader);
+    let functions = loader::table().functions;
     write_list(table, &functions[..functions.len().min(bytes / size_of::<u64>())])
 }
 
@@ -115,10 +116,11 @@ api! {
         start(Role::Hsa)
     }
 
-    #[support(Note("the last call destroys the queues; memory, signals and executables stay"))]
+    #[support(Note("the last call destroys the queues and forgets the handlers; memory, signals and executables stay"))]
     fn hsa_shut_down() {
         if INIT_COUNT.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1)) == Ok(1) {
             queues::destroy_all();
+            handlers::forget_all();
         }
         Ok(())
     }
@@ -132,6 +134,8 @@ api! {
 
     #[support(Full)]
     fn hsa_system_get_info(attribute: u32, value: u64) {
+        let properties = Agent::HOST.context().properties();
+        let has_xnack = properties.features.xnack == Some(true);
         match attribute {
             VERSION_MAJOR => write(value, HSA_VERSION.major),
             VERSION_MINOR => write(value, HSA_VERSION.minor),
@@ -144,11 +148,23 @@ api! {
             MACHINE_MODEL => write(value, machine_model::LARGE),
             EXTENSIONS => write(value, extension_mask()),
             BUILD_VERSION => write(value, concat!("Coxa ", env!("CARGO_PKG_VERSION"), "\0").as_ptr()),
-            SVM_SUPPORTED | SVM_ACCESSIBLE_BY_DEFAULT | MWAITX_ENABLED | DMABUF_SUPPORTED
-            | VIRTUAL_MEM_API_SUPPORTED => write(value, false),
-            XNACK_ENABLED => write(value, Agent::HOST.context().properties().features.xnack == Some(true)),
-            _ => unknown_attribute(),
+            MWAITX_ENABLED | DMABUF_SUPPORTED => write(value, false),
+            SVM_SUPPORTED => write(value, strict::has_svm()),
+            SVM_ACCESSIBLE_BY_DEFAULT => write(value, strict::has_svm() && has_xnack),
+            VIRTUAL_MEM_API_SUPPORTED => write(value, properties.capabilities.virtual_memory),
+            XNACK_ENABLED => write(value, has_xnack),
+            _ => unknown_attribute(attribute),
         }
+    }
+
+    #[support(Full)]
+    fn hsa_extension_get_name(extension: u16, result: u64) {
+        write(result, extension_name(extension)?.as_ptr())
+    }
+
+    #[support(Note("it has no effect; `AMD_LOG_LEVEL=3` logs every call"))]
+    fn hsa_amd_enable_logging(_flags: u64, _file: u64) {
+        Ok(())
     }
 
     #[support(Full)]
@@ -176,8 +192,11 @@ api! {
     }
 
     #[support(Note(ONLY_THE_LOADER))]
-    fn hsa_system_get_extension_table(extension: u16, major: u16, _minor: u16, table: u64) {
-        write_table(extension, major, size_of::<LoaderTable>(), table)
+    fn hsa_system_get_extension_table(extension: u16, major: u16, minor: u16, table: u64) {
+        const FUNCTIONS_BY_MINOR: [usize; 4] = [3, 5, 6, 7];
+        let count = FUNCTIONS_BY_MINOR.get(usize::from(minor));
+        let count = count.ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "no extension has minor version {minor}"))?;
+        write_table(extension, major, count * size_of::<u64>(), table)
     }
 
     #[support(Note(ONLY_THE_LOADER))]

@@ -94,12 +94,13 @@ impl Driver {
 
     fn digest(&self, object: &Arc<CodeObject>) -> Key {
         // This never waits, because in a forked child the lock's holder may be gone.
-        let Ok(mut digests) = self.digests.try_lock() else { return Key::of(object.bytes()) };
+        let hash = || Key::of(&(object.bytes(), object.is_as_dispatched()));
+        let Ok(mut digests) = self.digests.try_lock() else { return hash() };
         digests.retain(|(known, _)| known.strong_count() > 0);
         if let Some(&(_, digest)) = digests.iter().find(|(known, _)| known.as_ptr() == Arc::as_ptr(object)) {
             return digest;
         }
-        let digest = Key::of(object.bytes());
+        let digest = hash();
         digests.push((Arc::downgrade(object), digest));
         digest
     }

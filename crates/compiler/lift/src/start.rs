@@ -1,6 +1,6 @@
 //! The state in which a wave starts.
 
-use coxa_ir::{AccessFlags, Coherence, Expr, Input, Signature, Space, Type};
+use coxa_ir::{AccessFlags, Coherence, Expr, Input, Signature, Space, Type, dispatch_packet};
 use coxa_isa::{Feature, Operand, Target, sgpr};
 use coxa_object::{ArgumentKind, Hidden, Kernel, UserSgpr};
 
@@ -105,7 +105,14 @@ fn user_values<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Vec<Expr<'b>> {
         builder.load(invariant, Type::I32, builder.bool(true), builder.input(input) + offset)
     };
     let values = |sgpr| match sgpr {
-        UserSgpr::ScratchDescriptor => SCRATCH_DESCRIPTOR.map(|word| builder.u32(word)).to_vec(),
+        UserSgpr::ScratchDescriptor => {
+            let mut words = SCRATCH_DESCRIPTOR.map(|word| builder.u32(word)).to_vec();
+            if let Some(offset) = hidden_offset(kernel, Hidden::LinearScratch) {
+                words[0] = load(Input::Kernarg, offset);
+                words[1] = words[1] | load(Input::Kernarg, offset + 4);
+            }
+            words
+        }
         UserSgpr::DispatchPacket => pointer(Input::DispatchPacket),
         UserSgpr::Queue => pointer(Input::Queue),
         UserSgpr::Kernarg => pointer(Input::Kernarg),
@@ -135,8 +142,26 @@ fn system_values<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Vec<Expr<'b>> {
         values.push(index.equals(0).low() << 31 | high_index | index << 6 | count);
     }
     if !wave.has(Feature::ArchitectedFlatScratch) {
-        // The wave's offset into scratch.
-        values.push(builder.u32(0));
+        values.push(scratch_offset(wave, kernel));
     }
     values
+}
+
+/// The wave's offset into scratch. It is 0 unless all the waves' scratch is one block of global memory.
+fn scratch_offset<'b>(wave: &Wave<'b>, kernel: &Kernel) -> Expr<'b> {
+    let builder = wave.builder;
+    if hidden_offset(kernel, Hidden::LinearScratch).is_none() {
+        return builder.u32(0);
+    }
+    let invariant = AccessFlags { space: Space::Global, coherence: Coherence::Invariant };
+    let field = |offset: u32| {
+        builder.load(invariant, Type::I32, builder.bool(true), builder.input(Input::DispatchPacket) + offset)
+    };
+    // A partial workgroup has the room of a whole one.
+    let size = |axis: u32| field(dispatch_packet::WORKGROUP_SIZE + axis / 2 * 4) >> (axis % 2 * 16) & 0xffff;
+    let count = |axis: u32| (field(dispatch_packet::GRID_SIZE + 4 * axis) - 1).div_unsigned(size(axis)) + 1;
+    let [x, y, z] = [0, 1, 2].map(|axis| builder.input(Input::WorkgroupId(axis)));
+    let waves = (size(0) * size(1) * size(2) + (wave.lanes - 1)).div_unsigned(wave.lanes);
+    let index = (x + count(0) * (y + count(1) * z)) * waves + builder.input(Input::WaveId);
+    index * kernel.descriptor.scratch_bytes_per_lane().wrapping_mul(wave.lanes)
 }

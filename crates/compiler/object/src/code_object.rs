@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
-use coxa_isa::Target;
+use coxa_isa::{Feature, Target, TargetFeatures, TargetId};
 use object::elf::{PF_W, PF_X};
 
 use crate::KernelDescriptor;
@@ -22,7 +22,8 @@ pub struct CodeObject {
     bytes: Bytes,
     target: Target,
     version: u8,
-    has_sram_ecc: bool,
+    features: TargetFeatures,
+    is_as_dispatched: bool,
     has_lines: bool,
     image: MemoryImage,
     kernels: Vec<Kernel>,
@@ -39,7 +40,7 @@ impl CodeObject {
     /// Takes a `Vec<u8>`, a `&'static [u8]` or [`Bytes`], and copies none of them.
     pub fn parse(bytes: impl Into<Bytes>) -> Result<Self> {
         let bytes = bytes.into();
-        let ElfIdentity { target, version, has_sram_ecc } = ElfIdentity::read(&bytes)?;
+        let ElfIdentity { target, version, features } = ElfIdentity::read(&bytes)?;
         let file = ElfFile::parse(&bytes)?;
         let image = MemoryImage::read(&file)?;
         let mut metadata = Metadata::default();
@@ -68,7 +69,8 @@ impl CodeObject {
         Ok(Self {
             target,
             version,
-            has_sram_ecc,
+            features,
+            is_as_dispatched: false,
             has_lines: has_lines(&bytes[..]),
             image,
             kernels_by_name: name_order(&kernels, |kernel| &kernel.name),
@@ -81,6 +83,15 @@ impl CodeObject {
             pointer_targets: OnceLock::new(),
             bytes,
         })
+    }
+
+    /// The same code, with the limits that the hardware sets on a packet in place of the metadata's.
+    pub fn as_dispatched(&self) -> Self {
+        Self { kernels: self.kernels_as_dispatched(), is_as_dispatched: true, ..self.clone() }
+    }
+
+    pub fn is_as_dispatched(&self) -> bool {
+        self.is_as_dispatched
     }
 
     /// The whole ELF file.
@@ -96,6 +107,10 @@ impl CodeObject {
         self.target
     }
 
+    pub fn target_id(&self) -> TargetId {
+        TargetId { target: self.target, features: self.features }
+    }
+
     /// The code object version, from 3 to 6.
     pub fn version(&self) -> u8 {
         self.version
@@ -103,7 +118,7 @@ impl CodeObject {
 
     /// Whether it runs with SRAM ECC: its target has that, and it was not built for `sramecc-`.
     pub fn has_sram_ecc(&self) -> bool {
-        self.has_sram_ecc
+        self.target.has(Feature::SrameccSupport) && self.features.sramecc != Some(false)
     }
 
     pub fn has_lines(&self) -> bool {

@@ -1,6 +1,6 @@
 //! The header, notes and symbols of a code object.
 
-use coxa_isa::{Feature, Target};
+use coxa_isa::{Feature, Target, TargetFeatures};
 use object::LittleEndian as Le;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader, SectionTable, Sym, SymbolTable};
@@ -12,9 +12,11 @@ pub(crate) const ELF_MAGIC: &[u8] = b"\x7fELF";
 
 const ELFOSABI_AMDGPU_HSA: u8 = 64;
 const NT_AMDGPU_METADATA: u32 = 32;
+const EF_AMDGPU_FEATURE_XNACK_V3: u32 = 0x100;
 const EF_AMDGPU_FEATURE_SRAMECC_V3: u32 = 0x200;
-const EF_AMDGPU_FEATURE_SRAMECC_V4: u32 = 0xc00;
-const EF_AMDGPU_FEATURE_SRAMECC_OFF_V4: u32 = 0x800;
+// From version 4, each feature has two bits: unsupported, any, off or on.
+const XNACK_SHIFT: u32 = 8;
+const SRAMECC_SHIFT: u32 = 10;
 /// Symbols can share the bytes of their names. Copies of the names may take this many times the file's size.
 const MAX_NAME_SHARING: usize = 16;
 
@@ -30,7 +32,7 @@ pub struct Symbol {
 pub(crate) struct ElfIdentity {
     pub target: Target,
     pub version: u8,
-    pub has_sram_ecc: bool,
+    pub features: TargetFeatures,
 }
 
 impl ElfIdentity {
@@ -57,14 +59,20 @@ impl ElfIdentity {
             return unsupported("the code object has not been linked; link it with `ld.lld -shared`".into());
         }
         let flags = header.e_flags(Le);
-        let is_ecc_off = match version {
-            3 => flags & EF_AMDGPU_FEATURE_SRAMECC_V3 == 0,
-            _ => flags & EF_AMDGPU_FEATURE_SRAMECC_V4 == EF_AMDGPU_FEATURE_SRAMECC_OFF_V4,
+        let mode = |bit_in_version_3: u32, shift: u32| match version {
+            3 => Some(flags & bit_in_version_3 != 0),
+            _ => (flags >> shift & 2 != 0).then_some(flags >> shift & 1 != 0),
         };
         let machine = flags as u8;
         match Target::from_elf_machine(machine) {
             Some(target) => {
-                Ok(Self { target, version, has_sram_ecc: target.has(Feature::SrameccSupport) && !is_ecc_off })
+                let features = TargetFeatures {
+                    sramecc: mode(EF_AMDGPU_FEATURE_SRAMECC_V3, SRAMECC_SHIFT)
+                        .filter(|_| target.has(Feature::SrameccSupport)),
+                    xnack: mode(EF_AMDGPU_FEATURE_XNACK_V3, XNACK_SHIFT)
+                        .filter(|_| target.has(Feature::XnackSupport)),
+                };
+                Ok(Self { target, version, features })
             }
             None => unsupported(format!(
                 "the code object's processor (EF_AMDGPU_MACH {machine:#x}) is not supported"

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use bytes::Bytes;
+use memchr::memmem;
 use object::LittleEndian as Le;
 use object::elf::EM_AMDGPU;
 use object::read::elf::{FileHeader, SectionHeader};
@@ -71,7 +72,31 @@ pub fn find_fat_binaries(path: &Path, file: impl Into<Bytes>) -> Result<Vec<FatB
         containers
             .extend([old, new].into_iter().filter(|it| !it.entries().is_empty()).map(FatBinary::Archived));
     }
-    Ok(containers)
+    if containers.is_empty() { find_openmp_code(file) } else { Ok(containers) }
+}
+
+/// The device code of a program or library that uses OpenMP offload, from clang or from GCC.
+pub fn find_openmp_code(file: Bytes) -> Result<Vec<FatBinary>> {
+    /// The start of the header of any code object.
+    const CODE_OBJECT_START: &[u8] = b"\x7fELF\x02\x01\x01\x40";
+    let damaged = |error| ObjectError::damaged("ELF file", error);
+    let sections = ElfHeader::parse(&file[..]).and_then(|it| it.sections(Le, &file[..])).map_err(damaged)?;
+    let section = |name: &[u8]| {
+        sections.section_by_name(Le, name).and_then(|(_, it)| it.data(Le, &file[..]).ok()).unwrap_or_default()
+    };
+    let imports = |name: &[u8]| memmem::find(section(b".dynstr"), name).is_some();
+    if !imports(b"GOMP_offload_register") && !imports(b"__tgt_register_lib") {
+        return Ok(Vec::new());
+    }
+    // Each compiler has its own table, and both keep the code objects whole.
+    let objects_in = |data| {
+        memmem::find_iter(data, CODE_OBJECT_START).filter_map(move |start| {
+            let rest: &[u8] = &data[start..];
+            rest.get(..container_length(slice_reader(rest)).ok()?)
+        })
+    };
+    let objects = [OFFLOADING_SECTION, b".rodata", b".data"].map(section).into_iter().flat_map(objects_in);
+    Ok(objects.map(|object| FatBinary::Embedded(file.slice_ref(object))).collect())
 }
 
 fn kpack_indexes(wrappers: &[u8]) -> BTreeSet<u32> {

@@ -1,6 +1,7 @@
 //! Offload bundles, kpack archives and AMDGPU code objects. Part of Coxa's implementation, with no stable API.
 #![forbid(unsafe_code)]
 
+mod as_dispatched;
 mod bundle;
 mod code_object;
 mod compressed;
@@ -25,6 +26,6 @@ pub use elf::{Symbol, display_name, file_has_lines, has_lines};
 pub use error::ObjectError;
 pub use extent::container_length;
 pub use fat_binary::FatBinary;
-pub use host_file::find_fat_binaries;
+pub use host_file::{find_fat_binaries, find_openmp_code};
 pub use kernel::{Argument, ArgumentKind, Hidden, Kernel, KernelKind};
 pub use metadata::{Fields, RawMetadata};

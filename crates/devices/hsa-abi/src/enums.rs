@@ -26,6 +26,7 @@ c_enums! {
             AMD_PROFILER = 0x200,
             AMD_LOADER = 0x201,
             AMD_AQLPROFILE = 0x202,
+            AMD_PC_SAMPLING = 0x203,
         }
     }
 
@@ -47,7 +48,7 @@ c_enums! {
     }
 
     mod pool_flag: u32 {
-        "HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_" { KERNARG_INIT = 1 }
+        "HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_" { KERNARG_INIT = 1, EXTENDED_SCOPE_FINE_GRAINED = 8 }
         "HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_" | "HSA_REGION_GLOBAL_FLAG_" {
             FINE_GRAINED = 2,
             COARSE_GRAINED = 4,
@@ -63,7 +64,61 @@ c_enums! {
     }
 
     mod pointer_type: u32 {
-        "HSA_EXT_POINTER_TYPE_" { UNKNOWN = 0, HSA = 1, LOCKED = 2, IPC = 4 }
+        "HSA_EXT_POINTER_TYPE_" { UNKNOWN = 0, HSA = 1, LOCKED = 2, IPC = 4, RESERVED_ADDR = 5, HSA_VMEM = 6 }
+    }
+
+    mod access_permission: u32 {
+        "HSA_ACCESS_PERMISSION_" { NONE = 0, RO = 1, WO = 2, RW = 3 }
+    }
+
+    mod memory_type: u32 {
+        "MEMORY_TYPE_" { NONE = 0, PINNED = 1 }
+    }
+
+    mod reserve_flag: u64 {
+        "HSA_AMD_VMEM_ADDRESS_" { NO_REGISTER = 1 }
+    }
+
+    mod svm_attribute: u64 {
+        "HSA_AMD_SVM_ATTRIB_" {
+            GLOBAL_FLAG = 0,
+            READ_ONLY = 1,
+            HIVE_LOCAL = 2,
+            MIGRATION_GRANULARITY = 3,
+            PREFERRED_LOCATION = 4,
+            PREFETCH_LOCATION = 5,
+            READ_MOSTLY = 6,
+            GPU_EXEC = 7,
+            AGENT_ACCESSIBLE = 0x200,
+            AGENT_ACCESSIBLE_IN_PLACE = 0x201,
+            AGENT_NO_ACCESS = 0x202,
+            ACCESS_QUERY = 0x203,
+        }
+    }
+
+    mod svm_model: u64 {
+        "HSA_AMD_SVM_GLOBAL_FLAG_" { FINE_GRAINED = 0, COARSE_GRAINED = 1, INDETERMINATE = 2 }
+    }
+
+    #[allow(non_upper_case_globals, reason = "the names are HSA's")]
+    mod copy_direction: u32 {
+        "hsa" { HostToHost = 0, HostToDevice = 1, DeviceToHost = 2, DeviceToDevice = 3 }
+    }
+
+    mod round_method: u32 {
+        "HSA_ROUND_METHOD_" { SINGLE = 1 }
+    }
+
+    mod code_object_type: u32 {
+        "HSA_CODE_OBJECT_TYPE_" { PROGRAM = 0 }
+    }
+
+    mod loaded_object_kind: u32 {
+        "HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_KIND_" { AGENT = 2 }
+    }
+
+    mod storage_type: u32 {
+        "HSA_VEN_AMD_LOADER_CODE_OBJECT_STORAGE_TYPE_" { MEMORY = 2 }
     }
 
     mod signal_kind: i64 {

@@ -88,6 +88,9 @@ c_enums! {
             NEAREST_CPU = 0xa113,
             MEMORY_PROPERTIES = 0xa114,
             AQL_EXTENSIONS = 0xa115,
+            SCRATCH_LIMIT_MAX = 0xa116,
+            SCRATCH_LIMIT_CURRENT = 0xa117,
+            CLOCK_COUNTERS = 0xa118,
         }
     }
 
@@ -95,6 +98,9 @@ c_enums! {
         "HSA_ISA_INFO_" {
             NAME_LENGTH = 0,
             NAME = 1,
+            CALL_CONVENTION_COUNT = 2,
+            CALL_CONVENTION_INFO_WAVEFRONT_SIZE = 3,
+            CALL_CONVENTION_INFO_WAVEFRONTS_PER_COMPUTE_UNIT = 4,
             MACHINE_MODELS = 5,
             PROFILES = 6,
             DEFAULT_FLOAT_ROUNDING_MODES = 7,
@@ -122,8 +128,8 @@ c_enums! {
 
     /// The attributes of a region that a pool lacks, or has under another number.
     mod region: u32 {
-        "HSA_REGION_INFO_" { ALLOC_MAX_SIZE = 4 }
-        "HSA_AMD_REGION_INFO_" { HOST_ACCESSIBLE = 0xa000 }
+        "HSA_REGION_INFO_" { ALLOC_MAX_SIZE = 4, ALLOC_MAX_PRIVATE_WORKGROUP_SIZE = 8 }
+        "HSA_AMD_REGION_INFO_" { HOST_ACCESSIBLE = 0xa000, BASE = 0xa001, BUS_WIDTH = 0xa002, MAX_CLOCK_FREQUENCY = 0xa003 }
     }
 
     /// How an agent reaches a pool.
@@ -136,14 +142,16 @@ c_enums! {
     }
 
     mod symbol: u32 {
-        "HSA_EXECUTABLE_SYMBOL_INFO_" {
+        "HSA_EXECUTABLE_SYMBOL_INFO_" | "HSA_CODE_SYMBOL_INFO_" {
             TYPE = 0,
             NAME_LENGTH = 1,
             NAME = 2,
             MODULE_NAME_LENGTH = 3,
+            MODULE_NAME = 4,
             LINKAGE = 5,
             VARIABLE_ALLOCATION = 6,
             VARIABLE_SEGMENT = 7,
+            VARIABLE_ALIGNMENT = 8,
             VARIABLE_SIZE = 9,
             VARIABLE_IS_CONST = 10,
             KERNEL_KERNARG_SEGMENT_SIZE = 11,
@@ -152,9 +160,52 @@ c_enums! {
             KERNEL_PRIVATE_SEGMENT_SIZE = 14,
             KERNEL_DYNAMIC_CALLSTACK = 15,
             IS_DEFINITION = 17,
-            AGENT = 20,
-            VARIABLE_ADDRESS = 21,
-            KERNEL_OBJECT = 22,
+            KERNEL_CALL_CONVENTION = 18,
         }
+        "HSA_EXECUTABLE_SYMBOL_INFO_" { AGENT = 20, VARIABLE_ADDRESS = 21, KERNEL_OBJECT = 22 }
+    }
+
+    /// What only a symbol that is not loaded has.
+    mod code_symbol: u32 {
+        "HSA_CODE_SYMBOL_INFO_" { KERNEL_WAVEFRONT_SIZE = 19 }
+    }
+
+    mod code_object: u32 {
+        "HSA_CODE_OBJECT_INFO_" {
+            VERSION = 0,
+            TYPE = 1,
+            ISA = 2,
+            MACHINE_MODEL = 3,
+            PROFILE = 4,
+            DEFAULT_FLOAT_ROUNDING_MODE = 5,
+        }
+    }
+
+    mod loaded_object: u32 {
+        "HSA_VEN_AMD_LOADER_LOADED_CODE_OBJECT_INFO_" {
+            EXECUTABLE = 1,
+            KIND = 2,
+            AGENT = 3,
+            CODE_OBJECT_STORAGE_TYPE = 4,
+            CODE_OBJECT_STORAGE_MEMORY_BASE = 5,
+            CODE_OBJECT_STORAGE_MEMORY_SIZE = 6,
+            LOAD_DELTA = 8,
+            LOAD_BASE = 9,
+            LOAD_SIZE = 10,
+            URI_LENGTH = 11,
+            URI = 12,
+        }
+    }
+
+    mod cache: u32 {
+        "HSA_CACHE_INFO_" { NAME_LENGTH = 0, NAME = 1, LEVEL = 2, SIZE = 3 }
+    }
+
+    mod wavefront: u32 {
+        "HSA_WAVEFRONT_INFO_" { SIZE = 0 }
+    }
+
+    mod queue: u32 {
+        "HSA_AMD_QUEUE_INFO_" { AGENT = 0, DOORBELL_ID = 1 }
     }
 }

@@ -35,7 +35,8 @@ c_structs! {
         user_data: u64 = ["userData"],
         owner: u64 = ["agentOwner"],
         flags: u32 = ["global_flags"],
-        reserved: u32 = [],
+        is_registered: u8 = ["registered"],
+        reserved: [u8; 3] = [],
     }
 
     #[derive(Clone, Copy, Pod, Zeroable)]
@@ -81,11 +82,47 @@ c_structs! {
         reasons: u32 = ["memory_fault.fault_reason_mask"],
     }
 
-    /// The addresses of the functions in version 1.00 of AMD's loader extension.
+    /// The addresses of the functions in version 1.03 of AMD's loader extension. Earlier ones have the first few.
+    #[derive(Clone, Copy)]
+    struct LoaderTable = "hsa_ven_amd_loader_1_03_pfn_t" {
+        functions: [u64; 7] = [
+            "hsa_ven_amd_loader_query_host_address",
+            "hsa_ven_amd_loader_query_segment_descriptors",
+            "hsa_ven_amd_loader_query_executable",
+            "hsa_ven_amd_loader_executable_iterate_loaded_code_objects",
+            "hsa_ven_amd_loader_loaded_code_object_get_info",
+            "hsa_ven_amd_loader_code_object_reader_create_from_file_with_offset_size",
+            "hsa_ven_amd_loader_iterate_executables"
+        ],
+    }
+
+    #[derive(Clone, Copy)]
+    struct SegmentDescriptor = "hsa_ven_amd_loader_segment_descriptor_t" {
+        agent: u64 = ["agent"],
+        executable: u64 = ["executable"],
+        storage_type: u32 = ["code_object_storage_type"],
+        reserved: u32 = [],
+        storage: [u64; 3] = ["code_object_storage_base", "code_object_storage_size", "code_object_storage_offset"],
+        segment: [u64; 2] = ["segment_base", "segment_size"],
+    }
+
     #[derive(Clone, Copy, Pod, Zeroable)]
-    struct LoaderTable = "hsa_ven_amd_loader_1_00_pfn_t" {
-        query_host_address: u64 = ["hsa_ven_amd_loader_query_host_address"],
-        query_segment_descriptors: u64 = ["hsa_ven_amd_loader_query_segment_descriptors"],
-        query_executable: u64 = ["hsa_ven_amd_loader_query_executable"],
+    struct AccessDescription = "hsa_amd_memory_access_desc_t" {
+        /// An `access_permission`.
+        permissions: u32 = ["permissions"],
+        reserved: u32 = [],
+        agent: u64 = ["agent_handle"],
+    }
+
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    struct SvmAttribute = "hsa_amd_svm_attribute_pair_t" {
+        attribute: u64 = ["attribute"],
+        value: u64 = ["value"],
+    }
+
+    #[derive(Clone, Copy)]
+    struct ClockCounters = "hsa_amd_clock_counters_t" {
+        counters: [u64; 3] = ["gpu_clock_counter", "cpu_clock_counter", "system_clock_counter"],
+        system_frequency: u64 = ["system_clock_frequency"],
     }
 }

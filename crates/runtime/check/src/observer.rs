@@ -1,6 +1,7 @@
 //! Follows the runtime's allocations, commands and errors, and the host's own faults.
 
 use std::cell::RefCell;
+use std::fmt::Display;
 use std::sync::Arc;
 
 use coxa_runtime::diagnostics::current_call;
@@ -162,12 +163,18 @@ impl Observer for Checker {
         if error.is_quiet() && !is_from_kernel {
             return;
         }
-        let stack = Stack::capture();
-        let name = error.code().name();
-        let describe =
-            |_: &_| (format!("{call} gave {name}: {error}"), vec![stack.note("the call was made")]);
-        state().findings.add(Kind::Api, (call, name, &stack), describe);
+        report_failed_call(call, error.code().name(), error);
     }
+
+    fn hsa_call_failed(&self, call: &str, status: &str, message: &str) {
+        report_failed_call(call, status, message);
+    }
+}
+
+fn report_failed_call(call: &str, code: &str, message: impl Display) {
+    let stack = Stack::capture();
+    let describe = |_: &_| (format!("{call} gave {code}: {message}"), vec![stack.note("the call was made")]);
+    state().findings.add(Kind::Api, (call, code, &stack), describe);
 }
 
 impl State {

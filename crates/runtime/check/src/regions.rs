@@ -38,8 +38,11 @@ impl RegionKind {
         // Device memory that was allocated with flags is fine-grained or uncached, so the host may touch it.
         let is_device_only = allocation.kind == MemoryKind::Device && allocation.flags == 0;
         match allocation.provenance {
-            Provenance::Allocated | Provenance::GraphNode if is_device_only => Self::Device,
+            Provenance::Allocated | Provenance::HsaPool | Provenance::GraphNode if is_device_only => {
+                Self::Device
+            }
             Provenance::Allocated
+            | Provenance::HsaPool
             | Provenance::GraphNode
             | Provenance::Registered
             | Provenance::Mapping

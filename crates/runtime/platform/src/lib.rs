@@ -2,6 +2,7 @@
 
 mod devices;
 pub mod driver_files;
+mod openmp;
 mod tools;
 mod visibility;
 
@@ -67,16 +68,20 @@ impl Role {
         if matches!(self, Self::Hsa) {
             if settings.device == DeviceKind::Amd {
                 settings.device = DeviceKind::Cpu;
+                // Coxa's HIP runtime is above, and writes the trace.
+                settings.trace = None;
             }
-            // The HIP runtime above does these.
+            // The HIP runtime above does this.
             settings.launches_block = false;
-            settings.trace = None;
         }
         Ok(settings)
     }
 
     fn target(self) -> TargetId {
-        chosen_target(if let Self::Hip(carried) = self { carried } else { Vec::new })
+        chosen_target(|| {
+            let for_hip = if let Self::Hip(carried) = self { carried() } else { Vec::new() };
+            if for_hip.is_empty() { openmp::carried_targets() } else { for_hip }
+        })
     }
 }
 

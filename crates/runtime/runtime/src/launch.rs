@@ -380,6 +380,7 @@ impl Launch {
             | Hidden::DefaultQueue
             | Hidden::CompletionAction
             | Hidden::Queue
+            | Hidden::LinearScratch
             | Hidden::None => 0,
         };
         Ok(value.into())

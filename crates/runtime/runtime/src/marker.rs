@@ -65,7 +65,7 @@ impl Marker {
     }
 
     /// Runs the work on this thread, which would otherwise sit idle. It also runs other streams that the work waits for.
-    fn drive(&self) -> Result<()> {
+    pub(crate) fn drive(&self) -> Result<()> {
         let mut blockers: Vec<Marker> = Vec::new();
         while !self.is_issued() {
             while blockers.pop_if(|blocker| blocker.is_issued()).is_some() {}

@@ -28,6 +28,8 @@ pub enum MemoryKind {
 pub enum Provenance {
     /// The program allocated it and must free it: linear memory, an array, or a block from a pool.
     Allocated,
+    /// It is from one of HSA's pools. The runtimes that stand on HSA keep such memory to the end, so it is never a leak.
+    HsaPool,
     /// It belongs to an allocation node that the program added to a graph.
     GraphNode,
     /// The program's own memory, from `hipHostRegister`.
@@ -336,6 +338,21 @@ pub fn allocate(
 ) -> Result<Arc<Allocation>> {
     let address = allocate_on_device(context, kind, bytes, pool::reclaim)?;
     insert_or_free(Allocation { flags, ..Allocation::new(context, kind, address, bytes) })
+}
+
+/// Allocates [`Provenance::HsaPool`] memory.
+pub fn allocate_for_hsa(
+    context: &'static Context,
+    kind: MemoryKind,
+    bytes: u64,
+    flags: u32,
+) -> Result<Arc<Allocation>> {
+    let address = allocate_on_device(context, kind, bytes, pool::reclaim)?;
+    insert_or_free(Allocation {
+        flags,
+        provenance: Provenance::HsaPool,
+        ..Allocation::new(context, kind, address, bytes)
+    })
 }
 
 /// Allocates [`Provenance::Internal`] memory, which messages call `name`.

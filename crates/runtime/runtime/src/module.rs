@@ -26,7 +26,11 @@ impl Module {
     /// Loads the code that suits the device best. The caller must then [`initialize`](Self::initialize) it.
     pub fn load(context: &'static Context, bundle: &Bundle) -> Result<Arc<Self>> {
         let (entry, _) = bundle.choose(context.properties().target_id())?;
-        let object = Arc::new(entry.load()?);
+        Self::of_object(context, entry.load()?)
+    }
+
+    pub fn of_object(context: &'static Context, object: CodeObject) -> Result<Arc<Self>> {
+        let object = Arc::new(object);
         let code = context.device().load(&object)?;
         warn_of_wave_size(context, &object);
         let kernels = object.kernels().iter().map(|_| OnceLock::new()).collect();

@@ -38,6 +38,8 @@ pub trait Observer: Send + Sync {
     }
 
     fn call_failed(&self, _call: &str, _error: &Error) {}
+
+    fn hsa_call_failed(&self, _call: &str, _status: &str, _message: &str) {}
 }
 
 static OBSERVER: OnceLock<Box<dyn Observer>> = OnceLock::new();

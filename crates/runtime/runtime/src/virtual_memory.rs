@@ -8,7 +8,7 @@ use std::sync::Arc;
 use coxa_host::sync::{RankedLock, rank};
 
 use crate::memory::{self, Owner};
-use crate::{Allocation, Context, MemoryKind, Provenance, Result, ensure, error};
+use crate::{Allocation, Context, Location, MemoryKind, Provenance, Result, ensure, error};
 
 /// What a device may do with mapped memory.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -60,8 +60,7 @@ static RESERVED: RankedLock<rank::ResourceList, BTreeMap<u64, (u64, &'static Con
 
 struct Mapping {
     physical: Arc<Physical>,
-    /// By device.
-    access: RankedLock<rank::Resource, BTreeMap<usize, Protection>>,
+    access: RankedLock<rank::Resource, BTreeMap<Location, Protection>>,
 }
 
 fn check_granular(context: &Context, what: &str, value: u64) -> Result<()> {
@@ -108,7 +107,7 @@ impl Physical {
         ensure!(
             room.is_some_and(|room| bytes <= room),
             InvalidValue,
-            "{bytes} bytes from {address:#x} are not within one range from hipMemAddressReserve"
+            "{bytes} bytes from {address:#x} are not within one reserved range"
         );
         let owner = Arc::new(Mapping { physical: self.clone(), access: RankedLock::default() });
         let allocation = Allocation {
@@ -135,14 +134,14 @@ pub fn reserve(context: &'static Context, bytes: u64, alignment: u64) -> Result<
 
 pub fn unreserve(address: u64, bytes: u64) -> Result<()> {
     let mut reserved = RESERVED.lock();
-    let &(size, context) = reserved.get(&address).ok_or_else(|| {
-        error!(InvalidValue, "{address:#x} is not the start of a range from hipMemAddressReserve")
-    })?;
+    let &(size, context) = reserved
+        .get(&address)
+        .ok_or_else(|| error!(InvalidValue, "{address:#x} is not the start of a reserved range"))?;
     ensure!(bytes == size, InvalidValue, "the range has {size} bytes, not {bytes}");
     ensure!(
         !memory::any_within(address, bytes),
         InvalidValue,
-        "memory is mapped in the range; hipMemUnmap it first"
+        "memory is mapped in the range; unmap it first"
     );
     reserved.remove(&address);
     context.device().mapper()?.unreserve(address, bytes);
@@ -163,28 +162,52 @@ pub fn unmap(address: u64, bytes: u64) -> Result<()> {
 }
 
 pub fn set_access(address: u64, bytes: u64, context: &Context, access: Protection) -> Result<()> {
+    change_access(address, bytes, context, Location::Device(context.index()), access)
+}
+
+/// Only for memory of a device that shares the host's.
+pub fn set_host_access(address: u64, bytes: u64, access: Protection) -> Result<()> {
+    change_access(address, bytes, memory::get(address)?.context, Location::Host, access)
+}
+
+fn change_access(
+    address: u64,
+    bytes: u64,
+    context: &Context,
+    user: Location,
+    access: Protection,
+) -> Result<()> {
     check_granular(context, "address", address)?;
     check_granular(context, "size", bytes)?;
     let _no_other_thread_unmaps = RESERVED.lock();
     for allocation in mappings_in(address, bytes)? {
         let mut all = mapping_of(&allocation)?.access.lock();
-        let others = all.iter().filter(|(device, _)| **device != context.index());
-        let widest = others.map(|(_, &other)| other).fold(access, Protection::max);
+        let mut changed = all.clone();
+        changed.insert(user, access);
+        let own = changed.get(&Location::Device(context.index())).copied().unwrap_or_default();
+        let widest = changed.values().copied().fold(own, Protection::max);
         let (start, end) = (address.max(allocation.address), allocation.end().min(address + bytes));
-        context.device().mapper()?.set_access(start, end - start, access, widest)?;
-        all.insert(context.index(), access);
+        context.device().mapper()?.set_access(start, end - start, own, widest)?;
+        *all = changed;
     }
     Ok(())
 }
 
-pub fn access(address: u64, context: &Context) -> Result<Protection> {
-    Ok(mapping_of(&*memory::get(address)?)?.access.lock().get(&context.index()).copied().unwrap_or_default())
+pub fn access(address: u64, user: Location) -> Result<Protection> {
+    Ok(mapping_of(&*memory::get(address)?)?.access.lock().get(&user).copied().unwrap_or_default())
+}
+
+/// The start and size of the reserved range that holds an address.
+pub fn reservation(address: u64) -> Option<(u64, u64)> {
+    let reserved = RESERVED.lock();
+    let (&start, &(bytes, _)) = reserved.range(..=address).next_back()?;
+    (address - start < bytes).then_some((start, bytes))
 }
 
 fn mapping_of(allocation: &Allocation) -> Result<&Mapping> {
     let mapping = allocation.owner_as();
     mapping.ok_or_else(|| {
-        error!(InvalidValue, "{}, not from hipMemMap", memory::explain_unknown(allocation.address))
+        error!(InvalidValue, "{}, which is not a mapping", memory::explain_unknown(allocation.address))
     })
 }
 

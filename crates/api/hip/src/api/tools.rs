@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, Once};
 
+use coxa_runtime::diagnostics::calls;
 use coxa_runtime::{Result, ensure, error};
 use rustc_hash::FxHashMap;
 
@@ -32,7 +33,7 @@ const NO_IDS: &str = "always \"unknown\": Coxa gives no operation a number";
 const UNKNOWN: &std::ffi::CStr = c"unknown";
 
 /// What `hipExtEnableLogging` turns on.
-static CHOSEN_LOG_LEVEL: AtomicU32 = AtomicU32::new(call::LOG_CALLS);
+static CHOSEN_LOG_LEVEL: AtomicU32 = AtomicU32::new(calls::LOG_CALLS);
 
 pub const ENTRIES: &[Entry] = &[
     api!(
@@ -57,11 +58,11 @@ pub const ENTRIES: &[Entry] = &[
         }
     ),
     api!(hipExtEnableLogging, "7.2", Full, || {
-        call::set_log_level(CHOSEN_LOG_LEVEL.load(Relaxed));
+        calls::set_log_level(CHOSEN_LOG_LEVEL.load(Relaxed));
         Ok(())
     }),
     api!(hipExtDisableLogging, "7.2", Full, || {
-        call::set_log_level(0);
+        calls::set_log_level(0);
         Ok(())
     }),
     api!(

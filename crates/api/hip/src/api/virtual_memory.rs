@@ -150,7 +150,9 @@ pub const ENTRIES: &[Entry] = &[
         flags.write(
             access_flags(virtual_memory::access(
                 pointer,
-                location.read()?.for_allocation(hipMemAllocationTypePinned)?,
+                coxa_runtime::Location::Device(
+                    location.read()?.for_allocation(hipMemAllocationTypePinned)?.index(),
+                ),
             )?)
             .into(),
         )

@@ -37,7 +37,15 @@ settings! {
             syntax: Switch,
             default: false,
             option: "hsa",
-            page: "amd.md#the-hsa-library",
+            page: "hsa.md",
+        }
+        /// Make Coxa's HSA library refuse, hang and abort where AMD's does
+        HSA_STRICT => is_hsa_strict: bool {
+            variable: "COXA_HSA_STRICT",
+            syntax: Switch,
+            default: false,
+            option: "hsa-strict",
+            page: "hsa.md#strict-mode",
         }
         /// The AMD GPU that the device reports being
         GFX => target: Option<TargetId> {
@@ -169,6 +177,13 @@ settings! {
             default: None,
             when_unset: "the one on `PATH`",
             page: "debug.md",
+        }
+        /// The machine that Coxa's HSA library stands for
+        HSA_MACHINE => hsa_machine: HsaMachine {
+            variable: "COXA_HSA_MACHINE",
+            syntax: Name::new(),
+            default: HsaMachine::Current,
+            page: "hsa.md#strict-mode",
         }
         /// The HSA library that `--device amd` opens
         HSA_LIBRARY => hsa_library: Option<PathBuf> {
@@ -373,6 +388,16 @@ named_values! {
         Nvidia = "nvidia",
         /// AMD GPUs; it has run only against Coxa's own HSA library, never on an AMD GPU
         Amd = "amd",
+    }
+
+    /// What the HSA library and the machine below it lack.
+    HsaMachine {
+        /// Current ROCm, on a machine that has everything
+        Current = "current",
+        /// ROCm 6.1, which loads code objects up to version 5, and a driver with no shared virtual memory
+        Old = "old",
+        /// A PCIe link that carries no atomics, as behind a chipset or in a virtual machine
+        NoAtomics = "no-atomics",
     }
 
     /// How kernels run on the CPU.

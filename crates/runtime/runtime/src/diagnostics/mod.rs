@@ -1,5 +1,6 @@
 //! The lines that Coxa writes to standard error.
 
+pub mod calls;
 mod folding;
 
 use std::cell::Cell;

@@ -170,6 +170,15 @@ impl Stream {
         self.marker_at(self.push(command, false)).synchronize()
     }
 
+    /// As [`run`](Self::run), on a thread that stands for the device. The observer is not told that the host has waited;
+    /// it hears of that when the marker is [queried](Marker::query).
+    pub fn run_as_device(self: &Arc<Self>, command: Command) -> Result<Marker> {
+        let marker = self.marker_at(self.push(command, false));
+        marker.drive()?;
+        self.poll_device(&marker, true)?;
+        self.report_failure_before(marker.sequence).map(|()| marker)
+    }
+
     /// Queues a command that programs expect to start at once, as it would on a GPU. An idle synchronous queue runs
     /// it before this returns.
     pub fn start(self: &Arc<Self>, command: Command) -> Result<()> {
