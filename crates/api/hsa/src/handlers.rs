@@ -85,7 +85,7 @@ pub fn report_memory_fault(agent: Agent) -> bool {
         is_handled |= unsafe { handler(&event, data) } == Status::SUCCESS;
     }
     if !is_handled && strict::is_on() {
-        strict::end_process("a memory fault");
+        strict::end_process("no handler has taken the memory fault");
     }
     is_handled
 }

@@ -1,6 +1,7 @@
 //! The packet processor: it runs a queue's packets, one after another.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
 use coxa_hsa_abi::queue::{AnyPacket, BarrierPacket, BarrierValuePacket, Dispatch, Packet, type_of};
@@ -11,11 +12,11 @@ use crate::dispatch::prepare_launch;
 use crate::error::{Result, catch_panic};
 use crate::queues::Queue;
 use crate::signals::Signal;
-use crate::waiting::{Condition, wait_for};
+use crate::waiting::{Condition, wait_for, wake_all};
 use crate::{handlers, strict, system};
 
 /// Returns when the queue is stopped, or at its first error.
-pub fn process(queue: &Queue, stream: &Arc<Stream>) {
+pub fn process(queue: &Arc<Queue>, stream: &Arc<Stream>) {
     diagnostics::enter_call("an HSA packet");
     for index in 0u64.. {
         let slot = &queue.ring[index as usize % queue.ring.len()];
@@ -43,13 +44,36 @@ fn wait_until(queue: &Queue, is_ready: impl Fn() -> bool) -> bool {
     wait_for(None, poll) == Some(true)
 }
 
-fn call_error_handler(queue: &Queue, status: Status) {
+/// A callback that calls `exit` may run destructors that use the stopped queue, and would wait for it for ever.
+fn watch_for_later_packets(queue: Arc<Queue>, has_returned: Arc<AtomicBool>) {
+    const PATIENCE_TICKS: u64 = 2 * system::TICKS_PER_SECOND;
+    let submitted = queue.shared.write_index.load(SeqCst);
+    let watch = move || {
+        let has_returned = || has_returned.load(SeqCst);
+        wait_for(None, || {
+            (has_returned() || queue.shared.write_index.load(SeqCst) > submitted).then_some(())
+        });
+        if wait_for(Some(PATIENCE_TICKS), || has_returned().then_some(())).is_none() {
+            strict::end_process("the error callback is waiting for the queue that has stopped");
+        }
+    };
+    // Without the thread there is only no such check.
+    _ = coxa_runtime::spawn("coxa-hsa-watch", watch);
+}
+
+fn call_error_handler(queue: &Arc<Queue>, status: Status) {
     let is_handled = status == Status::ERROR_MEMORY_FAULT && handlers::report_memory_fault(queue.agent);
     match queue.on_error {
         _ if is_handled || queue.is_stopped.load(SeqCst) => {}
-        // SAFETY: the program gave this function for these arguments.
-        Some((callback, data)) => unsafe { callback(status, &queue.shared, data) },
-        None => strict::end_process("its queue's error"),
+        Some((callback, data)) => {
+            let has_returned = Arc::new(AtomicBool::new(false));
+            watch_for_later_packets(queue.clone(), has_returned.clone());
+            // SAFETY: the program gave this function for these arguments.
+            unsafe { callback(status, &queue.shared, data) };
+            has_returned.store(true, SeqCst);
+            wake_all();
+        }
+        None => strict::end_process("the queue has no error callback"),
     }
 }
 

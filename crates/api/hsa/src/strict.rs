@@ -58,9 +58,10 @@ pub fn hang_if_evicted() {
     }
 }
 
-/// For an error that no callback of the program has taken. The work's signal will never come, so going on would hang.
-pub fn end_process(what: &str) -> ! {
-    print_error(format_args!("the program has no handler for {what}, so it ends here, as on AMD's library"));
+/// For an error that the program has not dealt with. The work's signal will never come, so going on would hang.
+/// AMD's library aborts.
+pub fn end_process(reason: &str) -> ! {
+    print_error(format_args!("{reason}, so the program ends here"));
     if is_on() {
         std::process::abort();
     }

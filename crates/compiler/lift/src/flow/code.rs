@@ -48,6 +48,13 @@ impl<'o> CodeReader<'o> {
         self.object.functions().binary_search_by_key(&address.into(), |function| function.address).is_ok()
     }
 
+    /// Whether it is a parallel region or a task that GCC has made a function of. Only the code around the construct
+    /// takes its address, and passes that to OpenMP's runtime within the same launch.
+    pub fn is_openmp_region(&self, address: u32) -> bool {
+        let function = self.last_function_before(u64::from(address) + 1);
+        function.is_some_and(|it| it.address == u64::from(address) && it.name.contains("._omp_fn."))
+    }
+
     /// The kernel, if it is in this object.
     fn own_kernel(&self) -> Option<&'o Kernel> {
         self.object.kernels().as_ptr_range().contains(&std::ptr::from_ref(self.kernel)).then_some(self.kernel)

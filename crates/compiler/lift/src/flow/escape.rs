@@ -22,7 +22,7 @@ const STACK_POINTERS: [u8; 2] = [32, 33];
 /// A register that is not written within this many instructions is taken to be read.
 const MAX_LOOK_AHEAD: usize = 512;
 
-/// The functions that a call through a pointer may reach.
+/// The functions that a call through a pointer may reach from any kernel, so not OpenMP's regions.
 ///
 /// It leaves out one whose address is not in the object's data, and does not *escape* from any code there. An address
 /// escapes if an instruction reads it for anything but a copy, a spill or a call, or if a register still holds it where
@@ -30,7 +30,13 @@ const MAX_LOOK_AHEAD: usize = 512;
 pub(super) fn pointer_targets(code: CodeReader<'_>) -> &[u32] {
     code.object.pointer_targets(|| {
         let bytes: u64 = code.object.functions().iter().map(|function| function.size).sum();
-        if bytes > MAX_UNSORTED_BYTES { escaping_functions(code) } else { code.function_starts().collect() }
+        let mut targets = if bytes > MAX_UNSORTED_BYTES {
+            escaping_functions(code)
+        } else {
+            code.function_starts().collect()
+        };
+        targets.retain(|&address| !code.is_openmp_region(address));
+        targets
     })
 }
 
@@ -100,6 +106,14 @@ pub(super) fn note_escapes(
     if !is_followed {
         escaped.extend(sources(instruction).into_iter().filter_map(|source| state.address_in(source)));
     }
+    // GCC moves a scalar through a lane of a vector register to store it.
+    let widths = || code.decoder.widths(instruction);
+    let stored = match &instruction.operands {
+        Operands::Flat(flat) if flat.address.is_some() => Some((flat.data, widths().data[0])),
+        Operands::Lds(lds) => Some((lds.data[0], widths().data[0])),
+        _ => None,
+    };
+    escaped.extend(stored.into_iter().flat_map(|(data, count)| state.addresses_in_lanes(data, count)));
     let spill_base = match &instruction.operands {
         Operands::Buffer(buffer) if buffer.address.is_none() => buffer.scalar_offset,
         Operands::Flat(flat) if flat.address.is_none() => flat.scalar_address,

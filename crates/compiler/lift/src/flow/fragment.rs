@@ -334,7 +334,14 @@ fn lift_transfer(
             wave.set(PC, builder.u32(target));
             successors[0] = Some(target);
         }
-        (_, Some(Destination::Computed(operand) | Destination::Caller(operand))) => {
+        (
+            _,
+            Some(
+                Destination::Computed(operand)
+                | Destination::Caller(operand)
+                | Destination::LikelyCaller(operand),
+            ),
+        ) => {
             let target = wave.read(operand, NumberType::unsigned(Type::I64)) - image;
             wave.set(PC, target.low());
             wave.set(Register::Fragment(register::PC_HIGH), target.high());

@@ -6,7 +6,6 @@ use coxa_ir::{Block, Expr, Input, Terminator, Type};
 use coxa_isa::Operand;
 
 use super::link::{CallSite, Linker, POINTER_EXIT};
-use super::routine::Entry;
 use crate::LiftError;
 use crate::number::NumberType;
 use crate::registers::Register;
@@ -44,7 +43,7 @@ impl<'b> Linker<'_, 'b> {
         let mut functions = BTreeMap::new();
         if self.indirect_jumps.iter().any(|jump| jump.kind != IndirectKind::Return) {
             for &address in &self.program.indirect_targets {
-                let copy = self.add_copy(Entry::of_function(address), POINTER_EXIT);
+                let copy = self.add_copy(self.program.pointed_at(address), POINTER_EXIT);
                 functions.insert(u64::from(address), self.block_at(copy, address));
             }
         }

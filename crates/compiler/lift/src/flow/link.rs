@@ -273,6 +273,10 @@ impl Linker<'_, '_> {
                     _ => self.jump_indirectly(copy, address, operand, IndirectKind::Return),
                 }
             }
+            Transfer::Jump(Destination::LikelyCaller(operand)) => {
+                self.take_exit(self.copies[copy].exit);
+                self.jump_indirectly(copy, address, operand, IndirectKind::Return);
+            }
             Transfer::Jump(Destination::Computed(operand)) => {
                 self.take_exit(self.copies[copy].exit);
                 self.jump_indirectly(copy, address, operand, IndirectKind::Jump);
@@ -296,7 +300,9 @@ impl Linker<'_, '_> {
                 self.jump(callee, target);
                 self.copies[callee].exit
             }
-            Destination::Computed(operand) | Destination::Caller(operand) => {
+            Destination::Computed(operand)
+            | Destination::Caller(operand)
+            | Destination::LikelyCaller(operand) => {
                 self.jump_indirectly(copy, address, operand, IndirectKind::Call);
                 POINTER_EXIT
             }

@@ -49,6 +49,8 @@ pub(crate) enum Destination {
     Computed(Operand),
     /// The address in this operand, which is known to be the routine's return address.
     Caller(Operand),
+    /// The same by convention. It is checked, and any other address traps.
+    LikelyCaller(Operand),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -22,6 +22,8 @@ pub(crate) struct Program<'o> {
     pub(super) has_indirect_jump: bool,
     /// Where a call through a pointer may go.
     pub(super) indirect_targets: BTreeSet<u32>,
+    /// The register in which such a call passes the return address.
+    pointer_link: u8,
 }
 
 impl<'o> Program<'o> {
@@ -33,10 +35,15 @@ impl<'o> Program<'o> {
             shared: FxHashSet::default(),
             has_indirect_jump: false,
             indirect_targets: BTreeSet::new(),
+            pointer_link: Entry::USUAL_LINK,
         };
         program.find_routines().ok_or(LiftError::TooLargeToJoin)?;
         program.choose_shared();
         Ok(program)
+    }
+
+    pub(super) fn pointed_at(&self, address: u32) -> Entry {
+        Entry { address, link: Some(self.pointer_link) }
     }
 
     fn find_routines(&mut self) -> Option<()> {
@@ -51,15 +58,21 @@ impl<'o> Program<'o> {
             remaining -= routine.steps.len();
             pending.extend(routine.callees());
             candidates.extend(&routine.labels);
+            candidates
+                .extend(routine.functions.iter().filter(|&&address| self.code.is_openmp_region(address)));
             if routine.has_unknown_destination() {
                 candidates.extend(&routine.functions);
                 if !std::mem::replace(&mut self.has_indirect_jump, true) {
+                    self.pointer_link = routine.pointer_link().unwrap_or(Entry::USUAL_LINK);
                     candidates.extend(pointer_targets(self.code));
                 }
             }
             if self.has_indirect_jump {
-                let new = candidates.drain(..).filter(|&address| self.indirect_targets.insert(address));
-                pending.extend(new.map(Entry::of_function));
+                for address in candidates.drain(..) {
+                    if self.indirect_targets.insert(address) {
+                        pending.push_back(self.pointed_at(address));
+                    }
+                }
             }
             self.routines.insert(entry, routine);
         }
@@ -76,8 +89,7 @@ impl<'o> Program<'o> {
         }
         // `None` while the routine is on the walk's path.
         let mut sizes: FxHashMap<Entry, Option<usize>> = FxHashMap::default();
-        let roots =
-            self.indirect_targets.iter().map(|&address| Entry::of_function(address)).chain([self.entry]);
+        let roots = self.indirect_targets.iter().map(|&address| self.pointed_at(address)).chain([self.entry]);
         let mut stack: Vec<(Entry, bool)> = roots.map(|root| (root, false)).collect();
         while let Some((entry, is_leaving)) = stack.pop() {
             if is_leaving {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coxa_isa::{Instruction, VgprMsbs};
+use coxa_isa::{Instruction, Operand, VgprMsbs};
 use rustc_hash::FxHashMap;
 
 use super::code::CodeReader;
@@ -155,9 +155,15 @@ impl Routine {
             while let Some(step) = self.steps.get(&address) {
                 let encoded = Transfer::of(&step.instruction, address).and_then(Transfer::destination);
                 if let Some(Destination::Computed(operand)) = encoded {
-                    found.insert(address, (operand, state.destination(operand)));
+                    let destination = match state.destination(operand) {
+                        Destination::Computed(_) if entry.looks_like_return(code, step, operand) => {
+                            Destination::LikelyCaller(operand)
+                        }
+                        known => known,
+                    };
+                    found.insert(address, (operand, destination));
                 }
-                let computed = state.step(code.object, &step.instruction, address, code.lanes);
+                let computed = state.step(code, &step.instruction, address);
                 if let Some(label) = computed.filter(|&label| code.contains(label)) {
                     if code.is_function(label) { &mut self.functions } else { &mut self.labels }
                         .insert(label);
@@ -178,8 +184,11 @@ impl Routine {
         let mut changed = false;
         for (address, (operand, now)) in found {
             let before = resolved.get(&address).copied();
-            let now =
-                if before.is_none_or(|before| before == now) { now } else { Destination::Computed(operand) };
+            let now = match (before, now) {
+                (Some(Destination::Caller(_)), Destination::LikelyCaller(_)) => now,
+                _ if before.is_none_or(|before| before == now) => now,
+                _ => Destination::Computed(operand),
+            };
             changed |= resolved.insert(address, now) != Some(now);
             if let Some(Step {
                 transfer: Some(Transfer::Jump(destination) | Transfer::Call { destination, .. }),
@@ -205,6 +214,15 @@ impl Routine {
         callees
     }
 
+    /// The register for the return address in a call through a pointer, if it has one.
+    pub fn pointer_link(&self) -> Option<u8> {
+        let link = |step: &Step| match step.transfer? {
+            Transfer::Call { destination: Destination::Computed(_), link } => Entry::called(0, link).link,
+            _ => None,
+        };
+        self.steps.values().filter_map(link).max()
+    }
+
     pub fn has_unknown_destination(&self) -> bool {
         self.steps.values().filter_map(|step| step.transfer).any(|transfer| match transfer {
             Transfer::Call { destination, .. } => !matches!(destination, Destination::Fixed(_)),
@@ -217,8 +235,16 @@ impl Entry {
     /// The register in which the calling convention passes the return address.
     pub const USUAL_LINK: u8 = 30;
 
-    pub fn called(address: u32, link: coxa_isa::Operand) -> Self {
-        Self { address, link: if let coxa_isa::Operand::Sgpr(number) = link { Some(number) } else { None } }
+    pub fn called(address: u32, link: Operand) -> Self {
+        Self { address, link: if let Operand::Sgpr(number) = link { Some(number) } else { None } }
+    }
+
+    /// GCC saves the return address with flat accesses, which are not followed, and returns through the register that
+    /// it came in. LLVM's saves are followed, so there such a jump is something else.
+    fn looks_like_return(self, code: &CodeReader<'_>, step: &Step, operand: Operand) -> bool {
+        matches!(step.transfer, Some(Transfer::Jump(_)))
+            && self.link.is_some_and(|link| link != Self::USUAL_LINK && operand == Operand::Sgpr(link))
+            && code.is_function(self.address)
     }
 
     pub fn of_function(address: u32) -> Self {

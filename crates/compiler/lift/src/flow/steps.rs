@@ -89,7 +89,12 @@ impl<'p, 'b> StepLifter<'p, 'b> {
     pub fn follow_msbs(&mut self, step: &Step, address: u32) -> bool {
         let changes_routine = matches!(
             step.transfer,
-            Some(Transfer::Call { .. } | Transfer::Jump(Destination::Computed(_) | Destination::Caller(_)))
+            Some(
+                Transfer::Call { .. }
+                    | Transfer::Jump(
+                        Destination::Computed(_) | Destination::Caller(_) | Destination::LikelyCaller(_)
+                    )
+            )
         );
         let reaches_mode =
             matches!(step.instruction.operation, s_getreg_b32 | s_setreg_b32 | s_setreg_imm32_b32);

@@ -6,6 +6,7 @@ use coxa_object::CodeObject;
 use rustc_hash::FxHashMap;
 
 use super::Destination;
+use super::code::CodeReader;
 use crate::memory::{Action, plain_action};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +35,14 @@ impl SpillSlot {
             Operand::Vgpr(number) => Some(Self::Vector(number)),
             Operand::Agpr(number) => Some(Self::Accumulator(number)),
             _ => None,
+        }
+    }
+
+    fn after(self, count: u8) -> Option<Self> {
+        match self {
+            Self::Vector(number) => Some(Self::Vector(number + u16::from(count))),
+            Self::Accumulator(number) => number.checked_add(count).map(Self::Accumulator),
+            Self::Stack(..) => None,
         }
     }
 }
@@ -86,6 +95,17 @@ impl State {
         self.scalars.values().chain(self.lanes.values()).filter_map(low)
     }
 
+    /// Those in the lanes of `count` vector registers.
+    pub fn addresses_in_lanes(&self, first: Option<Operand>, count: u8) -> impl Iterator<Item = u32> {
+        let is_among = move |slot| {
+            (0..count).any(|index| SpillSlot::of(first).and_then(|it| it.after(index)) == Some(slot))
+        };
+        self.lanes.iter().filter_map(move |(&(slot, _), known)| match *known {
+            KnownValue::Low(address) if is_among(slot) => Some(address),
+            _ => None,
+        })
+    }
+
     pub fn forget(&mut self, pair: Operand) {
         self.set(Some(pair), &[None; 2]);
     }
@@ -122,20 +142,18 @@ impl State {
 
     /// Steps over an instruction, and gives the address in the image that it computes, if any.
     /// A call is taken to keep every register but its link.
-    pub fn step(
-        &mut self,
-        object: &CodeObject,
-        instruction: &Instruction,
-        address: u32,
-        lanes: u32,
-    ) -> Option<u32> {
+    pub fn step(&mut self, code: &CodeReader<'_>, instruction: &Instruction, address: u32) -> Option<u32> {
+        let CodeReader { object, lanes, .. } = *code;
         let operation = instruction.operation;
+        if !self.lanes.is_empty() {
+            self.forget_overwritten(code, instruction);
+        }
         match &instruction.operands {
             Operands::Scalar(scalar) => return self.scalar(operation, scalar, address),
             Operands::ScalarMemory(memory) => return self.scalar_load(object, operation, memory),
             Operands::Vector(vector) => self.vector(operation, vector, lanes),
             Operands::Dual(halves) => {
-                halves.iter().for_each(|half| _ = self.step(object, half, address, lanes));
+                halves.iter().for_each(|half| _ = self.step(code, half, address));
             }
             Operands::Buffer(buffer) if buffer.address.is_none() => {
                 let slot = SpillSlot::Stack(scalar_number(buffer.scalar_offset), buffer.offset as i32);
@@ -148,6 +166,24 @@ impl State {
             _ => {}
         }
         None
+    }
+
+    /// For the vector registers that an instruction writes, other than one whose new lanes `step` works out.
+    fn forget_overwritten(&mut self, code: &CodeReader<'_>, instruction: &Instruction) {
+        let widths = || code.decoder.widths(instruction);
+        let is_store = || matches!(plain_action(instruction.operation), Some(Action::Store(_)));
+        let (first, registers) = match &instruction.operands {
+            Operands::Vector(vector) => (vector.dst, 1..widths().dst),
+            Operands::Flat(flat) => (flat.dst, flat.address.is_none().into()..widths().dst),
+            Operands::Lds(lds) => (lds.dst, 0..widths().dst),
+            Operands::Buffer(buffer) if !is_store() => {
+                (buffer.data, buffer.address.is_none().into()..widths().dst.max(widths().data[0]))
+            }
+            _ => return,
+        };
+        registers
+            .filter_map(|index| SpillSlot::of(first)?.after(index))
+            .for_each(|slot| self.copy(slot, None));
     }
 
     fn scalar(&mut self, operation: Operation, scalar: &Scalar, address: u32) -> Option<u32> {

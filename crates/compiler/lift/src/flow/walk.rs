@@ -155,7 +155,7 @@ impl<'o> Walk<'o> {
         if let Some(escaped) = &mut self.escaped {
             note_escapes(code, step, address, state, escaped);
         }
-        let computed = state.step(code.object, &step.instruction, address, code.lanes);
+        let computed = state.step(&code, &step.instruction, address);
         if let Some(label) = computed.filter(|&label| code.contains(label)) {
             self.targets.insert(label);
         }
