@@ -2,6 +2,7 @@
 
 use coxa_isa::{Decoder, Instruction, Operation};
 use coxa_object::{CodeObject, Kernel, Symbol};
+use rustc_hash::FxHashSet;
 
 use crate::{LiftError, Problem};
 
@@ -45,14 +46,11 @@ impl<'o> CodeReader<'o> {
     }
 
     pub fn is_function(&self, address: u32) -> bool {
-        self.object.functions().binary_search_by_key(&address.into(), |function| function.address).is_ok()
+        self.function_at(address).is_some()
     }
 
-    /// Whether it is a parallel region or a task that GCC has made a function of. Only the code around the construct
-    /// takes its address, and passes that to OpenMP's runtime within the same launch.
-    pub fn is_openmp_region(&self, address: u32) -> bool {
-        let function = self.last_function_before(u64::from(address) + 1);
-        function.is_some_and(|it| it.address == u64::from(address) && it.name.contains("._omp_fn."))
+    pub fn function_at(&self, address: u32) -> Option<&'o Symbol> {
+        self.last_function_before(u64::from(address) + 1).filter(|it| it.address == u64::from(address))
     }
 
     /// The kernel, if it is in this object.
@@ -85,7 +83,9 @@ impl<'o> CodeReader<'o> {
         let stored = object
             .relative_relocations()
             .filter_map(|place| object.relocated_pointer(place)?.try_into().ok());
-        stored.filter(|&address| self.contains(address))
+        // GCC keeps a table of its kernels, which nothing can call.
+        let kernels: FxHashSet<u64> = object.kernels().iter().map(|kernel| kernel.entry).collect();
+        stored.filter(move |&address| self.contains(address) && !kernels.contains(&address.into()))
     }
 
     /// `clause` follows the instruction's text.

@@ -10,7 +10,7 @@ use super::code::CodeReader;
 use super::routine::{Entry, Step};
 use super::tracking::{State, only_reads_destination};
 use super::walk::Walk;
-use super::{Destination, Transfer};
+use super::{Destination, Transfer, gcc_runtime};
 use crate::start;
 
 /// Functions of up to this size in all are not worth telling apart.
@@ -22,7 +22,7 @@ const STACK_POINTERS: [u8; 2] = [32, 33];
 /// A register that is not written within this many instructions is taken to be read.
 const MAX_LOOK_AHEAD: usize = 512;
 
-/// The functions that a call through a pointer may reach from any kernel, so not OpenMP's regions.
+/// The functions that a call through a pointer may reach.
 ///
 /// It leaves out one whose address is not in the object's data, and does not *escape* from any code there. An address
 /// escapes if an instruction reads it for anything but a copy, a spill or a call, or if a register still holds it where
@@ -30,13 +30,11 @@ const MAX_LOOK_AHEAD: usize = 512;
 pub(super) fn pointer_targets(code: CodeReader<'_>) -> &[u32] {
     code.object.pointer_targets(|| {
         let bytes: u64 = code.object.functions().iter().map(|function| function.size).sum();
-        let mut targets = if bytes > MAX_UNSORTED_BYTES {
-            escaping_functions(code)
-        } else {
-            code.function_starts().collect()
-        };
-        targets.retain(|&address| !code.is_openmp_region(address));
-        targets
+        match bytes {
+            _ if gcc_runtime::is_linked_in(code) => gcc_runtime::pointer_targets(code),
+            ..=MAX_UNSORTED_BYTES => code.function_starts().collect(),
+            _ => escaping_functions(code),
+        }
     })
 }
 

@@ -281,6 +281,14 @@ impl Linker<'_, '_> {
                 self.take_exit(self.copies[copy].exit);
                 self.jump_indirectly(copy, address, operand, IndirectKind::Jump);
             }
+            Transfer::Call { destination: Destination::Fixed(target), .. }
+                if self.program.left_out.contains(&target) =>
+            {
+                let code = self.program.code;
+                let name = code.function_at(target).map_or("", |function| &function.name);
+                let clause = format!("calls `{name}`, which runs only on the CPU and with no tool");
+                self.steps.trap(&code.problem_with(&step.instruction, address, &clause));
+            }
             Transfer::Call { destination, link } => self.call(copy, step, address, destination, link),
         }
     }

@@ -3,6 +3,7 @@
 mod code;
 mod escape;
 mod fragment;
+mod gcc_runtime;
 mod indirect;
 mod link;
 mod liveness;

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::code::CodeReader;
 use super::escape::pointer_targets;
+use super::gcc_runtime;
 use super::routine::{Entry, Routine};
 use crate::facts::Usage;
 use crate::{LiftError, MAX_JOINED_INSTRUCTIONS, start};
@@ -24,11 +25,23 @@ pub(crate) struct Program<'o> {
     pub(super) indirect_targets: BTreeSet<u32>,
     /// The register in which such a call passes the return address.
     pointer_link: u8,
+    /// The functions whose calls trap.
+    pub(super) left_out: FxHashSet<u32>,
 }
 
 impl<'o> Program<'o> {
     pub fn discover(code: CodeReader<'o>) -> Result<Self, LiftError> {
+        let program = Self::without(code, gcc_runtime::left_out(code, false))?;
+        let makes_tasks = |entry: &Entry| gcc_runtime::makes_tasks(code, entry.address);
+        match !program.left_out.is_empty() && program.routines.keys().any(makes_tasks) {
+            true => Self::without(code, gcc_runtime::left_out(code, true)),
+            false => Ok(program),
+        }
+    }
+
+    fn without(code: CodeReader<'o>, left_out: FxHashSet<u32>) -> Result<Self, LiftError> {
         let mut program = Self {
+            left_out,
             code,
             entry: Entry { address: start::first_instruction(code.kernel), link: None },
             routines: FxHashMap::default(),
@@ -46,9 +59,16 @@ impl<'o> Program<'o> {
         Entry { address, link: Some(self.pointer_link) }
     }
 
+    fn callees(&self, routine: &Routine) -> Vec<Entry> {
+        let mut callees = routine.callees();
+        callees.retain(|callee| !self.left_out.contains(&callee.address));
+        callees
+    }
+
     fn find_routines(&mut self) -> Option<()> {
         let mut pending = VecDeque::from([self.entry]);
         let mut candidates = Vec::new();
+        let is_from_gcc = gcc_runtime::is_linked_in(self.code);
         let mut remaining = MAX_JOINED_INSTRUCTIONS;
         while let Some(entry) = pending.pop_front() {
             if self.routines.contains_key(&entry) {
@@ -56,10 +76,11 @@ impl<'o> Program<'o> {
             }
             let routine = Routine::discover(&self.code, entry, remaining)?;
             remaining -= routine.steps.len();
-            pending.extend(routine.callees());
+            pending.extend(self.callees(&routine));
             candidates.extend(&routine.labels);
-            candidates
-                .extend(routine.functions.iter().filter(|&&address| self.code.is_openmp_region(address)));
+            if is_from_gcc {
+                candidates.extend(routine.taken_functions());
+            }
             if routine.has_unknown_destination() {
                 candidates.extend(&routine.functions);
                 if !std::mem::replace(&mut self.has_indirect_jump, true) {
@@ -69,7 +90,7 @@ impl<'o> Program<'o> {
             }
             if self.has_indirect_jump {
                 for address in candidates.drain(..) {
-                    if self.indirect_targets.insert(address) {
+                    if !self.left_out.contains(&address) && self.indirect_targets.insert(address) {
                         pending.push_back(self.pointed_at(address));
                     }
                 }
@@ -82,7 +103,7 @@ impl<'o> Program<'o> {
     /// Walks the call graph depth first, so that a routine's size includes the copies made in it.
     fn choose_shared(&mut self) {
         let callees: FxHashMap<Entry, Vec<Entry>> =
-            self.routines.iter().map(|(&entry, routine)| (entry, routine.callees())).collect();
+            self.routines.iter().map(|(&entry, routine)| (entry, self.callees(routine))).collect();
         let mut calls: FxHashMap<Entry, usize> = FxHashMap::default();
         for &callee in callees.values().flatten() {
             *calls.entry(callee).or_default() += 1;

@@ -214,6 +214,12 @@ impl Routine {
         callees
     }
 
+    /// The functions whose address it computes, and which it does not call.
+    pub fn taken_functions(&self) -> impl Iterator<Item = u32> {
+        let called: BTreeSet<u32> = self.callees().iter().map(|callee| callee.address).collect();
+        self.functions.iter().copied().filter(move |function| !called.contains(function))
+    }
+
     /// The register for the return address in a call through a pointer, if it has one.
     pub fn pointer_link(&self) -> Option<u8> {
         let link = |step: &Step| match step.transfer? {
