@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use coxa_host::sync::Lock;
 use coxa_hsa_abi::{Dim3, PitchedPointer, Status, copy_direction, pointer_type};
 use coxa_runtime::diagnostics::{enter_call, print_error};
-use coxa_runtime::{Command, ErrorCode, Extent, Fill, Marker, Region, Stream, Transfer};
+use coxa_runtime::{Caller, Command, ErrorCode, Extent, Fill, Marker, Observer, Region, Stream, Transfer};
 
 use crate::agents::Agent;
 use crate::caller::{read, write};
@@ -36,6 +36,7 @@ struct AsyncCopy {
     /// The work that completed the others.
     after: Vec<Marker>,
     completion: Option<Arc<Signal>>,
+    caller: Option<Caller>,
 }
 
 /// Oldest first.
@@ -47,6 +48,9 @@ impl AsyncCopy {
     fn run(self, streams: &mut BTreeMap<Agent, Arc<Stream>>) {
         coxa_host::ensure_fault_handler();
         let start = system::timestamp();
+        if let Some((observer, caller)) = coxa_platform::observer().zip(self.caller) {
+            observer.submits_for(caller);
+        }
         if strict::is_on() && self.transfer.is_some_and(|transfer| !is_mapped(&transfer)) {
             handlers::report_memory_fault(self.agent);
             return;
@@ -139,7 +143,15 @@ fn queue(
     completion: Option<Arc<Signal>>,
 ) -> Result {
     COPY_THREAD.start()?;
-    PENDING.lock().push_back(AsyncCopy { agent, transfer, dependencies, after: Vec::new(), completion });
+    let caller = coxa_platform::observer().map(Observer::caller);
+    PENDING.lock().push_back(AsyncCopy {
+        agent,
+        transfer,
+        dependencies,
+        after: Vec::new(),
+        completion,
+        caller,
+    });
     wake_all();
     Ok(())
 }

@@ -24,6 +24,9 @@ pub fn process(queue: &Arc<Queue>, stream: &Arc<Stream>) {
             return;
         }
         let packet = slot.take();
+        if let Some(observer) = coxa_platform::observer() {
+            observer.submits_for(queue.caller_of(index));
+        }
         queue.shared.read_index.store(index + 1, SeqCst);
         if let Err(error) = catch_panic(|| run(queue, stream, &packet)) {
             let status = error.report(&format!("packet {index} of queue {}", queue.shared.id));

@@ -1,5 +1,6 @@
 //! AQL queues. Each has a thread, which runs `packets::process`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -7,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use coxa_host::sync::Lock;
 use coxa_hsa_abi::queue::{self, ErrorCallback, PACKET_WORDS, Packet};
 use coxa_hsa_abi::{info, packet_type, queue_feature, queue_priority, queue_type};
-use coxa_runtime::spawn;
+use coxa_runtime::{Caller, spawn};
 
 use crate::agents::Agent;
 use crate::caller::{clear_result, read_list, unknown_attribute, write, write_list};
@@ -63,6 +64,8 @@ pub struct Queue {
     /// With the caller's data.
     pub on_error: Option<(ErrorCallback, u64)>,
     pub is_stopped: AtomicBool,
+    /// For the checker: who reserved the slots from each index on.
+    callers: Lock<BTreeMap<u64, Caller>>,
     /// How often it must be destroyed. That is more than once only for a cooperative queue that is shared.
     users: AtomicU64,
     /// The compute units that it has been limited to.
@@ -98,6 +101,7 @@ impl Queue {
             is_cooperative: kind == queue_type::COOPERATIVE,
             on_error: None,
             is_stopped: AtomicBool::new(false),
+            callers: Lock::default(),
             users: AtomicU64::new(1),
             unit_mask: Lock::default(),
             own_doorbell: None,
@@ -113,6 +117,23 @@ impl Queue {
         let for_thread = queue.clone();
         spawn("coxa-hsa-queue", move || packets::process(&for_thread, &stream))?;
         Ok(queue.insert())
+    }
+
+    /// Passes the index through.
+    fn note_caller(&self, index: u64) -> u64 {
+        if let Some(observer) = coxa_platform::observer().filter(|_| self.own_doorbell.is_some()) {
+            let caller = observer.caller();
+            self.callers.lock().insert(index, caller);
+        }
+        index
+    }
+
+    /// It forgets those of earlier packets.
+    pub fn caller_of(&self, index: u64) -> Caller {
+        let mut callers = self.callers.lock();
+        let first = callers.range(..=index).next_back().map_or(0, |(&first, _)| first);
+        *callers = callers.split_off(&first);
+        callers.range(..=index).next_back().map(|(_, caller)| caller.clone()).unwrap_or_default()
     }
 
     fn insert(self: Arc<Self>) -> u64 {
@@ -315,7 +336,9 @@ api! {
     fn hsa_queue_store_write_index_relaxed | hsa_queue_store_write_index_screlease
         | hsa_queue_store_write_index_release
     (queue: u64, index: u64) -> () {
-        QUEUES.get(queue)?.shared.write_index.store(index, SeqCst);
+        let queue = QUEUES.get(queue)?;
+        queue.note_caller(queue.shared.write_index.load(SeqCst));
+        queue.shared.write_index.store(index, SeqCst);
         Ok(())
     }
 
@@ -325,7 +348,8 @@ api! {
         | hsa_queue_add_write_index_acquire | hsa_queue_add_write_index_release
         | hsa_queue_add_write_index_acq_rel
     (queue: u64, count: u64) -> u64 {
-        Ok(QUEUES.get(queue)?.shared.write_index.fetch_add(count, SeqCst))
+        let queue = QUEUES.get(queue)?;
+        Ok(queue.note_caller(queue.shared.write_index.fetch_add(count, SeqCst)))
     }
 
     #[support(Full)]
@@ -334,7 +358,8 @@ api! {
         | hsa_queue_cas_write_index_acquire | hsa_queue_cas_write_index_release
         | hsa_queue_cas_write_index_acq_rel
     (queue: u64, expected: u64, new: u64) -> u64 {
-        let outcome = QUEUES.get(queue)?.shared.write_index.compare_exchange(expected, new, SeqCst, SeqCst);
-        Ok(outcome.unwrap_or_else(|found| found))
+        let queue = QUEUES.get(queue)?;
+        let outcome = queue.shared.write_index.compare_exchange(expected, new, SeqCst, SeqCst);
+        Ok(outcome.map_or_else(|found| found, |index| queue.note_caller(index)))
     }
 }

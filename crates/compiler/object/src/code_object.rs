@@ -85,6 +85,11 @@ impl CodeObject {
         })
     }
 
+    /// From the header alone.
+    pub fn target_id_of(bytes: &[u8]) -> Result<TargetId> {
+        ElfIdentity::read(bytes).map(|ElfIdentity { target, features, .. }| TargetId { target, features })
+    }
+
     /// The same code, with the limits that the hardware sets on a packet in place of the metadata's.
     pub fn as_dispatched(&self) -> Self {
         Self { kernels: self.kernels_as_dispatched(), is_as_dispatched: true, ..self.clone() }

@@ -72,11 +72,14 @@ pub fn find_fat_binaries(path: &Path, file: impl Into<Bytes>) -> Result<Vec<FatB
         containers
             .extend([old, new].into_iter().filter(|it| !it.entries().is_empty()).map(FatBinary::Archived));
     }
-    if containers.is_empty() { find_openmp_code(file) } else { Ok(containers) }
+    if containers.is_empty() {
+        containers.extend(find_openmp_code(file)?.into_iter().map(FatBinary::Embedded));
+    }
+    Ok(containers)
 }
 
-/// The device code of a program or library that uses OpenMP offload, from clang or from GCC.
-pub fn find_openmp_code(file: Bytes) -> Result<Vec<FatBinary>> {
+/// The code objects of a program or library that uses OpenMP offload, from clang or from GCC.
+pub fn find_openmp_code(file: Bytes) -> Result<Vec<Bytes>> {
     /// The start of the header of any code object.
     const CODE_OBJECT_START: &[u8] = b"\x7fELF\x02\x01\x01\x40";
     let damaged = |error| ObjectError::damaged("ELF file", error);
@@ -96,7 +99,7 @@ pub fn find_openmp_code(file: Bytes) -> Result<Vec<FatBinary>> {
         })
     };
     let objects = [OFFLOADING_SECTION, b".rodata", b".data"].map(section).into_iter().flat_map(objects_in);
-    Ok(objects.map(|object| FatBinary::Embedded(file.slice_ref(object))).collect())
+    Ok(objects.map(|object| file.slice_ref(object)).collect())
 }
 
 fn kpack_indexes(wrappers: &[u8]) -> BTreeSet<u32> {

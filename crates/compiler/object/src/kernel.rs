@@ -46,6 +46,11 @@ impl Kernel {
         self.entry.wrapping_add(if has_stub { PRELOAD_STUB_BYTES } else { 0 })
     }
 
+    /// Whether clang or GCC made it from an OpenMP target region.
+    pub fn is_openmp(&self) -> bool {
+        self.name.starts_with("__omp_offloading_") || self.name.contains("._omp_fn.")
+    }
+
     /// The arguments that the caller passes, in order.
     pub fn explicit_arguments(&self) -> impl Iterator<Item = &Argument> {
         self.arguments.iter().filter(|argument| !matches!(argument.kind, ArgumentKind::Hidden(_)))

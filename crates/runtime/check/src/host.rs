@@ -6,14 +6,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
 use std::slice::{self, IterMut};
-use std::sync::Arc;
 
 use coxa_host::PAGE_BYTES;
 use coxa_host::caller::{self, AccessMode};
 
+use coxa_runtime::Caller;
+
 use crate::record::{Frame, Note};
 
 pub const MAX_FRAMES: usize = 40;
+
+const OPENMP_LIBRARIES: [&str; 4] = ["libomptarget.", "libLLVMOffload.", "libgomp.", "libgomp-plugin"];
 
 // What a callback of the unwinder, or of the dynamic loader, returns.
 const CONTINUE: c_int = 0;
@@ -21,7 +24,7 @@ const STOP: c_int = 1;
 
 /// Return addresses, innermost first.
 #[derive(Clone, Default, Hash)]
-pub struct Stack(Arc<[u64]>);
+pub struct Stack(pub Caller);
 
 /// This thread's return addresses, innermost first, and then zeros. It allocates nothing.
 pub fn callers() -> [u64; MAX_FRAMES] {
@@ -55,14 +58,18 @@ impl Stack {
         Self([instruction + 1].into_iter().chain(callers).take_while(|&address| address != 0).collect())
     }
 
-    /// Leaves out the innermost frames that are in Coxa's own libraries.
+    /// Leaves out the innermost frames that are in Coxa's own libraries, or in OpenMP's.
     pub fn note(&self, text: impl Into<String>) -> Note {
         let own = frame_at(Self::capture as *const () as u64).map(|frame| frame.file);
         let frames = self.0.iter().filter_map(|&address| frame_at(address - 1));
         let is_coxa = |frame: &Frame| {
             own.as_ref().is_some_and(|own| Path::new(own).parent() == Path::new(&frame.file).parent())
         };
-        Note { text: text.into(), frames: frames.skip_while(is_coxa).collect() }
+        let is_openmp = |frame: &Frame| {
+            let name = Path::new(&frame.file).file_name().unwrap_or_default().as_bytes();
+            OPENMP_LIBRARIES.iter().any(|library| name.starts_with(library.as_bytes()))
+        };
+        Note { text: text.into(), frames: frames.skip_while(|it| is_coxa(it) || is_openmp(it)).collect() }
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use coxa_runtime::diagnostics::current_call;
-use coxa_runtime::{Allocation, Command, Error, ErrorCode, Marker, Observer, Provenance, Stream};
+use coxa_runtime::{Allocation, Caller, Command, Error, ErrorCode, Marker, Observer, Provenance, Stream};
 
 use crate::blocks::Pools;
 use crate::guards::{self, UnseenAccess};
@@ -19,6 +19,8 @@ use crate::{State, is_checked_process, state, version};
 thread_local! {
     /// The operation that this thread is running, and a logical time up to which all come before it.
     pub static CURRENT: RefCell<Option<(Arc<Operation>, u64)>> = const { RefCell::new(None) };
+    /// Who asked for the work that this thread submits, if it only passes work on.
+    static PRINCIPAL: RefCell<Option<Stack>> = const { RefCell::new(None) };
 }
 
 /// A library's finalisers run after the program's exit handlers and static destructors.
@@ -71,7 +73,10 @@ impl Observer for Checker {
             _ => Vec::new(),
         };
         let launch = if let Command::Launch(launch) = command { Some(launch) } else { None };
-        let stack = (launch.is_some() || !areas.is_empty()).then(Stack::capture);
+        let stack = (launch.is_some() || !areas.is_empty()).then(|| {
+            let principal = PRINCIPAL.try_with(|it| it.borrow().clone()).ok().flatten();
+            principal.unwrap_or_else(Stack::capture)
+        });
         let state = &mut *state();
         let awaited = if let Command::Wait(marker) = command {
             Some((marker.stream().id(), marker.sequence()))
@@ -164,6 +169,14 @@ impl Observer for Checker {
             return;
         }
         report_failed_call(call, error.code().name(), error);
+    }
+
+    fn caller(&self) -> Caller {
+        Stack::capture().0
+    }
+
+    fn submits_for(&self, caller: Caller) {
+        PRINCIPAL.set(Some(Stack(caller)));
     }
 
     fn hsa_call_failed(&self, call: &str, status: &str, message: &str) {

@@ -80,7 +80,7 @@ impl Role {
     fn target(self) -> TargetId {
         chosen_target(|| {
             let for_hip = if let Self::Hip(carried) = self { carried() } else { Vec::new() };
-            if for_hip.is_empty() { openmp::carried_targets() } else { for_hip }
+            if for_hip.is_empty() { openmp::carried().iter().map(|id| id.target).collect() } else { for_hip }
         })
     }
 }
@@ -141,6 +141,7 @@ pub fn open_agents(role: Role) -> Result<()> {
         let agent = |&place: &usize| {
             Ok(Agent { node: place as u32 + 1, context: machine.context(place, first_index + place)? })
         };
+        machine.properties.iter().take(1).for_each(|first| openmp::warn_unless_carried(first.target_id()));
         machine.visible.iter().map(agent).collect()
     });
     list.map(drop)

@@ -47,7 +47,7 @@ pub use launch::{Cooperation, Launch, Shape};
 pub use marker::Marker;
 pub use memory::{Allocation, MemoryKind, Provenance};
 pub use module::Module;
-pub use observer::{Observer, observe};
+pub use observer::{Caller, Observer, observe};
 pub use stream::{Stream, StreamKind, StreamOptions};
 pub use target_choice::{chosen_target, preferred_target};
 pub use thread::spawn;

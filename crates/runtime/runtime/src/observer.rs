@@ -1,6 +1,6 @@
 //! Lets a checker follow allocations, the order between streams, and errors.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::{Allocation, Command, Error, Marker, Stream};
 
@@ -39,8 +39,19 @@ pub trait Observer: Send + Sync {
 
     fn call_failed(&self, _call: &str, _error: &Error) {}
 
+    /// Who is calling now.
+    fn caller(&self) -> Caller {
+        Caller::default()
+    }
+
+    /// What this thread submits from now on was asked for by that caller, on another thread.
+    fn submits_for(&self, _caller: Caller) {}
+
     fn hsa_call_failed(&self, _call: &str, _status: &str, _message: &str) {}
 }
+
+/// Return addresses, innermost first.
+pub type Caller = Arc<[u64]>;
 
 static OBSERVER: OnceLock<Box<dyn Observer>> = OnceLock::new();
 

@@ -2,8 +2,8 @@
 
 use std::sync::Once;
 
-use coxa_host::settings::{GFX, HSA_OVERRIDE_GFX_VERSION, PROGRAM_GFX};
-use coxa_isa::{IsaVersion, Target, TargetId};
+use coxa_host::settings::{GFX, HSA_OVERRIDE_GFX_VERSION, HSA_XNACK, PROGRAM_GFX};
+use coxa_isa::{Feature, IsaVersion, Target, TargetId};
 
 use crate::diagnostics::print_warning;
 
@@ -13,7 +13,11 @@ const DEFAULT_TARGET: &str = "gfx90a";
 /// The target that the variables name, else the best of those that the process has code for.
 pub fn chosen_target(carried: impl FnOnce() -> Vec<Target>) -> TargetId {
     let named = GFX.value().or_else(|| overriding_target().map(TargetId::from));
-    named.unwrap_or_else(|| preferred_target(&carried()).into()).completed()
+    let mut id = named.unwrap_or_else(|| preferred_target(&carried()).into());
+    if HSA_XNACK.value() && id.target.has(Feature::XnackSupport) {
+        id.features.xnack.get_or_insert(true);
+    }
+    id.completed()
 }
 
 /// The processor to report to a program that carries code for `carried`.

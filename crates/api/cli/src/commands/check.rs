@@ -20,6 +20,8 @@ Examples:
   coxa check --also nan --kernel softmax ./program
   coxa check --report findings.sarif --suppressions known.txt python3 train.py";
 
+const OPENMP_POOL_LIMIT: &str = "LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD";
+
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Check {
@@ -58,6 +60,8 @@ impl Check {
 
         let variables = [
             (CHECK_FOLDER.variable(), Some(folder.path.clone().into())),
+            // LLVM's OpenMP runtime would reuse small allocations, which hides their first state and their end.
+            (OPENMP_POOL_LIMIT, std::env::var_os(OPENMP_POOL_LIMIT).or(Some("0".into()))),
             (CHECK_KINDS.variable(), Some(names.join(",").into())),
             (
                 CHECK_KERNELS.variable(),

@@ -222,7 +222,7 @@ impl<'l> GroupChecker<'l> {
 
     #[inline(always)]
     fn report_barrier(&self, missed: Option<DivergentBarrier>) {
-        if let Some(missed) = missed {
+        if let Some(missed) = missed.filter(|_| self.launch.judges_barriers) {
             self.reporter(0, missed.site).barrier(missed);
         }
     }

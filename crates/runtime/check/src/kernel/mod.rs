@@ -57,6 +57,8 @@ struct RunningLaunch<'r> {
     lds_bytes: u32,
     /// The memory that the runtime gives the kernel: its arguments and the state of its grid barrier.
     runtime_memory: Vec<Range<u64>>,
+    /// OpenMP's runtimes pair barriers at different places by design, and GCC's reaches them with one lane of a wave.
+    judges_barriers: bool,
     /// [`options::records_accesses`], kept at hand for the fast path.
     records_accesses: bool,
     /// All logical times up to this one come before the launch.
@@ -102,6 +104,7 @@ pub fn run_launch(
         lds_bytes: launch.function().kernel().descriptor.static_lds_bytes()
             + launch.shape().dynamic_lds_bytes,
         runtime_memory,
+        judges_barriers: !launch.function().kernel().is_openmp(),
         records_accesses: options::records_accesses(),
         ordered_until,
         unchecked_before: crate::unchecked::finished(),

@@ -240,6 +240,12 @@ settings! {
             syntax: Optional(Text),
             default: None,
         }
+        /// Report XNACK as on, if the processor has it and `--gfx` does not say
+        HSA_XNACK => has_xnack: bool {
+            variable: "HSA_XNACK",
+            syntax: NonZero,
+            default: false,
+        }
         /// More options for each of hiprtc's compilations, with spaces between
         HIPRTC_COMPILE_OPTIONS_APPEND => rtc_options: Option<String> {
             variable: "HIPRTC_COMPILE_OPTIONS_APPEND",

@@ -6,7 +6,7 @@
 enum { COUNT = 1000 };
 
 static long overrun(int last) {
-  int* values = calloc(COUNT + 1, sizeof(int));
+  int* values = calloc(2 * COUNT, sizeof(int));
 #pragma omp target teams distribute parallel for map(tofrom : values[0 : COUNT])
   for (int i = 0; i <= last; i++)
     values[i] = i;  // BUG overrun
@@ -31,6 +31,6 @@ static long race(int is_clean) {
 
 int main(int argc, char** argv) {
   int is_clean = argc > 2;
-  long total = strcmp(argv[1], "race") ? overrun(is_clean ? COUNT - 1 : COUNT) : race(is_clean);
+  long total = strcmp(argv[1], "race") ? overrun(is_clean ? COUNT - 1 : COUNT + 31) : race(is_clean);
   puts(total == COUNT * (COUNT - 1) / 2 ? "PASS" : "FAIL");
 }
