@@ -8,9 +8,10 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use coxa_host::caller::AccessMode;
+use coxa_host::settings::{self, DeviceKind};
 use coxa_isa::Target;
 use coxa_runtime::{
-    Allocation, Context, ErrorCode, Handles, Lock, Result, SharedLock, ensure, error, memory,
+    Allocation, Context, ErrorCode, Handles, Lock, MemoryKind, Result, SharedLock, ensure, error, memory,
 };
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
@@ -50,6 +51,7 @@ static UNPUBLISHED: Lock<Vec<(Address, u64)>> = Lock::new(Vec::new());
 static ANY_UNPUBLISHED: AtomicBool = AtomicBool::new(false);
 
 pub fn add_binary(wrapper: Address) -> u64 {
+    coxa_platform::prepare_for_exit();
     if let Some(watcher) = coxa_platform::object_watcher() {
         crate::image::with_debuggable_code(wrapper, watcher);
     }
@@ -81,11 +83,24 @@ pub fn allocate_managed_variable(initial_value: Address, bytes: usize, alignment
         Layout::from_size_align(bytes.max(1), (coxa_host::PAGE_BYTES as usize).max(alignment as usize));
     let layout = layout.map_err(|_| error!(InvalidValue, "{alignment} is not an alignment"))?.pad_to_align();
     // SAFETY: the size is not zero.
-    let start = unsafe { std::alloc::alloc_zeroed(layout) };
+    let start =
+        allocate_on_amd_gpu(layout, bytes).unwrap_or_else(|| unsafe { std::alloc::alloc_zeroed(layout) });
     ensure!(!start.is_null(), OutOfMemory, "could not allocate a __managed__ variable of {bytes} bytes");
-    // SAFETY: the allocation is new, zeroed, and no shorter.
+    // SAFETY: the allocation is new, and no shorter.
     caller::read_bytes(initial_value, unsafe { std::slice::from_raw_parts_mut(start, bytes) })?;
     Ok(start as u64)
+}
+
+/// An AMD GPU may be unable to see the program's own pages at their address, so there the device is opened at once, as
+/// AMD's runtime does. If it cannot be, the program's first call says why.
+fn allocate_on_amd_gpu(layout: Layout, bytes: usize) -> Option<*mut u8> {
+    let is_wanted = settings::DEVICE.value() == DeviceKind::Amd && !coxa_platform::is_forked();
+    let context = is_wanted.then(|| coxa_platform::contexts(carried_targets).ok()).flatten()?[0];
+    let start =
+        context.device().allocate(MemoryKind::Managed, (layout.size() + layout.align()) as u64).ok()?;
+    let start = start.next_multiple_of(layout.align() as u64);
+    memory::insert(Allocation::managed_variable(context, start, bytes.max(1) as u64)).ok()?;
+    Some(start as *mut u8)
 }
 
 pub fn add_managed_variable(handle: u64, slot: Pointer<Address>, name: Text, bytes: u64) -> Result<()> {
@@ -93,9 +108,11 @@ pub fn add_managed_variable(handle: u64, slot: Pointer<Address>, name: Text, byt
     REGISTRATIONS.get(handle)?.binary.add_managed_variable(name.name()?, address, bytes);
     add_variable(handle, slot.0, name)?;
     add_variable(handle, address, name)?;
-    let mut unpublished = UNPUBLISHED.lock();
-    unpublished.push((address, bytes.max(1)));
-    ANY_UNPUBLISHED.store(true, Release);
+    if memory::find(address).is_none() {
+        let mut unpublished = UNPUBLISHED.lock();
+        unpublished.push((address, bytes.max(1)));
+        ANY_UNPUBLISHED.store(true, Release);
+    }
     Ok(())
 }
 

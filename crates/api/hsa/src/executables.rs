@@ -116,6 +116,7 @@ fn load(handle: u64, agent: u64, bytes: Bytes) -> Result<u64> {
     let mut executable = executable.lock();
     executable.check_unfrozen()?;
     let agent = Agent::get(agent)?;
+    strict::hang_if_evicted();
     let object = object_for(agent, bytes)?;
     let module = Module::of_object(agent.context(), object.as_dispatched())?;
     let base = module.image_base()?;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use coxa_host::sync::Lock;
-use coxa_runtime::{Allocation, MemoryKind, memory};
+use coxa_runtime::{Allocation, Grain, MemoryKind, memory};
 
 use crate::agents::Agent;
 use crate::caller::{clear_result, read_list, required, write};
@@ -66,9 +66,8 @@ fn allocate(pool: Pool, bytes: u64, result: u64) -> Result {
     // The rest of the last granule would hide an overrun from the checker.
     let bytes =
         if coxa_platform::observer().is_some() { bytes } else { bytes.next_multiple_of(GRANULE_BYTES) };
-    // The checker lets the host touch device memory that has flags.
-    let allocation =
-        memory::allocate_for_hsa(pool.owner.context(), kind, bytes, pool.is_fine_grained().into())?;
+    let grain = if pool.is_fine_grained() { Grain::Fine } else { Grain::Coarse };
+    let allocation = memory::allocate_for_hsa(pool.owner.context(), kind, grain, bytes)?;
     let address = allocation.address;
     let block = Block { allocation, pool, user_data: 0, guests: BTreeSet::new(), callbacks: Vec::new() };
     BLOCKS.lock().insert(address, block);

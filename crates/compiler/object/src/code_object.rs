@@ -95,6 +95,14 @@ impl CodeObject {
         Self { kernels: self.kernels_as_dispatched(), is_as_dispatched: true, ..self.clone() }
     }
 
+    /// The file as version 5, if it is of version 6. All that version 6 added is generic processors.
+    pub fn as_version_5(&self) -> Option<Vec<u8>> {
+        const ABI_VERSION_OFFSET: usize = 8;
+        let mut bytes = (self.version == 6 && !self.target.is_generic()).then(|| self.bytes.to_vec())?;
+        bytes[ABI_VERSION_OFFSET] -= 1;
+        Some(bytes)
+    }
+
     pub fn is_as_dispatched(&self) -> bool {
         self.is_as_dispatched
     }

@@ -5,57 +5,82 @@ use std::sync::Arc;
 
 use coxa_compile::Driver;
 use coxa_hsa_abi::info::{agent, agent_pool, isa, pool, system};
-use coxa_hsa_abi::pool_flag::{COARSE_GRAINED, FINE_GRAINED, KERNARG_INIT};
+use coxa_hsa_abi::pool_flag::{COARSE_GRAINED, EXTENDED_SCOPE_FINE_GRAINED, FINE_GRAINED, KERNARG_INIT};
 use coxa_hsa_abi::{LinkInfo, agent_feature, device_type, pool_access, segment};
 use coxa_isa::{Feature, Target, TargetId};
 use coxa_runtime::diagnostics::print_warning;
-use coxa_runtime::{Capabilities, ErrorCode, Properties, Result, ensure, error};
+use coxa_runtime::{Capabilities, ErrorCode, Lock, Properties, Result, ensure, error};
 
-use crate::AmdDevice;
-use crate::gpu::{self, Gpu, Pools};
+use crate::gpu::{Gpu, Host};
 use crate::library::{Hsa, answer, call, collect};
+use crate::memory::{Buffers, Pools};
+use crate::{AmdDevice, fault, signal};
 
 /// The GPUs that can be used, one or more.
 pub fn open(compiler: &Arc<Driver>) -> Result<Vec<AmdDevice>> {
     let hsa = Hsa::open()?;
-    let find = || {
-        // SAFETY: the handler has the right signature, and `collect` answers for the visitor.
-        let agents = unsafe {
-            call!(hsa, hsa_amd_register_system_event_handler(gpu::on_system_event, 0))?;
-            collect(|visitor, list| call!(hsa, hsa_iterate_agents(visitor, list)))?
-        };
-        let of_kind = |kind: u32| {
-            agents.iter().copied().filter(move |&each| {
-                hsa.agent_info(each, agent::DEVICE).is_ok_and(|found: u32| found == kind)
-            })
-        };
-        let host =
-            of_kind(device_type::CPU).find_map(|host| hsa.pool_of(host, FINE_GRAINED | KERNARG_INIT).ok());
-        let host = host.ok_or_else(|| error!(NoDevice, "HSA has no host memory that GPUs can reach"))?;
-        Ok((host, of_kind(device_type::GPU).collect()))
-    };
-    let (host, gpus): (u64, Vec<u64>) =
-        find().map_err(|error: coxa_runtime::Error| error.with_code(ErrorCode::NoDevice))?;
+    let mut host = hsa.find_host().map_err(|error| error.with_code(ErrorCode::NoDevice))?;
     let mut usable = Vec::new();
-    for (number, &agent) in gpus.iter().enumerate() {
-        match hsa
-            .describe(agent, host)
-            .and_then(|properties| Ok((properties, hsa.pool_of(agent, COARSE_GRAINED)?)))
-        {
-            Ok((properties, device)) => usable.push((agent, properties, Pools { host, device })),
+    for (number, &agent) in host.gpus.iter().enumerate() {
+        match hsa.describe(agent, &host).and_then(|properties| Ok((properties, hsa.pools_of(agent)?))) {
+            Ok((properties, pools)) => usable.push((agent, properties, pools)),
             Err(error) => print_warning(format_args!("AMD GPU {number} is left out: {error}")),
         }
     }
     ensure!(!usable.is_empty(), NoDevice, "HSA has no GPU that Coxa can use; see what `rocminfo` says");
-    let agents: Vec<u64> = usable.iter().map(|&(agent, ..)| agent).collect();
+    host.gpus = usable.iter().map(|&(agent, ..)| agent).collect();
+    let host = Arc::new(host);
     let device = |(agent, properties, pools): (u64, Properties, Pools)| {
-        let peers = agents.iter().copied().filter(|&peer| hsa.can_reach(peer, pools.device)).collect();
-        AmdDevice(Arc::new(Gpu::new(hsa, agent, properties, pools, agents.clone(), peers, compiler.clone())))
+        let others = host.gpus.iter().copied().filter(|&peer| peer != agent);
+        AmdDevice(Arc::new(Gpu {
+            hsa,
+            host: host.clone(),
+            agent,
+            properties,
+            pools,
+            possible_peers: others.filter(|&peer| hsa.can_reach(peer, pools.coarse)).collect(),
+            compiler: compiler.clone(),
+            rings: Lock::default(),
+            cooperation: Lock::default(),
+            arguments: Buffers::in_pool(host.argument_pool),
+            staging: Buffers::in_pool(host.pools.fine),
+        }))
     };
     Ok(usable.into_iter().map(device).collect())
 }
 
 impl Hsa {
+    /// It lists every GPU.
+    fn find_host(&'static self) -> Result<Host> {
+        signal::make_bell(self)?;
+        // SAFETY: the handler has the right signature, and `collect` answers for the visitor.
+        let agents = unsafe {
+            call!(self, hsa_amd_register_system_event_handler(fault::on_system_event, 0))?;
+            collect(|visitor, list| call!(self, hsa_iterate_agents(visitor, list)))?
+        };
+        let of_kind = |kind: u32| {
+            let is_one =
+                move |&each: &u64| self.agent_info(each, agent::DEVICE).is_ok_and(|found: u32| found == kind);
+            agents.iter().copied().filter(is_one)
+        };
+        let host = of_kind(device_type::CPU).find_map(|agent| {
+            Some(Host {
+                agent,
+                pools: self.pools_of(agent).ok()?,
+                argument_pool: self.pool_of(agent, FINE_GRAINED | KERNARG_INIT)?,
+                gpus: of_kind(device_type::GPU).collect(),
+                has_svm: self.system_info(system::SVM_SUPPORTED).is_ok_and(|has: u8| has != 0),
+            })
+        });
+        host.ok_or_else(|| error!(NoDevice, "HSA has no host memory that GPUs can reach"))
+    }
+
+    /// `T` must be the attribute's type.
+    pub fn system_info<T: Default>(&self, attribute: u32) -> Result<T> {
+        // SAFETY: the result goes to a local of that type.
+        answer(|value| unsafe { call!(self, hsa_system_get_info(attribute, value)) })
+    }
+
     /// `T` must be the attribute's type.
     pub fn agent_info<T: Default>(&self, agent: u64, attribute: u32) -> Result<T> {
         // SAFETY: the result goes to a local of that type.
@@ -75,20 +100,31 @@ impl Hsa {
         access.is_ok_and(|access: u32| access != pool_access::NEVER_ALLOWED)
     }
 
-    fn pool_of(&self, agent: u64, flags: u32) -> Result<u64> {
+    fn pools_of(&self, agent: u64) -> Result<Pools> {
+        let [coarse, fine, for_arguments, uncached] =
+            [COARSE_GRAINED, FINE_GRAINED, FINE_GRAINED | KERNARG_INIT, EXTENDED_SCOPE_FINE_GRAINED]
+                .map(|flags| self.pool_of(agent, flags));
+        let fine = fine.or(for_arguments).or(uncached).or(coarse);
+        let fine = fine.ok_or_else(|| error!(NoDevice, "it has no memory that can be allocated"))?;
+        Ok(Pools {
+            coarse: coarse.unwrap_or(fine),
+            fine,
+            uncached: uncached.or(for_arguments).unwrap_or(fine),
+        })
+    }
+
+    fn pool_of(&self, agent: u64, flags: u32) -> Option<u64> {
         // SAFETY: `collect` answers for the visitor.
         let pools = collect(|visitor, list| unsafe {
             call!(self, hsa_amd_agent_iterate_memory_pools(agent, visitor, list))
-        })?;
+        })
+        .ok()?;
         let suits = |&each: &u64| {
             self.pool_info(each, pool::SEGMENT).is_ok_and(|found: u32| found == segment::GLOBAL)
-                && self.pool_info(each, pool::GLOBAL_FLAGS).is_ok_and(|found: u32| found & flags == flags)
+                && self.pool_info(each, pool::GLOBAL_FLAGS).is_ok_and(|found: u32| found == flags)
                 && self.pool_info(each, pool::RUNTIME_ALLOC_ALLOWED).is_ok_and(|allowed: u8| allowed != 0)
         };
-        pools
-            .into_iter()
-            .find(suits)
-            .ok_or_else(|| error!(NoDevice, "it has no memory that can be allocated"))
+        pools.into_iter().find(suits)
     }
 
     fn target_id(&self, gpu: u64) -> Result<Option<TargetId>> {
@@ -105,12 +141,6 @@ impl Hsa {
         Ok(name.split_once("--").and_then(|(_, id)| TargetId::parse(id)))
     }
 
-    fn has_svm(&self) -> bool {
-        // SAFETY: the result goes to a local of the attribute's type.
-        let has = answer(|value| unsafe { call!(self, hsa_system_get_info(system::SVM_SUPPORTED, value)) });
-        has.is_ok_and(|has: u8| has != 0)
-    }
-
     /// Whether every link on the way from an agent to a pool carries atomics.
     fn has_atomics(&self, agent: u64, pool: u64) -> bool {
         // SAFETY: the results go to a local of the attribute's type, and to a list of the length that it gives.
@@ -125,7 +155,7 @@ impl Hsa {
         links().is_ok_and(|links| links.iter().all(|link| link.has_32_bit_atomics && link.has_64_bit_atomics))
     }
 
-    fn describe(&self, gpu: u64, host_pool: u64) -> Result<Properties> {
+    fn describe(&self, gpu: u64, host: &Host) -> Result<Properties> {
         let number = |attribute: u32| self.agent_info::<u32>(gpu, attribute);
         let text = |attribute: u32| {
             let bytes = self.agent_info::<[[u8; 32]; 2]>(gpu, attribute)?.concat();
@@ -156,20 +186,18 @@ impl Hsa {
             features: self.target_id(gpu)?.map(|id| id.features).unwrap_or_default(),
             chip_id: number(agent::CHIP_ID)? as u16,
             capabilities: Capabilities {
-                cooperative_launch: target.has(Feature::GridSyncByAtomics)
-                    && self.agent_info::<u8>(gpu, agent::COOPERATIVE_QUEUES).is_ok_and(|has| has != 0),
+                cooperative_launch: target.has(Feature::GridSyncByAtomics),
                 cooperative_launch_across_devices: false,
                 virtual_memory: false,
                 cluster_launch: false,
                 guards_freed_memory: false,
                 shares_memory: false,
-                host_atomics: self.has_atomics(gpu, host_pool),
-                // Managed memory stays in the host's fine-grained pool.
+                host_atomics: self.has_atomics(gpu, host.pools.fine),
                 concurrent_managed_access: true,
                 // Without shared virtual memory, the driver gives locked memory a second address.
-                registers_in_place: self.has_svm(),
+                registers_in_place: host.has_svm,
             },
-            memory_bytes: self.pool_info(self.pool_of(gpu, COARSE_GRAINED)?, pool::SIZE)?,
+            memory_bytes: self.pool_info(self.pools_of(gpu)?.coarse, pool::SIZE)?,
             cache_bytes: self.agent_info::<[u32; 4]>(gpu, agent::CACHE_SIZE)?[1],
             multiprocessors: number(agent::COMPUTE_UNIT_COUNT)?.div_ceil(pairing),
             threads_per_multiprocessor: number(agent::MAX_WAVES_PER_CU)?.saturating_mul(64),

@@ -5,25 +5,38 @@ use std::sync::Arc;
 
 use coxa_hsa_abi::info::{agent, symbol};
 use coxa_hsa_abi::rounding_mode;
-use coxa_object::CodeObject;
-use coxa_runtime::{Result, error};
+use coxa_object::{Bytes, CodeObject};
+use coxa_runtime::{ErrorCode, Result, error};
 
+use crate::fault;
 use crate::gpu::Gpu;
 use crate::library::{answer, call};
 
 pub struct Executable {
     gpu: Arc<Gpu>,
-    /// HSA reads its bytes for as long as it is loaded.
     pub object: Arc<CodeObject>,
+    /// HSA reads them for as long as it is loaded.
+    bytes: Bytes,
     reader: u64,
     handle: u64,
 }
 
 impl Executable {
     pub fn load(gpu: &Arc<Gpu>, object: &Arc<CodeObject>) -> Result<Arc<Self>> {
+        let (gpu, object) = (gpu.clone(), object.clone());
+        fault::survive(move || {
+            Self::load_bytes(&gpu, &object, CodeObject::clone(&object).into_bytes()).or_else(|error| {
+                // HSA took no version 6 before ROCm 6.2.
+                let older = object.as_version_5().filter(|_| error.code() == ErrorCode::InvalidImage);
+                Self::load_bytes(&gpu, &object, older.ok_or(error)?.into())
+            })
+        })
+    }
+
+    fn load_bytes(gpu: &Arc<Gpu>, object: &Arc<CodeObject>, bytes: Bytes) -> Result<Arc<Self>> {
         let hsa = gpu.hsa;
-        let bytes = object.bytes();
-        let mut loaded = Self { gpu: gpu.clone(), object: object.clone(), reader: 0, handle: 0 };
+        let mut loaded = Self { gpu: gpu.clone(), object: object.clone(), bytes, reader: 0, handle: 0 };
+        let bytes = &loaded.bytes;
         let profile = hsa.agent_info(gpu.agent, agent::PROFILE)?;
         // SAFETY: the results go to locals, and the bytes outlive the reader.
         unsafe {

@@ -4,21 +4,26 @@
 
 mod discovery;
 mod executable;
+mod fault;
 mod gpu;
 mod library;
+mod managed;
+mod memory;
 mod module;
 mod queue;
 mod ring;
+mod signal;
+mod transfer;
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use coxa_object::CodeObject;
 use coxa_runtime::shared_file::IpcHandle;
 use coxa_runtime::virtual_memory::Mapper;
 use coxa_runtime::{
-    Allocation, Device, Error, LoadedCode, MemoryKind, MemoryUse, Properties, Queue, Result, error,
+    Allocation, Device, Error, Grain, Hint, LoadedCode, MemoryKind, MemoryUse, Properties, Queue, Result,
+    error,
 };
 
 pub use discovery::open;
@@ -26,6 +31,13 @@ use gpu::Gpu;
 use library::call;
 
 pub struct AmdDevice(Arc<Gpu>);
+
+/// Loads HSA before the program registers its exit handlers. They then run before HSA's own, and can still call it.
+pub fn load_early() {
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    // Opening the device reports a failure.
+    ONCE.call_once(|| _ = library::Hsa::load());
+}
 
 fn lacks(feature: &str) -> Error {
     error!(NotSupported, "the `amd` device does not support {feature}")
@@ -41,30 +53,60 @@ impl Device for AmdDevice {
         let gpu = &self.0;
         let total_bytes = self.0.properties.memory_bytes;
         let free = gpu.hsa.agent_info(gpu.agent, coxa_hsa_abi::info::agent::MEMORY_AVAIL);
-        let free_bytes =
-            free.unwrap_or_else(|_| total_bytes.saturating_sub(gpu.allocated_bytes.load(Relaxed)));
+        let free_bytes = free.unwrap_or_else(|_| total_bytes.saturating_sub(gpu.allocated_bytes()));
         Ok(MemoryUse { free_bytes, total_bytes })
     }
 
+    fn check_usable(&self) -> Result<()> {
+        fault::check()
+    }
+
     fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<u64> {
-        let address = self.0.allocate(kind, bytes)?;
-        self.0.allocated_bytes.fetch_add(if kind == MemoryKind::Device { bytes } else { 0 }, Relaxed);
-        Ok(address)
+        self.allocate_with_grain(kind, Grain::usual_for(kind), bytes)
     }
 
-    fn free(&self, kind: MemoryKind, address: u64, bytes: u64) {
-        self.0.allocated_bytes.fetch_sub(if kind == MemoryKind::Device { bytes } else { 0 }, Relaxed);
-        gpu::free(self.0.hsa, address);
+    fn allocate_with_grain(&self, kind: MemoryKind, grain: Grain, bytes: u64) -> Result<u64> {
+        let gpu = &self.0;
+        match kind {
+            MemoryKind::Device => gpu.allocate_own(grain, bytes, false),
+            MemoryKind::Managed => managed::allocate(gpu, bytes),
+            _ => gpu.allocate_on_host(gpu.host.pools.of_grain(grain), bytes),
+        }
     }
 
-    fn register_host(&self, address: u64, bytes: u64) -> Result<()> {
-        let gpus = &self.0.all_gpus;
-        let mut seen = 0;
+    fn allocate_for_pool(&self, bytes: u64) -> Result<u64> {
+        self.0.allocate_own(Grain::Coarse, bytes, true)
+    }
+
+    fn free(&self, kind: MemoryKind, address: u64, _bytes: u64) {
+        match kind {
+            MemoryKind::Device => self.0.free_own(address),
+            MemoryKind::Managed => managed::free(&self.0, address),
+            _ => self.0.hsa.free(address),
+        }
+    }
+
+    fn hint(&self, address: u64, bytes: u64, hint: Hint) -> Result<()> {
+        managed::hint(&self.0, address, bytes, hint)
+    }
+
+    fn register_host(&self, address: u64, bytes: u64, grain: Grain) -> Result<()> {
+        fault::check()?;
+        let Gpu { hsa, host, .. } = &*self.0;
+        let (gpus, pool, mut seen) = (&host.gpus, host.pools.of_grain(grain), 0);
         // SAFETY: HSA checks the range, the list has the length given, and the result goes to a local.
         unsafe {
             call!(
-                self.0.hsa,
-                hsa_amd_memory_lock(address, bytes, gpus.as_ptr(), gpus.len() as i32, &mut seen)
+                hsa,
+                hsa_amd_memory_lock_to_pool(
+                    address,
+                    bytes,
+                    gpus.as_ptr(),
+                    gpus.len() as i32,
+                    pool,
+                    0,
+                    &mut seen
+                )
             )
         }?;
         if seen != address {
@@ -94,7 +136,17 @@ impl Device for AmdDevice {
     fn close_import(&self, _address: u64, _bytes: u64) {}
 
     fn can_access_peer(&self, peer: &dyn Device) -> bool {
-        (peer as &dyn Any).downcast_ref::<Self>().is_some_and(|peer| peer.0.peers.contains(&self.0.agent))
+        (peer as &dyn Any)
+            .downcast_ref::<Self>()
+            .is_some_and(|peer| peer.0.possible_peers.contains(&self.0.agent))
+    }
+
+    fn set_peer_access(&self, peer: &dyn Device, enabled: bool) -> Result<()> {
+        (peer as &dyn Any).downcast_ref::<Self>().map_or(Ok(()), |peer| peer.0.admit(self.0.agent, enabled))
+    }
+
+    fn hostcall_doorbell(&self) -> Option<u64> {
+        signal::bell()
     }
 
     fn load(&self, object: &Arc<CodeObject>) -> Result<Box<dyn LoadedCode>> {

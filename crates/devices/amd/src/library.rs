@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_void};
 
 use coxa_host::{rocm, settings};
 use coxa_hsa_abi::queue::{ErrorCallback, Queue};
-use coxa_hsa_abi::{EventHandler, PointerInfo, Status, Visitor};
+use coxa_hsa_abi::{Dim3, EventHandler, PitchedPointer, PointerInfo, Status, SvmAttribute, Visitor};
 use coxa_runtime::{Error, ErrorCode, Result, error};
 use libloading::Library;
 
@@ -24,16 +24,23 @@ coxa_runtime::library_functions! {
     hsa_amd_memory_pool_allocate(u64, u64, u32, *mut u64) -> Status;
     hsa_amd_memory_pool_free(u64) -> Status;
     hsa_amd_agents_allow_access(u32, *const u64, u64, u64) -> Status;
-    hsa_amd_memory_lock(u64, u64, *const u64, i32, *mut u64) -> Status;
+    hsa_amd_memory_lock_to_pool(u64, u64, *const u64, i32, u64, u32, *mut u64) -> Status;
     hsa_amd_memory_unlock(u64) -> Status;
     hsa_amd_pointer_info(u64, *mut PointerInfo, u64, u64, u64) -> Status;
-    hsa_memory_copy(u64, u64, u64) -> Status;
+    hsa_amd_memory_async_copy(u64, u64, u64, u64, u64, u32, u64, u64) -> Status;
+    hsa_amd_memory_async_copy_rect(
+        &PitchedPointer, &Dim3, &PitchedPointer, &Dim3, &Dim3, u64, u32, u32, u64, u64
+    ) -> Status;
+    hsa_amd_svm_attributes_set(u64, u64, *const SvmAttribute, usize) -> Status;
+    hsa_amd_svm_prefetch_async(u64, u64, u64, u32, u64, u64) -> Status;
     hsa_signal_create(i64, u32, u64, *mut u64) -> Status;
-    hsa_signal_destroy(u64) -> Status;
+    hsa_signal_load_scacquire(u64) -> i64;
+    hsa_signal_add_screlease(u64, i64) -> ();
     hsa_signal_store_screlease(u64, i64) -> ();
-    hsa_signal_wait_scacquire(u64, u32, i64, u64, u32) -> i64;
+    hsa_amd_signal_wait_any(u32, *const u64, *const u32, *const i64, u64, u32, *mut i64) -> u32;
     hsa_queue_create(u64, u32, u32, ErrorCallback, u64, u32, u32, *mut *const Queue) -> Status;
     hsa_queue_destroy(*const Queue) -> Status;
+    hsa_queue_load_read_index_scacquire(*const Queue) -> u64;
     hsa_queue_add_write_index_screlease(*const Queue, u64) -> u64;
     hsa_code_object_reader_create_from_memory(*const u8, usize, *mut u64) -> Status;
     hsa_code_object_reader_destroy(u64) -> Status;
@@ -87,7 +94,8 @@ pub fn answer<T: Default>(ask: impl FnOnce(*mut c_void) -> Result<()>) -> Result
 }
 
 impl Hsa {
-    pub fn open() -> Result<&'static Self> {
+    /// Loads the library for good, and does not start it.
+    pub fn load() -> Result<Self> {
         let named = settings::HSA_LIBRARY.value();
         // Under `coxa run`, `ROCM_PATH` is a view of the ROCm that the command found.
         let roots = [rocm::named_root(), settings::ROCM_PATH.value(), Some(rocm::DEFAULT_ROOT.into())];
@@ -101,8 +109,12 @@ impl Hsa {
                 "there is no HSA library ({cause}); install libhsa-runtime64-1, or set COXA_HSA_LIBRARY"
             )
         })?;
-        let hsa = Self::from_library(Box::leak(Box::new(library)))
-            .map_err(|cause| error!(NoDevice, "{} cannot serve as HSA ({cause})", path.display()))?;
+        Self::from_library(Box::leak(Box::new(library)))
+            .map_err(|cause| error!(NoDevice, "{} cannot serve as HSA ({cause})", path.display()))
+    }
+
+    pub fn open() -> Result<&'static Self> {
+        let hsa = Self::load()?;
         // SAFETY: it takes no arguments.
         unsafe { call!(hsa, hsa_init()) }.map_err(|error| {
             error!(NoDevice, "{error}; an AMD GPU needs the amdgpu driver, and access to /dev/kfd")

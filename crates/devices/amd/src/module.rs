@@ -3,28 +3,36 @@
 use std::sync::Arc;
 
 use coxa_compile::amd::{Amd, IMAGE_BASE, Linkage};
-use coxa_isa::Feature;
+use coxa_isa::{Family, Feature};
 use coxa_object::{CodeObject, Fit, Kernel, Symbol};
-use coxa_runtime::{DeviceKernel, ErrorCode, Launch, LoadedCode, MemoryKind, Result, ensure, error};
+use coxa_runtime::diagnostics::print_warning;
+use coxa_runtime::{DeviceKernel, ErrorCode, Grain, Launch, LoadedCode, Result, Transfer, ensure, error};
 
 use crate::executable::Executable;
-use crate::gpu::{Buffer, Gpu};
+use crate::gpu::Gpu;
 use crate::ring::Ring;
+use crate::{fault, transfer};
 
 pub fn load(gpu: &Arc<Gpu>, object: &Arc<CodeObject>) -> Result<Box<dyn LoadedCode>> {
     if Fit::of(object.target(), gpu.properties.target).is_native() {
         match Executable::load(gpu, object) {
             Ok(executable) => return Ok(Box::new(Native { gpu: gpu.clone(), executable })),
-            // Its features, or its version, may not be the ones that this HSA takes.
-            Err(error) if error.code() == ErrorCode::NoBinaryForGpu => {}
+            // Its features, or its generic processor, may not be ones that this HSA takes.
+            Err(error) if matches!(error.code(), ErrorCode::NoBinaryForGpu | ErrorCode::InvalidImage) => {
+                let (code, card) = (object.target_id(), gpu.properties.target_id());
+                print_warning(format_args!(
+                    "HSA refuses code for {code} on this {card}, so it is retargeted: {error}"
+                ));
+            }
             Err(error) => return Err(error),
         }
     }
     let mut bytes = vec![0; object.image_size().max(1)];
-    let image = Buffer::new(gpu, MemoryKind::Device, bytes.len() as u64)?;
-    object.write_image(&mut bytes, image.address);
-    gpu.copy(image.address, bytes.as_ptr() as u64, image.bytes)?;
-    Ok(Box::new(Retargeted { gpu: gpu.clone(), object: object.clone(), image }))
+    let image = gpu.allocate_own(Grain::Coarse, bytes.len() as u64, false)?;
+    let loaded = Retargeted { gpu: gpu.clone(), object: object.clone(), image };
+    object.write_image(&mut bytes, image);
+    transfer::copy(gpu, &Transfer::linear(image, bytes.as_ptr() as u64, bytes.len() as u64))?;
+    Ok(Box::new(loaded))
 }
 
 struct Native {
@@ -52,7 +60,13 @@ impl LoadedCode for Native {
 struct Retargeted {
     gpu: Arc<Gpu>,
     object: Arc<CodeObject>,
-    image: Buffer,
+    image: u64,
+}
+
+impl Drop for Retargeted {
+    fn drop(&mut self) {
+        self.gpu.free_own(self.image);
+    }
 }
 
 /// `image` is where the original's variables and constants are.
@@ -72,17 +86,20 @@ fn retarget(
     let retargeted = CodeObject::parse(entry.code)
         .map_err(|cause| error!(NoBinaryForGpu, "its retargeted code is damaged: {cause}"))?;
     let executable = Executable::load(gpu, &Arc::new(retargeted))?;
-    gpu.copy(executable.variable_address(IMAGE_BASE)?, &raw const image as u64, 8)?;
+    transfer::copy(
+        gpu,
+        &Transfer::linear(executable.variable_address(IMAGE_BASE)?, &raw const image as u64, 8),
+    )?;
     AmdKernel::find(gpu, executable, 0)
 }
 
 impl LoadedCode for Retargeted {
     fn variable_address(&self, variable: &Symbol) -> Result<u64> {
-        Ok(self.image.address + variable.address)
+        Ok(self.image + variable.address)
     }
 
     fn prepare(&self, kernel: usize) -> Result<Box<dyn DeviceKernel>> {
-        retarget(&self.gpu, &self.object, kernel, self.image.address)
+        retarget(&self.gpu, &self.object, kernel, self.image)
     }
 }
 
@@ -112,8 +129,16 @@ impl AmdKernel {
 impl DeviceKernel for AmdKernel {
     /// A GPU that cannot make a queue fails the call that needed one.
     fn prepare_launch(&self, launch: &Launch) -> Result<()> {
-        let ring = Ring::take(&self.gpu)?;
-        self.gpu.idle_rings.lock().push(ring);
+        fault::check()?;
+        if self.gpu.rings.lock().is_empty() {
+            Ring::choose(&self.gpu)?;
+        }
+        ensure!(
+            launch.ready_hostcalls().is_none() || self.gpu.properties.capabilities.host_atomics,
+            NotSupported,
+            "it may call the host for printf, assert or malloc, which needs PCIe atomics, and this GPU's link has none; \
+             -mprintf-kind=buffered and -DNDEBUG avoid the first two"
+        );
         let Some(cooperation) = launch.cooperation() else { return Ok(()) };
         let target = self.gpu.properties.target;
         let grids = cooperation.grid_count;
@@ -126,10 +151,17 @@ impl DeviceKernel for AmdKernel {
         Ok(())
     }
 
-    /// Vector registers are the limit. This counts the fewest that any chip has, and a block of any legal size fits.
+    /// Registers are the limit. This counts the fewest that any chip has, and a block of any legal size fits.
     fn resident_blocks(&self, block_threads: u32, _: u32, _: u32) -> Option<u32> {
         const MIN_REGISTERS: u32 = 64 << 10;
         let registers = self.kernel().vector_registers.max(1).next_multiple_of(8);
-        Some((MIN_REGISTERS / registers / block_threads.next_multiple_of(256)).max(1))
+        let threads = block_threads.next_multiple_of(256);
+        // Before RDNA, the waves of a SIMD also share its scalar registers.
+        let target = self.gpu.properties.target;
+        let scalars = if target.family() == Family::Gfx7 { 512 } else { 800 };
+        let waves_on_simd = scalars / self.kernel().scalar_registers.max(1).next_multiple_of(16);
+        let by_scalars =
+            if target.has(Feature::WavefrontSize32) { u32::MAX } else { waves_on_simd * 256 / threads };
+        Some((MIN_REGISTERS / registers / threads).min(by_scalars).max(1))
     }
 }

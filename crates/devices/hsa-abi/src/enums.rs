@@ -135,7 +135,7 @@ c_enums! {
     }
 
     mod event_type: u32 {
-        "HSA_AMD_" { GPU_MEMORY_FAULT_EVENT = 0 }
+        "HSA_AMD_" { GPU_MEMORY_FAULT_EVENT = 0, GPU_HW_EXCEPTION_EVENT = 1 }
     }
 
     mod fault_reason: u32 {
@@ -173,7 +173,6 @@ c_enums! {
     mod packet_header: u32 {
         "HSA_PACKET_HEADER_" {
             TYPE = 0,
-            BARRIER = 8,
             SCACQUIRE_FENCE_SCOPE = 9,
             SCRELEASE_FENCE_SCOPE = 11,
             WIDTH_TYPE = 8,

@@ -14,9 +14,8 @@ pub const PACKET_WORDS: usize = 8;
 /// A packet as it lies in a queue. `bytemuck::cast` turns it into any of the packet structures.
 pub type Packet = [u64; PACKET_WORDS];
 
-/// The header bits that make a packet wait for earlier ones, and acquire and release for the whole system.
-const ORDERED: u16 = 1 << packet_header::BARRIER
-    | fence_scope::SYSTEM << packet_header::SCACQUIRE_FENCE_SCOPE
+/// The header bits that make a packet acquire and release for the whole system.
+const FENCED: u16 = fence_scope::SYSTEM << packet_header::SCACQUIRE_FENCE_SCOPE
     | fence_scope::SYSTEM << packet_header::SCRELEASE_FENCE_SCOPE;
 
 c_structs! {
@@ -132,10 +131,10 @@ impl Dispatch {
         }
     }
 
-    /// The packet runs after all earlier ones of its queue, with system-wide fences.
+    /// The packet has system-wide fences, and may run beside earlier ones of its queue.
     pub fn to_packet(&self, completion: u64) -> Packet {
         bytemuck::cast(DispatchPacket {
-            header: header_of(packet_type::KERNEL_DISPATCH) | ORDERED,
+            header: header_of(packet_type::KERNEL_DISPATCH) | FENCED,
             setup: self.dimensions << dispatch_setup::DIMENSIONS,
             workgroup_size: self.block,
             grid_size: self.grid,

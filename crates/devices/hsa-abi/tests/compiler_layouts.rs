@@ -45,6 +45,6 @@ fn a_dispatch_is_encoded_word_for_word_and_decoded_again() {
         kernarg: 0xd,
     };
     let packet = dispatch.to_packet(0xe);
-    assert_eq!(packet, [0x5_0004_0003_1502, 0x7_0000_0006, 0x9_0000_0008, 0xb_0000_000a, 0xc, 0xd, 0, 0xe]);
+    assert_eq!(packet, [0x5_0004_0003_1402, 0x7_0000_0006, 0x9_0000_0008, 0xb_0000_000a, 0xc, 0xd, 0, 0xe]);
     assert_eq!(Dispatch::from_packet(&packet), dispatch);
 }

@@ -137,7 +137,7 @@ impl Device for NvidiaDevice {
         self.free_deferred();
     }
 
-    fn register_host(&self, address: u64, bytes: u64) -> Result<()> {
+    fn register_host(&self, address: u64, bytes: u64, _: coxa_runtime::Grain) -> Result<()> {
         // SAFETY: the driver checks the range.
         unsafe { call!(self.gpu, cuMemHostRegister_v2(address, bytes, PORTABLE_AND_MAPPED)) }
     }

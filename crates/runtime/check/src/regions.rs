@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use coxa_runtime::{Allocation, MemoryKind, Provenance};
+use coxa_runtime::{Allocation, Grain, MemoryKind, Provenance};
 use rustc_hash::FxHashSet;
 
 use crate::guards::ProtectedRange;
@@ -35,8 +35,8 @@ pub enum RegionKind {
 
 impl RegionKind {
     fn of(allocation: &Allocation) -> Self {
-        // Device memory that was allocated with flags is fine-grained or uncached, so the host may touch it.
-        let is_device_only = allocation.kind == MemoryKind::Device && allocation.flags == 0;
+        // The host may touch device memory that is fine-grained or uncached.
+        let is_device_only = allocation.kind == MemoryKind::Device && allocation.grain == Grain::Coarse;
         match allocation.provenance {
             Provenance::Allocated | Provenance::HsaPool | Provenance::GraphNode if is_device_only => {
                 Self::Device

@@ -76,6 +76,12 @@ pub fn write<T: Copy>(address: u64, values: &[T]) -> Result<(), BadAddress> {
     unsafe { copy(address, values.as_ptr() as u64, size_of_val(values), address) }
 }
 
+/// Both sides are the caller's.
+pub fn copy_within(target: u64, source: u64, bytes: u64) -> Result<(), BadAddress> {
+    // SAFETY: the caller of the API gave this memory to be overwritten, and a fault on either side is caught.
+    unsafe { copy(target, source, bytes as usize, source) }
+}
+
 /// # Safety
 ///
 /// `target` must be memory that may be overwritten. `callers_side` is `target` or `source`; the other must be valid.

@@ -183,6 +183,13 @@ pub fn open_and_describe() -> Result<Vec<Properties>> {
     Ok(devices.iter().map(|device| device.properties().clone()).collect())
 }
 
+/// For the time when a program registers its code, which is before it registers the handler that unloads that.
+pub fn prepare_for_exit() {
+    if settings::DEVICE.value() == DeviceKind::Amd {
+        coxa_amd::load_early();
+    }
+}
+
 pub fn is_open() -> bool {
     MACHINE.get().is_some()
 }

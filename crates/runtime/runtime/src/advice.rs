@@ -1,16 +1,26 @@
-//! The hints given for ranges of managed memory. They are only stored, for the program to read back.
+//! The hints given for ranges of managed memory. They are stored here, for the program to read back.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use coxa_host::PAGE_BYTES;
 
-use crate::Allocation;
+use crate::{Allocation, Grain};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Location {
     Device(usize),
     Host,
+}
+
+/// One change, for a device that acts on it. A place that is not the host is the device itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hint {
+    Grain(Grain),
+    ReadMostly(bool),
+    Prefer { is_host: bool },
+    PreferNothing,
+    Move { is_host: bool },
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

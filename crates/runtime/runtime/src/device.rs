@@ -11,7 +11,7 @@ use coxa_object::{CodeObject, Symbol};
 
 use crate::shared_file::IpcHandle;
 use crate::virtual_memory::Mapper;
-use crate::{Allocation, Fill, Launch, MemoryKind, Result, Shape, Transfer, ValueWait};
+use crate::{Allocation, Fill, Grain, Hint, Launch, MemoryKind, Result, Shape, Transfer, ValueWait};
 
 /// What a device reports of itself.
 #[derive(Clone, Debug)]
@@ -112,8 +112,23 @@ pub trait Device: Any + Send + Sync {
 
     fn memory_use(&self) -> Result<MemoryUse>;
 
+    /// Fails once an error has made the device useless for good, if its queues would not say so at once.
+    fn check_usable(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Returns `bytes` of memory, more than zero, aligned to 256 bytes or better.
     fn allocate(&self, kind: MemoryKind, bytes: u64) -> Result<u64>;
+
+    /// For a device on which memory is not always coherent.
+    fn allocate_with_grain(&self, kind: MemoryKind, _grain: Grain, bytes: u64) -> Result<u64> {
+        self.allocate(kind, bytes)
+    }
+
+    /// The range is in memory that the host can reach.
+    fn hint(&self, _address: u64, _bytes: u64, _hint: Hint) -> Result<()> {
+        Ok(())
+    }
 
     /// Frees what [`allocate`](Self::allocate) returned. No queued work uses it.
     fn free(&self, kind: MemoryKind, address: u64, bytes: u64);
@@ -132,7 +147,7 @@ pub trait Device: Any + Send + Sync {
     fn release_reusable(&self) {}
 
     /// Lets kernels reach the program's own memory, at the same addresses.
-    fn register_host(&self, _address: u64, _bytes: u64) -> Result<()> {
+    fn register_host(&self, _address: u64, _bytes: u64, _grain: Grain) -> Result<()> {
         Ok(())
     }
 
@@ -157,6 +172,11 @@ pub trait Device: Any + Send + Sync {
 
     /// Places the object's variables in device memory. Its kernels need not be translated until their first launch.
     fn load(&self, object: &Arc<CodeObject>) -> Result<Box<dyn LoadedCode>>;
+
+    /// The HSA signal that a wave changes when it has posted a hostcall, if the device has a real one.
+    fn hostcall_doorbell(&self) -> Option<u64> {
+        None
+    }
 
     /// A lower `priority` is more urgent; it is -1, 0 or 1.
     fn create_queue(&self, priority: i32) -> Result<Box<dyn Queue>>;

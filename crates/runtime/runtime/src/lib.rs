@@ -32,7 +32,7 @@ mod thread;
 pub mod trace;
 pub mod virtual_memory;
 
-pub use advice::{Advice, Location};
+pub use advice::{Advice, Hint, Location};
 pub use command::{Command, Comparison, Extent, Fill, HostFunction, Region, Transfer, ValueWait};
 pub use context::{Context, Preferences};
 pub use coxa_host::sync::{Lock, SharedLock};
@@ -45,7 +45,7 @@ pub use function::{Function, FunctionSettings};
 pub use handles::Handles;
 pub use launch::{Cooperation, Launch, Shape};
 pub use marker::Marker;
-pub use memory::{Allocation, MemoryKind, Provenance};
+pub use memory::{Allocation, Grain, MemoryKind, Provenance};
 pub use module::Module;
 pub use observer::{Caller, Observer, observe};
 pub use stream::{Stream, StreamKind, StreamOptions};

@@ -33,7 +33,7 @@ impl Marker {
     pub fn synchronize(&self) -> Result<()> {
         self.wait()?;
         pool::release_excess();
-        self.stream.report_failure_before(self.sequence)
+        self.stream.report_failure_before(self.sequence).and(self.stream.context().device().check_usable())
     }
 
     /// Says whether the work before this point is done, or returns its first failure.
@@ -45,7 +45,7 @@ impl Marker {
         } else {
             scheduler::poll_now();
         }
-        Ok(done)
+        self.stream.context().device().check_usable().map(|()| done)
     }
 
     /// As [`query`](Self::query), but it leaves a failure for a later call to report.

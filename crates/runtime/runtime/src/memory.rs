@@ -23,6 +23,23 @@ pub enum MemoryKind {
     Registered,
 }
 
+/// When a GPU's and the host's writes to memory reach each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grain {
+    /// Only between kernels. Some GPUs' float atomics work on no other.
+    Coarse,
+    /// While a kernel runs.
+    Fine,
+    /// As `Fine`, and past the GPU's caches.
+    Uncached,
+}
+
+impl Grain {
+    pub fn usual_for(kind: MemoryKind) -> Self {
+        if kind == MemoryKind::Device { Self::Coarse } else { Self::Fine }
+    }
+}
+
 /// How an allocation came to be. It decides what the checker expects of the memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Provenance {
@@ -54,6 +71,7 @@ pub struct Allocation {
     pub kind: MemoryKind,
     pub context: &'static Context,
     pub flags: u32,
+    pub grain: Grain,
     pub provenance: Provenance,
     /// The call that made it, or what it is for. Only messages use this.
     pub made_by: &'static str,
@@ -101,6 +119,7 @@ impl Allocation {
             kind,
             context,
             flags: 0,
+            grain: Grain::usual_for(kind),
             provenance: if kind == MemoryKind::Registered {
                 Provenance::Registered
             } else {
@@ -333,23 +352,24 @@ pub(crate) fn remove_after(allocation: &Allocation, after: Option<&Marker>) -> R
 pub fn allocate(
     context: &'static Context,
     kind: MemoryKind,
+    grain: Grain,
     bytes: u64,
     flags: u32,
 ) -> Result<Arc<Allocation>> {
-    let address = allocate_on_device(context, kind, bytes, pool::reclaim)?;
-    insert_or_free(Allocation { flags, ..Allocation::new(context, kind, address, bytes) })
+    let address = allocate_on_device(context, kind, grain, bytes, pool::reclaim)?;
+    insert_or_free(Allocation { flags, grain, ..Allocation::new(context, kind, address, bytes) })
 }
 
 /// Allocates [`Provenance::HsaPool`] memory.
 pub fn allocate_for_hsa(
     context: &'static Context,
     kind: MemoryKind,
+    grain: Grain,
     bytes: u64,
-    flags: u32,
 ) -> Result<Arc<Allocation>> {
-    let address = allocate_on_device(context, kind, bytes, pool::reclaim)?;
+    let address = allocate_on_device(context, kind, grain, bytes, pool::reclaim)?;
     insert_or_free(Allocation {
-        flags,
+        grain,
         provenance: Provenance::HsaPool,
         ..Allocation::new(context, kind, address, bytes)
     })
@@ -362,7 +382,7 @@ pub fn allocate_internal(
     bytes: u64,
     name: &'static str,
 ) -> Result<Arc<Allocation>> {
-    let address = allocate_on_device(context, kind, bytes, pool::reclaim)?;
+    let address = allocate_on_device(context, kind, Grain::usual_for(kind), bytes, pool::reclaim)?;
     insert_or_free(Allocation::internal(context, kind, address, bytes, name))
 }
 
@@ -376,7 +396,7 @@ pub(crate) fn allocate_for_kernel(
         pool::trim_all();
         Ok(())
     };
-    let address = allocate_on_device(context, MemoryKind::Device, bytes, trim_pools)?;
+    let address = allocate_on_device(context, MemoryKind::Device, Grain::Coarse, bytes, trim_pools)?;
     insert_or_free(Allocation::internal(context, MemoryKind::Device, address, bytes, name))
 }
 
@@ -384,13 +404,14 @@ pub(crate) fn allocate_for_kernel(
 fn allocate_on_device(
     context: &Context,
     kind: MemoryKind,
+    grain: Grain,
     bytes: u64,
     make_room: impl FnOnce() -> Result<()>,
 ) -> Result<u64> {
-    context.device().allocate(kind, bytes).or_else(|_| {
+    context.device().allocate_with_grain(kind, grain, bytes).or_else(|_| {
         make_room()?;
         context.device().release_reusable();
-        context.device().allocate(kind, bytes)
+        context.device().allocate_with_grain(kind, grain, bytes)
     })
 }
 
@@ -403,7 +424,9 @@ pub(crate) fn insert_or_free(allocation: Allocation) -> Result<Arc<Allocation>> 
 /// Gives devices access to the program's own memory, as [`MemoryKind::Registered`] or, with an owner, as any kind.
 pub fn register(allocation: Allocation) -> Result<Arc<Allocation>> {
     let allocation = insert(allocation)?;
-    if let Err(error) = allocation.context.device().register_host(allocation.address, allocation.bytes) {
+    if let Err(error) =
+        allocation.context.device().register_host(allocation.address, allocation.bytes, allocation.grain)
+    {
         remove(&allocation)?;
         return Err(error);
     }

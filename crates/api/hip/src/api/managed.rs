@@ -1,11 +1,10 @@
-//! Advice on managed memory. It is only kept so that the program can read it back, and no page moves.
+//! Advice on managed memory. It is kept so that the program can read it back. Only the `amd` device acts on it.
 
 use std::sync::Arc;
 
-use coxa_runtime::{Advice, Allocation, Location, MemoryKind, Result, ensure, error, memory};
+use coxa_runtime::{Advice, Allocation, Grain, Hint, Location, MemoryKind, Result, ensure, error, memory};
 
 use crate::Support::{Full, Note};
-use crate::api::memory::{hipDeviceMallocDefault, hipExtHostRegisterCoarseGrained, hipHostMallocNonCoherent};
 use crate::api::stream::StreamHandle;
 use crate::caller::{Address, Pointer};
 use crate::thread::{context_at, contexts};
@@ -40,7 +39,7 @@ c_numbers! {
     }
 }
 
-const MOVES_NOTHING: &str = "checked and kept; it moves nothing";
+const MOVES_NOTHING: &str = "checked and kept; only on `amd` does it move pages or change their grain";
 
 pub const ENTRIES: &[Entry] = &[
     api!(
@@ -210,14 +209,42 @@ fn advise(
     call::forbid_capture_from(AbiVersion::Hip7)?;
     let allocation = allocation_holding(address, bytes)?;
     ensure!(allocation.kind != MemoryKind::Device, InvalidValue, "memory from hipMalloc takes no advice");
+    let is_host = location == Location::Host;
+    let hint = match number {
+        hipMemAdviseSetReadMostly | hipMemAdviseUnsetReadMostly => {
+            Some(Hint::ReadMostly(number == hipMemAdviseSetReadMostly))
+        }
+        hipMemAdviseSetPreferredLocation => Some(Hint::Prefer { is_host }),
+        hipMemAdviseUnsetPreferredLocation => Some(Hint::PreferNothing),
+        hipMemAdviseSetCoarseGrain => {
+            Some(Hint::Grain(Grain::Coarse)).filter(|_| allocation.grain != Grain::Coarse)
+        }
+        hipMemAdviseUnsetCoarseGrain => Some(Hint::Grain(Grain::Fine)),
+        // Every device can always reach it.
+        _ => None,
+    };
+    hint.map_or(Ok(()), |hint| tell_device(&allocation, location, address, bytes, hint))?;
     allocation.advise(address, bytes as u64, |advice| change(advice, location));
     Ok(())
 }
 
+fn tell_device(
+    allocation: &Allocation,
+    location: Location,
+    address: Address,
+    bytes: usize,
+    hint: Hint,
+) -> Result<()> {
+    let context =
+        if let Location::Device(index) = location { context_at(index as i32)? } else { allocation.context };
+    context.device().hint(address, bytes as u64, hint)
+}
+
 fn prefetch(address: Address, bytes: usize, location: Location, stream: StreamHandle) -> Result<()> {
     stream.resolve()?;
-    allocation_holding(address, bytes)?
-        .advise(address, bytes as u64, |advice| advice.prefetched = Some(location));
+    let allocation = allocation_holding(address, bytes)?;
+    tell_device(&allocation, location, address, bytes, Hint::Move { is_host: location == Location::Host })?;
+    allocation.advise(address, bytes as u64, |advice| advice.prefetched = Some(location));
     Ok(())
 }
 
@@ -270,11 +297,10 @@ fn write_attribute(
             agreed(&|advice| advice.prefetched.map_or(hipInvalidDeviceId, device_number), hipInvalidDeviceId)
         }
         hipMemRangeAttributeCoherencyMode => {
-            let mode =
-                |advice: &Advice| match advice.coarse_grained || was_allocated_coarse_grained(&allocation) {
-                    true => hipMemRangeCoherencyModeCoarseGrain,
-                    false => hipMemRangeCoherencyModeFineGrain,
-                };
+            let mode = |advice: &Advice| match advice.coarse_grained || allocation.grain == Grain::Coarse {
+                true => hipMemRangeCoherencyModeCoarseGrain,
+                false => hipMemRangeCoherencyModeFineGrain,
+            };
             agreed(&mode, hipMemRangeCoherencyModeIndeterminate)
         }
         hipMemRangeAttributeAccessedBy => {
@@ -285,14 +311,5 @@ fn write_attribute(
                 .try_for_each(|index| value.at(index).write(devices.next().unwrap_or(hipInvalidDeviceId)))
         }
         _ => Err(error!(InvalidValue, "{attribute} is not a hipMemRangeAttribute")),
-    }
-}
-
-fn was_allocated_coarse_grained(allocation: &Allocation) -> bool {
-    match allocation.kind {
-        MemoryKind::Device => allocation.flags == hipDeviceMallocDefault,
-        MemoryKind::Pinned => allocation.flags & hipHostMallocNonCoherent != 0,
-        MemoryKind::Registered => allocation.flags & hipExtHostRegisterCoarseGrained != 0,
-        MemoryKind::Managed => false,
     }
 }

@@ -1,7 +1,7 @@
 //! Allocating, registering and freeing linear memory.
 
 use coxa_host::caller::AccessMode;
-use coxa_runtime::{Allocation, ErrorCode, MemoryKind, Result, capture, ensure, error, memory, pool};
+use coxa_runtime::{Allocation, ErrorCode, Grain, MemoryKind, Result, capture, ensure, error, memory, pool};
 
 use crate::Support::Full;
 use crate::caller::{self, Address, Pointer};
@@ -130,7 +130,23 @@ fn allocate(result: Pointer<Address>, kind: MemoryKind, bytes: usize, flags: u32
 fn allocate_address(kind: MemoryKind, bytes: usize, flags: u32) -> Result<Address> {
     let context = current_context()?;
     capture::on_unsafe_call()?;
-    if bytes == 0 { Ok(0) } else { Ok(memory::allocate(context, kind, bytes as u64, flags)?.address) }
+    if bytes == 0 {
+        Ok(0)
+    } else {
+        Ok(memory::allocate(context, kind, grain_of(kind, flags), bytes as u64, flags)?.address)
+    }
+}
+
+/// As AMD's runtime reads the flags.
+fn grain_of(kind: MemoryKind, flags: u32) -> Grain {
+    match kind {
+        MemoryKind::Device if flags == hipDeviceMallocFinegrained => Grain::Fine,
+        MemoryKind::Device if flags == hipDeviceMallocUncached => Grain::Uncached,
+        MemoryKind::Pinned if flags & hipHostMallocNonCoherent != 0 => Grain::Coarse,
+        MemoryKind::Pinned if flags & hipHostMallocUncached != 0 => Grain::Uncached,
+        MemoryKind::Registered if flags & hipExtHostRegisterCoarseGrained != 0 => Grain::Coarse,
+        _ => Grain::usual_for(kind),
+    }
 }
 
 fn allocate_pinned(result: Pointer<Address>, bytes: usize, flags: u32) -> Result<()> {
@@ -200,8 +216,13 @@ fn register(address: Address, bytes: u64, flags: u32) -> Result<()> {
         ));
         return Ok(());
     }
-    memory::register(Allocation { flags, ..Allocation::new(context, MemoryKind::Registered, address, bytes) })
-        .map(drop)
+    let grain = grain_of(MemoryKind::Registered, flags);
+    memory::register(Allocation {
+        flags,
+        grain,
+        ..Allocation::new(context, MemoryKind::Registered, address, bytes)
+    })
+    .map(drop)
 }
 
 fn unregister(address: Address) -> Result<()> {

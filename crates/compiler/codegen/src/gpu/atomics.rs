@@ -52,7 +52,10 @@ where
                 writer.bitcast(
                     writer.assign(
                         typed.ty,
-                        format_args!("atomicrmw {name} {pointer}, {typed} {scope} monotonic"),
+                        format_args!(
+                            "atomicrmw {name} {pointer}, {typed} {scope} monotonic{}",
+                            self.atomic_hints(op)
+                        ),
                     ),
                     ty,
                 )

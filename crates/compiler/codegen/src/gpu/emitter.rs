@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use coxa_ir::analysis::{DominatorTree, Uniformity, Uses};
 use coxa_ir::threads::{Alignments, Threads};
-use coxa_ir::{AccessFlags, Function, Input, Op, Space, Terminator, Type, Unary, Value};
+use coxa_ir::{AccessFlags, Atomic, Function, Input, Op, Space, Terminator, Type, Unary, Value};
 use rustc_hash::FxHashMap;
 
 use crate::llvm::{BranchWeights, Label, Operand, Ty, Writer, arithmetic};
@@ -19,6 +19,11 @@ pub trait Machine {
 
     /// For an atomic: its pointer, whether it happens, and its `syncscope` in LLVM's syntax.
     fn atomic_place(&self, value: Value, space: Space, lane: usize) -> (Operand, Operand, &'static str);
+
+    /// The metadata that follows an `atomicrmw`.
+    fn atomic_hints(&self, _op: Atomic) -> &'static str {
+        ""
+    }
 
     /// Whether the GPU's atomic binary32 addition flushes denormals in that space.
     fn flushes_float_sums(&self, _space: Space) -> bool {

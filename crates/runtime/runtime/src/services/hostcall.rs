@@ -75,7 +75,10 @@ impl HostcallBuffer {
         let control = Control {
             headers: buffer.header(0) as u64,
             payloads: buffer.payloads(0) as u64,
-            doorbell: buffer.address + std::mem::offset_of!(Control, signal) as u64,
+            doorbell: context
+                .device()
+                .hostcall_doorbell()
+                .unwrap_or(buffer.address + std::mem::offset_of!(Control, signal) as u64),
             // Packet 0 needs a tag, or its link would end the stack.
             free_stack: packets,
             ready_stack: AtomicU64::new(0),

@@ -124,6 +124,7 @@ impl Stream {
         if capture::try_add_node(self, || Ok(Operation::from(command.clone()).into()))? {
             return Ok(());
         }
+        self.context.device().check_usable()?;
         self.enqueue(command)
     }
 

@@ -1,7 +1,7 @@
 //! The operations that are AMD's own instructions.
 
-use coxa_ir::{AccessFlags, Input, Math, Op, Space, Type, Value};
-use coxa_isa::Feature;
+use coxa_ir::{AccessFlags, Atomic, Input, Math, Op, Space, Type, Value};
+use coxa_isa::{Family, Feature};
 
 use super::Emitter;
 use crate::gpu::emitter::Machine;
@@ -12,6 +12,7 @@ const MSG_INTERRUPT: u64 = 1;
 pub fn has_instruction(op: Math, ty: Type) -> bool {
     use Math::*;
     match op {
+        Cycles => true,
         ApproximateSqrt | Exp2 | Log2 | Sin | Cos => ty == Type::I32,
         FloatMin | FloatMax | Reciprocal | ReciprocalSqrt | Ldexp | FrexpMantissa | FrexpExponent | Class
         | DivFmas | DivFixup => matches!(ty, Type::I32 | Type::I64),
@@ -32,6 +33,18 @@ impl Machine for Emitter<'_> {
         let scope =
             if space == Space::Global { "syncscope(\"one-as\")" } else { "syncscope(\"workgroup-one-as\")" };
         (self.pointer(value, AccessFlags::plain(space)), self.mask(value), scope)
+    }
+
+    /// Without hints LLVM makes a compare-and-swap loop of most atomics, in case the memory is across PCIe or fine-grained.
+    /// The original was one instruction, which asks the same of the memory. The exception is a float atomic from a GPU
+    /// on which that works in fine-grained memory too.
+    fn atomic_hints(&self, op: Atomic) -> &'static str {
+        let works_in_any_grain =
+            matches!(self.machine.options.from.family(), Family::Cdna3 | Family::Gfx12 | Family::Cdna5);
+        match op {
+            Atomic::FloatAdd if works_in_any_grain => "",
+            _ => ", !amdgpu.no.remote.memory !{}, !amdgpu.no.fine.grained.memory !{}",
+        }
     }
 
     fn effect(&self, op: Op) {
@@ -60,6 +73,7 @@ impl Machine for Emitter<'_> {
         let writer = &self.writer;
         let args = self.args(value, 0);
         match self.function[value].op {
+            Op::Math(Math::Cycles) => self.cycles(args[0]),
             Op::Math(op) => self.math(op, &args),
             Op::Clock => writer.call("llvm.readsteadycounter", Ty::I64, &[]),
             Op::Ballot if self.is_paired() => {
@@ -210,6 +224,16 @@ impl Emitter<'_> {
         );
         writer.start(done);
         result
+    }
+
+    /// gfx11's counter of cycles wraps at 20 bits, so there the steady counter is scaled to a usual clock.
+    fn cycles(&self, steady: Operand) -> Operand {
+        const CYCLES_PER_TICK: u64 = 25;
+        match self.machine.options.to.family() {
+            Family::Gfx11 => self.writer.with_constant("mul", steady, CYCLES_PER_TICK),
+            Family::Gfx12 | Family::Cdna5 => self.writer.call("llvm.readcyclecounter", Ty::I64, &[]),
+            _ => self.writer.call("llvm.amdgcn.s.memtime", Ty::I64, &[]),
+        }
     }
 
     fn math(&self, op: Math, args: &[Operand]) -> Operand {
