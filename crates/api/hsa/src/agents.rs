@@ -6,8 +6,8 @@ use std::sync::Arc;
 use coxa_host::sync::Lock;
 use coxa_hsa_abi::info::agent::*;
 use coxa_hsa_abi::{
-    ClockCounters, HdpFlush, Visitor, agent_feature, coherency, device_type, machine_model, profile,
-    queue_type, rounding_mode,
+    ClockCounters, HdpFlush, Visitor, agent_feature, coherency, device_type, extension, machine_model,
+    profile, queue_type, rounding_mode,
 };
 use coxa_platform::{agents, driver_files};
 use coxa_runtime::{Context, Function, Stream, StreamKind, StreamOptions};
@@ -31,6 +31,7 @@ const HOST_NAME: &str = "Host CPU";
 // Typical figures for what Coxa's devices do not describe.
 const L1_CACHE_BYTES: u32 = 32 << 10;
 const CACHE_LINE_BYTES: u32 = 64;
+const PITCH_ALIGNMENT_BYTES: u32 = 256;
 const MEMORY_BUS_BITS: u32 = 64;
 
 /// What `hsa_amd_coherency_set_type` was last told for each agent.
@@ -119,7 +120,14 @@ impl Agent {
             BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => write(value, 1u32 << rounding_mode::NEAR),
             VERSION_MAJOR => write(value, HSA_VERSION.major),
             VERSION_MINOR => write(value, HSA_VERSION.minor),
-            EXTENSIONS => write(value, system::extension_mask()),
+            // As on a GPU with no texture units, images are listed and their limits are zero. AMD's HIP runtime gets the
+            // alignment of a pitch only if they are listed.
+            EXTENSIONS if is_gpu => {
+                write(value, system::extension_mask(&[extension::AMD_LOADER, extension::IMAGES]))
+            }
+            EXTENSIONS => write(value, system::extension_mask(&[extension::AMD_LOADER])),
+            IMAGE_1D_MAX_ELEMENTS..=MAX_SAMPLER_HANDLERS => write(value, 0u32),
+            IMAGE_LINEAR_ROW_PITCH_ALIGNMENT => write(value, PITCH_ALIGNMENT_BYTES),
             ISA => write(value, if is_gpu { isas::handle(properties.target_id()) } else { 0 }),
             FAST_F16_OPERATION => write(value, is_gpu),
             COOPERATIVE_QUEUES => write(value, is_gpu && properties.capabilities.cooperative_launch),

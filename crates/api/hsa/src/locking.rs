@@ -96,8 +96,13 @@ api! {
 
     #[support(Full)]
     fn hsa_amd_memory_unlock(address: u64) {
+        let is_allocated = with_block(address, |_| ()).is_some();
         let mut all = LOCKED.lock();
         let locked = all.get_mut(&address);
+        // AMD's library takes any address, and its own tests pass it an allocation.
+        if is_allocated && locked.is_none() {
+            return Ok(());
+        }
         let locked = locked.ok_or_else(|| error!(ERROR_INVALID_ARGUMENT, "{address:#x} is not locked"))?;
         locked.count -= 1;
         if locked.count == 0

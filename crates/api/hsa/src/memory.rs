@@ -153,6 +153,7 @@ api! {
     #[support(Full)]
     fn hsa_amd_register_deallocation_callback(address: u64, callback: Option<FreeCallback>, data: u64) {
         let callback = required(callback)?;
+        check_range(address, 0)?;
         with_block(address, |block| block.callbacks.push((callback, address, data)))
             .ok_or_else(|| not_allocated(address))
     }

@@ -3,14 +3,14 @@
 use std::mem::offset_of;
 
 use coxa_hsa_abi::{PointerInfo, Status, pointer_type, pool_flag};
-use coxa_runtime::{Allocation, MemoryKind, Provenance, memory, virtual_memory};
+use coxa_runtime::{Allocation, MemoryKind, Provenance, memory};
 
 use crate::agents::Agent;
 use crate::caller::{read, write, write_list};
 use crate::error::Result;
-use crate::executables;
 use crate::locking::with_locked;
 use crate::memory::with_block;
+use crate::{executables, virtual_memory};
 
 /// The program's `malloc`, or one like it.
 type Allocator = unsafe extern "C" fn(usize) -> u64;
@@ -76,6 +76,9 @@ fn of_allocation(allocation: &Allocation) -> PointerInfo {
 /// The agents that may reach the memory.
 pub fn users(address: u64) -> Vec<Agent> {
     let info = describe(address);
+    if matches!(info.kind, pointer_type::HSA_VMEM | pointer_type::RESERVED_ADDR) {
+        return Agent::all().filter(|&agent| virtual_memory::may_reach(agent, address)).collect();
+    }
     let guests = with_block(address, |block| block.guests.clone());
     let may_reach = |agent: &Agent| {
         agent.handle() == info.owner
@@ -105,6 +108,9 @@ api! {
         let agents: Vec<u64> = users(address).into_iter().map(Agent::handle).collect();
         write(count_result, agents.len() as u32)?;
         write(agents_result, 0u64)?;
+        if agents.is_empty() {
+            return Ok(());
+        }
         // SAFETY: the caller gave this function to allocate with.
         let list = unsafe { allocator(size_of_val(&agents[..])) };
         write_list(list, &agents).map_err(|_| Status::ERROR_OUT_OF_RESOURCES)?;

@@ -36,6 +36,7 @@ const EXTENSION_MASK_BYTES: usize = 128;
 
 const ONLY_THE_LOADER: &str = "the only extension is AMD's loader";
 
+const MAX_INITS: u32 = i32::MAX as u32;
 /// The calls of `hsa_init` that `hsa_shut_down` has not yet matched.
 static INIT_COUNT: AtomicU32 = AtomicU32::new(0);
 
@@ -51,7 +52,8 @@ pub fn initialize(role: Role) -> Status {
 
 fn start(role: Role) -> Result {
     coxa_platform::open_agents(role)?;
-    INIT_COUNT.fetch_add(1, SeqCst);
+    let counted = INIT_COUNT.fetch_update(SeqCst, SeqCst, |count| (count < MAX_INITS).then_some(count + 1));
+    ensure!(counted.is_ok(), ERROR_REFCOUNT_OVERFLOW, "hsa_init has been called {MAX_INITS} times");
     Ok(())
 }
 
@@ -73,10 +75,9 @@ pub fn timestamp() -> u64 {
 }
 
 /// A mask in which bit N is set if extension N is supported.
-pub fn extension_mask() -> [u8; EXTENSION_MASK_BYTES] {
-    let bit = u32::from(extension::AMD_LOADER);
+pub fn extension_mask(extensions: &[u16]) -> [u8; EXTENSION_MASK_BYTES] {
     let mut mask = [0; EXTENSION_MASK_BYTES];
-    mask[(bit / u8::BITS) as usize] = 1 << (bit % u8::BITS);
+    extensions.iter().for_each(|&bit| mask[usize::from(bit / 8)] |= 1 << (bit % 8));
     mask
 }
 
@@ -146,7 +147,7 @@ api! {
             SIGNAL_MAX_WAIT => write(value, u64::MAX),
             ENDIANNESS => write(value, endianness::LITTLE),
             MACHINE_MODEL => write(value, machine_model::LARGE),
-            EXTENSIONS => write(value, extension_mask()),
+            EXTENSIONS => write(value, extension_mask(&[extension::AMD_LOADER])),
             BUILD_VERSION => write(value, concat!("Coxa ", env!("CARGO_PKG_VERSION"), "\0").as_ptr()),
             MWAITX_ENABLED | DMABUF_SUPPORTED => write(value, false),
             SVM_SUPPORTED => write(value, strict::has_svm()),

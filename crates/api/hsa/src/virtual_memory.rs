@@ -70,6 +70,16 @@ fn location(agent: Agent) -> Location {
     if agent.is_gpu() { Location::Device(agent.context().index()) } else { Location::Host }
 }
 
+pub fn may_reach(agent: Agent, address: u64) -> bool {
+    virtual_memory::access(address, location(agent)).is_ok_and(|access| access != Protection::None)
+}
+
+/// The start and size of the reserved range that holds an address.
+pub fn reservation(address: u64) -> Option<(u64, u64)> {
+    let below = UNREGISTERED.lock().range(..=address).next_back().map(|(&start, &(bytes, _))| (start, bytes));
+    below.filter(|&(start, bytes)| address - start < bytes).or_else(|| virtual_memory::reservation(address))
+}
+
 fn set_access(address: u64, bytes: u64, description: AccessDescription) -> Result {
     let protection = match description.permissions {
         access_permission::NONE => Protection::None,

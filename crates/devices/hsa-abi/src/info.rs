@@ -53,6 +53,11 @@ c_enums! {
             BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES = 23,
             FAST_F16_OPERATION = 24,
         }
+        "HSA_EXT_AGENT_INFO_" {
+            IMAGE_1D_MAX_ELEMENTS = 0x3000,
+            MAX_SAMPLER_HANDLERS = 0x300b,
+            IMAGE_LINEAR_ROW_PITCH_ALIGNMENT = 0x300c,
+        }
         "HSA_AMD_AGENT_INFO_" {
             CHIP_ID = 0xa000,
             CACHELINE_SIZE = 0xa001,

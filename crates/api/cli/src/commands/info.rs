@@ -1,20 +1,18 @@
 //! `coxa info`.
 
-use std::ffi::{CStr, c_int};
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
 use std::{env, fmt};
 
-use anyhow::{Context, ensure};
 use coxa_compile::Cache;
 use coxa_compile::llvm::Llc;
 use coxa_host::settings::{self, DeviceKind, Named, Setting};
 use coxa_rtc::Toolchain;
 use coxa_runtime::chosen_target;
-use libloading::Library;
 
 use super::debug::find_gdb;
+use crate::hip::Hip;
 use crate::missing::{Missing, Package, Remedy};
 use crate::unpack::Installation;
 
@@ -30,7 +28,10 @@ impl Info {
         let installation = Installation::unpack()?;
         let mut output = io::stdout().lock();
         if self.probe {
-            describe_devices(&installation, &mut output)?;
+            Hip::open(&installation)?
+                .devices()?
+                .iter()
+                .try_for_each(|device| writeln!(output, "{device}"))?;
             return Ok(ExitCode::SUCCESS);
         }
         writeln!(output, "Coxa {}, serving HIP 5, 6 and 7\n\nDevices", env!("CARGO_PKG_VERSION"))?;
@@ -138,60 +139,4 @@ fn describe_in_child(kind: DeviceKind) -> anyhow::Result<String> {
     let first = diagnosis.split("coxa: error: ").nth(1).unwrap_or(&diagnosis);
     let reason = first.split_once("): ").map_or(first, |(_, reason)| reason);
     Ok(format!("none: {}", reason.split_whitespace().collect::<Vec<_>>().join(" ")))
-}
-
-/// HIP 6's `hipDeviceProp_t`. Each array also covers the unused fields that follow its own.
-#[repr(C)]
-struct DeviceProperties {
-    name: [u8; 288],
-    memory_bytes: u64,
-    _limits: [u8; 864],
-    target: [u8; 312],
-}
-
-fn describe_devices(installation: &Installation, output: &mut impl Write) -> anyhow::Result<()> {
-    // SAFETY: the library is Coxa's own, and the two signatures are those of HIP's header.
-    let (count_devices, get_properties) = unsafe {
-        let hip = Box::leak(Box::new(Library::new(installation.libraries().join("libamdhip64.so.6"))?));
-        (
-            *hip.get::<extern "C" fn(&mut c_int) -> c_int>(b"hipGetDeviceCount")?,
-            *hip.get::<extern "C" fn(&mut DeviceProperties, c_int) -> c_int>(b"hipGetDevicePropertiesR0600")?,
-        )
-    };
-    let mut count = 0;
-    ensure!(count_devices(&mut count) == 0, "no device was found");
-    for device in 0..count {
-        let mut properties =
-            DeviceProperties { name: [0; _], memory_bytes: 0, _limits: [0; _], target: [0; _] };
-        ensure!(get_properties(&mut properties, device) == 0, "device {device} does not answer");
-        let text =
-            |bytes| CStr::from_bytes_until_nul(bytes).map(CStr::to_string_lossy).context("a name has no end");
-        let gibibytes = properties.memory_bytes as f64 / f64::from(1 << 30);
-        writeln!(
-            output,
-            "{}, {gibibytes:.1} GiB, as {}",
-            text(&properties.name)?,
-            text(&properties.target)?
-        )?;
-    }
-    Ok(())
-}
-
-#[test]
-fn the_properties_are_laid_out_as_in_the_header() {
-    use std::mem::offset_of;
-
-    let source = format!(
-        "#include <hip/hip_runtime.h>
-        static_assert(sizeof(hipDeviceProp_t) == {});
-        static_assert(offsetof(hipDeviceProp_t, name) == {});
-        static_assert(offsetof(hipDeviceProp_t, totalGlobalMem) == {});
-        static_assert(offsetof(hipDeviceProp_t, gcnArchName) == {});",
-        size_of::<DeviceProperties>(),
-        offset_of!(DeviceProperties, name),
-        offset_of!(DeviceProperties, memory_bytes),
-        offset_of!(DeviceProperties, target),
-    );
-    // It fails unless the source compiles.
-    coxa_testkit::Build::source(source).target("gfx90a").code_object();
 }

@@ -12,6 +12,7 @@ mod precompile;
 mod profile;
 mod retarget;
 mod run;
+mod selftest;
 
 use std::process::ExitCode;
 
@@ -29,6 +30,8 @@ pub enum Command {
     Debug(debug::Debug),
     /// Show the devices and tools found, and how to get what is missing
     Info(info::Info),
+    /// Run built-in kernels on a device, and print a report to send us
+    Selftest(selftest::Selftest),
     /// Print the variables that `run` sets, for programs that something else starts
     Env(env::Env),
     /// List the targets and kernels in a file, and whether each can run
@@ -57,6 +60,7 @@ impl Command {
             Self::Profile(command) => command.execute(),
             Self::Debug(command) => command.execute(),
             Self::Info(command) => command.execute(),
+            Self::Selftest(command) => command.execute(),
             Self::Env(command) => command.execute(),
             Self::Inspect(command) => command.execute(),
             Self::Precompile(command) => command.execute(),

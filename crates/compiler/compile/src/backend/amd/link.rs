@@ -54,9 +54,7 @@ fn link(
         let text = amd::module(&format!("module asm {}\n", amd::quoted(assembly)), output_version(original));
         Llc::find()?.compile(&llvm_module(text, to), None)
     };
-    let folder =
-        tempfile::Builder::new().prefix("coxa-retarget").permissions(Permissions::from_mode(0o700)).tempdir();
-    let folder = folder.map_err(|error| Error::Link(format!("cannot make a temporary folder: {error}")))?;
+    let folder = private_folder()?;
     let (indexes, mut files): (Vec<_>, Vec<_>) =
         kernels.into_iter().map(|kernel| (kernel.index, kernel.file)).unzip();
     files.push(assemble(&variables(folder.path())?)?);
@@ -74,6 +72,18 @@ fn link(
 
     CodeObject::parse(run_linker(folder.path(), &files)?)
         .map_err(|error| Error::Link(format!("the linker's output cannot be used: {error}")))
+}
+
+/// Makes a code object from definitions in LLVM's IR. Its version is 5, which every HSA that Coxa runs on can load.
+pub fn build(definitions: &str, target: Target) -> Result<Vec<u8>> {
+    let object = Llc::find()?.compile(&llvm_module(amd::module(definitions, 5), target), None)?;
+    run_linker(private_folder()?.path(), &[object])
+}
+
+fn private_folder() -> Result<tempfile::TempDir> {
+    let folder =
+        tempfile::Builder::new().prefix("coxa-retarget").permissions(Permissions::from_mode(0o700)).tempdir();
+    folder.map_err(|error| Error::Link(format!("cannot make a temporary folder: {error}")))
 }
 
 fn check_layout(original: &CodeObject, linked: &[u8]) -> Result<()> {

@@ -17,7 +17,7 @@ use coxa_object::{Argument, ArgumentKind, CodeObject, Hidden};
 use super::{Backend, LlvmModule, Processor};
 use crate::llvm::Output;
 use crate::{Error, Result, Translation};
-pub use link::{RelocatableKernel, link_with_image};
+pub use link::{RelocatableKernel, build, link_with_image};
 
 /// The stack of a kernel whose need is not known, since the new kernel cannot follow `hipLimitStackSize`.
 const STACK_BYTES: u32 = 16 << 10;
