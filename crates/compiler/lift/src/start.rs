@@ -52,6 +52,7 @@ pub(crate) fn signature(target: Target, kernel: &Kernel, usage: Usage) -> Signat
         block_size_offsets: [0, 1, 2].map(|axis| hidden_offset(kernel, Hidden::GroupSize(axis))),
         disjoint: Default::default(),
         calls_through_pointers: false,
+        aligns_accesses: false,
         is_fragment: false,
     }
 }

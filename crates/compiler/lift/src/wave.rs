@@ -29,6 +29,8 @@ pub(crate) struct Wave<'b> {
     pub assumed_scratch: RefCell<Vec<Value>>,
     /// What the current copy of a routine adds to its origins.
     pub origin_offset: Cell<u32>,
+    /// As in the facts, unless more is known of the routine that is being lifted.
+    pub flat_reaches_lds: Cell<bool>,
     /// The conditions that the current instruction needs, each with the message for when it does not hold.
     requirements: RefCell<Vec<(Expr<'b>, &'static str)>>,
     registers: RefCell<Registers>,
@@ -49,6 +51,7 @@ impl<'b> Wave<'b> {
             indexed_operands: Cell::default(),
             assumed_scratch: RefCell::default(),
             origin_offset: Cell::default(),
+            flat_reaches_lds: facts.flat_reaches_lds.into(),
             requirements: RefCell::default(),
             registers: RefCell::default(),
             writes: RefCell::default(),

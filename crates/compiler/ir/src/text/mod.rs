@@ -94,7 +94,8 @@ macro_rules! settings {
 settings! {
     signature:
         entry wave_lanes max_workgroup_size static_lds_bytes scratch_bytes dynamic_stack has_unscaled_stack
-        kernarg_bytes block_count_offsets block_size_offsets disjoint calls_through_pointers is_fragment;
+        kernarg_bytes block_count_offsets block_size_offsets disjoint calls_through_pointers aligns_accesses
+        is_fragment;
     function:
         stage exchange_bytes may_wait is_fused is_transposed;
 }

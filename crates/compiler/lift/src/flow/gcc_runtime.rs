@@ -5,6 +5,7 @@
 //! can be wrong. Fragments are made as they are reached, so the CPU's unchecked code has every function.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use rustc_hash::FxHashSet;
 
@@ -28,6 +29,10 @@ const REPORTERS: [&str; 9] = [
     "stdio_exit_handler",
     "_cleanup_r",
 ];
+const LDS_SETUP: &str = "__gcn_lowlat_init";
+const LDS_ALLOCATOR: &str = "__gcn_lowlat_alloc";
+/// Its libraries are large and seldom hot, so few copies are made of their routines.
+pub(super) const INLINING_BUDGET: usize = 200;
 /// It runs only if a task is waiting.
 const TASK_SCHEDULER: &str = "gomp_barrier_handle_tasks";
 /// The start of the name of each call that makes a task.
@@ -58,6 +63,19 @@ pub(super) fn left_out(code: CodeReader<'_>, makes_tasks: bool) -> FxHashSet<u32
     }
     let is_left_out = |name: &str| REPORTERS.contains(&name) || name == TASK_SCHEDULER && !makes_tasks;
     functions.iter().filter(|function| is_left_out(&function.name)).map(|it| it.address as u32).collect()
+}
+
+/// The functions, of those that a kernel reaches, that may have a flat pointer into LDS. `None` if any may. Such pointers
+/// come from libgomp's allocator of low-latency memory, which each kernel sets up and few use. Any other would fault.
+pub(super) fn flat_lds_users(
+    code: CodeReader<'_>,
+    reached: impl Iterator<Item = u32>,
+) -> Option<Vec<Range<u64>>> {
+    let functions: Vec<_> = reached.filter_map(|address| code.function_at(address)).collect();
+    let reaches = |name: &str| functions.iter().any(|function| function.name == name);
+    let users = functions.iter().filter(|function| [MARK, LDS_SETUP].contains(&&*function.name));
+    (reaches(MARK) && !reaches(LDS_ALLOCATOR))
+        .then(|| users.map(|it| it.address..it.address + it.size).collect())
 }
 
 pub(super) fn makes_tasks(code: CodeReader<'_>, function: u32) -> bool {

@@ -33,8 +33,12 @@ pub(crate) fn link(
     let mut facts = KernelFacts { purpose, ..KernelFacts::new(object, kernel, usage) };
     let calls_through_pointers = program.has_indirect_jump;
     let call_paths = additions.leaves_trail.then(|| CallPaths::new(object.image_size()));
-    let signature =
-        Signature { calls_through_pointers, call_paths, ..start::signature(facts.target, kernel, usage) };
+    let signature = Signature {
+        calls_through_pointers,
+        call_paths,
+        aligns_accesses: !program.left_out.is_empty(),
+        ..start::signature(facts.target, kernel, usage)
+    };
     loop {
         match attempt(program, signature.clone(), facts, additions.plan, waits)? {
             Some(function) => return Ok(function),
@@ -177,6 +181,10 @@ impl Linker<'_, '_> {
             let builder = self.wave.builder;
             self.steps.start_block();
             self.wave.origin_offset.set(self.copies[copy].origin_offset);
+            if let Some(users) = &self.program.flat_lds_users {
+                let is_user = users.iter().any(|function| function.contains(&address.into()));
+                self.wave.flat_reaches_lds.set(is_user && self.wave.facts.flat_reaches_lds);
+            }
             builder.sharing_values(|| self.lift_block(copy, address));
             if self.lifted > 2 * MAX_JOINED_INSTRUCTIONS
                 || builder.function().insts.len() > 2 * MAX_JOINED_VALUES

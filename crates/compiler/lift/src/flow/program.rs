@@ -1,6 +1,7 @@
 //! A kernel with all the routines that it can reach, and the choice of which to inline.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -27,6 +28,8 @@ pub(crate) struct Program<'o> {
     pointer_link: u8,
     /// The functions whose calls trap.
     pub(super) left_out: FxHashSet<u32>,
+    /// The only code whose flat accesses may reach LDS, if that is known.
+    pub(super) flat_lds_users: Option<Vec<Range<u64>>>,
 }
 
 impl<'o> Program<'o> {
@@ -42,6 +45,7 @@ impl<'o> Program<'o> {
     fn without(code: CodeReader<'o>, left_out: FxHashSet<u32>) -> Result<Self, LiftError> {
         let mut program = Self {
             left_out,
+            flat_lds_users: None,
             code,
             entry: Entry { address: start::first_instruction(code.kernel), link: None },
             routines: FxHashMap::default(),
@@ -52,6 +56,8 @@ impl<'o> Program<'o> {
         };
         program.find_routines().ok_or(LiftError::TooLargeToJoin)?;
         program.choose_shared();
+        program.flat_lds_users =
+            gcc_runtime::flat_lds_users(code, program.routines.keys().map(|entry| entry.address));
         Ok(program)
     }
 
@@ -104,6 +110,7 @@ impl<'o> Program<'o> {
     fn choose_shared(&mut self) {
         let callees: FxHashMap<Entry, Vec<Entry>> =
             self.routines.iter().map(|(&entry, routine)| (entry, self.callees(routine))).collect();
+        let budget = if self.left_out.is_empty() { INLINING_BUDGET } else { gcc_runtime::INLINING_BUDGET };
         let mut calls: FxHashMap<Entry, usize> = FxHashMap::default();
         for &callee in callees.values().flatten() {
             *calls.entry(callee).or_default() += 1;
@@ -117,7 +124,7 @@ impl<'o> Program<'o> {
                 let copied = callees[&entry].iter().filter(|callee| !self.shared.contains(callee));
                 let size = self.routines[&entry].steps.len()
                     + copied.filter_map(|callee| sizes[callee]).sum::<usize>();
-                if size * calls.get(&entry).map_or(0, |calls| calls - 1) > INLINING_BUDGET {
+                if size * calls.get(&entry).map_or(0, |calls| calls - 1) > budget {
                     self.shared.insert(entry);
                 }
                 sizes.insert(entry, Some(size));

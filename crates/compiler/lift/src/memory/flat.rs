@@ -137,7 +137,7 @@ fn move_block(wave: &Wave<'_>, flat: &Flat, action: Action) -> Option<()> {
 fn by_aperture<'b>(wave: &Wave<'b>, mask: Expr<'b>, address: Expr<'b>, offset: i64) -> Vec<Location<'b>> {
     let mut locations = vec![Location { space: Space::Global, mask, address: address + offset }];
     let apertures = [
-        (wave.facts.flat_reaches_lds, Space::Lds, wave.facts.apertures[0]),
+        (wave.flat_reaches_lds.get(), Space::Lds, wave.facts.apertures[0]),
         (wave.facts.flat_reaches_scratch, Space::Scratch, wave.facts.apertures[1]),
     ];
     for (_, space, aperture) in apertures.into_iter().filter(|&(is_reachable, ..)| is_reachable) {

@@ -82,12 +82,14 @@ impl Emitter<'_> {
                 (self.within(self.machine.lds, source, lane), writer.both(mask, is_inside(fixed, &size)))
             }
         };
+        let promised =
+            if function.signature.aligns_accesses { 8.min(1 << bytes.trailing_zeros()) } else { 1 };
         LaneAccess {
             pointer,
             happens,
             address,
             bytes,
-            alignment: self.alignments.of(source),
+            alignment: self.alignments.of(source).max(promised),
             coherence: if self.threads.is_volatile(value) { Coherence::Volatile } else { access.coherence },
         }
     }
@@ -152,7 +154,8 @@ impl Emitter<'_> {
     ) -> Vec<Operand> {
         let writer = &self.writer;
         let attempt = |alignment: u32, otherwise: &dyn Fn() -> Vec<Operand>| {
-            if alignment <= place.alignment {
+            // A promise covers all that is atomic.
+            if alignment <= place.alignment || self.function.signature.aligns_accesses {
                 return otherwise();
             }
             let low_bits =
