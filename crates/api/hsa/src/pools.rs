@@ -45,7 +45,9 @@ pub struct Pool {
 impl Pool {
     fn all_of(owner: Agent) -> impl Iterator<Item = Self> {
         let flag_sets = if owner.is_gpu() { GPU_POOL_FLAGS } else { HOST_POOL_FLAGS };
-        flag_sets.iter().map(move |&flags| Self { owner, flags })
+        // HIP 5 aborts at a pool of the host that has this grain.
+        let is_shown = move |&flags: &u32| flags != EXTENDED_SCOPE_FINE_GRAINED || owner.is_gpu() || strict::is_on();
+        flag_sets.iter().copied().filter(is_shown).map(move |flags| Self { owner, flags })
     }
 
     pub fn coarse(owner: Agent) -> Self {

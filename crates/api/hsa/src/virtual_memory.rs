@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::os::fd::{AsFd, IntoRawFd};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use coxa_host::PAGE_BYTES;
 use coxa_host::sync::Lock;
@@ -27,13 +29,13 @@ struct Handle {
     references: u64,
 }
 
-/// By the address of the `Physical`, so that retaining a mapping's handle gives the one that was mapped.
 static HANDLES: Lock<BTreeMap<u64, Handle>> = Lock::new(BTreeMap::new());
 /// The ranges that were reserved as plain pages of the host, by their start, with their size.
 static UNREGISTERED: Lock<BTreeMap<u64, (u64, MmapMut)>> = Lock::new(BTreeMap::new());
 
 fn insert(physical: Arc<Physical>, pool: Pool, kind: u32, result: u64) -> Result {
-    let handle = Arc::as_ptr(&physical) as u64;
+    static NEXT: AtomicU64 = AtomicU64::new(0x3e30_0000);
+    let handle = NEXT.fetch_add(1, Relaxed);
     write(result, handle)?;
     HANDLES.lock().insert(handle, Handle { physical, pool, kind, references: 1 });
     Ok(())
@@ -183,13 +185,12 @@ api! {
     #[support(Full)]
     fn hsa_amd_vmem_retain_alloc_handle(result: u64, address: u64) {
         let physical = Physical::at(address).map_err(|cause| error!(ERROR_INVALID_ALLOCATION, "{cause}"))?;
-        let handle = Arc::as_ptr(&physical) as u64;
-        write(result, handle)?;
-        // The HIP runtime beside this library may have made it.
+        if let Some((&handle, known)) = HANDLES.lock().iter_mut().find(|(_, it)| Arc::ptr_eq(&it.physical, &physical)) {
+            return write(result, handle).map(|()| known.references += 1);
+        }
+        // The HIP runtime beside this library has made it.
         let pool = Pool::coarse(Agent::of(physical.context));
-        let new = Handle { physical, pool, kind: memory_type::NONE, references: 0 };
-        HANDLES.lock().entry(handle).or_insert(new).references += 1;
-        Ok(())
+        insert(physical, pool, memory_type::NONE, result)
     }
 
     #[support(Full)]
