@@ -255,10 +255,7 @@ fn retargeted_code_counts_cycles_and_keeps_its_atomics() {
         String::from_utf8(output_of(llvm_tool("llvm-objdump").arg("-d").arg(module))).unwrap()
     };
     let kept = assembly("gfx90a", "gfx942");
-    assert!(
-        kept.contains("s_memtime") && !kept.contains("cmpswap"),
-        "{kept}"
-    );
+    assert!(kept.contains("s_memtime") && !kept.contains("cmpswap"), "{kept}");
     // The original's float atomic works in fine-grained memory, and gfx90a's would not.
     assert!(assembly("gfx942", "gfx90a").contains("atomic_cmpswap_x2"));
 }

@@ -46,7 +46,8 @@ impl Pool {
     fn all_of(owner: Agent) -> impl Iterator<Item = Self> {
         let flag_sets = if owner.is_gpu() { GPU_POOL_FLAGS } else { HOST_POOL_FLAGS };
         // HIP 5 aborts at a pool of the host that has this grain.
-        let is_shown = move |&flags: &u32| flags != EXTENDED_SCOPE_FINE_GRAINED || owner.is_gpu() || strict::is_on();
+        let is_shown =
+            move |&flags: &u32| flags != EXTENDED_SCOPE_FINE_GRAINED || owner.is_gpu() || strict::is_on();
         flag_sets.iter().copied().filter(is_shown).map(move |flags| Self { owner, flags })
     }
 

@@ -159,6 +159,17 @@ impl LaunchInfo {
         }
     }
 
+    /// Whether the site is in libgomp, which GCC links into each kernel.
+    pub fn is_in_libgomp(&self, site: u32) -> bool {
+        let Some(&address) = self.code.addresses(site).first() else { return false };
+        let functions = self.object.functions();
+        let function = functions[..functions.partition_point(|it| it.address <= address.into())].last();
+        function.is_some_and(|it| {
+            u64::from(address) - it.address < it.size
+                && ["gomp_", "GOMP_"].iter().any(|start| it.name.starts_with(start))
+        })
+    }
+
     pub fn block_count(&self) -> u64 {
         self.shape.block_count()
     }

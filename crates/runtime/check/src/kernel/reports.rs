@@ -252,6 +252,12 @@ impl Reporter<'_> {
         let region = state.regions.find(address).filter(|_| access.space == Space::Global);
         let owner = region.and_then(|_| times::owner(cell.time()));
         let other = owner.as_ref().map_or(self.operation, |(_, owner)| owner);
+        // It has races of its own, which no program can mend.
+        if self.kernel.is_in_libgomp(self.site)
+            && other.kernel.as_ref().is_some_and(|it| it.is_in_libgomp(cell.site()))
+        {
+            return;
+        }
         let theirs = other
             .kernel
             .as_ref()
