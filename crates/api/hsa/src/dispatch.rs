@@ -13,6 +13,9 @@ use crate::error::{Error, Result};
 use crate::queues::Queue;
 use crate::{caller, symbols};
 
+/// For a kernel that may recurse and does not say so. It is what LLVM's OpenMP runtime gives one that does.
+const UNDECLARED_STACK_BYTES: u32 = 16 << 10;
+
 /// The memory behind [`Hidden::LinearScratch`], for one launch.
 pub struct LinearScratch(Arc<Allocation>);
 
@@ -75,8 +78,12 @@ pub fn prepare_launch(queue: &Queue, dispatch: &Dispatch) -> Result<(Launch, Opt
         block: used_axes(dispatch.block.map(u32::from)),
         dynamic_lds_bytes: dispatch.lds_bytes.saturating_sub(kernel.descriptor.static_lds_bytes()),
     };
-    let stack_bytes = dispatch.scratch_bytes.saturating_sub(kernel.descriptor.scratch_bytes_per_lane());
     let declared = &loaded.object.kernels()[function.index()];
+    let stack_bytes =
+        match kernel.descriptor.uses_dynamic_stack() && !declared.descriptor.uses_dynamic_stack() {
+            true => UNDECLARED_STACK_BYTES,
+            false => dispatch.scratch_bytes.saturating_sub(kernel.descriptor.scratch_bytes_per_lane()),
+        };
     warn_of_large_block(&function, declared, &shape);
     let mut kernarg = read_kernarg(dispatch.kernarg, declared, kernel)?;
     let slot = kernel.arguments.iter().find(|it| it.kind == ArgumentKind::Hidden(Hidden::LinearScratch));

@@ -16,6 +16,14 @@ impl CodeObject {
         let widen = |mut kernel: Kernel| {
             kernel.max_workgroup_size = MAX_WORKGROUP_SIZE;
             if !kernel.arguments.is_empty() {
+                // Nested parallel regions recurse through the runtime, and LLVM 21 gives such a kernel a stack for one
+                // level. On a card it runs on into the next wave's.
+                if kernel.is_openmp()
+                    && kernel.descriptor.scratch_bytes_per_lane() > 0
+                    && !self.functions().is_empty()
+                {
+                    kernel.descriptor.set_dynamic_stack();
+                }
                 return kernel;
             }
             let offset = kernel.kernarg_bytes.max(UNDESCRIBED_KERNARG_BYTES);

@@ -107,6 +107,10 @@ impl KernelDescriptor {
         self.field(KERNEL_CODE_PROPERTIES, 11, 1) != 0
     }
 
+    pub(crate) fn set_dynamic_stack(&mut self) {
+        self.0[KERNEL_CODE_PROPERTIES + 1] |= 1 << (11 - 8);
+    }
+
     /// The dwords of the kernel's arguments that follow the user SGPRs.
     pub fn preloaded_kernarg_dwords(&self) -> std::ops::Range<u32> {
         let first = self.field(KERNEL_CODE_PROPERTIES, 23, 9);

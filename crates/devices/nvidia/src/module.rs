@@ -115,7 +115,9 @@ impl DeviceKernel for GpuKernel {
             NotSupported,
             "a cooperative launch on NVIDIA GPUs spans one of them, not {grids}"
         );
-        if self.code.interface.polls && self.image.gpu.has_other_queues() {
+        // What polls in a target region is its runtime, which waits for no other kernel.
+        let may_wait = self.code.interface.polls && !launch.function().kernel().is_openmp();
+        if may_wait && self.image.gpu.has_other_queues() {
             self.image.load_all(launch.stack_bytes());
         }
         self.code.variant_for(launch).map(drop)
