@@ -120,8 +120,8 @@ impl Agent {
             BASE_PROFILE_DEFAULT_FLOAT_ROUNDING_MODES => write(value, 1u32 << rounding_mode::NEAR),
             VERSION_MAJOR => write(value, HSA_VERSION.major),
             VERSION_MINOR => write(value, HSA_VERSION.minor),
-            // As on a GPU with no texture units, images are listed and their limits are zero. AMD's HIP runtime gets the
-            // alignment of a pitch only if they are listed.
+            // As on a GPU with no texture units, images are listed and their limits are zero. AMD's HIP runtime gets
+            // the alignment of a pitch only if they are listed.
             EXTENSIONS if is_gpu => {
                 write(value, system::extension_mask(&[extension::AMD_LOADER, extension::IMAGES]))
             }

@@ -269,7 +269,11 @@ api! {
         count: u32, dependencies: u64, completion: u64,
     ) {
         let is_on_gpu = direction != copy_direction::HostToHost && Agent::get(agent)?.is_gpu();
-        ensure!(is_on_gpu || !strict::is_on(), ERROR_INVALID_ARGUMENT, "only a GPU copies a box, and not within the host");
+        ensure!(
+            is_on_gpu || !strict::is_on(),
+            ERROR_INVALID_ARGUMENT,
+            "only a GPU copies a box, and not within the host"
+        );
         let Dim3 { x, y, z } = read(size)?;
         let transfer = Transfer {
             target: read_region(target, target_offset)?,

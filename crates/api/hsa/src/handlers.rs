@@ -40,10 +40,11 @@ static EVENT_HANDLERS: Lock<Vec<(EventHandler, u64)>> = Lock::new(Vec::new());
 fn run_signal_handlers() {
     while let Some((watch, value)) = wait_for(None, take_ready_watch) {
         let value = watch.signal.seen_by_host(value);
-        // SAFETY: the program gave these functions for these arguments.
         match watch.handler {
+            // SAFETY: the program gave this function for these arguments.
             Handler::Signal(handler) if unsafe { handler(value, watch.data) } => WATCHES.lock().push(watch),
             Handler::Signal(_) => {}
+            // SAFETY: as above.
             Handler::Once(function) => unsafe { function(watch.data) },
         }
     }

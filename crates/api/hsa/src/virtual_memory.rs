@@ -110,7 +110,11 @@ api! {
 
     #[support(Full)]
     fn hsa_amd_vmem_address_free(address: u64, bytes: u64) {
-        if UNREGISTERED.lock().extract_if(address..=address, |_, (size, _)| *size == bytes).count() > 0 {
+        let mut unregistered = UNREGISTERED.lock();
+        let is_unregistered = unregistered.get(&address).is_some_and(|(size, _)| *size == bytes);
+        let range = is_unregistered.then(|| unregistered.remove(&address));
+        drop(unregistered);
+        if range.is_some() {
             return Ok(());
         }
         let size = virtual_memory::reservation(address).filter(|&(start, _)| start == address).map(|it| it.1);

@@ -94,7 +94,7 @@ impl Driver {
 
     fn digest(&self, object: &Arc<CodeObject>) -> Key {
         // This never waits, because in a forked child the lock's holder may be gone.
-        let hash = || Key::of(&(object.bytes(), object.is_as_dispatched()));
+        let hash = || Key::of((object.bytes(), object.is_as_dispatched()));
         let Ok(mut digests) = self.digests.try_lock() else { return hash() };
         digests.retain(|(known, _)| known.strong_count() > 0);
         if let Some(&(_, digest)) = digests.iter().find(|(known, _)| known.as_ptr() == Arc::as_ptr(object)) {

@@ -100,8 +100,8 @@ pub enum Hidden {
     PrivateBase,
     SharedBase,
     Queue,
-    /// Not in the metadata. It points at the scratch of all the grid's waves, for code that takes the address out of the
-    /// scratch descriptor and uses it as global memory, as GCC's did until version 13.
+    /// Not in the metadata. It points at the scratch of all the grid's waves, for code that takes the address out of
+    /// the scratch descriptor and uses it as global memory, as GCC's did until version 13.
     LinearScratch,
     None,
 }

@@ -72,7 +72,8 @@ impl Hsa {
 }
 
 impl Gpu {
-    /// `is_open` memory is for every peer at once, as a pool's must be, since its access is set apart from the device's.
+    /// `is_open` memory is for every peer at once, as a pool's must be, since its access is set apart from the
+    /// device's.
     pub fn allocate_own(&self, grain: Grain, bytes: u64, is_open: bool) -> Result<u64> {
         let mut all = OWNED.lock();
         let owned = all.entry(self.agent).or_default();

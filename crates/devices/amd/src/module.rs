@@ -136,8 +136,8 @@ impl DeviceKernel for AmdKernel {
         ensure!(
             launch.ready_hostcalls().is_none() || self.gpu.properties.capabilities.host_atomics,
             NotSupported,
-            "it may call the host for printf, assert or malloc, which needs PCIe atomics, and this GPU's link has none; \
-             -mprintf-kind=buffered and -DNDEBUG avoid the first two"
+            "it may call the host for printf, assert or malloc, which needs PCIe atomics, and this GPU's link has \
+             none; -mprintf-kind=buffered and -DNDEBUG avoid the first two"
         );
         let Some(cooperation) = launch.cooperation() else { return Ok(()) };
         let target = self.gpu.properties.target;

@@ -134,7 +134,9 @@ c_enums! {
     /// The attributes of a region that a pool lacks, or has under another number.
     mod region: u32 {
         "HSA_REGION_INFO_" { ALLOC_MAX_SIZE = 4, ALLOC_MAX_PRIVATE_WORKGROUP_SIZE = 8 }
-        "HSA_AMD_REGION_INFO_" { HOST_ACCESSIBLE = 0xa000, BASE = 0xa001, BUS_WIDTH = 0xa002, MAX_CLOCK_FREQUENCY = 0xa003 }
+        "HSA_AMD_REGION_INFO_" {
+            HOST_ACCESSIBLE = 0xa000, BASE = 0xa001, BUS_WIDTH = 0xa002, MAX_CLOCK_FREQUENCY = 0xa003
+        }
     }
 
     /// How an agent reaches a pool.

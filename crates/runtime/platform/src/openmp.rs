@@ -1,5 +1,5 @@
-//! The processors that a process has OpenMP code for. OpenMP's runtimes load only code that suits the agent, and ask for
-//! the agent before they show any.
+//! The processors that a process has OpenMP code for. OpenMP's runtimes load only code that suits the agent, and ask
+//! for the agent before they show any.
 
 use std::collections::BTreeSet;
 use std::fs::File;

@@ -45,7 +45,8 @@ impl Grain {
 pub enum Provenance {
     /// The program allocated it and must free it: linear memory, an array, or a block from a pool.
     Allocated,
-    /// It is from one of HSA's pools. The runtimes that stand on HSA keep such memory to the end, so it is never a leak.
+    /// It is from one of HSA's pools. The runtimes that stand on HSA keep such memory to the end, so it is never a
+    /// leak.
     HsaPool,
     /// It belongs to an allocation node that the program added to a graph.
     GraphNode,

@@ -47,10 +47,12 @@ macro_rules! hip_numbers {
         #[test]
         fn numbers_are_those_of_the_header() {
             let own = [(HIP_MEMCPY_DEFAULT, "hipMemcpyDefault"), (HIP_ERROR_NOT_SUPPORTED, "hipErrorNotSupported")];
-            let all = own.map(|(value, name)| (i64::from(value), name)).into_iter().chain([$((i64::from($name), $in_header)),*]);
+            let all = own.map(|(value, name)| (i64::from(value), name)).into_iter();
+            let all = all.chain([$((i64::from($name), $in_header)),*]);
             let assertions: String = all.map(|(value, name)| format!("static_assert({name} == {value});\n")).collect();
             // It fails unless the source compiles.
-            coxa_testkit::Build::source(format!("#include <hip/hip_runtime.h>\n{assertions}")).target("gfx90a").code_object();
+            let source = format!("#include <hip/hip_runtime.h>\n{assertions}");
+            coxa_testkit::Build::source(source).target("gfx90a").code_object();
         }
     };
 }

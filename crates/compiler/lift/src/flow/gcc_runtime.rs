@@ -42,8 +42,8 @@ pub(super) fn is_linked_in(code: CodeReader<'_>) -> bool {
     code.object.functions().iter().any(|function| function.name == MARK)
 }
 
-/// The functions that a pointer from another kernel may lead to: those in the object's data, and those whose address some
-/// routine takes without calling them. LLVM's calling convention, on which `escape` rests, would admit nearly all.
+/// The functions that a pointer from another kernel may lead to: those in the object's data, and those whose address
+/// some routine takes without calling them. LLVM's calling convention, on which `escape` rests, would admit nearly all.
 pub(super) fn pointer_targets(code: CodeReader<'_>) -> Vec<u32> {
     let kernels = code.object.kernels().iter().map(|kernel| kernel.entry as u32);
     let mut targets: BTreeSet<u32> = code.stored_addresses().collect();
@@ -65,8 +65,9 @@ pub(super) fn left_out(code: CodeReader<'_>, makes_tasks: bool) -> FxHashSet<u32
     functions.iter().filter(|function| is_left_out(&function.name)).map(|it| it.address as u32).collect()
 }
 
-/// The functions, of those that a kernel reaches, that may have a flat pointer into LDS. `None` if any may. Such pointers
-/// come from libgomp's allocator of low-latency memory, which each kernel sets up and few use. Any other would fault.
+/// The functions, of those that a kernel reaches, that may have a flat pointer into LDS. `None` if any may. Such
+/// pointers come from libgomp's allocator of low-latency memory, which each kernel sets up and few use. Any other would
+/// fault.
 pub(super) fn flat_lds_users(
     code: CodeReader<'_>,
     reached: impl Iterator<Item = u32>,

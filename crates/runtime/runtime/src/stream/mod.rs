@@ -171,8 +171,8 @@ impl Stream {
         self.marker_at(self.push(command, false)).synchronize()
     }
 
-    /// As [`run`](Self::run), on a thread that stands for the device. The observer is not told that the host has waited;
-    /// it hears of that when the marker is [queried](Marker::query).
+    /// As [`run`](Self::run), on a thread that stands for the device. The observer is not told that the host has
+    /// waited; it hears of that when the marker is [queried](Marker::query).
     pub fn run_as_device(self: &Arc<Self>, command: Command) -> Result<Marker> {
         let marker = self.marker_at(self.push(command, false));
         marker.drive()?;

@@ -103,7 +103,8 @@ static void copies() {
       OK(hipMemcpy(to, start.data(), bytes, hipMemcpyDefault));
       std::vector<unsigned char> wanted = start, found(bytes);
       OK(hipMemcpy2D(to + 1, box.pitch, from + 2, box.pitch, box.width, box.rows, hipMemcpyDefault));
-      for (size_t at = 0; at < box.rows * box.pitch; at += box.pitch) memcpy(&wanted[at + 1], &start[at + 2], box.width);
+      for (size_t at = 0; at < box.rows * box.pitch; at += box.pitch)
+        memcpy(&wanted[at + 1], &start[at + 2], box.width);
       if (pair == 5 || pair == 10) {
         OK(hipMemset2D(to + 1, box.pitch, 9, box.width - 3, box.rows));
         for (size_t at = 0; at < box.rows * box.pitch; at += box.pitch) memset(&wanted[at + 1], 9, box.width - 3);

@@ -28,7 +28,9 @@ inline long wait_below(hsa_signal_t signal, long value, uint64_t ticks = UINT64_
 
 // An error takes the signal to minus its status.
 inline hsa_queue_t* queue_telling(hsa_signal_t* errors) {
-  auto tell = [](hsa_status_t status, hsa_queue_t*, void* to) { hsa_signal_store_screlease(*(hsa_signal_t*)to, -long(status)); };
+  auto tell = [](hsa_status_t status, hsa_queue_t*, void* to) {
+    hsa_signal_store_screlease(*(hsa_signal_t*)to, -long(status));
+  };
   hsa_queue_t* queue;
   OK(hsa_queue_create(agents[1], 64, HSA_QUEUE_TYPE_MULTI, tell, errors, 0, 0, &queue));
   return queue;
@@ -49,7 +51,10 @@ inline void start() {
   OK(hsa_iterate_agents([](hsa_agent_t agent, void*) {
     hsa_device_type_t type;
     OK(hsa_agent_get_info(agent, HSA_AGENT_INFO_DEVICE, &type));
-    auto first = [](hsa_amd_memory_pool_t pool, void* to) { return *(hsa_amd_memory_pool_t*)to = pool, HSA_STATUS_INFO_BREAK; };
+    auto first = [](hsa_amd_memory_pool_t pool, void* to) {
+      *(hsa_amd_memory_pool_t*)to = pool;
+      return HSA_STATUS_INFO_BREAK;
+    };
     HOLDS(hsa_amd_agent_iterate_memory_pools(agents[type] = agent, first, &pools[type]) == HSA_STATUS_INFO_BREAK);
     return HSA_STATUS_SUCCESS;
   }, nullptr));

@@ -35,9 +35,9 @@ impl Machine for Emitter<'_> {
         (self.pointer(value, AccessFlags::plain(space)), self.mask(value), scope)
     }
 
-    /// Without hints LLVM makes a compare-and-swap loop of most atomics, in case the memory is across PCIe or fine-grained.
-    /// The original was one instruction, which asks the same of the memory. The exception is a float atomic from a GPU
-    /// on which that works in fine-grained memory too.
+    /// Without hints LLVM makes a compare-and-swap loop of most atomics, in case the memory is across PCIe or
+    /// fine-grained. The original was one instruction, which asks the same of the memory. The exception is a float
+    /// atomic from a GPU on which that works in fine-grained memory too.
     fn atomic_hints(&self, op: Atomic) -> &'static str {
         let works_in_any_grain =
             matches!(self.machine.options.from.family(), Family::Cdna3 | Family::Gfx12 | Family::Cdna5);
