@@ -67,10 +67,11 @@ fn assert_found(outcome: &Outcome, kind: &str, marked: &str) {
     let findings: Vec<&str> =
         outcome.stderr.split("\n\n").filter(|text| text.contains("\n  by thread")).collect();
     let is_right = |text: &&str| {
-        let place = text.lines().find(|line| line.starts_with("    at ")).unwrap();
+        // One side of a race may be a load that the compiler has moved out of the loop.
+        let mut places = text.lines().filter(|line| line.starts_with("    at ")).take(2);
         // The launch is shown where the program asked for it.
         text.contains(&format!("coxa: {kind}: "))
-            && place.contains(&format!("bugs.c:{line} "))
+            && places.any(|place| place.contains(&format!("bugs.c:{line} ")))
             && text.split_once("was launched").is_some_and(|(_, launch)| launch.contains("in main"))
     };
     assert!(!findings.is_empty() && findings.iter().all(is_right), "{outcome}");
@@ -99,7 +100,7 @@ fn what_is_left_out_of_gccs_checked_kernels_traps_by_name() {
     let program = Program::build(GCC, "runtime-paths.c");
     program.under("check").arg("tasks").finish().assert_passed();
     let unchecked = program.under("run").arg("assert").finish();
-    assert!(!unchecked.status.success() && unchecked.stderr.contains("argc == 1"), "{unchecked}");
+    assert!(!unchecked.status.success() && unchecked.stdout.contains("argc == 1"), "{unchecked}");
     // The runtime's error handler exits, and then waits for the queue that has stopped.
     let checked = program.under("check").arg("assert").finish();
     checked

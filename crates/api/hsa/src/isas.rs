@@ -82,8 +82,10 @@ api! {
     fn hsa_agent_iterate_isas(agent: u64, visitor: Option<Visitor>, data: u64) {
         let agent = Agent::get(agent)?;
         let own = Some(agent.context().properties().target_id()).filter(|_| agent.is_gpu());
-        // The generic processor that covers it came with version 6 of code objects.
-        let generic = own.filter(|_| strict::newest_code_object_version() >= 6);
+        // The generic processor that covers it came with version 6 of code objects. HIP 5 refuses an agent that lists
+        // it.
+        let may_be_below_hip5 = coxa_host::settings::OWN_HSA.value() && !strict::is_on();
+        let generic = own.filter(|_| strict::newest_code_object_version() >= 6 && !may_be_below_hip5);
         let generic = generic.and_then(|id| Some(TargetId { target: id.target.generic()?, ..id }));
         visit(own.into_iter().chain(generic).map(handle), visitor, data)
     }

@@ -51,6 +51,11 @@ impl Kernel {
         self.name.starts_with("__omp_offloading_") || self.name.contains("._omp_fn.")
     }
 
+    /// Whether it runs the device's destructors. GCC's is marked only by its name.
+    pub fn is_finalizer(&self) -> bool {
+        self.kind == KernelKind::Fini || self.name == "_fini_array"
+    }
+
     /// The arguments that the caller passes, in order.
     pub fn explicit_arguments(&self) -> impl Iterator<Item = &Argument> {
         self.arguments.iter().filter(|argument| !matches!(argument.kind, ArgumentKind::Hidden(_)))

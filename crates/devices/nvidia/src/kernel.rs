@@ -60,10 +60,11 @@ impl KernelCode {
     }
 
     /// A cooperative launch gets the generic variant, since that is the one whose occupancy the program was told.
+    /// So does a finalizer, which may have been loaded ahead.
     pub fn variant_for(&self, launch: &Launch) -> Result<Variant> {
         let Shape { grid, block, dynamic_lds_bytes, .. } = *launch.shape();
         let generic = self.interface.generic_options(launch.stack_bytes());
-        if launch.cooperation().is_some() {
+        if launch.cooperation().is_some() || launch.function().kernel().is_finalizer() {
             return self.variant(generic);
         }
 

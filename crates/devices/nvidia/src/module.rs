@@ -1,8 +1,8 @@
 //! Code objects in the GPU's memory, and their kernels as the runtime sees them.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Once};
 
 use coxa_compile::ptx::parameter_bytes;
 use coxa_host::sync::Lock;
@@ -29,6 +29,7 @@ struct Image {
     max_lds_bytes: u32,
     kernels: Lock<FxHashMap<usize, Arc<KernelCode>>>,
     is_preloaded: AtomicBool,
+    finalizers_loaded: Once,
 }
 
 impl GpuModule {
@@ -38,8 +39,15 @@ impl GpuModule {
         // SAFETY: the result goes to a local.
         unsafe { call!(gpu, cuMemAlloc_v2(&mut base, bytes.len() as u64 + GAP_BYTES)) }?;
         let (kernels, is_preloaded) = Default::default();
-        let image =
-            Image { gpu: gpu.clone(), object: object.clone(), base, max_lds_bytes, kernels, is_preloaded };
+        let image = Image {
+            gpu: gpu.clone(),
+            object: object.clone(),
+            base,
+            max_lds_bytes,
+            kernels,
+            is_preloaded,
+            finalizers_loaded: Once::new(),
+        };
         object.write_image(&mut bytes, base);
         GpuQueue::new(gpu, 0).copy_now(&Transfer::linear(base, bytes.as_ptr() as u64, bytes.len() as u64))?;
         Ok(Self(image.into()))
@@ -76,6 +84,15 @@ impl Image {
                 .for_each(|index| _ = self.kernel(index).and_then(|code| code.generic_variant(stack_bytes)));
             self.is_preloaded.store(true, Relaxed);
         }
+    }
+
+    /// OpenMP's runtimes launch these at exit, when the destructors of the driver's compiler have run.
+    fn load_finalizers(&self, stack_bytes: u32) {
+        self.finalizers_loaded.call_once(|| {
+            for (index, _) in self.object.kernels().iter().enumerate().filter(|(_, it)| it.is_finalizer()) {
+                _ = self.kernel(index).and_then(|code| code.generic_variant(stack_bytes));
+            }
+        });
     }
 }
 
@@ -116,8 +133,9 @@ impl DeviceKernel for GpuKernel {
             "a cooperative launch on NVIDIA GPUs spans one of them, not {grids}"
         );
         // What polls in a target region is its runtime, which waits for no other kernel.
-        let may_wait = self.code.interface.polls && !launch.function().kernel().is_openmp();
-        if may_wait && self.image.gpu.has_other_queues() {
+        if launch.function().kernel().is_openmp() {
+            self.image.load_finalizers(launch.stack_bytes());
+        } else if self.code.interface.polls && self.image.gpu.has_other_queues() {
             self.image.load_all(launch.stack_bytes());
         }
         self.code.variant_for(launch).map(drop)
