@@ -130,7 +130,7 @@ pub struct Signature {
     pub disjoint: Pointers,
     /// Whether it jumps through a pointer. It traps if that leads out of its code object.
     pub calls_through_pointers: bool,
-    /// Whether its compiler aligns every access to its size, up to 8 bytes. A device may fault on one that is not.
+    /// Whether its compiler aligns every access to its size, up to 4 bytes. A device may fault on one that is not.
     pub aligns_accesses: bool,
     /// Whether the function is only a part of the kernel. It then keeps the wave's state in a
     /// [register file](crate::register), and returns where a whole kernel would wait.

@@ -83,7 +83,7 @@ impl Emitter<'_> {
             }
         };
         let promised =
-            if function.signature.aligns_accesses { 8.min(1 << bytes.trailing_zeros()) } else { 1 };
+            if function.signature.aligns_accesses { 4.min(1 << bytes.trailing_zeros()) } else { 1 };
         LaneAccess {
             pointer,
             happens,
@@ -154,8 +154,8 @@ impl Emitter<'_> {
     ) -> Vec<Operand> {
         let writer = &self.writer;
         let attempt = |alignment: u32, otherwise: &dyn Fn() -> Vec<Operand>| {
-            // A promise covers all that is atomic.
-            if alignment <= place.alignment || self.function.signature.aligns_accesses {
+            // With a promise, a test is made only for what may be atomic, to keep the code small.
+            if alignment <= place.alignment || self.function.signature.aligns_accesses && alignment > 8 {
                 return otherwise();
             }
             let low_bits =
