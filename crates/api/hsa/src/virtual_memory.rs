@@ -1,6 +1,7 @@
 //! Ranges of addresses, and the physical memory that a program maps into them itself.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::os::fd::{AsFd, IntoRawFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -110,11 +111,10 @@ api! {
 
     #[support(Full)]
     fn hsa_amd_vmem_address_free(address: u64, bytes: u64) {
-        let mut unregistered = UNREGISTERED.lock();
-        let is_unregistered = unregistered.get(&address).is_some_and(|(size, _)| *size == bytes);
-        let range = is_unregistered.then(|| unregistered.remove(&address));
-        drop(unregistered);
-        if range.is_some() {
+        if let Entry::Occupied(range) = UNREGISTERED.lock().entry(address)
+            && range.get().0 == bytes
+        {
+            range.remove();
             return Ok(());
         }
         let size = virtual_memory::reservation(address).filter(|&(start, _)| start == address).map(|it| it.1);
